@@ -1,0 +1,21 @@
+# Warnings, sanitizers and ccache.
+option(GPUTARE_WERROR "Treat warnings as errors" OFF)
+set(GPUTARE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+add_library(gputare_warnings INTERFACE)
+# A designated initializer leaves the other members at their defaults on purpose.
+target_compile_options(gputare_warnings INTERFACE -Wall -Wextra -Wconversion -Wno-missing-field-initializers)
+if(GPUTARE_WERROR)
+  target_compile_options(gputare_warnings INTERFACE -Werror)
+endif()
+
+if(GPUTARE_SANITIZE)
+  add_compile_options(-fsanitize=${GPUTARE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${GPUTARE_SANITIZE})
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()

@@ -1,0 +1,44 @@
+# One static library for each folder. tests/e2e/test_layers.py checks who may include whom.
+function(gputare_folder name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
+  if(NOT sources)
+    add_library(gputare_${name} INTERFACE)
+    target_link_libraries(gputare_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(gputare_${name} STATIC ${sources})
+  target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
+endfunction()
+
+gputare_folder(base fmt::fmt tl::expected)
+
+gputare_folder(model gputare_base)
+gputare_folder(os gputare_base Threads::Threads)
+gputare_folder(stats gputare_base)
+
+gputare_folder(driver gputare_model gputare_os ${CMAKE_DL_LIBS})
+gputare_folder(process gputare_model gputare_os)
+gputare_folder(record gputare_model gputare_os nlohmann_json::nlohmann_json)
+gputare_folder(config gputare_model gputare_os tomlplusplus::tomlplusplus)
+gputare_folder(ownership gputare_model)
+gputare_folder(selection gputare_model)
+
+gputare_folder(gate gputare_ownership)
+gputare_folder(verdict gputare_ownership gputare_stats)
+gputare_folder(keeper gputare_driver gputare_record)
+gputare_folder(client gputare_record)
+
+gputare_folder(agent gputare_driver gputare_process gputare_client)
+gputare_folder(report gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
+
+gputare_folder(run gputare_client gputare_config gputare_process gputare_report gputare_selection)
+
+gputare_folder(cli gputare_run gputare_agent gputare_keeper CLI11::CLI11)
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp")
+  add_executable(gputare cli/main.cpp)
+  target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
+  install(TARGETS gputare)
+endif()

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gputare {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+/// Every piece between separators, empty ones too. The pieces point into `text`.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string join(std::span<const std::string> pieces, std::string_view separator);
+
+/// The whole of `text` as an integer; no blanks, no prefix.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return value;
+}
+
+/// The trimmed value of the first line that reads KEY, `separator`, value.
+std::optional<std::string_view> find_value(std::string_view lines, std::string_view key, char separator);
+
+/// Someone else's text made safe for a terminal: control characters, direction overrides and
+/// invalid UTF-8 become escapes such as \x1b.
+std::string printable(std::string_view text);
+
+/// A command as one could paste it into a shell, and printable.
+std::string shell_words(std::span<const std::string> words);
+
+}  // namespace gputare

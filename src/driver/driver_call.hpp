@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string_view>
+
+#include "base/time.hpp"
+
+namespace gputare {
+
+/// Where one thread says which driver call it is in, for another thread to name a call that hangs.
+class CallSlot {
+ public:
+  struct Pending {
+    std::string_view call;
+    Seconds age;
+  };
+
+  /// From now on this thread's `DriverCall`s report here. The slot must outlive the thread.
+  void attach_this_thread();
+
+  [[nodiscard]] std::optional<Pending> pending() const;
+
+  /// The call that this thread is in, or null. Safe in a signal handler.
+  static const char* call_of_this_thread();
+
+ private:
+  friend class DriverCall;
+
+  std::atomic<const char*> call_ = nullptr;
+  std::atomic<Time> since_;
+};
+
+/// Marks its scope as being inside the driver. `name` must be a literal. Scopes do not nest.
+class DriverCall {
+ public:
+  explicit DriverCall(const char* name);
+  ~DriverCall();
+  DriverCall(const DriverCall&) = delete;
+  DriverCall& operator=(const DriverCall&) = delete;
+};
+
+}  // namespace gputare

@@ -1,0 +1,210 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "model/gpu.hpp"
+#include "model/lock.hpp"
+#include "model/policy.hpp"
+#include "model/process.hpp"
+#include "model/sample.hpp"
+
+// The lines of a record. A run that goes well writes, in this order:
+//
+//   run, hello, selection, gate, locked?,
+//   watch, {settings, processes, sample} of each GPU, host,     <- before CMD starts
+//   command-started, (sample | processes | settings | fault | host | mark ...)*, command-ended,
+//   watch, {settings, processes, sample} of each GPU, host,     <- after CMD has ended
+//   released?, end
+//
+// Events of one GPU are in order of time; events of different sources need not be. A GPU's `processes`
+// and `settings` come ahead of the sample of the same tick and carry the same time.
+
+namespace gputare {
+
+struct RunStarted {
+  static constexpr std::string_view tag = "run";
+  static constexpr int current_format = 1;
+
+  int format = current_format;
+  std::string gputare_version;
+  std::string run_id;
+  std::vector<std::string> command;
+  std::string directory;
+  std::optional<std::string> git_commit;
+  /// The wall clock at this event's time.
+  Seconds unix_time{0};
+  ProcessId lead;
+  Policy policy;
+};
+
+struct DriverInfo {
+  Vendor vendor = Vendor::nvidia;
+  std::optional<std::string> version;
+  /// The host has this vendor's driver. With `error` set, it is there but broken.
+  bool installed = false;
+  std::optional<Error> error;
+};
+
+struct Hello {
+  static constexpr std::string_view tag = "hello";
+
+  std::vector<DriverInfo> drivers;
+  std::vector<GpuInfo> gpus;
+  /// We read the host's /proc, so process lists are complete and host PIDs can be resolved.
+  bool sees_host_pids = false;
+};
+
+/// Whether a driver's version string bears the simulator's mark.
+bool is_simulated(const Hello& hello);
+
+struct Selected {
+  static constexpr std::string_view tag = "selection";
+
+  std::vector<std::string> gpus;
+  /// The user listed them with --gpus, so all are judged, used or not.
+  bool named = false;
+};
+
+struct Blocker {
+  std::string gpu;
+  std::string message;
+  std::string next_step;
+};
+
+struct GateEnded {
+  static constexpr std::string_view tag = "gate";
+
+  /// --no-wait: nobody has checked the memory that was in use when CMD started.
+  bool skipped = false;
+  bool ready = false;
+  Seconds waited{0};
+  std::vector<Blocker> blockers;
+  /// Checks that were left out, and why.
+  std::vector<Blocker> notes;
+};
+
+struct Locked {
+  static constexpr std::string_view tag = "locked";
+
+  std::vector<AppliedLock> locks;
+};
+
+/// The agent (re)starts sampling at this pace, with a full look at each GPU.
+struct WatchStarted {
+  static constexpr std::string_view tag = "watch";
+
+  Seconds interval{0};
+  Seconds list_interval{0};
+};
+
+struct Sampled {
+  static constexpr std::string_view tag = "sample";
+
+  std::string gpu;
+  Sample sample;
+};
+
+/// A GPU's process list, when it differs from the last. `Sample::process_count` shows each time it was read.
+struct ProcessesListed {
+  static constexpr std::string_view tag = "processes";
+
+  std::string gpu;
+  std::vector<GpuProcess> processes;
+  /// Where some PIDs are another namespace's: how many of the lead's descendants hold the device open.
+  std::optional<int> own_device_holders;
+};
+
+/// A GPU's settings, when they differ from the last. One that could not be read is left out.
+struct SettingsRead {
+  static constexpr std::string_view tag = "settings";
+
+  std::string gpu;
+  std::vector<Setting> settings;
+};
+
+/// Something that the driver announced since the GPU was opened.
+struct Fault {
+  static constexpr std::string_view tag = "fault";
+
+  std::string gpu;
+  std::optional<int> xid;
+  bool uncorrectable_error = false;
+};
+
+/// The host's counters, once a second and at the start of each watch.
+struct HostSampled {
+  static constexpr std::string_view tag = "host";
+
+  Reading<Count> cpus;
+  /// Summed over all CPUs, stolen time included.
+  Reading<Seconds> cpu_busy_time;
+  /// How long our cgroup's CPU quota has held it back.
+  Reading<Seconds> cpu_throttled_time;
+  Seconds suspended_time{0};
+};
+
+/// Something kept readings from the record: a hung call, a full queue, the agent's death.
+struct Trouble {
+  static constexpr std::string_view tag = "trouble";
+
+  std::optional<std::string> gpu;
+  std::string message;
+};
+
+struct CommandStarted {
+  static constexpr std::string_view tag = "command-started";
+
+  ProcessId process;
+};
+
+struct Marked {
+  static constexpr std::string_view tag = "mark";
+
+  /// Nothing ends the phase.
+  std::optional<std::string> phase;
+};
+
+struct CommandEnded {
+  static constexpr std::string_view tag = "command-ended";
+
+  /// As a shell would give it: 128 + N after signal N.
+  int exit_code = 0;
+  std::optional<int> signal;
+  bool passed_time_limit = false;
+  /// Used by CMD and the descendants that have been waited for.
+  Seconds cpu_time{0};
+};
+
+struct Released {
+  static constexpr std::string_view tag = "released";
+
+  /// Set if a setting could not be put back; its next step is the command that mends it.
+  std::optional<Error> error;
+};
+
+/// The last line. A record without one is incomplete.
+struct RunEnded {
+  static constexpr std::string_view tag = "end";
+
+  /// Why CMD was never started, unless it was the gate.
+  std::optional<Error> error;
+  /// With `error`: CMD could not be executed (126) or found (127), or signal N ended the wait (128 + N).
+  std::optional<int> exit_code;
+};
+
+struct Event {
+  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, WatchStarted, Sampled,
+                            ProcessesListed, SettingsRead, Fault, HostSampled, Trouble, CommandStarted,
+                            Marked, CommandEnded, Released, RunEnded>;
+
+  Time time;
+  /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).
+  std::string node;
+  Body body;
+};
+
+}  // namespace gputare

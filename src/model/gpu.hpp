@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/reading.hpp"
+#include "base/result.hpp"
+#include "base/units.hpp"
+#include "model/pci_address.hpp"
+
+namespace gputare {
+
+enum class Vendor { nvidia, amd };
+
+constexpr auto names(Vendor /*tag*/) {
+  return std::to_array<Named<Vendor>>({{Vendor::nvidia, "nvidia"}, {Vendor::amd, "amd"}});
+}
+
+/// A piece of a GPU that a runtime shows as a device: a KFD node, or a MIG instance.
+struct ComputeUnit {
+  /// KFD: the node's number, which is HIP's order. MIG: the slot.
+  int order = 0;
+  /// As a visibility variable names it: GPU-<16 hex digits>, or MIG-<uuid>. Empty if it has no name.
+  std::string uuid;
+  /// MIG only, for the old spelling MIG-GPU-<uuid>/<gpu instance>/<compute instance>.
+  std::optional<int> gpu_instance;
+  std::optional<int> compute_instance;
+};
+
+/// What does not change while a GPU is watched.
+struct GpuInfo {
+  /// Its place in PCI bus order among the node's GPUs of both vendors.
+  int index = 0;
+  /// Its identity. Empty only if `error` is set and the driver would not say.
+  std::string uuid;
+  Vendor vendor = Vendor::nvidia;
+  std::string name;
+  std::optional<PciAddress> pci_address;
+
+  Reading<Bytes> memory_total;
+  Reading<Megahertz> top_clock;
+  /// The widest step between two neighbouring supported clocks.
+  Reading<Megahertz> clock_step;
+
+  /// Its memory is the host's (an APU, GB10) or the host may keep pages in it (Grace).
+  bool shares_host_memory = false;
+  /// The driver has only NVML's old memory call, whose figure includes its own reserve.
+  bool memory_includes_reserve = false;
+  bool display_active = false;
+  /// Its process lists hold the host's PIDs even in a container (KFD, old NVIDIA drivers).
+  bool lists_host_pids = false;
+  /// Its power and energy include its twin's (the first die of an MI250).
+  bool power_covers_twin = false;
+  /// A device cgroup keeps our children from using it.
+  bool forbidden = false;
+
+  /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.
+  std::vector<ComputeUnit> units;
+  /// Larger on a faster GPU, to guess CUDA's default order among unlike NVIDIA GPUs.
+  std::optional<double> speed_hint;
+
+  /// What a user should know about its readings, such as an unknown gpu_metrics version.
+  std::vector<std::string> remarks;
+  /// Set if it cannot be read at all. It keeps its index.
+  std::optional<Error> error;
+};
+
+/// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
+std::string label(const GpuInfo& gpu);
+
+/// "GPU 3", "GPUs 0-2,5".
+std::string label_indexes(std::vector<int> indexes);
+
+/// One of a GPU's settings, such as its power limit.
+struct Setting {
+  /// "power-limit", "performance-level", ...
+  std::string name;
+  /// For people, with the unit: "700 W".
+  std::string value;
+  /// Set where there is a default that a benchmark's reader would assume.
+  std::optional<std::string> default_value;
+
+  bool operator==(const Setting&) const = default;
+};
+
+}  // namespace gputare

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/gpu.hpp"
+#include "model/rule.hpp"
+#include "model/thresholds.hpp"
+
+namespace gputare {
+
+/// `pid:N` or `name:GLOB`: a process, with its descendants.
+struct ProcessPattern {
+  std::optional<int> pid;
+  std::optional<std::string> name_glob;
+};
+
+/// The most memory that no allowed process explains. With neither member set, the default applies.
+struct MemoryLimit {
+  std::optional<Bytes> bytes;
+  std::optional<Ratio> share;
+};
+
+struct GatePolicy {
+  MemoryLimit max_memory;
+  Ratio max_busy = percent(5);
+  std::optional<Celsius> max_temperature;
+  Seconds settle = 0s;
+  Seconds timeout = 15min;
+};
+
+/// The mildest verdict that makes the exit status non-zero.
+enum class FailOn { inconclusive, contaminated, never };
+
+constexpr auto names(FailOn /*tag*/) {
+  return std::to_array<Named<FailOn>>({{FailOn::inconclusive, "inconclusive"},
+                                       {FailOn::contaminated, "contaminated"},
+                                       {FailOn::never, "never"}});
+}
+
+/// Everything that decides, given the facts. It is stored in the record.
+struct Policy {
+  GatePolicy gate;
+  std::vector<ProcessPattern> own;
+  std::vector<ProcessPattern> ignore;
+  /// Rules whose effect the user changed.
+  std::map<Rule, Effect> effects;
+  Thresholds thresholds;
+  FailOn fail_on = FailOn::inconclusive;
+  /// A lock made elsewhere, to judge against.
+  std::optional<Megahertz> expected_clock;
+};
+
+/// The limit in bytes on this GPU: by default 10%, or 1 GiB on a headless NVIDIA GPU with its own
+/// memory. Nothing if it would be a share of a total that is not known.
+std::optional<Bytes> memory_limit(const MemoryLimit& limit, const GpuInfo& gpu, bool headless);
+
+}  // namespace gputare

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/reading.hpp"
+#include "base/time.hpp"
+#include "base/units.hpp"
+
+namespace gputare {
+
+/// PIDs are reused, so a process is its PID with its start time. Later processes compare greater.
+struct ProcessId {
+  std::uint64_t start_ticks = 0;
+  int pid = 0;
+
+  auto operator<=>(const ProcessId&) const = default;
+};
+
+struct Ancestor {
+  ProcessId id;
+  std::string name;
+  /// GPUTARE_RUN_ID, where its environment could be read and has one.
+  std::optional<std::string> run_id;
+
+  bool operator==(const Ancestor&) const = default;
+};
+
+/// What /proc said about a process at first sight.
+struct ProcessFacts {
+  /// Of the process, also where the driver named one of its threads.
+  ProcessId id;
+  std::string name;
+  /// Cut to a few hundred bytes.
+  std::string command;
+  std::optional<unsigned> uid;
+  /// The user's name, or the uid as text.
+  std::optional<std::string> user;
+  std::optional<std::string> run_id;
+  /// Parent first.
+  std::vector<Ancestor> ancestors;
+
+  bool operator==(const ProcessFacts&) const = default;
+};
+
+/// How the search for a driver's PID in /proc went.
+enum class Lookup {
+  hidden,           // /proc does not show it to us (hidepid)
+  found,            // it lives
+  exited,           // it is dead, and the driver still lists it; `facts` remain if it was seen alive
+  other_namespace,  // the PID is the host's and we are in a container, so it was not looked up
+};
+
+constexpr auto names(Lookup /*tag*/) {
+  return std::to_array<Named<Lookup>>({{Lookup::hidden, "hidden"},
+                                       {Lookup::found, "found"},
+                                       {Lookup::exited, "exited"},
+                                       {Lookup::other_namespace, "other-namespace"}});
+}
+
+/// One entry of a GPU's process list. Monitors, which hold neither memory nor a queue, are not listed.
+struct GpuProcess {
+  // From the driver.
+  int driver_pid = 0;
+  bool compute = false;
+  bool graphics = false;
+  Reading<Bytes> memory;
+  /// Its own share of the GPU's time. Read only for graphics processes, to tell a desktop from a load.
+  Reading<Ratio> busy;
+  /// AMD: how long its queues have been evicted, as a counter.
+  Reading<Seconds> evicted_time;
+  /// The PID came from a search of our own /proc (DRM fdinfo), whatever `GpuInfo::lists_host_pids` says.
+  bool pid_is_local = false;
+
+  // From /proc.
+  Lookup lookup = Lookup::hidden;
+  std::optional<ProcessFacts> facts;
+
+  bool operator==(const GpuProcess&) const = default;
+};
+
+/// "pid 4100 (python, user ana, 70.0 GiB)", printable. The gate and the verdict use the same words.
+std::string describe(const GpuProcess& process);
+
+}  // namespace gputare

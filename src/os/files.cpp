@@ -1,0 +1,132 @@
+#include "os/files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "os/unique_fd.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t page_size = 4096;
+
+SystemResult<> read_page(const UniqueFd& fd, std::string& text) {
+  std::array<char, page_size> page;
+  const auto count = TEMP_FAILURE_RETRY(::read(fd.get(), page.data(), page.size()));
+  if (count < 0) return last_error();
+  text.append(page.data(), static_cast<std::size_t>(count));
+  return {};
+}
+
+SystemResult<> write_file(const Path& file, int flags, std::string_view text) {
+  const UniqueFd fd{::open(file.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666)};
+  if (!fd) return last_error();
+  return write_all(fd.get(), text);
+}
+
+struct CloseFolder {
+  void operator()(DIR* folder) const { ::closedir(folder); }
+};
+
+}  // namespace
+
+std::string SystemError::text() const { return std::generic_category().message(code); }
+
+tl::unexpected<SystemError> last_error() { return tl::make_unexpected(SystemError{errno}); }
+
+SystemResult<std::string> read_attribute(const Path& file) {
+  const UniqueFd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd) return last_error();
+  std::string text;
+  return read_page(fd, text).map([&] { return std::move(text); });
+}
+
+SystemResult<> write_attribute(const Path& file, std::string_view text) {
+  return write_file(file, O_TRUNC, text);
+}
+
+SystemResult<std::string> read_file(const Path& file, std::size_t limit) {
+  const UniqueFd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd) return last_error();
+  std::string text;
+  while (text.size() < limit) {
+    const auto before = text.size();
+    if (const auto read = read_page(fd, text); !read) return tl::make_unexpected(read.error());
+    if (text.size() == before) return text;
+  }
+  text.resize(limit);
+  return text;
+}
+
+SystemResult<> replace_file(const Path& file, std::string_view text) {
+  struct stat status{};
+  // Appending, because /dev/stdout may lead to a file that holds others' output.
+  if (file.native().starts_with("/dev/") && ::lstat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    return write_file(file, O_APPEND, text);
+  if (::lstat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    return write_file(file, O_CREAT | O_TRUNC, text);
+
+  const Path draft = file.native() + ".tmp" + std::to_string(::getpid());
+  auto written = write_file(draft, O_CREAT | O_EXCL, text);
+  if (written && ::rename(draft.c_str(), file.c_str()) != 0) written = last_error();
+  if (written) return written;
+  ::unlink(draft.c_str());
+  // A file may be writable where its folder is not, or be a container's mount point.
+  return written.error().code == ENOSPC ? written : write_file(file, O_CREAT | O_TRUNC, text);
+}
+
+SystemResult<> write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const auto count = TEMP_FAILURE_RETRY(::write(fd, text.data(), text.size()));
+    if (count >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {  // Someone who shares the stream made it non-blocking.
+      pollfd writable{.fd = fd, .events = POLLOUT};
+      ::poll(&writable, 1, -1);
+    } else {
+      return last_error();
+    }
+  }
+  return {};
+}
+
+SystemResult<std::vector<std::string>> list_folder(const Path& folder) {
+  const std::unique_ptr<DIR, CloseFolder> stream{::opendir(folder.c_str())};
+  if (!stream) return last_error();
+  std::vector<std::string> names;
+  while (true) {
+    errno = 0;
+    const dirent* const entry = ::readdir(stream.get());
+    if (entry == nullptr) break;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  if (errno != 0) return last_error();
+  return names;
+}
+
+SystemResult<std::string> read_link(const Path& link) {
+  std::array<char, PATH_MAX> target;
+  const auto length = ::readlink(link.c_str(), target.data(), target.size());
+  if (length < 0) return last_error();
+  return std::string{target.data(), static_cast<std::size_t>(length)};
+}
+
+bool file_exists(const Path& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr) return std::nullopt;
+  return value;
+}
+
+}  // namespace gputare

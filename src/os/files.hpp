@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <vector>
+
+namespace gputare {
+
+using Path = std::filesystem::path;
+
+/// An errno. Drivers tell a sleeping GPU from a lost one by it, so it stays a number.
+struct SystemError {
+  int code;
+
+  [[nodiscard]] std::string text() const;
+};
+
+template <class T = void>
+using SystemResult = tl::expected<T, SystemError>;
+
+/// The current errno.
+tl::unexpected<SystemError> last_error();
+
+/// A sysfs attribute: one read of one page, since every read asks the driver anew.
+SystemResult<std::string> read_attribute(const Path& file);
+
+/// One write to an existing attribute, since the driver takes one command for each.
+SystemResult<> write_attribute(const Path& file, std::string_view text);
+
+/// The start of a file, up to `limit` bytes.
+SystemResult<std::string> read_file(const Path& file, std::size_t limit);
+
+/// Writes `text` so that a reader sees all of it or none. What is not a plain file, such as
+/// /dev/stdout, a pipe or a link, is written in place.
+SystemResult<> replace_file(const Path& file, std::string_view text);
+
+SystemResult<> write_all(int fd, std::string_view text);
+
+/// The names in a folder, in no order.
+SystemResult<std::vector<std::string>> list_folder(const Path& folder);
+
+SystemResult<std::string> read_link(const Path& link);
+
+bool file_exists(const Path& path);
+
+std::optional<std::string> environment_variable(const char* name);
+
+}  // namespace gputare

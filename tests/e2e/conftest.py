@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from harness import BIN, Host, Node
+
+
+@pytest.fixture
+def clean_env():
+    """The caller's environment, less whatever would steer gputare."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("GPUTARE_", "SLURM_", "CUDA_")) and not name.endswith("_VISIBLE_DEVICES")
+    }
+    return kept | {"PATH": f"{BIN}:{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
+
+
+@pytest.fixture
+def host(tmp_path, clean_env):
+    """This machine, for tests that need no GPU or bring a sysfs tree."""
+    plain = Host(tmp_path, clean_env | {"GPUTARE_STATE_DIR": str(tmp_path / "state")})
+    yield plain
+    plain.close()
+
+
+@pytest.fixture
+def sim(tmp_path, clean_env):
+    """sim("8xh100") or sim(toml="...") starts a simulated node."""
+    nodes = []
+
+    def start(scenario=None, toml=None):
+        folder = tmp_path / f"node{len(nodes)}"
+        folder.mkdir()
+        if toml is not None:
+            scenario = folder / "scenario.toml"
+            scenario.write_text(toml)
+        nodes.append(Node(folder, clean_env, scenario))
+        return nodes[-1]
+
+    yield start
+    for node in nodes:
+        node.close()

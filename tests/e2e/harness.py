@@ -1,0 +1,190 @@
+"""Runs the real binaries, on a simulated node or on a sysfs tree."""
+
+import json
+import os
+import select
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("GPUTARE_BIN", ROOT / "build/dev/bin")).resolve()
+GPUTARE = str(BIN / "gputare")
+SIM = str(BIN / "gputare-sim")
+
+# Nothing should take this long. It only keeps a broken test from hanging.
+PATIENCE = 60
+
+
+def shared(relative):
+    """A path in the reference material that is kept beside the checkout."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"../shared/{relative} is not beside this checkout")
+    return path
+
+
+def peer(relative):
+    """A file of the other tools that scripts/test installs for comparison."""
+    prefix = os.environ.get("GPUTARE_PEERS")
+    if not prefix or not (Path(prefix) / relative).exists():
+        pytest.skip(f"{relative} is not under GPUTARE_PEERS; scripts/test installs it with micromamba")
+    return Path(prefix) / relative
+
+
+def in_container():
+    """The words that run a command in a PID namespace of its own."""
+    words = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*words, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("this user cannot make a PID namespace")
+    return [*words, "--kill-child", "env", "-u", "GPUTARE_PROCFS"]
+
+
+def eventually(condition, what):
+    """Waits until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never happened: {what}"
+        time.sleep(0.02)
+    return value
+
+
+def read_until(stream, text):
+    """Reads a pipe, a terminal or a descriptor until `text` has appeared, and returns what was read."""
+    fd = stream if isinstance(stream, int) else stream.fileno()
+    seen = b""
+    deadline = time.monotonic() + PATIENCE
+    while text.encode() not in seen:
+        assert select.select([fd], [], [], max(0, deadline - time.monotonic()))[0], f"no {text!r} in {seen!r}"
+        byte = os.read(fd, 1)
+        assert byte, f"the stream ended without {text!r}: {seen!r}"
+        seen += byte
+    return seen.decode(errors="replace")
+
+
+def read_events(record):
+    """The whole lines of a record, which may still be growing."""
+    lines = Path(record).read_text().split("\n")[:-1] if Path(record).exists() else []
+    return [json.loads(line) for line in lines]
+
+
+@dataclass
+class Done:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@dataclass
+class Judged(Done):
+    summary: dict
+    record: Path
+
+    @property
+    def verdict(self):
+        return self.summary["verdict"]
+
+    @property
+    def events(self):
+        return read_events(self.record)
+
+    def findings(self, rule):
+        return [finding for finding in self.summary["findings"] if finding["rule"] == rule]
+
+
+class Running:
+    """A `gputare run` in the background, with pipes to its three streams."""
+
+    def __init__(self, process, record, summary):
+        self.process, self.record, self.summary_file = process, record, summary
+
+    def events(self, kind):
+        return [event for event in read_events(self.record) if event["event"] == kind]
+
+    def await_event(self, kind, matches=lambda event: True):
+        return eventually(lambda: next(filter(matches, self.events(kind)), None), f"a {kind} event")
+
+    def finish(self):
+        """Closes CMD's input and waits for the end."""
+        out, err = self.process.communicate(timeout=PATIENCE)
+        summary = json.loads(self.summary_file.read_text()) if self.summary_file.exists() else None
+        return Judged(self.process.returncode, out, err, summary, self.record)
+
+
+class Host:
+    """Somewhere to run commands: an environment, and a scratch folder as the current one."""
+
+    def __init__(self, folder, env):
+        self.folder, self.env = folder, env
+        self._processes = []
+        self._runs = 0
+
+    def spawn(self, *words, env=None, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            [str(word) for word in words],
+            env=self.env | (env or {}),
+            **({"cwd": self.folder, "text": True, "errors": "replace"} | pipes | options),
+        )
+        self._processes.append(process)
+        return process
+
+    def call(self, *words, env=None, **options):
+        process = self.spawn(*words, env=env, **options)
+        out, err = process.communicate(timeout=PATIENCE)
+        return Done(process.returncode, out, err)
+
+    def gputare(self, *arguments, env=None, under=()):
+        return self.call(*under, GPUTARE, *arguments, env=env)
+
+    def start(self, *flags, cmd, env=None, under=(), **options):
+        """Starts `gputare run`. A string as `cmd` is a shell script; `under` wraps gputare."""
+        self._runs += 1
+        record, summary = (self.folder / f"run{self._runs}.{ending}" for ending in ("jsonl", "json"))
+        command = ["sh", "-c", cmd] if isinstance(cmd, str) else cmd
+        words = [*under, GPUTARE, "run", "--record", record, "--summary", summary, *flags, "--", *command]
+        return Running(self.spawn(*words, env=env, **options), record, summary)
+
+    def run(self, *flags, **options):
+        return self.start(*flags, **options).finish()
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                stream.close()
+
+
+class Node(Host):
+    """A simulated node. It lives as long as this object, and commands join it from outside."""
+
+    def __init__(self, folder, env, scenario):
+        self._simulator = subprocess.Popen(
+            [SIM, str(scenario), "--", "sh", "-c", "env -0; echo node-is-up; exec cat"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=env,
+            cwd=folder,
+        )
+        variables = read_until(self._simulator.stdout, "\0node-is-up\n").split("\0")[:-1]
+        super().__init__(folder, dict(variable.split("=", 1) for variable in variables))
+
+    def inject(self, *arguments):
+        done = self.call(SIM, "inject", *arguments)
+        assert done.code == 0, done.err
+        return done.out
+
+    def state(self):
+        return self.call(SIM, "state").json
+
+    def close(self):
+        super().close()
+        self._simulator.communicate(timeout=PATIENCE)
