@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/event.hpp"
+#include "model/outcome.hpp"
+
+namespace gputare {
+
+/// What one rule saw on one GPU, or on a node, for one cause.
+struct Finding {
+  Rule rule = Rule::telemetry_gap;
+  Effect effect = Effect::note;
+  std::string node;
+  /// Nothing if it is about the node or the whole run.
+  std::optional<std::string> gpu;
+  /// Tells this rule's findings apart, and is the same for the same trouble on another GPU.
+  std::string cause;
+  /// The first and the last sight of it, counted from CMD's start.
+  Seconds start{0};
+  Seconds end{0};
+  std::string message;
+  std::string next_step;
+};
+
+enum class EnergyMethod { counter, integrated_power };
+
+constexpr auto names(EnergyMethod /*tag*/) {
+  return std::to_array<Named<EnergyMethod>>(
+      {{EnergyMethod::counter, "counter"}, {EnergyMethod::integrated_power, "integrated-power"}});
+}
+
+struct Energy {
+  std::optional<Joules> amount;
+  /// Set with `amount`.
+  std::optional<EnergyMethod> method;
+  /// Why there is no amount, or what is doubtful about it.
+  std::optional<std::string> remark;
+};
+
+/// The conditions on one judged GPU while CMD ran.
+struct GpuSummary {
+  std::string node;
+  GpuInfo info;
+
+  /// From --lock-clocks or --expect-clocks. On AMD it is only a ceiling.
+  std::optional<Megahertz> lock;
+  /// Of the busy samples, where there are any.
+  std::optional<Megahertz> clock_median;
+  std::optional<Megahertz> clock_min;
+  std::optional<Megahertz> clock_max;
+  std::optional<Ratio> busy_mean;
+  std::optional<Watts> power_mean;
+  std::optional<Celsius> temperature_peak;
+  std::optional<Bytes> memory_peak;
+  Energy energy;
+
+  long samples = 0;
+  /// What watching cost: the time that those samples spent in the driver.
+  std::optional<Seconds> driver_time;
+};
+
+/// All that is known of a run once it is over: a pure function of its record and a policy.
+struct Summary {
+  Outcome outcome = Outcome::error;
+  int exit_code = exit_code::error;
+  /// Nothing if CMD never ran.
+  std::optional<Verdict> verdict;
+  /// By the verdict and --fail-on alone; with no verdict, as for an inconclusive one.
+  int verdict_exit_code = exit_code::inconclusive;
+
+  /// Why CMD was never started, unless it was the gate.
+  std::optional<Error> error;
+  /// A setting was left changed. The next step is the command that mends it.
+  std::optional<Error> restore_error;
+  std::optional<GateEnded> gate;
+
+  std::string run_id;
+  std::vector<std::string> command;
+  std::optional<int> command_exit_code;
+  std::optional<int> command_signal;
+  std::optional<Seconds> duration;
+
+  bool simulated = false;
+  /// The record has its last line.
+  bool complete = false;
+  /// The record's path, which the caller fills in.
+  std::string record;
+
+  std::vector<std::string> nodes;
+  /// Every GPU of every node, judged or not, so that a blocker's UUID can be named.
+  std::vector<GpuInfo> known_gpus;
+  std::vector<GpuSummary> gpus;
+  /// Of the judged GPUs together.
+  Energy energy;
+  std::optional<Seconds> driver_time;
+  /// Gravest first.
+  std::vector<Finding> findings;
+};
+
+}  // namespace gputare

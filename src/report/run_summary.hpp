@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "model/summary.hpp"
+#include "report/style.hpp"
+
+namespace gputare {
+
+/// For a terminal, whatever the outcome: the verdict, why, and what to do about it. Ends in a newline.
+std::string render_summary(const Summary& summary, const Style& style);
+
+/// One JSON document. Ends in a newline.
+std::string summary_json(const Summary& summary);
+
+}  // namespace gputare
