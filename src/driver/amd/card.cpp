@@ -1,0 +1,69 @@
+#include "driver/amd/card.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "driver/amd/sysfs.hpp"
+
+namespace gputare::amd {
+
+Card::Card(Path folder) : folder_(std::move(folder)) {
+  const auto names = list_names(folder_ / "hwmon", "hwmon");
+  if (!names) return;
+  const auto numbers = numbered(*names, "hwmon");
+  if (!numbers.empty()) hwmon_ = folder_ / fmt::format("hwmon/hwmon{}", numbers.front());
+}
+
+Attribute Card::attribute(const char* name) const { return {folder_ / name, name, has_file(folder_, name)}; }
+
+Attribute Card::hwmon_attribute(const char* name) const {
+  return {hwmon_ / name, name, !hwmon_.empty() && has_file(hwmon_, name)};
+}
+
+Reading<std::string> Card::bytes(const Attribute& attribute) const {
+  if (!attribute.offered) return Missing::not_supported;
+  auto content = read_bytes(attribute.file, attribute.name);
+  if (!content) return why_missing(content.error());
+  return std::move(*content);
+}
+
+Reading<std::string> Card::text(const Attribute& attribute) const {
+  return bytes(attribute).map([](const std::string& content) { return std::string{trim(content)}; });
+}
+
+Reading<double> Card::number(const Attribute& attribute) const {
+  const auto content = text(attribute);
+  if (!content) return content.error();
+  const auto value = parse_integer<std::int64_t>(*content);
+  if (!value) return Missing::garbled;
+  return static_cast<double>(*value);
+}
+
+Reading<Watts> Card::microwatts(const Attribute& attribute) const {
+  return quantity(attribute, 1e6, Watts{0}, Watts{20'000});
+}
+
+bool Card::is_asleep() const { return read_text(folder_, "power/runtime_status") == "suspended"; }
+
+bool Card::is_gone() const { return !has_file(folder_, "uevent"); }
+
+Missing Card::why_missing(SystemError error) const {
+  switch (error.code) {
+    case EOPNOTSUPP: return Missing::not_supported;
+    case EACCES: return Missing::no_permission;
+    case ENODEV: return Missing::device_lost;
+    case ENOENT: return is_gone() ? Missing::device_lost : Missing::failed;
+    // Up to Linux 6.17 the driver says EPERM where it later says EBUSY. Neither is about privilege.
+    case EPERM:
+    case EBUSY: {
+      const auto status = read_text(folder_, "power/runtime_status");
+      const bool dozing = status == "suspended" || status == "suspending" || status == "resuming";
+      return dozing ? Missing::asleep : Missing::resetting;
+    }
+    default: return Missing::failed;
+  }
+}
+
+}  // namespace gputare::amd

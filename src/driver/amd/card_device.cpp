@@ -1,0 +1,99 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "driver/amd/clock_lock.hpp"
+#include "driver/amd/clock_tables.hpp"
+#include "driver/amd/devices.hpp"
+#include "driver/amd/ras.hpp"
+#include "driver/amd/sensors.hpp"
+#include "driver/amd/settings.hpp"
+#include "driver/amd/sysfs.hpp"
+#include "driver/amd/vram.hpp"
+
+namespace gputare::amd {
+namespace {
+
+bool drives_a_display(const Path& connector) {
+  return read_text(connector, "status") == "connected" && read_text(connector, "enabled") != "disabled";
+}
+
+Reading<Megahertz> highest_level(const Card& card) {
+  if (card.is_asleep()) return Missing::asleep;
+  const auto text = card.text(card.attribute("pp_dpm_sclk"));
+  if (!text) return text.error();
+  const auto levels = parse_clock_levels(*text);
+  if (!levels) return Missing::garbled;
+  return levels->ceiling;
+}
+
+class CardDevice final : public Device {
+ public:
+  explicit CardDevice(DeviceSeed seed) : seed_(std::move(seed)) {}
+
+  GpuInfo describe() override {
+    GpuInfo& info = seed_.info;
+    Model& model = seed_.model;
+    const Card& card = card_.emplace(*seed_.found.card);
+
+    const auto product = read_text(card.folder(), "product_name");
+    if (product && !product->empty()) info.name = model.name = printable(*product);
+    info.display_active = std::ranges::any_of(seed_.found.connectors, drives_a_display);
+    if (!info.top_clock) info.top_clock = highest_level(card);
+
+    sensors_.emplace(card, model);
+    info.shares_host_memory = model.is_apu = model.is_apu || sensors_->show_an_apu();
+    info.power_covers_twin = sensors_->power_covers_twin();
+    info.remarks = sensors_->remarks();
+    info.memory_total = vram_.emplace(card, model).total();
+
+    settings_.emplace(card, model.family == Family::other ? Missing::not_supported : info.top_clock);
+    ras_.emplace(card);
+    processes_.emplace(seed_.process_sources, info.display_active || model.is_apu);
+    if (!info.error && card.is_gone())
+      info.error = Error{fmt::format("{} has vanished", card.folder().string()),
+                         "look for amdgpu errors in dmesg; the GPU may have been lost"};
+    return info;
+  }
+
+  Sample sample() override {
+    Sample sample = sensors_->read();
+    sample.memory_used = vram_->used();
+    return sample;
+  }
+
+  Reading<Bytes> memory_used() override { return vram_->used(); }
+  Reading<std::vector<GpuProcess>> processes() override { return processes_->read(vram_->used_with_lent()); }
+  std::vector<Setting> settings() override { return settings_->read(); }
+  Reading<Count> uncorrected_errors() override { return ras_->uncorrected(); }
+
+  // amdgpu announces its events only through /dev/kfd, and opening that would make us a GPU process.
+  std::vector<Fault> take_faults() override { return {}; }
+
+  Result<ClockPlan> plan_clock_lock(Megahertz clock) override {
+    return plan_ceiling(*card_, seed_.model, seed_.info.top_clock, clock);
+  }
+  tl::expected<void, LockFailure> lock_clock(const ClockPlan& plan) override {
+    return set_ceiling(*card_, plan.clock);
+  }
+  Result<> restore_clock(const ClockUndo& undo) override { return restore_ceiling(*card_, undo); }
+
+ private:
+  DeviceSeed seed_;
+  // Made by describe(), on the thread that may hang for this GPU.
+  std::optional<Card> card_;
+  std::optional<Sensors> sensors_;
+  std::optional<Vram> vram_;
+  std::optional<Settings> settings_;
+  std::optional<RasCounters> ras_;
+  std::optional<ProcessList> processes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_card_device(DeviceSeed seed) {
+  return std::make_unique<CardDevice>(std::move(seed));
+}
+
+}  // namespace gputare::amd

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "driver/amd/card.hpp"
+#include "driver/amd/models.hpp"
+#include "driver/driver.hpp"
+
+// Determinism mode of MI2xx and MI3xx. It is only a ceiling: power, heat and rest still lower the clock.
+
+namespace gputare::amd {
+
+Result<ClockPlan> plan_ceiling(const Card& card, const Model& model, const Reading<Megahertz>& top_clock,
+                               Megahertz clock);
+
+tl::expected<void, Device::LockFailure> set_ceiling(const Card& card, Megahertz clock);
+
+Result<> restore_ceiling(const Card& card, const ClockUndo& undo);
+
+}  // namespace gputare::amd

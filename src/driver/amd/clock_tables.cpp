@@ -1,0 +1,52 @@
+#include "driver/amd/clock_tables.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace gputare::amd {
+namespace {
+
+/// "1: 2100Mhz *", with MHz in any case and perhaps a voltage after it.
+std::optional<Megahertz> parse_level(std::string_view line) {
+  const auto colon = line.find(':');
+  if (colon == std::string_view::npos || !parse_integer<unsigned>(trim(line.substr(0, colon))))
+    return std::nullopt;
+  const std::string rest = lower_case(line.substr(colon + 1));
+  const auto unit = rest.find("mhz");
+  if (unit == std::string::npos) return std::nullopt;
+  const auto clock = parse_integer<unsigned>(trim(std::string_view{rest}.substr(0, unit)));
+  if (!clock) return std::nullopt;
+  return Megahertz{static_cast<double>(*clock)};
+}
+
+void widen(std::optional<ClockRange>& range, Megahertz clock) {
+  if (!range) range = ClockRange{clock, clock};
+  range = ClockRange{std::min(range->floor, clock), std::max(range->ceiling, clock)};
+}
+
+}  // namespace
+
+std::optional<ClockRange> parse_clock_levels(std::string_view text) {
+  // The list is not sorted: the current clock stands in the middle, and is 0 on a resting RDNA3.
+  std::optional<ClockRange> range;
+  for (const auto line : split(text, '\n'))
+    if (const auto clock = parse_level(line); clock && clock->value > 0) widen(range, *clock);
+  return range;
+}
+
+std::optional<ClockRange> parse_clock_limits(std::string_view text) {
+  const auto section = text.find("OD_SCLK:");
+  if (section == std::string_view::npos) return std::nullopt;
+  const auto lines = split(text.substr(section), '\n');
+  std::optional<ClockRange> range;
+  std::size_t next = 1;
+  for (; next < lines.size(); ++next) {
+    const auto clock = parse_level(lines[next]);
+    if (!clock) break;
+    widen(range, *clock);
+  }
+  return next > 2 ? range : std::nullopt;
+}
+
+}  // namespace gputare::amd

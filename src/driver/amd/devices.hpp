@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "driver/amd/discovery.hpp"
+#include "driver/amd/models.hpp"
+#include "driver/amd/process_list.hpp"
+#include "driver/driver.hpp"
+
+namespace gputare::amd {
+
+/// What discovery knows of a GPU, in the form that its `Device` starts from.
+struct DeviceSeed {
+  FoundGpu found;
+  Model model;
+  GpuInfo info;
+  ProcessSources process_sources;
+};
+
+/// A GPU with a DRM card, which is the rule.
+std::unique_ptr<Device> make_card_device(DeviceSeed seed);
+
+/// A GPU on a host that shows KFD and hides /sys/class/drm: it has memory and processes at best.
+std::unique_ptr<Device> make_kfd_only_device(DeviceSeed seed);
+
+}  // namespace gputare::amd

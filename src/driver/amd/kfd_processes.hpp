@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "model/process.hpp"
+#include "os/files.hpp"
+
+namespace gputare::amd {
+
+struct KfdProcesses {
+  /// Those with memory or a queue on the GPU. A monitor that only opened /dev/kfd has neither.
+  std::vector<GpuProcess> on_gpu;
+  /// Every process that KFD knows, in rising order.
+  std::vector<int> all_pids;
+};
+
+/// Reads KFD's `proc` folder for the GPU whose partitions have these ids. The PIDs are the host's.
+Reading<KfdProcesses> read_kfd_processes(const Path& folder, std::span<const std::uint64_t> gpu_ids);
+
+}  // namespace gputare::amd

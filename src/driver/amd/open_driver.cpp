@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "driver/amd/devices.hpp"
+#include "driver/amd/sysfs.hpp"
+
+namespace gputare::amd {
+namespace {
+
+/// `not_supported` for a card that KFD does not drive.
+Reading<std::vector<std::uint64_t>> gpu_ids(const FoundGpu& gpu) {
+  if (gpu.nodes.empty()) return gpu.unread_node.value_or(Missing::not_supported);
+  std::vector<std::uint64_t> ids;
+  for (const auto& node : gpu.nodes) {
+    if (!node.gpu_id) return node.gpu_id.error();
+    ids.push_back(*node.gpu_id);
+  }
+  return ids;
+}
+
+DeviceSeed seed_for(FoundGpu gpu, ProcessSources sources) {
+  const KfdNode* const node = gpu.nodes.empty() ? nullptr : &gpu.nodes.front();
+  Model model = identify(gpu.device_id, node == nullptr ? 0 : node->gfx_target);
+  sources.address = gpu.address.value_or(PciAddress{});
+  sources.gpu_ids = gpu_ids(gpu);
+  GpuInfo info{.uuid = gpu.uuid,
+               .vendor = Vendor::amd,
+               .name = model.name,
+               .pci_address = gpu.address,
+               .top_clock = node == nullptr ? Missing::not_supported : node->top_clock,
+               .clock_step = Missing::not_supported,
+               .lists_host_pids = true,
+               .forbidden = gpu.unread_node == Missing::no_permission,
+               .units = compute_units(gpu.nodes),
+               .error = gpu.error};
+  return {std::move(gpu), std::move(model), std::move(info), std::move(sources)};
+}
+
+Error no_gpu(const Path& sysfs, const Discovery& found) {
+  const std::string looked_for =
+      fmt::format("no card in {} is bound to amdgpu", (sysfs / "class/drm").string());
+  if (found.radeon_cards.empty())
+    return {looked_for, "if this host has an AMD GPU, load the driver with `sudo modprobe amdgpu`"};
+  return {fmt::format("{}; {} is bound to the older radeon driver, which gives no readings", looked_for,
+                      join(found.radeon_cards, ", ")),
+          "bind the card to amdgpu, if that supports it"};
+}
+
+}  // namespace
+
+Driver open_driver(const HostPaths& paths) {
+  Driver driver{.info = {.vendor = Vendor::amd}};
+  Discovery found = discover(paths.sysfs);
+  if (found.gpus.empty()) {
+    driver.info.error = no_gpu(paths.sysfs, found);
+    return driver;
+  }
+  driver.info.installed = true;
+  // Only AMD's packaged driver has a version; the kernel's own has none.
+  if (const auto version = read_text(paths.sysfs / "module/amdgpu", "version"); version && !version->empty())
+    driver.info.version = printable(*version);
+
+  ProcessSources sources{.drm_clients = std::make_shared<DrmClientFinder>(paths.procfs)};
+  if (const Path kfd = paths.sysfs / "class/kfd/kfd"; has_file(kfd, "proc"))
+    sources.kfd_folder = kfd / "proc";
+  for (auto& gpu : found.gpus) {
+    const auto make = gpu.card ? make_card_device : make_kfd_only_device;
+    driver.devices.push_back(make(seed_for(std::move(gpu), sources)));
+  }
+  return driver;
+}
+
+}  // namespace gputare::amd
