@@ -1,0 +1,51 @@
+#include "driver/nvidia/host.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "driver/driver_call.hpp"
+
+namespace gputare::nvidia {
+namespace {
+
+/// The entries of a folder that are named by PCI address, in PCI order.
+std::vector<std::pair<PciAddress, Path>> pci_entries(const Path& folder) {
+  std::vector<std::pair<PciAddress, Path>> entries;
+  for (const auto& name : list_folder(folder).value_or(std::vector<std::string>{}))
+    if (const auto address = parse_pci_address(name)) entries.emplace_back(*address, folder / name);
+  std::ranges::sort(entries);
+  return entries;
+}
+
+}  // namespace
+
+std::vector<BusGpu> gpus_on_bus(const Path& sysfs) {
+  constexpr std::string_view nvidia_vendor = "0x10de";
+  constexpr std::string_view display_class = "0x03";  // leaves out a card's audio function, and NVSwitches
+
+  std::vector<BusGpu> gpus;
+  for (const auto& [address, folder] : pci_entries(sysfs / "bus/pci/devices")) {
+    if (!read_attribute(folder / "vendor").value_or("").starts_with(nvidia_vendor)) continue;
+    if (!read_attribute(folder / "class").value_or("").starts_with(display_class)) continue;
+    gpus.push_back({address, Path(read_link(folder / "driver").value_or("")).filename()});
+  }
+  return gpus;
+}
+
+std::vector<ModuleGpu> gpus_of_module(const Path& procfs) {
+  const DriverCall call("read of /proc/driver/nvidia/gpus");
+  std::vector<ModuleGpu> gpus;
+  for (const auto& [address, folder] : pci_entries(procfs / "driver/nvidia/gpus")) {
+    const std::string lines = read_attribute(folder / "information").value_or("");
+    const auto value = [&](std::string_view key) {
+      return std::string(find_value(lines, key, ':').value_or(""));
+    };
+    if (value("GPU Excluded") == "Yes") continue;
+    // The module writes question marks for the digits of a UUID that it does not know.
+    const std::string uuid = value("GPU UUID");
+    gpus.push_back({address, value("Model"), uuid.find('?') == std::string::npos ? uuid : ""});
+  }
+  return gpus;
+}
+
+}  // namespace gputare::nvidia

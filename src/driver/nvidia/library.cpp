@@ -1,0 +1,57 @@
+#include "driver/nvidia/library.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <link.h>
+
+#include <vector>
+
+#include "os/files.hpp"
+
+namespace gputare::nvidia {
+namespace {
+
+// Never the bare libnvidia-ml.so: that is the name of the CUDA toolkit's stub.
+constexpr const char* library_name = "libnvidia-ml.so.1";
+
+/// Where drivers put the library without telling the loader.
+std::vector<Path> unlisted_places() {
+  std::vector<Path> places;
+  // The second root holds a driver that itself runs in a container.
+  for (const char* const root : {"/", "/run/nvidia/driver"})
+    for (const char* const folder : {"usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu",
+                                     "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"})
+      places.push_back(Path(root) / folder);
+  places.emplace_back("/usr/lib/wsl/lib");         // WSL2
+  places.emplace_back("/usr/local/nvidia/lib64");  // GKE
+  places.emplace_back("/run/opengl-driver/lib");   // NixOS
+  return places;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const nvml::Functions>> load_library() {
+  const DriverCall call("dlopen of libnvidia-ml.so.1");
+  constexpr int flags = RTLD_LAZY | RTLD_LOCAL;
+  void* library = ::dlopen(library_name, flags);
+  std::string cause = library == nullptr ? ::dlerror() : "";
+  for (const Path& place : unlisted_places()) {
+    if (library != nullptr) break;
+    if (!file_exists(place / library_name)) continue;
+    library = ::dlopen((place / library_name).c_str(), flags);
+    if (library == nullptr) cause = ::dlerror();
+  }
+  if (library != nullptr) return std::make_shared<const nvml::Functions>(nvml::Functions{library});
+
+  if (cause.starts_with(fmt::format("{}: cannot open shared object file", library_name)))
+    return fail(fmt::format("{} is not on the library path or in the driver's usual folders", library_name));
+  return fail(fmt::format("{} cannot be loaded: {}", library_name, cause));
+}
+
+std::string library_file(const nvml::Functions& functions) {
+  const link_map* map = nullptr;
+  if (::dlinfo(functions.library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return library_name;
+  return map->l_name;
+}
+
+}  // namespace gputare::nvidia

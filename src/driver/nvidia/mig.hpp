@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "driver/nvidia/gpu.hpp"
+#include "driver/nvidia/memory.hpp"
+#include "model/gpu.hpp"
+
+namespace gputare::nvidia {
+
+bool is_in_mig_mode(Gpu& gpu);
+
+/// The MIG instances of one GPU that this process may see.
+class MigInstances {
+ public:
+  /// Looks again: handles die, or come to mean another instance, when an admin repartitions the GPU.
+  void refresh(Gpu& parent);
+
+  [[nodiscard]] bool empty() const { return handles_.empty(); }
+  [[nodiscard]] const std::vector<ComputeUnit>& units() const { return units_; }
+  std::span<Gpu> handles() { return handles_; }
+
+  /// Of all instances together.
+  Reading<Memory> memory();
+
+ private:
+  std::vector<Gpu> handles_;
+  std::vector<ComputeUnit> units_;
+};
+
+}  // namespace gputare::nvidia

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "driver/nvidia/gpu.hpp"
+#include "model/gpu.hpp"
+
+namespace gputare::nvidia {
+
+/// Those that can be read now. Locked clocks are not among them: NVML has no getter.
+std::vector<Setting> read_settings(Gpu& gpu);
+
+}  // namespace gputare::nvidia
