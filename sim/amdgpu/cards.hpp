@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sim/amdgpu/tree.hpp"
+
+namespace gputare::sim::amdgpu {
+
+/// class/drm and the devices that it links to: the GPUs, their partitions' cards, and the BMC's.
+void add_cards(Tree& tree, const Node& node);
+
+unsigned render_minor(const Node& node, unsigned gpu);
+
+}  // namespace gputare::sim::amdgpu

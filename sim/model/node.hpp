@@ -1,0 +1,134 @@
+// The whole state of a simulated node, as plain data. Times are seconds since the node's start.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "sim/model/event.hpp"
+#include "sim/model/fixed.hpp"
+#include "sim/model/meter.hpp"
+#include "sim/model/spec.hpp"
+
+namespace gputare::sim {
+
+inline constexpr unsigned max_mig_instances = 7;
+
+/// Which id NVML's process lists hold.
+enum class PidStyle : std::uint8_t { process, thread, host };
+
+struct Driver {
+  Vendor vendor = Vendor::nvidia;
+  /// Without the simulator's mark.
+  Name version;
+  unsigned branch = 0;
+  bool privileged = true;
+  std::optional<double> drain_bytes_per_second;
+  double teardown_seconds = 0;
+  double utilization_window = 0;
+  double energy_step = 0;
+
+  PidStyle pids = PidStyle::process;
+  bool wide_records = false;
+  bool host_utilization_pids = false;
+  bool no_process_memory = false;
+  bool no_memory_in_containers = false;
+  bool call_costs = false;
+  unsigned first_thermal_field = 0;
+  int init_error = 0;
+  unsigned mig_instances = 0;
+
+  struct MetricsVersion {
+    unsigned format;
+    unsigned content;
+  };
+  std::optional<MetricsVersion> gpu_metrics;
+  bool fuse = false;
+};
+
+struct ClockRange {
+  unsigned min_mhz;
+  unsigned max_mhz;
+};
+
+struct Settings {
+  std::optional<ClockRange> lock;
+  std::optional<unsigned> memory_lock_mhz;
+  double power_limit_watts = 0;
+  bool persistence = true;
+  Level level = Level::automatic;
+};
+
+struct Counters {
+  Meter joules;
+  double power_cap_seconds = 0;
+  double sw_thermal_seconds = 0;
+  double hw_thermal_seconds = 0;
+  double power_brake_seconds = 0;
+  /// When they last started from zero.
+  double since = 0;
+};
+
+struct Gpu {
+  std::size_t spec_index = 0;
+  Settings settings;
+  /// What `s` in amdgpu's `pp_od_clk_voltage` has prepared for `c`. It outlives a change of level.
+  std::optional<ClockRange> staged;
+  /// What the driver counts, which faults can falsify.
+  Counters counters;
+  /// What really happened.
+  Meter joules;
+  Meter busy_seconds;
+  double celsius = 0;
+  std::uint64_t corrected_errors = 0;
+  std::uint64_t uncorrected_errors = 0;
+
+  const Spec& spec() const { return specs()[spec_index]; }
+};
+
+enum class Setting : std::uint8_t { lock, memory_lock, power_limit, persistence, level };
+
+struct Change {
+  unsigned gpu = 0;
+  Setting setting = Setting::lock;
+  /// The upper clock, watts, a truth value or a `Level`. None releases a lock.
+  std::optional<double> value;
+  unsigned min_mhz = 0;
+  double seconds = 0;
+};
+
+/// What NVML delivers to an event set.
+struct Notice {
+  enum Type : std::uint64_t { corrected_error = 0x1, uncorrected_error = 0x2, xid = 0x8 };
+  std::uint64_t serial = 0;
+  unsigned gpu = 0;
+  Type type = xid;
+  std::uint64_t data = 0;
+};
+
+struct Node {
+  Driver driver;
+  /// The inode of the simulator's PID namespace, which stands for the host's.
+  std::uint64_t pid_namespace = 0;
+  double now = 0;
+  FixedVector<Gpu, max_gpus> gpus;
+  FixedVector<Client, 64> clients;
+  /// The lasting events that are in force.
+  FixedVector<Event, 32> conditions;
+  FixedVector<Notice, 64> notices;
+  FixedVector<Change, 128> changes;
+
+  unsigned gpu_count() const { return static_cast<unsigned>(gpus.size()); }
+  GpuSet all_gpus() const { return GpuSet::first(gpus.size()); }
+  unsigned mig_instances(unsigned gpu) const { return gpus[gpu].spec().mig ? driver.mig_instances : 0; }
+  std::uint64_t last_notice() const { return notices.empty() ? 0 : notices[notices.size() - 1].serial; }
+
+  const Event* condition(EventKind kind, unsigned gpu) const {
+    const auto* found = std::ranges::find_if(
+        conditions, [&](const Event& event) { return event.kind == kind && event.gpus.has(gpu); });
+    return found == conditions.end() ? nullptr : found;
+  }
+};
+static_assert(std::is_trivially_copyable_v<Node>);
+
+}  // namespace gputare::sim

@@ -1,0 +1,186 @@
+#include "sim/model/physics.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gputare::sim {
+namespace {
+
+// An H100 under gpu-burn holds its top clock at 630 of 700 W, and warms from 41 to 65 °C. A B200
+// under back-to-back attention kernels sinks from 1965 to 1580 MHz.
+constexpr double ordinary_share_of_limit = 0.9;
+constexpr double heavy_share_of_top_clock = 0.81;
+constexpr double idle_celsius = 40;
+constexpr double rise_at_limit_celsius = 28;
+constexpr double warming_seconds = 10;
+constexpr double uptime_seconds = 3600;
+
+double square(double value) { return value * value; }
+
+/// What a client adds to the idle power when it is fully busy at the top clock.
+double load_watts(const Spec& spec, const Load& load) {
+  const double limit = spec.limit_watts / spec.dies;
+  const double ordinary = ordinary_share_of_limit * limit - spec.idle_watts;
+  const double heavy = (limit - spec.idle_watts) / square(heavy_share_of_top_clock);
+  return std::lerp(ordinary, heavy, load.heaviness);
+}
+
+unsigned wanted_clock(const Gpu& gpu, bool has_context) {
+  const Spec& spec = gpu.spec();
+  const auto& lock = gpu.settings.lock;
+  if (!has_context) {
+    // AMD's lock is only a ceiling, and deep sleep goes below any minimum.
+    if (!lock || spec.vendor == Vendor::amd) return spec.idle_mhz;
+    return std::clamp(spec.idle_mhz, lock->min_mhz, lock->max_mhz);
+  }
+  switch (gpu.settings.level) {
+    case Level::low:
+    case Level::min_sclk: return spec.min_mhz;
+    case Level::standard: return (spec.min_mhz + spec.max_mhz) / 2;
+    default: return lock ? lock->max_mhz : spec.max_mhz;
+  }
+}
+
+void lower_clock(OperatingPoint& point, const Spec& spec, double mhz) {
+  point.clock_mhz = std::min(point.clock_mhz, nearest_clock_step(spec, mhz));
+}
+
+void apply_condition(OperatingPoint& point, const Spec& spec, const Event& event) {
+  const auto slow_down = [&](Slowdown& cause) {
+    cause.counted = event.share;
+    if (event.counters_only) return;
+    cause.shown = true;
+    lower_clock(point, spec, event.clock_mhz.value_or(spec.max_mhz / 2.0));
+  };
+  switch (event.kind) {
+    case EventKind::thermal:
+      slow_down(event.hardware ? point.hw_thermal : point.sw_thermal);
+      if (!event.counters_only) point.forced_celsius = spec.slowdown_celsius;
+      break;
+    case EventKind::power_brake: slow_down(point.power_brake); break;
+    case EventKind::power_cap: slow_down(point.power_cap); break;
+    case EventKind::hw_slowdown:
+      point.hw_slowdown = true;
+      lower_clock(point, spec, event.clock_mhz.value_or(spec.max_mhz / 2.0));
+      break;
+    case EventKind::slow_clock: lower_clock(point, spec, event.clock_mhz.value_or(spec.max_mhz / 4.0)); break;
+    case EventKind::hot: point.forced_celsius = event.celsius; break;
+    case EventKind::phantom_busy: point.busy = std::max(point.busy, event.share); break;
+    default: break;
+  }
+}
+
+void advance_gpu(Node& node, unsigned index, double now) {
+  Gpu& gpu = node.gpus[index];
+  const Spec& spec = gpu.spec();
+  const OperatingPoint point = operating_point(node, index);
+  const double elapsed = now - node.now;
+
+  const Event* drift = node.condition(EventKind::energy_drift, index);
+  gpu.joules.add(point.watts, node.now, now);
+  gpu.busy_seconds.add(point.busy, node.now, now);
+  gpu.counters.joules.add(point.watts * (drift != nullptr ? drift->share : 1), node.now, now);
+  gpu.counters.power_cap_seconds += point.power_cap.counted * elapsed;
+  gpu.counters.sw_thermal_seconds += point.sw_thermal.counted * elapsed;
+  gpu.counters.hw_thermal_seconds += point.hw_thermal.counted * elapsed;
+  gpu.counters.power_brake_seconds += point.power_brake.counted * elapsed;
+
+  const double heat = (point.watts - spec.idle_watts) / (spec.limit_watts / spec.dies - spec.idle_watts);
+  const double settles_at = idle_celsius + rise_at_limit_celsius * heat;
+  gpu.celsius = std::lerp(settles_at, gpu.celsius, std::exp(-elapsed / warming_seconds));
+}
+
+}  // namespace
+
+Gpu idle_gpu(std::size_t spec_index, const Driver& driver) {
+  Gpu gpu;
+  gpu.spec_index = spec_index;
+  const Spec& spec = gpu.spec();
+  gpu.settings.power_limit_watts = spec.limit_watts;
+  gpu.celsius = idle_celsius;
+  gpu.busy_seconds = Meter(driver.utilization_window);
+  gpu.joules = Meter(1);  // NVML's power is a one-second mean.
+  gpu.joules.prime(0, spec.idle_watts);
+  // Real counters stand far from zero on a healthy GPU, so only their differences mean anything.
+  gpu.counters.joules = Meter(driver.energy_step);
+  gpu.counters.joules.prime(spec.idle_watts * uptime_seconds, spec.idle_watts);
+  gpu.counters.power_cap_seconds = uptime_seconds / 2;
+  gpu.counters.since = -uptime_seconds;
+  return gpu;
+}
+
+OperatingPoint operating_point(const Node& node, unsigned gpu) {
+  const Spec& spec = node.gpus[gpu].spec();
+  OperatingPoint point;
+  bool has_context = false;
+  double watts_at_top = 0;
+  for (const Client& client : node.clients) {
+    if (!client.gpus.has(gpu) || !client.alive || client.monitor) continue;
+    has_context = true;
+    point.demand += client.load.busy;
+    watts_at_top += client.load.busy * load_watts(spec, client.load);
+  }
+  watts_at_top /= std::max(1.0, point.demand);
+  point.busy = std::min(1.0, point.demand);
+  point.clock_mhz = wanted_clock(node.gpus[gpu], has_context);
+  for (const Event& event : node.conditions) {
+    if (event.gpus.has(gpu)) apply_condition(point, spec, event);
+  }
+
+  const double headroom =
+      std::max(0.0, node.gpus[gpu].settings.power_limit_watts / spec.dies - spec.idle_watts);
+  const double wanted_watts = watts_at_top * square(static_cast<double>(point.clock_mhz) / spec.max_mhz);
+  if (wanted_watts > headroom) {
+    point.power_cap = {.shown = true, .counted = 1};
+    lower_clock(point, spec, spec.max_mhz * std::sqrt(headroom / watts_at_top));
+  }
+  point.watts = spec.idle_watts + std::min(wanted_watts, headroom);
+  return point;
+}
+
+void advance(Node& node, double now) {
+  now = std::max(now, node.now);
+  for (Client& client : node.clients) client.work_done += speed(node, client) * (now - node.now);
+  for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) advance_gpu(node, gpu, now);
+  node.now = now;
+}
+
+double speed(const Node& node, const Client& client) {
+  double slowest = 1;
+  for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) {
+    if (!client.gpus.has(gpu)) continue;
+    const OperatingPoint point = operating_point(node, gpu);
+    const double clock_share = static_cast<double>(point.clock_mhz) / node.gpus[gpu].spec().max_mhz;
+    slowest = std::min(slowest, clock_share / std::max(1.0, point.demand));
+  }
+  return client.load.busy * slowest;
+}
+
+std::uint64_t memory_used(const Node& node, unsigned gpu) {
+  std::uint64_t used = 0;
+  for (const Client& client : node.clients) {
+    if (client.gpus.has(gpu)) used += client.memory_bytes + client.managed_bytes;
+  }
+  for (const Event& event : node.conditions) {
+    if (event.kind != EventKind::leftover || !event.gpus.has(gpu)) continue;
+    const double drained = event.bytes_per_second.value_or(0) * (node.now - event.since);
+    used += static_cast<std::uint64_t>(std::max(0.0, static_cast<double>(event.memory_bytes) - drained));
+  }
+  const Spec& spec = node.gpus[gpu].spec();
+  return spec.memory_bytes == 0 ? used : std::min(used, spec.memory_bytes - spec.driver_bytes);
+}
+
+unsigned celsius(const Node& node, unsigned gpu) {
+  const double degrees = operating_point(node, gpu).forced_celsius.value_or(node.gpus[gpu].celsius);
+  return static_cast<unsigned>(std::lround(degrees));
+}
+
+unsigned utilization_percent(const Node& node, unsigned gpu) {
+  return static_cast<unsigned>(std::lround(100 * node.gpus[gpu].busy_seconds.published_rate()));
+}
+
+unsigned memory_utilization_percent(const Node& node, unsigned gpu) {
+  return utilization_percent(node, gpu) / 10;
+}
+
+}  // namespace gputare::sim

@@ -1,0 +1,55 @@
+// How a GPU answers its load, its settings and its faults.
+//
+// Between two changes to a node every rate is constant, so any reader can carry a copy forward to
+// the present by itself, and nothing needs to tick.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sim/model/node.hpp"
+
+namespace gputare::sim {
+
+/// One cause of a lowered clock.
+struct Slowdown {
+  bool shown = false;
+  /// The share of the time that its counter gains.
+  double counted = 0;
+};
+
+struct OperatingPoint {
+  /// The sum of the clients' busy shares, which can pass 1.
+  double demand = 0;
+  /// What the utilization sensor sees.
+  double busy = 0;
+  unsigned clock_mhz = 0;
+  double watts = 0;
+  Slowdown power_cap;
+  Slowdown sw_thermal;
+  Slowdown hw_thermal;
+  Slowdown power_brake;
+  bool hw_slowdown = false;
+  std::optional<double> forced_celsius;
+};
+
+/// A GPU at rest, with the counters of a node that has been up for a while.
+Gpu idle_gpu(std::size_t spec_index, const Driver& driver);
+
+OperatingPoint operating_point(const Node& node, unsigned gpu);
+
+/// Runs the counters, the temperatures and the clients' work forward to `now`.
+void advance(Node& node, double now);
+
+/// The work that a client gets done in a second.
+double speed(const Node& node, const Client& client);
+
+/// Without the driver's own share.
+std::uint64_t memory_used(const Node& node, unsigned gpu);
+
+unsigned celsius(const Node& node, unsigned gpu);
+unsigned utilization_percent(const Node& node, unsigned gpu);
+/// Memory traffic, which follows the load.
+unsigned memory_utilization_percent(const Node& node, unsigned gpu);
+
+}  // namespace gputare::sim

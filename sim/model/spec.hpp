@@ -1,0 +1,63 @@
+// The GPU models that can be simulated.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace gputare::sim {
+
+inline constexpr std::uint64_t mebibyte = std::uint64_t{1} << 20;
+
+enum class Vendor : std::uint8_t { nvidia, amd };
+
+/// NVML's own numbers.
+enum class Architecture : unsigned { none = 0, turing = 6, ampere, ada, hopper, blackwell };
+
+struct Spec {
+  std::string_view model;
+  std::string_view name;
+  Vendor vendor;
+  unsigned pci_device_id;
+  unsigned pci_domain = 0;
+  /// Decides CUDA's fastest-first order.
+  unsigned speed_rank = 0;
+
+  /// 0 where the GPU uses the host's memory.
+  std::uint64_t memory_bytes;
+  /// NVIDIA's reserve, or what amdgpu counts as used on an idle GPU.
+  std::uint64_t driver_bytes;
+
+  unsigned idle_mhz;
+  unsigned min_mhz;
+  unsigned max_mhz;
+  double step_mhz;
+  unsigned memory_mhz;
+
+  double idle_watts;
+  double min_limit_watts;
+  double limit_watts;
+  double max_limit_watts;
+  unsigned slowdown_celsius;
+
+  /// Has ECC or RAS and no fan; on AMD also determinism mode and an energy counter.
+  bool data_centre = true;
+
+  Architecture architecture = Architecture::none;
+  /// CUDA's compute capability times ten, or KFD's `gfx_target_version`.
+  unsigned target;
+  bool mig = false;
+  unsigned gpu_metrics_content = 0;
+  unsigned compute_units = 0;
+  /// The dies of one card are separate GPUs that share a power sensor and limit.
+  unsigned dies = 1;
+};
+
+std::span<const Spec> specs();
+
+/// The supported graphics clocks, highest first.
+std::vector<unsigned> clock_steps(const Spec& spec);
+unsigned nearest_clock_step(const Spec& spec, double mhz);
+
+}  // namespace gputare::sim

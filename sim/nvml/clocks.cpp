@@ -1,0 +1,113 @@
+// NVML: clocks, and the reasons that hold them down.
+#include <vector>
+
+#include "sim/nvml/call.hpp"
+#include "sim/nvml/sensors.hpp"
+
+namespace gputare::sim::nvml {
+namespace {
+
+std::optional<unsigned> clock_of_type(const Call& call, unsigned type, unsigned graphics_mhz) {
+  if (type == memory_clock) return only_if(call.spec().memory_mhz != 0, call.spec().memory_mhz);
+  return only_if(type <= video_clock, graphics_mhz);
+}
+
+std::uint64_t current_reasons(const Call& call) {
+  const OperatingPoint point = call.point();
+  const auto bit = [](bool set, std::uint64_t value) { return set ? value : 0; };
+  const bool hardware = point.hw_slowdown || point.hw_thermal.shown || point.power_brake.shown;
+  return bit(point.demand == 0, 0x1) | bit(point.power_cap.shown, 0x4) | bit(hardware, 0x8) |
+         bit(point.sw_thermal.shown, 0x20) | bit(point.hw_thermal.shown, 0x40) |
+         bit(point.power_brake.shown, 0x80);
+}
+
+std::uint64_t supported_reasons(const Call& /*call*/) { return 0x1ff; }
+
+Status application_clock(const Call& call, unsigned type, unsigned* out) {
+  if (call.status == success && call.node.driver.branch >= 590) return deprecated;
+  return answer_value(call, out, [&](const Call&) {
+    return call.spec().data_centre ? clock_of_type(call, type, call.spec().max_mhz) : std::nullopt;
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+Status nvmlDeviceGetClockInfo(const Device* device, unsigned type, unsigned* out) {
+  return answer_value(enter(__func__, device), out,
+                      [&](const Call& call) { return clock_of_type(call, type, call.point().clock_mhz); });
+}
+
+Status nvmlDeviceGetMaxClockInfo(const Device* device, unsigned type, unsigned* out) {
+  return answer_value(enter(__func__, device), out,
+                      [&](const Call& call) { return clock_of_type(call, type, call.spec().max_mhz); });
+}
+
+Status nvmlDeviceGetApplicationsClock(const Device* device, unsigned type, unsigned* out) {
+  return application_clock(enter(__func__, device), type, out);
+}
+
+Status nvmlDeviceGetDefaultApplicationsClock(const Device* device, unsigned type, unsigned* out) {
+  return application_clock(enter(__func__, device), type, out);
+}
+
+Status nvmlDeviceGetSupportedMemoryClocks(const Device* device, unsigned* count, unsigned* out) {
+  const Call call = enter(__func__, device);
+  return answer(call, count, [&] {
+    return call.spec().memory_mhz == 0 ? not_supported
+                                       : copy_list(std::array{call.spec().memory_mhz}, count, out);
+  });
+}
+
+Status nvmlDeviceGetSupportedGraphicsClocks(const Device* device, unsigned memory_mhz, unsigned* count,
+                                            unsigned* out) {
+  const Call call = enter(__func__, device);
+  return answer(call, count, [&] {
+    if (call.spec().memory_mhz == 0) return not_supported;
+    return memory_mhz == call.spec().memory_mhz ? copy_list(clock_steps(call.spec()), count, out) : not_found;
+  });
+}
+
+Status nvmlDeviceGetClockOffsets(const Device* device, ClockOffset* out) {
+  const Call call = enter(__func__, device);
+  return answer(call, out, [&] {
+    if (out->version != version_of<ClockOffset>(1)) return version_mismatch;
+    out->mhz = out->min_mhz = out->max_mhz = 0;
+    return success;
+  });
+}
+
+Status nvmlDeviceGetPerformanceState(const Device* device, unsigned* out) {
+  return answer_value(enter(__func__, device), out, [](const Call& call) {
+    // Data-centre GPUs idle in P0; a GeForce idles in P8 and computes in P2.
+    if (call.spec().data_centre) return 0U;
+    return call.point().demand > 0 ? 2U : 8U;
+  });
+}
+
+Status nvmlDeviceGetCurrentClocksEventReasons(const Device* device, std::uint64_t* out) {
+  return answer_value(enter(__func__, device), out, current_reasons);
+}
+
+Status nvmlDeviceGetCurrentClocksThrottleReasons(const Device* device, std::uint64_t* out) {
+  return answer_value(enter(__func__, device), out, current_reasons);
+}
+
+Status nvmlDeviceGetSupportedClocksEventReasons(const Device* device, std::uint64_t* out) {
+  return answer_value(enter(__func__, device), out, supported_reasons);
+}
+
+Status nvmlDeviceGetSupportedClocksThrottleReasons(const Device* device, std::uint64_t* out) {
+  return answer_value(enter(__func__, device), out, supported_reasons);
+}
+
+Status nvmlDeviceGetViolationStatus(const Device* device, unsigned policy, ViolationTime* out) {
+  return answer_value(enter(__func__, device), out, [&](const Call& call) {
+    const auto total = violation_nanoseconds(call, policy);
+    return only_if(total.has_value(), ViolationTime{microseconds_since_1970(), total.value_or(0)});
+  });
+}
+
+}  // extern "C"
+}  // namespace gputare::sim::nvml

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "sim/model/node.hpp"
+
+namespace gputare::sim {
+
+enum class SysfsKind : std::uint8_t { automatic, fuse, files };
+
+struct Scenario {
+  Node node;
+  std::vector<Event> timeline;
+  /// The NVML functions that this driver does not export.
+  std::vector<std::string> missing_calls;
+  SysfsKind sysfs = SysfsKind::automatic;
+  bool shared = false;
+};
+
+/// `name` is a built-in scenario, NxMODEL or a file. `calls` are the simulated NVML's functions.
+Result<Scenario> load_scenario(const std::string& name, std::span<const std::string> calls);
+
+}  // namespace gputare::sim

@@ -1,0 +1,34 @@
+// The stand-in benchmark.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/result.hpp"
+#include "sim/model/event.hpp"
+#include "sim/node/connection.hpp"
+
+namespace gputare::sim {
+
+struct WorkOptions {
+  struct Burst {
+    double on_seconds;
+    double off_seconds;
+  };
+
+  double seconds = 2;
+  /// Ordinals among the visible GPUs, as typed.
+  std::string gpus = "0";
+  std::uint64_t memory_bytes = 1024 * mebibyte;
+  std::uint64_t managed_bytes = 0;
+  double busy = 1;
+  std::optional<Burst> burst;
+  bool heavy = false;
+  bool hold = false;
+  ClientType type = ClientType::compute;
+  bool from_second_thread = false;
+};
+
+Result<> work(const Connection& connection, const WorkOptions& options);
+
+}  // namespace gputare::sim
