@@ -112,7 +112,7 @@ Result<RuntimeDevices> parse_gpu_list(std::span<const GpuInfo> gpus, std::string
   if (gpus.empty()) return fail(no_usable_gpu(gpus));
   RuntimeDevices chosen;
   for (const std::string& item : items_in(list)) {
-    const auto devices = by_item(gpus, item);
+    auto devices = by_item(gpus, item);
     if (!devices) return devices;
     for (const RuntimeDevice& device : *devices) {
       if (device.gpu->forbidden)

@@ -107,8 +107,9 @@ bool are_unlike(const RuntimeDevices& devices) {
 }
 
 RuntimeDevices fastest_first(RuntimeDevices devices) {
-  std::ranges::stable_sort(devices, std::greater{},
-                           [](const RuntimeDevice& device) { return device.gpu->speed_hint; });
+  std::ranges::sort(devices, std::greater{}, [](const RuntimeDevice& device) {
+    return std::pair{device.gpu->speed_hint, -device.gpu->index};
+  });
   return devices;
 }
 
@@ -136,8 +137,8 @@ RuntimeDevices rocm_devices(std::span<const GpuInfo> gpus) {
     if (gpu.units.empty()) devices.push_back({&gpu});
     for (const ComputeUnit& unit : gpu.units) devices.push_back({&gpu, &unit});
   }
-  std::ranges::stable_sort(devices, {}, [](const RuntimeDevice& device) {
-    return device.unit == nullptr ? INT_MAX : device.unit->order;
+  std::ranges::sort(devices, {}, [](const RuntimeDevice& device) {
+    return std::pair{device.unit == nullptr ? INT_MAX : device.unit->order, device.gpu->index};
   });
   return devices;
 }
