@@ -57,6 +57,8 @@ struct GpuSummary {
   std::optional<Celsius> temperature_peak;
   std::optional<Bytes> memory_peak;
   Energy energy;
+  /// Xids that blame a program, not the GPU.
+  std::vector<int> application_xids;
 
   long samples = 0;
   /// What watching cost: the time that those samples spent in the driver.

@@ -19,11 +19,27 @@ struct Thresholds {
   Ratio slow_clock{1.0 / 3};
   Seconds slow_clock_time = 1s;
 
+  /// The least growth of a thermal or power-brake counter that counts.
+  Seconds throttled_time = 1ms;
+  /// The bare hardware-slowdown bit also flashes during a clock change.
+  Seconds hardware_slowdown_time = 500ms;
+  Ratio power_capped_share = percent(1);
+
   Seconds gap_time = 3s;
   Ratio gap_share = percent(5);
+  /// A loaded host delays a sample now and then. Samples this far apart are late, not missing.
+  Seconds late_sample_time = 500ms;
 
   Bytes unaccounted_memory = mebibytes(128);
   Bytes unaccounted_spread = mebibytes(32);
+
+  Ratio straggler = percent(5);
+  Ratio host_load = percent(50);
+  Ratio host_throttled = percent(5);
+
+  /// NVIDIA's energy counter moves about every 100 ms.
+  Seconds energy_window = 200ms;
+  Ratio energy_disagreement = percent(15);
 
   /// Calls `visit(key, member)` for each. Records and config files use these keys.
   template <class Self, class Visit>
@@ -36,10 +52,19 @@ struct Thresholds {
     visit("lock_tolerance_amd_ratio", self.lock_tolerance_amd);
     visit("slow_clock_ratio", self.slow_clock);
     visit("slow_clock_seconds", self.slow_clock_time);
+    visit("throttled_seconds", self.throttled_time);
+    visit("hardware_slowdown_seconds", self.hardware_slowdown_time);
+    visit("power_capped_share_ratio", self.power_capped_share);
     visit("gap_seconds", self.gap_time);
     visit("gap_share_ratio", self.gap_share);
+    visit("late_sample_seconds", self.late_sample_time);
     visit("unaccounted_memory_bytes", self.unaccounted_memory);
     visit("unaccounted_spread_bytes", self.unaccounted_spread);
+    visit("straggler_ratio", self.straggler);
+    visit("host_load_ratio", self.host_load);
+    visit("host_throttled_ratio", self.host_throttled);
+    visit("energy_window_seconds", self.energy_window);
+    visit("energy_disagreement_ratio", self.energy_disagreement);
   }
 };
 

@@ -1,0 +1,48 @@
+#include "ownership/roster.hpp"
+
+#include <algorithm>
+
+namespace gputare {
+namespace {
+
+bool same_process(const GpuProcess& a, const GpuProcess& b) {
+  return a.driver_pid == b.driver_pid && (!a.facts || !b.facts || a.facts->id == b.facts->id);
+}
+
+}  // namespace
+
+void Roster::update(const Listing& listing, const Policy& policy, const RunIdentity& run) {
+  std::vector<Occupant> next;
+  for (const GpuProcess& process : listing.processes) {
+    const auto known = std::ranges::find_if(
+        occupants_, [&](const Occupant& occupant) { return same_process(occupant.process, process); });
+    Occupant occupant = known != occupants_.end()
+                            ? *known
+                            : Occupant{.predates_command = listing.opening, .first_seen = listing.at};
+    auto earlier_facts = std::move(occupant.process.facts);
+    occupant.process = process;
+    if (!process.facts) occupant.process.facts = std::move(earlier_facts);
+    occupant.owner = owner_of(occupant.process, policy, &run);
+    if (occupant.owner != Owner::unknown) occupant.presumed_ours = false;
+    next.push_back(std::move(occupant));
+  }
+  std::ranges::stable_sort(next, {}, &Occupant::first_seen);
+  occupants_ = std::move(next);
+  presume(listing);
+}
+
+// A presumption is never withdrawn, since the driver goes on listing a process after it has closed the
+// device. A GPU's only newcomer needs just one holder: if it is not ours, then we are not on this GPU.
+void Roster::presume(const Listing& listing) {
+  if (listing.device_holders <= 0) return;
+  auto places = std::max<std::ptrdiff_t>(1, listing.device_holders - listing.newcomers_elsewhere) -
+                std::ranges::count_if(occupants_, &Occupant::presumed_ours);
+  for (Occupant& occupant : occupants_) {
+    if (places <= 0) break;
+    if (occupant.presumed_ours || !occupant.is_unresolved_newcomer()) continue;
+    occupant.presumed_ours = true;
+    --places;
+  }
+}
+
+}  // namespace gputare

@@ -1,0 +1,84 @@
+#include "report/conditions_text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+using Group = std::vector<const GpuSummary*>;
+
+template <class T>
+bool within(const std::optional<T>& a, const std::optional<T>& b, double distance) {
+  return a && b ? std::abs(a->value - b->value) <= distance : !a && !b;
+}
+
+bool ran_alike(const GpuSummary& a, const GpuSummary& b) {
+  const double clock_distance = a.clock_median ? a.clock_median->value * 0.03 : 0;
+  return a.node == b.node && a.info.name == b.info.name && a.lock == b.lock &&
+         a.application_xids == b.application_xids && within(a.clock_median, b.clock_median, clock_distance) &&
+         within(a.busy_mean, b.busy_mean, 0.25);
+}
+
+/// "352 W", or "352-360 W". Nothing if no GPU has the figure.
+template <class T>
+std::optional<std::string> range_of(const Group& group, std::optional<T> GpuSummary::* member) {
+  std::vector<T> values;
+  for (const GpuSummary* gpu : group)
+    if (gpu->*member) values.push_back(*(gpu->*member));
+  if (values.empty()) return std::nullopt;
+  const std::string low = to_text(std::ranges::min(values));
+  const std::string high = to_text(std::ranges::max(values));
+  if (low == high) return low;
+  const auto unit_at = std::min(low.find_first_of(" %"), low.size());
+  return high.ends_with(low.substr(unit_at)) ? low.substr(0, unit_at) + "-" + high : low + " to " + high;
+}
+
+std::string lock_text(const GpuSummary& gpu, const std::string& clock) {
+  if (!gpu.lock) return "";
+  if (gpu.info.vendor == Vendor::amd) return fmt::format(" (ceiling {:.0f})", gpu.lock->value);
+  return to_text(*gpu.lock) == clock ? " (locked)" : fmt::format(" (lock {:.0f})", gpu.lock->value);
+}
+
+ConditionsLine describe(const Group& group) {
+  const GpuSummary& first = *group.front();
+  std::vector<std::string> figures;
+  if (const auto clock = range_of(group, &GpuSummary::clock_median))
+    figures.push_back(*clock + lock_text(first, *clock));
+  if (const auto busy = range_of(group, &GpuSummary::busy_mean)) figures.push_back(*busy + " busy");
+  if (const auto power = range_of(group, &GpuSummary::power_mean)) figures.push_back(*power);
+  if (const auto heat = range_of(group, &GpuSummary::temperature_peak)) figures.push_back(*heat);
+  if (const auto memory = range_of(group, &GpuSummary::memory_peak)) figures.push_back(*memory);
+  if (figures.empty()) figures.emplace_back("no readings");
+  for (const int xid : first.application_xids)
+    figures.push_back(fmt::format("Xid {} (a program's fault)", xid));
+
+  std::vector<int> indexes;
+  for (const GpuSummary* gpu : group) indexes.push_back(gpu->info.index);
+  const std::string address = group.size() == 1 && first.info.pci_address
+                                  ? fmt::format(" ({})", to_text(*first.info.pci_address))
+                                  : "";
+  return {label_indexes(indexes),
+          printable(fmt::format("{}{}: {}", first.info.name, address, join(figures, ", ")))};
+}
+
+}  // namespace
+
+std::vector<ConditionsLine> describe_conditions(std::span<const GpuSummary> gpus) {
+  std::vector<Group> groups;
+  for (const GpuSummary& gpu : gpus) {
+    const auto group =
+        std::ranges::find_if(groups, [&](const Group& alike) { return ran_alike(*alike.front(), gpu); });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(&gpu);
+  }
+  std::vector<ConditionsLine> lines(groups.size());
+  std::ranges::transform(groups, lines.begin(), [](const Group& group) { return describe(group); });
+  return lines;
+}
+
+}  // namespace gputare

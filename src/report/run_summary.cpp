@@ -1,0 +1,184 @@
+#include "report/run_summary.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "report/conditions_text.hpp"
+
+namespace gputare {
+namespace {
+
+/// Further lines are counted, and are all in the JSON.
+constexpr std::size_t most_reasons = 8;
+constexpr std::size_t most_notes = 4;
+
+Tone tone_of(Verdict verdict) {
+  if (verdict == Verdict::clean) return Tone::good;
+  return verdict == Verdict::contaminated ? Tone::bad : Tone::doubtful;
+}
+
+/// What is said once for all the GPUs that it concerns.
+template <class Item>
+struct Folded {
+  const Item* first = nullptr;
+  std::vector<int> gpus;
+  bool wordings_differ = false;
+
+  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE (likewise GPUs 1-7)" where the figures differ.
+  [[nodiscard]] std::string text() const {
+    const std::string message = printable(first->message);
+    if (gpus.empty()) return message;
+    if (!wordings_differ || gpus.size() == 1) return fmt::format("{}: {}", label_indexes(gpus), message);
+    return fmt::format("GPU {}: {}; likewise {}", gpus.front(), message,
+                       label_indexes({gpus.begin() + 1, gpus.end()}));
+  }
+};
+
+class SummaryText {
+ public:
+  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {}
+
+  std::string render() {
+    if (summary_.restore_error) text_ += render_error(*summary_.restore_error, style_);
+    if (summary_.error) text_ += render_error(*summary_.error, style_);
+    if (summary_.verdict) {
+      add_headline(*summary_.verdict);
+      add_findings();
+      add_conditions();
+    } else if (!summary_.error && summary_.gate) {
+      add_blockers(*summary_.gate);
+    }
+    if (!summary_.record.empty() && !summary_.error) add_detail("record", printable(summary_.record));
+    return text_;
+  }
+
+ private:
+  template <class Item, class Alike>
+  std::vector<Folded<Item>> fold(const std::vector<Item>& items, Alike alike) const {
+    std::vector<Folded<Item>> lines;
+    for (const Item& item : items) {
+      auto line = std::ranges::find_if(lines, [&](const auto& known) { return alike(*known.first, item); });
+      if (line == lines.end()) line = lines.insert(line, {&item});
+      line->wordings_differ = line->wordings_differ || item.message != line->first->message;
+      const auto gpu = std::ranges::find_if(summary_.known_gpus,
+                                            [&](const GpuInfo& info) { return item.gpu == info.uuid; });
+      if (gpu != summary_.known_gpus.end()) line->gpus.push_back(gpu->index);
+    }
+    return lines;
+  }
+
+  [[nodiscard]] std::string simulated_mark() const { return summary_.simulated ? " (simulated)" : ""; }
+
+  /// What became of CMD, if it did not simply succeed.
+  [[nodiscard]] std::optional<std::string> failure() const {
+    if (summary_.outcome == Outcome::time_limit) return "the command was stopped at its --time-limit";
+    if (summary_.command_signal) {
+      const char* const name = ::sigabbrev_np(*summary_.command_signal);
+      return name != nullptr ? fmt::format("the command was ended by SIG{}", name)
+                             : fmt::format("the command was ended by signal {}", *summary_.command_signal);
+    }
+    if (summary_.command_exit_code.value_or(0) == 0) return std::nullopt;
+    return fmt::format("the command failed with exit code {}", *summary_.command_exit_code);
+  }
+
+  void add_headline(Verdict verdict) {
+    const std::string word = style_.paint(tone_of(verdict), name_of(verdict));
+    if (const auto failed = failure()) {
+      text_ += fmt::format("gputare: {}; the run was otherwise {}{}\n", style_.paint(Tone::bad, *failed),
+                           word, simulated_mark());
+    } else {
+      text_ += fmt::format("gputare: {}{}\n", word, simulated_mark());
+    }
+  }
+
+  [[nodiscard]] std::string when_text(const Finding& finding) const {
+    const Seconds duration = summary_.duration.value_or(0s);
+    if (finding.end - finding.start >= duration * 0.95) return "";
+    const std::string start = to_text(finding.start);
+    if (start == to_text(finding.end)) return fmt::format(" (at {})", start);
+    return fmt::format(" ({} to {})", start, to_text(finding.end));
+  }
+
+  void add_next_step(const std::string& step) {
+    if (!step.empty() && steps_given_.insert(step).second)
+      text_ += fmt::format("    next: {}\n", printable(step));
+  }
+
+  void add_more(std::size_t count, std::size_t most, std::string_view what) {
+    if (count > most)
+      text_ += fmt::format("  and {} more {}: gputare report --json lists all\n", count - most, what);
+  }
+
+  void add_findings() {
+    const auto lines = fold(summary_.findings, [](const Finding& a, const Finding& b) {
+      return a.rule == b.rule && a.effect == b.effect && a.cause == b.cause && a.node == b.node;
+    });
+    const auto notes =
+        std::ranges::find(lines, Effect::note, [](const auto& line) { return line.first->effect; });
+    const std::span reasons{lines.begin(), notes};
+    for (const auto& line : reasons.first(std::min(reasons.size(), most_reasons))) {
+      const Finding& finding = *line.first;
+      const Tone tone = finding.effect == Effect::contaminated ? Tone::bad : Tone::doubtful;
+      text_ += fmt::format("  {} {}{}\n", style_.paint(tone, fmt::format("{}:", name_of(finding.rule))),
+                           line.text(), when_text(finding));
+      add_next_step(finding.next_step);
+    }
+    add_more(reasons.size(), most_reasons, "findings");
+
+    const std::span remarks{notes, lines.end()};
+    for (const auto& line : remarks.first(std::min(remarks.size(), most_notes)))
+      add_detail("note",
+                 style_.paint(Tone::faint, fmt::format("{} [{}]", line.text(), name_of(line.first->rule))));
+    add_more(remarks.size(), most_notes, "notes");
+  }
+
+  void add_detail(std::string_view label, std::string_view text) {
+    text_ += fmt::format("  {} {}\n", style_.paint(Tone::faint, fmt::format("{:<8}", label)), text);
+  }
+
+  [[nodiscard]] std::string energy_text() const {
+    const Energy& energy = summary_.energy;
+    const std::string remark = printable(energy.remark.value_or(""));
+    if (!energy.amount) return "unknown: " + remark;
+    return fmt::format(
+        "{}, {}{}", to_text(*energy.amount),
+        energy.method == EnergyMethod::counter ? "by the energy counter" : "by integrating power",
+        remark.empty() ? "" : "; " + remark);
+  }
+
+  void add_conditions() {
+    if (!summary_.duration) return;
+    for (const auto& [gpus, text] : describe_conditions(summary_.gpus)) add_detail(gpus, text);
+    const bool waited = summary_.gate && summary_.gate->waited >= 1s;
+    add_detail("time", to_text(*summary_.duration) +
+                           (waited ? ", after waiting " + to_text(summary_.gate->waited) : ""));
+    add_detail("energy", energy_text());
+  }
+
+  void add_blockers(const GateEnded& gate) {
+    text_ += fmt::format("gputare: {} after {}, so the command was not started{}\n",
+                         style_.paint(Tone::bad, "not ready"), to_text(gate.waited), simulated_mark());
+    const auto lines =
+        fold(gate.blockers, [](const Blocker& a, const Blocker& b) { return a.message == b.message; });
+    for (const auto& line : lines) text_ += fmt::format("  {}\n", line.text());
+    for (const auto& line : lines) add_next_step(line.first->next_step);
+  }
+
+  const Summary& summary_;
+  const Style& style_;
+  std::string text_;
+  std::set<std::string> steps_given_;
+};
+
+}  // namespace
+
+std::string render_summary(const Summary& summary, const Style& style) {
+  return SummaryText{summary, style}.render();
+}
+
+}  // namespace gputare

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/event.hpp"
+#include "ownership/roster.hpp"
+#include "verdict/coverage.hpp"
+#include "verdict/window.hpp"
+
+// What the rules may know of the run, of a node and of a GPU. The judge keeps it up to date.
+
+namespace gputare {
+
+struct RunCase {
+  Policy policy;
+  RunIdentity identity;
+  Window window;
+  bool gate_skipped = false;
+  std::optional<CommandEnded> ended;
+  /// The record has its last line. Known only when rules conclude.
+  bool complete = false;
+};
+
+struct NodeCase {
+  const RunCase& run;
+  std::string name;
+  /// Every process on its GPUs is listed.
+  bool lists_are_complete = false;
+  Seconds interval = 100ms;
+  Seconds list_interval = 500ms;
+};
+
+/// The readings that a verdict needs.
+enum class Needed { memory, processes, busy, clock, throttle_reasons };
+
+constexpr auto names(Needed /*tag*/) {
+  return std::to_array<Named<Needed>>({{Needed::memory, "memory"},
+                                       {Needed::processes, "processes"},
+                                       {Needed::busy, "utilization"},
+                                       {Needed::clock, "clock"},
+                                       {Needed::throttle_reasons, "throttle reasons"}});
+}
+
+struct GpuCase {
+  const RunCase& run;
+  const NodeCase& node;
+  GpuInfo info;
+  std::optional<AppliedLock> own_lock;
+  std::optional<Watts> power_limit;
+  Roster roster;
+  std::array<Coverage, names(Needed{}).size()> coverages;
+
+  [[nodiscard]] const Thresholds& thresholds() const { return run.policy.thresholds; }
+  [[nodiscard]] const Coverage& coverage(Needed reading) const {
+    return coverages.at(static_cast<std::size_t>(reading));
+  }
+
+  /// Ours, or one made elsewhere.
+  [[nodiscard]] std::optional<Megahertz> lock() const;
+  /// How far a clock may lie from `target` and still be on it.
+  [[nodiscard]] Megahertz tolerance(Megahertz target) const;
+  /// The power limit is meant to set the pace: there is no lock, or one at the top clock.
+  [[nodiscard]] bool is_fixed_power() const;
+};
+
+/// A sample, with what several rules need to know of it.
+struct Tick {
+  Moment at;
+  Place place;
+  const Sample& sample;
+  /// The part of the window that it stands for.
+  Seconds weight{0};
+  /// It reads busy, and nothing shows that reading to be left over or false.
+  bool busy = false;
+  bool fully_busy = false;
+  /// The power limit holds its clock down.
+  bool at_power_limit = false;
+
+  [[nodiscard]] bool has_reason(std::uint64_t mask) const {
+    return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);
+  }
+};
+
+}  // namespace gputare

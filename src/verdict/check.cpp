@@ -1,0 +1,31 @@
+#include "verdict/check.hpp"
+
+#include <initializer_list>
+
+#include "verdict/rules/rules.hpp"
+
+namespace gputare {
+namespace {
+
+template <class Case>
+Checks make_all(const Case& subject, std::initializer_list<std::unique_ptr<Check> (*)(const Case&)> makers) {
+  Checks checks;
+  for (const auto make : makers) checks.push_back(make(subject));
+  return checks;
+}
+
+}  // namespace
+
+Checks checks_for(const GpuCase& gpu) {
+  using namespace rules;
+  return make_all(
+      gpu, {foreign_process, clock_off_lock, slow_clock, throttled, device_error, settings, unknown_process,
+            unaccounted_memory, telemetry_gap, power_capped, unsupported, display_active});
+}
+
+Checks checks_for(const NodeCase& node) {
+  using namespace rules;
+  return make_all(node, {telemetry_gap, gpu_unused, straggler, host_busy});
+}
+
+}  // namespace gputare

@@ -1,0 +1,67 @@
+#include "verdict/conditions.hpp"
+
+#include "verdict/xid.hpp"
+
+namespace gputare {
+namespace {
+
+template <class T>
+void raise_to(std::optional<T>& peak, const Reading<T>& reading) {
+  if (reading && (!peak || *reading > *peak)) peak = *reading;
+}
+
+template <class T>
+std::optional<T> as(std::optional<double> number) {
+  return number ? std::optional{T{*number}} : std::nullopt;
+}
+
+}  // namespace
+
+void Conditions::Tally::add(const Sample& sample, double weight) {
+  if (sample.clock) clocks.add(sample.clock->value, weight);
+  if (sample.busy) busy.add(sample.busy->value, weight);
+  if (sample.busy.is(Missing::asleep)) busy.add(0, weight);
+  if (sample.power) power.add(sample.power->value, weight);
+  raise_to(hottest, sample.temperature);
+  raise_to(fullest, sample.memory_used);
+}
+
+void Conditions::add(const Tick& tick) {
+  energy_.add(tick);
+  if (tick.place != Place::during) {
+    if (tick.place == Place::before) around_ = {};
+    around_.add(tick.sample, 1);
+    return;
+  }
+  ++samples_;
+  inside_.add(tick.sample, tick.weight.count());
+  if (tick.sample.driver_time) driver_time_ = driver_time_.value_or(0s) + *tick.sample.driver_time;
+  if (!tick.busy) return;
+  busy_time_ += tick.weight;
+  if (tick.sample.clock) busy_clocks_.add(tick.sample.clock->value, tick.weight.count());
+}
+
+void Conditions::add(const Fault& fault) {
+  if (fault.xid && is_application_xid(*fault.xid)) application_xids_.insert(*fault.xid);
+}
+
+GpuSummary Conditions::summary() const {
+  const Tally& tally = samples_ > 0 ? inside_ : around_;
+  const Histogram& clocks = busy_clocks_.empty() ? tally.clocks : busy_clocks_;
+  return {.node = gpu_.node.name,
+          .info = gpu_.info,
+          .lock = gpu_.lock(),
+          .clock_median = as<Megahertz>(clocks.median()),
+          .clock_min = as<Megahertz>(clocks.quantile(0)),
+          .clock_max = as<Megahertz>(clocks.quantile(1)),
+          .busy_mean = as<Ratio>(tally.busy.value()),
+          .power_mean = as<Watts>(tally.power.value()),
+          .temperature_peak = tally.hottest,
+          .memory_peak = tally.fullest,
+          .energy = energy_.total(),
+          .application_xids = {application_xids_.begin(), application_xids_.end()},
+          .samples = samples_,
+          .driver_time = driver_time_};
+}
+
+}  // namespace gputare

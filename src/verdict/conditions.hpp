@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+
+#include "model/summary.hpp"
+#include "stats/histogram.hpp"
+#include "stats/mean.hpp"
+#include "verdict/case.hpp"
+#include "verdict/energy.hpp"
+
+namespace gputare {
+
+/// Sums up one GPU's samples: clock, power, temperature, memory, energy, and what reading them cost.
+class Conditions {
+ public:
+  explicit Conditions(const GpuCase& gpu) : gpu_(gpu), energy_(gpu) {}
+
+  void add(const Tick& tick);
+  void add(const Fault& fault);
+
+  [[nodiscard]] GpuSummary summary() const;
+  [[nodiscard]] Seconds busy_time() const { return busy_time_; }
+
+ private:
+  struct Tally {
+    Histogram clocks;
+    Mean busy;
+    Mean power;
+    std::optional<Celsius> hottest;
+    std::optional<Bytes> fullest;
+
+    void add(const Sample& sample, double weight);
+  };
+
+  const GpuCase& gpu_;
+  Tally inside_;
+  /// The samples just before and after the window, which speak for a run that has none inside.
+  Tally around_;
+  Histogram busy_clocks_;
+  Seconds busy_time_{0};
+  long samples_ = 0;
+  std::optional<Seconds> driver_time_;
+  std::set<int> application_xids_;
+  EnergyMeter energy_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,63 @@
+#include "verdict/findings.hpp"
+
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+Effect default_effect(Rule rule) {
+  switch (rule) {
+    case Rule::foreign_process:
+    case Rule::clock_off_lock:
+    case Rule::slow_clock:
+    case Rule::throttled:
+    case Rule::device_error:
+    case Rule::setting_changed: return Effect::contaminated;
+    case Rule::unknown_process:
+    case Rule::telemetry_gap: return Effect::inconclusive;
+    case Rule::power_capped:
+    case Rule::gpu_unused:
+    case Rule::lock_unverified:
+    case Rule::presumed_ours:
+    case Rule::unsupported:
+    case Rule::straggler:
+    case Rule::host_busy:
+    case Rule::display_active:
+    case Rule::unusual_setting: return Effect::note;
+  }
+  return Effect::inconclusive;
+}
+
+}  // namespace
+
+Findings::Findings(std::vector<Finding>& all, const RunCase& run, std::string node,
+                   std::optional<std::string> gpu)
+    : all_(all), run_(run), node_(std::move(node)), gpu_(std::move(gpu)) {}
+
+void Findings::add(Evidence evidence) {
+  const auto chosen = run_.policy.effects.find(evidence.rule);
+  Effect effect = chosen != run_.policy.effects.end() ? chosen->second : default_effect(evidence.rule);
+  if (evidence.only_a_note) effect = std::min(effect, Effect::note);
+  if (effect == Effect::off) return;
+
+  const Span whole = run_.window.whole();
+  const Span when = evidence.when.value_or(whole);
+  all_.push_back({.rule = evidence.rule,
+                  .effect = effect,
+                  .node = node_,
+                  .gpu = gpu_,
+                  .cause = std::move(evidence.cause),
+                  .start = run_.window.clamp(when.first) - whole.first,
+                  .end = run_.window.clamp(when.last) - whole.first,
+                  .message = std::move(evidence.message),
+                  .next_step = std::move(evidence.next_step)});
+}
+
+std::string in_words(std::vector<std::string> items) {
+  if (items.size() < 2) return join(items, "");
+  const std::string last = std::move(items.back());
+  items.pop_back();
+  return join(items, ", ") + " and " + last;
+}
+
+}  // namespace gputare

@@ -1,0 +1,77 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "model/metrics.hpp"
+#include "verdict/counter.hpp"
+#include "verdict/rules/rules.hpp"
+#include "verdict/xid.hpp"
+
+namespace gputare::rules {
+namespace {
+
+constexpr std::size_t most_xids = 16;
+
+bool any_reading_is(const Sample& sample, Missing why) {
+  return std::ranges::any_of(metrics, [&](const Metric& row) { return row.get(sample).is(why); });
+}
+
+class DeviceError final : public Check {
+ public:
+  explicit DeviceError(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    const auto step = errors_.step(tick.at, tick.place, tick.sample.uncorrected_errors);
+    if (step && step->growth > Count{0}) {
+      extend(counted_, step->span);
+      error_count_ += step->growth;
+    }
+    if (tick.place == Place::before) return;
+    if (any_reading_is(tick.sample, Missing::device_lost)) extend(lost_, tick.at);
+    if (any_reading_is(tick.sample, Missing::resetting)) extend(reset_, tick.at);
+  }
+
+  void on_fault(Moment at, const Fault& fault) override {
+    if (fault.uncorrectable_error) extend(announced_, at);
+    if (!fault.xid || is_application_xid(*fault.xid)) return;
+    if (xids_.size() < most_xids || xids_.contains(*fault.xid)) extend(xids_[*fault.xid], at);
+  }
+
+  void conclude(Findings& findings) override {
+    const auto add = [&](std::string cause, std::optional<Span> when, std::string message) {
+      findings.add(
+          {Rule::device_error, std::move(cause), when, std::move(message),
+           fmt::format("see the kernel log (dmesg | grep {}), and use another GPU until this one is checked",
+                       gpu_.info.vendor == Vendor::amd ? "amdgpu" : "NVRM")});
+    };
+    if (lost_) add("lost", lost_, "the GPU was lost");
+    if (reset_) add("reset", reset_, "the GPU was reset");
+    for (const auto& [xid, when] : xids_) {
+      const auto meaning = xid_meaning(xid);
+      add(fmt::format("xid {}", xid), when,
+          fmt::format("the driver reported Xid {}{}", xid,
+                      meaning.empty() ? "" : fmt::format(" ({})", meaning)));
+    }
+    if (announced_ || counted_) {
+      add("uncorrectable", announced_ ? announced_ : counted_,
+          error_count_ > Count{1} ? fmt::format("{:.0f} uncorrectable errors", error_count_.value)
+                                  : "an uncorrectable error");
+    }
+  }
+
+ private:
+  const GpuCase& gpu_;
+  Counter<Count> errors_;
+  Count error_count_{0};
+  std::optional<Span> counted_;
+  std::optional<Span> announced_;
+  std::optional<Span> lost_;
+  std::optional<Span> reset_;
+  std::map<int, std::optional<Span>> xids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> device_error(const GpuCase& gpu) { return std::make_unique<DeviceError>(gpu); }
+
+}  // namespace gputare::rules

@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/text.hpp"
+#include "verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// Processes of further names share one finding.
+constexpr std::size_t most_names = 8;
+
+/// /proc counts start times in USER_HZ, which is 100 on every platform that has these GPUs.
+constexpr Seconds start_tick = 10ms;
+
+class ForeignProcess final : public Check {
+ public:
+  explicit ForeignProcess(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment at, Place place, std::span<const Occupant> occupants) override {
+    for (const Occupant& occupant : occupants) {
+      if (occupant.owner != Owner::foreign || !occupant.process.facts) continue;
+      const bool first_seen_afterwards = place == Place::after && occupant.first_seen == at;
+      if (first_seen_afterwards && born_after_the_end(*occupant.process.facts)) continue;
+      // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
+      // That no longer follows if the read was held up.
+      if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
+        latecomer_ = occupant.process;
+      } else {
+        note(occupant, at);
+      }
+    }
+  }
+
+  void conclude(Findings& findings) override {
+    for (const auto& [cause, intruder] : intruders_) {
+      findings.add({Rule::foreign_process, cause, intruder.when,
+                    fmt::format("{}{} used the GPU", describe(intruder.process),
+                                intruder.has_company ? " and others" : ""),
+                    advice(intruder)});
+    }
+    if (latecomer_) {
+      const Moment end = gpu_.run.window.whole().last;
+      findings.add({Rule::unknown_process, "latecomer", Span{end, end},
+                    describe(*latecomer_) + " was there after the run, and may have come before its end",
+                    "run again"});
+    }
+  }
+
+ private:
+  struct Intruder {
+    GpuProcess process;
+    bool predates_command = false;
+    bool has_company = false;
+    std::optional<Span> when;
+  };
+
+  [[nodiscard]] bool born_after_the_end(const ProcessFacts& facts) const {
+    const auto& command = gpu_.run.identity.command;
+    if (!command || command->start_ticks == 0 || facts.id.start_ticks <= command->start_ticks) return false;
+    const auto ticks = static_cast<double>(facts.id.start_ticks - command->start_ticks);
+    return (ticks - 2) * start_tick > gpu_.run.window.length();
+  }
+
+  void note(const Occupant& occupant, Moment at) {
+    const GpuProcess& process = occupant.process;
+    std::string cause = fmt::format("{} of {}", process.facts->name, process.facts->user.value_or("?"));
+    if (intruders_.size() >= most_names && !intruders_.contains(cause)) cause = "others";
+    Intruder& intruder =
+        intruders_.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
+    if (intruder.process.facts->id != process.facts->id) {
+      intruder.has_company = true;
+    } else if (process.memory && *process.memory > intruder.process.memory.value_or(Bytes{0})) {
+      intruder.process.memory = process.memory;
+    }
+    extend(intruder.when, at);
+  }
+
+  [[nodiscard]] std::string advice(const Intruder& intruder) const {
+    const ProcessFacts& facts = *intruder.process.facts;
+    const bool name_is_a_pattern =
+        facts.name.empty() || facts.name.find_first_of("*?[\\") != std::string::npos;
+    const std::array pattern{name_is_a_pattern ? fmt::format("pid:{}", facts.id.pid) : "name:" + facts.name};
+    const bool gate_would_have_helped = intruder.predates_command && gpu_.run.gate_skipped;
+    return fmt::format("{}; if it is part of the benchmark, add --own {}",
+                       gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
+                                              : "run again, or pick another GPU with --gpus",
+                       shell_words(pattern));
+  }
+
+  const GpuCase& gpu_;
+  std::map<std::string, Intruder> intruders_;
+  std::optional<GpuProcess> latecomer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> foreign_process(const GpuCase& gpu) { return std::make_unique<ForeignProcess>(gpu); }
+
+}  // namespace gputare::rules

@@ -1,0 +1,27 @@
+#include "verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+class GpuUnused final : public Check {
+ public:
+  void on_judged(std::span<const JudgedGpu> gpus) override {
+    none_used_ = !gpus.empty() &&
+                 std::ranges::all_of(gpus, [](const JudgedGpu& gpu) { return gpu.use == Use::unused; });
+  }
+
+  void conclude(Findings& findings) override {
+    if (!none_used_) return;
+    findings.add({Rule::gpu_unused, "unused", std::nullopt, "the command was not seen to use a GPU",
+                  "if it drives a server that was already up, name that with --own"});
+  }
+
+ private:
+  bool none_used_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> gpu_unused(const NodeCase& /*node*/) { return std::make_unique<GpuUnused>(); }
+
+}  // namespace gputare::rules

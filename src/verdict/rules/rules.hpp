@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "verdict/check.hpp"
+
+namespace gputare::rules {
+
+std::unique_ptr<Check> foreign_process(const GpuCase& gpu);
+/// Also `lock-unverified`.
+std::unique_ptr<Check> clock_off_lock(const GpuCase& gpu);
+std::unique_ptr<Check> slow_clock(const GpuCase& gpu);
+std::unique_ptr<Check> throttled(const GpuCase& gpu);
+std::unique_ptr<Check> device_error(const GpuCase& gpu);
+/// `setting-changed` and `unusual-setting`.
+std::unique_ptr<Check> settings(const GpuCase& gpu);
+/// Also `presumed-ours`.
+std::unique_ptr<Check> unknown_process(const GpuCase& gpu);
+/// The part of `unknown-process` that goes by memory.
+std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu);
+std::unique_ptr<Check> telemetry_gap(const GpuCase& gpu);
+std::unique_ptr<Check> power_capped(const GpuCase& gpu);
+std::unique_ptr<Check> unsupported(const GpuCase& gpu);
+std::unique_ptr<Check> display_active(const GpuCase& gpu);
+
+std::unique_ptr<Check> telemetry_gap(const NodeCase& node);
+std::unique_ptr<Check> gpu_unused(const NodeCase& node);
+std::unique_ptr<Check> straggler(const NodeCase& node);
+std::unique_ptr<Check> host_busy(const NodeCase& node);
+
+}  // namespace gputare::rules

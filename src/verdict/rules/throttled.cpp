@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/quantity_text.hpp"
+#include "verdict/counter.hpp"
+#include "verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// One kind of slowdown, by its reason bits and by its counter, which sees between samples.
+class Slowdown {
+ public:
+  void add(const Tick& tick, std::uint64_t mask, const Reading<Seconds>& counter) {
+    const bool flagged = tick.has_reason(mask);
+    if (tick.place == Place::during) {
+      sampled_inside_ = true;
+      if (flagged) {
+        extend(flagged_, tick.at);
+        flagged_time_ += tick.weight;
+      }
+    } else {
+      flagged_around_ = flagged || (tick.place == Place::after && flagged_around_);
+    }
+    if (const auto step = counter_.step(tick.at, tick.place, counter); step && step->growth > 0s) {
+      extend(counted_, step->span);
+      counted_time_ += std::min(step->growth, step->span.length());
+    }
+  }
+
+  /// When it happened, if it did.
+  [[nodiscard]] std::optional<Span> when(const GpuCase& gpu) const {
+    if (flagged_) return flagged_;
+    if (counted_ && counted_time_ >= gpu.thresholds().throttled_time) return counted_;
+    if (flagged_around_ && !sampled_inside_) return gpu.run.window.whole();
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::string duration_text() const {
+    const Seconds time = counted_ ? counted_time_ : flagged_time_;
+    if (time <= 0s) return "";
+    return time < 100ms ? fmt::format(" for {:.0f} ms", std::ceil(time / 1ms)) : " for " + to_text(time);
+  }
+
+ private:
+  Counter<Seconds> counter_;
+  std::optional<Span> flagged_;
+  std::optional<Span> counted_;
+  Seconds flagged_time_{0};
+  Seconds counted_time_{0};
+  bool flagged_around_ = false;
+  bool sampled_inside_ = false;
+};
+
+class Throttled final : public Check {
+ public:
+  explicit Throttled(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
+    brake_.add(tick, ThrottleReasons::power_brake, tick.sample.power_brake_time);
+    if (tick.place != Place::during) return;
+    if (const auto& temperature = tick.sample.temperature)
+      hottest_ = std::max(hottest_.value_or(*temperature), *temperature);
+
+    if (!tick.has_reason(ThrottleReasons::hardware_slowdown) ||
+        tick.has_reason(ThrottleReasons::thermal | ThrottleReasons::power_brake)) {
+      bare_stretch_.reset();
+      return;
+    }
+    extend(bare_stretch_, tick.at);
+    if (bare_stretch_->length() >= gpu_.thresholds().hardware_slowdown_time) extend(bare_, *bare_stretch_);
+  }
+
+  void conclude(Findings& findings) override {
+    if (const auto when = heat_.when(gpu_)) {
+      findings.add({Rule::throttled, "thermal", when,
+                    fmt::format("thermal slowdown{}{}", heat_.duration_text(),
+                                hottest_ ? ", at up to " + to_text(*hottest_) : ""),
+                    cooling_advice()});
+    }
+    if (const auto when = brake_.when(gpu_)) {
+      findings.add({Rule::throttled, "power-brake", when,
+                    fmt::format("the power brake{} slowed it{}",
+                                gpu_.info.vendor == Vendor::amd ? " (PROCHOT)" : "", brake_.duration_text()),
+                    "have the host's power supply checked; the signal comes from outside the GPU"});
+    }
+    if (bare_) {
+      findings.add({Rule::throttled, "hardware-slowdown", bare_, "a lasting hardware slowdown cut its clock",
+                    "have the GPU's cooling and power supply checked"});
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string cooling_advice() const {
+    const bool starts_cool = gpu_.run.policy.gate.max_temperature && !gpu_.run.gate_skipped;
+    return fmt::format("check the cooling{}, or {}",
+                       starts_cool ? "" : ", start cooler with --max-temperature",
+                       gpu_.lock() ? "lock at a lower clock" : "draw less power with --lock-clocks");
+  }
+
+  const GpuCase& gpu_;
+  Slowdown heat_;
+  Slowdown brake_;
+  std::optional<Celsius> hottest_;
+  std::optional<Span> bare_stretch_;
+  std::optional<Span> bare_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> throttled(const GpuCase& gpu) { return std::make_unique<Throttled>(gpu); }
+
+}  // namespace gputare::rules

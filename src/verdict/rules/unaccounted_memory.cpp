@@ -1,0 +1,95 @@
+#include <fmt/format.h>
+
+#include "base/quantity_text.hpp"
+#include "ownership/ledger.hpp"
+#include "verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+class UnaccountedMemory final : public Check {
+ public:
+  explicit UnaccountedMemory(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment /*at*/, Place /*place*/, std::span<const Occupant> occupants) override {
+    // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
+    sizes_are_false_ =
+        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const Occupant& occupant) {
+          return occupant.process.memory == Reading<Bytes>{Bytes{0}};
+        });
+    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &Occupant::owner) > 0;
+  }
+
+  void on_tick(const Tick& tick) override {
+    const Reading<Bytes>& unlisted = tick.sample.unlisted_memory;
+    if (tick.place == Place::before) {
+      // With nobody listed, used memory serves where it moved too fast for the two reads to agree.
+      const bool nobody_listed = tick.sample.process_count == Reading<Count>{Count{0}};
+      if (unlisted) {
+        opening_ = *unlisted;
+      } else if (nobody_listed && tick.sample.memory_used) {
+        opening_ = *tick.sample.memory_used;
+      }
+    } else if (tick.place == Place::during && unlisted && !sizes_are_false_) {
+      if (!opening_) opening_ = *unlisted;
+      if (!ledger_) ledger_.emplace(*opening_, gpu_.thresholds());
+      ledger_->add(tick.at - gpu_.run.window.whole().first, *unlisted);
+    }
+  }
+
+  void conclude(Findings& findings) override {
+    report_opening(findings);
+    const auto found = ledger_ ? ledger_->close() : std::nullopt;
+    if (!found) return;
+
+    const Moment start = gpu_.run.window.whole().first;
+    Evidence evidence{Rule::unknown_process, "unaccounted-memory",
+                      Span{start + found->first, start + found->last},
+                      to_text(found->amount) + " appeared that no listed process holds"};
+    if (may_hide_a_process()) {
+      evidence.message += ", and this PID namespace may hide processes";
+      evidence.next_step =
+          "share the host's PID namespace (docker run --pid=host); if the benchmark uses managed memory, "
+          "add --rule unknown-process=note";
+    } else {
+      evidence.message += gpu_.info.shares_host_memory ? "; the host also uses this memory"
+                                                       : "; managed memory shows this way";
+      evidence.only_a_note = true;
+    }
+    findings.add(std::move(evidence));
+  }
+
+ private:
+  [[nodiscard]] bool may_hide_a_process() const {
+    return !gpu_.node.lists_are_complete && !gpu_.info.shares_host_memory;
+  }
+
+  /// The ledger starts from the opening level, which only the gate vouches for.
+  void report_opening(Findings& findings) const {
+    if (!gpu_.run.gate_skipped || !opening_ || gpu_.info.shares_host_memory) return;
+    const bool headless = !gpu_.info.display_active && !has_desktop_;
+    const auto limit = memory_limit(gpu_.run.policy.gate.max_memory, gpu_.info, headless);
+    if (!limit || *opening_ <= *limit) return;
+
+    const Moment start = gpu_.run.window.whole().first;
+    findings.add({Rule::unknown_process, "opening-memory", Span{start, start},
+                  fmt::format("{} that no listed process holds was already in use{}", to_text(*opening_),
+                              may_hide_a_process() ? ", and this PID namespace may hide processes" : ""),
+                  "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory",
+                  !may_hide_a_process()});
+  }
+
+  const GpuCase& gpu_;
+  bool sizes_are_false_ = false;
+  bool has_desktop_ = false;
+  std::optional<Bytes> opening_;
+  std::optional<Ledger> ledger_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu) {
+  return std::make_unique<UnaccountedMemory>(gpu);
+}
+
+}  // namespace gputare::rules

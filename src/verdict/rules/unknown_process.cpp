@@ -1,0 +1,107 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// How long one of our processes may stay listed after its exit, while the next one is already there.
+constexpr Seconds handover_time = 3s;
+
+class UnknownProcess final : public Check {
+ public:
+  explicit UnknownProcess(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment at, Place /*place*/, std::span<const Occupant> occupants) override {
+    std::map<int, Suspect> still_there;
+    for (const Occupant& occupant : occupants) {
+      const int pid = occupant.process.driver_pid;
+      if (occupant.owner == Owner::unknown && !occupant.presumed_ours) {
+        still_there.emplace(pid, Suspect{occupant, at});
+        suspects_.erase(pid);
+        continue;
+      }
+      if (occupant.presumed_ours) presumed_.add(occupant.process, {at, at});
+      const auto suspect = suspects_.find(pid);
+      if (suspect != suspects_.end() && suspect->second.span().length() <= handover_time)
+        suspects_.erase(suspect);
+    }
+    settle_suspects();
+    suspects_ = std::move(still_there);
+  }
+
+  void conclude(Findings& findings) override {
+    settle_suspects();
+    if (unknown_.when) {
+      findings.add({Rule::unknown_process, "process", unknown_.when,
+                    unknown_.text() + " used the GPU, and gputare cannot tell whose it is", advice()});
+    }
+    if (presumed_.when) {
+      findings.add({Rule::presumed_ours, "device-holder", presumed_.when,
+                    presumed_.text() + " is taken for the command's, which had the device open",
+                    "share the host's PID namespace (docker run --pid=host) to be sure"});
+    }
+    if (glimpsed_.when) {
+      findings.add(
+          {Rule::presumed_ours, "seen-once", glimpsed_.when,
+           glimpsed_.text() + " was seen once and could not be traced; it is taken for the command's"});
+    }
+  }
+
+ private:
+  struct Suspect {
+    Occupant occupant;
+    Moment last_seen;
+
+    [[nodiscard]] Span span() const { return {occupant.first_seen, last_seen}; }
+  };
+
+  /// Processes of one kind, of which the first is named.
+  struct Group {
+    GpuProcess first;
+    bool several = false;
+    std::optional<Span> when;
+
+    void add(const GpuProcess& process, Span span) {
+      if (!when) first = process;
+      several = several || process.driver_pid != first.driver_pid;
+      extend(when, span);
+    }
+    [[nodiscard]] std::string text() const { return describe(first) + (several ? ", among others," : ""); }
+  };
+
+  void settle_suspects() {
+    for (const auto& [pid, suspect] : suspects_) {
+      // The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
+      const bool seen_once =
+          !suspect.occupant.predates_command && suspect.span().length() < gpu_.node.list_interval / 2;
+      (seen_once ? glimpsed_ : unknown_).add(suspect.occupant.process, suspect.span());
+    }
+    suspects_.clear();
+  }
+
+  [[nodiscard]] std::string advice() const {
+    const auto own =
+        fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first.driver_pid);
+    switch (unknown_.first.lookup) {
+      case Lookup::other_namespace: return "share the host's PID namespace (docker run --pid=host)";
+      case Lookup::hidden: return "run as a user whom /proc shows every process; " + own;
+      default: return "run again; " + own;
+    }
+  }
+
+  const GpuCase& gpu_;
+  /// Unknown, and in the latest list.
+  std::map<int, Suspect> suspects_;
+  Group unknown_;
+  Group presumed_;
+  Group glimpsed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> unknown_process(const GpuCase& gpu) { return std::make_unique<UnknownProcess>(gpu); }
+
+}  // namespace gputare::rules

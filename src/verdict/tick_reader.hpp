@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "verdict/case.hpp"
+#include "verdict/counter.hpp"
+
+namespace gputare {
+
+/// Makes ticks of one GPU's samples: decides once, for all rules, what "busy" and "at the limit" mean.
+class TickReader {
+ public:
+  explicit TickReader(const GpuCase& gpu) : gpu_(gpu) {}
+
+  Tick read(Moment at, const Sample& sample);
+
+  /// How far apart the last sample and the next should be, given how slow the driver has been.
+  [[nodiscard]] Coverage::Pace pace(Needed reading) const;
+
+ private:
+  [[nodiscard]] bool is_vacant(const Sample& sample) const;
+  bool is_at_power_limit(const Tick& tick);
+
+  const GpuCase& gpu_;
+  std::optional<Moment> last_at_;
+  Seconds slowed_period_{0};
+  std::optional<Bytes> opening_memory_;
+  bool list_was_read_ = false;
+  Counter<Seconds> capped_time_;
+};
+
+}  // namespace gputare
