@@ -44,6 +44,7 @@ class Fuse final : public Sysfs {
     operations.lookup = forward<&Fuse::lookup>;
     operations.getattr = forward<&Fuse::getattr>;
     operations.readlink = forward<&Fuse::readlink>;
+    operations.access = forward<&Fuse::access>;
     operations.open = forward<&Fuse::open>;
     operations.read = forward<&Fuse::read>;
     operations.write = forward<&Fuse::write>;
@@ -159,6 +160,12 @@ class Fuse final : public Sysfs {
     const Entry* entry = files_.find(path_of(inode));
     return entry != nullptr ? fuse_reply_readlink(request, entry->text.c_str())
                             : fuse_reply_err(request, ENOENT);
+  }
+
+  int access(fuse_req_t request, fuse_ino_t inode, int wanted) {
+    const Entry* entry = files_.find(path_of(inode));
+    if (entry == nullptr) return fuse_reply_err(request, ENOENT);
+    return fuse_reply_err(request, (wanted & W_OK) != 0 && !files_.is_writable(*entry) ? EACCES : 0);
   }
 
   int open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {

@@ -27,7 +27,7 @@ Flags of work:
   --busy SHARE            (default: 100%)
   --burst ON,OFF          work for ON, rest for OFF, and so on: 300ms,200ms
   --heavy                 draw so much power that the clock sags
-  --hold                  stay on the GPU until killed, or until standard input closes
+  --hold                  stay on the GPU until killed, or until a pipe on standard input closes
   --type TYPE             compute, graphics or both (default: compute)
   --thread                open the driver from a second thread
 

@@ -93,6 +93,9 @@ class EventReader {
     tenant.hidden = keys_.flag("hidden");
     tenant.pid = static_cast<int>(keys_.take("pid", number_between(1, largest_pid)).value_or(0));
     tenant.type = keys_.take("type", one_of<ClientType>(client_type_words)).value_or(ClientType::compute);
+    if (const unsigned instances = node_.driver.mig_instances; instances > 0) {
+      tenant.mig_instance = keys_.take("instance", number_between(0, instances - 1)).value_or(0);
+    }
     if (tenant.monitor) return;
     tenant.memory_bytes = keys_.take("memory", parse_size).value_or(1024 * mebibyte);
     const double busy = keys_.take("busy", parse_share).value_or(1);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -67,6 +68,12 @@ double working_seconds(const WorkOptions& options) {
   return std::floor(options.seconds / (on + off)) * on + std::min(on, std::fmod(options.seconds, on + off));
 }
 
+/// A shell gives a background job /dev/null or the terminal, and neither is meant to end a hold.
+bool input_is_a_pipe() {
+  struct stat status{};
+  return ::fstat(STDIN_FILENO, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
 class Job {
  public:
   Job(const Connection& connection, const WorkOptions& options, int key)
@@ -115,8 +122,8 @@ class Job {
 
   /// False once the input that holds us has closed.
   Result<bool> sleep(double seconds) const {
-    std::array<pollfd, 2> watched{
-        {{connection_.descriptor(), POLLIN}, {options_.hold ? STDIN_FILENO : -1, POLLIN}}};
+    std::array<pollfd, 2> watched{{{connection_.descriptor(), POLLIN},
+                                   {options_.hold && input_is_a_pipe() ? STDIN_FILENO : -1, POLLIN}}};
     ::poll(watched.data(), watched.size(), static_cast<int>(std::ceil(seconds * 1e3)));
     if (watched[0].revents != 0) return fail(node_has_ended());
     std::array<char, 256> ignored{};
