@@ -98,7 +98,7 @@ Discovery discover(const Path& sysfs) {
       gpu.error = Error{fmt::format("KFD lists it, but its card is missing from {}", drm.string()),
                         "look for amdgpu errors in dmesg; the GPU may have been lost"};
   }
-  std::ranges::stable_sort(found.gpus, {}, &FoundGpu::address);
+  std::ranges::sort(found.gpus, {}, &FoundGpu::address);
   name_gpus(found.gpus);
   return found;
 }
