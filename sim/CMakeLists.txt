@@ -49,8 +49,5 @@ else()
   target_sources(gputare-sim PRIVATE amdgpu/no_fuse.cpp)
 endif()
 
-# Reading the standard headers is most of the cost of these small files.
-set_target_properties(gputare_sim_model gputare_sim_nvml gputare-sim PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
-
 install(TARGETS gputare-sim)
 install(TARGETS gputare_sim_nvml LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")

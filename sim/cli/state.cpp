@@ -36,7 +36,7 @@ Json gpu_json(const Node& node, unsigned index) {
   const bool amd = spec.vendor == Vendor::amd;
   const OperatingPoint point = operating_point(node, index);
   const ClockRange lock = gpu.settings.lock.value_or(ClockRange{});
-  std::vector<std::string> instances;
+  Json instances = Json::array();
   for (unsigned instance = 0; instance < node.mig_instances(index); ++instance)
     instances.push_back(mig_uuid(index, instance));
   std::vector<std::string> events;

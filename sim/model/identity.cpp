@@ -83,8 +83,9 @@ std::vector<unsigned> runtime_order(const Node& node) {
   if (node.driver.vendor == Vendor::amd) return present(node, kfd_order);
   std::vector<unsigned> order(node.gpu_count());
   std::iota(order.begin(), order.end(), 0U);
-  std::ranges::stable_sort(order, std::greater{},
-                           [&](unsigned gpu) { return node.gpus[gpu].spec().speed_rank; });
+  std::ranges::sort(order, std::greater{}, [&](unsigned gpu) {
+    return std::pair(node.gpus[gpu].spec().speed_rank, max_gpus - gpu);
+  });
   return order;
 }
 

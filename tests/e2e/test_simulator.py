@@ -132,7 +132,9 @@ def test_a_bad_scenario_names_its_line_and_starts_nothing(host, toml, message):
 
 
 def test_a_scenario_saved_on_windows_is_the_same(sim):
-    node = sim(toml='\ufeffgpus = ["T4", "2 X H100"]\r\n\r\n[[event]]\r\nkind = "Thermal"\r\ngpu = [0, 2]\r\n')
+    node = sim(
+        toml='\ufeffgpus = ["T4", "2 X H100"]\r\n\r\n[[event]]\r\nkind = "Thermal"\r\ngpu = [0, 2]\r\n'
+    )
     found = [(gpu["model"], gpu["events"]) for gpu in node.state()["gpus"]]
     assert found == [("t4", ["thermal"]), ("h100", []), ("h100", ["thermal"])]
 
@@ -181,7 +183,11 @@ def test_work_takes_the_gpu_that_the_real_runtime_would(sim, gpus, env, expected
 
 @pytest.mark.parametrize(
     ("scenario", "variable"),
-    [("3xh100", "CUDA_VISIBLE_DEVICES"), ("3xmi250", "ROCR_VISIBLE_DEVICES"), ("3xmi250", "HIP_VISIBLE_DEVICES")],
+    [
+        ("3xh100", "CUDA_VISIBLE_DEVICES"),
+        ("3xmi250", "ROCR_VISIBLE_DEVICES"),
+        ("3xmi250", "HIP_VISIBLE_DEVICES"),
+    ],
 )
 def test_work_finds_a_gpu_by_its_uuid_and_holds_the_device_open(sim, scenario, variable):
     node = sim(scenario)

@@ -48,7 +48,8 @@ def rocm_smi(node, *flags):
 
 
 @pytest.mark.parametrize(
-    ("version", "kind"), [("1.3", "fuse"), ("1.4", "files"), ("1.5", "auto"), ("1.6", "auto"), ("1.8", "auto")]
+    ("version", "kind"),
+    [("1.3", "fuse"), ("1.4", "files"), ("1.5", "auto"), ("1.6", "auto"), ("1.8", "auto")],
 )
 def test_rocm_smi_reads_it(amd, version, kind):
     node = amd(keys=f'gpu_metrics = "{version}"', sysfs=kind)
@@ -85,7 +86,9 @@ def test_the_packed_table_ends_exactly_at_its_size(amd):
 def test_pci_card_and_kfd_orders_all_differ(amd):
     node = amd("8xmi300x", sysfs="auto")
     gpus = node.state()["gpus"]
-    orders = {tuple(sorted(range(8), key=lambda i: gpus[i][key])) for key in ("pci_bus_id", "card", "ordinal")}
+    orders = {
+        tuple(sorted(range(8), key=lambda i: gpus[i][key])) for key in ("pci_bus_id", "card", "ordinal")
+    }
     assert len(orders) == 3
     for gpu in gpus:
         kfd_node = sysfs(node) / f"class/kfd/kfd/topology/nodes/{gpu['ordinal'] + 2}"
@@ -191,7 +194,10 @@ def test_a_hung_file_holds_only_its_readers_and_lets_them_be_killed(amd):
 def test_a12_the_first_die_reports_the_power_of_both(amd):
     node = amd("2xmi250", sysfs="auto")
     first, second = (next((device(node, index) / "hwmon").iterdir()) for index in range(2))
-    assert [(first / name).read_text() for name in ("power1_average", "power1_cap")] == ["89000000\n", "560000000\n"]
+    assert [(first / name).read_text() for name in ("power1_average", "power1_cap")] == [
+        "89000000\n",
+        "560000000\n",
+    ]
     assert not (second / "power1_average").exists() and (second / "power1_cap").read_text() == "0\n"
 
 

@@ -42,7 +42,10 @@ def test_gpustat_runs_on_it(sim):
     report = node.call(peer("bin/gpustat"), "--json").json
     assert report["driver_version"] == "580.105.08-sim"
     assert [gpu["uuid"] for gpu in report["gpus"]] == [gpu["uuid"] for gpu in node.state()["gpus"]]
-    assert [(gpu["memory.used"], gpu["memory.total"]) for gpu in report["gpus"]] == [(0, 81559), (20480, 81559)]
+    assert [(gpu["memory.used"], gpu["memory.total"]) for gpu in report["gpus"]] == [
+        (0, 81559),
+        (20480, 81559),
+    ]
     assert [(each["pid"], each["command"]) for each in report["gpus"][1]["processes"]] == [(pid, "vllm")]
 
 
@@ -86,7 +89,8 @@ def test_an_old_driver_really_lacks_new_symbols(sim, keys, exported):
 
 
 @pytest.mark.parametrize(
-    ("driver", "suffix", "width"), [("580.105.08", "_v3", 24), ("535.54.03", "_v3", 32), ("535.54.03", "", 16)]
+    ("driver", "suffix", "width"),
+    [("580.105.08", "_v3", 24), ("535.54.03", "_v3", 32), ("535.54.03", "", 16)],
 )
 def test_process_records_are_as_wide_as_the_driver_makes_them(sim, driver, suffix, width):
     node = sim(toml=f'gpus = "h100"\ndriver = "{driver}"')
