@@ -43,7 +43,8 @@ def error_of(action, *arguments):
 
 
 def rocm_smi(node, *flags):
-    script = 'mount --bind "$GPUTARE_SYSFS" /sys && exec "$@"'
+    # rocm-smi keeps mutexes in /dev/shm, and copies in different PID namespaces trip over each other's.
+    script = 'mount --bind "$GPUTARE_SYSFS" /sys && mount -t tmpfs none /dev/shm && exec "$@"'
     return node.call(*in_container(), "sh", "-c", script, "sh", peer("bin/rocm-smi"), *flags)
 
 
