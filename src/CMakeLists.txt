@@ -33,12 +33,10 @@ gputare_folder(client gputare_record)
 gputare_folder(agent gputare_driver gputare_process gputare_client)
 gputare_folder(report gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
-gputare_folder(run gputare_client gputare_config gputare_process gputare_report gputare_selection)
+gputare_folder(run gputare_client gputare_config gputare_keeper gputare_process gputare_report gputare_selection)
 
 gputare_folder(cli gputare_run gputare_agent gputare_keeper CLI11::CLI11)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp")
-  add_executable(gputare cli/main.cpp)
-  target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
-  install(TARGETS gputare)
-endif()
+add_executable(gputare cli/main.cpp)
+target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
+install(TARGETS gputare)

@@ -15,6 +15,8 @@ std::chrono::nanoseconds read_clock(clockid_t clock) {
 
 Time BootClock::now() { return Time{std::chrono::floor<duration>(read_clock(CLOCK_BOOTTIME))}; }
 
+Seconds unix_now() { return std::chrono::floor<std::chrono::microseconds>(read_clock(CLOCK_REALTIME)); }
+
 Seconds suspended_since_boot() {
   const auto awake = read_clock(CLOCK_MONOTONIC);
   return std::chrono::floor<std::chrono::milliseconds>(read_clock(CLOCK_BOOTTIME) - awake);

@@ -25,6 +25,9 @@ constexpr Time after(Time start, Seconds span) {
   return start + std::chrono::round<BootClock::duration>(span);
 }
 
+/// The wall clock, in seconds since 1970.
+Seconds unix_now();
+
 /// How long the machine has been suspended since it booted.
 Seconds suspended_since_boot();
 

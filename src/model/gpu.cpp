@@ -8,6 +8,12 @@
 
 namespace gputare {
 
+Bytes idle_memory(const GpuInfo& gpu) {
+  // NVML's old memory call counts the driver's reserve, 100 to 950 MiB. An idle Instinct uses about 300 MiB.
+  if (gpu.memory_includes_reserve) return gibibytes(1);
+  return mebibytes(gpu.vendor == Vendor::amd ? 512 : 64);
+}
+
 std::string label(const GpuInfo& gpu) {
   if (!gpu.pci_address) return fmt::format("GPU {}", gpu.index);
   return fmt::format("GPU {} ({})", gpu.index, to_text(*gpu.pci_address));

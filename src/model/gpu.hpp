@@ -67,6 +67,9 @@ struct GpuInfo {
   std::optional<Error> error;
 };
 
+/// An empty GPU of this kind uses less memory than this.
+Bytes idle_memory(const GpuInfo& gpu);
+
 /// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
 std::string label(const GpuInfo& gpu);
 

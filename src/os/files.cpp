@@ -129,4 +129,9 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
+Path temporary_folder() {
+  const auto chosen = environment_variable("TMPDIR");
+  return chosen && ::access(chosen->c_str(), W_OK) == 0 ? *chosen : "/tmp";
+}
+
 }  // namespace gputare

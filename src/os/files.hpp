@@ -48,4 +48,7 @@ bool file_exists(const Path& path);
 
 std::optional<std::string> environment_variable(const char* name);
 
+/// $TMPDIR, or /tmp.
+Path temporary_folder();
+
 }  // namespace gputare

@@ -1,0 +1,132 @@
+#include "agent/agent.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <future>
+#include <map>
+
+#include "agent/crash_notice.hpp"
+#include "agent/keeper_link.hpp"
+#include "agent/sampler.hpp"
+#include "base/overloaded.hpp"
+#include "process/host.hpp"
+#include "process/procfs.hpp"
+#include "record/codec.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds heartbeat_interval = 500ms;
+constexpr Seconds host_interval = 1s;
+constexpr Seconds bystander_interval = 1s;
+constexpr Seconds slow_call = 500ms;
+
+/// The main thread makes no driver call, so that it can always say which one hangs.
+class Agent {
+ public:
+  explicit Agent(Link link) : outbox_(std::move(link), host_name()) {}
+
+  [[noreturn]] void serve() {
+    while (true) {
+      while (const auto line = outbox_.receive())
+        if (const auto request = decode_request(*line)) handle(*request);
+      if (outbox_.closed()) break;
+      const Time now = BootClock::now();
+      if (now >= next_heartbeat_) beat(now);
+      if (next_host_sample_ && now >= *next_host_sample_) post_host_sample(now);
+      std::array wanted{keeper_.relay(), outbox_.flush()};
+      wait_for_any(wanted, std::min(next_heartbeat_, next_host_sample_.value_or(Time::max())));
+    }
+    keeper_.hang_up();
+    ::_exit(0);  // Other threads may be inside the driver, so nothing is torn down.
+  }
+
+ private:
+  void handle(const Request& request) {
+    std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
+                          [&](const Watch& orders) { watch(request.id, orders); },
+                          [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
+               request.body);
+  }
+
+  [[nodiscard]] bool sees_host_pids() const { return setup_.procfs || in_host_pid_namespace(); }
+
+  void open(int id, const Open& setup) {
+    setup_ = setup;
+    opening_ = std::async(std::launch::async, [this, id] {
+      OpenNode node = open_node(setup_);
+      Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids()};
+      for (const auto& gpu : node.gpus) hello.gpus.push_back(gpu.info);
+      outbox_.post(BootClock::now(), std::move(hello));
+      outbox_.reply({id});
+      return node;
+    });
+  }
+
+  void make_samplers(OpenNode node) {
+    for (auto& gpu : node.gpus) {
+      if (!gpu.device) continue;
+      const std::string uuid = gpu.info.uuid;
+      ProcessResolver resolver{host_paths(setup_).procfs, gpu.info.lists_host_pids && !sees_host_pids()};
+      samplers_.try_emplace(uuid, GpuReader{std::move(gpu), std::move(resolver), setup_.lead_pid, outbox_});
+    }
+  }
+
+  void watch(int id, const Watch& orders) {
+    if (opening_.valid()) make_samplers(opening_.get());
+    for (const auto& gpu : orders.gpus)
+      if (!samplers_.contains(gpu))
+        return outbox_.reply({id, Error{gpu + " cannot be read", "see gputare status"}});
+
+    const Time now = BootClock::now();
+    outbox_.post(now, WatchStarted{orders.interval, orders.list_interval});
+    post_host_sample(now);
+    const auto look_done = [this, id,
+                            left = std::make_shared<std::atomic<std::size_t>>(orders.gpus.size() + 1)] {
+      if (--*left == 0) outbox_.reply({id});
+    };
+    for (auto& [uuid, sampler] : samplers_) {
+      if (std::ranges::count(orders.gpus, uuid) > 0) {
+        sampler.watch({orders.interval, orders.list_interval, look_done});
+      } else if (std::ranges::count(orders.bystanders, uuid) > 0) {
+        sampler.watch({bystander_interval, bystander_interval});
+      } else {
+        sampler.pause();
+      }
+    }
+    look_done();
+  }
+
+  void post_host_sample(Time now) {
+    const auto paths = host_paths(setup_);
+    outbox_.post(now, sample_host(paths.procfs, paths.sysfs));
+    next_host_sample_ = after(now, host_interval);
+  }
+
+  void beat(Time now) {
+    Heartbeat heartbeat;
+    for (const auto& [uuid, sampler] : samplers_)
+      if (const auto pending = sampler.pending_call(); pending && pending->age >= slow_call)
+        heartbeat.slow_calls.push_back({uuid, std::string{pending->call}, pending->age});
+    outbox_.beat(std::move(heartbeat));
+    next_heartbeat_ = after(now, heartbeat_interval);
+  }
+
+  Outbox outbox_;
+  KeeperLink keeper_{outbox_};
+  Open setup_;
+  std::future<OpenNode> opening_;
+  std::map<std::string, Sampler> samplers_;
+  Time next_heartbeat_;
+  std::optional<Time> next_host_sample_;
+};
+
+}  // namespace
+
+void serve_as_agent(Link link) {
+  report_driver_crashes_to(link.interest().fd);
+  Agent{std::move(link)}.serve();
+}
+
+}  // namespace gputare

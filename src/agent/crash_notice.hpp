@@ -1,0 +1,8 @@
+#pragma once
+
+namespace gputare {
+
+/// If a driver call crashes this process, its name is written to `link` first.
+void report_driver_crashes_to(int link);
+
+}  // namespace gputare

@@ -1,0 +1,107 @@
+#include "agent/gpu_reader.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "driver/driver_call.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds settings_interval = 1s;
+// A new context takes more than this, so the list is read early to catch a process that will not stay.
+constexpr Bytes sign_of_a_new_process = mebibytes(32);
+constexpr Bytes most_drift_during_list = mebibytes(128);
+
+Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<GpuProcess>& processes,
+                               const Reading<Bytes>& after) {
+  if (!before) return before;
+  if (!after) return after;
+  if (std::abs((*after - *before).value) > most_drift_during_list.value) return Missing::not_read;
+  Bytes unlisted = *after;
+  for (const auto& process : processes) {
+    if (!process.memory) return Missing::not_supported;
+    unlisted = unlisted - *process.memory;
+  }
+  return unlisted;
+}
+
+}  // namespace
+
+void GpuReader::restart(Seconds interval, Seconds list_interval) {
+  full_look_ = true;
+  slack_ = std::min(interval, list_interval) / 2;
+  sample_pace_.restart(interval);
+  list_pace_.restart(list_interval);
+  settings_pace_.restart(settings_interval);
+  reported_processes_.reset();
+  reported_settings_.reset();
+}
+
+// A long --interval must not hide an intruder, so the list keeps its own pace.
+Time GpuReader::next_tick() const { return std::min(sample_pace_.due(), after(list_pace_.due(), slack_)); }
+
+void GpuReader::tick() {
+  const Time start = BootClock::now();
+  Sample sample = gpu_.device->sample();
+  const Time time = BootClock::now();
+  sample_pace_.done(start, time);
+  driver_time_ = time - start;
+
+  if (list_is_due(sample, time)) read_processes(sample, time);
+  if (after(time, slack_) >= settings_pace_.due()) read_settings(time);
+  if (std::exchange(full_look_, false)) sample.uncorrected_errors = gpu_.device->uncorrected_errors();
+  sample.driver_time = driver_time_;
+  outbox_.post(time, Sampled{gpu_.info.uuid, sample});
+}
+
+bool GpuReader::list_is_due(const Sample& sample, Time now) {
+  if (after(now, slack_) >= list_pace_.due()) return true;
+  const bool memory_grew = sample.memory_used && memory_at_last_list_ &&
+                           *sample.memory_used - *memory_at_last_list_ >= sign_of_a_new_process;
+  return memory_grew && list_pace_.rested(now) && early_lists_.take(now);
+}
+
+void GpuReader::read_processes(Sample& sample, Time time) {
+  auto processes = gpu_.device->processes();
+  memory_at_last_list_ = gpu_.device->memory_used();
+  auto faults = gpu_.device->take_faults();
+  const Time end = BootClock::now();
+  list_pace_.done(time, end);
+  driver_time_ += end - time;
+
+  for (auto& fault : faults) {
+    fault.gpu = gpu_.info.uuid;
+    outbox_.post(time, std::move(fault));
+  }
+  if (!processes) {
+    sample.process_count = processes.error();
+    return;
+  }
+  sample.process_count = Count{static_cast<double>(processes->size())};
+  sample.unlisted_memory = unlisted_memory(sample.memory_used, *processes, memory_at_last_list_);
+
+  ProcessesListed listed{gpu_.info.uuid, std::move(*processes)};
+  {
+    // A process that is stuck in the driver can hold the lock that its files in /proc need.
+    const DriverCall call{"reading a GPU process in /proc"};
+    resolver_.resolve(listed.processes);
+    if (std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0)
+      listed.own_device_holders = count_device_holders(lead_pid_, gpu_.info.vendor);
+  }
+  const bool reported = reported_processes_ && reported_processes_->processes == listed.processes &&
+                        reported_processes_->own_device_holders == listed.own_device_holders;
+  if (!reported && outbox_.post(time, listed)) reported_processes_ = std::move(listed);
+}
+
+void GpuReader::read_settings(Time time) {
+  const Time start = BootClock::now();
+  auto settings = gpu_.device->settings();
+  const Time end = BootClock::now();
+  settings_pace_.done(start, end);
+  driver_time_ += end - start;
+  if (settings != reported_settings_ && outbox_.post(time, SettingsRead{gpu_.info.uuid, settings}))
+    reported_settings_ = std::move(settings);
+}
+
+}  // namespace gputare

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/outbox.hpp"
+#include "agent/pacing.hpp"
+#include "driver/node.hpp"
+#include "process/resolver.hpp"
+
+namespace gputare {
+
+/// Turns one GPU's readings into events, reading the costly ones less often.
+class GpuReader {
+ public:
+  GpuReader(OpenGpu gpu, ProcessResolver resolver, int lead_pid, Outbox& outbox)
+      : gpu_(std::move(gpu)), resolver_(std::move(resolver)), lead_pid_(lead_pid), outbox_(outbox) {}
+
+  /// Makes the next tick a full look, which reports everything anew.
+  void restart(Seconds interval, Seconds list_interval);
+  void tick();
+  [[nodiscard]] Time next_tick() const;
+
+ private:
+  bool list_is_due(const Sample& sample, Time now);
+  void read_processes(Sample& sample, Time time);
+  void read_settings(Time time);
+
+  OpenGpu gpu_;
+  ProcessResolver resolver_;
+  int lead_pid_;
+  Outbox& outbox_;
+
+  bool full_look_ = true;
+  Seconds slack_{0};
+  Pace sample_pace_;
+  Pace list_pace_;
+  Pace settings_pace_;
+  Allowance early_lists_;
+  Seconds driver_time_{0};
+
+  Reading<Bytes> memory_at_last_list_;
+  std::optional<ProcessesListed> reported_processes_;
+  std::optional<std::vector<Setting>> reported_settings_;
+};
+
+}  // namespace gputare

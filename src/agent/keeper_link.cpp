@@ -1,0 +1,57 @@
+#include "agent/keeper_link.hpp"
+
+#include "record/codec.hpp"
+
+namespace gputare {
+
+void KeeperLink::forward(const Open& setup, const Request& request) {
+  if (!keeper_) {
+    auto started = start_helper("keeper");
+    if (!started) return outbox_.reply({request.id, started.error()});
+    keeper_ = std::move(*started);
+    keeper_->link.send(encode(Request{.body = setup}));
+  }
+  if (std::holds_alternative<Release>(request.body)) holds_settings_ = false;
+  unanswered_.insert(request.id);
+  keeper_->link.send(encode(request));
+}
+
+pollfd KeeperLink::relay() {
+  if (keeper_) {
+    keeper_->link.flush();
+    while (const auto line = keeper_->link.receive())
+      if (auto message = decode_message(*line)) take(std::move(*message));
+    if (keeper_->link.closed()) report_loss();
+  }
+  return keeper_ ? keeper_->link.interest() : pollfd{.fd = -1};
+}
+
+void KeeperLink::take(Message message) {
+  if (auto* const event = std::get_if<Event>(&message)) {
+    holds_settings_ = holds_settings_ || std::holds_alternative<Locked>(event->body);
+    outbox_.post(event->time, std::move(event->body));
+  } else if (auto* const reply = std::get_if<Reply>(&message);
+             reply != nullptr && unanswered_.erase(reply->id) > 0) {
+    outbox_.reply(std::move(*reply));
+  }
+}
+
+void KeeperLink::report_loss() {
+  const auto status = reap(keeper_->pid, after(BootClock::now(), 200ms));
+  const auto what =
+      "the keeper, which holds the clock lock, " + (status ? describe_ending(*status) : "has gone");
+  keeper_.reset();
+  if (std::exchange(holds_settings_, false)) outbox_.post(BootClock::now(), Trouble{.message = what});
+  for (const int id : std::exchange(unanswered_, {}))
+    outbox_.reply(
+        {id, Error{what, "if nobody killed it, the driver crashed it: look for GPU errors in dmesg"}});
+}
+
+void KeeperLink::hang_up() {
+  if (!keeper_) return;
+  keeper_->link.hang_up();
+  // An idle keeper leaves at once. One that is restoring goes on without us.
+  reap(keeper_->pid, after(BootClock::now(), 100ms));
+}
+
+}  // namespace gputare

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "agent/outbox.hpp"
+#include "os/helper_process.hpp"
+
+namespace gputare {
+
+/// The agent's keeper. It starts with the first request that needs it, and its answers go on to the lead.
+class KeeperLink {
+ public:
+  explicit KeeperLink(Outbox& outbox) : outbox_(outbox) {}
+
+  void forward(const Open& setup, const Request& request);
+  /// Passes on what has arrived, and says what to wait for.
+  pollfd relay();
+  /// Makes the keeper restore.
+  void hang_up();
+
+ private:
+  void take(Message message);
+  void report_loss();
+
+  Outbox& outbox_;
+  std::optional<HelperProcess> keeper_;
+  std::set<int> unanswered_;
+  bool holds_settings_ = false;
+};
+
+}  // namespace gputare

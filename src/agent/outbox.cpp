@@ -1,0 +1,59 @@
+#include "agent/outbox.hpp"
+
+#include <fmt/format.h>
+
+#include "record/codec.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t room_for_samples = std::size_t{1} << 20U;
+constexpr std::size_t room_for_events = std::size_t{8} << 20U;
+
+}  // namespace
+
+bool Outbox::post(Time time, Event::Body body) {
+  const bool routine = std::holds_alternative<Sampled>(body) || std::holds_alternative<HostSampled>(body);
+  const auto line = encode(Event{time, node_, std::move(body)});
+  const std::lock_guard lock{mutex_};
+  if (link_.backlog() > (routine ? room_for_samples : room_for_events)) {
+    ++dropped_;
+    return false;
+  }
+  if (dropped_ > 0 && routine) {
+    const auto message =
+        fmt::format("{} readings were dropped while gputare was stopped or could not keep up",
+                    std::exchange(dropped_, 0));
+    link_.send(encode(Event{time, node_, Trouble{.message = message}}));
+  }
+  link_.send(line);
+  return true;
+}
+
+void Outbox::reply(Reply reply) {
+  const std::lock_guard lock{mutex_};
+  link_.send(encode(Message{std::move(reply)}));
+}
+
+void Outbox::beat(Heartbeat heartbeat) {
+  const std::lock_guard lock{mutex_};
+  if (link_.backlog() == 0) link_.send(encode(Message{std::move(heartbeat)}));
+}
+
+std::optional<std::string> Outbox::receive() {
+  const std::lock_guard lock{mutex_};
+  return link_.receive();
+}
+
+bool Outbox::closed() {
+  const std::lock_guard lock{mutex_};
+  return link_.closed();
+}
+
+pollfd Outbox::flush() {
+  const std::lock_guard lock{mutex_};
+  link_.flush();
+  return link_.interest();
+}
+
+}  // namespace gputare

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "model/message.hpp"
+#include "os/link.hpp"
+
+namespace gputare {
+
+/// The agent's link to the lead, for all of its threads. It never blocks: when the lead stops reading,
+/// samples are dropped first, then everything but replies, and the loss is reported afterwards.
+class Outbox {
+ public:
+  Outbox(Link link, std::string node) : link_(std::move(link)), node_(std::move(node)) {}
+
+  /// False if it was dropped.
+  bool post(Time time, Event::Body body);
+  void reply(Reply reply);
+  void beat(Heartbeat heartbeat);
+
+  std::optional<std::string> receive();
+  bool closed();
+  /// Sends what it can, and says what to wait for.
+  pollfd flush();
+
+ private:
+  std::mutex mutex_;
+  Link link_;
+  std::string node_;
+  std::size_t dropped_ = 0;
+};
+
+}  // namespace gputare

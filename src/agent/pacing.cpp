@@ -1,0 +1,42 @@
+#include "agent/pacing.hpp"
+
+#include <algorithm>
+
+namespace gputare {
+namespace {
+
+constexpr double periods_per_cost = 10;  // a tenth of the time in the driver, at most
+constexpr Seconds longest_back_off = 1s;
+
+constexpr Seconds allowance_period = 2s;
+constexpr int allowance_burst = 3;
+
+}  // namespace
+
+void Pace::restart(Seconds interval) {
+  interval_ = interval;
+  due_ = {};
+}
+
+Seconds Pace::back_off() const {
+  return std::min(std::ranges::min(costs_) * periods_per_cost, longest_back_off);
+}
+
+void Pace::done(Time start, Time end) {
+  std::shift_right(costs_.begin(), costs_.end(), 1);
+  costs_.front() = end - start;
+  last_start_ = start;
+  const Seconds period = std::max(interval_, back_off());
+  // Counting from when it was due keeps the rate exact, unless it came early or very late.
+  const bool on_time = start >= due_ && start < after(due_, period / 2);
+  due_ = after(on_time ? due_ : start, period);
+  if (due_ <= end) due_ = after(end, period);
+}
+
+bool Allowance::take(Time now) {
+  if (spent_until_ > after(now, allowance_period * (allowance_burst - 1))) return false;
+  spent_until_ = after(std::max(spent_until_, now), allowance_period);
+  return true;
+}
+
+}  // namespace gputare

@@ -1,0 +1,37 @@
+#include "agent/sampler.hpp"
+
+#include <thread>
+
+namespace gputare {
+
+void Sampler::watch(Orders orders) {
+  {
+    const std::lock_guard lock{mutex_};
+    new_orders_ = std::move(orders);
+    watching_ = true;
+  }
+  changed_.notify_one();
+  if (!std::exchange(has_thread_, true)) std::thread{[this] { serve(); }}.detach();
+}
+
+void Sampler::pause() {
+  const std::lock_guard lock{mutex_};
+  watching_ = false;
+}
+
+void Sampler::serve() {
+  slot_.attach_this_thread();
+  while (true) {
+    std::unique_lock lock{mutex_};
+    changed_.wait_for(lock, reader_.next_tick() - BootClock::now(), [&] { return new_orders_.has_value(); });
+    changed_.wait(lock, [&] { return watching_; });
+    const auto orders = std::exchange(new_orders_, std::nullopt);
+    lock.unlock();
+
+    if (orders) reader_.restart(orders->interval, orders->list_interval);
+    reader_.tick();
+    if (orders && orders->on_first_look) orders->on_first_look();
+  }
+}
+
+}  // namespace gputare

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "agent/gpu_reader.hpp"
+#include "driver/driver_call.hpp"
+
+namespace gputare {
+
+/// One GPU's thread, so that a hung call silences that GPU alone. A stuck thread cannot be joined, so a
+/// sampler lasts until the process ends.
+class Sampler {
+ public:
+  struct Orders {
+    Seconds interval;
+    Seconds list_interval;
+    /// Called on the sampler's thread once the first, full look has been posted.
+    std::function<void()> on_first_look;
+  };
+
+  explicit Sampler(GpuReader reader) : reader_(std::move(reader)) {}
+
+  void watch(Orders orders);
+  void pause();
+  [[nodiscard]] std::optional<CallSlot::Pending> pending_call() const { return slot_.pending(); }
+
+ private:
+  [[noreturn]] void serve();
+
+  GpuReader reader_;
+  CallSlot slot_;
+  bool has_thread_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<Orders> new_orders_;
+  bool watching_ = false;
+};
+
+}  // namespace gputare

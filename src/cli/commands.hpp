@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/invocation.hpp"
+
+// Each returns the exit code, unless it ends the process by a signal.
+
+namespace gputare::cli {
+
+int run(const Invocation& invocation);
+int wait(const Invocation& invocation);
+int status(const Invocation& invocation);
+int who(const Invocation& invocation);
+int report(const Invocation& invocation);
+int restore(const Invocation& invocation);
+
+int refuse(const Invocation& invocation, const Error& error);
+int refuse_run(const Invocation& invocation, const Error& error);
+int refuse_wait(const Invocation& invocation, const Error& error);
+
+}  // namespace gputare::cli

@@ -1,0 +1,150 @@
+#include "cli/invocation.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "cli/help.hpp"
+
+namespace gputare {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+struct Respelling {
+  std::string_view from;
+  std::string_view to;
+  unsigned commands;
+};
+
+// CLI11 takes a single dash for a run of short flags.
+constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::run},
+                                 Respelling{"--lock_gpu_freq", "--lock-clocks", command::run},
+                                 Respelling{"--timeout", "--wait-timeout", command::wait},
+                                 Respelling{"-g", "--gpus", command::all}};
+
+std::string_view flag_name(std::string_view argument) { return argument.substr(0, argument.find('=')); }
+
+bool takes_a_value(std::string_view flag) {
+  return flag == "--config" || std::ranges::any_of(option_table(), [&](const Option& option) {
+           return flag.starts_with("--") && flag.substr(2) == option.name &&
+                  option.kind != Option::Kind::toggle;
+         });
+}
+
+// CLI11 rewrites arguments such as [a,b], so it never sees the operands. CMD starts after `--`, or at
+// the first word that is no flag.
+Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
+  Arguments flags;
+  Arguments operands;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    const bool is_flag = word->size() > 1 && word->starts_with('-');
+    if (*word == "--" || (!is_flag && subcommand.set == command::run &&
+                          std::find(word, arguments.end(), "--") == arguments.end())) {
+      operands.insert(operands.end(), word + (*word == "--" ? 1 : 0), arguments.end());
+      break;
+    }
+    for (const auto& [from, to, commands] : respellings)
+      if ((commands & subcommand.set) != 0 && flag_name(*word) == from) word->replace(0, from.size(), to);
+    (is_flag || subcommand.set != command::report ? flags : operands).push_back(*word);
+    if (word->ends_with('=') && takes_a_value(flag_name(*word))) {
+      flags.back().pop_back();  // CLI11 would take the next word for the empty value.
+      flags.emplace_back();
+    } else if (takes_a_value(*word) && word + 1 != arguments.end() && word[1] != "--") {
+      flags.push_back(*++word);
+    }
+  }
+  arguments = std::move(flags);
+  return operands;
+}
+
+void parse_flags(Arguments arguments, Invocation& invocation) {
+  const auto& subcommand = *invocation.subcommand;
+  CLI::App app;
+  app.allow_extras();
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  const auto* const config = app.add_option("--config");
+  std::vector<std::pair<const Option*, const CLI::Option*>> known;
+  for (const auto& option : option_table()) {
+    if ((option.commands & subcommand.set) == 0) continue;
+    const auto names = fmt::format("{}--{}", option.name == "gpus" ? "-g," : "", option.name);
+    known.emplace_back(&option,
+                       option.kind == Option::Kind::toggle ? app.add_flag(names) : app.add_option(names));
+  }
+
+  const auto see_help = fmt::format("see gputare {} --help", subcommand.name);
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+    if (const auto unknown = app.remaining(); !unknown.empty())
+      invocation.error = {fmt::format("gputare {} does not take '{}'", subcommand.name, unknown.front()),
+                          see_help};
+  } catch (const CLI::CallForHelp&) {
+    invocation.answer = help_for(subcommand);
+  } catch (const CLI::ArgumentMismatch& error) {
+    const std::string_view what = error.what();
+    invocation.error = {fmt::format("{} needs a value", what.substr(0, what.find(':'))), see_help};
+  } catch (const CLI::Error& error) {
+    invocation.error = {error.what(), see_help};
+  }
+  if (config->count() > 0) invocation.flags.config = config->results().back();
+  for (const auto& [option, parsed] : known)
+    for (const auto& value : parsed->results()) invocation.flags.uses.push_back({option, value});
+}
+
+std::optional<Error> check_operands(const Invocation& invocation) {
+  const auto& subcommand = *invocation.subcommand;
+  if (subcommand.set == command::run && invocation.operands.empty())
+    return Error{"there is no command to run", fmt::format("put it after --, as in: {}", subcommand.example)};
+  if (subcommand.operands.empty() && !invocation.operands.empty())
+    return Error{fmt::format("gputare {} does not take '{}'", subcommand.name, invocation.operands.front()),
+                 "to run a command, use gputare run -- COMMAND"};
+  return std::nullopt;
+}
+
+// Flags that every command takes may also come before its name.
+Arguments::iterator find_name(Arguments& arguments) {
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-') && *word != "--")
+    word += (takes_a_value(*word) || *word == "-g") && word + 1 != arguments.end() ? 2 : 1;
+  return word;
+}
+
+}  // namespace
+
+std::optional<std::string> Invocation::flag(std::string_view name) const {
+  std::optional<std::string> last;
+  for (const auto& [option, value] : flags.uses)
+    if (option->name == name) last = value;
+  return last;
+}
+
+Invocation parse_arguments(Arguments arguments) {
+  if (!arguments.empty() && arguments.front() == "help") arguments.front() = "--help";
+  const auto name = find_name(arguments);
+  if (name == arguments.end()) {
+    const auto given = [&](std::string_view flag) { return std::ranges::count(arguments, flag) > 0; };
+    if (given("--version")) return {.answer = fmt::format("gputare {}\n", version)};
+    if (given("--help") || given("-h")) return {.answer = general_help()};
+    return {.error = Error{"no command was given", "see gputare --help"}};
+  }
+  const auto table = subcommands();
+  const auto subcommand = std::ranges::find(table, *name, &Subcommand::name);
+  if (subcommand == table.end()) {
+    Arguments names;
+    for (const auto& known : table) names.emplace_back(known.name);
+    return {.error = Error{fmt::format("'{}' is not a gputare command", *name),
+                           "choose one of " + join(names, ", ")}};
+  }
+  arguments.erase(name);
+  Invocation invocation{.subcommand = &*subcommand, .operands = take_operands(arguments, *subcommand)};
+  parse_flags(std::move(arguments), invocation);
+  if (!invocation.error) invocation.error = check_operands(invocation);
+  return invocation;
+}
+
+}  // namespace gputare

@@ -1,0 +1,35 @@
+#include <sys/prctl.h>
+
+#include "agent/agent.hpp"
+#include "cli/commands.hpp"
+#include "keeper/keeper.hpp"
+#include "model/outcome.hpp"
+#include "os/helper_process.hpp"
+#include "run/console.hpp"
+
+namespace gputare {
+namespace {
+
+// Helpers are started through /proc/self/exe, so ps would call each of them "exe".
+void serve_if_helper(const std::string& role) {
+  if (role != "agent" && role != "keeper") return;
+  auto link = Link::take_from_standard_input();
+  if (!link) return;
+  ::prctl(PR_SET_NAME, ("gputare-" + role).c_str());
+  role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
+}
+
+int dispatch(std::vector<std::string> arguments) {
+  fill_standard_streams();
+  if (arguments.size() == 1) serve_if_helper(arguments.front());
+  const Invocation invocation = parse_arguments(std::move(arguments));
+  if (invocation.answer) return print(*invocation.answer) ? exit_code::ok : exit_code::error;
+  if (invocation.subcommand == nullptr) return cli::refuse(invocation, *invocation.error);
+  if (invocation.error) return invocation.subcommand->refuse(invocation, *invocation.error);
+  return invocation.subcommand->execute(invocation);
+}
+
+}  // namespace
+}  // namespace gputare
+
+int main(int argc, char** argv) { return gputare::dispatch({argv + (argc > 0 ? 1 : 0), argv + argc}); }

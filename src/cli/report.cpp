@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "record/folders.hpp"
+#include "record/reader.hpp"
+#include "report/node_json.hpp"
+#include "report/run_summary.hpp"
+#include "run/console.hpp"
+#include "verdict/judge.hpp"
+
+namespace gputare::cli {
+namespace {
+
+// The record's policy holds, wherever it is read, but for what the user gives now.
+Result<Summary> judge_record(const Path& record, const Flags& flags) {
+  Result<> amended;
+  Judge judge{[&](Policy& policy) {
+    Options options{.policy = policy};
+    amended = apply_user_layers(flags, options);
+    policy = options.policy;
+  }};
+  const auto read = read_record(record, [&](const Event& event) { judge.observe(event); });
+  if (!read || !amended) return fail(read ? amended.error() : read.error());
+  Summary summary = judge.finish();
+  summary.record = record;
+  return summary;
+}
+
+int exit_code_of(const Summary& summary) {
+  // A run whose command never started has no verdict, and ends as it did then.
+  return summary.verdict || !summary.complete ? summary.verdict_exit_code : summary.exit_code;
+}
+
+int graver(int a, int b) {
+  const auto rank = [](int code) {
+    return code == exit_code::ok             ? 0
+           : code == exit_code::inconclusive ? 1
+           : code == exit_code::contaminated ? 2
+                                             : 3;
+  };
+  return rank(b) > rank(a) ? b : a;
+}
+
+}  // namespace
+
+int report(const Invocation& invocation) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  auto records = invocation.operands;
+  if (records.empty()) {
+    const auto newest = newest_record();
+    if (!newest) return refuse(invocation, newest.error());
+    records.push_back(*newest);
+  }
+
+  int code = exit_code::ok;
+  std::vector<std::string> texts;
+  for (const auto& record : records) {
+    const auto summary = judge_record(record, invocation.flags);
+    if (!summary) return refuse(invocation, summary.error());
+    texts.push_back(options->json ? summary_json(*summary) : render_summary(*summary, output_style()));
+    code = graver(code, exit_code_of(*summary));
+  }
+  return print(options->json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
+             ? code
+             : exit_code::error;
+}
+
+}  // namespace gputare::cli

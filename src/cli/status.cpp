@@ -1,0 +1,36 @@
+#include "cli/commands.hpp"
+#include "model/outcome.hpp"
+#include "report/node_json.hpp"
+#include "run/console.hpp"
+#include "run/look.hpp"
+
+namespace gputare::cli {
+namespace {
+
+int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, const Style&),
+         std::string (*as_json)(const NodeView&)) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  Lead lead{*options};
+  const NodeView node = look_once(lead, *options);
+  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+
+  const bool printed = print(options->json       ? as_json(node)
+                             : node.gpus.empty() ? ""
+                                                 : as_text(node, output_style()));
+  if (node.error) {
+    tell(*node.error);
+    return exit_code::error;
+  }
+  for (const auto& driver : node.hello.drivers)
+    if (driver.installed && driver.error) warn(*driver.error);
+  return printed ? exit_code::ok : exit_code::error;
+}
+
+}  // namespace
+
+int status(const Invocation& invocation) { return show(invocation, render_status, status_json); }
+
+int who(const Invocation& invocation) { return show(invocation, render_who, who_json); }
+
+}  // namespace gputare::cli

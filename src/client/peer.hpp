@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "model/message.hpp"
+#include "os/helper_process.hpp"
+
+namespace gputare {
+
+using EventSink = std::function<void(const Event&)>;
+
+/// The lead's handle on an agent or a keeper. Nothing here waits without a deadline.
+class Peer {
+ public:
+  static Result<Peer> start(const char* role);
+
+  /// Returns the request's id.
+  int send(Request::Body body);
+  /// Hands what has arrived to `sink`. False if nothing had.
+  bool drain(const EventSink& sink);
+  std::optional<Result<>> take_reply(int id);
+
+  [[nodiscard]] int pid() const { return process_.pid; }
+  [[nodiscard]] pollfd interest() const { return process_.link.interest(); }
+  [[nodiscard]] bool closed() const { return process_.link.closed(); }
+  /// As of its last heartbeat.
+  [[nodiscard]] const std::vector<SlowCall>& slow_calls() const { return slow_calls_; }
+
+  /// For a caller that reaps all of its children itself.
+  void note_exit(int wait_status) { wait_status_ = wait_status; }
+  /// Once `closed`: how it went.
+  Error explain_loss();
+
+  /// Closes the link, which asks it to end, and gives it a moment before it is killed.
+  void dismiss();
+  /// Closes the link and leaves it to finish by itself.
+  void hang_up() { process_.link.hang_up(); }
+
+ private:
+  Peer(const char* role, HelperProcess process) : role_(role), process_(std::move(process)) {}
+
+  const char* role_;
+  HelperProcess process_;
+  int last_id_ = 0;
+  std::map<int, Result<>> replies_;
+  std::vector<SlowCall> slow_calls_;
+  std::optional<std::string> crashed_call_;
+  std::optional<int> wait_status_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,150 @@
+#include "config/config_file.hpp"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t largest_file = std::size_t{1} << 20U;
+
+Result<std::string> scalar_text(const toml::node& node) {
+  if (const auto* const text = node.as_string()) return text->get();
+  if (const auto* const whole = node.as_integer()) return std::to_string(whole->get());
+  if (const auto* const number = node.as_floating_point()) return fmt::format("{}", number->get());
+  if (const auto* const toggle = node.as_boolean()) return std::string{toggle->get() ? "true" : "false"};
+  return fail("it must be a string, a number, true or false");
+}
+
+Result<std::vector<std::string>> texts_of(const toml::node& node) {
+  const auto* const list = node.as_array();
+  if (list == nullptr)
+    return scalar_text(node).map([](const std::string& text) { return std::vector{text}; });
+  std::vector<std::string> texts;
+  for (const auto& item : *list) {
+    auto text = scalar_text(item);
+    if (!text) return fail(text.error());
+    texts.push_back(std::move(*text));
+  }
+  return texts;
+}
+
+Result<> parse_into(Seconds& value, std::string_view text) {
+  return parse_duration(text).map([&](Seconds parsed) { value = parsed; });
+}
+
+Result<> parse_into(Bytes& value, std::string_view text) {
+  return parse_bytes(text).map([&](Bytes parsed) { value = parsed; });
+}
+
+// A threshold's key ends in its unit, so a bare number is in that unit: 0.05 is 5%.
+template <class Tag>
+Result<> parse_into(Quantity<Tag>& value, std::string_view text) {
+  constexpr bool is_ratio = std::is_same_v<Quantity<Tag>, Ratio>;
+  if constexpr (is_ratio) {
+    if (text.ends_with('%')) return parse_percent(text).map([&](Ratio parsed) { value = parsed; });
+  }
+  double number = -1;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (rest != text.data() + text.size() || !std::isfinite(number) || number < 0 || (is_ratio && number > 1))
+    return fail(
+        fmt::format("'{}' is not {}", text, is_ratio ? "a ratio from 0 to 1" : "a number of 0 or more"));
+  value = {number};
+  return {};
+}
+
+Result<> set_threshold(Thresholds& thresholds, std::string_view key, std::string_view text) {
+  std::optional<Result<>> outcome;
+  std::vector<std::string> keys;
+  Thresholds::for_each(thresholds, [&](const char* name, auto& member) {
+    keys.emplace_back(name);
+    if (normal_name(name) == normal_name(key)) outcome = parse_into(member, text);
+  });
+  return outcome ? *outcome : fail("no threshold has that name", "choose one of " + join(keys, ", "));
+}
+
+Result<> set_option(Options& options, const Path& folder, std::string_view key, const toml::node& value) {
+  const auto table = option_table();
+  const auto option = std::ranges::find(table, normal_name(key), &Option::name);
+  if (option == table.end())
+    return fail("unknown key",
+                "keys are the flags of gputare run --help without their dashes, or the tables [rules] and "
+                "[thresholds]");
+  auto texts = texts_of(value);
+  if (!texts) return fail(texts.error());
+  if (option->kind != Option::Kind::repeated) *texts = {join(*texts, ",")};
+  for (auto& text : *texts) {
+    if (option->kind == Option::Kind::path && !text.empty()) text = folder / text;
+    if (auto applied = option->apply(options, text); !applied) return applied;
+  }
+  return {};
+}
+
+class Applier {
+ public:
+  Applier(const Path& file, Options& options) : file_(file), options_(options) {}
+
+  Result<> apply(const toml::table& document) {
+    return for_each(document, [&](const toml::key& key, const toml::node& value) -> Result<> {
+      const auto name = normal_name(key.str());
+      const auto* const table = value.as_table();
+      if (table == nullptr || (name != "rules" && name != "thresholds"))
+        return locate(key, set_option(options_, file_.parent_path(), key.str(), value));
+      return for_each(*table, [&](const toml::key& inner, const toml::node& item) {
+        return locate(inner, scalar_text(item).and_then([&](const std::string& text) {
+          return name == "rules" ? set_rule(options_.policy, inner.str(), text)
+                                 : set_threshold(options_.policy.thresholds, inner.str(), text);
+        }));
+      });
+    });
+  }
+
+ private:
+  template <class Visit>
+  Result<> for_each(const toml::table& table, Visit visit) const {
+    std::vector<std::string> seen;
+    for (const auto& [key, value] : table) {
+      if (std::ranges::count(seen, normal_name(key.str())) > 0)
+        return locate(key, fail("it is set twice, in two spellings"));
+      seen.push_back(normal_name(key.str()));
+      if (auto done = visit(key, value); !done) return done;
+    }
+    return {};
+  }
+
+  [[nodiscard]] Result<> locate(const toml::key& key, const Result<>& outcome) const {
+    if (outcome) return {};
+    return fail(fmt::format("{}, line {}: {}: {}", file_.native(), key.source().begin.line, key.str(),
+                            outcome.error().what),
+                outcome.error().next_step);
+  }
+
+  const Path& file_;
+  Options& options_;
+};
+
+}  // namespace
+
+Result<> apply_config_file(const Path& file, Options& options) {
+  const auto action = "read the config file " + file.native();
+  const auto text = read_file(file, largest_file + 1);
+  if (!text) return failed_to(action, {text.error().text(), "check --config and GPUTARE_CONFIG"});
+  if (text->size() > largest_file)
+    return failed_to(action, {"it is larger than 1 MiB", "check that it is the right file"});
+  if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF"))
+    return failed_to(action, {"it is UTF-16", "save it as UTF-8"});
+  try {
+    return Applier{file, options}.apply(toml::parse(*text));
+  } catch (const toml::parse_error& error) {
+    return fail(fmt::format("{}, line {}: {}", file.native(), error.source().begin.line, error.description()),
+                "it is TOML, where a value with a unit needs quotes: wait-timeout = \"5m\"");
+  }
+}
+
+}  // namespace gputare

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "config/options.hpp"
+
+namespace gputare {
+
+/// Applies a TOML file: flags' names as keys, and the tables [rules] and [thresholds].
+/// An error names the file and the line.
+Result<> apply_config_file(const Path& file, Options& options);
+
+}  // namespace gputare

@@ -1,0 +1,43 @@
+#include "config/layers.hpp"
+
+#include <fmt/format.h>
+
+#include "config/config_file.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr const char* site_config = "/etc/gputare/config.toml";
+
+std::optional<std::string> non_empty_variable(const char* name) {
+  auto value = name == nullptr ? std::nullopt : environment_variable(name);
+  return value && !value->empty() ? value : std::nullopt;
+}
+
+Result<> apply(const Option& option, std::string_view origin, const std::string& text, Options& options) {
+  const auto applied = option.apply(options, text);
+  return applied ? applied
+                 : fail(fmt::format("{}: {}", origin, applied.error().what), applied.error().next_step);
+}
+
+}  // namespace
+
+Result<> apply_user_layers(const Flags& flags, Options& options) {
+  const std::optional<Path> file =
+      flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
+  Result<> outcome = file ? apply_config_file(*file, options) : Result<>{};
+  for (const auto& option : option_table())
+    if (const auto value = non_empty_variable(option.variable); value && outcome)
+      outcome = apply(option, option.variable, *value, options);
+  for (const auto& [option, value] : flags.uses)
+    if (outcome) outcome = apply(*option, fmt::format("--{}", option->name), value, options);
+  return outcome;
+}
+
+Result<Options> resolve_options(const Flags& flags) {
+  Options options;
+  const auto site = file_exists(site_config) ? apply_config_file(site_config, options) : Result<>{};
+  return site.and_then([&] { return apply_user_layers(flags, options); }).map([&] { return options; });
+}
+
+}  // namespace gputare

@@ -1,0 +1,164 @@
+#include "config/options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+using Text = std::string_view;
+
+constexpr Seconds shortest_interval = 10ms;
+
+template <class Target, class Value>
+Result<> store(Target& target, Result<Value> parsed) {
+  return parsed.map([&](const Value& value) { target = value; });
+}
+
+template <class Value>
+Result<> append(std::vector<Value>& target, Result<Value> parsed) {
+  return parsed.map([&](const Value& value) { target.push_back(value); });
+}
+
+template <NamedEnum Enum>
+Result<Enum> parse_choice(Text text, Text what) {
+  if (const auto value = from_name<Enum>(normal_name(text))) return *value;
+  return fail(fmt::format("'{}' is not {}", text, what), "choose one of " + all_names<Enum>());
+}
+
+Result<bool> parse_toggle(Text text) {
+  const auto word = normal_name(text);
+  if (word == "true" || word == "false") return word == "true";
+  return fail(fmt::format("'{}' is neither true nor false", text));
+}
+
+Result<std::string> parse_text(Text text) {
+  if (trim(text).empty())
+    return fail("it is empty", "if it comes from a shell variable, check that the variable is set");
+  return std::string{text};
+}
+
+Result<Seconds> parse_at_least(Text text, Seconds least) {
+  auto span = parse_duration(text);
+  if (span && *span < least)
+    return fail(fmt::format("'{}' is too short", text), "give at least " + to_text(least));
+  return span;
+}
+
+Result<Megahertz> parse_lock(Text text) {
+  auto clock = parse_clock(text);
+  if (clock && clock->value == 0) return fail("0 MHz is not a clock", "leave the flag out to run unlocked");
+  return clock;
+}
+
+Result<MemoryLimit> parse_memory_limit(Text text) {
+  if (trim(text).ends_with('%'))
+    return parse_percent(text).map([](Ratio share) { return MemoryLimit{.share = share}; });
+  // Shell gates count in percent or MiB, and neither means bytes by such a number.
+  if (const auto bare = parse_integer<unsigned>(trim(text)); bare && *bare > 0 && *bare < 1'000'000)
+    return fail(fmt::format("'{}' needs a unit", text), "write it like 10%, 512MiB or 2g");
+  return parse_bytes(text).map([](Bytes size) { return MemoryLimit{.bytes = size}; });
+}
+
+Result<ProcessPattern> parse_pattern(Text text) {
+  const auto colon = text.find(':');
+  const auto kind = normal_name(text.substr(0, colon));
+  const auto rest = colon == Text::npos ? Text{} : trim(text.substr(colon + 1));
+  if (const auto pid = parse_integer<int>(rest); kind == "pid" && pid && *pid > 0)
+    return ProcessPattern{.pid = pid};
+  if (kind == "name" && !rest.empty()) return ProcessPattern{.name_glob = std::string{rest}};
+  return fail(fmt::format("'{}' does not name a process", text), "write it like pid:4100 or 'name:vllm*'");
+}
+
+Result<> apply_rule(Options& options, Text text) {
+  const auto equals = text.find('=');
+  if (equals == Text::npos)
+    return fail(fmt::format("'{}' has no effect", text), "write it like throttled=note");
+  return set_rule(options.policy, text.substr(0, equals), text.substr(equals + 1));
+}
+
+using enum Option::Kind;
+constexpr unsigned gated = command::run | command::wait;
+constexpr unsigned judged = command::run | command::report;
+
+// clang-format off
+constexpr std::array table{
+    Option{"gpus", "LIST", "Options",
+           "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
+           "(default: for run and wait, those that the *_VISIBLE_DEVICES variables show; else all)",
+           command::all & ~command::report, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
+    Option{"json", "", "Options", "Print one JSON document (run prints it on standard error)",
+           command::all, [](Options& o, Text t) { return store(o.json, parse_toggle(t)); }, toggle},
+
+    Option{"max-memory", "SIZE|PERCENT", "The gate",
+           "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
+           gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
+    Option{"max-busy", "PERCENT", "The gate", "Highest utilization (default: 5%)",
+           gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_percent(t)); }},
+    Option{"max-temperature", "CELSIUS", "The gate", "Highest temperature, to start each run equally cool (default: none)",
+           gated, [](Options& o, Text t) { return store(o.policy.gate.max_temperature, parse_temperature(t)); }},
+    Option{"settle", "DURATION", "The gate", "How long the GPUs must stay ready (default: 0s)",
+           gated, [](Options& o, Text t) { return store(o.policy.gate.settle, parse_duration(t)); }},
+    Option{"wait-timeout", "DURATION", "The gate", "Longest wait; 0 looks once (default: 15m)",
+           gated, [](Options& o, Text t) { return store(o.policy.gate.timeout, parse_duration(t)); }},
+    Option{"no-wait", "", "The gate", "Skip the gate, but not the verdict",
+           command::run, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
+
+    Option{"own", "pid:N|name:GLOB", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
+           gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
+    Option{"ignore", "pid:N|name:GLOB", "Other processes", "It is harmless, with its descendants; repeatable",
+           gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
+
+    Option{"lock-clocks", "MHZ", "The run", "Lock the GPUs' clock, and put it back afterwards (also -lgc, --lock_gpu_freq)",
+           command::run, [](Options& o, Text t) { return store(o.lock_clocks, parse_lock(t)); }},
+    Option{"time-limit", "DURATION", "The run", "End COMMAND after this long, and exit 124 (default: 0, none)",
+           command::run, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
+    Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
+           command::run, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
+    Option{"record", "FILE", "The run", "Where to write the record (default: a new file in ./gputare-runs)",
+           command::run, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
+    Option{"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
+           command::run, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
+
+    Option{"expect-clocks", "MHZ", "The verdict", "Judge the clock against a lock that was made elsewhere",
+           judged, [](Options& o, Text t) { return store(o.policy.expected_clock, parse_lock(t)); }},
+    Option{"rule", "ID=EFFECT", "The verdict", "Make a rule's effect contaminated, inconclusive, note or off; repeatable",
+           judged, apply_rule, repeated},
+    Option{"fail-on", "VERDICT", "The verdict", "Exit non-zero on: inconclusive (the default), contaminated, or never",
+           judged, [](Options& o, Text t) { return store(o.policy.fail_on, parse_choice<FailOn>(t, "a verdict to fail on")); }},
+
+    Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
+           command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
+    Option{"sysfs", "DIR", "The host", "In place of /sys",
+           command::all, [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},
+    Option{"procfs", "DIR", "The host", "The host's /proc, where a container has it mounted",
+           command::all, [](Options& o, Text t) { return store(o.procfs, parse_text(t)); }, path, "GPUTARE_PROCFS"},
+    Option{"state-dir", "DIR", "The host", "Where changed settings are journalled (default: /var/tmp/gputare)",
+           command::all, [](Options& o, Text t) { return store(o.state_dir, parse_text(t)); }, path, "GPUTARE_STATE_DIR"},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Option> option_table() { return table; }
+
+Result<> set_rule(Policy& policy, std::string_view id, std::string_view effect) {
+  return parse_choice<Rule>(id, "a rule").and_then([&](Rule rule) {
+    return parse_choice<Effect>(effect, "an effect").map([&](Effect chosen) {
+      policy.effects[rule] = chosen;
+    });
+  });
+}
+
+std::string normal_name(std::string_view name) {
+  auto normal = lower_case(trim(name));
+  std::ranges::replace(normal, '_', '-');
+  return normal;
+}
+
+}  // namespace gputare

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/policy.hpp"
+#include "os/files.hpp"
+
+namespace gputare {
+
+/// Everything that flags, the environment and config files can set.
+struct Options {
+  Path sysfs = "/sys";
+  std::optional<Path> procfs;
+  /// Writable by every user on every distribution, and unlike /tmp seldom private to a job.
+  Path state_dir = "/var/tmp/gputare";
+  Seconds driver_timeout = 10s;
+  std::optional<std::string> gpus;
+  bool json = false;
+
+  Policy policy;
+  bool no_wait = false;
+  std::optional<Megahertz> lock_clocks;
+
+  std::optional<Path> record;
+  std::optional<Path> summary;
+  Seconds interval = 100ms;
+  std::optional<Seconds> time_limit;
+};
+
+namespace command {
+enum Set : unsigned {
+  run = 1U << 0U,
+  wait = 1U << 1U,
+  status = 1U << 2U,
+  who = 1U << 3U,
+  report = 1U << 4U,
+  restore = 1U << 5U,
+  all = ~0U,
+};
+}
+
+/// One flag, which is also a key of the config file.
+struct Option {
+  enum class Kind {
+    value,
+    path,      // in a config file, relative to that file
+    repeated,  // each use adds one
+    toggle,    // takes no value as a flag
+  };
+
+  std::string_view name;
+  std::string_view value_name;
+  std::string_view group;
+  std::string_view help;
+  unsigned commands;
+  Result<> (*apply)(Options&, std::string_view text);
+  Kind kind = Kind::value;
+  const char* variable = nullptr;
+};
+
+std::span<const Option> option_table();
+
+/// "ID=EFFECT", as --rule takes it.
+Result<> set_rule(Policy& policy, std::string_view id, std::string_view effect);
+
+/// Names in flags and config files are the same in any letter case, and with `_` for `-`.
+std::string normal_name(std::string_view name);
+
+}  // namespace gputare

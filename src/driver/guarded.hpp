@@ -1,0 +1,48 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <thread>
+
+#include "driver/driver_call.hpp"
+#include "model/message.hpp"
+
+namespace gputare {
+
+/// Driver work on a thread of its own, which is abandoned if a call hangs. So the work must own,
+/// or share, all that it touches.
+template <class T>
+class Guarded {
+ public:
+  template <class Work>
+  explicit Guarded(Work work) : slot_(std::make_shared<CallSlot>()) {
+    std::promise<T> promise;
+    result_ = promise.get_future();
+    std::thread{[slot = slot_, work = std::move(work), promise = std::move(promise)]() mutable {
+      slot->attach_this_thread();
+      promise.set_value(work());
+    }}.detach();
+  }
+
+  /// Its result, or the name of a call that took longer than `limit`.
+  Result<T> wait(Seconds limit) {
+    constexpr int slow_calls_allowed = 6;
+    while (result_.wait_for(20ms) != std::future_status::ready) {
+      const auto pending = slot_->pending();
+      const Seconds spent = BootClock::now() - started_;
+      if (pending && pending->age >= limit) return fail(hung_call_error(pending->call, pending->age));
+      if (spent >= limit * slow_calls_allowed) return fail(hung_call_error("a series of calls", spent));
+    }
+    return result_.get();
+  }
+
+ private:
+  std::shared_ptr<CallSlot> slot_;
+  std::future<T> result_;
+  Time started_ = BootClock::now();
+};
+
+template <class Work>
+Guarded(Work) -> Guarded<std::invoke_result_t<Work>>;
+
+}  // namespace gputare

@@ -1,0 +1,64 @@
+#include "driver/node.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "driver/guarded.hpp"
+
+namespace gputare {
+namespace {
+
+struct VendorDriver {
+  Vendor vendor;
+  Driver (*open)(const HostPaths&);
+};
+
+constexpr std::array vendors{VendorDriver{Vendor::nvidia, nvidia::open_driver},
+                             VendorDriver{Vendor::amd, amd::open_driver}};
+
+struct PlacedGpu {
+  PciAddress place;
+  OpenGpu gpu;
+};
+
+void open_gpus(Driver& driver, Seconds limit, std::vector<PlacedGpu>& gpus) {
+  std::vector<std::pair<std::shared_ptr<Device>, Guarded<GpuInfo>>> opening;
+  for (auto& unopened : driver.devices) {
+    const std::shared_ptr<Device> device = std::move(unopened);
+    opening.emplace_back(device, Guarded{[device] { return device->describe(); }});
+  }
+  PciAddress place;
+  for (auto& [device, described] : opening) {
+    auto result = described.wait(limit);
+    GpuInfo info =
+        result ? std::move(*result) : GpuInfo{.vendor = driver.info.vendor, .error = result.error()};
+    // A lost GPU may not know its address. It stays behind the one that the driver lists before it.
+    place = info.pci_address.value_or(place);
+    const bool usable = !info.error;
+    gpus.push_back({place, {std::move(info), usable ? device : nullptr}});
+  }
+}
+
+}  // namespace
+
+HostPaths host_paths(const Open& request) { return {request.sysfs, request.procfs.value_or("/proc")}; }
+
+OpenNode open_node(const Open& request) {
+  OpenNode node;
+  std::vector<PlacedGpu> placed;
+  for (const auto& [vendor, open] : vendors) {
+    auto driver = Guarded{[open = open, paths = host_paths(request)] { return open(paths); }}.wait(
+        request.open_timeout);
+    if (!driver) driver = Driver{.info = {.vendor = vendor, .installed = true, .error = driver.error()}};
+    node.drivers.push_back(driver->info);
+    open_gpus(*driver, request.open_timeout, placed);
+  }
+  std::ranges::stable_sort(placed, {}, &PlacedGpu::place);
+  for (auto& [place, gpu] : placed) {
+    gpu.info.index = static_cast<int>(node.gpus.size());
+    node.gpus.push_back(std::move(gpu));
+  }
+  return node;
+}
+
+}  // namespace gputare

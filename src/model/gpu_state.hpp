@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/event.hpp"
+
+namespace gputare {
+
+/// The latest that is known of one GPU.
+struct GpuState {
+  GpuInfo info;
+  std::optional<Time> sampled_at;
+  Sample sample;
+  Reading<std::vector<GpuProcess>> processes;
+  Reading<Bytes> unlisted_memory;
+  std::vector<Setting> settings;
+};
+
+/// Every GPU of a node, kept current from its agent's events.
+class NodeState {
+ public:
+  /// Returns the GPU if this event was a sample of it, which ends its tick.
+  const GpuState* observe(const Event& event);
+
+  [[nodiscard]] const Hello& hello() const { return hello_; }
+  /// By index.
+  [[nodiscard]] const std::vector<GpuState>& gpus() const { return gpus_; }
+  [[nodiscard]] const GpuState& at(int index) const { return gpus_.at(static_cast<std::size_t>(index)); }
+  [[nodiscard]] std::vector<std::string> uuids(const std::vector<int>& indexes) const;
+
+ private:
+  Hello hello_;
+  std::vector<GpuState> gpus_;
+  /// By index. A list is not sent again after a failed read if it is still the same.
+  std::vector<std::vector<GpuProcess>> last_lists_;
+};
+
+/// Why this GPU cannot be read at all: it did not open, or it has been lost since.
+std::optional<Error> unusable(const GpuState& gpu);
+
+}  // namespace gputare

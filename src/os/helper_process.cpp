@@ -1,0 +1,87 @@
+#include "os/helper_process.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+
+#include "os/files.hpp"
+#include "os/signals.hpp"
+
+namespace gputare {
+namespace {
+
+// The same on every architecture. Older C libraries have no wrapper and no name for them.
+constexpr long pidfd_open_call = 434;
+constexpr long close_range_call = 436;
+
+void close_from(int first) {
+  if (::syscall(close_range_call, first, ~0U, 0) == 0) return;
+  const long last = std::min(::sysconf(_SC_OPEN_MAX), 65536L);
+  for (int fd = first; fd < last; ++fd) ::close(fd);
+}
+
+// The caller may have threads, so only async-signal-safe calls are made here.
+[[noreturn]] void become_helper(const char* role, int link) {
+  ::setsid();
+  ::dup2(link, STDIN_FILENO);
+  const int null = ::open("/dev/null", O_RDWR);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
+  close_from(STDERR_FILENO + 1);
+  sigset_t none{};
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  // The link in /proc still leads to this version after an upgrade has replaced the file.
+  ::execl("/proc/self/exe", "gputare", role, nullptr);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the pointer as a number
+  ::execl(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)), "gputare", role, nullptr);
+  ::_exit(127);
+}
+
+}  // namespace
+
+Result<HelperProcess> start_helper(const char* role) {
+  const auto refuse = [&] {
+    return fail(fmt::format("cannot start the {}: {}", role, last_error().value().text()),
+                "check the limits on processes and open files (ulimit -a)");
+  };
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return refuse();
+  UniqueFd ours{ends[0]};
+  const UniqueFd theirs{ends[1]};
+  const int pid = ::fork();
+  if (pid < 0) return refuse();
+  if (pid == 0) become_helper(role, theirs.get());
+  return HelperProcess{pid, Link{std::move(ours)}};
+}
+
+std::optional<int> reap(int pid, Time deadline) {
+  const UniqueFd process = open_process(pid);
+  while (true) {
+    int status = 0;
+    const int found = ::waitpid(pid, &status, WNOHANG);
+    if (found == pid) return status;
+    if (found < 0 || BootClock::now() >= deadline) return std::nullopt;
+    std::array ended{pollfd{.fd = process.get(), .events = POLLIN}};
+    wait_for_any(ended, process ? deadline : std::min(deadline, after(BootClock::now(), 2ms)));
+  }
+}
+
+UniqueFd open_process(int pid) { return UniqueFd{static_cast<int>(::syscall(pidfd_open_call, pid, 0))}; }
+
+std::string describe_ending(int wait_status) {
+  if (WIFSIGNALED(wait_status)) return "was ended by " + describe_signal(WTERMSIG(wait_status));
+  return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+}
+
+void fill_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+}  // namespace gputare

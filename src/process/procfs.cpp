@@ -1,0 +1,143 @@
+#include "process/procfs.hpp"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t longest_status = 16384;
+constexpr std::size_t longest_command = 256;
+constexpr std::size_t longest_environment = std::size_t{2} << 20U;
+constexpr std::size_t most_ancestors = 64;
+
+Path folder_of(const Path& procfs, int pid) { return procfs / std::to_string(pid); }
+
+// After `unshare --pid` without a new mount, /proc is an outer namespace's and its PIDs are not ours.
+bool proc_is_ours() { return read_link("/proc/self") == std::to_string(::getpid()); }
+
+std::optional<std::string> read_run_id(const Path& folder) {
+  constexpr std::string_view prefix = "GPUTARE_RUN_ID=";
+  constexpr std::size_t longest_id = 64;
+  const auto environment = read_file(folder / "environ", longest_environment);
+  if (!environment) return std::nullopt;
+  for (const auto variable : split(*environment, '\0'))
+    if (variable.starts_with(prefix)) return std::string{variable.substr(prefix.size(), longest_id)};
+  return std::nullopt;
+}
+
+std::string read_command(const Path& folder) {
+  auto command = read_file(folder / "cmdline", longest_command);
+  if (!command) return {};
+  std::ranges::replace(*command, '\0', ' ');
+  return std::string{trim(*command)};
+}
+
+std::string user_name(unsigned uid) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(16384);
+  ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_name : std::to_string(uid);
+}
+
+template <class Integer>
+std::optional<Integer> first_number(std::string_view status, std::string_view key) {
+  const auto value = find_value(status, key, ':');
+  return value ? parse_integer<Integer>(value->substr(0, value->find_first_of(" \t"))) : std::nullopt;
+}
+
+std::vector<Ancestor> read_ancestors(const Path& procfs, int parent) {
+  std::vector<Ancestor> ancestors;
+  while (parent > 0 && ancestors.size() < most_ancestors) {
+    const auto stat = read_stat(procfs, parent);
+    if (!stat) break;
+    ancestors.push_back({stat->id, stat->name, read_run_id(folder_of(procfs, parent))});
+    parent = stat->parent;
+  }
+  return ancestors;
+}
+
+}  // namespace
+
+std::optional<ProcessStat> parse_stat(std::string_view text) {
+  // The name may hold blanks and brackets, so the fields are counted from the last bracket.
+  const auto open = text.find('(');
+  const auto close = text.rfind(')');
+  if (open == std::string_view::npos || close == std::string_view::npos || close < open) return std::nullopt;
+  const auto fields = split(trim(text.substr(close + 1)), ' ');
+  constexpr std::size_t state = 0, parent = 1, threads = 17, start_time = 19;
+  if (fields.size() <= start_time) return std::nullopt;
+  const auto pid = parse_integer<int>(trim(text.substr(0, open)));
+  const auto parent_pid = parse_integer<int>(fields[parent]);
+  const auto start_ticks = parse_integer<std::uint64_t>(fields[start_time]);
+  if (!pid || !parent_pid || !start_ticks) return std::nullopt;
+  return ProcessStat{.id = {*start_ticks, *pid},
+                     .name = std::string{text.substr(open + 1, close - open - 1)},
+                     .parent = *parent_pid,
+                     .dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1")};
+}
+
+std::optional<ProcessStat> read_stat(const Path& procfs, int pid) {
+  const auto text = read_attribute(folder_of(procfs, pid) / "stat");
+  return text ? parse_stat(*text) : std::nullopt;
+}
+
+std::optional<ProcessFacts> read_facts(const Path& procfs, int id) {
+  const auto status = read_file(folder_of(procfs, id) / "status", longest_status).value_or("");
+  const int pid = first_number<int>(status, "Tgid").value_or(id);
+  const Path folder = folder_of(procfs, pid);
+
+  ProcessFacts facts{.id = {.pid = pid}};
+  if (const auto stat = read_stat(procfs, pid)) {
+    facts.id = stat->id;
+    facts.name = stat->name;
+    facts.ancestors = read_ancestors(procfs, stat->parent);
+  } else if (const auto name = read_attribute(folder / "comm")) {  // A copy of /proc may hold little else.
+    facts.name = trim(*name);
+  } else {
+    return std::nullopt;
+  }
+  facts.run_id = read_run_id(folder);
+  facts.command = read_command(folder);
+  facts.uid = first_number<unsigned>(status, "Uid");
+  if (facts.uid) facts.user = user_name(*facts.uid);
+  return facts;
+}
+
+ProcessId identify(int pid) {
+  const auto stat = proc_is_ours() ? read_stat("/proc", pid) : std::nullopt;
+  return stat ? stat->id : ProcessId{.pid = pid};
+}
+
+std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted_child) {
+  const auto names = list_folder("/proc");
+  if (!names || !proc_is_ours()) return {};
+  std::multimap<int, ProcessId> children;
+  for (const auto& name : *names) {
+    const auto number = parse_integer<int>(name);
+    const auto stat = number ? read_stat("/proc", *number) : std::nullopt;
+    if (stat && !stat->dead && (stat->parent != pid || wanted_child(stat->id)))
+      children.emplace(stat->parent, stat->id);
+  }
+  std::vector<ProcessId> found;
+  const auto adopt = [&](int parent) {
+    while (auto child = children.extract(parent)) found.push_back(child.mapped());
+  };
+  adopt(pid);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
+  for (std::size_t next = 0; next < found.size(); ++next) adopt(found[next].pid);
+  return found;
+}
+
+bool in_host_pid_namespace() {
+  // The kernel gives the first namespace a fixed number, PROC_PID_INIT_INO.
+  return read_link("/proc/self/ns/pid") == std::string{"pid:[4026531836]"};
+}
+
+}  // namespace gputare

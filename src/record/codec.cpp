@@ -1,0 +1,133 @@
+#include "record/codec.hpp"
+
+#include "base/overloaded.hpp"
+#include "record/json_mapping.hpp"
+
+namespace gputare {
+namespace {
+
+using json::Json;
+using json::Malformed;
+
+constexpr int deepest_nesting = 32;
+
+std::string dump(const Json& object) { return object.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// The library copies a value by recursion, so a hostile depth would overflow the stack.
+bool nests_too_deep(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size() && depth <= deepest_nesting; ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') in_string = !in_string;
+    if (!in_string && (c == '[' || c == '{')) ++depth;
+    if (!in_string && (c == ']' || c == '}')) --depth;
+  }
+  return depth > deepest_nesting;
+}
+
+template <class Read>
+auto decode(std::string_view text, Read read) -> Result<decltype(read(Json{}))> {
+  if (nests_too_deep(text)) return fail(fmt::format("it nests deeper than {} levels", deepest_nesting));
+  const Json object = Json::parse(text, nullptr, false);
+  if (!object.is_object()) return fail("it is not a JSON object");
+  try {
+    return read(object);
+  } catch (const Malformed& cause) {
+    return fail(cause.what());
+  }
+}
+
+template <class T>
+T member(const Json& object, std::string_view key) {
+  T value{};
+  json::Reader{object}(key, value);
+  return value;
+}
+
+void refuse_newer(const Json& object, int current) {
+  if (const int format = member<int>(object, "format"); format > current)
+    throw Malformed{fmt::format("it has format {}, and this gputare reads up to format {}", format, current)};
+}
+
+template <class... Bodies>
+std::string_view tag_of(const std::variant<Bodies...>& body) {
+  return std::visit([](const auto& alternative) { return alternative.tag; }, body);
+}
+
+template <class... Bodies>
+std::string dump_with(Json object, const std::variant<Bodies...>& body) {
+  std::visit([&](const auto& alternative) { json::Writer{object}.all(alternative); }, body);
+  return dump(object);
+}
+
+template <class... Bodies>
+bool read_tagged(const Json& object, std::string_view tag, std::variant<Bodies...>& body) {
+  return ((tag == Bodies::tag && (json::read(object, body.template emplace<Bodies>()), true)) || ...);
+}
+
+std::optional<Event> read_event(const Json& object) {
+  const auto tag = member<std::string>(object, "event");
+  if (tag == RunStarted::tag) refuse_newer(object, RunStarted::current_format);
+  Event event;
+  if (!read_tagged(object, tag, event.body)) return std::nullopt;
+  const auto microseconds = member<std::int64_t>(object, "time_us");
+  json::expect(microseconds >= 0 && microseconds < (std::int64_t{1} << 53), "a time since boot");
+  event.time = Time{BootClock::duration{microseconds}};
+  if (object.contains("node")) event.node = member<std::string>(object, "node");
+  return event;
+}
+
+}  // namespace
+
+std::string encode(const Event& event) {
+  Json object = Json::object();
+  object["event"] = tag_of(event.body);
+  object["time_us"] = event.time.time_since_epoch().count();
+  if (!event.node.empty()) object["node"] = event.node;
+  return dump_with(std::move(object), event.body);
+}
+
+std::string encode(const Message& message) {
+  return std::visit(Overloaded{[](const Event& event) { return encode(event); },
+                               [](const auto& other) { return dump(json::write(other)); }},
+                    message);
+}
+
+std::string encode(const Request& request) {
+  return dump_with({{"request", tag_of(request.body)}, {"id", request.id}}, request.body);
+}
+
+std::string encode(const JournalEntry& entry) { return dump(json::write(entry)); }
+
+Result<std::optional<Event>> decode_event(std::string_view line) { return decode(line, read_event); }
+
+Result<Message> decode_message(std::string_view line) {
+  return decode(line, [](const Json& object) -> Message {
+    if (object.contains("reply")) return json::read_new<Reply>(object);
+    if (object.contains("heartbeat")) return json::read_new<Heartbeat>(object);
+    if (object.contains("crashed_in")) return json::read_new<Crashed>(object);
+    auto event = read_event(object);
+    json::expect(event.has_value(), "a known event");
+    return std::move(*event);
+  });
+}
+
+Result<Request> decode_request(std::string_view line) {
+  return decode(line, [](const Json& object) {
+    Request request{.id = member<int>(object, "id")};
+    json::expect(read_tagged(object, member<std::string>(object, "request"), request.body),
+                 "a known request");
+    return request;
+  });
+}
+
+Result<JournalEntry> decode_journal_entry(std::string_view text) {
+  return decode(text, [](const Json& object) {
+    refuse_newer(object, JournalEntry::current_format);
+    return json::read_new<JournalEntry>(object);
+  });
+}
+
+}  // namespace gputare

@@ -1,0 +1,282 @@
+#pragma once
+
+#include "model/journal_entry.hpp"
+#include "model/message.hpp"
+
+// The JSON keys of each type, once for both directions: `fields(f, value)` calls `f(key, member)` for each.
+// A key may be absent only if its member is an optional or a reading, so what a later version adds to a
+// released format must be one of those.
+
+namespace gputare {
+
+void fields(auto& f, Error& x) {
+  f("what", x.what);
+  f("next_step", x.next_step);
+}
+
+void fields(auto& f, ComputeUnit& x) {
+  f("order", x.order);
+  f("uuid", x.uuid);
+  f("gpu_instance", x.gpu_instance);
+  f("compute_instance", x.compute_instance);
+}
+
+void fields(auto& f, GpuInfo& x) {
+  f("index", x.index);
+  f("uuid", x.uuid);
+  f("vendor", x.vendor);
+  f("name", x.name);
+  f("pci_bus_id", x.pci_address);
+  f("memory_total_bytes", x.memory_total);
+  f("top_clock_mhz", x.top_clock);
+  f("clock_step_mhz", x.clock_step);
+  f("shares_host_memory", x.shares_host_memory);
+  f("memory_includes_reserve", x.memory_includes_reserve);
+  f("display_active", x.display_active);
+  f("lists_host_pids", x.lists_host_pids);
+  f("power_covers_twin", x.power_covers_twin);
+  f("forbidden", x.forbidden);
+  f("units", x.units);
+  f("speed_hint", x.speed_hint);
+  f("remarks", x.remarks);
+  f("error", x.error);
+}
+
+void fields(auto& f, DriverInfo& x) {
+  f("vendor", x.vendor);
+  f("version", x.version);
+  f("installed", x.installed);
+  f("error", x.error);
+}
+
+void fields(auto& f, Setting& x) {
+  f("name", x.name);
+  f("value", x.value);
+  f("default", x.default_value);
+}
+
+void fields(auto& f, ProcessId& x) {
+  f("pid", x.pid);
+  f("start_ticks", x.start_ticks);
+}
+
+void fields(auto& f, Ancestor& x) {
+  fields(f, x.id);
+  f("name", x.name);
+  f("run_id", x.run_id);
+}
+
+void fields(auto& f, ProcessFacts& x) {
+  fields(f, x.id);
+  f("name", x.name);
+  f("command", x.command);
+  f("uid", x.uid);
+  f("user", x.user);
+  f("run_id", x.run_id);
+  f("ancestors", x.ancestors);
+}
+
+void fields(auto& f, GpuProcess& x) {
+  f("driver_pid", x.driver_pid);
+  f("compute", x.compute);
+  f("graphics", x.graphics);
+  f("memory_bytes", x.memory);
+  f("busy_ratio", x.busy);
+  f("evicted_seconds", x.evicted_time);
+  f("pid_is_local", x.pid_is_local);
+  f("lookup", x.lookup);
+  f("facts", x.facts);
+}
+
+void fields(auto& f, ProcessPattern& x) {
+  f("pid", x.pid);
+  f("name", x.name_glob);
+}
+
+void fields(auto& f, GatePolicy& x) {
+  f("max_memory_bytes", x.max_memory.bytes);
+  f("max_memory_ratio", x.max_memory.share);
+  f("max_busy_ratio", x.max_busy);
+  f("max_temperature_celsius", x.max_temperature);
+  f("settle_seconds", x.settle);
+  f("timeout_seconds", x.timeout);
+}
+
+// A threshold that a record lacks came with a later rule, and keeps its default.
+void fields(auto& f, Thresholds& x) {
+  Thresholds::for_each(x, [&](const char* key, auto& member) { f.defaulted(key, member); });
+}
+
+void fields(auto& f, Policy& x) {
+  f("gate", x.gate);
+  f("own", x.own);
+  f("ignore", x.ignore);
+  f("rules", x.effects);
+  f("thresholds", x.thresholds);
+  f("fail_on", x.fail_on);
+  f("expected_clock_mhz", x.expected_clock);
+}
+
+void fields(auto& f, Blocker& x) {
+  f("gpu", x.gpu);
+  f("message", x.message);
+  f("next_step", x.next_step);
+}
+
+void fields(auto& f, AppliedLock& x) {
+  f("gpu", x.gpu);
+  f("requested_mhz", x.requested);
+  f("clock_mhz", x.clock);
+  f("changed_settings", x.changed_settings);
+  f("mend", x.mend);
+}
+
+void fields(auto& f, RunStarted& x) {
+  f("format", x.format);
+  f("gputare_version", x.gputare_version);
+  f("run_id", x.run_id);
+  f("command", x.command);
+  f("directory", x.directory);
+  f("git_commit", x.git_commit);
+  f("unix_seconds", x.unix_time);
+  f("lead", x.lead);
+  f("policy", x.policy);
+}
+
+void fields(auto& f, Hello& x) {
+  f("drivers", x.drivers);
+  f("gpus", x.gpus);
+  f("sees_host_pids", x.sees_host_pids);
+}
+
+void fields(auto& f, Selected& x) {
+  f("gpus", x.gpus);
+  f("named", x.named);
+}
+
+void fields(auto& f, GateEnded& x) {
+  f("skipped", x.skipped);
+  f("ready", x.ready);
+  f("waited_seconds", x.waited);
+  f("blockers", x.blockers);
+  f("notes", x.notes);
+}
+
+void fields(auto& f, Locked& x) { f("locks", x.locks); }
+
+void fields(auto& f, WatchStarted& x) {
+  f("interval_seconds", x.interval);
+  f("list_interval_seconds", x.list_interval);
+}
+
+void fields(auto& f, Sampled& x) {
+  f("gpu", x.gpu);
+  f.metrics(x.sample);
+}
+
+void fields(auto& f, ProcessesListed& x) {
+  f("gpu", x.gpu);
+  f("processes", x.processes);
+  f("own_device_holders", x.own_device_holders);
+}
+
+void fields(auto& f, SettingsRead& x) {
+  f("gpu", x.gpu);
+  f("settings", x.settings);
+}
+
+void fields(auto& f, Fault& x) {
+  f("gpu", x.gpu);
+  f("xid", x.xid);
+  f("uncorrectable_error", x.uncorrectable_error);
+}
+
+void fields(auto& f, HostSampled& x) {
+  f("cpu_count", x.cpus);
+  f("cpu_busy_seconds", x.cpu_busy_time);
+  f("cpu_throttled_seconds", x.cpu_throttled_time);
+  f("suspended_seconds", x.suspended_time);
+}
+
+void fields(auto& f, Trouble& x) {
+  f("gpu", x.gpu);
+  f("message", x.message);
+}
+
+void fields(auto& f, CommandStarted& x) { fields(f, x.process); }
+
+void fields(auto& f, Marked& x) { f("phase", x.phase); }
+
+void fields(auto& f, CommandEnded& x) {
+  f("exit_code", x.exit_code);
+  f("signal", x.signal);
+  f("passed_time_limit", x.passed_time_limit);
+  f("cpu_seconds", x.cpu_time);
+}
+
+void fields(auto& f, Released& x) { f("error", x.error); }
+
+void fields(auto& f, RunEnded& x) {
+  f("error", x.error);
+  f("exit_code", x.exit_code);
+}
+
+void fields(auto& f, ClockUndo& x) {
+  f("performance_level", x.performance_level);
+  f("floor_mhz", x.floor);
+  f("ceiling_mhz", x.ceiling);
+}
+
+void fields(auto& f, JournalEntry& x) {
+  f("format", x.format);
+  f("gpu", x.gpu);
+  f("boot_id", x.boot_id);
+  f("run_id", x.run_id);
+  f("owner_pid", x.owner_pid);
+  f("unix_seconds", x.unix_time);
+  f("clock_mhz", x.clock);
+  f("undo", x.undo);
+}
+
+void fields(auto& f, Open& x) {
+  f("sysfs", x.sysfs);
+  f("procfs", x.procfs);
+  f("state_dir", x.state_dir);
+  f("driver_timeout_seconds", x.driver_timeout);
+  f("open_timeout_seconds", x.open_timeout);
+  f("lead_pid", x.lead_pid);
+}
+
+void fields(auto& f, Watch& x) {
+  f("gpus", x.gpus);
+  f("bystanders", x.bystanders);
+  f("interval_seconds", x.interval);
+  f("list_interval_seconds", x.list_interval);
+}
+
+void fields(auto& f, LockClocks& x) {
+  f("gpus", x.gpus);
+  f("clock_mhz", x.clock);
+  f("run_id", x.run_id);
+}
+
+void fields(auto& /*f*/, Release& /*x*/) {}
+
+void fields(auto& f, Recover& x) { f("gpus", x.gpus); }
+
+void fields(auto& f, Reply& x) {
+  f("reply", x.id);
+  f("error", x.error);
+}
+
+void fields(auto& f, SlowCall& x) {
+  f("gpu", x.gpu);
+  f("call", x.call);
+  f("age_seconds", x.age);
+}
+
+void fields(auto& f, Heartbeat& x) { f("heartbeat", x.slow_calls); }
+
+void fields(auto& f, Crashed& x) { f("crashed_in", x.call); }
+
+}  // namespace gputare

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+#include "os/files.hpp"
+
+namespace gputare {
+
+constexpr std::string_view record_extension = ".jsonl";
+
+/// ./gputare-runs, then the places to fall back on where that cannot be written.
+std::vector<Path> default_record_folders();
+
+/// The last one written in the first of those folders that has any.
+Result<Path> newest_record();
+
+}  // namespace gputare

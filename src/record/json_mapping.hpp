@@ -1,0 +1,206 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
+
+#include "model/metrics.hpp"
+#include "record/fields.hpp"
+
+// How each kind of member is written and read. Only codec.cpp includes this, since the library is heavy.
+
+namespace gputare::json {
+
+using Json = nlohmann::ordered_json;
+
+struct Malformed : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class T, template <class...> class Template>
+constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+template <class T>
+concept Measured = is_a<T, Quantity> || std::is_same_v<T, Seconds>;
+
+template <class T>
+Json write(const T& value);
+template <class T>
+void read(const Json& json, T& value);
+
+struct Writer {
+  Json& object;
+
+  template <class T>
+  void operator()(std::string_view key, const T& member) {
+    if constexpr (is_a<T, std::optional>) {
+      if (member) object[std::string{key}] = write(*member);
+    } else if constexpr (is_a<T, Reading>) {
+      if (!member.is(Missing::not_read))
+        object[std::string{key}] = member ? write(*member) : write(member.error());
+    } else {
+      object[std::string{key}] = write(member);
+    }
+  }
+
+  void defaulted(std::string_view key, const auto& member) { (*this)(key, member); }
+
+  void metrics(const Sample& sample) {
+    for (const auto& metric : gputare::metrics) (*this)(metric.key, metric.get(sample));
+  }
+
+  // `fields` serves both directions, so it takes a reference that this direction never writes through.
+  template <class T>
+  void all(const T& value) {
+    fields(*this, const_cast<T&>(value));
+  }
+};
+
+struct Reader {
+  const Json& object;
+
+  template <class T>
+  void operator()(std::string_view key, T& member) {
+    const auto found = object.find(key);
+    if (found == object.end() || found->is_null()) {
+      if constexpr (!is_a<T, std::optional> && !is_a<T, Reading>)
+        throw Malformed{fmt::format("\"{}\" is missing", key)};
+      return;
+    }
+    try {
+      read(*found, member);
+    } catch (const Malformed& cause) {
+      throw Malformed{fmt::format("in \"{}\", {}", key, cause.what())};
+    }
+  }
+
+  void defaulted(std::string_view key, auto& member) {
+    if (object.contains(key)) (*this)(key, member);
+  }
+
+  void metrics(Sample& sample) {
+    for (const auto& metric : gputare::metrics) {
+      Reading<double> number;
+      (*this)(metric.key, number);
+      metric.set(sample, number);
+    }
+  }
+};
+
+inline Json write_number(double number) {
+  if (!std::isfinite(number)) return name_of(Missing::garbled);
+  const bool whole = std::abs(number) < 0x1p53 && number == std::floor(number);
+  return whole ? Json(static_cast<std::int64_t>(number)) : Json(number);
+}
+
+template <class T>
+Json write(const T& value) {
+  if constexpr (std::is_same_v<T, double>) {
+    return write_number(value);
+  } else if constexpr (Measured<T>) {
+    return write_number(to_number(value));
+  } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+    return value;
+  } else if constexpr (NamedEnum<T>) {
+    return name_of(value);
+  } else if constexpr (std::is_same_v<T, PciAddress>) {
+    return to_text(value);
+  } else if constexpr (is_a<T, std::vector>) {
+    Json list = Json::array();
+    for (const auto& item : value) list.push_back(write(item));
+    return list;
+  } else {
+    Json object = Json::object();
+    if constexpr (is_a<T, std::map>) {
+      for (const auto& [key, item] : value) Writer{object}(name_of(key), item);
+    } else {
+      Writer{object}.all(value);
+    }
+    return object;
+  }
+}
+
+inline void expect(bool condition, std::string_view kind) {
+  if (!condition) throw Malformed{fmt::format("{} was expected", kind)};
+}
+
+inline const std::string& read_text(const Json& json) {
+  expect(json.is_string(), "a string");
+  return json.get_ref<const std::string&>();
+}
+
+inline double read_number(const Json& json) {
+  expect(json.is_number() && std::abs(json.get<double>()) < 0x1p64, "a number");
+  return json.get<double>();
+}
+
+template <std::integral T>
+T read_integer(const Json& json) {
+  const bool fits = json.is_number_unsigned()
+                        ? std::in_range<T>(json.get<std::uint64_t>())
+                        : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>());
+  expect(fits, "an integer");
+  return json.get<T>();
+}
+
+template <class T>
+T known(const std::optional<T>& value) {
+  expect(value.has_value(), "another word");
+  return *value;
+}
+
+template <class T>
+T read_new(const Json& json) {
+  T value{};
+  read(json, value);
+  return value;
+}
+
+template <class T>
+void read_compound(const Json& json, T& value) {
+  if constexpr (is_a<T, std::optional>) {
+    value = read_new<typename T::value_type>(json);
+  } else if constexpr (is_a<T, Reading>) {
+    // A reason that a later version added is still a failure.
+    value = json.is_string() ? T{from_name<Missing>(read_text(json)).value_or(Missing::failed)}
+                             : T{read_new<typename T::value_type>(json)};
+  } else if constexpr (is_a<T, std::vector>) {
+    expect(json.is_array(), "a list");
+    for (const auto& item : json) value.push_back(read_new<typename T::value_type>(item));
+  } else if constexpr (is_a<T, std::map>) {
+    expect(json.is_object(), "an object");
+    for (const auto& item : json.items())
+      if (const auto key = from_name<typename T::key_type>(item.key())) read(item.value(), value[*key]);
+  } else {
+    expect(json.is_object(), "an object");
+    Reader reader{json};
+    fields(reader, value);
+  }
+}
+
+template <class T>
+void read(const Json& json, T& value) {
+  if constexpr (std::is_same_v<T, double> || Measured<T>) {
+    value = T{read_number(json)};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    expect(json.is_boolean(), "true or false");
+    value = json.get<bool>();
+  } else if constexpr (std::is_integral_v<T>) {
+    value = read_integer<T>(json);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    value = read_text(json);
+  } else if constexpr (NamedEnum<T>) {
+    value = known(from_name<T>(read_text(json)));
+  } else if constexpr (std::is_same_v<T, PciAddress>) {
+    value = known(parse_pci_address(read_text(json)));
+  } else {
+    read_compound(json, value);
+  }
+}
+
+}  // namespace gputare::json

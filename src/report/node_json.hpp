@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "report/node_view.hpp"
+
+// Each is one document, ending in a newline.
+
+namespace gputare {
+
+std::string status_json(const NodeView& node);
+std::string who_json(const NodeView& node);
+std::string wait_json(const GateEnded& gate, const std::optional<Error>& error);
+std::string restore_json(std::span<const std::string> restored, const std::optional<Error>& error);
+
+/// For a command that failed before it had anything of its own to say.
+std::string error_json(const Error& error);
+
+/// The summaries of several records, under the gravest of their exit codes.
+std::string reports_json(std::span<const std::string> summaries, int exit_code);
+
+}  // namespace gputare

@@ -1,0 +1,152 @@
+#include "report/node_view.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "report/table.hpp"
+
+namespace gputare {
+namespace {
+
+using enum Table::Align;
+
+template <class T>
+std::string cell(const Reading<T>& reading) {
+  if (reading) return to_text(*reading);
+  if (reading.is(Missing::not_supported) || reading.is(Missing::not_read)) return "n/a";
+  return std::string{name_of(reading.error())};
+}
+
+std::string address_of(const GpuInfo& gpu) { return gpu.pci_address ? to_text(*gpu.pci_address) : "?"; }
+
+std::string unreadable(const Error& error) { return "cannot be read: " + error.what; }
+
+std::string held_down_by(const Reading<ThrottleReasons>& reasons) {
+  if (!reasons) return {};
+  if (reasons->any_of(ThrottleReasons::thermal)) return "slowed by heat";
+  if (reasons->any_of(ThrottleReasons::power_brake)) return "slowed by the power brake";
+  if (reasons->any_of(ThrottleReasons::hardware_slowdown)) return "slowed by the hardware";
+  return reasons->any_of(ThrottleReasons::power_cap) ? "at its power limit" : "";
+}
+
+std::vector<std::string> remarks_on(const GpuState& gpu) {
+  if (gpu.info.error)
+    return gpu.info.error->next_step.empty() ? std::vector<std::string>{}
+                                             : std::vector{"next: " + gpu.info.error->next_step};
+  auto remarks = gpu.info.remarks;
+  if (auto reason = held_down_by(gpu.sample.throttle_reasons); !reason.empty())
+    remarks.push_back(std::move(reason));
+  if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
+  if (gpu.info.power_covers_twin) remarks.emplace_back("its power covers both dies of the card");
+  if (gpu.info.forbidden) remarks.emplace_back("a device cgroup keeps this job from using it");
+  for (const auto& setting : gpu.settings)
+    if (setting.default_value && setting.value != *setting.default_value)
+      remarks.push_back(
+          fmt::format("{} is {} (the default is {})", setting.name, setting.value, *setting.default_value));
+  return remarks;
+}
+
+std::string render_remarks(const NodeView& node) {
+  std::map<std::string, std::vector<int>> gpus_by_remark;
+  for (const auto& gpu : node.gpus)
+    for (const auto& remark : remarks_on(gpu)) gpus_by_remark[remark].push_back(gpu.info.index);
+  std::string text;
+  for (const auto& [remark, indexes] : gpus_by_remark)
+    text += fmt::format("{}: {}\n", label_indexes(indexes), printable(remark));
+  return text;
+}
+
+std::string render_drivers(const NodeView& node, const Style& style) {
+  std::vector<std::string> drivers;
+  for (const auto& driver : node.hello.drivers)
+    if (driver.installed && driver.version)
+      drivers.push_back(fmt::format("{} driver {}", name_of(driver.vendor), printable(*driver.version)));
+  if (is_simulated(node.hello)) drivers.emplace_back("simulated");
+  return drivers.empty() ? "" : style.paint(Tone::faint, join(drivers, ", ")) + '\n';
+}
+
+std::vector<std::string> process_row(const GpuState& gpu, const GpuProcess& process) {
+  const auto& facts = process.facts;
+  std::string command = !facts ? "" : facts->command.empty() ? facts->name : facts->command;
+  switch (process.lookup) {
+    case Lookup::found: break;
+    case Lookup::exited: command = facts ? "(exiting) " + command : "(exiting)"; break;
+    case Lookup::hidden: command = "(hidden from us in /proc)"; break;
+    case Lookup::other_namespace: command = "(outside our PID namespace, or exited)"; break;
+  }
+  return {std::to_string(gpu.info.index),
+          address_of(gpu.info),
+          std::to_string(facts ? facts->id.pid : process.driver_pid),
+          facts && facts->user ? *facts->user : "?",
+          process.memory ? to_text(*process.memory) : "unknown",
+          !process.graphics ? "compute"
+          : process.compute ? "both"
+                            : "graphics",
+          facts ? facts->name : "?",
+          command};
+}
+
+void add_holders(Table& table, const GpuState& gpu) {
+  const auto say = [&](std::string text) {
+    table.add({std::to_string(gpu.info.index), address_of(gpu.info), std::move(text)});
+  };
+  if (gpu.info.error) return say(unreadable(*gpu.info.error));
+  if (!gpu.processes)
+    return say(fmt::format("its process list cannot be read ({})", name_of(gpu.processes.error())));
+  for (const auto& process : *gpu.processes) table.add(process_row(gpu, process));
+  if (gpu.unlisted_memory && *gpu.unlisted_memory >= idle_memory(gpu.info)) {
+    say(to_text(*gpu.unlisted_memory) + " in use that no visible process owns");
+  } else if (gpu.processes->empty()) {
+    say("nobody");
+  }
+}
+
+}  // namespace
+
+std::string render_status(const NodeView& node, const Style& style) {
+  Table table{{{"GPU", right},
+               {"PCI ADDRESS"},
+               {"NAME"},
+               {"USED", right},
+               {"TOTAL", right},
+               {"BUSY", right},
+               {"CLOCK", right},
+               {"POWER", right},
+               {"TEMP", right},
+               {"PROCS", right}}};
+  for (const auto& gpu : node.gpus) {
+    const auto& [info, sample] = std::tie(gpu.info, gpu.sample);
+    if (info.error) {
+      table.add({std::to_string(info.index), address_of(info), unreadable(*info.error)});
+      continue;
+    }
+    table.add({std::to_string(info.index), address_of(info), info.name, cell(sample.memory_used),
+               cell(info.memory_total), cell(sample.busy), cell(sample.clock), cell(sample.power),
+               cell(sample.temperature),
+               gpu.processes ? std::to_string(gpu.processes->size())
+                             : cell(Reading<Bytes>{gpu.processes.error()})});
+  }
+  return table.render(style) + render_remarks(node) + render_drivers(node, style);
+}
+
+std::string render_who(const NodeView& node, const Style& style) {
+  Table table{{{"GPU", right},
+               {"PCI ADDRESS"},
+               {"PID", right},
+               {"USER"},
+               {"MEMORY", right},
+               {"TYPE"},
+               {"NAME"},
+               {"COMMAND"}}};
+  for (const auto& gpu : node.gpus) add_holders(table, gpu);
+  auto text = table.render(style);
+  if (!node.hello.sees_host_pids)
+    text += "This PID namespace may hide processes. Share the host's to see them all.\n";
+  return text + render_drivers(node, style);
+}
+
+}  // namespace gputare

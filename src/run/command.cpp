@@ -1,0 +1,144 @@
+#include "run/command.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "model/outcome.hpp"
+#include "process/procfs.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds grace_after_term = 5s;
+constexpr Seconds grace_after_kill = 5s;
+
+// The lead has one thread, so anything may be called between fork and exec.
+[[noreturn]] void become_command(std::vector<std::string> words,
+                                 const std::vector<VariableChange>& environment, int lead_pid,
+                                 int failure_pipe) {
+  // If the lead is killed its clocks are restored, and CMD must not go on measuring under them.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != lead_pid) ::raise(SIGKILL);
+  for (const auto& [name, value] : environment)
+    value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (auto& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  ::execvp(arguments.front(), arguments.data());
+  const int error = errno;
+  ::_exit(::write(failure_pipe, &error, sizeof error) < 0 ? exit_code::error : exit_code::not_found);
+}
+
+tl::unexpected<Command::NotStarted> not_started(const std::string& program, SystemError error, int code) {
+  const auto* const next_step =
+      code == exit_code::not_found ? "check its name and PATH; for a line of shell, write -- sh -c 'LINE'"
+      : code == exit_code::cannot_execute ? "check that it is an executable file"
+                                          : "check the limits on processes and open files (ulimit -a)";
+  return tl::make_unexpected(
+      Command::NotStarted{{fmt::format("cannot run {}: {}", program, error.text()), next_step}, code});
+}
+
+Seconds cpu_time_of_children() {
+  rusage usage{};
+  ::getrusage(RUSAGE_CHILDREN, &usage);
+  const auto span = [](timeval time) {
+    return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
+  };
+  return span(usage.ru_utime) + span(usage.ru_stime);
+}
+
+}  // namespace
+
+Command::~Command() {
+  // What comes after CMD is the restore, which a second TERM must not cut short.
+  lead_.on_signal = [](const Signal& /*too late*/) {};
+  lead_.on_child_exit = nullptr;
+}
+
+tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<std::string>& words,
+                                                            const std::vector<VariableChange>& environment,
+                                                            std::optional<Seconds> time_limit) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words.front(), {errno}, exit_code::error);
+  const UniqueFd failure{ends[0]};
+  UniqueFd failure_writer{ends[1]};
+  const int lead_pid = ::getpid();
+  const int pid = ::fork();
+  if (pid < 0) return not_started(words.front(), {errno}, exit_code::error);
+  if (pid == 0) {
+    lead_.signals().restore_for_child();
+    become_command(words, environment, lead_pid, failure_writer.get());
+  }
+  failure_writer.reset();
+  if (int error = 0; TEMP_FAILURE_RETRY(::read(failure.get(), &error, sizeof error)) == sizeof error)
+    return not_started(words.front(), {error},
+                       error == ENOENT ? exit_code::not_found : exit_code::cannot_execute);
+
+  id_ = identify(pid);
+  if (time_limit && *time_limit > 0s) deadline_ = after(BootClock::now(), *time_limit);
+  lead_.on_signal = [this](const Signal& signal) { forward(signal); };
+  lead_.on_child_exit = [this](int child, int status) {
+    if (child != id_.pid || wait_status_) return;
+    wait_status_ = status;
+    end_time_ = BootClock::now();
+  };
+  return id_;
+}
+
+void Command::forward(const Signal& signal) const {
+  if (wait_status_) return;
+  // A terminal signals its whole foreground group, so CMD has this one already unless it has left the group,
+  // as timeout(1) does. A hang-up, though, goes to the session's leader alone.
+  constexpr std::array terminal_signals{SIGINT, SIGQUIT, SIGHUP, SIGWINCH};
+  const bool to_the_group = signal.from_kernel && std::ranges::count(terminal_signals, signal.number) > 0 &&
+                            (signal.number != SIGHUP || ::getsid(0) != ::getpid());
+  if (!to_the_group || ::getpgid(id_.pid) != ::getpgrp()) ::kill(id_.pid, signal.number);
+}
+
+std::vector<int> Command::family() const {
+  // Children older than CMD are our helpers, or the jobs of a shell that has exec'd us.
+  std::vector<int> pids;
+  for (const auto& id : descendants(::getpid(), [&](const ProcessId& child) { return child >= id_; }))
+    pids.push_back(id.pid);
+  if (!wait_status_ && std::ranges::count(pids, id_.pid) == 0) pids.push_back(id_.pid);
+  return pids;
+}
+
+bool Command::over() {
+  // Past the time limit, a shell's children must not stay on the GPU either.
+  if (wait_status_ && (stage_ == Stage::running || family().empty())) return true;
+  const Time now = BootClock::now();
+  if (now < deadline_) return false;
+  if (stage_ == Stage::killed) {  // It is stuck in the kernel.
+    if (!wait_status_) end_time_ = now;
+    return true;
+  }
+  stage_ = stage_ == Stage::running ? Stage::asked_to_end : Stage::killed;
+  deadline_ = after(now, stage_ == Stage::killed ? grace_after_kill : grace_after_term);
+  for (const int pid : family()) {
+    ::kill(pid, stage_ == Stage::killed ? SIGKILL : SIGTERM);
+    ::kill(pid, SIGCONT);
+  }
+  return false;
+}
+
+CommandEnded Command::ending() const {
+  CommandEnded ended{.passed_time_limit = stage_ != Stage::running, .cpu_time = cpu_time_of_children()};
+  if (wait_status_ && WIFEXITED(*wait_status_)) {
+    ended.exit_code = WEXITSTATUS(*wait_status_);
+  } else {
+    ended.signal = wait_status_ ? WTERMSIG(*wait_status_) : SIGKILL;
+    ended.exit_code = exit_code::after_signal(*ended.signal);
+  }
+  return ended;
+}
+
+}  // namespace gputare

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "report/style.hpp"
+
+// A stream that is closed or full loses the text and nothing else: the restore and the exit code go on.
+
+namespace gputare {
+
+/// Data, on standard output. False if it could not be written.
+bool print(std::string_view text);
+Style output_style();
+
+/// Messages, on standard error.
+void tell(std::string_view text);
+void tell(const Error& error);
+void warn(const Error& warning);
+Style message_style();
+
+}  // namespace gputare

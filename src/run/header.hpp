@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/event.hpp"
+
+namespace gputare {
+
+/// A new run's first event, with a fresh id.
+RunStarted make_header(std::vector<std::string> command, Policy policy);
+
+}  // namespace gputare

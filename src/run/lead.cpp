@@ -1,0 +1,166 @@
+#include "run/lead.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/quantity_text.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds longest_silence = 5s;
+// A driver's start and its GPUs' are several waits in a row.
+constexpr int patiences_for_open = 14;
+
+// All that another process may send, but for job control, which stops CMD with us in our process group.
+std::vector<int> handled_signals() {
+  std::vector numbers{SIGCHLD, SIGHUP,    SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+                      SIGALRM, SIGVTALRM, SIGXCPU, SIGPWR,  SIGIO,   SIGURG,  SIGWINCH};
+  for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) numbers.push_back(number);
+  return numbers;
+}
+
+bool ends_by_default(int signal) { return signal != SIGURG && signal != SIGWINCH; }
+
+Result<> check_folder(std::string_view flag, const Path& folder) {
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(folder, unreadable)) return {};
+  return fail(fmt::format("{} is not a folder", folder.native()), fmt::format("check {}", flag));
+}
+
+}  // namespace
+
+Lead::Lead(const Options& options) : options_(options), signals_(handled_signals()) {}
+
+Lead::~Lead() { dismiss_agent(); }
+
+Open Lead::setup() const {
+  return {.sysfs = options_.sysfs,
+          .procfs = options_.procfs,
+          .state_dir = options_.state_dir,
+          .driver_timeout = options_.driver_timeout,
+          .open_timeout = options_.driver_timeout,
+          .lead_pid = ::getpid()};
+}
+
+Result<> Lead::open(Seconds patience) {
+  if (options_.sysfs != Options{}.sysfs)
+    if (auto found = check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs); !found) return found;
+  auto agent = Peer::start("agent");
+  if (!agent) return fail(agent.error());
+  agent_ = std::move(*agent);
+  auto request = setup();
+  request.open_timeout = patience;
+  return ask(request, patience * patiences_for_open, Interruptible::yes);
+}
+
+int Lead::send(Request::Body request) { return agent_ ? agent_->send(std::move(request)) : 0; }
+
+Result<> Lead::ask(Request::Body request, Seconds limit, Interruptible interruptible) {
+  const auto* const watch = std::get_if<Watch>(&request);
+  const auto watched = watch != nullptr ? watch->gpus : std::vector<std::string>{};
+  const int id = send(std::move(request));
+  const Time deadline = after(BootClock::now(), limit);
+  for (bool last_chance = false; agent_ && !agent_loss_ && !last_chance;) {
+    // We may have been stopped, so what has arrived is read before the deadline is judged.
+    last_chance = BootClock::now() >= deadline;
+    pump(deadline);
+    if (auto reply = agent_->take_reply(id)) return *reply;
+    if (interruption_ && interruptible == Interruptible::yes) return can_go_on();
+  }
+  if (agent_loss_) return fail(*agent_loss_);
+  return fail(hung_call(watched, 0s).value_or(hung_call_error("a call", limit)));
+}
+
+Result<> Lead::ask_new_keeper(Request::Body request, Seconds limit) {
+  auto keeper = Peer::start("keeper");
+  if (!keeper) return fail(keeper.error());
+  keeper->send(setup());
+  const int id = keeper->send(std::move(request));
+  const Time deadline = after(BootClock::now(), limit);
+  std::optional<Result<>> reply;
+  for (bool last_chance = false; !reply && !keeper->closed() && !last_chance;) {
+    last_chance = BootClock::now() >= deadline;
+    std::array wanted{keeper->interest()};
+    wait_for_any(wanted, deadline);
+    keeper->drain([](const Event& /*none*/) {});
+    reply = keeper->take_reply(id);
+  }
+  if (!reply) return fail(keeper->closed() ? keeper->explain_loss() : hung_call_error("a call", limit));
+  keeper->dismiss();
+  return *reply;
+}
+
+void Lead::pump(Time deadline) {
+  const Time start = BootClock::now();
+  std::array wanted{signals_.interest(), agent_ ? agent_->interest() : pollfd{.fd = -1}};
+  wait_for_any(wanted, deadline);
+  // Beyond one wait's length we were frozen ourselves, and the agent most likely with us.
+  if (agent_) listen_to_agent(std::min<Seconds>(BootClock::now() - start, 1s));
+  handle_signals();
+}
+
+void Lead::listen_to_agent(Seconds waited) {
+  const bool heard = agent_->drain([&](const Event& event) {
+    const GpuState* const sampled = node_.observe(event);
+    if (on_event) on_event(event, sampled);
+  });
+  silence_ = heard ? 0s : silence_ + waited;
+  if (agent_loss_) return;
+  if (agent_->closed()) {
+    agent_loss_ = agent_->explain_loss();
+  } else if (silence_ >= longest_silence) {
+    agent_loss_ = Error{
+        fmt::format("gputare's agent (pid {}) has been silent for {}", agent_->pid(), to_text(silence_)),
+        "it is stopped, or stuck in the kernel: look for GPU errors in dmesg"};
+  }
+}
+
+void Lead::handle_signals() {
+  while (const auto signal = signals_.take()) {
+    if (signal->number == SIGCHLD) {
+      reap_children();
+    } else if (on_signal) {
+      on_signal(*signal);
+    } else if (!interruption_ && ends_by_default(signal->number) && !signals_.was_unwanted(signal->number)) {
+      interruption_ = signal->number;
+    }
+  }
+}
+
+// As a subreaper we inherit CMD's orphans, which would pile up as zombies.
+void Lead::reap_children() {
+  int status = 0;
+  for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (pid == agent_pid()) agent_->note_exit(status);
+    if (on_child_exit) on_child_exit(pid, status);
+  }
+}
+
+void Lead::dismiss_agent() {
+  if (agent_) agent_->dismiss();
+  agent_.reset();
+}
+
+std::optional<int> Lead::agent_pid() const { return agent_ ? std::optional{agent_->pid()} : std::nullopt; }
+
+std::optional<Error> Lead::hung_call(const std::vector<std::string>& gpus, Seconds age) const {
+  if (!agent_) return std::nullopt;
+  const SlowCall* oldest = nullptr;
+  for (const auto& call : agent_->slow_calls())
+    if (call.age >= (oldest != nullptr ? oldest->age : age) && std::ranges::count(gpus, call.gpu) > 0)
+      oldest = &call;
+  if (oldest == nullptr) return std::nullopt;
+  const auto gpu = std::ranges::find(node_.hello().gpus, oldest->gpu, &GpuInfo::uuid);
+  return hung_call_error(fmt::format("{} on {}", oldest->call, label(*gpu)), oldest->age);
+}
+
+Result<> Lead::can_go_on() const {
+  if (interruption_) return fail("interrupted by " + describe_signal(*interruption_));
+  return agent_loss_ ? fail(*agent_loss_) : Result<>{};
+}
+
+}  // namespace gputare

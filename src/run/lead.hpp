@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "client/peer.hpp"
+#include "config/options.hpp"
+#include "model/gpu_state.hpp"
+#include "os/signals.hpp"
+
+namespace gputare {
+
+/// The process that the user started, as an event loop over its signals, its children and its agent.
+/// It never loads a driver, and never waits without a deadline.
+class Lead {
+ public:
+  enum class Interruptible { no, yes };
+
+  explicit Lead(const Options& options);
+  ~Lead();
+  Lead(const Lead&) = delete;
+  Lead& operator=(const Lead&) = delete;
+
+  /// Starts the agent and waits for its hello. One driver call may take `patience`.
+  Result<> open(Seconds patience);
+
+  int send(Request::Body request);
+  /// Sends a request and waits for its reply. Past `limit`, the error names the driver call that hangs.
+  Result<> ask(Request::Body request, Seconds limit, Interruptible interruptible);
+  /// The same of a keeper of our own, for when the agent is gone or was never needed.
+  Result<> ask_new_keeper(Request::Body request, Seconds limit);
+
+  /// Waits until something happens, or until the deadline, and handles it.
+  void pump(Time deadline);
+  /// Ends the agent. Its keeper, if any, then restores by itself.
+  void dismiss_agent();
+
+  [[nodiscard]] const NodeState& node() const { return node_; }
+  [[nodiscard]] const SignalQueue& signals() const { return signals_; }
+  [[nodiscard]] std::optional<int> agent_pid() const;
+  /// Set once the agent has died or fallen silent.
+  [[nodiscard]] const std::optional<Error>& agent_loss() const { return agent_loss_; }
+  /// The oldest driver call that has hung for `age` or longer on one of these GPUs.
+  [[nodiscard]] std::optional<Error> hung_call(const std::vector<std::string>& gpus, Seconds age) const;
+  /// The signal that told us to stop while no command was there to take it.
+  [[nodiscard]] std::optional<int> interruption() const { return interruption_; }
+  /// An error once there is an interruption, or the agent is lost.
+  [[nodiscard]] Result<> can_go_on() const;
+
+  /// Gets each of the agent's events after `node()` has; `sampled` is set if it is a sample.
+  std::function<void(const Event&, const GpuState* sampled)> on_event;
+  /// While set, signals go here and interrupt nothing.
+  std::function<void(const Signal&)> on_signal;
+  std::function<void(int pid, int wait_status)> on_child_exit;
+
+ private:
+  [[nodiscard]] Open setup() const;
+  void handle_signals();
+  void reap_children();
+  void listen_to_agent(Seconds waited);
+
+  const Options& options_;
+  SignalQueue signals_;
+  std::optional<Peer> agent_;
+  NodeState node_;
+  Seconds silence_{0};
+  std::optional<Error> agent_loss_;
+  std::optional<int> interruption_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,48 @@
+#include "run/look.hpp"
+
+#include <algorithm>
+
+#include "run/choice.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds never_again = 1h;
+
+std::optional<Error> why_unread(const Lead& lead, const GpuState& gpu, const Result<>& looked) {
+  if (auto error = unusable(gpu)) return error;
+  if (gpu.sampled_at) return std::nullopt;
+  if (auto hung = lead.hung_call({gpu.info.uuid}, 0s)) return hung;
+  return looked ? Error{"the agent sent no sample"} : looked.error();
+}
+
+}  // namespace
+
+NodeView look_once(Lead& lead, const Options& options) {
+  const auto& node = lead.node();
+  const auto selection =
+      lead.open(options.driver_timeout).and_then([&] { return check_has_gpus(node.hello()); }).and_then([&] {
+        return options.gpus ? select_listed(node.hello().gpus, *options.gpus) : Selection{};
+      });
+  NodeView view{.hello = node.hello()};
+  if (!selection) {
+    view.error = selection.error();
+    return view;
+  }
+  const auto shown = [&](const GpuState& gpu) {
+    return !options.gpus || std::ranges::count(selection->indexes, gpu.info.index) > 0;
+  };
+
+  Watch watch{.interval = never_again, .list_interval = never_again};
+  for (const auto& gpu : node.gpus())
+    if (shown(gpu) && !gpu.info.error) watch.gpus.push_back(gpu.info.uuid);
+  const auto looked = lead.ask(watch, options.driver_timeout, Lead::Interruptible::yes);
+
+  for (const auto& gpu : node.gpus())
+    if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(lead, gpu, looked);
+  if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
+    view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();
+  return view;
+}
+
+}  // namespace gputare

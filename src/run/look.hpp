@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/node_view.hpp"
+#include "run/lead.hpp"
+
+namespace gputare {
+
+/// Reads the GPUs once, for `status` and `who`. One that hangs or is lost does not hide the others.
+NodeView look_once(Lead& lead, const Options& options);
+
+}  // namespace gputare
