@@ -190,6 +190,7 @@ TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
       {"it is 3% off", "contaminated clock-off-lock", {.lock = 1410, .change = runs_at(1365)}},
       {"it is 3% off on AMD", "clean", {.vendor = Vendor::amd, .lock = 1410, .change = runs_at(1365)}},
       {"it ramps up, and utilization lags at the end", "clean", {.lock = 1410, .change = both(between(0, 0.9, runs_at(700)), between(5.1, 6, runs_at(345)))}},
+      {"an idle GPU names the power limit while utilization lags", "clean", {.lock = 1410, .change = between(5.1, 6, runs_at(140, Reasons::power_cap))}},
       {"A9: it dips between bursts", "clean", {.vendor = Vendor::amd, .lock = 1400, .change = bursts}},
       {"the GPU says that it is idle", "clean", {.lock = 1410, .change = between(2, 4, runs_at(345, Reasons::idle))}},
       {"a short run never reaches --expect-clocks", "contaminated clock-off-lock", {.seconds = 2, .policy = {.expected_clock = Megahertz{1980}}, .change = runs_at(1410)}},

@@ -121,8 +121,11 @@ class ClockOffLock final : public Check {
     if (!at_head && !at_tail) return false;
     // The readings of one sample are not taken at one instant.
     if (sample.opens_stretch || sample.at == stretch_->last) return true;
-    // Neither a clock above the lock nor one that is being held down is that of an idle GPU.
-    const bool held_down = sample.cause != Cause::none_given && sample.cause != Cause::hardware_slowdown;
+    // Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle
+    // GPUs also name the power limit, at a clock far lower than that limit would give.
+    const bool held_down = sample.cause == Cause::power_limit ? sample.clock > *gpu_.lock() * 0.5
+                                                              : sample.cause != Cause::none_given &&
+                                                                    sample.cause != Cause::hardware_slowdown;
     if (is_high(sample.clock) || held_down) return false;
     // A clock that never arrives at the lock was not on its way there.
     return at_tail || reached_lock_ || stretch_->length() < 1.5 * edge();
