@@ -26,7 +26,8 @@ void Roster::update(const Listing& listing, const Policy& policy, const RunIdent
     if (occupant.owner != Owner::unknown) occupant.presumed_ours = false;
     next.push_back(std::move(occupant));
   }
-  std::ranges::stable_sort(next, {}, &Occupant::first_seen);
+  std::ranges::sort(next, {},
+                    [](const Occupant& one) { return std::pair{one.first_seen, one.process.driver_pid}; });
   occupants_ = std::move(next);
   presume(listing);
 }

@@ -32,7 +32,7 @@ std::optional<std::string> range_of(const Group& group, std::optional<T> GpuSumm
   for (const GpuSummary* gpu : group)
     if (gpu->*member) values.push_back(*(gpu->*member));
   if (values.empty()) return std::nullopt;
-  const std::string low = to_text(std::ranges::min(values));
+  std::string low = to_text(std::ranges::min(values));
   const std::string high = to_text(std::ranges::max(values));
   if (low == high) return low;
   const auto unit_at = std::min(low.find_first_of(" %"), low.size());

@@ -31,7 +31,7 @@ struct Folded {
 
   /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE (likewise GPUs 1-7)" where the figures differ.
   [[nodiscard]] std::string text() const {
-    const std::string message = printable(first->message);
+    std::string message = printable(first->message);
     if (gpus.empty()) return message;
     if (!wordings_differ || gpus.size() == 1) return fmt::format("{}: {}", label_indexes(gpus), message);
     return fmt::format("GPU {}: {}; likewise {}", gpus.front(), message,

@@ -1,6 +1,7 @@
 #include "verdict/judge.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "base/overloaded.hpp"
@@ -17,6 +18,19 @@ Verdict verdict_of(std::span<const Finding> findings) {
   for (const Finding& finding : findings) gravest = std::max(gravest, finding.effect);
   if (gravest == Effect::contaminated) return Verdict::contaminated;
   return gravest == Effect::inconclusive ? Verdict::inconclusive : Verdict::clean;
+}
+
+/// Within an effect they follow the table of rules, and within a rule they keep their order.
+std::vector<Finding> gravest_first(const std::vector<Finding>& findings) {
+  std::vector<Finding> sorted;
+  for (const Effect effect : {Effect::contaminated, Effect::inconclusive, Effect::note}) {
+    for (const auto& rule : names(Rule{})) {
+      std::ranges::copy_if(findings, std::back_inserter(sorted), [&](const Finding& finding) {
+        return finding.effect == effect && finding.rule == rule.value;
+      });
+    }
+  }
+  return sorted;
 }
 
 int exit_code_of(Verdict verdict, FailOn fail_on) {
@@ -124,9 +138,7 @@ class Judge::Fold {
       for (auto& [name, node] : nodes_) node.conclude(summary_);
     }
     judge_the_record();
-    std::ranges::stable_sort(summary_.findings, [](const Finding& a, const Finding& b) {
-      return std::pair{b.effect, a.rule} < std::pair{a.effect, b.rule};
-    });
+    summary_.findings = gravest_first(summary_.findings);
     summary_.verdict = verdict_of(summary_.findings);
     summary_.energy = total_energy(summary_.gpus);
     for (const GpuSummary& gpu : summary_.gpus)

@@ -89,7 +89,7 @@ std::vector<GpuWatch*> NodeWatch::gpus_to_judge() const {
   std::vector<GpuWatch*> judged;
   for (const auto& [uuid, gpu] : gpus_)
     if (!selected_ || std::ranges::count(selected_->gpus, uuid) > 0) judged.push_back(gpu.get());
-  std::ranges::stable_sort(judged, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
+  std::ranges::sort(judged, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
 
   const bool some_used =
       std::ranges::any_of(judged, [](const GpuWatch* gpu) { return gpu->use() >= Use::glimpsed; });
