@@ -64,10 +64,10 @@ void NodeWatch::select(const Selected& selected) {
 void NodeWatch::list(Moment at, const ProcessesListed& listed) {
   GpuWatch* const gpu = find(listed.gpu);
   if (gpu == nullptr) return;
-  // One device, /dev/kfd, serves all AMD GPUs, so its holders must account for the newcomers on them all.
+  // Holders are counted over all of a vendor's devices, so they must account for the newcomers on them all.
   std::set<int> elsewhere;
   for (const auto& [uuid, other] : gpus_) {
-    if (other.get() == gpu || other->subject().info.vendor != Vendor::amd) continue;
+    if (other.get() == gpu || other->subject().info.vendor != gpu->subject().info.vendor) continue;
     for (const Occupant& occupant : other->subject().roster.occupants())
       if (occupant.is_unresolved_newcomer()) elsewhere.insert(occupant.process.driver_pid);
   }
