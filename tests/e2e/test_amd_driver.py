@@ -1,0 +1,201 @@
+"""What the AMD driver makes of odd, broken and changing files."""
+
+import shutil
+
+import pytest
+from amd_tree import Tree, live, write
+
+GIB = 2**30
+
+
+@pytest.fixture
+def tree(host):
+    return Tree(host.folder / "host")
+
+
+def status(host, tree):
+    return host.gputare("status", "--json", *tree.flags).json["gpus"]
+
+
+def holders(host, tree):
+    (gpu,) = host.gputare("who", "--json", *tree.flags).json["gpus"]
+    return {process["pid"]: process["memory_bytes"] for process in gpu["processes"]}
+
+
+def look_once(host, tree):
+    return host.gputare("wait", "--timeout", "0", *tree.flags)
+
+
+@pytest.mark.parametrize("text", ["", "12 MB", "-1", "0x10", "9" * 30, Tree.TOTAL + 1, b"\xff\x00\x1b[2J"])
+def test_garbled_memory_is_missing_and_blocks_the_gate(host, tree, text):
+    write(tree.device, mem_info_vram_used=text)
+    assert status(host, tree)[0]["memory_used_bytes"] is None
+    done = look_once(host, tree)
+    assert done.code == 75 and "garbled" in done.err
+
+
+@pytest.mark.parametrize("names", [["used"], ["total"], ["used", "total"]])
+def test_an_instinct_without_its_memory_files_is_not_ready(host, tree, names):
+    assert look_once(host, tree).code == 0
+    for name in names:
+        (tree.device / f"mem_info_vram_{name}").unlink()
+    assert look_once(host, tree).code == 75
+
+
+def test_an_mi300a_has_no_memory_files_and_is_judged_by_its_processes(host):
+    tree = Tree(host.folder / "host", device_id="74A0")
+    for name in ("used", "total"):
+        (tree.device / f"mem_info_vram_{name}").unlink()
+    assert look_once(host, tree).code == 0
+    tree.add_kfd_process(4100, GIB)
+    assert look_once(host, tree).code == 75
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "key"),
+    [
+        ("gpu_busy_percent", "65535", "busy_ratio"),
+        ("hwmon/hwmon3/freq1_input", "fast", "clock_mhz"),
+        ("hwmon/hwmon3/power1_input", "", "power_watts"),
+        ("hwmon/hwmon3/temp2_input", "511000", "temperature_celsius"),
+    ],
+)
+def test_a_garbled_sensor_is_missing_and_spares_the_others(host, tree, file, text, key):
+    (before,) = status(host, tree)
+    (tree.device / file).write_text(text)
+    (after,) = status(host, tree)
+    assert {name for name in before if before[name] != after[name]} - {"driver_seconds"} == {key, "missing"}
+    assert (after[key], after["missing"][key]) == (None, "garbled")
+
+
+@pytest.mark.parametrize("file", ["gpu_metrics", "gpu_busy_percent"])
+def test_a_run_with_a_garbled_needed_file_is_inconclusive(host, tree, file):
+    write(tree.device, **{file: "not what the driver writes"})
+    run = host.run("--no-wait", *tree.flags, cmd=["sleep", "0.5"])
+    assert (run.code, run.verdict) == (91, "inconclusive"), run.err
+    assert "made no sense" in run.findings("telemetry-gap")[0]["message"]
+
+
+@pytest.mark.parametrize(
+    "file", [f"proc/4100/vram_{Tree.GPU_ID}", "topology/nodes/1/gpu_id", "topology/nodes/1/properties"]
+)
+def test_a_garbled_kfd_file_is_not_an_empty_process_list(host, tree, file):
+    tree.add_kfd_process(4100, 0)
+    assert look_once(host, tree).code == 0
+    (tree.kfd / file).write_text("?\n")
+    assert look_once(host, tree).code == 75
+
+
+def test_a_card_with_a_garbled_uevent_keeps_its_place(host, tree):
+    shutil.copytree(tree.device, tree.root / "sys/class/drm/card2/device")
+    write(tree.root / "sys/class/drm/card2/device", uevent="?")
+    errors = [gpu["error"] for gpu in status(host, tree)]
+    assert len(errors) == 2 and errors.count(None) == 1
+    assert "card2/device/uevent" in str(errors)
+    assert look_once(host, tree).code == 125
+
+
+def test_contexts_and_partitions_of_one_process_are_added_up(host, tree):
+    tree.add_node(2, 777, partition=1)
+    tree.add_kfd_process(4100, 1 * GIB)
+    tree.add_kfd_process(4100, 2 * GIB, gpu_id=777)
+    tree.add_kfd_process(4100, 4 * GIB, context="context_1")
+    tree.add_kfd_process(4200, 8 * GIB, gpu_id=999)
+    assert holders(host, tree) == {4100: 7 * GIB}
+
+
+def test_a_queue_alone_puts_a_process_on_the_gpu(host, tree):
+    for pid, gpu_id in ((4100, Tree.GPU_ID), (4200, 999)):
+        tree.add_kfd_process(pid, 0)
+        write(tree.kfd / f"proc/{pid}/queues/0", gpuid=str(gpu_id).encode())
+    assert holders(host, tree) == {4100: 0}
+
+
+@pytest.mark.parametrize("local_pid", [4100, 17], ids=["on the host", "in a container"])
+def test_fdinfo_adds_only_the_clients_that_kfd_does_not_know(host, tree, local_pid):
+    tree.use(30 * GIB)
+    tree.add_kfd_process(4100, 20 * GIB)
+    tree.add_drm_client(local_pid, 19 * GIB, client_id=1, holds_kfd=True)
+    tree.add_drm_client(5000, 10 * GIB, client_id=2)
+    assert holders(host, tree) == {4100: 20 * GIB, 5000: 10 * GIB}
+
+
+def test_fdinfo_counts_a_shared_client_once_and_leaves_out_monitors(host, tree):
+    tree.remove_kfd()
+    tree.use(10 * GIB)
+    for pid, descriptor in ((5000, 7), (5000, 8), (5001, 7)):
+        tree.add_drm_client(pid, 10 * GIB, client_id=2, descriptor=descriptor)
+    tree.add_drm_client(6000, 12 * 1024, client_id=3)
+    assert holders(host, tree) == {5000: 10 * GIB}
+
+
+@pytest.mark.parametrize(("status_text", "code"), [("connected", 0), ("disconnected", 75)])
+def test_a_drm_client_is_a_desktop_only_where_a_display_is_connected(host, tree, status_text, code):
+    write(tree.root / "sys/class/drm/card1-DP-1", status=status_text, enabled="enabled")
+    tree.use(GIB)
+    tree.add_drm_client(5000, GIB, client_id=2)
+    assert look_once(host, tree).code == code
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [("ue: 2\nce: 9\nde: 0", "clean"), ("ue: 3\nce: 0\nde: 0", "contaminated"), ("ue: 2\nce: 0\nde: 1", "contaminated")],
+)
+def test_only_new_uncorrected_ras_errors_spoil_a_run(host, tree, counts, verdict):
+    write(tree.device / "ras", umc_err_count="ue: 2\nce: 0\nde: 0", gfx_err_count="ue: 0\nce: 0")
+    write(host.folder, counts=counts)
+    run = host.run(*tree.flags, cmd=["mv", "counts", tree.device / "ras/umc_err_count"])
+    assert run.verdict == verdict, run.err
+    assert bool(run.findings("device-error")) == (verdict == "contaminated")
+
+
+@pytest.mark.parametrize(
+    ("device_id", "clock", "reason"), [("74A1", "2200", "500 to 2100 MHz"), ("7550", "1400", "no determinism mode")]
+)
+def test_a_lock_that_cannot_hold_is_refused_before_any_write(host, device_id, clock, reason):
+    tree = Tree(host.folder / "host", device_id)
+    run = host.run("--lock-clocks", clock, *tree.flags, cmd="touch ran")
+    assert run.code == 125 and reason in run.err
+    assert (tree.device / "power_dpm_force_performance_level").read_text() == "auto\n"
+    assert not (host.folder / "ran").exists()
+
+
+def test_a_lock_on_plain_files_sets_the_level_and_puts_it_back(host, tree):
+    level = tree.device / "power_dpm_force_performance_level"
+    for _ in range(2):
+        run = host.run("--lock-clocks", "1400", *tree.flags, cmd=["cat", level])
+        assert (run.code, run.out, level.read_text()) == (0, "perf_determinism\n", "auto\n"), run.err
+
+
+def test_someone_elses_ceiling_is_put_back_and_not_cleared(sim):
+    node = live(sim("mi300x"))
+    node.inject("set", "lock=1200")
+    assert node.run("--lock-clocks", "1700", cmd=["true"]).code == 0
+    state = node.state()
+    assert 1700 in [change["value"] for change in state["changes"]]
+    assert (state["gpus"][0]["level"], state["gpus"][0]["lock_mhz"]) == ("perf_determinism", 1200)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [(["ignore"], "reads back as 2100 MHz"), (["fail", "on=write", "code=EINVAL"], "s 1 1400")]
+)
+def test_a_ceiling_that_does_not_take_is_an_error_and_is_undone(sim, fault, words):
+    node = live(sim("mi300x"))
+    node.inject(*fault, "file=pp_od_clk_voltage")
+    run = node.run("--lock-clocks", "1400", cmd="touch ran")
+    assert run.code == 125 and words in run.err
+    assert node.state()["gpus"][0]["level"] == "auto" and not (node.folder / "ran").exists()
+
+
+def test_a_gpu_that_the_device_cgroup_denies_is_not_taken_for_free(sim):
+    node = live(sim("2xmi300x"))
+    node.inject("fail", "gpu=1", "file=properties", "code=EPERM")
+    assert node.gputare("wait", "--timeout", "0").code == 0
+    assert node.gputare("wait", "--timeout", "0", "--gpus", "1").code != 0
+
+
+def test_a_file_that_hangs_is_named(sim):
+    node = live(sim("mi300x"))
+    node.inject("hang", "file=gpu_busy_percent")
+    done = node.gputare("status", "--driver-timeout", "2s")
+    assert done.code == 125 and "gpu_busy_percent" in done.out + done.err
