@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/overloaded.hpp"
 #include "base/quantity_text.hpp"
@@ -144,9 +145,11 @@ class Run {
       if (!std::exchange(loss_recorded_, true)) record_trouble(*lead_.agent_loss());
       return;
     }
-    const auto hung = lead_.hung_call(gpus_, hang_worth_recording);
-    if (hung && !hang_recorded_) record_trouble(*hung);
-    hang_recorded_ = hung.has_value();
+    for (const auto& gpu : gpus_) {
+      const auto hung = lead_.hung_call({gpu}, hang_worth_recording);
+      if (!hung) hung_gpus_.erase(gpu);
+      if (hung && hung_gpus_.insert(gpu).second) record({BootClock::now(), node_, Trouble{gpu, hung->what}});
+    }
   }
 
   void name_leftovers(ProcessId command) const {
@@ -188,7 +191,7 @@ class Run {
   bool gate_passed_ = false;
   bool watching_ = false;
   bool loss_recorded_ = false;
-  bool hang_recorded_ = false;
+  std::set<std::string> hung_gpus_;
   RunEnded end_;
   std::optional<int> signal_;
 };
