@@ -53,7 +53,7 @@ ConditionsLine describe(const Group& group) {
   if (const auto busy = range_of(group, &GpuSummary::busy_mean)) figures.push_back(*busy + " busy");
   if (const auto power = range_of(group, &GpuSummary::power_mean)) figures.push_back(*power);
   if (const auto heat = range_of(group, &GpuSummary::temperature_peak)) figures.push_back(*heat);
-  if (const auto memory = range_of(group, &GpuSummary::memory_peak)) figures.push_back(*memory);
+  if (const auto memory = range_of(group, &GpuSummary::memory_peak)) figures.push_back(*memory + " used");
   if (figures.empty()) figures.emplace_back("no readings");
   for (const int xid : first.application_xids)
     figures.push_back(fmt::format("Xid {} (a program's fault)", xid));

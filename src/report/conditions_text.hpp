@@ -11,7 +11,7 @@ namespace gputare {
 struct ConditionsLine {
   /// "GPUs 0-7".
   std::string gpus;
-  /// "H100 80GB HBM3: 1410 MHz (locked), 98% busy, 352-360 W, 61 °C, 1024 MiB", printable.
+  /// "H100 80GB HBM3: 1410 MHz (locked), 98% busy, 352-360 W, 61 °C, 1024 MiB used", printable.
   std::string text;
 };
 

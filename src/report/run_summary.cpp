@@ -22,6 +22,12 @@ Tone tone_of(Verdict verdict) {
   return verdict == Verdict::contaminated ? Tone::bad : Tone::doubtful;
 }
 
+std::string_view meaning_of(Verdict verdict) {
+  if (verdict == Verdict::clean) return "no disturbance was seen";
+  return verdict == Verdict::contaminated ? "do not trust this run's figures"
+                                          : "a disturbance cannot be ruled out";
+}
+
 /// What is said once for all the GPUs that it concerns.
 template <class Item>
 struct Folded {
@@ -87,12 +93,11 @@ class SummaryText {
   }
 
   void add_headline(Verdict verdict) {
-    const std::string word = style_.paint(tone_of(verdict), name_of(verdict));
+    const std::string word = style_.paint(tone_of(verdict), name_of(verdict)) + simulated_mark();
     if (const auto failed = failure()) {
-      text_ += fmt::format("gputare: {}; the run was otherwise {}{}\n", style_.paint(Tone::bad, *failed),
-                           word, simulated_mark());
+      text_ += fmt::format("gputare: {}; verdict: {}\n", style_.paint(Tone::bad, *failed), word);
     } else {
-      text_ += fmt::format("gputare: {}{}\n", word, simulated_mark());
+      text_ += fmt::format("gputare: {}: {}\n", word, meaning_of(verdict));
     }
   }
 
@@ -163,10 +168,21 @@ class SummaryText {
   void add_blockers(const GateEnded& gate) {
     text_ += fmt::format("gputare: {} after {}, so the command was not started{}\n",
                          style_.paint(Tone::bad, "not ready"), to_text(gate.waited), simulated_mark());
+    // Each message starts with its GPU's label, which would keep alike ones apart.
+    std::vector<Blocker> blockers = gate.blockers;
+    for (Blocker& blocker : blockers) {
+      for (const GpuInfo& gpu : summary_.known_gpus) {
+        const std::string prefix = label(gpu) + ": ";
+        if (gpu.uuid == blocker.gpu && blocker.message.starts_with(prefix))
+          blocker.message.erase(0, prefix.size());
+      }
+    }
     const auto lines =
-        fold(gate.blockers, [](const Blocker& a, const Blocker& b) { return a.message == b.message; });
-    for (const auto& line : lines) text_ += fmt::format("  {}\n", line.text());
-    for (const auto& line : lines) add_next_step(line.first->next_step);
+        fold(blockers, [](const Blocker& a, const Blocker& b) { return a.message == b.message; });
+    for (const auto& line : lines) {
+      text_ += fmt::format("  {}\n", line.text());
+      add_next_step(line.first->next_step);
+    }
   }
 
   const Summary& summary_;

@@ -86,7 +86,7 @@ Energy EnergyMeter::total() const {
   Energy energy = choose(counter_.was_reset() ? std::nullopt : over_whole_window(counted_),
                          over_whole_window(integrated_));
   if (energy.amount && gpu_.info.power_covers_twin)
-    energy.remark = (energy.remark ? *energy.remark + "; " : "") + "it covers both dies of the card";
+    energy.remark = (energy.remark ? *energy.remark + "; " : "") + "it covers both dies of the board";
   return energy;
 }
 

@@ -53,6 +53,12 @@ void Findings::add(Evidence evidence) {
                   .next_step = std::move(evidence.next_step)});
 }
 
+bool Findings::blames(Rule rule, const std::string& cause) const {
+  return std::ranges::any_of(all_, [&](const Finding& finding) {
+    return finding.rule == rule && finding.node == node_ && finding.message.ends_with(cause);
+  });
+}
+
 std::string in_words(std::vector<std::string> items) {
   if (items.size() < 2) return join(items, "");
   const std::string last = std::move(items.back());

@@ -28,6 +28,8 @@ class Findings {
            std::optional<std::string> gpu = {});
 
   void add(Evidence evidence);
+  /// Whether a finding of this rule on this node already gives `cause` as its explanation.
+  [[nodiscard]] bool blames(Rule rule, const std::string& cause) const;
   [[nodiscard]] Findings about(const std::string& gpu) const { return {all_, run_, node_, gpu}; }
 
  private:

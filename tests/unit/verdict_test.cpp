@@ -222,7 +222,7 @@ TEST(Verdict, FindsSlowAndFaultyDevices) {
       {"one of four is a step behind", "clean", {.gpus = 4, .change = on_gpu(2, runs_at(1965))}},
   });
   EXPECT_EQ(judged({.change = between(1, 6, runs_at(1580, Reasons::power_cap))}).findings.at(0).message,
-            "held at its 700 W power limit for 85% of its busy time; the clock fell from 1980 to 1580 MHz");
+            "held at the 700 W power limit for 85% of the busy time; the clock fell from 1980 to 1580 MHz");
 }
 
 TEST(Verdict, NeedsItsReadings) {

@@ -148,7 +148,7 @@ class ClockOffLock final : public Check {
   }
 
   [[nodiscard]] std::string departure_text(const Departure& departure, std::string_view side) const {
-    return fmt::format("ran at {}, {} the {}, for {} of its busy time",
+    return fmt::format("ran at {}, {} the {}, for {} of the busy time",
                        to_text(Megahertz{departure.clocks.median().value_or(0)}), side, lock_text(),
                        to_text(Ratio{departure.time / busy_time_}));
   }

@@ -124,7 +124,7 @@ class NodeGap final : public Check {
                     "the host was suspended for " + to_text(suspended_time_),
                     "run again, and keep the host awake, as with systemd-inhibit"});
     }
-    if (troubled_)
+    if (troubled_ && !findings.blames(Rule::telemetry_gap, trouble_))
       findings.add({Rule::telemetry_gap, "trouble", troubled_, trouble_, std::string{driver_advice}});
   }
 
