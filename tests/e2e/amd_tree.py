@@ -36,7 +36,9 @@ class Tree:
         self.add_node(1, self.GPU_ID)
 
     def add_node(self, number, gpu_id, partition=0):
-        properties = f"simd_count 1216\nlocation_id {0x500 | partition}\ndomain 0\nmax_engine_clk_fcompute 2100"
+        properties = (
+            f"simd_count 1216\nlocation_id {0x500 | partition}\ndomain 0\nmax_engine_clk_fcompute 2100"
+        )
         write(self.kfd / f"topology/nodes/{number}", gpu_id=gpu_id, properties=properties)
 
     def remove_kfd(self):

@@ -66,7 +66,9 @@ def test_status_gives_the_values_in_the_files(host, name):
 
 
 def test_a_uuid_is_the_unique_id_or_else_the_address(host):
-    uuids = [gpu["uuid"] for name in ("mi300x-vf-2gpu-busy", "phoenix-apu") for gpu in status(host, capture(name))]
+    uuids = [
+        gpu["uuid"] for name in ("mi300x-vf-2gpu-busy", "phoenix-apu") for gpu in status(host, capture(name))
+    ]
     assert uuids == ["GPU-594afe08e1ab3ae6", "GPU-25a594c05f2eb594", "GPU-0000:64:00.0"]
 
 
@@ -132,7 +134,9 @@ def test_a_capture_with_neither_memory_nor_processes_is_not_ready(host, name):
 @pytest.mark.parametrize("version", METRICS_VERSIONS)
 def test_each_metrics_version_stands_in_for_the_text_files(host, fake_node, version):
     dropped = ["--drop", "1:hwmon", "--drop", "1:gpu_busy_percent"]
-    flags = fake_node("--gpus", "2", "--metrics-version", version, "--busy", "0=80", "--busy", "1=80", *dropped)
+    flags = fake_node(
+        "--gpus", "2", "--metrics-version", version, "--busy", "0=80", "--busy", "1=80", *dropped
+    )
     for gpu in status(host, flags):
         assert [gpu[key] for key in (*KEYS[3:], "memory_clock_mhz")] == [0.8, 2060, 540, 64, 1300]
 

@@ -139,7 +139,11 @@ def test_a_drm_client_is_a_desktop_only_where_a_display_is_connected(host, tree,
 
 @pytest.mark.parametrize(
     ("counts", "verdict"),
-    [("ue: 2\nce: 9\nde: 0", "clean"), ("ue: 3\nce: 0\nde: 0", "contaminated"), ("ue: 2\nce: 0\nde: 1", "contaminated")],
+    [
+        ("ue: 2\nce: 9\nde: 0", "clean"),
+        ("ue: 3\nce: 0\nde: 0", "contaminated"),
+        ("ue: 2\nce: 0\nde: 1", "contaminated"),
+    ],
 )
 def test_only_new_uncorrected_ras_errors_spoil_a_run(host, tree, counts, verdict):
     write(tree.device / "ras", umc_err_count="ue: 2\nce: 0\nde: 0", gfx_err_count="ue: 0\nce: 0")
@@ -150,7 +154,8 @@ def test_only_new_uncorrected_ras_errors_spoil_a_run(host, tree, counts, verdict
 
 
 @pytest.mark.parametrize(
-    ("device_id", "clock", "reason"), [("74A1", "2200", "500 to 2100 MHz"), ("7550", "1400", "no determinism mode")]
+    ("device_id", "clock", "reason"),
+    [("74A1", "2200", "500 to 2100 MHz"), ("7550", "1400", "no determinism mode")],
 )
 def test_a_lock_that_cannot_hold_is_refused_before_any_write(host, device_id, clock, reason):
     tree = Tree(host.folder / "host", device_id)
@@ -177,7 +182,8 @@ def test_someone_elses_ceiling_is_put_back_and_not_cleared(sim):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [(["ignore"], "reads back as 2100 MHz"), (["fail", "on=write", "code=EINVAL"], "s 1 1400")]
+    ("fault", "words"),
+    [(["ignore"], "reads back as 2100 MHz"), (["fail", "on=write", "code=EINVAL"], "s 1 1400")],
 )
 def test_a_ceiling_that_does_not_take_is_an_error_and_is_undone(sim, fault, words):
     node = live(sim("mi300x"))

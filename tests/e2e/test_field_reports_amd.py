@@ -27,7 +27,9 @@ def test_a1_memory_that_nobody_owns_is_reported_as_stuck(sim):
     assert (done.code, done.json["ready"]) == (75, False)
     assert [blocker["gpu"] for blocker in done.json["blockers"]] == uuids(node.state()["gpus"])
     for blocker in done.json["blockers"]:
-        assert all(words in blocker["message"] for words in ("45.3 GiB", "no visible process owns", "has not fallen")), blocker
+        assert all(
+            words in blocker["message"] for words in ("45.3 GiB", "no visible process owns", "has not fallen")
+        ), blocker
     assert "exporter" not in done.out + done.err and f"pid {daemon}" not in done.out + done.err
     state = node.state()
     assert state["changes"] == [] and all("leftover" in gpu["events"] for gpu in state["gpus"])
@@ -103,7 +105,9 @@ def test_a8_a_sleeping_card_has_unknown_sensors_and_is_judged_by_memory(sim, cod
     node = live(sim("rx9070"))
     node.inject("suspend", f"code={code}")
     (gpu,) = status(node)
-    assert [gpu[key] for key in ("busy_ratio", "clock_mhz", "power_watts", "temperature_celsius")] == [None] * 4
+    assert [gpu[key] for key in ("busy_ratio", "clock_mhz", "power_watts", "temperature_celsius")] == [
+        None
+    ] * 4
     assert gpu["memory_used_bytes"] == node.state()["gpus"][0]["memory_used_bytes"]
     table, ready = node.gputare("status"), node.gputare("wait", "--timeout", "0")
     node.inject("leftover", "memory=8GiB")
