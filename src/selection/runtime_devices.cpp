@@ -106,6 +106,14 @@ bool are_unlike(const RuntimeDevices& devices) {
   return false;
 }
 
+bool follow_a_lost_gpu(const RuntimeDevices& chosen, const RuntimeDevices& devices) {
+  const auto lost = std::ranges::find_if(
+      devices, [](const RuntimeDevice& device) { return device.gpu->error.has_value(); });
+  return lost != devices.end() && std::ranges::any_of(chosen, [&](const RuntimeDevice& device) {
+           return device.gpu->index > lost->gpu->index;
+         });
+}
+
 RuntimeDevices fastest_first(RuntimeDevices devices) {
   std::ranges::sort(devices, std::greater{}, [](const RuntimeDevice& device) {
     return std::pair{device.gpu->speed_hint, -device.gpu->index};

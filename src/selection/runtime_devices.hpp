@@ -40,6 +40,8 @@ struct Filtered {
 RuntimeDevices cuda_devices(std::span<const GpuInfo> gpus);
 /// Whether they are of several models, so that CUDA's default order need not be the PCI order.
 bool are_unlike(const RuntimeDevices& devices);
+/// Whether CUDA counts a lost GPU depends on how it was lost, so the numbers after one are unsure.
+bool follow_a_lost_gpu(const RuntimeDevices& chosen, const RuntimeDevices& devices);
 /// Our guess at CUDA's default order.
 RuntimeDevices fastest_first(RuntimeDevices devices);
 Filtered filter_as_cuda(const RuntimeDevices& devices, std::string_view list);

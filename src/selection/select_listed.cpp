@@ -36,13 +36,11 @@ RuntimeDevices as_cuda_shows(const RuntimeDevices& chosen) {
   return shown;
 }
 
-/// No number names a MIG instance, and whether CUDA counts a lost GPU depends on how it was lost.
 bool ordinals_are_sure(const RuntimeDevices& devices, const RuntimeDevices& shown) {
-  return std::ranges::none_of(devices, [&](const RuntimeDevice& device) {
-    const bool comes_first = std::ranges::any_of(
-        shown, [&](const RuntimeDevice& other) { return device.gpu->index < other.gpu->index; });
-    return !device.gpu->units.empty() || (device.gpu->error && comes_first);
-  });
+  // No number names a MIG instance, and drivers differ in how they number the GPUs beside one.
+  const bool has_mig =
+      std::ranges::any_of(devices, [](const RuntimeDevice& device) { return !device.gpu->units.empty(); });
+  return !has_mig && !follow_a_lost_gpu(shown, devices);
 }
 
 void show_to_cuda(const RuntimeDevices& devices, const RuntimeDevices& chosen, Selection& result) {

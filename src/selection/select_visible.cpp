@@ -46,6 +46,20 @@ void narrow(View& view, const char* name, std::string_view value, Filtered filte
   view.devices = std::move(filtered.devices);
 }
 
+/// Why CUDA may take a list of numbers for other GPUs than we did.
+std::optional<std::string> doubt_about_numbers(const RuntimeDevices& devices, const Filtered& filtered,
+                                               bool order_is_guessed) {
+  if (!filtered.by_ordinal || filtered.devices.empty() || filtered.devices.size() == devices.size())
+    return std::nullopt;
+  if (order_is_guessed)
+    return fmt::format(
+        "this host's NVIDIA GPUs differ, and CUDA numbers them fastest first; set {}={} or use --gpus to "
+        "leave no doubt",
+        cuda_order, by_pci_bus);
+  if (follow_a_lost_gpu(filtered.devices, devices)) return "CUDA may or may not count a GPU that is lost";
+  return std::nullopt;
+}
+
 View cuda_view(std::span<const GpuInfo> gpus, const ReadVariable& variable) {
   View view{.devices = cuda_devices(gpus)};
   const bool order_is_guessed = variable(cuda_order) != by_pci_bus && are_unlike(view.devices);
@@ -54,16 +68,14 @@ View cuda_view(std::span<const GpuInfo> gpus, const ReadVariable& variable) {
   if (!list || view.devices.empty()) return view;
 
   const Filtered filtered = filter_as_cuda(view.devices, *list);
-  const bool takes_some = !filtered.devices.empty() && filtered.devices.size() < view.devices.size();
+  const auto doubt = doubt_about_numbers(view.devices, filtered, order_is_guessed);
   narrow(view, cuda_visible, *list, filtered);
-  if (order_is_guessed && filtered.by_ordinal && takes_some) {
+  if (doubt) {
     // Right or wrong, the guess becomes true: CMD uses the GPUs that are watched.
     view.environment.push_back({cuda_visible, uuid_list(view.devices)});
-    view.warnings.push_back(fmt::format(
-        "this host's NVIDIA GPUs differ, and CUDA numbers them fastest first: {} is taken to mean {}, which "
-        "the "
-        "command is given by UUID; set {}={} or use --gpus to leave no doubt",
-        assignment(cuda_visible, *list), label_indexes(gpu_indexes(view.devices)), cuda_order, by_pci_bus));
+    view.warnings.push_back(fmt::format("{} is taken to mean {}, which the command is given by UUID: {}",
+                                        assignment(cuda_visible, *list),
+                                        label_indexes(gpu_indexes(view.devices)), *doubt));
   }
   return view;
 }

@@ -239,7 +239,7 @@ TEST(SelectVisible, CountsTheDevicesThatTheRuntimeCounts) {
       {"KFD lacks one GPU", host_of({amd("GPU-aa", {}), amd("GPU-bb", {1})}), {{hip, "0"}}, {1}},
       {"an AMD GPU is forbidden", forbid(three_amd, 2), {{rocr, "0"}}, {0}},
       {"an NVIDIA GPU is forbidden", forbid(four_nvidia, 0), {}, {1, 2, 3}},
-      {"a GPU is lost", lose(four_nvidia, 0), {{cuda, "1"}}, {1}},
+      {"a later GPU is lost", lose(four_nvidia, 2), {{cuda, "1"}}, {1}},
       {"both vendors are visible", mixed, {}, {1, 2, 0}},
       {"only NVIDIA has that number", mixed, {{cuda, "1"}}, {2}},
       {"NVIDIA is hidden", mixed, {{cuda, ""}, {hip, "0"}}, {0}},
@@ -260,6 +260,13 @@ TEST(SelectVisible, PinsItsGuessAmongUnlikeGpus) {
   EXPECT_EQ(changed({}, *selection), (Variables{{cuda, "GPU-aa,GPU-bb"}}));
   ASSERT_EQ(selection->warnings.size(), 1U);
   EXPECT_NE(selection->warnings[0].find("CUDA_DEVICE_ORDER=PCI_BUS_ID"), std::string::npos);
+}
+
+TEST(SelectVisible, PinsANumberThatComesAfterALostGpu) {
+  const auto selection = visible(lose(four_nvidia, 0), {{cuda, "1"}});
+  ASSERT_EQ(indexes_of(selection), Indexes{1});
+  EXPECT_EQ(changed({}, *selection), (Variables{{cuda, "GPU-aa21-00"}}));
+  EXPECT_EQ(selection->warnings.size(), 1U);
 }
 
 TEST(SelectVisible, WarnsOfAListThatIsCutShort) {

@@ -157,8 +157,6 @@ class NvidiaDevice final : public Device {
     const auto found = memory();
     info_.memory_total = member_of(found, &Memory::total);
     info_.memory_includes_reserve = found && found->includes_reserve;
-    if (info_.memory_includes_reserve)
-      info_.remarks.emplace_back("used memory includes this driver's own reserve, so it never falls to 0");
     // GB10 has no memory of its own to report. Beside a Grace CPU, the GPU's memory is a NUMA node.
     info_.shares_host_memory = found.is(Missing::not_supported) || gpu_->read(api_->numa_node).has_value();
   }

@@ -63,12 +63,9 @@ Error why_unusable(std::string_view call, nvml::Return code) {
     return {"this process may not open it: " + failure, "use a GPU that this job or container was given"};
   if (code == nvml::insufficient_power) return {"it lacks power: " + failure, "check its power cables"};
   if (why_missing(code) == Missing::not_supported)
-    return {"the driver does not support it: " + failure,
-            "install a driver that does, or choose other GPUs with --gpus"};
+    return {"the driver does not support it: " + failure, "install a driver that does"};
   // A GPU that has fallen off the bus gives 999 as often as 15.
-  return {"it is lost: " + failure,
-          "choose other GPUs with --gpus; `sudo dmesg` shows the Xid, and a GPU reset or a reboot may bring "
-          "it back"};
+  return {"it is lost: " + failure, "`sudo dmesg` shows the Xid; a GPU reset or a reboot may bring it back"};
 }
 
 }  // namespace gputare::nvidia
