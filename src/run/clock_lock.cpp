@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "keeper/journal.hpp"
 #include "run/console.hpp"
@@ -21,6 +23,15 @@ std::string label_gpus(const NodeState& node, const std::vector<std::string>& uu
   for (const auto& gpu : node.hello().gpus)
     if (std::ranges::count(uuids, gpu.uuid) > 0) indexes.push_back(gpu.index);
   return indexes.size() == uuids.size() ? label_indexes(indexes) : join(uuids, ", ");
+}
+
+void tell_of_rounding(const NodeState& node, const std::vector<AppliedLock>& locks, Megahertz asked) {
+  std::map<Megahertz, std::vector<std::string>> gpus_by_clock;
+  for (const auto& lock : locks)
+    if (lock.clock != asked) gpus_by_clock[lock.clock].push_back(lock.gpu);
+  for (const auto& [clock, gpus] : gpus_by_clock)
+    tell(fmt::format("gputare: locked {} at {}, the supported clock nearest to {}\n", label_gpus(node, gpus),
+                     to_text(clock), to_text(asked)));
 }
 
 }  // namespace
@@ -41,8 +52,10 @@ Result<std::vector<std::string>> recover_leftovers(Lead& lead, const Options& op
 }
 
 Result<> ClockLock::lock(const std::vector<std::string>& gpus, Megahertz clock) {
-  return lead_.ask(LockClocks{gpus, clock, run_id_}, time_to_open_and_change(options_),
-                   Lead::Interruptible::no);
+  auto locked =
+      lead_.ask(LockClocks{gpus, clock, run_id_}, time_to_open_and_change(options_), Lead::Interruptible::no);
+  if (locked) tell_of_rounding(lead_.node(), locks_, clock);
+  return locked;
 }
 
 std::vector<std::string> ClockLock::journalled(bool only_held) const {
