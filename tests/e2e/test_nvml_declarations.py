@@ -124,7 +124,12 @@ def test_each_kind_of_mistake_is_caught(tmp_path):
 
 @pytest.mark.parametrize(
     "line",
-    ["constexpr unsigned unnamed = 1;", "enum Clock { sm = 1 };  // nvmlClockType_t", "#define SM 1", "int f();"],
+    [
+        "constexpr unsigned unnamed = 1;",
+        "enum Clock { sm = 1 };  // nvmlClockType_t",
+        "#define SM 1",
+        "int f();",
+    ],
 )
 def test_a_declaration_that_cannot_be_checked_is_refused(line):
     with pytest.raises(ValueError, match="cannot check"):
