@@ -180,7 +180,10 @@ class SummaryText {
     const auto lines =
         fold(blockers, [](const Blocker& a, const Blocker& b) { return a.message == b.message; });
     for (const auto& line : lines) {
-      text_ += fmt::format("  {}\n", line.text());
+      // A lone GPU keeps its label, whose PCI address tells it from HIP's or CUDA's device of that number.
+      const auto& labelled = gate.blockers.at(static_cast<std::size_t>(line.first - blockers.data()));
+      const bool keeps_label = line.gpus.size() == 1 && labelled.message != line.first->message;
+      text_ += fmt::format("  {}\n", keeps_label ? printable(labelled.message) : line.text());
       add_next_step(line.first->next_step);
     }
   }
