@@ -178,6 +178,19 @@ def test_telemetry_gap_names_the_reading_that_failed(sim, vendor):
     assert "no reading of memory" in run.err
 
 
+def test_telemetry_gap_blames_a_hung_call_on_its_own_gpu(sim):
+    node = sim("2xh100")
+    trial = Trial(node, "--gpus", "all").inject("hang", "gpu=1", "call=nvmlDeviceGetClockInfo")
+    trial.running.await_event("trouble")
+    run = trial.inject("end").finish()
+    strict = node.folder / "strict.toml"
+    strict.write_text("[thresholds]\nlate_sample_seconds = 1.5\n")
+    report = node.gputare("report", "--json", "--config", strict, run.record).json
+    [finding] = report["findings"]
+    assert (report["verdict"], finding["gpu"]) == ("inconclusive", report["gpus"][1]["uuid"])
+    assert "nvmlDeviceGetClockInfo" in finding["message"]
+
+
 @both_vendors
 def test_telemetry_gap_spares_a_reading_that_no_rule_needs(sim, vendor):
     trial = Trial(sim(GPU_OF[vendor])).inject("fail", TEMPERATURE_READ[vendor], FAILURE[vendor])

@@ -1,7 +1,6 @@
 """A run that a test steers: the benchmark stays on its GPU until the test lets it go."""
 
 import os
-from pathlib import Path
 
 import pytest
 from harness import eventually, read_until
@@ -52,12 +51,8 @@ def run_to_end(node, *flags, **options):
 
 
 def fake_procfs(folder):
-    """The real /proc, but for a `stat` and a cgroup that the test writes."""
-    folder.mkdir()
-    for entry in Path("/proc").iterdir():
-        if entry.name not in ("stat", "self") and not entry.name.isdigit():
-            (folder / entry.name).symlink_to(entry)
-    (folder / "self").mkdir()
+    """A /proc that says only which cgroup we are in."""
+    (folder / "self").mkdir(parents=True)
     (folder / "self/cgroup").write_text("0::/bench\n")
     return folder
 

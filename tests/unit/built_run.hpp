@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <string>
@@ -90,7 +91,7 @@ class Builder {
     introduce();
     watch(-0.005);
     events_.push_back({at(0), "", CommandStarted{command}});
-    const int ticks_per_list = std::max(1, static_cast<int>(0.5 / run_.interval + 0.5));
+    const int ticks_per_list = std::max(1, static_cast<int>(std::lround(0.5 / run_.interval)));
     for (int tick = 1; tick * run_.interval < run_.seconds - 1e-6; ++tick)
       for (int gpu = 0; gpu < run_.gpus; ++gpu)
         look(gpu, tick * run_.interval, tick % ticks_per_list == 0, false);

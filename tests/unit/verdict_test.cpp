@@ -36,18 +36,18 @@ void expect(const std::vector<Row>& rows) {
 
 using Change = std::function<void(Look&)>;
 
-Change between(double from, double to, Change change) {
+Change between(double from, double to, const Change& change) {
   return [=](Look& look) {
     if (look.in(from, to)) change(look);
   };
 }
-Change both(Change one, Change other) {
+Change both(const Change& one, const Change& other) {
   return [=](Look& look) {
     one(look);
     other(look);
   };
 }
-Change joins(GpuProcess process) {
+Change joins(const GpuProcess& process) {
   return [=](Look& look) { look.processes.push_back(process); };
 }
 Change runs_at(double clock, std::uint64_t reasons = 0) {
@@ -69,7 +69,7 @@ Change holds_unlisted(Bytes size) {
 Change raises_xid(int xid) {
   return [=](Look& look) { look.fault = Fault{.xid = xid}; };
 }
-Change on_gpu(int gpu, Change change) {
+Change on_gpu(int gpu, const Change& change) {
   return [=](Look& look) {
     if (look.gpu == gpu) change(look);
   };
@@ -302,7 +302,7 @@ TEST(Energy, SaysWhichMethodGaveIt) {
 TEST(Outcome, IsTheFirstThatApplies) {
   const Change intruder = joins(stranger());
   const auto fails = [](Events& e) { first<CommandEnded>(e).exit_code = 3; };
-  const auto never_starts = [](std::optional<Error> error, std::optional<int> code) {
+  const auto never_starts = [](const std::optional<Error>& error, std::optional<int> code) {
     return [=](Events& e) {
       e.erase(find<WatchStarted>(e), e.end() - 1);
       first<GateEnded>(e).ready = false;
@@ -431,6 +431,7 @@ TEST(Judge, DoesNotGrowWithTheRun) {
     return ::mallinfo2().uordblks;
   };
   const auto early = heap_after(1000);
+  if (early == 0) GTEST_SKIP() << "a sanitizer's allocator does not report the heap's size";
   EXPECT_LT(heap_after(5000), early + 16'384);
   EXPECT_LT(judge.finish().findings.size(), 40U);
 }
