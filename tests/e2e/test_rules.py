@@ -37,7 +37,11 @@ def test_clock_off_lock_gives_both_clocks_and_the_cause_N14_A9(sim, vendor, word
     run = Trial(node, "--lock-clocks", 1890, work=["--heavy"]).samples(10, is_busy).finish()
     assert gist(run) == ("contaminated", {"clock-off-lock"})
     message = run.findings("clock-off-lock")[0]["message"]
-    assert f"below the 1890 MHz {word}" in message and "power limit" in message and "% of the busy time" in message
+    assert (
+        f"below the 1890 MHz {word}" in message
+        and "power limit" in message
+        and "% of the busy time" in message
+    )
     assert run.summary["gpus"][0]["clock_median_mhz"] == pytest.approx(held, abs=20)
     assert "such as --lock-clocks 1" in run.err
 
@@ -61,7 +65,10 @@ def test_slow_clock_finds_a_gpu_that_crawls(sim, vendor):
 
 @both_vendors
 def test_slow_clock_spares_half_speed(sim, vendor):
-    assert gist(Trial(sim(GPU_OF[vendor])).inject("slow-clock", "clock=990").samples(15, is_busy).finish()) == CLEAN
+    assert (
+        gist(Trial(sim(GPU_OF[vendor])).inject("slow-clock", "clock=990").samples(15, is_busy).finish())
+        == CLEAN
+    )
 
 
 @both_vendors
@@ -70,7 +77,9 @@ def test_slow_clock_spares_an_idle_gpu_that_reads_busy(sim, vendor):
     node.inject("phantom-busy")
     run = run_to_end(node, cmd=["sleep", "1.6"])
     assert run.verdict == "clean"
-    assert run.summary["gpus"][0]["busy_mean_ratio"] > 0.5 and run.summary["gpus"][0]["clock_median_mhz"] < 600
+    assert (
+        run.summary["gpus"][0]["busy_mean_ratio"] > 0.5 and run.summary["gpus"][0]["clock_median_mhz"] < 600
+    )
 
 
 @both_vendors
@@ -201,7 +210,10 @@ def test_telemetry_gap_spares_a_reading_that_no_rule_needs(sim, vendor):
 def test_telemetry_gap_spares_a_slow_pace_and_a_run_without_a_sample(sim, vendor):
     node = sim(GPU_OF[vendor])
     assert run_to_end(node, cmd=["true"]).verdict == "clean"
-    assert run_to_end(node, "--interval", "5s", cmd=["gputare-sim", "work", "--seconds", "0.7"]).verdict == "clean"
+    assert (
+        run_to_end(node, "--interval", "5s", cmd=["gputare-sim", "work", "--seconds", "0.7"]).verdict
+        == "clean"
+    )
 
 
 def test_a_rule_can_be_changed_for_a_run_and_again_for_its_report(sim):

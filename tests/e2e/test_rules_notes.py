@@ -93,7 +93,9 @@ def test_unsupported_spares_a_consumer_card_that_only_lacks_error_counts(sim, gp
 
 
 @both_vendors
-@pytest.mark.parametrize(("clock", "stragglers"), [(1500, [2]), (1965, [])], ids=["far-behind", "a-step-behind"])
+@pytest.mark.parametrize(
+    ("clock", "stragglers"), [(1500, [2]), (1965, [])], ids=["far-behind", "a-step-behind"]
+)
 def test_straggler_names_a_gpu_that_lags_its_twins(sim, vendor, clock, stragglers):
     node = sim("4x" + GPU_OF[vendor])
     node.inject("slow-clock", "gpu=2", f"clock={clock + (120 if vendor == 'amd' else 0)}")
@@ -115,10 +117,14 @@ def test_host_busy_notes_the_load_of_others(sim, vendor, busy_ticks, noted):
     running = start(node, "--procfs", stat.parent, config="", cmd="echo up; sleep 0.6; cat")
     read_until(running.process.stdout, "up")
     replace_file(stat, f"cpu  {1000 + busy_ticks} 0 0 5000 0 0 0 0 0 0\n" + cpus)
-    assert ["4 CPUs" in finding["message"] for finding in judged(node, running).findings("host-busy")] == [True] * noted
+    assert ["4 CPUs" in finding["message"] for finding in judged(node, running).findings("host-busy")] == [
+        True
+    ] * noted
 
 
-@pytest.mark.parametrize(("microseconds", "noted"), [(30_000_000, True), (10_000, False)], ids=["starved", "brushed"])
+@pytest.mark.parametrize(
+    ("microseconds", "noted"), [(30_000_000, True), (10_000, False)], ids=["starved", "brushed"]
+)
 def test_host_busy_notes_a_cpu_quota(sim, microseconds, noted):
     node = sim("h100")
     procfs, sysfs = fake_procfs(node.folder / "proc"), node.folder / "sys"
@@ -126,11 +132,15 @@ def test_host_busy_notes_a_cpu_quota(sim, microseconds, noted):
     running = start(node, "--procfs", procfs, "--sysfs", sysfs, cmd="echo up; sleep 0.6; cat")
     read_until(running.process.stdout, "up")
     replace_file(sysfs / "fs/cgroup/bench/cpu.stat", f"throttled_usec {microseconds}\n")
-    assert ["quota" in finding["message"] for finding in judged(node, running).findings("host-busy")] == [True] * noted
+    assert ["quota" in finding["message"] for finding in judged(node, running).findings("host-busy")] == [
+        True
+    ] * noted
 
 
 @both_vendors
-@pytest.mark.parametrize(("screen_on", "rules"), [(0, {"display-active"}), (1, set())], ids=["ours", "another"])
+@pytest.mark.parametrize(
+    ("screen_on", "rules"), [(0, {"display-active"}), (1, set())], ids=["ours", "another"]
+)
 def test_display_active_notes_a_screen_on_the_judged_gpu(sim, vendor, screen_on, rules):
     node = sim("2x" + GPU_OF[vendor])
     node.inject("display", f"gpu={screen_on}")
@@ -145,7 +155,9 @@ def test_a_desktop_is_a_note_and_a_game_is_foreign(sim):
     assert "Xorg" in calm.err
 
     trial = Trial(node, work=["--busy", "20%"]).inject("tenant", "name=game", "type=both", "busy=75%")
-    trial.running.await_event("processes", lambda event: any(is_game(process) for process in event["processes"]))
+    trial.running.await_event(
+        "processes", lambda event: any(is_game(process) for process in event["processes"])
+    )
     assert gist(trial.finish()) == ("contaminated", {"foreign-process", "display-active"})
 
 

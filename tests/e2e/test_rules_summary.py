@@ -41,7 +41,10 @@ def test_advice_fits_the_flags_that_were_given(sim):
     node = sim("h100")
     assert "--max-temperature" in Trial(node).inject("thermal").samples(2).finish().err
     node.inject("end")
-    assert "--max-temperature" not in Trial(node, "--max-temperature", 95).inject("thermal").samples(2).finish().err
+    assert (
+        "--max-temperature"
+        not in Trial(node, "--max-temperature", 95).inject("thermal").samples(2).finish().err
+    )
     node.inject("tenant")
     assert "drop --no-wait" in run_to_end(node, "--no-wait", cmd=["true"]).err
 

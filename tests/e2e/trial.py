@@ -42,7 +42,9 @@ def judged(node, running):
     report = node.gputare("report", "--json", run.record)
     assert report.json == run.summary | {"record": report.json["record"]}
     if run.summary["outcome"] == "judged":
-        assert run.code == report.code == {"clean": 0, "contaminated": 90, "inconclusive": 91}[run.verdict], run.err
+        assert run.code == report.code == {"clean": 0, "contaminated": 90, "inconclusive": 91}[run.verdict], (
+            run.err
+        )
     return run
 
 
