@@ -1,4 +1,4 @@
-# Warnings, sanitizers and ccache.
+# Warnings, sanitizers, and the speed of a build.
 option(GPUTARE_WERROR "Treat warnings as errors" OFF)
 set(GPUTARE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
@@ -19,3 +19,8 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
 endif()
+
+# A folder as one file builds and lints several times as fast. The dev preset turns it off, which keeps
+# each file's includes honest and a rebuild small.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)

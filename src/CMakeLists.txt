@@ -1,11 +1,6 @@
 # One static library for each folder. tests/e2e/test_layers.py checks who may include whom.
 function(gputare_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
-  if(NOT sources)
-    add_library(gputare_${name} INTERFACE)
-    target_link_libraries(gputare_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(gputare_${name} STATIC ${sources})
   target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -49,6 +49,8 @@ Open Lead::setup() const {
 Result<> Lead::open(Seconds patience) {
   if (options_.sysfs != Options{}.sysfs)
     if (auto found = check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs); !found) return found;
+  if (options_.procfs)
+    if (auto found = check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs); !found) return found;
   auto agent = Peer::start("agent");
   if (!agent) return fail(agent.error());
   agent_ = std::move(*agent);

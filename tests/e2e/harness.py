@@ -65,6 +65,28 @@ def read_until(stream, text):
     return seen.decode(errors="replace")
 
 
+def state_of(pid):
+    """The letter in /proc/PID/stat, or None if it has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+
+
+def is_alive(pid):
+    """A zombie counts while one of its threads is left."""
+    try:
+        return state_of(pid) not in ("Z", None) or len(os.listdir(f"/proc/{pid}/task")) > 1
+    except OSError:
+        return False
+
+
+def children(pid):
+    """A process's children, by name."""
+    pids = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return {Path(f"/proc/{child}/comm").read_text().strip(): int(child) for child in pids}
+
+
 def read_events(record):
     """The whole lines of a record, which may still be growing."""
     lines = Path(record).read_text().split("\n")[:-1] if Path(record).exists() else []

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what they need.
+
+build_packages=(g++ cmake ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
+  libtomlplusplus-dev libcli11-dev libfuse3-dev fuse3)
+# shellcheck disable=SC2034  # used by the scripts that source this one
+test_packages=("${build_packages[@]}" ccache libgtest-dev python3-pytest python3-pytest-xdist util-linux)
+
+# install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
+install_packages() {
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Install your distribution's equivalents of: $*" >&2
+    return
+  fi
+  local name missing=() sudo=()
+  for name in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$name" 2>/dev/null | sort -u) == installed ]] ||
+      missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Ask an administrator to run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    sudo=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq || echo "Some package lists could not be updated; trying with the others." >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_from_conda NAME PACKAGE...: prints the prefix. It fails where there is no micromamba.
+install_from_conda() {
+  local prefix=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare/$1
+  shift
+  if [[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]]; then
+    command -v micromamba >/dev/null || return 1
+    echo "Installing $* from conda-forge" >&2
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return 1
+    echo "$*" >"$prefix/.packages"
+  fi
+  echo "$prefix"
+}
+
+# The tools that tests and benchmarks compare us with, and the real nvml.h.
+export_peers() {
+  if [[ -z ${GPUTARE_PEERS:-} ]] && ! GPUTARE_PEERS=$(install_from_conda peers cuda-nvml-dev gpustat nvidia-ml-py rocm-smi); then
+    echo "Without micromamba and conda-forge, the comparisons with nvml.h, gpustat and rocm-smi are skipped." >&2
+  fi
+  export GPUTARE_PEERS
+}
+
+# build PRESET
+build() {
+  cmake --preset "$1" --log-level=WARNING >/dev/null
+  cmake --build --preset "$1" --parallel "$(nproc)"
+}

@@ -1,0 +1,203 @@
+"""`wait`, and the same gate in `run`."""
+
+import os
+import pty
+import re
+import time
+
+import pytest
+from harness import GPUTARE, PATIENCE, in_container, read_until
+
+
+@pytest.fixture(params=["h100", "mi300x"])
+def node(request, sim):
+    return sim(f"2x{request.param}")
+
+
+def look(node, *flags, **options):
+    done = node.gputare("wait", "--timeout", "0", "--json", *flags, **options)
+    assert done.json["schema"] == 1 and done.json["ready"] == (done.code == 0)
+    return done.code, " | ".join(blocker["message"] for blocker in done.json["blockers"])
+
+
+def break_reading(node, call, file, kind="fail"):
+    if node.state()["sysfs"] == "files" and kind != "garbage":
+        pytest.skip("without FUSE a simulated file cannot fail or hang")
+    node.inject(kind, "gpu=1", f"call={call}" if node.state()["vendor"] == "nvidia" else f"file={file}")
+
+
+def test_an_idle_node_is_ready(node):
+    assert look(node) == (0, "")
+    done = node.gputare("wait")
+    assert (done.code, done.err) == (0, "") and "GPUs 0-1 ready" in done.out
+
+
+def test_a_holder_is_named_with_the_gpus_that_are_free(node):
+    pid = int(node.inject("tenant", "gpu=1", "name=trainer", "memory=20GiB", "busy=0%"))
+    waiting = node.spawn(GPUTARE, "wait", "--gpus", "1", "--json")
+    progress = read_until(waiting.stderr, "ready now: GPU 0")
+    assert f"pid {pid} (trainer" in progress and "20.0 GiB" in progress and "\x1b" not in progress
+    blocked = node.gputare("wait", "--timeout", "0", "--json")
+    assert (blocked.code, [b["gpu"] for b in blocked.json["blockers"]]) == (75, [node.state()["gpus"][1]["uuid"]])
+    assert look(node, "--gpus", "0") == (0, "")
+    node.inject("end")
+    assert waiting.wait(PATIENCE) == 0
+
+
+def test_the_time_waited_is_the_true_one(node):
+    node.inject("leftover", "memory=40GiB")
+    before_start = time.monotonic()
+    waiting = node.spawn(GPUTARE, "wait", "--json")
+    read_until(waiting.stderr, "waiting")
+    first_sign = time.monotonic()
+    read_until(waiting.stderr, "stuck")
+    still_blocked = time.monotonic()
+    node.inject("end")
+    waited = float(re.search(r'"waited_seconds": ([\d.]+)', waiting.communicate(timeout=PATIENCE)[0])[1])
+    assert still_blocked - first_sign <= waited <= time.monotonic() - before_start
+
+
+def test_draining_memory_is_shown_falling_with_an_estimate(node):
+    node.inject("leftover", "gpu=0", "memory=60GiB", "rate=500MiB")
+    waiting = node.spawn(GPUTARE, "wait")
+    assert re.search(r"falling by \d+ MiB/s", read_until(waiting.stderr, "ready in about"))
+
+
+def test_a_terminal_gets_one_block_that_is_redrawn(node):
+    node.inject("leftover", "memory=40GiB")
+    ours, theirs = pty.openpty()
+    waiting = node.spawn(GPUTARE, "wait", stderr=theirs, env={"TERM": "xterm", "NO_COLOR": ""})
+    first = read_until(ours, "A\x1b[J")
+    assert first.endswith(f"\x1b[{first.count(chr(10))}A\x1b[J")
+    node.inject("end")
+    assert waiting.wait(PATIENCE) == 0
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_run_starts_nothing_when_the_time_is_up(node):
+    node.inject("tenant", "gpu=0")
+    done = node.run("--wait-timeout", "300ms", "--lock-clocks", "1410", cmd="touch started")
+    assert (done.code, done.summary["outcome"], done.verdict) == (75, "not-ready", None)
+    assert "held by" in done.err
+    assert node.state()["changes"] == [] and not (node.folder / "started").exists()
+
+
+def test_no_wait_skips_the_gate_but_not_the_verdict(node):
+    node.inject("tenant")
+    assert node.run("--no-wait", cmd=["true"]).code == 90
+
+
+@pytest.mark.parametrize(
+    ("model", "memory", "flags", "code"),
+    [
+        ("h100", "1000MiB", [], 0),
+        ("h100", "1100MiB", [], 75),
+        ("h100", "7GiB", ["--max-memory", "10%"], 0),
+        ("h100", "2GiB", ["--max-memory", "2g"], 0),
+        ("h100", "2GiB", ["--max-memory", "2 GB"], 75),
+        ("mi300x", "18GiB", [], 0),
+        ("mi300x", "20GiB", [], 75),
+        ("mi300x", "1GiB", ["--max-memory", "512MiB"], 75),
+    ],
+)
+def test_the_memory_limit(sim, model, memory, flags, code):
+    node = sim(f"1x{model}")
+    node.inject("leftover", f"memory={memory}")
+    assert look(node, *flags)[0] == code
+
+
+def test_utilization_blocks_only_above_idle_memory(sim):
+    for model in ("h100", "mi300x"):
+        node = sim(toml=f'gpus = "{model}"\nutilization_window = 0')
+        node.inject("phantom-busy", "busy=40%")
+        assert look(node)[0] == 0
+        node.inject("leftover", "memory=600MiB")
+        code, message = look(node)
+        assert code == 75 and "40% busy" in message
+        assert look(node, "--max-busy", "50%")[0] == 0
+
+
+def test_the_temperature_limit(node):
+    node.inject("hot", "gpu=1", "celsius=70")
+    assert look(node)[0] == look(node, "--max-temperature", "75")[0] == 0
+    code, message = look(node, "--max-temperature", "60C")
+    assert code == 75 and "70 °C" in message
+
+
+def test_settling_starts_again_after_a_disturbance(node):
+    assert "settling" in look(node, "--settle", "1s")[1]
+    waiting = node.spawn(GPUTARE, "wait", "--settle", "3s")
+    read_until(waiting.stderr, "settling")
+    node.inject("tenant", "gpu=0")
+    read_until(waiting.stderr, "held by")
+    still_disturbed = time.monotonic()
+    node.inject("end")
+    assert waiting.wait(PATIENCE) == 0
+    assert time.monotonic() - still_disturbed >= 3
+
+
+@pytest.mark.parametrize("flag", ["--own", "--ignore"])
+def test_an_allowed_process_explains_its_memory(node, flag):
+    pid = int(node.inject("tenant", "name=vllm-server", "memory=50GiB", "busy=0%"))
+    assert look(node, flag, "name:other*")[0] == 75
+    assert look(node, flag, "name:vllm*")[0] == look(node, flag, f"pid:{pid}")[0] == 0
+    assert node.run(flag, f"pid:{pid}", cmd=["true"]).code == 0
+
+
+def test_a_desktop_is_ready(sim):
+    assert look(sim("desktop")) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("call", "file", "word"),
+    [("nvmlDeviceGetMemoryInfo*", "mem_info_vram_used", "memory"), ("*UtilizationRates", "gpu_*", "utilization")],
+)
+def test_a_failed_reading_blocks(node, call, file, word):
+    break_reading(node, call, file)
+    code, message = look(node)
+    assert code == 75 and f"its {word} cannot be read" in message
+
+
+def test_a_failed_process_list_blocks(sim):
+    node = sim("1xh100")
+    node.inject("fail", "call=*RunningProcesses*", "code=4")
+    assert "process list cannot be read" in look(node)[1]
+
+
+def test_a_garbled_reading_blocks(node):
+    break_reading(node, "nvmlDeviceGetMemoryInfo*", "mem_info_vram_used", "garbage")
+    assert look(node)[0] == 75
+
+
+def test_a_call_that_hangs_in_mid_wait_is_named(node):
+    node.inject("leftover", "gpu=0", "memory=40GiB")
+    waiting = node.spawn(GPUTARE, "wait", "--driver-timeout", "3s")
+    read_until(waiting.stderr, "waiting")
+    break_reading(node, "nvmlDeviceGetMemoryInfo*", "mem_info_vram_used", "hang")
+    err = waiting.communicate(timeout=PATIENCE)[1]
+    assert waiting.returncode == 125 and re.search(r"(MemoryInfo|mem_info_vram_used).* on GPU 1", err)
+
+
+def test_a_gpu_lost_in_mid_wait_ends_it(node):
+    node.inject("leftover", "gpu=0", "memory=40GiB")
+    waiting = node.spawn(GPUTARE, "wait")
+    read_until(waiting.stderr, "waiting")
+    node.inject("lost", "gpu=1")
+    assert "cannot use GPU 1" in waiting.communicate(timeout=PATIENCE)[1] and waiting.returncode == 125
+
+
+@pytest.mark.parametrize("command", ["wait", "status", "who"])
+@pytest.mark.parametrize("call", ["nvmlInit_v2", "nvmlDeviceGetUtilizationRates"])
+def test_a_call_that_crashes_is_named(sim, command, call):
+    node = sim("1xh100")
+    node.inject("crash", f"call={call}")
+    done = node.gputare(command)
+    assert done.code == 125 and f"crashed in {call}" in done.err
+
+
+def test_a_container_is_told_that_it_may_not_see_the_holder(sim):
+    node = sim("1xh100")
+    node.inject("tenant", "memory=7GiB")
+    code, message = look(node, under=in_container())
+    assert code == 75 and "PID namespace" in message

@@ -1,0 +1,298 @@
+"""CMD runs as if unwrapped, and no signal leaves a clock locked."""
+
+import fcntl
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+from harness import GPUTARE, PATIENCE, children, eventually, in_container, is_alive, read_until, state_of
+
+# Says which signals it gets. After a line of input it says how many of each, and ends.
+COUNTER = """
+import os, signal, sys
+got = []
+for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1):
+    signal.signal(number, lambda number, frame: (got.append(number), os.write(1, b"got %d;" % number)))
+if sys.argv[1:] == ["own-group"]:
+    os.setpgid(0, 0)
+    while signal.SIGINT not in got:
+        os.write(1, b"up;")
+        signal.sigtimedwait([], 0.05)
+    sys.exit(0)
+os.write(1, b"up;")
+sys.stdin.readline()
+print(f"total {got.count(signal.SIGINT)};")
+"""
+UP = "echo up; exec cat"
+
+
+@pytest.fixture
+def node(sim):
+    return sim("1xh100")
+
+
+@pytest.fixture
+def terminal(node):
+    """Starts a command as the leader of a session on a new terminal."""
+    ours, theirs = pty.openpty()
+
+    def start(*words):
+        process = node.spawn(
+            *words,
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(theirs)
+        return process, os.fdopen(ours, "r+b", buffering=0)
+
+    return start
+
+
+def test_arguments_streams_and_status_pass_through(node):
+    words = ["[a,b]", "--", "-g", "", "two words", "--help"]
+    running = node.start(cmd=["sh", "-c", 'printf "<%s>" "$@"; cat; echo oops >&2; exit 7', "sh", *words])
+    running.process.stdin.write("typed")
+    done = running.finish()
+    assert done.out == "".join(f"<{word}>" for word in words) + "typed"
+    assert done.err.startswith("oops\n")
+    assert (done.code, done.summary["outcome"], done.summary["command_exit_code"]) == (7, "command-failed", 7)
+
+
+def test_the_environment_gains_only_what_is_documented(node):
+    def variables(done):
+        return dict(item.split("=", 1) for item in done.out.split("\0")[:-1])
+
+    bare, wrapped = variables(node.call("env", "-0")), variables(node.run(cmd=["env", "-0"]))
+    assert wrapped.pop("GPUTARE_GPUS") == node.state()["gpus"][0]["uuid"]
+    assert wrapped.pop("GPUTARE_RUN_ID") and wrapped.pop("GPUTARE_MARKS")
+    assert wrapped == bare
+
+
+@pytest.mark.parametrize(("program", "code"), [("no-such-program", 127), ("/dev/null", 126)])
+def test_a_command_that_cannot_start_has_the_shells_code_and_no_verdict(node, program, code):
+    done = node.run("--lock-clocks", "1410", cmd=[program])
+    assert (done.code, done.summary["outcome"], done.verdict) == (code, "command-failed", None)
+    assert program in done.err
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+def test_ctrl_c_arrives_once(terminal):
+    lead, screen = terminal(GPUTARE, "run", "--", sys.executable, "-c", COUNTER)
+    read_until(screen, "up;")
+    # Stopped meanwhile, so that a forwarded copy could not merge with the terminal's.
+    lead.send_signal(signal.SIGSTOP)
+    eventually(lambda: state_of(lead.pid) == "T", "the lead stopping")
+    screen.write(b"\x03")
+    read_until(screen, "got 2;")
+    lead.send_signal(signal.SIGCONT)
+    # The lead takes signals lowest number first, so once this one is through, Ctrl-C has been dealt with.
+    lead.send_signal(signal.SIGUSR1)
+    read_until(screen, f"got {signal.SIGUSR1:d};")
+    screen.write(b"\n")
+    read_until(screen, "total ")
+    assert read_until(screen, ";") == "1;"
+
+
+def test_ctrl_c_reaches_a_command_that_left_the_group(terminal):
+    lead, screen = terminal(GPUTARE, "run", "--", sys.executable, "-c", COUNTER, "own-group")
+    read_until(screen, "up;")
+    screen.write(b"\x03")
+    read_until(screen, "got 2;")
+    assert lead.wait(PATIENCE) == 0
+
+
+def test_ctrl_z_stops_the_job_and_fg_resumes_it(terminal, node):
+    shell, screen = terminal("bash", "--norc", "--noediting", "-i")
+    screen.write(b"gputare run --fail-on never -- sh -c 'echo u$((0))p; read line; echo \"<$line>\"'\n")
+    read_until(screen, "u0p")
+    (lead,) = children(shell.pid).values()
+    screen.write(b"\x1a")
+    read_until(screen, "Stopped")
+    eventually(lambda: state_of(children(lead)["sh"]) == "T", "CMD stopping too")
+    screen.write(b"fg\ntyped\n")
+    read_until(screen, "<typed>")
+
+
+def test_a_session_leader_passes_on_the_hang_up(terminal, node):
+    lead, screen = terminal(GPUTARE, "run", "-lgc", "1410", "--", "sh", "-c", "echo up; exec sleep 600")
+    read_until(screen, "up")
+    screen.close()
+    assert lead.wait(PATIENCE) == -signal.SIGHUP
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+def test_a_signal_is_forwarded_and_ends_us_after_the_restore(node, number):
+    running = node.start("--lock-clocks", "1410", cmd=UP, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    read_until(running.process.stdout, "up\n")
+    running.process.send_signal(number)
+    running.process.wait(PATIENCE)
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+    done = running.finish()
+    assert (done.code, done.summary["exit_code"]) == (-number, 128 + number)
+
+
+def test_as_pid_1_we_exit_with_the_shells_code(node):
+    assert node.run(cmd="kill -TERM $$", under=in_container()).code == 128 + signal.SIGTERM
+
+
+def test_a_second_term_does_not_abort_the_restore(node):
+    running = node.start("--lock-clocks", "1410", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    keeper = children(children(running.process.pid)["gputare-agent"])["gputare-keeper"]
+    node.inject("hang", "call=nvmlDeviceResetGpuLockedClocks")
+    running.process.terminate()
+    eventually(lambda: node.state()["calls"].get("nvmlDeviceResetGpuLockedClocks"), "the restore beginning")
+    for pid in (running.process.pid, keeper):
+        os.kill(pid, signal.SIGTERM)
+    node.inject("end")
+    assert running.finish().code == -signal.SIGTERM
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+def test_a_signal_while_waiting_starts_nothing(sim):
+    node = sim("h100-occupied")
+    running = node.start(cmd="touch started")
+    read_until(running.process.stderr, "held by")
+    running.process.terminate()
+    done = running.finish()
+    assert (done.code, done.verdict) == (-signal.SIGTERM, None)
+    assert not (node.folder / "started").exists()
+
+
+def test_orphans_are_reaped(node):
+    running = node.start(cmd=f"for i in $(seq 50); do (true &); done; {UP}")
+    read_until(running.process.stdout, "up\n")
+    listed = Path(f"/proc/{running.process.pid}/task/{running.process.pid}/children")
+    eventually(lambda: len(listed.read_text().split()) == 2, "only CMD and the agent being left")
+
+
+def test_cmd_dies_with_a_killed_lead(node):
+    running = node.start(cmd="echo up; exec sleep 600")
+    read_until(running.process.stdout, "up\n")
+    command = eventually(lambda: children(running.process.pid).get("sleep"), "CMD's exec")
+    running.process.kill()
+    eventually(lambda: not is_alive(command), "CMD's end")
+
+
+def test_helpers_hold_none_of_the_users_descriptors(node):
+    with open(node.folder / "extra", "w") as extra:
+        running = node.start("--lock-clocks", "1410", cmd=UP, pass_fds=[extra.fileno()])
+    read_until(running.process.stdout, "up\n")
+    lead = running.process.pid
+
+    def held(pid):
+        return {os.path.realpath(link).rsplit("/", 1)[1] for link in Path(f"/proc/{pid}/fd").iterdir()}
+
+    users = eventually(lambda: (cat := children(lead).get("cat")) and len(found := held(cat)) == 4 and found, "cat")
+    agent = children(lead)["gputare-agent"]
+    assert "extra" in users
+    assert not users & (held(agent) | held(children(agent)["gputare-keeper"]))
+
+
+@pytest.mark.parametrize("odd", [False, True], ids=["usual", "odd"])
+def test_cmd_gets_the_mask_and_dispositions_that_we_got(node, odd):
+    def prepare():
+        if odd:
+            for number in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+
+    # It exits 2, for the missing file, which an ignored SIGCHLD must not hide from us.
+    show = ["grep", "-hE", "^Sig(Blk|Ign)", "/proc/self/status", "/no/such/file"]
+    done = node.run(cmd=show, preexec_fn=prepare)
+    assert (done.code, done.out) == (2, node.call(*show, preexec_fn=prepare).out)
+
+
+def test_closed_streams_stay_closed_and_never_become_the_record(node):
+    report = 'for fd in 0 1 2; do [ -e /proc/$$/fd/$fd ] && exit 1; done; exit 0'
+    done = node.run(cmd=report, preexec_fn=lambda: os.closerange(0, 3))
+    assert (done.code, done.events[-1]["event"]) == (0, "end")
+
+
+def test_a_reader_that_leaves_costs_neither_restore_nor_status(node):
+    running = node.start("--lock-clocks", "1410", cmd=UP, stderr=subprocess.STDOUT)
+    read_until(running.process.stdout, "up\n")
+    running.process.stdout.close()
+    running.process.stdin.close()
+    assert running.process.wait(PATIENCE) == 0
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+def test_inherited_streams_stay_blocking(node):
+    done = node.run(cmd=[sys.executable, "-c", "import os; print([os.get_blocking(fd) for fd in range(3)])"])
+    assert done.out == "[True, True, True]\n"
+
+
+def test_an_agent_stuck_in_the_kernel_holds_up_neither_restore_nor_exit(sim):
+    node = sim("1xmi300x")
+    if node.state()["sysfs"] != "fuse":
+        pytest.skip("an unkillable read needs FUSE")
+    running = node.start("--lock-clocks", "1400", "--driver-timeout", "3s", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    agent = children(running.process.pid)["gputare-agent"]
+    node.inject("hang", "file=mem_info_vram_used", "unkillable=true", "id=stuck")
+    running.await_event("trouble", lambda event: "has not returned" in event["message"])
+    done = running.finish()
+    assert is_alive(agent), "the read was meant to be unkillable"
+    assert (done.code, node.state()["gpus"][0]["level"]) == (91, "auto")
+    node.inject("end", "id=stuck")
+
+
+def test_a_stopped_lead_does_not_stall_the_agent_and_the_gap_is_recorded(sim):
+    node = sim("8xh100")
+    running = node.start("--interval", "10ms", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    running.process.send_signal(signal.SIGSTOP)
+
+    def samples():
+        return node.state()["calls"]["nvmlDeviceGetUtilizationRates"]
+
+    enough_to_fill_the_queue = samples() + 5000
+    eventually(lambda: samples() > enough_to_fill_the_queue, "the agent sampling on")
+    running.process.send_signal(signal.SIGCONT)
+    running.await_event("trouble", lambda event: "dropped" in event["message"])
+    assert running.finish().findings("telemetry-gap")
+
+
+def test_short_lived_children_are_not_taken_for_intruders(sim):
+    done = sim("1xh100").run(cmd="for i in $(seq 30); do gputare-sim work --seconds 50ms; done")
+    assert done.verdict == "clean", done.err
+
+
+def test_the_time_limit_ends_cmd_with_its_children(node):
+    done = node.run("--time-limit", "1s", "--lock-clocks", "1410", cmd="sleep 600 & echo $!; wait")
+    assert (done.code, done.summary["outcome"]) == (124, "time-limit")
+    assert not is_alive(int(done.out))
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+def test_the_time_limit_kills_what_ignores_term(node):
+    done = node.run(
+        "--time-limit", "200ms", cmd=["sleep", "600"], preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    )
+    assert (done.code, done.summary["command_exit_code"]) == (124, 128 + signal.SIGKILL)
+
+
+def test_processes_left_on_the_gpu_are_named(node):
+    done = node.run(cmd="mkfifo up; gputare-sim work --hold >up 2>&1 </dev/null & read -r line <up; echo $!")
+    os.kill(int(done.out), signal.SIGKILL)
+    assert f"its pid {int(done.out)} " in done.err and "is still on GPU 0" in done.err
+
+
+def test_a_job_of_the_shell_that_execs_us_is_not_ours(node):
+    script = (
+        "mkfifo up; gputare-sim work --hold >up </dev/null 2>&1 & read -r line <up; echo $!;"
+        "exec gputare run --no-wait -- true"
+    )
+    done = node.call("sh", "-c", script)
+    os.kill(int(done.out), signal.SIGKILL)
+    assert done.code == 90 and f"pid {int(done.out)} " in done.err
