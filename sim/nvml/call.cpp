@@ -38,6 +38,8 @@ Status suffer_faults(Call& call, const char* function, std::optional<unsigned> g
     sigemptyset(&segv);
     sigaddset(&segv, SIGSEGV);
     pthread_sigmask(SIG_UNBLOCK, &segv, nullptr);
+    std::raise(SIGSEGV);
+    // A handler that returns meets the fault again.
     std::signal(SIGSEGV, SIG_DFL);
     std::raise(SIGSEGV);
   }

@@ -4,10 +4,8 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/overloaded.hpp"
-#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "ownership/ownership.hpp"
 #include "record/writer.hpp"
@@ -68,7 +66,7 @@ class Run {
   void take(const Event& event) {
     const bool wanted =
         std::visit(Overloaded{[&](const Hello& /*hello*/) { return (node_ = event.node, true); },
-                              [&](const Locked& locked) { return (note(locked), true); },
+                              [&](const Locked& locked) { return (lock_->note(locked), true); },
                               [&](const Trouble& /*trouble*/) { return watching_; },
                               [&](const auto& body) {
                                 if constexpr (requires { body.gpu; })
@@ -77,14 +75,6 @@ class Run {
                               }},
                    event.body);
     if (wanted) record(event);
-  }
-
-  void note(const Locked& locked) {
-    lock_->note(locked);
-    std::set<Megahertz> rounded;
-    for (const auto& lock : locked.locks)
-      if (lock.clock != lock.requested && rounded.insert(lock.clock).second)
-        tell(fmt::format("gputare: {} is between two supported clocks, so the lock is at {}\n", to_text(lock.requested), to_text(lock.clock)));
   }
 
   Result<> prepare() {

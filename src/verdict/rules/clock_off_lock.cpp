@@ -10,26 +10,26 @@
 namespace gputare::rules {
 namespace {
 
-enum class Cause { none_given, power_limit, heat, power_brake, hardware_slowdown, sync_boost };
+enum class SagCause { none_given, power_limit, heat, power_brake, hardware_slowdown, sync_boost };
 constexpr std::size_t cause_count = 6;
 
-Cause cause_of(const Tick& tick) {
-  if (tick.has_reason(ThrottleReasons::thermal)) return Cause::heat;
-  if (tick.has_reason(ThrottleReasons::power_brake)) return Cause::power_brake;
-  if (tick.at_power_limit) return Cause::power_limit;
-  if (tick.has_reason(ThrottleReasons::hardware_slowdown)) return Cause::hardware_slowdown;
-  if (tick.has_reason(ThrottleReasons::sync_boost)) return Cause::sync_boost;
-  return Cause::none_given;
+SagCause cause_of(const Tick& tick) {
+  if (tick.has_reason(ThrottleReasons::thermal)) return SagCause::heat;
+  if (tick.has_reason(ThrottleReasons::power_brake)) return SagCause::power_brake;
+  if (tick.at_power_limit) return SagCause::power_limit;
+  if (tick.has_reason(ThrottleReasons::hardware_slowdown)) return SagCause::hardware_slowdown;
+  if (tick.has_reason(ThrottleReasons::sync_boost)) return SagCause::sync_boost;
+  return SagCause::none_given;
 }
 
-std::string_view in_words(Cause cause) {
+std::string_view in_words(SagCause cause) {
   switch (cause) {
-    case Cause::power_limit: return "held down by the power limit";
-    case Cause::heat: return "held down by heat";
-    case Cause::power_brake: return "held down by the power brake";
-    case Cause::hardware_slowdown: return "held down by a hardware slowdown";
-    case Cause::sync_boost: return "held down by another GPU of its sync-boost group";
-    case Cause::none_given: break;
+    case SagCause::power_limit: return "held down by the power limit";
+    case SagCause::heat: return "held down by heat";
+    case SagCause::power_brake: return "held down by the power brake";
+    case SagCause::hardware_slowdown: return "held down by a hardware slowdown";
+    case SagCause::sync_boost: return "held down by another GPU of its sync-boost group";
+    case SagCause::none_given: break;
   }
   return "with no reason given";
 }
@@ -38,7 +38,7 @@ struct BusySample {
   Moment at;
   Seconds weight;
   Megahertz clock;
-  Cause cause;
+  SagCause cause;
   bool opens_stretch;
 };
 
@@ -55,8 +55,8 @@ struct Departure {
     clocks.add(sample.clock.value, sample.weight.count());
     time_by_cause.at(static_cast<std::size_t>(sample.cause)) += sample.weight;
   }
-  [[nodiscard]] Cause main_cause() const {
-    return static_cast<Cause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
+  [[nodiscard]] SagCause main_cause() const {
+    return static_cast<SagCause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
   }
 };
 
@@ -123,9 +123,9 @@ class ClockOffLock final : public Check {
     if (sample.opens_stretch || sample.at == stretch_->last) return true;
     // Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle
     // GPUs also name the power limit, at a clock far lower than that limit would give.
-    const bool held_down = sample.cause == Cause::power_limit ? sample.clock > *gpu_.lock() * 0.5
-                                                              : sample.cause != Cause::none_given &&
-                                                                    sample.cause != Cause::hardware_slowdown;
+    const bool held_down = sample.cause == SagCause::power_limit ? sample.clock > *gpu_.lock() * 0.5
+                                                              : sample.cause != SagCause::none_given &&
+                                                                    sample.cause != SagCause::hardware_slowdown;
     if (is_high(sample.clock) || held_down) return false;
     // A clock that never arrives at the lock was not on its way there.
     return at_tail || reached_lock_ || stretch_->length() < 1.5 * edge();
@@ -134,7 +134,7 @@ class ClockOffLock final : public Check {
   void weigh(const BusySample& sample) {
     busy_time_ += sample.weight;
     const bool low = is_low(sample.clock);
-    const bool meant_to_sag = low && sample.cause == Cause::power_limit && gpu_.is_fixed_power();
+    const bool meant_to_sag = low && sample.cause == SagCause::power_limit && gpu_.is_fixed_power();
     if (meant_to_sag || (!low && !is_high(sample.clock))) {
       verified_ = true;
     } else if (!lag_explains(sample)) {
@@ -160,13 +160,13 @@ class ClockOffLock final : public Check {
   }
 
   void report_below(Findings& findings) const {
-    const Cause cause = below_.main_cause();
+    const SagCause cause = below_.main_cause();
     const double held = std::floor(below_.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
     std::string advice;
-    if (cause == Cause::power_limit || (cause == Cause::none_given && gpu_.info.vendor == Vendor::amd)) {
+    if (cause == SagCause::power_limit || (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd)) {
       advice = fmt::format("lock at a clock that this load can hold, such as {}{:.0f}{}",
                            gpu_.own_lock ? "--lock-clocks " : "", held, gpu_.own_lock ? "" : " MHz");
-    } else if (cause == Cause::none_given) {
+    } else if (cause == SagCause::none_given) {
       advice = lock_is_gone_advice();
     }
     findings.add({Rule::clock_off_lock, fmt::format("below, {}", in_words(cause)), below_.when,
