@@ -17,10 +17,10 @@
 namespace gputare {
 namespace {
 
-constexpr Seconds heartbeat_interval = 500ms;
+constexpr Seconds heartbeat_interval = 250ms;
 constexpr Seconds host_interval = 1s;
 constexpr Seconds bystander_interval = 1s;
-constexpr Seconds slow_call = 500ms;
+constexpr Seconds slow_call = 100ms;
 
 /// The main thread makes no driver call, so that it can always say which one hangs.
 class Agent {

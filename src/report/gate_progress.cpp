@@ -7,6 +7,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "report/blockers.hpp"
 
 namespace gputare {
 namespace {
@@ -15,10 +16,9 @@ constexpr Seconds redraw_interval = 200ms;
 constexpr Seconds shortest_log_interval = 500ms;
 constexpr Seconds longest_log_interval = 30s;
 constexpr std::size_t most_live_blockers = 8;
-constexpr std::size_t most_next_steps = 2;
 
-// Errs on the high side for wide characters: too few rows erased leaves litter, and too many eats history.
-// So lines are broken here, by bytes, and the terminal never wraps one.
+// Erasing needs the exact count of rows, so lines are broken here and the terminal never wraps one.
+// They are measured in bytes, which no character's width exceeds.
 std::vector<std::string> break_into_rows(std::string_view line, std::size_t width) {
   constexpr std::size_t most_rows = 2;
   constexpr std::string_view indent = "    ";
@@ -39,11 +39,10 @@ std::vector<std::string> break_into_rows(std::string_view line, std::size_t widt
 std::vector<std::string> GateProgress::lines(const GateStatus& status, Seconds waited) const {
   std::vector<std::string> text{
       fmt::format("gputare: waiting for the GPUs, {} of at most {}", to_text(waited), to_text(timeout_))};
-  const std::size_t shown =
-      width_ ? std::min(status.blockers.size(), most_live_blockers) : status.blockers.size();
-  for (std::size_t at = 0; at < shown; ++at) text.push_back("  " + printable(status.blockers[at].message));
-  if (shown < status.blockers.size())
-    text.push_back(fmt::format("  and {} more", status.blockers.size() - shown));
+  const auto blockers = fold_blockers(status.blockers, gpus_);
+  const std::size_t shown = width_ ? std::min(blockers.size(), most_live_blockers) : blockers.size();
+  for (std::size_t at = 0; at < shown; ++at) text.push_back("  " + printable(blockers[at].message));
+  if (shown < blockers.size()) text.push_back(fmt::format("  and {} more", blockers.size() - shown));
   if (!status.ready_gpus.empty()) text.push_back("  ready now: " + label_indexes(status.ready_gpus));
   return text;
 }
@@ -76,13 +75,7 @@ std::string render_gate_result(const GateEnded& gate, const NodeState& node, con
                                               style.paint(Tone::good, "ready"), to_text(gate.waited), mark)
                                 : fmt::format("gputare: {} after {}{}\n", style.paint(Tone::bad, "not ready"),
                                               to_text(gate.waited), mark);
-  std::vector<std::string> next_steps;
-  for (const auto& blocker : gate.blockers) {
-    text += fmt::format("  {}\n", printable(blocker.message));
-    if (next_steps.size() < most_next_steps && std::ranges::count(next_steps, blocker.next_step) == 0)
-      next_steps.push_back(blocker.next_step);
-  }
-  for (const auto& step : next_steps) text += fmt::format("  next: {}\n", printable(step));
+  text += render_blockers(gate.blockers, node.hello().gpus);
 
   std::map<std::string, std::vector<int>> gpus_by_note;
   for (const auto& note : gate.notes)

@@ -14,8 +14,8 @@ namespace gputare {
 class GateProgress {
  public:
   /// `width` is the terminal's, if it can be redrawn.
-  GateProgress(Style style, std::optional<std::size_t> width, Seconds timeout)
-      : style_(style), width_(width), timeout_(timeout) {}
+  GateProgress(std::vector<GpuInfo> gpus, Style style, std::optional<std::size_t> width, Seconds timeout)
+      : gpus_(std::move(gpus)), style_(style), width_(width), timeout_(timeout) {}
 
   /// Often empty.
   std::string update(const GateStatus& status, Seconds waited);
@@ -25,6 +25,7 @@ class GateProgress {
  private:
   [[nodiscard]] std::vector<std::string> lines(const GateStatus& status, Seconds waited) const;
 
+  std::vector<GpuInfo> gpus_;
   Style style_;
   std::optional<std::size_t> width_;
   Seconds timeout_;

@@ -1,50 +1,23 @@
 #include "report/node_json.hpp"
 
-#include <cmath>
-#include <nlohmann/json.hpp>
-
-#include "model/metrics.hpp"
+#include "report/json.hpp"
 
 namespace gputare {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string document(const Json& members, const std::optional<Error>& error) {
-  Json whole{{"schema", 1}};
-  whole.update(members);
-  whole["error"] = error ? Json(error->what) : Json();
-  whole["next_step"] = error ? Json(error->next_step) : Json();
-  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-Json number(double value) {
-  return value == std::floor(value) && std::abs(value) < 0x1p53 ? Json(std::llround(value)) : Json(value);
-}
-
-template <class T>
-Json number(const Reading<T>& reading) {
-  return reading ? number(to_number(*reading)) : Json();
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+using namespace output;
 
 Json identity(const GpuInfo& gpu) {
   return {{"index", gpu.index},
           {"uuid", or_null(gpu.uuid)},
           {"vendor", name_of(gpu.vendor)},
           {"name", or_null(gpu.name)},
-          {"pci_bus_id", gpu.pci_address ? Json(to_text(*gpu.pci_address)) : Json()}};
+          {"pci_bus_id", or_null(gpu.pci_address)}};
 }
 
 Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
-  json["memory_total_bytes"] = number(gpu.info.memory_total);
+  json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
   Json missing = Json::object();
   for (const auto& metric : metrics) {
     const auto reading = metric.get(gpu.sample);
@@ -52,7 +25,7 @@ Json status_of(const GpuState& gpu) {
     if (!reading) missing[std::string{metric.key}] = name_of(reading.error());
   }
   json["missing"] = std::move(missing);
-  json["top_clock_mhz"] = number(gpu.info.top_clock);
+  json["top_clock_mhz"] = number_or_null(gpu.info.top_clock);
   json["memory_includes_reserve"] = gpu.info.memory_includes_reserve;
   json["power_covers_twin"] = gpu.info.power_covers_twin;
   json["settings"] = Json::object();
@@ -67,7 +40,7 @@ Json process_json(const GpuProcess& process) {
   return {{"pid", facts.id.pid},
           {"name", or_null(facts.name)},
           {"user", or_null(facts.user)},
-          {"memory_bytes", number(process.memory)},
+          {"memory_bytes", number_or_null(process.memory)},
           {"command", or_null(facts.command)},
           {"uid", or_null(facts.uid)},
           {"compute", process.compute},
@@ -93,30 +66,19 @@ Json holders_of(const GpuState& gpu) {
   return json;
 }
 
-std::string node_document(const NodeView& node, Json (*describe)(const GpuState&)) {
-  Json gpus = Json::array();
-  for (const auto& gpu : node.gpus) gpus.push_back(describe(gpu));
-  Json drivers = Json::array();
-  for (const auto& driver : node.hello.drivers) {
-    if (!driver.installed) continue;
-    drivers.push_back({{"vendor", name_of(driver.vendor)},
-                       {"version", or_null(driver.version)},
-                       {"error", driver.error ? Json(driver.error->what) : Json()}});
-  }
-  return document({{"gpus", gpus},
-                   {"drivers", drivers},
-                   {"sees_host_pids", node.hello.sees_host_pids},
-                   {"simulated", is_simulated(node.hello)}},
-                  node.error);
+Json driver_json(const DriverInfo& driver) {
+  return {{"vendor", name_of(driver.vendor)},
+          {"installed", driver.installed},
+          {"version", or_null(driver.version)},
+          {"error", or_null(driver.error)}};
 }
 
-Json blockers_json(const std::vector<Blocker>& blockers) {
-  Json list = Json::array();
-  for (const auto& blocker : blockers)
-    list.push_back({{"gpu", or_null(blocker.gpu)},
-                    {"message", blocker.message},
-                    {"next_step", or_null(blocker.next_step)}});
-  return list;
+std::string node_document(const NodeView& node, Json (*describe)(const GpuState&)) {
+  return document({{"gpus", array_of(node.gpus, describe)},
+                   {"drivers", array_of(node.hello.drivers, driver_json)},
+                   {"sees_host_pids", node.hello.sees_host_pids},
+                   {"simulated", is_simulated(node.hello)},
+                   {"error", or_null(node.error)}});
 }
 
 }  // namespace
@@ -129,21 +91,20 @@ std::string wait_json(const GateEnded& gate, const std::optional<Error>& error) 
   const auto blockers = error ? std::vector<Blocker>{{"", error->what, error->next_step}} : gate.blockers;
   return document({{"ready", gate.ready},
                    {"waited_seconds", gate.waited.count()},
-                   {"blockers", blockers_json(blockers)},
-                   {"notes", blockers_json(gate.notes)}},
-                  error);
+                   {"blockers", array_of(blockers, blocker_json)},
+                   {"notes", array_of(gate.notes, blocker_json)},
+                   {"error", or_null(error)}});
 }
 
-std::string restore_json(std::span<const std::string> restored, const std::optional<Error>& error) {
-  return document({{"restored", Json::array_t{restored.begin(), restored.end()}}}, error);
+std::string restore_json(const std::vector<std::string>& restored, const std::optional<Error>& error) {
+  return document({{"restored", restored}, {"error", or_null(error)}});
 }
 
-std::string error_json(const Error& error) { return document(Json::object(), error); }
+std::string error_json(const Error& error) { return document({{"error", or_null(std::optional{error})}}); }
 
-std::string reports_json(std::span<const std::string> summaries, int exit_code) {
-  Json runs = Json::array();
-  for (const auto& summary : summaries) runs.push_back(Json::parse(summary, nullptr, false));
-  return document({{"exit_code", exit_code}, {"runs", runs}}, std::nullopt);
+std::string reports_json(const std::vector<std::string>& summaries, int exit_code) {
+  const auto parse = [](const std::string& summary) { return Json::parse(summary, nullptr, false); };
+  return document({{"exit_code", exit_code}, {"runs", array_of(summaries, parse)}});
 }
 
 }  // namespace gputare

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "report/node_view.hpp"
 
@@ -13,12 +13,12 @@ namespace gputare {
 std::string status_json(const NodeView& node);
 std::string who_json(const NodeView& node);
 std::string wait_json(const GateEnded& gate, const std::optional<Error>& error);
-std::string restore_json(std::span<const std::string> restored, const std::optional<Error>& error);
+std::string restore_json(const std::vector<std::string>& restored, const std::optional<Error>& error);
 
 /// For a command that failed before it had anything of its own to say.
 std::string error_json(const Error& error);
 
 /// The summaries of several records, under the gravest of their exit codes.
-std::string reports_json(std::span<const std::string> summaries, int exit_code);
+std::string reports_json(const std::vector<std::string>& summaries, int exit_code);
 
 }  // namespace gputare

@@ -8,6 +8,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "report/blockers.hpp"
 #include "report/conditions_text.hpp"
 
 namespace gputare {
@@ -168,24 +169,7 @@ class SummaryText {
   void add_blockers(const GateEnded& gate) {
     text_ += fmt::format("gputare: {} after {}, so the command was not started{}\n",
                          style_.paint(Tone::bad, "not ready"), to_text(gate.waited), simulated_mark());
-    // Each message starts with its GPU's label, which would keep alike ones apart.
-    std::vector<Blocker> blockers = gate.blockers;
-    for (Blocker& blocker : blockers) {
-      for (const GpuInfo& gpu : summary_.known_gpus) {
-        const std::string prefix = label(gpu) + ": ";
-        if (gpu.uuid == blocker.gpu && blocker.message.starts_with(prefix))
-          blocker.message.erase(0, prefix.size());
-      }
-    }
-    const auto lines =
-        fold(blockers, [](const Blocker& a, const Blocker& b) { return a.message == b.message; });
-    for (const auto& line : lines) {
-      // A lone GPU keeps its label, whose PCI address tells it from HIP's or CUDA's device of that number.
-      const auto& labelled = gate.blockers.at(static_cast<std::size_t>(line.first - blockers.data()));
-      const bool keeps_label = line.gpus.size() == 1 && labelled.message != line.first->message;
-      text_ += fmt::format("  {}\n", keeps_label ? printable(labelled.message) : line.text());
-      add_next_step(line.first->next_step);
-    }
+    text_ += render_blockers(gate.blockers, summary_.known_gpus);
   }
 
   const Summary& summary_;

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"

@@ -28,7 +28,8 @@ class Waiting {
         start_(start),
         watch_{.gpus = lead.node().uuids(chosen), .interval = gate_interval, .list_interval = gate_interval},
         gate_(chosen, options.policy, lead.node().hello().sees_host_pids),
-        progress_(message_style(), redrawable_width(STDERR_FILENO), options.policy.gate.timeout),
+        progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
+                  options.policy.gate.timeout),
         earlier_listener_(
             std::exchange(lead.on_event, [this](const Event& /*event*/, const GpuState* sampled) {
               if (sampled != nullptr) gate_.observe(*sampled);
@@ -54,8 +55,8 @@ class Waiting {
       const bool ready = status.blockers.empty();
       if (ready || time_is_up || status.hopeless) {
         if (!ready && !status.ready_gpus.empty())
-          status.blockers.front().next_step +=
-              "; or use --gpus, as " + label_indexes(status.ready_gpus) + " would do";
+          for (auto& blocker : status.blockers)
+            blocker.next_step += "; or use --gpus, as " + label_indexes(status.ready_gpus) + " would do";
         return GateEnded{.ready = ready,
                          .waited = BootClock::now() - start_,
                          .blockers = std::move(status.blockers),

@@ -92,8 +92,8 @@ def test_a_refused_lock_starts_nothing_and_leaves_no_entry(sim, model):
 
 def test_all_gpus_are_locked_or_none(node):
     break_setter(node, 1, "nvmlDeviceSetGpuLockedClocks")
-    done = node.run("--lock-clocks", "1410", cmd="touch started")
-    assert "cannot lock GPU 1" in done.err
+    done = node.run("--gpus", "0,1", "--lock-clocks", "1410", cmd="touch started")
+    assert any(change["gpu"] == 0 for change in node.state()["changes"])
     assert (done.code, locks(node), journal(node)) == (125, [None, None], [])
     assert not (node.folder / "started").exists()
 

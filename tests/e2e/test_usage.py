@@ -61,7 +61,7 @@ def test_a_wrong_command_is_125(host, words):
 @pytest.mark.parametrize("command", ["wait", "status", "who", "report"])
 def test_an_error_under_json_is_still_one_document(host, command):
     done = host.gputare(command, "--json", "--frobnicate")
-    assert done.code == 125 and "--frobnicate" in done.json["error"]
+    assert done.code == 125 and "--frobnicate" in done.json["error"]["message"]
     assert not done.json.get("ready")
 
 

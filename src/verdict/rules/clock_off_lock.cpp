@@ -22,7 +22,7 @@ SagCause cause_of(const Tick& tick) {
   return SagCause::none_given;
 }
 
-std::string_view in_words(SagCause cause) {
+std::string_view explain_sag(SagCause cause) {
   switch (cause) {
     case SagCause::power_limit: return "held down by the power limit";
     case SagCause::heat: return "held down by heat";
@@ -169,8 +169,8 @@ class ClockOffLock final : public Check {
     } else if (cause == SagCause::none_given) {
       advice = lock_is_gone_advice();
     }
-    findings.add({Rule::clock_off_lock, fmt::format("below, {}", in_words(cause)), below_.when,
-                  fmt::format("{}, {}", departure_text(below_, "below"), in_words(cause)), advice});
+    findings.add({Rule::clock_off_lock, fmt::format("below, {}", explain_sag(cause)), below_.when,
+                  fmt::format("{}, {}", departure_text(below_, "below"), explain_sag(cause)), advice});
   }
 
   void report_above(Findings& findings) const {

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "model/event.hpp"
+#include "model/metrics.hpp"
+
+// What the JSON documents have in common. Only their .cpp files include this, since the library is heavy.
+
+namespace gputare::output {
+
+using Json = nlohmann::ordered_json;
+
+/// Rounded to `decimals` places, and an integer where it is whole.
+inline Json number(double value, int decimals = 6) {
+  if (!(std::abs(value) < 0x1p53)) return value;
+  const double scale = std::pow(10, decimals);
+  const double rounded = value == std::floor(value) ? value : std::round(value * scale) / scale;
+  return rounded == std::floor(rounded) ? Json(std::llround(rounded)) : Json(rounded);
+}
+
+/// An optional or a reading: null where it is missing.
+template <class Maybe>
+Json number_or_null(const Maybe& quantity, int decimals = 6) {
+  return quantity ? number(to_number(*quantity), decimals) : Json{};
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  if (!value) return nullptr;
+  if constexpr (std::is_enum_v<T>) {
+    return name_of(*value);
+  } else {
+    return *value;
+  }
+}
+
+inline Json or_null(const std::string& text) { return text.empty() ? Json{} : Json(text); }
+
+inline Json or_null(const std::optional<PciAddress>& address) {
+  return address ? Json(to_text(*address)) : Json{};
+}
+
+inline Json or_null(const std::optional<Error>& error) {
+  if (!error) return nullptr;
+  return {{"message", error->what}, {"next_step", or_null(error->next_step)}};
+}
+
+template <class T, class Convert>
+Json array_of(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+inline Json blocker_json(const Blocker& blocker) {
+  return {
+      {"gpu", or_null(blocker.gpu)}, {"message", blocker.message}, {"next_step", or_null(blocker.next_step)}};
+}
+
+/// With the schema first, and a newline last.
+inline std::string document(const Json& members) {
+  Json whole{{"schema", 1}};
+  whole.update(members);
+  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace gputare::output
