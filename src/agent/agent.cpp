@@ -88,9 +88,9 @@ class Agent {
     };
     for (auto& [uuid, sampler] : samplers_) {
       if (std::ranges::count(orders.gpus, uuid) > 0) {
-        sampler.watch({orders.interval, orders.list_interval, look_done});
+        sampler.watch({{orders.interval, orders.list_interval, orders.awaits_departures}, look_done});
       } else if (std::ranges::count(orders.bystanders, uuid) > 0) {
-        sampler.watch({bystander_interval, bystander_interval});
+        sampler.watch({{bystander_interval, bystander_interval}});
       } else {
         sampler.pause();
       }

@@ -28,11 +28,12 @@ Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<G
 
 }  // namespace
 
-void GpuReader::restart(Seconds interval, Seconds list_interval) {
+void GpuReader::restart(Cadence cadence) {
   full_look_ = true;
-  slack_ = std::min(interval, list_interval) / 2;
-  sample_pace_.restart(interval);
-  list_pace_.restart(list_interval);
+  awaits_departures_ = cadence.awaits_departures;
+  slack_ = std::min(cadence.interval, cadence.list_interval) / 2;
+  sample_pace_.restart(cadence.interval);
+  list_pace_.restart(cadence.list_interval);
   settings_pace_.restart(settings_interval);
   reported_processes_.reset();
   reported_settings_.reset();
@@ -56,10 +57,22 @@ void GpuReader::tick() {
 }
 
 bool GpuReader::list_is_due(const Sample& sample, Time now) {
+  if (sample.memory_used && memory_at_last_list_ && *sample.memory_used < *memory_at_last_list_)
+    memory_fell_at_ = now;
   if (after(now, slack_) >= list_pace_.due()) return true;
+  if (awaits_departures_ && someone_may_be_leaving(sample, now)) return list_pace_.rested(now);
   const bool memory_grew = sample.memory_used && memory_at_last_list_ &&
                            *sample.memory_used - *memory_at_last_list_ >= sign_of_a_new_process;
   return memory_grew && list_pace_.rested(now) && early_lists_.take(now);
+}
+
+// The gate must open soon after a drain. But while it waits for a benchmark that is in full swing, it
+// must not keep taking the driver's lock from it.
+bool GpuReader::someone_may_be_leaving(const Sample& sample, Time now) const {
+  if (!reported_processes_ || reported_processes_->processes.empty()) return false;
+  const bool memory_would_not_tell = !sample.memory_used || *sample.memory_used < gibibytes(1);
+  const bool lists_are_cheap = gpu_.info.vendor == Vendor::amd;
+  return lists_are_cheap || memory_would_not_tell || now - memory_fell_at_ < 1s;
 }
 
 void GpuReader::read_processes(Sample& sample, Time time) {

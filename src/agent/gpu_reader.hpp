@@ -9,6 +9,12 @@
 
 namespace gputare {
 
+struct Cadence {
+  Seconds interval;
+  Seconds list_interval;
+  bool awaits_departures = false;
+};
+
 /// Turns one GPU's readings into events, reading the costly ones less often.
 class GpuReader {
  public:
@@ -16,12 +22,13 @@ class GpuReader {
       : gpu_(std::move(gpu)), resolver_(std::move(resolver)), lead_pid_(lead_pid), outbox_(outbox) {}
 
   /// Makes the next tick a full look, which reports everything anew.
-  void restart(Seconds interval, Seconds list_interval);
+  void restart(Cadence cadence);
   void tick();
   [[nodiscard]] Time next_tick() const;
 
  private:
   bool list_is_due(const Sample& sample, Time now);
+  [[nodiscard]] bool someone_may_be_leaving(const Sample& sample, Time now) const;
   void read_processes(Sample& sample, Time time);
   void read_settings(Time time);
 
@@ -31,6 +38,7 @@ class GpuReader {
   Outbox& outbox_;
 
   bool full_look_ = true;
+  bool awaits_departures_ = false;
   Seconds slack_{0};
   Pace sample_pace_;
   Pace list_pace_;
@@ -39,6 +47,7 @@ class GpuReader {
   Seconds driver_time_{0};
 
   Reading<Bytes> memory_at_last_list_;
+  Time memory_fell_at_;
   std::optional<ProcessesListed> reported_processes_;
   std::optional<std::vector<Setting>> reported_settings_;
 };

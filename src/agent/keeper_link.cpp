@@ -6,6 +6,8 @@ namespace gputare {
 
 void KeeperLink::forward(const Open& setup, const Request& request) {
   if (!keeper_) {
+    if (std::holds_alternative<Release>(request.body))
+      return outbox_.reply({request.id, Error{"the keeper has gone"}});
     auto started = start_helper("keeper");
     if (!started) return outbox_.reply({request.id, started.error()});
     keeper_ = std::move(*started);

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "model/back_off.hpp"
+
 namespace gputare {
 namespace {
-
-constexpr double periods_per_cost = 10;  // a tenth of the time in the driver, at most
-constexpr Seconds longest_back_off = 1s;
 
 constexpr Seconds allowance_period = 2s;
 constexpr int allowance_burst = 3;
@@ -18,15 +17,13 @@ void Pace::restart(Seconds interval) {
   due_ = {};
 }
 
-Seconds Pace::back_off() const {
-  return std::min(std::ranges::min(costs_) * periods_per_cost, longest_back_off);
-}
+Seconds Pace::least_period() const { return back_off(std::ranges::min(costs_)); }
 
 void Pace::done(Time start, Time end) {
   std::shift_right(costs_.begin(), costs_.end(), 1);
   costs_.front() = end - start;
   last_start_ = start;
-  const Seconds period = std::max(interval_, back_off());
+  const Seconds period = std::max(interval_, least_period());
   // Counting from when it was due keeps the rate exact, unless it came early or very late.
   const bool on_time = start >= due_ && start < after(due_, period / 2);
   due_ = after(on_time ? due_ : start, period);

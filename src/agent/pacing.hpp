@@ -16,12 +16,12 @@ class Pace {
 
   [[nodiscard]] Time due() const { return due_; }
   /// Its cost alone would allow another call now.
-  [[nodiscard]] bool rested(Time now) const { return now >= after(last_start_, back_off()); }
+  [[nodiscard]] bool rested(Time now) const { return now >= after(last_start_, least_period()); }
 
   void done(Time start, Time end);
 
  private:
-  [[nodiscard]] Seconds back_off() const;
+  [[nodiscard]] Seconds least_period() const;
 
   Seconds interval_{0};
   Time due_;

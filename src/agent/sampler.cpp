@@ -28,7 +28,7 @@ void Sampler::serve() {
     const auto orders = std::exchange(new_orders_, std::nullopt);
     lock.unlock();
 
-    if (orders) reader_.restart(orders->interval, orders->list_interval);
+    if (orders) reader_.restart(orders->cadence);
     reader_.tick();
     if (orders && orders->on_first_look) orders->on_first_look();
   }

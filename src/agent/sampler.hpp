@@ -15,8 +15,7 @@ namespace gputare {
 class Sampler {
  public:
   struct Orders {
-    Seconds interval;
-    Seconds list_interval;
+    Cadence cadence;
     /// Called on the sampler's thread once the first, full look has been posted.
     std::function<void()> on_first_look;
   };

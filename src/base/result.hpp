@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <tl/expected.hpp>
 #include <utility>
@@ -20,6 +21,11 @@ inline tl::unexpected<Error> fail(Error error) { return tl::make_unexpected(std:
 
 inline tl::unexpected<Error> fail(std::string what, std::string next_step = {}) {
   return fail(Error{std::move(what), std::move(next_step)});
+}
+
+template <class T>
+std::optional<Error> error_of(const Result<T>& result) {
+  return result ? std::nullopt : std::optional{result.error()};
 }
 
 /// `cause`, with what the caller was doing: "cannot ACTION: CAUSE".

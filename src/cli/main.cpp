@@ -1,5 +1,7 @@
 #include <sys/prctl.h>
 
+#include <csignal>
+
 #include "agent/agent.hpp"
 #include "cli/commands.hpp"
 #include "keeper/keeper.hpp"
@@ -16,6 +18,8 @@ void serve_if_helper(const std::string& role) {
   auto link = Link::take_from_standard_input();
   if (!link) return;
   ::prctl(PR_SET_NAME, ("gputare-" + role).c_str());
+  // Slurm sends a job's warning signal to all of its processes.
+  for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
 }
 

@@ -1,11 +1,9 @@
 #include "run/run.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "os/signals.hpp"
-#include "os/unique_fd.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
 
@@ -19,15 +17,23 @@ Error cannot_write(const Path& summary, SystemError error) {
           "name another file with --summary"};
 }
 
-// Found out before an hour's run, not after. And if we are killed, no earlier run's "clean" is left to be
-// read.
+std::string start_of(const Path& file) { return is_stream(file) ? "" : read_file(file, 4).value_or(""); }
+
+// With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
+Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
+  const auto start = file ? start_of(*file) : "";
+  if (!start.starts_with("#!") && start != "\177ELF") return {};
+  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
+}
+
+// Found out before an hour's run, not after. And if we are killed, no earlier "clean" is left to be read.
 Result<> clear_summary(const Path& summary) {
-  std::error_code found_when_opened;
-  if (summary.has_parent_path()) fs::create_directories(summary.parent_path(), found_when_opened);
-  if (summary.native().starts_with("/dev/") || fs::is_other(summary, found_when_opened)) return {};
-  if (!UniqueFd{::open(summary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)})
-    return fail(cannot_write(summary, {errno}));
-  if (!fs::is_symlink(summary, found_when_opened)) fs::remove(summary, found_when_opened);
+  if (is_stream(summary)) return {};
+  if (auto harmless = check_not_a_program("--summary", summary); !harmless) return harmless;
+  if (const auto opened = open_for_output(summary); !opened)
+    return fail(cannot_write(summary, opened.error()));
+  std::error_code stays_empty;
+  if (!fs::is_symlink(summary, stays_empty)) fs::remove(summary, stays_empty);
   return {};
 }
 
@@ -36,7 +42,7 @@ bool same_file(const Path& a, const Path& b) {
   const auto resolve = [&](const Path& path) {
     return fs::weakly_canonical(fs::absolute(path, unresolved), unresolved);
   };
-  return resolve(a) == resolve(b) && !unresolved && !fs::is_other(a, unresolved);
+  return resolve(a) == resolve(b) && !unresolved && !is_stream(a);
 }
 
 int conclude(const Summary& summary, const std::optional<Path>& summary_file, bool as_json) {
@@ -59,6 +65,8 @@ int run(const Invocation& invocation) {
                              : clear_summary(*options->summary);
     if (!cleared) return conclude(summary_of_failure(cleared.error()), std::nullopt, options->json);
   }
+  if (const auto harmless = check_not_a_program("--record", options->record); !harmless)
+    return conclude(summary_of_failure(harmless.error()), options->summary, options->json);
   const auto [summary, signal] = supervise(*options, invocation.operands);
   const int code = conclude(summary, options->summary, options->json);
   if (signal) end_by_signal(*signal);
@@ -67,7 +75,11 @@ int run(const Invocation& invocation) {
 
 int refuse_run(const Invocation& invocation, const Error& error) {
   std::optional<Path> file = invocation.flag("summary");
-  if (file && (file->empty() || !clear_summary(*file))) file.reset();
+  // The mistake may be that this was meant as the command, so only an earlier summary is replaced.
+  const auto holds_something_else = [&] {
+    return invocation.operands.empty() && !start_of(*file).empty() && !start_of(*file).starts_with('{');
+  };
+  if (file && (file->empty() || holds_something_else() || !clear_summary(*file))) file.reset();
   return conclude(summary_of_failure(error), file, invocation.flag("json").has_value());
 }
 

@@ -61,7 +61,7 @@ Error Peer::explain_loss() {
 }
 
 void Peer::dismiss() {
-  hang_up();
+  process_.link.hang_up();
   if (!wait_status_) wait_status_ = reap(pid(), after(BootClock::now(), time_to_exit));
   if (!wait_status_) ::kill(pid(), SIGKILL);
 }

@@ -36,8 +36,6 @@ class Peer {
 
   /// Closes the link, which asks it to end, and gives it a moment before it is killed.
   void dismiss();
-  /// Closes the link and leaves it to finish by itself.
-  void hang_up() { process_.link.hang_up(); }
 
  private:
   Peer(const char* role, HelperProcess process) : role_(role), process_(std::move(process)) {}

@@ -66,8 +66,9 @@ class Check {
 
   void check_processes() {
     if (!available(gpu_.processes, "process list")) return;
+    const bool screen = has_desktop(gpu_.info.display_active, *gpu_.processes);
     for (const auto& process : *gpu_.processes) {
-      const Owner owner = owner_of(process, policy_, nullptr);
+      const Owner owner = owner_of(process, policy_, nullptr, screen);
       const bool blocks = owner == Owner::foreign || owner == Owner::unknown;
       beside_desktop_ = beside_desktop_ || owner == Owner::desktop;
       beside_own_ = beside_own_ || owner == Owner::ours;
@@ -107,14 +108,13 @@ class Check {
       if (holders_ == 0) skip("memory", "the driver does not say how much an allowed process holds");
       return;
     }
-    auto limit = memory_limit(policy_.gate.max_memory, info, !info.display_active && !beside_desktop_);
+    const auto limit = memory_limit(policy_.gate.max_memory, info, !info.display_active && !beside_desktop_);
     if (!limit)
       return block("unread total", "its total memory cannot be read",
                    "give --max-memory as a size, such as 1GiB");
     if (info.memory_includes_reserve) {
       result_.notes.emplace_back(
           "used memory includes the driver's own reserve, so up to 1 GiB counts as empty");
-      limit = std::max(*limit, idle_memory(info));
     }
     // What a blocking process holds is in its own line.
     const Bytes unowned = *gpu_.sample.memory_used - listed_memory_;

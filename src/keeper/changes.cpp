@@ -75,8 +75,7 @@ Result<> Changes::apply(const OpenGpu& gpu, const ClockPlan& plan, const std::st
     if (auto removed = entry->remove(); !removed) return removed;
     return fail(locked->error().error);
   }
-  changes_.push_back(
-      {gpu, plan.undo, std::move(*entry), locked ? std::nullopt : std::optional{locked.error()}});
+  changes_.push_back({gpu, plan.undo, std::move(*entry), error_of(locked)});
   if (!locked) return fail(locked.error());
   return *locked ? Result<>{} : fail(locked->error().error);
 }
@@ -87,19 +86,25 @@ Result<> Changes::recover(const std::vector<std::string>& gpus) {
   for (const auto& file : list_journal(setup_.state_dir)) {
     if (file.held || std::ranges::count(gpus, file.gpu) == 0) continue;
     const auto gpu = find(file.gpu);
-    if (!gpu) {
-      add_failure(outcome, failed_to("restore the clock of " + file.gpu, gpu.error()).value());
-    } else if (auto entry = HeldEntry::take_over(file)) {
+    auto entry = gpu.and_then([&](const OpenGpu& /*found*/) { return HeldEntry::take_over(file); });
+    if (!entry) {
+      add_failure(
+          outcome,
+          failed_to("restore the clock of " + (gpu ? label(gpu->info) : file.gpu), entry.error()).value());
+    } else if (*entry) {
       // Another user's values could steer root, so theirs means a reset, as a corrupt entry does.
       const bool trusted = file.entry && file.uid == ::geteuid();
-      abandoned.push_back({*gpu, trusted ? file.entry->undo : ClockUndo{}, std::move(*entry)});
+      abandoned.push_back({*gpu, trusted ? file.entry->undo : ClockUndo{}, std::move(**entry)});
     }
   }
   if (const auto restored = restore(std::move(abandoned)); !restored) add_failure(outcome, restored.error());
   return outcome;
 }
 
-Result<> Changes::restore() { return restore(std::exchange(changes_, {})); }
+Result<> Changes::restore() {
+  if (const auto done = restore(std::exchange(changes_, {})); !done) add_failure(restored_, done.error());
+  return restored_;
+}
 
 Result<> Changes::restore(std::vector<Change> changes) const {
   std::vector<Guarded<Result<>>> undoing;

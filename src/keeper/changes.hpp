@@ -20,7 +20,8 @@ class Changes {
   /// Takes over what dead owners left on these GPUs, and restores it.
   Result<> recover(const std::vector<std::string>& gpus);
 
-  /// All GPUs at once, so that one that hangs holds up no other. What fails stays in the journal.
+  /// All GPUs at once, so that one that hangs holds up no other. What fails stays in the journal,
+  /// and is reported again by each later call.
   Result<> restore();
 
  private:
@@ -40,6 +41,7 @@ class Changes {
   Open setup_;
   OpenNode node_;
   std::vector<Change> changes_;
+  Result<> restored_;
 };
 
 }  // namespace gputare

@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
-#include <thread>
 
 #include "base/text.hpp"
 #include "record/codec.hpp"
@@ -39,8 +37,8 @@ SystemResult<UniqueFd> open_folder(const Path& folder, unsigned uid) {
   return fd;
 }
 
-UniqueFd open_entry(const UniqueFd& folder, const Path& name) {
-  return UniqueFd{::openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+UniqueFd open_entry(const UniqueFd& folder, const Path& name, int access = O_RDONLY) {
+  return UniqueFd{::openat(folder.get(), name.c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
 }
 
 std::optional<JournalEntry> read_entry(const UniqueFd& file) {
@@ -51,8 +49,28 @@ std::optional<JournalEntry> read_entry(const UniqueFd& file) {
   return entry ? std::optional{std::move(*entry)} : std::nullopt;
 }
 
+bool hold(const UniqueFd& file) {
+  struct flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  return ::fcntl(file.get(), F_OFD_SETLK, &whole) == 0;
+}
+
+bool is_held(const UniqueFd& file) {
+  struct flock whole{.l_type = F_RDLCK, .l_whence = SEEK_SET};
+  return ::fcntl(file.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+}
+
 void make_folder(const Path& folder, mode_t mode) {
   if (::mkdir(folder.c_str(), mode) == 0) ::chmod(folder.c_str(), mode);  // whatever the umask
+}
+
+// The sticky bit does not bind a folder's owner, who is whoever came first. So root takes a shared state
+// folder over, and moves aside what somebody has put in the place of its own.
+void claim_for_root(const Path& state_dir, const Path& own_folder, const std::string& run_id) {
+  struct stat status{};
+  if (::lstat(state_dir.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) != 0 && status.st_uid != 0)
+    ::fchownat(AT_FDCWD, state_dir.c_str(), 0, 0, AT_SYMLINK_NOFOLLOW);
+  if (::lstat(own_folder.c_str(), &status) == 0 && status.st_uid != 0)
+    ::rename(own_folder.c_str(), (state_dir / ("planted-" + run_id)).c_str());
 }
 
 void list_folder_of(const Path& path, unsigned uid, std::vector<JournalFile>& files) {
@@ -64,8 +82,7 @@ void list_folder_of(const Path& path, unsigned uid, std::vector<JournalFile>& fi
     if (!file) continue;
     auto entry = read_entry(file);
     if (!of_this_boot(entry)) continue;
-    const bool held = ::flock(file.get(), LOCK_SH | LOCK_NB) != 0;
-    files.push_back({Path{name}.stem(), path / name, uid, held, std::move(entry)});
+    files.push_back({Path{name}.stem(), path / name, uid, is_held(file), std::move(entry)});
   }
 }
 
@@ -74,10 +91,10 @@ SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, 
   if (const UniqueFd old = open_entry(folder, name); old && !of_this_boot(read_entry(old)))
     ::unlinkat(folder.get(), name.c_str(), 0);
   const auto draft = fmt::format("{}.{}", name, entry.run_id);
-  UniqueFd file{::openat(folder.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
+  UniqueFd file{::openat(folder.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return last_error();
   auto done = write_all(file.get(), encode(entry) + '\n');
-  if (done && (::fchmod(file.get(), 0644) != 0 || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 ||
+  if (done && (!hold(file) || ::fchmod(file.get(), 0644) != 0 ||
                ::linkat(folder.get(), draft.c_str(), folder.get(), name.c_str(), 0) != 0))
     done = last_error();
   ::unlinkat(folder.get(), draft.c_str(), 0);
@@ -109,6 +126,7 @@ Result<HeldEntry> HeldEntry::write(const Path& state_dir, JournalEntry entry) {
   std::error_code found_when_opened;
   std::filesystem::create_directories(state_dir.parent_path(), found_when_opened);
   make_folder(state_dir, 01777);
+  if (::geteuid() == 0) claim_for_root(state_dir, folder_path, entry.run_id);
   make_folder(folder_path, 0755);
   auto folder = open_folder(folder_path, ::geteuid());
   if (!folder) return refuse(folder.error());
@@ -118,17 +136,18 @@ Result<HeldEntry> HeldEntry::write(const Path& state_dir, JournalEntry entry) {
   return HeldEntry{std::move(*folder), std::move(*file), folder_path / name};
 }
 
-std::optional<HeldEntry> HeldEntry::take_over(const JournalFile& file) {
+Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file) {
+  const auto refuse = [&](SystemError error) -> Result<std::optional<HeldEntry>> {
+    if (error.code == ENOENT) return std::nullopt;
+    return fail(fmt::format("cannot take over {}: {}", file.path.native(), error.text()),
+                "run sudo gputare restore");
+  };
   auto folder = open_folder(file.path.parent_path(), file.uid);
-  if (!folder) return std::nullopt;
-  UniqueFd fd = open_entry(*folder, file.path.filename());
-  if (!fd) return std::nullopt;
-  // Whoever lists the journal holds each entry for a moment.
-  const Time deadline = after(BootClock::now(), 200ms);
-  while (::flock(fd.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (BootClock::now() > deadline) return std::nullopt;
-    std::this_thread::sleep_for(1ms);
-  }
+  if (!folder) return refuse(folder.error());
+  UniqueFd fd = open_entry(*folder, file.path.filename(), O_RDWR);
+  if (!fd) return refuse({errno});
+  // A reader's lock keeps ours off too, but must not keep a clock locked.
+  if (!hold(fd) && is_held(fd)) return std::nullopt;
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0 || status.st_nlink == 0) return std::nullopt;
   return HeldEntry{std::move(*folder), std::move(fd), file.path};

@@ -9,8 +9,8 @@
 #include "os/files.hpp"
 #include "os/unique_fd.hpp"
 
-// STATE/journal-UID/GPU.json says how to undo a change to that GPU. Its keeper holds a flock on it, so an
-// entry that nobody holds has a dead owner.
+// STATE/journal-UID/GPU.json says how to undo a change to that GPU. Its keeper holds a write lock on it,
+// so an entry that nobody holds has a dead owner. A flock would not do: any reader could take that.
 
 namespace gputare {
 
@@ -32,8 +32,8 @@ class HeldEntry {
   /// Fills in the boot id. Fails if the GPU has an entry already.
   static Result<HeldEntry> write(const Path& state_dir, JournalEntry entry);
 
-  /// Nothing if it has gone, or somebody else has taken it.
-  static std::optional<HeldEntry> take_over(const JournalFile& file);
+  /// Nothing if it has gone, or another keeper has just taken it.
+  static Result<std::optional<HeldEntry>> take_over(const JournalFile& file);
 
   /// Needs no free space.
   Result<> remove();

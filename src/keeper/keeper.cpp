@@ -12,8 +12,6 @@ namespace {
 
 // Blocked from the start, so that a second TERM cannot cut the restore short.
 constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
-// Slurm sends a job's warning signal to all of its processes.
-constexpr std::array passing_signals{SIGUSR1, SIGUSR2};
 
 class Keeper {
  public:
@@ -38,7 +36,7 @@ class Keeper {
     const Result<> done = changes_ || std::holds_alternative<Open>(request.body)
                               ? std::visit([&](const auto& body) { return handle(body); }, request.body)
                               : fail("the keeper has not been opened");
-    link_.send(encode(Message{Reply{request.id, done ? std::nullopt : std::optional{done.error()}}}));
+    link_.send(encode(Message{Reply{request.id, error_of(done)}}));
   }
 
   Result<> handle(const Open& setup) {
@@ -54,13 +52,15 @@ class Keeper {
       link_.send(encode(Event{.time = BootClock::now(), .body = std::move(*locked)}));
       return {};
     }
-    // All GPUs or none. What cannot be undone stays in the journal, where the lead finds it.
-    const auto undone = changes_->restore();
-    return undone ? fail(locked.error())
-                  : fail(locked.error().what + "; " + undone.error().what, undone.error().next_step);
+    changes_->restore();  // All GPUs or none. The release that follows reports what this could not undo.
+    return fail(locked.error());
   }
 
-  Result<> handle(const Release& /*request*/) { return changes_->restore(); }
+  Result<> handle(const Release& /*request*/) {
+    link_.send(encode(Event{.time = BootClock::now(), .body = Released{error_of(changes_->restore())}}));
+    return {};
+  }
+
   Result<> handle(const Recover& request) { return changes_->recover(request.gpus); }
   static Result<> handle(const Watch& /*request*/) { return fail("a keeper does not watch"); }
 
@@ -72,9 +72,6 @@ class Keeper {
 
 }  // namespace
 
-void serve_as_keeper(Link link) {
-  for (const int signal : passing_signals) std::signal(signal, SIG_IGN);
-  Keeper{std::move(link)}.serve();
-}
+void serve_as_keeper(Link link) { Keeper{std::move(link)}.serve(); }
 
 }  // namespace gputare

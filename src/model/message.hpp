@@ -37,6 +37,8 @@ struct Watch {
   std::vector<std::string> bystanders;
   Seconds interval{0};
   Seconds list_interval{0};
+  /// For the gate: list the processes at every tick while one may be about to leave.
+  bool awaits_departures = false;
 };
 
 /// All of them or none. Answered with `Locked`.
@@ -48,7 +50,7 @@ struct LockClocks {
   std::string run_id;
 };
 
-/// Puts back what this keeper changed.
+/// Puts back what this keeper changed. Answered with `Released`, unless the keeper has gone.
 struct Release {
   static constexpr std::string_view tag = "release";
 };

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
@@ -11,8 +10,6 @@
 #include <cstdlib>
 #include <memory>
 #include <system_error>
-
-#include "os/unique_fd.hpp"
 
 namespace gputare {
 namespace {
@@ -67,13 +64,30 @@ SystemResult<std::string> read_file(const Path& file, std::size_t limit) {
   return text;
 }
 
+bool is_stream(const Path& file) {
+  const Path path = file.lexically_normal();
+  const bool names_a_descriptor =
+      path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd" ||
+      (path.native().starts_with("/proc/") && path.parent_path().filename() == "fd");
+  std::error_code absent;
+  return names_a_descriptor || std::filesystem::is_other(path, absent);
+}
+
+SystemResult<UniqueFd> open_for_output(const Path& file) {
+  std::error_code no_folder;
+  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), no_folder);
+  const int replace = is_stream(file) ? 0 : O_CREAT | O_TRUNC;
+  UniqueFd fd{::open(file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | replace, 0666)};
+  if (fd) return fd;
+  return errno == ENOENT && no_folder ? tl::make_unexpected(SystemError{no_folder.value()}) : last_error();
+}
+
 SystemResult<> replace_file(const Path& file, std::string_view text) {
-  struct stat status{};
-  // Appending, because /dev/stdout may lead to a file that holds others' output.
-  if (file.native().starts_with("/dev/") && ::lstat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-    return write_file(file, O_APPEND, text);
-  if (::lstat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-    return write_file(file, O_CREAT | O_TRUNC, text);
+  const auto write_in_place = [&] {
+    return open_for_output(file).and_then([&](const UniqueFd& fd) { return write_all(fd.get(), text); });
+  };
+  std::error_code absent;
+  if (is_stream(file) || std::filesystem::is_symlink(file, absent)) return write_in_place();
 
   const Path draft = file.native() + ".tmp" + std::to_string(::getpid());
   auto written = write_file(draft, O_CREAT | O_EXCL, text);
@@ -81,7 +95,7 @@ SystemResult<> replace_file(const Path& file, std::string_view text) {
   if (written) return written;
   ::unlink(draft.c_str());
   // A file may be writable where its folder is not, or be a container's mount point.
-  return written.error().code == ENOSPC ? written : write_file(file, O_CREAT | O_TRUNC, text);
+  return written.error().code == ENOSPC ? written : write_in_place();
 }
 
 SystemResult<> write_all(int fd, std::string_view text) {

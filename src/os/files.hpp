@@ -7,6 +7,8 @@
 #include <tl/expected.hpp>
 #include <vector>
 
+#include "os/unique_fd.hpp"
+
 namespace gputare {
 
 using Path = std::filesystem::path;
@@ -33,8 +35,14 @@ SystemResult<> write_attribute(const Path& file, std::string_view text);
 /// The start of a file, up to `limit` bytes.
 SystemResult<std::string> read_file(const Path& file, std::size_t limit);
 
-/// Writes `text` so that a reader sees all of it or none. What is not a plain file, such as
-/// /dev/stdout, a pipe or a link, is written in place.
+/// A pipe, a device, or a name for one of our descriptors, such as /dev/stdout. Behind the last may be a
+/// file that holds others' output, so a stream is appended to and never emptied.
+bool is_stream(const Path& file);
+
+/// Opens a file for output, making its folder. It is emptied, unless it is a stream.
+SystemResult<UniqueFd> open_for_output(const Path& file);
+
+/// Writes `text` so that a reader sees all of it or none, where the file and its folder allow that.
 SystemResult<> replace_file(const Path& file, std::string_view text);
 
 SystemResult<> write_all(int fd, std::string_view text);

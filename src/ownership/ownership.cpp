@@ -57,15 +57,29 @@ bool descends_from_command(const ProcessFacts& facts, const RunIdentity& run) {
   return child == *run.command;
 }
 
+// A browser is of type C+G, and so is a simulator or a renderer on a server. With no desktop for it to be
+// part of, such a process must be shown to be idle.
+bool is_part_of_a_desktop(const GpuProcess& process, const Policy& policy, bool beside_desktop) {
+  if (!process.graphics) return false;
+  if (!beside_desktop) return process.busy && *process.busy <= policy.gate.max_busy;
+  return !process.busy || *process.busy < policy.thresholds.busy;
+}
+
 }  // namespace
 
-Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run) {
+bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
+  return display_active || std::ranges::any_of(processes, [](const GpuProcess& process) {
+           return process.graphics && !process.compute;
+         });
+}
+
+Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop) {
   if (run != nullptr && process.facts &&
       (carries_run_id(*process.facts, run->run_id) || descends_from_command(*process.facts, *run)))
     return Owner::ours;
   if (matches_any(policy.own, process)) return Owner::ours;
   if (matches_any(policy.ignore, process)) return Owner::ignored;
-  if (process.graphics && !(process.busy && *process.busy >= policy.thresholds.busy)) return Owner::desktop;
+  if (is_part_of_a_desktop(process, policy, beside_desktop)) return Owner::desktop;
   return process.facts ? Owner::foreign : Owner::unknown;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "model/policy.hpp"
@@ -24,7 +25,10 @@ struct RunIdentity {
   std::optional<ProcessId> command;
 };
 
-/// `run` is null outside a run, as in `wait`.
-Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run);
+/// The GPU drives a display, or has a process that only draws.
+bool has_desktop(bool display_active, std::span<const GpuProcess> processes);
+
+/// `run` is null outside a run, as in `wait`. `beside_desktop` is `has_desktop` of its GPU.
+Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop);
 
 }  // namespace gputare

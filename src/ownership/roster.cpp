@@ -12,6 +12,7 @@ bool same_process(const GpuProcess& a, const GpuProcess& b) {
 }  // namespace
 
 void Roster::update(const Listing& listing, const Policy& policy, const RunIdentity& run) {
+  const bool beside_desktop = has_desktop(listing.display_active, listing.processes);
   std::vector<Occupant> next;
   for (const GpuProcess& process : listing.processes) {
     const auto known = std::ranges::find_if(
@@ -22,7 +23,7 @@ void Roster::update(const Listing& listing, const Policy& policy, const RunIdent
     auto earlier_facts = std::move(occupant.process.facts);
     occupant.process = process;
     if (!process.facts) occupant.process.facts = std::move(earlier_facts);
-    occupant.owner = owner_of(occupant.process, policy, &run);
+    occupant.owner = owner_of(occupant.process, policy, &run, beside_desktop);
     if (occupant.owner != Owner::unknown) occupant.presumed_ours = false;
     next.push_back(std::move(occupant));
   }

@@ -31,6 +31,7 @@ class Roster {
   struct Listing {
     Seconds at{0};
     std::span<const GpuProcess> processes;
+    bool display_active = false;
     /// It is the last list from before CMD's start.
     bool opening = false;
     /// How many of our processes hold the device open.

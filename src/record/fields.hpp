@@ -250,6 +250,7 @@ void fields(auto& f, Open& x) {
 void fields(auto& f, Watch& x) {
   f("gpus", x.gpus);
   f("bystanders", x.bystanders);
+  f("awaits_departures", x.awaits_departures);
   f("interval_seconds", x.interval);
   f("list_interval_seconds", x.list_interval);
 }

@@ -1,22 +1,33 @@
 #include "record/folders.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace gputare {
 namespace {
 
-std::optional<Path> newest_in(const Path& folder) {
+using Dated = std::pair<std::filesystem::file_time_type, Path>;
+
+void add_records(const Path& folder, std::vector<Dated>& records) {
   const auto names = list_folder(folder);
-  if (!names) return std::nullopt;
-  std::optional<std::pair<std::filesystem::file_time_type, Path>> newest;
+  if (!names) return;
   for (const auto& name : *names) {
-    if (!name.ends_with(record_extension)) continue;
     std::error_code unreadable;
-    const std::pair record{std::filesystem::last_write_time(folder / name, unreadable), folder / name};
-    if (!unreadable && (!newest || record > *newest)) newest = record;
+    const auto time = std::filesystem::last_write_time(folder / name, unreadable);
+    if (name.ends_with(record_extension) && !unreadable) records.emplace_back(time, folder / name);
   }
-  return newest ? std::optional{newest->second} : std::nullopt;
+}
+
+bool takes_new_files(const Path& folder) {
+  return ::access(file_exists(folder) ? (folder / ".").c_str() : ".", W_OK) == 0;
+}
+
+bool is_someone_elses(const Path& folder) {
+  struct stat status{};
+  return ::lstat(folder.c_str(), &status) == 0 && status.st_uid != ::geteuid();
 }
 
 }  // namespace
@@ -28,17 +39,18 @@ std::vector<Path> default_record_folders() {
   } else if (const auto home = environment_variable("HOME"); home && !home->empty()) {
     folders.push_back(Path{*home} / ".local/state/gputare/runs");
   }
-  folders.push_back(temporary_folder() / fmt::format("gputare-runs-{}", ::geteuid()));
+  const Path temporary = temporary_folder() / fmt::format("gputare-runs-{}", ::geteuid());
+  if (!is_someone_elses(temporary)) folders.push_back(temporary);
   return folders;
 }
 
 Result<Path> newest_record() {
-  const auto folders = default_record_folders();
-  for (const auto& folder : folders) {
-    if (const auto record = newest_in(folder)) return *record;
-    // A run in a folder that can be written never falls back, so a record elsewhere is another project's.
-    if (&folder == folders.data() && ::access(file_exists(folder) ? folder.c_str() : ".", W_OK) == 0) break;
-  }
+  auto folders = default_record_folders();
+  // A run that can write here never falls back, so then a record elsewhere is another project's.
+  if (takes_new_files(folders.front())) folders.resize(1);
+  std::vector<Dated> records;
+  for (const auto& folder : folders) add_records(folder, records);
+  if (!records.empty()) return std::ranges::max(records).second;
   return fail("there is no record in ./gputare-runs",
               "name one, as in gputare report FILE, or make one with gputare run -- COMMAND");
 }

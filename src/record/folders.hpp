@@ -13,7 +13,7 @@ constexpr std::string_view record_extension = ".jsonl";
 /// ./gputare-runs, then the places to fall back on where that cannot be written.
 std::vector<Path> default_record_folders();
 
-/// The last one written in the first of those folders that has any.
+/// The last one written, where a run that started here would write.
 Result<Path> newest_record();
 
 }  // namespace gputare

@@ -1,6 +1,5 @@
 #include "record/writer.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -22,12 +21,9 @@ std::string utc_stamp() {
 }  // namespace
 
 Result<RecordWriter> RecordWriter::create(const Path& file) {
-  std::error_code no_folder;
-  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), no_folder);
-  UniqueFd fd{::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666)};
-  if (fd) return RecordWriter{file, std::move(fd)};
-  const auto why = no_folder ? no_folder.message() : last_error().value().text();
-  return fail(fmt::format("cannot write the record {}: {}", file.native(), why),
+  auto fd = open_for_output(file);
+  if (fd) return RecordWriter{file, std::move(*fd)};
+  return fail(fmt::format("cannot write the record {}: {}", file.native(), fd.error().text()),
               "name another file with --record");
 }
 

@@ -51,11 +51,28 @@ Result<std::vector<std::string>> recover_leftovers(Lead& lead, const Options& op
   return abandoned;
 }
 
+std::vector<SettingsRead> others_locks(const Options& options, const std::vector<std::string>& gpus) {
+  std::vector<SettingsRead> locks;
+  for (const auto& file : list_journal(options.state_dir)) {
+    if (std::ranges::count(gpus, file.gpu) == 0) continue;
+    const auto value =
+        fmt::format("{}, {} by another gputare run", file.entry ? to_text(file.entry->clock) : "set",
+                    file.held ? "held" : "left");
+    locks.push_back({file.gpu, {{"clock-lock", value, "none"}}});
+  }
+  return locks;
+}
+
 Result<> ClockLock::lock(const std::vector<std::string>& gpus, Megahertz clock) {
+  gpus_ = gpus;
   auto locked =
       lead_.ask(LockClocks{gpus, clock, run_id_}, time_to_open_and_change(options_), Lead::Interruptible::no);
-  if (locked) tell_of_rounding(lead_.node(), locks_, clock);
-  return locked;
+  if (!locked) return locked;
+  tell_of_rounding(lead_.node(), locks_, clock);
+  if (!lead_.node().hello().sees_host_pids || environment_variable("SLURM_JOB_ID"))
+    warn({"if this whole job or container is killed, nothing is left to restore the clock",
+          "in that case, " + mend({gpus.front()}) + (gpus.size() > 1 ? ", and so on for each GPU" : "")});
+  return {};
 }
 
 std::vector<std::string> ClockLock::journalled(bool only_held) const {
@@ -66,17 +83,14 @@ std::vector<std::string> ClockLock::journalled(bool only_held) const {
 }
 
 Result<> ClockLock::release() {
-  // A keeper that refused the lock has undone its part, or failed to.
-  const auto released = lead_.ask(Release{}, time_to_restore(options_), Lead::Interruptible::no);
-  const bool keeper_tried = !released && !lead_.agent_loss() && journalled(true).empty();
-  auto outcome = released;
-  if (!keeper_tried && !journalled(false).empty()) outcome = clean_up_after_loss();
-
-  const auto left = journalled(false);
-  if (left.empty()) return {};
-  const auto cause = outcome ? "its journal entry remains" : outcome.error().what;
-  return fail(fmt::format("the clock of {} may still be locked: {}", label_gpus(lead_.node(), left), cause),
-              mend(left));
+  lead_.ask(Release{}, time_to_restore(options_), Lead::Interruptible::no);
+  const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());
+  if (!error) return {};
+  auto left = journalled(false);
+  if (left.empty()) left = gpus_;  // Somebody has removed the journal.
+  return fail(
+      fmt::format("the clock of {} may still be locked: {}", label_gpus(lead_.node(), left), error->what),
+      "once the driver answers, " + mend(left));
 }
 
 Result<> ClockLock::clean_up_after_loss() {
@@ -99,7 +113,7 @@ std::string ClockLock::mend(const std::vector<std::string>& gpus) const {
   std::vector<std::string> restore{"gputare", "restore"};
   if (options_.state_dir != Options{}.state_dir)
     restore.insert(restore.end(), {"--state-dir", options_.state_dir});
-  return fmt::format("once the driver answers, run as root: {}{}", shell_words(restore),
+  return fmt::format("run as root: {}{}", shell_words(restore),
                      by_hand.empty() ? "" : " (or: " + join(by_hand, "; ") + ")");
 }
 

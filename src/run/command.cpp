@@ -58,8 +58,8 @@ Seconds cpu_time_of_children() {
 }  // namespace
 
 Command::~Command() {
-  // What comes after CMD is the restore, which a second TERM must not cut short.
-  lead_.on_signal = [](const Signal& /*too late*/) {};
+  // Slurm sends TERM twice. CMD has answered the first, so the second must not change how we end.
+  lead_.on_signal = [taken = signals_taken_](const Signal& signal) { return taken.contains(signal.number); };
   lead_.on_child_exit = nullptr;
 }
 
@@ -84,23 +84,27 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<st
 
   id_ = identify(pid);
   if (time_limit && *time_limit > 0s) deadline_ = after(BootClock::now(), *time_limit);
-  lead_.on_signal = [this](const Signal& signal) { forward(signal); };
+  lead_.on_signal = [this](const Signal& signal) { return forward(signal); };
   lead_.on_child_exit = [this](int child, int status) {
     if (child != id_.pid || wait_status_) return;
     wait_status_ = status;
     end_time_ = BootClock::now();
   };
+  lead_.handle_signals();
+  just_started_ = false;
   return id_;
 }
 
-void Command::forward(const Signal& signal) const {
-  if (wait_status_) return;
+bool Command::forward(const Signal& signal) {
+  if (wait_status_) return signals_taken_.contains(signal.number);
+  signals_taken_.insert(signal.number);
   // A terminal signals its whole foreground group, so CMD has this one already unless it has left the group,
-  // as timeout(1) does. A hang-up, though, goes to the session's leader alone.
+  // as timeout(1) does, or was not born yet. A hang-up, though, goes to the session's leader alone.
   constexpr std::array terminal_signals{SIGINT, SIGQUIT, SIGHUP, SIGWINCH};
   const bool to_the_group = signal.from_kernel && std::ranges::count(terminal_signals, signal.number) > 0 &&
                             (signal.number != SIGHUP || ::getsid(0) != ::getpid());
-  if (!to_the_group || ::getpgid(id_.pid) != ::getpgrp()) ::kill(id_.pid, signal.number);
+  if (!to_the_group || just_started_ || ::getpgid(id_.pid) != ::getpgrp()) ::kill(id_.pid, signal.number);
+  return true;
 }
 
 std::vector<int> Command::family() const {

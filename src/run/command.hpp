@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,13 +40,15 @@ class Command {
  private:
   enum class Stage { running, asked_to_end, killed };
 
-  void forward(const Signal& signal) const;
+  bool forward(const Signal& signal);
   [[nodiscard]] std::vector<int> family() const;
 
   Lead& lead_;
   ProcessId id_;
   Stage stage_ = Stage::running;
   Time deadline_ = Time::max();
+  bool just_started_ = true;
+  std::set<int> signals_taken_;
   std::optional<int> wait_status_;
   Time end_time_;
 };

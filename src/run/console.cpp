@@ -1,13 +1,35 @@
 #include "run/console.hpp"
 
+#include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
+#include <csignal>
 
 #include "os/files.hpp"
 #include "os/terminal.hpp"
 
 namespace gputare {
+
+namespace {
+
+bool has_room(int milliseconds) {
+  pollfd stream{.fd = STDERR_FILENO, .events = POLLOUT};
+  return ::poll(&stream, 1, milliseconds) != 0;
+}
+
+// The lead keeps signals blocked, so they cannot interrupt a write.
+bool is_asked_to_end() {
+  sigset_t pending{};
+  ::sigpending(&pending);
+  return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGHUP, SIGQUIT},
+                             [&](int signal) { return ::sigismember(&pending, signal) == 1; });
+}
+
+}  // namespace
 
 bool print(std::string_view text) {
   const auto written = write_all(STDOUT_FILENO, text);
@@ -18,7 +40,15 @@ bool print(std::string_view text) {
 
 Style output_style() { return {wants_colour(STDOUT_FILENO)}; }
 
-void tell(std::string_view text) { write_all(STDERR_FILENO, text); }
+void tell(std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); at += PIPE_BUF) {
+    while (!has_room(100))
+      if (is_asked_to_end()) return;
+    write_all(STDERR_FILENO, text.substr(at, PIPE_BUF));
+  }
+}
+
+bool can_tell() { return has_room(0); }
 
 void tell(const Error& error) { tell(render_error(error, message_style())); }
 

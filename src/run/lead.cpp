@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/quantity_text.hpp"
+#include "run/console.hpp"
 
 namespace gputare {
 namespace {
@@ -25,10 +26,11 @@ std::vector<int> handled_signals() {
 
 bool ends_by_default(int signal) { return signal != SIGURG && signal != SIGWINCH; }
 
-Result<> check_folder(std::string_view flag, const Path& folder) {
+// Only a warning, since a capture of sysfs may come without a copy of /proc, and NVML needs neither.
+void check_folder(std::string_view source, const Path& folder) {
   std::error_code unreadable;
-  if (std::filesystem::is_directory(folder, unreadable)) return {};
-  return fail(fmt::format("{} is not a folder", folder.native()), fmt::format("check {}", flag));
+  if (!std::filesystem::is_directory(folder, unreadable))
+    warn({fmt::format("{} is not a folder", folder.native()), fmt::format("check {}", source)});
 }
 
 }  // namespace
@@ -47,10 +49,8 @@ Open Lead::setup() const {
 }
 
 Result<> Lead::open(Seconds patience) {
-  if (options_.sysfs != Options{}.sysfs)
-    if (auto found = check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs); !found) return found;
-  if (options_.procfs)
-    if (auto found = check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs); !found) return found;
+  if (options_.sysfs != Options{}.sysfs) check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs);
+  if (options_.procfs) check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs);
   auto agent = Peer::start("agent");
   if (!agent) return fail(agent.error());
   agent_ = std::move(*agent);
@@ -125,8 +125,8 @@ void Lead::handle_signals() {
   while (const auto signal = signals_.take()) {
     if (signal->number == SIGCHLD) {
       reap_children();
-    } else if (on_signal) {
-      on_signal(*signal);
+    } else if (on_signal && on_signal(*signal)) {
+      continue;
     } else if (!interruption_ && ends_by_default(signal->number) && !signals_.was_unwanted(signal->number)) {
       interruption_ = signal->number;
     }
@@ -137,7 +137,7 @@ void Lead::handle_signals() {
 void Lead::reap_children() {
   int status = 0;
   for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (pid == agent_pid()) agent_->note_exit(status);
+    if (agent_ && pid == agent_->pid()) agent_->note_exit(status);
     if (on_child_exit) on_child_exit(pid, status);
   }
 }
@@ -146,8 +146,6 @@ void Lead::dismiss_agent() {
   if (agent_) agent_->dismiss();
   agent_.reset();
 }
-
-std::optional<int> Lead::agent_pid() const { return agent_ ? std::optional{agent_->pid()} : std::nullopt; }
 
 std::optional<Error> Lead::hung_call(const std::vector<std::string>& gpus, Seconds age) const {
   if (!agent_) return std::nullopt;

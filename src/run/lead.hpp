@@ -33,12 +33,14 @@ class Lead {
 
   /// Waits until something happens, or until the deadline, and handles it.
   void pump(Time deadline);
+  /// The part of that which takes the signals that have arrived.
+  void handle_signals();
   /// Ends the agent. Its keeper, if any, then restores by itself.
   void dismiss_agent();
 
   [[nodiscard]] const NodeState& node() const { return node_; }
   [[nodiscard]] const SignalQueue& signals() const { return signals_; }
-  [[nodiscard]] std::optional<int> agent_pid() const;
+
   /// Set once the agent has died or fallen silent.
   [[nodiscard]] const std::optional<Error>& agent_loss() const { return agent_loss_; }
   /// The oldest driver call that has hung for `age` or longer on one of these GPUs.
@@ -50,13 +52,13 @@ class Lead {
 
   /// Gets each of the agent's events after `node()` has; `sampled` is set if it is a sample.
   std::function<void(const Event&, const GpuState* sampled)> on_event;
-  /// While set, signals go here and interrupt nothing.
-  std::function<void(const Signal&)> on_signal;
+  /// Signals go here first. One that it takes interrupts nothing.
+  std::function<bool(const Signal&)> on_signal;
   std::function<void(int pid, int wait_status)> on_child_exit;
 
  private:
   [[nodiscard]] Open setup() const;
-  void handle_signals();
+
   void reap_children();
   void listen_to_agent(Seconds waited);
 

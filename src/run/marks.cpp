@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "run/console.hpp"
 
 namespace gputare {
 namespace {
@@ -25,13 +24,13 @@ MarksFile::~MarksFile() {
 
 std::vector<Marked> MarksFile::take() {
   std::vector<Marked> marks;
-  while (lines_ && lines_taken_ <= most_lines) {
+  while (lines_ && !overflow_) {
     const auto line = lines_->next();
     if (line && !*line) break;
     if (!line || ++lines_taken_ > most_lines) {
-      warn({fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out",
-                        most_lines, longest_name)});
-      lines_taken_ = most_lines + 1;
+      overflow_ =
+          Error{fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out",
+                            most_lines, longest_name)};
     } else if (const auto name = trim(**line); !name.empty()) {
       marks.push_back({name == "--end" ? std::nullopt : std::optional<std::string>{name}});
     }

@@ -20,11 +20,14 @@ class MarksFile {
 
   /// What has been appended since the last call.
   std::vector<Marked> take();
+  /// Set once the file has passed its limits, after which it is left alone.
+  [[nodiscard]] const std::optional<Error>& overflow() const { return overflow_; }
 
  private:
   Path path_;
   std::optional<LineReader> lines_;
   std::size_t lines_taken_ = 0;
+  std::optional<Error> overflow_;
 };
 
 }  // namespace gputare

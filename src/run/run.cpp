@@ -8,6 +8,7 @@
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
+#include "model/back_off.hpp"
 #include "ownership/ownership.hpp"
 #include "record/writer.hpp"
 #include "run/choice.hpp"
@@ -22,8 +23,6 @@
 namespace gputare {
 namespace {
 
-// Process lists take the driver's global lock, which the benchmark needs too.
-constexpr Seconds list_interval = 500ms;
 constexpr Seconds hang_worth_recording = 2s;
 constexpr Seconds time_for_last_look = 3s;
 
@@ -45,10 +44,7 @@ class Run {
       run_command();
     }
     watching_ = false;
-    if (lock_) {
-      const auto released = lock_->release();
-      record({BootClock::now(), node_, Released{released ? std::nullopt : std::optional{released.error()}}});
-    }
+    if (lock_) record({BootClock::now(), node_, Released{error_of(lock_->release())}});
     record(end_);
     return finish();
   }
@@ -68,6 +64,7 @@ class Run {
     const bool wanted =
         std::visit(Overloaded{[&](const Hello& /*hello*/) { return (node_ = event.node, true); },
                               [&](const Locked& locked) { return (lock_->note(locked), true); },
+                              [&](const Released& released) { return (lock_->note(released), false); },
                               [&](const Trouble& /*trouble*/) { return watching_; },
                               [&](const auto& body) {
                                 if constexpr (requires { body.gpu; })
@@ -94,6 +91,7 @@ class Run {
     if (!gate_passed_) return {};
 
     if (const auto recovered = recover_leftovers(lead_, options_, gpus_); !recovered) warn(recovered.error());
+    for (auto& lock : others_locks(options_, gpus_)) record({BootClock::now(), node_, std::move(lock)});
     if (auto locked = lock_clocks(); !locked) return locked;
     watching_ = true;
     return look(options_.driver_timeout, Lead::Interruptible::yes)
@@ -133,6 +131,7 @@ class Run {
     const auto ending = command.ending();
     record({command.end_time(), {}, ending});
     signal_ = ending.signal;
+    if (marks.overflow()) warnings_.push_back(*marks.overflow());
 
     if (lead_.agent_loss()) return;
     const auto looked = look(std::min(time_for_last_look, options_.driver_timeout), Lead::Interruptible::no);
@@ -151,7 +150,7 @@ class Run {
     }
   }
 
-  void name_leftovers(ProcessId command) const {
+  void name_leftovers(ProcessId command) {
     const RunIdentity identity{header_.run_id, header_.lead, command};
     Policy without_own = options_.policy;
     without_own.own.clear();  // A server that was up before the run is meant to stay.
@@ -159,13 +158,15 @@ class Run {
       const auto& gpu = lead_.node().at(index);
       if (!gpu.processes) continue;
       for (const auto& process : *gpu.processes)
-        if (process.lookup == Lookup::found && owner_of(process, without_own, &identity) == Owner::ours)
-          warn({fmt::format("the command has ended, but its {} is still on {}", describe(process),
-                            label(gpu.info))});
+        if (process.lookup == Lookup::found &&
+            owner_of(process, without_own, &identity, false) == Owner::ours)
+          warnings_.push_back({fmt::format("the command has ended, but its {} is still on {}",
+                                           describe(process), label(gpu.info))});
     }
   }
 
   RunResult finish() {
+    for (const auto& warning : warnings_) warn(warning);
     if (const auto& failure = writer_.failure()) {
       warn({fmt::format("the record {} is cut short: {}", writer_.path().native(), failure->text()),
             "this verdict is of the whole run, but gputare report will see only the start"});
@@ -173,6 +174,9 @@ class Run {
     RunResult result{judge_.finish()};
     result.summary.record = writer_.path();
     if (signal_ && result.summary.exit_code == exit_code::after_signal(*signal_)) result.signal = signal_;
+    // Ctrl-C during the restore still stops a shell's loop.
+    lead_.handle_signals();
+    if (!result.signal && !result.summary.restore_error) result.signal = lead_.interruption();
     return result;
   }
 
@@ -191,6 +195,8 @@ class Run {
   bool watching_ = false;
   bool loss_recorded_ = false;
   std::set<std::string> hung_gpus_;
+  /// Kept until after the restore, which a full standard error must not hold up.
+  std::vector<Error> warnings_;
   RunEnded end_;
   std::optional<int> signal_;
 };

@@ -11,7 +11,7 @@ namespace gputare {
 
 struct RunResult {
   Summary summary;
-  /// The signal to end by, once the summary is out: the one that ended CMD, or the wait for it.
+  /// The signal to end by, once the summary is out: the one that ended CMD, or that came before or after it.
   std::optional<int> signal;
 };
 

@@ -92,6 +92,7 @@ void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsew
 void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
   case_.roster.update({.at = at,
                        .processes = listed.processes,
+                       .display_active = case_.info.display_active,
                        .opening = case_.run.window.place(at) == Place::before,
                        .device_holders = listed.own_device_holders.value_or(0),
                        .newcomers_elsewhere = newcomers_elsewhere},

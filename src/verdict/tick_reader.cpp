@@ -1,11 +1,10 @@
 #include "verdict/tick_reader.hpp"
 
+#include "model/back_off.hpp"
+
 namespace gputare {
 namespace {
 
-// When driver calls are slow the agent pauses in proportion, so as not to hold the driver's lock.
-constexpr double pause_per_driver_time = 10;
-constexpr Seconds widest_period = 1s;
 /// A tick that took longer than this was stuck, which excuses nothing.
 constexpr Seconds longest_slow_tick = 500ms;
 
@@ -21,8 +20,7 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   tick.weight = std::min(window.overlap({last_at_.value_or(at), at}), 2 * pace(Needed::busy).period);
   last_at_ = at;
   const Seconds took = sample.driver_time.value_or(0s);
-  slowed_period_ = took <= longest_slow_tick ? std::min(took * pause_per_driver_time, widest_period) : 0s;
-  if (tick.place == Place::before && sample.memory_used) opening_memory_ = *sample.memory_used;
+  slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;
   if (!sample.process_count.is(Missing::not_read)) list_was_read_ = sample.process_count.has_value();
 
   // Idle GPUs have been seen to read 100%, and utilization stays up for a while after the work.
@@ -37,17 +35,14 @@ Coverage::Pace TickReader::pace(Needed reading) const {
   const Seconds period = std::max(gpu_.node.interval, slowed_period_);
   if (reading != Needed::processes) return {period, std::max(2 * period, gpu_.thresholds().late_sample_time)};
   const Seconds list_period = std::max(period, gpu_.node.list_interval);
-  return {list_period, 2 * std::max(list_period, widest_period)};
+  return {list_period, 2 * std::max(list_period, longest_back_off)};
 }
 
 /// No process is listed, and the memory is at its idle level.
 bool TickReader::is_vacant(const Sample& sample) const {
   if (!gpu_.roster.occupants().empty()) return false;
   if (!sample.memory_used) return list_was_read_ && gpu_.node.lists_are_complete;
-  Bytes idle_level = mebibytes(gpu_.info.vendor == Vendor::amd ? 512 : 64);
-  if (gpu_.info.memory_includes_reserve)
-    idle_level += std::min(opening_memory_.value_or(Bytes{0}), gibibytes(1));
-  return list_was_read_ && *sample.memory_used < idle_level;
+  return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
 }
 
 bool TickReader::is_at_power_limit(const Tick& tick) {

@@ -24,7 +24,6 @@ class TickReader {
   const GpuCase& gpu_;
   std::optional<Moment> last_at_;
   Seconds slowed_period_{0};
-  std::optional<Bytes> opening_memory_;
   bool list_was_read_ = false;
   Counter<Seconds> capped_time_;
 };

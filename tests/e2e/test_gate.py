@@ -179,6 +179,59 @@ def test_a_call_that_hangs_in_mid_wait_is_named(node):
     assert waiting.returncode == 125 and re.search(r"(MemoryInfo|mem_info_vram_used).* on GPU 1", err)
 
 
+def test_a_gpu_that_was_ready_before_it_hung_does_not_open_the_gate(sim):
+    node = sim("2xh100")
+    node.inject("leftover", "gpu=0", "memory=40GiB")
+    waiting = node.spawn(GPUTARE, "wait", "--driver-timeout", "3s")
+    read_until(waiting.stderr, "ready now: GPU 1")
+    node.inject("hang", "gpu=1", "call=nvmlDeviceGetUtilizationRates")
+    node.inject("end", "id=leftover")
+    assert waiting.wait(PATIENCE) == 125
+
+
+def test_a_hardware_fault_during_the_wait_is_told(sim):
+    node = sim("1xh100")
+    node.inject("tenant")
+    waiting = node.spawn(GPUTARE, "wait")
+    read_until(waiting.stderr, "held by")
+    node.inject("xid", "code=31")
+    node.inject("xid", "code=95")
+    assert "Xid 31" not in read_until(waiting.stderr, "reported Xid 95 during the wait")
+
+
+def test_waiting_for_a_running_benchmark_lists_its_processes_seldom(sim):
+    node = sim("1xh100")
+    node.inject("tenant", "memory=20GiB")
+    assert node.gputare("wait", "--timeout", "3s").code == 75
+    # At 2 Hz, with the first look and the last. A loaded host makes them fewer, never more.
+    assert node.state()["calls"]["nvmlDeviceGetComputeRunningProcesses_v3"] <= 10
+
+
+@pytest.mark.parametrize(
+    ("busy", "desktop", "readable", "code"),
+    [("0%", False, True, 0), ("45%", False, True, 75), ("0%", False, False, 75), ("45%", True, True, 0)],
+)
+def test_a_process_that_computes_and_draws_needs_a_desktop_or_proof_of_rest(sim, busy, desktop, readable, code):
+    node = sim(toml='gpus = "h100"\nutilization_window = 0')
+    node.inject("tenant", "type=both", f"busy={busy}")
+    if desktop:
+        node.inject("display")
+    if not readable:
+        node.inject("fail", "call=nvmlDeviceGetProcessUtilization")
+    assert look(node)[0] == code
+
+
+def test_a_hidden_tenant_that_comes_between_the_gate_and_cmd_is_not_clean(sim):
+    node = sim("1xh100")
+    node.inject("hang", "call=nvmlDeviceSetGpuLockedClocks", "id=locking")
+    running = node.start("--lock-clocks", "1410", cmd=["true"], under=in_container())
+    running.await_event("gate")
+    node.inject("tenant", "memory=40GiB")
+    node.inject("end", "id=locking")
+    done = running.finish()
+    assert done.code == 91 and done.findings("unknown-process")
+
+
 def test_a_gpu_lost_in_mid_wait_ends_it(node):
     node.inject("leftover", "gpu=0", "memory=40GiB")
     waiting = node.spawn(GPUTARE, "wait")

@@ -1,5 +1,6 @@
 """--lock-clocks: all GPUs or none, and always put back."""
 
+import fcntl
 import json
 import os
 import signal
@@ -192,6 +193,56 @@ def test_a_failed_restore_is_93_with_the_command_that_mends_it(node):
     assert node.gputare("restore").code == 93
     node.inject("end")
     assert (node.gputare("restore").code, locks(node), journal(node)) == (0, [None, None], [])
+
+
+def test_a_failed_restore_is_93_even_if_the_journal_was_removed(node):
+    running, _ = locked_run(node)
+    for entry in journal(node):
+        entry.unlink()
+    break_setter(node, 1, "nvmlDeviceResetGpuLockedClocks")
+    assert (running.finish().code, locks(node)) == (93, [None, 1410])
+
+
+def test_a_lock_call_that_hangs_may_yet_land_so_it_stays_in_the_journal(sim):
+    node = sim("2xh100")
+    node.inject("hang", "gpu=1", "call=nvmlDeviceSetGpuLockedClocks")
+    done = node.run("--lock-clocks", "1410", "--driver-timeout", "2s", cmd=["true"])
+    assert (done.code, locks(node), len(journal(node))) == (93, [None, None], 1)
+    assert "nvmlDeviceSetGpuLockedClocks" in done.err
+
+
+def test_a_leftover_lock_that_cannot_be_undone_is_in_the_summary(sim):
+    node = sim("2xh100")
+    kill_together(*locked_run(node)[1].values())
+    break_setter(node, 1, "nvmlDeviceResetGpuLockedClocks")
+    (finding,) = node.run(cmd=["true"]).findings("unusual-setting")
+    assert "1410 MHz, left by another gputare run" in finding["message"]
+
+
+def test_a_readers_lock_on_a_dead_entry_does_not_keep_the_clock_locked(node):
+    kill_together(*locked_run(node)[1].values())
+    with open(journal(node)[0]) as entry:
+        fcntl.flock(entry, fcntl.LOCK_EX)
+        fcntl.lockf(entry, fcntl.LOCK_SH)
+        assert (node.gputare("restore").code, locks(node)) == (0, [None, None])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to another user")
+def test_root_takes_over_a_state_folder_that_a_user_made_first(sim):
+    node = sim("1xh100")
+    state = node.folder / "state"
+    for folder in (state, state / "journal-0"):
+        folder.mkdir()
+        folder.chmod(0o1777)
+        os.chown(folder, 65534, 65534)
+    assert node.run("--lock-clocks", "1410", "--state-dir", state, cmd=["true"]).code == 0
+    assert (state.stat().st_uid, (state / "journal-0").stat().st_uid) == (0, 0)
+
+
+def test_in_a_slurm_job_locking_says_how_to_mend_after_a_kill(sim):
+    node = sim("1xh100")
+    assert "gputare restore" not in node.run("-lgc", "1410", cmd=["true"]).err
+    assert "gputare restore" in node.run("-lgc", "1410", cmd=["true"], env={"SLURM_JOB_ID": "7"}).err
 
 
 def test_a_live_runs_lock_is_neither_taken_nor_undone(node):

@@ -138,6 +138,24 @@ def test_an_unwritable_summary_is_found_before_cmd_starts(node):
     assert done.code == 125 and not (node.folder / "started").exists()
 
 
+@pytest.mark.parametrize("flag", ["--summary", "--record"])
+@pytest.mark.parametrize(
+    ("content", "command"), [("#!/bin/sh\n", []), ("#!/bin/sh\n", ["input"]), ("print(1)\n", [])], ids=range(3)
+)
+def test_a_forgotten_value_does_not_cost_the_benchmark(node, flag, content, command):
+    (node.folder / "bench").write_text(content)
+    assert node.gputare("run", flag, "./bench", *command).code == 125
+    assert (node.folder / "bench").read_text() == content
+
+
+@pytest.mark.parametrize("flag", ["--summary", "--record"])
+@pytest.mark.parametrize("stream", ["/dev/stdout", "/proc/self/fd/1"])
+def test_a_log_behind_a_stream_is_only_added_to(node, flag, stream):
+    node.call("sh", "-c", f"echo before >log; gputare run {flag} {stream} -- echo during >>log")
+    log = (node.folder / "log").read_text()
+    assert log.startswith("before\n") and "during\n" in log and "run_id" in log
+
+
 def test_the_summary_may_go_to_a_stream(node):
     done = node.gputare("run", "--summary", "/dev/stdout", "--json", "--", "true")
     assert done.json["verdict"] == "clean" and json.loads(done.err) == done.json

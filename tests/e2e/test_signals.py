@@ -168,10 +168,12 @@ def test_a_signal_while_waiting_starts_nothing(sim):
     assert not (node.folder / "started").exists()
 
 
-def test_orphans_are_reaped(node):
-    running = node.start(cmd=f"for i in $(seq 50); do (true &); done; {UP}")
-    read_until(running.process.stdout, "up\n")
+def test_orphans_are_adopted_and_reaped(node):
+    running = node.start(cmd=f"(sleep 600 >/dev/null 2>&1 & echo $!); for i in $(seq 50); do (true &); done; {UP}")
+    orphan = read_until(running.process.stdout, "up\n").split()[0]
     listed = Path(f"/proc/{running.process.pid}/task/{running.process.pid}/children")
+    eventually(lambda: orphan in listed.read_text().split(), "the orphan's adoption")
+    os.kill(int(orphan), signal.SIGKILL)
     eventually(lambda: len(listed.read_text().split()) == 2, "only CMD and the agent being left")
 
 
@@ -212,10 +214,80 @@ def test_cmd_gets_the_mask_and_dispositions_that_we_got(node, odd):
     assert (done.code, done.out) == (2, node.call(*show, preexec_fn=prepare).out)
 
 
-def test_closed_streams_stay_closed_and_never_become_the_record(node):
-    report = 'for fd in 0 1 2; do [ -e /proc/$$/fd/$fd ] && exit 1; done; exit 0'
-    done = node.run(cmd=report, preexec_fn=lambda: os.closerange(0, 3))
+@pytest.mark.parametrize("fd", [0, 1, 2])
+def test_a_closed_stream_stays_closed_and_never_becomes_the_record(node, fd):
+    # A clock between two steps makes gputare say something while the record is open.
+    done = node.run("-lgc", "1405", cmd=f"test ! -e /proc/$$/fd/{fd}", preexec_fn=lambda: os.close(fd))
     assert (done.code, done.events[-1]["event"]) == (0, "end")
+
+
+def test_a_full_standard_error_holds_up_neither_the_restore_nor_a_term(node):
+    fill = "import fcntl, os; os.write(2, b'x' * fcntl.fcntl(2, fcntl.F_GETPIPE_SZ))"
+    leftover = "mkfifo up; gputare-sim work --hold >up 2>&1 </dev/null & read -r line <up; echo $!"
+    running = node.start("-lgc", "1410", cmd=f'{leftover}; {sys.executable} -c "{fill}"')
+    pid = int(read_until(running.process.stdout, "\n"))
+    running.await_event("end")
+    os.kill(pid, signal.SIGKILL)
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+    eventually(lambda: running.process.terminate() or running.process.poll() is not None, "gputare's end")
+
+
+def test_ctrl_c_during_the_restore_ends_us_after_it(node):
+    running = node.start("-lgc", "1410", cmd=UP, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    read_until(running.process.stdout, "up\n")
+    node.inject("hang", "call=nvmlDeviceResetGpuLockedClocks")
+    running.process.stdin.close()
+    eventually(lambda: node.state()["calls"].get("nvmlDeviceResetGpuLockedClocks"), "the restore beginning")
+    running.process.send_signal(signal.SIGINT)
+    node.inject("end")
+    assert running.process.wait(PATIENCE) == -signal.SIGINT
+    assert node.state()["gpus"][0]["lock_mhz"] is None
+
+
+def test_a_jobs_warning_signal_leaves_the_helpers_alone(node):
+    running = node.start("-lgc", "1410", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    agent = children(running.process.pid)["gputare-agent"]
+    for pid in (children(agent)["gputare-keeper"], agent):
+        os.kill(pid, signal.SIGUSR1)
+    done = running.finish()
+    assert done.code == 0 and not [event for event in done.events if event["event"] == "trouble"]
+
+
+def test_a_silent_agent_is_given_up_and_the_clock_restored(node):
+    running = node.start("-lgc", "1410", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    os.kill(children(running.process.pid)["gputare-agent"], signal.SIGSTOP)
+    running.await_event("trouble", lambda event: "silent" in event["message"])
+    assert (running.finish().code, node.state()["gpus"][0]["lock_mhz"]) == (91, None)
+
+
+def test_a_stuck_keeper_is_93_and_keeps_the_journal(node):
+    running = node.start("-lgc", "1410", "--driver-timeout", "2s", cmd=UP)
+    read_until(running.process.stdout, "up\n")
+    keeper = children(children(running.process.pid)["gputare-agent"])["gputare-keeper"]
+    os.kill(keeper, signal.SIGSTOP)
+    done = running.finish()
+    os.kill(keeper, signal.SIGKILL)
+    assert done.code == 93 and "gputare restore" in done.err
+    assert list(Path(node.env["GPUTARE_STATE_DIR"]).glob("journal-*/*"))
+
+
+def test_a_stopped_lead_looks_again_before_it_judges_its_deadline(sim):
+    node = sim("1xh100")
+    node.inject("leftover", "memory=40GiB")
+    waiting = node.spawn(GPUTARE, "wait", "--timeout", "3s")
+    read_until(waiting.stderr, "waiting")
+    waiting.send_signal(signal.SIGSTOP)
+
+    def samples():
+        return node.state()["calls"]["nvmlDeviceGetUtilizationRates"]
+
+    past_the_deadline = samples() + 32
+    eventually(lambda: samples() > past_the_deadline, "the deadline passing")
+    node.inject("end")
+    waiting.send_signal(signal.SIGCONT)
+    assert waiting.wait(PATIENCE) == 0
 
 
 def test_a_reader_that_leaves_costs_neither_restore_nor_status(node):
@@ -265,6 +337,7 @@ def test_a_stopped_lead_does_not_stall_the_agent_and_the_gap_is_recorded(sim):
 
 def test_short_lived_children_are_not_taken_for_intruders(sim):
     done = sim("1xh100").run(cmd="for i in $(seq 30); do gputare-sim work --seconds 50ms; done")
+    assert any(event.get("processes") for event in done.events)
     assert done.verdict == "clean", done.err
 
 

@@ -38,8 +38,6 @@ def policy_of(done):
         (["--gpus", "0,7"], "7"),
         (["--gpus", "0", "1"], "does not take '1'"),
         (["--settle"], "--settle needs a value"),
-        (["--sysfs", "/no/such/folder"], "/no/such/folder"),
-        (["--procfs", "/no/such/folder"], "/no/such/folder"),
         (["--config", "/no/such/file"], "/no/such/file"),
         (["--record", "/dev/null/record"], "/dev/null/record"),
     ],
@@ -63,6 +61,11 @@ def test_an_error_under_json_is_still_one_document(host, command):
     done = host.gputare(command, "--json", "--frobnicate")
     assert done.code == 125 and "--frobnicate" in done.json["error"]["message"]
     assert not done.json.get("ready")
+
+
+@pytest.mark.parametrize("flag", ["--sysfs", "--procfs"])
+def test_a_missing_folder_is_named(node, flag):
+    assert "warning: /no/such/folder is not a folder" in node.gputare("status", flag, "/no/such/folder").err
 
 
 def test_the_docs_list_every_flag(host):

@@ -101,8 +101,8 @@ TEST(Owner, FollowsDescentThenPatternsThenType) {
       {"it is an idle C+G process", with(stranger(), [](auto& p) { p.graphics = true; }), Owner::desktop},
       {"it is a game", with(stranger(), [](auto& p) { p.graphics = true; p.busy = Ratio{0.5}; }), Owner::foreign},
   };
-  for (const auto& [when, process, want] : rows) EXPECT_EQ(owner_of(process, policy, &run), want) << "when " << when;
-  EXPECT_EQ(owner_of(ours(), {}, nullptr), Owner::foreign);
+  for (const auto& [when, process, want] : rows) EXPECT_EQ(owner_of(process, policy, &run, true), want) << "when " << when;
+  EXPECT_EQ(owner_of(ours(), {}, nullptr, true), Owner::foreign);
 }
 
 TEST(Verdict, AHealthyRunIsClean) {

@@ -123,9 +123,10 @@ class ClockOffLock final : public Check {
     if (sample.opens_stretch || sample.at == stretch_->last) return true;
     // Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle
     // GPUs also name the power limit, at a clock far lower than that limit would give.
-    const bool held_down = sample.cause == SagCause::power_limit ? sample.clock > *gpu_.lock() * 0.5
-                                                              : sample.cause != SagCause::none_given &&
-                                                                    sample.cause != SagCause::hardware_slowdown;
+    const bool held_down =
+        sample.cause == SagCause::power_limit
+            ? sample.clock > *gpu_.lock() * 0.5
+            : sample.cause != SagCause::none_given && sample.cause != SagCause::hardware_slowdown;
     if (is_high(sample.clock) || held_down) return false;
     // A clock that never arrives at the lock was not on its way there.
     return at_tail || reached_lock_ || stretch_->length() < 1.5 * edge();
@@ -163,7 +164,8 @@ class ClockOffLock final : public Check {
     const SagCause cause = below_.main_cause();
     const double held = std::floor(below_.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
     std::string advice;
-    if (cause == SagCause::power_limit || (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd)) {
+    if (cause == SagCause::power_limit ||
+        (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd)) {
       advice = fmt::format("lock at a clock that this load can hold, such as {}{:.0f}{}",
                            gpu_.own_lock ? "--lock-clocks " : "", held, gpu_.own_lock ? "" : " MHz");
     } else if (cause == SagCause::none_given) {

@@ -64,9 +64,10 @@ class UnaccountedMemory final : public Check {
     return !gpu_.node.lists_are_complete && !gpu_.info.shares_host_memory;
   }
 
-  /// The ledger starts from the opening level, which only the gate vouches for.
+  /// The ledger starts from the opening level, so that level must be one that the gate would pass. The gate
+  /// may have been skipped, or a tenant may have come after it, while the clocks were being locked.
   void report_opening(Findings& findings) const {
-    if (!gpu_.run.gate_skipped || !opening_ || gpu_.info.shares_host_memory) return;
+    if (!opening_ || gpu_.info.shares_host_memory) return;
     const bool headless = !gpu_.info.display_active && !has_desktop_;
     const auto limit = memory_limit(gpu_.run.policy.gate.max_memory, gpu_.info, headless);
     if (!limit || *opening_ <= *limit) return;
@@ -75,7 +76,9 @@ class UnaccountedMemory final : public Check {
     findings.add({Rule::unknown_process, "opening-memory", Span{start, start},
                   fmt::format("{} that no listed process holds was already in use{}", to_text(*opening_),
                               may_hide_a_process() ? ", and this PID namespace may hide processes" : ""),
-                  "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory",
+                  gpu_.run.gate_skipped
+                      ? "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory"
+                      : "run again: it came just after the gate had opened",
                   !may_hide_a_process()});
   }
 

@@ -1,0 +1,44 @@
+#include <gtest/gtest.h>
+
+#include "agent/pacing.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Time start{1000s};
+
+/// How many calls of that cost a pace of 100 ms makes in ten seconds.
+int calls_in_ten_seconds(Seconds cost) {
+  Pace pace;
+  pace.restart(100ms);
+  int calls = 0;
+  for (Time now = start; now < start + 10s; now = after(pace.due(), 1ms), ++calls)
+    pace.done(now, after(now, cost));
+  return calls;
+}
+
+TEST(Pace, KeepsItsRateThoughEachWakeIsLate) { EXPECT_EQ(calls_in_ten_seconds(1ms), 100); }
+
+TEST(Pace, GivesASlowCallATenthOfTheTime) {
+  EXPECT_NEAR(calls_in_ten_seconds(50ms), 20, 2);
+  EXPECT_NEAR(calls_in_ten_seconds(400ms), 10, 2) << "but calls it once a second";
+}
+
+TEST(Pace, NeitherCatchesUpNorBacksOffAfterOneStall) {
+  Pace pace;
+  pace.restart(100ms);
+  pace.done(start, start + 5s);
+  EXPECT_EQ(pace.due(), start + 5100ms);
+}
+
+TEST(Allowance, AllowsABurstAndThenLittle) {
+  Allowance allowance;
+  int allowed = 0;
+  for (Time now = start; now < start + 1s; now += 100ms) allowed += allowance.take(now) ? 1 : 0;
+  EXPECT_EQ(allowed, 3);
+  EXPECT_TRUE(allowance.take(start + 2s));
+  EXPECT_FALSE(allowance.take(start + 3s));
+}
+
+}  // namespace
+}  // namespace gputare
