@@ -100,7 +100,7 @@ void GpuReader::read_processes(Sample& sample, Time time) {
     const DriverCall call{"reading a GPU process in /proc"};
     resolver_.resolve(listed.processes);
     if (std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0)
-      listed.own_device_holders = count_device_holders(lead_pid_, gpu_.info.vendor);
+      listed.own_device_holders = own_holders_.count(time);
   }
   const bool reported = reported_processes_ && reported_processes_->processes == listed.processes &&
                         reported_processes_->own_device_holders == listed.own_device_holders;

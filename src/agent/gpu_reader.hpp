@@ -5,6 +5,7 @@
 #include "agent/outbox.hpp"
 #include "agent/pacing.hpp"
 #include "driver/node.hpp"
+#include "process/device_holders.hpp"
 #include "process/resolver.hpp"
 
 namespace gputare {
@@ -19,7 +20,10 @@ struct Cadence {
 class GpuReader {
  public:
   GpuReader(OpenGpu gpu, ProcessResolver resolver, int lead_pid, Outbox& outbox)
-      : gpu_(std::move(gpu)), resolver_(std::move(resolver)), lead_pid_(lead_pid), outbox_(outbox) {}
+      : gpu_(std::move(gpu)),
+        resolver_(std::move(resolver)),
+        own_holders_(lead_pid, gpu_.info.vendor),
+        outbox_(outbox) {}
 
   /// Makes the next tick a full look, which reports everything anew.
   void restart(Cadence cadence);
@@ -34,7 +38,7 @@ class GpuReader {
 
   OpenGpu gpu_;
   ProcessResolver resolver_;
-  int lead_pid_;
+  DeviceHolders own_holders_;
   Outbox& outbox_;
 
   bool full_look_ = true;

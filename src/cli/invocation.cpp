@@ -62,6 +62,18 @@ Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
   return operands;
 }
 
+std::string suggest(std::string_view typed, const Subcommand& subcommand) {
+  const auto name =
+      normal_name(flag_name(typed).substr(std::min(typed.find_first_not_of('-'), flag_name(typed).size())));
+  constexpr std::size_t telling_prefix = 4;
+  Arguments near;
+  for (const auto& option : option_table())
+    if ((option.commands & subcommand.set) != 0 && typed.starts_with("--") && name.size() >= telling_prefix &&
+        option.name.find(name.substr(0, telling_prefix)) != std::string_view::npos)
+      near.push_back(fmt::format("--{}", option.name));
+  return near.empty() ? "" : fmt::format("did you mean {}? Or ", join(near, " or "));
+}
+
 void parse_flags(Arguments arguments, Invocation& invocation) {
   const auto& subcommand = *invocation.subcommand;
   CLI::App app;
@@ -81,8 +93,8 @@ void parse_flags(Arguments arguments, Invocation& invocation) {
     std::ranges::reverse(arguments);
     app.parse(arguments);
     if (const auto unknown = app.remaining(); !unknown.empty())
-      invocation.error = {fmt::format("gputare {} does not take '{}'", subcommand.name, unknown.front()),
-                          see_help};
+      invocation.error = {fmt::format("the {} command does not take '{}'", subcommand.name, unknown.front()),
+                          suggest(unknown.front(), subcommand) + see_help};
   } catch (const CLI::CallForHelp&) {
     invocation.answer = help_for(subcommand);
   } catch (const CLI::ArgumentMismatch& error) {
@@ -101,8 +113,9 @@ std::optional<Error> check_operands(const Invocation& invocation) {
   if (subcommand.set == command::run && invocation.operands.empty())
     return Error{"there is no command to run", fmt::format("put it after --, as in: {}", subcommand.example)};
   if (subcommand.operands.empty() && !invocation.operands.empty())
-    return Error{fmt::format("gputare {} does not take '{}'", subcommand.name, invocation.operands.front()),
-                 "to run a command, use gputare run -- COMMAND"};
+    return Error{
+        fmt::format("the {} command does not take '{}'", subcommand.name, invocation.operands.front()),
+        "to run a command, use gputare run -- COMMAND"};
   return std::nullopt;
 }
 

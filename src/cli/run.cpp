@@ -75,6 +75,11 @@ int run(const Invocation& invocation) {
 
 int refuse_run(const Invocation& invocation, const Error& error) {
   std::optional<Path> file = invocation.flag("summary");
+  if (!file) {
+    Options as_far_as_they_go;
+    apply_user_layers(invocation.flags, as_far_as_they_go);
+    file = as_far_as_they_go.summary;
+  }
   // The mistake may be that this was meant as the command, so only an earlier summary is replaced.
   const auto holds_something_else = [&] {
     return invocation.operands.empty() && !start_of(*file).empty() && !start_of(*file).starts_with('{');

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -108,14 +109,15 @@ class Applier {
  private:
   template <class Visit>
   Result<> for_each(const toml::table& table, Visit visit) const {
-    std::vector<std::string> seen;
+    std::set<std::string> seen;
+    Result<> first_failure;
     for (const auto& [key, value] : table) {
-      if (std::ranges::count(seen, normal_name(key.str())) > 0)
-        return locate(key, fail("it is set twice, in two spellings"));
-      seen.push_back(normal_name(key.str()));
-      if (auto done = visit(key, value); !done) return done;
+      auto done = seen.insert(normal_name(key.str())).second
+                      ? visit(key, value)
+                      : locate(key, fail("it is set twice, in two spellings"));
+      if (first_failure) first_failure = std::move(done);
     }
-    return {};
+    return first_failure;
   }
 
   [[nodiscard]] Result<> locate(const toml::key& key, const Result<>& outcome) const {

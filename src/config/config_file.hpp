@@ -5,7 +5,8 @@
 namespace gputare {
 
 /// Applies a TOML file: flags' names as keys, and the tables [rules] and [thresholds].
-/// An error names the file and the line.
+/// An error names the file and the line. The sound keys are applied all the same, so that it can be
+/// written to the summary that they name.
 Result<> apply_config_file(const Path& file, Options& options);
 
 }  // namespace gputare

@@ -51,6 +51,10 @@ Result<Seconds> parse_at_least(Text text, Seconds least) {
 }
 
 Result<Megahertz> parse_lock(Text text) {
+  // nvidia-smi takes a range, and scripts give it the same clock twice.
+  const auto ends = split(text, ',');
+  if (ends.size() == 2 && parse_clock(ends[0]) && parse_clock(ends[0]) == parse_clock(ends[1]))
+    text = ends[0];
   auto clock = parse_clock(text);
   if (clock && clock->value == 0) return fail("0 MHz is not a clock", "leave the flag out to run unlocked");
   return clock;
@@ -78,7 +82,7 @@ Result<ProcessPattern> parse_pattern(Text text) {
 Result<> apply_rule(Options& options, Text text) {
   const auto equals = text.find('=');
   if (equals == Text::npos)
-    return fail(fmt::format("'{}' has no effect", text), "write it like throttled=note");
+    return fail(fmt::format("'{}' does not say which effect", text), "write it like throttled=note");
   return set_rule(options.policy, text.substr(0, equals), text.substr(equals + 1));
 }
 

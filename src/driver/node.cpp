@@ -34,6 +34,10 @@ void open_gpus(Driver& driver, Seconds limit, std::vector<PlacedGpu>& gpus) {
         result ? std::move(*result) : GpuInfo{.vendor = driver.info.vendor, .error = result.error()};
     // A lost GPU may not know its address. It stays behind the one that the driver lists before it.
     place = info.pci_address.value_or(place);
+    if (!info.error &&
+        std::ranges::any_of(gpus, [&](const PlacedGpu& other) { return other.gpu.info.uuid == info.uuid; }))
+      info.error = {"it has the same UUID as another GPU",
+                    "look for GPU errors in dmesg, and update the driver"};
     const bool usable = !info.error;
     gpus.push_back({place, {std::move(info), usable ? device : nullptr}});
   }

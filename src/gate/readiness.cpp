@@ -85,7 +85,9 @@ class Check {
   void name_holder(const GpuProcess& process) {
     auto message = "held by " + describe(process);
     if (process.lookup == Lookup::exited) {
-      const auto trend = process.memory ? trend_.describe(*process.memory) : "";
+      const auto trend = process.memory && trend_.course() == MemoryTrend::Course::falling
+                             ? trend_.describe(*process.memory)
+                             : "";
       return block(fmt::format("exiting {}", process.driver_pid),
                    trend.empty() ? message : message + "; " + trend,
                    "the driver is still tearing it down; wait longer with --wait-timeout");
@@ -131,8 +133,8 @@ class Check {
         course == MemoryTrend::Course::falling ? "wait longer with --wait-timeout"
         : !sees_host_pids_
             ? "look from the host with gputare who, or share its PID namespace (docker run --pid=host)"
-            : "if it stays, the driver has leaked it and an administrator must reset the GPU; --max-memory "
-              "raises the limit";
+            : "another user's desktop may hold it, and then --max-memory raises the limit; if the driver has "
+              "leaked it, the GPU needs a reset";
     block(fmt::format("memory {}", static_cast<int>(course)), std::move(message), next_step);
   }
 

@@ -78,6 +78,8 @@ struct GpuProcess {
   // From /proc.
   Lookup lookup = Lookup::hidden;
   std::optional<ProcessFacts> facts;
+  /// It was dead at first sight, and its PID is one that the kernel has given out since gputare started.
+  bool short_lived = false;
 
   bool operator==(const GpuProcess&) const = default;
 };

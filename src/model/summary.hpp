@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -99,6 +100,8 @@ struct Summary {
   /// Of the judged GPUs together.
   Energy energy;
   std::optional<Seconds> driver_time;
+  /// Rules whose effect the user changed.
+  std::map<Rule, Effect> changed_rules;
   /// Gravest first.
   std::vector<Finding> findings;
 };

@@ -135,6 +135,11 @@ std::vector<ProcessId> descendants(int pid, const std::function<bool(const Proce
   return found;
 }
 
+std::optional<int> latest_pid(const Path& procfs) {
+  const auto load = read_attribute(procfs / "loadavg");
+  return load ? parse_integer<int>(split(trim(*load), ' ').back()) : std::nullopt;
+}
+
 bool in_host_pid_namespace() {
   // The kernel gives the first namespace a fixed number, PROC_PID_INIT_INO.
   return read_link("/proc/self/ns/pid") == std::string{"pid:[4026531836]"};

@@ -33,6 +33,9 @@ ProcessId identify(int pid);
 /// `wanted_child` turns down.
 std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted_child);
 
+/// The PID that the kernel gave out last. It counts up, and wraps around.
+std::optional<int> latest_pid(const Path& procfs);
+
 bool in_host_pid_namespace();
 
 }  // namespace gputare

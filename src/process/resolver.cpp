@@ -1,8 +1,5 @@
 #include "process/resolver.hpp"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -16,18 +13,12 @@ bool exists_unseen(const Path& procfs, int pid) {
   return procfs == "/proc" && pid > 0 && (::kill(pid, 0) == 0 || errno == EPERM);
 }
 
-bool holds_device(int pid, Vendor vendor) {
-  const Path folder = Path{"/proc"} / std::to_string(pid) / "fd";
-  const auto descriptors = list_folder(folder);
-  return descriptors && std::ranges::any_of(*descriptors, [&](const std::string& descriptor) {
-           const auto target = read_link(folder / descriptor);
-           if (!target) return false;
-           return vendor == Vendor::amd ? target->ends_with("/dev/kfd")
-                                        : target->find("/dev/nvidia") != std::string::npos;
-         });
-}
-
 }  // namespace
+
+ProcessResolver::ProcessResolver(Path procfs, bool driver_pids_are_foreign)
+    : procfs_(std::move(procfs)),
+      latest_pid_at_start_(latest_pid(procfs_)),
+      driver_pids_are_foreign_(driver_pids_are_foreign) {}
 
 void ProcessResolver::resolve(std::vector<GpuProcess>& processes) {
   std::map<int, ProcessFacts> still_listed;
@@ -53,16 +44,19 @@ void ProcessResolver::look_up(GpuProcess& process) const {
   }
   if (!process.facts) {
     process.lookup = exists_unseen(procfs_, process.driver_pid) ? Lookup::hidden : Lookup::exited;
+    process.short_lived = process.lookup == Lookup::exited && was_given_out_lately(process.driver_pid);
     return;
   }
   const bool alive = stat ? !stat->dead : file_exists(procfs_ / std::to_string(process.facts->id.pid));
   process.lookup = alive ? Lookup::found : Lookup::exited;
 }
 
-int count_device_holders(int lead_pid, Vendor vendor) {
-  const auto ours = descendants(lead_pid, [](const ProcessId& child) { return child.pid != ::getpid(); });
-  return static_cast<int>(
-      std::ranges::count_if(ours, [&](const ProcessId& id) { return holds_device(id.pid, vendor); }));
+bool ProcessResolver::was_given_out_lately(int pid) const {
+  const auto latest = latest_pid(procfs_);
+  if (!latest || !latest_pid_at_start_) return false;
+  const bool wrapped = *latest < *latest_pid_at_start_;
+  return wrapped ? pid > *latest_pid_at_start_ || pid <= *latest
+                 : pid > *latest_pid_at_start_ && pid <= *latest;
 }
 
 }  // namespace gputare

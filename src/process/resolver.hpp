@@ -3,7 +3,6 @@
 #include <map>
 #include <vector>
 
-#include "model/gpu.hpp"
 #include "model/process.hpp"
 #include "os/files.hpp"
 
@@ -14,20 +13,19 @@ namespace gputare {
 class ProcessResolver {
  public:
   /// `driver_pids_are_foreign`: the driver's PIDs belong to a namespace that `procfs` does not show.
-  ProcessResolver(Path procfs, bool driver_pids_are_foreign)
-      : procfs_(std::move(procfs)), driver_pids_are_foreign_(driver_pids_are_foreign) {}
+  ProcessResolver(Path procfs, bool driver_pids_are_foreign);
 
   void resolve(std::vector<GpuProcess>& processes);
 
  private:
   void look_up(GpuProcess& process) const;
 
+  [[nodiscard]] bool was_given_out_lately(int pid) const;
+
   Path procfs_;
+  std::optional<int> latest_pid_at_start_;
   bool driver_pids_are_foreign_;
   std::map<int, ProcessFacts> known_;
 };
-
-/// How many descendants of the lead, this process and its own aside, hold that vendor's device open.
-int count_device_holders(int lead_pid, Vendor vendor);
 
 }  // namespace gputare

@@ -4,8 +4,8 @@
 #include "model/message.hpp"
 
 // The JSON keys of each type, once for both directions: `fields(f, value)` calls `f(key, member)` for each.
-// A key may be absent only if its member is an optional or a reading, so what a later version adds to a
-// released format must be one of those.
+// A key may be absent only if its member is an optional or a reading, or is given to `f.defaulted`. So what
+// a later version adds to a released format must be one of those.
 
 namespace gputare {
 
@@ -86,6 +86,7 @@ void fields(auto& f, GpuProcess& x) {
   f("pid_is_local", x.pid_is_local);
   f("lookup", x.lookup);
   f("facts", x.facts);
+  f.defaulted("short_lived", x.short_lived);
 }
 
 void fields(auto& f, ProcessPattern& x) {

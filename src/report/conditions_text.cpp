@@ -45,11 +45,18 @@ std::string lock_text(const GpuSummary& gpu, const std::string& clock) {
   return to_text(*gpu.lock) == clock ? " (locked)" : fmt::format(" (lock {:.0f})", gpu.lock->value);
 }
 
+/// A median hides a clock that changed in mid-run, which no rule covers where there is no lock.
+std::string spread_text(const GpuSummary& gpu) {
+  constexpr double wide = 0.9;
+  if (gpu.lock || !gpu.clock_min || !gpu.clock_max || *gpu.clock_min >= *gpu.clock_max * wide) return "";
+  return fmt::format(" (from {:.0f} to {:.0f})", gpu.clock_min->value, gpu.clock_max->value);
+}
+
 ConditionsLine describe(const Group& group) {
   const GpuSummary& first = *group.front();
   std::vector<std::string> figures;
   if (const auto clock = range_of(group, &GpuSummary::clock_median))
-    figures.push_back(*clock + lock_text(first, *clock));
+    figures.push_back(*clock + lock_text(first, *clock) + spread_text(first));
   if (const auto busy = range_of(group, &GpuSummary::busy_mean)) figures.push_back(*busy + " busy");
   if (const auto power = range_of(group, &GpuSummary::power_mean)) figures.push_back(*power);
   if (const auto heat = range_of(group, &GpuSummary::temperature_peak)) figures.push_back(*heat);

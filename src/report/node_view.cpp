@@ -36,7 +36,7 @@ std::string held_down_by(const Reading<ThrottleReasons>& reasons) {
 std::vector<std::string> remarks_on(const GpuState& gpu) {
   if (gpu.info.error)
     return gpu.info.error->next_step.empty() ? std::vector<std::string>{}
-                                             : std::vector{"next: " + gpu.info.error->next_step};
+                                             : std::vector{"to mend it, " + gpu.info.error->next_step};
   auto remarks = gpu.info.remarks;
   if (auto reason = held_down_by(gpu.sample.throttle_reasons); !reason.empty())
     remarks.push_back(std::move(reason));
@@ -101,7 +101,7 @@ void add_holders(Table& table, const GpuState& gpu) {
   if (gpu.unlisted_memory && *gpu.unlisted_memory >= idle_memory(gpu.info)) {
     say(to_text(*gpu.unlisted_memory) + " in use that no visible process owns");
   } else if (gpu.processes->empty()) {
-    say("nobody");
+    say("no process");
   }
 }
 

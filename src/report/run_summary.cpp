@@ -164,6 +164,10 @@ class SummaryText {
     add_detail("time", to_text(*summary_.duration) +
                            (waited ? ", after waiting " + to_text(summary_.gate->waited) : ""));
     add_detail("energy", energy_text());
+    std::vector<std::string> rules;
+    for (const auto& [rule, effect] : summary_.changed_rules)
+      rules.push_back(fmt::format("{}={}", name_of(rule), name_of(effect)));
+    if (!rules.empty()) add_detail("rules", join(rules, ", "));
   }
 
   void add_blockers(const GateEnded& gate) {

@@ -57,7 +57,7 @@ Result<> check_usable(const NodeState& node, const std::vector<int>& indexes) {
     auto error = unusable(node.at(index));
     if (!error) continue;
     if (!healthy.empty())
-      error->next_step += fmt::format("; meanwhile --gpus can choose among {}", label_indexes(healthy));
+      error->next_step += fmt::format("; meanwhile, with --gpus, {} can be used", label_indexes(healthy));
     return failed_to("use " + label(node.at(index).info), *error);
   }
   return {};

@@ -60,7 +60,7 @@ Seconds cpu_time_of_children() {
 Command::~Command() {
   // Slurm sends TERM twice. CMD has answered the first, so the second must not change how we end.
   lead_.on_signal = [taken = signals_taken_](const Signal& signal) { return taken.contains(signal.number); };
-  lead_.on_child_exit = nullptr;
+  lead_.on_child = nullptr;
 }
 
 tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<std::string>& words,
@@ -85,8 +85,10 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<st
   id_ = identify(pid);
   if (time_limit && *time_limit > 0s) deadline_ = after(BootClock::now(), *time_limit);
   lead_.on_signal = [this](const Signal& signal) { return forward(signal); };
-  lead_.on_child_exit = [this](int child, int status) {
+  lead_.on_child = [this](int child, int status) {
     if (child != id_.pid || wait_status_) return;
+    was_stopped_ = was_stopped_ || (WIFCONTINUED(status) && stage_ == Stage::running);
+    if (WIFCONTINUED(status)) return;
     wait_status_ = status;
     end_time_ = BootClock::now();
   };

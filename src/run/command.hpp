@@ -36,6 +36,8 @@ class Command {
 
   [[nodiscard]] Time end_time() const { return end_time_; }
   [[nodiscard]] CommandEnded ending() const;
+  /// By Ctrl-Z, say, and then continued.
+  [[nodiscard]] bool was_stopped() const { return was_stopped_; }
 
  private:
   enum class Stage { running, asked_to_end, killed };
@@ -48,6 +50,7 @@ class Command {
   Stage stage_ = Stage::running;
   Time deadline_ = Time::max();
   bool just_started_ = true;
+  bool was_stopped_ = false;
   std::set<int> signals_taken_;
   std::optional<int> wait_status_;
   Time end_time_;

@@ -136,9 +136,9 @@ void Lead::handle_signals() {
 // As a subreaper we inherit CMD's orphans, which would pile up as zombies.
 void Lead::reap_children() {
   int status = 0;
-  for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (agent_ && pid == agent_->pid()) agent_->note_exit(status);
-    if (on_child_exit) on_child_exit(pid, status);
+  for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WCONTINUED)) > 0;) {
+    if (agent_ && pid == agent_->pid() && !WIFCONTINUED(status)) agent_->note_exit(status);
+    if (on_child) on_child(pid, status);
   }
 }
 

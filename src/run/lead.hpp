@@ -54,7 +54,8 @@ class Lead {
   std::function<void(const Event&, const GpuState* sampled)> on_event;
   /// Signals go here first. One that it takes interrupts nothing.
   std::function<bool(const Signal&)> on_signal;
-  std::function<void(int pid, int wait_status)> on_child_exit;
+  /// A child has ended, or has been continued.
+  std::function<void(int pid, int wait_status)> on_child;
 
  private:
   [[nodiscard]] Open setup() const;

@@ -131,6 +131,8 @@ class Run {
     const auto ending = command.ending();
     record({command.end_time(), {}, ending});
     signal_ = ending.signal;
+    if (command.was_stopped())
+      warnings_.push_back({"the command was stopped for a while, and its times include that"});
     if (marks.overflow()) warnings_.push_back(*marks.overflow());
 
     if (lead_.agent_loss()) return;
@@ -171,6 +173,9 @@ class Run {
       warn({fmt::format("the record {} is cut short: {}", writer_.path().native(), failure->text()),
             "this verdict is of the whole run, but gputare report will see only the start"});
     }
+    if (!file_exists(writer_.path()))
+      warn({fmt::format("the record {} was removed during the run", writer_.path().native()),
+            "keep it out of the command's way with --record"});
     RunResult result{judge_.finish()};
     result.summary.record = writer_.path();
     if (signal_ && result.summary.exit_code == exit_code::after_signal(*signal_)) result.signal = signal_;

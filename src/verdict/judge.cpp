@@ -69,6 +69,7 @@ class Judge::Fold {
 
   Summary finish() {
     summary_.complete = run_.complete = end_.has_value();
+    summary_.changed_rules = run_.policy.effects;
     if (end_) summary_.error = end_->error;
     const bool known_not_to_have_run =
         !run_.window.start && !run_.ended && (summary_.error || gate_stayed_shut());

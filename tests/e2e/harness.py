@@ -37,7 +37,13 @@ def peer(relative):
 
 def in_container():
     """The words that run a command in a PID namespace of its own."""
-    words = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), "--pid", "--fork", "--mount-proc"]
+    words = [
+        "unshare",
+        *([] if os.geteuid() == 0 else ["--map-root-user"]),
+        "--pid",
+        "--fork",
+        "--mount-proc",
+    ]
     if subprocess.run([*words, "true"], capture_output=True, check=False).returncode != 0:
         pytest.skip("this user cannot make a PID namespace")
     return [*words, "--kill-child", "env", "-u", "GPUTARE_PROCFS"]

@@ -38,7 +38,10 @@ def test_a_holder_is_named_with_the_gpus_that_are_free(node):
     progress = read_until(waiting.stderr, "ready now: GPU 0")
     assert f"pid {pid} (trainer" in progress and "20.0 GiB" in progress and "\x1b" not in progress
     blocked = node.gputare("wait", "--timeout", "0", "--json")
-    assert (blocked.code, [b["gpu"] for b in blocked.json["blockers"]]) == (75, [node.state()["gpus"][1]["uuid"]])
+    assert (blocked.code, [b["gpu"] for b in blocked.json["blockers"]]) == (
+        75,
+        [node.state()["gpus"][1]["uuid"]],
+    )
     assert look(node, "--gpus", "0") == (0, "")
     node.inject("end")
     assert waiting.wait(PATIENCE) == 0
@@ -151,7 +154,10 @@ def test_a_desktop_is_ready(sim):
 
 @pytest.mark.parametrize(
     ("call", "file", "word"),
-    [("nvmlDeviceGetMemoryInfo*", "mem_info_vram_used", "memory"), ("*UtilizationRates", "gpu_*", "utilization")],
+    [
+        ("nvmlDeviceGetMemoryInfo*", "mem_info_vram_used", "memory"),
+        ("*UtilizationRates", "gpu_*", "utilization"),
+    ],
 )
 def test_a_failed_reading_blocks(node, call, file, word):
     break_reading(node, call, file)
@@ -211,7 +217,9 @@ def test_waiting_for_a_running_benchmark_lists_its_processes_seldom(sim):
     ("busy", "desktop", "readable", "code"),
     [("0%", False, True, 0), ("45%", False, True, 75), ("0%", False, False, 75), ("45%", True, True, 0)],
 )
-def test_a_process_that_computes_and_draws_needs_a_desktop_or_proof_of_rest(sim, busy, desktop, readable, code):
+def test_a_process_that_computes_and_draws_needs_a_desktop_or_proof_of_rest(
+    sim, busy, desktop, readable, code
+):
     node = sim(toml='gpus = "h100"\nutilization_window = 0')
     node.inject("tenant", "type=both", f"busy={busy}")
     if desktop:

@@ -63,7 +63,9 @@ def test_only_the_chosen_gpu_is_locked(node):
     assert [gpu["lock_mhz"] for gpu in json.loads(done.out)["gpus"]] == [None, 1410]
 
 
-@pytest.mark.parametrize("flags", [["-lgc", "1410"], ["-lgc=1410"], ["--lock_gpu_freq=1410"]])
+@pytest.mark.parametrize(
+    "flags", [["-lgc", "1410"], ["-lgc=1410"], ["-lgc", "1410,1410"], ["--lock_gpu_freq=1410"]]
+)
 def test_launchers_spellings_lock_too(sim, flags):
     done = sim("1xh100").run(*flags, cmd=["gputare-sim", "state"])
     assert json.loads(done.out)["gpus"][0]["lock_mhz"] == 1410
@@ -157,6 +159,7 @@ def test_the_journal_outlives_all_three(node, mender):
     _, pids = locked_run(node)
     kill_together(*pids.values())
     assert locks(node) == [1410, 1410]
+    assert "clock-lock is 1410 MHz, left by" in node.gputare("status").out
     done = node.gputare(*mender)
     assert done.code == 0 and "restored the clock of GPUs 0-1" in done.err
     assert (locks(node), journal(node)) == ([None, None], [])
@@ -180,7 +183,9 @@ def test_a_journal_of_format_1_is_read_and_one_of_another_boot_is_void(sim):
     file.parent.mkdir(mode=0o755, parents=True)
     file.write_text(json.dumps(entry))
     assert (node.gputare("restore").code, locks(node)) == (0, [1410])
-    file.write_text(json.dumps(entry | {"boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip()}))
+    file.write_text(
+        json.dumps(entry | {"boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip()})
+    )
     assert (node.gputare("restore").code, locks(node)) == (0, [entry["undo"]["ceiling_mhz"]])
 
 

@@ -41,7 +41,8 @@ def test_a_record_of_format_1_is_read_whole(host):
 
 
 def test_report_judges_by_another_policy_on_request(host):
-    assert host.gputare("report", SAMPLE, "--rule", "foreign-process=note").code == 0
+    off = host.gputare("report", SAMPLE, "--rule", "foreign-process=off")
+    assert off.code == 0 and "foreign-process=off" in off.out
     assert host.gputare("report", SAMPLE, "--rule", "foreign-process=inconclusive").code == 91
     assert host.gputare("report", SAMPLE, "--ignore", "name:python").code == 0
     never = host.gputare("report", SAMPLE, "--fail-on", "never", "--json")
@@ -50,7 +51,9 @@ def test_report_judges_by_another_policy_on_request(host):
 
 def test_the_records_own_policy_holds(node):
     node.inject("tenant")
-    done = node.run("--no-wait", "--rule", "foreign-process=inconclusive", "--fail-on", "contaminated", cmd=["true"])
+    done = node.run(
+        "--no-wait", "--rule", "foreign-process=inconclusive", "--fail-on", "contaminated", cmd=["true"]
+    )
     again = node.gputare("report", done.record, "--json")
     assert (done.code, again.code, again.json["verdict"]) == (0, 0, "inconclusive")
 
@@ -140,7 +143,9 @@ def test_an_unwritable_summary_is_found_before_cmd_starts(node):
 
 @pytest.mark.parametrize("flag", ["--summary", "--record"])
 @pytest.mark.parametrize(
-    ("content", "command"), [("#!/bin/sh\n", []), ("#!/bin/sh\n", ["input"]), ("print(1)\n", [])], ids=range(3)
+    ("content", "command"),
+    [("#!/bin/sh\n", []), ("#!/bin/sh\n", ["input"]), ("print(1)\n", [])],
+    ids=range(3),
 )
 def test_a_forgotten_value_does_not_cost_the_benchmark(node, flag, content, command):
     (node.folder / "bench").write_text(content)
@@ -163,7 +168,8 @@ def test_the_summary_may_go_to_a_stream(node):
 
 def test_the_record_keeps_marks_and_no_environment(node):
     running = node.start(
-        cmd='printf "warm up\\r\\n\\n--end\\n" >>"$GPUTARE_MARKS"; gputare-sim work --hold', env={"TOKEN": "s3cret"}
+        cmd='printf "warm up\\r\\n\\n--end\\n" >>"$GPUTARE_MARKS"; gputare-sim work --hold',
+        env={"TOKEN": "s3cret"},
     )
     read_until(running.process.stdout, "holding")
     running.await_event("processes", lambda event: event["processes"])

@@ -15,6 +15,8 @@ def test_an_install_works_from_anywhere(host):
     assert host.call("cmake", "--install", BIN.parent, "--prefix", "installed").code == 0
     moved = (host.folder / "installed").rename(host.folder / "moved")
     script = 'gputare run -- gputare-sim work --seconds 0.2 && command -v gputare && echo "$LD_LIBRARY_PATH"'
-    done = host.call(moved / "bin/gputare-sim", "8xh100", "--", "sh", "-c", script, env={"PATH": "/usr/bin:/bin"})
+    done = host.call(
+        moved / "bin/gputare-sim", "8xh100", "--", "sh", "-c", script, env={"PATH": "/usr/bin:/bin"}
+    )
     assert done.code == 0, done.err
     assert str(moved / "bin/gputare") in done.out and str(BIN.parent) not in done.out

@@ -131,7 +131,9 @@ def test_a_session_leader_passes_on_the_hang_up(terminal, node):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
 def test_a_signal_is_forwarded_and_ends_us_after_the_restore(node, number):
-    running = node.start("--lock-clocks", "1410", cmd=UP, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    running = node.start(
+        "--lock-clocks", "1410", cmd=UP, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    )
     read_until(running.process.stdout, "up\n")
     running.process.send_signal(number)
     running.process.wait(PATIENCE)
@@ -169,7 +171,9 @@ def test_a_signal_while_waiting_starts_nothing(sim):
 
 
 def test_orphans_are_adopted_and_reaped(node):
-    running = node.start(cmd=f"(sleep 600 >/dev/null 2>&1 & echo $!); for i in $(seq 50); do (true &); done; {UP}")
+    running = node.start(
+        cmd=f"(sleep 600 >/dev/null 2>&1 & echo $!); for i in $(seq 50); do (true &); done; {UP}"
+    )
     orphan = read_until(running.process.stdout, "up\n").split()[0]
     listed = Path(f"/proc/{running.process.pid}/task/{running.process.pid}/children")
     eventually(lambda: orphan in listed.read_text().split(), "the orphan's adoption")
@@ -194,7 +198,9 @@ def test_helpers_hold_none_of_the_users_descriptors(node):
     def held(pid):
         return {os.path.realpath(link).rsplit("/", 1)[1] for link in Path(f"/proc/{pid}/fd").iterdir()}
 
-    users = eventually(lambda: (cat := children(lead).get("cat")) and len(found := held(cat)) == 4 and found, "cat")
+    users = eventually(
+        lambda: (cat := children(lead).get("cat")) and len(found := held(cat)) == 4 and found, "cat"
+    )
     agent = children(lead)["gputare-agent"]
     assert "extra" in users
     assert not users & (held(agent) | held(children(agent)["gputare-keeper"]))
@@ -233,7 +239,9 @@ def test_a_full_standard_error_holds_up_neither_the_restore_nor_a_term(node):
 
 
 def test_ctrl_c_during_the_restore_ends_us_after_it(node):
-    running = node.start("-lgc", "1410", cmd=UP, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    running = node.start(
+        "-lgc", "1410", cmd=UP, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     read_until(running.process.stdout, "up\n")
     node.inject("hang", "call=nvmlDeviceResetGpuLockedClocks")
     running.process.stdin.close()
@@ -335,10 +343,30 @@ def test_a_stopped_lead_does_not_stall_the_agent_and_the_gap_is_recorded(sim):
     assert running.finish().findings("telemetry-gap")
 
 
-def test_short_lived_children_are_not_taken_for_intruders(sim):
-    done = sim("1xh100").run(cmd="for i in $(seq 30); do gputare-sim work --seconds 50ms; done")
+@pytest.mark.parametrize("model", ["h100", "mi300x"])
+@pytest.mark.parametrize("teardown", ["0s", "1500ms"])
+def test_short_lived_children_are_not_taken_for_intruders(sim, model, teardown):
+    node = sim(toml=f'gpus = "{model}"\nteardown = "{teardown}"')
+    done = node.run(cmd="for i in $(seq 30); do gputare-sim work --seconds 50ms; done")
     assert any(event.get("processes") for event in done.events)
     assert done.verdict == "clean", done.err
+
+
+def test_children_in_turn_in_a_container_are_presumed_ours_while_the_last_is_torn_down(sim):
+    node = sim(toml='gpus = "mi300x"\nteardown = "1500ms"')
+    done = node.run(cmd="for i in 1 2 3; do gputare-sim work --seconds 1; done", under=in_container())
+    assert done.findings("presumed-ours") and not done.findings("unknown-process"), done.err
+
+
+def test_a_stop_of_cmd_is_told(node):
+    running = node.start(cmd="echo $$; kill -STOP $$; echo up; exec cat")
+    pid = int(read_until(running.process.stdout, "\n"))
+    eventually(lambda: state_of(pid) == "T", "CMD stopping")
+    os.kill(pid, signal.SIGCONT)
+    read_until(running.process.stdout, "up\n")
+    samples = len(running.events("sample"))
+    eventually(lambda: len(running.events("sample")) > samples + 1, "the lead having looked")
+    assert "was stopped for a while" in running.finish().err
 
 
 def test_the_time_limit_ends_cmd_with_its_children(node):
@@ -350,7 +378,10 @@ def test_the_time_limit_ends_cmd_with_its_children(node):
 
 def test_the_time_limit_kills_what_ignores_term(node):
     done = node.run(
-        "--time-limit", "200ms", cmd=["sleep", "600"], preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        "--time-limit",
+        "200ms",
+        cmd=["sleep", "600"],
+        preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN),
     )
     assert (done.code, done.summary["command_exit_code"]) == (124, 128 + signal.SIGKILL)
 

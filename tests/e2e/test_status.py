@@ -16,7 +16,15 @@ def node(request, sim):
 def test_status_gives_the_nodes_truth_whatever_is_visible(node):
     done = node.gputare("status", "--json", env={"CUDA_VISIBLE_DEVICES": ""})
     assert (done.code, done.json["schema"], done.json["simulated"]) == (0, 1, True)
-    same = ["index", "uuid", "pci_bus_id", "memory_total_bytes", "memory_used_bytes", "busy_ratio", "clock_mhz"]
+    same = [
+        "index",
+        "uuid",
+        "pci_bus_id",
+        "memory_total_bytes",
+        "memory_used_bytes",
+        "busy_ratio",
+        "clock_mhz",
+    ]
     for ours, truth in zip(done.json["gpus"], node.state()["gpus"], strict=True):
         assert {key: ours[key] for key in same} == {key: truth[key] for key in same}
         assert ours["power_watts"] == pytest.approx(truth["power_watts"], abs=1)
@@ -70,8 +78,12 @@ def test_a_gpu_that_hangs_does_not_hide_the_others(sim):
     assert (hung["memory_used_bytes"], healthy["memory_used_bytes"]) == (None, 0)
 
 
-@pytest.mark.parametrize("command", [["status"], ["who"], ["wait"], ["run", "touch", "started"]], ids=lambda c: c[0])
-@pytest.mark.parametrize("scenario", ['gpus = "0xh100"', 'gpus = "0xmi300x"', 'gpus = "h100"\ninit_error = 9'])
+@pytest.mark.parametrize(
+    "command", [["status"], ["who"], ["wait"], ["run", "touch", "started"]], ids=lambda c: c[0]
+)
+@pytest.mark.parametrize(
+    "scenario", ['gpus = "0xh100"', 'gpus = "0xmi300x"', 'gpus = "h100"\ninit_error = 9']
+)
 def test_no_gpu_is_125_with_a_next_step(sim, command, scenario):
     node = sim(toml=scenario)
     done = node.gputare(*command)

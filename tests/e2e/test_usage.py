@@ -22,6 +22,8 @@ def policy_of(done):
     ("flags", "cause"),
     [
         (["--frobnicate"], "--frobnicate"),
+        (["--timeout", "5"], "did you mean --wait-timeout or --time-limit"),
+        (["--lock-clocks", "1200,1400"], "is not a clock"),
         (["--max-memory", "lots"], "'lots' is not a size"),
         (["--max-memory", "10"], "needs a unit"),
         (["--max-busy", "150%"], "too large"),
@@ -50,7 +52,9 @@ def test_bad_usage_is_125_with_its_cause_and_a_summary(node, flags, cause):
     assert not (node.folder / "started").exists()
 
 
-@pytest.mark.parametrize("words", [[], ["frobnicate"], ["agent"], ["run"], ["run", "--"], ["wait", "--", "true"]], ids=str)
+@pytest.mark.parametrize(
+    "words", [[], ["frobnicate"], ["agent"], ["run"], ["run", "--"], ["wait", "--", "true"]], ids=str
+)
 def test_a_wrong_command_is_125(host, words):
     done = host.gputare(*words)
     assert (done.code, done.out) == (125, "") and "next:" in done.err
@@ -72,7 +76,9 @@ def test_the_docs_list_every_flag(host):
     page = (ROOT / "docs/commands.md").read_text()
     helps = [host.gputare(command, "--help") for command in COMMANDS]
     assert all(done.code == 0 and "Example: " in done.out for done in helps)
-    flags = {flag for done in helps for flag in re.findall(r"^  (?:-g, )?(--[a-z-]+)", done.out, re.MULTILINE)}
+    flags = {
+        flag for done in helps for flag in re.findall(r"^  (?:-g, )?(--[a-z-]+)", done.out, re.MULTILINE)
+    }
     assert "--max-memory" in flags
     assert {flag for flag in flags if not re.search(rf"{flag}\b", page)} == set()
 
@@ -86,7 +92,9 @@ def test_a_flag_wins_over_the_environment_and_that_over_the_file(node):
     (node.folder / "c.toml").write_text('sysfs = "/from/file"')
     assert "/from/file" in node.gputare("status", env={"GPUTARE_CONFIG": "c.toml", "GPUTARE_SYSFS": ""}).err
     assert "/from/env" in node.gputare("status", "--config", "c.toml", env={"GPUTARE_SYSFS": "/from/env"}).err
-    flagged = node.gputare("status", "--config", "c.toml", "--sysfs", sysfs, env={"GPUTARE_SYSFS": "/from/env"})
+    flagged = node.gputare(
+        "status", "--config", "c.toml", "--sysfs", sysfs, env={"GPUTARE_SYSFS": "/from/env"}
+    )
     assert flagged.code == 0
 
 
@@ -94,7 +102,15 @@ def test_the_sites_file_comes_under_the_users(node):
     (node.folder / "etc/gputare").mkdir(parents=True)
     (node.folder / "etc/gputare/config.toml").write_text('settle = "10ms"\nmax-busy = "7%"')
     (node.folder / "c.toml").write_text('max-busy = "9%"')
-    at_site = ["unshare", "--mount", "--map-root-user", "sh", "-c", 'mount --bind etc /etc && exec "$@"', "sh"]
+    at_site = [
+        "unshare",
+        "--mount",
+        "--map-root-user",
+        "sh",
+        "-c",
+        'mount --bind etc /etc && exec "$@"',
+        "sh",
+    ]
     if node.call(*at_site, "true").code != 0:
         pytest.skip("this user cannot make a mount namespace")
     gate = policy_of(node.run("--config", "c.toml", cmd=["true"], under=at_site))["gate"]
@@ -145,3 +161,10 @@ def test_a_bad_config_names_its_line(node, text, cause):
     (node.folder / "c.toml").write_text(text)
     done = node.gputare("wait", "--config", "c.toml")
     assert done.code == 125 and "c.toml" in done.err and cause in done.err
+
+
+def test_a_bad_config_still_replaces_the_summary_that_it_names(node):
+    (node.folder / "s.json").write_text('{"verdict": "clean"}')
+    (node.folder / "c.toml").write_text('a-mistake = 1\nsummary = "s.json"')
+    assert node.gputare("run", "--config", "c.toml", "--", "true").code == 125
+    assert json.loads((node.folder / "s.json").read_text())["outcome"] == "error"

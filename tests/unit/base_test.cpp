@@ -10,8 +10,9 @@ namespace gputare {
 namespace {
 
 TEST(Quantities, AreReadAsPeopleTypeThem) {
-  const std::pair<const char*, double> durations[] = {
-      {"90", 90}, {"90s", 90}, {"1.5m", 90}, {"100ms", 0.1}, {" 2 H ", 7200}, {".5", 0.5}, {"0", 0}};
+  const std::pair<const char*, double> durations[] = {{"90", 90},     {"90s", 90},      {"1.5m", 90},
+                                                      {"100ms", 0.1}, {" 2 H ", 7200},  {".5", 0.5},
+                                                      {"0", 0},       {"1h30m5s", 5405}};
   for (const auto& [text, seconds] : durations) EXPECT_EQ(parse_duration(text), Seconds{seconds}) << text;
   const std::pair<const char*, double> sizes[] = {
       {"512MiB", 0x1p29}, {"2g", 0x1p31}, {"2 GB", 2e9}, {"1.5gib", 0x1.8p30}, {"4096", 4096}};
@@ -24,7 +25,7 @@ TEST(Quantities, AreReadAsPeopleTypeThem) {
 
 TEST(Quantities, AreNeverGuessed) {
   for (const char* text :
-       {"", "s", "-1", "-0", "nan", "inf", "1e99", "1,5", "1.5.2", "5 parsecs", "1m30s", "0x10"})
+       {"", "s", "-1", "-0", "nan", "inf", "1e99", "1,5", "1.5.2", "5 parsecs", "1h30", "0x10"})
     EXPECT_FALSE(parse_duration(text)) << text;
   EXPECT_FALSE(parse_percent("101%"));
   EXPECT_FALSE(parse_clock("1410W"));

@@ -167,7 +167,8 @@ TEST(Verdict, BalancesMemoryLikeALedger) {
       {"it is within the threshold", "clean", {.in_container = true, .change = between(0, ever, holds_unlisted(mebibytes(128)))}},
       {"it keeps moving", "clean", {.in_container = true, .change = between(0, ever, [](Look& l) { l.unlisted = gibibytes(1 + l.time); })}},
       {"N9: the driver gives 0 bytes a process", "clean", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
-      {"the gate let it pass", "clean", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
+      {"the gate let it pass", "clean", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
+      {"it came just after the gate", "inconclusive unknown-process", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
       {"no gate saw it", "inconclusive unknown-process", {.in_container = true, .no_wait = true, .change = holds_unlisted(gibibytes(7))}},
       {"no gate saw it, and it is little", "clean", {.in_container = true, .no_wait = true, .change = holds_unlisted(mebibytes(900))}},
   });

@@ -75,8 +75,10 @@ class UnknownProcess final : public Check {
   void settle_suspects() {
     for (const auto& [pid, suspect] : suspects_) {
       // The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
-      const bool seen_once =
-          !suspect.occupant.predates_command && suspect.span().length() < gpu_.node.list_interval / 2;
+      // The driver may list one that was dead at first sight for as long as it takes to tear it down.
+      const bool brief =
+          suspect.occupant.process.short_lived || suspect.span().length() < gpu_.node.list_interval / 2;
+      const bool seen_once = brief && !suspect.occupant.predates_command;
       (seen_once ? glimpsed_ : unknown_).add(suspect.occupant.process, suspect.span());
     }
     suspects_.clear();
@@ -88,7 +90,7 @@ class UnknownProcess final : public Check {
     switch (unknown_.first.lookup) {
       case Lookup::other_namespace: return "share the host's PID namespace (docker run --pid=host)";
       case Lookup::hidden: return "run as a user whom /proc shows every process; " + own;
-      default: return "run again; " + own;
+      default: return "run again";
     }
   }
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+
+#include "base/time.hpp"
+#include "model/gpu.hpp"
+#include "model/process.hpp"
+
+namespace gputare {
+
+/// Where a driver's PIDs are another namespace's, all that can be known is how many of them may be ours.
+class DeviceHolders {
+ public:
+  DeviceHolders(int lead_pid, Vendor vendor) : lead_pid_(lead_pid), vendor_(vendor) {}
+
+  /// The lead's descendants, this process and its own aside, that hold the vendor's device open. One that
+  /// has just made way for another counts too, since the driver lists both for a while.
+  int count(Time now);
+
+ private:
+  struct Seen {
+    Time first;
+    Time last;
+  };
+
+  int lead_pid_;
+  Vendor vendor_;
+  std::map<ProcessId, Seen> seen_;
+};
+
+}  // namespace gputare
