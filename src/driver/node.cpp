@@ -17,7 +17,8 @@ constexpr std::array vendors{VendorDriver{Vendor::nvidia, nvidia::open_driver},
                              VendorDriver{Vendor::amd, amd::open_driver}};
 
 struct PlacedGpu {
-  PciAddress place;
+  /// Its address, then the order in which the drivers listed it.
+  std::pair<PciAddress, std::size_t> place;
   OpenGpu gpu;
 };
 
@@ -39,7 +40,7 @@ void open_gpus(Driver& driver, Seconds limit, std::vector<PlacedGpu>& gpus) {
       info.error = {"it has the same UUID as another GPU",
                     "look for GPU errors in dmesg, and update the driver"};
     const bool usable = !info.error;
-    gpus.push_back({place, {std::move(info), usable ? device : nullptr}});
+    gpus.push_back({{place, gpus.size()}, {std::move(info), usable ? device : nullptr}});
   }
 }
 
@@ -57,7 +58,7 @@ OpenNode open_node(const Open& request) {
     node.drivers.push_back(driver->info);
     open_gpus(*driver, request.open_timeout, placed);
   }
-  std::ranges::stable_sort(placed, {}, &PlacedGpu::place);
+  std::ranges::sort(placed, {}, &PlacedGpu::place);
   for (auto& [place, gpu] : placed) {
     gpu.info.index = static_cast<int>(node.gpus.size());
     node.gpus.push_back(std::move(gpu));

@@ -165,6 +165,7 @@ class SummaryText {
                            (waited ? ", after waiting " + to_text(summary_.gate->waited) : ""));
     add_detail("energy", energy_text());
     std::vector<std::string> rules;
+    rules.reserve(summary_.changed_rules.size());
     for (const auto& [rule, effect] : summary_.changed_rules)
       rules.push_back(fmt::format("{}={}", name_of(rule), name_of(effect)));
     if (!rules.empty()) add_detail("rules", join(rules, ", "));

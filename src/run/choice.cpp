@@ -22,6 +22,7 @@ Result<> check_has_gpus(const Hello& hello) {
   if (!hello.gpus.empty()) return {};
   if (const auto* const broken = broken_driver(hello)) return fail(*broken->error);
   std::vector<std::string> reasons;
+  reasons.reserve(hello.drivers.size());
   for (const auto& driver : hello.drivers)
     reasons.push_back(driver.error ? driver.error->what
                                    : fmt::format("the {} driver lists none", name_of(driver.vendor)));
