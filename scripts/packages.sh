@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: installs what they need.
 
-build_packages=(g++ cmake ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
+build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
   libtomlplusplus-dev libcli11-dev libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev python3-pytest python3-pytest-xdist strace util-linux)
