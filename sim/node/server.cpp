@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -12,6 +11,7 @@
 
 #include "base/overloaded.hpp"
 #include "base/quantity_text.hpp"
+#include "os/helper_process.hpp"
 #include "sim/model/changes.hpp"
 #include "sim/model/physics.hpp"
 #include "sim/node/tenant.hpp"
@@ -192,7 +192,7 @@ std::optional<double> Server::next_due() const {
 
 void Server::serve_while_alive(pid_t command) {
   enum Slot : std::size_t { command_slot, listener_slot, sysfs_slot, first_peer_slot };
-  const UniqueFd command_fd(static_cast<int>(::syscall(SYS_pidfd_open, command, 0)));
+  const UniqueFd command_fd = open_process(command);
   while (command_fd || ::kill(command, 0) == 0 || errno == EPERM) {
     peers_.remove_if([](const Peer& peer) { return !peer.socket; });
     std::vector<pollfd> watched{

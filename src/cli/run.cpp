@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <tuple>
+
 #include "cli/commands.hpp"
 #include "os/signals.hpp"
 #include "report/run_summary.hpp"
@@ -77,7 +79,7 @@ int refuse_run(const Invocation& invocation, const Error& error) {
   std::optional<Path> file = invocation.flag("summary");
   if (!file) {
     Options as_far_as_they_go;
-    apply_user_layers(invocation.flags, as_far_as_they_go);
+    std::ignore = apply_user_layers(invocation.flags, as_far_as_they_go);
     file = as_far_as_they_go.summary;
   }
   // The mistake may be that this was meant as the command, so only an earlier summary is replaced.

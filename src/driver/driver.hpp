@@ -24,8 +24,8 @@ class Device {
   virtual Reading<std::vector<GpuProcess>> processes() = 0;
   virtual std::vector<Setting> settings() = 0;
   virtual Reading<Count> uncorrected_errors() = 0;
-  /// What the driver has announced since the last call, with `gpu` left empty. The first call
-  /// subscribes. It never waits.
+  /// What the driver has announced since the GPU was opened, each once, with `gpu` left empty. It never
+  /// waits.
   virtual std::vector<Fault> take_faults() = 0;
 
   /// Changes nothing. Refuses a clock out of range, with the range, and a GPU that cannot be locked.

@@ -22,6 +22,13 @@ struct PlacedGpu {
   OpenGpu gpu;
 };
 
+// gVisor's sandbox is one process to the host, so the driver lists all of its GPU use under one PID, which
+// inside names the sandbox's init. Its kernel always gives this build date.
+bool in_gvisor(const Path& procfs) {
+  const auto version = read_attribute(procfs / "version");
+  return version && version->find("#1 SMP Sun Jan 10 15:06:54 PST 2016") != std::string::npos;
+}
+
 void open_gpus(Driver& driver, Seconds limit, std::vector<PlacedGpu>& gpus) {
   std::vector<std::pair<std::shared_ptr<Device>, Guarded<GpuInfo>>> opening;
   for (auto& unopened : driver.devices) {
@@ -59,7 +66,12 @@ OpenNode open_node(const Open& request) {
     open_gpus(*driver, request.open_timeout, placed);
   }
   std::ranges::sort(placed, {}, &PlacedGpu::place);
+  const bool sandboxed = in_gvisor(host_paths(request).procfs);
   for (auto& [place, gpu] : placed) {
+    if (sandboxed) {
+      gpu.info.lists_host_pids = true;
+      gpu.info.remarks.emplace_back("under gVisor, the sandbox's processes cannot be told apart");
+    }
     gpu.info.index = static_cast<int>(node.gpus.size());
     node.gpus.push_back(std::move(gpu));
   }

@@ -1,6 +1,7 @@
 #include "keeper/keeper.hpp"
 
 #include <array>
+#include <tuple>
 
 #include "keeper/changes.hpp"
 #include "os/helper_process.hpp"
@@ -52,7 +53,8 @@ class Keeper {
       link_.send(encode(Event{.time = BootClock::now(), .body = std::move(*locked)}));
       return {};
     }
-    changes_->restore();  // All GPUs or none. The release that follows reports what this could not undo.
+    // All GPUs or none. The release that follows reports what this could not undo.
+    std::ignore = changes_->restore();
     return fail(locked.error());
   }
 

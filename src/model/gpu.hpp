@@ -53,7 +53,7 @@ struct GpuInfo {
   bool lists_host_pids = false;
   /// Its power and energy include its twin's (the first die of an MI250).
   bool power_covers_twin = false;
-  /// A device cgroup keeps our children from using it.
+  /// Our children cannot use it: a device cgroup forbids it, or its device file is absent.
   bool forbidden = false;
 
   /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.

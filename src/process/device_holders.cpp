@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
+#include "base/text.hpp"
 #include "process/procfs.hpp"
 
 namespace gputare {
@@ -15,8 +17,7 @@ bool is_device(const std::string& path, Vendor vendor) {
   return vendor == Vendor::amd ? path.ends_with("/dev/kfd") : path.find("/dev/nvidia") != std::string::npos;
 }
 
-bool holds_device(int pid, Vendor vendor) {
-  const Path folder = Path{"/proc"} / std::to_string(pid) / "fd";
+bool holds_device(const Path& folder, Vendor vendor) {
   const auto descriptors = list_folder(folder);
   return descriptors && std::ranges::any_of(*descriptors, [&](const std::string& descriptor) {
            const auto target = read_link(folder / descriptor);
@@ -26,10 +27,30 @@ bool holds_device(int pid, Vendor vendor) {
 
 }  // namespace
 
+std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo) {
+  std::optional<std::uint64_t> newest;
+  const auto descriptors = list_folder(fdinfo);
+  if (!descriptors) return newest;
+  for (const auto& descriptor : *descriptors) {
+    const auto text = read_attribute(fdinfo / descriptor);
+    if (const auto id = text ? find_value(*text, "drm-client-id", ':') : std::nullopt)
+      newest = std::max(newest, parse_integer<std::uint64_t>(*id));
+  }
+  return newest;
+}
+
 int DeviceHolders::count(Time now) {
+  std::set<std::uint64_t> clients;
   for (const auto& id :
-       descendants(lead_pid_, [](const ProcessId& child) { return child.pid != ::getpid(); }))
-    if (holds_device(id.pid, vendor_)) seen_.try_emplace(id, Seen{now, now}).first->second.last = now;
+       descendants(lead_pid_, [](const ProcessId& child) { return child.pid != ::getpid(); })) {
+    const Path process = Path{"/proc"} / std::to_string(id.pid);
+    if (!holds_device(process / "fd", vendor_)) continue;
+    // A forked worker, such as a data loader's, only inherits its parent's descriptors and their client
+    // ids. Each would otherwise excuse one intruder. Parents come first in the list.
+    const auto client = vendor_ == Vendor::amd ? newest_drm_client(process / "fdinfo") : std::nullopt;
+    if (!client || clients.insert(*client).second)
+      seen_.try_emplace(id, Seen{now, now}).first->second.last = now;
+  }
   std::erase_if(seen_, [&](const auto& holder) { return now - holder.second.last > longest_handover; });
 
   int present = 0;

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "base/time.hpp"
 #include "model/gpu.hpp"
 #include "model/process.hpp"
+#include "os/files.hpp"
 
 namespace gputare {
+
+/// The highest DRM client id among the descriptors in a process's `fdinfo` folder.
+std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo);
 
 /// Where a driver's PIDs are another namespace's, all that can be known is how many of them may be ours.
 class DeviceHolders {

@@ -29,8 +29,8 @@ std::optional<ProcessFacts> read_facts(const Path& procfs, int id);
 /// A process of our own PID namespace. Its start time is 0 where /proc does not tell.
 ProcessId identify(int pid);
 
-/// The living descendants of a process of our own PID namespace, but for those below a child that
-/// `wanted_child` turns down.
+/// The living descendants of a process of our own PID namespace, parents first, but for those below a child
+/// that `wanted_child` turns down.
 std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted_child);
 
 /// The PID that the kernel gave out last. It counts up, and wraps around.

@@ -42,7 +42,7 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
     remarks.push_back(std::move(reason));
   if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
   if (gpu.info.power_covers_twin) remarks.emplace_back("its power covers both dies of the card");
-  if (gpu.info.forbidden) remarks.emplace_back("a device cgroup keeps this job from using it");
+  if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");
   for (const auto& setting : gpu.settings)
     if (setting.default_value && setting.value != *setting.default_value)
       remarks.push_back(

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "os/signals.hpp"
 #include "report/blockers.hpp"
 #include "report/conditions_text.hpp"
 
@@ -84,11 +84,8 @@ class SummaryText {
   /// What became of CMD, if it did not simply succeed.
   [[nodiscard]] std::optional<std::string> failure() const {
     if (summary_.outcome == Outcome::time_limit) return "the command was stopped at its --time-limit";
-    if (summary_.command_signal) {
-      const char* const name = ::sigabbrev_np(*summary_.command_signal);
-      return name != nullptr ? fmt::format("the command was ended by SIG{}", name)
-                             : fmt::format("the command was ended by signal {}", *summary_.command_signal);
-    }
+    if (summary_.command_signal)
+      return "the command was ended by " + describe_signal(*summary_.command_signal);
     if (summary_.command_exit_code.value_or(0) == 0) return std::nullopt;
     return fmt::format("the command failed with exit code {}", *summary_.command_exit_code);
   }

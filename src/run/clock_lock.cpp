@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -83,7 +84,8 @@ std::vector<std::string> ClockLock::journalled(bool only_held) const {
 }
 
 Result<> ClockLock::release() {
-  lead_.ask(Release{}, time_to_restore(options_), Lead::Interruptible::no);
+  // Whatever became of the request, only the keeper's own event says that the clocks are back.
+  std::ignore = lead_.ask(Release{}, time_to_restore(options_), Lead::Interruptible::no);
   const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());
   if (!error) return {};
   auto left = journalled(false);

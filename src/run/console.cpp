@@ -44,7 +44,7 @@ void tell(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); at += PIPE_BUF) {
     while (!has_room(100))
       if (is_asked_to_end()) return;
-    write_all(STDERR_FILENO, text.substr(at, PIPE_BUF));
+    if (!write_all(STDERR_FILENO, text.substr(at, PIPE_BUF))) return;
   }
 }
 

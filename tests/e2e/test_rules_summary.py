@@ -62,7 +62,7 @@ def test_gpus_that_are_not_ready_for_one_reason_share_a_line(sim):
     ("flags", "script", "code", "words"),
     [
         ([], "exit 3", 3, "failed with exit code 3"),
-        ([], "kill -TERM $$", -signal.SIGTERM, "ended by SIGTERM"),
+        ([], "kill -TERM $$", -signal.SIGTERM, "ended by signal 15"),
         (["--time-limit", "0.1"], "exec sleep 60", 124, "--time-limit"),
     ],
     ids=["exit-code", "signal", "time-limit"],

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "driver/amd/settings.hpp"
 #include "driver/amd/sysfs.hpp"
 
 namespace gputare::amd {
@@ -60,7 +61,9 @@ Missing Card::why_missing(SystemError error) const {
     case EBUSY: {
       const auto status = read_text(folder_, "power/runtime_status");
       const bool dozing = status == "suspended" || status == "suspending" || status == "resuming";
-      return dozing ? Missing::asleep : Missing::resetting;
+      if (dozing) return Missing::asleep;
+      // Firmware that is merely busy gives EBUSY too. A reset also refuses what needs no firmware.
+      return read_text(folder_, level_file) ? Missing::failed : Missing::resetting;
     }
     default: return Missing::failed;
   }

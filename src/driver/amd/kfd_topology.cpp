@@ -30,6 +30,7 @@ Reading<KfdNode> read_node(const Path& nodes, int number) {
   if (!simd_count || !location) return Missing::garbled;
 
   node.location = to_address(property(*properties, "domain").value_or(0), *location);
+  node.render_minor = property(*properties, "drm_render_minor");
   node.device_id = static_cast<unsigned>(property(*properties, "device_id").value_or(0));
   node.gfx_target = property(*properties, "gfx_target_version").value_or(0);
   if (const auto id = property(*properties, "unique_id"); id > 0U) node.unique_id = id;

@@ -17,6 +17,7 @@ struct KfdNode {
   Reading<std::uint64_t> gpu_id;
   /// On MI3xx the function is the partition's number.
   PciAddress location;
+  std::optional<std::uint64_t> render_minor;
   unsigned device_id = 0;
   std::uint64_t gfx_target = 0;
   std::optional<std::uint64_t> unique_id;

@@ -18,21 +18,33 @@ Reading<std::vector<std::uint64_t>> gpu_ids(const FoundGpu& gpu) {
   return ids;
 }
 
-DeviceSeed seed_for(FoundGpu gpu, ProcessSources sources) {
+// A rootless container has no device cgroup, and is simply given some of the render devices. ROCr leaves
+// out a node whose device is absent, and numbers the rest.
+std::vector<KfdNode> usable_nodes(std::vector<KfdNode> nodes, const Path& dev) {
+  if (!file_exists(dev / "kfd") || !file_exists(dev / "dri")) return nodes;
+  std::erase_if(nodes, [&](const KfdNode& node) {
+    return node.render_minor && !file_exists(dev / fmt::format("dri/renderD{}", *node.render_minor));
+  });
+  return nodes;
+}
+
+DeviceSeed seed_for(FoundGpu gpu, ProcessSources sources, const Path& dev) {
+  const auto usable = usable_nodes(gpu.nodes, dev);
   const KfdNode* const node = gpu.nodes.empty() ? nullptr : &gpu.nodes.front();
   Model model = identify(gpu.device_id, node == nullptr ? 0 : node->gfx_target);
   sources.address = gpu.address.value_or(PciAddress{});
   sources.gpu_ids = gpu_ids(gpu);
-  GpuInfo info{.uuid = gpu.uuid,
-               .vendor = Vendor::amd,
-               .name = model.name,
-               .pci_address = gpu.address,
-               .top_clock = node == nullptr ? Missing::not_supported : node->top_clock,
-               .clock_step = Missing::not_supported,
-               .lists_host_pids = true,
-               .forbidden = gpu.unread_node == Missing::no_permission,
-               .units = compute_units(gpu.nodes),
-               .error = gpu.error};
+  GpuInfo info{
+      .uuid = gpu.uuid,
+      .vendor = Vendor::amd,
+      .name = model.name,
+      .pci_address = gpu.address,
+      .top_clock = node == nullptr ? Missing::not_supported : node->top_clock,
+      .clock_step = Missing::not_supported,
+      .lists_host_pids = true,
+      .forbidden = gpu.unread_node == Missing::no_permission || (usable.empty() && !gpu.nodes.empty()),
+      .units = compute_units(usable),
+      .error = gpu.error};
   return {std::move(gpu), std::move(model), std::move(info), std::move(sources)};
 }
 
@@ -65,7 +77,7 @@ Driver open_driver(const HostPaths& paths) {
     sources.kfd_folder = kfd / "proc";
   for (auto& gpu : found.gpus) {
     const auto make = gpu.card ? make_card_device : make_kfd_only_device;
-    driver.devices.push_back(make(seed_for(std::move(gpu), sources)));
+    driver.devices.push_back(make(seed_for(std::move(gpu), sources, paths.sysfs / "../dev")));
   }
   return driver;
 }

@@ -83,7 +83,9 @@ Throttling ResidencyTracker::update(const Residencies& now) {
       return throttling;
     }
     const std::uint64_t so_far = throttling.reasons ? throttling.reasons->bits : 0;
-    throttling.reasons = ThrottleReasons{so_far | (*gained > 0 ? bit : 0)};
+    // A GPU at its full clock also touches the power limit for a tick now and then.
+    const std::uint64_t least = bit == ThrottleReasons::power_cap && elapsed ? *elapsed / 10 : 0;
+    throttling.reasons = ThrottleReasons{so_far | (*gained > least ? bit : 0)};
   }
   if (throttling.reasons && elapsed.is(Missing::counter_reset)) throttling.reasons = Missing::counter_reset;
   if (throttling.reasons && elapsed && *elapsed == 0) throttling.reasons = Missing::stale;

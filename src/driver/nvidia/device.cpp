@@ -51,6 +51,8 @@ class NvidiaDevice final : public Device {
       describe_clocks();
       read_identity(*gpu_, info_);
       describe_memory();
+      if (!events_->listen())
+        info_.remarks.emplace_back("the driver does not announce its faults, so an Xid would go unseen");
     }
     complete_identity(place_, info_);
     return info_;

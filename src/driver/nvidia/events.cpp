@@ -24,8 +24,12 @@ nvml::Return FaultEvents::subscribe() {
   return code;
 }
 
+bool FaultEvents::listen() {
+  return set_ != nullptr || (!support_.is_lacking() && !support_.note(subscribe()));
+}
+
 std::vector<Fault> FaultEvents::take() {
-  if (set_ == nullptr && (support_.is_lacking() || support_.note(subscribe()))) return {};
+  if (!listen()) return {};
 
   // A storm of faults must not hold up the tick. The rest stay queued.
   constexpr int most_at_once = 64;

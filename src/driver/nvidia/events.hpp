@@ -16,7 +16,10 @@ class FaultEvents {
   FaultEvents(const FaultEvents&) = delete;
   FaultEvents& operator=(const FaultEvents&) = delete;
 
-  /// Subscribes, unless that is done or impossible, and returns what has arrived. It never waits.
+  /// Subscribes, unless that is done or impossible. False if no fault will be heard of.
+  bool listen();
+
+  /// What has arrived. It never waits.
   std::vector<Fault> take();
 
  private:

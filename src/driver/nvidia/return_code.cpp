@@ -23,7 +23,7 @@ constexpr auto meanings = std::to_array<Meaning>({
     {nvml::irq_issue, Missing::device_lost, "interrupt fault"},
     {nvml::function_not_found, Missing::not_supported, "this driver lacks the function"},
     {nvml::gpu_is_lost, Missing::device_lost, "GPU is lost"},
-    {nvml::reset_required, Missing::resetting, "GPU needs a reset"},
+    {nvml::reset_required, Missing::device_lost, "GPU needs a reset"},
     {nvml::blocked_by_system, Missing::no_permission, "blocked by the operating system"},
     {nvml::library_mismatch, Missing::failed, "version mismatch"},
     {nvml::argument_version_mismatch, Missing::not_supported, "unknown structure version"},

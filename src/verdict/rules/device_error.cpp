@@ -26,6 +26,10 @@ class DeviceError final : public Check {
       extend(counted_, step->span);
       error_count_ += step->growth;
     }
+    const auto& count = tick.sample.uncorrected_errors;
+    if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
+        !count.is(Missing::asleep))
+      count_failed_ = true;
     if (tick.place == Place::before) return;
     if (any_reading_is(tick.sample, Missing::device_lost)) extend(lost_, tick.at);
     if (any_reading_is(tick.sample, Missing::resetting)) extend(reset_, tick.at);
@@ -44,6 +48,9 @@ class DeviceError final : public Check {
            fmt::format("see the kernel log (dmesg | grep {}), and use another GPU until this one is checked",
                        gpu_.info.vendor == Vendor::amd ? "amdgpu" : "NVRM")});
     };
+    if (count_failed_ && !lost_ && !reset_)
+      findings.add({Rule::unsupported, "error-count", std::nullopt,
+                    "its count of uncorrectable errors could not be read"});
     if (lost_) add("lost", lost_, "the GPU was lost");
     if (reset_) add("reset", reset_, "the GPU was reset");
     for (const auto& [xid, when] : xids_) {
@@ -63,6 +70,7 @@ class DeviceError final : public Check {
   const GpuCase& gpu_;
   Counter<Count> errors_;
   Count error_count_{0};
+  bool count_failed_ = false;
   std::optional<Span> counted_;
   std::optional<Span> announced_;
   std::optional<Span> lost_;

@@ -1,0 +1,79 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "process/device_holders.hpp"
+#include "process/resolver.hpp"
+
+namespace gputare {
+namespace {
+
+class FakeProc : public testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove_all(root); }
+
+  void put(const std::string& file, const std::string& text) const {
+    std::filesystem::create_directories((root / file).parent_path());
+    ASSERT_TRUE(replace_file(root / file, text));
+  }
+
+  void put_process(int pid, const std::string& name, int start_ticks) const {
+    const auto number = std::to_string(pid);
+    put(number + "/stat",
+        number + " (" + name + ") S 0 0 0 0 0 0 0 0 0 0 0 0 0 0 20 0 1 0 " + std::to_string(start_ticks));
+  }
+
+  static GpuProcess resolve(ProcessResolver& resolver, int pid) {
+    std::vector<GpuProcess> listed{{.driver_pid = pid}};
+    resolver.resolve(listed);
+    return listed.front();
+  }
+
+  const Path root = temporary_folder() / ("gputare-process-test-" + std::to_string(::getpid()));
+};
+
+TEST_F(FakeProc, AProcessKeepsItsNameAfterItsDeathButNotAfterItsPidIsReused) {
+  put_process(70, "a) b (c", 100);
+  ProcessResolver resolver{root, false};
+  EXPECT_EQ(resolve(resolver, 70).lookup, Lookup::found);
+
+  std::filesystem::remove_all(root / "70");
+  const auto dead = resolve(resolver, 70);
+  EXPECT_EQ(dead.lookup, Lookup::exited);
+  EXPECT_EQ(dead.facts.value().name, "a) b (c");
+
+  put_process(70, "other", 900);
+  EXPECT_EQ(resolve(resolver, 70).facts.value().name, "other");
+}
+
+TEST_F(FakeProc, AnotherNamespacesPidIsNeverLookedUp) {
+  put_process(70, "unrelated", 100);
+  ProcessResolver resolver{root, true};
+  EXPECT_EQ(resolve(resolver, 70).facts, std::nullopt);
+}
+
+TEST_F(FakeProc, OnlyAPidGivenOutSinceTheStartIsShortLived) {
+  put("loadavg", "0.1 0.1 0.1 1/90 32000\n");
+  ProcessResolver resolver{root, false};
+  const struct {
+    int latest, pid;
+    bool want;
+  } cases[] = {{32100, 32050, true}, {32100, 32000, false}, {32100, 32101, false},
+               {400, 32050, true},   {400, 350, true},      {400, 4100, false}};
+  for (const auto& [latest, pid, want] : cases) {
+    put("loadavg", "0.1 0.1 0.1 1/90 " + std::to_string(latest) + "\n");
+    EXPECT_EQ(resolve(resolver, pid).short_lived, want) << pid << " with the latest at " << latest;
+  }
+}
+
+TEST_F(FakeProc, TheNewestDrmClientIsTheHighestId) {
+  put("fdinfo/0", "pos:\t0\n");
+  EXPECT_EQ(newest_drm_client(root / "fdinfo"), std::nullopt);
+  put("fdinfo/7", "drm-driver:\tamdgpu\ndrm-client-id:\t129\n");
+  put("fdinfo/8", "drm-driver:\tamdgpu\ndrm-client-id:\t30\n");
+  EXPECT_EQ(newest_drm_client(root / "fdinfo"), 129U);
+}
+
+}  // namespace
+}  // namespace gputare
