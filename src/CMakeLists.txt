@@ -25,7 +25,7 @@ gputare_folder(verdict gputare_ownership gputare_stats)
 gputare_folder(keeper gputare_driver gputare_record)
 gputare_folder(client gputare_record)
 
-gputare_folder(agent gputare_driver gputare_process gputare_client)
+gputare_folder(agent gputare_driver gputare_process gputare_client gputare_keeper)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
 gputare_folder(run gputare_client gputare_config gputare_keeper gputare_process gputare_report gputare_selection)

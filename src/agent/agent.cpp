@@ -10,6 +10,7 @@
 #include "agent/keeper_link.hpp"
 #include "agent/sampler.hpp"
 #include "base/overloaded.hpp"
+#include "keeper/survey.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "record/codec.hpp"
@@ -46,6 +47,10 @@ class Agent {
   void handle(const Request& request) {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
+                          [&](const ListLocks& /*request*/) {
+                            outbox_.post(BootClock::now(), LocksListed{survey_locks(setup_.state_dir)});
+                            outbox_.reply({request.id});
+                          },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }

@@ -22,8 +22,9 @@ struct Respelling {
 };
 
 // CLI11 takes a single dash for a run of short flags.
-constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::run},
-                                 Respelling{"--lock_gpu_freq", "--lock-clocks", command::run},
+constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::all},
+                                 Respelling{"--lock_gpu_freq", "--lock-clocks", command::all},
+                                 Respelling{"-lmc", "--lock-memory-clocks", command::all},
                                  Respelling{"--timeout", "--wait-timeout", command::wait},
                                  Respelling{"-g", "--gpus", command::all}};
 

@@ -60,6 +60,29 @@ Result<Megahertz> parse_lock(Text text) {
   return clock;
 }
 
+Result<> apply_clock(Options& options, Text text) {
+  auto& settings = options.settings;
+  settings.clock.reset();
+  settings.named_clock = from_name<NamedClock>(normal_name(text));
+  if (settings.named_clock) return {};
+  return store(settings.clock, parse_lock(text)).map_error([](Error error) {
+    error.next_step += ", or give base or max";
+    return error;
+  });
+}
+
+Result<> apply_memory_clock(Options& options, Text text) {
+  options.settings.memory_clock.reset();
+  // Megatron-Bridge's way to say "no lock".
+  return trim(text) == "-1" ? Result<>{} : store(options.settings.memory_clock, parse_lock(text));
+}
+
+Result<int> parse_count(Text text, int least, int most) {
+  const auto count = parse_integer<int>(trim(text));
+  if (count && *count >= least && *count <= most) return *count;
+  return fail(fmt::format("'{}' is not a whole number from {} to {}", text, least, most));
+}
+
 Result<MemoryLimit> parse_memory_limit(Text text) {
   if (trim(text).ends_with('%'))
     return parse_percent(text).map([](Ratio share) { return MemoryLimit{.share = share}; });
@@ -88,6 +111,7 @@ Result<> apply_rule(Options& options, Text text) {
 
 using enum Option::Kind;
 constexpr unsigned gated = command::run | command::wait;
+constexpr unsigned locking = command::run | command::start | command::lock;
 constexpr unsigned judged = command::run | command::report;
 
 // clang-format off
@@ -118,8 +142,15 @@ constexpr std::array table{
     Option{"ignore", "pid:N|name:GLOB", "Other processes", "It is harmless, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
 
-    Option{"lock-clocks", "MHZ", "The run", "Lock the GPUs' clock, and put it back afterwards (also -lgc, --lock_gpu_freq)",
-           command::run, [](Options& o, Text t) { return store(o.lock_clocks, parse_lock(t)); }},
+    Option{"lock-clocks", "MHZ|base|max", "Settings", "Lock the GPUs' clock (also -lgc, --lock_gpu_freq)",
+           locking, apply_clock},
+    Option{"lock-memory-clocks", "MHZ", "Settings", "Lock the memory's clock (also -lmc)",
+           locking, apply_memory_clock},
+    Option{"power-limit", "WATTS", "Settings", "Set the power limit",
+           locking, [](Options& o, Text t) { return store(o.settings.power_limit, parse_power(t)); }},
+    Option{"vboost", "N", "Settings", "Set NVIDIA's vboost slider, which trades the memory side's clock for the cores'",
+           locking, [](Options& o, Text t) { return store(o.settings.vboost, parse_count(t, 0, 100)); }},
+
     Option{"time-limit", "DURATION", "The run", "End COMMAND after this long, and exit 124 (default: 0, none)",
            command::run, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
     Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
@@ -144,6 +175,8 @@ constexpr std::array table{
            command::all, [](Options& o, Text t) { return store(o.procfs, parse_text(t)); }, path, "GPUTARE_PROCFS"},
     Option{"state-dir", "DIR", "The host", "Where changed settings are journalled (default: /var/tmp/gputare)",
            command::all, [](Options& o, Text t) { return store(o.state_dir, parse_text(t)); }, path, "GPUTARE_STATE_DIR"},
+    Option{"socket", "PATH", "The host", "The daemon's socket (default: /run/gputare/daemon.sock)",
+           command::all, [](Options& o, Text t) { return store(o.socket, parse_text(t)); }, path, "GPUTARE_SOCKET"},
 };
 // clang-format on
 

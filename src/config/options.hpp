@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/lock.hpp"
 #include "model/policy.hpp"
 #include "os/files.hpp"
 
@@ -17,13 +18,15 @@ struct Options {
   std::optional<Path> procfs;
   /// Writable by every user on every distribution, and unlike /tmp seldom private to a job.
   Path state_dir = "/var/tmp/gputare";
+  Path socket = "/run/gputare/daemon.sock";
   Seconds driver_timeout = 10s;
   std::optional<std::string> gpus;
   bool json = false;
 
   Policy policy;
   bool no_wait = false;
-  std::optional<Megahertz> lock_clocks;
+  GpuSettings settings;
+  GpuSettings baseline;
 
   std::optional<Path> record;
   std::optional<Path> summary;
@@ -39,6 +42,11 @@ enum Set : unsigned {
   who = 1U << 3U,
   report = 1U << 4U,
   restore = 1U << 5U,
+  lock = 1U << 6U,
+  start = 1U << 7U,
+  stop = 1U << 8U,
+  daemon = 1U << 9U,
+  slurm = 1U << 10U,
   all = ~0U,
 };
 }

@@ -8,6 +8,30 @@
 
 namespace gputare {
 
+/// How settings are written: by the driver's own interface, or by `sudo -n nvidia-smi`.
+enum class Setter { driver, sudo };
+
+struct ChangeFailure {
+  Error error;
+  /// Some part took effect, or may have.
+  bool changed = false;
+  /// For lack of privilege, so another route may work. `error.next_step` says how to get it.
+  bool denied = false;
+};
+
+template <class T = void>
+using ChangeResult = tl::expected<T, ChangeFailure>;
+
+/// What to put back on a GPU.
+struct Restoration {
+  /// What was made. Nothing if that is not known, and then every setting that gputare can make is reset.
+  std::optional<GpuSettings> made;
+  /// Nothing if it is not known or not trusted, and then the baseline or else the default stands in.
+  std::optional<SettingsUndo> undo;
+  /// The site's settings. They also stand in for what no driver call can read: NVIDIA's locked clocks.
+  GpuSettings baseline;
+};
+
 /// One GPU. One thread at a time uses it, while other threads use its siblings. Any call may hang for
 /// ever, so each one into the vendor's library or files is wrapped in a `DriverCall`.
 class Device {
@@ -28,16 +52,16 @@ class Device {
   /// waits.
   virtual std::vector<Fault> take_faults() = 0;
 
-  /// Changes nothing. Refuses a clock out of range, with the range, and a GPU that cannot be locked.
-  virtual Result<ClockPlan> plan_clock_lock(Megahertz clock) = 0;
-  /// A failure says in `changed` whether any part took effect.
-  struct LockFailure {
-    Error error;
-    bool changed = false;
-  };
-  virtual tl::expected<void, LockFailure> lock_clock(const ClockPlan& plan) = 0;
-  /// May be repeated, also by another process than the one that locked.
-  virtual Result<> restore_clock(const ClockUndo& undo) = 0;
+  /// Changes nothing. Refuses a value out of range, with the range, and a setting that this GPU lacks.
+  /// With `Setter::sudo` it proves that the change and its undo need no password. `outlives_us`: no process
+  /// will hold the GPU open, so the plan includes persistence mode where the settings need that.
+  virtual ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool outlives_us,
+                                                   Setter setter) = 0;
+  /// Reads back what can be read.
+  virtual ChangeResult<> apply_settings(const SettingsPlan& plan, Setter setter) = 0;
+  /// May be repeated, also by another process, and after an `apply_settings` that got only part of the way.
+  /// A value that somebody else has set since is left alone.
+  virtual ChangeResult<> restore_settings(const Restoration& restoration, Setter setter) = 0;
 };
 
 struct Driver {

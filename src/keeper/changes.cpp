@@ -13,7 +13,7 @@ namespace {
 Error already_locked(const JournalFile& file) {
   if (!file.held || !file.entry) return {"an earlier run left it locked", "put it back with gputare restore"};
   return {fmt::format("another gputare run (pid {}) holds it at {}", file.entry->owner_pid,
-                      to_text(file.entry->clock)),
+                      to_text(file.entry->settings)),
           "wait for that run to end, or choose another GPU with --gpus"};
 }
 
@@ -31,45 +31,49 @@ Result<OpenGpu> Changes::find(const std::string& uuid) const {
   return fail("the driver does not list it", "see gputare status");
 }
 
-Result<ClockPlan> Changes::plan(const OpenGpu& gpu, Megahertz clock) const {
+Result<SettingsPlan> Changes::plan(const OpenGpu& gpu, const GpuSettings& wanted) const {
   for (const auto& file : list_journal(setup_.state_dir))
     if (file.gpu == gpu.info.uuid) return fail(already_locked(file));
-  auto plan = Guarded{[device = gpu.device, clock] { return device->plan_clock_lock(clock); }}.wait(
-      setup_.driver_timeout);
+  auto plan = Guarded{[device = gpu.device, wanted] {
+                return device->plan_settings(wanted, false, Setter::driver)
+                    .map_error([](const ChangeFailure& failure) { return failure.error; });
+              }}.wait(setup_.driver_timeout);
   return plan ? *plan : fail(plan.error());
 }
 
-Result<Locked> Changes::lock(const LockClocks& request) {
+Result<Locked> Changes::lock(const Lock& request) {
   const auto refuse = [&](const std::string& gpu, const Error& cause) {
-    return failed_to(fmt::format("lock {} at {}", gpu, to_text(request.clock)), cause);
+    return failed_to(fmt::format("lock {} at {}", gpu, to_text(request.settings)), cause);
   };
-  std::vector<std::pair<OpenGpu, ClockPlan>> plans;
+  std::vector<std::pair<OpenGpu, SettingsPlan>> plans;
   for (const auto& uuid : request.gpus) {
     const auto gpu = find(uuid);
     if (!gpu) return refuse(uuid, gpu.error());
-    const auto planned = plan(*gpu, request.clock);
+    const auto planned = plan(*gpu, request.settings);
     if (!planned) return refuse(label(gpu->info), planned.error());
     plans.emplace_back(*gpu, *planned);
   }
-  Locked locked;
+  Locked locked{.route = Route::own};
   for (const auto& [gpu, plan] : plans) {
     if (const auto applied = apply(gpu, plan, request.run_id); !applied)
       return refuse(label(gpu.info), applied.error());
-    locked.locks.push_back({gpu.info.uuid, request.clock, plan.clock, plan.changed_settings, plan.mend});
+    locked.locks.push_back(
+        {gpu.info.uuid, request.settings, plan.settings, plan.changed_settings, plan.mend});
   }
   return locked;
 }
 
-Result<> Changes::apply(const OpenGpu& gpu, const ClockPlan& plan, const std::string& run_id) {
+Result<> Changes::apply(const OpenGpu& gpu, const SettingsPlan& plan, const std::string& run_id) {
   auto entry = HeldEntry::write(setup_.state_dir, {.gpu = gpu.info.uuid,
                                                    .run_id = run_id,
                                                    .owner_pid = setup_.lead_pid,
                                                    .unix_time = unix_now(),
-                                                   .clock = plan.clock,
+                                                   .settings = plan.settings,
                                                    .undo = plan.undo});
   if (!entry) return fail(entry.error());
-  const auto locked =
-      Guarded{[device = gpu.device, plan] { return device->lock_clock(plan); }}.wait(setup_.driver_timeout);
+  const auto locked = Guarded{[device = gpu.device, plan] {
+                        return device->apply_settings(plan, Setter::driver);
+                      }}.wait(setup_.driver_timeout);
   if (locked && !*locked && !locked->error().changed) {
     // The undo would be refused too, or would remove somebody else's lock.
     if (auto removed = entry->remove(); !removed) return removed;
@@ -94,7 +98,7 @@ Result<> Changes::recover(const std::vector<std::string>& gpus) {
     } else if (*entry) {
       // Another user's values could steer root, so theirs means a reset, as a corrupt entry does.
       const bool trusted = file.entry && file.uid == ::geteuid();
-      abandoned.push_back({*gpu, trusted ? file.entry->undo : ClockUndo{}, std::move(**entry)});
+      abandoned.push_back({*gpu, trusted ? file.entry->undo : SettingsUndo{}, std::move(**entry)});
     }
   }
   if (const auto restored = restore(std::move(abandoned)); !restored) add_failure(outcome, restored.error());
@@ -111,7 +115,9 @@ Result<> Changes::restore(std::vector<Change> changes) const {
   undoing.reserve(changes.size());
   for (const auto& change : changes) {
     undoing.emplace_back([device = change.gpu.device, undo = change.undo, hung = change.hung] {
-      return hung ? fail(*hung) : device->restore_clock(undo);
+      return hung ? fail(*hung)
+                  : device->restore_settings({.undo = undo}, Setter::driver)
+                        .map_error([](const ChangeFailure& failure) { return failure.error; });
     });
   }
   Result<> outcome;

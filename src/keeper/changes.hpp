@@ -15,7 +15,7 @@ class Changes {
   explicit Changes(Open setup) : setup_(std::move(setup)), node_(open_node(setup_)) {}
 
   /// On failure some GPUs may be changed already: call `restore`.
-  Result<Locked> lock(const LockClocks& request);
+  Result<Locked> lock(const Lock& request);
 
   /// Takes over what dead owners left on these GPUs, and restores it.
   Result<> recover(const std::vector<std::string>& gpus);
@@ -27,15 +27,15 @@ class Changes {
  private:
   struct Change {
     OpenGpu gpu;
-    ClockUndo undo;
+    SettingsUndo undo;
     HeldEntry entry;
     /// Set if a call of ours still hangs on this GPU, and might yet take effect after an undo.
     std::optional<Error> hung;
   };
 
   [[nodiscard]] Result<OpenGpu> find(const std::string& uuid) const;
-  [[nodiscard]] Result<ClockPlan> plan(const OpenGpu& gpu, Megahertz clock) const;
-  Result<> apply(const OpenGpu& gpu, const ClockPlan& plan, const std::string& run_id);
+  [[nodiscard]] Result<SettingsPlan> plan(const OpenGpu& gpu, const GpuSettings& wanted) const;
+  Result<> apply(const OpenGpu& gpu, const SettingsPlan& plan, const std::string& run_id);
   Result<> restore(std::vector<Change> changes) const;
 
   Open setup_;

@@ -47,7 +47,7 @@ class Keeper {
     return {};
   }
 
-  Result<> handle(const LockClocks& request) {
+  Result<> handle(const Lock& request) {
     auto locked = changes_->lock(request);
     if (locked) {
       link_.send(encode(Event{.time = BootClock::now(), .body = std::move(*locked)}));
@@ -64,7 +64,7 @@ class Keeper {
   }
 
   Result<> handle(const Recover& request) { return changes_->recover(request.gpus); }
-  static Result<> handle(const Watch& /*request*/) { return fail("a keeper does not watch"); }
+  static Result<> handle(const auto& /*request*/) { return fail("that request is for an agent"); }
 
   SignalQueue signals_{ending_signals};
   Link link_;

@@ -91,6 +91,15 @@ struct Locked {
   static constexpr std::string_view tag = "locked";
 
   std::vector<AppliedLock> locks;
+  /// Nothing if all are adopted.
+  std::optional<Route> route;
+};
+
+/// The node's journal, for the lead. It is not recorded.
+struct LocksListed {
+  static constexpr std::string_view tag = "locks";
+
+  std::vector<SeenLock> locks;
 };
 
 /// The agent (re)starts sampling at this pace, with a full look at each GPU.
@@ -197,9 +206,9 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, WatchStarted, Sampled,
-                            ProcessesListed, SettingsRead, Fault, HostSampled, Trouble, CommandStarted,
-                            Marked, CommandEnded, Released, RunEnded>;
+  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, LocksListed, WatchStarted,
+                            Sampled, ProcessesListed, SettingsRead, Fault, HostSampled, Trouble,
+                            CommandStarted, Marked, CommandEnded, Released, RunEnded>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -18,8 +18,8 @@ struct JournalEntry {
   std::string run_id;
   int owner_pid = 0;
   Seconds unix_time{0};
-  Megahertz clock{0};
-  ClockUndo undo;
+  GpuSettings settings;
+  SettingsUndo undo;
 };
 
 }  // namespace gputare

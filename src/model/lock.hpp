@@ -1,40 +1,118 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/time.hpp"
 #include "base/units.hpp"
 #include "model/gpu.hpp"
 
+// A lock is any set of settings that gputare has made on a GPU, and will put back.
+
 namespace gputare {
 
-/// All that a driver needs to put a GPU's clock back. It holds typed values, never commands or paths.
-struct ClockUndo {
-  // AMD only. NVIDIA has no getter for locked clocks, so there the undo is a reset.
+enum class NamedClock { base, max };
+
+constexpr auto names(NamedClock /*tag*/) {
+  return std::to_array<Named<NamedClock>>({{NamedClock::base, "base"}, {NamedClock::max, "max"}});
+}
+
+/// Settings as they are asked for, or as they were made. What is not set is left alone.
+struct GpuSettings {
+  /// Once made, it is set for a named clock too, where the driver tells what that is.
+  std::optional<Megahertz> clock;
+  std::optional<NamedClock> named_clock;
+  std::optional<Megahertz> memory_clock;
+  std::optional<Watts> power_limit;
+  std::optional<int> vboost;
+
+  bool operator==(const GpuSettings&) const = default;
+  [[nodiscard]] bool locks_clock() const { return clock || named_clock; }
+  [[nodiscard]] bool any() const { return *this != GpuSettings{}; }
+};
+
+/// "1410 MHz, memory 1593 MHz, 300 W, vboost 1".
+std::string to_text(const GpuSettings& settings);
+
+/// The values that a GPU had before. They are typed, never commands or paths. NVIDIA has no getter for
+/// locked clocks, so those have no member.
+struct SettingsUndo {
+  // AMD's clock controls.
   std::optional<std::string> performance_level;
   std::optional<Megahertz> floor;
   std::optional<Megahertz> ceiling;
+
+  std::optional<Watts> power_limit;
+  std::optional<int> vboost;
+  /// We turned persistence mode on.
+  bool persistence_was_off = false;
 };
 
-/// A clock lock that has been checked against the GPU and not yet made.
-struct ClockPlan {
-  /// The supported clock nearest to the one asked for.
-  Megahertz clock{0};
-  ClockUndo undo;
-  /// The `Setting`s that the lock moves, so that they are not taken for someone else's.
+/// Settings that have been checked against a GPU and not yet made.
+struct SettingsPlan {
+  /// The supported values nearest to those asked for.
+  GpuSettings settings;
+  SettingsUndo undo;
+  /// The `Setting`s that it moves, so that they are not taken for someone else's.
   std::vector<std::string> changed_settings;
   /// The command that undoes it by hand.
   std::string mend;
 };
 
-/// A lock that gputare has made.
+/// How a keeper comes by the privilege to change settings.
+enum class Route { own, daemon, sudo };
+
+constexpr auto names(Route /*tag*/) {
+  return std::to_array<Named<Route>>({{Route::own, "own"}, {Route::daemon, "daemon"}, {Route::sudo, "sudo"}});
+}
+
+/// What a lock lasts until.
+enum class Until {
+  run_ends,  // its keeper's link closes
+  job_ends,  // or `restore`
+  restore,
+};
+
+constexpr auto names(Until /*tag*/) {
+  return std::to_array<Named<Until>>(
+      {{Until::run_ends, "run-ends"}, {Until::job_ends, "job-ends"}, {Until::restore, "restore"}});
+}
+
+/// A lock that a run is judged against.
 struct AppliedLock {
   std::string gpu;
-  Megahertz requested{0};
-  Megahertz clock{0};
+  GpuSettings requested;
+  GpuSettings settings;
   std::vector<std::string> changed_settings;
+  /// Empty if it is adopted.
   std::string mend;
+  /// It was there before the run, and stays after it.
+  bool adopted = false;
+};
+
+/// A journal entry, as anybody on the node may see it.
+struct SeenLock {
+  std::string gpu;
+  Until until = Until::run_ends;
+  /// Its run has died, its job has ended, its time is up, or it is corrupt: it is due to be undone.
+  bool abandoned = false;
+
+  /// Under sudo or through the daemon, the user who asked.
+  unsigned uid = 0;
+  std::string user;
+  int pid = 0;
+  std::string run_id;
+  std::optional<std::string> job_id;
+  /// Both in seconds since 1970.
+  std::optional<Seconds> since;
+  std::optional<Seconds> expires;
+
+  /// Both are empty if the entry is corrupt.
+  GpuSettings requested;
+  GpuSettings settings;
+  std::vector<std::string> changed_settings;
 };
 
 }  // namespace gputare

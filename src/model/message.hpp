@@ -21,6 +21,10 @@ struct Open {
   /// Set if the user gave one, which is then taken to be the host's.
   std::optional<std::string> procfs;
   std::string state_dir;
+  /// The daemon's.
+  std::string socket;
+  /// The site's settings, which a restore goes back to where the earlier ones cannot be known.
+  GpuSettings baseline;
   /// How long one driver call may take.
   Seconds driver_timeout{0};
   /// The same while the GPUs are opened. A short wait for the gate cuts it short.
@@ -41,13 +45,18 @@ struct Watch {
   bool awaits_departures = false;
 };
 
-/// All of them or none. Answered with `Locked`.
-struct LockClocks {
+/// All of them or none, by the first route that works. Answered with `Locked`.
+struct Lock {
   static constexpr std::string_view tag = "lock";
 
   std::vector<std::string> gpus;
-  Megahertz clock{0};
+  GpuSettings settings;
   std::string run_id;
+  Until until = Until::run_ends;
+  /// For `Until::job_ends`.
+  std::optional<std::string> job_id;
+  /// --for: it ends after this long at the latest.
+  std::optional<Seconds> duration;
 };
 
 /// Puts back what this keeper changed. Answered with `Released`, unless the keeper has gone.
@@ -55,15 +64,24 @@ struct Release {
   static constexpr std::string_view tag = "release";
 };
 
-/// Puts back what dead owners left on these GPUs.
+/// Puts back the abandoned locks on these GPUs, and ends those of `gputare lock` that it names.
 struct Recover {
   static constexpr std::string_view tag = "recover";
 
   std::vector<std::string> gpus;
+  /// `gputare restore`: this user's own, and for root everybody's.
+  bool standing = false;
+  /// The epilog: all of this job's.
+  std::optional<std::string> job_id;
+};
+
+/// Answered with `LocksListed`, by the agent itself. It is cheap enough to ask ten times a second.
+struct ListLocks {
+  static constexpr std::string_view tag = "list-locks";
 };
 
 struct Request {
-  using Body = std::variant<Open, Watch, LockClocks, Release, Recover>;
+  using Body = std::variant<Open, Watch, Lock, Release, Recover, ListLocks>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

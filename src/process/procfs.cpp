@@ -1,12 +1,12 @@
 #include "process/procfs.hpp"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/text.hpp"
+#include "os/user.hpp"
 
 namespace gputare {
 namespace {
@@ -36,14 +36,6 @@ std::string read_command(const Path& folder) {
   if (!command) return {};
   std::ranges::replace(*command, '\0', ' ');
   return std::string{trim(*command)};
-}
-
-std::string user_name(unsigned uid) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(16384);
-  ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? found->pw_name : std::to_string(uid);
 }
 
 template <class Integer>

@@ -124,12 +124,37 @@ void fields(auto& f, Blocker& x) {
   f("next_step", x.next_step);
 }
 
+void fields(auto& f, GpuSettings& x) {
+  f("clock_mhz", x.clock);
+  f("named_clock", x.named_clock);
+  f("memory_clock_mhz", x.memory_clock);
+  f("power_limit_watts", x.power_limit);
+  f("vboost", x.vboost);
+}
+
 void fields(auto& f, AppliedLock& x) {
   f("gpu", x.gpu);
-  f("requested_mhz", x.requested);
-  f("clock_mhz", x.clock);
+  f.defaulted("requested", x.requested);
+  fields(f, x.settings);
   f("changed_settings", x.changed_settings);
   f("mend", x.mend);
+  f.defaulted("adopted", x.adopted);
+}
+
+void fields(auto& f, SeenLock& x) {
+  f("gpu", x.gpu);
+  f("until", x.until);
+  f("abandoned", x.abandoned);
+  f("uid", x.uid);
+  f("user", x.user);
+  f("pid", x.pid);
+  f("run_id", x.run_id);
+  f("job_id", x.job_id);
+  f("since_unix_seconds", x.since);
+  f("expires_unix_seconds", x.expires);
+  f("requested", x.requested);
+  fields(f, x.settings);
+  f("changed_settings", x.changed_settings);
 }
 
 void fields(auto& f, RunStarted& x) {
@@ -163,7 +188,12 @@ void fields(auto& f, GateEnded& x) {
   f("notes", x.notes);
 }
 
-void fields(auto& f, Locked& x) { f("locks", x.locks); }
+void fields(auto& f, Locked& x) {
+  f("locks", x.locks);
+  f("route", x.route);
+}
+
+void fields(auto& f, LocksListed& x) { f("locks", x.locks); }
 
 void fields(auto& f, WatchStarted& x) {
   f("interval_seconds", x.interval);
@@ -222,10 +252,13 @@ void fields(auto& f, RunEnded& x) {
   f("exit_code", x.exit_code);
 }
 
-void fields(auto& f, ClockUndo& x) {
+void fields(auto& f, SettingsUndo& x) {
   f("performance_level", x.performance_level);
   f("floor_mhz", x.floor);
   f("ceiling_mhz", x.ceiling);
+  f("power_limit_watts", x.power_limit);
+  f("vboost", x.vboost);
+  f.defaulted("persistence_was_off", x.persistence_was_off);
 }
 
 void fields(auto& f, JournalEntry& x) {
@@ -235,7 +268,7 @@ void fields(auto& f, JournalEntry& x) {
   f("run_id", x.run_id);
   f("owner_pid", x.owner_pid);
   f("unix_seconds", x.unix_time);
-  f("clock_mhz", x.clock);
+  fields(f, x.settings);
   f("undo", x.undo);
 }
 
@@ -243,6 +276,8 @@ void fields(auto& f, Open& x) {
   f("sysfs", x.sysfs);
   f("procfs", x.procfs);
   f("state_dir", x.state_dir);
+  f("socket", x.socket);
+  f("baseline", x.baseline);
   f("driver_timeout_seconds", x.driver_timeout);
   f("open_timeout_seconds", x.open_timeout);
   f("lead_pid", x.lead_pid);
@@ -256,15 +291,24 @@ void fields(auto& f, Watch& x) {
   f("list_interval_seconds", x.list_interval);
 }
 
-void fields(auto& f, LockClocks& x) {
+void fields(auto& f, Lock& x) {
   f("gpus", x.gpus);
-  f("clock_mhz", x.clock);
+  f("settings", x.settings);
   f("run_id", x.run_id);
+  f("until", x.until);
+  f("job_id", x.job_id);
+  f("duration_seconds", x.duration);
 }
 
 void fields(auto& /*f*/, Release& /*x*/) {}
 
-void fields(auto& f, Recover& x) { f("gpus", x.gpus); }
+void fields(auto& f, Recover& x) {
+  f("gpus", x.gpus);
+  f("standing", x.standing);
+  f("job_id", x.job_id);
+}
+
+void fields(auto& /*f*/, ListLocks& /*x*/) {}
 
 void fields(auto& f, Reply& x) {
   f("reply", x.id);

@@ -29,7 +29,7 @@ std::string label_gpus(const NodeState& node, const std::vector<std::string>& uu
 void tell_of_rounding(const NodeState& node, const std::vector<AppliedLock>& locks, Megahertz asked) {
   std::map<Megahertz, std::vector<std::string>> gpus_by_clock;
   for (const auto& lock : locks)
-    if (lock.clock != asked) gpus_by_clock[lock.clock].push_back(lock.gpu);
+    if (lock.settings.clock != asked) gpus_by_clock[*lock.settings.clock].push_back(lock.gpu);
   for (const auto& [clock, gpus] : gpus_by_clock)
     tell(fmt::format("gputare: locked {} at {}, the supported clock nearest to {}\n", label_gpus(node, gpus),
                      to_text(clock), to_text(asked)));
@@ -57,7 +57,7 @@ std::vector<SettingsRead> others_locks(const Options& options, const std::vector
   for (const auto& file : list_journal(options.state_dir)) {
     if (std::ranges::count(gpus, file.gpu) == 0) continue;
     const auto value =
-        fmt::format("{}, {} by another gputare run", file.entry ? to_text(file.entry->clock) : "set",
+        fmt::format("{}, {} by another gputare run", file.entry ? to_text(file.entry->settings) : "set",
                     file.held ? "held" : "left");
     locks.push_back({file.gpu, {{"clock-lock", value, "none"}}});
   }
@@ -66,8 +66,8 @@ std::vector<SettingsRead> others_locks(const Options& options, const std::vector
 
 Result<> ClockLock::lock(const std::vector<std::string>& gpus, Megahertz clock) {
   gpus_ = gpus;
-  auto locked =
-      lead_.ask(LockClocks{gpus, clock, run_id_}, time_to_open_and_change(options_), Lead::Interruptible::no);
+  auto locked = lead_.ask(Lock{gpus, {.clock = clock}, run_id_}, time_to_open_and_change(options_),
+                          Lead::Interruptible::no);
   if (!locked) return locked;
   tell_of_rounding(lead_.node(), locks_, clock);
   if (!lead_.node().hello().sees_host_pids || environment_variable("SLURM_JOB_ID"))

@@ -43,6 +43,8 @@ Open Lead::setup() const {
   return {.sysfs = options_.sysfs,
           .procfs = options_.procfs,
           .state_dir = options_.state_dir,
+          .socket = options_.socket,
+          .baseline = options_.baseline,
           .driver_timeout = options_.driver_timeout,
           .open_timeout = options_.driver_timeout,
           .lead_pid = ::getpid()};

@@ -100,8 +100,8 @@ class Run {
   }
 
   Result<> lock_clocks() {
-    if (!options_.lock_clocks) return {};
-    return lock_.emplace(lead_, options_, header_.run_id).lock(gpus_, *options_.lock_clocks);
+    if (!options_.settings.any()) return {};
+    return lock_.emplace(lead_, options_, header_.run_id).lock(gpus_, *options_.settings.clock);
   }
 
   Result<> look(Seconds limit, Lead::Interruptible interruptible) {

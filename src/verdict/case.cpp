@@ -3,7 +3,7 @@
 namespace gputare {
 
 std::optional<Megahertz> GpuCase::lock() const {
-  return own_lock ? own_lock->clock : run.policy.expected_clock;
+  return own_lock && own_lock->settings.locks_clock() ? own_lock->settings.clock : run.policy.expected_clock;
 }
 
 Megahertz GpuCase::tolerance(Megahertz target) const {

@@ -71,13 +71,19 @@ class CardDevice final : public Device {
   // amdgpu announces its events only through /dev/kfd, and opening that would make us a GPU process.
   std::vector<Fault> take_faults() override { return {}; }
 
-  Result<ClockPlan> plan_clock_lock(Megahertz clock) override {
-    return plan_ceiling(*card_, seed_.model, seed_.info.top_clock, clock);
+  ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool /*outlives_us*/,
+                                           Setter /*setter*/) override {
+    return plan_ceiling(*card_, seed_.model, seed_.info.top_clock, wanted.clock.value_or(Megahertz{0}))
+        .map_error([](Error error) { return ChangeFailure{std::move(error)}; });
   }
-  tl::expected<void, LockFailure> lock_clock(const ClockPlan& plan) override {
-    return set_ceiling(*card_, plan.clock);
+  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter /*setter*/) override {
+    return set_ceiling(*card_, *plan.settings.clock);
   }
-  Result<> restore_clock(const ClockUndo& undo) override { return restore_ceiling(*card_, undo); }
+  ChangeResult<> restore_settings(const Restoration& restoration, Setter /*setter*/) override {
+    return restore_ceiling(*card_, restoration.undo.value_or(SettingsUndo{})).map_error([](Error error) {
+      return ChangeFailure{std::move(error)};
+    });
+  }
 
  private:
   DeviceSeed seed_;

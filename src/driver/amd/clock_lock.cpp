@@ -46,7 +46,7 @@ std::vector<Write> writes_for(const Target& target) {
 }
 
 /// Leaving determinism mode is what clears its ceiling, so only a level with limits has them replayed.
-Target target_of(const ClockUndo& undo) {
+Target target_of(const SettingsUndo& undo) {
   Target target{undo.performance_level.value_or("auto")};
   if (keeps_limits(target.level)) target.ceiling = undo.ceiling;
   if (target.level == "manual" && target.ceiling) target.floor = undo.floor;
@@ -101,25 +101,23 @@ Result<> verify(const Card& card, const Target& target) {
               "see dmesg; a virtual machine's host may not let it set clocks");
 }
 
-tl::expected<void, Device::LockFailure> reach(const Card& card, const Target& target) {
+ChangeResult<> reach(const Card& card, const Target& target) {
   bool changed = false;
   for (const auto& [file, line] : writes_for(target)) {
     if (const auto written = write_line(card.folder(), file, line); !written) {
       const Error error{fmt::format("cannot write '{}' to {}: {}", line, (card.folder() / file).string(),
                                     written.error().text()),
                         advice_for(written.error())};
-      return tl::make_unexpected(Device::LockFailure{error, changed});
+      return tl::make_unexpected(ChangeFailure{error, changed});
     }
     changed = true;
   }
-  return verify(card, target).map_error([](Error error) {
-    return Device::LockFailure{std::move(error), true};
-  });
+  return verify(card, target).map_error([](Error error) { return ChangeFailure{std::move(error), true}; });
 }
 
 /// The limits in force may be someone's lock, and on some drivers the list of levels follows them.
 std::optional<ClockRange> hardware_range(const Card& card, const Reading<Megahertz>& top_clock,
-                                         const ClockUndo& now) {
+                                         const SettingsUndo& now) {
   auto range = parse_clock_levels(read_text(card.folder(), "pp_dpm_sclk").value_or(""));
   if (now.floor && now.ceiling && (!range || now.performance_level == "auto"))
     range = ClockRange{*now.floor, *now.ceiling};
@@ -127,7 +125,7 @@ std::optional<ClockRange> hardware_range(const Card& card, const Reading<Megaher
   return range;
 }
 
-Result<ClockUndo> save_controls(const Card& card) {
+Result<SettingsUndo> save_controls(const Card& card) {
   const auto level = read_control(card, level_file);
   if (!level) return fail(level.error());
   const auto table = read_control(card, limits_file);
@@ -138,14 +136,14 @@ Result<ClockUndo> save_controls(const Card& card) {
         fmt::format("{} is garbled, so the present setting could not be put back",
                     (card.folder() / (is_performance_level(*level) ? limits_file : level_file)).string()),
         run_unlocked);
-  if (!limits) return ClockUndo{*level};
-  return ClockUndo{*level, limits->floor, limits->ceiling};
+  if (!limits) return SettingsUndo{*level};
+  return SettingsUndo{*level, limits->floor, limits->ceiling};
 }
 
 }  // namespace
 
-Result<ClockPlan> plan_ceiling(const Card& card, const Model& model, const Reading<Megahertz>& top_clock,
-                               Megahertz clock) {
+Result<SettingsPlan> plan_ceiling(const Card& card, const Model& model, const Reading<Megahertz>& top_clock,
+                                  Megahertz clock) {
   if (model.family == Family::other)
     return fail(
         fmt::format("the {} has no determinism mode, which only Instinct MI200 and later have", model.name),
@@ -160,14 +158,15 @@ Result<ClockPlan> plan_ceiling(const Card& card, const Model& model, const Readi
     return fail(fmt::format("{} is outside its range of {:.0f} to {}", to_text(clock), range->floor.value,
                             to_text(range->ceiling)),
                 "choose a clock in that range");
-  return ClockPlan{whole, *undo, {level_setting, ceiling_setting}, shell_command(card, target_of(*undo))};
+  return SettingsPlan{
+      {.clock = whole}, *undo, {level_setting, ceiling_setting}, shell_command(card, target_of(*undo))};
 }
 
-tl::expected<void, Device::LockFailure> set_ceiling(const Card& card, Megahertz clock) {
+ChangeResult<> set_ceiling(const Card& card, Megahertz clock) {
   return reach(card, {.level = determinism, .ceiling = clock});
 }
 
-Result<> restore_ceiling(const Card& card, const ClockUndo& undo) {
+Result<> restore_ceiling(const Card& card, const SettingsUndo& undo) {
   const Target target = target_of(undo);
   // The undo may come from a journal on disk, and is written with privilege.
   if (!is_performance_level(target.level))

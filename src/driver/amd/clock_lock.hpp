@@ -8,11 +8,11 @@
 
 namespace gputare::amd {
 
-Result<ClockPlan> plan_ceiling(const Card& card, const Model& model, const Reading<Megahertz>& top_clock,
-                               Megahertz clock);
+Result<SettingsPlan> plan_ceiling(const Card& card, const Model& model, const Reading<Megahertz>& top_clock,
+                                  Megahertz clock);
 
-tl::expected<void, Device::LockFailure> set_ceiling(const Card& card, Megahertz clock);
+ChangeResult<> set_ceiling(const Card& card, Megahertz clock);
 
-Result<> restore_ceiling(const Card& card, const ClockUndo& undo);
+Result<> restore_ceiling(const Card& card, const SettingsUndo& undo);
 
 }  // namespace gputare::amd

@@ -45,12 +45,15 @@ class KfdOnlyDevice final : public Device {
   Reading<Count> uncorrected_errors() override { return Missing::not_supported; }
   std::vector<Fault> take_faults() override { return {}; }
 
-  Result<ClockPlan> plan_clock_lock(Megahertz /*clock*/) override { return fail(no_controls()); }
-  tl::expected<void, LockFailure> lock_clock(const ClockPlan& /*plan*/) override {
-    return tl::make_unexpected(LockFailure{no_controls()});
+  ChangeResult<SettingsPlan> plan_settings(const GpuSettings& /*wanted*/, bool /*outlives_us*/,
+                                           Setter /*setter*/) override {
+    return tl::make_unexpected(ChangeFailure{no_controls()});
   }
-  Result<> restore_clock(const ClockUndo& /*undo*/) override {
-    return fail(no_controls().what, "restore it from the host");
+  ChangeResult<> apply_settings(const SettingsPlan& /*plan*/, Setter /*setter*/) override {
+    return tl::make_unexpected(ChangeFailure{no_controls()});
+  }
+  ChangeResult<> restore_settings(const Restoration& /*restoration*/, Setter /*setter*/) override {
+    return tl::make_unexpected(ChangeFailure{{no_controls().what, "restore it from the host"}});
   }
 
  private:

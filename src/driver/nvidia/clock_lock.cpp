@@ -91,7 +91,7 @@ Reading<Megahertz> widest_step(std::span<const Megahertz> clocks) {
   return widest;
 }
 
-Result<ClockPlan> plan_lock(Gpu& gpu, const GpuInfo& info, Megahertz wanted) {
+Result<SettingsPlan> plan_lock(Gpu& gpu, const GpuInfo& info, Megahertz wanted) {
   const nvml::Functions& api = gpu.api();
   if (!api.lock_clocks.exists() || !api.reset_clocks.exists())
     return fail("this driver cannot lock and reset clocks",
@@ -101,17 +101,17 @@ Result<ClockPlan> plan_lock(Gpu& gpu, const GpuInfo& info, Megahertz wanted) {
                 "set application clocks with `nvidia-smi -ac`, and give --expect-clocks");
   const auto clock = nearest_supported(gpu, info, wanted);
   if (!clock) return fail(clock.error());
-  return ClockPlan{.clock = *clock, .mend = reset_command(info)};
+  return SettingsPlan{.settings = {.clock = *clock}, .mend = reset_command(info)};
 }
 
-tl::expected<void, Device::LockFailure> lock(const Gpu& gpu, Megahertz clock) {
+ChangeResult<> lock(const Gpu& gpu, Megahertz clock) {
   const auto& function = gpu.api().lock_clocks;
   const auto megahertz = static_cast<unsigned>(clock.value);
   const nvml::Return code = function(gpu.handle(), megahertz, megahertz);
   if (code == nvml::success) return {};
   // No getter could tell whether a call that broke off took effect.
   const bool may_have_changed = code == nvml::unknown_error || code == nvml::timeout;
-  return tl::make_unexpected(Device::LockFailure{why_refused(function.name(), code), may_have_changed});
+  return tl::make_unexpected(ChangeFailure{why_refused(function.name(), code), may_have_changed});
 }
 
 Result<> unlock(const Gpu& gpu, const GpuInfo& info) {

@@ -13,8 +13,8 @@ Reading<std::vector<Megahertz>> read_supported_clocks(Gpu& gpu);
 
 Reading<Megahertz> widest_step(std::span<const Megahertz> clocks);
 
-Result<ClockPlan> plan_lock(Gpu& gpu, const GpuInfo& info, Megahertz wanted);
-tl::expected<void, Device::LockFailure> lock(const Gpu& gpu, Megahertz clock);
+Result<SettingsPlan> plan_lock(Gpu& gpu, const GpuInfo& info, Megahertz wanted);
+ChangeResult<> lock(const Gpu& gpu, Megahertz clock);
 /// Back to the driver's default: NVML cannot say whether there was an earlier lock.
 Result<> unlock(const Gpu& gpu, const GpuInfo& info);
 

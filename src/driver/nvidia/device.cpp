@@ -98,19 +98,22 @@ class NvidiaDevice final : public Device {
 
   std::vector<Fault> take_faults() override { return events_ ? events_->take() : std::vector<Fault>{}; }
 
-  Result<ClockPlan> plan_clock_lock(Megahertz clock) override {
-    if (!gpu_) return fail(closed_error());
-    return plan_lock(*gpu_, info_, clock);
+  ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool /*outlives_us*/,
+                                           Setter /*setter*/) override {
+    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
+    return plan_lock(*gpu_, info_, wanted.clock.value_or(Megahertz{0})).map_error([](Error error) {
+      return ChangeFailure{std::move(error)};
+    });
   }
 
-  tl::expected<void, LockFailure> lock_clock(const ClockPlan& plan) override {
-    if (!gpu_) return tl::make_unexpected(LockFailure{closed_error()});
-    return lock(*gpu_, plan.clock);
+  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter /*setter*/) override {
+    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
+    return lock(*gpu_, *plan.settings.clock);
   }
 
-  Result<> restore_clock(const ClockUndo& /*undo*/) override {
-    if (!gpu_) return fail(closed_error());
-    return unlock(*gpu_, info_);
+  ChangeResult<> restore_settings(const Restoration& /*restoration*/, Setter /*setter*/) override {
+    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
+    return unlock(*gpu_, info_).map_error([](Error error) { return ChangeFailure{std::move(error)}; });
   }
 
  private:
