@@ -30,6 +30,17 @@ install_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# The tests start a Slurm of their own, as root. Debian's packages also start and enable the system's, so they are
+# installed unasked only where no init system runs, as in a container.
+install_slurm() {
+  ((EUID == 0)) || return 0
+  if [[ -n ${GPUTARE_INSTALL_SLURM:-} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
+    install_packages slurmctld slurmd slurm-client munge
+  elif ! command -v slurmctld >/dev/null; then
+    echo "The Slurm tests are skipped. GPUTARE_INSTALL_SLURM=1 installs Slurm and munge, and starts their services." >&2
+  fi
+}
+
 # install_from_conda NAME PACKAGE...: prints the prefix. It fails where there is no micromamba.
 install_from_conda() {
   local prefix=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare/$1

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from cluster import Cluster
 from harness import BIN, Host, Node
 
 
@@ -40,3 +41,19 @@ def sim(tmp_path, clean_env):
     yield start
     for node in nodes:
         node.close()
+
+
+@pytest.fixture
+def slurm(tmp_path, clean_env):
+    """slurm(nodes=4, ...) starts a real Slurm cluster of simulated nodes: see Cluster."""
+    clusters = []
+
+    def start(**options):
+        folder = tmp_path / f"cluster{len(clusters)}"
+        folder.mkdir()
+        clusters.append(Cluster(folder, clean_env, **options))
+        return clusters[-1]
+
+    yield start
+    for cluster in clusters:
+        cluster.close()

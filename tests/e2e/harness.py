@@ -1,5 +1,6 @@
 """Runs the real binaries, on a simulated node or on a sysfs tree."""
 
+import itertools
 import json
 import os
 import select
@@ -152,7 +153,7 @@ class Host:
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
         self._processes = []
-        self._runs = 0
+        self.run_numbers = itertools.count(1)
 
     def spawn(self, *words, env=None, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -174,8 +175,8 @@ class Host:
 
     def start(self, *flags, cmd, env=None, under=(), **options):
         """Starts `gputare run`. A string as `cmd` is a shell script; `under` wraps gputare."""
-        self._runs += 1
-        record, summary = (self.folder / f"run{self._runs}.{ending}" for ending in ("jsonl", "json"))
+        number = next(self.run_numbers)
+        record, summary = (self.folder / f"run{number}.{ending}" for ending in ("jsonl", "json"))
         command = ["sh", "-c", cmd] if isinstance(cmd, str) else cmd
         words = [*under, GPUTARE, "run", "--record", record, "--summary", summary, *flags, "--", *command]
         return Running(self.spawn(*words, env=env, **options), record, summary)
