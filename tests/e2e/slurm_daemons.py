@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
@@ -64,6 +65,14 @@ def reserve_ports(count, cleanup):
     raise AssertionError("no free ports")
 
 
+def make_device(path, minor):
+    """Slurm sets CUDA_VISIBLE_DEVICES only for real device files. No driver has this major number."""
+    try:
+        os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(60, minor))
+    except PermissionError:
+        pytest.skip("this user cannot make the device files that Slurm takes for GPUs")
+
+
 def members(cgroup):
     """The processes in a cgroup and below it. Slurm may be removing parts of it."""
     found = set()
@@ -106,7 +115,7 @@ def remove_cgroup(cgroup):
 
 
 class SlurmDaemons:
-    """`gpus` maps each node's name to its number of GPUs; `settings` add to slurm.conf, or replace its lines."""
+    """`gpus` is each node's number of GPUs, by name. `settings` add to slurm.conf, or replace its lines."""
 
     def __init__(self, gpus, settings):
         self._cleanup = ExitStack()
@@ -176,9 +185,9 @@ class SlurmDaemons:
             text.append(
                 f"NodeName={node} {address} CPUs=8 RealMemory=8192" + f" Gres=gpu:{count}" * (count > 0)
             )
-            for index in range(count):
-                (folder / f"dev/nvidia{index}").touch()
-                gres.append(f"NodeName={node} Name=gpu File={folder}/dev/nvidia{index}")
+            gres += [f"NodeName={node} Name=gpu File={folder}/dev/nvidia{index}" for index in range(count)]
+        for index in range(max(gpus.values())):
+            make_device(folder / f"dev/nvidia{index}", index)
         self.conf.write_text("\n".join([*text, "PartitionName=gpu Nodes=ALL Default=YES", ""]))
         (folder / "gres.conf").write_text("\n".join([*gres, ""]))
         (folder / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={folder}/cgroup\n")

@@ -18,6 +18,8 @@ def test_every_task_and_hook_sees_the_gpus_of_its_own_node(slurm):
     assert "H100" in models[0] and "T4" in models[1]
     assert job.srun("grep", f"freezer:.*/job_{job.id}/", "/proc/self/cgroup").code == 0
 
+    assert job.srun("printenv", "CUDA_VISIBLE_DEVICES").out == "0,1\n" * 2
+
     job.end()
     for hook in ("prolog", "epilog"):
         assert "H100" in cluster.hook_output(hook, "n1") and "T4" in cluster.hook_output(hook, "n2")
