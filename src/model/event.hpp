@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,8 @@
 
 #include "model/gpu.hpp"
 #include "model/lock.hpp"
+#include "model/metrics.hpp"
+#include "model/outcome.hpp"
 #include "model/policy.hpp"
 #include "model/process.hpp"
 #include "model/sample.hpp"
@@ -39,6 +42,10 @@ struct RunStarted {
   Seconds unix_time{0};
   ProcessId lead;
   Policy policy;
+  /// The same for all tasks of one Slurm step that are each a run: its cluster, job and step.
+  std::optional<std::string> sibling_group;
+  /// How many tasks that step has, this one included.
+  std::optional<int> sibling_count;
 };
 
 struct DriverInfo {
@@ -69,10 +76,28 @@ struct Selected {
   bool named = false;
 };
 
+/// GPUs that CMD could see, but that a sibling task watches.
+struct Delegated {
+  static constexpr std::string_view tag = "delegated";
+
+  std::vector<std::string> gpus;
+};
+
+/// After CMD: what the sibling that watched these GPUs made of its run.
+struct SiblingJudged {
+  static constexpr std::string_view tag = "sibling-judged";
+
+  std::vector<std::string> gpus;
+  std::string run_id;
+  std::optional<Verdict> verdict;
+};
+
 struct Blocker {
   std::string gpu;
   std::string message;
   std::string next_step;
+  /// Where one `GateEnded` speaks for several nodes. The message does not repeat it.
+  std::optional<std::string> node;
 };
 
 struct GateEnded {
@@ -115,6 +140,18 @@ struct Sampled {
 
   std::string gpu;
   Sample sample;
+};
+
+/// Successive samples of one GPU, packed by model/sample_window.hpp. The event's time is the last one's.
+struct SampleWindow {
+  static constexpr std::string_view tag = "samples";
+
+  std::string gpu;
+  int count = 0;
+  /// The microseconds from each sample to the next.
+  std::string gaps;
+  /// One for each row of `metrics`. It is empty if that reading was never asked for.
+  std::array<std::string, metrics.size()> columns;
 };
 
 /// A GPU's process list, when it differs from the last. `Sample::process_count` shows each time it was read.
@@ -206,9 +243,10 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, LocksListed, WatchStarted,
-                            Sampled, ProcessesListed, SettingsRead, Fault, HostSampled, Trouble,
-                            CommandStarted, Marked, CommandEnded, Released, RunEnded>;
+  using Body =
+      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, LocksListed, WatchStarted, Sampled,
+                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
+                   Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

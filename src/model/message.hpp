@@ -41,8 +41,10 @@ struct Watch {
   std::vector<std::string> bystanders;
   Seconds interval{0};
   Seconds list_interval{0};
-  /// For the gate: list the processes at every tick while one may be about to leave.
+  /// For the gate: list the processes at every tick while one may be about to leave, and hold nothing back.
   bool awaits_departures = false;
+  /// How many nodes write to the same record. The more, the more samples go into one event.
+  int nodes = 1;
 };
 
 /// All of them or none, by the first route that works. Answered with `Locked`.

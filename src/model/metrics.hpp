@@ -8,11 +8,21 @@
 
 namespace gputare {
 
+/// How finely a window of samples keeps a metric. It is part of the record's format.
+struct Resolution {
+  double steps_per_unit = 1;
+  bool is_counter = false;
+};
+
+constexpr Resolution gauge_steps(double steps_per_unit) { return {steps_per_unit, false}; }
+constexpr Resolution counter_steps(double steps_per_unit) { return {steps_per_unit, true}; }
+
 /// One member of `Sample`, as a plain number.
 struct Metric {
   /// Its key in records and JSON, ending in its unit.
   std::string_view key;
   std::string_view help;
+  Resolution resolution;
   Reading<double> (*get)(const Sample&);
   void (*set)(Sample&, const Reading<double>&);
 };
@@ -34,9 +44,9 @@ constexpr T from_number(double number) {
 }
 
 template <auto Member>
-constexpr Metric metric(std::string_view key, std::string_view help) {
+constexpr Metric metric(std::string_view key, std::string_view help, Resolution resolution) {
   using T = typename std::remove_cvref_t<decltype(Sample{}.*Member)>::value_type;
-  return {key, help,
+  return {key, help, resolution,
           [](const Sample& sample) -> Reading<double> {
             if (!(sample.*Member)) return (sample.*Member).error();
             return to_number(*(sample.*Member));
@@ -48,22 +58,27 @@ constexpr Metric metric(std::string_view key, std::string_view help) {
 
 /// Records and `status` loop over this table, so a new metric is one row here and its driver read.
 inline constexpr std::array metrics{
-    metric<&Sample::memory_used>("memory_used_bytes", "Device memory in use"),
-    metric<&Sample::busy>("busy_ratio", "Share of time with any kernel running"),
-    metric<&Sample::memory_busy>("memory_busy_ratio", "Share of time with memory traffic"),
-    metric<&Sample::clock>("clock_mhz", "Clock of the compute units"),
-    metric<&Sample::memory_clock>("memory_clock_mhz", "Clock of the memory"),
-    metric<&Sample::power>("power_watts", "Power drawn"),
-    metric<&Sample::temperature>("temperature_celsius", "Temperature of the chip"),
-    metric<&Sample::throttle_reasons>("throttle_reason_bits", "Why the clock is held down"),
-    metric<&Sample::energy>("energy_joules", "Energy used, as a counter"),
-    metric<&Sample::power_capped_time>("power_capped_seconds", "Time held at the power limit, as a counter"),
-    metric<&Sample::thermal_time>("thermal_seconds", "Time slowed by heat, as a counter"),
-    metric<&Sample::power_brake_time>("power_brake_seconds", "Time under the power brake, as a counter"),
-    metric<&Sample::process_count>("process_count", "Processes that the driver lists"),
-    metric<&Sample::unlisted_memory>("unlisted_memory_bytes", "Used memory that no listed process holds"),
-    metric<&Sample::uncorrected_errors>("uncorrected_error_count", "Uncorrected errors, as a counter"),
-    metric<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver"),
+    metric<&Sample::memory_used>("memory_used_bytes", "Device memory in use", gauge_steps(1.0 / 4096)),
+    metric<&Sample::busy>("busy_ratio", "Share of time with any kernel running", gauge_steps(100)),
+    metric<&Sample::memory_busy>("memory_busy_ratio", "Share of time with memory traffic", gauge_steps(100)),
+    metric<&Sample::clock>("clock_mhz", "Clock of the compute units", gauge_steps(1)),
+    metric<&Sample::memory_clock>("memory_clock_mhz", "Clock of the memory", gauge_steps(1)),
+    metric<&Sample::power>("power_watts", "Power drawn", gauge_steps(10)),
+    metric<&Sample::temperature>("temperature_celsius", "Temperature of the chip", gauge_steps(1)),
+    metric<&Sample::throttle_reasons>("throttle_reason_bits", "Why the clock is held down", gauge_steps(1)),
+    metric<&Sample::energy>("energy_joules", "Energy used, as a counter", counter_steps(10)),
+    metric<&Sample::power_capped_time>("power_capped_seconds", "Time held at the power limit, as a counter",
+                                       counter_steps(1e4)),
+    metric<&Sample::thermal_time>("thermal_seconds", "Time slowed by heat, as a counter", counter_steps(1e5)),
+    metric<&Sample::power_brake_time>("power_brake_seconds", "Time under the power brake, as a counter",
+                                      counter_steps(1e5)),
+    metric<&Sample::process_count>("process_count", "Processes that the driver lists", gauge_steps(1)),
+    metric<&Sample::unlisted_memory>("unlisted_memory_bytes", "Used memory that no listed process holds",
+                                     gauge_steps(1.0 / 4096)),
+    metric<&Sample::uncorrected_errors>("uncorrected_error_count", "Uncorrected errors, as a counter",
+                                        counter_steps(1)),
+    metric<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver",
+                                 gauge_steps(1e5)),
 };
 
 }  // namespace gputare

@@ -3,7 +3,9 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/event.hpp"
@@ -54,6 +56,7 @@ struct GpuSummary {
   std::optional<Megahertz> clock_min;
   std::optional<Megahertz> clock_max;
   std::optional<Ratio> busy_mean;
+  Seconds busy_time{0};
   std::optional<Watts> power_mean;
   std::optional<Celsius> temperature_peak;
   std::optional<Bytes> memory_peak;
@@ -64,6 +67,39 @@ struct GpuSummary {
   long samples = 0;
   /// What watching cost: the time that those samples spent in the driver.
   std::optional<Seconds> driver_time;
+};
+
+/// A GPU's median busy clock, beside that of the run's other GPUs of its model.
+struct Standing {
+  std::string node;
+  std::string gpu;
+  Megahertz clock{0};
+  Megahertz twins_clock{0};
+};
+
+/// A GPU that a sibling task watched.
+struct Delegation {
+  std::string node;
+  std::string gpu;
+  /// Empty if that task was not heard from.
+  std::string run_id;
+  std::optional<Verdict> verdict;
+};
+
+/// What it takes to merge the summaries of one step's tasks.
+struct Kinship {
+  std::string group;
+  std::optional<int> count;
+  /// On the wall clock.
+  Seconds began{0};
+  /// The node and the UUID of each GPU that it watched, judged or not.
+  std::set<std::pair<std::string, std::string>> watched;
+  Policy policy;
+};
+
+struct NodeError {
+  std::string node;
+  Error error;
 };
 
 /// All that is known of a run once it is over: a pure function of its record and a policy.
@@ -79,6 +115,8 @@ struct Summary {
   std::optional<Error> error;
   /// A setting was left changed. The next step is the command that mends it.
   std::optional<Error> restore_error;
+  /// The same of each node; `restore_error` is the first.
+  std::vector<NodeError> restore_errors;
   std::optional<GateEnded> gate;
 
   std::string run_id;
@@ -92,11 +130,17 @@ struct Summary {
   bool complete = false;
   /// The record's path, which the caller fills in.
   std::string record;
+  /// The paths of all, where it merges the records of sibling tasks.
+  std::vector<std::string> merged_records;
+  std::optional<Kinship> kinship;
+  std::vector<Delegation> delegated;
 
   std::vector<std::string> nodes;
   /// Every GPU of every node, judged or not, so that a blocker's UUID can be named.
-  std::vector<GpuInfo> known_gpus;
+  std::map<std::string, std::vector<GpuInfo>> known_gpus;
   std::vector<GpuSummary> gpus;
+  /// The one that lies furthest below its twins.
+  std::optional<Standing> slowest;
   /// Of the judged GPUs together.
   Energy energy;
   std::optional<Seconds> driver_time;

@@ -122,6 +122,7 @@ void fields(auto& f, Blocker& x) {
   f("gpu", x.gpu);
   f("message", x.message);
   f("next_step", x.next_step);
+  f("node", x.node);
 }
 
 void fields(auto& f, GpuSettings& x) {
@@ -167,6 +168,8 @@ void fields(auto& f, RunStarted& x) {
   f("unix_seconds", x.unix_time);
   f("lead", x.lead);
   f("policy", x.policy);
+  f("sibling_group", x.sibling_group);
+  f("sibling_count", x.sibling_count);
 }
 
 void fields(auto& f, Hello& x) {
@@ -178,6 +181,14 @@ void fields(auto& f, Hello& x) {
 void fields(auto& f, Selected& x) {
   f("gpus", x.gpus);
   f("named", x.named);
+}
+
+void fields(auto& f, Delegated& x) { f("gpus", x.gpus); }
+
+void fields(auto& f, SiblingJudged& x) {
+  f("gpus", x.gpus);
+  f("run_id", x.run_id);
+  f("verdict", x.verdict);
 }
 
 void fields(auto& f, GateEnded& x) {
@@ -203,6 +214,14 @@ void fields(auto& f, WatchStarted& x) {
 void fields(auto& f, Sampled& x) {
   f("gpu", x.gpu);
   f.metrics(x.sample);
+}
+
+void fields(auto& f, SampleWindow& x) {
+  f("gpu", x.gpu);
+  f("count", x.count);
+  f("gaps_us", x.gaps);
+  for (std::size_t row = 0; row < metrics.size(); ++row)
+    f.unless_empty(metrics.at(row).key, x.columns.at(row));
 }
 
 void fields(auto& f, ProcessesListed& x) {
@@ -287,6 +306,7 @@ void fields(auto& f, Watch& x) {
   f("gpus", x.gpus);
   f("bystanders", x.bystanders);
   f("awaits_departures", x.awaits_departures);
+  f.defaulted("nodes", x.nodes);
   f("interval_seconds", x.interval);
   f("list_interval_seconds", x.list_interval);
 }

@@ -50,6 +50,10 @@ struct Writer {
 
   void defaulted(std::string_view key, const auto& member) { (*this)(key, member); }
 
+  void unless_empty(std::string_view key, const std::string& member) {
+    if (!member.empty()) (*this)(key, member);
+  }
+
   void metrics(const Sample& sample) {
     for (const auto& metric : gputare::metrics) (*this)(metric.key, metric.get(sample));
   }
@@ -82,6 +86,8 @@ struct Reader {
   void defaulted(std::string_view key, auto& member) {
     if (object.contains(key)) (*this)(key, member);
   }
+
+  void unless_empty(std::string_view key, std::string& member) { defaulted(key, member); }
 
   void metrics(Sample& sample) {
     for (const auto& metric : gputare::metrics) {

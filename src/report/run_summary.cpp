@@ -48,7 +48,9 @@ struct Folded {
 
 class SummaryText {
  public:
-  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {}
+  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {
+    for (const auto& [node, gpus] : summary.known_gpus) gpus_.insert(gpus_.end(), gpus.begin(), gpus.end());
+  }
 
   std::string render() {
     if (summary_.restore_error) text_ += render_error(*summary_.restore_error, style_);
@@ -72,9 +74,9 @@ class SummaryText {
       auto line = std::ranges::find_if(lines, [&](const auto& known) { return alike(*known.first, item); });
       if (line == lines.end()) line = lines.insert(line, {&item});
       line->wordings_differ = line->wordings_differ || item.message != line->first->message;
-      const auto gpu = std::ranges::find_if(summary_.known_gpus,
-                                            [&](const GpuInfo& info) { return item.gpu == info.uuid; });
-      if (gpu != summary_.known_gpus.end()) line->gpus.push_back(gpu->index);
+      const auto gpu =
+          std::ranges::find_if(gpus_, [&](const GpuInfo& info) { return item.gpu == info.uuid; });
+      if (gpu != gpus_.end()) line->gpus.push_back(gpu->index);
     }
     return lines;
   }
@@ -171,11 +173,12 @@ class SummaryText {
   void add_blockers(const GateEnded& gate) {
     text_ += fmt::format("gputare: {} after {}, so the command was not started{}\n",
                          style_.paint(Tone::bad, "not ready"), to_text(gate.waited), simulated_mark());
-    text_ += render_blockers(gate.blockers, summary_.known_gpus);
+    text_ += render_blockers(gate.blockers, gpus_);
   }
 
   const Summary& summary_;
   const Style& style_;
+  std::vector<GpuInfo> gpus_;
   std::string text_;
   std::set<std::string> steps_given_;
 };

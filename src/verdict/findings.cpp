@@ -12,6 +12,7 @@ Effect default_effect(Rule rule) {
     case Rule::slow_clock:
     case Rule::throttled:
     case Rule::device_error:
+    case Rule::sibling:
     case Rule::setting_changed: return Effect::contaminated;
     case Rule::unknown_process:
     case Rule::telemetry_gap: return Effect::inconclusive;

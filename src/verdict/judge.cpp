@@ -116,7 +116,7 @@ class Judge::Fold {
         return;
       }
       summary_.nodes.push_back(event.node);
-      summary_.known_gpus.insert(summary_.known_gpus.end(), hello->gpus.begin(), hello->gpus.end());
+      summary_.known_gpus[event.node] = hello->gpus;
       summary_.simulated = summary_.simulated || is_simulated(*hello);
     }
     if (const auto node = nodes_.find(event.node); node != nodes_.end()) {
