@@ -28,12 +28,13 @@ set_target_properties(gputare_sim_nvml PROPERTIES
   SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
 
-file(GLOB sources CONFIGURE_DEPENDS amdgpu/*.cpp cli/*.cpp node/*.cpp scenario/*.cpp work/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS amdgpu/*.cpp cli/*.cpp node/*.cpp scenario/*.cpp smi/*.cpp work/*.cpp)
 list(FILTER sources EXCLUDE REGEX "fuse\\.cpp$")
 add_executable(gputare-sim ${sources})
 add_dependencies(gputare-sim gputare_sim_nvml)
 target_link_libraries(gputare-sim PRIVATE
-  gputare_sim_model gputare_os gputare_warnings nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+  gputare_sim_model gputare_os gputare_warnings nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+  ${CMAKE_DL_LIBS})
 target_compile_definitions(gputare-sim PRIVATE
   GPUTARE_SIM_LIBRARY_FOLDER="${library_folder}" GPUTARE_SIM_VERSION="${PROJECT_VERSION}")
 

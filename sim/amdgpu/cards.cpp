@@ -113,7 +113,7 @@ void add_gpu(Tree& tree, const Node& node, unsigned gpu) {
   Branch(tree, "bus/pci/drivers/amdgpu", gpu).link(address, "../../../../" + device.path());
   add_identity(device, node, gpu);
   add_usage(device, node, gpu);
-  add_settings(device, node.gpus[gpu].spec());
+  add_settings(device, node.gpus[gpu].spec(), node.driver);
 
   const std::string hwmon_name = fmt::format("hwmon{}", 2 + device_minor(node, gpu));
   const Branch hwmon = device.folder("hwmon").folder(hwmon_name);

@@ -110,6 +110,10 @@ class Fuse final : public Sysfs {
     return folder == FUSE_ROOT_ID ? name : path_of(folder) + '/' + name;
   }
 
+  bool may_write(fuse_req_t request, const Entry& entry) const {
+    return files_.is_writable(entry, fuse_req_ctx(request)->uid);
+  }
+
   std::optional<struct stat> status_of(const std::string& path) {
     const Entry* entry = files_.find(path);
     if (entry == nullptr) return std::nullopt;
@@ -122,7 +126,7 @@ class Fuse final : public Sysfs {
     status.st_gid = ::getgid();
     status.st_size =
         entry->type == Entry::Type::link ? static_cast<off_t>(entry->text.size()) : attribute_size;
-    status.st_mode = files_.is_writable(*entry) ? S_IFREG | 0644 : S_IFREG | 0444;
+    status.st_mode = files_.is_writable(*entry, 0) ? S_IFREG | 0644 : S_IFREG | 0444;
     if (entry->type == Entry::Type::folder) status.st_mode = S_IFDIR | 0755;
     if (entry->type == Entry::Type::link) status.st_mode = S_IFLNK | 0777;
     return status;
@@ -165,13 +169,13 @@ class Fuse final : public Sysfs {
   int access(fuse_req_t request, fuse_ino_t inode, int wanted) {
     const Entry* entry = files_.find(path_of(inode));
     if (entry == nullptr) return fuse_reply_err(request, ENOENT);
-    return fuse_reply_err(request, (wanted & W_OK) != 0 && !files_.is_writable(*entry) ? EACCES : 0);
+    return fuse_reply_err(request, (wanted & W_OK) != 0 && !may_write(request, *entry) ? EACCES : 0);
   }
 
   int open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
     const Entry* entry = files_.find(path_of(inode));
     if (entry == nullptr) return fuse_reply_err(request, ENOENT);
-    if ((file->flags & O_ACCMODE) != O_RDONLY && !files_.is_writable(*entry))
+    if ((file->flags & O_ACCMODE) != O_RDONLY && !may_write(request, *entry))
       return fuse_reply_err(request, EACCES);
     file->direct_io = 1;
     file->fh = ++last_handle_;

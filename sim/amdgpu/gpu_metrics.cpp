@@ -72,7 +72,7 @@ std::vector<Field> fields_of(const Node& node, unsigned index) {
       {{96, 232, 304, 256, 288},              32, ten_ns, 8, whole(age * 1e8)},
       {{40, absent, absent, absent, absent},  no_id, mhz, 2, point.clock_mhz},
       {{54, 240, 312, 264, 296},              33, mhz, 2, point.clock_mhz, 8},
-      {{58, 280, 352, 304, 336},              37, mhz, 2, gpu.spec().memory_mhz},
+      {{58, 280, 352, 304, 336},              37, mhz, 2, gpu.memory_mhz()},
   };
   // clang-format on
 }

@@ -62,7 +62,7 @@ void add_hwmon(const Branch& hwmon, const Node& node, unsigned gpu) {
                [](const Node& now, unsigned index) { return mega(operating_point(now, index).clock_mhz); });
   hwmon.text("freq1_label", "sclk\n");
   hwmon.sensor("freq2_input",
-               [](const Node& now, unsigned index) { return mega(now.gpus[index].spec().memory_mhz); });
+               [](const Node& now, unsigned index) { return mega(now.gpus[index].memory_mhz()); });
   hwmon.text("freq2_label", "mclk\n");
 
   if (!mi3xx) add_temperature<edge_celsius>(hwmon, spec, "temp1", "edge");

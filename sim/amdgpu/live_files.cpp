@@ -23,8 +23,8 @@ Faults LiveFiles::faults(const std::string& path, Access access) {
   return entry == nullptr ? Faults{} : faults_of(shared_.last_written(), path, entry->gpu, access);
 }
 
-bool LiveFiles::is_writable(const Entry& entry) const {
-  return entry.writer != nullptr && shared_.last_written().driver.privileged;
+bool LiveFiles::is_writable(const Entry& entry, unsigned uid) const {
+  return entry.writer != nullptr && shared_.last_written().driver.obeys(uid);
 }
 
 SystemResult<> LiveFiles::check(const std::string& path, Access access) {

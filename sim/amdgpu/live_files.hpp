@@ -19,7 +19,7 @@ class LiveFiles {
   /// Null if there is no such path. Good until the next call.
   const Entry* find(const std::string& path);
   Faults faults(const std::string& path, Access access);
-  bool is_writable(const Entry& entry) const;
+  bool is_writable(const Entry& entry, unsigned uid) const;
 
   SystemResult<std::vector<std::string>> list(const std::string& folder);
   SystemResult<std::string> read(const std::string& path);

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "sim/amdgpu/hwmon.hpp"
+#include "sim/amdgpu/radeon.hpp"
 #include "sim/model/changes.hpp"
 #include "sim/model/physics.hpp"
 
@@ -89,12 +90,15 @@ std::string read_memory_levels(const Node& node, unsigned gpu) {
 
 }  // namespace
 
-void add_settings(const Branch& device, const Spec& spec) {
+void add_settings(const Branch& device, const Spec& spec, const Driver& driver) {
   device.sensor("power_dpm_force_performance_level", read_level, write_level);
   device.sensor("pp_dpm_sclk", read_graphics_levels);
+  if (spec.radeon != Radeon::none) {
+    add_radeon_settings(device, driver);
+    return;
+  }
   device.sensor("pp_dpm_mclk", read_memory_levels);
-  // A Radeon has this file only with overdrive, which is off by default.
-  if (spec.data_centre) device.sensor("pp_od_clk_voltage", read_overdrive, write_overdrive);
+  device.sensor("pp_od_clk_voltage", read_overdrive, write_overdrive);
 }
 
 int write_power_cap(Node& node, unsigned gpu, std::string_view text) {

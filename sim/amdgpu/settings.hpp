@@ -5,7 +5,7 @@
 
 namespace gputare::sim::amdgpu {
 
-void add_settings(const Branch& device, const Spec& spec);
+void add_settings(const Branch& device, const Spec& spec, const Driver& driver);
 
 int write_power_cap(Node& node, unsigned gpu, std::string_view text);
 

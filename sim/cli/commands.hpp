@@ -18,6 +18,7 @@ int list_command(Words words);
 int work_command(Words words);
 int inject_command(Words words);
 int state_command(Words words);
+int smi_command(Words words);
 
 /// Prints `error` and returns `status`.
 int report(const Error& error, int status = exit_error);

@@ -18,6 +18,7 @@ On a simulated node:
   gputare-sim work [FLAGS]                     a stand-in benchmark
   gputare-sim inject KIND [KEY=VALUE...]       make something happen now: tenant, thermal, lost, end, ...
   gputare-sim state                            the node's truth, as JSON
+  nvidia-smi OPTIONS                           the options of NVIDIA's tool that change settings
 
 Flags of work:
   --seconds TIME          how long it takes, alone at the top clock (default: 2)
@@ -46,6 +47,7 @@ constexpr auto commands = std::to_array<Command>({
     {"work", work_command},
     {"inject", inject_command},
     {"state", state_command},
+    {"nvidia-smi", smi_command},
 });
 
 int dispatch(Words words) {

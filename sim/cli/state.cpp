@@ -60,6 +60,7 @@ Json gpu_json(const Node& node, unsigned index) {
       {"memory_lock_mhz",
        only_if(gpu.settings.memory_lock_mhz.has_value(), gpu.settings.memory_lock_mhz.value_or(0))},
       {"power_limit_watts", gpu.settings.power_limit_watts},
+      {"vboost", only_if(spec.max_vboost > 0, gpu.settings.vboost)},
       {"persistence", only_if(!amd, gpu.settings.persistence)},
       {"memory_total_bytes", only_if(spec.memory_bytes != 0, spec.memory_bytes)},
       {"memory_used_bytes", memory_used(node, index) + (amd ? spec.driver_bytes : 0)},
@@ -85,7 +86,7 @@ Json value_json(const Change& change) {
 }
 
 Json node_json(const Node& node, const SharedNode& shared) {
-  constexpr std::array setting_words{"lock", "memory_lock", "power_limit", "persistence", "level"};
+  constexpr std::array setting_words{"lock", "memory_lock", "power_limit", "persistence", "level", "vboost"};
   const bool amd = node.driver.vendor == Vendor::amd;
   Json gpus = Json::array();
   for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) gpus.push_back(gpu_json(node, gpu));

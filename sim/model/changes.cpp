@@ -19,19 +19,32 @@ void set_level(Node& node, unsigned gpu, Level level) {
   apply(node, {.gpu = gpu, .setting = Setting::level, .value = static_cast<double>(level)});
 }
 
+/// Leaving a level clears an Instinct's ceiling and a Radeon's memory clock, but not a Radeon's overdrive.
+void leave_level(Node& node, unsigned gpu) {
+  const Settings& settings = node.gpus[gpu].settings;
+  if (settings.lock && node.gpus[gpu].spec().radeon == Radeon::none)
+    apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
+  if (settings.memory_lock_mhz) apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
+}
+
 void set_as_someone_else(Node& node, unsigned gpu, const Event& event) {
   const Spec& spec = node.gpus[gpu].spec();
   const bool amd = spec.vendor == Vendor::amd;
   if (event.level) set_level(node, gpu, *event.level);
   if (event.clock_mhz) {
-    if (amd && !event.level) set_level(node, gpu, Level::determinism);
+    const bool instinct = amd && spec.radeon == Radeon::none;
+    if (instinct && !event.level) set_level(node, gpu, Level::determinism);
     const unsigned mhz = nearest_clock_step(spec, *event.clock_mhz);
     apply(node, {.gpu = gpu, .setting = Setting::lock, .value = mhz, .min_mhz = amd ? spec.min_mhz : mhz});
   }
   if (event.unlock && amd) set_level(node, gpu, Level::automatic);
-  if (event.unlock && !amd) apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
+  if (event.unlock && (!amd || node.gpus[gpu].settings.lock)) apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
   if (event.power_limit_watts)
     apply(node, {.gpu = gpu, .setting = Setting::power_limit, .value = event.power_limit_watts});
+  if (event.memory_mhz)
+    apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = nearest_memory_step(spec, *event.memory_mhz)});
+  if (event.unlock_memory) apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
+  if (event.vboost) apply(node, {.gpu = gpu, .setting = Setting::vboost, .value = *event.vboost});
 }
 
 /// What an event does to one GPU at its start. Returns whether it also lasts.
@@ -106,11 +119,11 @@ void apply(Node& node, Change change) {
       if (change.value) settings.memory_lock_mhz = whole;
       break;
     case Setting::power_limit: settings.power_limit_watts = value; break;
+    case Setting::vboost: settings.vboost = whole; break;
     case Setting::persistence: settings.persistence = whole != 0; break;
     case Setting::level:
       if (settings.level == static_cast<Level>(whole)) return;
-      // Leaving a mode is what clears amdgpu's ceiling.
-      if (settings.lock) apply(node, {.gpu = change.gpu, .setting = Setting::lock, .value = std::nullopt});
+      leave_level(node, change.gpu);
       settings.level = static_cast<Level>(whole);
       break;
   }
@@ -127,6 +140,7 @@ void restore_defaults(Node& node, unsigned gpu) {
     apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
   if (settings.power_limit_watts != default_watts)
     apply(node, {.gpu = gpu, .setting = Setting::power_limit, .value = default_watts});
+  if (settings.vboost != 0) apply(node, {.gpu = gpu, .setting = Setting::vboost, .value = 0});
 }
 
 void begin(Node& node, Event event) {

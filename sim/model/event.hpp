@@ -142,6 +142,9 @@ struct Event {
   bool unlock = false;
   std::optional<double> power_limit_watts;
   std::optional<Level> level;
+  bool unlock_memory = false;
+  std::optional<double> memory_mhz;
+  std::optional<unsigned> vboost;
 
   /// Set when it begins, in seconds since the node's start.
   double since = 0;

@@ -24,6 +24,7 @@ struct Folder {
   std::filesystem::path socket() const { return root / "socket"; }
   std::filesystem::path pids() const { return root / "pids"; }
   std::filesystem::path libraries() const { return root / "lib"; }
+  std::filesystem::path programs() const { return root / "bin"; }
   std::filesystem::path sysfs() const { return root / "sys"; }
   std::filesystem::path state() const { return root / "state"; }
   std::filesystem::path devices() const { return root / "dev"; }

@@ -17,12 +17,15 @@ inline constexpr unsigned max_mig_instances = 7;
 /// Which id NVML's process lists hold.
 enum class PidStyle : std::uint8_t { process, thread, host };
 
+/// Who may change settings.
+enum class Privilege : std::uint8_t { nobody, everybody, root };
+
 struct Driver {
   Vendor vendor = Vendor::nvidia;
   /// Without the simulator's mark.
   Name version;
   unsigned branch = 0;
-  bool privileged = true;
+  Privilege privilege = Privilege::everybody;
   std::optional<double> drain_bytes_per_second;
   double teardown_seconds = 0;
   double utilization_window = 0;
@@ -34,6 +37,7 @@ struct Driver {
   bool no_process_memory = false;
   bool no_memory_in_containers = false;
   bool call_costs = false;
+  bool node_wide_vboost = false;
   unsigned first_thermal_field = 0;
   int init_error = 0;
   unsigned mig_instances = 0;
@@ -44,6 +48,11 @@ struct Driver {
   };
   std::optional<MetricsVersion> gpu_metrics;
   bool fuse = false;
+  bool overdrive = false;
+
+  bool obeys(unsigned uid) const {
+    return privilege == Privilege::everybody || (privilege == Privilege::root && uid == 0);
+  }
 };
 
 struct ClockRange {
@@ -55,6 +64,7 @@ struct Settings {
   std::optional<ClockRange> lock;
   std::optional<unsigned> memory_lock_mhz;
   double power_limit_watts = 0;
+  unsigned vboost = 0;
   bool persistence = true;
   Level level = Level::automatic;
 };
@@ -84,14 +94,15 @@ struct Gpu {
   std::uint64_t uncorrected_errors = 0;
 
   const Spec& spec() const { return specs()[spec_index]; }
+  unsigned memory_mhz() const { return settings.memory_lock_mhz.value_or(spec().memory_mhz); }
 };
 
-enum class Setting : std::uint8_t { lock, memory_lock, power_limit, persistence, level };
+enum class Setting : std::uint8_t { lock, memory_lock, power_limit, persistence, level, vboost };
 
 struct Change {
   unsigned gpu = 0;
   Setting setting = Setting::lock;
-  /// The upper clock, watts, a truth value or a `Level`. None releases a lock.
+  /// The upper clock, watts, a number, a truth value or a `Level`. None releases a lock.
   std::optional<double> value;
   unsigned min_mhz = 0;
   double seconds = 0;

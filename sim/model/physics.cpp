@@ -37,7 +37,7 @@ unsigned wanted_clock(const Gpu& gpu, bool has_context) {
     case Level::low:
     case Level::min_sclk: return spec.min_mhz;
     case Level::standard: return (spec.min_mhz + spec.max_mhz) / 2;
-    default: return lock ? lock->max_mhz : spec.max_mhz;
+    default: return std::min(lock ? lock->max_mhz : spec.max_mhz, top_clock_at(spec, gpu.memory_mhz()));
   }
 }
 

@@ -14,19 +14,22 @@ constexpr auto table = std::to_array<Spec>({
      .memory_bytes = 81559 * mebibyte, .driver_bytes = 480 * mebibyte,
      .idle_mhz = 345, .min_mhz = 345, .max_mhz = 1980, .step_mhz = 15, .memory_mhz = 2619,
      .idle_watts = 70, .min_limit_watts = 200, .limit_watts = 700, .max_limit_watts = 700,
-     .slowdown_celsius = 89, .architecture = Architecture::hopper, .target = 90, .mig = true},
+     .slowdown_celsius = 89, .architecture = Architecture::hopper, .target = 90, .mig = true,
+     .max_vboost = 4},
     {.model = "h200", .name = "NVIDIA H200", .vendor = Vendor::nvidia,
      .pci_device_id = 0x2335, .speed_rank = 6,
      .memory_bytes = 143771 * mebibyte, .driver_bytes = 614 * mebibyte,
      .idle_mhz = 345, .min_mhz = 345, .max_mhz = 1980, .step_mhz = 15, .memory_mhz = 3201,
      .idle_watts = 78, .min_limit_watts = 200, .limit_watts = 700, .max_limit_watts = 700,
-     .slowdown_celsius = 89, .architecture = Architecture::hopper, .target = 90, .mig = true},
+     .slowdown_celsius = 89, .architecture = Architecture::hopper, .target = 90, .mig = true,
+     .max_vboost = 4},
     {.model = "b200", .name = "NVIDIA B200", .vendor = Vendor::nvidia,
      .pci_device_id = 0x2901, .speed_rank = 7,
      .memory_bytes = 183359 * mebibyte, .driver_bytes = 728 * mebibyte,
      .idle_mhz = 120, .min_mhz = 120, .max_mhz = 1965, .step_mhz = 7.5, .memory_mhz = 3996,
      .idle_watts = 196, .min_limit_watts = 200, .limit_watts = 1000, .max_limit_watts = 1000,
-     .slowdown_celsius = 90, .architecture = Architecture::blackwell, .target = 100, .mig = true},
+     .slowdown_celsius = 90, .architecture = Architecture::blackwell, .target = 100, .mig = true,
+     .max_vboost = 4},
     {.model = "a100", .name = "NVIDIA A100-SXM4-40GB", .vendor = Vendor::nvidia,
      .pci_device_id = 0x20b0, .speed_rank = 3,
      .memory_bytes = 40960 * mebibyte, .driver_bytes = 518 * mebibyte,
@@ -37,12 +40,14 @@ constexpr auto table = std::to_array<Spec>({
      .pci_device_id = 0x1eb8, .speed_rank = 1,
      .memory_bytes = 15360 * mebibyte, .driver_bytes = 448 * mebibyte,
      .idle_mhz = 1590, .min_mhz = 300, .max_mhz = 1590, .step_mhz = 15, .memory_mhz = 5001,
+     .lower_memory_mhz = {405},
      .idle_watts = 33.5, .min_limit_watts = 60, .limit_watts = 70, .max_limit_watts = 70,
      .slowdown_celsius = 93, .architecture = Architecture::turing, .target = 75},
     {.model = "rtx4080", .name = "NVIDIA GeForce RTX 4080 SUPER", .vendor = Vendor::nvidia,
      .pci_device_id = 0x2702, .speed_rank = 4,
      .memory_bytes = 16376 * mebibyte, .driver_bytes = 434 * mebibyte,
      .idle_mhz = 210, .min_mhz = 210, .max_mhz = 3165, .step_mhz = 15, .memory_mhz = 11501,
+     .lower_memory_mhz = {405, 810, 5001, 11251},
      .idle_watts = 26, .min_limit_watts = 150, .limit_watts = 320, .max_limit_watts = 400,
      .slowdown_celsius = 92, .data_centre = false, .architecture = Architecture::ada, .target = 89},
     {.model = "gb10", .name = "NVIDIA GB10", .vendor = Vendor::nvidia,
@@ -69,12 +74,27 @@ constexpr auto table = std::to_array<Spec>({
      .idle_watts = 44.5, .min_limit_watts = 0, .limit_watts = 560, .max_limit_watts = 560,
      .slowdown_celsius = 100, .target = 90010,
      .gpu_metrics_content = 3, .compute_units = 104, .dies = 2},
+    {.model = "rx6900xt", .name = "AMD Radeon RX 6900 XT", .vendor = Vendor::amd, .pci_device_id = 0x73af,
+     .memory_bytes = 16368 * mebibyte, .driver_bytes = 16 * mebibyte,
+     .idle_mhz = 500, .min_mhz = 500, .max_mhz = 2499, .step_mhz = 1, .memory_mhz = 1000,
+     .lower_memory_mhz = {96, 456, 673},
+     .idle_watts = 10, .min_limit_watts = 0, .limit_watts = 289, .max_limit_watts = 332,
+     .slowdown_celsius = 110, .data_centre = false, .target = 100300,
+     .gpu_metrics_content = 3, .compute_units = 80, .radeon = Radeon::rdna2, .overdrive_mhz = 3000},
+    {.model = "rx7900xtx", .name = "AMD Radeon RX 7900 XTX", .vendor = Vendor::amd, .pci_device_id = 0x744c,
+     .memory_bytes = 24560 * mebibyte, .driver_bytes = 27 * mebibyte,
+     .idle_mhz = 500, .min_mhz = 500, .max_mhz = 2500, .step_mhz = 1, .memory_mhz = 1249,
+     .lower_memory_mhz = {96, 456, 772},
+     .idle_watts = 15, .min_limit_watts = 272, .limit_watts = 303, .max_limit_watts = 350,
+     .slowdown_celsius = 110, .data_centre = false, .target = 110000,
+     .gpu_metrics_content = 3, .compute_units = 96, .radeon = Radeon::rdna3, .overdrive_mhz = 5000},
     {.model = "rx9070", .name = "AMD Radeon RX 9070", .vendor = Vendor::amd, .pci_device_id = 0x7550,
      .memory_bytes = 17'095'983'104, .driver_bytes = 16'613'376,
      .idle_mhz = 500, .min_mhz = 500, .max_mhz = 2070, .step_mhz = 1, .memory_mhz = 1259,
+     .lower_memory_mhz = {96, 456, 772, 875, 1124},
      .idle_watts = 12, .min_limit_watts = 0, .limit_watts = 220, .max_limit_watts = 220,
      .slowdown_celsius = 110, .data_centre = false, .target = 120001,
-     .gpu_metrics_content = 3, .compute_units = 56},
+     .gpu_metrics_content = 3, .compute_units = 56, .radeon = Radeon::rdna4},
 });
 // clang-format on
 
@@ -93,6 +113,22 @@ std::vector<unsigned> clock_steps(const Spec& spec) {
 unsigned nearest_clock_step(const Spec& spec, double mhz) {
   const double above_min = std::clamp<double>(mhz, spec.min_mhz, spec.max_mhz) - spec.min_mhz;
   return spec.min_mhz + static_cast<unsigned>(std::round(above_min / spec.step_mhz) * spec.step_mhz);
+}
+
+std::vector<unsigned> memory_steps(const Spec& spec) {
+  std::vector<unsigned> steps(spec.lower_memory_mhz.begin(), std::ranges::find(spec.lower_memory_mhz, 0U));
+  steps.push_back(spec.memory_mhz);
+  return steps;
+}
+
+unsigned nearest_memory_step(const Spec& spec, double mhz) {
+  return std::ranges::min(memory_steps(spec), {}, [&](unsigned step) { return std::abs(step - mhz); });
+}
+
+unsigned top_clock_at(const Spec& spec, unsigned memory_mhz) {
+  constexpr unsigned resting_memory_mhz = 405;
+  constexpr unsigned resting_top_mhz = 645;
+  return spec.vendor == Vendor::nvidia && memory_mhz == resting_memory_mhz ? resting_top_mhz : spec.max_mhz;
 }
 
 }  // namespace gputare::sim

@@ -1,6 +1,7 @@
 // The GPU models that can be simulated.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -14,6 +15,8 @@ enum class Vendor : std::uint8_t { nvidia, amd };
 
 /// NVML's own numbers.
 enum class Architecture : unsigned { none = 0, turing = 6, ampere, ada, hopper, blackwell };
+
+enum class Radeon : std::uint8_t { none, rdna2, rdna3, rdna4 };
 
 struct Spec {
   std::string_view model;
@@ -34,6 +37,8 @@ struct Spec {
   unsigned max_mhz;
   double step_mhz;
   unsigned memory_mhz;
+  /// The other memory clocks, ascending, and then zeros.
+  std::array<unsigned, 5> lower_memory_mhz{};
 
   double idle_watts;
   double min_limit_watts;
@@ -48,10 +53,14 @@ struct Spec {
   /// CUDA's compute capability times ten, or KFD's `gfx_target_version`.
   unsigned target;
   bool mig = false;
+  unsigned max_vboost = 0;
   unsigned gpu_metrics_content = 0;
   unsigned compute_units = 0;
   /// The dies of one card are separate GPUs that share a power sensor and limit.
   unsigned dies = 1;
+  Radeon radeon = Radeon::none;
+  /// The top of `OD_RANGE`.
+  unsigned overdrive_mhz = 0;
 };
 
 std::span<const Spec> specs();
@@ -59,5 +68,11 @@ std::span<const Spec> specs();
 /// The supported graphics clocks, highest first.
 std::vector<unsigned> clock_steps(const Spec& spec);
 unsigned nearest_clock_step(const Spec& spec, double mhz);
+
+/// The supported memory clocks, lowest first.
+std::vector<unsigned> memory_steps(const Spec& spec);
+unsigned nearest_memory_step(const Spec& spec, double mhz);
+/// NVIDIA's resting memory clock goes only with low graphics clocks.
+unsigned top_clock_at(const Spec& spec, unsigned memory_mhz);
 
 }  // namespace gputare::sim

@@ -9,6 +9,7 @@
 
 #include <cerrno>
 
+
 #include "sim/model/pids.hpp"
 
 namespace gputare::sim {
@@ -44,6 +45,24 @@ void unmount(const Path& mount_point) {
     ::waitpid(child, nullptr, 0);
 }
 
+std::string single_quoted(const std::string& word) {
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+/// The script names its node, since sudo clears the environment.
+Result<> install_nvidia_smi(const Folder& folder) {
+  const auto bin = own_folder();
+  if (!bin) return fail(bin.error());
+  const Path file = folder.programs() / "nvidia-smi";
+  const std::string script =
+      fmt::format("#!/bin/sh\nexport {}={}\nexec {} nvidia-smi \"$@\"\n", Folder::variable,
+                  single_quoted(folder.root), single_quoted(*bin / "gputare-sim"));
+  if (!replace_file(file, script) || ::chmod(file.c_str(), 0755) != 0) return cannot("make", file);
+  return {};
+}
+
 void prepend(const char* variable, const Path& folder, const std::string& if_unset) {
   const std::string rest = environment_variable(variable).value_or(if_unset);
   ::setenv(variable, (rest.empty() ? folder.string() : folder.string() + ':' + rest).c_str(), 1);
@@ -58,7 +77,7 @@ Result<Folder> make_folder() {
 }
 
 Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& library) {
-  for (const Path& path : {folder.libraries(), folder.sysfs(), folder.state(), folder.devices()}) {
+  for (const Path& path : {folder.libraries(), folder.programs(), folder.sysfs(), folder.state(), folder.devices()}) {
     if (::mkdir(path.c_str(), 0755) != 0) return cannot("make", path);
   }
   std::vector<Path> files{folder.pids()};
@@ -67,6 +86,7 @@ Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& 
   } else {
     for (unsigned minor = 0; minor < scenario.node.gpu_count(); ++minor)
       files.push_back(folder.nvidia_device(minor));
+    if (auto installed = install_nvidia_smi(folder); !installed) return installed;
   }
   for (const Path& path : files) {
     if (::mknod(path.c_str(), S_IFREG | 0644, 0) != 0) return cannot("make", path);
@@ -103,7 +123,8 @@ void enter_node(const Folder& folder, const Path& bin_folder) {
   ::setenv("GPUTARE_SYSFS", folder.sysfs().c_str(), 1);
   ::setenv("GPUTARE_STATE_DIR", folder.state().c_str(), 1);
   if (own_pid_namespace() != host_pid_namespace) ::setenv("GPUTARE_PROCFS", "/proc", 1);
-  prepend("PATH", bin_folder, "/usr/bin:/bin");
+  prepend("PATH", folder.programs(), "/usr/bin:/bin");
+  prepend("PATH", bin_folder, "");
   prepend("LD_LIBRARY_PATH", folder.libraries(), "");
 }
 

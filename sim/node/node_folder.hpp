@@ -10,7 +10,7 @@ namespace gputare::sim {
 /// A new, empty folder that only this user can enter.
 Result<Folder> make_folder();
 
-/// Adds the library, the device files and the empty folders.
+/// Adds the library, nvidia-smi, the device files and the empty folders.
 Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& library);
 
 /// Lets every user use what the folder holds by now.

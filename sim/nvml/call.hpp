@@ -1,6 +1,8 @@
 // What every NVML function goes through: counting, injected faults, and the checks of its handle.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstring>
 #include <optional>
 #include <string_view>
@@ -26,7 +28,8 @@ struct Call {
   bool is_instance() const { return device.mig_instance != no_instance; }
   unsigned mig_instances() const { return node.mig_instances(device.gpu); }
   /// Memory and processes of a partitioned GPU as a whole are for its administrator.
-  bool parent_is_closed() const { return mig_instances() > 0 && !is_instance() && !node.driver.privileged; }
+  bool parent_is_closed() const { return mig_instances() > 0 && !is_instance() && !is_privileged(); }
+  bool is_privileged() const { return node.driver.obeys(::geteuid()); }
 };
 
 /// Clocks, power and health belong to a whole GPU, and are refused on a MIG instance's handle.

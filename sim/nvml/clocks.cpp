@@ -36,7 +36,10 @@ extern "C" {
 
 Status nvmlDeviceGetClockInfo(const Device* device, unsigned type, unsigned* out) {
   return answer_value(enter(__func__, device), out,
-                      [&](const Call& call) { return clock_of_type(call, type, call.point().clock_mhz); });
+                      [&](const Call& call) {
+    if (type == memory_clock) return only_if(call.spec().memory_mhz != 0, call.gpu().memory_mhz());
+    return clock_of_type(call, type, call.point().clock_mhz);
+  });
 }
 
 Status nvmlDeviceGetMaxClockInfo(const Device* device, unsigned type, unsigned* out) {
@@ -55,8 +58,9 @@ Status nvmlDeviceGetDefaultApplicationsClock(const Device* device, unsigned type
 Status nvmlDeviceGetSupportedMemoryClocks(const Device* device, unsigned* count, unsigned* out) {
   const Call call = enter(__func__, device);
   return answer(call, count, [&] {
-    return call.spec().memory_mhz == 0 ? not_supported
-                                       : copy_list(std::array{call.spec().memory_mhz}, count, out);
+    std::vector<unsigned> steps = memory_steps(call.spec());
+    std::ranges::reverse(steps);
+    return call.spec().memory_mhz == 0 ? not_supported : copy_list(steps, count, out);
   });
 }
 
@@ -65,7 +69,10 @@ Status nvmlDeviceGetSupportedGraphicsClocks(const Device* device, unsigned memor
   const Call call = enter(__func__, device);
   return answer(call, count, [&] {
     if (call.spec().memory_mhz == 0) return not_supported;
-    return memory_mhz == call.spec().memory_mhz ? copy_list(clock_steps(call.spec()), count, out) : not_found;
+    if (memory_mhz != nearest_memory_step(call.spec(), memory_mhz)) return not_found;
+    std::vector<unsigned> steps = clock_steps(call.spec());
+    std::erase_if(steps, [&](unsigned mhz) { return mhz > top_clock_at(call.spec(), memory_mhz); });
+    return copy_list(steps, count, out);
   });
 }
 

@@ -15,7 +15,7 @@ constexpr double base_share_of_top_clock = 0.75;
 template <class Body>
 Status change(const Call& call, Setting setting, Body body) {
   if (call.status != success) return call.status;
-  if (!call.node.driver.privileged) return no_permission;
+  if (!call.is_privileged()) return no_permission;
   Change wanted{.gpu = call.device.gpu, .setting = setting, .value = std::nullopt};
   const Status status = body(wanted);
   return status != success || call.faults.ignore ? status : request(wanted);
@@ -58,7 +58,7 @@ Status nvmlDeviceSetMemoryLockedClocks(const Device* device, unsigned min_mhz, u
   const Call call = enter(__func__, device);
   return change(call, Setting::memory_lock, [&](Change& lock) {
     if (!can_lock_memory(call.spec())) return not_supported;
-    lock.value = call.spec().memory_mhz;
+    lock.value = nearest_memory_step(call.spec(), max_mhz);
     return min_mhz <= max_mhz ? success : invalid_argument;
   });
 }
@@ -84,6 +84,22 @@ Status nvmlDeviceSetPersistenceMode(const Device* device, unsigned enabled) {
   return change(enter(__func__, device), Setting::persistence, [&](Change& mode) {
     mode.value = enabled;
     return enabled <= 1 ? success : invalid_argument;
+  });
+}
+
+// The real library has no such functions: nvidia-smi reaches vboost through a private table.
+Status nvmlPrivateSetVboost(const Device* device, unsigned value) {
+  const Call call = enter(__func__, device);
+  return change(call, Setting::vboost, [&](Change& slider) {
+    if (call.spec().max_vboost == 0) return not_supported;
+    slider.value = value;
+    return value <= call.spec().max_vboost ? success : invalid_argument;
+  });
+}
+
+Status nvmlPrivateGetVboost(const Device* device, unsigned* out) {
+  return answer_value(enter(__func__, device), out, [](const Call& call) {
+    return only_if(call.spec().max_vboost > 0, call.gpu().settings.vboost);
   });
 }
 

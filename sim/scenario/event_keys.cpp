@@ -20,6 +20,7 @@ constexpr auto kind_words = std::to_array<std::string_view>(
 static_assert(kind_words.size() == static_cast<std::size_t>(EventKind::end) + 1);
 
 constexpr unsigned largest_pid = 4'194'304;
+constexpr unsigned highest_vboost = 4;
 constexpr unsigned nvml_gpu_is_lost = 15;
 constexpr unsigned nvml_reset_required = 16;
 constexpr unsigned nvml_unknown = 999;
@@ -129,17 +130,25 @@ class EventReader {
                         : "give a function's whole name or a pattern, such as 'nvmlDeviceGetMemoryInfo*'"});
   }
 
+  /// MHZ or `off`. Returns whether the key is there.
+  bool read_lock(std::string_view key, std::optional<double>& mhz, bool& off) {
+    const auto lock = keys_.take(key, [&](std::string_view text) {
+      off = lower_case(text) == "off";
+      return off ? 0 : parse_mhz(text);
+    });
+    if (!off) mhz = lock;
+    return lock.has_value();
+  }
+
   void read_set() {
-    const auto parse_lock = [&](std::string_view text) {
-      event_.unlock = lower_case(text) == "off";
-      return event_.unlock ? 0 : parse_mhz(text);
-    };
-    const auto lock = keys_.take("lock", parse_lock);
-    if (!event_.unlock) event_.clock_mhz = lock;
+    const bool lock = read_lock("lock", event_.clock_mhz, event_.unlock);
+    const bool memory_lock = read_lock("memory_lock", event_.memory_mhz, event_.unlock_memory);
     if (const auto limit = keys_.take("power_limit", parse_power)) event_.power_limit_watts = limit->value;
     if (amd()) event_.level = keys_.take("level", one_of<Level>(level_words));
-    if (!lock && !event_.power_limit_watts && !event_.level)
-      keys_.complain({"set changes nothing", "give it lock, power_limit or, on AMD, level"});
+    if (!amd()) event_.vboost = keys_.take("vboost", number_between(0, highest_vboost));
+    if (!lock && !memory_lock && !event_.power_limit_watts && !event_.level && !event_.vboost)
+      keys_.complain({"set changes nothing",
+                      "give it lock, memory_lock, power_limit, vboost (NVIDIA) or level (AMD)"});
   }
 
   void read_own_keys() {

@@ -45,7 +45,7 @@ constexpr auto absences = std::to_array<Absence>({
 
 constexpr auto quirk_words =
     std::to_array<std::string_view>({"memory-v1", "old-process-calls", "old-throttle-names", "wide-records",
-                                     "host-utilization-pids", "no-process-memory", "call-costs"});
+                                     "host-utilization-pids", "no-process-memory", "call-costs", "node-wide-vboost"});
 
 PidStyle pid_style_of(const Version& version) {
   if (version < Version{535, 113}) return PidStyle::host;
@@ -92,6 +92,7 @@ void read_nvidia_driver(Keys& keys, std::span<const std::string> calls, Scenario
   driver.host_utilization_pids = has("host-utilization-pids");
   driver.no_process_memory = has("no-process-memory");
   driver.call_costs = has("call-costs");
+  driver.node_wide_vboost = has("node-wide-vboost");
   for (const Absence& absence : absences) {
     if (driver.branch < absence.branch || has(absence.quirk)) remove_calls(scenario, calls, absence.pattern);
   }

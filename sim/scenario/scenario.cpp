@@ -49,12 +49,19 @@ Result<Driver::MetricsVersion> parse_metrics_version(std::string_view text) {
   return fail(fmt::format("'{}' is not a table's version", printable(text)), "write one such as \"1.7\"");
 }
 
+Result<Privilege> parse_privilege(std::string_view text) {
+  if (lower_case(text) == "root") return Privilege::root;
+  const auto flag = parse_flag(text);
+  if (!flag) return fail(flag.error().what, "write true, false or \"root\"");
+  return *flag ? Privilege::everybody : Privilege::nobody;
+}
+
 Driver read_common_driver(Keys& keys, Vendor vendor) {
   const bool amd = vendor == Vendor::amd;
   Driver driver;
   driver.vendor = vendor;
   driver.version = keys.take("driver", parse_name).value_or(Name(amd ? "6.14.14" : "580.105.08"));
-  driver.privileged = keys.flag("privileged", true);
+  driver.privilege = keys.take("privileged", parse_privilege).value_or(Privilege::everybody);
   driver.drain_bytes_per_second = keys.take("drain_rate", parse_rate);
   driver.teardown_seconds = keys.take("teardown", parse_seconds).value_or(0);
   driver.utilization_window = keys.take("utilization_window", parse_seconds).value_or(amd ? 0 : 0.2);
@@ -78,6 +85,7 @@ Result<Scenario> read_scenario(Document document, std::span<const std::string> c
     static constexpr auto sysfs_words = std::to_array<std::string_view>({"auto", "fuse", "files"});
     scenario.sysfs = keys.take("sysfs", one_of<SysfsKind>(sysfs_words)).value_or(SysfsKind::automatic);
     node.driver.gpu_metrics = keys.take("gpu_metrics", parse_metrics_version);
+    node.driver.overdrive = keys.flag("overdrive");
   }
   if (const auto finished = keys.finish(); !finished) return fail(finished.error());
 
