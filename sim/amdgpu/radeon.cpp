@@ -44,7 +44,8 @@ ClockRange edited_table(const Gpu& gpu) {
 
 std::string read_radeon_overdrive(const Node& node, unsigned gpu) {
   const Spec& spec = node.gpus[gpu].spec();
-  const std::string memory = fmt::format("OD_MCLK:\n0: 97Mhz\n1: {}MHz\nOD_VDDGFX_OFFSET:\n0mV\n", spec.memory_mhz);
+  const std::string memory =
+      fmt::format("OD_MCLK:\n0: 97Mhz\n1: {}MHz\nOD_VDDGFX_OFFSET:\n0mV\n", spec.memory_mhz);
   if (spec.radeon == Radeon::rdna4)
     return fmt::format("OD_SCLK_OFFSET:\n0Mhz\n{}OD_RANGE:\nSCLK_OFFSET:    -500Mhz       1000Mhz\n", memory);
   const ClockRange table = edited_table(node.gpus[gpu]);

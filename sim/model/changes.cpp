@@ -24,7 +24,8 @@ void leave_level(Node& node, unsigned gpu) {
   const Settings& settings = node.gpus[gpu].settings;
   if (settings.lock && node.gpus[gpu].spec().radeon == Radeon::none)
     apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
-  if (settings.memory_lock_mhz) apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
+  if (settings.memory_lock_mhz)
+    apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
 }
 
 void set_as_someone_else(Node& node, unsigned gpu, const Event& event) {
@@ -38,11 +39,14 @@ void set_as_someone_else(Node& node, unsigned gpu, const Event& event) {
     apply(node, {.gpu = gpu, .setting = Setting::lock, .value = mhz, .min_mhz = amd ? spec.min_mhz : mhz});
   }
   if (event.unlock && amd) set_level(node, gpu, Level::automatic);
-  if (event.unlock && (!amd || node.gpus[gpu].settings.lock)) apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
+  if (event.unlock && (!amd || node.gpus[gpu].settings.lock))
+    apply(node, {.gpu = gpu, .setting = Setting::lock, .value = std::nullopt});
   if (event.power_limit_watts)
     apply(node, {.gpu = gpu, .setting = Setting::power_limit, .value = event.power_limit_watts});
   if (event.memory_mhz)
-    apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = nearest_memory_step(spec, *event.memory_mhz)});
+    apply(
+        node,
+        {.gpu = gpu, .setting = Setting::memory_lock, .value = nearest_memory_step(spec, *event.memory_mhz)});
   if (event.unlock_memory) apply(node, {.gpu = gpu, .setting = Setting::memory_lock, .value = std::nullopt});
   if (event.vboost) apply(node, {.gpu = gpu, .setting = Setting::vboost, .value = *event.vboost});
 }

@@ -9,7 +9,6 @@
 
 #include <cerrno>
 
-
 #include "sim/model/pids.hpp"
 
 namespace gputare::sim {
@@ -77,7 +76,8 @@ Result<Folder> make_folder() {
 }
 
 Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& library) {
-  for (const Path& path : {folder.libraries(), folder.programs(), folder.sysfs(), folder.state(), folder.devices()}) {
+  for (const Path& path :
+       {folder.libraries(), folder.programs(), folder.sysfs(), folder.state(), folder.devices()}) {
     if (::mkdir(path.c_str(), 0755) != 0) return cannot("make", path);
   }
   std::vector<Path> files{folder.pids()};

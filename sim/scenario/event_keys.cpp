@@ -147,8 +147,8 @@ class EventReader {
     if (amd()) event_.level = keys_.take("level", one_of<Level>(level_words));
     if (!amd()) event_.vboost = keys_.take("vboost", number_between(0, highest_vboost));
     if (!lock && !memory_lock && !event_.power_limit_watts && !event_.level && !event_.vboost)
-      keys_.complain({"set changes nothing",
-                      "give it lock, memory_lock, power_limit, vboost (NVIDIA) or level (AMD)"});
+      keys_.complain(
+          {"set changes nothing", "give it lock, memory_lock, power_limit, vboost (NVIDIA) or level (AMD)"});
   }
 
   void read_own_keys() {

@@ -43,9 +43,9 @@ constexpr auto absences = std::to_array<Absence>({
     {"", "nvmlDeviceGetMarginTemperature", 570},
 });
 
-constexpr auto quirk_words =
-    std::to_array<std::string_view>({"memory-v1", "old-process-calls", "old-throttle-names", "wide-records",
-                                     "host-utilization-pids", "no-process-memory", "call-costs", "node-wide-vboost"});
+constexpr auto quirk_words = std::to_array<std::string_view>(
+    {"memory-v1", "old-process-calls", "old-throttle-names", "wide-records", "host-utilization-pids",
+     "no-process-memory", "call-costs", "node-wide-vboost"});
 
 PidStyle pid_style_of(const Version& version) {
   if (version < Version{535, 113}) return PidStyle::host;

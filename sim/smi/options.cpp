@@ -33,8 +33,9 @@ constexpr auto spellings = std::to_array<Spelling>({
 });
 
 tl::unexpected<Error> not_simulated(const std::string& what) {
-  return fail(what, "it simulates one of -L, -lgc, -rgc, -lmc, -rmc, -pl, -pm, boost-slider -l and "
-                    "boost-slider --vboost at a time, with -i");
+  return fail(what,
+              "it simulates one of -L, -lgc, -rgc, -lmc, -rmc, -pl, -pm, boost-slider -l and "
+              "boost-slider --vboost at a time, with -i");
 }
 
 std::optional<unsigned> parse_value(Action action, std::string_view text) {
@@ -99,7 +100,8 @@ Result<Options> parse_options(std::span<char* const> words) {
     if (const auto read = spelling->takes_value ? read_values(all[at], options) : Result<>{}; !read)
       return fail(read.error());
   }
-  if (actions != 1) return not_simulated(actions == 0 ? "the summary table is not simulated" : "too many options");
+  if (actions != 1)
+    return not_simulated(actions == 0 ? "the summary table is not simulated" : "too many options");
   return options;
 }
 

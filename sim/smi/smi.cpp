@@ -24,7 +24,7 @@ constexpr int exit_not_found = 6;
 constexpr int exit_no_library = 12;
 
 int exit_status_of(Status status) {
-  constexpr auto passed_on = std::to_array<unsigned>({0, 2, 3, 4, 6, 8, 9, 10, 12, 13, 14, 15});
+  constexpr auto passed_on = std::to_array<int>({0, 2, 3, 4, 6, 8, 9, 10, 12, 13, 14, 15});
   return std::ranges::count(passed_on, status) > 0 ? static_cast<int>(status) : 255;
 }
 
@@ -59,7 +59,7 @@ class Tool {
   }
 
   std::string error_text(Status status) const {
-    const auto function = reinterpret_cast<const char* (*)(Status)>(::dlsym(library_, "nvmlErrorString"));
+    const auto function = reinterpret_cast<const char* (*)(int)>(::dlsym(library_, "nvmlErrorString"));
     return function != nullptr ? function(status) : "Unknown Error";
   }
 
@@ -68,7 +68,9 @@ class Tool {
     const bool all = !options_.ids || (slider && node_.driver.node_wide_vboost);
     std::vector<unsigned> gpus;
     for (unsigned gpu = 0; gpu < node_.gpu_count(); ++gpu) {
-      const auto names_it = [&](std::string_view id) { return id == uuid(node_, gpu) || id == std::to_string(gpu); };
+      const auto names_it = [&](std::string_view id) {
+        return id == uuid(node_, gpu) || id == std::to_string(gpu);
+      };
       if (all || std::ranges::any_of(split(*options_.ids, ','), names_it)) gpus.push_back(gpu);
     }
     return gpus;
@@ -151,14 +153,16 @@ class Tool {
 int smi_command(Words words) {
   const auto options = smi::parse_options(words.subspan(1));
   if (!options)
-    return report({"nvidia-smi: " + options.error().what, options.error().next_step}, smi::exit_invalid_argument);
+    return report({"nvidia-smi: " + options.error().what, options.error().next_step},
+                  smi::exit_invalid_argument);
   const auto connection = Connection::open();
   if (!connection) return report(connection.error());
   const auto node = connection->read();
   if (!node) return report(node.error());
   const auto file = Folder::from_environment()->libraries() / "libnvidia-ml.so.1";
   void* const library = ::dlopen(file.c_str(), RTLD_NOW);
-  if (library == nullptr) return report({"nvidia-smi cannot load " + file.string(), ""}, smi::exit_no_library);
+  if (library == nullptr)
+    return report({"nvidia-smi cannot load " + file.string(), ""}, smi::exit_no_library);
   return smi::Tool(library, *node, *options).run();
 }
 

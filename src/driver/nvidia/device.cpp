@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "driver/nvidia/clock_lock.hpp"
+#include "driver/changing.hpp"
+#include "driver/nvidia/clock_tables.hpp"
+#include "driver/nvidia/controls.hpp"
 #include "driver/nvidia/events.hpp"
 #include "driver/nvidia/memory.hpp"
 #include "driver/nvidia/mig.hpp"
+#include "driver/nvidia/plan.hpp"
 #include "driver/nvidia/processes.hpp"
 #include "driver/nvidia/sampler.hpp"
 #include "driver/nvidia/settings.hpp"
@@ -98,22 +101,20 @@ class NvidiaDevice final : public Device {
 
   std::vector<Fault> take_faults() override { return events_ ? events_->take() : std::vector<Fault>{}; }
 
-  ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool /*outlives_us*/,
-                                           Setter /*setter*/) override {
-    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
-    return plan_lock(*gpu_, info_, wanted.clock.value_or(Megahertz{0})).map_error([](Error error) {
-      return ChangeFailure{std::move(error)};
-    });
+  ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool outlives_us,
+                                           Setter setter) override {
+    if (!gpu_) return refuse(closed_error());
+    return plan_changes(*gpu_, info_, wanted, outlives_us, setter);
   }
 
-  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter /*setter*/) override {
-    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
-    return lock(*gpu_, *plan.settings.clock);
+  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter setter) override {
+    if (!gpu_) return refuse(closed_error());
+    return controls_->apply(plan, setter);
   }
 
-  ChangeResult<> restore_settings(const Restoration& /*restoration*/, Setter /*setter*/) override {
-    if (!gpu_) return tl::make_unexpected(ChangeFailure{closed_error()});
-    return unlock(*gpu_, info_).map_error([](Error error) { return ChangeFailure{std::move(error)}; });
+  ChangeResult<> restore_settings(const Restoration& restoration, Setter setter) override {
+    if (!gpu_) return refuse(closed_error());
+    return controls_->restore(restoration, setter);
   }
 
  private:
@@ -125,6 +126,7 @@ class NvidiaDevice final : public Device {
     if (!uuid) return give_up(api_->uuid.name(), uuid.error());
     info_.uuid = *uuid;
     events_.emplace(gpu_.emplace(*api_, handle));
+    controls_.emplace(*gpu_, info_);
     return true;
   }
 
@@ -181,6 +183,7 @@ class NvidiaDevice final : public Device {
   std::optional<Gpu> gpu_;
   Missing why_closed_ = Missing::not_read;
   std::optional<FaultEvents> events_;
+  std::optional<Controls> controls_;
 
   // Under MIG the GPU itself gives its memory and its processes only to a privileged caller.
   MigInstances instances_;

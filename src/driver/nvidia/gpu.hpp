@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <tuple>
 #include <type_traits>
 
@@ -44,6 +45,11 @@ class Gpu {
 
   [[nodiscard]] const nvml::Functions& api() const { return *api_; }
   [[nodiscard]] nvml::Handle handle() const { return handle_; }
+  /// The old one stays if the driver gives no new one.
+  void renew_handle(const std::string& uuid) {
+    nvml::Handle renewed = nullptr;
+    if (api_->handle_by_uuid(uuid.c_str(), &renewed) == nvml::success) handle_ = renewed;
+  }
   /// How many queries have returned 999.
   [[nodiscard]] std::uint64_t unknown_errors() const { return unknown_errors_; }
 

@@ -17,6 +17,7 @@ struct Functions {
   Function<char*, unsigned> driver_version{library, {"nvmlSystemGetDriverVersion"}};
   Function<unsigned*> count{library, {"nvmlDeviceGetCount_v2"}};
   Function<unsigned, Handle*> handle{library, {"nvmlDeviceGetHandleByIndex_v2"}};
+  Function<const char*, Handle*> handle_by_uuid{library, {"nvmlDeviceGetHandleByUUID"}};
 
   Function<Handle, char*, unsigned> uuid{library, {"nvmlDeviceGetUUID"}};
   Function<Handle, char*, unsigned> name{library, {"nvmlDeviceGetName"}};
@@ -87,6 +88,12 @@ struct Functions {
                                                                     {"nvmlDeviceGetSupportedGraphicsClocks"}};
   Function<Handle, unsigned, unsigned> lock_clocks{library, {"nvmlDeviceSetGpuLockedClocks"}};
   Function<Handle> reset_clocks{library, {"nvmlDeviceResetGpuLockedClocks"}};
+  Function<Handle, unsigned, unsigned> lock_memory_clocks{library, {"nvmlDeviceSetMemoryLockedClocks"}};
+  Function<Handle> reset_memory_clocks{library, {"nvmlDeviceResetMemoryLockedClocks"}};
+  Function<Handle, unsigned*, unsigned*> power_limit_range{library,
+                                                           {"nvmlDeviceGetPowerManagementLimitConstraints"}};
+  Function<Handle, unsigned> set_power_limit{library, {"nvmlDeviceSetPowerManagementLimit"}};
+  Function<Handle, unsigned> set_persistence_mode{library, {"nvmlDeviceSetPersistenceMode"}};
 };
 
 }  // namespace gputare::nvidia::nvml

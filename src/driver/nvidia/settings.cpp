@@ -51,7 +51,7 @@ std::vector<Setting> read_settings(Gpu& gpu) {
   };
 
   // The limit that was set, not the enforced one: a laptop's firmware moves that all the time.
-  add("power-limit", watts(api.power_limit), watts(api.default_power_limit));
+  add(power_limit_setting, watts(api.power_limit), watts(api.default_power_limit));
   for (const auto& [name, clock] : {std::pair{"application-clock", nvml::graphics_clock},
                                     std::pair{"application-memory-clock", nvml::memory_clock}})
     add(name, megahertz(api.application_clock, clock), megahertz(api.default_application_clock, clock));
@@ -60,7 +60,7 @@ std::vector<Setting> read_settings(Gpu& gpu) {
   add("ecc", on_or_off(gpu.read_current(api.ecc_mode)), on_or_off(gpu.read(api.default_ecc_mode)));
   add("mig", on_or_off(gpu.read_current(api.mig_mode)), "off");
   // These two do not change how fast a kernel runs, so no value of theirs is unusual.
-  add("persistence-mode", on_or_off(gpu.read(api.persistence_mode)));
+  add(persistence_setting, on_or_off(gpu.read(api.persistence_mode)));
   add("compute-mode", compute_mode(gpu));
   return settings;
 }
