@@ -122,6 +122,8 @@ void enter_node(const Folder& folder, const Path& bin_folder) {
   ::setenv(Folder::variable, folder.root.c_str(), 1);
   ::setenv("GPUTARE_SYSFS", folder.sysfs().c_str(), 1);
   ::setenv("GPUTARE_STATE_DIR", folder.state().c_str(), 1);
+  ::setenv("GPUTARE_SOCKET", (folder.root / "daemon.sock").c_str(), 1);
+  ::setenv("GPUTARE_DEVFS", folder.devices().c_str(), 1);
   if (own_pid_namespace() != host_pid_namespace) ::setenv("GPUTARE_PROCFS", "/proc", 1);
   prepend("PATH", folder.programs(), "/usr/bin:/bin");
   prepend("PATH", bin_folder, "");

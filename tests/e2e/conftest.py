@@ -1,8 +1,10 @@
 import os
+import shutil
 
 import pytest
 from cluster import Cluster
 from harness import BIN, Host, Node
+from users import SharedNode, public_folder, publish_binaries, require_users
 
 
 @pytest.fixture
@@ -19,7 +21,8 @@ def clean_env():
 @pytest.fixture
 def host(tmp_path, clean_env):
     """This machine, for tests that need no GPU or bring a sysfs tree."""
-    plain = Host(tmp_path, clean_env | {"GPUTARE_STATE_DIR": str(tmp_path / "state")})
+    private = {"GPUTARE_STATE_DIR": str(tmp_path / "state"), "GPUTARE_SOCKET": str(tmp_path / "daemon.sock")}
+    plain = Host(tmp_path, clean_env | private)
     yield plain
     plain.close()
 
@@ -57,3 +60,26 @@ def slurm(tmp_path, clean_env):
     yield start
     for cluster in clusters:
         cluster.close()
+
+
+@pytest.fixture(scope="session")
+def public_bin():
+    """The binaries, where every user can run them."""
+    require_users()
+    folder = public_folder()
+    yield publish_binaries(folder)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def shared_sim(public_bin, clean_env):
+    """shared_sim('gpus = "2xh100"') starts a simulated node with real users: see users.py."""
+    nodes = []
+
+    def start(toml):
+        nodes.append(SharedNode(public_bin, clean_env, toml))
+        return nodes[-1]
+
+    yield start
+    for node in nodes:
+        node.close()

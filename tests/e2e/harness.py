@@ -195,9 +195,9 @@ class Host:
 class Node(Host):
     """A simulated node. It lives as long as this object, and commands join it from outside."""
 
-    def __init__(self, folder, env, scenario):
+    def __init__(self, folder, env, scenario, simulator=SIM):
         self._simulator = subprocess.Popen(
-            [SIM, str(scenario), "--", "sh", "-c", "env -0; echo node-is-up; exec cat"],
+            [simulator, str(scenario), "--", "sh", "-c", "env -0; echo node-is-up; exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=env,
