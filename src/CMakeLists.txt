@@ -24,11 +24,12 @@ gputare_folder(gate gputare_ownership)
 gputare_folder(verdict gputare_ownership gputare_stats)
 gputare_folder(keeper gputare_driver gputare_record)
 gputare_folder(client gputare_record)
+gputare_folder(lease gputare_record)
 
 gputare_folder(agent gputare_driver gputare_process gputare_client gputare_keeper)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
-gputare_folder(run gputare_client gputare_config gputare_keeper gputare_process gputare_report gputare_selection)
+gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
 
 gputare_folder(cli gputare_run gputare_agent gputare_keeper CLI11::CLI11)
 

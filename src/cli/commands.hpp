@@ -11,6 +11,9 @@ int wait(const Invocation& invocation);
 int status(const Invocation& invocation);
 int who(const Invocation& invocation);
 int report(const Invocation& invocation);
+int start(const Invocation& invocation);
+int stop(const Invocation& invocation);
+int lock(const Invocation& invocation);
 int restore(const Invocation& invocation);
 
 int refuse(const Invocation& invocation, const Error& error);

@@ -13,6 +13,11 @@ constexpr std::array table{
                "Wait for the GPUs, lock their clocks, run COMMAND, restore, and judge the run",
                "-- COMMAND...", "gputare run --gpus 0 --lock-clocks 1410 -- ./bench_gemm --size 8192",
                cli::run, cli::refuse_run},
+    Subcommand{"start", command::start, "Do the same around the next lines of a script, until gputare stop",
+               "", "gputare start --lock-clocks 1410; ./server & ./client; kill $!; gputare stop", cli::start,
+               cli::refuse_run},
+    Subcommand{"stop", command::stop, "End the run that gputare start began: restore, and judge it", "",
+               "gputare stop --summary result.json", cli::stop, cli::refuse},
     Subcommand{"wait", command::wait, "Wait until the GPUs are empty and idle", "",
                "gputare wait --timeout 10m && ./bench_gemm", cli::wait, cli::refuse_wait},
     Subcommand{"status", command::status, "Show the GPUs and their state", "", "gputare status --json",
@@ -21,8 +26,11 @@ constexpr std::array table{
                cli::who, cli::refuse},
     Subcommand{"report", command::report, "Judge records again (default: the newest in ./gputare-runs)",
                "[RECORD...]", "gputare report --rule power-capped=contaminated", cli::report, cli::refuse},
-    Subcommand{"restore", command::restore, "Put back the clocks that a killed run left locked", "",
-               "sudo gputare restore", cli::restore, cli::refuse},
+    Subcommand{"lock", command::lock,
+               "Lock settings, and leave them until gputare restore or the Slurm job's end", "",
+               "gputare lock --gpus 0-3 --lock-clocks 1410 --for 2h", cli::lock, cli::refuse},
+    Subcommand{"restore", command::restore, "Put back what gputare lock set, or a killed run left", "",
+               "gputare restore", cli::restore, cli::refuse},
 };
 
 }  // namespace

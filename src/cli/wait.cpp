@@ -25,8 +25,11 @@ int wait(const Invocation& invocation) {
   Lead lead{*options};
   const auto chosen =
       lead.open(gate_patience(*options)).and_then([&] { return choose_gpus(lead.node(), *options); });
-  const auto gate = chosen.and_then(
-      [&](const Selection& selection) { return wait_at_gate(lead, selection.indexes, *options, start); });
+  Claim claim{*options, onlookers_ticket()};
+  const auto admission = chosen.and_then([&](const Selection& selection) {
+    return wait_at_gate(lead, claim, *options, {selection.indexes, start});
+  });
+  const auto gate = admission.map([](const Admission& admitted) { return admitted.gate; });
   if (!gate) {
     const int code = give_up(gate.error(), BootClock::now() - start, options->json);
     if (const auto signal = lead.interruption()) end_by_signal(*signal);
@@ -34,13 +37,16 @@ int wait(const Invocation& invocation) {
   }
 
   bool printed = true;
-  if (options->json) printed = print(wait_json(*gate, std::nullopt));
+  if (options->json)
+    printed =
+        print(wait_json(*gate, std::nullopt,
+                        gate->ready ? lead.node().uuids(admission->indexes) : std::vector<std::string>{}));
   if (!gate->ready) {
-    tell(render_gate_result(*gate, lead.node(), chosen->indexes, message_style()));
+    tell(render_gate_result(*gate, lead.node(), admission->indexes, message_style()));
     return exit_code::not_ready;
   }
   if (!options->json)
-    printed = print(render_gate_result(*gate, lead.node(), chosen->indexes, output_style()));
+    printed = print(render_gate_result(*gate, lead.node(), admission->indexes, output_style()));
   return printed ? exit_code::ok : exit_code::error;
 }
 

@@ -14,6 +14,7 @@ namespace {
 using Text = std::string_view;
 
 constexpr Seconds shortest_interval = 10ms;
+constexpr int largest_pid = 1 << 22;
 
 template <class Target, class Value>
 Result<> store(Target& target, Result<Value> parsed) {
@@ -110,16 +111,20 @@ Result<> apply_rule(Options& options, Text text) {
 }
 
 using enum Option::Kind;
-constexpr unsigned gated = command::run | command::wait;
-constexpr unsigned locking = command::run | command::start | command::lock;
-constexpr unsigned judged = command::run | command::report;
+constexpr unsigned running = command::run | command::start;
+constexpr unsigned gated = running | command::wait;
+constexpr unsigned locking = running | command::lock;
+constexpr unsigned judged = running | command::report;
+constexpr unsigned with_gpus = command::all & ~(command::report | command::stop);
 
 // clang-format off
 constexpr std::array table{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
            "(default: for run and wait, those that the *_VISIBLE_DEVICES variables show; else all)",
-           command::all & ~command::report, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
+           with_gpus, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
+    Option{"any", "N", "Options", "Take the first N of those GPUs that are ready",
+           gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
     Option{"json", "", "Options", "Print one JSON document (run prints it on standard error)",
            command::all, [](Options& o, Text t) { return store(o.json, parse_toggle(t)); }, toggle},
 
@@ -135,7 +140,7 @@ constexpr std::array table{
     Option{"wait-timeout", "DURATION", "The gate", "Longest wait; 0 looks once (default: 15m)",
            gated, [](Options& o, Text t) { return store(o.policy.gate.timeout, parse_duration(t)); }},
     Option{"no-wait", "", "The gate", "Skip the gate, but not the verdict",
-           command::run, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
+           running, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
 
     Option{"own", "pid:N|name:GLOB", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
@@ -150,15 +155,27 @@ constexpr std::array table{
            locking, [](Options& o, Text t) { return store(o.settings.power_limit, parse_power(t)); }},
     Option{"vboost", "N", "Settings", "Set NVIDIA's vboost slider, which trades the memory side's clock for the cores'",
            locking, [](Options& o, Text t) { return store(o.settings.vboost, parse_count(t, 0, 100)); }},
+    Option{"lock-optional", "", "Settings", "Go on without the settings where they are refused, and say so",
+           locking, [](Options& o, Text t) { return store(o.lock_optional, parse_toggle(t)); }, toggle},
+    Option{"for", "DURATION", "Settings", "Restore after this long at the latest",
+           command::lock, [](Options& o, Text t) { return store(o.lock_duration, parse_at_least(t, 100ms)); }},
 
     Option{"time-limit", "DURATION", "The run", "End COMMAND after this long, and exit 124 (default: 0, none)",
-           command::run, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
+           running, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
     Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
-           command::run, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
+           running, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
     Option{"record", "FILE", "The run", "Where to write the record (default: a new file in ./gputare-runs)",
-           command::run, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
+           running, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
     Option{"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
-           command::run, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
+           running | command::stop, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
+    Option{"retries", "N", "The run", "Run again while it is contaminated, up to N times; every record is kept (default: 0)",
+           command::run, [](Options& o, Text t) { return store(o.retries, parse_count(t, 0, 1000)); }},
+    Option{"kill-leftovers", "", "The run", "End the run's processes that are still on a GPU when it is over",
+           running, [](Options& o, Text t) { return store(o.kill_leftovers, parse_toggle(t)); }, toggle},
+    Option{"parent", "PID", "The run", "The process that stands in for COMMAND (default: the calling shell)",
+           command::start | command::stop, [](Options& o, Text t) { return store(o.parent, parse_count(t, 1, largest_pid)); }},
+    Option{"env-file", "FILE", "The run", "Write the variables that COMMAND would get here, for the shell to source",
+           command::start, [](Options& o, Text t) { return store(o.env_file, parse_text(t)); }, path},
 
     Option{"expect-clocks", "MHZ", "The verdict", "Judge the clock against a lock that was made elsewhere",
            judged, [](Options& o, Text t) { return store(o.policy.expected_clock, parse_lock(t)); }},
@@ -173,7 +190,7 @@ constexpr std::array table{
            command::all, [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},
     Option{"procfs", "DIR", "The host", "The host's /proc, where a container has it mounted",
            command::all, [](Options& o, Text t) { return store(o.procfs, parse_text(t)); }, path, "GPUTARE_PROCFS"},
-    Option{"state-dir", "DIR", "The host", "Where changed settings are journalled (default: /var/tmp/gputare)",
+    Option{"state-dir", "DIR", "The host", "Where leases and the journal are kept, for all users (default: /var/tmp/gputare)",
            command::all, [](Options& o, Text t) { return store(o.state_dir, parse_text(t)); }, path, "GPUTARE_STATE_DIR"},
     Option{"socket", "PATH", "The host", "The daemon's socket (default: /run/gputare/daemon.sock)",
            command::all, [](Options& o, Text t) { return store(o.socket, parse_text(t)); }, path, "GPUTARE_SOCKET"},

@@ -21,17 +21,25 @@ struct Options {
   Path socket = "/run/gputare/daemon.sock";
   Seconds driver_timeout = 10s;
   std::optional<std::string> gpus;
+  std::optional<int> any;
   bool json = false;
 
   Policy policy;
   bool no_wait = false;
   GpuSettings settings;
   GpuSettings baseline;
+  bool lock_optional = false;
+  std::optional<Seconds> lock_duration;
 
   std::optional<Path> record;
   std::optional<Path> summary;
   Seconds interval = 100ms;
   std::optional<Seconds> time_limit;
+  int retries = 0;
+  bool kill_leftovers = false;
+  /// The shell that stands in for CMD, under `start`.
+  std::optional<int> parent;
+  std::optional<Path> env_file;
 };
 
 namespace command {

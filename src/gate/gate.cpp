@@ -39,14 +39,15 @@ std::vector<Obstacle> Gate::obstacles(int index, Time now) const {
   if (calm >= policy_.gate.settle) return {};
   return {{"settling",
            fmt::format("settling: ready for {} of {}", to_text(calm), to_text(policy_.gate.settle)),
-           "give --wait-timeout more time than --settle"}};
+           "give --wait-timeout more time than --settle", false, true}};
 }
 
-GateStatus Gate::status(const NodeState& node, Time now) const {
+GateStatus Gate::status(const NodeState& node, Time now, const std::map<int, Obstacle>& claims) const {
   GateStatus status;
   for (const auto& gpu : node.gpus()) {
     const auto& info = gpu.info;
-    const auto in_the_way = obstacles(info.index, now);
+    const auto claim = claims.find(info.index);
+    const auto in_the_way = claim != claims.end() ? std::vector{claim->second} : obstacles(info.index, now);
     if (in_the_way.empty()) status.ready_gpus.push_back(info.index);
     if (std::ranges::count(chosen_, info.index) == 0) continue;
     for (const auto& obstacle : in_the_way) {
@@ -54,6 +55,7 @@ GateStatus Gate::status(const NodeState& node, Time now) const {
           {info.uuid, fmt::format("{}: {}", label(info), obstacle.message), obstacle.next_step});
       status.fingerprint += fmt::format("{} {};", info.index, obstacle.kind);
       status.hopeless = status.hopeless || obstacle.permanent;
+      status.lasting = status.lasting || (claim == claims.end() && !obstacle.passing);
     }
     if (const auto watched = watched_.find(info.index); watched != watched_.end())
       for (const auto& note : watched->second.readiness.notes) status.notes.push_back({info.uuid, note});

@@ -17,6 +17,8 @@ struct GateStatus {
   std::string fingerprint;
   /// No wait will mend it.
   bool hopeless = false;
+  /// Something that is not passing is in the way.
+  bool lasting = false;
   /// Indexes of the GPUs that are ready, chosen or not.
   std::vector<int> ready_gpus;
 };
@@ -30,7 +32,9 @@ class Gate {
   /// After each of a GPU's samples.
   void observe(const GpuState& gpu);
 
-  [[nodiscard]] GateStatus status(const NodeState& node, Time now) const;
+  /// `claims`, by index, are other gputare commands'. Each stands in for whatever else is on its GPU.
+  [[nodiscard]] GateStatus status(const NodeState& node, Time now,
+                                  const std::map<int, Obstacle>& claims) const;
 
  private:
   struct Watched {

@@ -41,8 +41,11 @@ class Check {
   }
 
  private:
-  void block(std::string kind, std::string message, std::string next_step) {
-    result_.obstacles.push_back({std::move(kind), std::move(message), std::move(next_step)});
+  void block(std::string kind, std::string message, std::string next_step, bool passing = false) {
+    result_.obstacles.push_back({.kind = std::move(kind),
+                                 .message = std::move(message),
+                                 .next_step = std::move(next_step),
+                                 .passing = passing});
   }
 
   void skip(std::string_view check, std::string_view why) {
@@ -90,7 +93,7 @@ class Check {
                              : "";
       return block(fmt::format("exiting {}", process.driver_pid),
                    trend.empty() ? message : message + "; " + trend,
-                   "the driver is still tearing it down; wait longer with --wait-timeout");
+                   "the driver is still tearing it down; wait longer with --wait-timeout", true);
     }
     if (process.facts && !process.facts->command.empty()) message += ": " + printable(process.facts->command);
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
@@ -135,7 +138,8 @@ class Check {
             ? "look from the host with gputare who, or share its PID namespace (docker run --pid=host)"
             : "another user's desktop may hold it, and then --max-memory raises the limit; if the driver has "
               "leaked it, the GPU needs a reset";
-    block(fmt::format("memory {}", static_cast<int>(course)), std::move(message), next_step);
+    block(fmt::format("memory {}", static_cast<int>(course)), std::move(message), next_step,
+          course != MemoryTrend::Course::stuck);
   }
 
   void check_busy() {
@@ -158,7 +162,7 @@ class Check {
     const auto& temperature = gpu_.sample.temperature;
     if (!limit || !available(temperature, "temperature") || *temperature <= *limit) return;
     block("hot", fmt::format("it is at {} (the limit is {})", to_text(*temperature), to_text(*limit)),
-          "wait longer with --wait-timeout, or raise --max-temperature");
+          "wait longer with --wait-timeout, or raise --max-temperature", true);
   }
 
   const GpuState& gpu_;

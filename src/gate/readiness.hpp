@@ -15,6 +15,8 @@ struct Obstacle {
   std::string next_step;
   /// No wait will mend it.
   bool permanent = false;
+  /// It is on its way out.
+  bool passing = false;
 };
 
 struct Readiness {

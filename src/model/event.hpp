@@ -120,6 +120,16 @@ struct Locked {
   std::optional<Route> route;
 };
 
+/// The run did not have the settings that it was meant to.
+struct Unlocked {
+  static constexpr std::string_view tag = "unlocked";
+
+  /// They were refused, and --lock-optional let it go on. Otherwise a lock that it had adopted has ended.
+  bool refused = false;
+  std::optional<std::string> gpu;
+  Error cause;
+};
+
 /// The node's journal, for the lead. It is not recorded.
 struct LocksListed {
   static constexpr std::string_view tag = "locks";
@@ -244,9 +254,9 @@ struct RunEnded {
 
 struct Event {
   using Body =
-      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, LocksListed, WatchStarted, Sampled,
-                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
-                   Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded>;
+      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, LocksListed, WatchStarted,
+                   Sampled, SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
+                   HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -15,6 +15,8 @@ struct GpuState {
   Reading<std::vector<GpuProcess>> processes;
   Reading<Bytes> unlisted_memory;
   std::vector<Setting> settings;
+  /// From the journal, where that has been read.
+  std::optional<SeenLock> lock;
 };
 
 /// Every GPU of a node, kept current from its agent's events.

@@ -130,6 +130,8 @@ struct Summary {
   bool complete = false;
   /// The record's path, which the caller fills in.
   std::string record;
+  /// Likewise, those of the contaminated attempts before it (--retries).
+  std::vector<std::string> earlier_records;
   /// The paths of all, where it merges the records of sibling tasks.
   std::vector<std::string> merged_records;
   std::optional<Kinship> kinship;

@@ -33,9 +33,7 @@ void close_from(int first) {
   const int null = ::open("/dev/null", O_RDWR);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
   close_from(STDERR_FILENO + 1);
-  sigset_t none{};
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  unblock_all_signals();
   // The link in /proc still leads to this version after an upgrade has replaced the file.
   ::execl("/proc/self/exe", "gputare", role, nullptr);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the pointer as a number

@@ -45,6 +45,12 @@ void SignalQueue::restore_for_child() const {
   ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
 }
 
+void unblock_all_signals() {
+  sigset_t none{};
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
 void end_by_signal(int signal) {
   ::prctl(PR_SET_DUMPABLE, 0);  // Our core file would replace CMD's.
   std::signal(signal, SIG_DFL);

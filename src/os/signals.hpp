@@ -37,6 +37,8 @@ class SignalQueue {
   bool child_signal_was_ignored_ = false;
 };
 
+void unblock_all_signals();
+
 /// Ends this process by `signal`, so that a shell's loop stops after Ctrl-C. As PID 1, which no signal
 /// of its own can end, it exits with 128 + `signal`.
 [[noreturn]] void end_by_signal(int signal);

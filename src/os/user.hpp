@@ -10,4 +10,12 @@ std::string user_name(unsigned uid);
 /// On whose behalf this process acts: under sudo the user who typed it, else its own user.
 unsigned invoking_uid();
 
+/// Under `sudo gputare`, only the settings need root. From here on this thread opens and makes files as
+/// the user who typed it. The programs that it starts are root's again.
+void open_files_as_sudo_user();
+
+/// Between fork and exec: becomes that user for good, with their groups, HOME, USER and LOGNAME.
+/// False if it could not.
+bool become_sudo_user();
+
 }  // namespace gputare

@@ -69,10 +69,15 @@ std::optional<ProcessStat> parse_stat(std::string_view text) {
   const auto parent_pid = parse_integer<int>(fields[parent]);
   const auto start_ticks = parse_integer<std::uint64_t>(fields[start_time]);
   if (!pid || !parent_pid || !start_ticks) return std::nullopt;
+  constexpr std::size_t first_cpu_time = 11, cpu_times = 4;
+  double ticks = 0;
+  for (const auto field : std::span{fields}.subspan(first_cpu_time, cpu_times))
+    ticks += static_cast<double>(parse_integer<std::int64_t>(field).value_or(0));
   return ProcessStat{.id = {*start_ticks, *pid},
                      .name = std::string{text.substr(open + 1, close - open - 1)},
                      .parent = *parent_pid,
-                     .dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1")};
+                     .dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1"),
+                     .cpu_time = Seconds{ticks / static_cast<double>(::sysconf(_SC_CLK_TCK))}};
 }
 
 std::optional<ProcessStat> read_stat(const Path& procfs, int pid) {
@@ -105,6 +110,14 @@ std::optional<ProcessFacts> read_facts(const Path& procfs, int id) {
 ProcessId identify(int pid) {
   const auto stat = proc_is_ours() ? read_stat("/proc", pid) : std::nullopt;
   return stat ? stat->id : ProcessId{.pid = pid};
+}
+
+std::vector<ProcessId> own_lineage() {
+  std::vector<ProcessId> lineage{identify(::getpid())};
+  for (auto stat = proc_is_ours() ? read_stat("/proc", ::getppid()) : std::nullopt;
+       stat && lineage.size() < most_ancestors; stat = read_stat("/proc", stat->parent))
+    lineage.push_back(stat->id);
+  return lineage;
 }
 
 std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted_child) {

@@ -17,6 +17,8 @@ struct ProcessStat {
   int parent = 0;
   /// A zombie with no thread left.
   bool dead = false;
+  /// Its own, and that of the children that it has waited for.
+  Seconds cpu_time{0};
 };
 
 /// The text of /proc/PID/stat.
@@ -28,6 +30,9 @@ std::optional<ProcessFacts> read_facts(const Path& procfs, int id);
 
 /// A process of our own PID namespace. Its start time is 0 where /proc does not tell.
 ProcessId identify(int pid);
+
+/// This process, then its ancestors.
+std::vector<ProcessId> own_lineage();
 
 /// The living descendants of a process of our own PID namespace, parents first, but for those below a child
 /// that `wanted_child` turns down.

@@ -101,6 +101,10 @@ std::string encode(const Request& request) {
 
 std::string encode(const JournalEntry& entry) { return dump(json::write(entry)); }
 
+std::string encode(const Ticket& ticket) { return dump(json::write(ticket)); }
+
+Result<Ticket> decode_ticket(std::string_view line) { return decode(line, json::read_new<Ticket>); }
+
 Result<std::optional<Event>> decode_event(std::string_view line) { return decode(line, read_event); }
 
 Result<Message> decode_message(std::string_view line) {

@@ -2,6 +2,7 @@
 
 #include "model/journal_entry.hpp"
 #include "model/message.hpp"
+#include "model/ticket.hpp"
 
 // The JSON keys of each type, once for both directions: `fields(f, value)` calls `f(key, member)` for each.
 // A key may be absent only if its member is an optional or a reading, or is given to `f.defaulted`. So what
@@ -204,6 +205,12 @@ void fields(auto& f, Locked& x) {
   f("route", x.route);
 }
 
+void fields(auto& f, Unlocked& x) {
+  f("refused", x.refused);
+  f("gpu", x.gpu);
+  f("cause", x.cause);
+}
+
 void fields(auto& f, LocksListed& x) { f("locks", x.locks); }
 
 void fields(auto& f, WatchStarted& x) {
@@ -289,6 +296,20 @@ void fields(auto& f, JournalEntry& x) {
   f("unix_seconds", x.unix_time);
   fields(f, x.settings);
   f("undo", x.undo);
+}
+
+void fields(auto& f, Ticket& x) {
+  f("run_id", x.run_id);
+  f("pid", x.pid);
+  f("command", x.command);
+  f("brief", x.brief);
+  f("root", x.root);
+  f("place_seconds", x.place);
+  f("stage", x.stage);
+  f("gpus", x.gpus);
+  f("sibling_group", x.sibling_group);
+  f("relies_on", x.relies_on);
+  f("verdict", x.verdict);
 }
 
 void fields(auto& f, Open& x) {

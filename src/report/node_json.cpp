@@ -15,6 +15,23 @@ Json identity(const GpuInfo& gpu) {
           {"pci_bus_id", or_null(gpu.pci_address)}};
 }
 
+Json seen_lock_json(const SeenLock& lock) {
+  return {{"gpu", lock.gpu},
+          {"clock_mhz", number_or_null(lock.settings.clock)},
+          {"named_clock", or_null(lock.settings.named_clock)},
+          {"memory_clock_mhz", number_or_null(lock.settings.memory_clock)},
+          {"power_limit_watts", number_or_null(lock.settings.power_limit)},
+          {"vboost", or_null(lock.settings.vboost)},
+          {"user", lock.user},
+          {"uid", lock.uid},
+          {"pid", lock.until == Until::run_ends && lock.pid > 0 ? Json(lock.pid) : Json()},
+          {"job_id", or_null(lock.job_id)},
+          {"until", name_of(lock.until)},
+          {"since_unix_seconds", number_or_null(lock.since, 3)},
+          {"expires_unix_seconds", number_or_null(lock.expires, 3)},
+          {"abandoned", lock.abandoned}};
+}
+
 Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
   json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
@@ -30,6 +47,7 @@ Json status_of(const GpuState& gpu) {
   json["power_covers_twin"] = gpu.info.power_covers_twin;
   json["settings"] = Json::object();
   for (const auto& setting : gpu.settings) json["settings"][setting.name] = setting.value;
+  json["lock"] = gpu.lock ? seen_lock_json(*gpu.lock) : Json();
   json["remarks"] = gpu.info.remarks;
   json["error"] = gpu.info.error ? Json(gpu.info.error->what) : Json();
   return json;
@@ -87,17 +105,32 @@ std::string status_json(const NodeView& node) { return node_document(node, statu
 
 std::string who_json(const NodeView& node) { return node_document(node, holders_of); }
 
-std::string wait_json(const GateEnded& gate, const std::optional<Error>& error) {
+std::string wait_json(const GateEnded& gate, const std::optional<Error>& error,
+                      const std::vector<std::string>& ready_gpus) {
   const auto blockers = error ? std::vector<Blocker>{{"", error->what, error->next_step}} : gate.blockers;
   return document({{"ready", gate.ready},
                    {"waited_seconds", gate.waited.count()},
+                   {"gpus", ready_gpus},
                    {"blockers", array_of(blockers, blocker_json)},
                    {"notes", array_of(gate.notes, blocker_json)},
                    {"error", or_null(error)}});
 }
 
-std::string restore_json(const std::vector<std::string>& restored, const std::optional<Error>& error) {
-  return document({{"restored", restored}, {"error", or_null(error)}});
+std::string start_json(const std::string& run_id, const std::vector<std::string>& gpus,
+                       const std::string& record) {
+  return document({{"run_id", run_id}, {"gpus", gpus}, {"record", record}, {"error", nullptr}});
+}
+
+std::string lock_json(const LockResult& result) {
+  return document({{"locks", array_of(result.locks, seen_lock_json)},
+                   {"route", or_null(result.route)},
+                   {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
+}
+
+std::string restore_json(const RestoreResult& result) {
+  return document({{"restored", result.restored},
+                   {"kept", array_of(result.kept, seen_lock_json)},
+                   {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
 }
 
 std::string error_json(const Error& error) { return document({{"error", or_null(std::optional{error})}}); }

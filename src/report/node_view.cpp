@@ -7,6 +7,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "report/locks.hpp"
 #include "report/table.hpp"
 
 namespace gputare {
@@ -43,8 +44,10 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
   if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
   if (gpu.info.power_covers_twin) remarks.emplace_back("its power covers both dies of the card");
   if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");
+  if (gpu.lock) remarks.push_back(describe(*gpu.lock));
   for (const auto& setting : gpu.settings)
-    if (setting.default_value && setting.value != *setting.default_value)
+    if (setting.default_value && setting.value != *setting.default_value &&
+        !(gpu.lock && std::ranges::count(gpu.lock->changed_settings, setting.name) > 0))
       remarks.push_back(
           fmt::format("{} is {} (the default is {})", setting.name, setting.value, *setting.default_value));
   return remarks;

@@ -59,6 +59,7 @@ std::string summary_json(const Summary& summary) {
                    {"verdict", or_null(summary.verdict)},
                    {"simulated", summary.simulated},
                    {"record", or_null(summary.record)},
+                   {"earlier_records", summary.earlier_records},
                    {"complete", summary.complete},
                    {"run_id", or_null(summary.run_id)},
                    {"command", summary.command},

@@ -16,6 +16,19 @@ const DriverInfo* broken_driver(const Hello& hello) {
   return found == hello.drivers.end() ? nullptr : &*found;
 }
 
+// With too few that can be read, the others stay in, so that the error names one of them.
+Result<> keep_usable(const NodeState& node, Selection& selection, int needed) {
+  auto& indexes = selection.indexes;
+  if (std::ssize(indexes) < needed)
+    return fail(fmt::format("--any asks for {} GPUs, and there is only {} to choose from", needed,
+                            label_indexes(indexes)),
+                "see gputare status, --gpus and the *_VISIBLE_DEVICES variables");
+  const auto is_broken = [&](int index) { return unusable(node.at(index)).has_value(); };
+  if (std::ssize(indexes) - std::ranges::count_if(indexes, is_broken) >= needed)
+    std::erase_if(indexes, is_broken);
+  return {};
+}
+
 }  // namespace
 
 Result<> check_has_gpus(const Hello& hello) {
@@ -45,6 +58,8 @@ Result<Selection> choose_gpus(const NodeState& node, const Options& options) {
   auto selection = options.gpus ? select_listed(hello.gpus, *options.gpus)
                                 : select_visible(hello.gpus, environment_variable);
   if (!selection) return selection;
+  if (const auto enough = options.any ? keep_usable(node, *selection, *options.any) : Result<>{}; !enough)
+    return fail(enough.error());
   if (const auto usable = check_usable(node, selection->indexes); !usable) return fail(usable.error());
   for (const auto& warning : selection->warnings) warn({warning});
   return selection;

@@ -11,6 +11,7 @@
 #include <cerrno>
 
 #include "model/outcome.hpp"
+#include "os/user.hpp"
 #include "process/procfs.hpp"
 
 namespace gputare {
@@ -23,7 +24,9 @@ constexpr Seconds grace_after_kill = 5s;
 [[noreturn]] void become_command(std::vector<std::string> words,
                                  const std::vector<VariableChange>& environment, int lead_pid,
                                  int failure_pipe) {
-  // If the lead is killed its clocks are restored, and CMD must not go on measuring under them.
+  const bool may_run = become_sudo_user();
+  // If the lead is killed its clocks are restored, and CMD must not go on measuring under them. A change of
+  // user clears this, so it comes second.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != lead_pid) ::raise(SIGKILL);
   for (const auto& [name, value] : environment)
@@ -32,8 +35,8 @@ constexpr Seconds grace_after_kill = 5s;
   arguments.reserve(words.size() + 1);
   for (auto& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  ::execvp(arguments.front(), arguments.data());
-  const int error = errno;
+  if (may_run) ::execvp(arguments.front(), arguments.data());
+  const int error = may_run ? errno : EPERM;
   ::_exit(::write(failure_pipe, &error, sizeof error) < 0 ? exit_code::error : exit_code::not_found);
 }
 
@@ -63,27 +66,26 @@ Command::~Command() {
   lead_.on_child = nullptr;
 }
 
-tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<std::string>& words,
-                                                            const std::vector<VariableChange>& environment,
-                                                            std::optional<Seconds> time_limit) {
+tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<VariableChange>& environment) {
+  earlier_cpu_time_ = cpu_time_of_children();
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words.front(), {errno}, exit_code::error);
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words_.front(), {errno}, exit_code::error);
   const UniqueFd failure{ends[0]};
   UniqueFd failure_writer{ends[1]};
   const int lead_pid = ::getpid();
   const int pid = ::fork();
-  if (pid < 0) return not_started(words.front(), {errno}, exit_code::error);
+  if (pid < 0) return not_started(words_.front(), {errno}, exit_code::error);
   if (pid == 0) {
     lead_.signals().restore_for_child();
-    become_command(words, environment, lead_pid, failure_writer.get());
+    become_command(words_, environment, lead_pid, failure_writer.get());
   }
   failure_writer.reset();
   if (int error = 0; TEMP_FAILURE_RETRY(::read(failure.get(), &error, sizeof error)) == sizeof error)
-    return not_started(words.front(), {error},
+    return not_started(words_.front(), {error},
                        error == ENOENT ? exit_code::not_found : exit_code::cannot_execute);
 
   id_ = identify(pid);
-  if (time_limit && *time_limit > 0s) deadline_ = after(BootClock::now(), *time_limit);
+  if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
   lead_.on_signal = [this](const Signal& signal) { return forward(signal); };
   lead_.on_child = [this](int child, int status) {
     if (child != id_.pid || wait_status_) return;
@@ -136,8 +138,15 @@ bool Command::over() {
   return false;
 }
 
+bool Command::was_told_to_end() const {
+  return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGHUP, SIGQUIT}, [&](int signal) {
+    return signals_taken_.contains(signal) && !lead_.signals().was_unwanted(signal);
+  });
+}
+
 CommandEnded Command::ending() const {
-  CommandEnded ended{.passed_time_limit = stage_ != Stage::running, .cpu_time = cpu_time_of_children()};
+  CommandEnded ended{.passed_time_limit = stage_ != Stage::running,
+                     .cpu_time = cpu_time_of_children() - earlier_cpu_time_};
   if (wait_status_ && WIFEXITED(*wait_status_)) {
     ended.exit_code = WEXITSTATUS(*wait_status_);
   } else {

@@ -5,39 +5,29 @@
 #include <string>
 #include <vector>
 
-#include "run/lead.hpp"
-#include "selection/selection.hpp"
+#include "run/subject.hpp"
 
 namespace gputare {
 
 /// CMD, run as if it were not wrapped: our streams, terminal and process group, and the signal mask and
 /// dispositions that we were started with.
-class Command {
+class Command final : public Subject {
  public:
-  struct NotStarted {
-    Error error;
-    int exit_code;
-  };
-
-  explicit Command(Lead& lead) : lead_(lead) {}
-  ~Command();
+  Command(Lead& lead, std::vector<std::string> words, std::optional<Seconds> time_limit)
+      : lead_(lead), words_(std::move(words)), time_limit_(time_limit) {}
+  ~Command() override;
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
 
   /// From here until its end, our signals go on to it.
-  tl::expected<ProcessId, NotStarted> start(const std::vector<std::string>& words,
-                                            const std::vector<VariableChange>& environment,
-                                            std::optional<Seconds> time_limit);
+  tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
 
-  /// Keeps the time limit, so call it after each `Lead::pump`. True once there is nothing more to wait for.
-  bool over();
-  /// When `over` must be called again at the latest.
-  [[nodiscard]] Time deadline() const { return deadline_; }
-
-  [[nodiscard]] Time end_time() const { return end_time_; }
-  [[nodiscard]] CommandEnded ending() const;
-  /// By Ctrl-Z, say, and then continued.
-  [[nodiscard]] bool was_stopped() const { return was_stopped_; }
+  bool over() override;
+  [[nodiscard]] Time deadline() const override { return deadline_; }
+  [[nodiscard]] Time end_time() const override { return end_time_; }
+  [[nodiscard]] CommandEnded ending() const override;
+  [[nodiscard]] bool was_stopped() const override { return was_stopped_; }
+  [[nodiscard]] bool was_told_to_end() const override;
 
  private:
   enum class Stage { running, asked_to_end, killed };
@@ -46,6 +36,9 @@ class Command {
   [[nodiscard]] std::vector<int> family() const;
 
   Lead& lead_;
+  std::vector<std::string> words_;
+  std::optional<Seconds> time_limit_;
+  Seconds earlier_cpu_time_{0};
   ProcessId id_;
   Stage stage_ = Stage::running;
   Time deadline_ = Time::max();

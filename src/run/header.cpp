@@ -45,12 +45,16 @@ std::optional<std::string> git_commit(const Path& directory) {
 
 }  // namespace
 
-RunStarted make_header(std::vector<std::string> command, Policy policy) {
+std::string new_run_id() {
   std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+RunStarted make_header(std::vector<std::string> command, Policy policy) {
   std::error_code deleted;
   const Path directory = std::filesystem::current_path(deleted);
   return {.gputare_version = std::string{version},
-          .run_id = fmt::format("{:08x}{:08x}", random(), random()),
+          .run_id = new_run_id(),
           .command = std::move(command),
           .directory = directory,
           .git_commit = git_commit(directory),

@@ -7,6 +7,8 @@
 
 namespace gputare {
 
+std::string new_run_id();
+
 /// A new run's first event, with a fresh id.
 RunStarted make_header(std::vector<std::string> command, Policy policy);
 

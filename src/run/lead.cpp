@@ -53,12 +53,21 @@ Open Lead::setup() const {
 Result<> Lead::open(Seconds patience) {
   if (options_.sysfs != Options{}.sysfs) check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs);
   if (options_.procfs) check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs);
-  auto agent = Peer::start("agent");
-  if (!agent) return fail(agent.error());
-  agent_ = std::move(*agent);
+  if (auto started = start_agent(); !started) return started;
   auto request = setup();
   request.open_timeout = patience;
   return ask(request, patience * patiences_for_open, Interruptible::yes);
+}
+
+Result<> Lead::replace_agent() {
+  return start_agent().map([&] { send(setup()); });
+}
+
+Result<> Lead::start_agent() {
+  dismiss_agent();
+  agent_loss_.reset();
+  silence_ = 0s;
+  return Peer::start("agent").map([&](Peer&& agent) { agent_ = std::move(agent); });
 }
 
 int Lead::send(Request::Body request) { return agent_ ? agent_->send(std::move(request)) : 0; }
@@ -79,28 +88,10 @@ Result<> Lead::ask(Request::Body request, Seconds limit, Interruptible interrupt
   return fail(hung_call(watched, 0s).value_or(hung_call_error("a call", limit)));
 }
 
-Result<> Lead::ask_new_keeper(Request::Body request, Seconds limit) {
-  auto keeper = Peer::start("keeper");
-  if (!keeper) return fail(keeper.error());
-  keeper->send(setup());
-  const int id = keeper->send(std::move(request));
-  const Time deadline = after(BootClock::now(), limit);
-  std::optional<Result<>> reply;
-  for (bool last_chance = false; !reply && !keeper->closed() && !last_chance;) {
-    last_chance = BootClock::now() >= deadline;
-    std::array wanted{keeper->interest()};
-    wait_for_any(wanted, deadline);
-    keeper->drain([](const Event& /*none*/) {});
-    reply = keeper->take_reply(id);
-  }
-  if (!reply) return fail(keeper->closed() ? keeper->explain_loss() : hung_call_error("a call", limit));
-  keeper->dismiss();
-  return *reply;
-}
-
 void Lead::pump(Time deadline) {
   const Time start = BootClock::now();
-  std::array wanted{signals_.interest(), agent_ ? agent_->interest() : pollfd{.fd = -1}};
+  auto wanted = also_wait_for ? also_wait_for() : std::vector<pollfd>{};
+  wanted.insert(wanted.end(), {signals_.interest(), agent_ ? agent_->interest() : pollfd{.fd = -1}});
   wait_for_any(wanted, deadline);
   // Beyond one wait's length we were frozen ourselves, and the agent most likely with us.
   if (agent_) listen_to_agent(std::min<Seconds>(BootClock::now() - start, 1s));

@@ -24,12 +24,12 @@ class Lead {
 
   /// Starts the agent and waits for its hello. One driver call may take `patience`.
   Result<> open(Seconds patience);
+  /// Starts another agent, to reach a keeper through, and does not wait for it to open the GPUs.
+  Result<> replace_agent();
 
   int send(Request::Body request);
   /// Sends a request and waits for its reply. Past `limit`, the error names the driver call that hangs.
   Result<> ask(Request::Body request, Seconds limit, Interruptible interruptible);
-  /// The same of a keeper of our own, for when the agent is gone or was never needed.
-  Result<> ask_new_keeper(Request::Body request, Seconds limit);
 
   /// Waits until something happens, or until the deadline, and handles it.
   void pump(Time deadline);
@@ -56,10 +56,13 @@ class Lead {
   std::function<bool(const Signal&)> on_signal;
   /// A child has ended, or has been continued.
   std::function<void(int pid, int wait_status)> on_child;
+  /// More descriptors that end a pump's wait.
+  std::function<std::vector<pollfd>()> also_wait_for;
 
  private:
   [[nodiscard]] Open setup() const;
 
+  Result<> start_agent();
   void reap_children();
   void listen_to_agent(Seconds waited);
 

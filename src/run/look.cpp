@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "keeper/survey.hpp"
 #include "run/choice.hpp"
-#include "run/clock_lock.hpp"
 
 namespace gputare {
 namespace {
@@ -41,9 +41,9 @@ NodeView look_once(Lead& lead, const Options& options) {
 
   for (const auto& gpu : node.gpus())
     if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(lead, gpu, looked);
-  for (auto& gpu : view.gpus)
-    for (const auto& lock : others_locks(options, {gpu.info.uuid}))
-      gpu.settings.push_back(lock.settings.front());
+  for (const auto& lock : survey_locks(options.state_dir))
+    for (auto& gpu : view.gpus)
+      if (gpu.info.uuid == lock.gpu && (!gpu.lock || gpu.lock->abandoned)) gpu.lock = lock;
   if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
     view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();
   return view;

@@ -6,6 +6,8 @@
 
 #include "config/options.hpp"
 #include "model/summary.hpp"
+#include "run/site.hpp"
+#include "run/subject.hpp"
 
 namespace gputare {
 
@@ -15,8 +17,15 @@ struct RunResult {
   std::optional<int> signal;
 };
 
-/// One supervised run: gate, lock, CMD, restore, judge.
-RunResult supervise(const Options& options, const std::vector<std::string>& command);
+struct RunPlan {
+  /// For the record.
+  std::vector<std::string> command;
+  MakeSite make_site;
+  MakeSubject make_subject;
+};
+
+/// A supervised run: lease, gate, lock, CMD, restore, judge. With --retries, again while it is contaminated.
+RunResult supervise(const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.
 Summary summary_of_failure(const Error& error);

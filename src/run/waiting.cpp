@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <functional>
 
-#include "gate/gate.hpp"
 #include "model/back_off.hpp"
 #include "os/terminal.hpp"
 #include "report/gate_progress.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
+#include "run/turn.hpp"
 #include "verdict/xid.hpp"
 
 namespace gputare {
@@ -22,18 +21,21 @@ constexpr Seconds gate_interval = 100ms;
 constexpr Seconds least_patience = 5s;
 constexpr Seconds hung_at_the_deadline = 1s;
 
+using Picked = std::optional<std::vector<int>>;
+
+std::size_t count_needed(const Options& options, const std::vector<int>& candidates) {
+  return options.any ? static_cast<std::size_t>(*options.any) : candidates.size();
+}
+
 class Waiting {
  public:
-  Waiting(Lead& lead, const std::vector<int>& chosen, const Options& options, Time start)
+  Waiting(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order)
       : lead_(lead),
-        chosen_(chosen),
         options_(options),
-        start_(start),
-        watch_{.gpus = lead.node().uuids(chosen),
-               .interval = gate_interval,
-               .list_interval = list_interval,
-               .awaits_departures = true},
-        gate_(chosen, options.policy, lead.node().hello().sees_host_pids),
+        order_(order),
+        deadline_(after(order.start, options.policy.gate.timeout)),
+        turn_(claim, lead.node(), order.candidates, count_needed(options, order.candidates)),
+        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
         earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}
@@ -45,18 +47,29 @@ class Waiting {
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
 
-  Result<GateEnded> run() {
-    const Time deadline = after(start_, options_.policy.gate.timeout);
+  Result<Admission> run() {
+    turn_.survey();
+    // On an idle node one look is enough, if the lease comes first.
+    Picked picked = turn_.needs_all() && turn_.free() == order_.candidates &&
+                            turn_.may_pass(order_.candidates, order_.start)
+                        ? Picked{order_.candidates}
+                        : std::nullopt;
     while (true) {
-      // Only a fresh look at every GPU decides. One of them may hang by now, or we may have been stopped.
-      const bool last_look = BootClock::now() >= deadline;
-      const auto looked = lead_.ask(watch_, gate_patience(options_), Lead::Interruptible::yes).and_then([&] {
-        return check_sound(false);
-      });
-      if (!looked) return fail(looked.error());
-      auto status = gate_.status(lead_.node(), BootClock::now());
-      if (status.blockers.empty() || last_look || status.hopeless) return conclude(std::move(status));
-      if (const auto waited = wait_for_a_chance(deadline); !waited) return fail(waited.error());
+      // Only a fresh look, under the lease, decides. A GPU may hang by now, or we may have been stopped.
+      const bool last_look = BootClock::now() >= deadline_;
+      const bool leased = picked && turn_.take(*picked);
+      if (const auto looked = look(); !looked) return fail(looked.error());
+      auto status = assess();
+      const auto is_ready = [&](int index) { return std::ranges::count(status.ready_gpus, index) > 0; };
+      if (leased && std::ranges::all_of(*picked, is_ready)) return admit(std::move(status), *picked);
+
+      picked = turn_.pick(status, BootClock::now());
+      if (!picked && (last_look || (status.hopeless && turn_.needs_all())))
+        return turn_away(std::move(status));
+      if (last_look) continue;
+      const auto chance = wait_for_a_chance();
+      if (!chance) return fail(chance.error());
+      picked = *chance;
     }
   }
 
@@ -67,56 +80,116 @@ class Waiting {
     if (fault == nullptr || (fault->xid && is_application_xid(*fault->xid))) return;
     // It came before the run, so no verdict will speak of it.
     const auto gpu = std::ranges::find(lead_.node().hello().gpus, fault->gpu, &GpuInfo::uuid);
-    tell(progress_.erase());
-    warn({fmt::format("{} reported {} during the wait", label(*gpu),
-                      fault->xid ? fmt::format("Xid {}", *fault->xid) : "an uncorrectable error"),
-          "look for GPU errors in dmesg"});
+    interject({fmt::format("{} reported {} during the wait", label(*gpu),
+                           fault->xid ? fmt::format("Xid {}", *fault->xid) : "an uncorrectable error"),
+               "look for GPU errors in dmesg"});
   }
 
-  Result<> wait_for_a_chance(Time deadline) {
-    watch_bystanders();
+  void interject(const Error& warning) {
+    tell(progress_.erase());
+    warn(warning);
+  }
+
+  // Another run's GPUs are left alone: each look at them takes the driver's lock from its benchmark.
+  [[nodiscard]] Watch orders() const {
+    const auto& node = lead_.node();
+    Watch watch{.gpus = node.uuids(turn_.free()),
+                .interval = gate_interval,
+                .list_interval = list_interval,
+                .awaits_departures = true};
+    if (!held_up_) return watch;  // so that an idle node's other GPUs cost nothing
+    for (const auto& gpu : node.hello().gpus)
+      if (!gpu.error && !gpu.forbidden && std::ranges::count(order_.candidates, gpu.index) == 0 &&
+          !turn_.obstacles().contains(gpu.index))
+        watch.bystanders.push_back(gpu.uuid);
+    return watch;
+  }
+
+  Result<> look() {
     while (true) {
-      const Time now = BootClock::now();
-      if (auto sound = check_sound(now >= deadline); !sound) return sound;
-      const auto status = gate_.status(lead_.node(), now);
-      if (status.blockers.empty() || now >= deadline) return {};
-      if (can_tell()) tell(progress_.update(status, now - start_));
-      lead_.pump(deadline);
+      watch_ = orders();
+      const auto looked = lead_.ask(watch_, gate_patience(options_), Lead::Interruptible::yes);
+      if (drop_a_broken_candidate(looked ? options_.driver_timeout : hung_at_the_deadline)) continue;
+      return looked.and_then([&] { return check_sound(false); });
     }
   }
 
-  [[nodiscard]] GateEnded conclude(GateStatus status) const {
-    if (!status.ready_gpus.empty())
+  bool drop_a_broken_candidate(Seconds longest_call) {
+    for (const int index : turn_.free()) {
+      const auto& gpu = lead_.node().at(index);
+      auto error = unusable(gpu);
+      if (!error) error = lead_.hung_call({gpu.info.uuid}, longest_call);
+      if (!error || !turn_.drop(index)) continue;
+      interject(failed_to("use " + label(gpu.info), *error).value());
+      return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] GateStatus assess() const {
+    return gate_.status(lead_.node(), BootClock::now(), turn_.obstacles());
+  }
+
+  Result<Picked> wait_for_a_chance() {
+    for (Time next_survey;; held_up_ = true) {
+      const Time now = BootClock::now();
+      if (now >= next_survey) {
+        turn_.survey();
+        next_survey = after(now, turn_.poll_interval());
+      }
+      const bool watch_is_outdated = orders().gpus != watch_.gpus || orders().bystanders != watch_.bystanders;
+      const auto sound = watch_is_outdated || drop_a_broken_candidate(options_.driver_timeout)
+                             ? look()
+                             : check_sound(now >= deadline_);
+      if (!sound) return fail(sound.error());
+      const auto status = assess();
+      const auto picked = turn_.pick(status, now);
+      if (now >= deadline_ || (picked && turn_.may_pass(*picked, now))) return picked;
+      if (!picked) show(status, now);
+      lead_.pump(std::min(deadline_, next_survey));
+    }
+  }
+
+  void show(const GateStatus& status, Time now) {
+    if (order_.on_progress) {
+      order_.on_progress(status);
+    } else if (can_tell()) {
+      tell(progress_.update(status, now - order_.start));
+    }
+  }
+
+  [[nodiscard]] Admission admit(GateStatus status, const std::vector<int>& picked) const {
+    const auto uuids = lead_.node().uuids(picked);
+    std::erase_if(status.notes,
+                  [&](const Blocker& note) { return std::ranges::count(uuids, note.gpu) == 0; });
+    return {{.ready = true, .waited = BootClock::now() - order_.start, .notes = std::move(status.notes)},
+            picked};
+  }
+
+  [[nodiscard]] Admission turn_away(GateStatus status) const {
+    if (!status.ready_gpus.empty() && !options_.any)
       for (auto& blocker : status.blockers)
         blocker.next_step += "; or use --gpus, as " + label_indexes(status.ready_gpus) + " would do";
-    return {.ready = status.blockers.empty(),
-            .waited = BootClock::now() - start_,
-            .blockers = std::move(status.blockers),
-            .notes = std::move(status.notes)};
+    return {{.waited = BootClock::now() - order_.start,
+             .blockers = std::move(status.blockers),
+             .notes = std::move(status.notes)},
+            turn_.candidates()};
   }
 
   [[nodiscard]] Result<> check_sound(bool time_is_up) const {
     if (const auto hung =
             lead_.hung_call(watch_.gpus, time_is_up ? hung_at_the_deadline : options_.driver_timeout))
       return fail(*hung);
-    return lead_.can_go_on().and_then([&] { return check_usable(lead_.node(), chosen_); });
-  }
-
-  // Only once we are held up, so that an idle node's other GPUs cost nothing.
-  void watch_bystanders() {
-    if (std::exchange(watching_bystanders_, true)) return;
-    for (const auto& other : lead_.node().gpus())
-      if (!other.info.error && !other.info.forbidden && std::ranges::count(chosen_, other.info.index) == 0)
-        watch_.bystanders.push_back(other.info.uuid);
-    if (!watch_.bystanders.empty()) lead_.send(watch_);
+    return lead_.can_go_on().and_then([&] { return check_usable(lead_.node(), turn_.candidates()); });
   }
 
   Lead& lead_;
-  const std::vector<int>& chosen_;
   const Options& options_;
-  Time start_;
+  const WaitOrder& order_;
+  Time deadline_;
+  Turn turn_;
   Watch watch_;
-  bool watching_bystanders_ = false;
+  bool held_up_ = false;
   Gate gate_;
   GateProgress progress_;
   decltype(Lead::on_event) earlier_listener_;
@@ -130,9 +203,22 @@ Seconds gate_patience(const Options& options) {
   return std::min(options.driver_timeout, std::max(timeout, least_patience));
 }
 
-Result<GateEnded> wait_at_gate(Lead& lead, const std::vector<int>& chosen, const Options& options,
-                               Time start) {
-  return Waiting{lead, chosen, options, start}.run();
+Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order) {
+  auto admission = Waiting{lead, claim, options, order}.run();
+  if (!admission || !admission->gate.ready) claim.want({});
+  return admission;
+}
+
+Admission skip_the_gate(const NodeState& node, Claim& claim, const Options& options,
+                        std::vector<int> candidates) {
+  claim.want({});
+  if (options.any) {
+    std::ranges::stable_partition(candidates,
+                                  [&](int index) { return !claim.obstacle(node.at(index).info.uuid); });
+    candidates.resize(count_needed(options, candidates));
+  }
+  claim.take(node.uuids(candidates));
+  return {{.skipped = true, .ready = true}, std::move(candidates)};
 }
 
 }  // namespace gputare

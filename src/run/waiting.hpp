@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
+#include "gate/gate.hpp"
+#include "run/claim.hpp"
 #include "run/lead.hpp"
 
 namespace gputare {
@@ -9,9 +12,27 @@ namespace gputare {
 /// How long one driver call may take on the way to the gate: a short --wait-timeout shortens it.
 Seconds gate_patience(const Options& options);
 
-/// Watches until the chosen GPUs are ready or the time is up, showing progress. The wait counts from `start`.
+struct WaitOrder {
+  /// Indexes. All are needed or, with --any, that many of them.
+  std::vector<int> candidates;
+  /// The wait counts from here.
+  Time start;
+  /// If empty, progress goes to standard error.
+  std::function<void(const GateStatus&)> on_progress;
+};
+
+struct Admission {
+  GateEnded gate;
+  /// The GPUs that are leased and ready; the candidates, if the gate stayed shut.
+  std::vector<int> indexes;
+};
+
+/// Queues and watches until enough GPUs are leased and ready, or the time is up.
 /// An error means that nobody can tell: a lost GPU, a hung driver, an interruption.
-Result<GateEnded> wait_at_gate(Lead& lead, const std::vector<int>& chosen, const Options& options,
-                               Time start);
+Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order);
+
+/// --no-wait: leases the GPUs if they happen to be free.
+Admission skip_the_gate(const NodeState& node, Claim& claim, const Options& options,
+                        std::vector<int> candidates);
 
 }  // namespace gputare

@@ -39,6 +39,7 @@ class Check {
 
   // To a node's checks.
   virtual void on_host(Moment /*at*/, Place /*place*/, const HostSampled& /*host*/) {}
+  virtual void on_unlocked(const Unlocked& /*notice*/) {}
   virtual void on_judged(std::span<const JudgedGpu> /*gpus*/) {}
 
   // To both.

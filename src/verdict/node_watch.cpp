@@ -50,6 +50,9 @@ void NodeWatch::observe(Moment at, const Event::Body& body) {
                  [&](const HostSampled& host) {
                    for (const auto& check : checks_) check->on_host(at, place, host);
                  },
+                 [&](const Unlocked& notice) {
+                   for (const auto& check : checks_) check->on_unlocked(notice);
+                 },
                  [&](const Trouble& trouble) { report_trouble(at, trouble); },
                  [](const auto& /*about_the_run*/) {},
              },

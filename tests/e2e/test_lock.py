@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -159,9 +160,9 @@ def test_the_journal_outlives_all_three(node, mender):
     _, pids = locked_run(node)
     kill_together(*pids.values())
     assert locks(node) == [1410, 1410]
-    assert "clock-lock is 1410 MHz, left by" in node.gputare("status").out
+    assert re.search("locked at 1410 MHz by user .*, left behind", node.gputare("status").out)
     done = node.gputare(*mender)
-    assert done.code == 0 and "restored the clock of GPUs 0-1" in done.err
+    assert done.code == 0 and "restored GPUs 0-1" in done.err
     assert (locks(node), journal(node)) == ([None, None], [])
 
 
@@ -252,9 +253,9 @@ def test_in_a_slurm_job_locking_says_how_to_mend_after_a_kill(sim):
 
 def test_a_live_runs_lock_is_neither_taken_nor_undone(node):
     running, pids = locked_run(node)
-    second = node.run("--lock-clocks", "1200", cmd=["true"])
+    second = node.run("--lock-clocks", "1200", "--no-wait", cmd=["true"])
     assert second.code == 125 and f"pid {pids['lead']}" in second.err
-    assert "still going" in node.gputare("restore").err
+    assert f"until its run (pid {pids['lead']}) ends" in node.gputare("restore").err
     assert locks(node) == [1410, 1410]
     running.process.stdin.close()
     assert running.process.wait(PATIENCE) == 0

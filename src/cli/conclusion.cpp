@@ -1,0 +1,75 @@
+#include "cli/conclusion.hpp"
+
+#include <fmt/format.h>
+
+#include "report/run_summary.hpp"
+#include "run/console.hpp"
+
+namespace gputare::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Error cannot_write(const Path& summary, SystemError error) {
+  return {fmt::format("cannot write the summary {}: {}", summary.native(), error.text()),
+          "name another file with --summary"};
+}
+
+std::string start_of(const Path& file) { return is_stream(file) ? "" : read_file(file, 4).value_or(""); }
+
+// With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
+Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
+  const auto start = file ? start_of(*file) : "";
+  if (!start.starts_with("#!") && start != "\177ELF") return {};
+  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
+}
+
+bool same_file(const Path& a, const Path& b) {
+  std::error_code unresolved;
+  const auto resolve = [&](const Path& path) {
+    return fs::weakly_canonical(fs::absolute(path, unresolved), unresolved);
+  };
+  return resolve(a) == resolve(b) && !unresolved && !is_stream(a);
+}
+
+}  // namespace
+
+Result<> clear_summary(const Path& summary) {
+  if (is_stream(summary)) return {};
+  if (auto harmless = check_not_a_program("--summary", summary); !harmless) return harmless;
+  if (const auto opened = open_for_output(summary); !opened)
+    return fail(cannot_write(summary, opened.error()));
+  std::error_code stays_empty;
+  if (!fs::is_symlink(summary, stays_empty)) fs::remove(summary, stays_empty);
+  return {};
+}
+
+std::optional<int> refuse_outputs(const Options& options) {
+  if (options.summary) {
+    const auto cleared = options.record && same_file(*options.record, *options.summary)
+                             ? fail("--record and --summary name the same file", "give each its own")
+                             : clear_summary(*options.summary);
+    if (!cleared) return conclude({.error = cleared.error()}, std::nullopt, options.json);
+  }
+  if (const auto harmless = check_not_a_program("--record", options.record); !harmless)
+    return conclude({.error = harmless.error()}, options.summary, options.json);
+  return std::nullopt;
+}
+
+bool may_be_a_summary(const Path& file) { return start_of(file).empty() || start_of(file).starts_with('{'); }
+
+int write_summary(const std::optional<Path>& file, std::string_view json, int exit_code) {
+  const auto written = file ? replace_file(*file, json) : SystemResult<>{};
+  if (written) return exit_code;
+  tell(cannot_write(*file, written.error()));
+  return exit_code == exit_code::ok ? exit_code::error : exit_code;
+}
+
+int conclude(const Summary& summary, const std::optional<Path>& summary_file, bool as_json) {
+  // The file first: a terminal may be gone, and a pipe may never be read.
+  const int code = write_summary(summary_file, summary_json(summary), summary.exit_code);
+  tell(as_json ? summary_json(summary) : render_summary(summary, message_style()));
+  return code;
+}
+
+}  // namespace gputare::cli

@@ -1,0 +1,36 @@
+#include "cli/commands.hpp"
+#include "report/node_json.hpp"
+#include "run/console.hpp"
+#include "run/standing_lock.hpp"
+
+namespace gputare::cli {
+namespace {
+
+int tell_errors(const auto& result) {
+  for (const auto& error : {result.error, result.restore_error})
+    if (error) tell(*error);
+  return result.exit_code();
+}
+
+}  // namespace
+
+int lock(const Invocation& invocation) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  Lead lead{*options};
+  const LockResult result = lock_node(lead, *options);
+  print(options->json ? lock_json(result) : render_lock_result(result));
+  return tell_errors(result);
+}
+
+int restore(const Invocation& invocation) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  Lead lead{*options};
+  const RestoreResult result = restore_node(lead, *options);
+  tell(render_restore_result(result));
+  if (options->json) print(restore_json(result));
+  return tell_errors(result);
+}
+
+}  // namespace gputare::cli

@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/conclusion.hpp"
+#include "os/background.hpp"
+#include "os/user.hpp"
+#include "process/procfs.hpp"
+#include "report/node_json.hpp"
+#include "report/run_summary.hpp"
+#include "run/console.hpp"
+#include "run/keeping.hpp"
+#include "run/node_site.hpp"
+#include "run/run.hpp"
+#include "run/script_span.hpp"
+
+namespace gputare::cli {
+namespace {
+
+int calling_shell() {
+  auto parent = read_stat("/proc", ::getppid());
+  while (parent && parent->name == "sudo") parent = read_stat("/proc", parent->parent);
+  return parent ? parent->id.pid : ::getppid();
+}
+
+Result<> write_variables(const Path& file, const std::vector<VariableChange>& variables) {
+  std::string script;
+  for (const auto& [name, value] : variables)
+    script +=
+        value ? fmt::format("export {}={}\n", name, shell_words(std::array{*value})) : "unset " + name + '\n';
+  const auto written = replace_file(file, script);
+  if (written) return {};
+  return fail(fmt::format("cannot write {}: {}", file.native(), written.error().text()),
+              "name another file with --env-file");
+}
+
+std::vector<std::string> gpus_in(const std::vector<VariableChange>& variables) {
+  const auto found = std::ranges::find(variables, "GPUTARE_GPUS", &VariableChange::name);
+  const auto uuids = found == variables.end() ? std::vector<std::string_view>{} : split(*found->value, ',');
+  return {uuids.begin(), uuids.end()};
+}
+
+/// The lead, in the background once the script may go on.
+int lead_the_script(const Options& options, StopListener& stop, Background& background) {
+  const auto make_span = [&](Lead& lead, const RunStarted& header, const Path& record) {
+    const auto let_go = [&, record](const std::vector<VariableChange>& variables) {
+      return (options.env_file ? write_variables(*options.env_file, variables) : Result<>{}).map([&] {
+        options.json ? void(print(start_json(header.run_id, gpus_in(variables), record)))
+                     : tell(fmt::format("gputare: watching {} until gputare stop\n",
+                                        label_uuids(lead.node().hello(), gpus_in(variables))));
+        background.detach();
+      });
+    };
+    return std::make_unique<ScriptSpan>(lead, stop, options.time_limit, let_go);
+  };
+  const auto command = read_file(fmt::format("/proc/{}/cmdline", *options.parent), 4096).value_or("");
+  const auto words = split(std::string_view{command}.substr(0, command.find_last_not_of('\0') + 1), '\0');
+  const auto [summary, signal] =
+      supervise(options, {{words.begin(), words.end()}, make_node_site, make_span});
+
+  const auto json = summary_json(summary);
+  const int code = write_summary(options.summary, json, summary.exit_code);
+  if (background.is_detached()) {
+    // Past the time limit the run is over, and the script has yet to hear of it.
+    if (!signal) stop.await_stop();
+    stop.answer({code, json, Background::messages(), render_summary(summary, Style{false}),
+                 render_summary(summary, Style{true})});
+  } else {
+    options.json ? void(print(json)) : tell(render_summary(summary, message_style()));
+  }
+  if (signal) end_by_signal(*signal);
+  return code;
+}
+
+}  // namespace
+
+int start(const Invocation& invocation) {
+  auto options = resolve_options(invocation.flags);
+  if (!options) return refuse_run(invocation, options.error());
+  options->parent = options->parent.value_or(calling_shell());
+  options->retries = 0;  // A config file may have it, for `run`.
+  // Before anything is cleared: --summary may be that of the run that is still going.
+  auto stop = StopListener::open(*options->parent);
+  if (!stop) return refuse(invocation, stop.error());
+  open_files_as_sudo_user();
+  if (const auto code = refuse_outputs(*options)) return *code;
+  auto background = Background::fork();
+  return background ? lead_the_script(*options, *stop, *background)
+                    : refuse_run(invocation, background.error());
+}
+
+int stop(const Invocation& invocation) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  // The run is ended whatever becomes of --summary, since the settings depend on it.
+  const auto word = call_stop(options->parent, time_to_restore(*options) * 10);
+  open_files_as_sudo_user();
+  const auto cleared = options->summary ? clear_summary(*options->summary) : Result<>{};
+  if (!cleared) tell(cleared.error());
+  const auto json = word ? word->json : summary_json(summary_of_failure(word.error()));
+  const int code = write_summary(cleared ? options->summary : std::nullopt, json,
+                                 word ? word->exit_code : exit_code::error);
+  if (options->json) print(json);
+  if (!word) tell(word.error());
+  if (word)
+    tell(word->warnings + (options->json ? "" : message_style().colour ? word->coloured : word->plain));
+  return code == exit_code::ok && !cleared ? exit_code::error : code;
+}
+
+}  // namespace gputare::cli

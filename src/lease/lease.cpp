@@ -1,0 +1,83 @@
+#include "lease/lease.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "os/state_folder.hpp"
+
+namespace gputare {
+namespace {
+
+// Read-only, and without O_CREAT, which protected_regular refuses on another user's file. It is never
+// removed, since two runs could then hold two files of one name.
+SystemResult<UniqueFd> open_lease_file(const Path& path) {
+  constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+  UniqueFd file{::open(path.c_str(), flags)};
+  if (!file && errno == ENOENT) {
+    const mode_t mask = ::umask(0);
+    file = UniqueFd{::open(path.c_str(), flags | O_CREAT | O_EXCL, 0444)};
+    const bool lost_the_race = !file && errno == EEXIST;
+    ::umask(mask);
+    if (lost_the_race) file = UniqueFd{::open(path.c_str(), flags)};
+  }
+  if (!file) return last_error();
+  return file;
+}
+
+}  // namespace
+
+Lease::Lease(const Path& state_dir, Ticket ticket, Descent descent)
+    : folder_(state_dir / "leases"),
+      ticket_(std::move(ticket)),
+      descent_(std::move(descent)),
+      reader_(folder_, ticket_.run_id) {
+  if (ticket_.run_id.empty()) return;
+  make_shared_folder(state_dir);
+  make_shared_folder(folder_);
+  auto own = OwnTicket::create(folder_, ticket_.run_id);
+  own ? void(own_ = std::move(*own)) : note_failure(folder_, own.error());
+}
+
+void Lease::publish() {
+  if (own_) own_->publish(ticket_);
+}
+
+void Lease::refresh() {
+  publish();
+  queue_ = {reader_.read(), ticket_, descent_};
+}
+
+tl::expected<void, std::string> Lease::take(std::vector<std::string> gpus) {
+  let_go();
+  std::ranges::sort(gpus);
+  for (const auto& gpu : gpus) {
+    if (ticket_.run_id.empty() || queue_.is_lent(gpu)) continue;
+    const Path path = folder_ / Path{gpu}.filename();
+    auto file = open_lease_file(path);
+    if (!file) {
+      note_failure(path, file.error());
+    } else if (::flock(file->get(), LOCK_EX | LOCK_NB) == 0) {
+      files_.push_back(std::move(*file));
+    } else if (errno != EWOULDBLOCK) {
+      note_failure(path, {errno});
+    } else {
+      let_go();
+      return tl::make_unexpected(gpu);
+    }
+  }
+  return {};
+}
+
+void Lease::note_failure(const Path& path, SystemError error) {
+  if (failure_) return;
+  failure_ = {
+      fmt::format("other gputare runs may not queue behind this one: {}: {}", path.native(), error.text()),
+      "mend that folder, or name another with --state-dir; all users of the node need the same one"};
+}
+
+}  // namespace gputare

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/outcome.hpp"
+#include "model/process.hpp"
+
+namespace gputare {
+
+enum class Stage {
+  waiting,
+  /// Something that the queue cannot mend is in its way, so later runs may pass it. It keeps its place.
+  standing_aside,
+  preparing,
+  running,
+  /// CMD has ended.
+  finishing,
+};
+
+constexpr auto names(Stage /*tag*/) {
+  return std::to_array<Named<Stage>>({{Stage::waiting, "waiting"},
+                                      {Stage::standing_aside, "standing-aside"},
+                                      {Stage::preparing, "preparing"},
+                                      {Stage::running, "running"},
+                                      {Stage::finishing, "finishing"}});
+}
+
+/// What a gputare command tells the others on its node: its place in the queue, and what it holds.
+struct Ticket {
+  std::string run_id;
+  int pid = 0;
+  /// For people: CMD, or the subcommand.
+  std::string command;
+  /// It lets go in a moment, as `lock` does.
+  bool brief = false;
+  /// A run that descends from this process is nested in this one.
+  ProcessId root;
+  /// On the boot clock. The earlier goes first.
+  Seconds place{0};
+
+  Stage stage = Stage::waiting;
+  /// Those that it waits for or, from `preparing` on, those that it holds or has borrowed.
+  std::vector<std::string> gpus;
+
+  /// The same for the tasks of one Slurm step.
+  std::optional<std::string> sibling_group;
+  /// The ids of the siblings that watch some of its GPUs for it.
+  std::vector<std::string> relies_on;
+  /// Its last word, for the siblings that rely on it.
+  std::optional<Verdict> verdict;
+
+  bool operator==(const Ticket&) const = default;
+  [[nodiscard]] bool holds() const { return stage >= Stage::preparing; }
+};
+
+}  // namespace gputare

@@ -1,0 +1,58 @@
+#include "run/adoption.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/locks.hpp"
+
+namespace gputare {
+namespace {
+
+bool provides(const SeenLock& lock, const GpuSettings& wanted) {
+  const auto has = [&](auto member) {
+    const auto& value = wanted.*member;
+    return !value || value == lock.requested.*member || value == lock.settings.*member;
+  };
+  return has(&GpuSettings::clock) && has(&GpuSettings::named_clock) && has(&GpuSettings::memory_clock) &&
+         has(&GpuSettings::power_limit) && has(&GpuSettings::vboost);
+}
+
+}  // namespace
+
+Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& hello,
+                                             const std::vector<std::string>& gpus,
+                                             const GpuSettings& wanted) {
+  std::vector<AppliedLock> adopted;
+  for (const auto& gpu : gpus) {
+    const auto refuse = [&](const Error& cause) {
+      return failed_to(fmt::format("lock {} at {}", label_uuids(hello, {gpu}), to_text(wanted)), cause);
+    };
+    const auto lock = std::ranges::find_if(
+        claim.locks(), [&](const SeenLock& seen) { return seen.gpu == gpu && claim.can_adopt(seen); });
+    if (lock == claim.locks().end()) {
+      if (!wanted.any() || !claim.queue().is_lent(gpu)) continue;
+      return refuse(
+          {"the gputare run around this one is measuring on it", "give the settings to that run instead"});
+    }
+    if (!provides(*lock, wanted))
+      return refuse({"it is " + describe(*lock),
+                     lock->until == Until::run_ends
+                         ? "leave the settings out to run under that lock"
+                         : "leave the settings out to run under that lock, or end it with gputare restore"});
+    adopted.push_back({.gpu = gpu,
+                       .requested = lock->requested,
+                       .settings = lock->settings,
+                       .changed_settings = lock->changed_settings,
+                       .adopted = true});
+  }
+  return adopted;
+}
+
+SettingsRead as_setting(const SeenLock& lock) {
+  const auto value = fmt::format("{}, {} by {}", to_text(lock.settings), lock.abandoned ? "left" : "held",
+                                 lock.until == Until::run_ends ? "another gputare run" : "gputare lock");
+  return {lock.gpu, {{"clock-lock", value, "none"}}};
+}
+
+}  // namespace gputare

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/gpu_state.hpp"
+#include "run/claim.hpp"
+
+namespace gputare {
+
+/// The locks on these GPUs that a run takes over as they are. It is an error to want other settings on
+/// such a GPU, or on one that a run around us has lent.
+Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& hello,
+                                             const std::vector<std::string>& gpus, const GpuSettings& wanted);
+
+/// A lock as a setting, since NVIDIA's driver would not tell of it.
+SettingsRead as_setting(const SeenLock& lock);
+
+}  // namespace gputare

@@ -1,0 +1,121 @@
+#include "run/claim.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "keeper/survey.hpp"
+#include "os/user.hpp"
+#include "process/procfs.hpp"
+#include "report/locks.hpp"
+#include "run/header.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t longest_ticket_command = 200;
+constexpr Seconds pause_after_refusal = 100ms;
+constexpr const char* wait_or_move = "wait longer with --wait-timeout, or take a free GPU with --any 1";
+
+Descent own_descent() { return {environment_variable("GPUTARE_RUN_ID"), own_lineage()}; }
+
+Obstacle behind(const SeenTicket* holder, const std::vector<const SeenTicket*>& ahead) {
+  const SeenTicket& first = holder != nullptr ? *holder : *ahead.front();
+  const std::size_t more = ahead.size() - (holder != nullptr ? 0 : 1);
+  return {fmt::format("queue {} {}", first.ticket.run_id, more),
+          fmt::format("queued behind {}{}", describe(first),
+                      more == 0 ? "" : fmt::format("; {} more ahead of us", more)),
+          wait_or_move};
+}
+
+Obstacle under(const SeenLock& lock) {
+  return {"lock " + lock.run_id, describe(lock),
+          lock.until == Until::run_ends ? wait_or_move : "its owner, or root, ends it with gputare restore"};
+}
+
+}  // namespace
+
+Ticket ticket_for(const RunStarted& header, const Options& options) {
+  return {.run_id = header.run_id,
+          .pid = ::getpid(),
+          .command = shell_words(header.command).substr(0, longest_ticket_command),
+          .root = identify(options.parent.value_or(::getpid())),
+          .place = BootClock::now().time_since_epoch()};
+}
+
+Ticket brief_ticket(std::string_view subcommand) {
+  return {.run_id = new_run_id(),
+          .pid = ::getpid(),
+          .command = fmt::format("gputare {}", subcommand),
+          .brief = true,
+          .root = identify(::getpid()),
+          .place = BootClock::now().time_since_epoch()};
+}
+
+Ticket onlookers_ticket() { return {.place = Seconds::max()}; }
+
+std::optional<std::string> own_job_id() { return environment_variable("SLURM_JOB_ID"); }
+
+bool is_own_standing_lock(const SeenLock& lock) {
+  if (lock.abandoned || lock.until == Until::run_ends) return false;
+  return lock.until == Until::job_ends ? lock.job_id == own_job_id() : lock.uid == invoking_uid();
+}
+
+Claim::Claim(const Options& options, Ticket ticket)
+    : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
+
+void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
+  lease_.let_go();
+  lease_.ticket().gpus = std::move(gpus);
+  lease_.ticket().stage = stand_aside ? Stage::standing_aside : Stage::waiting;
+  lease_.refresh();
+  locks_ = survey_locks(options_.state_dir);
+  if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpu_.reset();
+}
+
+bool Claim::can_adopt(const SeenLock& lock) const {
+  return is_own_standing_lock(lock) || (!lock.abandoned && queue().is_around_us(lock.run_id));
+}
+
+const SeenLock* Claim::others_lock(const std::string& gpu) const {
+  // The run around us has settled with whatever lock there is.
+  if (queue().is_lent(gpu)) return nullptr;
+  const auto found = std::ranges::find_if(
+      locks_, [&](const SeenLock& lock) { return lock.gpu == gpu && !lock.abandoned && !can_adopt(lock); });
+  return found == locks_.end() ? nullptr : &*found;
+}
+
+bool Claim::is_reserved(const std::string& gpu) const {
+  const auto* const lock = others_lock(gpu);
+  return lock != nullptr && lock->until != Until::run_ends;
+}
+
+std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
+  const auto* const holder = queue().holder(gpu);
+  if (const auto* const lock = others_lock(gpu); lock != nullptr && (holder == nullptr || is_reserved(gpu)))
+    return under(*lock);
+  if (const auto ahead = queue().ahead(gpu); holder != nullptr || !ahead.empty())
+    return behind(holder, ahead);
+  if (gpu == refused_gpu_)
+    return Obstacle{"leased", "leased by a process that does not say who it is", wait_or_move};
+  return std::nullopt;
+}
+
+bool Claim::take(const std::vector<std::string>& gpus) {
+  if (const auto taken = lease_.take(gpus); !taken) {
+    refused_gpu_ = taken.error();
+    refused_at_ = BootClock::now();
+    lease_.refresh();
+    return false;
+  }
+  // Only under the lease can no lock be made behind our back.
+  locks_ = survey_locks(options_.state_dir);
+  lease_.ticket().gpus = gpus;
+  lease_.ticket().stage = Stage::preparing;
+  lease_.publish();
+  return true;
+}
+
+}  // namespace gputare

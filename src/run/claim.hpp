@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/options.hpp"
+#include "gate/readiness.hpp"
+#include "lease/lease.hpp"
+#include "model/lock.hpp"
+
+namespace gputare {
+
+Ticket ticket_for(const RunStarted& header, const Options& options);
+/// For a command such as `lock`, which lets go at once.
+Ticket brief_ticket(std::string_view subcommand);
+/// For `wait`, which stands behind everybody, unseen, and holds nothing.
+Ticket onlookers_ticket();
+
+/// The Slurm job that this process is in.
+std::optional<std::string> own_job_id();
+
+/// It was made by `gputare lock`, in this job or, outside any, by this user.
+bool is_own_standing_lock(const SeenLock& lock);
+
+/// What other gputare commands have to say about our use of GPUs: by their leases, by their places in the
+/// queue, and by their locks.
+class Claim {
+ public:
+  Claim(const Options& options, Ticket ticket);
+
+  /// Queues for these, and reads what the others are doing.
+  void want(std::vector<std::string> gpus, bool stand_aside = false);
+  /// As of that reading. The text does not name the GPU.
+  [[nodiscard]] std::optional<Obstacle> obstacle(const std::string& gpu) const;
+  /// The part of that which may last: another's `gputare lock`.
+  [[nodiscard]] bool is_reserved(const std::string& gpu) const;
+
+  /// All or none. It does not ask whose turn it is.
+  bool take(const std::vector<std::string>& gpus);
+
+  /// The journal, as of the last `want` or `take`.
+  [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }
+  /// We run under it without having made it.
+  [[nodiscard]] bool can_adopt(const SeenLock& lock) const;
+
+  [[nodiscard]] Lease& lease() { return lease_; }
+  [[nodiscard]] const Queue& queue() const { return lease_.queue(); }
+
+ private:
+  [[nodiscard]] const SeenLock* others_lock(const std::string& gpu) const;
+
+  const Options& options_;
+  Lease lease_;
+  std::vector<SeenLock> locks_;
+  /// Its flock was held when we last tried.
+  std::optional<std::string> refused_gpu_;
+  Time refused_at_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "run/site.hpp"
+
+namespace gputare {
+
+/// Names the run's processes that the last look found on these GPUs and, with --kill-leftovers, ends them.
+void settle_leftovers(const RunContext& run, const std::vector<int>& indexes, ProcessId command);
+
+}  // namespace gputare

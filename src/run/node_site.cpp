@@ -1,0 +1,182 @@
+#include "run/node_site.hpp"
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "keeper/survey.hpp"
+#include "model/back_off.hpp"
+#include "run/adoption.hpp"
+#include "run/choice.hpp"
+#include "run/console.hpp"
+#include "run/keeping.hpp"
+#include "run/leftovers.hpp"
+#include "run/waiting.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds hang_worth_recording = 2s;
+constexpr Seconds time_for_last_look = 3s;
+
+}  // namespace
+
+NodeSite::NodeSite(RunContext run) : run_(std::move(run)) {
+  run_.lead.on_event = [this](const Event& event, const GpuState* /*sampled*/) { take(event); };
+}
+
+NodeSite::~NodeSite() { run_.lead.on_event = nullptr; }
+
+// The gate's own samples stay out of the record: a long wait would outweigh the run.
+void NodeSite::take(const Event& event) {
+  const bool wanted =
+      std::visit(Overloaded{[&](const Hello& /*hello*/) { return std::exchange(node_, event.node).empty(); },
+                            [&](const Locked& locked) { return (lock_->note(locked), false); },
+                            [&](const Released& released) { return (lock_->note(released), false); },
+                            [&](const Trouble& /*trouble*/) { return watching_; },
+                            [&](const auto& body) {
+                              if constexpr (requires { body.gpu; })
+                                return watching_ && std::ranges::count(gpus_, body.gpu) > 0;
+                              return watching_;
+                            }},
+                 event.body);
+  if (wanted) run_.record(event);
+}
+
+void NodeSite::record(Event::Body body) const { run_.record({BootClock::now(), node_, std::move(body)}); }
+
+void NodeSite::record_selection() {
+  if (!std::exchange(selection_recorded_, true))
+    record(Selected{gpus_, run_.options.gpus || run_.options.any});
+}
+
+Result<> NodeSite::open() {
+  // The place in the queue is taken first, since the driver may be slow to open.
+  claim_.emplace(run_.options, ticket_for(run_.header, run_.options));
+  if (auto opened = run_.lead.open(gate_patience(run_.options)); !opened) return opened;
+  auto chosen = choose_gpus(run_.lead.node(), run_.options);
+  if (!chosen) return fail(chosen.error());
+  selection_ = std::move(*chosen);
+  candidates_ = selection_.indexes;
+  gpus_ = run_.lead.node().uuids(candidates_);
+  if (!run_.options.any) record_selection();
+  return {};
+}
+
+Result<GateEnded> NodeSite::wait(Time start) {
+  const auto& node = run_.lead.node();
+  const auto admission = run_.options.no_wait ? skip_the_gate(node, *claim_, run_.options, candidates_)
+                                              : wait_at_gate(run_.lead, *claim_, run_.options,
+                                                             {candidates_, start, run_.on_progress});
+  if (!admission) return fail(admission.error());
+  if (!admission->gate.ready || !run_.options.any) return admission->gate;
+  gpus_ = node.uuids(admission->indexes);
+  return select_listed(node.hello().gpus, join(gpus_, ",")).map([&](const Selection& picked) {
+    selection_ = picked;
+    return admission->gate;
+  });
+}
+
+Result<> NodeSite::prepare() {
+  record_selection();
+  if (const auto& failure = claim_->lease().failure()) warn(*failure);
+  recover_leftovers(run_.lead, run_.options, claim_->locks(), gpus_);
+  if (auto locked = lock(); !locked) return locked;
+  watching_ = true;
+  return look(run_.options.driver_timeout, Lead::Interruptible::yes)
+      .and_then([&] { return check_usable(run_.lead.node(), selection_.indexes); })
+      .and_then([&] { return run_.lead.can_go_on(); });
+}
+
+Result<> NodeSite::lock() {
+  const auto& options = run_.options;
+  const auto excuse = [&](const Error& refusal) -> Result<> {
+    if (!options.lock_optional) return fail(refusal);
+    record(Unlocked{.refused = true, .cause = refusal});
+    warn({"going on without the settings: " + refusal.what, refusal.next_step});
+    return {};
+  };
+  const auto adopt = [&](const GpuSettings& wanted) {
+    return adopt_locks(*claim_, run_.lead.node().hello(), gpus_, wanted);
+  };
+  const auto matching = adopt(options.settings);
+  if (!matching && !excuse(matching.error())) return fail(matching.error());
+  adopted_ = matching ? *matching : *adopt({});
+
+  auto others = gpus_;
+  for (const auto& lock : adopted_) std::erase(others, lock.gpu);
+  for (const auto& lock : survey_locks(options.state_dir))
+    if (std::ranges::count(others, lock.gpu) > 0) record(as_setting(lock));
+
+  Locked locked;
+  if (matching && options.settings.any() && !others.empty()) {
+    const auto made = lock_.emplace(run_.lead, options, run_.header.run_id).lock(others);
+    // Going on is safe only once it is certain that nothing has stayed changed.
+    if (!made && !(options.lock_optional && lock_->release() && excuse(made.error())))
+      return fail(made.error());
+    made ? void(locked = *made) : lock_.reset();
+  }
+  locked.locks.insert(locked.locks.end(), adopted_.begin(), adopted_.end());
+  if (!locked.locks.empty()) record(std::move(locked));
+  return {};
+}
+
+std::vector<VariableChange> NodeSite::environment() const {
+  auto variables = selection_.environment;
+  variables.push_back({"GPUTARE_GPUS", join(gpus_, ",")});
+  return variables;
+}
+
+Result<> NodeSite::look(Seconds limit, Lead::Interruptible interruptible) {
+  return run_.lead.ask(
+      Watch{.gpus = gpus_, .interval = run_.options.interval, .list_interval = list_interval}, limit,
+      interruptible);
+}
+
+void NodeSite::tend() {
+  if (const auto& loss = run_.lead.agent_loss()) {
+    if (!std::exchange(loss_recorded_, true)) record(Trouble{.message = loss->what});
+    return;
+  }
+  for (const auto& gpu : gpus_) {
+    const auto hung = run_.lead.hung_call({gpu}, hang_worth_recording);
+    if (!hung) hung_gpus_.erase(gpu);
+    if (hung && hung_gpus_.insert(gpu).second) record(Trouble{gpu, hung->what});
+  }
+}
+
+void NodeSite::look_again(ProcessId command) {
+  check_adopted_locks();
+  if (run_.lead.agent_loss()) return;
+  const auto looked =
+      look(std::min(time_for_last_look, run_.options.driver_timeout), Lead::Interruptible::no);
+  if (!looked) return record(Trouble{.message = looked.error().what});
+  watching_ = false;
+  settle_leftovers(run_, selection_.indexes, command);
+}
+
+void NodeSite::check_adopted_locks() {
+  if (adopted_.empty()) return;
+  const auto now = survey_locks(run_.options.state_dir);
+  for (const auto& before : claim_->locks()) {
+    const auto is_the_same = [&](const SeenLock& lock) {
+      return lock.gpu == before.gpu && lock.run_id == before.run_id;
+    };
+    if (std::ranges::count(adopted_, before.gpu, &AppliedLock::gpu) > 0 && !before.abandoned &&
+        std::ranges::none_of(now, is_the_same))
+      record(Unlocked{
+          .gpu = before.gpu,
+          .cause = {"the lock that the run had adopted ended before the run did",
+                    "keep gputare restore until after the run, or give gputare lock a longer --for"}});
+  }
+}
+
+void NodeSite::release() {
+  watching_ = false;
+  if (!gpus_.empty()) record_selection();
+  if (lock_) record(Released{error_of(lock_->release())});
+}
+
+std::unique_ptr<Site> make_node_site(const RunContext& run) { return std::make_unique<NodeSite>(run); }
+
+}  // namespace gputare

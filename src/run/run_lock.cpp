@@ -1,0 +1,78 @@
+#include "run/run_lock.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "keeper/survey.hpp"
+#include "report/locks.hpp"
+#include "run/claim.hpp"
+#include "run/console.hpp"
+#include "run/keeping.hpp"
+
+namespace gputare {
+
+Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) {
+  gpus_ = gpus;
+  const auto locked =
+      ask_keeper(lead_, options_,
+                 Lock{.gpus = gpus,
+                      .settings = options_.settings,
+                      .run_id = run_id_,
+                      .until = until,
+                      .job_id = own_job_id(),
+                      .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration});
+  refused_ = !locked;
+  if (!locked) return fail(locked.error());
+  tell_of_rounding(lead_.node().hello(), locked_.locks);
+  if (until == Until::run_ends && locked_.route != Route::daemon &&
+      (!lead_.node().hello().sees_host_pids || own_job_id()))
+    warn({"if this whole job or container is killed, gputare is not left to restore the settings",
+          "gputare daemon or gputare slurm epilog would; without them, " + mend({gpus.front()}) +
+              (gpus.size() > 1 ? ", and so on for each GPU" : "")});
+  return locked_;
+}
+
+std::vector<std::string> RunLock::journalled(bool only_held) const {
+  std::vector<std::string> gpus;
+  for (const auto& lock : survey_locks(options_.state_dir))
+    if (lock.run_id == run_id_ && (!lock.abandoned || !only_held)) gpus.push_back(lock.gpu);
+  return gpus;
+}
+
+Result<> RunLock::release() {
+  // Whatever became of the request, only the keeper's own event says that the settings are back.
+  std::ignore = ask_keeper(lead_, options_, Release{});
+  const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());
+  if (!error) return {};
+  auto left = journalled(false);
+  if (left.empty()) left = gpus_;  // Somebody has removed the journal.
+  return fail(fmt::format("{} may still be locked: {}", label_uuids(lead_.node().hello(), left), error->what),
+              "once the driver answers, " + mend(left));
+}
+
+Result<> RunLock::clean_up_after_loss() {
+  if (refused_ && !lead_.agent_loss() && journalled(false).empty()) return {};
+  // Without its agent, a keeper that lives restores by itself.
+  lead_.dismiss_agent();
+  const Time deadline = after(BootClock::now(), time_to_restore(options_));
+  while (!journalled(true).empty()) {
+    if (BootClock::now() >= deadline) return fail("the keeper is stopped, or stuck in the driver");
+    lead_.pump(after(BootClock::now(), 10ms));
+  }
+  const auto abandoned = journalled(false);
+  if (abandoned.empty()) return {};
+  return lead_.replace_agent().and_then([&] { return ask_keeper(lead_, options_, Recover{abandoned}); });
+}
+
+std::string RunLock::mend(const std::vector<std::string>& gpus) const {
+  std::vector<std::string> by_hand;
+  for (const auto& lock : locked_.locks)
+    if (std::ranges::count(gpus, lock.gpu) > 0) by_hand.push_back(lock.mend);
+  return fmt::format("run {}{}{}", locked_.route == Route::own ? "as root: " : "", restore_command(options_),
+                     by_hand.empty() ? "" : " (or: " + join(by_hand, "; ") + ")");
+}
+
+}  // namespace gputare

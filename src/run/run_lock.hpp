@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "run/lead.hpp"
+
+namespace gputare {
+
+/// A lock that this process asks for. The keeper makes and undoes it. If the keeper has gone, the
+/// journal says what it left.
+class RunLock {
+ public:
+  RunLock(Lead& lead, const Options& options, std::string run_id)
+      : lead_(lead), options_(options), run_id_(std::move(run_id)) {}
+
+  Result<Locked> lock(const std::vector<std::string>& gpus, Until until = Until::run_ends);
+  /// Get the keeper's events.
+  void note(const Locked& locked) { locked_ = locked; }
+  void note(const Released& released) { keepers_word_ = released; }
+
+  /// Call it once `lock` has failed, or to end a run's lock. No signal cuts it short.
+  Result<> release();
+
+ private:
+  [[nodiscard]] std::vector<std::string> journalled(bool only_held) const;
+  Result<> clean_up_after_loss();
+  [[nodiscard]] std::string mend(const std::vector<std::string>& gpus) const;
+
+  Lead& lead_;
+  const Options& options_;
+  std::string run_id_;
+  std::vector<std::string> gpus_;
+  Locked locked_;
+  bool refused_ = false;
+  std::optional<Released> keepers_word_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,146 @@
+#include "run/standing_lock.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+#include "keeper/survey.hpp"
+#include "run/choice.hpp"
+#include "run/claim.hpp"
+#include "run/console.hpp"
+#include "run/keeping.hpp"
+#include "run/run_lock.hpp"
+
+namespace gputare {
+namespace {
+
+// A waiter takes the lease for the length of one look.
+constexpr Seconds time_for_a_passing_lease = 1s;
+
+bool is_among(const std::vector<std::string>& gpus, const std::string& gpu) {
+  return std::ranges::count(gpus, gpu) > 0;
+}
+
+// It does not queue: only a holder is in its way. Another `lock` is waited for, since each task of a job
+// step may run one.
+Result<> lease_for_locking(Lead& lead, Claim& claim, const Options& options,
+                           const std::vector<std::string>& gpus) {
+  for (const Time start = BootClock::now();; lead.pump(after(BootClock::now(), 20ms))) {
+    claim.want({});
+    const auto lent =
+        std::ranges::find_if(gpus, [&](const std::string& gpu) { return claim.queue().is_lent(gpu); });
+    if (lent != gpus.end())
+      return failed_to(
+          "lock " + label_uuids(lead.node().hello(), {*lent}),
+          {"the gputare run around this command is measuring on it", "lock before that run starts"});
+    if (claim.take(gpus)) return {};
+    const auto held = std::ranges::find_if(
+        gpus, [&](const std::string& gpu) { return claim.queue().holder(gpu) != nullptr; });
+    const auto* const holder = held == gpus.end() ? nullptr : claim.queue().holder(*held);
+    const Seconds patience =
+        holder != nullptr && holder->ticket.brief ? options.driver_timeout * 4 : time_for_a_passing_lease;
+    if (auto uninterrupted = lead.can_go_on(); !uninterrupted) return uninterrupted;
+    if (BootClock::now() - start < patience &&
+        (holder == nullptr || holder->ticket.stage == Stage::preparing))
+      continue;
+    return failed_to(
+        "lock " + label_uuids(lead.node().hello(), holder != nullptr ? std::vector{*held} : gpus),
+        {holder != nullptr ? "it is held by " + describe(*holder) : "another process has the lease",
+         "wait for it with gputare wait, or choose other GPUs with --gpus"});
+  }
+}
+
+Result<std::vector<std::string>> chosen_uuids(Lead& lead, const Options& options) {
+  return lead.open(options.driver_timeout)
+      .and_then([&] { return choose_gpus(lead.node(), options); })
+      .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+}
+
+void make_standing_lock(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+                        LockResult& result) {
+  Claim claim{options, brief_ticket("lock")};
+  result.error = error_of(lease_for_locking(lead, claim, options, gpus));
+  if (result.error) return;
+  recover_leftovers(lead, options, claim.locks(), gpus);
+
+  const auto& run_id = claim.lease().ticket().run_id;
+  RunLock lock{lead, options, run_id};
+  lead.on_event = [&](const Event& event, const GpuState* /*sampled*/) {
+    std::visit(
+        Overloaded{[&](const Locked& locked) { lock.note(locked); },
+                   [&](const Released& released) { lock.note(released); }, [](const auto& /*other*/) {}},
+        event.body);
+  };
+  const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
+  if (locked) {
+    result.route = locked->route;
+    result.locks = survey_locks(options.state_dir);
+    std::erase_if(result.locks,
+                  [&](const SeenLock& seen) { return seen.abandoned || !is_among(gpus, seen.gpu); });
+  } else {
+    result.error = locked.error();
+    result.restore_error = error_of(lock.release());
+  }
+  lead.on_event = nullptr;
+}
+
+/// Root may end anybody's lock, but from inside a job, or under a visibility variable, only on its own GPUs.
+Result<std::vector<std::string>> gpus_in_view(const Lead& lead, const Options& options) {
+  const auto& hello = lead.node().hello();
+  if (options.gpus)
+    return check_has_gpus(hello)
+        .and_then([&] { return select_listed(hello.gpus, *options.gpus); })
+        .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+  const auto visible = select_visible(hello.gpus, environment_variable);
+  return visible ? lead.node().uuids(visible->indexes) : std::vector<std::string>{};
+}
+
+}  // namespace
+
+LockResult lock_node(Lead& lead, const Options& options) {
+  if (!options.settings.any())
+    return {.error = Error{"there is nothing to lock",
+                           "give --lock-clocks, --lock-memory-clocks, --power-limit or --vboost"}};
+  const auto gpus = chosen_uuids(lead, options);
+  LockResult result{.hello = lead.node().hello(), .error = error_of(gpus)};
+  if (gpus) make_standing_lock(lead, options, *gpus, result);
+  if (result.error && gpus && options.lock_optional && !result.restore_error && !lead.interruption()) {
+    warn({"going on without the settings: " + result.error->what, result.error->next_step});
+    result.error.reset();
+  }
+  return result;
+}
+
+RestoreResult restore_node(Lead& lead, const Options& options) {
+  const auto locks = survey_locks(options.state_dir);
+  if (locks.empty() && !options.gpus) return {};
+  const auto in_view =
+      lead.open(options.driver_timeout).and_then([&] { return gpus_in_view(lead, options); });
+  RestoreResult result{.hello = lead.node().hello(), .error = error_of(in_view)};
+  if (!in_view) return result;
+
+  std::vector<std::string> due;
+  for (const auto& lock : locks) {
+    const bool meant =
+        is_among(*in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
+    // A job that is given other GPUs cannot reach this one, and it is not that job's to mend.
+    const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
+                            std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
+    if (!meant || walled_off) continue;
+    const bool may_end = lock.until != Until::run_ends && (lock.uid == invoking_uid() || ::geteuid() == 0);
+    if (!lock.abandoned && !may_end) {
+      result.kept.push_back(lock);
+    } else if (!is_among(due, lock.gpu)) {
+      due.push_back(lock.gpu);
+    }
+  }
+  if (due.empty()) return result;
+  result.restore_error = error_of(ask_keeper(lead, options, Recover{.gpus = due, .standing = true}));
+  for (const auto& left : survey_locks(options.state_dir)) std::erase(due, left.gpu);
+  result.restored = std::move(due);
+  return result;
+}
+
+}  // namespace gputare

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "report/locks.hpp"
+#include "run/lead.hpp"
+
+namespace gputare {
+
+/// `gputare lock` on this node: settings that stay until `restore`, the Slurm job's end, or --for.
+LockResult lock_node(Lead& lead, const Options& options);
+
+/// `gputare restore` on this node: ends our own standing locks (root: anybody's), and undoes what dead
+/// owners left. A live run's lock stays.
+RestoreResult restore_node(Lead& lead, const Options& options);
+
+}  // namespace gputare

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "gate/gate.hpp"
+#include "run/claim.hpp"
+
+namespace gputare {
+
+/// A waiter's conduct in the queue: which GPUs it may try for, and when it lets later runs pass.
+class Turn {
+ public:
+  /// `needed` of the `candidates`, which are indexes.
+  Turn(Claim& claim, const NodeState& node, std::vector<int> candidates, std::size_t needed)
+      : claim_(claim), node_(node), candidates_(std::move(candidates)), needed_(needed) {}
+
+  /// Gives back any lease, and reads the queue.
+  void survey();
+  /// By index, for every GPU of the node.
+  [[nodiscard]] const std::map<int, Obstacle>& obstacles() const { return obstacles_; }
+  /// The candidates that no other gputare command has a prior claim to.
+  [[nodiscard]] std::vector<int> free() const;
+
+  /// The first GPUs that are free and ready, if there are enough. Otherwise it notes what is in the way.
+  std::optional<std::vector<int>> pick(const GateStatus& status, Time now);
+  /// An earlier waiter that stood aside has had time to see that these are ready, and to step back in.
+  [[nodiscard]] bool may_pass(const std::vector<int>& picked, Time now) const;
+  bool take(const std::vector<int>& picked);
+
+  /// False if too few would remain.
+  bool drop(int candidate);
+  [[nodiscard]] const std::vector<int>& candidates() const { return candidates_; }
+  [[nodiscard]] bool needs_all() const { return candidates_.size() == needed_; }
+  /// The further back we are, the less often the queue needs reading.
+  [[nodiscard]] Seconds poll_interval() const;
+
+ private:
+  void list_obstacles();
+
+  Claim& claim_;
+  const NodeState& node_;
+  std::vector<int> candidates_;
+  std::size_t needed_;
+  std::map<int, Obstacle> obstacles_;
+  std::optional<Time> ready_since_;
+  /// It has been our turn since then, and the gate has been shut by something that is not passing.
+  std::optional<Time> held_up_since_;
+  bool stands_aside_ = false;
+};
+
+}  // namespace gputare
