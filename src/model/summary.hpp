@@ -51,6 +51,9 @@ struct GpuSummary {
 
   /// From --lock-clocks or --expect-clocks. On AMD it is only a ceiling.
   std::optional<Megahertz> lock;
+  /// What gputare had set, and whether that was before the run.
+  GpuSettings settings;
+  bool settings_adopted = false;
   /// Of the busy samples, where there are any.
   std::optional<Megahertz> clock_median;
   std::optional<Megahertz> clock_min;

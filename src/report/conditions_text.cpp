@@ -20,7 +20,7 @@ bool within(const std::optional<T>& a, const std::optional<T>& b, double distanc
 
 bool ran_alike(const GpuSummary& a, const GpuSummary& b) {
   const double clock_distance = a.clock_median ? a.clock_median->value * 0.03 : 0;
-  return a.node == b.node && a.info.name == b.info.name && a.lock == b.lock &&
+  return a.node == b.node && a.info.name == b.info.name && a.lock == b.lock && a.settings == b.settings &&
          a.application_xids == b.application_xids && within(a.clock_median, b.clock_median, clock_distance) &&
          within(a.busy_mean, b.busy_mean, 0.25);
 }
@@ -40,7 +40,8 @@ std::optional<std::string> range_of(const Group& group, std::optional<T> GpuSumm
 }
 
 std::string lock_text(const GpuSummary& gpu, const std::string& clock) {
-  if (!gpu.lock) return "";
+  if (!gpu.lock)
+    return gpu.settings.named_clock ? fmt::format(" (locked at {})", name_of(*gpu.settings.named_clock)) : "";
   if (gpu.info.vendor == Vendor::amd) return fmt::format(" (ceiling {:.0f})", gpu.lock->value);
   return to_text(*gpu.lock) == clock ? " (locked)" : fmt::format(" (lock {:.0f})", gpu.lock->value);
 }
@@ -48,8 +49,17 @@ std::string lock_text(const GpuSummary& gpu, const std::string& clock) {
 /// A median hides a clock that changed in mid-run, which no rule covers where there is no lock.
 std::string spread_text(const GpuSummary& gpu) {
   constexpr double wide = 0.9;
-  if (gpu.lock || !gpu.clock_min || !gpu.clock_max || *gpu.clock_min >= *gpu.clock_max * wide) return "";
+  if (gpu.lock || gpu.settings.locks_clock() || !gpu.clock_min || !gpu.clock_max ||
+      *gpu.clock_min >= *gpu.clock_max * wide)
+    return "";
   return fmt::format(" (from {:.0f} to {:.0f})", gpu.clock_min->value, gpu.clock_max->value);
+}
+
+/// The settings that the clock's figure does not show.
+std::string other_settings_text(GpuSettings settings) {
+  settings.clock.reset();
+  settings.named_clock.reset();
+  return settings.any() ? "; set: " + to_text(settings) : "";
 }
 
 ConditionsLine describe(const Group& group) {
@@ -71,7 +81,8 @@ ConditionsLine describe(const Group& group) {
                                   ? fmt::format(" ({})", to_text(*first.info.pci_address))
                                   : "";
   return {label_indexes(indexes),
-          printable(fmt::format("{}{}: {}", first.info.name, address, join(figures, ", ")))};
+          printable(fmt::format("{}{}: {}{}", first.info.name, address, join(figures, ", "),
+                                other_settings_text(first.settings)))};
 }
 
 }  // namespace

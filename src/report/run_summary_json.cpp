@@ -15,6 +15,17 @@ Json gate_json(const std::optional<GateEnded>& gate) {
           {"notes", array_of(gate->notes, blocker_json)}};
 }
 
+Json settings_in_force_json(const GpuSummary& gpu) {
+  const GpuSettings& settings = gpu.settings;
+  if (!settings.any()) return nullptr;
+  return {{"clock_mhz", number_or_null(settings.clock, 0)},
+          {"named_clock", or_null(settings.named_clock)},
+          {"memory_clock_mhz", number_or_null(settings.memory_clock, 0)},
+          {"power_limit_watts", number_or_null(settings.power_limit, 3)},
+          {"vboost", or_null(settings.vboost)},
+          {"adopted", gpu.settings_adopted}};
+}
+
 Json gpu_json(const GpuSummary& gpu) {
   return {{"node", gpu.node},
           {"uuid", gpu.info.uuid},
@@ -23,6 +34,7 @@ Json gpu_json(const GpuSummary& gpu) {
           {"name", gpu.info.name},
           {"pci_bus_id", or_null(gpu.info.pci_address)},
           {"lock_mhz", number_or_null(gpu.lock, 0)},
+          {"settings", settings_in_force_json(gpu)},
           {"clock_median_mhz", number_or_null(gpu.clock_median, 0)},
           {"clock_min_mhz", number_or_null(gpu.clock_min, 0)},
           {"clock_max_mhz", number_or_null(gpu.clock_max, 0)},

@@ -3,7 +3,8 @@
 namespace gputare {
 
 std::optional<Megahertz> GpuCase::lock() const {
-  return own_lock && own_lock->settings.locks_clock() ? own_lock->settings.clock : run.policy.expected_clock;
+  const GpuSettings ours = settings();
+  return ours.locks_clock() ? ours.clock : run.policy.expected_clock;
 }
 
 Megahertz GpuCase::tolerance(Megahertz target) const {
@@ -13,6 +14,9 @@ Megahertz GpuCase::tolerance(Megahertz target) const {
 }
 
 bool GpuCase::is_fixed_power() const {
+  const GpuSettings ours = settings();
+  if (ours.power_limit) return true;
+  if (ours.named_clock) return ours.named_clock == NamedClock::max;
   const auto locked = lock();
   return !locked || (info.top_clock && *locked >= *info.top_clock);
 }

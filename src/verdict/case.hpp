@@ -58,11 +58,13 @@ struct GpuCase {
     return coverages.at(static_cast<std::size_t>(reading));
   }
 
-  /// Ours, or one made elsewhere.
+  /// What gputare has set, for this run or before it.
+  [[nodiscard]] GpuSettings settings() const { return own_lock ? own_lock->settings : GpuSettings{}; }
+  /// Ours, or one made elsewhere. Nothing for a named clock that the driver gives no figure for.
   [[nodiscard]] std::optional<Megahertz> lock() const;
   /// How far a clock may lie from `target` and still be on it.
   [[nodiscard]] Megahertz tolerance(Megahertz target) const;
-  /// The power limit is meant to set the pace: there is no lock, or one at the top clock.
+  /// The power limit is meant to set the pace: it is ours, or there is no lock, or one at the top clock.
   [[nodiscard]] bool is_fixed_power() const;
 };
 

@@ -51,6 +51,8 @@ GpuSummary Conditions::summary() const {
   return {.node = gpu_.node.name,
           .info = gpu_.info,
           .lock = gpu_.lock(),
+          .settings = gpu_.settings(),
+          .settings_adopted = gpu_.own_lock && gpu_.own_lock->adopted,
           .clock_median = as<Megahertz>(clocks.median()),
           .clock_min = as<Megahertz>(clocks.quantile(0)),
           .clock_max = as<Megahertz>(clocks.quantile(1)),

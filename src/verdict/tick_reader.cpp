@@ -51,6 +51,7 @@ bool TickReader::is_at_power_limit(const Tick& tick) {
   if (tick.has_reason(ThrottleReasons::power_cap)) return true;
 
   // NVIDIA's counter grows on GPUs that nothing holds back, so it needs the clock and the power to agree.
+  if (!gpu_.lock() && gpu_.settings().named_clock == NamedClock::base) return false;
   const auto target = gpu_.lock() ? Reading<Megahertz>{*gpu_.lock()} : gpu_.info.top_clock;
   if (!sample.clock || !target || *target - *sample.clock <= gpu_.tolerance(*target)) return false;
   std::optional<double> load;

@@ -5,13 +5,11 @@
 
 #include "base/quantity_text.hpp"
 #include "stats/histogram.hpp"
+#include "verdict/rules/clock_observation.hpp"
 #include "verdict/rules/rules.hpp"
 
 namespace gputare::rules {
 namespace {
-
-enum class SagCause { none_given, power_limit, heat, power_brake, hardware_slowdown, sync_boost };
-constexpr std::size_t cause_count = 6;
 
 SagCause cause_of(const Tick& tick) {
   if (tick.has_reason(ThrottleReasons::thermal)) return SagCause::heat;
@@ -49,9 +47,9 @@ struct Departure {
   Histogram clocks;
   std::array<Seconds, cause_count> time_by_cause{};
 
-  void add(const BusySample& sample) {
+  void add(const Observation& sample) {
     time += sample.weight;
-    extend(when, sample.at);
+    extend(when, sample.when);
     clocks.add(sample.clock.value, sample.weight.count());
     time_by_cause.at(static_cast<std::size_t>(sample.cause)) += sample.weight;
   }
@@ -60,39 +58,43 @@ struct Departure {
   }
 };
 
+enum class Domain { graphics, memory };
+
 // Utilization lags, so near either end of a busy stretch a low clock may be that of a GPU that is waking
 // up, or idle already. Samples therefore wait until it is known how near an end they lie.
 class ClockOffLock final : public Check {
  public:
-  explicit ClockOffLock(const GpuCase& gpu) : gpu_(gpu) {}
+  ClockOffLock(const GpuCase& gpu, Domain domain) : gpu_(gpu), memory_(domain == Domain::memory) {}
 
   void on_tick(const Tick& tick) override {
-    if (!gpu_.lock() || tick.place != Place::during || !tick.sample.busy) return;
+    const Reading<Megahertz>& clock = memory_ ? tick.sample.memory_clock : tick.sample.clock;
+    had_clock_ = had_clock_ || clock.has_value();
+    if (!is_locked() || tick.place != Place::during || !tick.sample.busy) return;
     if (!tick.busy) return end_stretch();
-    if (!tick.sample.clock) return;
+    if (!clock) return;
 
-    waiting_.push_back({tick.at, tick.weight, *tick.sample.clock, cause_of(tick), !stretch_});
+    waiting_.push_back(
+        {tick.at, tick.weight, *clock, memory_ ? SagCause::none_given : cause_of(tick), !stretch_});
     extend(stretch_, tick.at);
-    reached_lock_ = reached_lock_ || !is_low(*tick.sample.clock);
+    reached_lock_ = reached_lock_ || !lock() || !is_low(*clock);
     while (waiting_.size() > most_waiting || tick.at - waiting_.front().at > 2 * edge()) {
-      weigh(waiting_.front());
+      observe(waiting_.front());
       waiting_.pop_front();
     }
   }
 
   void conclude(Findings& findings) override {
-    if (!gpu_.lock()) return;
+    if (!is_locked()) return;
     end_stretch();
+    level_ = unplaced_.level();
+    if (level_)
+      for (const auto& [key, seen] : unplaced_.all()) weigh(seen);
     if (below_.time + above_.time > busy_time_ * gpu_.thresholds().off_lock_share.value) {
       if (below_.when) report_below(findings);
       if (above_.when) report_above(findings);
     } else if (!verified_) {
-      const bool readable =
-          gpu_.coverage(Needed::clock).had_value() && gpu_.coverage(Needed::busy).had_value();
-      findings.add({Rule::lock_unverified, "no-busy-sample", std::nullopt,
-                    fmt::format("the {} was not checked: {}", lock_text(),
-                                readable ? "the GPU was never busy for long enough"
-                                         : "the clock or the utilization could not be read")});
+      findings.add({Rule::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
+                    fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
     }
   }
 
@@ -100,90 +102,131 @@ class ClockOffLock final : public Check {
   /// Only a record whose times stand still comes near this.
   static constexpr std::size_t most_waiting = 10'000;
 
+  [[nodiscard]] std::optional<Megahertz> lock() const {
+    if (memory_) return gpu_.settings().memory_clock;
+    return gpu_.lock() ? gpu_.lock() : level_;
+  }
+  [[nodiscard]] bool is_locked() const { return lock() || (!memory_ && gpu_.settings().named_clock); }
+  [[nodiscard]] bool is_ours() const { return memory_ || gpu_.settings().locks_clock(); }
+
   [[nodiscard]] Seconds edge() const { return std::max<Seconds>(gpu_.thresholds().busy_edge, 0s); }
-  [[nodiscard]] bool is_low(Megahertz clock) const {
-    return *gpu_.lock() - clock > gpu_.tolerance(*gpu_.lock());
-  }
-  [[nodiscard]] bool is_high(Megahertz clock) const {
-    return clock - *gpu_.lock() > gpu_.tolerance(*gpu_.lock());
-  }
+  [[nodiscard]] bool is_low(Megahertz clock) const { return *lock() - clock > gpu_.tolerance(*lock()); }
+  [[nodiscard]] bool is_high(Megahertz clock) const { return clock - *lock() > gpu_.tolerance(*lock()); }
 
   void end_stretch() {
-    for (const BusySample& sample : waiting_) weigh(sample);
+    for (const BusySample& sample : waiting_) observe(sample);
     waiting_.clear();
     stretch_.reset();
     reached_lock_ = false;
   }
 
-  [[nodiscard]] bool lag_explains(const BusySample& sample) const {
+  [[nodiscard]] Lag lag_of(const BusySample& sample) const {
     const bool at_head = sample.at - stretch_->first < edge();
     const bool at_tail = stretch_->last - sample.at < edge();
-    if (!at_head && !at_tail) return false;
+    if (!at_head && !at_tail) return Lag::impossible;
     // The readings of one sample are not taken at one instant.
-    if (sample.opens_stretch || sample.at == stretch_->last) return true;
+    if (sample.opens_stretch || sample.at == stretch_->last) return Lag::certain;
+    // A clock that never arrives at the lock was not on its way there.
+    return at_tail || reached_lock_ || stretch_->length() < 1.5 * edge() ? Lag::if_low : Lag::impossible;
+  }
+
+  void observe(const BusySample& sample) {
+    const Observation seen{{sample.at, sample.at}, sample.weight, sample.clock, sample.cause, lag_of(sample)};
+    if (lock()) return weigh(seen);
+    unplaced_.add(seen);
+  }
+
+  [[nodiscard]] bool lag_explains(const Observation& seen) const {
+    if (seen.lag != Lag::if_low) return seen.lag == Lag::certain;
     // Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle
     // GPUs also name the power limit, at a clock far lower than that limit would give.
     const bool held_down =
-        sample.cause == SagCause::power_limit
-            ? sample.clock > *gpu_.lock() * 0.5
-            : sample.cause != SagCause::none_given && sample.cause != SagCause::hardware_slowdown;
-    if (is_high(sample.clock) || held_down) return false;
-    // A clock that never arrives at the lock was not on its way there.
-    return at_tail || reached_lock_ || stretch_->length() < 1.5 * edge();
+        seen.cause == SagCause::power_limit
+            ? seen.clock > *lock() * 0.5
+            : seen.cause != SagCause::none_given && seen.cause != SagCause::hardware_slowdown;
+    return !is_high(seen.clock) && !held_down;
   }
 
-  void weigh(const BusySample& sample) {
-    busy_time_ += sample.weight;
-    const bool low = is_low(sample.clock);
-    const bool meant_to_sag = low && sample.cause == SagCause::power_limit && gpu_.is_fixed_power();
-    if (meant_to_sag || (!low && !is_high(sample.clock))) {
+  void weigh(const Observation& seen) {
+    busy_time_ += seen.weight;
+    const bool low = is_low(seen.clock);
+    const bool meant_to_sag = low && seen.cause == SagCause::power_limit && gpu_.is_fixed_power();
+    if (meant_to_sag || (!low && !is_high(seen.clock))) {
       verified_ = true;
-    } else if (!lag_explains(sample)) {
-      (low ? below_ : above_).add(sample);
+    } else if (!lag_explains(seen)) {
+      (low ? below_ : above_).add(seen);
     }
   }
 
-  /// AMD's determinism mode sets only an upper limit.
   [[nodiscard]] std::string lock_text() const {
-    return fmt::format("{} {}", to_text(*gpu_.lock()), gpu_.info.vendor == Vendor::amd ? "ceiling" : "lock");
+    if (memory_) return to_text(*lock()) + " memory lock";
+    if (!gpu_.lock())
+      return fmt::format("{} clock{}", name_of(*gpu_.settings().named_clock),
+                         level_ ? " of " + to_text(*level_) : "");
+    // AMD's determinism mode sets only an upper limit.
+    return fmt::format("{} {}", to_text(*lock()), gpu_.info.vendor == Vendor::amd ? "ceiling" : "lock");
+  }
+
+  [[nodiscard]] std::string cause_text(const std::string& cause) const {
+    return memory_ ? "memory, " + cause : cause;
+  }
+
+  [[nodiscard]] std::string_view why_unverified() const {
+    if (unplaced_.was_held_down()) return "the clock was held down whenever the GPU was busy";
+    const bool had_clock = memory_ ? had_clock_ : gpu_.coverage(Needed::clock).had_value();
+    return had_clock && gpu_.coverage(Needed::busy).had_value()
+               ? "the GPU was never busy for long enough"
+               : "the clock or the utilization could not be read";
   }
 
   [[nodiscard]] std::string departure_text(const Departure& departure, std::string_view side) const {
-    return fmt::format("ran at {}, {} the {}, for {} of the busy time",
+    return fmt::format("{}ran at {}, {} the {}, for {} of the busy time", memory_ ? "its memory " : "",
                        to_text(Megahertz{departure.clocks.median().value_or(0)}), side, lock_text(),
                        to_text(Ratio{departure.time / busy_time_}));
   }
 
   [[nodiscard]] std::string lock_is_gone_advice() const {
-    return gpu_.own_lock
-               ? "find what else sets this GPU's clocks, and run again"
-               : "check the lock that --expect-clocks names, or have gputare make it with --lock-clocks";
+    if (!is_ours())
+      return "check the lock that --expect-clocks names, or have gputare make it with --lock-clocks";
+    return fmt::format(
+        "find what else sets this GPU's clocks, and {}",
+        gpu_.own_lock->adopted ? "renew the lock with gputare restore and gputare lock" : "run again");
+  }
+
+  [[nodiscard]] std::string lower_lock_advice() const {
+    const double held = std::floor(below_.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
+    if (!is_ours()) return fmt::format("lock at a clock that this load can hold, such as {:.0f} MHz", held);
+    return fmt::format("lock at a clock that this load can hold, such as {}--lock-clocks {:.0f}",
+                       gpu_.own_lock->adopted ? "gputare lock " : "", held);
   }
 
   void report_below(Findings& findings) const {
     const SagCause cause = below_.main_cause();
-    const double held = std::floor(below_.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
     std::string advice;
     if (cause == SagCause::power_limit ||
-        (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd)) {
-      advice = fmt::format("lock at a clock that this load can hold, such as {}{:.0f}{}",
-                           gpu_.own_lock ? "--lock-clocks " : "", held, gpu_.own_lock ? "" : " MHz");
+        (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd && !memory_)) {
+      advice = lower_lock_advice();
     } else if (cause == SagCause::none_given) {
       advice = lock_is_gone_advice();
     }
-    findings.add({Rule::clock_off_lock, fmt::format("below, {}", explain_sag(cause)), below_.when,
-                  fmt::format("{}, {}", departure_text(below_, "below"), explain_sag(cause)), advice});
+    const std::string text = departure_text(below_, "below");
+    findings.add({Rule::clock_off_lock, cause_text(fmt::format("below, {}", explain_sag(cause))), below_.when,
+                  memory_ ? text : fmt::format("{}, {}", text, explain_sag(cause)), advice});
   }
 
   void report_above(Findings& findings) const {
-    findings.add(
-        {Rule::clock_off_lock, "above", above_.when, departure_text(above_, "above"), lock_is_gone_advice()});
+    findings.add({Rule::clock_off_lock, cause_text("above"), above_.when, departure_text(above_, "above"),
+                  lock_is_gone_advice()});
   }
 
   const GpuCase& gpu_;
+  bool memory_;
+  bool had_clock_ = false;
   std::optional<Span> stretch_;
   bool reached_lock_ = false;
   std::deque<BusySample> waiting_;
+  UnplacedClocks unplaced_;
+  std::optional<Megahertz> level_;
 
   Seconds busy_time_{0};
   bool verified_ = false;
@@ -193,6 +236,12 @@ class ClockOffLock final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> clock_off_lock(const GpuCase& gpu) { return std::make_unique<ClockOffLock>(gpu); }
+std::unique_ptr<Check> clock_off_lock(const GpuCase& gpu) {
+  return std::make_unique<ClockOffLock>(gpu, Domain::graphics);
+}
+
+std::unique_ptr<Check> memory_clock_off_lock(const GpuCase& gpu) {
+  return std::make_unique<ClockOffLock>(gpu, Domain::memory);
+}
 
 }  // namespace gputare::rules

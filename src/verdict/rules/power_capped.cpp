@@ -27,11 +27,12 @@ class PowerCapped final : public Check {
   void conclude(Findings& findings) override {
     if (!when_ || !gpu_.is_fixed_power()) return;
     if (capped_time_ <= busy_time_ * gpu_.thresholds().power_capped_share.value) return;
-    findings.add({Rule::power_capped, "power-limit", when_,
-                  fmt::format("held at the {}power limit for {} of the busy time{}",
-                              gpu_.power_limit ? to_text(*gpu_.power_limit) + " " : "",
-                              to_text(Ratio{capped_time_ / busy_time_}), drift_text()),
-                  "for a steady clock, lock below that with --lock-clocks"});
+    findings.add(
+        {Rule::power_capped, "power-limit", when_,
+         fmt::format("held at the {}power limit for {} of the busy time{}",
+                     gpu_.power_limit ? to_text(*gpu_.power_limit) + " " : "",
+                     to_text(Ratio{capped_time_ / busy_time_}), drift_text()),
+         gpu_.settings().power_limit ? "" : "for a steady clock, lock below that with --lock-clocks"});
   }
 
  private:

@@ -9,6 +9,8 @@ namespace gputare::rules {
 std::unique_ptr<Check> foreign_process(const GpuCase& gpu);
 /// Also `lock-unverified`.
 std::unique_ptr<Check> clock_off_lock(const GpuCase& gpu);
+/// The same two rules, for the memory clock.
+std::unique_ptr<Check> memory_clock_off_lock(const GpuCase& gpu);
 std::unique_ptr<Check> slow_clock(const GpuCase& gpu);
 std::unique_ptr<Check> throttled(const GpuCase& gpu);
 std::unique_ptr<Check> device_error(const GpuCase& gpu);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/quantity_text.hpp"
 #include "verdict/rules/rules.hpp"
 
 namespace gputare::rules {
@@ -33,6 +34,11 @@ class Settings final : public Check {
         findings.add({Rule::setting_changed, name, history.when,
                       fmt::format("{} changed from {} to {}", name, opening.value, history.changed_to),
                       "find what else manages this GPU's settings, and run again"});
+      } else if (const auto ours = value_we_set(name); ours && *ours != opening.value) {
+        findings.add(
+            {Rule::setting_changed, name, std::nullopt,
+             fmt::format("{} was set to {}, but was {} when the run began", name, *ours, opening.value),
+             "find what else manages this GPU's settings, and lock again"});
       }
       if (opening.default_value && opening.value != *opening.default_value && !moved_by_our_lock(name)) {
         findings.add(
@@ -49,6 +55,11 @@ class Settings final : public Check {
     bool differs = false;
     std::optional<Span> when;
   };
+
+  [[nodiscard]] std::optional<std::string> value_we_set(const std::string& name) const {
+    const auto limit = gpu_.settings().power_limit;
+    return limit && name == "power-limit" ? std::optional{to_text(*limit)} : std::nullopt;
+  }
 
   [[nodiscard]] bool moved_by_our_lock(const std::string& name) const {
     return gpu_.own_lock && std::ranges::count(gpu_.own_lock->changed_settings, name) > 0;

@@ -12,8 +12,12 @@ class SlowClock final : public Check {
 
   void on_tick(const Tick& tick) override {
     const Reading<Megahertz>& clock = tick.sample.clock;
-    if (gpu_.lock() || !gpu_.info.top_clock || tick.place != Place::during) return;
-    if (!clock || !tick.fully_busy || *clock >= *gpu_.info.top_clock * gpu_.thresholds().slow_clock.value) {
+    const GpuSettings ours = gpu_.settings();
+    if (gpu_.lock() || ours.locks_clock() || !gpu_.info.top_clock || tick.place != Place::during) return;
+    // A low memory clock goes only with low graphics clocks.
+    const bool meant = ours.memory_clock || (ours.power_limit && tick.at_power_limit);
+    if (!clock || meant || !tick.fully_busy ||
+        *clock >= *gpu_.info.top_clock * gpu_.thresholds().slow_clock.value) {
       stretch_.reset();
       return;
     }
