@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "driver/amd/clock_lock.hpp"
 #include "driver/amd/clock_tables.hpp"
+#include "driver/amd/controls.hpp"
 #include "driver/amd/devices.hpp"
 #include "driver/amd/ras.hpp"
 #include "driver/amd/sensors.hpp"
@@ -72,21 +72,25 @@ class CardDevice final : public Device {
   std::vector<Fault> take_faults() override { return {}; }
 
   ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool /*outlives_us*/,
-                                           Setter /*setter*/) override {
-    return plan_ceiling(*card_, seed_.model, seed_.info.top_clock, wanted.clock.value_or(Megahertz{0}))
-        .map_error([](Error error) { return ChangeFailure{std::move(error)}; });
+                                           Setter setter) override {
+    return controls().plan(wanted, setter);
   }
-  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter /*setter*/) override {
-    return set_ceiling(*card_, *plan.settings.clock);
+  ChangeResult<> apply_settings(const SettingsPlan& plan, Setter setter) override {
+    return controls().apply(plan, setter);
   }
-  ChangeResult<> restore_settings(const Restoration& restoration, Setter /*setter*/) override {
-    return restore_ceiling(*card_, restoration.undo.value_or(SettingsUndo{})).map_error([](Error error) {
-      return ChangeFailure{std::move(error)};
-    });
+  ChangeResult<> restore_settings(const Restoration& restoration, Setter setter) override {
+    return controls().restore(restoration, setter);
   }
 
  private:
+  /// Made on first use, so that a process that only reads never looks at another card.
+  Controls& controls() {
+    if (!controls_) controls_.emplace(*card_, seed_.model, seed_.info.top_clock, seed_.previous_die);
+    return *controls_;
+  }
+
   DeviceSeed seed_;
+  std::optional<Controls> controls_;
   // Made by describe(), on the thread that may hang for this GPU.
   std::optional<Card> card_;
   std::optional<Sensors> sensors_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 
 namespace gputare::amd {
@@ -47,6 +48,30 @@ std::optional<ClockRange> parse_clock_limits(std::string_view text) {
     widen(range, *clock);
   }
   return next > 2 ? range : std::nullopt;
+}
+
+std::optional<ClockRange> parse_overdrive_range(std::string_view text) {
+  const auto section = text.find("OD_SCLK:");
+  const auto ranges = text.find("OD_RANGE:");
+  if (section == std::string_view::npos || ranges == std::string_view::npos) return std::nullopt;
+  const auto lines = split(text.substr(section), '\n');
+  const auto is_bare_clock = [](std::string_view line) { return lower_case(trim(line)).ends_with("mhz"); };
+  if (lines.size() < 4 || !is_bare_clock(lines[1]) || !is_bare_clock(lines[2]) || parse_level(lines[3]))
+    return std::nullopt;
+
+  const auto ends = find_value(text.substr(ranges), "SCLK", ':').value_or("");
+  const auto floor = parse_clock(ends.substr(0, ends.find(' ')));
+  const auto ceiling = parse_clock(ends.substr(ends.rfind(' ') + 1));
+  if (!floor || !ceiling || *floor >= *ceiling) return std::nullopt;
+  return ClockRange{*floor, *ceiling};
+}
+
+std::map<Megahertz, unsigned> parse_numbered_levels(std::string_view text) {
+  std::map<Megahertz, unsigned> levels;
+  for (const auto line : split(text, '\n'))
+    if (const auto clock = parse_level(line); clock && clock->value > 0)
+      levels.emplace(*clock, *parse_integer<unsigned>(trim(line.substr(0, line.find(':')))));
+  return levels;
 }
 
 }  // namespace gputare::amd

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string_view>
 
@@ -19,5 +20,12 @@ std::optional<ClockRange> parse_clock_levels(std::string_view text);
 
 /// The limits in force: the ends of the section OD_SCLK of `pp_od_clk_voltage`.
 std::optional<ClockRange> parse_clock_limits(std::string_view text);
+
+/// What a Radeon's limits may be set to. Nothing unless OD_SCLK is a floor and a ceiling: before RDNA it is
+/// a curve with voltages, and RDNA4 has only an offset.
+std::optional<ClockRange> parse_overdrive_range(std::string_view text);
+
+/// The clocks of `pp_dpm_mclk`, each with the number that selects it.
+std::map<Megahertz, unsigned> parse_numbered_levels(std::string_view text);
 
 }  // namespace gputare::amd

@@ -15,6 +15,8 @@ struct DeviceSeed {
   Model model;
   GpuInfo info;
   ProcessSources process_sources;
+  /// The card before it on the bus, if both are dies of two-die boards.
+  std::optional<Path> previous_die;
 };
 
 /// A GPU with a DRM card, which is the rule.

@@ -6,8 +6,8 @@ namespace gputare::amd {
 namespace {
 
 Error no_controls() {
-  return {"its clock controls are in /sys/class/drm, which this host does not show",
-          "run without --lock-clocks"};
+  return {"its controls are in /sys/class/drm, which this host does not show",
+          "run without settings, or lock from the host"};
 }
 
 class KfdOnlyDevice final : public Device {

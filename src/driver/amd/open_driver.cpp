@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/text.hpp"
 #include "driver/amd/devices.hpp"
 #include "driver/amd/sysfs.hpp"
@@ -75,9 +77,12 @@ Driver open_driver(const HostPaths& paths) {
   ProcessSources sources{.drm_clients = std::make_shared<DrmClientFinder>(paths.procfs)};
   if (const Path kfd = paths.sysfs / "class/kfd/kfd"; has_file(kfd, "proc"))
     sources.kfd_folder = kfd / "proc";
+  std::optional<Path> last_die;
   for (auto& gpu : found.gpus) {
     const auto make = gpu.card ? make_card_device : make_kfd_only_device;
-    driver.devices.push_back(make(seed_for(std::move(gpu), sources, paths.sysfs / "../dev")));
+    DeviceSeed seed = seed_for(std::move(gpu), sources, paths.sysfs / "../dev");
+    if (seed.model.has_twin) seed.previous_die = std::exchange(last_die, seed.found.card);
+    driver.devices.push_back(make(std::move(seed)));
   }
   return driver;
 }

@@ -10,6 +10,7 @@ namespace gputare::amd {
 inline constexpr const char* level_file = "power_dpm_force_performance_level";
 inline constexpr const char* limits_file = "pp_od_clk_voltage";
 
+inline constexpr const char* power_limit_setting = "power-limit";
 inline constexpr const char* level_setting = "performance-level";
 inline constexpr const char* ceiling_setting = "clock-ceiling";
 
