@@ -11,3 +11,6 @@ foreach(source IN LISTS unit_tests)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# It judges runs before and after packing.
+target_link_libraries(agent_packer_test PRIVATE gputare_verdict)

@@ -85,7 +85,7 @@ class Agent {
         return outbox_.reply({id, Error{gpu + " cannot be read", "see gputare status"}});
 
     const Time now = BootClock::now();
-    outbox_.post(now, WatchStarted{orders.interval, orders.list_interval});
+    outbox_.start_watch(now, orders);
     post_host_sample(now);
     const auto look_done = [this, id,
                             left = std::make_shared<std::atomic<std::size_t>>(orders.gpus.size() + 1)] {

@@ -12,9 +12,17 @@ constexpr std::size_t room_for_events = std::size_t{8} << 20U;
 
 }  // namespace
 
+void Outbox::send(Time time, Event::Body body) { link_.send(encode(Event{time, node_, std::move(body)})); }
+
+void Outbox::start_watch(Time now, const Watch& watch) {
+  const std::lock_guard lock{mutex_};
+  packer_.restart(now, watch);
+  send(now, WatchStarted{watch.interval, watch.list_interval});
+}
+
 bool Outbox::post(Time time, Event::Body body) {
   const bool routine = std::holds_alternative<Sampled>(body) || std::holds_alternative<HostSampled>(body);
-  const auto line = encode(Event{time, node_, std::move(body)});
+
   const std::lock_guard lock{mutex_};
   if (link_.backlog() > (routine ? room_for_samples : room_for_events)) {
     ++dropped_;
@@ -24,9 +32,9 @@ bool Outbox::post(Time time, Event::Body body) {
     const auto message =
         fmt::format("{} readings were dropped while gputare was stopped or could not keep up",
                     std::exchange(dropped_, 0));
-    link_.send(encode(Event{time, node_, Trouble{.message = message}}));
+    send(time, Trouble{.message = message});
   }
-  link_.send(line);
+  packer_.take(time, std::move(body));
   return true;
 }
 
@@ -38,6 +46,7 @@ void Outbox::reply(Reply reply) {
 void Outbox::beat(Heartbeat heartbeat) {
   const std::lock_guard lock{mutex_};
   if (link_.backlog() == 0) link_.send(encode(Message{std::move(heartbeat)}));
+  packer_.send_due(BootClock::now());
 }
 
 std::optional<std::string> Outbox::receive() {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <string>
 
+#include "agent/packer.hpp"
 #include "model/message.hpp"
 #include "os/link.hpp"
 
@@ -14,6 +15,8 @@ class Outbox {
  public:
   Outbox(Link link, std::string node) : link_(std::move(link)), node_(std::move(node)) {}
 
+  /// Sends the samples that it holds, and then `WatchStarted`.
+  void start_watch(Time now, const Watch& watch);
   /// False if it was dropped.
   bool post(Time time, Event::Body body);
   void reply(Reply reply);
@@ -25,10 +28,13 @@ class Outbox {
   pollfd flush();
 
  private:
+  void send(Time time, Event::Body body);
+
   std::mutex mutex_;
   Link link_;
   std::string node_;
   std::size_t dropped_ = 0;
+  Packer packer_{[this](Time time, Event::Body body) { send(time, std::move(body)); }};
 };
 
 }  // namespace gputare

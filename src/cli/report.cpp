@@ -8,6 +8,7 @@
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
 #include "verdict/judge.hpp"
+#include "verdict/siblings.hpp"
 
 namespace gputare::cli {
 namespace {
@@ -25,6 +26,31 @@ Result<Summary> judge_record(const Path& record, const Flags& flags) {
   Summary summary = judge.finish();
   summary.record = record;
   return summary;
+}
+
+template <class Paths>
+Result<std::vector<Summary>> judge_records(const Paths& records, const Flags& flags) {
+  std::vector<Summary> summaries;
+  for (const auto& record : records) {
+    auto summary = judge_record(record, flags);
+    if (!summary) return fail(summary.error());
+    summaries.push_back(std::move(*summary));
+  }
+  return merge_siblings(std::move(summaries));
+}
+
+Result<std::vector<Summary>> judge_newest(const Flags& flags) {
+  const auto newest = newest_record();
+  if (!newest) return fail(newest.error());
+  auto summaries = judge_records(with_sibling_records(*newest), flags);
+  // The step's tasks may have made earlier runs too.
+  if (summaries && summaries->size() > 1) {
+    std::erase_if(*summaries, [&](const Summary& summary) {
+      return summary.record != newest->native() &&
+             std::ranges::count(summary.merged_records, newest->native()) == 0;
+    });
+  }
+  return summaries;
 }
 
 int exit_code_of(const Summary& summary) {
@@ -47,20 +73,15 @@ int graver(int a, int b) {
 int report(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
-  auto records = invocation.operands;
-  if (records.empty()) {
-    const auto newest = newest_record();
-    if (!newest) return refuse(invocation, newest.error());
-    records.push_back(*newest);
-  }
+  const auto summaries = invocation.operands.empty() ? judge_newest(invocation.flags)
+                                                     : judge_records(invocation.operands, invocation.flags);
+  if (!summaries) return refuse(invocation, summaries.error());
 
   int code = exit_code::ok;
   std::vector<std::string> texts;
-  for (const auto& record : records) {
-    const auto summary = judge_record(record, invocation.flags);
-    if (!summary) return refuse(invocation, summary.error());
-    texts.push_back(options->json ? summary_json(*summary) : render_summary(*summary, output_style()));
-    code = graver(code, exit_code_of(*summary));
+  for (const Summary& summary : *summaries) {
+    texts.push_back(options->json ? summary_json(summary) : render_summary(summary, output_style()));
+    code = graver(code, exit_code_of(summary));
   }
   return print(options->json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
              ? code

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "record/reader.hpp"
+
 namespace gputare {
 namespace {
 
@@ -53,6 +55,21 @@ Result<Path> newest_record() {
   if (!records.empty()) return std::ranges::max(records).second;
   return fail("there is no record in ./gputare-runs",
               "name one, as in gputare report FILE, or make one with gputare run -- COMMAND");
+}
+
+std::vector<Path> with_sibling_records(const Path& record) {
+  const auto group_of = [](const Path& file) {
+    return read_record_header(file).value_or(RunStarted{}).sibling_group;
+  };
+  const auto group = group_of(record);
+  if (!group) return {record};
+  std::vector<Dated> neighbours;
+  add_records(record.parent_path(), neighbours);
+  std::vector<Path> records{record};
+  for (const auto& [time, file] : neighbours)
+    if (file != record && group_of(file) == group) records.push_back(file);
+  std::ranges::sort(records);
+  return records;
 }
 
 }  // namespace gputare

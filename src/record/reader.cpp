@@ -79,4 +79,13 @@ Result<> read_record(const Path& file, const std::function<void(const Event&)>& 
   return {};
 }
 
+std::optional<RunStarted> read_record_header(const Path& file) {
+  LineReader lines{UniqueFd{::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)}, Link::longest_line};
+  const auto line = lines.next();
+  if (!line || !*line) return std::nullopt;
+  const auto event = decode_event(**line);
+  const auto* const header = event && *event ? std::get_if<RunStarted>(&(*event)->body) : nullptr;
+  return header != nullptr ? std::optional{*header} : std::nullopt;
+}
+
 }  // namespace gputare

@@ -20,7 +20,7 @@ bool within(const std::optional<T>& a, const std::optional<T>& b, double distanc
 
 bool ran_alike(const GpuSummary& a, const GpuSummary& b) {
   const double clock_distance = a.clock_median ? a.clock_median->value * 0.03 : 0;
-  return a.node == b.node && a.info.name == b.info.name && a.lock == b.lock && a.settings == b.settings &&
+  return a.info.name == b.info.name && a.lock == b.lock && a.settings == b.settings &&
          a.application_xids == b.application_xids && within(a.clock_median, b.clock_median, clock_distance) &&
          within(a.busy_mean, b.busy_mean, 0.25);
 }
@@ -75,12 +75,12 @@ ConditionsLine describe(const Group& group) {
   for (const int xid : first.application_xids)
     figures.push_back(fmt::format("Xid {} (a program's fault)", xid));
 
-  std::vector<int> indexes;
-  for (const GpuSummary* gpu : group) indexes.push_back(gpu->info.index);
+  std::vector<Spot> spots;
+  for (const GpuSummary* gpu : group) spots.push_back({gpu->node, gpu->info.index});
   const std::string address = group.size() == 1 && first.info.pci_address
                                   ? fmt::format(" ({})", to_text(*first.info.pci_address))
                                   : "";
-  return {label_indexes(indexes),
+  return {std::move(spots),
           printable(fmt::format("{}{}: {}{}", first.info.name, address, join(figures, ", "),
                                 other_settings_text(first.settings)))};
 }

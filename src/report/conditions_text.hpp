@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "model/summary.hpp"
+#include "report/places.hpp"
 
 namespace gputare {
 
 struct ConditionsLine {
-  /// "GPUs 0-7".
-  std::string gpus;
+  std::vector<Spot> gpus;
   /// "H100 80GB HBM3: 1410 MHz (locked), 98% busy, 352-360 W, 61 °C, 1024 MiB used", printable.
   std::string text;
 };

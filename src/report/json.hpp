@@ -56,8 +56,10 @@ Json array_of(const std::vector<T>& items, Convert convert) {
 }
 
 inline Json blocker_json(const Blocker& blocker) {
-  return {
+  Json json{
       {"gpu", or_null(blocker.gpu)}, {"message", blocker.message}, {"next_step", or_null(blocker.next_step)}};
+  if (blocker.node) json["node"] = *blocker.node;
+  return json;
 }
 
 /// With the schema first, and a newline last.

@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "os/signals.hpp"
-#include "report/blockers.hpp"
 #include "report/conditions_text.hpp"
+#include "report/node_problems.hpp"
+#include "report/places.hpp"
 
 namespace gputare {
 namespace {
@@ -17,6 +20,7 @@ namespace {
 /// Further lines are counted, and are all in the JSON.
 constexpr std::size_t most_reasons = 8;
 constexpr std::size_t most_notes = 4;
+constexpr std::size_t most_conditions_of_a_job = 6;
 
 Tone tone_of(Verdict verdict) {
   if (verdict == Verdict::clean) return Tone::good;
@@ -29,31 +33,43 @@ std::string_view meaning_of(Verdict verdict) {
                                           : "a disturbance cannot be ruled out";
 }
 
-/// What is said once for all the GPUs that it concerns.
-template <class Item>
+/// What is said once for all the GPUs, or all the nodes, that it concerns.
 struct Folded {
-  const Item* first = nullptr;
-  std::vector<int> gpus;
+  const Finding* first = nullptr;
+  std::vector<Spot> spots;
   bool wordings_differ = false;
 
-  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE (likewise GPUs 1-7)" where the figures differ.
-  [[nodiscard]] std::string text() const {
+  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the figures differ.
+  [[nodiscard]] std::string text(const Places& places) const {
     std::string message = printable(first->message);
-    if (gpus.empty()) return message;
-    if (!wordings_differ || gpus.size() == 1) return fmt::format("{}: {}", label_indexes(gpus), message);
-    return fmt::format("GPU {}: {}; likewise {}", gpus.front(), message,
-                       label_indexes({gpus.begin() + 1, gpus.end()}));
+    const std::string all = places.label(spots);
+    if (all.empty()) return message;
+    if (!wordings_differ) return fmt::format("{}: {}", all, message);
+    return fmt::format("{}: {}; likewise {}", places.label(std::span{spots}.first(1)), message,
+                       places.label(std::span{spots}.subspan(1)));
   }
 };
 
+std::vector<Folded> fold_findings(const std::vector<Finding>& findings, const Places& places) {
+  std::vector<Folded> lines;
+  std::map<std::tuple<Rule, Effect, std::string>, std::size_t> line_of;
+  for (const Finding& finding : findings) {
+    const auto [known, is_new] =
+        line_of.try_emplace({finding.rule, finding.effect, finding.cause}, lines.size());
+    Folded& line = is_new ? lines.emplace_back(Folded{&finding}) : lines[known->second];
+    line.wordings_differ = line.wordings_differ || finding.message != line.first->message;
+    const GpuInfo* const gpu = finding.gpu ? places.find(finding.node, *finding.gpu) : nullptr;
+    line.spots.push_back({finding.node, gpu != nullptr ? std::optional{gpu->index} : std::nullopt});
+  }
+  return lines;
+}
+
 class SummaryText {
  public:
-  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {
-    for (const auto& [node, gpus] : summary.known_gpus) gpus_.insert(gpus_.end(), gpus.begin(), gpus.end());
-  }
+  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {}
 
   std::string render() {
-    if (summary_.restore_error) text_ += render_error(*summary_.restore_error, style_);
+    text_ += render_restore_errors(summary_, style_);
     if (summary_.error) text_ += render_error(*summary_.error, style_);
     if (summary_.verdict) {
       add_headline(*summary_.verdict);
@@ -62,25 +78,11 @@ class SummaryText {
     } else if (!summary_.error && summary_.gate) {
       add_blockers(*summary_.gate);
     }
-    if (!summary_.record.empty() && !summary_.error) add_detail("record", printable(summary_.record));
+    if (!summary_.record.empty() && !summary_.error) add_records();
     return text_;
   }
 
  private:
-  template <class Item, class Alike>
-  std::vector<Folded<Item>> fold(const std::vector<Item>& items, Alike alike) const {
-    std::vector<Folded<Item>> lines;
-    for (const Item& item : items) {
-      auto line = std::ranges::find_if(lines, [&](const auto& known) { return alike(*known.first, item); });
-      if (line == lines.end()) line = lines.insert(line, {&item});
-      line->wordings_differ = line->wordings_differ || item.message != line->first->message;
-      const auto gpu =
-          std::ranges::find_if(gpus_, [&](const GpuInfo& info) { return item.gpu == info.uuid; });
-      if (gpu != gpus_.end()) line->gpus.push_back(gpu->index);
-    }
-    return lines;
-  }
-
   [[nodiscard]] std::string simulated_mark() const { return summary_.simulated ? " (simulated)" : ""; }
 
   /// What became of CMD, if it did not simply succeed.
@@ -120,9 +122,7 @@ class SummaryText {
   }
 
   void add_findings() {
-    const auto lines = fold(summary_.findings, [](const Finding& a, const Finding& b) {
-      return a.rule == b.rule && a.effect == b.effect && a.cause == b.cause && a.node == b.node;
-    });
+    const auto lines = fold_findings(summary_.findings, places_);
     const auto notes =
         std::ranges::find(lines, Effect::note, [](const auto& line) { return line.first->effect; });
     const std::span reasons{lines.begin(), notes};
@@ -130,15 +130,15 @@ class SummaryText {
       const Finding& finding = *line.first;
       const Tone tone = finding.effect == Effect::contaminated ? Tone::bad : Tone::doubtful;
       text_ += fmt::format("  {} {}{}\n", style_.paint(tone, fmt::format("{}:", name_of(finding.rule))),
-                           line.text(), when_text(finding));
+                           line.text(places_), when_text(finding));
       add_next_step(finding.next_step);
     }
     add_more(reasons.size(), most_reasons, "findings");
 
     const std::span remarks{notes, lines.end()};
     for (const auto& line : remarks.first(std::min(remarks.size(), most_notes)))
-      add_detail("note",
-                 style_.paint(Tone::faint, fmt::format("{} [{}]", line.text(), name_of(line.first->rule))));
+      add_detail("note", style_.paint(Tone::faint,
+                                      fmt::format("{} [{}]", line.text(places_), name_of(line.first->rule))));
     add_more(remarks.size(), most_notes, "notes");
   }
 
@@ -156,9 +156,44 @@ class SummaryText {
         remark.empty() ? "" : "; " + remark);
   }
 
+  void add_records() {
+    const std::size_t count = summary_.merged_records.size();
+    if (count == 0) return add_detail("record", printable(summary_.record));
+    add_detail("records",
+               fmt::format("{} and {} more, of one step's tasks", printable(summary_.record), count - 1));
+  }
+
+  void add_gpus() {
+    const auto lines = describe_conditions(summary_.gpus);
+    const std::size_t most = places_.names_nodes() ? most_conditions_of_a_job : lines.size();
+    for (const auto& [gpus, text] : std::span{lines}.first(std::min(lines.size(), most)))
+      add_detail(places_.label(gpus), text);
+    add_more(lines.size(), most, "groups of GPUs");
+
+    std::vector<Spot> left;
+    for (const Delegation& gpu : summary_.delegated)
+      if (const GpuInfo* const info = places_.find(gpu.node, gpu.gpu))
+        left.push_back({gpu.node, info->index});
+    if (!left.empty()) add_detail(places_.label(left), "watched by other tasks of this step");
+  }
+
+  void add_slowest() {
+    if (!summary_.slowest || (!places_.names_nodes() && summary_.merged_records.empty())) return;
+    const auto& [node, uuid, clock, usual] = *summary_.slowest;
+    const GpuInfo* const gpu = places_.find(node, uuid);
+    if (gpu == nullptr) return;
+    const std::string standing =
+        clock < usual
+            ? fmt::format("{} below its twins' {}", to_text(Ratio{1 - clock / usual}), to_text(usual))
+            : "level with its twins";
+    add_detail("slowest", printable(fmt::format("{}{}: {}, {}", places_.names_nodes() ? node + " " : "",
+                                                label(*gpu), to_text(clock), standing)));
+  }
+
   void add_conditions() {
     if (!summary_.duration) return;
-    for (const auto& [gpus, text] : describe_conditions(summary_.gpus)) add_detail(gpus, text);
+    add_gpus();
+    add_slowest();
     const bool waited = summary_.gate && summary_.gate->waited >= 1s;
     add_detail("time", to_text(*summary_.duration) +
                            (waited ? ", after waiting " + to_text(summary_.gate->waited) : ""));
@@ -173,12 +208,12 @@ class SummaryText {
   void add_blockers(const GateEnded& gate) {
     text_ += fmt::format("gputare: {} after {}, so the command was not started{}\n",
                          style_.paint(Tone::bad, "not ready"), to_text(gate.waited), simulated_mark());
-    text_ += render_blockers(gate.blockers, gpus_);
+    text_ += render_run_blockers(gate.blockers, places_);
   }
 
   const Summary& summary_;
   const Style& style_;
-  std::vector<GpuInfo> gpus_;
+  Places places_{summary_};
   std::string text_;
   std::set<std::string> steps_given_;
 };

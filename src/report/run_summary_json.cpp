@@ -50,6 +50,27 @@ Json gpu_json(const GpuSummary& gpu) {
           {"driver_seconds", number_or_null(gpu.driver_time)}};
 }
 
+Json slowest_json(const std::optional<Standing>& gpu) {
+  if (!gpu) return nullptr;
+  return {{"node", gpu->node},
+          {"uuid", gpu->gpu},
+          {"clock_median_mhz", number(gpu->clock.value, 0)},
+          {"twins_clock_mhz", number(gpu->twins_clock.value, 0)}};
+}
+
+Json delegation_json(const Delegation& gpu) {
+  return {{"node", gpu.node},
+          {"uuid", gpu.gpu},
+          {"run_id", or_null(gpu.run_id)},
+          {"verdict", or_null(gpu.verdict)}};
+}
+
+Json node_error_json(const NodeError& failure) {
+  return {{"node", or_null(failure.node)},
+          {"message", failure.error.what},
+          {"next_step", or_null(failure.error.next_step)}};
+}
+
 Json finding_json(const Finding& finding) {
   return {{"rule", name_of(finding.rule)},
           {"effect", name_of(finding.effect)},
@@ -72,11 +93,13 @@ std::string summary_json(const Summary& summary) {
                    {"simulated", summary.simulated},
                    {"record", or_null(summary.record)},
                    {"earlier_records", summary.earlier_records},
+                   {"merged_records", summary.merged_records},
                    {"complete", summary.complete},
                    {"run_id", or_null(summary.run_id)},
                    {"command", summary.command},
                    {"error", or_null(summary.error)},
                    {"restore_error", or_null(summary.restore_error)},
+                   {"restore_errors", array_of(summary.restore_errors, node_error_json)},
                    {"gate", gate_json(summary.gate)},
                    {"duration_seconds", number_or_null(summary.duration)},
                    {"energy_joules", number_or_null(summary.energy.amount, 3)},
@@ -85,7 +108,9 @@ std::string summary_json(const Summary& summary) {
                    {"driver_seconds", number_or_null(summary.driver_time)},
                    {"metrics", Json::object()},
                    {"nodes", summary.nodes},
+                   {"slowest_gpu", slowest_json(summary.slowest)},
                    {"gpus", array_of(summary.gpus, gpu_json)},
+                   {"delegated_gpus", array_of(summary.delegated, delegation_json)},
                    {"findings", array_of(summary.findings, finding_json)}});
 }
 

@@ -1,25 +1,35 @@
 #pragma once
 
-#include <map>
 #include <optional>
+#include <vector>
 
 namespace gputare {
 
-/// Weighted quantiles of whole numbers from 0 to `largest`, in memory that the count of values does not
-/// affect. Other values are rounded, and clamped to that range.
+/// Weighted quantiles of whole numbers from 0 to `largest`, in 2 KiB. Other values are rounded, and clamped
+/// to that range. Past `most_values` different ones, the two closest count as one; the least and the greatest
+/// stay exact.
 class Histogram {
  public:
   static constexpr int largest = 20'000;
+  static constexpr std::size_t most_values = 127;
 
   void add(double value, double weight);
 
   /// The least value with at least `share` of the weight at or below it. Nothing if there is no value.
   [[nodiscard]] std::optional<double> quantile(double share) const;
   [[nodiscard]] std::optional<double> median() const { return quantile(0.5); }
-  [[nodiscard]] bool empty() const { return weights_.empty(); }
+  [[nodiscard]] bool empty() const { return bins_.empty(); }
 
  private:
-  std::map<int, double> weights_;
+  struct Bin {
+    int value;
+    double weight;
+  };
+
+  void join_closest();
+
+  /// In order of value.
+  std::vector<Bin> bins_;
   double total_ = 0;
 };
 

@@ -19,6 +19,9 @@ struct RunCase {
   RunIdentity identity;
   Window window;
   bool gate_skipped = false;
+  /// CMD is a launcher on one node, so its start and its CPU time say nothing of the others.
+  bool spans_nodes = false;
+  bool has_siblings = false;
   std::optional<CommandEnded> ended;
   /// The record has its last line. Known only when rules conclude.
   bool complete = false;

@@ -17,13 +17,6 @@ enum class Use {
   used,
 };
 
-/// A judged GPU, for the rules that look at several.
-struct JudgedGpu {
-  const GpuSummary& summary;
-  Use use;
-  Seconds busy_time;
-};
-
 /// One rule, watching one GPU or one node. It keeps a bounded state, and speaks once, at the end.
 /// What it is told comes in order of time, and stops with the last look after CMD's end.
 class Check {
@@ -40,7 +33,8 @@ class Check {
   // To a node's checks.
   virtual void on_host(Moment /*at*/, Place /*place*/, const HostSampled& /*host*/) {}
   virtual void on_unlocked(const Unlocked& /*notice*/) {}
-  virtual void on_judged(std::span<const JudgedGpu> /*gpus*/) {}
+  /// At the end, of each selected GPU.
+  virtual void on_uses(std::span<const Use> /*uses*/) {}
 
   // To both.
   virtual void on_trouble(Moment /*at*/, Place /*place*/, const Trouble& /*trouble*/) {}

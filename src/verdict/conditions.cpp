@@ -57,6 +57,7 @@ GpuSummary Conditions::summary() const {
           .clock_min = as<Megahertz>(clocks.quantile(0)),
           .clock_max = as<Megahertz>(clocks.quantile(1)),
           .busy_mean = as<Ratio>(tally.busy.value()),
+          .busy_time = busy_time_,
           .power_mean = as<Watts>(tally.power.value()),
           .temperature_peak = tally.hottest,
           .memory_peak = tally.fullest,

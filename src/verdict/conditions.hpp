@@ -19,7 +19,6 @@ class Conditions {
   void add(const Fault& fault);
 
   [[nodiscard]] GpuSummary summary() const;
-  [[nodiscard]] Seconds busy_time() const { return busy_time_; }
 
  private:
   struct Tally {

@@ -17,11 +17,10 @@ constexpr std::string_view too_short = "the run was too short to measure";
 
 Energy no_amount(std::string_view why) { return {.remark = std::string{why}}; }
 
-bool is_covered_by_twin(const GpuSummary& gpu, std::span<const GpuSummary> gpus) {
-  return gpu.info.index > 0 && std::ranges::any_of(gpus, [&](const GpuSummary& other) {
-           return other.node == gpu.node && other.info.index == gpu.info.index - 1 &&
-                  other.info.power_covers_twin && other.energy.amount;
-         });
+bool is_covered_by_twin(const GpuSummary& gpu, const GpuSummary* previous) {
+  return previous != nullptr && previous->node == gpu.node && gpu.info.index > 0 &&
+         previous->info.index == gpu.info.index - 1 && previous->info.power_covers_twin &&
+         previous->energy.amount;
 }
 
 }  // namespace
@@ -92,17 +91,18 @@ Energy EnergyMeter::total() const {
 
 Energy total_energy(std::span<const GpuSummary> gpus) {
   if (gpus.empty()) return no_amount("no GPU was judged");
+  const bool remark_is_shared = std::ranges::all_of(
+      gpus, [&](const GpuSummary& gpu) { return gpu.energy.remark == gpus.front().energy.remark; });
+  const bool one_node = gpus.front().node == gpus.back().node;
   const auto remark_of = [&](const GpuSummary& gpu) -> std::optional<std::string> {
-    const bool shared = std::ranges::all_of(
-        gpus, [&](const GpuSummary& other) { return other.energy.remark == gpu.energy.remark; });
-    if (shared || !gpu.energy.remark) return gpu.energy.remark;
-    return fmt::format("GPU {}: {}", gpu.info.index, *gpu.energy.remark);
+    if (remark_is_shared || !gpu.energy.remark) return gpu.energy.remark;
+    return fmt::format("{}GPU {}: {}", one_node ? "" : gpu.node + " ", gpu.info.index, *gpu.energy.remark);
   };
 
   Energy total{Joules{0}, EnergyMethod::counter};
   for (const GpuSummary& gpu : gpus) {
     if (!gpu.energy.amount) {
-      if (is_covered_by_twin(gpu, gpus)) continue;
+      if (is_covered_by_twin(gpu, &gpu == gpus.data() ? nullptr : &gpu - 1)) continue;
       return {.remark = remark_of(gpu)};
     }
     *total.amount += *gpu.energy.amount;

@@ -37,7 +37,7 @@ class EnergyMeter {
   Tally integrated_;
 };
 
-/// No amount unless every GPU's is known, by itself or through its twin.
+/// No amount unless every GPU's is known, by itself or through its twin. They are in order of node and index.
 Energy total_energy(std::span<const GpuSummary> gpus);
 
 }  // namespace gputare

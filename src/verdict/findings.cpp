@@ -38,7 +38,7 @@ Findings::Findings(std::vector<Finding>& all, const RunCase& run, std::string no
 void Findings::add(Evidence evidence) {
   const auto chosen = run_.policy.effects.find(evidence.rule);
   Effect effect = chosen != run_.policy.effects.end() ? chosen->second : default_effect(evidence.rule);
-  if (evidence.only_a_note) effect = std::min(effect, Effect::note);
+  effect = std::min(effect, evidence.only_a_note ? Effect::note : evidence.at_most);
   if (effect == Effect::off) return;
 
   const Span whole = run_.window.whole();

@@ -19,6 +19,8 @@ struct Evidence {
   std::string next_step;
   /// It is too weak to be more than a note, whatever the rule's effect.
   bool only_a_note = false;
+  /// The gravest effect that it can have.
+  Effect at_most = Effect::contaminated;
 };
 
 /// Turns the evidence about one GPU, one node or the run into findings, by the policy.

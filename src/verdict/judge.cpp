@@ -1,43 +1,18 @@
 #include "verdict/judge.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <map>
 
 #include "base/overloaded.hpp"
+#include "verdict/conclusion.hpp"
 #include "verdict/node_watch.hpp"
 #include "verdict/outline.hpp"
+#include "verdict/siblings.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr std::size_t most_nodes = 16'384;
-
-Verdict verdict_of(std::span<const Finding> findings) {
-  Effect gravest = Effect::note;
-  for (const Finding& finding : findings) gravest = std::max(gravest, finding.effect);
-  if (gravest == Effect::contaminated) return Verdict::contaminated;
-  return gravest == Effect::inconclusive ? Verdict::inconclusive : Verdict::clean;
-}
-
-/// Within an effect they follow the table of rules, and within a rule they keep their order.
-std::vector<Finding> gravest_first(const std::vector<Finding>& findings) {
-  std::vector<Finding> sorted;
-  for (const Effect effect : {Effect::contaminated, Effect::inconclusive, Effect::note}) {
-    for (const auto& rule : names(Rule{})) {
-      std::ranges::copy_if(findings, std::back_inserter(sorted), [&](const Finding& finding) {
-        return finding.effect == effect && finding.rule == rule.value;
-      });
-    }
-  }
-  return sorted;
-}
-
-int exit_code_of(Verdict verdict, FailOn fail_on) {
-  if (verdict == Verdict::contaminated && fail_on != FailOn::never) return exit_code::contaminated;
-  if (verdict == Verdict::inconclusive && fail_on == FailOn::inconclusive) return exit_code::inconclusive;
-  return exit_code::ok;
-}
 
 }  // namespace
 
@@ -52,17 +27,22 @@ class Judge::Fold {
     std::visit(Overloaded{
                    [&](const RunStarted& started) { begin(started); },
                    [&](const GateEnded& gate) {
-                     summary_.gate = gate;
+                     add_gate(summary_, gate, event.node);
                      run_.gate_skipped = gate.skipped;
                    },
                    [&](const CommandStarted& started) { start_command(at, started); },
                    [&](const CommandEnded& ended) { end_command(at, ended); },
                    [&](const Released& released) {
-                     if (released.error) summary_.restore_error = released.error;
+                     if (released.error) summary_.restore_errors.push_back({event.node, *released.error});
                    },
                    [&](const RunEnded& ended) { end_ = ended; },
+                   [&](const Delegated& left) {
+                     for (const std::string& gpu : left.gpus) delegation(event.node, gpu);
+                     pass_to_node(event);
+                   },
+                   [&](const SiblingJudged& judged) { hear_sibling(event.node, judged); },
                    [](const Marked&) {},
-                   [&](const auto&) { pass_to_node(at, event); },
+                   [&](const auto&) { pass_to_node(event); },
                },
                event.body);
   }
@@ -71,9 +51,11 @@ class Judge::Fold {
     summary_.complete = run_.complete = end_.has_value();
     summary_.changed_rules = run_.policy.effects;
     if (end_) summary_.error = end_->error;
+    settle_nodes(summary_);
     const bool known_not_to_have_run =
         !run_.window.start && !run_.ended && (summary_.error || gate_stayed_shut());
     if (!known_not_to_have_run) judge();
+    nodes_.clear();
     summary_.verdict_exit_code =
         exit_code_of(summary_.verdict.value_or(Verdict::inconclusive), run_.policy.fail_on);
     std::tie(summary_.outcome, summary_.exit_code) = outcome();
@@ -92,6 +74,9 @@ class Judge::Fold {
     run_.identity = {.run_id = started.run_id, .lead = started.lead};
     summary_.run_id = started.run_id;
     summary_.command = started.command;
+    run_.has_siblings = started.sibling_group.has_value();
+    if (started.sibling_group)
+      summary_.kinship = {*started.sibling_group, started.sibling_count, started.unix_time, {}, run_.policy};
   }
 
   void start_command(Moment at, const CommandStarted& started) {
@@ -109,20 +94,37 @@ class Judge::Fold {
     run_.window.end = std::max(at, *run_.window.start);
   }
 
-  void pass_to_node(Moment at, const Event& event) {
+  Delegation& delegation(const std::string& node, const std::string& gpu) {
+    const std::string& where = node.empty() && !nodes_.empty() ? nodes_.begin()->first : node;
+    const auto [known, is_new] = delegation_of_.try_emplace(gpu, summary_.delegated.size());
+    if (is_new) summary_.delegated.push_back({where, gpu});
+    return summary_.delegated[known->second];
+  }
+
+  void hear_sibling(const std::string& node, const SiblingJudged& judged) {
+    for (const std::string& gpu : judged.gpus) {
+      Delegation& left = delegation(node, gpu);
+      left.run_id = judged.run_id;
+      left.verdict = judged.verdict;
+    }
+  }
+
+  void pass_to_node(const Event& event) {
+    if (const auto* selected = std::get_if<Selected>(&event.body); selected != nullptr && summary_.kinship)
+      for (const std::string& gpu : selected->gpus) summary_.kinship->watched.emplace(event.node, gpu);
     if (const auto* hello = std::get_if<Hello>(&event.body); hello != nullptr && nodes_.size() < most_nodes) {
       if (!nodes_.try_emplace(event.node, run_, event.node).second) {
         damage_ = "a node is described twice";
         return;
       }
-      summary_.nodes.push_back(event.node);
+      run_.spans_nodes = nodes_.size() > 1;
       summary_.known_gpus[event.node] = hello->gpus;
       summary_.simulated = summary_.simulated || is_simulated(*hello);
     }
     if (const auto node = nodes_.find(event.node); node != nodes_.end()) {
-      node->second.observe(at, event.body);
+      node->second.observe(event);
     } else if (event.node.empty() && !nodes_.empty()) {
-      for (auto& [name, each] : nodes_) each.observe(at, event.body);
+      for (auto& [name, each] : nodes_) each.observe(event);
     } else {
       damage_ = "it speaks of a node that it does not describe";
     }
@@ -136,14 +138,22 @@ class Judge::Fold {
     if (run_.window.start) {
       if (!run_.window.end) run_.window.end = latest_;
       summary_.duration = run_.window.length();
-      for (auto& [name, node] : nodes_) node.conclude(summary_);
+      judge_the_nodes();
+      add_siblings_findings(summary_, run_);
     }
     judge_the_record();
-    summary_.findings = gravest_first(summary_.findings);
-    summary_.verdict = verdict_of(summary_.findings);
-    summary_.energy = total_energy(summary_.gpus);
-    for (const GpuSummary& gpu : summary_.gpus)
-      if (gpu.driver_time) summary_.driver_time = summary_.driver_time.value_or(0s) + *gpu.driver_time;
+    reach_verdict(summary_, run_);
+    if (!summary_.delegated.empty() && summary_.gpus.empty())
+      summary_.energy.remark = "other tasks watched its GPUs; gputare report sums the step's records";
+  }
+
+  void judge_the_nodes() {
+    bool some_gpu_was_used = false;
+    for (auto& [name, node] : nodes_) {
+      node.close();
+      some_gpu_was_used = some_gpu_was_used || node.saw_a_gpu_used();
+    }
+    for (const std::string& name : summary_.nodes) nodes_.at(name).conclude(summary_, some_gpu_was_used);
   }
 
   void judge_the_record() {
@@ -156,13 +166,15 @@ class Judge::Fold {
                     "if gputare is still running, judge it again later; else run again"});
       if (!run_.window.start && !run_.ended) return;
     }
-    auto damage = outline_.damage();
-    if (!damage) damage = damage_;
-    for (const auto& [name, node] : nodes_)
-      if (!damage) damage = node.damage();
-    if (damage)
-      findings.add(
-          {Rule::telemetry_gap, "damaged", std::nullopt, "the record is damaged: " + *damage, "run again"});
+    const auto damaged = [](const std::string& how) {
+      return Evidence{Rule::telemetry_gap, "damaged", std::nullopt, "the record is damaged: " + how,
+                      "run again"};
+    };
+    if (const auto damage = outline_.damage() ? outline_.damage() : damage_)
+      return findings.add(damaged(*damage));
+    for (const std::string& name : summary_.nodes)
+      if (const auto damage = nodes_.at(name).damage())
+        Findings{summary_.findings, run_, name}.add(damaged(*damage));
   }
 
   [[nodiscard]] std::pair<Outcome, int> outcome() const {
@@ -182,6 +194,8 @@ class Judge::Fold {
   RunCase run_;
   Outline outline_;
   std::map<std::string, NodeWatch> nodes_;
+  /// The place of each GPU in `summary_.delegated`.
+  std::map<std::string, std::size_t> delegation_of_;
   std::optional<Moment> latest_;
   std::optional<RunEnded> end_;
   std::optional<std::string> damage_;

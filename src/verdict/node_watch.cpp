@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/overloaded.hpp"
+#include "model/sample_window.hpp"
 
 namespace gputare {
 
@@ -25,7 +26,8 @@ void NodeWatch::pass_on(const std::string& uuid, Moment at, const Body& body) {
   if (GpuWatch* gpu = find(uuid)) gpu->add(at, body);
 }
 
-void NodeWatch::observe(Moment at, const Event::Body& body) {
+void NodeWatch::observe(const Event& event) {
+  const Moment at = moment_of(event.time) + lag_;
   const Place place = case_.run.window.place(at);
   std::visit(Overloaded{
                  [&](const Hello& hello) {
@@ -37,12 +39,9 @@ void NodeWatch::observe(Moment at, const Event::Body& body) {
                    for (const AppliedLock& lock : locked.locks)
                      if (GpuWatch* gpu = find(lock.gpu)) gpu->set_lock(lock);
                  },
-                 [&](const WatchStarted& watch) {
-                   if (case_.run.window.end || watch.interval <= 0s) return;
-                   watched_ = true;
-                   case_.interval = watch.interval;
-                   case_.list_interval = std::max(watch.list_interval, watch.interval);
-                 },
+                 [&](const Delegated& /*gpus*/) { delegates_ = true; },
+                 [&](const WatchStarted& watch) { start_watch(at, watch); },
+                 [&](const SampleWindow& window) { take_window(event.time, window); },
                  [&](const Sampled& sampled) { pass_on(sampled.gpu, at, sampled.sample); },
                  [&](const ProcessesListed& listed) { list(at, listed); },
                  [&](const SettingsRead& read) { pass_on(read.gpu, at, read); },
@@ -56,7 +55,27 @@ void NodeWatch::observe(Moment at, const Event::Body& body) {
                  [&](const Trouble& trouble) { report_trouble(at, trouble); },
                  [](const auto& /*about_the_run*/) {},
              },
-             body);
+             event.body);
+}
+
+void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
+  if (const auto& end = case_.run.window.end) {
+    // The last look is asked for after CMD's end. A node's clock is set against the lead's by a round trip
+    // and drifts from then on, so it may say otherwise.
+    if (at <= *end) lag_ += *end - at + 1us;
+  } else if (watch.interval > 0s) {
+    watched_ = true;
+    case_.interval = watch.interval;
+    case_.list_interval = std::max(watch.list_interval, watch.interval);
+  }
+}
+
+void NodeWatch::take_window(Time last, const SampleWindow& window) {
+  const auto samples = unpack(window, last);
+  has_bad_window_ = has_bad_window_ || !samples;
+  GpuWatch* const gpu = find(window.gpu);
+  if (!samples || gpu == nullptr) return;
+  for (const auto& [time, sample] : *samples) gpu->add(moment_of(time) + lag_, sample);
 }
 
 void NodeWatch::select(const Selected& selected) {
@@ -88,44 +107,47 @@ void NodeWatch::on_command_started() {
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
 }
 
-std::vector<GpuWatch*> NodeWatch::gpus_to_judge() const {
-  std::vector<GpuWatch*> judged;
+std::vector<GpuWatch*> NodeWatch::selected_gpus() const {
+  std::vector<GpuWatch*> chosen;
   for (const auto& [uuid, gpu] : gpus_)
-    if (!selected_ || std::ranges::count(selected_->gpus, uuid) > 0) judged.push_back(gpu.get());
-  std::ranges::sort(judged, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
-
-  const bool some_used =
-      std::ranges::any_of(judged, [](const GpuWatch* gpu) { return gpu->use() >= Use::glimpsed; });
-  if (some_used && selected_ && !selected_->named)
-    std::erase_if(judged, [](const GpuWatch* gpu) { return gpu->use() == Use::unused; });
-  return judged;
+    if (!selected_ || std::ranges::count(selected_->gpus, uuid) > 0) chosen.push_back(gpu.get());
+  std::ranges::sort(chosen, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
+  return chosen;
 }
 
-void NodeWatch::conclude(Summary& summary) {
+void NodeWatch::close() {
   for (const auto& [uuid, gpu] : gpus_) gpu->close();
-  const std::vector<GpuWatch*> judged = gpus_to_judge();
+}
+
+bool NodeWatch::saw_a_gpu_used() const {
+  return std::ranges::any_of(selected_gpus(),
+                             [](const GpuWatch* gpu) { return gpu->use() >= Use::glimpsed; });
+}
+
+void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used) {
+  const bool only_the_used = some_gpu_was_used && selected_ && !selected_->named;
   Findings findings{summary.findings, case_.run, case_.name};
-  for (GpuWatch* gpu : judged) {
+  std::vector<Use> uses;
+  for (GpuWatch* gpu : selected_gpus()) {
+    if (uses.emplace_back(gpu->use()) == Use::unused && only_the_used) continue;
     Findings about_gpu = findings.about(gpu->subject().info.uuid);
     gpu->conclude(about_gpu);
     summary.gpus.push_back(gpu->conditions().summary());
   }
-
-  std::vector<JudgedGpu> peers;
-  auto gpu_summary = summary.gpus.end() - std::ssize(judged);
-  peers.reserve(judged.size());
-  for (const GpuWatch* gpu : judged)
-    peers.push_back({*gpu_summary++, gpu->use(), gpu->conditions().busy_time()});
   for (const auto& check : checks_) {
-    check->on_judged(peers);
+    check->on_uses(uses);
     check->conclude(findings);
   }
 }
 
 std::optional<std::string> NodeWatch::damage() const {
   if (!hello_) return "it does not describe the GPUs";
-  if (!selected_ || selected_->gpus.empty()) return "it does not say which GPUs were chosen";
-  if (!watched_) return "it does not say how often the GPUs were read";
+  const bool has_gpus = selected_ && !selected_->gpus.empty();
+  const bool needs_none =
+      gpus_.empty() && (delegates_ || (selected_ && (case_.run.spans_nodes || case_.run.has_siblings)));
+  if (!has_gpus && !needs_none) return "it does not say which GPUs were chosen";
+  if (has_bad_window_) return "a window of samples cannot be unpacked";
+  if (has_gpus && !watched_) return "it does not say how often the GPUs were read";
   if (names_a_stranger_) return "it speaks of a GPU that it does not describe";
   for (const auto& [uuid, gpu] : gpus_)
     if (gpu->is_damaged()) return "a GPU's events are missing or out of order";

@@ -16,11 +16,14 @@ class NodeWatch {
   NodeWatch(const NodeWatch&) = delete;
   NodeWatch& operator=(const NodeWatch&) = delete;
 
-  void observe(Moment at, const Event::Body& body);
+  void observe(const Event& event);
   void on_command_started();
 
-  /// Adds its GPUs and findings. Call it once, when the window has both its ends.
-  void conclude(Summary& summary);
+  /// Call it once the window has both its ends, and before what follows.
+  void close();
+  [[nodiscard]] bool saw_a_gpu_used() const;
+  /// Adds its GPUs and findings. `some_gpu_was_used` is of the whole run.
+  void conclude(Summary& summary, bool some_gpu_was_used);
 
   /// What is wrong with its part of the record, if anything.
   [[nodiscard]] std::optional<std::string> damage() const;
@@ -32,7 +35,9 @@ class NodeWatch {
   void select(const Selected& selected);
   void list(Moment at, const ProcessesListed& listed);
   void report_trouble(Moment at, const Trouble& trouble);
-  [[nodiscard]] std::vector<GpuWatch*> gpus_to_judge() const;
+  void take_window(Time last, const SampleWindow& window);
+  void start_watch(Moment at, const WatchStarted& watch);
+  [[nodiscard]] std::vector<GpuWatch*> selected_gpus() const;
 
   NodeCase case_;
   Checks checks_;
@@ -40,6 +45,10 @@ class NodeWatch {
   std::optional<Selected> selected_;
   bool watched_ = false;
   bool names_a_stranger_ = false;
+  bool has_bad_window_ = false;
+  bool delegates_ = false;
+  /// How far its clock has turned out to lag the lead's.
+  Seconds lag_{0};
   std::map<std::string, std::unique_ptr<GpuWatch>> gpus_;
 };
 

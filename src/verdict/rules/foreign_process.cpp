@@ -57,6 +57,7 @@ class ForeignProcess final : public Check {
   };
 
   [[nodiscard]] bool born_after_the_end(const ProcessFacts& facts) const {
+    if (gpu_.run.spans_nodes) return false;
     const auto& command = gpu_.run.identity.command;
     if (!command || command->start_ticks == 0 || facts.id.start_ticks <= command->start_ticks) return false;
     const auto ticks = static_cast<double>(facts.id.start_ticks - command->start_ticks);

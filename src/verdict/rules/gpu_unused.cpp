@@ -5,9 +5,8 @@ namespace {
 
 class GpuUnused final : public Check {
  public:
-  void on_judged(std::span<const JudgedGpu> gpus) override {
-    none_used_ = !gpus.empty() &&
-                 std::ranges::all_of(gpus, [](const JudgedGpu& gpu) { return gpu.use == Use::unused; });
+  void on_uses(std::span<const Use> uses) override {
+    none_used_ = !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses);
   }
 
   void conclude(Findings& findings) override {

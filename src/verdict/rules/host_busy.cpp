@@ -34,6 +34,8 @@ class HostBusy final : public Check {
                     "the cgroup's CPU quota throttled the command for " + to_text(throttled_time_),
                     "raise the CPU limit of the container or job"});
     }
+    // The CPU time of remote or sibling tasks is not known, and would pass for that of others.
+    if (run_.spans_nodes || run_.has_siblings) return;
     if (!run_.ended || cpus_ <= Count{0} || watched_time_ < shortest_window) return;
     const Ratio load{std::min(1.0, (busy_time_ - run_.ended->cpu_time) / (watched_time_ * cpus_.value))};
     if (load > thresholds.host_load) {

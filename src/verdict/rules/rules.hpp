@@ -27,7 +27,6 @@ std::unique_ptr<Check> display_active(const GpuCase& gpu);
 
 std::unique_ptr<Check> telemetry_gap(const NodeCase& node);
 std::unique_ptr<Check> gpu_unused(const NodeCase& node);
-std::unique_ptr<Check> straggler(const NodeCase& node);
 std::unique_ptr<Check> host_busy(const NodeCase& node);
 std::unique_ptr<Check> unlocked(const NodeCase& node);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "model/summary.hpp"
+#include "verdict/case.hpp"
+
+// Under `srun --ntasks-per-node=8 gputare run`, each task has a record, and each GPU is watched by one task.
+
+namespace gputare {
+
+/// For one task's record on its own: adds what its siblings made of the GPUs that it left to them.
+void add_siblings_findings(Summary& summary, const RunCase& run);
+
+/// The summaries of one step's tasks become one, in the place of the first. The others stay as they are.
+/// Records that watched the same GPU are of successive runs in that step, and are not merged with each other.
+std::vector<Summary> merge_siblings(std::vector<Summary> summaries);
+
+}  // namespace gputare
