@@ -88,7 +88,10 @@ class Weather {
       case 1: return look.flag(Reasons::software_thermal);
       case 2: return look.flag(Reasons::hardware_slowdown);
       case 3: thermal_ += between(0, 0.004); return;
-      case 4: look.sample.clock = Megahertz{600}; return;
+      case 4:
+        look.sample.clock = Megahertz{600};
+        look.sample.busy = percent(100);
+        return;
       case 5:
         look.sample.clock = Megahertz{1200};
         look.flag(Reasons::power_cap);
@@ -135,7 +138,7 @@ std::vector<std::string> gist(const Summary& summary) {
 TEST(Packer, ChangesNoFindingAndNoFigure) {
   std::set<Rule> rules;
   std::set<Verdict> verdicts;
-  for (unsigned seed = 0; seed < 120; ++seed) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     const Events raw = random_run(seed, 25, static_cast<int>(seed % 5));
     const Events windowed = packed(raw, seed % 7 == 0 ? 64 : 1024);

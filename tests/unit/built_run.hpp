@@ -120,7 +120,9 @@ class Builder {
                             .top_clock = Megahertz{1980},
                             .clock_step = Megahertz{15}});
       selected.gpus.push_back(uuid(gpu));
-      if (run_.lock) locked.locks.push_back({uuid(gpu), {*run_.lock}, {*run_.lock}, {"performance-level"}});
+      if (!run_.lock) continue;
+      const GpuSettings settings{.clock = Megahertz{*run_.lock}};
+      locked.locks.push_back({uuid(gpu), settings, settings, {"performance-level"}});
     }
     events_ = {{at(-1), "", RunStarted{.run_id = "run-1", .lead = lead, .policy = run_.policy}},
                {at(-1), "node", hello},

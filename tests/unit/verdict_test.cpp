@@ -384,7 +384,7 @@ class Mangler {
     if (auto* sampled = std::get_if<Sampled>(&body))
       metrics.at(below(metrics.size())).set(sampled->sample, wild());
     if (auto* watch = std::get_if<WatchStarted>(&body)) *watch = {Seconds{wild()}, Seconds{wild()}};
-    if (auto* locked = std::get_if<Locked>(&body)) locked->locks[0].clock = Megahertz{wild()};
+    if (auto* locked = std::get_if<Locked>(&body)) locked->locks[0].settings.clock = Megahertz{wild()};
     if (auto* run = std::get_if<RunStarted>(&body)) {
       Thresholds::for_each(run->policy.thresholds,
                            [&]<class T>(std::string_view, T& value) { value = T{wild()}; });
