@@ -80,9 +80,8 @@ ConditionsLine describe(const Group& group) {
   const std::string address = group.size() == 1 && first.info.pci_address
                                   ? fmt::format(" ({})", to_text(*first.info.pci_address))
                                   : "";
-  return {std::move(spots),
-          printable(fmt::format("{}{}: {}{}", first.info.name, address, join(figures, ", "),
-                                other_settings_text(first.settings)))};
+  return {std::move(spots), printable(fmt::format("{}{}: {}{}", first.info.name, address, join(figures, ", "),
+                                                  other_settings_text(first.settings)))};
 }
 
 }  // namespace
