@@ -46,6 +46,8 @@ struct RunStarted {
   std::optional<std::string> sibling_group;
   /// How many tasks that step has, this one included.
   std::optional<int> sibling_count;
+  /// Which of them this is.
+  std::optional<int> sibling_rank;
 };
 
 struct DriverInfo {

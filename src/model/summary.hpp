@@ -93,6 +93,7 @@ struct Delegation {
 struct Kinship {
   std::string group;
   std::optional<int> count;
+  std::optional<int> rank;
   /// On the wall clock.
   Seconds began{0};
   /// The node and the UUID of each GPU that it watched, judged or not.

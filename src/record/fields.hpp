@@ -171,6 +171,7 @@ void fields(auto& f, RunStarted& x) {
   f("policy", x.policy);
   f("sibling_group", x.sibling_group);
   f("sibling_count", x.sibling_count);
+  f("sibling_rank", x.sibling_rank);
 }
 
 void fields(auto& f, Hello& x) {

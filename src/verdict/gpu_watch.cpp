@@ -7,6 +7,8 @@ namespace {
 
 /// The lead writes CMD's start and end as they happen, so a GPU's events overtake them by a moment at most.
 constexpr Seconds most_overtaking = 1s;
+/// Another node's times step back a little when its clock is set against the lead's anew.
+constexpr Seconds longest_step_back = 50ms;
 
 template <class T>
 std::optional<Missing> why_missing(const Reading<T>& reading) {
@@ -30,11 +32,12 @@ std::optional<Missing> why_missing(const Sample& sample, Needed reading) {
 GpuWatch::GpuWatch(const NodeCase& node, GpuInfo info)
     : case_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(case_)) {}
 
-bool GpuWatch::accepts(Moment at) {
-  if (latest_ && at < *latest_) {
+bool GpuWatch::accepts(Moment& at) {
+  if (latest_ && at < *latest_ - longest_step_back) {
     damaged_ = true;
     return false;
   }
+  at = std::max(at, latest_.value_or(at));
   if (closing_look_at_ && at > *closing_look_at_) return false;
   latest_ = at;
   return true;

@@ -35,7 +35,8 @@ class GpuWatch {
   [[nodiscard]] bool is_damaged() const { return damaged_; }
 
  private:
-  bool accepts(Moment at);
+  /// It may move `at` up to the last event's time.
+  bool accepts(Moment& at);
   void update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
   void show_occupants(Moment at);
   void cover(const Tick& tick);

@@ -76,7 +76,12 @@ class Judge::Fold {
     summary_.command = started.command;
     run_.has_siblings = started.sibling_group.has_value();
     if (started.sibling_group)
-      summary_.kinship = {*started.sibling_group, started.sibling_count, started.unix_time, {}, run_.policy};
+      summary_.kinship = {*started.sibling_group,
+                          started.sibling_count,
+                          started.sibling_rank,
+                          started.unix_time,
+                          {},
+                          run_.policy};
   }
 
   void start_command(Moment at, const CommandStarted& started) {

@@ -43,8 +43,10 @@ struct Round {
   /// Their places among all summaries.
   std::vector<std::size_t> members;
   std::set<GpuOnNode> watched;
+  std::set<int> ranks;
 
   [[nodiscard]] bool has_room_for(const Kinship& task) const {
+    if (task.rank) return !ranks.contains(*task.rank);
     return (!task.count || std::ssize(members) < *task.count) &&
            std::ranges::none_of(task.watched, [&](const GpuOnNode& gpu) { return watched.contains(gpu); });
   }
@@ -63,16 +65,39 @@ std::vector<Round> find_rounds(const std::vector<Summary>& summaries) {
     }
   }
 
-  const std::string* open_group = nullptr;
+  std::map<std::string, std::ptrdiff_t> first_of_group;
   for (const auto& [group, began, at] : tasks) {
     const Kinship& task = *summaries[at].kinship;
-    if (open_group == nullptr || *open_group != group || !rounds.back().has_room_for(task))
-      rounds.emplace_back();
-    open_group = &group;
-    rounds.back().members.push_back(at);
-    rounds.back().watched.insert(task.watched.begin(), task.watched.end());
+    const auto first = rounds.begin() + first_of_group.try_emplace(group, std::ssize(rounds)).first->second;
+    const auto open =
+        std::find_if(first, rounds.end(), [&](const Round& round) { return round.has_room_for(task); });
+    Round& round = open != rounds.end() ? *open : rounds.emplace_back();
+    round.members.push_back(at);
+    round.watched.insert(task.watched.begin(), task.watched.end());
+    if (task.rank) round.ranks.insert(*task.rank);
   }
   return rounds;
+}
+
+/// A task that starts after a GPU's watcher has ended watches it anew. The longer watch speaks for both.
+void join_watches(GpuSummary& gpu, GpuSummary again) {
+  if (again.samples > gpu.samples) std::swap(gpu, again);
+  gpu.samples += again.samples;
+  if (gpu.driver_time && again.driver_time) *gpu.driver_time += *again.driver_time;
+  if (!again.energy.amount) gpu.energy = again.energy;
+  if (gpu.energy.amount) *gpu.energy.amount += *again.energy.amount;
+}
+
+std::vector<GpuSummary> each_once_in_order(std::vector<GpuSummary> gpus) {
+  std::map<std::string, std::map<int, GpuSummary>, decltype(&node_before)> by_node{node_before};
+  for (GpuSummary& gpu : gpus) {
+    const auto [known, is_new] = by_node[gpu.node].try_emplace(gpu.info.index, gpu);
+    if (!is_new) join_watches(known->second, std::move(gpu));
+  }
+  gpus.clear();
+  for (auto& [node, own] : by_node)
+    for (auto& [index, gpu] : own) gpus.push_back(std::move(gpu));
+  return gpus;
 }
 
 class Merger {
@@ -98,11 +123,7 @@ class Merger {
     all_.known_gpus.merge(task.known_gpus);
     std::ranges::move(task.gpus, std::back_inserter(all_.gpus));
     for (Finding& finding : task.findings) add_finding(std::move(finding));
-    for (Delegation& gpu : task.delegated) {
-      if (round_.watched.contains({gpu.node, gpu.gpu})) continue;
-      Delegation& known = unseen_.try_emplace({gpu.node, gpu.gpu}, gpu).first->second;
-      if (gpu.verdict > known.verdict) known = std::move(gpu);
-    }
+    for (const Delegation& gpu : task.delegated) add_delegation(gpu, task.command_exit_code == 0);
   }
 
   Summary finish() && {
@@ -133,29 +154,30 @@ class Merger {
       all_.findings.push_back(std::move(finding));
   }
 
+  void add_delegation(const Delegation& gpu, bool waited_for_verdict) {
+    if (!round_.watched.contains({gpu.node, gpu.gpu})) {
+      Delegation& known = unseen_.try_emplace({gpu.node, gpu.gpu}, gpu).first->second;
+      if (gpu.verdict > known.verdict) known = gpu;
+    } else if (waited_for_verdict && !gpu.verdict) {
+      left_early_.emplace(gpu.node, gpu.gpu);
+    }
+  }
+
   void judge() {
     run_.window = {0s, all_.duration.value_or(0s)};
-    all_.gpus = in_order(std::move(all_.gpus));
+    all_.gpus = each_once_in_order(std::move(all_.gpus));
     for (const Delegation& task : never_ran_) {
       Findings{all_.findings, run_, task.node}.add(doubt_about_sibling(
           "never-ran", fmt::format("a task (run {}) never started its command", task.run_id),
           "see why with gputare report and that task's record alone"));
     }
+    for (const auto& [node, gpu] : left_early_) {
+      Findings{all_.findings, run_, node, gpu}.add(doubt_about_sibling(
+          "left-early", "the task that watched it did not stay until the others had ended", "run again"));
+    }
     const bool lacks_records = report_missing();
     reach_verdict(all_, run_);
     if (lacks_records) all_.energy = {.remark = "not all of the step's records are here"};
-  }
-
-  static std::vector<GpuSummary> in_order(std::vector<GpuSummary> gpus) {
-    std::vector<GpuSummary*> order(gpus.size());
-    std::ranges::transform(gpus, order.begin(), [](GpuSummary& gpu) { return &gpu; });
-    std::ranges::sort(order, [](const GpuSummary* a, const GpuSummary* b) {
-      return a->node == b->node ? a->info.index < b->info.index : node_before(a->node, b->node);
-    });
-    std::vector<GpuSummary> sorted;
-    sorted.reserve(order.size());
-    for (GpuSummary* gpu : order) sorted.push_back(std::move(*gpu));
-    return sorted;
   }
 
   bool report_missing() {
@@ -182,6 +204,7 @@ class Merger {
   std::vector<Delegation> never_ran_;
   /// GPUs that were left to a task whose record is not here.
   std::map<GpuOnNode, Delegation> unseen_;
+  std::set<GpuOnNode> left_early_;
   std::set<std::tuple<std::string, Rule, std::string>> said_of_nodes_;
 };
 

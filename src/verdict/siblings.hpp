@@ -13,7 +13,7 @@ namespace gputare {
 void add_siblings_findings(Summary& summary, const RunCase& run);
 
 /// The summaries of one step's tasks become one, in the place of the first. The others stay as they are.
-/// Records that watched the same GPU are of successive runs in that step, and are not merged with each other.
+/// A task's second run in that step is merged with the others' second runs.
 std::vector<Summary> merge_siblings(std::vector<Summary> summaries);
 
 }  // namespace gputare

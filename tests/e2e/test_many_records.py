@@ -141,6 +141,17 @@ def test_a_node_whose_clock_lags_is_still_seen_at_the_end(host, healthy):
     assert report(host, write(host, "job.jsonl", job(healthy, 2, lag)))[1]["verdict"] == "clean"
 
 
+@pytest.mark.parametrize(("step_us", "verdict"), [(20_000, "clean"), (300_000, "inconclusive")])
+def test_a_small_step_back_of_a_nodes_clock_is_no_damage(host, healthy, step_us, verdict):
+    listed = next(event["time_us"] for event in healthy.events if event.get("processes"))
+
+    def step_back(number, event):
+        late = number == 2 and event["event"] == "sample" and event["time_us"] == listed
+        return [event | {"time_us": event["time_us"] - step_us * late}]
+
+    assert report(host, write(host, "job.jsonl", job(healthy, 2, step_back)))[1]["verdict"] == verdict
+
+
 def test_a_node_that_the_command_left_idle_is_a_note(host, healthy):
     idle = {"busy_ratio": 0, "memory_used_bytes": 0, "process_count": 0, "processes": []}
 
@@ -189,7 +200,7 @@ def task(run, number, heard="clean", hot=False, round_=0):
             continue
         if kind == "run":
             event |= {"sibling_group": "lab/7.0", "sibling_count": 3, "run_id": f"task{number}-{round_}"}
-            event["unix_seconds"] += 100 * round_
+            event |= {"sibling_rank": number, "unix_seconds": event["unix_seconds"] + 100 * round_}
         elif kind == "selection":
             event["gpus"] = own
             events.append({"event": "delegated", "gpus": others} | stamp)
@@ -252,6 +263,22 @@ def test_a_missing_record_is_noticed(host, healthy):
     assert "GPU 1: the record of the task that watched it is missing" in line_of(lines, "is missing")
     lines, summary = report(host, first, second)
     assert summary["report_code"] == 91 and line_of(lines, "only 2 of the step's 3 records")
+
+
+def test_a_gpu_whose_watcher_left_before_the_others_is_in_doubt(host, healthy):
+    first, second, third = step(host, healthy)
+    lines, summary = report(host, first, second, write(host, third, task(healthy, 2, heard=None)))
+    assert summary["report_code"] == 91 and "GPUs 0-1" in line_of(lines, "did not stay")
+
+
+def test_a_gpu_that_a_late_task_watched_anew_counts_once(host, healthy):
+    first, second, third = step(host, healthy)
+    late = task(healthy, 0)
+    late[0] |= {"sibling_rank": 2, "run_id": "late"}
+    _, summary = report(host, first, second, write(host, third, late))
+    assert summary["verdict"] == "clean" and [gpu["uuid"] for gpu in summary["gpus"]] == uuids(healthy)
+    again = healthy.summary["gpus"][0]["energy_joules"]
+    assert summary["energy_joules"] == pytest.approx(healthy.summary["energy_joules"] + again, abs=0.01)
 
 
 def test_a_task_that_failed_or_never_started_shows_in_the_step(host, healthy):
