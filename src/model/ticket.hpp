@@ -16,8 +16,9 @@ enum class Stage {
   standing_aside,
   preparing,
   running,
-  /// CMD has ended.
+  /// CMD has ended, and it watches on for the siblings that rely on it.
   finishing,
+  closing,
 };
 
 constexpr auto names(Stage /*tag*/) {
@@ -25,7 +26,8 @@ constexpr auto names(Stage /*tag*/) {
                                       {Stage::standing_aside, "standing-aside"},
                                       {Stage::preparing, "preparing"},
                                       {Stage::running, "running"},
-                                      {Stage::finishing, "finishing"}});
+                                      {Stage::finishing, "finishing"},
+                                      {Stage::closing, "closing"}});
 }
 
 /// What a gputare command tells the others on its node: its place in the queue, and what it holds.

@@ -42,7 +42,9 @@ Ticket ticket_for(const RunStarted& header, const Options& options) {
           .pid = ::getpid(),
           .command = shell_words(header.command).substr(0, longest_ticket_command),
           .root = identify(options.parent.value_or(::getpid())),
-          .place = BootClock::now().time_since_epoch()};
+          .place = BootClock::now().time_since_epoch(),
+          // With --any, each task wants GPUs of its own.
+          .sibling_group = options.any ? std::nullopt : header.sibling_group};
 }
 
 Ticket brief_ticket(std::string_view subcommand) {
@@ -71,12 +73,14 @@ void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
   lease_.ticket().gpus = std::move(gpus);
   lease_.ticket().stage = stand_aside ? Stage::standing_aside : Stage::waiting;
   lease_.refresh();
+  siblings_.join(lease_.ticket().gpus);
   locks_ = survey_locks(options_.state_dir);
   if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpu_.reset();
 }
 
 bool Claim::can_adopt(const SeenLock& lock) const {
-  return is_own_standing_lock(lock) || (!lock.abandoned && queue().is_around_us(lock.run_id));
+  return is_own_standing_lock(lock) ||
+         (!lock.abandoned && (queue().is_around_us(lock.run_id) || siblings_.is_relied_on(lock.run_id)));
 }
 
 const SeenLock* Claim::others_lock(const std::string& gpu) const {

@@ -8,6 +8,7 @@
 #include "gate/readiness.hpp"
 #include "lease/lease.hpp"
 #include "model/lock.hpp"
+#include "run/siblings.hpp"
 
 namespace gputare {
 
@@ -28,6 +29,8 @@ bool is_own_standing_lock(const SeenLock& lock);
 class Claim {
  public:
   Claim(const Options& options, Ticket ticket);
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
 
   /// Queues for these, and reads what the others are doing.
   void want(std::vector<std::string> gpus, bool stand_aside = false);
@@ -44,7 +47,8 @@ class Claim {
   /// We run under it without having made it.
   [[nodiscard]] bool can_adopt(const SeenLock& lock) const;
 
-  [[nodiscard]] Lease& lease() { return lease_; }
+  [[nodiscard]] const Lease& lease() const { return lease_; }
+  [[nodiscard]] Siblings& siblings() { return siblings_; }
   [[nodiscard]] const Queue& queue() const { return lease_.queue(); }
 
  private:
@@ -52,6 +56,7 @@ class Claim {
 
   const Options& options_;
   Lease lease_;
+  Siblings siblings_{lease_};
   std::vector<SeenLock> locks_;
   /// Its flock was held when we last tried.
   std::optional<std::string> refused_gpu_;

@@ -18,6 +18,8 @@ namespace {
 
 constexpr Seconds hang_worth_recording = 2s;
 constexpr Seconds time_for_last_look = 3s;
+// Not every task need run gputare. One that comes later still finds us, unless our CMD has ended by then.
+constexpr Seconds time_for_siblings_to_come = 2s;
 
 }  // namespace
 
@@ -59,18 +61,20 @@ Result<> NodeSite::open() {
   selection_ = std::move(*chosen);
   candidates_ = selection_.indexes;
   gpus_ = run_.lead.node().uuids(candidates_);
-  if (!run_.options.any) record_selection();
+  if (!run_.options.any && !run_.header.sibling_group) record_selection();
   return {};
 }
 
 Result<GateEnded> NodeSite::wait(Time start) {
   const auto& node = run_.lead.node();
-  const auto admission = run_.options.no_wait ? skip_the_gate(node, *claim_, run_.options, candidates_)
+  const auto admission = run_.options.no_wait ? skip_the_gate(run_.lead, *claim_, run_.options, candidates_)
                                               : wait_at_gate(run_.lead, *claim_, run_.options,
                                                              {candidates_, start, run_.on_progress});
   if (!admission) return fail(admission.error());
-  if (!admission->gate.ready || !run_.options.any) return admission->gate;
-  gpus_ = node.uuids(admission->indexes);
+  if (!admission->gate.ready) return admission->gate;
+  watched_ = admission->indexes;
+  gpus_ = node.uuids(watched_);
+  if (!run_.options.any) return admission->gate;
   return select_listed(node.hello().gpus, join(gpus_, ",")).map([&](const Selection& picked) {
     selection_ = picked;
     return admission->gate;
@@ -79,13 +83,24 @@ Result<GateEnded> NodeSite::wait(Time start) {
 
 Result<> NodeSite::prepare() {
   record_selection();
+  if (auto delegated = claim_->siblings().delegated(); !delegated.empty())
+    record(Delegated{std::move(delegated)});
   if (const auto& failure = claim_->lease().failure()) warn(*failure);
   recover_leftovers(run_.lead, run_.options, claim_->locks(), gpus_);
   if (auto locked = lock(); !locked) return locked;
   watching_ = true;
   return look(run_.options.driver_timeout, Lead::Interruptible::yes)
-      .and_then([&] { return check_usable(run_.lead.node(), selection_.indexes); })
-      .and_then([&] { return run_.lead.can_go_on(); });
+      .and_then([&] { return check_usable(run_.lead.node(), watched_); })
+      .and_then([&] {
+        pump_while([&] { return claim_->siblings().open_to_others(); },
+                   after(BootClock::now(), time_for_siblings_to_come));
+        return run_.lead.can_go_on();
+      });
+}
+
+void NodeSite::pump_while(const std::function<bool()>& condition, Time deadline) {
+  while (condition() && !run_.lead.interruption() && BootClock::now() < deadline)
+    run_.lead.pump(after(BootClock::now(), 20ms));
 }
 
 Result<> NodeSite::lock() {
@@ -99,7 +114,9 @@ Result<> NodeSite::lock() {
   const auto adopt = [&](const GpuSettings& wanted) {
     return adopt_locks(*claim_, run_.lead.node().hello(), gpus_, wanted);
   };
-  const auto matching = adopt(options.settings);
+  const auto matching =
+      adopt_locks(*claim_, run_.lead.node().hello(), claim_->siblings().delegated(), options.settings)
+          .and_then([&](const auto& /*theirs*/) { return adopt(options.settings); });
   if (!matching && !excuse(matching.error())) return fail(matching.error());
   adopted_ = matching ? *matching : *adopt({});
 
@@ -123,7 +140,7 @@ Result<> NodeSite::lock() {
 
 std::vector<VariableChange> NodeSite::environment() const {
   auto variables = selection_.environment;
-  variables.push_back({"GPUTARE_GPUS", join(gpus_, ",")});
+  variables.push_back({"GPUTARE_GPUS", join(run_.lead.node().uuids(selection_.indexes), ",")});
   return variables;
 }
 
@@ -146,13 +163,14 @@ void NodeSite::tend() {
 }
 
 void NodeSite::look_again(ProcessId command) {
+  claim_->siblings().close();
   check_adopted_locks();
   if (run_.lead.agent_loss()) return;
   const auto looked =
       look(std::min(time_for_last_look, run_.options.driver_timeout), Lead::Interruptible::no);
   if (!looked) return record(Trouble{.message = looked.error().what});
   watching_ = false;
-  settle_leftovers(run_, selection_.indexes, command);
+  settle_leftovers(run_, watched_, command);
 }
 
 void NodeSite::check_adopted_locks() {
@@ -175,6 +193,13 @@ void NodeSite::release() {
   watching_ = false;
   if (!gpus_.empty()) record_selection();
   if (lock_) record(Released{error_of(lock_->release())});
+  if (!claim_) return;
+  pump_while([&] { return claim_->siblings().awaits_verdicts(); }, Time::max());
+  for (auto& judged : claim_->siblings().verdicts()) record(std::move(judged));
+}
+
+void NodeSite::conclude(const Summary& summary) {
+  if (claim_) claim_->siblings().give_verdict(summary.verdict);
 }
 
 std::unique_ptr<Site> make_node_site(const RunContext& run) { return std::make_unique<NodeSite>(run); }

@@ -24,8 +24,10 @@ class NodeSite final : public Site {
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
   void tend() override;
+  bool is_needed_by_others() override { return claim_->siblings().is_needed(); }
   void look_again(ProcessId command) override;
   void release() override;
+  void conclude(const Summary& summary) override;
 
   /// Once the gate has opened: the GPUs of the run.
   [[nodiscard]] const Selection& selection() const { return selection_; }
@@ -37,11 +39,14 @@ class NodeSite final : public Site {
   Result<> lock();
   Result<> look(Seconds limit, Lead::Interruptible interruptible);
   void check_adopted_locks();
+  void pump_while(const std::function<bool()>& condition, Time deadline);
 
   RunContext run_;
   std::string node_;
   std::vector<int> candidates_;
   Selection selection_;
+  /// Those of the selection that no sibling task watches, and their UUIDs.
+  std::vector<int> watched_;
   std::vector<std::string> gpus_;
   bool selection_recorded_ = false;
 

@@ -8,6 +8,7 @@
 #include "run/console.hpp"
 #include "run/header.hpp"
 #include "run/marks.hpp"
+#include "run/siblings.hpp"
 #include "verdict/judge.hpp"
 
 namespace gputare {
@@ -139,6 +140,8 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
   std::vector<std::string> earlier_records;
   while (true) {
     auto header = make_header(plan.command, options.policy);
+    note_siblings(header);
+    const bool has_siblings = header.sibling_group.has_value();
     auto writer = options.record ? RecordWriter::create(*options.record)
                                  : RecordWriter::create_by_default(header.run_id);
     if (!writer) return {{.error = writer.error(), .earlier_records = earlier_records}};
@@ -151,7 +154,10 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
     if (summary.outcome != Outcome::judged || summary.verdict != Verdict::contaminated || result.signal ||
         run.was_told_to_end() || std::cmp_greater(attempt, options.retries))
       return result;
-    const auto kept = set_record_aside(options, summary.record, attempt);
+    const auto kept = has_siblings
+                          ? fail("there is no retry in one task of many, since the others would not join it",
+                                 "retry the whole step with gputare run --slurm --retries N -- srun ...")
+                          : set_record_aside(options, summary.record, attempt);
     if (!kept) return (warn(kept.error()), result);
     earlier_records.push_back(summary.record = *kept);
     if (!options.json)

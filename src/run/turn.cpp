@@ -15,7 +15,10 @@ constexpr std::size_t most_poll_intervals = 10;
 }  // namespace
 
 void Turn::survey() {
-  claim_.want(node_.uuids(candidates_), stands_aside_);
+  claim_.want(node_.uuids(wanted_), stands_aside_);
+  candidates_ = wanted_;
+  std::erase_if(candidates_,
+                [&](int index) { return claim_.siblings().is_delegated(node_.at(index).info.uuid); });
   list_obstacles();
 }
 
@@ -34,9 +37,9 @@ std::vector<int> Turn::free() const {
 
 std::optional<std::vector<int>> Turn::pick(const GateStatus& status, Time now) {
   auto picked = free();
-  const bool our_turn = picked.size() >= needed_;
+  const bool our_turn = picked.size() >= needed();
   std::erase_if(picked, [&](int index) { return std::ranges::count(status.ready_gpus, index) == 0; });
-  const bool ready = picked.size() >= needed_;
+  const bool ready = picked.size() >= needed();
   ready_since_ = ready ? std::optional{ready_since_.value_or(now)} : std::nullopt;
 
   const bool held_up = our_turn && !ready && status.lasting;
@@ -44,11 +47,11 @@ std::optional<std::vector<int>> Turn::pick(const GateStatus& status, Time now) {
   // The owner of a lock must get past those who wait for its end.
   const auto unreserved = std::ranges::count_if(
       node_.uuids(candidates_), [&](const std::string& gpu) { return !claim_.is_reserved(gpu); });
-  stands_aside_ = std::cmp_less(unreserved, needed_) ||
+  stands_aside_ = std::cmp_less(unreserved, needed()) ||
                   (held_up && now - *held_up_since_ >= patience_before_standing_aside);
 
   if (!ready) return std::nullopt;
-  picked.resize(needed_);
+  picked.resize(needed());
   return picked;
 }
 
@@ -66,6 +69,7 @@ bool Turn::take(const std::vector<int>& picked) {
 
 bool Turn::drop(int candidate) {
   if (needs_all()) return false;
+  std::erase(wanted_, candidate);
   std::erase(candidates_, candidate);
   return true;
 }

@@ -12,9 +12,9 @@ namespace gputare {
 /// A waiter's conduct in the queue: which GPUs it may try for, and when it lets later runs pass.
 class Turn {
  public:
-  /// `needed` of the `candidates`, which are indexes.
-  Turn(Claim& claim, const NodeState& node, std::vector<int> candidates, std::size_t needed)
-      : claim_(claim), node_(node), candidates_(std::move(candidates)), needed_(needed) {}
+  /// `wanted` are indexes. It needs `any` of them, or else all that no sibling task watches.
+  Turn(Claim& claim, const NodeState& node, std::vector<int> wanted, std::optional<int> any)
+      : claim_(claim), node_(node), wanted_(std::move(wanted)), any_(any) {}
 
   /// Gives back any lease, and reads the queue.
   void survey();
@@ -32,17 +32,21 @@ class Turn {
   /// False if too few would remain.
   bool drop(int candidate);
   [[nodiscard]] const std::vector<int>& candidates() const { return candidates_; }
-  [[nodiscard]] bool needs_all() const { return candidates_.size() == needed_; }
+  [[nodiscard]] bool needs_all() const { return candidates_.size() == needed(); }
   /// The further back we are, the less often the queue needs reading.
   [[nodiscard]] Seconds poll_interval() const;
 
  private:
   void list_obstacles();
+  [[nodiscard]] std::size_t needed() const {
+    return any_ ? static_cast<std::size_t>(*any_) : candidates_.size();
+  }
 
   Claim& claim_;
   const NodeState& node_;
+  std::vector<int> wanted_;
+  std::optional<int> any_;
   std::vector<int> candidates_;
-  std::size_t needed_;
   std::map<int, Obstacle> obstacles_;
   std::optional<Time> ready_since_;
   /// It has been our turn since then, and the gate has been shut by something that is not passing.

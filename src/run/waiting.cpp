@@ -23,10 +23,6 @@ constexpr Seconds hung_at_the_deadline = 1s;
 
 using Picked = std::optional<std::vector<int>>;
 
-std::size_t count_needed(const Options& options, const std::vector<int>& candidates) {
-  return options.any ? static_cast<std::size_t>(*options.any) : candidates.size();
-}
-
 class Waiting {
  public:
   Waiting(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order)
@@ -34,7 +30,7 @@ class Waiting {
         options_(options),
         order_(order),
         deadline_(after(order.start, options.policy.gate.timeout)),
-        turn_(claim, lead.node(), order.candidates, count_needed(options, order.candidates)),
+        turn_(claim, lead.node(), order.candidates, options.any),
         gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
@@ -50,9 +46,9 @@ class Waiting {
   Result<Admission> run() {
     turn_.survey();
     // On an idle node one look is enough, if the lease comes first.
-    Picked picked = turn_.needs_all() && turn_.free() == order_.candidates &&
-                            turn_.may_pass(order_.candidates, order_.start)
-                        ? Picked{order_.candidates}
+    Picked picked = turn_.needs_all() && turn_.free() == turn_.candidates() &&
+                            turn_.may_pass(turn_.candidates(), order_.start)
+                        ? Picked{turn_.candidates()}
                         : std::nullopt;
     while (true) {
       // Only a fresh look, under the lease, decides. A GPU may hang by now, or we may have been stopped.
@@ -127,7 +123,11 @@ class Waiting {
   }
 
   [[nodiscard]] GateStatus assess() const {
-    return gate_.status(lead_.node(), BootClock::now(), turn_.obstacles());
+    auto status = gate_.status(lead_.node(), BootClock::now(), turn_.obstacles());
+    const auto uuids = lead_.node().uuids(turn_.candidates());
+    std::erase_if(status.blockers,
+                  [&](const Blocker& blocker) { return std::ranges::count(uuids, blocker.gpu) == 0; });
+    return status;
   }
 
   Result<Picked> wait_for_a_chance() {
@@ -209,16 +209,30 @@ Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options,
   return admission;
 }
 
-Admission skip_the_gate(const NodeState& node, Claim& claim, const Options& options,
-                        std::vector<int> candidates) {
-  claim.want({});
-  if (options.any) {
-    std::ranges::stable_partition(candidates,
-                                  [&](int index) { return !claim.obstacle(node.at(index).info.uuid); });
-    candidates.resize(count_needed(options, candidates));
+Admission skip_the_gate(Lead& lead, Claim& claim, const Options& options,
+                        const std::vector<int>& candidates) {
+  Turn turn{claim, lead.node(), candidates, options.any};
+  const auto is_with_a_sibling = [&](const std::string& gpu) {
+    const auto* const holder = claim.queue().holder(gpu);
+    return holder == nullptr || claim.siblings().is_sibling(*holder);  // or it has yet to say
+  };
+  // Sibling tasks must still agree on who watches what.
+  for (const Time deadline = after(BootClock::now(), options.driver_timeout);;
+       lead.pump(after(BootClock::now(), 20ms))) {
+    turn.survey();
+    auto picked = turn.candidates();
+    if (options.any) {
+      std::ranges::stable_partition(picked, [&](int index) { return !turn.obstacles().contains(index); });
+      picked.resize(static_cast<std::size_t>(*options.any));
+    }
+    const auto gpus = lead.node().uuids(picked);
+    const bool taken = claim.take(gpus);
+    if (!taken && claim.lease().ticket().sibling_group && std::ranges::all_of(gpus, is_with_a_sibling) &&
+        BootClock::now() < deadline && lead.can_go_on())
+      continue;
+    if (!taken) claim.want({});
+    return {{.skipped = true, .ready = true}, taken || options.any ? picked : candidates};
   }
-  claim.take(node.uuids(candidates));
-  return {{.skipped = true, .ready = true}, std::move(candidates)};
 }
 
 }  // namespace gputare

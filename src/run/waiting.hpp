@@ -23,7 +23,8 @@ struct WaitOrder {
 
 struct Admission {
   GateEnded gate;
-  /// The GPUs that are leased and ready; the candidates, if the gate stayed shut.
+  /// The GPUs that are leased and ready, which leaves out those that a sibling task watches; the candidates,
+  /// if the gate stayed shut.
   std::vector<int> indexes;
 };
 
@@ -32,7 +33,6 @@ struct Admission {
 Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order);
 
 /// --no-wait: leases the GPUs if they happen to be free.
-Admission skip_the_gate(const NodeState& node, Claim& claim, const Options& options,
-                        std::vector<int> candidates);
+Admission skip_the_gate(Lead& lead, Claim& claim, const Options& options, const std::vector<int>& candidates);
 
 }  // namespace gputare

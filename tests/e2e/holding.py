@@ -1,0 +1,41 @@
+"""Runs that stay until the test lets them go, and what they leave on a node."""
+
+import json
+from pathlib import Path
+
+from harness import eventually, read_until
+
+STAY = "echo up; exec cat"
+
+
+def hold(host, *flags, cmd=STAY, **options):
+    """A run whose CMD has started. `finish` ends it."""
+    running = host.start("--fail-on", "contaminated", *flags, cmd=cmd, **options)
+    read_until(running.process.stdout, "up\n")
+    return running
+
+
+def queue_up(host, *flags, cmd=STAY, behind="queued behind", **options):
+    """A run that has said that it waits."""
+    running = host.start("--fail-on", "contaminated", *flags, cmd=cmd, **options)
+    running.said = read_until(running.process.stderr, behind) + read_until(running.process.stderr, "\n")
+    return running
+
+
+def locks(node):
+    return [gpu["lock_mhz"] for gpu in node.state()["gpus"]]
+
+
+def journal(node):
+    return sorted(Path(node.env["GPUTARE_STATE_DIR"]).glob("journal-*/*.json"))
+
+
+def tickets(node):
+    """By the PID of their run."""
+    files = Path(node.env["GPUTARE_STATE_DIR"]).glob("leases/*.ticket")
+    states = [json.loads(lines[-1]) for file in files if (lines := file.read_text().split("\n")[1:-1])]
+    return {ticket["pid"]: ticket for ticket in states}
+
+
+def await_stage(node, running, stage):
+    eventually(lambda: tickets(node).get(running.process.pid, {}).get("stage") == stage, stage)
