@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/auxv.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -29,6 +30,10 @@ void close_from(int first) {
 // The caller may have threads, so only async-signal-safe calls are made here.
 [[noreturn]] void become_helper(const char* role, int link) {
   ::setsid();
+  // Under sudo the lead opens files as the user. An exec from there would count as setuid, and drop
+  // LD_LIBRARY_PATH, by which the driver's library may be found.
+  ::setfsuid(::geteuid());
+  ::setfsgid(::getegid());
   ::dup2(link, STDIN_FILENO);
   const int null = ::open("/dev/null", O_RDWR);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);

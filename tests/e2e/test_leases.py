@@ -219,7 +219,7 @@ def test_any_refuses_more_than_there_are_and_times_out_on_too_few(node):
 
 @pytest.mark.parametrize("wrapper", ["", "env -u GPUTARE_RUN_ID"], ids=["by its variable", "by descent"])
 def test_a_nested_run_borrows_the_lease_and_the_lock_ahead_of_any_waiter(node, wrapper):
-    inner = f"{wrapper} gputare run --summary inner.json --fail-on never -lgc 1410 -- gputare-sim work --seconds 0.1"
+    inner = f"{wrapper} gputare run --summary inner.json --fail-on never -lgc 1410 -- true"
     outer = hold(node, "-lgc", "1410", cmd=f"echo up; read -r _; {inner}")
     waiter = queue_up(node, cmd=["true"])
     assert (outer.finish().code, waiter.finish().code) == (0, 0)

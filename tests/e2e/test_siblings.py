@@ -17,6 +17,10 @@ def cluster(slurm):
     return started
 
 
+def allocate(cluster, **options):
+    return cluster.allocate("--ntasks-per-node=2", **options)
+
+
 def each_task(script, *flags):
     return ["srun", "--ntasks-per-node=2", *flags, "sh", "-c", script]
 
@@ -44,7 +48,7 @@ def merged(cluster, tasks):
     ids=["all see all", "with no gate", "one each"],
 )
 def test_each_gpu_is_locked_and_sampled_once_and_report_merges(cluster, srun, flags, work):
-    done = cluster.allocate().call(*each_task(f"exec {RUN} {flags} -lgc 1410 -- {work}", *srun))
+    done = allocate(cluster).call(*each_task(f"exec {RUN} {flags} -lgc 1410 -- {work}", *srun))
     assert (done.code, verdicts(cluster, 4)) == (0, ["clean"] * 4), done.err
     watched = [gpu for rank in range(4) for gpu in sampled(cluster, rank)]
     assert len(watched) == len(set(watched)) == 4
@@ -63,7 +67,7 @@ def test_the_watch_and_the_lock_last_until_the_last_task_ends_and_all_get_the_ve
     gputare-sim inject tenant gpu=1
     """
     (cluster.folder / "script").write_text(script)
-    done = cluster.allocate(nodes=1).call(*each_task(f"exec {RUN} -lgc 1410 -- sh script"))
+    done = allocate(cluster, nodes=1).call(*each_task(f"exec {RUN} -lgc 1410 -- sh script"))
     assert (done.code, verdicts(cluster, 2), merged(cluster, 2).code) == (90, ["contaminated"] * 2, 90)
     assert json.loads((cluster.folder / "during.json").read_text())["gpus"][1]["lock_mhz"] == 1410
     assert cluster.locks() == {}
@@ -73,31 +77,31 @@ def test_the_watch_and_the_lock_last_until_the_last_task_ends_and_all_get_the_ve
 def test_a_task_that_fails_ends_at_once_so_that_srun_can_end_the_rest(cluster, failing):
     script = f"""if {failing} '"sample"' $SLURM_PROCID.jsonl; then exit 3; fi; exec sleep 600"""
     (cluster.folder / "script").write_text(script)
-    done = cluster.allocate(nodes=1).call(*each_task(f"exec {RUN} -lgc 1410 -- sh script", "-K"))
+    done = allocate(cluster, nodes=1).call(*each_task(f"exec {RUN} -lgc 1410 -- sh script", "-K"))
     assert done.code != 0 and cluster.locks() == {}
 
 
 def test_no_task_starts_on_a_busy_node(cluster):
     cluster.nodes["n1"].inject("tenant", "gpu=1")
-    done = cluster.allocate(nodes=1).call(*each_task(f"exec {RUN} --wait-timeout 1s -- touch started"))
+    done = allocate(cluster, nodes=1).call(*each_task(f"exec {RUN} --wait-timeout 1s -- touch started"))
     assert done.code == 75 and not (cluster.folder / "started").exists()
 
 
 def test_one_task_alone_may_run_gputare(cluster):
-    done = cluster.allocate(nodes=1).call(*each_task(f"[ $SLURM_PROCID = 1 ] || exec {RUN} -- {OWN_GPU}"))
+    done = allocate(cluster, nodes=1).call(*each_task(f"[ $SLURM_PROCID = 1 ] || exec {RUN} -- {OWN_GPU}"))
     assert (done.code, verdicts(cluster, 1)) == (0, ["clean"])
 
 
 def test_tasks_that_take_any_gpu_take_turns(cluster):
-    done = cluster.allocate(nodes=1, gpus=1).call(
+    done = allocate(cluster, nodes=1, gpus=1).call(
         *each_task(f"exec {RUN} --any 1 -- gputare-sim work --seconds 0.2")
     )
     assert done.code == 0 and sampled(cluster, 0) == sampled(cluster, 1) != set()
 
 
 def test_a_lock_made_in_one_step_is_the_jobs_and_a_later_step_adopts_it(cluster):
-    job = cluster.allocate()
-    done = job.srun("--ntasks-per-node=1", "gputare", "lock", "-lgc", "1200")
+    job = allocate(cluster)
+    done = job.srun("--ntasks=2", "--ntasks-per-node=1", "gputare", "lock", "-lgc", "1200")
     assert (done.code, done.out.count(f"until job {job.id} ends")) == (0, 2)
     assert job.call(*each_task(f"exec {RUN} -- {OWN_GPU}")).code == 0
     assert [gpu["lock_mhz"] for gpu in merged(cluster, 4).json["gpus"]] == [1200] * 4
