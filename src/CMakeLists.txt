@@ -31,7 +31,9 @@ gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlo
 
 gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
 
-gputare_folder(cli gputare_run gputare_agent gputare_keeper CLI11::CLI11)
+gputare_folder(job gputare_run)
+
+gputare_folder(cli gputare_job gputare_run gputare_agent gputare_keeper CLI11::CLI11)
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)

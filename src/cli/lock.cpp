@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "job/commands.hpp"
 #include "report/node_json.hpp"
 #include "run/console.hpp"
 #include "run/standing_lock.hpp"
@@ -17,6 +18,7 @@ int tell_errors(const auto& result) {
 int lock(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
+  if (options->slurm) return lock_job(*options);
   Lead lead{*options};
   const LockResult result = lock_node(lead, *options);
   print(options->json ? lock_json(result) : render_lock_result(result));
@@ -26,6 +28,7 @@ int lock(const Invocation& invocation) {
 int restore(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
+  if (options->slurm) return restore_job(*options);
   Lead lead{*options};
   const RestoreResult result = restore_node(lead, *options);
   tell(render_restore_result(result));

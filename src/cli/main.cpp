@@ -1,9 +1,11 @@
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "agent/agent.hpp"
 #include "cli/commands.hpp"
+#include "job/deputy.hpp"
 #include "keeper/keeper.hpp"
 #include "model/outcome.hpp"
 #include "os/helper_process.hpp"
@@ -23,9 +25,17 @@ void serve_if_helper(const std::string& role) {
   role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
 }
 
+int run_for_the_lead(std::string_view name, const Flags& flags) {
+  const auto table = subcommands();
+  const auto subcommand = std::ranges::find(table, name, &Subcommand::name);
+  return subcommand == table.end() ? exit_code::error : subcommand->execute({&*subcommand, flags});
+}
+
 int dispatch(std::vector<std::string> arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
+  if (arguments.size() == 2 && arguments.front() == "deputy")
+    return serve_as_deputy(arguments.back(), run_for_the_lead);
   const Invocation invocation = parse_arguments(std::move(arguments));
   if (invocation.answer) return print(*invocation.answer) ? exit_code::ok : exit_code::error;
   if (invocation.subcommand == nullptr) return cli::refuse(invocation, *invocation.error);

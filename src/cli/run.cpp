@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/conclusion.hpp"
+#include "job/commands.hpp"
 #include "os/signals.hpp"
 #include "os/user.hpp"
 #include "run/command.hpp"
@@ -19,7 +20,8 @@ int run(const Invocation& invocation) {
   const auto make_command = [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
     return std::make_unique<Command>(lead, header.command, options->time_limit);
   };
-  const auto [summary, signal] = supervise(*options, {invocation.operands, make_node_site, make_command});
+  const RunPlan plan{invocation.operands, make_node_site, make_command};
+  const auto [summary, signal] = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
   const int code = conclude(summary, options->summary, options->json);
   if (signal) end_by_signal(*signal);
   return code;

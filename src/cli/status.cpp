@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "job/commands.hpp"
 #include "model/outcome.hpp"
 #include "report/node_json.hpp"
 #include "run/console.hpp"
@@ -11,6 +12,7 @@ int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, c
          std::string (*as_json)(const NodeView&)) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
+  if (options->slurm) return show_job(invocation.subcommand->name, *options);
   Lead lead{*options};
   const NodeView node = look_once(lead, *options);
   if (const auto signal = lead.interruption()) end_by_signal(*signal);

@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "job/commands.hpp"
 #include "model/outcome.hpp"
 #include "report/gate_progress.hpp"
 #include "report/node_json.hpp"
@@ -21,6 +22,7 @@ int wait(const Invocation& invocation) {
   const Time start = BootClock::now();
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse_wait(invocation, options.error());
+  if (options->slurm) return wait_for_job(*options);
 
   Lead lead{*options};
   const auto chosen =

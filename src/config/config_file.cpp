@@ -134,6 +134,11 @@ class Applier {
 }  // namespace
 
 Result<> apply_config_file(const Path& file, Options& options) {
+  return read_config_file(file).and_then(
+      [&](const std::string& text) { return apply_config_text(file, text, options); });
+}
+
+Result<std::string> read_config_file(const Path& file) {
   const auto action = "read the config file " + file.native();
   const auto text = read_file(file, largest_file + 1);
   if (!text) return failed_to(action, {text.error().text(), "check --config and GPUTARE_CONFIG"});
@@ -141,8 +146,12 @@ Result<> apply_config_file(const Path& file, Options& options) {
     return failed_to(action, {"it is larger than 1 MiB", "check that it is the right file"});
   if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF"))
     return failed_to(action, {"it is UTF-16", "save it as UTF-8"});
+  return *text;
+}
+
+Result<> apply_config_text(const Path& file, std::string_view text, Options& options) {
   try {
-    return Applier{file, options}.apply(toml::parse(*text));
+    return Applier{file, options}.apply(toml::parse(text));
   } catch (const toml::parse_error& error) {
     return fail(fmt::format("{}, line {}: {}", file.native(), error.source().begin.line, error.description()),
                 "it is TOML, where a value with a unit needs quotes: wait-timeout = \"5m\"");

@@ -9,4 +9,8 @@ namespace gputare {
 /// written to the summary that they name.
 Result<> apply_config_file(const Path& file, Options& options);
 
+/// The two halves of that.
+Result<std::string> read_config_file(const Path& file);
+Result<> apply_config_text(const Path& file, std::string_view text, Options& options);
+
 }  // namespace gputare

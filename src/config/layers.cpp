@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "config/config_file.hpp"
 
 namespace gputare {
@@ -25,13 +27,33 @@ Result<> apply(const Option& option, std::string_view origin, const std::string&
 Result<> apply_user_layers(const Flags& flags, Options& options) {
   const std::optional<Path> file =
       flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
-  Result<> outcome = file ? apply_config_file(*file, options) : Result<>{};
+  auto& typed = options.typed;
+  Result<> outcome;
+  if (file) {
+    const auto text = flags.config_text ? *flags.config_text : read_config_file(*file);
+    outcome = text.and_then([&](const std::string& read) { return apply_config_text(*file, read, options); });
+    typed = {file->native(), text.value_or("")};
+  }
+  for (const auto& [option, value] : flags.uses) typed.flags.push_back({std::string{option->name}, value});
   for (const auto& option : option_table())
     if (const auto value = non_empty_variable(option.variable); value && outcome)
       outcome = apply(option, option.variable, *value, options);
   for (const auto& [option, value] : flags.uses)
     if (outcome) outcome = apply(*option, fmt::format("--{}", option->name), value, options);
   return outcome;
+}
+
+Flags flags_for_a_node(const TypedOptions& typed) {
+  Flags flags;
+  if (typed.config_file) flags = {*typed.config_file, typed.config_text};
+  const auto use = [&](std::string_view name, const std::string& value) {
+    const auto table = option_table();
+    if (const auto option = std::ranges::find(table, name, &Option::name); option != table.end())
+      flags.uses.push_back({&*option, value});
+  };
+  for (const auto& [name, value] : typed.flags) use(name, value);
+  use("slurm", "false");
+  return flags;
 }
 
 Result<Options> resolve_options(const Flags& flags) {

@@ -16,8 +16,13 @@ struct Flags {
   };
 
   std::optional<Path> config;
+  /// That file's text, where it was read on another node.
+  std::optional<std::string> config_text;
   std::vector<Use> uses;
 };
+
+/// What the user gave to the lead of a Slurm job, as it applies on one of the nodes.
+Flags flags_for_a_node(const TypedOptions& typed);
 
 /// Applies, each over the last: the user's config file, the environment, the flags.
 Result<> apply_user_layers(const Flags& flags, Options& options);

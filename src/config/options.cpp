@@ -110,10 +110,24 @@ Result<> apply_rule(Options& options, Text text) {
   return set_rule(options.policy, text.substr(0, equals), text.substr(equals + 1));
 }
 
+Result<> apply_slurm_job(Options& options, Text text) {
+  const auto id = trim(text);
+  const auto parts = split(id, id.find('_') == Text::npos ? '+' : '_');
+  if (parts.size() > 2 ||
+      !std::ranges::all_of(parts, [](Text part) { return parse_integer<unsigned>(part).has_value(); }))
+    return fail(fmt::format("'{}' is not a job's id", text),
+                "give one as squeue shows it, such as 4100 or 4100_7");
+  options.slurm = true;
+  options.slurm_job = id;
+  return {};
+}
+
 using enum Option::Kind;
 constexpr unsigned running = command::run | command::start;
 constexpr unsigned gated = running | command::wait;
 constexpr unsigned locking = running | command::lock;
+constexpr unsigned job_wide =
+    command::run | command::wait | command::lock | command::restore | command::status | command::who;
 constexpr unsigned judged = running | command::report;
 constexpr unsigned with_gpus = command::all & ~(command::report | command::stop);
 
@@ -183,6 +197,13 @@ constexpr std::array table{
            judged, apply_rule, repeated},
     Option{"fail-on", "VERDICT", "The verdict", "Exit non-zero on: inconclusive (the default), contaminated, or never",
            judged, [](Options& o, Text t) { return store(o.policy.fail_on, parse_choice<FailOn>(t, "a verdict to fail on")); }},
+
+    Option{"slurm", "", "Slurm", "Cover every node of the Slurm job that this is run in",
+           job_wide, [](Options& o, Text t) { return store(o.slurm, parse_toggle(t)); }, toggle},
+    Option{"slurm-job", "ID", "Slurm", "The same for a running job of yours, from outside it",
+           job_wide, apply_slurm_job},
+    Option{"slurm-timeout", "DURATION", "Slurm", "How long Slurm may take to answer, and to start gputare on the nodes (default: 1m)",
+           job_wide, [](Options& o, Text t) { return store(o.slurm_timeout, parse_at_least(t, 1s)); }},
 
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},

@@ -12,6 +12,18 @@
 
 namespace gputare {
 
+/// The user's own layers as they were given, for a node that has neither the command line nor the file.
+struct TypedOptions {
+  struct Flag {
+    std::string name;
+    std::string value;
+  };
+
+  std::optional<std::string> config_file;
+  std::string config_text;
+  std::vector<Flag> flags;
+};
+
 /// Everything that flags, the environment and config files can set.
 struct Options {
   Path sysfs = "/sys";
@@ -40,6 +52,11 @@ struct Options {
   /// The shell that stands in for CMD, under `start`.
   std::optional<int> parent;
   std::optional<Path> env_file;
+
+  bool slurm = false;
+  std::optional<std::string> slurm_job;
+  Seconds slurm_timeout = 1min;
+  TypedOptions typed;
 };
 
 namespace command {

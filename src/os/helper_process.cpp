@@ -27,18 +27,27 @@ void close_from(int first) {
   for (int fd = first; fd < last; ++fd) ::close(fd);
 }
 
-// The caller may have threads, so only async-signal-safe calls are made here.
-[[noreturn]] void become_helper(const char* role, int link) {
+// The caller may have threads, so only async-signal-safe calls are made between fork and exec.
+void detach(const std::array<int, 3>& streams) {
   ::setsid();
   // Under sudo the lead opens files as the user. An exec from there would count as setuid, and drop
   // LD_LIBRARY_PATH, by which the driver's library may be found.
   ::setfsuid(::geteuid());
   ::setfsgid(::getegid());
-  ::dup2(link, STDIN_FILENO);
-  const int null = ::open("/dev/null", O_RDWR);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
+  for (int stream = 0; const int source : streams) ::dup2(source, stream++);
   close_from(STDERR_FILENO + 1);
   unblock_all_signals();
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+[[noreturn]] void become_helper(const char* role, int link) {
+  const int null = ::open("/dev/null", O_RDWR);
+  detach({link, null, null});
   // The link in /proc still leads to this version after an upgrade has replaced the file.
   ::execl("/proc/self/exe", "gputare", role, nullptr);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the pointer as a number
@@ -61,6 +70,18 @@ Result<HelperProcess> start_helper(const char* role) {
   if (pid < 0) return refuse();
   if (pid == 0) become_helper(role, theirs.get());
   return HelperProcess{pid, Link{std::move(ours)}};
+}
+
+SystemResult<int> start_detached(std::vector<std::string> words, std::vector<std::string> environment,
+                                 const std::array<int, 3>& streams) {
+  const auto arguments = pointers_to(words);
+  const auto variables = pointers_to(environment);
+  const int pid = ::fork();
+  if (pid < 0) return last_error();
+  if (pid > 0) return pid;
+  detach(streams);
+  ::execvpe(arguments.front(), arguments.data(), variables.data());
+  ::_exit(127);
 }
 
 std::optional<int> reap(int pid, Time deadline) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/result.hpp"
 #include "os/link.hpp"
@@ -16,6 +18,11 @@ struct HelperProcess {
 /// Starts this program again as `gputare ROLE`, with a link as its standard input. It gets none of our
 /// other descriptors, and a session of its own, out of reach of the terminal and of `kill -- -PGID`.
 Result<HelperProcess> start_helper(const char* role);
+
+/// Starts a program from PATH in the same way, with these as its standard streams and its whole environment.
+/// If it cannot be executed, it exits 127.
+SystemResult<int> start_detached(std::vector<std::string> words, std::vector<std::string> environment,
+                                 const std::array<int, 3>& streams);
 
 /// The wait status of a child, if it ends by the deadline. One that is stuck in the kernel never does.
 std::optional<int> reap(int pid, Time deadline);

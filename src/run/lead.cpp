@@ -94,7 +94,9 @@ void Lead::pump(Time deadline) {
   wanted.insert(wanted.end(), {signals_.interest(), agent_ ? agent_->interest() : pollfd{.fd = -1}});
   wait_for_any(wanted, deadline);
   // Beyond one wait's length we were frozen ourselves, and the agent most likely with us.
-  if (agent_) listen_to_agent(std::min<Seconds>(BootClock::now() - start, 1s));
+  const auto waited = std::min<Seconds>(BootClock::now() - start, 1s);
+  if (agent_) listen_to_agent(waited);
+  if (on_wake) on_wake(waited);
   handle_signals();
 }
 

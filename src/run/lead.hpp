@@ -58,6 +58,8 @@ class Lead {
   std::function<void(int pid, int wait_status)> on_child;
   /// More descriptors that end a pump's wait.
   std::function<std::vector<pollfd>()> also_wait_for;
+  /// Called in each pump, with the time that was spent listening.
+  std::function<void(Seconds waited)> on_wake;
 
  private:
   [[nodiscard]] Open setup() const;

@@ -145,9 +145,11 @@ std::vector<VariableChange> NodeSite::environment() const {
 }
 
 Result<> NodeSite::look(Seconds limit, Lead::Interruptible interruptible) {
-  return run_.lead.ask(
-      Watch{.gpus = gpus_, .interval = run_.options.interval, .list_interval = list_interval}, limit,
-      interruptible);
+  return run_.lead.ask(Watch{.gpus = gpus_,
+                             .interval = run_.options.interval,
+                             .list_interval = list_interval,
+                             .nodes = run_.nodes},
+                       limit, interruptible);
 }
 
 void NodeSite::tend() {

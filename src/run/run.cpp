@@ -140,7 +140,8 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
   std::vector<std::string> earlier_records;
   while (true) {
     auto header = make_header(plan.command, options.policy);
-    note_siblings(header);
+
+    if (!plan.job_id) note_siblings(header);
     const bool has_siblings = header.sibling_group.has_value();
     auto writer = options.record ? RecordWriter::create(*options.record)
                                  : RecordWriter::create_by_default(header.run_id);

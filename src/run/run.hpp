@@ -22,6 +22,8 @@ struct RunPlan {
   std::vector<std::string> command;
   MakeSite make_site;
   MakeSubject make_subject;
+  /// The Slurm job that the run covers.
+  std::optional<std::string> job_id;
 };
 
 /// A supervised run: lease, gate, lock, CMD, restore, judge. With --retries, again while it is contaminated.

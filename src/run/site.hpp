@@ -22,6 +22,8 @@ struct RunContext {
   std::function<void(Error)> warn_later;
   /// Gets what is in the way, again and again, while the gate is shut. If empty, standard error does.
   std::function<void(const GateStatus&)> on_progress;
+  /// How many nodes write to the same record.
+  int nodes = 1;
 };
 
 /// Where a run's GPUs are, as the steps that a run takes there, in this order. A step that fails ends the

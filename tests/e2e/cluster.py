@@ -44,7 +44,7 @@ class Job(SlurmHost):
 
     def steps(self):
         """The running steps' ids, such as "7.0", by name."""
-        lines = self.daemons.ask("squeue", "-hsj", self.id, "-o%i %j").splitlines()
+        lines = self.daemons.ask("squeue", "-h", "--steps", f"--jobs={self.id}", "-o%i %j").splitlines()
         return {name: step for step, name in (line.split(" ", 1) for line in lines)}
 
     def cancel(self, *flags):
