@@ -23,6 +23,7 @@ void note_siblings(RunStarted& header) {
   header.sibling_group =
       fmt::format("{}/{}.{}", slurm_variable("SLURM_CLUSTER_NAME"), slurm_variable("SLURM_JOB_ID"), *step);
   header.sibling_count = tasks;
+  header.sibling_rank = parse_integer<int>(slurm_variable("SLURM_PROCID"));
 }
 
 bool Siblings::is_sibling(const SeenTicket& other) const {
