@@ -169,7 +169,9 @@ void begin(Node& node, Event event) {
 
 void set_load(Node& node, int key, Load load) {
   for (Client& client : node.clients) {
-    if (client.key == key) client.load = load;
+    if (client.key != key) continue;
+    client.load = load;
+    if (load.seconds) client.load_until = client.load_until.value_or(node.now) + *load.seconds;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "sim/model/activity.hpp"
 #include "sim/model/fixed.hpp"
 
 namespace gputare::sim {
@@ -33,6 +34,12 @@ struct Load {
   double busy = 0;
   /// From 0, an ordinary kernel, to 1, one that reaches the power limit.
   double heaviness = 0;
+  /// What its kernels and copies do. Without it, they are those of a typical training job.
+  std::optional<Activity> activity;
+  /// The GPU that receives what it sends over NVLink, and sends what it receives.
+  std::optional<unsigned> nvlink_peer;
+  /// A launch: it ends by itself, this long after the launches before it.
+  std::optional<double> seconds;
   bool operator==(const Load&) const = default;
 };
 
@@ -51,6 +58,8 @@ struct Client {
   std::uint64_t memory_bytes = 0;
   std::uint64_t managed_bytes = 0;
   Load load;
+  /// When its last launch ends.
+  std::optional<double> load_until;
   bool tenant = false;
   bool alive = true;
   bool hidden = false;

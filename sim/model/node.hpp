@@ -89,6 +89,8 @@ struct Gpu {
   /// What really happened.
   Meter joules;
   Meter busy_seconds;
+  /// The integral of `activity` since the node's start.
+  Activity activity_totals;
   double celsius = 0;
   std::uint64_t corrected_errors = 0;
   std::uint64_t uncorrected_errors = 0;

@@ -79,6 +79,7 @@ void advance_gpu(Node& node, unsigned index, double now) {
   const Event* drift = node.condition(EventKind::energy_drift, index);
   gpu.joules.add(point.watts, node.now, now);
   gpu.busy_seconds.add(point.busy, node.now, now);
+  gpu.activity_totals.add(activity(node, index), elapsed);
   gpu.counters.joules.add(point.watts * (drift != nullptr ? drift->share : 1), node.now, now);
   gpu.counters.power_cap_seconds += point.power_cap.counted * elapsed;
   gpu.counters.sw_thermal_seconds += point.sw_thermal.counted * elapsed;
@@ -88,6 +89,33 @@ void advance_gpu(Node& node, unsigned index, double now) {
   const double heat = (point.watts - spec.idle_watts) / (spec.limit_watts / spec.dies - spec.idle_watts);
   const double settles_at = idle_celsius + rise_at_limit_celsius * heat;
   gpu.celsius = std::lerp(settles_at, gpu.celsius, std::exp(-elapsed / warming_seconds));
+}
+
+/// As measured on H100s in a training job.
+Activity typical_activity(double busy) {
+  Activity typical;
+  typical[Engine::graphics] = busy;
+  typical[Engine::sm] = 0.92 * busy;
+  typical[Engine::occupancy] = 0.25 * busy;
+  typical[Engine::tensor] = 0.28 * busy;
+  typical[Engine::dram] = 0.2 * busy;
+  return typical;
+}
+
+void advance_at_constant_rates(Node& node, double now) {
+  for (Client& client : node.clients) client.work_done += speed(node, client) * (now - node.now);
+  for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) advance_gpu(node, gpu, now);
+  node.now = now;
+}
+
+Client* next_to_finish(Node& node, double by) {
+  Client* first = nullptr;
+  for (Client& client : node.clients) {
+    if (!client.load_until || *client.load_until > by) continue;
+    first = &client;
+    by = *client.load_until;
+  }
+  return first;
 }
 
 }  // namespace
@@ -138,11 +166,31 @@ OperatingPoint operating_point(const Node& node, unsigned gpu) {
   return point;
 }
 
+Activity activity(const Node& node, unsigned gpu) {
+  Activity sum;
+  Activity as_peer;
+  double demand = 0;
+  for (const Client& client : node.clients) {
+    const Activity own = client.load.activity.value_or(typical_activity(client.load.busy));
+    if (client.gpus.has(gpu)) {
+      sum.add(own, 1);
+      demand += client.load.busy;
+    } else if (client.load.nvlink_peer == gpu) {
+      as_peer[Engine::nvlink_rx] += own[Engine::nvlink_tx];
+      as_peer[Engine::nvlink_tx] += own[Engine::nvlink_rx];
+    }
+  }
+  as_peer.add(sum, 1 / std::max(1.0, demand));
+  return as_peer;
+}
+
 void advance(Node& node, double now) {
-  now = std::max(now, node.now);
-  for (Client& client : node.clients) client.work_done += speed(node, client) * (now - node.now);
-  for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) advance_gpu(node, gpu, now);
-  node.now = now;
+  while (Client* client = next_to_finish(node, now)) {
+    advance_at_constant_rates(node, std::max(client->load_until.value_or(0), node.now));
+    client->load = {};
+    client->load_until.reset();
+  }
+  advance_at_constant_rates(node, std::max(now, node.now));
 }
 
 double speed(const Node& node, const Client& client) {

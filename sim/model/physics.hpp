@@ -1,7 +1,7 @@
 // How a GPU answers its load, its settings and its faults.
 //
-// Between two changes to a node every rate is constant, so any reader can carry a copy forward to
-// the present by itself, and nothing needs to tick.
+// Between two changes to a node every rate is constant until a launch ends, so any reader can carry
+// a copy forward to the present by itself, and nothing needs to tick.
 #pragma once
 
 #include <cstdint>
@@ -37,6 +37,9 @@ struct OperatingPoint {
 Gpu idle_gpu(std::size_t spec_index, const Driver& driver);
 
 OperatingPoint operating_point(const Node& node, unsigned gpu);
+
+/// What the GPU's engines do at this moment.
+Activity activity(const Node& node, unsigned gpu);
 
 /// Runs the counters, the temperatures and the clients' work forward to `now`.
 void advance(Node& node, double now);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/gpu.hpp"
+#include "model/load.hpp"
 #include "model/lock.hpp"
 #include "model/metrics.hpp"
 #include "model/outcome.hpp"
@@ -255,10 +256,10 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body =
-      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, LocksListed, WatchStarted,
-                   Sampled, SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
-                   HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded>;
+  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, LocksListed,
+                            WatchStarted, Sampled, SampleWindow, Delegated, SiblingJudged, ProcessesListed,
+                            SettingsRead, Fault, HostSampled, Trouble, CommandStarted, Marked, CommandEnded,
+                            Released, RunEnded, LoadOpened, LoadApplied>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

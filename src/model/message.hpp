@@ -83,7 +83,7 @@ struct ListLocks {
 };
 
 struct Request {
-  using Body = std::variant<Open, Watch, Lock, Release, Recover, ListLocks>;
+  using Body = std::variant<Open, Watch, Lock, Release, Recover, ListLocks, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

@@ -116,6 +116,8 @@ Json write(const T& value) {
     return name_of(value);
   } else if constexpr (std::is_same_v<T, PciAddress>) {
     return to_text(value);
+  } else if constexpr (std::is_same_v<T, Time>) {
+    return value.time_since_epoch().count();
   } else if constexpr (is_a<T, std::vector>) {
     Json list = Json::array();
     for (const auto& item : value) list.push_back(write(item));
@@ -152,6 +154,12 @@ T read_integer(const Json& json) {
                         : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>());
   expect(fits, "an integer");
   return json.get<T>();
+}
+
+inline Time read_time(const Json& json) {
+  const auto microseconds = read_integer<std::int64_t>(json);
+  expect(microseconds >= 0 && microseconds < (std::int64_t{1} << 53), "a time since boot");
+  return Time{BootClock::duration{microseconds}};
 }
 
 template <class T>
@@ -204,6 +212,8 @@ void read(const Json& json, T& value) {
     value = known(from_name<T>(read_text(json)));
   } else if constexpr (std::is_same_v<T, PciAddress>) {
     value = known(parse_pci_address(read_text(json)));
+  } else if constexpr (std::is_same_v<T, Time>) {
+    value = read_time(json);
   } else {
     read_compound(json, value);
   }
