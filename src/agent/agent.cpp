@@ -26,7 +26,7 @@ constexpr Seconds slow_call = 100ms;
 /// The main thread makes no driver call, so that it can always say which one hangs.
 class Agent {
  public:
-  explicit Agent(Link link) : outbox_(std::move(link), host_name()) {}
+  explicit Agent(Link link) : outbox_(std::move(link), node_name()) {}
 
   [[noreturn]] void serve() {
     while (true) {
@@ -61,7 +61,7 @@ class Agent {
     setup_ = setup;
     opening_ = std::async(std::launch::async, [this, id] {
       OpenNode node = open_node(setup_);
-      Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids()};
+      Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids(), .host_name = host_name()};
       for (const auto& gpu : node.gpus) hello.gpus.push_back(gpu.info);
       outbox_.post(BootClock::now(), std::move(hello));
       outbox_.reply({id});

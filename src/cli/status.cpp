@@ -10,8 +10,9 @@ namespace {
 
 int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, const Style&),
          std::string (*as_json)(const NodeView&)) {
-  const auto options = resolve_options(invocation.flags);
+  auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
+  options->shows_all_gpus = true;
   if (options->slurm) return show_job(invocation.subcommand->name, *options);
   Lead lead{*options};
   const NodeView node = look_once(lead, *options);

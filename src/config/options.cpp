@@ -100,7 +100,9 @@ Result<ProcessPattern> parse_pattern(Text text) {
   if (const auto pid = parse_integer<int>(rest); kind == "pid" && pid && *pid > 0)
     return ProcessPattern{.pid = pid};
   if (kind == "name" && !rest.empty()) return ProcessPattern{.name_glob = std::string{rest}};
-  return fail(fmt::format("'{}' does not name a process", text), "write it like pid:4100 or 'name:vllm*'");
+  if (kind == "container" && !rest.empty()) return ProcessPattern{.container = std::string{rest}};
+  return fail(fmt::format("'{}' does not name a process", text),
+              "write it like pid:4100, 'name:vllm*' or container:server");
 }
 
 Result<> apply_rule(Options& options, Text text) {
@@ -156,10 +158,14 @@ constexpr std::array table{
     Option{"no-wait", "", "The gate", "Skip the gate, but not the verdict",
            running, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
 
-    Option{"own", "pid:N|name:GLOB", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
+    Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
-    Option{"ignore", "pid:N|name:GLOB", "Other processes", "It is harmless, with its descendants; repeatable",
+    Option{"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
+    Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
+           command::who, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
+    Option{"lookup-timeout", "DURATION", "Other processes", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
+           gated | command::who, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
 
     Option{"lock-clocks", "MHZ|base|max", "Settings", "Lock the GPUs' clock (also -lgc, --lock_gpu_freq)",
            locking, apply_clock},

@@ -35,6 +35,10 @@ struct Options {
   std::optional<std::string> gpus;
   std::optional<int> any;
   bool json = false;
+  /// Set by the commands that show every GPU, whatever the visibility variables say.
+  bool shows_all_gpus = false;
+  Seconds lookup_timeout = 2s;
+  bool container_names = false;
 
   Policy policy;
   bool no_wait = false;

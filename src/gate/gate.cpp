@@ -18,7 +18,7 @@ void Gate::observe(const GpuState& gpu) {
   auto& watched = watched_[gpu.info.index];
   const Time time = *gpu.sampled_at;
   if (gpu.sample.memory_used) watched.trend.add(time, *gpu.sample.memory_used);
-  watched.readiness = check_readiness(gpu, watched.trend, policy_, sees_host_pids_);
+  watched.readiness = check_readiness(gpu, watched.trend, policy_, sees_host_pids_, identity_);
   if (!watched.readiness.obstacles.empty()) {
     watched.ready_since.reset();
   } else if (!watched.ready_since || time > watched.fresh_until) {

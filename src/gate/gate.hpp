@@ -26,8 +26,11 @@ struct GateStatus {
 /// Ready, or why not: a fold over samples.
 class Gate {
  public:
-  Gate(std::vector<int> chosen, Policy policy, bool sees_host_pids)
-      : chosen_(std::move(chosen)), policy_(std::move(policy)), sees_host_pids_(sees_host_pids) {}
+  Gate(std::vector<int> chosen, Policy policy, bool sees_host_pids, RunIdentity identity = {})
+      : chosen_(std::move(chosen)),
+        policy_(std::move(policy)),
+        sees_host_pids_(sees_host_pids),
+        identity_(std::move(identity)) {}
 
   /// After each of a GPU's samples.
   void observe(const GpuState& gpu);
@@ -50,6 +53,7 @@ class Gate {
   std::vector<int> chosen_;
   Policy policy_;
   bool sees_host_pids_;
+  RunIdentity identity_;
   std::map<int, Watched> watched_;
 };
 

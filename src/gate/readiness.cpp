@@ -23,8 +23,9 @@ std::string_view explain(Missing why) {
 
 class Check {
  public:
-  Check(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids)
-      : gpu_(gpu), trend_(trend), policy_(policy), sees_host_pids_(sees_host_pids) {}
+  Check(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
+        const RunIdentity& identity)
+      : gpu_(gpu), trend_(trend), policy_(policy), sees_host_pids_(sees_host_pids), identity_(identity) {}
 
   Readiness run() && {
     check_processes();
@@ -71,7 +72,7 @@ class Check {
     if (!available(gpu_.processes, "process list")) return;
     const bool screen = has_desktop(gpu_.info.display_active, *gpu_.processes);
     for (const auto& process : *gpu_.processes) {
-      const Owner owner = owner_of(process, policy_, nullptr, screen);
+      const Owner owner = owner_of(process, policy_, &identity_, screen);
       const bool blocks = owner == Owner::foreign || owner == Owner::unknown;
       beside_desktop_ = beside_desktop_ || owner == Owner::desktop;
       beside_own_ = beside_own_ || owner == Owner::ours;
@@ -169,6 +170,7 @@ class Check {
   const MemoryTrend& trend_;
   const Policy& policy_;
   bool sees_host_pids_;
+  const RunIdentity& identity_;
 
   Readiness result_;
   std::size_t holders_ = 0;
@@ -182,8 +184,8 @@ class Check {
 }  // namespace
 
 Readiness check_readiness(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy,
-                          bool sees_host_pids) {
-  return Check{gpu, trend, policy, sees_host_pids}.run();
+                          bool sees_host_pids, const RunIdentity& identity) {
+  return Check{gpu, trend, policy, sees_host_pids, identity}.run();
 }
 
 }  // namespace gputare

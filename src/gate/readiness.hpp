@@ -5,6 +5,7 @@
 
 #include "gate/memory_trend.hpp"
 #include "model/gpu_state.hpp"
+#include "ownership/ownership.hpp"
 
 namespace gputare {
 
@@ -28,6 +29,6 @@ struct Readiness {
 /// Whether one GPU is ready as of its latest sample. A reading that failed is an obstacle; one that this
 /// kind of GPU never offers is a note. The texts do not name the GPU.
 Readiness check_readiness(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy,
-                          bool sees_host_pids);
+                          bool sees_host_pids, const RunIdentity& identity);
 
 }  // namespace gputare

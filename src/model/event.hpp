@@ -42,6 +42,12 @@ struct RunStarted {
   /// The wall clock at this event's time.
   Seconds unix_time{0};
   ProcessId lead;
+  /// The node on which `lead`, and CMD's PID, mean something.
+  std::optional<std::string> lead_node;
+  /// The lead's own place in Slurm.
+  std::optional<SlurmStep> lead_step;
+  /// The job that CMD starts its steps in, for a lead that may be outside it (--slurm, --slurm-job).
+  std::optional<std::string> job_id;
   Policy policy;
   /// The same for all tasks of one Slurm step that are each a run: its cluster, job and step.
   std::optional<std::string> sibling_group;
@@ -66,6 +72,10 @@ struct Hello {
   std::vector<GpuInfo> gpus;
   /// We read the host's /proc, so process lists are complete and host PIDs can be resolved.
   bool sees_host_pids = false;
+  /// It need not be the node's name, which is Slurm's where there is one.
+  std::optional<std::string> host_name;
+  /// Added to this node's boot clock, it gives the record's time. Events' times have had it added.
+  std::optional<Seconds> clock_offset;
 };
 
 /// Whether a driver's version string bears the simulator's mark.
@@ -175,6 +185,8 @@ struct ProcessesListed {
   std::vector<GpuProcess> processes;
   /// Where some PIDs are another namespace's: how many of the lead's descendants hold the device open.
   std::optional<int> own_device_holders;
+  /// Where some process is in a container: the container clients that CMD has been seen to run.
+  std::vector<ContainerClient> own_clients;
 };
 
 /// A GPU's settings, when they differ from the last. One that could not be read is left out.

@@ -38,6 +38,8 @@ struct GpuInfo {
   Vendor vendor = Vendor::nvidia;
   std::string name;
   std::optional<PciAddress> pci_address;
+  /// The N of /dev/nvidiaN, or of /dev/dri/renderDN (of its first partition). It is not in `index`'s order.
+  std::optional<int> minor;
 
   Reading<Bytes> memory_total;
   Reading<Megahertz> top_clock;
@@ -58,6 +60,8 @@ struct GpuInfo {
 
   /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.
   std::vector<ComputeUnit> units;
+  /// The UUIDs of the MIG instances that its memory and processes are read from, if CMD gets only those.
+  std::vector<std::string> watched_instances;
   /// Larger on a faster GPU, to guess CUDA's default order among unlike NVIDIA GPUs.
   std::optional<double> speed_hint;
 

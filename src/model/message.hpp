@@ -29,7 +29,18 @@ struct Open {
   Seconds driver_timeout{0};
   /// The same while the GPUs are opened. A short wait for the gate cuts it short.
   Seconds open_timeout{0};
+  /// 0 for an agent on another node than the lead.
   int lead_pid = 0;
+  /// Under `gputare start`: the process that stands in for CMD.
+  std::optional<int> parent_pid;
+  /// --gpus. Where it names MIG instances, only those are read.
+  std::optional<std::string> gpus;
+  /// Without --gpus, the same goes for the instances that the agent's CUDA_VISIBLE_DEVICES names.
+  bool follows_visible_devices = false;
+  /// A container whose name is in no file is worth asking `docker` or its like about.
+  bool needs_container_names = false;
+  /// How long that may take.
+  Seconds lookup_timeout{0};
 };
 
 /// Replaces the last watch. The reply comes when each of `gpus` has had a full look.

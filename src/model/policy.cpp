@@ -16,6 +16,12 @@ std::optional<Bytes> chosen_limit(const MemoryLimit& limit, const GpuInfo& gpu, 
 
 }  // namespace
 
+bool names_containers(const Policy& policy) {
+  const auto is_of_a_container = [](const ProcessPattern& pattern) { return pattern.container.has_value(); };
+  return std::ranges::any_of(policy.own, is_of_a_container) ||
+         std::ranges::any_of(policy.ignore, is_of_a_container);
+}
+
 std::optional<Bytes> memory_limit(const MemoryLimit& limit, const GpuInfo& gpu, bool headless) {
   const auto chosen = chosen_limit(limit, gpu, headless);
   // Such a GPU never reads 0, so a lower limit would never be met.

@@ -12,10 +12,11 @@
 
 namespace gputare {
 
-/// `pid:N` or `name:GLOB`: a process, with its descendants.
+/// `pid:N`, `name:GLOB` or `container:NAME_OR_ID`: a process, with its descendants.
 struct ProcessPattern {
   std::optional<int> pid;
   std::optional<std::string> name_glob;
+  std::optional<std::string> container;
 };
 
 /// The most memory that no allowed process explains. With neither member set, the default applies.
@@ -53,6 +54,9 @@ struct Policy {
   /// A lock made elsewhere, to judge against.
   std::optional<Megahertz> expected_clock;
 };
+
+/// Some pattern is of a container, and may be its name.
+bool names_containers(const Policy& policy);
 
 /// The limit in bytes on this GPU: by default 10%, or 1 GiB on a headless NVIDIA GPU with its own
 /// memory. Nothing if it would be a share of a total that is not known.

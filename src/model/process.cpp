@@ -1,18 +1,45 @@
 #include "model/process.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 
 namespace gputare {
 
+std::optional<std::string> job_id_of(const ProcessFacts& facts) {
+  if (facts.job && facts.job->number) return facts.job->number;
+  return facts.slurm && !facts.slurm->job.empty() ? std::optional{facts.slurm->job} : std::nullopt;
+}
+
+std::string label(const Container& container) {
+  if (container.pod) return fmt::format("pod {}/{}", container.pod_namespace.value_or("?"), *container.pod);
+  if (container.id.empty()) return "pod " + container.pod_uid.value_or("?");
+  return "container " + short_name(container);
+}
+
+std::vector<std::string> ways_onto_gpu(const GpuProcess& process) {
+  std::vector<std::string> ways;
+  if (process.mps_client) ways.emplace_back("MPS client");
+  for (const auto& [gpu_instance, compute_instance] : process.mig_instances)
+    ways.push_back(compute_instance == 0 ? fmt::format("MIG instance {}", gpu_instance)
+                                         : fmt::format("MIG instance {}/{}", gpu_instance, compute_instance));
+  if (!process.partitions.empty())
+    ways.push_back(fmt::format("partition{} {}", process.partitions.size() > 1 ? "s" : "",
+                               fmt::join(process.partitions, ",")));
+  return ways;
+}
+
 std::string describe(const GpuProcess& process) {
   std::vector<std::string> details;
   if (process.facts) {
     if (!process.facts->name.empty()) details.push_back(process.facts->name);
     if (process.facts->user) details.push_back("user " + *process.facts->user);
+    if (process.facts->slurm) details.push_back("job " + job_id_of(*process.facts).value_or("unknown"));
+    if (process.facts->container) details.push_back(label(*process.facts->container));
   }
+  for (auto& way : ways_onto_gpu(process)) details.push_back(std::move(way));
   switch (process.lookup) {
     case Lookup::found: break;
     case Lookup::exited: details.emplace_back("exiting"); break;

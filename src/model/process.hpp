@@ -9,8 +9,13 @@
 #include "base/reading.hpp"
 #include "base/time.hpp"
 #include "base/units.hpp"
+#include "model/container.hpp"
+#include "model/slurm.hpp"
 
 namespace gputare {
+
+/// /proc counts start times in USER_HZ, which is 100 on every platform that has these GPUs.
+inline constexpr Seconds start_tick = 10ms;
 
 /// PIDs are reused, so a process is its PID with its start time. Later processes compare greater.
 struct ProcessId {
@@ -42,6 +47,10 @@ struct ProcessFacts {
   std::optional<std::string> run_id;
   /// Parent first.
   std::vector<Ancestor> ancestors;
+  std::optional<SlurmStep> slurm;
+  /// Set with `slurm`.
+  std::optional<JobDetails> job;
+  std::optional<Container> container;
 
   bool operator==(const ProcessFacts&) const = default;
 };
@@ -61,6 +70,13 @@ constexpr auto names(Lookup /*tag*/) {
                                        {Lookup::other_namespace, "other-namespace"}});
 }
 
+struct MigInstance {
+  int gpu_instance = 0;
+  int compute_instance = 0;
+
+  auto operator<=>(const MigInstance&) const = default;
+};
+
 /// One entry of a GPU's process list. Monitors, which hold neither memory nor a queue, are not listed.
 struct GpuProcess {
   // From the driver.
@@ -74,6 +90,11 @@ struct GpuProcess {
   Reading<Seconds> evicted_time;
   /// The PID came from a search of our own /proc (DRM fdinfo), whatever `GpuInfo::lists_host_pids` says.
   bool pid_is_local = false;
+  /// Its work goes through NVIDIA's MPS server.
+  bool mps_client = false;
+  std::vector<MigInstance> mig_instances;
+  /// AMD: the partitions that it uses, counted from 0 on their GPU. Empty on a GPU that is whole.
+  std::vector<int> partitions;
 
   // From /proc.
   Lookup lookup = Lookup::hidden;
@@ -84,7 +105,16 @@ struct GpuProcess {
   bool operator==(const GpuProcess&) const = default;
 };
 
-/// "pid 4100 (python, user ana, 70.0 GiB)", printable. The gate and the verdict use the same words.
+/// "pid 4100 (python, user ana, job 88, 70.0 GiB)", printable. The gate and the verdict use the same words.
 std::string describe(const GpuProcess& process);
+
+/// The job's number, else its SLUID. Nothing outside Slurm, and where neither is known.
+std::optional<std::string> job_id_of(const ProcessFacts& facts);
+
+/// "pod NAMESPACE/NAME", "container NAME".
+std::string label(const Container& container);
+
+/// "MPS client", "MIG instance 2", "partitions 0,1".
+std::vector<std::string> ways_onto_gpu(const GpuProcess& process);
 
 }  // namespace gputare

@@ -67,6 +67,14 @@ bool is_part_of_a_desktop(const GpuProcess& process, const Policy& policy, bool 
 
 }  // namespace
 
+RunIdentity identity_on(const std::string& node, const RunStarted& run) {
+  return {.run_id = run.run_id,
+          .lead = run.lead,
+          .on_lead_node = run.lead_node.value_or(node) == node,
+          .lead_step = run.lead_step,
+          .job_id = run.job_id};
+}
+
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
   return display_active || std::ranges::any_of(processes, [](const GpuProcess& process) {
            return process.graphics && !process.compute;

@@ -83,4 +83,9 @@ std::string host_name() {
   return system.nodename;
 }
 
+std::string node_name() {
+  const auto name = environment_variable("SLURMD_NODENAME").value_or("");
+  return name.empty() ? host_name() : name;
+}
+
 }  // namespace gputare

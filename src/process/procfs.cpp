@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t longest_status = 16384;
 constexpr std::size_t longest_command = 256;
+constexpr std::size_t longest_arguments = 65536;
+constexpr std::size_t longest_variable = 1024;
 constexpr std::size_t longest_environment = std::size_t{2} << 20U;
 constexpr std::size_t most_ancestors = 64;
 
@@ -21,21 +23,14 @@ Path folder_of(const Path& procfs, int pid) { return procfs / std::to_string(pid
 // After `unshare --pid` without a new mount, /proc is an outer namespace's and its PIDs are not ours.
 bool proc_is_ours() { return read_link("/proc/self") == std::to_string(::getpid()); }
 
-std::optional<std::string> read_run_id(const Path& folder) {
-  constexpr std::string_view prefix = "GPUTARE_RUN_ID=";
+std::optional<std::string> read_run_id(const Path& procfs, int pid) {
   constexpr std::size_t longest_id = 64;
-  const auto environment = read_file(folder / "environ", longest_environment);
-  if (!environment) return std::nullopt;
-  for (const auto variable : split(*environment, '\0'))
-    if (variable.starts_with(prefix)) return std::string{variable.substr(prefix.size(), longest_id)};
-  return std::nullopt;
+  const auto id = Environment{procfs, pid}.get("GPUTARE_RUN_ID");
+  return id ? std::optional{id->substr(0, longest_id)} : std::nullopt;
 }
 
-std::string read_command(const Path& folder) {
-  auto command = read_file(folder / "cmdline", longest_command);
-  if (!command) return {};
-  std::ranges::replace(*command, '\0', ' ');
-  return std::string{trim(*command)};
+std::string read_status(const Path& procfs, int pid) {
+  return read_file(folder_of(procfs, pid) / "status", longest_status).value_or("");
 }
 
 template <class Integer>
@@ -46,12 +41,8 @@ std::optional<Integer> first_number(std::string_view status, std::string_view ke
 
 std::vector<Ancestor> read_ancestors(const Path& procfs, int parent) {
   std::vector<Ancestor> ancestors;
-  while (parent > 0 && ancestors.size() < most_ancestors) {
-    const auto stat = read_stat(procfs, parent);
-    if (!stat) break;
-    ancestors.push_back({stat->id, stat->name, read_run_id(folder_of(procfs, parent))});
-    parent = stat->parent;
-  }
+  for (const ProcessStat& stat : read_lineage(procfs, parent))
+    ancestors.push_back({stat.id, stat.name, read_run_id(procfs, stat.id.pid)});
   return ancestors;
 }
 
@@ -85,8 +76,57 @@ std::optional<ProcessStat> read_stat(const Path& procfs, int pid) {
   return text ? parse_stat(*text) : std::nullopt;
 }
 
+std::vector<ProcessStat> read_lineage(const Path& procfs, int pid) {
+  std::vector<ProcessStat> lineage;
+  while (pid > 0 && lineage.size() < most_ancestors) {
+    auto stat = read_stat(procfs, pid);
+    if (!stat) break;
+    pid = lineage.emplace_back(std::move(*stat)).parent;
+  }
+  return lineage;
+}
+
+std::vector<ProcessStat> read_all_stats(const Path& procfs) {
+  std::vector<ProcessStat> stats;
+  for (const auto& name : list_folder(procfs).value_or(std::vector<std::string>{})) {
+    const auto pid = parse_integer<int>(name);
+    if (auto stat = pid ? read_stat(procfs, *pid) : std::nullopt; stat && !stat->dead)
+      stats.push_back(std::move(*stat));
+  }
+  return stats;
+}
+
+std::optional<unsigned> read_uid(const Path& procfs, int pid) {
+  return first_number<unsigned>(read_status(procfs, pid), "Uid");
+}
+
+std::string read_command(const Path& procfs, int pid) {
+  auto command = read_file(folder_of(procfs, pid) / "cmdline", longest_command).value_or("");
+  std::ranges::replace(command, '\0', ' ');
+  return std::string{trim(command)};
+}
+
+std::vector<std::string> read_arguments(const Path& procfs, int pid) {
+  const auto text = read_file(folder_of(procfs, pid) / "cmdline", longest_arguments).value_or("");
+  auto words = split(text, '\0');
+  if (!words.empty() && words.back().empty()) words.pop_back();
+  return {words.begin(), words.end()};
+}
+
+Environment::Environment(const Path& procfs, int pid)
+    : text_('\0' + read_file(folder_of(procfs, pid) / "environ", longest_environment).value_or("")) {}
+
+std::optional<std::string> Environment::get(std::string_view name) const {
+  const std::string key = '\0' + std::string{name} + '=';
+  const auto found = text_.find(key);
+  if (found == std::string::npos) return std::nullopt;
+  const auto rest = std::string_view{text_}.substr(found + key.size(), longest_variable);
+  const auto value = rest.substr(0, rest.find('\0'));
+  return value.empty() ? std::nullopt : std::optional<std::string>{value};
+}
+
 std::optional<ProcessFacts> read_facts(const Path& procfs, int id) {
-  const auto status = read_file(folder_of(procfs, id) / "status", longest_status).value_or("");
+  const auto status = read_status(procfs, id);
   const int pid = first_number<int>(status, "Tgid").value_or(id);
   const Path folder = folder_of(procfs, pid);
 
@@ -100,8 +140,8 @@ std::optional<ProcessFacts> read_facts(const Path& procfs, int id) {
   } else {
     return std::nullopt;
   }
-  facts.run_id = read_run_id(folder);
-  facts.command = read_command(folder);
+  facts.run_id = read_run_id(procfs, pid);
+  facts.command = read_command(procfs, pid);
   facts.uid = first_number<unsigned>(status, "Uid");
   if (facts.uid) facts.user = user_name(*facts.uid);
   return facts;
@@ -120,16 +160,11 @@ std::vector<ProcessId> own_lineage() {
   return lineage;
 }
 
-std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted_child) {
-  const auto names = list_folder("/proc");
-  if (!names || !proc_is_ours()) return {};
+std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted) {
+  if (!proc_is_ours()) return {};
   std::multimap<int, ProcessId> children;
-  for (const auto& name : *names) {
-    const auto number = parse_integer<int>(name);
-    const auto stat = number ? read_stat("/proc", *number) : std::nullopt;
-    if (stat && !stat->dead && (stat->parent != pid || wanted_child(stat->id)))
-      children.emplace(stat->parent, stat->id);
-  }
+  for (const ProcessStat& stat : read_all_stats("/proc"))
+    if (wanted(stat.id)) children.emplace(stat.parent, stat.id);
   std::vector<ProcessId> found;
   const auto adopt = [&](int parent) {
     while (auto child = children.extract(parent)) found.push_back(child.mapped());

@@ -28,6 +28,7 @@ void fields(auto& f, GpuInfo& x) {
   f("vendor", x.vendor);
   f("name", x.name);
   f("pci_bus_id", x.pci_address);
+  f("minor", x.minor);
   f("memory_total_bytes", x.memory_total);
   f("top_clock_mhz", x.top_clock);
   f("clock_step_mhz", x.clock_step);
@@ -38,6 +39,7 @@ void fields(auto& f, GpuInfo& x) {
   f("power_covers_twin", x.power_covers_twin);
   f("forbidden", x.forbidden);
   f("units", x.units);
+  f.defaulted("watched_instances", x.watched_instances);
   f("speed_hint", x.speed_hint);
   f("remarks", x.remarks);
   f("error", x.error);
@@ -67,6 +69,52 @@ void fields(auto& f, Ancestor& x) {
   f("run_id", x.run_id);
 }
 
+void fields(auto& f, SlurmStep& x) {
+  f("job", x.job);
+  f("sluid", x.sluid);
+  f("step", x.step);
+  f("component", x.component);
+  f("task", x.task);
+  f("start_ticks", x.start_ticks);
+}
+
+void fields(auto& f, JobDetails& x) {
+  f("number", x.number);
+  f("name", x.name);
+  f("user", x.user);
+  f("account", x.account);
+  f("partition", x.partition);
+  f("qos", x.qos);
+  f("node_count", x.node_count);
+  f("array_job", x.array_job);
+  f("array_task", x.array_task);
+  f("het_job", x.het_job);
+  f("het_offset", x.het_offset);
+}
+
+void fields(auto& f, Container& x) {
+  f("id", x.id);
+  f("runtime", x.runtime);
+  f("name", x.name);
+  f("pod_uid", x.pod_uid);
+  f("pod", x.pod);
+  f("namespace", x.pod_namespace);
+  f("entered_ticks", x.entered_ticks);
+  f("start_ticks", x.start_ticks);
+}
+
+void fields(auto& f, ContainerClient& x) {
+  f("pid", x.pid);
+  f("start_ticks", x.start_ticks);
+  f("enters", x.enters);
+  f("target", x.target);
+}
+
+void fields(auto& f, MigInstance& x) {
+  f("gpu_instance", x.gpu_instance);
+  f("compute_instance", x.compute_instance);
+}
+
 void fields(auto& f, ProcessFacts& x) {
   fields(f, x.id);
   f("name", x.name);
@@ -75,6 +123,9 @@ void fields(auto& f, ProcessFacts& x) {
   f("user", x.user);
   f("run_id", x.run_id);
   f("ancestors", x.ancestors);
+  f("slurm", x.slurm);
+  f("job", x.job);
+  f("container", x.container);
 }
 
 void fields(auto& f, GpuProcess& x) {
@@ -85,6 +136,9 @@ void fields(auto& f, GpuProcess& x) {
   f("busy_ratio", x.busy);
   f("evicted_seconds", x.evicted_time);
   f("pid_is_local", x.pid_is_local);
+  f.defaulted("mps_client", x.mps_client);
+  f.defaulted("mig_instances", x.mig_instances);
+  f.defaulted("partitions", x.partitions);
   f("lookup", x.lookup);
   f("facts", x.facts);
   f.defaulted("short_lived", x.short_lived);
@@ -93,6 +147,7 @@ void fields(auto& f, GpuProcess& x) {
 void fields(auto& f, ProcessPattern& x) {
   f("pid", x.pid);
   f("name", x.name_glob);
+  f("container", x.container);
 }
 
 void fields(auto& f, GatePolicy& x) {
@@ -168,6 +223,9 @@ void fields(auto& f, RunStarted& x) {
   f("git_commit", x.git_commit);
   f("unix_seconds", x.unix_time);
   f("lead", x.lead);
+  f("lead_node", x.lead_node);
+  f("lead_step", x.lead_step);
+  f("job_id", x.job_id);
   f("policy", x.policy);
   f("sibling_group", x.sibling_group);
   f("sibling_count", x.sibling_count);
@@ -178,6 +236,8 @@ void fields(auto& f, Hello& x) {
   f("drivers", x.drivers);
   f("gpus", x.gpus);
   f("sees_host_pids", x.sees_host_pids);
+  f("host_name", x.host_name);
+  f("clock_offset_seconds", x.clock_offset);
 }
 
 void fields(auto& f, Selected& x) {
@@ -236,6 +296,7 @@ void fields(auto& f, ProcessesListed& x) {
   f("gpu", x.gpu);
   f("processes", x.processes);
   f("own_device_holders", x.own_device_holders);
+  f.defaulted("own_clients", x.own_clients);
 }
 
 void fields(auto& f, SettingsRead& x) {
@@ -322,6 +383,11 @@ void fields(auto& f, Open& x) {
   f("driver_timeout_seconds", x.driver_timeout);
   f("open_timeout_seconds", x.open_timeout);
   f("lead_pid", x.lead_pid);
+  f("parent_pid", x.parent_pid);
+  f("gpus", x.gpus);
+  f("follows_visible_devices", x.follows_visible_devices);
+  f("needs_container_names", x.needs_container_names);
+  f("lookup_timeout_seconds", x.lookup_timeout);
 }
 
 void fields(auto& f, Watch& x) {

@@ -7,7 +7,9 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "process/host.hpp"
 #include "process/procfs.hpp"
+#include "process/slurm_job.hpp"
 
 namespace gputare {
 namespace {
@@ -60,6 +62,8 @@ RunStarted make_header(std::vector<std::string> command, Policy policy) {
           .git_commit = git_commit(directory),
           .unix_time = unix_now(),
           .lead = identify(::getpid()),
+          .lead_node = node_name(),
+          .lead_step = own_slurm_step(),
           .policy = std::move(policy)};
 }
 

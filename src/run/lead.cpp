@@ -47,7 +47,11 @@ Open Lead::setup() const {
           .baseline = options_.baseline,
           .driver_timeout = options_.driver_timeout,
           .open_timeout = options_.driver_timeout,
-          .lead_pid = ::getpid()};
+          .lead_pid = ::getpid(),
+          .gpus = options_.gpus,
+          .follows_visible_devices = !options_.shows_all_gpus,
+          .needs_container_names = options_.container_names || names_containers(options_.policy),
+          .lookup_timeout = options_.lookup_timeout};
 }
 
 Result<> Lead::open(Seconds patience) {

@@ -7,6 +7,7 @@
 
 #include "model/back_off.hpp"
 #include "os/terminal.hpp"
+#include "process/slurm_job.hpp"
 #include "report/gate_progress.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
@@ -31,7 +32,7 @@ class Waiting {
         order_(order),
         deadline_(after(order.start, options.policy.gate.timeout)),
         turn_(claim, lead.node(), order.candidates, options.any),
-        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids),
+        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids, {.lead_step = own_slurm_step()}),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
         earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}

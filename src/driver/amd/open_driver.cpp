@@ -47,6 +47,7 @@ DeviceSeed seed_for(FoundGpu gpu, ProcessSources sources, const Path& dev) {
       .forbidden = gpu.unread_node == Missing::no_permission || (usable.empty() && !gpu.nodes.empty()),
       .units = compute_units(usable),
       .error = gpu.error};
+  if (node != nullptr && node->render_minor) info.minor = static_cast<int>(*node->render_minor);
   return {std::move(gpu), std::move(model), std::move(info), std::move(sources)};
 }
 

@@ -37,6 +37,7 @@ void read_identity(Gpu& gpu, GpuInfo& info) {
     info.name = printable(text_in(name));
   // Only the text has the function number, which is not 0 on a virtual function.
   if (const auto pci = gpu.read(api.pci_info)) info.pci_address = parse_pci_address(text_in(pci->busId));
+  if (const auto minor = gpu.read(api.minor)) info.minor = static_cast<int>(*minor);
   info.display_active = gpu.read(api.display_active).value_or(0) == nvml::enabled;
   info.speed_hint = read_speed_hint(gpu, info.top_clock);
 }

@@ -19,7 +19,7 @@ struct Place {
 /// The error is NVML's code.
 tl::expected<std::string, nvml::Return> read_uuid(const Gpu& gpu);
 
-/// The name, address, display and speed hint.
+/// The name, address, minor, display and speed hint.
 void read_identity(Gpu& gpu, GpuInfo& info);
 
 /// Takes what `info` lacks of UUID, name and address from the kernel module, which remembers a lost GPU.

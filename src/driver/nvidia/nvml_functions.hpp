@@ -22,6 +22,7 @@ struct Functions {
   Function<Handle, char*, unsigned> uuid{library, {"nvmlDeviceGetUUID"}};
   Function<Handle, char*, unsigned> name{library, {"nvmlDeviceGetName"}};
   Function<Handle, PciInfo*> pci_info{library, {"nvmlDeviceGetPciInfo_v3"}};
+  Function<Handle, unsigned*> minor{library, {"nvmlDeviceGetMinorNumber"}};
   Function<Handle, unsigned*> architecture{library, {"nvmlDeviceGetArchitecture"}};
   Function<Handle, int*, int*> compute_capability{library, {"nvmlDeviceGetCudaComputeCapability"}};
   Function<Handle, unsigned*> cores{library, {"nvmlDeviceGetNumGpuCores"}};

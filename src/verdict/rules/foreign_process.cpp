@@ -11,9 +11,6 @@ namespace {
 /// Processes of further names share one finding.
 constexpr std::size_t most_names = 8;
 
-/// /proc counts start times in USER_HZ, which is 100 on every platform that has these GPUs.
-constexpr Seconds start_tick = 10ms;
-
 class ForeignProcess final : public Check {
  public:
   explicit ForeignProcess(const GpuCase& gpu) : gpu_(gpu) {}
