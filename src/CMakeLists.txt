@@ -22,7 +22,7 @@ gputare_folder(selection gputare_model)
 
 gputare_folder(gate gputare_ownership)
 gputare_folder(verdict gputare_ownership gputare_stats)
-gputare_folder(keeper gputare_driver gputare_record)
+gputare_folder(keeper gputare_driver gputare_process gputare_record)
 gputare_folder(client gputare_record)
 gputare_folder(lease gputare_record)
 

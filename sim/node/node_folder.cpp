@@ -83,6 +83,10 @@ Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& 
   std::vector<Path> files{folder.pids()};
   if (scenario.node.driver.vendor == Vendor::amd) {
     files.push_back(folder.kfd_device());
+    if (::mkdir(folder.render_devices().c_str(), 0755) != 0) return cannot("make", folder.render_devices());
+    // A GPU has a render node for each partition that it could have.
+    for (unsigned node = 0; node < 8 * scenario.node.gpu_count(); ++node)
+      files.push_back(folder.render_devices() / fmt::format("renderD{}", 128 + node));
   } else {
     for (unsigned minor = 0; minor < scenario.node.gpu_count(); ++minor)
       files.push_back(folder.nvidia_device(minor));
@@ -100,8 +104,9 @@ Result<> open_to_others(const Folder& folder) {
                                              {folder.pids(), 0666},
                                              {folder.state(), 01777},
                                              {folder.root, 0755}};
-  for (const std::string& name : list_folder(folder.devices()).value_or(std::vector<std::string>{}))
-    modes.emplace_back(folder.devices() / name, 0666);
+  std::error_code unlisted;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(folder.devices(), unlisted))
+    modes.emplace_back(file.path(), file.is_directory() ? 0755 : 0666);
   for (const auto& [path, mode] : modes) {
     if (::chmod(path.c_str(), mode) != 0) return cannot("share", path);
   }

@@ -41,7 +41,7 @@ void KeeperLink::take(Message message) {
 void KeeperLink::report_loss() {
   const auto status = reap(keeper_->pid, after(BootClock::now(), 200ms));
   const auto what =
-      "the keeper, which holds the clock lock, " + (status ? describe_ending(*status) : "has gone");
+      "the keeper, which holds the settings, " + (status ? describe_ending(*status) : "has gone");
   keeper_.reset();
   if (std::exchange(holds_settings_, false)) outbox_.post(BootClock::now(), Trouble{.message = what});
   for (const int id : std::exchange(unanswered_, {}))

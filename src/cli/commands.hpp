@@ -15,6 +15,7 @@ int start(const Invocation& invocation);
 int stop(const Invocation& invocation);
 int lock(const Invocation& invocation);
 int restore(const Invocation& invocation);
+int daemon(const Invocation& invocation);
 
 int refuse(const Invocation& invocation, const Error& error);
 int refuse_run(const Invocation& invocation, const Error& error);

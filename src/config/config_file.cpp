@@ -75,8 +75,8 @@ Result<> set_option(Options& options, const Path& folder, std::string_view key, 
   const auto option = std::ranges::find(table, normal_name(key), &Option::name);
   if (option == table.end())
     return fail("unknown key",
-                "keys are the flags of gputare run --help without their dashes, or the tables [rules] and "
-                "[thresholds]");
+                "keys are the flags of gputare run --help without their dashes, or the tables [rules], "
+                "[thresholds], [baseline] and [daemon]");
   auto texts = texts_of(value);
   if (!texts) return fail(texts.error());
   if (option->kind != Option::Kind::repeated) *texts = {join(*texts, ",")};
@@ -87,6 +87,27 @@ Result<> set_option(Options& options, const Path& folder, std::string_view key, 
   return {};
 }
 
+Result<> expect_key_among(std::string_view key, const std::vector<std::string>& keys) {
+  if (std::ranges::count(keys, normal_name(key)) > 0) return {};
+  return fail("unknown key", "the keys of this table are " + join(keys, ", "));
+}
+
+Result<> set_baseline(Options& options, std::string_view key, const toml::node& value) {
+  std::vector<std::string> keys;
+  for (const auto& [kind, name] : names(SettingKind{})) keys.emplace_back(name);
+  Options as_flags{.settings = options.baseline};
+  return expect_key_among(key, keys).and_then([&] { return set_option(as_flags, {}, key, value); }).map([&] {
+    options.baseline = as_flags.settings;
+  });
+}
+
+Result<> set_daemon_rule(Options& options, std::string_view key, const toml::node& value) {
+  std::vector<std::string> keys;
+  for (const auto& option : option_table())
+    if (option.commands == command::daemon) keys.emplace_back(option.name);
+  return expect_key_among(key, keys).and_then([&] { return set_option(options, {}, key, value); });
+}
+
 class Applier {
  public:
   Applier(const Path& file, Options& options) : file_(file), options_(options) {}
@@ -95,6 +116,12 @@ class Applier {
     return for_each(document, [&](const toml::key& key, const toml::node& value) -> Result<> {
       const auto name = normal_name(key.str());
       const auto* const table = value.as_table();
+      if (table != nullptr && (name == "baseline" || name == "daemon")) {
+        const auto set = name == "baseline" ? set_baseline : set_daemon_rule;
+        return for_each(*table, [&](const toml::key& inner, const toml::node& item) {
+          return locate(inner, set(options_, inner.str(), item));
+        });
+      }
       if (table == nullptr || (name != "rules" && name != "thresholds"))
         return locate(key, set_option(options_, file_.parent_path(), key.str(), value));
       return for_each(*table, [&](const toml::key& inner, const toml::node& item) {

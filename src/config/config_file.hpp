@@ -4,7 +4,7 @@
 
 namespace gputare {
 
-/// Applies a TOML file: flags' names as keys, and the tables [rules] and [thresholds].
+/// Applies a TOML file: flags' names as keys, and the tables [rules], [thresholds], [baseline] and [daemon].
 /// An error names the file and the line. The sound keys are applied all the same, so that it can be
 /// written to the summary that they name.
 Result<> apply_config_file(const Path& file, Options& options);

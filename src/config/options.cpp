@@ -124,6 +124,14 @@ Result<> apply_slurm_job(Options& options, Text text) {
   return {};
 }
 
+Result<> apply_allowed_settings(Options& options, Text text) {
+  options.daemon.allowed.clear();
+  for (const auto name : split(text, ','))
+    if (auto added = append(options.daemon.allowed, parse_choice<SettingKind>(name, "a setting")); !added)
+      return added;
+  return {};
+}
+
 using enum Option::Kind;
 constexpr unsigned running = command::run | command::start;
 constexpr unsigned gated = running | command::wait;
@@ -131,7 +139,7 @@ constexpr unsigned locking = running | command::lock;
 constexpr unsigned job_wide =
     command::run | command::wait | command::lock | command::restore | command::status | command::who;
 constexpr unsigned judged = running | command::report;
-constexpr unsigned with_gpus = command::all & ~(command::report | command::stop);
+constexpr unsigned with_gpus = command::all & ~(command::report | command::stop | command::daemon);
 
 // clang-format off
 constexpr std::array table{
@@ -211,12 +219,37 @@ constexpr std::array table{
     Option{"slurm-timeout", "DURATION", "Slurm", "How long Slurm may take to answer, and to start gputare on the nodes (default: 1m)",
            job_wide, [](Options& o, Text t) { return store(o.slurm_timeout, parse_at_least(t, 1s)); }},
 
+    Option{"group", "GROUP", "The daemon", "Who may use it, by name or number (default: gputare)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.group, parse_text(t)); }},
+    Option{"allow", "LIST", "The daemon", "Which of lock-clocks, lock-memory-clocks, power-limit and vboost users may set (default: all)",
+           command::daemon, apply_allowed_settings},
+    Option{"min-clock", "MHZ", "The daemon", "Lowest clock that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.clock.least, parse_clock(t)); }},
+    Option{"max-clock", "MHZ", "The daemon", "Highest clock that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.clock.most, parse_clock(t)); }},
+    Option{"min-memory-clock", "MHZ", "The daemon", "Lowest memory clock that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.memory_clock.least, parse_clock(t)); }},
+    Option{"max-memory-clock", "MHZ", "The daemon", "Highest memory clock that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.memory_clock.most, parse_clock(t)); }},
+    Option{"min-power-limit", "WATTS", "The daemon", "Lowest power limit that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.power_limit.least, parse_power(t)); }},
+    Option{"max-power-limit", "WATTS", "The daemon", "Highest power limit that users may set (default: the GPU's)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.power_limit.most, parse_power(t)); }},
+    Option{"max-lock-time", "DURATION", "The daemon", "Longest life of what gputare lock sets (default: none)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.longest_lock, parse_at_least(t, 100ms)); }},
+    Option{"max-connections", "N", "The daemon", "Most connections of one user at a time (default: 32)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.connections_per_user, parse_count(t, 1, 1024)); }},
+    Option{"idle-timeout", "DURATION", "The daemon", "How long a client may take to make its request (default: 10s)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.idle_timeout, parse_at_least(t, 100ms)); }},
+
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
     Option{"sysfs", "DIR", "The host", "In place of /sys",
            command::all, [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},
     Option{"procfs", "DIR", "The host", "The host's /proc, where a container has it mounted",
            command::all, [](Options& o, Text t) { return store(o.procfs, parse_text(t)); }, path, "GPUTARE_PROCFS"},
+    Option{"devfs", "DIR", "The host", "In place of /dev, for the device files that prove a GPU to the daemon",
+           command::all, [](Options& o, Text t) { return store(o.devfs, parse_text(t)); }, path, "GPUTARE_DEVFS"},
     Option{"state-dir", "DIR", "The host", "Where leases and the journal are kept, for all users (default: /var/tmp/gputare)",
            command::all, [](Options& o, Text t) { return store(o.state_dir, parse_text(t)); }, path, "GPUTARE_STATE_DIR"},
     Option{"socket", "PATH", "The host", "The daemon's socket (default: /run/gputare/daemon.sock)",

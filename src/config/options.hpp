@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/daemon_rules.hpp"
 #include "model/lock.hpp"
 #include "model/policy.hpp"
 #include "os/files.hpp"
@@ -28,6 +29,7 @@ struct TypedOptions {
 struct Options {
   Path sysfs = "/sys";
   std::optional<Path> procfs;
+  Path devfs = "/dev";
   /// Writable by every user on every distribution, and unlike /tmp seldom private to a job.
   Path state_dir = "/var/tmp/gputare";
   Path socket = "/run/gputare/daemon.sock";
@@ -44,6 +46,7 @@ struct Options {
   bool no_wait = false;
   GpuSettings settings;
   GpuSettings baseline;
+  DaemonRules daemon;
   bool lock_optional = false;
   std::optional<Seconds> lock_duration;
 

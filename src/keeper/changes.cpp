@@ -3,134 +3,214 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
+#include <thread>
 
-#include "base/quantity_text.hpp"
 #include "driver/guarded.hpp"
+#include "keeper/abandonment.hpp"
 
 namespace gputare {
 namespace {
 
-Error already_locked(const JournalFile& file) {
-  if (!file.held || !file.entry) return {"an earlier run left it locked", "put it back with gputare restore"};
-  return {fmt::format("another gputare run (pid {}) holds it at {}", file.entry->owner_pid,
-                      to_text(file.entry->settings)),
-          "wait for that run to end, or choose another GPU with --gpus"};
+bool is_same_owner(const JournalFile& file, const Lock& request) {
+  return file.stands && file.asker() == request.uid &&
+         (file.entry->until == Until::restore || file.entry->job_id == request.job_id);
 }
 
-void add_failure(Result<>& outcome, const Error& error) {
-  outcome = outcome ? fail(error) : fail(outcome.error().what + "; " + error.what, outcome.error().next_step);
+Error already_locked(const JournalFile& file, const Lock& request) {
+  if (file.being_undone) return {"another process is restoring it, and is stuck", "see gputare status"};
+  if (is_abandoned(file)) return {"an earlier run left it locked", "put it back with gputare restore"};
+  const auto settings = to_text(file.entry ? file.entry->settings : GpuSettings{});
+  if (is_same_owner(file, request))
+    return {"you have locked it at " + settings, "end that lock first, with gputare restore"};
+  return {fmt::format("{} holds it at {}", describe_owner(file), settings),
+          fmt::format("wait for {}, or choose another GPU with --gpus",
+                      file.stands ? "its owner's gputare restore, or root's" : "that run to end")};
+}
+
+/// Another user's abandoned entry is not in the way: we may be unable to remove it, and it may be planted.
+bool is_in_the_way(const JournalFile& file) {
+  return file.being_undone || file.uid == ::geteuid() || !is_abandoned(file);
+}
+
+bool is_about_to_settle(const JournalFile& file) {
+  return file.being_undone || (file.held && file.entry && file.entry->until != Until::run_ends);
+}
+
+std::optional<AppliedLock> as_adopted(const JournalFile& file, const Lock& request) {
+  if (!is_same_owner(file, request) || file.being_undone || is_abandoned(file)) return std::nullopt;
+  const JournalEntry& entry = *file.entry;
+  if (entry.requested != request.settings && entry.settings != request.settings) return std::nullopt;
+  return AppliedLock{file.gpu, request.settings, entry.settings, entry.changed_settings, {}, true};
+}
+
+std::string new_lock_id() {
+  return fmt::format("{}-{}", BootClock::now().time_since_epoch().count(), ::getpid());
 }
 
 }  // namespace
 
-Result<OpenGpu> Changes::find(const std::string& uuid) const {
-  for (const auto& gpu : node_.gpus)
-    if (gpu.info.uuid == uuid) return gpu.info.error ? Result<OpenGpu>{fail(*gpu.info.error)} : gpu;
-  for (const auto& driver : node_.drivers)
-    if (driver.installed && driver.error) return fail(*driver.error);
-  return fail("the driver does not list it", "see gputare status");
-}
+struct Changes::Attempt {
+  const Lock& request;
+  Route route;
+  const Screen& screen;
+  Locked locked{};
+  /// The GPU that a failure is about.
+  std::string gpu{};
+  /// It met another keeper at work, so it is worth repeating.
+  bool contended = false;
+  Time began = BootClock::now();
 
-Result<SettingsPlan> Changes::plan(const OpenGpu& gpu, const GpuSettings& wanted) const {
-  for (const auto& file : list_journal(setup_.state_dir))
-    if (file.gpu == gpu.info.uuid) return fail(already_locked(file));
-  auto plan = Guarded{[device = gpu.device, wanted] {
-                return device->plan_settings(wanted, false, Setter::driver)
-                    .map_error([](const ChangeFailure& failure) { return failure.error; });
-              }}.wait(setup_.driver_timeout);
-  return plan ? *plan : fail(plan.error());
-}
+  [[nodiscard]] Setter setter() const { return route == Route::sudo ? Setter::sudo : Setter::driver; }
+  [[nodiscard]] bool standing() const { return request.until != Until::run_ends; }
 
-Result<Locked> Changes::lock(const Lock& request) {
-  const auto refuse = [&](const std::string& gpu, const Error& cause) {
-    return failed_to(fmt::format("lock {} at {}", gpu, to_text(request.settings)), cause);
-  };
-  std::vector<std::pair<OpenGpu, SettingsPlan>> plans;
-  for (const auto& uuid : request.gpus) {
-    const auto gpu = find(uuid);
-    if (!gpu) return refuse(uuid, gpu.error());
-    const auto planned = plan(*gpu, request.settings);
-    if (!planned) return refuse(label(gpu->info), planned.error());
-    plans.emplace_back(*gpu, *planned);
+  [[nodiscard]] JournalEntry entry(const SettingsPlan& plan, const std::string& lock_id) const {
+    JournalEntry entry{.gpu = gpu,
+                       .run_id = request.run_id,
+                       .owner_pid = request.owner_pid,
+                       .uid = request.uid,
+                       .job_id = request.job_id,
+                       .route = route,
+                       .until = request.until,
+                       .lock_id = lock_id,
+                       .unix_time = unix_now(),
+                       .duration = standing() ? request.duration : std::nullopt,
+                       .requested = request.settings,
+                       .settings = plan.settings,
+                       .changed_settings = plan.changed_settings,
+                       .undo = plan.undo};
+    if (entry.duration) entry.expires = began.time_since_epoch() + *entry.duration;
+    return entry;
   }
-  Locked locked{.route = Route::own};
-  for (const auto& [gpu, plan] : plans) {
-    if (const auto applied = apply(gpu, plan, request.run_id); !applied)
-      return refuse(label(gpu.info), applied.error());
-    locked.locks.push_back(
-        {gpu.info.uuid, request.settings, plan.settings, plan.changed_settings, plan.mend});
+};
+
+ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Screen& screen) {
+  if (request.job_id ? !is_plain_id(*request.job_id) : request.until == Until::job_ends)
+    return final_failure({"the job's id is not one that Slurm gives", "check SLURM_JOB_ID"});
+  const Time deadline = after(BootClock::now(), node_.setup().driver_timeout);
+  while (true) {
+    lock_id_ = new_lock_id();
+    Attempt attempt{request, route, screen};
+    auto done = try_to_lock(attempt);
+    if (done) return attempt.locked;
+    ChangeFailure& failure = done.error();
+    failure.changed = !restore();
+    if (!attempt.contended || failure.changed || BootClock::now() >= deadline) {
+      const auto action = fmt::format("lock {} at {}", node_.name(attempt.gpu), to_text(request.settings));
+      if (!failure.denied) failure.error = failed_to(action, failure.error).value();
+      return tl::make_unexpected(std::move(failure));
+    }
+    // Two keepers that gave way to each other must not come back together.
+    std::this_thread::sleep_for(10ms + (BootClock::now().time_since_epoch() * 7919) % 20ms);
   }
-  return locked;
 }
 
-Result<> Changes::apply(const OpenGpu& gpu, const SettingsPlan& plan, const std::string& run_id) {
-  auto entry = HeldEntry::write(setup_.state_dir, {.gpu = gpu.info.uuid,
-                                                   .run_id = run_id,
-                                                   .owner_pid = setup_.lead_pid,
-                                                   .unix_time = unix_now(),
-                                                   .settings = plan.settings,
-                                                   .undo = plan.undo});
-  if (!entry) return fail(entry.error());
-  const auto locked = Guarded{[device = gpu.device, plan] {
-                        return device->apply_settings(plan, Setter::driver);
-                      }}.wait(setup_.driver_timeout);
-  if (locked && !*locked && !locked->error().changed) {
-    // The undo would be refused too, or would remove somebody else's lock.
-    if (auto removed = entry->remove(); !removed) return removed;
-    return fail(locked->error().error);
-  }
-  changes_.push_back({gpu, plan.undo, std::move(*entry), error_of(locked)});
-  if (!locked) return fail(locked.error());
-  return *locked ? Result<>{} : fail(locked->error().error);
-}
-
-Result<> Changes::recover(const std::vector<std::string>& gpus) {
-  Result<> outcome;
-  std::vector<Change> abandoned;
-  for (const auto& file : list_journal(setup_.state_dir)) {
-    if (file.held || std::ranges::count(gpus, file.gpu) == 0) continue;
-    const auto gpu = find(file.gpu);
-    auto entry = gpu.and_then([&](const OpenGpu& /*found*/) { return HeldEntry::take_over(file); });
-    if (!entry) {
-      add_failure(
-          outcome,
-          failed_to("restore the clock of " + (gpu ? label(gpu->info) : file.gpu), entry.error()).value());
-    } else if (*entry) {
-      // Another user's values could steer root, so theirs means a reset, as a corrupt entry does.
-      const bool trusted = file.entry && file.uid == ::geteuid();
-      abandoned.push_back({*gpu, trusted ? file.entry->undo : SettingsUndo{}, std::move(**entry)});
+ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
+  const Lock& request = attempt.request;
+  const auto journal = list_journal(node_.setup().state_dir);
+  std::vector<OpenGpu> free;
+  for (std::set<std::string> seen; const auto& uuid : request.gpus) {
+    if (!seen.insert(uuid).second) continue;
+    attempt.gpu = uuid;
+    const auto gpu = node_.find(uuid);
+    if (!gpu) return final_failure(gpu.error());
+    std::optional<AppliedLock> adopted;
+    const JournalFile* obstacle = nullptr;
+    for (const auto& file : journal) {
+      if (file.gpu != uuid || !is_in_the_way(file)) continue;
+      if (!adopted && !file.held) adopted = as_adopted(file, request);
+      obstacle = &file;
+    }
+    if (adopted) {
+      attempt.locked.locks.push_back(std::move(*adopted));
+    } else if (obstacle != nullptr) {
+      attempt.contended = is_about_to_settle(*obstacle);
+      return final_failure(already_locked(*obstacle, request));
+    } else {
+      free.push_back(*gpu);
     }
   }
-  if (const auto restored = restore(std::move(abandoned)); !restored) add_failure(outcome, restored.error());
-  return outcome;
+  return free.empty() ? ChangeResult<>{} : set(attempt, free);
+}
+
+ChangeResult<> Changes::set(Attempt& attempt, const std::vector<OpenGpu>& gpus) {
+  const auto plans = plan(attempt, gpus);
+  if (!plans) return tl::make_unexpected(plans.error());
+  attempt.began = BootClock::now();
+  for (std::size_t at = 0; at < gpus.size(); ++at) {
+    const SettingsPlan& planned = (*plans)[at];
+    attempt.gpu = gpus[at].info.uuid;
+    if (auto applied = apply(attempt, gpus[at], planned); !applied) return applied;
+    attempt.locked.locks.push_back(
+        {attempt.gpu, attempt.request.settings, planned.settings, planned.changed_settings, planned.mend});
+  }
+  attempt.locked.route = attempt.route;
+  if (!attempt.standing()) return {};
+  if (const auto stands = changes_.back().entry.finish_lock(); !stands) return final_failure(stands.error());
+  changes_.clear();
+  return {};
+}
+
+ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt,
+                                                      const std::vector<OpenGpu>& gpus) const {
+  std::vector<Guarded<ChangeResult<SettingsPlan>>> planning;
+  planning.reserve(gpus.size());
+  for (const auto& gpu : gpus) {
+    planning.emplace_back(
+        [device = gpu.device, wanted = attempt.request.settings, standing = attempt.standing(),
+         setter = attempt.setter()] { return device->plan_settings(wanted, standing, setter); });
+  }
+  // Every thread is waited for, since the next route uses the same devices.
+  std::vector<ChangeResult<SettingsPlan>> results;
+  for (auto& work : planning) {
+    auto result = work.wait(node_.setup().driver_timeout);
+    results.push_back(result ? std::move(*result) : final_failure(result.error()));
+  }
+  std::vector<SettingsPlan> plans;
+  for (std::size_t at = 0; at < gpus.size(); ++at) {
+    attempt.gpu = gpus[at].info.uuid;
+    const auto allowed = results[at].and_then([&](const SettingsPlan& planned) {
+      return attempt.screen ? attempt.screen(gpus[at], planned.settings) : ChangeResult<>{};
+    });
+    if (!allowed) return tl::make_unexpected(allowed.error());
+    plans.push_back(*results[at]);
+  }
+  return plans;
+}
+
+ChangeResult<> Changes::apply(Attempt& attempt, const OpenGpu& gpu, const SettingsPlan& plan) {
+  const Open& setup = node_.setup();
+  auto written = HeldEntry::write(setup.state_dir, attempt.entry(plan, lock_id_));
+  if (!written) return final_failure(written.error());
+  // Each user writes in another folder, so each looks for the others after writing.
+  auto& entry = *written;
+  attempt.contended = !entry || std::ranges::any_of(list_journal(setup.state_dir), [&](const auto& file) {
+    return file.gpu == attempt.gpu && file.path != entry->path() && is_in_the_way(file);
+  });
+  Result<ChangeResult<>> done =
+      ChangeResult<>{final_failure({"another keeper's entry is in the way", "see gputare status"})};
+  if (!attempt.contended)
+    done = Guarded{[device = gpu.device, plan, setter = attempt.setter()] {
+             return device->apply_settings(plan, setter);
+           }}.wait(setup.driver_timeout);
+
+  if (done && !*done && !done->error().changed) {
+    // The undo would be refused too, or would remove somebody else's lock.
+    const auto removed = entry ? entry->remove() : Result<>{};
+    return removed ? *done : final_failure(removed.error());
+  }
+  changes_.push_back({gpu,
+                      std::move(*entry),
+                      {plan.settings, plan.undo, setup.baseline},
+                      {attempt.setter()},
+                      error_of(done)});
+  return done ? *done : final_failure(done.error());
 }
 
 Result<> Changes::restore() {
-  if (const auto done = restore(std::exchange(changes_, {})); !done) add_failure(restored_, done.error());
+  if (const auto done = node_.put_back(std::exchange(changes_, {})); !done)
+    add_failure(restored_, done.error());
   return restored_;
-}
-
-Result<> Changes::restore(std::vector<Change> changes) const {
-  std::vector<Guarded<Result<>>> undoing;
-  undoing.reserve(changes.size());
-  for (const auto& change : changes) {
-    undoing.emplace_back([device = change.gpu.device, undo = change.undo, hung = change.hung] {
-      return hung ? fail(*hung)
-                  : device->restore_settings({.undo = undo}, Setter::driver)
-                        .map_error([](const ChangeFailure& failure) { return failure.error; });
-    });
-  }
-  Result<> outcome;
-  for (std::size_t at = 0; at < changes.size(); ++at) {
-    const auto done = undoing[at]
-                          .wait(setup_.driver_timeout)
-                          .and_then([](const Result<>& restored) { return restored; })
-                          .and_then([&] { return changes[at].entry.remove(); });
-    if (!done)
-      add_failure(outcome,
-                  failed_to("restore the clock of " + label(changes[at].gpu.info), done.error()).value());
-  }
-  return outcome;
 }
 
 }  // namespace gputare

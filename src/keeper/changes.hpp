@@ -1,46 +1,38 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
-#include "driver/node.hpp"
-#include "keeper/journal.hpp"
+#include "keeper/kept_node.hpp"
 
 namespace gputare {
 
 /// The settings that one keeper has changed. The order is: read, journal, change; restore, unlink.
-/// It keeps the GPUs open, since without persistence mode a lock goes when the last client does.
 class Changes {
  public:
-  explicit Changes(Open setup) : setup_(std::move(setup)), node_(open_node(setup_)) {}
+  explicit Changes(const KeptNode& node) : node_(node) {}
 
-  /// On failure some GPUs may be changed already: call `restore`.
-  Result<Locked> lock(const Lock& request);
+  /// All GPUs or none: after a failure, `restore` reports what could not be undone. `route` decides the
+  /// setter. A standing lock is handed over to the journal, and `restore` leaves it alone.
+  ChangeResult<Locked> lock(const Lock& request, Route route, const Screen& screen = {});
 
-  /// Takes over what dead owners left on these GPUs, and restores it.
-  Result<> recover(const std::vector<std::string>& gpus);
-
-  /// All GPUs at once, so that one that hangs holds up no other. What fails stays in the journal,
-  /// and is reported again by each later call.
+  /// What fails stays in the journal, and is reported again by each later call.
   Result<> restore();
 
+  [[nodiscard]] bool holds_settings() const { return !changes_.empty(); }
+  /// That of the latest lock's entries.
+  [[nodiscard]] const std::string& lock_id() const { return lock_id_; }
+
  private:
-  struct Change {
-    OpenGpu gpu;
-    SettingsUndo undo;
-    HeldEntry entry;
-    /// Set if a call of ours still hangs on this GPU, and might yet take effect after an undo.
-    std::optional<Error> hung;
-  };
+  struct Attempt;
 
-  [[nodiscard]] Result<OpenGpu> find(const std::string& uuid) const;
-  [[nodiscard]] Result<SettingsPlan> plan(const OpenGpu& gpu, const GpuSettings& wanted) const;
-  Result<> apply(const OpenGpu& gpu, const SettingsPlan& plan, const std::string& run_id);
-  Result<> restore(std::vector<Change> changes) const;
+  ChangeResult<> try_to_lock(Attempt& attempt);
+  ChangeResult<> set(Attempt& attempt, const std::vector<OpenGpu>& gpus);
+  ChangeResult<std::vector<SettingsPlan>> plan(Attempt& attempt, const std::vector<OpenGpu>& gpus) const;
+  ChangeResult<> apply(Attempt& attempt, const OpenGpu& gpu, const SettingsPlan& plan);
 
-  Open setup_;
-  OpenNode node_;
-  std::vector<Change> changes_;
+  const KeptNode& node_;
+  std::string lock_id_;
+  std::vector<ChangedGpu> changes_;
   Result<> restored_;
 };
 

@@ -4,41 +4,44 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
+#include <thread>
 
 #include "base/text.hpp"
+#include "keeper/journal_folder.hpp"
 #include "record/codec.hpp"
 
 namespace gputare {
 namespace {
 
-constexpr std::string_view folder_prefix = "journal-";
 constexpr std::string_view extension = ".json";
+constexpr off_t keepers_byte = 0;
+constexpr off_t undoers_byte = 1;
+constexpr std::size_t most_entries_of_a_user = 256;
+constexpr Seconds age_of_litter = 60s;
 
-std::string boot_id() {
-  return std::string{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
+std::string unfinished_mark(const std::string& lock_id) { return lock_id + ".unfinished"; }
+
+Seconds change_time(const struct stat& status) {
+  return std::chrono::seconds{status.st_ctim.tv_sec} + std::chrono::nanoseconds{status.st_ctim.tv_nsec};
+}
+
+const std::string& boot_id() {
+  static const std::string id{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
+  return id;
 }
 
 bool of_this_boot(const std::optional<JournalEntry>& entry) {
   // Where either is in doubt the entry stands, since undoing twice is harmless.
-  const auto now = boot_id();
-  return !entry || entry->boot_id.empty() || now.empty() || entry->boot_id == now;
-}
-
-// The state folder is everybody's, so a folder in it counts only if it is no link and only its owner can
-// write.
-SystemResult<UniqueFd> open_folder(const Path& folder, unsigned uid) {
-  UniqueFd fd{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-  struct stat status{};
-  if (!fd || ::fstat(fd.get(), &status) != 0) return last_error();
-  if (status.st_uid != uid || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
-    return tl::make_unexpected(SystemError{EPERM});
-  return fd;
+  return !entry || entry->boot_id.empty() || boot_id().empty() || entry->boot_id == boot_id();
 }
 
 UniqueFd open_entry(const UniqueFd& folder, const Path& name, int access = O_RDONLY) {
-  return UniqueFd{::openat(folder.get(), name.c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  return UniqueFd{
+      ::openat(folder.get(), name.c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
 }
 
 std::optional<JournalEntry> read_entry(const UniqueFd& file) {
@@ -46,43 +49,62 @@ std::optional<JournalEntry> read_entry(const UniqueFd& file) {
   const auto length = ::pread(file.get(), text.data(), text.size(), 0);
   if (length <= 0) return std::nullopt;
   auto entry = decode_journal_entry({text.data(), static_cast<std::size_t>(length)});
-  return entry ? std::optional{std::move(*entry)} : std::nullopt;
+  const bool sound = entry && (entry->lock_id.empty() || is_plain_id(entry->lock_id)) &&
+                     (entry->job_id ? is_plain_id(*entry->job_id) : entry->until != Until::job_ends);
+  return sound ? std::optional{std::move(*entry)} : std::nullopt;
 }
 
-bool hold(const UniqueFd& file) {
-  struct flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET};
-  return ::fcntl(file.get(), F_OFD_SETLK, &whole) == 0;
+bool hold(const UniqueFd& file, off_t byte) {
+  struct flock range{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  return ::fcntl(file.get(), F_OFD_SETLK, &range) == 0;
 }
 
-bool is_held(const UniqueFd& file) {
-  struct flock whole{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  return ::fcntl(file.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+bool is_held(const UniqueFd& file, off_t byte) {
+  struct flock range{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  return ::fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
-void make_folder(const Path& folder, mode_t mode) {
-  if (::mkdir(folder.c_str(), mode) == 0) ::chmod(folder.c_str(), mode);  // whatever the umask
-}
-
-// The sticky bit does not bind a folder's owner, who is whoever came first. So root takes a shared state
-// folder over, and moves aside what somebody has put in the place of its own.
-void claim_for_root(const Path& state_dir, const Path& own_folder, const std::string& run_id) {
+bool is_unfinished(const UniqueFd& folder, const std::string& lock_id) {
   struct stat status{};
-  if (::lstat(state_dir.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) != 0 && status.st_uid != 0)
-    ::fchownat(AT_FDCWD, state_dir.c_str(), 0, 0, AT_SYMLINK_NOFOLLOW);
-  if (::lstat(own_folder.c_str(), &status) == 0 && status.st_uid != 0)
-    ::rename(own_folder.c_str(), (state_dir / ("planted-" + run_id)).c_str());
+  return ::fstatat(folder.get(), unfinished_mark(lock_id).c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-void list_folder_of(const Path& path, unsigned uid, std::vector<JournalFile>& files) {
-  const auto folder = open_folder(path, uid);
-  const auto names = list_folder(path);
-  if (!folder || !names) return;
-  for (const auto& name : *names) {
-    const UniqueFd file = name.ends_with(extension) ? open_entry(*folder, name) : UniqueFd{};
-    if (!file) continue;
-    auto entry = read_entry(file);
-    if (!of_this_boot(entry)) continue;
-    files.push_back({Path{name}.stem(), path / name, uid, is_held(file), std::move(entry)});
+// A keeper finishes its lock, or removes the entry, before it lets go. So the holder is looked for first,
+// and the file's name last.
+std::optional<JournalFile> look_at(const JournalFolder& folder, const Path& name) {
+  if (name.extension() != extension || !is_plain_id(name.stem().native())) return std::nullopt;
+  const UniqueFd fd = open_entry(folder.fd, name);
+  if (!fd) return std::nullopt;
+  JournalFile file{.gpu = name.stem(),
+                   .path = folder.path / name,
+                   .uid = folder.uid,
+                   .held = is_held(fd, keepers_byte),
+                   .being_undone = is_held(fd, undoers_byte),
+                   .entry = read_entry(fd)};
+  file.stands =
+      file.entry && file.entry->until != Until::run_ends && !is_unfinished(folder.fd, file.entry->lock_id);
+  struct stat status{};
+  if (::fstat(fd.get(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink == 0 ||
+      !of_this_boot(file.entry))
+    return std::nullopt;
+  file.changed_at = change_time(status);
+  return file;
+}
+
+/// Removes the mark of `ended_lock`, and old marks and drafts of killed keepers, where no entry needs them.
+void clear_litter(const UniqueFd& folder, const Path& path, const std::string& ended_lock) {
+  auto names = list_folder(path).value_or(std::vector<std::string>{});
+  std::vector<std::string> needed;
+  for (const auto& name : names)
+    if (const auto entry = name.ends_with(extension) ? read_entry(open_entry(folder, name)) : std::nullopt)
+      needed.push_back(unfinished_mark(entry->lock_id));
+  for (const auto& name : names) {
+    struct stat status{};
+    if (name.ends_with(extension) || std::ranges::count(needed, name) > 0 ||
+        ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+      continue;
+    if (name == unfinished_mark(ended_lock) || unix_now() - change_time(status) > age_of_litter)
+      ::unlinkat(folder.get(), name.c_str(), 0);
   }
 }
 
@@ -90,11 +112,14 @@ void list_folder_of(const Path& path, unsigned uid, std::vector<JournalFile>& fi
 SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, const JournalEntry& entry) {
   if (const UniqueFd old = open_entry(folder, name); old && !of_this_boot(read_entry(old)))
     ::unlinkat(folder.get(), name.c_str(), 0);
-  const auto draft = fmt::format("{}.{}", name, entry.run_id);
+  if (entry.until != Until::run_ends &&
+      !UniqueFd{::openat(folder.get(), unfinished_mark(entry.lock_id).c_str(), O_CREAT | O_CLOEXEC, 0644)})
+    return last_error();
+  const auto draft = entry.lock_id + ".draft";
   UniqueFd file{::openat(folder.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return last_error();
   auto done = write_all(file.get(), encode(entry) + '\n');
-  if (done && (!hold(file) || ::fchmod(file.get(), 0644) != 0 ||
+  if (done && (!hold(file, keepers_byte) || ::fchmod(file.get(), 0644) != 0 ||
                ::linkat(folder.get(), draft.c_str(), folder.get(), name.c_str(), 0) != 0))
     done = last_error();
   ::unlinkat(folder.get(), draft.c_str(), 0);
@@ -103,60 +128,84 @@ SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, 
 
 }  // namespace
 
+bool is_plain_id(std::string_view text) {
+  constexpr std::size_t longest = 80;
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; };
+  return !text.empty() && text.size() <= longest && text.front() != '-' &&
+         std::ranges::all_of(text, is_plain);
+}
+
 std::vector<JournalFile> list_journal(const Path& state_dir) {
   std::vector<JournalFile> files;
-  const auto names = list_folder(state_dir);
-  if (!names) return files;
-  for (const std::string_view name : *names) {
-    const auto uid = name.starts_with(folder_prefix)
-                         ? parse_integer<unsigned>(name.substr(folder_prefix.size()))
-                         : std::nullopt;
-    if (uid) list_folder_of(state_dir / name, *uid, files);
-  }
+  for_each_journal_folder(state_dir, [&](const JournalFolder& folder) {
+    auto names = list_folder(folder.path).value_or(std::vector<std::string>{});
+    if (folder.uid != 0) names.resize(std::min(names.size(), most_entries_of_a_user));
+    for (const auto& name : names)
+      if (auto file = look_at(folder, name)) files.push_back(std::move(*file));
+  });
+  std::ranges::sort(files, {}, [](const JournalFile& file) { return std::tie(file.gpu, file.path); });
   return files;
 }
 
-Result<HeldEntry> HeldEntry::write(const Path& state_dir, JournalEntry entry) {
-  const Path folder_path = state_dir / fmt::format("{}{}", folder_prefix, ::geteuid());
-  const auto name = entry.gpu + std::string{extension};
+Result<std::optional<HeldEntry>> HeldEntry::write(const Path& state_dir, JournalEntry entry) {
   const auto refuse = [&](SystemError error) {
-    return fail(fmt::format("cannot write the journal {}: {}", (folder_path / name).native(), error.text()),
+    return fail(fmt::format("cannot write the journal in {}: {}", state_dir.native(), error.text()),
                 "without a journal nothing is changed; mend that folder, or name another with --state-dir");
   };
-  std::error_code found_when_opened;
-  std::filesystem::create_directories(state_dir.parent_path(), found_when_opened);
-  make_folder(state_dir, 01777);
-  if (::geteuid() == 0) claim_for_root(state_dir, folder_path, entry.run_id);
-  make_folder(folder_path, 0755);
-  auto folder = open_folder(folder_path, ::geteuid());
+  auto folder = make_own_journal_folder(state_dir);
   if (!folder) return refuse(folder.error());
   entry.boot_id = boot_id();
-  auto file = publish(*folder, name, entry);
-  if (!file) return refuse(file.error());
-  return HeldEntry{std::move(*folder), std::move(*file), folder_path / name};
+  const auto name = entry.gpu + std::string{extension};
+  auto file = publish(folder->fd, name, entry);
+  if (file) return HeldEntry{std::move(folder->fd), std::move(*file), folder->path / name, entry.lock_id};
+  clear_litter(folder->fd, folder->path, entry.lock_id);
+  if (file.error().code == EEXIST) return std::nullopt;
+  return refuse(file.error());
 }
 
-Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file) {
+Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file, Time deadline) {
   const auto refuse = [&](SystemError error) -> Result<std::optional<HeldEntry>> {
     if (error.code == ENOENT) return std::nullopt;
-    return fail(fmt::format("cannot take over {}: {}", file.path.native(), error.text()),
+    return fail(fmt::format("cannot take over {}: {}", printable(file.path.native()), error.text()),
                 "run sudo gputare restore");
   };
-  auto folder = open_folder(file.path.parent_path(), file.uid);
+  auto folder = open_journal_folder(file.path.parent_path(), file.uid);
   if (!folder) return refuse(folder.error());
-  UniqueFd fd = open_entry(*folder, file.path.filename(), O_RDWR);
+  UniqueFd fd = open_entry(folder->fd, file.path.filename(), O_RDWR);
   if (!fd) return refuse({errno});
-  // A reader's lock keeps ours off too, but must not keep a clock locked.
-  if (!hold(fd) && is_held(fd)) return std::nullopt;
+  // A reader's lock keeps ours off too, but must not keep a GPU locked.
+  while (!hold(fd, undoers_byte) && (is_held(fd, undoers_byte) || hold(fd, undoers_byte))) {
+    if (BootClock::now() >= deadline)
+      return fail("another process is restoring it, and is stopped or stuck", "see gputare status");
+    std::this_thread::sleep_for(10ms);
+  }
   struct stat status{};
-  if (::fstat(fd.get(), &status) != 0 || status.st_nlink == 0) return std::nullopt;
-  return HeldEntry{std::move(*folder), std::move(fd), file.path};
+  if (::fstat(fd.get(), &status) != 0 || status.st_nlink == 0 || change_time(status) != file.changed_at)
+    return std::nullopt;
+  return HeldEntry{std::move(folder->fd), std::move(fd), file.path, file.entry ? file.entry->lock_id : ""};
+}
+
+Result<> HeldEntry::finish_lock() {
+  if (::unlinkat(folder_.get(), unfinished_mark(lock_id_).c_str(), 0) == 0) return {};
+  return fail(fmt::format("cannot write the journal in {}: {}", path_.parent_path().native(),
+                          last_error().value().text()),
+              "mend that folder, or name another with --state-dir");
+}
+
+void HeldEntry::let_go() const {
+  struct flock whole{.l_type = F_UNLCK, .l_whence = SEEK_SET};
+  ::fcntl(file_.get(), F_OFD_SETLK, &whole);
 }
 
 Result<> HeldEntry::remove() {
-  if (::unlinkat(folder_.get(), path_.filename().c_str(), 0) == 0 || errno == ENOENT) return {};
-  return fail(fmt::format("cannot remove {}: {}", path_.native(), last_error().value().text()),
-              "the setting is back; remove that file as its owner");
+  // Once our file has been removed, its name may be a later lock's.
+  struct stat status{};
+  const bool gone = ::fstat(file_.get(), &status) == 0 && status.st_nlink == 0;
+  if (!gone && ::unlinkat(folder_.get(), path_.filename().c_str(), 0) != 0 && errno != ENOENT)
+    return fail(fmt::format("cannot remove {}: {}", printable(path_.native()), last_error().value().text()),
+                "the setting is back; remove that file as its owner");
+  clear_litter(folder_, path_.parent_path(), lock_id_);
+  return {};
 }
 
 }  // namespace gputare

@@ -1,9 +1,6 @@
 #include "keeper/keeper.hpp"
 
-#include <array>
-#include <tuple>
-
-#include "keeper/changes.hpp"
+#include "keeper/routes.hpp"
 #include "os/helper_process.hpp"
 #include "os/signals.hpp"
 #include "record/codec.hpp"
@@ -11,65 +8,70 @@
 namespace gputare {
 namespace {
 
-// Blocked from the start, so that a second TERM cannot cut the restore short.
-constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
-
 class Keeper {
  public:
   explicit Keeper(Link link) : link_(std::move(link)) {}
 
   [[noreturn]] void serve() {
-    for (bool lead_died = false; !lead_died && !link_.closed() && !signals_.take();) {
-      std::array wanted{link_.interest(), signals_.interest(), pollfd{.fd = lead_.get(), .events = POLLIN}};
-      wait_for_any(wanted, Time::max());
+    for (bool lead_died = false; !lead_died && !link_.closed() && !told_to_end();) {
+      std::array wanted{link_.interest(), signals_.interest(),
+                        routes_ ? routes_->interest() : pollfd{.fd = -1},
+                        pollfd{.fd = lead_.get(), .events = POLLIN}};
+      wait_for_any(wanted, keep_time().value_or(Time::max()));
       // A stopped or stuck agent would never hang up for the lead.
       lead_died = wanted.back().revents != 0;
       link_.flush();
+      if (routes_ && routes_->notice_lost_daemon())
+        post(Trouble{.message = "gputare daemon, which held the settings, has gone"});
       while (const auto line = link_.receive())
         if (const auto request = decode_request(*line)) answer(*request);
     }
-    const bool restored = !changes_ || changes_->restore();
+    const bool restored = !routes_ || routes_->release();
+    for (auto next = keep_time(); next && !told_to_end(); next = keep_time()) {
+      std::array wanted{signals_.interest()};
+      wait_for_any(wanted, *next);
+    }
     ::_exit(restored ? 0 : 1);  // An abandoned thread may be inside the driver, so nothing is torn down.
   }
 
  private:
+  bool told_to_end() { return told_to_end_ = told_to_end_ || signals_.take(); }
+  std::optional<Time> keep_time() { return routes_ ? routes_->keep_time() : std::nullopt; }
+  void post(Event::Body body) {
+    link_.send(encode(Event{.time = BootClock::now(), .body = std::move(body)}));
+  }
+
   void answer(const Request& request) {
-    const Result<> done = changes_ || std::holds_alternative<Open>(request.body)
+    const Result<> done = routes_ || std::holds_alternative<Open>(request.body)
                               ? std::visit([&](const auto& body) { return handle(body); }, request.body)
                               : fail("the keeper has not been opened");
     link_.send(encode(Message{Reply{request.id, error_of(done)}}));
   }
 
   Result<> handle(const Open& setup) {
-    if (changes_) return fail("the keeper is open already");
+    if (routes_) return fail("the keeper is open already");
     lead_ = open_process(setup.lead_pid);
-    changes_.emplace(setup);
+    routes_.emplace(setup);
     return {};
   }
 
   Result<> handle(const Lock& request) {
-    auto locked = changes_->lock(request);
-    if (locked) {
-      link_.send(encode(Event{.time = BootClock::now(), .body = std::move(*locked)}));
-      return {};
-    }
-    // All GPUs or none. The release that follows reports what this could not undo.
-    std::ignore = changes_->restore();
-    return fail(locked.error());
+    return routes_->lock(request).map([&](const Locked& locked) { post(locked); });
   }
 
   Result<> handle(const Release& /*request*/) {
-    link_.send(encode(Event{.time = BootClock::now(), .body = Released{error_of(changes_->restore())}}));
+    post(Released{error_of(routes_->release())});
     return {};
   }
 
-  Result<> handle(const Recover& request) { return changes_->recover(request.gpus); }
+  Result<> handle(const Recover& request) { return routes_->recover(request); }
   static Result<> handle(const auto& /*request*/) { return fail("that request is for an agent"); }
 
-  SignalQueue signals_{ending_signals};
+  SignalQueue signals_{keepers_ending_signals};
+  bool told_to_end_ = false;
   Link link_;
   UniqueFd lead_;
-  std::optional<Changes> changes_;
+  std::optional<Routes> routes_;
 };
 
 }  // namespace

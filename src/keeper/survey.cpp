@@ -1,5 +1,6 @@
 #include "keeper/survey.hpp"
 
+#include "keeper/abandonment.hpp"
 #include "keeper/journal.hpp"
 #include "os/user.hpp"
 
@@ -8,13 +9,22 @@ namespace gputare {
 std::vector<SeenLock> survey_locks(const Path& state_dir) {
   std::vector<SeenLock> locks;
   for (const auto& file : list_journal(state_dir)) {
-    SeenLock& lock = locks.emplace_back(
-        SeenLock{.gpu = file.gpu, .abandoned = !file.held, .uid = file.uid, .user = user_name(file.uid)});
+    SeenLock& lock = locks.emplace_back(SeenLock{.gpu = file.gpu,
+                                                 .abandoned = is_abandoned(file),
+                                                 .uid = file.asker(),
+                                                 .user = user_name(file.asker())});
     if (!file.entry) continue;
-    lock.pid = file.entry->owner_pid;
-    lock.run_id = file.entry->run_id;
-    lock.since = file.entry->unix_time;
-    lock.requested = lock.settings = file.entry->settings;
+    const JournalEntry& entry = *file.entry;
+    // A standing lock that is only half made lasts no longer than its keeper, and nobody may adopt it.
+    lock.until = file.stands ? entry.until : Until::run_ends;
+    lock.pid = entry.owner_pid;
+    lock.run_id = entry.run_id;
+    lock.job_id = entry.job_id;
+    lock.since = entry.unix_time;
+    if (file.stands && entry.duration) lock.expires = entry.unix_time + *entry.duration;
+    lock.requested = entry.requested.value_or(entry.settings);
+    lock.settings = entry.settings;
+    lock.changed_settings = entry.changed_settings;
   }
   return locks;
 }

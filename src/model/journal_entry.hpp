@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/time.hpp"
 #include "model/lock.hpp"
@@ -17,8 +19,22 @@ struct JournalEntry {
   std::string boot_id;
   std::string run_id;
   int owner_pid = 0;
+  /// Who asked for it. Only root's word is taken for that.
+  std::optional<unsigned> uid;
+  std::optional<std::string> job_id;
+  Route route = Route::own;
+
+  Until until = Until::run_ends;
+  /// The same in all entries of one lock.
+  std::string lock_id;
   Seconds unix_time{0};
+  /// Both or neither. The end is on the boot clock, which nobody can set.
+  std::optional<Seconds> duration;
+  std::optional<Seconds> expires;
+
+  std::optional<GpuSettings> requested;
   GpuSettings settings;
+  std::vector<std::string> changed_settings;
   SettingsUndo undo;
 };
 

@@ -23,6 +23,8 @@ struct Open {
   std::string state_dir;
   /// The daemon's.
   std::string socket;
+  /// Where the GPUs' device files are.
+  std::string devfs = "/dev";
   /// The site's settings, which a restore goes back to where the earlier ones cannot be known.
   GpuSettings baseline;
   /// How long one driver call may take.
@@ -70,6 +72,9 @@ struct Lock {
   std::optional<std::string> job_id;
   /// --for: it ends after this long at the latest.
   std::optional<Seconds> duration;
+  /// The keeper fills these in. The daemon checks them against the kernel's word.
+  int owner_pid = 0;
+  std::optional<unsigned> uid;
 };
 
 /// Puts back what this keeper changed. Answered with `Released`, unless the keeper has gone.
@@ -104,6 +109,8 @@ struct Request {
 struct Reply {
   int id = 0;
   std::optional<Error> error;
+  /// From the daemon: for lack of privilege, so another route may work.
+  bool denied = false;
 };
 
 struct SlowCall {

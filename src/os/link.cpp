@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-Link::Link(UniqueFd socket) : socket_(std::move(socket), longest_line) {
+Link::Link(UniqueFd socket, std::size_t longest) : socket_(std::move(socket), longest) {
   ::fcntl(socket_.fd(), F_SETFL, O_NONBLOCK);
 }
 

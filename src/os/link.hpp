@@ -17,7 +17,8 @@ class Link {
  public:
   static constexpr std::size_t longest_line = std::size_t{16} << 20U;
 
-  explicit Link(UniqueFd socket);
+  /// A line over `longest` closes it.
+  explicit Link(UniqueFd socket, std::size_t longest = longest_line);
 
   /// For a helper: takes the link off standard input, and points the standard streams at /dev/null,
   /// because the CUDA toolkit's stub of NVML prints a banner. Nothing if the input is not a socket.

@@ -355,8 +355,17 @@ void fields(auto& f, JournalEntry& x) {
   f("boot_id", x.boot_id);
   f("run_id", x.run_id);
   f("owner_pid", x.owner_pid);
+  f("uid", x.uid);
+  f("job_id", x.job_id);
+  f.defaulted("route", x.route);
+  f.defaulted("until", x.until);
+  f.defaulted("lock_id", x.lock_id);
   f("unix_seconds", x.unix_time);
+  f("duration_seconds", x.duration);
+  f("expires_boot_seconds", x.expires);
+  f("requested", x.requested);
   fields(f, x.settings);
+  f.defaulted("changed_settings", x.changed_settings);
   f("undo", x.undo);
 }
 
@@ -379,6 +388,7 @@ void fields(auto& f, Open& x) {
   f("procfs", x.procfs);
   f("state_dir", x.state_dir);
   f("socket", x.socket);
+  f("devfs", x.devfs);
   f("baseline", x.baseline);
   f("driver_timeout_seconds", x.driver_timeout);
   f("open_timeout_seconds", x.open_timeout);
@@ -406,6 +416,8 @@ void fields(auto& f, Lock& x) {
   f("until", x.until);
   f("job_id", x.job_id);
   f("duration_seconds", x.duration);
+  f.defaulted("owner_pid", x.owner_pid);
+  f("uid", x.uid);
 }
 
 void fields(auto& /*f*/, Release& /*x*/) {}
@@ -478,6 +490,7 @@ void fields(auto& f, LoadApplied& x) {
 
 void fields(auto& f, Reply& x) {
   f("reply", x.id);
+  f.defaulted("denied", x.denied);
   f("error", x.error);
 }
 

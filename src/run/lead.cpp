@@ -44,6 +44,7 @@ Open Lead::setup() const {
           .procfs = options_.procfs,
           .state_dir = options_.state_dir,
           .socket = options_.socket,
+          .devfs = options_.devfs,
           .baseline = options_.baseline,
           .driver_timeout = options_.driver_timeout,
           .open_timeout = options_.driver_timeout,

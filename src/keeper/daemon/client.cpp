@@ -1,0 +1,156 @@
+#include "keeper/daemon/client.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/capability.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "driver/changing.hpp"
+#include "driver/guarded.hpp"
+#include "os/user.hpp"
+#include "process/procfs.hpp"
+#include "process/resolver.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr unsigned first_ordinary_uid = 1000;
+
+std::string status_field(int pid, std::string_view key) {
+  const auto status = read_file(fmt::format("/proc/{}/status", pid), std::size_t{1} << 20U).value_or("");
+  return std::string{find_value(status, key, ':').value_or("")};
+}
+
+/// The client is a run's keeper, and names its lead by the PID in their own namespace. That is believed
+/// of its parent or grandparent, and put in our numbers.
+int find_lead(int client, int claimed) {
+  int pid = client;
+  for (int generation = 0; generation < 3 && pid > 0; ++generation) {
+    const auto pids = status_field(pid, "NSpid");
+    if (parse_integer<int>(split(pids, '\t').back()) == claimed &&
+        status_field(pid, "Uid") == status_field(client, "Uid"))
+      return pid;
+    pid = parse_integer<int>(status_field(pid, "PPid")).value_or(0);
+  }
+  return client;
+}
+
+// O_PATH opens a device that the cgroup denies. A container has files of its own for the same devices.
+bool opens_device(const UniqueFd& descriptor, const struct stat& device) {
+  const int flags = ::fcntl(descriptor.get(), F_GETFL);
+  struct stat shown{};
+  if (flags < 0 || (flags & O_PATH) != 0 || (flags & O_ACCMODE) != O_RDWR ||
+      ::fstat(descriptor.get(), &shown) != 0)
+    return false;
+  return S_ISCHR(device.st_mode) ? S_ISCHR(shown.st_mode) && shown.st_rdev == device.st_rdev
+                                 : shown.st_dev == device.st_dev && shown.st_ino == device.st_ino;
+}
+
+template <class T>
+ChangeResult<> check_bound(std::string_view what, const std::optional<T>& value, const Bounds<T>& bounds) {
+  if (value && bounds.least && *value < *bounds.least)
+    return deny(fmt::format("this site allows no {} below {}", what, to_text(*bounds.least)),
+                fmt::format("ask for {} or more", to_text(*bounds.least)));
+  if (value && bounds.most && *value > *bounds.most)
+    return deny(fmt::format("this site allows no {} above {}", what, to_text(*bounds.most)),
+                fmt::format("ask for {} or less", to_text(*bounds.most)));
+  return {};
+}
+
+bool is_another_users(const GpuProcess& process, unsigned uid) {
+  if (process.lookup == Lookup::exited) return false;
+  const auto owner = process.facts ? process.facts->uid : std::nullopt;
+  const bool display_server = process.graphics && !process.compute && owner && *owner < first_ordinary_uid;
+  return owner != uid && !display_server;
+}
+
+}  // namespace
+
+Client Client::identify(Credentials peer) {
+  const auto capabilities =
+      peer.uid == 0 ? parse_integer<std::uint64_t>(status_field(peer.pid, "CapEff"), 16) : std::nullopt;
+  return {std::move(peer), (capabilities.value_or(0) & (std::uint64_t{1} << CAP_SYS_ADMIN)) != 0};
+}
+
+std::string Client::describe() const {
+  return fmt::format("user {} (uid {}, pid {})", user_name(peer.uid), peer.uid, peer.pid);
+}
+
+ChangeResult<Lock> vet_lock(Lock request, const Client& client, const DaemonRules& rules) {
+  if (!is_plain_id(request.run_id) || request.gpus.empty() || !request.settings.any() ||
+      request.duration.value_or(1s) <= 0s)
+    return final_failure({"the request needs a run's id, GPUs, settings, and no duration or one above 0"});
+  request.owner_pid = find_lead(client.peer.pid, request.owner_pid);
+  if (client.is_root) return request;
+
+  request.uid = client.peer.uid;
+  request.job_id.reset();
+  if (request.until == Until::job_ends && !request.job_id) request.until = Until::restore;
+  if (request.until != Until::run_ends && rules.longest_lock) {
+    if (request.duration > rules.longest_lock)
+      return deny("this site allows no lock longer than " + to_text(*rules.longest_lock),
+                  "give a shorter --for");
+    request.duration = request.duration.value_or(*rules.longest_lock);
+  }
+  return check_kinds(request.settings, rules).map([&] { return request; });
+}
+
+std::vector<std::string> proven_gpus(const KeptNode& node, const std::vector<std::string>& gpus,
+                                     const std::vector<UniqueFd>& descriptors) {
+  std::vector<std::string> proven;
+  for (const auto& gpu : gpus) {
+    const auto file = node.device_file(gpu);
+    struct stat device{};
+    if (file && ::stat(file->c_str(), &device) == 0 &&
+        std::ranges::any_of(descriptors, [&](const UniqueFd& fd) { return opens_device(fd, device); }))
+      proven.push_back(gpu);
+  }
+  return proven;
+}
+
+ChangeResult<> check_kinds(const std::optional<GpuSettings>& settings, const DaemonRules& rules) {
+  const bool all = !settings || !settings->any();
+  const std::array kinds{std::pair{SettingKind::clock, all || settings->locks_clock()},
+                         std::pair{SettingKind::memory_clock, all || settings->memory_clock},
+                         std::pair{SettingKind::power_limit, all || settings->power_limit},
+                         std::pair{SettingKind::vboost, all || settings->vboost}};
+  for (const auto& [kind, wanted] : kinds)
+    if (wanted && std::ranges::count(rules.allowed, kind) == 0)
+      return deny(fmt::format("this site does not allow --{}", name_of(kind)), "leave that flag out");
+  return {};
+}
+
+ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned, const DaemonRules& rules) {
+  const auto clock = asked.clock && !asked.named_clock ? asked.clock : planned.clock;
+  if (asked.locks_clock() && !clock && (rules.clock.least || rules.clock.most))
+    return deny("this site limits the clock, and the driver does not tell what that clock is",
+                "give the clock in MHz");
+  return check_bound("clock", clock, rules.clock)
+      .and_then([&] { return check_bound("memory clock", asked.memory_clock, rules.memory_clock); })
+      .and_then([&] { return check_bound("power limit", asked.power_limit, rules.power_limit); });
+}
+
+ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid) {
+  auto listed =
+      Guarded{[device = gpu.device] { return device->processes(); }}.wait(node.setup().driver_timeout);
+  if (!listed) return final_failure(listed.error());
+  auto& processes = *listed;
+  if (processes.is(Missing::asleep)) return {};
+  if (!processes)
+    return deny(fmt::format("it cannot tell who uses {} ({})", label(gpu.info), name_of(processes.error())),
+                "see gputare who");
+  const bool foreign_pids = gpu.info.lists_host_pids && !node.setup().procfs && !in_host_pid_namespace();
+  ProcessResolver{host_paths(node.setup()).procfs, foreign_pids}.resolve(*processes);
+  for (const auto& process : *processes)
+    if (is_another_users(process, uid))
+      return deny(fmt::format("another user's process holds {}: {}", label(gpu.info), describe(process)),
+                  "wait for it with gputare wait, or choose another GPU with --gpus");
+  return {};
+}
+
+}  // namespace gputare

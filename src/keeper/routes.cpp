@@ -1,0 +1,150 @@
+#include "keeper/routes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "driver/changing.hpp"
+#include "keeper/abandonment.hpp"
+#include "keeper/recovery.hpp"
+#include "os/user.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr Seconds timer_step = 200ms;
+
+constexpr std::array<std::pair<Route, std::string_view>, 3> routes_in_order{
+    {{Route::daemon, "gputare daemon"}, {Route::own, "this process"}, {Route::sudo, "sudo nvidia-smi"}}};
+
+}  // namespace
+
+Result<Locked> Routes::lock(Lock request) {
+  request.owner_pid = node_.setup().lead_pid;
+  request.uid = invoking_uid();
+  std::string causes;
+  std::string remedies;
+  int tried = 0;
+  for (const auto& [route, name] : routes_in_order) {
+    const auto locked = lock_by(route, request);
+    if (locked) return *locked;
+    const auto& [error, changed, denied] = locked.error();
+    if (!denied || changed) return fail(error);
+    causes += fmt::format(" ({}) {}: {}.", ++tried, name, error.what);
+    if (!error.next_step.empty())
+      remedies += fmt::format("{}({}) {}", remedies.empty() ? "" : "; or ", tried, error.next_step);
+  }
+  const auto gpus = request.gpus.size() == 1 ? node_.name(request.gpus.front())
+                                             : fmt::format("{} GPUs", request.gpus.size());
+  causes.pop_back();
+  return fail(fmt::format("cannot lock {} at {}: no route to the privilege works.{}", gpus,
+                          to_text(request.settings), causes),
+              remedies);
+}
+
+ChangeResult<Locked> Routes::lock_by(Route route, const Lock& request) {
+  if (route == Route::daemon) return lock_by_daemon(request);
+  if (route == Route::sudo && ::geteuid() == 0) return deny("it would add nothing to root's rights", "");
+  auto locked = changes_.lock(request, route);
+  keeps_time_ = locked && request.duration;
+  return locked;
+}
+
+ChangeResult<Locked> Routes::lock_by_daemon(const Lock& request) {
+  auto daemon = DaemonLink::connect(node_, request.gpus);
+  if (!daemon) return tl::make_unexpected(daemon.error());
+  const auto done = daemon->ask(request, time_for_daemon());
+  const auto locked = daemon->locked();
+  const bool holds = done ? locked && locked->route && request.until == Until::run_ends
+                          : done.error().changed || (daemon->released() && daemon->released()->error);
+  if (holds) {
+    daemon_ = std::move(*daemon);
+    daemons_lock_ = request;
+    sees_daemons_journal_ = !done || !entries_of_daemons_lock().empty();
+    loss_noticed_ = !done;
+  }
+  if (!done) return tl::make_unexpected(done.error());
+  if (!locked) return final_failure({"the daemon is of another version", "have it restarted"});
+  return *locked;
+}
+
+bool Routes::notice_lost_daemon() {
+  if (!daemon_) return false;
+  daemon_->listen();
+  return daemon_->closed() && !std::exchange(loss_noticed_, true);
+}
+
+std::vector<JournalFile> Routes::entries_of_daemons_lock() const {
+  auto files = list_journal(node_.setup().state_dir);
+  std::erase_if(files, [&](const JournalFile& file) {
+    return file.uid != 0 || file.stands || !file.entry || file.entry->run_id != daemons_lock_.run_id;
+  });
+  return files;
+}
+
+Result<> Routes::release() {
+  Result<> outcome = changes_.restore();
+  if (const auto released = daemon_ ? release_by_daemon() : Result<>{}; !released)
+    add_failure(outcome, released.error());
+  daemon_.reset();
+  return outcome;
+}
+
+Result<> Routes::release_by_daemon() {
+  const Time deadline = after(BootClock::now(), node_.setup().driver_timeout + 1s);
+  if (!daemon_->released()) std::ignore = daemon_->ask(Release{}, deadline - BootClock::now());
+  if (const auto& word = daemon_->released()) return word->error ? fail(*word->error) : Result<>{};
+
+  const Error lost{"the daemon that held the settings has gone, or is stuck",
+                   "have it restarted, which restores them"};
+  while (std::ranges::any_of(entries_of_daemons_lock(), &JournalFile::held)) {
+    if (BootClock::now() >= deadline) return fail(lost);
+    std::this_thread::sleep_for(10ms);
+  }
+  if (!sees_daemons_journal_) return fail(lost);
+  Recover left;
+  for (const auto& file : entries_of_daemons_lock()) left.gpus.push_back(file.gpu);
+  return recover(left).map_error(
+      [&](const Error& error) { return Error{lost.what + ", and " + error.what, lost.next_step}; });
+}
+
+// Here the daemon comes last, since it would not believe the values in this user's own entries.
+Result<> Routes::recover(const Recover& request) {
+  const auto due = [&] {
+    return find_due(node_.setup().state_dir, request, {invoking_uid(), ::geteuid() == 0});
+  };
+  Result<> outcome = undo_entries(node_, due().files);
+  auto left = due();
+  if (!outcome && !left.files.empty()) {
+    std::vector<std::string> gpus;
+    for (const auto& file : left.files) gpus.push_back(file.gpu);
+    const auto asked = DaemonLink::connect(node_, gpus).and_then([&](DaemonLink&& daemon) {
+      return daemon.ask(request, time_for_daemon());
+    });
+    if (!asked) add_failure(outcome, {"gputare daemon: " + asked.error().error.what});
+    left = due();
+  }
+  // Somebody who may has undone what we may not.
+  if (left.files.empty()) outcome = {};
+  if (!left.refusal) add_failure(outcome, left.refusal.error());
+  return outcome;
+}
+
+std::optional<Time> Routes::keep_time() {
+  if (!keeps_time_) return std::nullopt;
+  auto files = list_journal(node_.setup().state_dir);
+  std::erase_if(files, [&](const JournalFile& file) {
+    return file.uid != ::geteuid() || !time_left(file) || file.entry->lock_id != changes_.lock_id();
+  });
+  const Seconds left = files.empty() ? 0s : *time_left(files.front());
+  if (left > 0s) return after(BootClock::now(), std::min(left, timer_step));
+  keeps_time_ = false;
+  std::ignore = undo_entries(node_, files);  // What fails is abandoned now, and shown as that.
+  return std::nullopt;
+}
+
+}  // namespace gputare
