@@ -1,9 +1,11 @@
 """Runs that stay until the test lets them go, and what they leave on a node."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
-from harness import eventually, read_until
+from harness import children, eventually, is_alive, read_until
 
 STAY = "echo up; exec cat"
 
@@ -39,3 +41,26 @@ def tickets(node):
 
 def await_stage(node, running, stage):
     eventually(lambda: tickets(node).get(running.process.pid, {}).get("stage") == stage, stage)
+
+
+def helpers_of(running):
+    """The PIDs of a locked run's lead, agent and keeper."""
+    agent = children(running.process.pid)["gputare-agent"]
+    return [running.process.pid, agent, children(agent)["gputare-keeper"]]
+
+
+def kill_all(*pids):
+    """None of them gets to see another go."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            os.kill(pid, number)
+    eventually(lambda: not any(map(is_alive, pids)), "their end")
+
+
+def entries(node):
+    return [json.loads(file.read_text()) for file in journal(node)]
+
+
+def route_of(done):
+    (locked,) = (event for event in done.events if event["event"] == "locked")
+    return locked["route"]
