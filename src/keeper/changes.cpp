@@ -54,9 +54,9 @@ struct Changes::Attempt {
   const Lock& request;
   Route route;
   const Screen& screen;
-  Locked locked{};
+  Locked locked;
   /// The GPU that a failure is about.
-  std::string gpu{};
+  std::string gpu;
   /// It met another keeper at work, so it is worth repeating.
   bool contended = false;
   Time began = BootClock::now();
@@ -162,6 +162,7 @@ ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt,
   }
   // Every thread is waited for, since the next route uses the same devices.
   std::vector<ChangeResult<SettingsPlan>> results;
+  results.reserve(gpus.size());
   for (auto& work : planning) {
     auto result = work.wait(node_.setup().driver_timeout);
     results.push_back(result ? std::move(*result) : final_failure(result.error()));

@@ -18,12 +18,22 @@ namespace gputare {
 namespace {
 
 constexpr std::string_view extension = ".json";
+constexpr std::string_view receipt_extension = ".undone";
 constexpr off_t keepers_byte = 0;
 constexpr off_t undoers_byte = 1;
 constexpr std::size_t most_entries_of_a_user = 256;
 constexpr Seconds age_of_litter = 60s;
 
 std::string unfinished_mark(const std::string& lock_id) { return lock_id + ".unfinished"; }
+
+std::string receipt_name(const JournalFile& file) {
+  return fmt::format("{}.{}{}", file.gpu, file.entry ? file.entry->lock_id : "", receipt_extension);
+}
+
+bool is_needed_receipt(const Path& folder, std::string_view name) {
+  return name.ends_with(receipt_extension) &&
+         file_exists(folder / fmt::format("../journal-0/{}{}", split(name, '.').front(), extension));
+}
 
 Seconds change_time(const struct stat& status) {
   return std::chrono::seconds{status.st_ctim.tv_sec} + std::chrono::nanoseconds{status.st_ctim.tv_nsec};
@@ -100,7 +110,7 @@ void clear_litter(const UniqueFd& folder, const Path& path, const std::string& e
       needed.push_back(unfinished_mark(entry->lock_id));
   for (const auto& name : names) {
     struct stat status{};
-    if (name.ends_with(extension) || std::ranges::count(needed, name) > 0 ||
+    if (name.ends_with(extension) || std::ranges::count(needed, name) > 0 || is_needed_receipt(path, name) ||
         ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
       continue;
     if (name == unfinished_mark(ended_lock) || unix_now() - change_time(status) > age_of_litter)
@@ -137,11 +147,16 @@ bool is_plain_id(std::string_view text) {
 
 std::vector<JournalFile> list_journal(const Path& state_dir) {
   std::vector<JournalFile> files;
+  std::vector<std::string> own_names;
   for_each_journal_folder(state_dir, [&](const JournalFolder& folder) {
     auto names = list_folder(folder.path).value_or(std::vector<std::string>{});
     if (folder.uid != 0) names.resize(std::min(names.size(), most_entries_of_a_user));
     for (const auto& name : names)
       if (auto file = look_at(folder, name)) files.push_back(std::move(*file));
+    if (folder.uid != 0 && folder.uid == ::geteuid()) own_names = std::move(names);
+  });
+  std::erase_if(files, [&](const JournalFile& file) {
+    return file.uid == 0 && std::ranges::count(own_names, receipt_name(file)) > 0;
   });
   std::ranges::sort(files, {}, [](const JournalFile& file) { return std::tie(file.gpu, file.path); });
   return files;
@@ -185,6 +200,12 @@ Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file, T
   return HeldEntry{std::move(folder->fd), std::move(fd), file.path, file.entry ? file.entry->lock_id : ""};
 }
 
+Result<std::optional<HeldEntry>> HeldEntry::stand_in(const Path& state_dir, const JournalFile& file) {
+  auto folder = make_own_journal_folder(state_dir);
+  if (!folder) return HeldEntry{{}, {}, file.path.parent_path() / receipt_name(file), {}};
+  return HeldEntry{std::move(folder->fd), {}, folder->path / receipt_name(file), {}};
+}
+
 Result<> HeldEntry::finish_lock() {
   if (::unlinkat(folder_.get(), unfinished_mark(lock_id_).c_str(), 0) == 0) return {};
   return fail(fmt::format("cannot write the journal in {}: {}", path_.parent_path().native(),
@@ -198,6 +219,10 @@ void HeldEntry::let_go() const {
 }
 
 Result<> HeldEntry::remove() {
+  if (!file_) {
+    if (UniqueFd{::openat(folder_.get(), path_.filename().c_str(), O_CREAT | O_CLOEXEC, 0644)}) return {};
+    return fail("the setting is back, but the journal cannot be told so", "run sudo gputare restore");
+  }
   // Once our file has been removed, its name may be a later lock's.
   struct stat status{};
   const bool gone = ::fstat(file_.get(), &status) == 0 && status.st_nlink == 0;

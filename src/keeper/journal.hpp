@@ -48,6 +48,10 @@ class HeldEntry {
   /// Waits while another process undoes it. Nothing if it has gone by then.
   static Result<std::optional<HeldEntry>> take_over(const JournalFile& file, Time deadline);
 
+  /// For root's entry of this user's lock, which this user cannot hold. Its `remove` leaves a receipt that
+  /// hides the entry from this user alone, since root must not take their word.
+  static Result<std::optional<HeldEntry>> stand_in(const Path& state_dir, const JournalFile& file);
+
   /// Makes every entry of its lock stand.
   Result<> finish_lock();
 

@@ -17,10 +17,15 @@ struct TakenEntry {
   HeldEntry entry;
 };
 
+bool is_roots_entry_for_us(const JournalFile& file) {
+  return file.uid == 0 && ::geteuid() != 0 && file.asker() == ::geteuid();
+}
+
 Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const JournalFile& file,
                                              const Screen& screen, Time deadline) {
   const bool own = file.uid == ::geteuid();
-  if (!own && ::geteuid() != 0)
+  const bool stands_in = is_roots_entry_for_us(file);
+  if (!own && ::geteuid() != 0 && !(stands_in && is_abandoned(file)))
     return fail(
         file.uid == 0 ? "root changed it, for " + describe_owner(file) : describe_owner(file) + " changed it",
         "run sudo gputare restore");
@@ -32,7 +37,8 @@ Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const Journal
     const auto allowed = screen(*gpu, file.entry ? std::optional{file.entry->settings} : std::nullopt);
     if (!allowed) return fail(allowed.error().error);
   }
-  auto entry = HeldEntry::take_over(file, deadline);
+  auto entry =
+      stands_in ? HeldEntry::stand_in(node.setup().state_dir, file) : HeldEntry::take_over(file, deadline);
   if (!entry) return fail(entry.error());
   if (!*entry) return std::nullopt;
   return TakenEntry{&file, *gpu, std::move(**entry)};
@@ -57,7 +63,7 @@ ChangedGpu as_change(TakenEntry taken, const GpuSettings& baseline) {
   const JournalFile& file = *taken.file;
   ChangedGpu change{taken.gpu, std::move(taken.entry), {.baseline = baseline}, {Setter::driver}};
   if (file.entry && file.entry->settings.any()) change.restoration.made = file.entry->settings;
-  if (file.entry && file.uid == ::geteuid()) change.restoration.undo = file.entry->undo;
+  if (file.entry && (file.uid == ::geteuid() || file.uid == 0)) change.restoration.undo = file.entry->undo;
   if (::geteuid() != 0) change.setters.push_back(Setter::sudo);
   return change;
 }

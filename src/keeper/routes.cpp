@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <thread>
 #include <tuple>
 
@@ -112,26 +113,44 @@ Result<> Routes::release_by_daemon() {
       [&](const Error& error) { return Error{lost.what + ", and " + error.what, lost.next_step}; });
 }
 
-// Here the daemon comes last, since it would not believe the values in this user's own entries.
+// What this process can take over comes before the daemon, which would not believe the values in a user's
+// own entries. What it cannot comes after, since only root can clear that for everybody.
 Result<> Routes::recover(const Recover& request) {
   const auto due = [&] {
     return find_due(node_.setup().state_dir, request, {invoking_uid(), ::geteuid() == 0});
   };
-  Result<> outcome = undo_entries(node_, due().files);
-  auto left = due();
-  if (!outcome && !left.files.empty()) {
-    std::vector<std::string> gpus;
-    for (const auto& file : left.files) gpus.push_back(file.gpu);
-    const auto asked = DaemonLink::connect(node_, gpus).and_then([&](DaemonLink&& daemon) {
-      return daemon.ask(request, time_for_daemon());
+  Result<> outcome;
+  const auto undo = [&](bool in_reach) {
+    auto files = due().files;
+    std::erase_if(files, [&](const JournalFile& file) {
+      return in_reach != (::geteuid() == 0 || file.uid == ::geteuid());
     });
-    if (!asked) add_failure(outcome, {"gputare daemon: " + asked.error().error.what});
-    left = due();
-  }
-  // Somebody who may has undone what we may not.
+    if (const auto undone = undo_entries(node_, files); !undone) add_failure(outcome, undone.error());
+  };
+  undo(true);
+  const auto by_daemon = recover_by_daemon(request, due().files);
+  const Time deadline = after(BootClock::now(), node_.setup().driver_timeout);
+  while (outcome && std::ranges::any_of(due().files, &JournalFile::being_undone) &&
+         BootClock::now() < deadline)
+    std::this_thread::sleep_for(10ms);
+  undo(false);
+  if (!by_daemon) add_failure(outcome, by_daemon.error());
+
+  const auto left = due();
   if (left.files.empty()) outcome = {};
   if (!left.refusal) add_failure(outcome, left.refusal.error());
   return outcome;
+}
+
+Result<> Routes::recover_by_daemon(const Recover& request, const std::vector<JournalFile>& due) const {
+  if (due.empty()) return {};
+  std::vector<std::string> gpus;
+  std::ranges::transform(due, std::back_inserter(gpus), &JournalFile::gpu);
+  return DaemonLink::connect(node_, gpus)
+      .and_then([&](DaemonLink&& daemon) { return daemon.ask(request, time_for_daemon()); })
+      .map_error([](const ChangeFailure& failure) {
+        return Error{"gputare daemon: " + failure.error.what, failure.error.next_step};
+      });
 }
 
 std::optional<Time> Routes::keep_time() {

@@ -30,6 +30,7 @@ class Routes {
   ChangeResult<Locked> lock_by(Route route, const Lock& request);
   ChangeResult<Locked> lock_by_daemon(const Lock& request);
   Result<> release_by_daemon();
+  [[nodiscard]] Result<> recover_by_daemon(const Recover& request, const std::vector<JournalFile>& due) const;
   [[nodiscard]] std::vector<JournalFile> entries_of_daemons_lock() const;
   [[nodiscard]] Seconds time_for_daemon() const { return node_.setup().driver_timeout * 3; }
 

@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from pathlib import Path
 
 from harness import GPUTARE, PATIENCE, read_until
 from users import GROUP
@@ -13,9 +14,13 @@ ROOT_ONLY = 'privileged = "root"\ngpus = "2xh100"'
 class Daemon:
     """Listens at the node's own socket. `log` is what it has written, once it has been stopped."""
 
-    def __init__(self, node, *flags, group=GROUP):
-        self.process = node.spawn(GPUTARE, "daemon", "--group", group, *flags)
+    def __init__(self, node, *flags, group=GROUP, under=()):
+        self.process = node.spawn(*under, GPUTARE, "daemon", "--group", group, *flags)
         self.log = read_until(self.process.stderr, "listening at")
+
+    def children(self):
+        pid = self.process.pid
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
     def stop(self, by=signal.SIGTERM):
         self.process.send_signal(by)

@@ -20,11 +20,6 @@ def node(shared_sim):
     return shared_sim(ROOT_ONLY)
 
 
-def daemons_children(daemon):
-    pid = daemon.process.pid
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
 def asks_for(node, user, index=0, flags=os.O_RDWR, under=(), **more):
     gpu = node.state()["gpus"][index]
     return RawClient(user, lock_request(gpu, **more), [(device_of(node, gpu), flags)], under)
@@ -242,7 +237,7 @@ def test_a_killed_daemons_children_restore(node):
 def test_with_all_of_the_daemon_killed_the_run_exits_93_and_a_new_daemon_restores(node):
     daemon = Daemon(node)
     running = hold(node.user1, "-lgc", "1410")
-    kill_all(daemon.process.pid, *daemons_children(daemon))
+    kill_all(daemon.process.pid, *daemon.children())
     done = running.finish()
     assert (done.code, locks(node)) == (93, [1410, 1410])
     assert "sudo nvidia-smi -i" in done.err and "gputare restore" in done.err
@@ -253,7 +248,7 @@ def test_with_all_of_the_daemon_killed_the_run_exits_93_and_a_new_daemon_restore
 def test_a_run_restores_by_another_route_when_the_daemon_is_killed(node):
     daemon = Daemon(node)
     running = hold(node, "-lgc", "1410")
-    kill_all(daemon.process.pid, *daemons_children(daemon))
+    kill_all(daemon.process.pid, *daemon.children())
     running.await_event("trouble")
     done = running.finish()
     assert (route_of(done), done.verdict, locks(node), journal(node)) == ("daemon", "inconclusive", FREE, [])
@@ -262,7 +257,7 @@ def test_a_run_restores_by_another_route_when_the_daemon_is_killed(node):
 def test_the_daemon_restores_for_a_killed_child(node):
     daemon = Daemon(node)
     running = hold(node.user1, "-lgc", "1410")
-    kill_all(*daemons_children(daemon))
+    kill_all(*daemon.children())
     eventually(lambda: locks(node) == FREE, "the restore")
     assert running.finish().verdict != "clean"
 
@@ -273,6 +268,26 @@ def test_the_daemon_ends_a_lock_on_time(node):
     eventually(lambda: not journal(node), "the lock's end")
     made, _, undone, _ = node.state()["changes"]
     assert undone["value"] is None and undone["seconds"] - made["seconds"] > 0.5
+
+
+def test_the_end_of_a_job_is_for_root_and_its_owner_to_announce(node):
+    Daemon(node)
+    for gpu, job in ("07", "18"):
+        assert node.gputare("lock", "-g", gpu, "-lgc", "1410", env={"SLURM_JOB_ID": job}).code == 0
+    request = {"request": "recover", "gpus": [], "standing": False, "job_id": "7"}
+    assert "job 7 has locked it" in RawClient(node.user1, request).refusal()
+    assert (RawClient(node, request).refusal(), locks(node)) == (None, [None, 1410])
+
+
+def test_a_clients_job_comes_from_its_cgroup_and_the_lock_ends_with_it(slurm):
+    cluster = slurm(nodes=1)
+    node, job = cluster.nodes["n1"], cluster.allocate()
+    Daemon(node, group=0, under=cluster.daemons.enter)
+    unprivileged = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all", "env", "SLURM_JOB_ID=999"]
+    assert job.srun("-n1", *unprivileged, "gputare", "lock", "-lgc", "1410").code == 0
+    assert {(e["route"], e["until"], e["job_id"]) for e in entries(node)} == {("daemon", "job-ends", job.id)}
+    job.end()
+    eventually(lambda: locks(node) == FREE and not journal(node), "the restore")
 
 
 def test_it_refuses_to_start_twice_or_badly(node):

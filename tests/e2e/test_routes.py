@@ -121,6 +121,23 @@ def test_what_sudo_made_the_daemon_can_undo_but_not_to_a_users_stored_values(nod
     assert (node.user1.gputare("restore").code, power(node), journal(node)) == (0, [600, 600], [])
 
 
+def test_what_a_killed_daemon_made_its_user_undoes_by_sudo(node):
+    allow_smi(node)
+    node.inject("set", "power_limit=650")
+    daemon = Daemon(node)
+    running = hold(node.user1, "--power-limit", "400")
+    kill_all(daemon.process.pid, *daemon.children())
+    running.await_event("trouble")
+    done = running.finish()
+    assert (route_of(done), done.verdict, power(node)) == ("daemon", "inconclusive", [650, 650])
+    assert done.summary["outcome"] == "judged"
+    assert "nothing to restore" in node.user1.gputare("restore").err
+    assert len(journal(node)) == 2, "root does not take the user's word"
+    Daemon(node)
+    eventually(lambda: not journal(node), "the new daemon's sweep")
+    assert power(node) == [650, 650]
+
+
 def test_a_lock_by_sudo_ends_on_time(node):
     allow_smi(node)
     assert node.user1.gputare("lock", "-g", "0", "-lgc", "1410", "--for", "1s").code == 0

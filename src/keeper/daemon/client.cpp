@@ -15,6 +15,7 @@
 #include "os/user.hpp"
 #include "process/procfs.hpp"
 #include "process/resolver.hpp"
+#include "process/slurm_job.hpp"
 
 namespace gputare {
 namespace {
@@ -89,7 +90,8 @@ ChangeResult<Lock> vet_lock(Lock request, const Client& client, const DaemonRule
   if (client.is_root) return request;
 
   request.uid = client.peer.uid;
-  request.job_id.reset();
+  const auto step = slurm_step_of("/proc", client.peer.pid);
+  request.job_id = step && is_plain_id(step->job) ? std::optional{step->job} : std::nullopt;
   if (request.until == Until::job_ends && !request.job_id) request.until = Until::restore;
   if (request.until != Until::run_ends && rules.longest_lock) {
     if (request.duration > rules.longest_lock)
@@ -131,7 +133,7 @@ ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned
     return deny("this site limits the clock, and the driver does not tell what that clock is",
                 "give the clock in MHz");
   return check_bound("clock", clock, rules.clock)
-      .and_then([&] { return check_bound("memory clock", asked.memory_clock, rules.memory_clock); })
+      .and_then([&] { return check_bound("memory clock", planned.memory_clock, rules.memory_clock); })
       .and_then([&] { return check_bound("power limit", asked.power_limit, rules.power_limit); });
 }
 

@@ -34,7 +34,7 @@ std::vector<std::string> proven_gpus(const KeptNode& node, const std::vector<std
 /// Whether the site lets users change these kinds of setting at all. Nothing stands for all.
 ChangeResult<> check_kinds(const std::optional<GpuSettings>& settings, const DaemonRules& rules);
 
-/// `planned` gives the value of a clock that was asked for by name.
+/// `planned` gives the value of a named clock, and of the memory clock, whose steps lie far apart.
 ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned, const DaemonRules& rules);
 
 ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <tuple>
 
 #include "base/quantity_text.hpp"
@@ -136,7 +137,7 @@ class Session {
   void recover(const KeptNode& node, const Recover& request) {
     const auto due = find_due(node.setup().state_dir, request, client_.asker());
     std::vector<std::string> gpus;
-    for (const auto& file : due.files) gpus.push_back(file.gpu);
+    std::ranges::transform(due.files, std::back_inserter(gpus), &JournalFile::gpu);
     auto outcome = undo_and_log(node, due.files, who_, make_screen(node, gpus, std::nullopt));
     if (!due.refusal) add_failure(outcome, due.refusal.error());
     reply(outcome ? ChangeResult<>{} : final_failure(outcome.error()));
