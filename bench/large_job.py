@@ -20,6 +20,7 @@ from speed import Environment, simulated_node
 MOST_CORES = 1
 MOST_MEBIBYTES = 256
 MOST_EVENTS_A_SECOND = 2000
+MOST_SECONDS_ADDED = 15  # A lead that kept up is less than a window behind.
 GPUS_A_NODE = 8
 SAMPLES_A_SECOND = 10
 CONTAMINATED = 90
@@ -110,11 +111,13 @@ def measure(bin_folder: Path, nodes: int, seconds: int, scratch: Path) -> bool:
     print(f"\nTargets for the lead: {MOST_CORES} core and {MOST_MEBIBYTES} MiB.")
     print(f"It took {rate:.0f} events a second (target: {MOST_EVENTS_A_SECOND}), start and end included.")
     print(f"The record grew by {record.stat().st_size / duration / 1e6:.1f} MB a second.")
-    print(f"The run lasted {lead.wall_seconds - duration:.1f} s longer than its command.")
+    added = lead.wall_seconds - duration
+    print(f"The run lasted {added:.1f} s longer than its command (target: {MOST_SECONDS_ADDED}).")
     return (
         lead.cpu_seconds <= MOST_CORES * duration
         and lead.mebibytes <= MOST_MEBIBYTES
         and rate <= MOST_EVENTS_A_SECOND
+        and added <= MOST_SECONDS_ADDED
     )
 
 
