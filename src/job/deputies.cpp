@@ -29,6 +29,12 @@ constexpr Seconds time_to_leave = 5s;
 
 constexpr const char* see_slurmd = "look at the node with sinfo -R, and in its slurmd log";
 
+// A node that has answered well may have been lost since.
+std::optional<Error> failure_of(const Post& post) {
+  if (!post.answer) return std::nullopt;
+  return post.answer->error || post.state == State::serving ? post.answer->error : post.loss;
+}
+
 std::string with_last_words(std::string what, const Step& step) {
   const auto words = step.last_words();
   return words.empty() ? std::move(what) : fmt::format("{} ({})", what, words);
@@ -178,13 +184,12 @@ Result<> Deputies::all_well() const {
   if (lead_.interruption()) return lead_.can_go_on();
   const Post* first = nullptr;
   for (const auto& post : posts_)
-    if (post.answer && post.answer->error && (first == nullptr || post.answered_at < first->answered_at))
-      first = &post;
+    if (failure_of(post) && (first == nullptr || post.answered_at < first->answered_at)) first = &post;
   if (first == nullptr) return {};
-  const Error& error = *first->answer->error;
+  const Error error = *failure_of(*first);
   std::vector<std::string> alike;
   for (const auto& post : posts_)
-    if (post.answer && post.answer->error == error) alike.push_back(post.node);
+    if (failure_of(post) == error) alike.push_back(post.node);
   return fail(fmt::format("{}: {}", node_list(alike), error.what), error.next_step);
 }
 
@@ -290,6 +295,7 @@ void Deputies::lose(Post& post, State state, Error why) {
   if (std::exchange(post.state, state) == State::starting) --starting_;
   post.loss = std::move(why);
   if (listener_.on_trouble && state != State::failed_to_start) listener_.on_trouble(post, post.loss);
+  first_error_at_ = first_error_at_.value_or(BootClock::now());
   settle(post, {.error = post.loss});
 }
 

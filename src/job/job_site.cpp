@@ -70,11 +70,10 @@ Result<> JobSite::prepare() {
   // A node may die between making a setting and saying so.
   for (const auto& post : deputies_->posts())
     debts_[post.index].is_owed = run_.options.settings.any() && post.state != Post::State::gone;
+  watching_ = true;
   deputies_->ask({Verb::prepare}, {});
   tell_notices();
-  auto prepared = deputies_->all_well();
-  watching_ = prepared.has_value();
-  return prepared;
+  return deputies_->all_well();
 }
 
 void JobSite::take(const Post& post, const Event& event) {

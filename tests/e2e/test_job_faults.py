@@ -126,7 +126,7 @@ def test_a_step_that_never_starts_is_given_up(slurm):
 
 @pytest.mark.parametrize(
     ("damage", "nodes"),
-    [("", []), ('0,/^@n2 .*"samples"/{/^@n2 .*"samples"/d}', ["n2"])],
+    [("", []), ("/^@n2 45 /d", ["n2"])],
     ids=["stray-lines", "a-lost-frame"],
 )
 def test_a_lost_frame_is_a_gap_and_a_stray_line_is_not(slurm, damage, nodes):
@@ -140,3 +140,14 @@ def test_a_lost_frame_is_a_gap_and_a_stray_line_is_not(slurm, damage, nodes):
     job = cluster.allocate()
     done = job.run("--slurm", cmd=train(2.5), env={"PATH": f"{folder}:{job.env['PATH']}"})
     assert (done.code, gaps(done)) == (91 if nodes else 0, nodes), done.err
+
+
+def test_a_ready_node_that_dies_ends_the_wait_for_the_others(slurm):
+    cluster = slurm()
+    cluster.nodes["n2"].inject("tenant", "gpu=0")
+    running = cluster.allocate().start("--slurm", cmd="echo started")
+    read_until(running.process.stderr, "n2: GPU 0")
+    os.kill(deputy(cluster, "n1"), signal.SIGKILL)
+    done = running.finish()
+    assert (done.code, done.out) == (125, "")
+    assert done.summary["error"]["message"] == "n1: gputare's task there has ended: Killed"
