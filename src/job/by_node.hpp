@@ -12,10 +12,14 @@ class ByNode {
   struct Group {
     std::string text;
     std::vector<std::string> nodes;
+    /// Of a message: the first node's further lines, and whether another's differ.
+    std::string sequel;
+    bool sequel_differs = false;
   };
 
   void add(const std::string& node, const std::string& text);
-  /// The same of each message in text that was meant for standard error.
+  /// The same of each message in text that was meant for standard error. Messages that differ only in their
+  /// next step, which may name a GPU, count as one.
   void add_messages(const std::string& node, std::string_view text);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }

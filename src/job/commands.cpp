@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/node_list.hpp"
 #include "base/quantity_text.hpp"
@@ -12,8 +11,8 @@
 #include "job/job_site.hpp"
 #include "job/merged_json.hpp"
 #include "model/outcome.hpp"
-#include "report/blockers.hpp"
 #include "report/node_json.hpp"
+#include "report/node_problems.hpp"
 #include "run/console.hpp"
 #include "run/header.hpp"
 
@@ -89,26 +88,20 @@ std::vector<std::string> undo_locks(Deputies& deputies) {
   return left;
 }
 
-std::string render_job_gate(const GateEnded& gate, const std::map<std::string, Hello>& hellos,
-                            const Style& style) {
-  std::map<std::string, std::vector<Blocker>, bool (*)(std::string_view, std::string_view)> blockers{
-      node_before};
-  for (const auto& blocker : gate.blockers) blockers[*blocker.node].push_back(blocker);
-  ByNode obstacles;
-  for (const auto& [node, own] : blockers) obstacles.add(node, render_blockers(own, hellos.at(node).gpus));
+// `seen` has the nodes and their GPUs.
+std::string render_job_gate(const GateEnded& gate, const Summary& seen, const Style& style) {
+  const auto outcome = gate.ready
+                           ? fmt::format("{} {}", node_list(seen.nodes), style.paint(Tone::good, "ready"))
+                           : "gputare: " + style.paint(Tone::bad, "not ready");
+  auto text =
+      fmt::format("{} after {}{}\n{}", outcome, to_text(gate.waited), seen.simulated ? " (simulated)" : "",
+                  render_run_blockers(gate.blockers, Places{seen}));
   ByNode notes;
   for (const auto& note : gate.notes) notes.add(*note.node, note.message);
-
-  std::vector<std::string> nodes;
-  for (const auto& [node, hello] : hellos) nodes.push_back(node);
-  const auto outcome = gate.ready ? fmt::format("{} {}", node_list(nodes), style.paint(Tone::good, "ready"))
-                                  : "gputare: " + style.paint(Tone::bad, "not ready");
-  const bool simulated =
-      std::ranges::any_of(hellos, [](const auto& each) { return is_simulated(each.second); });
-  auto text = fmt::format("{} after {}{}\n{}", outcome, to_text(gate.waited), simulated ? " (simulated)" : "",
-                          obstacles.as_sections());
-  for (const auto& [note, where] : notes.groups())
-    text += style.paint(Tone::faint, fmt::format("  note: {}: {}", node_list(where), printable(note))) + '\n';
+  for (const auto& note : notes.groups())
+    text +=
+        style.paint(Tone::faint, fmt::format("  note: {}: {}", node_list(note.nodes), printable(note.text))) +
+        '\n';
   return text;
 }
 
@@ -126,12 +119,17 @@ int wait_for_job(const Options& options) {
   const Time start = BootClock::now();
   const auto job = find_allocation(options);
   Lead lead{options};
-  std::map<std::string, Hello> hellos;
+  Summary seen;
   const auto gate = job.and_then([&](const Allocation& found) {
     auto header = make_header({"gputare", "wait"}, options.policy);
 
+    header.job_id = found.job_id;
     const auto keep_hello = [&](const Event& event) {
-      if (const auto* const hello = std::get_if<Hello>(&event.body)) hellos[event.node] = *hello;
+      const auto* const hello = std::get_if<Hello>(&event.body);
+      if (hello == nullptr) return;
+      seen.nodes.push_back(event.node);
+      seen.known_gpus[event.node] = hello->gpus;
+      seen.simulated = seen.simulated || is_simulated(*hello);
     };
     JobSite site{{.lead = lead, .options = options, .header = header, .record = keep_hello}, found};
     auto ended = site.open().and_then([&] { return site.wait(start); });
@@ -147,10 +145,10 @@ int wait_for_job(const Options& options) {
     return exit_code::error;
   }
   if (!gate->ready) {
-    tell(render_job_gate(*gate, hellos, message_style()));
+    tell(render_job_gate(*gate, seen, message_style()));
     return exit_code::not_ready;
   }
-  if (!options.json) printed = print(render_job_gate(*gate, hellos, output_style()));
+  if (!options.json) printed = print(render_job_gate(*gate, seen, output_style()));
   return printed ? exit_code::ok : exit_code::error;
 }
 

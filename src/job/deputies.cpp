@@ -236,6 +236,8 @@ void Deputies::take_report(Post& post, Report& report) {
   std::visit(Overloaded{[&](Event& event) {
                           event.time = post.clock.to_ours(event.time);
                           event.node = post.node;
+                          if (auto* const hello = std::get_if<Hello>(&event.body))
+                            hello->clock_offset = -post.clock.offset();
 
                           if (listener_.on_event) listener_.on_event(post, event);
                         },

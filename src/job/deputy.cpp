@@ -11,6 +11,7 @@
 #include "job/step.hpp"
 #include "job/uplink.hpp"
 #include "model/outcome.hpp"
+#include "process/host.hpp"
 #include "run/console.hpp"
 #include "run/run_lock.hpp"
 
@@ -83,7 +84,7 @@ class Deputy {
   }
 
   Brief brief_;
-  Uplink uplink_{environment_variable("SLURMD_NODENAME").value_or("")};
+  Uplink uplink_{node_name()};
   bool interrupted_ = false;
 };
 

@@ -62,11 +62,11 @@ bool JobGate::show_progress() {
       status.fingerprint += post.node + obstacles_[post.index].fingerprint;
   }
   std::vector<std::string> other_nodes;
-  for (const auto& [line, nodes] : lines.groups()) {
+  for (const auto& group : lines.groups()) {
     if (status.blockers.size() < most_obstacles_shown) {
-      status.blockers.push_back({.message = fmt::format("{}: {}", node_list(nodes), line)});
+      status.blockers.push_back({.message = fmt::format("{}: {}", node_list(group.nodes), group.text)});
     } else {
-      other_nodes.insert(other_nodes.end(), nodes.begin(), nodes.end());
+      other_nodes.insert(other_nodes.end(), group.nodes.begin(), group.nodes.end());
     }
   }
   if (!other_nodes.empty()) status.blockers.push_back({.message = "and more on " + node_list(other_nodes)});

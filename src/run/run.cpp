@@ -141,6 +141,7 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
   while (true) {
     auto header = make_header(plan.command, options.policy);
 
+    header.job_id = plan.job_id;
     if (!plan.job_id) note_siblings(header);
     const bool has_siblings = header.sibling_group.has_value();
     auto writer = options.record ? RecordWriter::create(*options.record)

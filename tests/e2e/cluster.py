@@ -81,16 +81,20 @@ class Cluster(SlurmHost):
 
     `scenario` is a built-in name or the text of a TOML file; a list gives one to each node.
     `prolog` and `epilog` are shell scripts. `settings` add to slurm.conf, or replace its lines.
+    `binaries` are those that tasks and hooks find on their PATH.
     """
 
-    def __init__(self, folder, env, nodes=2, scenario="2xh100", prolog="", epilog="", settings=None):
+    def __init__(
+        self, folder, env, nodes=2, scenario="2xh100", prolog="", epilog="", settings=None, binaries=BIN
+    ):
         skip_unless_slurm_can_run()
         scenarios = scenario if isinstance(scenario, list) else [scenario] * nodes
         env = {name: value for name, value in env.items() if not re.match("S(RUN|BATCH|ALLOC)_", name)}
+        self._binaries = binaries
         with ExitStack() as cleanup:
             self.nodes = {}
             for number, each in enumerate(scenarios, 1):
-                self.nodes[f"n{number}"] = node = start_node(folder / f"n{number}", env, each)
+                self.nodes[f"n{number}"] = node = start_node(folder / f"n{number}", env, each, binaries)
                 cleanup.callback(node.close)
             self._gpus = {name: len(node.state()["gpus"]) for name, node in self.nodes.items()}
             daemons = SlurmDaemons(self._gpus, settings or {})
@@ -121,7 +125,7 @@ class Cluster(SlurmHost):
         lines = [f'cat "{self.daemons.folder}/$SLURMD_NODENAME.env"', "case $SLURMD_NODENAME in"]
         for name, node in self.nodes.items():
             added = [folder for folder in node.env["PATH"].split(":") if folder not in usual]
-            path = ":".join([*added, str(BIN), "${PATH:-/usr/bin:/bin}"])
+            path = ":".join([*added, str(self._binaries), "${PATH:-/usr/bin:/bin}"])
             lines.append(f'{name}) echo "export PATH={path}" ;;')
         self.daemons.set_hook("TaskProlog", "\n".join([*lines, "esac"]))
 
@@ -131,7 +135,7 @@ class Cluster(SlurmHost):
         for name, script in (("prolog", prolog), ("epilog", epilog)):
             lines = [
                 f'exec >>"{folder}/log/{name}-$SLURMD_NODENAME.log" 2>&1',
-                f"export PATH={shlex.quote(str(BIN))}:/usr/sbin:/usr/bin:/sbin:/bin",
+                f"export PATH={shlex.quote(str(self._binaries))}:/usr/sbin:/usr/bin:/sbin:/bin",
                 f'while read -r _ each; do export "$each"; done <"{folder}/$SLURMD_NODENAME.env"',
                 script,
             ]
@@ -198,12 +202,12 @@ class Cluster(SlurmHost):
         self._cleanup.close()
 
 
-def start_node(folder, env, scenario):
+def start_node(folder, env, scenario, binaries):
     folder.mkdir()
     if "=" in scenario:
         (folder / "scenario.toml").write_text(scenario)
         scenario = folder / "scenario.toml"
-    return Node(folder, env, scenario)
+    return Node(folder, env, scenario, simulator=binaries / "gputare-sim")
 
 
 def is_nodes_own(variable):

@@ -5,6 +5,7 @@ from pathlib import Path
 from harness import eventually, read_until
 
 LOCK = ("--lock-clocks", "1410")
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NODES = ["n1", "n2", "n3", "n4"]
 
 

@@ -6,8 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import GPUTARE, ROOT, read_until
-from jobs import LOCK, NODES, start_locked, train
+from harness import ROOT, read_until
+from jobs import LOCK, NOBODY, NODES, start_locked, train
 
 
 def was_ever_locked(node):
@@ -21,7 +21,7 @@ def test_a_clean_job_has_one_record_and_one_verdict(slurm):
     done = job.run("--slurm", *LOCK, cmd=f"{clocks} && {' '.join(train(1))}")
     assert (done.code, done.verdict) == (0, "clean"), done.err
     assert done.out.split()[:4] == ["2"] * 4
-    assert done.summary["nodes"] == NODES
+    assert done.summary["nodes"] == NODES and done.err.count("warning") <= 1
     assert [(gpu["node"], gpu["clock_median_mhz"]) for gpu in done.summary["gpus"]] == [
         (node, 1410) for node in NODES for _ in range(2)
     ]
@@ -40,7 +40,7 @@ def test_one_busy_node_starts_nothing_and_locks_nothing(slurm):
 
     waited = job.gputare("wait", "--slurm", "--timeout", "0", "--json")
     assert waited.code == 75 and {blocker["node"] for blocker in waited.json["blockers"]} == {"n3"}
-    assert re.search(r"n3:\n +GPU 1.*squatter", waited.err)
+    assert re.search(r"n3: GPU 1.*squatter", waited.err)
 
 
 def test_a_node_that_was_ready_early_is_checked_again(slurm):
@@ -220,9 +220,7 @@ def test_a_job_that_cannot_be_entered_gets_a_clear_error(slurm):
         done = cluster.gputare(command, "--slurm-job", "999", "--json")
         assert (done.code, done.json["error"]["message"]) == (125, "Slurm knows no job 999")
 
-    theirs = job.call(
-        "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", GPUTARE, "wait", "--slurm"
-    )
+    theirs = job.gputare("wait", "--slurm", under=NOBODY)
     assert theirs.code == 125 and "n[1-2]: Slurm did not start gputare there (srun: " in theirs.err
 
 
