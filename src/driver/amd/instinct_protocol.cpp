@@ -43,7 +43,7 @@ class InstinctProtocol final : public ClockProtocol {
   }
 
   [[nodiscard]] std::optional<ClockTarget> way_back(const ClockHistory& history) const override {
-    const ClockTarget target = saved_target(history.saved);
+    ClockTarget target = saved_target(history.saved);
     if (history.now && (is_at(*history.now, target) || is_anothers(history))) return std::nullopt;
     return target;
   }
