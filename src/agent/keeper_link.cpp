@@ -1,5 +1,7 @@
 #include "agent/keeper_link.hpp"
 
+#include <sys/wait.h>
+
 #include "record/codec.hpp"
 
 namespace gputare {
@@ -14,6 +16,8 @@ void KeeperLink::forward(const Open& setup, const Request& request) {
     keeper_->link.send(encode(Request{.body = setup}));
   }
   if (std::holds_alternative<Release>(request.body)) holds_settings_ = false;
+  if (const auto* const lock = std::get_if<Lock>(&request.body)) at_stake_ = *lock;
+  setup_ = setup;
   unanswered_.insert(request.id);
   keeper_->link.send(encode(request));
 }
@@ -30,7 +34,10 @@ pollfd KeeperLink::relay() {
 
 void KeeperLink::take(Message message) {
   if (auto* const event = std::get_if<Event>(&message)) {
-    holds_settings_ = holds_settings_ || std::holds_alternative<Locked>(event->body);
+    const bool locked = std::holds_alternative<Locked>(event->body);
+    const bool stands = locked && at_stake_ && at_stake_->until != Until::run_ends;
+    if (stands || std::holds_alternative<Released>(event->body)) at_stake_.reset();
+    holds_settings_ = holds_settings_ || (locked && !stands);
     outbox_.post(event->time, std::move(event->body));
   } else if (auto* const reply = std::get_if<Reply>(&message);
              reply != nullptr && unanswered_.erase(reply->id) > 0) {
@@ -50,10 +57,24 @@ void KeeperLink::report_loss() {
 }
 
 void KeeperLink::hang_up() {
-  if (!keeper_) return;
-  keeper_->link.hang_up();
-  // An idle keeper leaves at once. One that is restoring goes on without us.
-  reap(keeper_->pid, after(BootClock::now(), 100ms));
+  if (keeper_) {
+    keeper_->link.hang_up();
+    // An idle keeper leaves at once. One that is slow to restore goes on without us.
+    const auto status =
+        reap(keeper_->pid, after(BootClock::now(), at_stake_ ? setup_.driver_timeout : 100ms));
+    if (!status || !WIFSIGNALED(*status)) return;
+  }
+  if (at_stake_) recover_by_new_keeper();
+}
+
+void KeeperLink::recover_by_new_keeper() {
+  auto keeper = start_helper("keeper");
+  if (!keeper) return;
+  setup_.lead_pid = 0;  // It may be dead, and its PID another's.
+  keeper->link.send(encode(Request{.body = setup_}));
+  keeper->link.send(encode(Request{.body = Recover{at_stake_->gpus}}));
+  keeper->link.hang_up();
+  reap(keeper->pid, after(BootClock::now(), setup_.driver_timeout * 2));
 }
 
 }  // namespace gputare
