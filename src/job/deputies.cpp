@@ -75,6 +75,7 @@ Result<> Deputies::start(const Allocation& job, Brief brief, Seconds limit,
   for (const auto& group : job.groups)
     for (const auto& node : group.nodes) index_by_node_.emplace(node, 0);
   std::vector<std::string> nodes;
+  nodes.reserve(index_by_node_.size());
   for (const auto& [node, index] : index_by_node_) nodes.push_back(node);
   std::ranges::sort(nodes, node_before);
   for (const auto& node : nodes) {

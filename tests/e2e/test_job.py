@@ -79,6 +79,31 @@ def test_one_node_that_refuses_leaves_every_node_as_it_was(slurm):
     assert was_ever_locked(cluster.nodes["n3"]) and not cluster.locks()
 
 
+def test_with_an_optional_lock_only_the_node_that_refuses_runs_unlocked(slurm):
+    cluster = slurm(scenario=["2xh100", 'gpus = "2xh100"\nprivileged = false'])
+    running = start_locked(cluster.allocate(), "--slurm", "--lock-optional")
+    assert set(cluster.locks()) == {("n1", 0), ("n1", 1)}
+    done = running.finish()
+    assert done.code == 0 and "gputare: n2: warning: going on without the settings" in done.err
+
+
+def test_a_retry_covers_every_node_again_of_either_vendor(slurm):
+    once = 'gpus = "2xmi300x"\n[[event]]\nkind = "tenant"\ngpu = 0\nafter_work = "1ms"\nfor = "1500ms"\n'
+    job = slurm(scenario=["2xh100", once]).allocate()
+    done = job.run("--slurm", "--retries", "1", cmd=train(1.2))
+    assert (done.code, len(done.summary["earlier_records"]), len(done.summary["gpus"])) == (0, 1, 4), done.err
+
+
+def test_leftovers_are_ended_on_the_node_that_has_them(slurm):
+    cluster = slurm()
+    leave = "srun -N1 -wn2 gputare-sim work --seconds 1000 >/dev/null 2>&1 &"
+    running = cluster.allocate().start("--slurm", "--kill-leftovers", cmd=f"{leave} cat")
+    running.await_event("processes", lambda event: event["processes"])
+    done = running.finish()
+    assert re.search("gputare: n2: warning: .* which has now been ended", done.err)
+    assert not any(client["alive"] for client in cluster.nodes["n2"].state()["gpus"][0]["clients"])
+
+
 def test_status_who_lock_and_restore_speak_of_every_node(slurm):
     cluster = slurm(scenario=["2xh100", "2xh100", "2xt4"])
     pid = int(cluster.nodes["n2"].inject("tenant", "gpu=1", "name=squatter"))
