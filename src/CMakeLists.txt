@@ -32,9 +32,11 @@ gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlo
 gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
 
 gputare_folder(job gputare_run)
+gputare_folder(hooks gputare_run)
 
-gputare_folder(cli gputare_job gputare_run gputare_agent gputare_keeper CLI11::CLI11)
+gputare_folder(cli gputare_hooks gputare_job gputare_run gputare_agent gputare_keeper CLI11::CLI11)
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
 install(TARGETS gputare)
+install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-epilog TYPE BIN)

@@ -16,9 +16,11 @@ int stop(const Invocation& invocation);
 int lock(const Invocation& invocation);
 int restore(const Invocation& invocation);
 int daemon(const Invocation& invocation);
+int slurm(const Invocation& invocation);
 
 int refuse(const Invocation& invocation, const Error& error);
 int refuse_run(const Invocation& invocation, const Error& error);
+int refuse_slurm(const Invocation& invocation, const Error& error);
 int refuse_wait(const Invocation& invocation, const Error& error);
 
 }  // namespace gputare::cli

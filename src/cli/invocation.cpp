@@ -51,7 +51,8 @@ Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
     }
     for (const auto& [from, to, commands] : respellings)
       if ((commands & subcommand.set) != 0 && flag_name(*word) == from) word->replace(0, from.size(), to);
-    (is_flag || subcommand.set != command::report ? flags : operands).push_back(*word);
+    (is_flag || (subcommand.set & (command::report | command::slurm)) == 0 ? flags : operands)
+        .push_back(*word);
     if (word->ends_with('=') && takes_a_value(flag_name(*word))) {
       flags.back().pop_back();  // CLI11 would take the next word for the empty value.
       flags.emplace_back();

@@ -34,6 +34,10 @@ constexpr std::array table{
     Subcommand{"daemon", command::daemon,
                "Let users who are not root change settings, within a site's limits", "",
                "sudo gputare daemon --group gpu-users --max-power-limit 600", cli::daemon, cli::refuse},
+    Subcommand{"slurm", command::slurm,
+               "Check a job's GPUs before it starts, or restore and drain them after it, as Slurm's hook",
+               "prolog|epilog", "gputare slurm epilog --kill --drain-on restore-failed,leftovers", cli::slurm,
+               cli::refuse_slurm},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "config/config_file.hpp"
 
@@ -16,6 +17,10 @@ std::optional<std::string> non_empty_variable(const char* name) {
   return value && !value->empty() ? value : std::nullopt;
 }
 
+std::optional<Path> users_config(const Flags& flags) {
+  return flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
+}
+
 Result<> apply(const Option& option, std::string_view origin, const std::string& text, Options& options) {
   const auto applied = option.apply(options, text);
   return applied ? applied
@@ -25,8 +30,7 @@ Result<> apply(const Option& option, std::string_view origin, const std::string&
 }  // namespace
 
 Result<> apply_user_layers(const Flags& flags, Options& options) {
-  const std::optional<Path> file =
-      flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
+  const auto file = users_config(flags);
   auto& typed = options.typed;
   Result<> outcome;
   if (file) {
@@ -54,6 +58,16 @@ Flags flags_for_a_node(const TypedOptions& typed) {
   for (const auto& [name, value] : typed.flags) use(name, value);
   use("slurm", "false");
   return flags;
+}
+
+Options salvage_options(const Flags& flags) {
+  Options options;
+  std::ignore = apply_config_file(site_config, options);
+  if (const auto file = users_config(flags)) std::ignore = apply_config_file(*file, options);
+  for (const auto& option : option_table())
+    if (const auto value = non_empty_variable(option.variable)) std::ignore = option.apply(options, *value);
+  for (const auto& [option, value] : flags.uses) std::ignore = option->apply(options, value);
+  return options;
 }
 
 Result<Options> resolve_options(const Flags& flags) {

@@ -30,4 +30,7 @@ Result<> apply_user_layers(const Flags& flags, Options& options);
 /// The defaults, the site's config file, then the user's layers.
 Result<Options> resolve_options(const Flags& flags);
 
+/// The same, less whatever is wrong, for a command that must go on.
+Options salvage_options(const Flags& flags);
+
 }  // namespace gputare

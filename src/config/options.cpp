@@ -132,6 +132,30 @@ Result<> apply_allowed_settings(Options& options, Text text) {
   return {};
 }
 
+Result<> apply_drain_on(Options& options, Text text) {
+  std::set<HookCondition> conditions;
+  for (const auto word : split(text, ',')) {
+    const auto name = normal_name(word);
+    if (name == "any") {
+      for (const auto& row : names(HookCondition{})) conditions.insert(row.value);
+    } else if (!name.empty() && name != "none") {
+      const auto condition = parse_choice<HookCondition>(word, "a condition");
+      if (!condition) return fail(condition.error().what, condition.error().next_step + ", any, none");
+      conditions.insert(*condition);
+    }
+  }
+  options.hooks.drain_on = std::move(conditions);
+  return {};
+}
+
+Result<std::string> parse_gpu_numbers(Text text) {
+  if (text.find_first_of("0123456789") != Text::npos) return std::string{text};
+  const auto order = parse_choice<GpuOrder>(text, "an order of GPUs");
+  if (!order)
+    return fail(order.error().what, order.error().next_step + ", or list the GPUs as gres.conf does");
+  return std::string{name_of(*order)};
+}
+
 using enum Option::Kind;
 constexpr unsigned running = command::run | command::start;
 constexpr unsigned gated = running | command::wait;
@@ -139,7 +163,8 @@ constexpr unsigned locking = running | command::lock;
 constexpr unsigned job_wide =
     command::run | command::wait | command::lock | command::restore | command::status | command::who;
 constexpr unsigned judged = running | command::report;
-constexpr unsigned with_gpus = command::all & ~(command::report | command::stop | command::daemon);
+constexpr unsigned with_gpus =
+    command::all & ~(command::report | command::stop | command::daemon | command::slurm);
 
 // clang-format off
 constexpr std::array table{
@@ -154,9 +179,9 @@ constexpr std::array table{
 
     Option{"max-memory", "SIZE|PERCENT", "The gate",
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
-           gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
+           command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
     Option{"max-busy", "PERCENT", "The gate", "Highest utilization (default: 5%)",
-           gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_percent(t)); }},
+           command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_percent(t)); }},
     Option{"max-temperature", "CELSIUS", "The gate", "Highest temperature, to start each run equally cool (default: none)",
            gated, [](Options& o, Text t) { return store(o.policy.gate.max_temperature, parse_temperature(t)); }},
     Option{"settle", "DURATION", "The gate", "How long the GPUs must stay ready (default: 0s)",
@@ -169,7 +194,7 @@ constexpr std::array table{
     Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
     Option{"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
-           gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
+           command::slurm | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
            command::who, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
     Option{"lookup-timeout", "DURATION", "Other processes", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
@@ -241,6 +266,29 @@ constexpr std::array table{
            command::daemon, [](Options& o, Text t) { return store(o.daemon.connections_per_user, parse_count(t, 1, 1024)); }},
     Option{"idle-timeout", "DURATION", "The daemon", "How long a client may take to make its request (default: 10s)",
            command::daemon, [](Options& o, Text t) { return store(o.daemon.idle_timeout, parse_at_least(t, 100ms)); }},
+
+    Option{"drain-on", "LIST", "The hooks",
+           "Fail, so that Slurm drains the node, on: busy, leftovers, locked, restore-failed, timeout, error, or any (default: none)",
+           command::slurm, apply_drain_on},
+    Option{"kill", "", "The hooks", "In the epilog, end the job's processes that are still on its GPUs",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.kill, parse_toggle(t)); }, toggle},
+    Option{"gpu-numbers", "ORDER|LIST", "The hooks",
+           "What Slurm's GPU numbers count: index (AutoDetect), minor (device files), kfd (ROCm's order), or these GPUs",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.gpu_numbers, parse_gpu_numbers(t)); }},
+    Option{"prolog-timeout", "DURATION", "The hooks", "The prolog has ended after this long (default: 5s)",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.prolog_timeout, parse_at_least(t, 1s)); }},
+    Option{"epilog-timeout", "DURATION", "The hooks", "The epilog has ended after this long (default: 45s)",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.epilog_timeout, parse_at_least(t, 1s)); }},
+    Option{"log-file", "FILE", "The hooks", "Append the messages here too, since slurmd keeps only those of a hook that fails",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.log_file, parse_text(t)); }, path},
+    Option{"syslog", "", "The hooks", "Send them to syslog too",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.syslog, parse_toggle(t)); }, toggle},
+    Option{"dcgm-exporter-dir", "DIR", "The hooks", "Keep dcgm-exporter's job mapping here (its --hpc-job-mapping-dir)",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.dcgm_exporter_dir, parse_text(t)); }, path},
+    Option{"amd-exporter-dir", "DIR", "The hooks", "Keep the job files of AMD's device metrics exporter here (/var/run/exporter)",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.amd_exporter_dir, parse_text(t)); }, path},
+    Option{"jobstats-dir", "DIR", "The hooks", "Keep the job files of Jobstats here (/run/gpustat)",
+           command::slurm, [](Options& o, Text t) { return store(o.hooks.jobstats_dir, parse_text(t)); }, path},
 
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/daemon_rules.hpp"
+#include "model/hook.hpp"
 #include "model/lock.hpp"
 #include "model/policy.hpp"
 #include "os/files.hpp"
@@ -64,6 +65,8 @@ struct Options {
   std::optional<std::string> slurm_job;
   Seconds slurm_timeout = 1min;
   TypedOptions typed;
+
+  HookOptions hooks;
 };
 
 namespace command {

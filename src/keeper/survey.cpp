@@ -6,9 +6,12 @@
 
 namespace gputare {
 
-std::vector<SeenLock> survey_locks(const Path& state_dir) {
+std::vector<SeenLock> survey_locks(const Path& state_dir) { return survey_locks(state_dir, {}); }
+
+std::vector<SeenLock> survey_locks(const Path& state_dir, const LockFilter& is_wanted) {
   std::vector<SeenLock> locks;
   for (const auto& file : list_journal(state_dir)) {
+    if (is_wanted && !is_wanted(file.gpu, file.entry ? file.entry->job_id : std::nullopt)) continue;
     SeenLock& lock = locks.emplace_back(SeenLock{.gpu = file.gpu,
                                                  .abandoned = is_abandoned(file),
                                                  .uid = file.asker(),

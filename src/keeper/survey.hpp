@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "model/lock.hpp"
@@ -9,5 +12,9 @@ namespace gputare {
 
 /// What the journal says is locked on this node, by whom and since when. It needs no privilege.
 std::vector<SeenLock> survey_locks(const Path& state_dir);
+
+/// Only those that are wanted, since Slurm may have to be asked about each job that has one.
+using LockFilter = std::function<bool(const std::string& gpu, const std::optional<std::string>& job_id)>;
+std::vector<SeenLock> survey_locks(const Path& state_dir, const LockFilter& is_wanted);
 
 }  // namespace gputare

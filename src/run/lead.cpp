@@ -55,13 +55,13 @@ Open Lead::setup() const {
           .lookup_timeout = options_.lookup_timeout};
 }
 
-Result<> Lead::open(Seconds patience) {
+Result<> Lead::open(Seconds patience, std::optional<Seconds> limit) {
   if (options_.sysfs != Options{}.sysfs) check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs);
   if (options_.procfs) check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs);
   if (auto started = start_agent(); !started) return started;
   auto request = setup();
   request.open_timeout = patience;
-  return ask(request, patience * patiences_for_open, Interruptible::yes);
+  return ask(request, limit.value_or(patience * patiences_for_open), Interruptible::yes);
 }
 
 Result<> Lead::replace_agent() {

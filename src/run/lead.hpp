@@ -22,8 +22,8 @@ class Lead {
   Lead(const Lead&) = delete;
   Lead& operator=(const Lead&) = delete;
 
-  /// Starts the agent and waits for its hello. One driver call may take `patience`.
-  Result<> open(Seconds patience);
+  /// Starts the agent and waits for its hello. One driver call may take `patience`, and all of them `limit`.
+  Result<> open(Seconds patience, std::optional<Seconds> limit = std::nullopt);
   /// Starts another agent, to reach a keeper through, and does not wait for it to open the GPUs.
   Result<> replace_agent();
 

@@ -3,15 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "ownership/ownership.hpp"
-#include "process/procfs.hpp"
+#include "run/ending.hpp"
 
 namespace gputare {
 namespace {
-
-constexpr Seconds time_for_leftovers_to_end = 5s;
 
 struct Leftover {
   ProcessId id;
@@ -34,33 +31,25 @@ std::vector<Leftover> find_leftovers(const RunContext& run, const std::vector<in
   return found;
 }
 
-// By its start time too: the PID may have been given out again, or be another namespace's.
-bool is_living(const Leftover& leftover) {
-  const auto stat = read_stat("/proc", leftover.id.pid);
-  return stat && !stat->dead && identify(leftover.id.pid) == leftover.id;
-}
+bool lives(const Leftover& leftover) { return is_living(leftover.id); }
 
 void end_leftovers(Lead& lead, const std::vector<Leftover>& leftovers) {
-  for (const int signal : {SIGTERM, SIGKILL}) {
-    for (const auto& leftover : leftovers)
-      if (is_living(leftover) && ::kill(leftover.id.pid, signal) == 0) ::kill(leftover.id.pid, SIGCONT);
-    const Time deadline = after(BootClock::now(), time_for_leftovers_to_end);
-    while (std::ranges::any_of(leftovers, is_living) && BootClock::now() < deadline)
-      lead.pump(after(BootClock::now(), 10ms));
-  }
+  std::vector<ProcessId> processes(leftovers.size());
+  std::ranges::transform(leftovers, processes.begin(), &Leftover::id);
+  end_processes(lead, processes, time_for_a_process_to_end);
 }
 
 }  // namespace
 
 void settle_leftovers(const RunContext& run, const std::vector<int>& indexes, ProcessId command) {
   auto leftovers = find_leftovers(run, indexes, command);
-  const auto out_of_reach = std::ranges::stable_partition(leftovers, is_living).begin();
+  const auto out_of_reach = std::ranges::stable_partition(leftovers, lives).begin();
   if (run.options.kill_leftovers) end_leftovers(run.lead, leftovers);
   for (auto leftover = leftovers.begin(); leftover != leftovers.end(); ++leftover) {
     const auto what = "the command has ended, but left " + leftover->whereabouts;
     if (!run.options.kill_leftovers) {
       run.warn_later({what, "--kill-leftovers ends such processes"});
-    } else if (leftover >= out_of_reach || is_living(*leftover)) {
+    } else if (leftover >= out_of_reach || lives(*leftover)) {
       run.warn_later({what + ", which could not be ended",
                       "it is another user's or another container's, or stuck in the driver"});
     } else {

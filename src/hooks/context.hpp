@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+
+#include "hooks/job.hpp"
+#include "hooks/outcome.hpp"
+#include "run/lead.hpp"
+
+namespace gputare::hooks {
+
+/// What the steps of a hook share. All of it outlives them.
+struct Context {
+  Hook hook;
+  const Job& job;
+  const Options& options;
+  Lead& lead;
+  Progress& progress;
+  Time deadline;
+
+  [[nodiscard]] Seconds time_left() const { return std::max<Seconds>(deadline - BootClock::now(), 0s); }
+};
+
+}  // namespace gputare::hooks
