@@ -14,7 +14,7 @@ gputare_folder(os gputare_base Threads::Threads)
 gputare_folder(stats gputare_base)
 
 gputare_folder(driver gputare_model gputare_os ${CMAKE_DL_LIBS})
-gputare_folder(process gputare_model gputare_os)
+gputare_folder(process gputare_model gputare_os nlohmann_json::nlohmann_json)
 gputare_folder(record gputare_model gputare_os nlohmann_json::nlohmann_json)
 gputare_folder(config gputare_model gputare_os tomlplusplus::tomlplusplus)
 gputare_folder(ownership gputare_model)
@@ -26,7 +26,7 @@ gputare_folder(keeper gputare_driver gputare_process gputare_record)
 gputare_folder(client gputare_record)
 gputare_folder(lease gputare_record)
 
-gputare_folder(agent gputare_driver gputare_process gputare_client gputare_keeper)
+gputare_folder(agent gputare_driver gputare_process gputare_selection gputare_client gputare_keeper)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
 gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)

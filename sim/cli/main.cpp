@@ -29,7 +29,7 @@ Flags of work:
   --burst ON,OFF          work for ON, rest for OFF, and so on: 300ms,200ms
   --heavy                 draw so much power that the clock sags
   --hold                  stay on the GPU until killed, or until a pipe on standard input closes
-  --type TYPE             compute, graphics or both (default: compute)
+  --type TYPE             compute, graphics, both or mps (default: compute)
   --thread                open the driver from a second thread
 
 docs/simulator.md has the keys of scenarios and events.

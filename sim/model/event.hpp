@@ -26,8 +26,8 @@ struct GpuSet {
 
 using Name = FixedText<63>;
 
-enum class ClientType : std::uint8_t { compute, graphics, both };
-inline constexpr std::array<std::string_view, 3> client_type_words{"compute", "graphics", "both"};
+enum class ClientType : std::uint8_t { compute, graphics, both, mps };
+inline constexpr std::array<std::string_view, 4> client_type_words{"compute", "graphics", "both", "mps"};
 
 /// What a process asks of each of its GPUs.
 struct Load {

@@ -49,9 +49,12 @@ void convert(const ProcessV2& from, ProcessV1& to) { to = {from.pid, from.bytes}
 void convert(const ProcessV2& from, ProcessV2& to) { to = from; }
 void convert(const ProcessV2& from, ProcessWide& to) { to = {from, 0}; }
 
-/// No `type` is the list of MPS clients, which is empty.
+bool is_listed_as(ClientType type, const Client& client) {
+  return client.type == type || (client.type == ClientType::both && type != ClientType::mps);
+}
+
 template <class Record>
-Status list(const Call& call, std::optional<ClientType> type, unsigned* count, Record* out) {
+Status list(const Call& call, ClientType type, unsigned* count, Record* out) {
   return answer(call, count, [&] {
     if (call.parent_is_closed()) return no_permission;
     if (call.node.driver.call_costs) std::this_thread::sleep_for(list_cost);
@@ -59,7 +62,7 @@ Status list(const Call& call, std::optional<ClientType> type, unsigned* count, R
     std::vector<Record> records;
     for (const Client& client : call.node.clients) {
       const auto id = listed_id(call, client);
-      if (!id || !type || (client.type != *type && client.type != ClientType::both)) continue;
+      if (!id || !is_listed_as(type, client)) continue;
       convert({*id, listed_bytes(call.node, client), mig ? gpu_instance_id(client.mig_instance) : no_instance,
                mig ? 0 : no_instance},
               records.emplace_back());
@@ -68,7 +71,7 @@ Status list(const Call& call, std::optional<ClientType> type, unsigned* count, R
   });
 }
 
-Status list_v3(const Call& call, std::optional<ClientType> type, unsigned* count, void* out) {
+Status list_v3(const Call& call, ClientType type, unsigned* count, void* out) {
   if (call.node.driver.wide_records) return list(call, type, count, static_cast<ProcessWide*>(out));
   return list(call, type, count, static_cast<ProcessV2*>(out));
 }
@@ -103,13 +106,13 @@ Status nvmlDeviceGetGraphicsRunningProcesses_v3(const Device* device, unsigned* 
 }
 
 Status nvmlDeviceGetMPSComputeRunningProcesses(const Device* device, unsigned* count, ProcessV1* out) {
-  return list(enter_any(__func__, device), std::nullopt, count, out);
+  return list(enter_any(__func__, device), ClientType::mps, count, out);
 }
 Status nvmlDeviceGetMPSComputeRunningProcesses_v2(const Device* device, unsigned* count, ProcessV2* out) {
-  return list(enter_any(__func__, device), std::nullopt, count, out);
+  return list(enter_any(__func__, device), ClientType::mps, count, out);
 }
 Status nvmlDeviceGetMPSComputeRunningProcesses_v3(const Device* device, unsigned* count, void* out) {
-  return list_v3(enter_any(__func__, device), std::nullopt, count, out);
+  return list_v3(enter_any(__func__, device), ClientType::mps, count, out);
 }
 
 Status nvmlDeviceGetConfComputeMemSizeInfo(const Device* device, void* /*out*/) {

@@ -8,6 +8,7 @@
 
 #include "agent/crash_notice.hpp"
 #include "agent/keeper_link.hpp"
+#include "agent/mig_focus.hpp"
 #include "agent/sampler.hpp"
 #include "base/overloaded.hpp"
 #include "keeper/survey.hpp"
@@ -61,6 +62,7 @@ class Agent {
     setup_ = setup;
     opening_ = std::async(std::launch::async, [this, id] {
       OpenNode node = open_node(setup_);
+      focus_on_instances(node, setup_);
       Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids(), .host_name = host_name()};
       for (const auto& gpu : node.gpus) hello.gpus.push_back(gpu.info);
       outbox_.post(BootClock::now(), std::move(hello));
@@ -70,11 +72,15 @@ class Agent {
   }
 
   void make_samplers(OpenNode node) {
+    const OwnProcesses own{setup_.lead_pid, setup_.parent_pid};
+    containers_.emplace(ContainerWatch::Orders{host_paths(setup_).procfs, setup_.needs_container_names,
+                                               setup_.lookup_timeout},
+                        own);
     for (auto& gpu : node.gpus) {
       if (!gpu.device) continue;
       const std::string uuid = gpu.info.uuid;
       ProcessResolver resolver{host_paths(setup_).procfs, gpu.info.lists_host_pids && !sees_host_pids()};
-      samplers_.try_emplace(uuid, GpuReader{std::move(gpu), std::move(resolver), setup_.lead_pid, outbox_});
+      samplers_.try_emplace(uuid, GpuReader{std::move(gpu), std::move(resolver), own, *containers_, outbox_});
     }
   }
 
@@ -122,6 +128,7 @@ class Agent {
   KeeperLink keeper_{outbox_};
   Open setup_;
   std::future<OpenNode> opening_;
+  std::optional<ContainerWatch> containers_;
   std::map<std::string, Sampler> samplers_;
   Time next_heartbeat_;
   std::optional<Time> next_host_sample_;

@@ -101,9 +101,13 @@ void GpuReader::read_processes(Sample& sample, Time time) {
     resolver_.resolve(listed.processes);
     if (std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0)
       listed.own_device_holders = own_holders_.count(time);
+    containers_.inspect(listed, time);
   }
+  // No full look is taken while CMD runs, so it can afford to wait.
+  containers_.add_names(listed, full_look_);
   const bool reported = reported_processes_ && reported_processes_->processes == listed.processes &&
-                        reported_processes_->own_device_holders == listed.own_device_holders;
+                        reported_processes_->own_device_holders == listed.own_device_holders &&
+                        reported_processes_->own_clients == listed.own_clients;
   if (!reported && outbox_.post(time, listed)) reported_processes_ = std::move(listed);
 }
 

@@ -5,6 +5,7 @@
 #include "agent/outbox.hpp"
 #include "agent/pacing.hpp"
 #include "driver/node.hpp"
+#include "process/container_watch.hpp"
 #include "process/device_holders.hpp"
 #include "process/resolver.hpp"
 
@@ -19,10 +20,12 @@ struct Cadence {
 /// Turns one GPU's readings into events, reading the costly ones less often.
 class GpuReader {
  public:
-  GpuReader(OpenGpu gpu, ProcessResolver resolver, int lead_pid, Outbox& outbox)
+  GpuReader(OpenGpu gpu, ProcessResolver resolver, const OwnProcesses& own, ContainerWatch& containers,
+            Outbox& outbox)
       : gpu_(std::move(gpu)),
         resolver_(std::move(resolver)),
-        own_holders_(lead_pid, gpu_.info.vendor),
+        own_holders_(own, gpu_.info.vendor),
+        containers_(containers),
         outbox_(outbox) {}
 
   /// Makes the next tick a full look, which reports everything anew.
@@ -39,6 +42,7 @@ class GpuReader {
   OpenGpu gpu_;
   ProcessResolver resolver_;
   DeviceHolders own_holders_;
+  ContainerWatch& containers_;
   Outbox& outbox_;
 
   bool full_look_ = true;

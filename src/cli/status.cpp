@@ -15,7 +15,8 @@ int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, c
   options->shows_all_gpus = true;
   if (options->slurm) return show_job(invocation.subcommand->name, *options);
   Lead lead{*options};
-  const NodeView node = look_once(lead, *options);
+  NodeView node = look_once(lead, *options);
+  if (invocation.subcommand->name == "who") add_job_details(node, *options);
   if (const auto signal = lead.interruption()) end_by_signal(*signal);
 
   const bool printed = print(options->json       ? as_json(node)

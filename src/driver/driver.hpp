@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "model/event.hpp"
@@ -40,6 +41,8 @@ class Device {
 
   /// Opens the GPU; called once, first. All but `index` is filled in, as far as it can be.
   virtual GpuInfo describe() = 0;
+  /// From now on its memory and processes are those of these MIG instances. `info` is brought up to date.
+  virtual void narrow_to(std::span<const ComputeUnit> /*instances*/, GpuInfo& /*info*/) {}
 
   /// The readings and counters of every tick.
   virtual Sample sample() = 0;

@@ -97,11 +97,19 @@ class Check {
                    "the driver is still tearing it down; wait longer with --wait-timeout", true);
     }
     if (process.facts && !process.facts->command.empty()) message += ": " + printable(process.facts->command);
+    block(fmt::format("process {}", process.driver_pid), std::move(message), advice_on(process));
+  }
+
+  static std::string advice_on(const GpuProcess& process) {
+    if (process.lookup == Lookup::other_namespace)
+      return fmt::format(
+          "share the host's PID namespace (docker run --pid=host) to see whose it is, or allow it with "
+          "--ignore pid:{}",
+          process.driver_pid);
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
-    block(fmt::format("process {}", process.driver_pid), std::move(message),
-          fmt::format(
-              "end it, or allow it with --own pid:{0} (part of the benchmark) or --ignore pid:{0} (harmless)",
-              pid));
+    return fmt::format(
+        "end it, or allow it with --own {0} (part of the benchmark) or --ignore {0} (harmless)",
+        process.facts && process.facts->container ? pattern_for(*process.facts) : fmt::format("pid:{}", pid));
   }
 
   void check_memory() {
@@ -148,7 +156,7 @@ class Check {
     if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || holders_ > 0) return;
     const auto& used = gpu_.sample.memory_used;
     if (beside_desktop_ || gpu_.info.display_active) return skip("utilization", "a desktop uses this GPU");
-    if (beside_own_) return skip("utilization", "an --own process uses this GPU");
+    if (beside_own_) return skip("utilization", "an --own process or a sibling task uses this GPU");
     if (used && saw_memory_ && *used < idle_memory(gpu_.info))
       return skip(
           "utilization",

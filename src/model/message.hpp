@@ -31,7 +31,6 @@ struct Open {
   Seconds driver_timeout{0};
   /// The same while the GPUs are opened. A short wait for the gate cuts it short.
   Seconds open_timeout{0};
-  /// 0 for an agent on another node than the lead.
   int lead_pid = 0;
   /// Under `gputare start`: the process that stands in for CMD.
   std::optional<int> parent_pid;

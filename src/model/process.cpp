@@ -31,6 +31,16 @@ std::vector<std::string> ways_onto_gpu(const GpuProcess& process) {
   return ways;
 }
 
+std::string why_untraced(const GpuProcess& process) {
+  switch (process.lookup) {
+    case Lookup::found: break;
+    case Lookup::exited: return process.facts ? "exiting" : "exiting, or outside our PID namespace";
+    case Lookup::hidden: return "hidden from us in /proc";
+    case Lookup::other_namespace: return "outside our PID namespace, or exited";
+  }
+  return {};
+}
+
 std::string describe(const GpuProcess& process) {
   std::vector<std::string> details;
   if (process.facts) {
@@ -40,12 +50,7 @@ std::string describe(const GpuProcess& process) {
     if (process.facts->container) details.push_back(label(*process.facts->container));
   }
   for (auto& way : ways_onto_gpu(process)) details.push_back(std::move(way));
-  switch (process.lookup) {
-    case Lookup::found: break;
-    case Lookup::exited: details.emplace_back("exiting"); break;
-    case Lookup::hidden: details.emplace_back("hidden from us in /proc"); break;
-    case Lookup::other_namespace: details.emplace_back("outside our PID namespace, or exited"); break;
-  }
+  if (process.lookup != Lookup::found) details.push_back(why_untraced(process));
   details.push_back(process.memory ? to_text(*process.memory) : "size unknown");
   const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
   return printable(fmt::format("pid {} ({})", pid, join(details, ", ")));

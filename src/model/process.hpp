@@ -108,6 +108,9 @@ struct GpuProcess {
 /// "pid 4100 (python, user ana, job 88, 70.0 GiB)", printable. The gate and the verdict use the same words.
 std::string describe(const GpuProcess& process);
 
+/// Why /proc does not show it alive: "exiting", "hidden from us in /proc", ... Empty if it does.
+std::string why_untraced(const GpuProcess& process);
+
 /// The job's number, else its SLUID. Nothing outside Slurm, and where neither is known.
 std::optional<std::string> job_id_of(const ProcessFacts& facts);
 

@@ -3,8 +3,11 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <string_view>
+
+#include "base/text.hpp"
 
 namespace gputare {
 namespace {
@@ -23,6 +26,15 @@ std::string program_of(std::string_view command) {
   return std::string{path.substr(path.rfind('/') + 1)};
 }
 
+bool container_matches(const std::string& pattern, const Container& container) {
+  const auto fits = [&](const std::optional<std::string>& name) {
+    return name && ::fnmatch(pattern.c_str(), name->c_str(), 0) == 0;
+  };
+  return goes_by(container, pattern) || fits(container.name) || container.pod_uid == pattern ||
+         fits(container.pod) ||
+         (container.pod && fits(container.pod_namespace.value_or("") + "/" + *container.pod));
+}
+
 bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
   if (pattern.pid == process.driver_pid) return true;
   if (!process.facts) return false;
@@ -30,6 +42,7 @@ bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
     return pattern.pid == pid || (pattern.name_glob && name_matches(*pattern.name_glob, name));
   };
   const ProcessFacts& facts = *process.facts;
+  if (pattern.container) return facts.container && container_matches(*pattern.container, *facts.container);
   return is(facts.id.pid, facts.name) || is(facts.id.pid, program_of(facts.command)) ||
          std::ranges::any_of(facts.ancestors, [&](const Ancestor& up) { return is(up.id.pid, up.name); });
 }
@@ -47,7 +60,7 @@ bool carries_run_id(const ProcessFacts& facts, const std::string& run_id) {
 // A shell that starts a background job and then execs gputare leaves that job a child of the lead, but
 // one that is older than CMD.
 bool descends_from_command(const ProcessFacts& facts, const RunIdentity& run) {
-  if (!run.command) return false;
+  if (!run.command || !run.on_lead_node) return false;
   ProcessId child = facts.id;
   for (const Ancestor& parent : facts.ancestors) {
     if (child == *run.command) return true;
@@ -55,6 +68,33 @@ bool descends_from_command(const ProcessFacts& facts, const RunIdentity& run) {
     child = parent.id;
   }
   return child == *run.command;
+}
+
+// Sharing a step is not enough: a batch script or a shell is one task, with all that its user starts there.
+bool is_sibling_task(const SlurmStep& theirs, const RunIdentity& run) {
+  const auto& ours = run.lead_step;
+  return ours && theirs.shares_step_with(*ours) && ours->task && theirs.task && ours->task != theirs.task;
+}
+
+bool is_later_step(const SlurmStep& theirs, const RunIdentity& run) {
+  const bool our_job = (run.job_id && theirs.is_in_job(*run.job_id)) ||
+                       (run.lead_step && theirs.shares_job_with(*run.lead_step));
+  // Only srun's steps have numbers. The others are as old as the job, however young a process in them.
+  const bool by_srun = theirs.step && parse_integer<unsigned>(*theirs.step);
+  const bool own_step = run.lead_step && theirs.shares_step_with(*run.lead_step);
+  return our_job && by_srun && !own_step && run.began_before(theirs.start_ticks);
+}
+
+bool is_of_the_run(const ProcessFacts& facts, const RunIdentity& run) {
+  return carries_run_id(facts, run.run_id) || descends_from_command(facts, run) ||
+         (facts.slurm && (is_sibling_task(*facts.slurm, run) || is_later_step(*facts.slurm, run)));
+}
+
+// It does nothing of its own. One that holds much memory holds it for clients that the driver does not list.
+bool is_bare_mps_server(const GpuProcess& process) {
+  constexpr Bytes most_memory = mebibytes(128);
+  return process.facts && program_of(process.facts->command) == "nvidia-cuda-mps-server" && process.memory &&
+         *process.memory <= most_memory;
 }
 
 // A browser is of type C+G, and so is a simulator or a renderer on a server. With no desktop for it to be
@@ -75,6 +115,29 @@ RunIdentity identity_on(const std::string& node, const RunStarted& run) {
           .job_id = run.job_id};
 }
 
+void note_command_start(RunIdentity& run, ProcessId command, Seconds at) {
+  run.command = command;
+  // Under `gputare start`, CMD's stand-in is older than the run.
+  const bool own_start_tells = run.on_lead_node && command > run.lead && command.start_ticks > 0;
+  run.start_ticks = own_start_tells ? command.start_ticks
+                                    : static_cast<std::uint64_t>(std::clamp(at / start_tick, 0.0, 0x1p62));
+}
+
+bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run) {
+  return facts.slurm && run.lead_step && facts.slurm->shares_step_with(*run.lead_step) &&
+         run.began_before(facts.id.start_ticks);
+}
+
+std::string pattern_for(const ProcessFacts& facts) {
+  const auto is_plain = [](const std::string& name) {
+    return !name.empty() && name.find_first_of("*?[\\") == std::string::npos;
+  };
+  std::array word{is_plain(facts.name) ? "name:" + facts.name : "pid:" + std::to_string(facts.id.pid)};
+  if (facts.container && is_plain(facts.container->pod.value_or(short_name(*facts.container))))
+    word[0] = "container:" + facts.container->pod.value_or(short_name(*facts.container));
+  return shell_words(word);
+}
+
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
   return display_active || std::ranges::any_of(processes, [](const GpuProcess& process) {
            return process.graphics && !process.compute;
@@ -82,11 +145,9 @@ bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
 }
 
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop) {
-  if (run != nullptr && process.facts &&
-      (carries_run_id(*process.facts, run->run_id) || descends_from_command(*process.facts, *run)))
-    return Owner::ours;
+  if (run != nullptr && process.facts && is_of_the_run(*process.facts, *run)) return Owner::ours;
   if (matches_any(policy.own, process)) return Owner::ours;
-  if (matches_any(policy.ignore, process)) return Owner::ignored;
+  if (matches_any(policy.ignore, process) || is_bare_mps_server(process)) return Owner::ignored;
   if (is_part_of_a_desktop(process, policy, beside_desktop)) return Owner::desktop;
   return process.facts ? Owner::foreign : Owner::unknown;
 }

@@ -11,8 +11,8 @@
 namespace gputare {
 
 enum class Owner {
-  ours,     // part of the benchmark: CMD, its descendants, or --own
-  ignored,  // --ignore
+  ours,     // part of the benchmark: CMD, its descendants, tasks and steps, or --own
+  ignored,  // --ignore, or an MPS server whose clients are listed
   desktop,  // draws the screen, and is not busy
   foreign,  // known, and none of the above
   unknown,
@@ -24,17 +24,29 @@ struct RunIdentity {
   ProcessId lead;
   /// Nothing until CMD has started.
   std::optional<ProcessId> command;
-  /// Elsewhere `lead`, `command` and the user's `pid:N` are numbers of unrelated processes.
+  /// Elsewhere `lead` and `command` are numbers of unrelated processes.
   bool on_lead_node = true;
   /// When CMD started, as this node's processes count their start.
   std::optional<std::uint64_t> start_ticks;
   std::optional<SlurmStep> lead_step;
   /// A job of ours that the lead may be outside of.
   std::optional<std::string> job_id;
+
+  /// CMD had started by then.
+  [[nodiscard]] bool began_before(std::uint64_t ticks) const { return start_ticks && ticks >= *start_ticks; }
 };
 
 /// The run as one of its nodes sees it, before CMD starts.
 RunIdentity identity_on(const std::string& node, const RunStarted& run);
+
+/// `at` is on the node's own boot clock.
+void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
+
+/// It started after CMD, in the lead's own task: the same batch script or `salloc` shell.
+bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
+
+/// What --own would take to mean it in a later run, as a shell word.
+std::string pattern_for(const ProcessFacts& facts);
 
 /// The GPU drives a display, or has a process that only draws.
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes);

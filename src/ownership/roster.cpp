@@ -24,25 +24,37 @@ void Roster::update(const Listing& listing, const Policy& policy, const RunIdent
     occupant.process = process;
     if (!process.facts) occupant.process.facts = std::move(earlier_facts);
     occupant.owner = owner_of(occupant.process, policy, &run, beside_desktop);
-    if (occupant.owner != Owner::unknown) occupant.presumed_ours = false;
+    if (occupant.owner != Owner::unknown) occupant.presumed_ours.reset();
     next.push_back(std::move(occupant));
   }
   std::ranges::sort(next, {},
                     [](const Occupant& one) { return std::pair{one.first_seen, one.process.driver_pid}; });
   occupants_ = std::move(next);
-  presume(listing);
+  presume_by_open_devices(listing);
+  presume_by_company(listing, run);
+}
+
+void Roster::presume_by_company(const Listing& listing, const RunIdentity& run) {
+  for (Occupant& occupant : occupants_) {
+    if (occupant.owner != Owner::foreign || occupant.predates_command) continue;
+    if (claims_.covers(*occupant.process.facts, listing.clients, run)) {
+      occupant.presumed_ours = Presumption::container;
+    } else if (joined_our_task(*occupant.process.facts, run)) {
+      occupant.presumed_ours = Presumption::same_task;
+    }
+  }
 }
 
 // A presumption is never withdrawn, since the driver goes on listing a process after it has closed the
 // device. A GPU's only newcomer needs just one holder: if it is not ours, then we are not on this GPU.
-void Roster::presume(const Listing& listing) {
+void Roster::presume_by_open_devices(const Listing& listing) {
   if (listing.device_holders <= 0) return;
   auto places = std::max<std::ptrdiff_t>(1, listing.device_holders - listing.newcomers_elsewhere) -
-                std::ranges::count_if(occupants_, &Occupant::presumed_ours);
+                std::ranges::count(occupants_, Presumption::open_device, &Occupant::presumed_ours);
   for (Occupant& occupant : occupants_) {
     if (places <= 0) break;
     if (occupant.presumed_ours || !occupant.is_unresolved_newcomer()) continue;
-    occupant.presumed_ours = true;
+    occupant.presumed_ours = Presumption::open_device;
     --places;
   }
 }

@@ -4,16 +4,23 @@
 #include <span>
 #include <vector>
 
+#include "ownership/container_claims.hpp"
 #include "ownership/ownership.hpp"
 
 namespace gputare {
+
+/// Why a process that cannot be shown to be ours is taken to be.
+enum class Presumption {
+  open_device,  // its PID is another namespace's, and our own processes' open devices account for it
+  container,    // a container client of CMD's accounts for its container
+  same_task,    // it came after CMD's start, in our own Slurm task
+};
 
 /// A process on a GPU, with what earlier lists have shown of it.
 struct Occupant {
   GpuProcess process;
   Owner owner = Owner::unknown;
-  /// Its owner is unknown, but our own processes' open devices account for it.
-  bool presumed_ours = false;
+  std::optional<Presumption> presumed_ours;
   /// It was on the GPU before CMD started.
   bool predates_command = false;
   /// On the boot clock.
@@ -38,6 +45,7 @@ class Roster {
     int device_holders = 0;
     /// Unresolved newcomers on the node's other GPUs alone, which those same holders must account for.
     int newcomers_elsewhere = 0;
+    std::span<const ContainerClient> clients;
   };
 
   void update(const Listing& listing, const Policy& policy, const RunIdentity& run);
@@ -45,10 +53,12 @@ class Roster {
   [[nodiscard]] std::span<const Occupant> occupants() const { return occupants_; }
 
  private:
-  void presume(const Listing& listing);
+  void presume_by_open_devices(const Listing& listing);
+  void presume_by_company(const Listing& listing, const RunIdentity& run);
 
   /// Oldest first.
   std::vector<Occupant> occupants_;
+  ContainerClaims claims_;
 };
 
 }  // namespace gputare

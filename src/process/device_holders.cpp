@@ -1,12 +1,9 @@
 #include "process/device_holders.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
-#include "process/procfs.hpp"
 
 namespace gputare {
 namespace {
@@ -41,8 +38,7 @@ std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo) {
 
 int DeviceHolders::count(Time now) {
   std::set<std::uint64_t> clients;
-  for (const auto& id :
-       descendants(lead_pid_, [](const ProcessId& child) { return child.pid != ::getpid(); })) {
+  for (const auto& id : own_.list()) {
     const Path process = Path{"/proc"} / std::to_string(id.pid);
     if (!holds_device(process / "fd", vendor_)) continue;
     // A forked worker, such as a data loader's, only inherits its parent's descriptors and their client

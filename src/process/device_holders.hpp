@@ -7,6 +7,7 @@
 #include "model/gpu.hpp"
 #include "model/process.hpp"
 #include "os/files.hpp"
+#include "process/own_processes.hpp"
 
 namespace gputare {
 
@@ -16,9 +17,9 @@ std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo);
 /// Where a driver's PIDs are another namespace's, all that can be known is how many of them may be ours.
 class DeviceHolders {
  public:
-  DeviceHolders(int lead_pid, Vendor vendor) : lead_pid_(lead_pid), vendor_(vendor) {}
+  DeviceHolders(OwnProcesses own, Vendor vendor) : own_(own), vendor_(vendor) {}
 
-  /// The lead's descendants, this process and its own aside, that hold the vendor's device open. One that
+  /// How many of CMD's processes hold the vendor's device open. One that
   /// has just made way for another counts too, since the driver lists both for a while.
   int count(Time now);
 
@@ -28,7 +29,7 @@ class DeviceHolders {
     Time last;
   };
 
-  int lead_pid_;
+  OwnProcesses own_;
   Vendor vendor_;
   std::map<ProcessId, Seen> seen_;
 };

@@ -3,7 +3,9 @@
 #include <cerrno>
 #include <csignal>
 
+#include "process/container_facts.hpp"
 #include "process/procfs.hpp"
+#include "process/slurm_job.hpp"
 
 namespace gputare {
 namespace {
@@ -11,6 +13,12 @@ namespace {
 // With hidepid, /proc leaves out other users' processes, but a null signal still finds them.
 bool exists_unseen(const Path& procfs, int pid) {
   return procfs == "/proc" && pid > 0 && (::kill(pid, 0) == 0 || errno == EPERM);
+}
+
+void add_job_and_container(const Path& procfs, ProcessFacts& facts) {
+  facts.slurm = slurm_step_of(procfs, facts.id.pid);
+  if (facts.slurm) facts.job = read_job_details(procfs, facts.id.pid, *facts.slurm);
+  facts.container = read_container(procfs, facts);
 }
 
 }  // namespace
@@ -40,6 +48,7 @@ void ProcessResolver::look_up(GpuProcess& process) const {
   const bool pid_reused = stat && stat->id != process.facts->id;
   if (!process.facts || pid_reused) {
     process.facts = read_facts(procfs_, process.driver_pid);
+    if (process.facts) add_job_and_container(procfs_, *process.facts);
     stat = process.facts ? read_stat(procfs_, process.facts->id.pid) : std::nullopt;
   }
   if (!process.facts) {

@@ -12,7 +12,8 @@ Json identity(const GpuInfo& gpu) {
           {"uuid", or_null(gpu.uuid)},
           {"vendor", name_of(gpu.vendor)},
           {"name", or_null(gpu.name)},
-          {"pci_bus_id", or_null(gpu.pci_address)}};
+          {"pci_bus_id", or_null(gpu.pci_address)},
+          {"minor", or_null(gpu.minor)}};
 }
 
 Json seen_lock_json(const SeenLock& lock) {
@@ -53,7 +54,44 @@ Json status_of(const GpuState& gpu) {
   return json;
 }
 
-Json process_json(const GpuProcess& process) {
+Json slurm_json(const ProcessFacts& facts) {
+  if (!facts.slurm) return nullptr;
+  const JobDetails job = facts.job.value_or(JobDetails{});
+  return {{"job_id", or_null(job_id_of(facts))},
+          {"job_name", or_null(job.name)},
+          {"username", or_null(job.user)},
+          {"account", or_null(job.account)},
+          {"partition", or_null(job.partition)},
+          {"qos", or_null(job.qos)},
+          {"num_nodes", or_null(job.node_count)},
+          {"array_job_id", or_null(job.array_job)},
+          {"array_task_id", or_null(job.array_task)},
+          {"step_id", or_null(facts.slurm->step)},
+          {"step_component", or_null(facts.slurm->component)},
+          {"rank", or_null(facts.slurm->task)},
+          {"het_job_id", or_null(job.het_job)},
+          {"het_job_offset", or_null(job.het_offset)},
+          {"sluid", or_null(facts.slurm->sluid)}};
+}
+
+Json container_json(const std::optional<Container>& container) {
+  if (!container) return nullptr;
+  return {{"id", or_null(container->id)},     {"pod_uid", or_null(container->pod_uid)},
+          {"pod", or_null(container->pod)},   {"namespace", or_null(container->pod_namespace)},
+          {"name", or_null(container->name)}, {"runtime", or_null(container->runtime)}};
+}
+
+Json instance_json(const MigInstance& instance, const GpuInfo& gpu) {
+  Json json{{"gpu_instance", instance.gpu_instance},
+            {"compute_instance", instance.compute_instance},
+            {"uuid", nullptr}};
+  for (const ComputeUnit& unit : gpu.units)
+    if (unit.gpu_instance == instance.gpu_instance && unit.compute_instance == instance.compute_instance)
+      json["uuid"] = or_null(unit.uuid);
+  return json;
+}
+
+Json process_json(const GpuProcess& process, const GpuInfo& gpu) {
   const ProcessFacts facts = process.facts.value_or(ProcessFacts{.id = {.pid = process.driver_pid}});
   return {{"pid", facts.id.pid},
           {"name", or_null(facts.name)},
@@ -64,8 +102,12 @@ Json process_json(const GpuProcess& process) {
           {"compute", process.compute},
           {"graphics", process.graphics},
           {"lookup", name_of(process.lookup)},
-          {"slurm", nullptr},
-          {"container", nullptr}};
+          {"mps_client", process.mps_client},
+          {"mig_instances",
+           array_of(process.mig_instances, [&](const MigInstance& one) { return instance_json(one, gpu); })},
+          {"partitions", process.partitions},
+          {"slurm", slurm_json(facts)},
+          {"container", container_json(facts.container)}};
 }
 
 Json holders_of(const GpuState& gpu) {
@@ -75,7 +117,7 @@ Json holders_of(const GpuState& gpu) {
       gpu.unlisted_memory ? number(std::max(gpu.unlisted_memory->value, 0.0)) : Json();
   json["processes"] = gpu.processes ? Json::array() : Json();
   if (gpu.processes)
-    for (const auto& process : *gpu.processes) json["processes"].push_back(process_json(process));
+    for (const auto& process : *gpu.processes) json["processes"].push_back(process_json(process, gpu.info));
   json["error"] =
       gpu.info.error ? Json(gpu.info.error->what)
       : !gpu.processes
@@ -94,6 +136,8 @@ Json driver_json(const DriverInfo& driver) {
 std::string node_document(const NodeView& node, Json (*describe)(const GpuState&)) {
   return document({{"gpus", array_of(node.gpus, describe)},
                    {"drivers", array_of(node.hello.drivers, driver_json)},
+                   {"node", or_null(node.name)},
+                   {"host_name", or_null(node.hello.host_name)},
                    {"sees_host_pids", node.hello.sees_host_pids},
                    {"simulated", is_simulated(node.hello)},
                    {"error", or_null(node.error)}});

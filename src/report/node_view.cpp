@@ -7,6 +7,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "report/holders.hpp"
 #include "report/locks.hpp"
 #include "report/table.hpp"
 
@@ -72,42 +73,6 @@ std::string render_drivers(const NodeView& node, const Style& style) {
   return drivers.empty() ? "" : style.paint(Tone::faint, join(drivers, ", ")) + '\n';
 }
 
-std::vector<std::string> process_row(const GpuState& gpu, const GpuProcess& process) {
-  const auto& facts = process.facts;
-  std::string command = !facts ? "" : facts->command.empty() ? facts->name : facts->command;
-  switch (process.lookup) {
-    case Lookup::found: break;
-    case Lookup::exited: command = facts ? "(exiting) " + command : "(exiting)"; break;
-    case Lookup::hidden: command = "(hidden from us in /proc)"; break;
-    case Lookup::other_namespace: command = "(outside our PID namespace, or exited)"; break;
-  }
-  return {std::to_string(gpu.info.index),
-          address_of(gpu.info),
-          std::to_string(facts ? facts->id.pid : process.driver_pid),
-          facts && facts->user ? *facts->user : "?",
-          process.memory ? to_text(*process.memory) : "unknown",
-          !process.graphics ? "compute"
-          : process.compute ? "both"
-                            : "graphics",
-          facts ? facts->name : "?",
-          command};
-}
-
-void add_holders(Table& table, const GpuState& gpu) {
-  const auto say = [&](std::string text) {
-    table.add({std::to_string(gpu.info.index), address_of(gpu.info), std::move(text)});
-  };
-  if (gpu.info.error) return say(unreadable(*gpu.info.error));
-  if (!gpu.processes)
-    return say(fmt::format("its process list cannot be read ({})", name_of(gpu.processes.error())));
-  for (const auto& process : *gpu.processes) table.add(process_row(gpu, process));
-  if (gpu.unlisted_memory && *gpu.unlisted_memory >= idle_memory(gpu.info)) {
-    say(to_text(*gpu.unlisted_memory) + " in use that no visible process owns");
-  } else if (gpu.processes->empty()) {
-    say("no process");
-  }
-}
-
 }  // namespace
 
 std::string render_status(const NodeView& node, const Style& style) {
@@ -137,16 +102,7 @@ std::string render_status(const NodeView& node, const Style& style) {
 }
 
 std::string render_who(const NodeView& node, const Style& style) {
-  Table table{{{"GPU", right},
-               {"PCI ADDRESS"},
-               {"PID", right},
-               {"USER"},
-               {"MEMORY", right},
-               {"TYPE"},
-               {"NAME"},
-               {"COMMAND"}}};
-  for (const auto& gpu : node.gpus) add_holders(table, gpu);
-  auto text = table.render(style);
+  auto text = render_holders(node.gpus, style);
   if (!node.hello.sees_host_pids)
     text += "This PID namespace may hide processes. Share the host's to see them all.\n";
   return text + render_drivers(node, style);

@@ -15,6 +15,7 @@ struct NodeView {
   std::vector<GpuState> gpus;
   /// Set if no GPU could be read.
   std::optional<Error> error;
+  std::string name;
 };
 
 std::string render_status(const NodeView& node, const Style& style);

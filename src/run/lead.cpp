@@ -49,6 +49,7 @@ Open Lead::setup() const {
           .driver_timeout = options_.driver_timeout,
           .open_timeout = options_.driver_timeout,
           .lead_pid = ::getpid(),
+          .parent_pid = options_.parent,
           .gpus = options_.gpus,
           .follows_visible_devices = !options_.shows_all_gpus,
           .needs_container_names = options_.container_names || names_containers(options_.policy),

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "keeper/survey.hpp"
+#include "process/host.hpp"
+#include "process/squeue.hpp"
 #include "run/choice.hpp"
+#include "run/console.hpp"
 
 namespace gputare {
 namespace {
@@ -25,7 +28,7 @@ NodeView look_once(Lead& lead, const Options& options) {
       lead.open(options.driver_timeout).and_then([&] { return check_has_gpus(node.hello()); }).and_then([&] {
         return options.gpus ? select_listed(node.hello().gpus, *options.gpus) : Selection{};
       });
-  NodeView view{.hello = node.hello()};
+  NodeView view{.hello = node.hello(), .name = node_name()};
   if (!selection) {
     view.error = selection.error();
     return view;
@@ -47,6 +50,17 @@ NodeView look_once(Lead& lead, const Options& options) {
   if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
     view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();
   return view;
+}
+
+void add_job_details(NodeView& view, const Options& options) {
+  JobDirectory jobs{options.lookup_timeout};
+  for (GpuState& gpu : view.gpus)
+    if (gpu.processes)
+      for (GpuProcess& process : *gpu.processes)
+        if (process.facts) jobs.complete(*process.facts);
+  if (jobs.timed_out())
+    warn({"squeue has not answered in time, so some jobs lack their names",
+          "give it longer with --lookup-timeout, or 0 to do without it"});
 }
 
 }  // namespace gputare

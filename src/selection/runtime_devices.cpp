@@ -184,6 +184,14 @@ std::vector<int> gpu_indexes(const RuntimeDevices& devices) {
   return indexes;
 }
 
+std::vector<std::string> mig_instances(const RuntimeDevices& devices) {
+  std::vector<std::string> uuids;
+  for (const RuntimeDevice& device : devices)
+    if (device.gpu->vendor == Vendor::nvidia && device.unit != nullptr && !contains(devices, {device.gpu}))
+      uuids.push_back(device.uuid());
+  return uuids;
+}
+
 std::string uuid_list(const RuntimeDevices& devices) {
   std::vector<std::string> uuids;
   for (const RuntimeDevice& device : devices) uuids.push_back(device.uuid());

@@ -54,6 +54,9 @@ Filtered filter_as_hip(const RuntimeDevices& devices, std::string_view list);
 /// The indexes of their GPUs, each once, in order of first appearance.
 std::vector<int> gpu_indexes(const RuntimeDevices& devices);
 
+/// For `Selection::instances`.
+std::vector<std::string> mig_instances(const RuntimeDevices& devices);
+
 /// With commas, as a visibility variable takes them.
 std::string uuid_list(const RuntimeDevices& devices);
 

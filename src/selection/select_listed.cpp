@@ -59,7 +59,7 @@ void show_to_cuda(const RuntimeDevices& devices, const RuntimeDevices& chosen, S
 Result<Selection> select_listed(std::span<const GpuInfo> gpus, std::string_view list) {
   const auto chosen = parse_gpu_list(gpus, list);
   if (!chosen) return fail(chosen.error());
-  Selection result{.indexes = gpu_indexes(*chosen)};
+  Selection result{.indexes = gpu_indexes(*chosen), .instances = mig_instances(*chosen)};
 
   // On a host with both vendors, an empty list hides the one that was not chosen.
   const RuntimeDevices cuda = cuda_devices(gpus);

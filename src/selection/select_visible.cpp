@@ -120,7 +120,7 @@ Result<Selection> select_visible(std::span<const GpuInfo> gpus, const ReadVariab
   if (!cuda.environment.empty() && !rocm.devices.empty() && !variable(hip_visible))
     rocm.environment.push_back({hip_visible, variable(cuda_visible)});
 
-  Selection result;
+  Selection result{.instances = mig_instances(cuda.devices)};
   for (const View& view : {cuda, rocm}) {
     std::ranges::copy(gpu_indexes(view.devices), std::back_inserter(result.indexes));
     std::ranges::copy(view.environment, std::back_inserter(result.environment));

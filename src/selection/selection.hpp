@@ -27,6 +27,8 @@ struct Selection {
   /// What makes CMD see just these.
   std::vector<VariableChange> environment;
   std::vector<std::string> warnings;
+  /// The UUIDs of the MIG instances that were named, on GPUs that were not also named as a whole.
+  std::vector<std::string> instances;
 };
 
 /// --gpus LIST: indexes, ranges, UUIDs or their prefixes, PCI addresses, or "all".

@@ -16,7 +16,9 @@ namespace gputare {
 
 struct RunCase {
   Policy policy;
-  RunIdentity identity;
+  RunStarted header;
+  /// CMD, on the lead's node.
+  ProcessId command;
   Window window;
   bool gate_skipped = false;
   /// CMD is a launcher on one node, so its start and its CPU time say nothing of the others.
@@ -32,6 +34,8 @@ struct NodeCase {
   std::string name;
   /// Every process on its GPUs is listed.
   bool lists_are_complete = false;
+  /// Set when CMD starts.
+  RunIdentity identity;
   Seconds interval = 100ms;
   Seconds list_interval = 500ms;
 };

@@ -98,8 +98,9 @@ void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newco
                        .display_active = case_.info.display_active,
                        .opening = case_.run.window.place(at) == Place::before,
                        .device_holders = listed.own_device_holders.value_or(0),
-                       .newcomers_elsewhere = newcomers_elsewhere},
-                      case_.run.policy, case_.run.identity);
+                       .newcomers_elsewhere = newcomers_elsewhere,
+                       .clients = listed.own_clients},
+                      case_.run.policy, case_.node.identity);
 }
 
 void GpuWatch::show_occupants(Moment at) {

@@ -71,7 +71,7 @@ class Judge::Fold {
 
   void begin(const RunStarted& started) {
     adopt(started.policy);
-    run_.identity = {.run_id = started.run_id, .lead = started.lead};
+    run_.header = started;
     summary_.run_id = started.run_id;
     summary_.command = started.command;
     run_.has_siblings = started.sibling_group.has_value();
@@ -86,7 +86,7 @@ class Judge::Fold {
 
   void start_command(Moment at, const CommandStarted& started) {
     run_.window.start = at;
-    run_.identity.command = started.process;
+    run_.command = started.process;
     for (auto& [name, node] : nodes_) node.on_command_started();
   }
 

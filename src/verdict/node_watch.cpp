@@ -104,6 +104,9 @@ void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {
 }
 
 void NodeWatch::on_command_started() {
+  const Seconds offset = hello_ ? hello_->clock_offset.value_or(0s) : 0s;
+  case_.identity = identity_on(case_.name, case_.run.header);
+  note_command_start(case_.identity, case_.run.command, case_.run.window.whole().first - offset);
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
 }
 

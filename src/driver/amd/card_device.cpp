@@ -45,7 +45,7 @@ class CardDevice final : public Device {
     sensors_.emplace(card, model);
     info.shares_host_memory = model.is_apu = model.is_apu || sensors_->show_an_apu();
     info.power_covers_twin = sensors_->power_covers_twin();
-    info.remarks = sensors_->remarks();
+    for (const auto& remark : sensors_->remarks()) info.remarks.push_back(remark);
     info.memory_total = vram_.emplace(card, model).total();
 
     settings_.emplace(card, model.family == Family::other ? Missing::not_supported : info.top_clock);

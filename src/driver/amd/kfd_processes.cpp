@@ -88,7 +88,8 @@ Reading<GpuProcess> read_process(const Path& folder, int pid, GpuIds gpu_ids) {
 
 }  // namespace
 
-Reading<KfdProcesses> read_kfd_processes(const Path& folder, GpuIds gpu_ids) {
+Reading<KfdProcesses> read_kfd_processes(const Path& folder, GpuIds gpu_ids,
+                                         std::span<const int> partitions) {
   const auto names = list_names(folder, "KFD's process list");
   if (!names) return missing_for(names.error());
   KfdProcesses processes{.all_pids = numbered(*names)};
@@ -96,6 +97,9 @@ Reading<KfdProcesses> read_kfd_processes(const Path& folder, GpuIds gpu_ids) {
     auto process = read_process(folder, pid, gpu_ids);
     if (process.is(Missing::not_supported)) continue;
     if (!process) return process.error();
+    for (std::size_t place = 0; place < partitions.size(); ++place)
+      if (read_process(folder, pid, gpu_ids.subspan(place, 1)))
+        process->partitions.push_back(partitions[place]);
     processes.on_gpu.push_back(std::move(*process));
   }
   return processes;

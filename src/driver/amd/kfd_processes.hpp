@@ -17,6 +17,8 @@ struct KfdProcesses {
 };
 
 /// Reads KFD's `proc` folder for the GPU whose partitions have these ids. The PIDs are the host's.
-Reading<KfdProcesses> read_kfd_processes(const Path& folder, std::span<const std::uint64_t> gpu_ids);
+/// `partitions` has the number of each, or is empty if the GPU is whole.
+Reading<KfdProcesses> read_kfd_processes(const Path& folder, std::span<const std::uint64_t> gpu_ids,
+                                         std::span<const int> partitions = {});
 
 }  // namespace gputare::amd

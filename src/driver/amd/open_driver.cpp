@@ -20,6 +20,23 @@ Reading<std::vector<std::uint64_t>> gpu_ids(const FoundGpu& gpu) {
   return ids;
 }
 
+/// "DPX", "CPX", ...; nothing for a GPU that is whole.
+std::optional<std::string> partition_mode(const FoundGpu& gpu) {
+  const auto mode = gpu.card ? read_text(*gpu.card, "current_compute_partition").value_or("") : "";
+  if (mode.ends_with("PX") && mode != "SPX") return printable(mode);
+  return gpu.nodes.size() > 1 ? std::optional{fmt::format("in {}", gpu.nodes.size())} : std::nullopt;
+}
+
+// A device cgroup may hide some partitions, so a node's place among the others is only the last resort.
+std::vector<int> partition_numbers(const std::vector<KfdNode>& nodes) {
+  const bool alike = nodes.size() > 1 && nodes[0].location == nodes[1].location;
+  std::vector<int> numbers;
+  numbers.reserve(nodes.size());
+  for (const auto& node : nodes)
+    numbers.push_back(static_cast<int>(alike ? numbers.size() : node.location.function));
+  return numbers;
+}
+
 // A rootless container has no device cgroup, and is simply given some of the render devices. ROCr leaves
 // out a node whose device is absent, and numbers the rest.
 std::vector<KfdNode> usable_nodes(std::vector<KfdNode> nodes, const Path& dev) {
@@ -48,6 +65,12 @@ DeviceSeed seed_for(FoundGpu gpu, ProcessSources sources, const Path& dev) {
       .units = compute_units(usable),
       .error = gpu.error};
   if (node != nullptr && node->render_minor) info.minor = static_cast<int>(*node->render_minor);
+  if (const auto mode = partition_mode(gpu)) {
+    sources.partitions = partition_numbers(gpu.nodes);
+    info.remarks.push_back(fmt::format(
+        "it is partitioned ({}), and watched as one GPU, since its partitions share clocks and power",
+        *mode));
+  }
   return {std::move(gpu), std::move(model), std::move(info), std::move(sources)};
 }
 

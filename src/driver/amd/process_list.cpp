@@ -59,7 +59,7 @@ Reading<std::vector<GpuProcess>> ProcessList::read(const Reading<Bytes>& used) {
   const bool has_kfd = sources_.kfd_folder && !sources_.gpu_ids.is(Missing::not_supported);
   if (has_kfd) {
     if (!sources_.gpu_ids) return sources_.gpu_ids.error();
-    auto listed = read_kfd_processes(*sources_.kfd_folder, *sources_.gpu_ids);
+    auto listed = read_kfd_processes(*sources_.kfd_folder, *sources_.gpu_ids, sources_.partitions);
     if (!listed) return listed.error();
     kfd = std::move(*listed);
   }

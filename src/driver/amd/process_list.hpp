@@ -18,6 +18,8 @@ struct ProcessSources {
   /// The ids of the GPU's KFD nodes, or why they are not known.
   Reading<std::vector<std::uint64_t>> gpu_ids;
   std::shared_ptr<DrmClientFinder> drm_clients;
+  /// The partition that each of `gpu_ids` is. Empty if the GPU is whole.
+  std::vector<int> partitions;
 };
 
 /// One GPU's processes: KFD's, then the DRM clients that KFD does not know.

@@ -61,6 +61,21 @@ class NvidiaDevice final : public Device {
     return info_;
   }
 
+  void narrow_to(std::span<const ComputeUnit> instances, GpuInfo& info) override {
+    // The compute instances of one GPU instance share its memory, so they are watched together.
+    for (const ComputeUnit& unit : info.units)
+      if (std::ranges::count(instances, unit.gpu_instance, &ComputeUnit::gpu_instance) > 0)
+        info.watched_instances.push_back(unit.uuid);
+    instances_.keep_only(info.watched_instances);
+    instances_.refresh(*gpu_);
+    memory_from_instances_ = processes_from_instances_ = true;
+    info.memory_total = member_of(memory(), &Memory::total);
+    std::erase_if(info.remarks, [](const std::string& remark) { return remark.starts_with("MIG:"); });
+    info.remarks.emplace_back(
+        "MIG: only the chosen instances are watched; others share the GPU's clocks and power, and are not "
+        "seen");
+  }
+
   Sample sample() override {
     if (!gpu_) return unreadable_sample(why_closed_);
     const auto errors_before = gpu_->unknown_errors();
@@ -158,7 +173,8 @@ class NvidiaDevice final : public Device {
       memory_from_instances_ = !instances_.empty() && is_refused(read_memory(*gpu_));
       info_.remarks.emplace_back(
           memory_from_instances_
-              ? "MIG: only this process's instances can be seen; others share the GPU's clocks and power"
+              ? "MIG: only this process's instances are watched; others share the GPU's clocks and power, "
+                "and cannot be seen from here"
               : "MIG: all instances are watched as one GPU, since they share its clocks and power");
     }
     const auto found = memory();

@@ -35,6 +35,9 @@ void MigInstances::refresh(Gpu& parent) {
                       .uuid = read_uuid(instance).value_or(""),
                       .gpu_instance = as_id(instance.read(api.gpu_instance)),
                       .compute_instance = as_id(instance.read(api.compute_instance))});
+    if (wanted_.empty() || std::ranges::count(wanted_, units_.back().uuid) > 0) continue;
+    handles_.pop_back();
+    units_.pop_back();
   }
 }
 

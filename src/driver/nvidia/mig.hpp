@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "driver/nvidia/gpu.hpp"
@@ -17,6 +18,9 @@ class MigInstances {
   /// Looks again: handles die, or come to mean another instance, when an admin repartitions the GPU.
   void refresh(Gpu& parent);
 
+  /// Leaves out all others, from the next `refresh` on.
+  void keep_only(std::vector<std::string> uuids) { wanted_ = std::move(uuids); }
+
   [[nodiscard]] bool empty() const { return handles_.empty(); }
   [[nodiscard]] const std::vector<ComputeUnit>& units() const { return units_; }
   std::span<Gpu> handles() { return handles_; }
@@ -25,6 +29,7 @@ class MigInstances {
   Reading<Memory> memory();
 
  private:
+  std::vector<std::string> wanted_;
   std::vector<Gpu> handles_;
   std::vector<ComputeUnit> units_;
 };

@@ -39,7 +39,8 @@ Reading<std::vector<nvml::ProcessV2>> ProcessRecords::parse(unsigned count, std:
   const std::size_t stride = wide ? wide_size : declared_size;
 
   // Each kind of record begins with the members of the narrower ones.
-  std::vector<nvml::ProcessV2> records(count);
+  std::vector<nvml::ProcessV2> records(
+      count, {.gpuInstanceId = no_mig_instance, .computeInstanceId = no_mig_instance});
   for (std::size_t place = 0; place < count; ++place) {
     std::memcpy(&records[place], &bytes_[place * stride], declared_size);
     if (records[place].pid > INT_MAX) return Missing::garbled;

@@ -8,6 +8,9 @@
 
 namespace gputare::nvidia {
 
+/// A record's instance ids on a GPU without MIG, and in the old records that have none.
+inline constexpr unsigned no_mig_instance = ~0U;
+
 /// Room for NVML to write a process list into.
 ///
 /// Drivers around 535.54 write 32-byte records where every header says 24, and no version or export

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <set>
 
 #include "driver/nvidia/process_records.hpp"
 
@@ -55,6 +56,9 @@ class Merger {
     for (const auto& record : records) {
       Entry& entry = entries_[static_cast<int>(record.pid)];
       entry.process.*kind = true;
+      if (record.gpuInstanceId != no_mig_instance)
+        entry.instances.insert(
+            {static_cast<int>(record.gpuInstanceId), static_cast<int>(record.computeInstanceId)});
       // Each list repeats the whole of what a process holds in a GPU instance.
       Reading<Bytes>& size = entry.size_by_instance[record.gpuInstanceId];
       if (const auto listed = size_in(record); !size || (listed && *listed > *size)) size = listed;
@@ -66,6 +70,8 @@ class Merger {
     for (const auto& [pid, entry] : entries_) {
       GpuProcess& process = processes.emplace_back(entry.process);
       process.driver_pid = pid;
+      process.compute = process.compute || process.mps_client;
+      process.mig_instances.assign(entry.instances.begin(), entry.instances.end());
       process.memory = Bytes{0};
       for (const auto& [instance, size] : entry.size_by_instance)
         if (process.memory) process.memory = size ? Reading<Bytes>(*process.memory + *size) : size;
@@ -76,6 +82,7 @@ class Merger {
  private:
   struct Entry {
     GpuProcess process;
+    std::set<MigInstance> instances;
     std::map<unsigned, Reading<Bytes>> size_by_instance;
   };
 
@@ -132,7 +139,7 @@ Reading<std::vector<GpuProcess>> read_processes(std::span<Gpu> handles, const Qu
     for (const auto& [records, kind] :
          {std::pair{read_list(gpu, api.graphics_processes, api.old_graphics_processes),
                     &GpuProcess::graphics},
-          std::pair{read_list(gpu, api.mps_processes, api.old_mps_processes), &GpuProcess::compute}}) {
+          std::pair{read_list(gpu, api.mps_processes, api.old_mps_processes), &GpuProcess::mps_client}}) {
       if (records.is(Missing::not_supported)) continue;
       if (!records) return records.error();
       merger.add(*records, kind);

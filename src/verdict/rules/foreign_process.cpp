@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "base/text.hpp"
 #include "verdict/rules/rules.hpp"
 
 namespace gputare::rules {
@@ -17,7 +16,10 @@ class ForeignProcess final : public Check {
 
   void on_occupants(Moment at, Place place, std::span<const Occupant> occupants) override {
     for (const Occupant& occupant : occupants) {
-      if (occupant.owner != Owner::foreign || !occupant.process.facts) continue;
+      if (!occupant.process.facts) continue;
+      if (occupant.owner == Owner::ours || occupant.owner == Owner::ignored || occupant.presumed_ours)
+        acquit(*occupant.process.facts);
+      if (occupant.owner != Owner::foreign || occupant.presumed_ours) continue;
       const bool first_seen_afterwards = place == Place::after && occupant.first_seen == at;
       if (first_seen_afterwards && born_after_the_end(*occupant.process.facts)) continue;
       // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
@@ -55,36 +57,47 @@ class ForeignProcess final : public Check {
 
   [[nodiscard]] bool born_after_the_end(const ProcessFacts& facts) const {
     if (gpu_.run.spans_nodes) return false;
-    const auto& command = gpu_.run.identity.command;
-    if (!command || command->start_ticks == 0 || facts.id.start_ticks <= command->start_ticks) return false;
-    const auto ticks = static_cast<double>(facts.id.start_ticks - command->start_ticks);
+    const auto& start = gpu_.node.identity.start_ticks;
+    if (!start || facts.id.start_ticks <= *start) return false;
+    const auto ticks = static_cast<double>(facts.id.start_ticks - *start);
     return (ticks - 2) * start_tick > gpu_.run.window.length();
+  }
+
+  static std::string cause_of(const ProcessFacts& facts) {
+    std::string cause = fmt::format("{} of {}", facts.name, facts.user.value_or("?"));
+    if (facts.slurm) cause += " in job " + facts.slurm->job;
+    if (facts.container) cause += " in " + facts.container->id;
+    return cause;
+  }
+
+  // A container's name, or the client that waits for it, may be learnt a moment after its process is seen.
+  void acquit(const ProcessFacts& facts) {
+    const auto found = facts.container ? intruders_.find(cause_of(facts)) : intruders_.end();
+    if (found != intruders_.end() && found->second.process.facts->id == facts.id) intruders_.erase(found);
   }
 
   void note(const Occupant& occupant, Moment at) {
     const GpuProcess& process = occupant.process;
-    std::string cause = fmt::format("{} of {}", process.facts->name, process.facts->user.value_or("?"));
+    std::string cause = cause_of(*process.facts);
     if (intruders_.size() >= most_names && !intruders_.contains(cause)) cause = "others";
     Intruder& intruder =
         intruders_.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
     if (intruder.process.facts->id != process.facts->id) {
       intruder.has_company = true;
-    } else if (process.memory && *process.memory > intruder.process.memory.value_or(Bytes{0})) {
-      intruder.process.memory = process.memory;
+    } else {
+      intruder.process.facts->container = process.facts->container;
+      if (process.memory && *process.memory > intruder.process.memory.value_or(Bytes{0}))
+        intruder.process.memory = process.memory;
     }
     extend(intruder.when, at);
   }
 
   [[nodiscard]] std::string advice(const Intruder& intruder) const {
-    const ProcessFacts& facts = *intruder.process.facts;
-    const bool name_is_a_pattern =
-        facts.name.empty() || facts.name.find_first_of("*?[\\") != std::string::npos;
-    const std::array pattern{name_is_a_pattern ? fmt::format("pid:{}", facts.id.pid) : "name:" + facts.name};
     const bool gate_would_have_helped = intruder.predates_command && gpu_.run.gate_skipped;
     return fmt::format("{}; if it is part of the benchmark, add --own {}",
                        gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
                                               : "run again, or pick another GPU with --gpus",
-                       shell_words(pattern));
+                       pattern_for(*intruder.process.facts));
   }
 
   const GpuCase& gpu_;

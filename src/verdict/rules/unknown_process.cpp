@@ -23,7 +23,7 @@ class UnknownProcess final : public Check {
         suspects_.erase(pid);
         continue;
       }
-      if (occupant.presumed_ours) presumed_.add(occupant.process, {at, at});
+      if (occupant.presumed_ours) presumed_[*occupant.presumed_ours].add(occupant.process, {at, at});
       const auto suspect = suspects_.find(pid);
       if (suspect != suspects_.end() && suspect->second.span().length() <= handover_time)
         suspects_.erase(suspect);
@@ -38,11 +38,7 @@ class UnknownProcess final : public Check {
       findings.add({Rule::unknown_process, "process", unknown_.when,
                     unknown_.text() + " used the GPU, and gputare cannot tell whose it is", advice()});
     }
-    if (presumed_.when) {
-      findings.add({Rule::presumed_ours, "device-holder", presumed_.when,
-                    presumed_.text() + " is taken for the command's, which had the device open",
-                    "share the host's PID namespace (docker run --pid=host) to be sure"});
-    }
+    for (const auto& [why, group] : presumed_) findings.add(explain(why, group));
     if (glimpsed_.when) {
       findings.add(
           {Rule::presumed_ours, "seen-once", glimpsed_.when,
@@ -66,11 +62,28 @@ class UnknownProcess final : public Check {
 
     void add(const GpuProcess& process, Span span) {
       if (!when) first = process;
+      // A container's name may come later.
+      if (first.facts && process.facts && first.facts->id == process.facts->id) first.facts = process.facts;
       several = several || process.driver_pid != first.driver_pid;
       extend(when, span);
     }
     [[nodiscard]] std::string text() const { return describe(first) + (several ? ", among others," : ""); }
   };
+
+  static Evidence explain(Presumption why, const Group& group) {
+    const std::string taken = group.text() + " is taken for the command's";
+    switch (why) {
+      case Presumption::open_device: break;
+      case Presumption::container:
+        return {Rule::presumed_ours, "container", group.when, taken + ", which ran a container client",
+                "pass GPUTARE_RUN_ID into the container, or add --own container:NAME, to be sure"};
+      case Presumption::same_task:
+        return {Rule::presumed_ours, "same-task", group.when,
+                taken + ", since it started meanwhile in the same Slurm step"};
+    }
+    return {Rule::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
+            "share the host's PID namespace (docker run --pid=host) to be sure"};
+  }
 
   void settle_suspects() {
     for (const auto& [pid, suspect] : suspects_) {
@@ -98,7 +111,7 @@ class UnknownProcess final : public Check {
   /// Unknown, and in the latest list.
   std::map<int, Suspect> suspects_;
   Group unknown_;
-  Group presumed_;
+  std::map<Presumption, Group> presumed_;
   Group glimpsed_;
 };
 
