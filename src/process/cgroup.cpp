@@ -132,12 +132,17 @@ std::optional<Container> find_container(Levels levels) {
 
 Membership parse_membership(std::string_view text) {
   Membership found;
+  std::size_t container_depth = 0;
   for (const auto line : split(text, '\n')) {
     const auto path = line.find(":/");
     if (path == std::string_view::npos) continue;
     const auto levels = split(line.substr(path + 1), '/');
     find_job(levels, found);
-    if (!found.container) found.container = find_container(levels);
+    // An inner engine may use only some of cgroup v1's controllers, and the others show the outer container.
+    if (auto container = levels.size() > container_depth ? find_container(levels) : std::nullopt) {
+      found.container = std::move(container);
+      container_depth = levels.size();
+    }
   }
   return found;
 }

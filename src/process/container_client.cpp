@@ -86,8 +86,9 @@ std::optional<ContainerClient> parse_verb(ClientArguments& arguments) {
 }  // namespace
 
 std::optional<ContainerClient> parse_container_client(std::span<const std::string> words) {
-  // A client that is a script has its interpreter ahead of it.
-  for (std::size_t at = 0; at < std::min<std::size_t>(words.size(), 2); ++at) {
+  // A client that is a script has its interpreter ahead of it, and perhaps the one option of its #! line.
+  const std::size_t places = words.size() > 1 && words[1].starts_with('-') ? 3 : 2;
+  for (std::size_t at = 0; at < std::min(words.size(), places); ++at) {
     const auto program = std::string_view{words[at]}.substr(words[at].rfind('/') + 1);
     ClientArguments arguments{words.subspan(at + 1)};
     if (is_among(program, "docker podman podman-remote nerdctl")) return parse_verb(arguments);

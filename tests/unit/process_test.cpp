@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "base/text.hpp"
+#include "process/container_client.hpp"
 #include "process/device_holders.hpp"
 #include "process/resolver.hpp"
 
@@ -73,6 +75,31 @@ TEST_F(FakeProc, TheNewestDrmClientIsTheHighestId) {
   put("fdinfo/7", "drm-driver:\tamdgpu\ndrm-client-id:\t129\n");
   put("fdinfo/8", "drm-driver:\tamdgpu\ndrm-client-id:\t30\n");
   EXPECT_EQ(newest_drm_client(root / "fdinfo"), 129U);
+}
+
+TEST(ContainerClient, IsToldFromItsArguments) {
+  const struct {
+    const char* line;
+    const char* want;
+  } cases[] = {
+      {"docker run --rm -itv /a:/b --gpus=all --name x image --name y", "starts x"},
+      {"/usr/bin/docker -H unix:///s --debug container run -eA=b --name=x image", "starts x"},
+      {"podman run image tool --name y", "starts ?"},
+      {"podman run --a-later-switch --name x image", "starts x"},
+      {"nerdctl -n k8s.io exec -it -u 0 -w /w dev ls", "enters dev"},
+      {"/bin/sh -e /usr/bin/docker start -ai x", "starts x"},
+      {"docker compose -f a.yml up", "starts ?"},
+      {"docker-compose exec web ls", "enters ?"},
+      {"docker build -t run .", "none"},
+      {"docker exec", "none"},
+      {"python bench.py docker run", "none"},
+  };
+  for (const auto& [line, want] : cases) {
+    const auto words = split(line, ' ');
+    const auto client = parse_container_client(std::vector<std::string>{words.begin(), words.end()});
+    EXPECT_EQ(client ? (client->enters ? "enters " : "starts ") + client->target.value_or("?") : "none", want)
+        << line;
+  }
 }
 
 }  // namespace
