@@ -53,7 +53,9 @@ def said(run, rule):
     ],
 )
 def test_a_container_that_the_command_starts_is_presumed_ours(engine, script):
-    run = judged(engine.node, begin(engine.node, cmd=script))
+    running = begin(engine.node, cmd=script)
+    running.await_event("processes", lambda event: event["own_clients"])
+    run = judged(engine.node, running)
     assert run.verdict == "clean", run.err
     assert "ran a container client" in said(run, "presumed-ours")
     assert not run.findings("gpu-unused")
@@ -75,7 +77,9 @@ def test_a_client_behind_sudo_claims_one_container_though_its_name_cannot_be_ask
 def test_docker_exec_into_an_older_container_is_presumed_ours(engine, answers):
     engine.answers_inspect = answers
     engine.start("dev", "cat")
-    run = judged(engine.node, begin(engine.node, cmd=f"docker exec -it dev {HOLD}"))
+    running = begin(engine.node, cmd=f"docker exec -it dev {HOLD}")
+    eventually(lambda: engine.inspections, "the question for its name")
+    run = judged(engine.node, running)
     assert run.verdict == "clean" and run.findings("presumed-ours"), run.err
     assert engine.inspections == ["dev"]
 

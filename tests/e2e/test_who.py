@@ -39,9 +39,9 @@ class Fixture:
     def stepd(self, pid, title, cgroup="0::/", uid=0):
         self.process(pid, cgroup, name="slurmstepd", uid=uid, command=f"slurmstepd: [{title}]  ")
 
-    def holder(self, pid, *arguments, gpu=0, **keys):
+    def holder(self, pid, *arguments, gpu=0, memory="1GiB", **keys):
         self.process(pid, *arguments, **keys)
-        self.node.inject("tenant", f"pid={pid}", f"gpu={gpu}", "memory=4GiB")
+        self.node.inject("tenant", f"pid={pid}", f"gpu={gpu}", f"memory={memory}")
 
     def program(self, name, script):
         write(self.root / "bin", **{name: f"#!/bin/bash\nPATH=/usr/bin:/bin\n{script}"})
@@ -160,7 +160,7 @@ def test_several_jobs_on_one_gpu_shift_no_later_gpu(made_up):
         (0, "2"),
         (1, "3"),
     ]
-    assert "pid 101 (python, user 61234, job 2, 4.0 GiB)" in made_up.gputare("wait", "--timeout", "0").err
+    assert "pid 101 (python, user 61234, job 2, 1024 MiB)" in made_up.gputare("wait", "--timeout", "0").err
 
 
 def test_a_hostile_job_name_stays_text(made_up):
@@ -321,8 +321,12 @@ def test_the_manuals_table_is_what_who_prints(made_up):
         "SLURM_JOB_PARTITION": "h100",
         "SLURM_JOB_NUM_NODES": "4",
     }
-    made_up.holder(4100, f"{SCOPE}/job_88/step_0", uid=0, command="python train.py", **variables)
-    made_up.holder(5200, f"0::/kubepods/pod{UID}/{ID}", name="vllm", uid=0, command="vllm serve")
+    made_up.holder(
+        4100, f"{SCOPE}/job_88/step_0", uid=0, command="python train.py", memory="40GiB", **variables
+    )
+    made_up.holder(
+        5200, f"0::/kubepods/pod{UID}/{ID}", name="vllm", uid=0, command="vllm serve", memory="20GiB"
+    )
     (made_up.root / f"var/log/pods/ml_llama-0_{UID}").mkdir(parents=True)
     made_up.node.inject("leftover", "gpu=1", "memory=12GiB")
     table = re.search(r"```console\n\$ gputare who\n(.*?)```", (ROOT / "docs/who.md").read_text(), re.DOTALL)[

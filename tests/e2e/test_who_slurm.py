@@ -132,9 +132,8 @@ def test_a_step_is_ours_if_it_began_after_the_command(slurm):
         return [shifted(each) for each in item] if isinstance(item, list) else item
 
     events = [shifted(event) if event.get("node") == "n2" else event for event in read_events(run.record)]
-    next(event for event in events if event["event"] == "hello" and event["node"] == "n2")[
-        "clock_offset_seconds"
-    ] -= 3600
+    hello = next(event for event in events if event["event"] == "hello" and event["node"] == "n2")
+    hello["clock_offset_seconds"] = hello.get("clock_offset_seconds", 0) - 3600
     (job.folder / "shifted.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
     assert job.gputare("report", "--json", "shifted.jsonl").json["findings"] == run.summary["findings"]
 
