@@ -197,8 +197,6 @@ constexpr std::array table{
            command::slurm | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
            command::who, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
-    Option{"lookup-timeout", "DURATION", "Other processes", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
-           gated | command::who, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
 
     Option{"lock-clocks", "MHZ|base|max", "Settings", "Lock the GPUs' clock (also -lgc, --lock_gpu_freq)",
            locking, apply_clock},
@@ -292,6 +290,8 @@ constexpr std::array table{
 
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
+    Option{"lookup-timeout", "DURATION", "The host", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
+           gated | command::who, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
     Option{"sysfs", "DIR", "The host", "In place of /sys",
            command::all, [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},
     Option{"procfs", "DIR", "The host", "The host's /proc, where a container has it mounted",

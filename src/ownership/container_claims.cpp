@@ -20,8 +20,10 @@ bool may_have_started(const ContainerClient& client, const ProcessFacts& process
   const std::uint64_t born = container.start_ticks.value_or(0);
   if (is_named_by(client, container)) return run.began_before(client.enters ? process.id.start_ticks : born);
   // No name tells, so the times must. The kubelet starts a pod's containers, whatever clients there are.
-  return !names_another(client, container) && !container.pod_uid &&
-         (client.enters ? container.entered_ticks : born) >= client.start_ticks;
+  if (names_another(client, container) || container.pod_uid) return false;
+  if (client.enters) return container.entered_ticks >= client.start_ticks;
+  // One that gives a name may be younger than its container, as `docker wait` is.
+  return client.target ? run.began_before(born) : born >= client.start_ticks;
 }
 
 }  // namespace
