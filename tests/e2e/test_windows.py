@@ -1,12 +1,13 @@
-"""Windows of samples, from the real agent of a job that says it is large."""
+"""Windows of samples, from a real agent, in a job that the benchmark's stand-in srun makes large."""
 
 import json
 import re
-import socket
-import time
 
-from harness import GPUTARE, PATIENCE, ROOT, read_until
-from trial import has_list, is_busy, run_to_end
+import pytest
+from harness import ROOT, read_until
+from trial import is_busy, judged, start
+
+NODES = 64
 
 
 def steps_in_the_manual():
@@ -50,85 +51,46 @@ def unpacked(event):
     ]
 
 
-class Agent:
-    """Stands where the lead does."""
-
-    def __init__(self, node):
-        self.link, theirs = socket.socketpair()
-        self.link.settimeout(PATIENCE)
-        with theirs:
-            node.spawn(GPUTARE, "agent", stdin=theirs)
-        self.lines, self.events = self.link.makefile(), []
-        paths = {"sysfs": node.env.get("GPUTARE_SYSFS", "/sys"), "state_dir": str(node.folder), "socket": ""}
-        self.ask("open", **paths, baseline={}, driver_timeout_seconds=60, open_timeout_seconds=60, lead_pid=1)
-        self.gpus = [gpu["uuid"] for gpu in self.events[0]["gpus"]]
-
-    def read_until(self, matches):
-        for line in self.lines:
-            message = json.loads(line)
-            if "event" in message:
-                self.events.append(message)
-            if matches(message):
-                return message
-        raise AssertionError("the agent has gone")
-
-    def ask(self, request, **members):
-        self.link.sendall(json.dumps({"request": request, "id": 1, **members}).encode() + b"\n")
-        assert "error" not in self.read_until(lambda message: "reply" in message)
-
-    def watch(self, nodes):
-        pace = {"interval_seconds": 0.1, "list_interval_seconds": 0.5, "awaits_departures": False}
-        self.ask("watch", gpus=self.gpus, bystanders=[], nodes=nodes, **pace)
-
-    def await_sample(self, matches):
-        self.read_until(lambda message: "event" in message and any(map(matches, unpacked(message))))
-
-    def note(self, event):
-        self.events.append(event | {"time_us": time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000})
-
-    def close(self):
-        self.lines.close()
-        self.link.close()
+def pretend_a_job(node):
+    """The environment in which Slurm's commands tell of a job on many copies of this node."""
+    folder = node.folder / "slurm"
+    folder.mkdir()
+    (folder / "srun").symlink_to(ROOT / "bench/fan_out.py")
+    answers = {
+        "squeue": f"7|7|RUNNING|n[1-{NODES}]",
+        "scontrol": f"Nodes=n[1-{NODES}] CPU_IDs=0 Mem=0 GRES=gpu:1(IDX:0)",
+    }
+    for name, answer in answers.items():
+        (folder / name).write_text(f"#!/bin/sh\necho '{answer}'\n")
+        (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{node.env['PATH']}", "SLURM_JOB_ID": "7"}
 
 
 def test_a_disturbance_inside_a_window_is_judged_as_in_single_samples(sim):
     node = sim("h100")
-    frame = {event["event"]: event for event in run_to_end(node, cmd=["true"]).events}
-    agent = Agent(node)
-    agent.events += [frame["selection"], frame["gate"]]
-    agent.watch(nodes=256)
-    agent.note(frame["command-started"])
-    work = node.spawn("gputare-sim", "work", "--hold", env={"GPUTARE_RUN_ID": frame["run"]["run_id"]})
-    read_until(work.stdout, "work: holding")
-    agent.await_sample(lambda sample: is_busy(sample) and has_list(sample))
+    running = start(node, "--slurm", cmd=["gputare-sim", "work", "--hold"], env=pretend_a_job(node))
+    read_until(running.process.stdout, "work: holding")
+    running.await_event("samples", lambda window: any(map(is_busy, unpacked(window))))
     node.inject("thermal")
-    agent.await_sample(lambda sample: sample.get("throttle_reason_bits") == 32)
-    agent.note(frame["command-ended"])
-    agent.watch(nodes=256)
-    agent.note(frame["end"])
-    agent.close()
-
-    def report(name, events):
-        (node.folder / name).write_text(
-            "".join(json.dumps(event) + "\n" for event in [frame["run"], *events])
-        )
-        return node.gputare("report", "--json", name).json | {"record": None}
-
-    windowed = report("windowed.jsonl", agent.events)
-    assert any(event["event"] == "samples" for event in agent.events)
-    assert windowed["verdict"] == "contaminated"
-    assert [finding["rule"] for finding in windowed["findings"] if finding["effect"] != "note"] == [
-        "throttled"
-    ]
-    single = report("single.jsonl", [sample for event in agent.events for sample in unpacked(event)])
-    assert windowed["findings"] == single["findings"] and windowed["gpus"] == single["gpus"]
-
-    looks = [event for event in agent.events if "uncorrected_error_count" in event]
-    assert [look["event"] for look in looks] == ["sample", "sample"]
-
-    window = next(event for event in agent.events if event["event"] == "samples")
-    window["count"] += 1
-    assert any(
-        "cannot be unpacked" in finding["message"]
-        for finding in report("bad.jsonl", agent.events)["findings"]
+    running.await_event(
+        "samples", lambda window: any(sample["throttle_reason_bits"] == 32 for sample in unpacked(window))
     )
+    run = judged(node, running)
+    assert run.verdict == "contaminated" and len(run.findings("throttled")) == NODES
+    assert f"n[1-{NODES}] GPU 0" in run.err
+
+    def report(events):
+        (node.folder / "changed.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+        return node.gputare("report", "--json", "changed.jsonl").json
+
+    events = run.events
+    single = report([sample for event in events for sample in unpacked(event)])
+    assert single["findings"] == run.summary["findings"]
+    for key in ("sample_count", "clock_median_mhz", "power_mean_watts", "energy_joules"):
+        packed = [gpu[key] for gpu in run.summary["gpus"]]
+        assert [gpu[key] for gpu in single["gpus"]] == pytest.approx(packed, abs=0.002)
+    looks = [event["event"] for event in events if "uncorrected_error_count" in event]
+    assert looks == ["sample"] * 2 * NODES
+
+    next(event for event in events if event["event"] == "samples")["count"] += 1
+    assert any("cannot be unpacked" in finding["message"] for finding in report(events)["findings"])
