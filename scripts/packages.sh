@@ -63,6 +63,30 @@ export_peers() {
   export GPUTARE_PEERS
 }
 
+# unpack_from_debian PACKAGE: prints a folder with its files. Installed, it would bring its libraries onto the host.
+unpack_from_debian() {
+  local folder=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare/$1
+  if [[ ! -e $folder/.unpacked ]]; then
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "$1" && dpkg -x ./*.deb . && touch .unpacked) >&2 || return 1
+  fi
+  echo "$folder"
+}
+
+# The real compilers of the load's kernels, and the real headers of their runtimes. conda-forge has no HIP headers.
+export_kernel_tools() {
+  if ! GPUTARE_CUDA=${GPUTARE_CUDA:-$(install_from_conda cuda cuda-nvcc-tools cuda-nvdisasm cuda-cudart-dev)}; then
+    echo "Without micromamba and conda-forge, the PTX is not assembled." >&2
+  fi
+  if ! GPUTARE_HIP=${GPUTARE_HIP:-$(install_from_conda hip hip-runtime-amd)}; then
+    echo "Without micromamba and conda-forge, the AMD kernels are not compiled." >&2
+  fi
+  if ! GPUTARE_HIP_HEADERS=${GPUTARE_HIP_HEADERS:-$(unpack_from_debian libamdhip64-dev)}; then
+    echo "Without Debian's libamdhip64-dev, our declarations of HIP are not checked." >&2
+  fi
+  export GPUTARE_CUDA GPUTARE_HIP GPUTARE_HIP_HEADERS
+}
+
 # build PRESET
 build() {
   cmake --preset "$1" --log-level=WARNING >/dev/null

@@ -28,6 +28,17 @@ set_target_properties(gputare_sim_nvml PROPERTIES
   SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
 
+# CUDA, HIP and hiprtc in one file, which a node links to under each of their names.
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+add_library(gputare_sim_runtime MODULE ${runtime_sources} work/visible.cpp)
+target_link_libraries(gputare_sim_runtime PRIVATE gputare_sim_model gputare_os gputare_warnings)
+target_link_options(gputare_sim_runtime PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map" "LINKER:-z,nodelete,-z,now")
+set_target_properties(gputare_sim_runtime PROPERTIES
+  OUTPUT_NAME gputare-sim-runtime
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
+install(TARGETS gputare_sim_runtime LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
+
 file(GLOB sources CONFIGURE_DEPENDS amdgpu/*.cpp cli/*.cpp node/*.cpp scenario/*.cpp smi/*.cpp work/*.cpp)
 list(FILTER sources EXCLUDE REGEX "fuse\\.cpp$")
 add_executable(gputare-sim ${sources})
@@ -35,6 +46,7 @@ add_dependencies(gputare-sim gputare_sim_nvml)
 target_link_libraries(gputare-sim PRIVATE
   gputare_sim_model gputare_os gputare_warnings nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
   ${CMAKE_DL_LIBS})
+add_dependencies(gputare-sim gputare_sim_runtime)
 target_compile_definitions(gputare-sim PRIVATE
   GPUTARE_SIM_LIBRARY_FOLDER="${library_folder}" GPUTARE_SIM_VERSION="${PROJECT_VERSION}")
 

@@ -25,8 +25,12 @@ gputare_folder(verdict gputare_ownership gputare_stats)
 gputare_folder(keeper gputare_driver gputare_process gputare_record)
 gputare_folder(client gputare_record)
 gputare_folder(lease gputare_record)
+gputare_folder(load gputare_driver gputare_record gputare_selection)
+include("${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake")
+gputare_embed_kernels(gputare_load "${CMAKE_CURRENT_SOURCE_DIR}/load/kernels")
 
 gputare_folder(agent gputare_driver gputare_process gputare_selection gputare_client gputare_keeper)
+gputare_folder(crew gputare_client)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
 gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
@@ -34,7 +38,7 @@ gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gp
 gputare_folder(job gputare_run)
 gputare_folder(hooks gputare_run)
 
-gputare_folder(cli gputare_hooks gputare_job gputare_run gputare_agent gputare_keeper CLI11::CLI11)
+gputare_folder(cli gputare_hooks gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)

@@ -23,6 +23,7 @@ class PlainFiles final : public Sysfs {
   PlainFiles(Path root, const SharedNode& shared) : root_(std::move(root)), shared_(shared) {}
 
   bool can_show(const Event& event) const override {
+    if (!event.pattern.empty() && !event.in_files) return true;
     if (event.kind == EventKind::fail) return event.code == ENOENT && event.access == Access::both;
     if (event.kind == EventKind::garbage) return true;
     return event.pattern.empty() && event.kind != EventKind::suspend && event.kind != EventKind::reset;

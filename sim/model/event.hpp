@@ -141,8 +141,9 @@ struct Event {
   std::uint64_t count = 0;
   bool corrected = false;
 
-  /// Of call names on an NVIDIA node, of paths on an AMD one.
+  /// Of call names, or of paths.
   Name pattern;
+  bool in_files = false;
   Access access = Access::both;
   Name text;
   double slowness = 0;

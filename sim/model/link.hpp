@@ -19,8 +19,13 @@ struct OpenDriver {};
 /// Ends what the link set up, and is answered when that shows.
 struct Leave {};
 
+/// Changes the memory that the link's client holds, if there is room.
+struct Holding {
+  std::uint64_t bytes = 0;
+};
+
 /// A `Client` joins the GPUs, and a `Load` changes what it asks of them.
-using Request = std::variant<CatchUp, OpenDriver, Leave, Client, Load, Change, Event>;
+using Request = std::variant<CatchUp, OpenDriver, Leave, Client, Load, Holding, Change, Event>;
 static_assert(std::is_trivially_copyable_v<Request>);
 
 struct Reply {

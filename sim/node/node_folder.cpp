@@ -95,6 +95,14 @@ Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& 
   for (const Path& path : files) {
     if (::mknod(path.c_str(), S_IFREG | 0644, 0) != 0) return cannot("make", path);
   }
+  const bool amd = scenario.node.driver.vendor == Vendor::amd;
+  for (const char* const name :
+       amd ? std::vector{"libamdhip64.so.7", "libhiprtc.so.7"} : std::vector{"libcuda.so.1"}) {
+    if (!scenario.has_runtime) break;
+    if (auto installed = library.install_runtime(folder.libraries(), name, scenario.missing_calls);
+        !installed)
+      return installed;
+  }
   return library.install(folder.libraries(), scenario.missing_calls);
 }
 

@@ -31,17 +31,21 @@ GpuSet gpus_of_work(const Node& node) {
   return gpus;
 }
 
-Result<> check_room(const Node& node, const Client& client) {
-  if (node.clients.full()) return fail(fmt::format("a node takes at most {} processes", node.clients.size()));
+Result<> check_memory(const Node& node, GpuSet gpus, std::uint64_t bytes) {
   for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) {
     const Spec& spec = node.gpus[gpu].spec();
-    if (!client.gpus.has(gpu) || spec.memory_bytes == 0) continue;
+    if (!gpus.has(gpu) || spec.memory_bytes == 0) continue;
     const std::uint64_t free = spec.memory_bytes - spec.driver_bytes - memory_used(node, gpu);
-    if (client.memory_bytes <= free) continue;
+    if (bytes <= free) continue;
     return fail(
         fmt::format("out of memory: GPU {} has {} free", gpu, to_text(Bytes{static_cast<double>(free)})));
   }
   return {};
+}
+
+Result<> check_room(const Node& node, const Client& client) {
+  if (node.clients.full()) return fail(fmt::format("a node takes at most {} processes", node.clients.size()));
+  return check_memory(node, client.gpus, client.memory_bytes);
 }
 
 }  // namespace
@@ -105,6 +109,19 @@ Result<int> Server::attach(Peer& peer, Client client) {
   return client.key;
 }
 
+Result<int> Server::hold(const Peer& peer, std::uint64_t bytes) {
+  const Client* const client = std::ranges::find(node().clients, peer.key, &Client::key);
+  if (client == node().clients.end()) return fail("the link has no client");
+  if (bytes > client->memory_bytes) {
+    const auto room = check_memory(node(), client->gpus, bytes - client->memory_bytes);
+    if (!room) return fail(room.error());
+  }
+  shared_.write([&](Node& changing) {
+    std::ranges::find(changing.clients, peer.key, &Client::key)->memory_bytes = bytes;
+  });
+  return 0;
+}
+
 Result<int> Server::handle(Peer& peer, const Request& request) {
   Result<int> result = 0;
   std::visit(
@@ -115,6 +132,7 @@ Result<int> Server::handle(Peer& peer, const Request& request) {
           [&](const Client& client) { result = attach(peer, client); },
           [&](const Event& event) { result = schedule(event); },
           [&](const Change& change) { shared_.write([&](Node& changing) { apply(changing, change); }); },
+          [&](const Holding& holding) { result = hold(peer, holding.bytes); },
           [&](const Load& load) {
             shared_.write([&](Node& changing) { set_load(changing, peer.key, load); });
           },

@@ -45,6 +45,7 @@ class Server {
   Result<int> begin_event(Event event);
   Result<int> begin_tenant(const Event& event);
   Result<int> attach(Peer& peer, Client client);
+  Result<int> hold(const Peer& peer, std::uint64_t bytes);
   Result<int> handle(Peer& peer, const Request& request);
 
   void accept_peer();

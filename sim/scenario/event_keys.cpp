@@ -55,6 +55,8 @@ class EventReader {
 
  private:
   bool amd() const { return node_.driver.vendor == Vendor::amd; }
+  /// An AMD node's faults are in its files, but for those of HIP.
+  bool in_files() const { return amd() && !keys_.has("call"); }
   std::string_view kind_word() const { return kind_words[static_cast<std::size_t>(event_.kind)]; }
 
   void only_on(Vendor vendor) {
@@ -81,9 +83,9 @@ class EventReader {
   }
 
   void read_code(unsigned nvml_default, unsigned errno_default) {
-    event_.code =
-        static_cast<int>(amd() ? keys_.take("code", parse_errno).value_or(errno_default)
-                               : keys_.take("code", number_between(1, nvml_unknown)).value_or(nvml_default));
+    event_.code = static_cast<int>(
+        in_files() ? keys_.take("code", parse_errno).value_or(errno_default)
+                   : keys_.take("code", number_between(1, nvml_unknown)).value_or(nvml_default));
   }
 
   void read_tenant() {
@@ -112,22 +114,27 @@ class EventReader {
 
   /// A pattern that matches nothing would leave a test passing without its fault.
   void read_target() {
-    const std::string_view key = amd() ? "file" : "call";
+    const std::string_view key = in_files() ? "file" : "call";
     const auto pattern = keys_.need(key, parse_name);
-    if (amd()) {
+    if (in_files()) {
       static constexpr auto access_words = std::to_array<std::string_view>({"read", "write", "both"});
       event_.access = keys_.take("on", one_of<Access>(access_words)).value_or(Access::both);
     }
     if (!pattern) return;
     event_.pattern = *pattern;
-    const auto matched = [&](const std::string& target) { return matches(pattern->c_str(), target); };
-    if (amd() ? std::ranges::any_of(amdgpu::possible_paths(node_), matched)
-              : std::ranges::any_of(calls_, matched))
+    event_.in_files = in_files();
+    const auto matched = [&](const std::string& target) {
+      const bool is_this_vendors =
+          in_files() || target.starts_with("kernel:") || target.starts_with("hip") == amd();
+      return is_this_vendors && matches(pattern->c_str(), target);
+    };
+    if (in_files() ? std::ranges::any_of(amdgpu::possible_paths(node_), matched)
+                   : std::ranges::any_of(calls_, matched))
       return;
-    keys_.reject(key,
-                 {fmt::format("'{}' matches no {} of this node", printable(pattern->view()), key),
-                  amd() ? "give the end of a path, such as gpu_metrics or 'power1_*'"
-                        : "give a function's whole name or a pattern, such as 'nvmlDeviceGetMemoryInfo*'"});
+    keys_.reject(
+        key, {fmt::format("'{}' matches no {} of this node", printable(pattern->view()), key),
+              in_files() ? "give the end of a path, such as gpu_metrics or 'power1_*'"
+                         : "give a function's whole name or a pattern, such as 'nvmlDeviceGetMemoryInfo*'"});
   }
 
   /// MHZ or `off`. Returns whether the key is there.
@@ -183,7 +190,7 @@ class EventReader {
         break;
       case EventKind::garbage:
         read_target();
-        if (amd())
+        if (in_files())
           event_.text =
               keys_
                   .take("text",
@@ -192,13 +199,15 @@ class EventReader {
         break;
       case EventKind::hang:
         read_target();
-        if (amd()) event_.unkillable = keys_.flag("unkillable");
+        if (in_files()) event_.unkillable = keys_.flag("unkillable");
         break;
       case EventKind::slow:
         read_target();
         event_.slowness = keys_.need("delay", parse_seconds).value_or(0);
         break;
-      case EventKind::crash: only_on(Vendor::nvidia); [[fallthrough]];
+      case EventKind::crash:
+        if (in_files()) only_on(Vendor::nvidia);
+        [[fallthrough]];
       case EventKind::ignore: read_target(); break;
       case EventKind::xid:
         only_on(Vendor::nvidia);

@@ -42,6 +42,7 @@ class Keys {
     return take(key, parse);
   }
 
+  bool has(std::string_view key) const { return find(key) != nullptr; }
   bool flag(std::string_view key, bool if_absent = false);
 
   void reject(std::string_view key, const Error& why);

@@ -79,6 +79,7 @@ Result<Scenario> read_scenario(Document document, std::span<const std::string> c
   node.driver = read_common_driver(keys, inventory->vendor);
   for (const std::size_t index : inventory->spec_indexes) node.gpus.push_back(idle_gpu(index, node.driver));
   scenario.shared = keys.flag("shared");
+  scenario.has_runtime = keys.flag("runtime", true);
   if (inventory->vendor == Vendor::nvidia) {
     read_nvidia_driver(keys, calls, scenario);
   } else {

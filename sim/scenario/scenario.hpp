@@ -18,6 +18,8 @@ struct Scenario {
   std::vector<std::string> missing_calls;
   SysfsKind sysfs = SysfsKind::automatic;
   bool shared = false;
+  /// CUDA or HIP is installed.
+  bool has_runtime = true;
 };
 
 /// `name` is a built-in scenario, NxMODEL or a file. `calls` are the simulated NVML's functions.

@@ -6,11 +6,11 @@
 #include <future>
 #include <map>
 
-#include "agent/crash_notice.hpp"
 #include "agent/keeper_link.hpp"
 #include "agent/mig_focus.hpp"
 #include "agent/sampler.hpp"
 #include "base/overloaded.hpp"
+#include "driver/crash_notice.hpp"
 #include "keeper/survey.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"

@@ -14,6 +14,7 @@ int report(const Invocation& invocation);
 int start(const Invocation& invocation);
 int stop(const Invocation& invocation);
 int lock(const Invocation& invocation);
+int load(const Invocation& invocation);
 int restore(const Invocation& invocation);
 int daemon(const Invocation& invocation);
 int slurm(const Invocation& invocation);

@@ -26,6 +26,7 @@ constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::al
                                  Respelling{"--lock_gpu_freq", "--lock-clocks", command::all},
                                  Respelling{"-lmc", "--lock-memory-clocks", command::all},
                                  Respelling{"--timeout", "--wait-timeout", command::wait},
+                                 Respelling{"-d", "--duration", command::load},
                                  Respelling{"-g", "--gpus", command::all}};
 
 std::string_view flag_name(std::string_view argument) { return argument.substr(0, argument.find('=')); }
@@ -51,7 +52,7 @@ Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
     }
     for (const auto& [from, to, commands] : respellings)
       if ((commands & subcommand.set) != 0 && flag_name(*word) == from) word->replace(0, from.size(), to);
-    (is_flag || (subcommand.set & (command::report | command::slurm)) == 0 ? flags : operands)
+    (is_flag || (subcommand.set & (command::report | command::slurm | command::load)) == 0 ? flags : operands)
         .push_back(*word);
     if (word->ends_with('=') && takes_a_value(flag_name(*word))) {
       flags.back().pop_back();  // CLI11 would take the next word for the empty value.

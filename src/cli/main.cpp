@@ -5,8 +5,10 @@
 
 #include "agent/agent.hpp"
 #include "cli/commands.hpp"
+#include "crew/serve.hpp"
 #include "job/deputy.hpp"
 #include "keeper/keeper.hpp"
+#include "load/worker.hpp"
 #include "model/outcome.hpp"
 #include "os/helper_process.hpp"
 #include "run/console.hpp"
@@ -16,12 +18,13 @@ namespace {
 
 // Helpers are started through /proc/self/exe, so ps would call each of them "exe".
 void serve_if_helper(const std::string& role) {
-  if (role != "agent" && role != "keeper") return;
+  if (role != "agent" && role != "keeper" && role != "worker") return;
   auto link = Link::take_from_standard_input();
   if (!link) return;
   ::prctl(PR_SET_NAME, ("gputare-" + role).c_str());
   // Slurm sends a job's warning signal to all of its processes.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  if (role == "worker") serve_as_worker(std::move(*link));
   role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
 }
 
@@ -36,6 +39,9 @@ int dispatch(std::vector<std::string> arguments) {
   if (arguments.size() == 1) serve_if_helper(arguments.front());
   if (arguments.size() == 2 && arguments.front() == "deputy")
     return serve_as_deputy(arguments.back(), run_for_the_lead);
+  if (arguments == std::vector<std::string>{"load", "--serve"}) {
+    if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));
+  }
   const Invocation invocation = parse_arguments(std::move(arguments));
   if (invocation.answer) return print(*invocation.answer) ? exit_code::ok : exit_code::error;
   if (invocation.subcommand == nullptr) return cli::refuse(invocation, *invocation.error);

@@ -31,6 +31,8 @@ constexpr std::array table{
                "gputare lock --gpus 0-3 --lock-clocks 1410 --for 2h", cli::lock, cli::refuse},
     Subcommand{"restore", command::restore, "Put back what gputare lock set, or a killed run left", "",
                "gputare restore", cli::restore, cli::refuse},
+    Subcommand{"load", command::load, "Apply a known load, and print the throughput that it reaches",
+               "LOAD...", "gputare load tensor dram --gpus 0 --duration 10s", cli::load, cli::refuse},
     Subcommand{"daemon", command::daemon,
                "Let users who are not root change settings, within a site's limits", "",
                "sudo gputare daemon --group gpu-users --max-power-limit 600", cli::daemon, cli::refuse},

@@ -12,7 +12,7 @@ namespace gputare {
 
 using EventSink = std::function<void(const Event&)>;
 
-/// The lead's handle on an agent or a keeper. Nothing here waits without a deadline.
+/// The lead's handle on an agent, a keeper or a worker. Nothing here waits without a deadline.
 class Peer {
  public:
   static Result<Peer> start(const char* role);
@@ -34,6 +34,8 @@ class Peer {
   /// Once `closed`: how it went.
   Error explain_loss();
 
+  /// Asks it to end, ahead of `dismiss`, so that several can end side by side.
+  void hang_up() { process_.link.hang_up(); }
   /// Closes the link, which asks it to end, and gives it a moment before it is killed.
   void dismiss();
 

@@ -166,11 +166,15 @@ constexpr unsigned judged = running | command::report;
 constexpr unsigned with_gpus =
     command::all & ~(command::report | command::stop | command::daemon | command::slurm);
 
+constexpr Text load_group =
+    "The load (idle, duty-cycle, sm-count, occupancy, tensor, dram, fp64, fp32, fp16, pcie-tx, pcie-rx,\n"
+    "nvlink-tx, nvlink-rx, memory; or a DCGM field from 1001 to 1012)";
+
 // clang-format off
 constexpr std::array table{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
-           "(default: for run and wait, those that the *_VISIBLE_DEVICES variables show; else all)",
+           "(default: for run, wait and load, those that the *_VISIBLE_DEVICES variables show; else all)",
            with_gpus, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
     Option{"any", "N", "Options", "Take the first N of those GPUs that are ready",
            gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
@@ -234,6 +238,15 @@ constexpr std::array table{
            judged, apply_rule, repeated},
     Option{"fail-on", "VERDICT", "The verdict", "Exit non-zero on: inconclusive (the default), contaminated, or never",
            judged, [](Options& o, Text t) { return store(o.policy.fail_on, parse_choice<FailOn>(t, "a verdict to fail on")); }},
+
+    Option{"level", "PERCENT", load_group,
+           "Of the SMs for sm-count, of their threads for occupancy, of the free memory for memory, else of the time "
+           "(default: 100%; for memory 50%)",
+           command::load, [](Options& o, Text t) { return store(o.load_level, parse_percent(t)); }},
+    Option{"duration", "DURATION", load_group, "How long each load runs; also -d (default: until interrupted)",
+           command::load, [](Options& o, Text t) { return store(o.load_duration, parse_at_least(t, 10ms)); }},
+    Option{"size", "SIZE", load_group, "How much the memory load holds, in place of --level",
+           command::load, [](Options& o, Text t) { return store(o.load_size, parse_bytes(t)); }},
 
     Option{"slurm", "", "Slurm", "Cover every node of the Slurm job that this is run in",
            job_wide, [](Options& o, Text t) { return store(o.slurm, parse_toggle(t)); }, toggle},

@@ -61,6 +61,10 @@ struct Options {
   std::optional<int> parent;
   std::optional<Path> env_file;
 
+  std::optional<Ratio> load_level;
+  std::optional<Seconds> load_duration;
+  std::optional<Bytes> load_size;
+
   bool slurm = false;
   std::optional<std::string> slurm_job;
   Seconds slurm_timeout = 1min;
@@ -82,6 +86,7 @@ enum Set : unsigned {
   stop = 1U << 8U,
   daemon = 1U << 9U,
   slurm = 1U << 10U,
+  load = 1U << 15U,
   all = ~0U,
 };
 }

@@ -128,6 +128,10 @@ struct Crashed {
   std::string call;
 };
 
+/// An encoded `Crashed` is these two around the call's name, so that a signal handler can write one.
+constexpr std::string_view crashed_prefix = "\n{\"crashed_in\":\"";
+constexpr std::string_view crashed_suffix = "\"}\n";
+
 using Message = std::variant<Event, Reply, Heartbeat, Crashed>;
 
 /// "CALL has not returned after 10.0 s", and what to do about it.

@@ -25,8 +25,4 @@ Result<Request> decode_request(std::string_view line);
 Result<JournalEntry> decode_journal_entry(std::string_view text);
 Result<Ticket> decode_ticket(std::string_view line);
 
-/// An encoded `Crashed` is these two around the call's name, so that a signal handler can write one.
-constexpr std::string_view crashed_prefix = "\n{\"crashed_in\":\"";
-constexpr std::string_view crashed_suffix = "\"}\n";
-
 }  // namespace gputare

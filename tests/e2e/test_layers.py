@@ -4,7 +4,7 @@ import re
 
 from harness import ROOT
 
-MAY_INCLUDE_DRIVER = {"driver", "agent", "keeper"}
+MAY_INCLUDE_DRIVER = {"driver", "agent", "keeper", "load"}
 
 
 def documented_rows():

@@ -30,22 +30,28 @@ std::vector<Path> unlisted_places() {
 
 }  // namespace
 
-Result<std::shared_ptr<const nvml::Functions>> load_library() {
-  const DriverCall call("dlopen of libnvidia-ml.so.1");
+Result<void*> open_library(const char* name) {
   constexpr int flags = RTLD_LAZY | RTLD_LOCAL;
-  void* library = ::dlopen(library_name, flags);
+  void* library = ::dlopen(name, flags);
   std::string cause = library == nullptr ? ::dlerror() : "";
   for (const Path& place : unlisted_places()) {
     if (library != nullptr) break;
-    if (!file_exists(place / library_name)) continue;
-    library = ::dlopen((place / library_name).c_str(), flags);
+    if (!file_exists(place / name)) continue;
+    library = ::dlopen((place / name).c_str(), flags);
     if (library == nullptr) cause = ::dlerror();
   }
-  if (library != nullptr) return std::make_shared<const nvml::Functions>(nvml::Functions{library});
+  if (library != nullptr) return library;
 
-  if (cause.starts_with(fmt::format("{}: cannot open shared object file", library_name)))
-    return fail(fmt::format("{} is not on the library path or in the driver's usual folders", library_name));
-  return fail(fmt::format("{} cannot be loaded: {}", library_name, cause));
+  if (cause.starts_with(fmt::format("{}: cannot open shared object file", name)))
+    return fail(fmt::format("{} is not on the library path or in the driver's usual folders", name));
+  return fail(fmt::format("{} cannot be loaded: {}", name, cause));
+}
+
+Result<std::shared_ptr<const nvml::Functions>> load_library() {
+  const DriverCall call("dlopen of libnvidia-ml.so.1");
+  return open_library(library_name).map([](void* library) {
+    return std::make_shared<const nvml::Functions>(nvml::Functions{library});
+  });
 }
 
 std::string library_file(const nvml::Functions& functions) {

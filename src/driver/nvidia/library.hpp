@@ -8,6 +8,9 @@
 
 namespace gputare::nvidia {
 
+/// One of the driver's libraries, wherever the driver has put it.
+Result<void*> open_library(const char* name);
+
 /// Loads NVML for the rest of the process's life. It is never shut down or unloaded: a thread may be
 /// stuck inside it, and the kernel releases everything at exit. The error says where we looked.
 Result<std::shared_ptr<const nvml::Functions>> load_library();

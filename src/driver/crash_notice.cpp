@@ -1,4 +1,4 @@
-#include "agent/crash_notice.hpp"
+#include "driver/crash_notice.hpp"
 
 #include <sys/socket.h>
 
@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "driver/driver_call.hpp"
-#include "record/codec.hpp"
+#include "model/message.hpp"
 
 namespace gputare {
 namespace {

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace gputare::load {
+
+/// What one launch says of itself. The kernels have this layout too.
+struct Tally {
+  /// FLOP or bytes.
+  std::uint64_t work;
+  /// How many warps or threads saw a wrong result.
+  std::uint64_t wrong;
+  /// The threads that reached their end, in a timed kernel.
+  std::uint64_t threads;
+  /// Of the first thread's SM, from `began` to `ended`. 0 where the kernel cannot count them.
+  std::uint64_t cycles;
+  /// By the GPU's timer.
+  std::uint64_t began;
+  std::uint64_t ended;
+  /// A bit for each SM that ran a block. NVIDIA only.
+  std::array<std::uint32_t, 16> sms;
+};
+static_assert(offsetof(Tally, sms) == 48);
+
+}  // namespace gputare::load
