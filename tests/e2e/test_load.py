@@ -1,6 +1,6 @@
 """`gputare load` on the simulator, whose CUDA and HIP refuse a launch that does not fit its kernel."""
 
-import ctypes.util
+import ctypes
 import json
 import os
 import signal
@@ -35,6 +35,13 @@ def while_busy(load, key):
 
 def loaded_gpus(node):
     return [gpu["index"] for gpu in node.state()["gpus"] if gpu["clients"]]
+
+
+def is_installed(library):
+    try:
+        return bool(ctypes.CDLL(library))
+    except OSError:
+        return False
 
 
 def start(node, *words, env=None):
@@ -168,10 +175,10 @@ def test_a_mig_instance_is_loaded_by_its_name(sim):
 
 
 @pytest.mark.parametrize(
-    ("model", "library", "real"), [("h100", "CUDA", "cuda"), ("mi300x", "HIP", "amdhip64")]
+    ("model", "library", "real"), [("h100", "CUDA", "libcuda.so.1"), ("mi300x", "HIP", "libamdhip64.so")]
 )
 def test_a_missing_library_is_named(sim, model, library, real):
-    if ctypes.util.find_library(real) or Path("/opt/rocm").exists() or "ROCM_PATH" in os.environ:
+    if is_installed(real) or Path("/opt/rocm").exists() or "ROCM_PATH" in os.environ:
         pytest.skip(f"this host has a real {library}")
     assert f"there is no {library} library" in failure(sim(toml=f'gpus = "{model}"\nruntime = false'), "fp32")
 
