@@ -11,7 +11,6 @@
 #include "agent/sampler.hpp"
 #include "base/overloaded.hpp"
 #include "driver/crash_notice.hpp"
-#include "keeper/survey.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "record/codec.hpp"
@@ -48,10 +47,6 @@ class Agent {
   void handle(const Request& request) {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
-                          [&](const ListLocks& /*request*/) {
-                            outbox_.post(BootClock::now(), LocksListed{survey_locks(setup_.state_dir)});
-                            outbox_.reply({request.id});
-                          },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }

@@ -28,6 +28,7 @@ int wait(const Invocation& invocation) {
   const auto chosen =
       lead.open(gate_patience(*options)).and_then([&] { return choose_gpus(lead.node(), *options); });
   Claim claim{*options, onlookers_ticket()};
+  if (chosen) claim.narrow_to(lead.node().hello(), chosen->instances);
   const auto admission = chosen.and_then([&](const Selection& selection) {
     return wait_at_gate(lead, claim, *options, {selection.indexes, start});
   });

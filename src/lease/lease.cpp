@@ -57,20 +57,28 @@ tl::expected<void, std::string> Lease::take(std::vector<std::string> gpus) {
   std::ranges::sort(gpus);
   for (const auto& gpu : gpus) {
     if (ticket_.run_id.empty() || queue_.is_lent(gpu)) continue;
-    const Path path = folder_ / Path{gpu}.filename();
-    auto file = open_lease_file(path);
-    if (!file) {
-      note_failure(path, file.error());
-    } else if (::flock(file->get(), LOCK_EX | LOCK_NB) == 0) {
-      files_.push_back(std::move(*file));
-    } else if (errno != EWOULDBLOCK) {
-      note_failure(path, {errno});
-    } else {
-      let_go();
-      return tl::make_unexpected(gpu);
+    bool whole = true;
+    bool taken = true;
+    for (const auto& slice : ticket_.slices) {
+      whole = whole && slice.gpu != gpu;
+      taken = taken && (slice.gpu != gpu || take_file(slice.instance, LOCK_EX));
     }
+    if (taken && take_file(gpu, whole ? LOCK_EX : LOCK_SH)) continue;
+    let_go();
+    return tl::make_unexpected(gpu);
   }
   return {};
+}
+
+bool Lease::take_file(const std::string& uuid, int operation) {
+  const Path path = folder_ / Path{uuid}.filename();
+  auto file = open_lease_file(path);
+  if (file && ::flock(file->get(), operation | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) return false;
+    file = last_error();
+  }
+  file ? files_.push_back(std::move(*file)) : note_failure(path, file.error());
+  return true;
 }
 
 void Lease::note_failure(const Path& path, SystemError error) {

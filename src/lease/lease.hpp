@@ -36,6 +36,7 @@ class Lease {
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
 
  private:
+  bool take_file(const std::string& uuid, int operation);
   void note_failure(const Path& path, SystemError error);
 
   Path folder_;

@@ -37,6 +37,7 @@ class Queue {
   [[nodiscard]] std::span<const SeenTicket> others() const { return others_; }
 
  private:
+  [[nodiscard]] bool overlaps(const SeenTicket& other, const std::string& gpu) const;
   [[nodiscard]] bool came_first(const SeenTicket& other, const std::string& gpu) const;
 
   /// First to last.
@@ -44,6 +45,7 @@ class Queue {
   std::vector<std::string> around_us_;
   Seconds place_{0};
   std::string run_id_;
+  std::vector<Slice> slices_;
 };
 
 /// "gputare run (pid 4100, user ana): ./bench", printable.

@@ -143,13 +143,6 @@ struct Unlocked {
   Error cause;
 };
 
-/// The node's journal, for the lead. It is not recorded.
-struct LocksListed {
-  static constexpr std::string_view tag = "locks";
-
-  std::vector<SeenLock> locks;
-};
-
 /// The agent (re)starts sampling at this pace, with a full look at each GPU.
 struct WatchStarted {
   static constexpr std::string_view tag = "watch";
@@ -268,10 +261,10 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, LocksListed,
-                            WatchStarted, Sampled, SampleWindow, Delegated, SiblingJudged, ProcessesListed,
-                            SettingsRead, Fault, HostSampled, Trouble, CommandStarted, Marked, CommandEnded,
-                            Released, RunEnded, LoadOpened, LoadApplied>;
+  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                            SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
+                            HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded,
+                            LoadOpened, LoadApplied>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -92,13 +92,8 @@ struct Recover {
   std::optional<std::string> job_id;
 };
 
-/// Answered with `LocksListed`, by the agent itself. It is cheap enough to ask ten times a second.
-struct ListLocks {
-  static constexpr std::string_view tag = "list-locks";
-};
-
 struct Request {
-  using Body = std::variant<Open, Watch, Lock, Release, Recover, ListLocks, OpenLoad, ApplyLoad, EndLoad>;
+  using Body = std::variant<Open, Watch, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

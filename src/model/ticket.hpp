@@ -30,6 +30,14 @@ constexpr auto names(Stage /*tag*/) {
                                       {Stage::closing, "closing"}});
 }
 
+/// A MIG instance of a GPU.
+struct Slice {
+  std::string gpu;
+  std::string instance;
+
+  bool operator==(const Slice&) const = default;
+};
+
 /// What a gputare command tells the others on its node: its place in the queue, and what it holds.
 struct Ticket {
   std::string run_id;
@@ -46,6 +54,8 @@ struct Ticket {
   Stage stage = Stage::waiting;
   /// Those that it waits for or, from `preparing` on, those that it holds or has borrowed.
   std::vector<std::string> gpus;
+  /// Of a GPU that has any here, it wants only these.
+  std::vector<Slice> slices;
 
   /// The same for the tasks of one Slurm step.
   std::optional<std::string> sibling_group;

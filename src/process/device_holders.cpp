@@ -14,15 +14,16 @@ bool is_device(const std::string& path, Vendor vendor) {
   return vendor == Vendor::amd ? path.ends_with("/dev/kfd") : path.find("/dev/nvidia") != std::string::npos;
 }
 
-bool holds_device(const Path& folder, Vendor vendor) {
+}  // namespace
+
+bool holds_device(int pid, Vendor vendor) {
+  const Path folder = Path{"/proc"} / std::to_string(pid) / "fd";
   const auto descriptors = list_folder(folder);
   return descriptors && std::ranges::any_of(*descriptors, [&](const std::string& descriptor) {
            const auto target = read_link(folder / descriptor);
            return target && is_device(*target, vendor);
          });
 }
-
-}  // namespace
 
 std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo) {
   std::optional<std::uint64_t> newest;
@@ -40,7 +41,7 @@ int DeviceHolders::count(Time now) {
   std::set<std::uint64_t> clients;
   for (const auto& id : own_.list()) {
     const Path process = Path{"/proc"} / std::to_string(id.pid);
-    if (!holds_device(process / "fd", vendor_)) continue;
+    if (!holds_device(id.pid, vendor_)) continue;
     // A forked worker, such as a data loader's, only inherits its parent's descriptors and their client
     // ids. Each would otherwise excuse one intruder. Parents come first in the list.
     const auto client = vendor_ == Vendor::amd ? newest_drm_client(process / "fdinfo") : std::nullopt;

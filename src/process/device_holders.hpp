@@ -14,6 +14,9 @@ namespace gputare {
 /// The highest DRM client id among the descriptors in a process's `fdinfo` folder.
 std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo);
 
+/// It has a device file of that vendor's driver open.
+bool holds_device(int pid, Vendor vendor);
+
 /// Where a driver's PIDs are another namespace's, all that can be known is how many of them may be ours.
 class DeviceHolders {
  public:

@@ -198,22 +198,6 @@ void fields(auto& f, AppliedLock& x) {
   f.defaulted("adopted", x.adopted);
 }
 
-void fields(auto& f, SeenLock& x) {
-  f("gpu", x.gpu);
-  f("until", x.until);
-  f("abandoned", x.abandoned);
-  f("uid", x.uid);
-  f("user", x.user);
-  f("pid", x.pid);
-  f("run_id", x.run_id);
-  f("job_id", x.job_id);
-  f("since_unix_seconds", x.since);
-  f("expires_unix_seconds", x.expires);
-  f("requested", x.requested);
-  fields(f, x.settings);
-  f("changed_settings", x.changed_settings);
-}
-
 void fields(auto& f, RunStarted& x) {
   f("format", x.format);
   f("gputare_version", x.gputare_version);
@@ -271,8 +255,6 @@ void fields(auto& f, Unlocked& x) {
   f("gpu", x.gpu);
   f("cause", x.cause);
 }
-
-void fields(auto& f, LocksListed& x) { f("locks", x.locks); }
 
 void fields(auto& f, WatchStarted& x) {
   f("interval_seconds", x.interval);
@@ -369,6 +351,11 @@ void fields(auto& f, JournalEntry& x) {
   f("undo", x.undo);
 }
 
+void fields(auto& f, Slice& x) {
+  f("gpu", x.gpu);
+  f("instance", x.instance);
+}
+
 void fields(auto& f, Ticket& x) {
   f("run_id", x.run_id);
   f("pid", x.pid);
@@ -378,6 +365,7 @@ void fields(auto& f, Ticket& x) {
   f("place_seconds", x.place);
   f("stage", x.stage);
   f("gpus", x.gpus);
+  f("slices", x.slices);
   f("sibling_group", x.sibling_group);
   f("relies_on", x.relies_on);
   f("verdict", x.verdict);
@@ -427,8 +415,6 @@ void fields(auto& f, Recover& x) {
   f("standing", x.standing);
   f("job_id", x.job_id);
 }
-
-void fields(auto& /*f*/, ListLocks& /*x*/) {}
 
 void fields(auto& f, OpenLoad& x) {
   f("gpus", x.gpus);

@@ -18,6 +18,9 @@ const DriverInfo* broken_driver(const Hello& hello) {
 
 // With too few that can be read, the others stay in, so that the error names one of them.
 Result<> keep_usable(const NodeState& node, Selection& selection, int needed) {
+  if (!selection.instances.empty())
+    return fail("--any chooses among whole GPUs, and MIG instances were named",
+                "name one instance, without --any");
   auto& indexes = selection.indexes;
   if (std::ssize(indexes) < needed)
     return fail(fmt::format("--any asks for {} GPUs, and there is only {} to choose from", needed,

@@ -9,6 +9,7 @@
 #include "keeper/survey.hpp"
 #include "os/user.hpp"
 #include "process/procfs.hpp"
+#include "process/slurm_job.hpp"
 #include "report/locks.hpp"
 #include "run/header.hpp"
 
@@ -58,15 +59,31 @@ Ticket brief_ticket(std::string_view subcommand) {
 
 Ticket onlookers_ticket() { return {.place = Seconds::max()}; }
 
-std::optional<std::string> own_job_id() { return environment_variable("SLURM_JOB_ID"); }
+std::optional<std::string> own_job_id() {
+  // In a heterogeneous job the variable names the leader, while the cgroup and the epilog name our part.
+  static const auto step = own_slurm_step();
+  if (step && !step->job.empty()) return step->job;
+  auto id = environment_variable("SLURM_JOB_ID");
+  return id && !id->empty() ? id : std::nullopt;
+}
 
 bool is_own_standing_lock(const SeenLock& lock) {
   if (lock.abandoned || lock.until == Until::run_ends) return false;
-  return lock.until == Until::job_ends ? lock.job_id == own_job_id() : lock.uid == invoking_uid();
+  if (lock.until == Until::restore) return lock.uid == invoking_uid();
+  return lock.job_id == own_job_id() && (lock.uid == invoking_uid() || lock.uid == 0);
 }
 
 Claim::Claim(const Options& options, Ticket ticket)
     : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
+
+void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instances) {
+  // A setting, and the watch that one task keeps for its siblings, are of the whole GPU.
+  if (options_.settings.any() || lease_.ticket().sibling_group) return;
+  for (const auto& gpu : hello.gpus)
+    for (const auto& unit : gpu.units)
+      if (std::ranges::count(instances, unit.uuid) > 0)
+        lease_.ticket().slices.push_back({gpu.uuid, unit.uuid});
+}
 
 void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
   lease_.let_go();

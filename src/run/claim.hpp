@@ -21,7 +21,7 @@ Ticket onlookers_ticket();
 /// The Slurm job that this process is in.
 std::optional<std::string> own_job_id();
 
-/// It was made by `gputare lock`, in this job or, outside any, by this user.
+/// `gputare lock` made it for this job, as its user or as root; or outside any job, for this user.
 bool is_own_standing_lock(const SeenLock& lock);
 
 /// What other gputare commands have to say about our use of GPUs: by their leases, by their places in the
@@ -31,6 +31,9 @@ class Claim {
   Claim(const Options& options, Ticket ticket);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
+
+  /// Where CMD gets only some MIG instances of a GPU, others may have the rest meanwhile.
+  void narrow_to(const Hello& hello, const std::vector<std::string>& instances);
 
   /// Queues for these, and reads what the others are doing.
   void want(std::vector<std::string> gpus, bool stand_aside = false);

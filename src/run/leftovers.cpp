@@ -1,10 +1,14 @@
 #include "run/leftovers.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
-#include "ownership/ownership.hpp"
+#include "base/text.hpp"
+#include "process/device_holders.hpp"
+#include "process/procfs.hpp"
 #include "run/ending.hpp"
 
 namespace gputare {
@@ -15,19 +19,34 @@ struct Leftover {
   std::string whereabouts;
 };
 
+// Where the driver's PIDs are the host's, our processes are known only by the devices that they hold open.
+void add_device_holders(const RunContext& run, ProcessId command, Vendor vendor,
+                        std::vector<Leftover>& found) {
+  const auto is_young = [&](const ProcessId& child) { return child >= command; };
+  for (const auto& id : descendants(run.options.parent.value_or(::getpid()), is_young)) {
+    const auto stat = read_stat("/proc", id.pid);
+    if (stat && holds_device(id.pid, vendor))
+      found.push_back({id, fmt::format("pid {} ({}) with a GPU open", id.pid, printable(stat->name))});
+  }
+}
+
 std::vector<Leftover> find_leftovers(const RunContext& run, const std::vector<int>& indexes,
-                                     ProcessId command) {
-  const RunIdentity identity{run.header.run_id, run.header.lead, command};
+                                     const RunIdentity& identity) {
   Policy without_own = run.options.policy;
   without_own.own.clear();  // A server that was up before the run is meant to stay.
   std::vector<Leftover> found;
+  std::set<Vendor> unresolved;
   for (const int index : indexes) {
     const auto& gpu = run.lead.node().at(index);
     if (!gpu.processes) continue;
-    for (const auto& process : *gpu.processes)
+    for (const auto& process : *gpu.processes) {
+      if (process.lookup == Lookup::other_namespace) unresolved.insert(gpu.info.vendor);
       if (process.lookup == Lookup::found && owner_of(process, without_own, &identity, false) == Owner::ours)
         found.push_back({process.facts->id, fmt::format("{} on {}", describe(process), label(gpu.info))});
+    }
   }
+  if (identity.on_lead_node)
+    for (const Vendor vendor : unresolved) add_device_holders(run, *identity.command, vendor, found);
   return found;
 }
 
@@ -41,8 +60,9 @@ void end_leftovers(Lead& lead, const std::vector<Leftover>& leftovers) {
 
 }  // namespace
 
-void settle_leftovers(const RunContext& run, const std::vector<int>& indexes, ProcessId command) {
-  auto leftovers = find_leftovers(run, indexes, command);
+void settle_leftovers(const RunContext& run, const std::vector<int>& indexes, RunIdentity identity) {
+  if (identity.lead_step) identity.lead_step->task.reset();  // A sibling task's processes are its own affair.
+  auto leftovers = find_leftovers(run, indexes, identity);
   const auto out_of_reach = std::ranges::stable_partition(leftovers, lives).begin();
   if (run.options.kill_leftovers) end_leftovers(run.lead, leftovers);
   for (auto leftover = leftovers.begin(); leftover != leftovers.end(); ++leftover) {

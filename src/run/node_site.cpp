@@ -60,6 +60,7 @@ Result<> NodeSite::open() {
   if (!chosen) return fail(chosen.error());
   selection_ = std::move(*chosen);
   candidates_ = selection_.indexes;
+  claim_->narrow_to(run_.lead.node().hello(), selection_.instances);
   gpus_ = run_.lead.node().uuids(candidates_);
   if (!run_.options.any && !run_.header.sibling_group) record_selection();
   return {};
@@ -94,6 +95,7 @@ Result<> NodeSite::prepare() {
       .and_then([&] {
         pump_while([&] { return claim_->siblings().open_to_others(); },
                    after(BootClock::now(), time_for_siblings_to_come));
+        prepared_at_ = BootClock::now();
         return run_.lead.can_go_on();
       });
 }
@@ -172,7 +174,9 @@ void NodeSite::look_again(ProcessId command) {
       look(std::min(time_for_last_look, run_.options.driver_timeout), Lead::Interruptible::no);
   if (!looked) return record(Trouble{.message = looked.error().what});
   watching_ = false;
-  settle_leftovers(run_, watched_, command);
+  auto identity = identity_on(node_, run_.header);
+  note_command_start(identity, command, prepared_at_.time_since_epoch());
+  settle_leftovers(run_, watched_, std::move(identity));
 }
 
 void NodeSite::check_adopted_locks() {

@@ -54,6 +54,8 @@ class NodeSite final : public Site {
   std::optional<RunLock> lock_;
   std::vector<AppliedLock> adopted_;
 
+  /// Just before CMD started.
+  Time prepared_at_;
   bool watching_ = false;
   bool loss_recorded_ = false;
   std::set<std::string> hung_gpus_;

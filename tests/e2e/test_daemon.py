@@ -163,7 +163,7 @@ def test_it_takes_no_path_or_config_from_a_client(node):
     running = hold(node.user1, "-lgc", "1410", "--state-dir", elsewhere, "--config", config)
     assert len(journal(node)) == 2 and not list(elsewhere.glob("journal-*"))
     assert (running.finish().code, locks(node)) == (0, FREE)
-    for request in ({"request": "list-locks"}, {"request": "open", "state_dir": str(elsewhere)}):
+    for request in ({"request": "watch"}, {"request": "open", "state_dir": str(elsewhere)}):
         assert RawClient(node.user1, request).refusal()
 
 

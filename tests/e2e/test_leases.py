@@ -245,6 +245,15 @@ def test_a_nested_command_is_refused_other_settings(node, outer, inner):
     assert not (node.folder / "started").exists()
 
 
+def test_runs_on_different_mig_instances_do_not_queue_for_each_other(sim):
+    node = sim(toml='gpus = "h100"\nmig = 2')
+    first, second = node.state()["gpus"][0]["mig_uuids"]
+    hold(node, "-g", first)
+    wishes = [["-g", second], ["-g", first], ["-g", "0"], ["-g", second, "-lgc", "1410"]]
+    outcomes = [node.run(*flags, "--wait-timeout", "0", cmd=["true"]).summary["outcome"] for flags in wishes]
+    assert outcomes == ["judged", "not-ready", "not-ready", "not-ready"]
+
+
 def test_fifty_runs_of_two_users_neither_overlap_nor_pass_each_other(shared_sim):
     node = shared_sim('gpus = "4xh100"')
     log = node.folder / "log"

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import is_alive, read_until
+from harness import in_container, is_alive, read_until
 from holding import hold, locks
 
 # The intruder is still there at the last look, and gone soon after.
@@ -70,3 +70,9 @@ def test_kill_leftovers_spares_strangers_and_a_server_that_was_up_before(node):
     read_until(server.stdout, "holding")
     done = node.run("--kill-leftovers", "--own", f"pid:{server.pid}", cmd="gputare-sim inject tenant")
     assert is_alive(server.pid) and is_alive(int(done.out))
+
+
+def test_kill_leftovers_finds_ours_where_the_driver_gives_the_hosts_pids(sim):
+    node = sim(toml='gpus = "h100"\npids = "host"')
+    done = node.run("--kill-leftovers", cmd=LEAVE.format(""), under=in_container())
+    assert f"left pid {done.out.strip()} (gputare-sim) with a GPU open, which has now been ended" in done.err
