@@ -78,13 +78,16 @@ export_kernel_tools() {
   if ! GPUTARE_CUDA=${GPUTARE_CUDA:-$(install_from_conda cuda cuda-nvcc-tools cuda-nvdisasm cuda-cudart-dev)}; then
     echo "Without micromamba and conda-forge, the PTX is not assembled." >&2
   fi
+  if ! GPUTARE_OLD_CUDA=${GPUTARE_OLD_CUDA:-$(install_from_conda old-cuda cuda-nvcc-tools=12.4)}; then
+    echo "Without micromamba and conda-forge, the PTX is not assembled as an older driver would." >&2
+  fi
   if ! GPUTARE_HIP=${GPUTARE_HIP:-$(install_from_conda hip hip-runtime-amd)}; then
     echo "Without micromamba and conda-forge, the AMD kernels are not compiled." >&2
   fi
   if ! GPUTARE_HIP_HEADERS=${GPUTARE_HIP_HEADERS:-$(unpack_from_debian libamdhip64-dev)}; then
     echo "Without Debian's libamdhip64-dev, our declarations of HIP are not checked." >&2
   fi
-  export GPUTARE_CUDA GPUTARE_HIP GPUTARE_HIP_HEADERS
+  export GPUTARE_CUDA GPUTARE_OLD_CUDA GPUTARE_HIP GPUTARE_HIP_HEADERS
 }
 
 # build PRESET

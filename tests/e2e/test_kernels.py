@@ -14,7 +14,8 @@ from harness import PATIENCE, ROOT
 LOAD = ROOT / "src/load"
 KERNELS = LOAD / "kernels"
 PTX_FILES = sorted(path.name for path in KERNELS.glob("*.ptx") if path.name != "tally.ptx")
-GPUS = [75, 80, 86, 89, 90, 100, 103, 120, 121]
+# A driver compiles as the ptxas of its own time does.
+GPUS = {"GPUTARE_CUDA": [75, 80, 86, 89, 90, 100, 103, 120, 121], "GPUTARE_OLD_CUDA": [60, 70, 75, 80, 90]}
 
 
 def tool(variable, pattern):
@@ -34,23 +35,24 @@ def compile_cpp(*words):
     return execute(os.environ.get("CXX", "c++"), "-std=c++20", "-w", *words)
 
 
-def assemble(folder, file, gpu):
+def assemble(folder, file, gpu, toolkit="GPUTARE_CUDA"):
     """ptxas's report, and the file that it wrote."""
     source, binary = folder / file, folder / f"{gpu}.cubin"
     tally = (KERNELS / "tally.ptx").read_text()
     source.write_text((KERNELS / file).read_text().replace('#include "tally.ptx"', tally))
-    code, report = execute(tool("GPUTARE_CUDA", "bin/ptxas"), "-v", f"-arch={gpu}", source, "-o", binary)
+    code, report = execute(tool(toolkit, "bin/ptxas"), "-v", f"-arch={gpu}", source, "-o", binary)
     assert code == 0, report
     return report, binary
 
 
+@pytest.mark.parametrize("toolkit", GPUS)
 @pytest.mark.parametrize("file", PTX_FILES)
-def test_the_ptx_assembles_for_every_gpu_that_gets_it(tmp_path, file):
+def test_the_ptx_assembles_for_every_gpu_that_gets_it(tmp_path, file, toolkit):
     text = (KERNELS / file).read_text()
     assert text.isascii(), "the driver's JIT takes nothing else, even in a comment"
     target = re.search(r"^\.target sm_(\w+)", text, re.MULTILINE)[1]
-    for gpu in [target] if target.endswith("a") else [gpu for gpu in GPUS if gpu >= int(target)]:
-        report, _ = assemble(tmp_path, file, f"sm_{gpu}")
+    for gpu in [target] if target.endswith("a") else [gpu for gpu in GPUS[toolkit] if gpu >= int(target)]:
+        report, _ = assemble(tmp_path, file, f"sm_{gpu}", toolkit)
         assert not re.search(r"warning|serializ|injected|[1-9]\d* bytes (spill|stack)", report), report
         if file in ("spin.ptx", "dram.ptx"):
             assert max(map(int, re.findall(r"Used (\d+) registers", report))) <= 32, "it cannot fill an SM"
