@@ -261,6 +261,7 @@ def recipes(heading):
         ("From outside the job", 0, 1410, 1),
         ("One lock for several steps", 0, 1200, 2),
         ("One lock for several steps", 1, 1200, 1),
+        ("A gputare in every task", 0, 1410, 1),
     ],
 )
 def test_the_manuals_recipes_work(slurm, heading, number, clock, runs):
