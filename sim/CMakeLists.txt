@@ -39,10 +39,22 @@ set_target_properties(gputare_sim_runtime PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
 install(TARGETS gputare_sim_runtime LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
 
+add_library(gputare_sim_dcgm MODULE dcgm/dcgm.cpp)
+gputare_sim_unsanitized(gputare_sim_dcgm)
+target_link_libraries(gputare_sim_dcgm PRIVATE gputare_sim_model Threads::Threads)
+target_link_options(gputare_sim_dcgm PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/dcgm/exports.map"
+  "LINKER:-soname,libdcgm.so.4,--no-undefined,-z,nodelete")
+set_target_properties(gputare_sim_dcgm PROPERTIES
+  OUTPUT_NAME dcgm
+  SUFFIX .so.4
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
+install(TARGETS gputare_sim_dcgm LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
+
 file(GLOB sources CONFIGURE_DEPENDS amdgpu/*.cpp cli/*.cpp node/*.cpp scenario/*.cpp smi/*.cpp work/*.cpp)
 list(FILTER sources EXCLUDE REGEX "fuse\\.cpp$")
 add_executable(gputare-sim ${sources})
-add_dependencies(gputare-sim gputare_sim_nvml)
+add_dependencies(gputare-sim gputare_sim_dcgm gputare_sim_nvml)
 target_link_libraries(gputare-sim PRIVATE
   gputare_sim_model gputare_os gputare_warnings nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
   ${CMAKE_DL_LIBS})

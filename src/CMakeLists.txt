@@ -37,8 +37,9 @@ gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gp
 
 gputare_folder(job gputare_run)
 gputare_folder(hooks gputare_run)
+gputare_folder(validate gputare_run)
 
-gputare_folder(cli gputare_hooks gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
+gputare_folder(cli gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)

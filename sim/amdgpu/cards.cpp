@@ -7,6 +7,7 @@
 #include "sim/amdgpu/settings.hpp"
 #include "sim/model/identity.hpp"
 #include "sim/model/physics.hpp"
+#include "sim/model/sensing.hpp"
 
 namespace gputare::sim::amdgpu {
 namespace {
@@ -65,7 +66,7 @@ void add_identity(const Branch& device, const Node& node, unsigned gpu) {
 }
 
 std::string vram_used(const Node& node, unsigned gpu) {
-  return fmt::format("{}\n", node.gpus[gpu].spec().driver_bytes + memory_used(node, gpu));
+  return fmt::format("{}\n", node.gpus[gpu].spec().driver_bytes + sensed_memory(node, gpu));
 }
 
 std::string memory_errors(const Node& node, unsigned gpu) {

@@ -7,6 +7,7 @@
 
 #include "sim/amdgpu/hwmon.hpp"
 #include "sim/model/physics.hpp"
+#include "sim/model/sensing.hpp"
 
 namespace gputare::sim::amdgpu {
 namespace {
@@ -70,8 +71,8 @@ std::vector<Field> fields_of(const Node& node, unsigned index) {
       {{76, 50, 114, 62, 70},                 17, tenth_gts, 2, 320},
       {{80, 56, 120, 68, 76},                 20, percent, 4, ticks(100 * gpu.busy_seconds.total())},
       {{96, 232, 304, 256, 288},              32, ten_ns, 8, whole(age * 1e8)},
-      {{40, absent, absent, absent, absent},  no_id, mhz, 2, point.clock_mhz},
-      {{54, 240, 312, 264, 296},              33, mhz, 2, point.clock_mhz, 8},
+      {{40, absent, absent, absent, absent},  no_id, mhz, 2, sensed_clock_mhz(node, index)},
+      {{54, 240, 312, 264, 296},              33, mhz, 2, sensed_clock_mhz(node, index), 8},
       {{58, 280, 352, 304, 336},              37, mhz, 2, gpu.memory_mhz()},
   };
   // clang-format on

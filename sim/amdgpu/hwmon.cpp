@@ -5,6 +5,7 @@
 #include "sim/amdgpu/settings.hpp"
 #include "sim/model/identity.hpp"
 #include "sim/model/physics.hpp"
+#include "sim/model/sensing.hpp"
 
 namespace gputare::sim::amdgpu {
 namespace {
@@ -41,7 +42,7 @@ std::string power_cap(const Node& node, unsigned gpu) {
 bool reports_power(const Node& node, unsigned gpu) { return gpu % node.gpus[gpu].spec().dies == 0; }
 
 double card_watts(const Node& node, unsigned gpu) {
-  return sum_over_dies(node, gpu, [&](unsigned die) { return operating_point(node, die).watts; });
+  return sum_over_dies(node, gpu, [&](unsigned die) { return sensed_watts(node, die); });
 }
 
 double card_joules(const Node& node, unsigned gpu) {
@@ -59,7 +60,7 @@ void add_hwmon(const Branch& hwmon, const Node& node, unsigned gpu) {
   hwmon.text("name", "amdgpu\n");
 
   hwmon.sensor("freq1_input",
-               [](const Node& now, unsigned index) { return mega(operating_point(now, index).clock_mhz); });
+               [](const Node& now, unsigned index) { return mega(sensed_clock_mhz(now, index)); });
   hwmon.text("freq1_label", "sclk\n");
   hwmon.sensor("freq2_input",
                [](const Node& now, unsigned index) { return mega(now.gpus[index].memory_mhz()); });

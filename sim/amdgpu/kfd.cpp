@@ -4,6 +4,7 @@
 
 #include "sim/amdgpu/cards.hpp"
 #include "sim/model/identity.hpp"
+#include "sim/model/sensing.hpp"
 
 namespace gputare::sim::amdgpu {
 namespace {
@@ -51,9 +52,10 @@ void add_process(Tree& tree, const Node& node, const Client& client) {
   unsigned queues = 0;
   for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) {
     const Branch on_gpu(tree, process.path(), gpu);
-    const bool uses = client.gpus.has(gpu) && !client.monitor;
+    const auto memory = listed_memory(node, gpu, client);
+    const bool uses = memory && !client.monitor;
     const unsigned id = kfd_gpu_id(gpu);
-    on_gpu.text(fmt::format("vram_{}", id), fmt::format("{}\n", uses ? client.memory_bytes : 0));
+    on_gpu.text(fmt::format("vram_{}", id), fmt::format("{}\n", uses ? *memory : 0));
     on_gpu.text(fmt::format("sdma_{}", id), "0\n");
     const Branch stats = on_gpu.folder(fmt::format("stats_{}", id));
     stats.text("evicted_ms", "0\n");

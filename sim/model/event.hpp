@@ -8,6 +8,7 @@
 
 #include "sim/model/activity.hpp"
 #include "sim/model/fixed.hpp"
+#include "sim/model/lie.hpp"
 
 namespace gputare::sim {
 
@@ -102,6 +103,8 @@ enum class EventKind : std::uint8_t {
   lost,
   reset,
   energy_drift,
+  lie,
+  profiler,
   fail,
   garbage,
   hang,
@@ -140,6 +143,7 @@ struct Event {
   int code = 0;
   std::uint64_t count = 0;
   bool corrected = false;
+  Lie lie;
 
   /// Of call names, or of paths.
   Name pattern;

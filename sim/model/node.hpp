@@ -20,6 +20,9 @@ enum class PidStyle : std::uint8_t { process, thread, host };
 /// Who may change settings.
 enum class Privilege : std::uint8_t { nobody, everybody, root };
 
+/// Whether libdcgm is there, and a host engine too.
+enum class Dcgm : std::uint8_t { none, installed, running };
+
 struct Driver {
   Vendor vendor = Vendor::nvidia;
   /// Without the simulator's mark.
@@ -41,6 +44,7 @@ struct Driver {
   unsigned first_thermal_field = 0;
   int init_error = 0;
   unsigned mig_instances = 0;
+  Dcgm dcgm = Dcgm::none;
 
   struct MetricsVersion {
     unsigned format;
@@ -86,9 +90,11 @@ struct Gpu {
   std::optional<ClockRange> staged;
   /// What the driver counts, which faults can falsify.
   Counters counters;
+  Meter busy_seconds;
+  Meter sensed_joules;
+  Activity sensed_totals;
   /// What really happened.
   Meter joules;
-  Meter busy_seconds;
   /// The integral of `activity` since the node's start.
   Activity activity_totals;
   double celsius = 0;
@@ -130,6 +136,7 @@ struct Node {
   FixedVector<Event, 32> conditions;
   FixedVector<Notice, 64> notices;
   FixedVector<Change, 128> changes;
+  FixedVector<PastLevel, 1024> past_levels;
 
   unsigned gpu_count() const { return static_cast<unsigned>(gpus.size()); }
   GpuSet all_gpus() const { return GpuSet::first(gpus.size()); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/model/sensing.hpp"
+
 namespace gputare::sim {
 namespace {
 
@@ -70,17 +72,36 @@ void apply_condition(OperatingPoint& point, const Spec& spec, const Event& event
   }
 }
 
+void advance_sensors(Node& node, unsigned index, const OperatingPoint& point, const Activity& engines,
+                     double now) {
+  Gpu& gpu = node.gpus[index];
+  const auto feed = [&](Meter& meter, Sensor sensor, double truth) {
+    sense_until(node, index, sensor, truth, now,
+                [&](double level, double from, double to) { meter.add(level, from, to); });
+  };
+  const Event* drift = node.condition(EventKind::energy_drift, index);
+  feed(gpu.counters.joules, Sensor::energy, point.watts * (drift != nullptr ? drift->share : 1));
+  feed(gpu.sensed_joules, Sensor::power, point.watts);
+  feed(gpu.busy_seconds, Sensor::busy, point.busy);
+  if (node.conditions.empty()) return gpu.sensed_totals.add(engines, now - node.now);
+  for (std::size_t at = 0; at < engines.values.size(); ++at) {
+    const auto engine = static_cast<Engine>(at);
+    sense_until(
+        node, index, sensor_of(engine), engines[engine], now,
+        [&](double level, double from, double to) { gpu.sensed_totals[engine] += level * (to - from); });
+  }
+}
+
 void advance_gpu(Node& node, unsigned index, double now) {
   Gpu& gpu = node.gpus[index];
   const Spec& spec = gpu.spec();
   const OperatingPoint point = operating_point(node, index);
   const double elapsed = now - node.now;
 
-  const Event* drift = node.condition(EventKind::energy_drift, index);
+  const Activity engines = activity(node, index);
   gpu.joules.add(point.watts, node.now, now);
-  gpu.busy_seconds.add(point.busy, node.now, now);
-  gpu.activity_totals.add(activity(node, index), elapsed);
-  gpu.counters.joules.add(point.watts * (drift != nullptr ? drift->share : 1), node.now, now);
+  gpu.activity_totals.add(engines, elapsed);
+  advance_sensors(node, index, point, engines, now);
   gpu.counters.power_cap_seconds += point.power_cap.counted * elapsed;
   gpu.counters.sw_thermal_seconds += point.sw_thermal.counted * elapsed;
   gpu.counters.hw_thermal_seconds += point.hw_thermal.counted * elapsed;
@@ -103,6 +124,7 @@ Activity typical_activity(double busy) {
 }
 
 void advance_at_constant_rates(Node& node, double now) {
+  remember_levels(node);
   for (Client& client : node.clients) client.work_done += speed(node, client) * (now - node.now);
   for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) advance_gpu(node, gpu, now);
   node.now = now;
@@ -127,8 +149,8 @@ Gpu idle_gpu(std::size_t spec_index, const Driver& driver) {
   gpu.settings.power_limit_watts = spec.limit_watts;
   gpu.celsius = idle_celsius;
   gpu.busy_seconds = Meter(driver.utilization_window);
-  gpu.joules = Meter(1);  // NVML's power is a one-second mean.
-  gpu.joules.prime(0, spec.idle_watts);
+  gpu.sensed_joules = Meter(1);  // NVML's power is a one-second mean.
+  gpu.sensed_joules.prime(0, spec.idle_watts);
   // Real counters stand far from zero on a healthy GPU, so only their differences mean anything.
   gpu.counters.joules = Meter(driver.energy_step);
   gpu.counters.joules.prime(spec.idle_watts * uptime_seconds, spec.idle_watts);
@@ -224,11 +246,12 @@ unsigned celsius(const Node& node, unsigned gpu) {
 }
 
 unsigned utilization_percent(const Node& node, unsigned gpu) {
+  if (shows_nan(node, gpu, Sensor::busy)) return ~0U;
   return static_cast<unsigned>(std::lround(100 * node.gpus[gpu].busy_seconds.published_rate()));
 }
 
 unsigned memory_utilization_percent(const Node& node, unsigned gpu) {
-  return utilization_percent(node, gpu) / 10;
+  return std::min(utilization_percent(node, gpu), 100U) / 10;
 }
 
 }  // namespace gputare::sim

@@ -34,7 +34,10 @@ Result<std::unique_ptr<amdgpu::Sysfs>> make_sysfs(const Folder& folder, const Sc
 
 Result<BootedNode> boot(const Folder& folder, const Scenario& scenario, const Library& library) {
   if (const auto furnished = furnish(folder, scenario, library); !furnished) return fail(furnished.error());
-  auto shared = SharedNode::create(folder.model(), scenario.node, library.calls());
+  auto counted = library.calls();
+  counted.insert(counted.end(), {"dcgmConnect_v2", "dcgmDisconnect", "dcgmStartEmbedded", "dcgmStopEmbedded",
+                                 "dcgmWatchFields"});
+  auto shared = SharedNode::create(folder.model(), scenario.node, counted);
   if (!shared) return fail("cannot map a file in " + folder.root.string(), "free some space, or set TMPDIR");
   shared->write([](Node& node) { node.pid_namespace = own_pid_namespace(); });
 

@@ -119,4 +119,14 @@ Result<> Library::install_runtime(const Path& folder, const char* name,
   return install_file(file_.parent_path() / runtime_name, runtime_exports_, folder / name, missing);
 }
 
+Result<> Library::install_dcgm(const Path& folder, bool present) const {
+  const Path target = present ? file_.parent_path() / "libdcgm.so.4" : folder / library_name;
+  for (const char* const name : {"libdcgm.so.4", "libdcgm.so.3"}) {
+    std::error_code error;
+    std::filesystem::create_symlink(target, folder / name, error);
+    if (error) return fail(fmt::format("cannot make {}: {}", (folder / name).string(), error.message()));
+  }
+  return {};
+}
+
 }  // namespace gputare::sim

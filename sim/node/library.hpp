@@ -34,6 +34,9 @@ class Library {
   /// that `dlsym` fails as it does on an old driver.
   Result<> install(const Path& folder, std::span<const std::string> missing) const;
 
+  /// The simulated libdcgm, or else a library without its functions, which hides the host's.
+  Result<> install_dcgm(const Path& folder, bool present) const;
+
  private:
   Path file_;
   std::vector<Export> exports_;

@@ -92,6 +92,8 @@ Result<> furnish(const Folder& folder, const Scenario& scenario, const Library& 
       files.push_back(folder.nvidia_device(minor));
     if (auto installed = install_nvidia_smi(folder); !installed) return installed;
   }
+  const bool has_dcgm = scenario.node.driver.dcgm != Dcgm::none;
+  if (auto installed = library.install_dcgm(folder.libraries(), has_dcgm); !installed) return installed;
   for (const Path& path : files) {
     if (::mknod(path.c_str(), S_IFREG | 0644, 0) != 0) return cannot("make", path);
   }

@@ -17,6 +17,7 @@ enum Status : int {
   insufficient_size = 7,
   driver_not_loaded = 9,
   timeout = 10,
+  in_use = 19,
   version_mismatch = 25,
   deprecated = 26,
   unknown = 999,
@@ -102,6 +103,26 @@ struct ProcessUtilization {
   unsigned pid;
   std::uint64_t timestamp_microseconds;
   unsigned sm, memory, encoder, decoder;
+};
+
+struct GpmSupport {
+  unsigned version, supported;
+};
+
+struct GpmMetric {
+  unsigned id;
+  Status status;
+  double value;
+  std::array<const char*, 3> names;
+};
+
+struct GpmSample;
+
+/// The array is as short as the oldest callers'.
+struct GpmRequest {
+  unsigned version, count;
+  const GpmSample *older, *newer;
+  std::array<GpmMetric, 98> metrics;
 };
 
 /// What a device handle points to.

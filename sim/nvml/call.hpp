@@ -11,6 +11,7 @@
 #include "sim/model/faults.hpp"
 #include "sim/model/node.hpp"
 #include "sim/model/physics.hpp"
+#include "sim/model/sensing.hpp"
 #include "sim/nvml/abi.hpp"
 
 namespace gputare::sim::nvml {

@@ -37,7 +37,7 @@ extern "C" {
 Status nvmlDeviceGetClockInfo(const Device* device, unsigned type, unsigned* out) {
   return answer_value(enter(__func__, device), out, [&](const Call& call) {
     if (type == memory_clock) return only_if(call.spec().memory_mhz != 0, call.gpu().memory_mhz());
-    return clock_of_type(call, type, call.point().clock_mhz);
+    return clock_of_type(call, type, sensed_clock_mhz(call.node, call.device.gpu));
   });
 }
 

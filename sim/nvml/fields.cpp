@@ -39,7 +39,7 @@ Value field_since_535(const Call& call, unsigned id) {
   const Spec& spec = call.spec();
   switch (id) {
     case 185: return u32(mean_milliwatts(call));
-    case 186: return u32(milliwatts(call.point().watts));
+    case 186: return u32(instant_milliwatts(call));
     case 187: return u32(limit_milliwatts(call, spec.min_limit_watts));
     case 188: return u32(limit_milliwatts(call, spec.max_limit_watts));
     case 189: return u32(limit_milliwatts(call, spec.limit_watts));

@@ -27,9 +27,10 @@ Status read_memory(const Call& call, MemoryV2& memory) {
   } else {
     memory.total = spec.memory_bytes;
     memory.reserved = spec.driver_bytes;
-    memory.used = memory_used(call.node, call.device.gpu) + call.mig_instances() * empty_instance_bytes;
+    memory.used = sensed_memory(call.node, call.device.gpu) + call.mig_instances() * empty_instance_bytes;
   }
-  memory.used = std::min(memory.used, memory.total - memory.reserved);
+  if (!shows_nan(call.node, call.device.gpu, Sensor::memory))
+    memory.used = std::min(memory.used, memory.total - memory.reserved);
   memory.free = memory.total - memory.reserved - memory.used;
   return success;
 }

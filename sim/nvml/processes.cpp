@@ -28,7 +28,7 @@ int second_thread_of(int pid) {
 
 /// The id under which the caller is shown a client, if it is shown at all.
 std::optional<unsigned> listed_id(const Call& call, const Client& client) {
-  const bool here = client.gpus.has(call.device.gpu) &&
+  const bool here = listed_memory(call.node, call.device.gpu, client) &&
                     (!call.is_instance() || client.mig_instance == call.device.mig_instance);
   if (!here || client.hidden || client.monitor) return std::nullopt;
   const PidStyle style = call.node.driver.pids;
@@ -39,10 +39,10 @@ std::optional<unsigned> listed_id(const Call& call, const Client& client) {
                                                                                       : *pid);
 }
 
-std::uint64_t listed_bytes(const Node& node, const Client& client) {
+std::uint64_t listed_bytes(const Node& node, unsigned gpu, const Client& client) {
   if (node.driver.no_process_memory) return not_available;
   if (node.driver.no_memory_in_containers && own_pid_namespace() != node.pid_namespace) return 0;
-  return client.memory_bytes;
+  return listed_memory(node, gpu, client).value_or(0);
 }
 
 void convert(const ProcessV2& from, ProcessV1& to) { to = {from.pid, from.bytes}; }
@@ -63,8 +63,8 @@ Status list(const Call& call, ClientType type, unsigned* count, Record* out) {
     for (const Client& client : call.node.clients) {
       const auto id = listed_id(call, client);
       if (!id || !is_listed_as(type, client)) continue;
-      convert({*id, listed_bytes(call.node, client), mig ? gpu_instance_id(client.mig_instance) : no_instance,
-               mig ? 0 : no_instance},
+      convert({*id, listed_bytes(call.node, call.device.gpu, client),
+               mig ? gpu_instance_id(client.mig_instance) : no_instance, mig ? 0 : no_instance},
               records.emplace_back());
     }
     return copy_list(records, count, out);

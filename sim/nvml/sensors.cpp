@@ -35,7 +35,7 @@ Status nvmlDeviceGetDecoderUtilization(const Device* device, unsigned* percent, 
 
 Status nvmlDeviceGetPowerUsage(const Device* device, unsigned* out) {
   return answer_value(enter(__func__, device), out, [](const Call& call) {
-    return mean_milliwatts(call).value_or(milliwatts(call.point().watts));
+    return mean_milliwatts(call).value_or(instant_milliwatts(call));
   });
 }
 

@@ -12,14 +12,20 @@ namespace gputare::sim::nvml {
 inline unsigned milliwatts(double watts) { return static_cast<unsigned>(std::lround(watts * 1e3)); }
 inline std::uint64_t nanoseconds(double seconds) { return static_cast<std::uint64_t>(seconds * 1e9); }
 
+inline unsigned instant_milliwatts(const Call& call) {
+  return milliwatts(sensed_watts(call.node, call.device.gpu));
+}
+
 inline std::uint64_t energy_millijoules(const Call& call) {
+  if (shows_nan(call.node, call.device.gpu, Sensor::energy)) return ~std::uint64_t{0};
   return static_cast<std::uint64_t>(call.gpu().counters.joules.published_total() * 1e3);
 }
 
 /// The A100 and older GPUs have only the instant reading.
 inline std::optional<unsigned> mean_milliwatts(const Call& call) {
-  return only_if(call.spec().architecture > Architecture::ampere,
-                 milliwatts(call.gpu().joules.published_rate()));
+  return only_if(call.spec().architecture > Architecture::ampere &&
+                     !shows_nan(call.node, call.device.gpu, Sensor::power),
+                 milliwatts(call.gpu().sensed_joules.published_rate()));
 }
 
 /// A GPU that shares the host's memory shares its power budget too, and has no limit of its own.

@@ -35,6 +35,39 @@ event = [{kind = 'thermal', gpu = 'work', after_work = '0.5s', for = '1s'}])"},
     {"h100-lost", "GPU 2 has fallen off the bus", R"(
 gpus = '8xh100'
 event = [{kind = 'lost', gpu = 2}])"},
+    {"h100-counter-zero", "GPU 3's tensor counter, 1004, is stuck at zero", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 3, sensor = '1004', way = 'zero'}])"},
+    {"h100-counter-halved", "GPU 1's DRAM counter, 1005, shows half", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 1, sensor = '1005', way = 'factor', factor = 0.5}])"},
+    {"h100-counter-crossed", "GPU 2's SM counter, 1002, is GPU 5's", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 2, sensor = '1002', way = 'other', of = 5}])"},
+    {"h100-counter-late", "GPU 6's engine counter, 1001, is 4 s late", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 6, sensor = '1001', way = 'late', delay = '4s'}])"},
+    {"h100-counter-nan", "GPU 7's FP32 counter, 1007, is NaN", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 7, sensor = '1007', way = 'nan'}])"},
+    {"h100-clock-wrong", "GPU 4 reports a third more than its clock", R"(
+gpus = '8xh100'
+event = [{kind = 'lie', gpu = 4, sensor = 'clock', way = 'factor', factor = 1.33}])"},
+    {"mi300x-busy-zero", "GPU 0 always reads idle", R"(
+gpus = '8xmi300x'
+event = [{kind = 'lie', gpu = 0, sensor = 'busy', way = 'zero'}])"},
+    {"mi300x-memory-crossed", "GPU 1 reports GPU 6's used memory", R"(
+gpus = '8xmi300x'
+event = [{kind = 'lie', gpu = 1, sensor = 'memory', way = 'other', of = 6}])"},
+    {"mi300x-energy-halved", "GPU 5's energy counter runs at half speed", R"(
+gpus = '8xmi300x'
+event = [{kind = 'lie', gpu = 5, sensor = 'energy', way = 'factor', factor = 0.5}])"},
+    {"a100-dcgm", "idle and healthy, with DCGM for the profiling counters",
+     "gpus = '8xa100'\ndcgm = 'running'"},
+    {"a100-profiled", "another profiler holds the counters", R"(
+gpus = '8xa100'
+dcgm = 'installed'
+event = [{kind = 'profiler', gpu = 0}])"},
     {"desktop", "a GeForce that drives a display, with no right to change settings", R"(
 gpus = 'rtx4080'
 privileged = false

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cerrno>
+#include <charconv>
 
 #include "base/quantity_text.hpp"
 #include "sim/amdgpu/tree.hpp"
@@ -13,10 +14,10 @@ namespace {
 
 /// In the order of `EventKind`.
 constexpr auto kind_words = std::to_array<std::string_view>(
-    {"tenant",     "leftover",      "phantom-busy", "thermal", "power-brake", "power-cap", "hw-slowdown",
-     "slow-clock", "hot",           "display",      "suspend", "lost",        "reset",     "energy-drift",
-     "fail",       "garbage",       "hang",         "slow",    "ignore",      "crash",     "xid",
-     "ecc-error",  "counter-reset", "set",          "end"});
+    {"tenant",     "leftover", "phantom-busy", "thermal",       "power-brake", "power-cap", "hw-slowdown",
+     "slow-clock", "hot",      "display",      "suspend",       "lost",        "reset",     "energy-drift",
+     "lie",        "profiler", "fail",         "garbage",       "hang",        "slow",      "ignore",
+     "crash",      "xid",      "ecc-error",    "counter-reset", "set",         "end"});
 static_assert(kind_words.size() == static_cast<std::size_t>(EventKind::end) + 1);
 
 constexpr unsigned largest_pid = 4'194'304;
@@ -37,6 +38,13 @@ Result<unsigned> parse_errno(std::string_view text) {
 
 Result<double> parse_mhz(std::string_view text) {
   return parse_clock(text).map([](Megahertz clock) { return clock.value; });
+}
+
+Result<double> parse_factor(std::string_view text) {
+  double factor = 0;
+  const auto* const end = std::from_chars(text.data(), text.data() + text.size(), factor).ptr;
+  if (end == text.data() + text.size() && factor > 0 && factor <= 100) return factor;
+  return fail(fmt::format("'{}' is not a factor above 0 and up to 100", printable(text)));
 }
 
 class EventReader {
@@ -158,6 +166,23 @@ class EventReader {
           {"set changes nothing", "give it lock, memory_lock, power_limit, vboost (NVIDIA) or level (AMD)"});
   }
 
+  void read_lie() {
+    using enum Lie::Way;
+    Lie& lie = event_.lie;
+    lie.sensor = keys_.need("sensor", one_of<Sensor>(sensor_words)).value_or(Sensor::busy);
+    lie.way = keys_.need("way", one_of<Lie::Way>(Lie::way_words)).value_or(zero);
+    if (lie.way == factor) lie.factor = keys_.need("factor", parse_factor).value_or(1);
+    if (lie.way == other)
+      lie.other_gpu = keys_.need("of", number_between(0, node_.gpu_count() - 1)).value_or(0);
+    if (lie.way == late) lie.late_seconds = keys_.need("delay", parse_seconds).value_or(0);
+    if (amd() && lie.sensor < Sensor::busy) keys_.reject("sensor", {"AMD GPUs have no such counter", ""});
+    const bool has_no_nan = lie.sensor == Sensor::processes || (amd() && lie.sensor == Sensor::energy);
+    if (lie.way == nan && has_no_nan) keys_.reject("way", {"this sensor has no way to give a NaN", ""});
+    // KFD's process files change only when the node does.
+    if (lie.way == late && amd() && lie.sensor == Sensor::processes)
+      keys_.reject("way", {"AMD's process list cannot be made late", ""});
+  }
+
   void read_own_keys() {
     switch (event_.kind) {
       case EventKind::tenant: read_tenant(); break;
@@ -218,6 +243,8 @@ class EventReader {
         event_.corrected = keys_.flag("corrected");
         break;
       case EventKind::set: read_set(); break;
+      case EventKind::lie: read_lie(); break;
+      case EventKind::profiler: only_on(Vendor::nvidia); break;
       case EventKind::display:
       case EventKind::counter_reset:
       case EventKind::end: break;

@@ -37,6 +37,7 @@ constexpr auto absences = std::to_array<Absence>({
     {"memory-v1", "nvmlDeviceGetMemoryInfo_v2", 510},
     {"old-throttle-names", "*ClocksEventReasons", 535},
     {"wide-records", "nvmlDeviceGetRunningProcessDetailList", 535},
+    {"", "nvmlGpm*", 520},
     {"", "nvmlDeviceGetConfComputeMemSizeInfo", 535},
     {"", "nvmlDeviceGetClockOffsets", 560},
     {"", "nvmlDeviceGetTemperatureV", 570},
@@ -113,6 +114,8 @@ void read_nvidia_driver(Keys& keys, std::span<const std::string> calls, Scenario
   driver.first_thermal_field =
       keys.take("thermal_fields", parse_field).value_or(first_thermal_field_of(version));
   driver.init_error = static_cast<int>(keys.take("init_error", number_between(1, 999)).value_or(0));
+  static constexpr auto dcgm_words = std::to_array<std::string_view>({"none", "installed", "running"});
+  driver.dcgm = keys.take("dcgm", one_of<Dcgm>(dcgm_words)).value_or(Dcgm::none);
   driver.mig_instances = keys.take("mig", number_between(0, max_mig_instances)).value_or(0);
   if (driver.mig_instances > 0 &&
       std::ranges::none_of(scenario.node.gpus, [](const Gpu& gpu) { return gpu.spec().mig; })) {

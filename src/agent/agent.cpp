@@ -11,6 +11,7 @@
 #include "agent/sampler.hpp"
 #include "base/overloaded.hpp"
 #include "driver/crash_notice.hpp"
+#include "driver/guarded.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "record/codec.hpp"
@@ -40,6 +41,8 @@ class Agent {
       wait_for_any(wanted, std::min(next_heartbeat_, next_host_sample_.value_or(Time::max())));
     }
     keeper_.hang_up();
+    if (has_profiled_)
+      std::ignore = Guarded{[] { return (nvidia::shut_down_dcgm(), true); }}.wait(setup_.driver_timeout);
     ::_exit(0);  // Other threads may be inside the driver, so nothing is torn down.
   }
 
@@ -47,6 +50,7 @@ class Agent {
   void handle(const Request& request) {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
+                          [&](const Profile& wanted) { profile(request.id, wanted); },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }
@@ -79,19 +83,35 @@ class Agent {
     }
   }
 
-  void watch(int id, const Watch& orders) {
+  std::optional<Error> find_samplers(const std::vector<std::string>& gpus) {
     if (opening_.valid()) make_samplers(opening_.get());
-    for (const auto& gpu : orders.gpus)
-      if (!samplers_.contains(gpu))
-        return outbox_.reply({id, Error{gpu + " cannot be read", "see gputare status"}});
+    for (const auto& gpu : gpus)
+      if (!samplers_.contains(gpu)) return Error{gpu + " cannot be read", "see gputare status"};
+    return std::nullopt;
+  }
+
+  /// Replies when it has been called `calls` times, on any thread.
+  std::function<void()> reply_after(int id, std::size_t calls) {
+    return [this, id, left = std::make_shared<std::atomic<std::size_t>>(calls)] {
+      if (--*left == 0) outbox_.reply({id});
+    };
+  }
+
+  void profile(int id, const Profile& wanted) {
+    if (auto error = find_samplers(wanted.gpus)) return outbox_.reply({id, std::move(error)});
+    has_profiled_ = true;
+    const auto done = reply_after(id, wanted.gpus.size() + 1);
+    for (const auto& gpu : wanted.gpus) samplers_.at(gpu).profile(wanted, done);
+    done();
+  }
+
+  void watch(int id, const Watch& orders) {
+    if (auto error = find_samplers(orders.gpus)) return outbox_.reply({id, std::move(error)});
 
     const Time now = BootClock::now();
     outbox_.start_watch(now, orders);
     post_host_sample(now);
-    const auto look_done = [this, id,
-                            left = std::make_shared<std::atomic<std::size_t>>(orders.gpus.size() + 1)] {
-      if (--*left == 0) outbox_.reply({id});
-    };
+    const auto look_done = reply_after(id, orders.gpus.size() + 1);
     for (auto& [uuid, sampler] : samplers_) {
       if (std::ranges::count(orders.gpus, uuid) > 0) {
         sampler.watch({{orders.interval, orders.list_interval, orders.awaits_departures}, look_done});
@@ -125,6 +145,7 @@ class Agent {
   std::future<OpenNode> opening_;
   std::optional<ContainerWatch> containers_;
   std::map<std::string, Sampler> samplers_;
+  bool has_profiled_ = false;
   Time next_heartbeat_;
   std::optional<Time> next_host_sample_;
 };

@@ -39,12 +39,20 @@ void GpuReader::restart(Cadence cadence) {
   reported_settings_.reset();
 }
 
+void GpuReader::profile(const Profile& wanted) {
+  auto opened = counters_.restart(*gpu_.device, wanted);
+  if (!opened) return;
+  opened->gpu = gpu_.info.uuid;
+  outbox_.post(BootClock::now(), std::move(*opened));
+}
+
 // A long --interval must not hide an intruder, so the list keeps its own pace.
 Time GpuReader::next_tick() const { return std::min(sample_pace_.due(), after(list_pace_.due(), slack_)); }
 
 void GpuReader::tick() {
   const Time start = BootClock::now();
   Sample sample = gpu_.device->sample();
+  counters_.add_to(sample, slack_, full_look_);
   const Time time = BootClock::now();
   sample_pace_.done(start, time);
   driver_time_ = time - start;

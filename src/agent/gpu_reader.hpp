@@ -4,6 +4,7 @@
 
 #include "agent/outbox.hpp"
 #include "agent/pacing.hpp"
+#include "agent/profile_reader.hpp"
 #include "driver/node.hpp"
 #include "process/container_watch.hpp"
 #include "process/device_holders.hpp"
@@ -30,6 +31,7 @@ class GpuReader {
 
   /// Makes the next tick a full look, which reports everything anew.
   void restart(Cadence cadence);
+  void profile(const Profile& wanted);
   void tick();
   [[nodiscard]] Time next_tick() const;
 
@@ -51,6 +53,7 @@ class GpuReader {
   Pace sample_pace_;
   Pace list_pace_;
   Pace settings_pace_;
+  ProfileReader counters_;
   Allowance early_lists_;
   Seconds driver_time_{0};
 

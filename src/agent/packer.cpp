@@ -57,7 +57,7 @@ bool has_grown(const ProcessesListed& sent, const ProcessesListed& now) {
 
 Seconds window_width(const Watch& watch, Seconds age) {
   const Seconds period = std::min(watch.interval, watch.list_interval);
-  if (watch.awaits_departures || period <= 0s) return 0s;
+  if (watch.awaits_departures || watch.live || period <= 0s) return 0s;
   return std::max(width_by_size(watch, period), width_by_age(age, period));
 }
 

@@ -10,6 +10,18 @@ void Sampler::watch(Orders orders) {
     new_orders_ = std::move(orders);
     watching_ = true;
   }
+  wake();
+}
+
+void Sampler::profile(Profile wanted, std::function<void()> on_done) {
+  {
+    const std::lock_guard lock{mutex_};
+    new_profile_.emplace(std::move(wanted), std::move(on_done));
+  }
+  wake();
+}
+
+void Sampler::wake() {
   changed_.notify_one();
   if (!std::exchange(has_thread_, true)) std::thread{[this] { serve(); }}.detach();
 }
@@ -23,8 +35,15 @@ void Sampler::serve() {
   slot_.attach_this_thread();
   while (true) {
     std::unique_lock lock{mutex_};
-    changed_.wait_for(lock, reader_.next_tick() - BootClock::now(), [&] { return new_orders_.has_value(); });
-    changed_.wait(lock, [&] { return watching_; });
+    changed_.wait_for(lock, reader_.next_tick() - BootClock::now(),
+                      [&] { return new_orders_ || new_profile_; });
+    changed_.wait(lock, [&] { return watching_ || new_profile_; });
+    if (const auto profile = std::exchange(new_profile_, std::nullopt)) {
+      lock.unlock();
+      reader_.profile(profile->first);
+      profile->second();
+      continue;
+    }
     const auto orders = std::exchange(new_orders_, std::nullopt);
     lock.unlock();
 

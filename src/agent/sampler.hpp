@@ -23,10 +23,13 @@ class Sampler {
   explicit Sampler(GpuReader reader) : reader_(std::move(reader)) {}
 
   void watch(Orders orders);
+  /// `on_done` is called on the sampler's thread.
+  void profile(Profile wanted, std::function<void()> on_done);
   void pause();
   [[nodiscard]] std::optional<CallSlot::Pending> pending_call() const { return slot_.pending(); }
 
  private:
+  void wake();
   [[noreturn]] void serve();
 
   GpuReader reader_;
@@ -36,6 +39,7 @@ class Sampler {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Orders> new_orders_;
+  std::optional<std::pair<Profile, std::function<void()>>> new_profile_;
   bool watching_ = false;
 };
 

@@ -125,6 +125,11 @@ std::string to_text(Celsius temperature) { return fmt::format("{:.0f} °C", temp
 
 std::string to_text(Watts power) { return fmt::format("{:.{}f} W", power.value, power.value < 10 ? 1 : 0); }
 
+std::string to_text(BytesPerSecond rate) {
+  return rate.value < 1e9 ? fmt::format("{:.0f} MB/s", rate.value / 1e6)
+                          : fmt::format("{:.1f} GB/s", rate.value / 1e9);
+}
+
 std::string to_text(Joules energy) {
   if (energy.value >= 1e7) return fmt::format("{:.1f} MJ", energy.value / 1e6);
   if (energy.value >= 1e4) return fmt::format("{:.1f} kJ", energy.value / 1e3);

@@ -25,5 +25,6 @@ std::string to_text(Ratio ratio);
 std::string to_text(Celsius temperature);
 std::string to_text(Watts power);
 std::string to_text(Joules energy);
+std::string to_text(BytesPerSecond rate);  // in powers of ten
 
 }  // namespace gputare

@@ -19,6 +19,7 @@ enum class Missing {
   resetting,  // a GPU reset is in progress
   device_lost,
   counter_reset,
+  in_use,  // another profiler holds the counters
 };
 
 constexpr auto names(Missing /*tag*/) {
@@ -33,6 +34,7 @@ constexpr auto names(Missing /*tag*/) {
       {Missing::resetting, "resetting"},
       {Missing::device_lost, "device-lost"},
       {Missing::counter_reset, "counter-reset"},
+      {Missing::in_use, "in-use"},
   });
 }
 

@@ -22,6 +22,7 @@ struct Quantity {
 };
 
 using Bytes = Quantity<struct BytesTag>;  // exact up to 8 PiB
+using BytesPerSecond = Quantity<struct BytesPerSecondTag>;
 using Celsius = Quantity<struct CelsiusTag>;
 using Count = Quantity<struct CountTag>;
 using Joules = Quantity<struct JoulesTag>;

@@ -19,9 +19,12 @@ int restore(const Invocation& invocation);
 int daemon(const Invocation& invocation);
 int slurm(const Invocation& invocation);
 
+int validate_telemetry(const Invocation& invocation);
+
 int refuse(const Invocation& invocation, const Error& error);
 int refuse_run(const Invocation& invocation, const Error& error);
 int refuse_slurm(const Invocation& invocation, const Error& error);
+int refuse_validate(const Invocation& invocation, const Error& error);
 int refuse_wait(const Invocation& invocation, const Error& error);
 
 }  // namespace gputare::cli

@@ -4,6 +4,7 @@
 
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
+#include "validate/exports.hpp"
 
 namespace gputare::cli {
 namespace {
@@ -17,13 +18,6 @@ Error cannot_write(const Path& summary, SystemError error) {
 
 std::string start_of(const Path& file) { return is_stream(file) ? "" : read_file(file, 4).value_or(""); }
 
-// With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
-Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
-  const auto start = file ? start_of(*file) : "";
-  if (!start.starts_with("#!") && start != "\177ELF") return {};
-  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
-}
-
 bool same_file(const Path& a, const Path& b) {
   std::error_code unresolved;
   const auto resolve = [&](const Path& path) {
@@ -33,6 +27,25 @@ bool same_file(const Path& a, const Path& b) {
 }
 
 }  // namespace
+
+// With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
+Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
+  const auto start = file ? start_of(*file) : "";
+  if (!start.starts_with("#!") && start != "\177ELF") return {};
+  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
+}
+
+Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,
+                     const Summary& run) {
+  if (!file) return {};
+  if (auto harmless = check_not_a_program("--junit", file); !harmless) return harmless;
+  // A stream cannot be written over, so it gets only what is final.
+  if (is_stream(*file) && !run.complete && validation.checks.empty()) return {};
+  const auto written = replace_file(*file, validate::validation_junit(validation, run));
+  if (written) return {};
+  return fail(fmt::format("cannot write {}: {}", file->native(), written.error().text()),
+              "name another file with --junit");
+}
 
 Result<> clear_summary(const Path& summary) {
   if (is_stream(summary)) return {};

@@ -4,10 +4,18 @@
 
 #include "config/options.hpp"
 #include "model/summary.hpp"
+#include "validate/results.hpp"
 
 // The files that a run writes, and its last words.
 
 namespace gputare::cli {
+
+/// Refuses to write over an executable.
+Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file);
+
+/// --junit, if it was given.
+Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,
+                     const Summary& run);
 
 /// Found out before an hour's run, not after. And if we are killed, no earlier "clean" is left to be read.
 Result<> clear_summary(const Path& summary);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "validate/arguments.hpp"
 
 namespace gputare {
 namespace {
@@ -48,6 +49,10 @@ std::string help_for(const Subcommand& subcommand) {
   std::string text =
       fmt::format("{}.\n\nUsage: gputare {} [FLAGS]{}{}\n", subcommand.purpose, subcommand.name,
                   subcommand.operands.empty() ? "" : " ", subcommand.operands);
+  if (subcommand.set == command::validate) {
+    text += "\nField flags, as in dcgmproftester:\n";
+    for (const auto& flag : validate::own_flags_help()) text += entry(flag.term, flag.text);
+  }
   std::string_view group;
   for (const auto& option : option_table()) {
     if ((option.commands & subcommand.set) == 0) continue;

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "cli/help.hpp"
+#include "validate/arguments.hpp"
 
 namespace gputare {
 namespace {
@@ -32,7 +33,7 @@ constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::al
 std::string_view flag_name(std::string_view argument) { return argument.substr(0, argument.find('=')); }
 
 bool takes_a_value(std::string_view flag) {
-  return flag == "--config" || std::ranges::any_of(option_table(), [&](const Option& option) {
+  return flag == "--config" || flag == "-g" || std::ranges::any_of(option_table(), [&](const Option& option) {
            return flag.starts_with("--") && flag.substr(2) == option.name &&
                   option.kind != Option::Kind::toggle;
          });
@@ -126,7 +127,7 @@ std::optional<Error> check_operands(const Invocation& invocation) {
 Arguments::iterator find_name(Arguments& arguments) {
   auto word = arguments.begin();
   while (word != arguments.end() && word->starts_with('-') && *word != "--")
-    word += (takes_a_value(*word) || *word == "-g") && word + 1 != arguments.end() ? 2 : 1;
+    word += takes_a_value(*word) && word + 1 != arguments.end() ? 2 : 1;
   return word;
 }
 
@@ -157,7 +158,10 @@ Invocation parse_arguments(Arguments arguments) {
                            "choose one of " + join(names, ", ")}};
   }
   arguments.erase(name);
-  Invocation invocation{.subcommand = &*subcommand, .operands = take_operands(arguments, *subcommand)};
+  Invocation invocation{.subcommand = &*subcommand};
+  if (subcommand->set == command::validate)
+    invocation.operands = validate::take_own_flags(arguments, takes_a_value);
+  std::ranges::move(take_operands(arguments, *subcommand), std::back_inserter(invocation.operands));
   parse_flags(std::move(arguments), invocation);
   if (!invocation.error) invocation.error = check_operands(invocation);
   return invocation;

@@ -52,4 +52,10 @@ int dispatch(std::vector<std::string> arguments) {
 }  // namespace
 }  // namespace gputare
 
-int main(int argc, char** argv) { return gputare::dispatch({argv + (argc > 0 ? 1 : 0), argv + argc}); }
+int main(int argc, char** argv) {
+  std::vector<std::string> arguments{argv + (argc > 0 ? 1 : 0), argv + argc};
+  // A link named dcgmproftester12, say, lets scripts stay as they are.
+  if (argc > 0 && gputare::Path{argv[0]}.filename().native().starts_with("dcgmproftester"))
+    arguments.emplace(arguments.begin(), "validate");
+  return gputare::dispatch(std::move(arguments));
+}

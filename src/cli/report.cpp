@@ -2,11 +2,15 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/conclusion.hpp"
 #include "record/folders.hpp"
 #include "record/reader.hpp"
 #include "report/node_json.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
+#include "validate/exports.hpp"
+#include "validate/text.hpp"
+#include "validate/validate.hpp"
 #include "verdict/judge.hpp"
 #include "verdict/siblings.hpp"
 
@@ -58,6 +62,25 @@ int exit_code_of(const Summary& summary) {
   return summary.verdict || !summary.complete ? summary.verdict_exit_code : summary.exit_code;
 }
 
+struct Told {
+  std::string text;
+  int exit_code;
+};
+
+Result<Told> tell_of(const Summary& summary, const Options& options) {
+  if (!validate::is_validation(summary))
+    return Told{options.json ? summary_json(summary) : render_summary(summary, output_style()),
+                exit_code_of(summary)};
+  const auto validation = validate::check_record(summary.record);
+  if (!validation) return fail(validation.error());
+  std::string text = render_validation(*validation, summary, output_style());
+  for (const Error& error : errors_of(*validation, summary)) text += render_error(error, output_style());
+  return write_junit(options.junit, *validation, summary).map([&] {
+    return Told{options.json ? validation_json(*validation, summary) : text,
+                validate::exit_code_of(*validation, summary)};
+  });
+}
+
 int graver(int a, int b) {
   const auto rank = [](int code) {
     return code == exit_code::ok             ? 0
@@ -77,11 +100,17 @@ int report(const Invocation& invocation) {
                                                      : judge_records(invocation.operands, invocation.flags);
   if (!summaries) return refuse(invocation, summaries.error());
 
+  if (invocation.flag("junit") && (summaries->size() != 1 || !validate::is_validation(summaries->front())))
+    return refuse(invocation,
+                  {"--junit is for one record of gputare validate", "for a run's verdict, use --json"});
+
   int code = exit_code::ok;
   std::vector<std::string> texts;
   for (const Summary& summary : *summaries) {
-    texts.push_back(options->json ? summary_json(summary) : render_summary(summary, output_style()));
-    code = graver(code, exit_code_of(summary));
+    const auto told = tell_of(summary, *options);
+    if (!told) return refuse(invocation, told.error());
+    texts.push_back(told->text);
+    code = graver(code, told->exit_code);
   }
   return print(options->json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
              ? code

@@ -60,9 +60,9 @@ Error Peer::explain_loss() {
   return {ending, "if nobody killed it, look in dmesg for GPU errors or a lack of memory"};
 }
 
-void Peer::dismiss() {
+void Peer::dismiss(Seconds grace) {
   process_.link.hang_up();
-  if (!wait_status_) wait_status_ = reap(pid(), after(BootClock::now(), time_to_exit));
+  if (!wait_status_) wait_status_ = reap(pid(), after(BootClock::now(), time_to_exit + grace));
   if (!wait_status_) ::kill(pid(), SIGKILL);
 }
 

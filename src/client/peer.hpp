@@ -36,8 +36,8 @@ class Peer {
 
   /// Asks it to end, ahead of `dismiss`, so that several can end side by side.
   void hang_up() { process_.link.hang_up(); }
-  /// Closes the link, which asks it to end, and gives it a moment before it is killed.
-  void dismiss();
+  /// Closes the link, which asks it to end, and gives it a moment, and `grace`, before it is killed.
+  void dismiss(Seconds grace = 0s);
 
  private:
   Peer(const char* role, HelperProcess process) : role_(role), process_(std::move(process)) {}

@@ -158,8 +158,8 @@ Result<std::string> parse_gpu_numbers(Text text) {
 
 using enum Option::Kind;
 constexpr unsigned running = command::run | command::start;
-constexpr unsigned gated = running | command::wait;
-constexpr unsigned locking = running | command::lock;
+constexpr unsigned gated = running | command::wait | command::validate;
+constexpr unsigned locking = running | command::lock | command::validate;
 constexpr unsigned job_wide =
     command::run | command::wait | command::lock | command::restore | command::status | command::who;
 constexpr unsigned judged = running | command::report;
@@ -180,6 +180,10 @@ constexpr std::array table{
            gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
     Option{"json", "", "Options", "Print one JSON document (run prints it on standard error)",
            command::all, [](Options& o, Text t) { return store(o.json, parse_toggle(t)); }, toggle},
+    Option{"profiling", "", "Options", "Also read NVIDIA's profiling counters: SMs, pipes, DRAM, PCIe, NVLink. It can disturb a profiler",
+           running | command::status, [](Options& o, Text t) { return store(o.profiling, parse_toggle(t)); }, toggle},
+    Option{"junit", "FILE", "Options", "Write a validation's checks here as JUnit XML",
+           command::validate | command::report, [](Options& o, Text t) { return store(o.junit, parse_text(t)); }, path},
 
     Option{"max-memory", "SIZE|PERCENT", "The gate",
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
@@ -193,7 +197,7 @@ constexpr std::array table{
     Option{"wait-timeout", "DURATION", "The gate", "Longest wait; 0 looks once (default: 15m)",
            gated, [](Options& o, Text t) { return store(o.policy.gate.timeout, parse_duration(t)); }},
     Option{"no-wait", "", "The gate", "Skip the gate, but not the verdict",
-           running, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
+           running | command::validate, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
 
     Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
@@ -220,7 +224,7 @@ constexpr std::array table{
     Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
            running, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
     Option{"record", "FILE", "The run", "Where to write the record (default: a new file in ./gputare-runs)",
-           running, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
+           running | command::validate, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
     Option{"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
            running | command::stop, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
     Option{"retries", "N", "The run", "Run again while it is contaminated, up to N times; every record is kept (default: 0)",

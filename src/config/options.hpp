@@ -54,6 +54,10 @@ struct Options {
   std::optional<Path> record;
   std::optional<Path> summary;
   Seconds interval = 100ms;
+  bool profiling = false;
+  std::optional<Path> junit;
+  /// No flag: `validate` acts on each sample as it comes, and chooses the profiling counters itself.
+  bool validating = false;
   std::optional<Seconds> time_limit;
   int retries = 0;
   bool kill_leftovers = false;
@@ -87,6 +91,7 @@ enum Set : unsigned {
   daemon = 1U << 9U,
   slurm = 1U << 10U,
   load = 1U << 15U,
+  validate = 1U << 16U,
   all = ~0U,
 };
 }

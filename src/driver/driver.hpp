@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "driver/profiler.hpp"
 #include "model/event.hpp"
 #include "os/files.hpp"
 
@@ -54,6 +55,10 @@ class Device {
   /// What the driver has announced since the GPU was opened, each once, with `gpu` left empty. It never
   /// waits.
   virtual std::vector<Fault> take_faults() = 0;
+  /// `fields` are DCGM's numbers, and `interval` is how often they will be read. The device outlives it.
+  virtual OpenedProfiler open_profiler(const std::vector<int>& /*fields*/, Seconds /*interval*/) {
+    return no_profiler(Missing::not_supported, "only NVIDIA's drivers offer these counters");
+  }
 
   /// Changes nothing. Refuses a value out of range, with the range, and a setting that this GPU lacks.
   /// With `Setter::sudo` it proves that the change and its undo need no password. `outlives_us`: no process

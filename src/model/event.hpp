@@ -15,6 +15,7 @@
 #include "model/policy.hpp"
 #include "model/process.hpp"
 #include "model/sample.hpp"
+#include "model/validation.hpp"
 
 // The lines of a record. A run that goes well writes, in this order:
 //
@@ -151,6 +152,23 @@ struct WatchStarted {
   Seconds list_interval{0};
 };
 
+/// From here on a GPU's samples carry profiling counters, or the reason why there are none.
+struct ProfilingOpened {
+  static constexpr std::string_view tag = "profiling";
+
+  std::string gpu;
+  /// "gpm" or "dcgm". Nothing with `error`.
+  std::optional<std::string> source;
+  std::optional<Error> error;
+};
+
+/// A GPU's profiling counters, for showing.
+struct Profiled {
+  ProfilingOpened opened;
+  /// Only its profiling counters are set.
+  Sample values;
+};
+
 struct Sampled {
   static constexpr std::string_view tag = "sample";
 
@@ -261,10 +279,11 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
-                            SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
-                            HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded,
-                            LoadOpened, LoadApplied>;
+  using Body =
+      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
+                   Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded, LoadOpened, LoadApplied,
+                   ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded, ValidationStopped>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -17,6 +17,8 @@ struct GpuState {
   std::vector<Setting> settings;
   /// From the journal, where that has been read.
   std::optional<SeenLock> lock;
+  /// Only for `status --profiling`.
+  std::optional<Profiled> profile;
 };
 
 /// Every GPU of a node, kept current from its agent's events.

@@ -57,6 +57,18 @@ struct Watch {
   bool awaits_departures = false;
   /// How many nodes write to the same record. The more, the more samples go into one event.
   int nodes = 1;
+  /// The lead acts on each sample, so none is held back for a window.
+  bool live = false;
+};
+
+/// Replaces the profiling counters that these GPUs' samples carry. Each answers with `ProfilingOpened`.
+struct Profile {
+  static constexpr std::string_view tag = "profile";
+
+  std::vector<std::string> gpus;
+  /// DCGM's numbers. None ends the profiling.
+  std::vector<int> fields;
+  Seconds interval{1};
 };
 
 /// All of them or none, by the first route that works. Answered with `Locked`.
@@ -93,7 +105,7 @@ struct Recover {
 };
 
 struct Request {
-  using Body = std::variant<Open, Watch, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
+  using Body = std::variant<Open, Watch, Profile, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

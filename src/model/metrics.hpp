@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <numeric>
+#include <span>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "model/sample.hpp"
 
@@ -79,6 +82,46 @@ inline constexpr std::array metrics{
                                         counter_steps(1)),
     metric<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver",
                                  gauge_steps(1e5)),
+    // The profiling counters come last, in the order of DCGM's numbers.
+    metric<&Sample::engine_active>("engine_active_ratio",
+                                   "Share of time with the graphics or compute engine at work",
+                                   gauge_steps(1000)),
+    metric<&Sample::sm_active>("sm_active_ratio", "Share of the SMs with a warp on them", gauge_steps(1000)),
+    metric<&Sample::sm_occupancy>("sm_occupancy_ratio", "Warps on the SMs, over all that they can hold",
+                                  gauge_steps(1000)),
+    metric<&Sample::tensor_active>("tensor_active_ratio", "Share of cycles with the tensor pipes at work",
+                                   gauge_steps(1000)),
+    metric<&Sample::dram_active>("dram_active_ratio", "Share of the memory bandwidth in use",
+                                 gauge_steps(1000)),
+    metric<&Sample::fp64_active>("fp64_active_ratio", "Share of cycles with the FP64 pipe at work",
+                                 gauge_steps(1000)),
+    metric<&Sample::fp32_active>("fp32_active_ratio", "Share of cycles with the FP32 pipe at work",
+                                 gauge_steps(1000)),
+    metric<&Sample::fp16_active>("fp16_active_ratio", "Share of cycles with the FP16 pipe at work",
+                                 gauge_steps(1000)),
+    metric<&Sample::pcie_tx>("pcie_tx_bytes_per_second", "Sent over PCIe, with headers", gauge_steps(1e-5)),
+    metric<&Sample::pcie_rx>("pcie_rx_bytes_per_second", "Received over PCIe, with headers",
+                             gauge_steps(1e-5)),
+    metric<&Sample::nvlink_tx>("nvlink_tx_bytes_per_second", "Sent over NVLink", gauge_steps(1e-5)),
+    metric<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
 };
+
+constexpr int first_profiling_field = 1001;
+inline constexpr std::span<const Metric, 12> profiling_metrics = std::span{metrics}.last<12>();
+/// Those that are read without being asked for.
+inline constexpr std::span plain_metrics =
+    std::span{metrics}.first(metrics.size() - profiling_metrics.size());
+
+/// By DCGM's number, from 1001 to 1012.
+constexpr const Metric& profiling_metric(int field) {
+  return profiling_metrics[static_cast<std::size_t>(field - first_profiling_field)];
+}
+constexpr bool is_link_field(int field) { return field >= 1009; }
+
+inline std::vector<int> all_profiling_fields() {
+  std::vector<int> fields(profiling_metrics.size());
+  std::iota(fields.begin(), fields.end(), first_profiling_field);
+  return fields;
+}
 
 }  // namespace gputare

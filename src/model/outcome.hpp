@@ -32,6 +32,7 @@ constexpr int not_ready = 75;
 constexpr int contaminated = 90;
 constexpr int inconclusive = 91;
 constexpr int restore_failed = 93;
+constexpr int wrong_telemetry = 94;
 constexpr int time_limit = 124;
 constexpr int error = 125;
 constexpr int cannot_execute = 126;

@@ -52,6 +52,20 @@ struct Sample {
   // Only at the first tick of a watch, so before and after CMD: on AMD each read queries the hardware.
   Reading<Count> uncorrected_errors;
 
+  // Profiling counters, only where asked for, and at a pace of their own. Each is a mean since its last.
+  Reading<Ratio> engine_active;
+  Reading<Ratio> sm_active;
+  Reading<Ratio> sm_occupancy;
+  Reading<Ratio> tensor_active;
+  Reading<Ratio> dram_active;
+  Reading<Ratio> fp64_active;
+  Reading<Ratio> fp32_active;
+  Reading<Ratio> fp16_active;
+  Reading<BytesPerSecond> pcie_tx;
+  Reading<BytesPerSecond> pcie_rx;
+  Reading<BytesPerSecond> nvlink_tx;
+  Reading<BytesPerSecond> nvlink_rx;
+
   /// What this tick spent in the driver.
   Reading<Seconds> driver_time;
 };

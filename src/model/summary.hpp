@@ -66,6 +66,8 @@ struct GpuSummary {
   Energy energy;
   /// Xids that blame a program, not the GPU.
   std::vector<int> application_xids;
+  /// With --profiling: the means.
+  std::optional<Profiled> profile;
 
   long samples = 0;
   /// What watching cost: the time that those samples spent in the driver.

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "os/files.hpp"
 #include "os/signals.hpp"
 
@@ -45,13 +46,13 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-[[noreturn]] void become_helper(const char* role, int link) {
+[[noreturn]] void become_helper(const std::vector<char*>& words, int link) {
   const int null = ::open("/dev/null", O_RDWR);
   detach({link, null, null});
   // The link in /proc still leads to this version after an upgrade has replaced the file.
-  ::execl("/proc/self/exe", "gputare", role, nullptr);
+  ::execv("/proc/self/exe", words.data());
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the pointer as a number
-  ::execl(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)), "gputare", role, nullptr);
+  ::execv(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)), words.data());
   ::_exit(127);
 }
 
@@ -66,9 +67,12 @@ Result<HelperProcess> start_helper(const char* role) {
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return refuse();
   UniqueFd ours{ends[0]};
   const UniqueFd theirs{ends[1]};
+  std::vector<std::string> words{"gputare"};
+  for (const auto word : split(role, ' ')) words.emplace_back(word);
+  const auto arguments = pointers_to(words);
   const int pid = ::fork();
   if (pid < 0) return refuse();
-  if (pid == 0) become_helper(role, theirs.get());
+  if (pid == 0) become_helper(arguments, theirs.get());
   return HelperProcess{pid, Link{std::move(ours)}};
 }
 

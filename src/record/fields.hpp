@@ -261,6 +261,59 @@ void fields(auto& f, WatchStarted& x) {
   f("list_interval_seconds", x.list_interval);
 }
 
+void fields(auto& f, Profile& x) {
+  f("gpus", x.gpus);
+  f("fields", x.fields);
+  f("interval_seconds", x.interval);
+}
+
+void fields(auto& f, ProfilingOpened& x) {
+  f("gpu", x.gpu);
+  f("source", x.source);
+  f("error", x.error);
+}
+
+void fields(auto& f, Trial& x) {
+  f("field", x.field);
+  f("named", x.named);
+  f("gpus", x.gpus);
+  f("duration_seconds", x.duration);
+  f("stretch_seconds", x.stretch);
+  f("warm_up_ratio", x.warm_up);
+  f("at_maximum", x.at_maximum);
+  f("fast", x.fast);
+  f("batch", x.batch);
+  f("loads", x.loads);
+  f("reads", x.reads);
+  f("judges", x.judges);
+  f("reports", x.reports);
+  f("prints_tags", x.prints_tags);
+  f("tolerance_ratio", x.tolerance);
+  f("absolute_tolerance", x.absolute_tolerance);
+  f("least", x.least);
+  f("most", x.most);
+  f("max_lag_seconds", x.max_lag);
+  f("retries", x.retries);
+}
+
+void fields(auto& f, ValidationPlanned& x) { f("trials", x.trials); }
+
+void fields(auto& f, StepOrdered& x) {
+  f("step", x.step);
+  f("trial", x.trial);
+  f("role", x.role);
+  f("gpus", x.gpus);
+  f("kind", x.kind);
+  f("level_ratio", x.level);
+  f("stretch_seconds", x.stretch);
+  f("stretches", x.stretches);
+  f("unjudged", x.unjudged);
+}
+
+void fields(auto& f, TrialEnded& x) { f("trial", x.trial); }
+
+void fields(auto& f, ValidationStopped& x) { f("error", x.error); }
+
 void fields(auto& f, Sampled& x) {
   f("gpu", x.gpu);
   f.metrics(x.sample);
@@ -393,6 +446,7 @@ void fields(auto& f, Watch& x) {
   f("bystanders", x.bystanders);
   f("awaits_departures", x.awaits_departures);
   f.defaulted("nodes", x.nodes);
+  f.defaulted("live", x.live);
   f("interval_seconds", x.interval);
   f("list_interval_seconds", x.list_interval);
 }

@@ -37,12 +37,13 @@ Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
   json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
   Json missing = Json::object();
-  for (const auto& metric : metrics) {
+  for (const auto& metric : plain_metrics) {
     const auto reading = metric.get(gpu.sample);
     json[std::string{metric.key}] = reading ? number(*reading) : Json();
     if (!reading) missing[std::string{metric.key}] = name_of(reading.error());
   }
   json["missing"] = std::move(missing);
+  add_profile(json, gpu.profile);
   json["top_clock_mhz"] = number_or_null(gpu.info.top_clock);
   json["memory_includes_reserve"] = gpu.info.memory_includes_reserve;
   json["power_covers_twin"] = gpu.info.power_covers_twin;

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "report/holders.hpp"
 #include "report/locks.hpp"
+#include "report/profile_text.hpp"
 #include "report/table.hpp"
 
 namespace gputare {
@@ -98,7 +99,11 @@ std::string render_status(const NodeView& node, const Style& style) {
                gpu.processes ? std::to_string(gpu.processes->size())
                              : cell(Reading<Bytes>{gpu.processes.error()})});
   }
-  return table.render(style) + render_remarks(node) + render_drivers(node, style);
+  std::vector<ProfileRow> profiles;
+  for (const auto& gpu : node.gpus)
+    if (gpu.profile) profiles.push_back({std::to_string(gpu.info.index), *gpu.profile});
+  return table.render(style) + render_profiles(profiles, style) + render_remarks(node) +
+         render_drivers(node, style);
 }
 
 std::string render_who(const NodeView& node, const Style& style) {

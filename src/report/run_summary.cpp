@@ -13,6 +13,7 @@
 #include "report/conditions_text.hpp"
 #include "report/node_problems.hpp"
 #include "report/places.hpp"
+#include "report/profile_text.hpp"
 
 namespace gputare {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 /// Further lines are counted, and are all in the JSON.
 constexpr std::size_t most_reasons = 8;
 constexpr std::size_t most_notes = 4;
+constexpr std::size_t most_profiles = 16;
 constexpr std::size_t most_conditions_of_a_job = 6;
 
 Tone tone_of(Verdict verdict) {
@@ -190,9 +192,22 @@ class SummaryText {
                                                 label(*gpu), to_text(clock), standing)));
   }
 
+  void add_profiles() {
+    std::vector<ProfileRow> rows;
+    for (const GpuSummary& gpu : summary_.gpus)
+      if (gpu.profile)
+        rows.push_back(
+            {fmt::format("{}{}", places_.names_nodes() ? gpu.node + ':' : "", gpu.info.index), *gpu.profile});
+    const auto table = render_profiles(std::span{rows}.first(std::min(rows.size(), most_profiles)), style_);
+    for (const auto line : split(table, '\n'))
+      if (!line.empty()) text_ += fmt::format("  {}\n", line);
+    add_more(rows.size(), most_profiles, "GPUs' counters");
+  }
+
   void add_conditions() {
     if (!summary_.duration) return;
     add_gpus();
+    add_profiles();
     add_slowest();
     const bool waited = summary_.gate && summary_.gate->waited >= 1s;
     add_detail("time", to_text(*summary_.duration) +

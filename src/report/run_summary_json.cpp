@@ -27,27 +27,29 @@ Json settings_in_force_json(const GpuSummary& gpu) {
 }
 
 Json gpu_json(const GpuSummary& gpu) {
-  return {{"node", gpu.node},
-          {"uuid", gpu.info.uuid},
-          {"index", gpu.info.index},
-          {"vendor", name_of(gpu.info.vendor)},
-          {"name", gpu.info.name},
-          {"pci_bus_id", or_null(gpu.info.pci_address)},
-          {"lock_mhz", number_or_null(gpu.lock, 0)},
-          {"settings", settings_in_force_json(gpu)},
-          {"clock_median_mhz", number_or_null(gpu.clock_median, 0)},
-          {"clock_min_mhz", number_or_null(gpu.clock_min, 0)},
-          {"clock_max_mhz", number_or_null(gpu.clock_max, 0)},
-          {"busy_mean_ratio", number_or_null(gpu.busy_mean, 4)},
-          {"power_mean_watts", number_or_null(gpu.power_mean, 3)},
-          {"temperature_peak_celsius", number_or_null(gpu.temperature_peak, 1)},
-          {"memory_peak_bytes", number_or_null(gpu.memory_peak, 0)},
-          {"energy_joules", number_or_null(gpu.energy.amount, 3)},
-          {"energy_method", or_null(gpu.energy.method)},
-          {"energy_remark", or_null(gpu.energy.remark)},
-          {"application_xids", gpu.application_xids},
-          {"sample_count", gpu.samples},
-          {"driver_seconds", number_or_null(gpu.driver_time)}};
+  Json json{{"node", gpu.node},
+            {"uuid", gpu.info.uuid},
+            {"index", gpu.info.index},
+            {"vendor", name_of(gpu.info.vendor)},
+            {"name", gpu.info.name},
+            {"pci_bus_id", or_null(gpu.info.pci_address)},
+            {"lock_mhz", number_or_null(gpu.lock, 0)},
+            {"settings", settings_in_force_json(gpu)},
+            {"clock_median_mhz", number_or_null(gpu.clock_median, 0)},
+            {"clock_min_mhz", number_or_null(gpu.clock_min, 0)},
+            {"clock_max_mhz", number_or_null(gpu.clock_max, 0)},
+            {"busy_mean_ratio", number_or_null(gpu.busy_mean, 4)},
+            {"power_mean_watts", number_or_null(gpu.power_mean, 3)},
+            {"temperature_peak_celsius", number_or_null(gpu.temperature_peak, 1)},
+            {"memory_peak_bytes", number_or_null(gpu.memory_peak, 0)},
+            {"energy_joules", number_or_null(gpu.energy.amount, 3)},
+            {"energy_method", or_null(gpu.energy.method)},
+            {"energy_remark", or_null(gpu.energy.remark)},
+            {"application_xids", gpu.application_xids},
+            {"sample_count", gpu.samples},
+            {"driver_seconds", number_or_null(gpu.driver_time)}};
+  if (gpu.profile) add_profile(json, gpu.profile);
+  return json;
 }
 
 Json slowest_json(const std::optional<Standing>& gpu) {

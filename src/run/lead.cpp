@@ -144,7 +144,8 @@ void Lead::reap_children() {
 }
 
 void Lead::dismiss_agent() {
-  if (agent_) agent_->dismiss();
+  // It may have a DCGM engine to stop.
+  if (agent_) agent_->dismiss(options_.profiling ? options_.driver_timeout : 0s);
   agent_.reset();
 }
 

@@ -7,6 +7,7 @@
 #include "process/squeue.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
+#include "run/profiling.hpp"
 
 namespace gputare {
 namespace {
@@ -18,6 +19,11 @@ std::optional<Error> why_unread(const Lead& lead, const GpuState& gpu, const Res
   if (gpu.sampled_at) return std::nullopt;
   if (auto hung = lead.hung_call({gpu.info.uuid}, 0s)) return hung;
   return looked ? Error{"the agent sent no sample"} : looked.error();
+}
+
+void add_profiles(NodeView& view, const std::map<std::string, Profiled>& profiles) {
+  for (auto& gpu : view.gpus)
+    if (const auto found = profiles.find(gpu.info.uuid); found != profiles.end()) gpu.profile = found->second;
 }
 
 }  // namespace
@@ -44,6 +50,7 @@ NodeView look_once(Lead& lead, const Options& options) {
 
   for (const auto& gpu : node.gpus())
     if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(lead, gpu, looked);
+  if (options.profiling && looked) add_profiles(view, profile_once(lead, options, watch.gpus));
   for (const auto& lock : survey_locks(options.state_dir))
     for (auto& gpu : view.gpus)
       if (gpu.info.uuid == lock.gpu && (!gpu.lock || gpu.lock->abandoned)) gpu.lock = lock;

@@ -11,6 +11,7 @@
 #include "run/console.hpp"
 #include "run/keeping.hpp"
 #include "run/leftovers.hpp"
+#include "run/profiling.hpp"
 #include "run/waiting.hpp"
 
 namespace gputare {
@@ -27,7 +28,11 @@ NodeSite::NodeSite(RunContext run) : run_(std::move(run)) {
   run_.lead.on_event = [this](const Event& event, const GpuState* /*sampled*/) { take(event); };
 }
 
-NodeSite::~NodeSite() { run_.lead.on_event = nullptr; }
+NodeSite::~NodeSite() {
+  run_.lead.on_event = nullptr;
+  // The next run in the queue may want the counters, so they go before the leases.
+  if (run_.options.profiling) run_.lead.dismiss_agent();
+}
 
 // The gate's own samples stay out of the record: a long wait would outweigh the run.
 void NodeSite::take(const Event& event) {
@@ -93,6 +98,10 @@ Result<> NodeSite::prepare() {
   return look(run_.options.driver_timeout, Lead::Interruptible::yes)
       .and_then([&] { return check_usable(run_.lead.node(), watched_); })
       .and_then([&] {
+        if (!run_.options.profiling || run_.options.validating) return Result<>{};
+        return start_profiling(run_.lead, run_.options, {gpus_, all_profiling_fields()});
+      })
+      .and_then([&] {
         pump_while([&] { return claim_->siblings().open_to_others(); },
                    after(BootClock::now(), time_for_siblings_to_come));
         prepared_at_ = BootClock::now();
@@ -150,7 +159,8 @@ Result<> NodeSite::look(Seconds limit, Lead::Interruptible interruptible) {
   return run_.lead.ask(Watch{.gpus = gpus_,
                              .interval = run_.options.interval,
                              .list_interval = list_interval,
-                             .nodes = run_.nodes},
+                             .nodes = run_.nodes,
+                             .live = run_.options.validating},
                        limit, interruptible);
 }
 

@@ -52,6 +52,7 @@ class Run {
   void record(const Event& event) {
     writer_.append(event);
     judge_.observe(event);
+    if (plan_.on_event) plan_.on_event(event);
   }
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
 

@@ -22,6 +22,8 @@ struct RunPlan {
   std::vector<std::string> command;
   MakeSite make_site;
   MakeSubject make_subject;
+  /// If set, it gets each of the record's events.
+  std::function<void(const Event&)> on_event;
   /// The Slurm job that the run covers.
   std::optional<std::string> job_id;
 };

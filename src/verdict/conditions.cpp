@@ -26,7 +26,23 @@ void Conditions::Tally::add(const Sample& sample, double weight) {
   raise_to(fullest, sample.memory_used);
 }
 
+// A counter is a mean since its last reading, so the one after CMD's end speaks for CMD too.
+void Conditions::add_counters(const Tick& tick) {
+  counters_.resize(profiling_metrics.size());
+  for (std::size_t row = 0; row < counters_.size(); ++row) {
+    auto& [mean, last_read] = counters_[row];
+    const Metric& metric = profiling_metrics[row];
+    const auto value = metric.get(tick.sample);
+    if (value.is(Missing::not_read)) continue;
+    if (value) mean.add(*value, gpu_.run.window.overlap({last_read.value_or(Moment{}), tick.at}).count());
+    last_read = tick.at;
+    if (mean.value() || !value)
+      metric.set(profile_->values, mean.value() ? Reading<double>{*mean.value()} : value);
+  }
+}
+
 void Conditions::add(const Tick& tick) {
+  if (profile_) add_counters(tick);
   energy_.add(tick);
   if (tick.place != Place::during) {
     if (tick.place == Place::before) around_ = {};
@@ -63,6 +79,7 @@ GpuSummary Conditions::summary() const {
           .memory_peak = tally.fullest,
           .energy = energy_.total(),
           .application_xids = {application_xids_.begin(), application_xids_.end()},
+          .profile = profile_,
           .samples = samples_,
           .driver_time = driver_time_};
 }

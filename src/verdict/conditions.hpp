@@ -17,6 +17,7 @@ class Conditions {
 
   void add(const Tick& tick);
   void add(const Fault& fault);
+  void add(const ProfilingOpened& opened) { profile_ = {opened}; }
 
   [[nodiscard]] GpuSummary summary() const;
 
@@ -31,7 +32,17 @@ class Conditions {
     void add(const Sample& sample, double weight);
   };
 
+  struct CounterMean {
+    Mean mean;
+    std::optional<Moment> last_read;
+  };
+
+  void add_counters(const Tick& tick);
+
   const GpuCase& gpu_;
+  std::optional<Profiled> profile_;
+  /// One for each profiling counter, once there is a profile.
+  std::vector<CounterMean> counters_;
   Tally inside_;
   /// The samples just before and after the window, which speak for a run that has none inside.
   Tally around_;

@@ -24,6 +24,7 @@ class GpuWatch {
   void add(Moment at, const SettingsRead& read);
   void add(Moment at, const Fault& fault);
   void add(Moment at, const Trouble& trouble);
+  void add(Moment /*at*/, const ProfilingOpened& opened) { conditions_.add(opened); }
 
   /// Call it once the window has both its ends, and before what follows.
   void close();

@@ -46,6 +46,7 @@ void NodeWatch::observe(const Event& event) {
                  [&](const ProcessesListed& listed) { list(at, listed); },
                  [&](const SettingsRead& read) { pass_on(read.gpu, at, read); },
                  [&](const Fault& fault) { pass_on(fault.gpu, at, fault); },
+                 [&](const ProfilingOpened& opened) { pass_on(opened.gpu, at, opened); },
                  [&](const HostSampled& host) {
                    for (const auto& check : checks_) check->on_host(at, place, host);
                  },

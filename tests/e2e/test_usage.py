@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import ROOT
 
-COMMANDS = ["run", "wait", "status", "who", "report", "lock", "restore", "start", "stop", "slurm"]
+COMMANDS = ["run", "wait", "status", "who", "report", "lock", "restore", "start", "stop", "slurm", "validate"]
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@
 #include "driver/changing.hpp"
 #include "driver/nvidia/clock_tables.hpp"
 #include "driver/nvidia/controls.hpp"
+#include "driver/nvidia/dcgm.hpp"
 #include "driver/nvidia/events.hpp"
+#include "driver/nvidia/gpm.hpp"
 #include "driver/nvidia/memory.hpp"
 #include "driver/nvidia/mig.hpp"
 #include "driver/nvidia/plan.hpp"
@@ -115,6 +117,14 @@ class NvidiaDevice final : public Device {
   }
 
   std::vector<Fault> take_faults() override { return events_ ? events_->take() : std::vector<Fault>{}; }
+
+  OpenedProfiler open_profiler(const std::vector<int>& fields, Seconds interval) override {
+    if (!gpu_) return no_profiler(why_closed_, closed_error().what);
+    if (is_in_mig_mode(*gpu_))
+      return no_profiler(Missing::not_supported,
+                         "under MIG the counters belong to the instances, which are not profiled");
+    return has_gpm(*gpu_) ? open_gpm(*gpu_, fields) : open_dcgm(info_.uuid, fields, interval);
+  }
 
   ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool outlives_us,
                                            Setter setter) override {

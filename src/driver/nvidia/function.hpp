@@ -9,14 +9,14 @@
 
 namespace gputare::nvidia {
 
-/// One function of NVML, which an older or a newer driver may lack.
-template <class... Arguments>
-class Function {
+/// One function of a library that an older or a newer version may lack. A call then returns `Absent`.
+template <class Return, Return Absent, class... Arguments>
+class LibraryFunction {
  public:
-  using Pointer = nvml::Return (*)(Arguments...);
+  using Pointer = Return (*)(Arguments...);
 
   /// Takes the first of `names` that the library exports.
-  Function(void* library, std::initializer_list<const char*> names) : name_(*names.begin()) {
+  LibraryFunction(void* library, std::initializer_list<const char*> names) : name_(*names.begin()) {
     for (const char* const name : names) {
       pointer_ = reinterpret_cast<Pointer>(::dlsym(library, name));
       if (pointer_ == nullptr) continue;
@@ -28,8 +28,8 @@ class Function {
   [[nodiscard]] bool exists() const { return pointer_ != nullptr; }
   [[nodiscard]] const char* name() const { return name_; }
 
-  nvml::Return operator()(Arguments... arguments) const {
-    if (!exists()) return nvml::function_not_found;
+  Return operator()(Arguments... arguments) const {
+    if (!exists()) return Absent;
     const DriverCall call(name_);
     return pointer_(arguments...);
   }
@@ -38,5 +38,8 @@ class Function {
   Pointer pointer_ = nullptr;
   const char* name_;
 };
+
+template <class... Arguments>
+using Function = LibraryFunction<nvml::Return, nvml::function_not_found, Arguments...>;
 
 }  // namespace gputare::nvidia

@@ -59,6 +59,12 @@ struct Functions {
   Function<Handle, ProcessUtilization*, unsigned*, unsigned long long> process_utilization{
       library, {"nvmlDeviceGetProcessUtilization"}};
 
+  Function<Handle, GpmSupport*> gpm_support{library, {"nvmlGpmQueryDeviceSupport"}};
+  Function<GpmSample*> gpm_allocate{library, {"nvmlGpmSampleAlloc"}};
+  Function<GpmSample> gpm_free{library, {"nvmlGpmSampleFree"}};
+  Function<Handle, GpmSample> gpm_sample{library, {"nvmlGpmSampleGet"}};
+  Function<GpmRequest*> gpm_metrics{library, {"nvmlGpmMetricsGet"}};
+
   Function<EventSet*> create_event_set{library, {"nvmlEventSetCreate"}};
   Function<EventSet> free_event_set{library, {"nvmlEventSetFree"}};
   Function<Handle, unsigned long long*> supported_events{library, {"nvmlDeviceGetSupportedEventTypes"}};

@@ -9,9 +9,10 @@
 
 namespace gputare::nvidia::nvml {
 
-using Handle = struct OpaqueDevice*;      // nvmlDevice_t
-using EventSet = struct OpaqueEventSet*;  // nvmlEventSet_t
-using Return = unsigned;                  // nvmlReturn_t
+using Handle = struct OpaqueDevice*;        // nvmlDevice_t
+using EventSet = struct OpaqueEventSet*;    // nvmlEventSet_t
+using GpmSample = struct OpaqueGpmSample*;  // nvmlGpmSample_t
+using Return = unsigned;                    // nvmlReturn_t
 
 constexpr Return success = 0;                     // NVML_SUCCESS
 constexpr Return uninitialized = 1;               // NVML_ERROR_UNINITIALIZED
@@ -29,6 +30,7 @@ constexpr Return gpu_is_lost = 15;                // NVML_ERROR_GPU_IS_LOST
 constexpr Return reset_required = 16;             // NVML_ERROR_RESET_REQUIRED
 constexpr Return blocked_by_system = 17;          // NVML_ERROR_OPERATING_SYSTEM
 constexpr Return library_mismatch = 18;           // NVML_ERROR_LIB_RM_VERSION_MISMATCH
+constexpr Return in_use = 19;                     // NVML_ERROR_IN_USE
 constexpr Return argument_version_mismatch = 25;  // NVML_ERROR_ARGUMENT_VERSION_MISMATCH
 constexpr Return deprecated = 26;                 // NVML_ERROR_DEPRECATED
 constexpr Return gpu_not_found = 28;              // NVML_ERROR_GPU_NOT_FOUND
@@ -81,6 +83,22 @@ constexpr unsigned unsigned_short_type = 6;      // NVML_VALUE_TYPE_UNSIGNED_SHO
 constexpr unsigned memory_version = 0x02000028;        // nvmlMemory_v2
 constexpr unsigned temperature_version = 0x0100000C;   // nvmlTemperature_v1
 constexpr unsigned clock_offset_version = 0x01000018;  // nvmlClockOffset_v1
+
+constexpr unsigned gpm_support_version = 1;  // NVML_GPM_SUPPORT_VERSION
+constexpr unsigned gpm_request_version = 1;  // NVML_GPM_METRICS_GET_VERSION
+
+constexpr unsigned gpm_engine = 1;      // NVML_GPM_METRIC_GRAPHICS_UTIL
+constexpr unsigned gpm_sm = 2;          // NVML_GPM_METRIC_SM_UTIL
+constexpr unsigned gpm_occupancy = 3;   // NVML_GPM_METRIC_SM_OCCUPANCY
+constexpr unsigned gpm_tensor = 5;      // NVML_GPM_METRIC_ANY_TENSOR_UTIL
+constexpr unsigned gpm_dram = 10;       // NVML_GPM_METRIC_DRAM_BW_UTIL
+constexpr unsigned gpm_fp64 = 11;       // NVML_GPM_METRIC_FP64_UTIL
+constexpr unsigned gpm_fp32 = 12;       // NVML_GPM_METRIC_FP32_UTIL
+constexpr unsigned gpm_fp16 = 13;       // NVML_GPM_METRIC_FP16_UTIL
+constexpr unsigned gpm_pcie_tx = 20;    // NVML_GPM_METRIC_PCIE_TX_PER_SEC
+constexpr unsigned gpm_pcie_rx = 21;    // NVML_GPM_METRIC_PCIE_RX_PER_SEC
+constexpr unsigned gpm_nvlink_rx = 60;  // NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC
+constexpr unsigned gpm_nvlink_tx = 61;  // NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC
 
 struct PciInfo {  // nvmlPciInfo_t
   std::array<char, 16> busIdLegacy;
@@ -178,6 +196,33 @@ struct ProcessUtilization {  // nvmlProcessUtilizationSample_t
   unsigned memUtil;
   unsigned encUtil;
   unsigned decUtil;
+};
+
+struct GpmSupport {  // nvmlGpmSupport_t
+  unsigned version;
+  unsigned isSupportedDevice;
+};
+
+struct GpmMetricInfo {  // decltype(nvmlGpmMetric_t::metricInfo)
+  char* shortName;
+  char* longName;
+  char* unit;
+};
+
+struct GpmMetric {  // nvmlGpmMetric_t
+  unsigned metricId;
+  Return nvmlReturn;
+  double value;
+  GpmMetricInfo metricInfo;
+};
+
+/// The array has grown from 98 entries to 333 with no change of version, so ours is longer than any.
+struct GpmRequest {  // nvmlGpmMetricsGet_t, with room
+  unsigned version;
+  unsigned numMetrics;
+  GpmSample sample1;
+  GpmSample sample2;
+  std::array<GpmMetric, 1024> metrics;
 };
 
 }  // namespace gputare::nvidia::nvml

@@ -26,6 +26,7 @@ constexpr auto meanings = std::to_array<Meaning>({
     {nvml::reset_required, Missing::device_lost, "GPU needs a reset"},
     {nvml::blocked_by_system, Missing::no_permission, "blocked by the operating system"},
     {nvml::library_mismatch, Missing::failed, "version mismatch"},
+    {nvml::in_use, Missing::in_use, "in use"},
     {nvml::argument_version_mismatch, Missing::not_supported, "unknown structure version"},
     {nvml::deprecated, Missing::not_supported, "deprecated"},
     {nvml::gpu_not_found, Missing::device_lost, "GPU not found"},

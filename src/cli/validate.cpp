@@ -1,0 +1,104 @@
+#include "validate/validate.hpp"
+
+#include <fmt/format.h>
+
+#include <tuple>
+
+#include "cli/commands.hpp"
+#include "cli/conclusion.hpp"
+#include "os/signals.hpp"
+#include "os/user.hpp"
+#include "run/console.hpp"
+#include "validate/exports.hpp"
+#include "validate/text.hpp"
+
+namespace gputare::cli {
+namespace {
+
+using validate::Progress;
+
+/// Where the text for people goes: standard output unless that is the JSON's, and --log-file.
+class Transcript {
+ public:
+  static Result<Transcript> open(const validate::Wishes& wishes, bool as_json) {
+    Transcript transcript{as_json, wishes.logs_readings};
+    if (!wishes.log_file) return transcript;
+    if (const auto harmless = check_not_a_program("--log-file", wishes.log_file); !harmless)
+      return fail(harmless.error());
+    auto log = open_for_output(*wishes.log_file);
+    if (!log)
+      return fail(fmt::format("cannot write the log {}: {}", wishes.log_file->native(), log.error().text()),
+                  "name another file with --log-file");
+    transcript.log_ = std::move(*log);
+    return transcript;
+  }
+
+  /// A log gets no colour, and there is only one text.
+  [[nodiscard]] Style style() const { return log_ ? Style{} : as_json_ ? message_style() : output_style(); }
+
+  void write(Progress::Line line, std::string_view text) {
+    as_json_ ? tell(text) : void(print(text));
+    if (line == Progress::Line::result || logs_readings_) log(text);
+  }
+
+  void log(std::string_view text) {
+    const auto written = log_ ? write_all(log_.get(), text) : SystemResult<>{};
+    if (written) return;
+    warn({"the log is cut short: " + written.error().text()});
+    log_.reset();
+  }
+
+ private:
+  Transcript(bool as_json, bool logs_readings) : as_json_(as_json), logs_readings_(logs_readings) {}
+
+  bool as_json_;
+  bool logs_readings_;
+  UniqueFd log_;
+};
+
+}  // namespace
+
+int validate_telemetry(const Invocation& invocation) {
+  auto options = resolve_options(invocation.flags);
+  const auto wishes = validate::parse_wishes(invocation.operands);
+  if (!options || !wishes) return refuse_validate(invocation, options ? wishes.error() : options.error());
+  open_files_as_sudo_user();
+  // Should we be killed, no earlier "passed" is left to be read.
+  const auto ready =
+      validate::adapt_options(*options, *wishes)
+          .and_then([&] { return check_not_a_program("--record", options->record); })
+          .and_then([&] {
+            return write_junit(options->junit, {}, summary_of_failure({"gputare did not finish"}));
+          });
+  auto transcript = ready.and_then([&] { return Transcript::open(*wishes, options->json); });
+  if (!transcript) return refuse_validate(invocation, transcript.error());
+  for (const Error& warning : wishes->warnings) warn(warning);
+
+  Progress progress{transcript->style(),
+                    [&](Progress::Line line, std::string_view text) { transcript->write(line, text); }};
+  const auto [validation, run] = validate::run_validation(*options, *wishes, progress);
+  const auto exported = write_junit(options->junit, validation, run.summary);
+  if (!validation.checks.empty())
+    transcript->write(Progress::Line::result,
+                      '\n' + render_validation(validation, run.summary, transcript->style()));
+  auto errors = errors_of(validation, run.summary);
+  if (!exported) errors.push_back(exported.error());
+  for (const Error& error : errors) {
+    tell(error);
+    transcript->log(render_error(error, {}));
+  }
+  const bool printed = !options->json || print(validation_json(validation, run.summary));
+  if (run.signal) end_by_signal(*run.signal);
+  const int code = exit_code_of(validation, run.summary);
+  return code == exit_code::ok && !(printed && exported) ? exit_code::error : code;
+}
+
+int refuse_validate(const Invocation& invocation, const Error& error) {
+  tell(error);
+  open_files_as_sudo_user();
+  std::ignore = write_junit(invocation.flag("junit"), {}, summary_of_failure(error));
+  if (invocation.flag("json")) print(validate::validation_json({}, summary_of_failure(error)));
+  return exit_code::error;
+}
+
+}  // namespace gputare::cli

@@ -1,0 +1,44 @@
+"""What the tests of `gputare validate` share."""
+
+import os
+
+import pytest
+from harness import GPUTARE, Done
+
+# Short steps. The retries are for a host so busy that the load stumbles.
+BRIEF = ["-d", "0.6", "-r", "0.3", "--max-lag", "0.8", "--sync-count", "3"]
+PROFILING = [str(field) for field in range(1001, 1013)]
+BASIC = ["busy", "memory", "processes", "power", "clock"]
+
+slow = pytest.mark.skipif(
+    not os.environ.get("GPUTARE_SLOW_TESTS"), reason="it takes long; set GPUTARE_SLOW_TESTS=1"
+)
+
+
+class Validated(Done):
+    @property
+    def results(self):
+        return {(check["field"], check["index"]): check["result"] for check in self.json["checks"]}
+
+    @property
+    def failed(self):
+        return {key for key, result in self.results.items() if result == "failed"}
+
+    def check(self, field, index):
+        (found,) = [
+            check for check in self.json["checks"] if (check["field"], check["index"]) == (field, index)
+        ]
+        return found
+
+
+def start(node, *flags, under=()):
+    return node.spawn(*under, GPUTARE, "validate", "--json", *flags)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=900)
+    return Validated(process.returncode, out, err)
+
+
+def validate(node, *flags, under=()):
+    return finish(start(node, *BRIEF, *flags, under=under))
