@@ -26,6 +26,10 @@ Result<std::vector<Trial>> with_gpus(const Wishes& wishes, const NodeState& node
     if (!chosen) return fail(chosen.error());
     std::erase_if(chosen->indexes, [&](int index) { return std::ranges::count(leased, index) == 0; });
     trials.emplace_back(trial).gpus = node.uuids(chosen->indexes);
+    // amdgpu does not say over what window it measures, and a short one shows a duty cycle as 0 or 100%.
+    const auto is_amd = [&](int index) { return node.at(index).info.vendor == Vendor::amd; };
+    if (trial.field == Field::busy && std::ranges::any_of(chosen->indexes, is_amd))
+      trials.back().at_maximum = true;
   }
   return trials;
 }

@@ -122,7 +122,7 @@ def test_it_waits_at_the_gate_like_any_run(sim):
     ("fault", "words"),
     [
         ("runtime = false", "libcuda"),
-        ('event = [{kind = "fail", call = "cuModuleLoadDataEx", code = 218}]', "JIT"),
+        ('event = [{kind = "fail", call = "cuModuleLoadDataEx", code = 218}]', "cannot compile"),
         ('event = [{kind = "crash", call = "cuLaunchKernel"}]', "crashed"),
         ('event = [{kind = "hang", call = "cuLaunchKernel"}]', "has not returned"),
     ],

@@ -7,7 +7,7 @@ WAYS = {
     "zero": "",
     "factor": ", factor = 0.5",
     "late": ', delay = "3s"',
-    "nan": "",
+    "nan": ', after_work = "0s"',  # Any earlier, it would keep the gate shut.
     "other": ", of = 0",
 }
 # GPU 0 is honest. A clock moves only under a power limit, and differs from another's only with a lock.
