@@ -10,8 +10,8 @@ tl::unexpected<SystemError> error(int code) { return tl::make_unexpected(SystemE
 }  // namespace
 
 const Entry* LiveFiles::find(const std::string& path) {
-  if (revision_ != shared_.revision()) {
-    revision_ = shared_.revision();
+  if (shape_ != shared_.shape()) {
+    shape_ = shared_.shape();
     tree_ = build_tree(shared_.last_written());
   }
   const auto found = tree_.find(path);

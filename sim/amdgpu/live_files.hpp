@@ -29,7 +29,7 @@ class LiveFiles {
   SystemResult<> check(const std::string& path, Access access);
 
   SharedNode& shared_;
-  std::optional<std::uint32_t> revision_;
+  std::optional<std::uint32_t> shape_;
   Tree tree_;
 };
 

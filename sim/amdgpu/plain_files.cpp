@@ -31,7 +31,7 @@ class PlainFiles final : public Sysfs {
 
   void serve() override {
     // What cannot be written now, as on a full disk, is tried again at the next turn.
-    if (revision_ != shared_.revision() || shared_.now() >= next_due_) static_cast<void>(refresh());
+    if (shape_ != shared_.shape() || shared_.now() >= next_due_) static_cast<void>(refresh());
   }
 
   int descriptor() const override { return -1; }
@@ -40,7 +40,7 @@ class PlainFiles final : public Sysfs {
   SystemResult<> refresh() {
     const Node node = shared_.read().value();
     next_due_ = node.now + (node.clients.empty() && node.conditions.empty() ? idle_period : active_period);
-    const bool changed = revision_ != shared_.revision();
+    const bool changed = shape_ != shared_.shape();
     if (changed) {
       tree_ = build_tree(node);
       remove_what_is_gone();
@@ -49,7 +49,7 @@ class PlainFiles final : public Sysfs {
       if (!changed && entry.reader == nullptr) continue;
       if (auto written = write(node, path, entry); !written) return written;
     }
-    revision_ = shared_.revision();
+    shape_ = shared_.shape();
     return {};
   }
 
@@ -99,7 +99,7 @@ class PlainFiles final : public Sysfs {
 
   Path root_;
   const SharedNode& shared_;
-  std::optional<std::uint32_t> revision_;
+  std::optional<std::uint32_t> shape_;
   double next_due_ = 0;
   Tree tree_;
   std::map<std::string, std::string> written_;

@@ -87,6 +87,11 @@ std::optional<Node> SharedNode::read() const {
 }
 
 void SharedNode::write(const std::function<void(Node&)>& change) {
+  ++shape_;
+  write_launch(change);
+}
+
+void SharedNode::write_launch(const std::function<void(Node&)>& change) {
   ++layout_->revision;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   advance(layout_->node, now());

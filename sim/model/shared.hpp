@@ -31,6 +31,10 @@ class SharedNode {
   std::optional<Node> read() const;
   /// For the server alone: brings the node up to this moment, and changes it.
   void write(const std::function<void(Node&)>& change);
+  /// For the server alone: the same for a kernel's launch, which leaves `shape` as it is.
+  void write_launch(const std::function<void(Node&)>& change);
+  /// For the server alone: it changes when the files of a sysfs tree may have to.
+  std::uint32_t shape() const { return shape_; }
   /// For the server alone: the node as of its last change.
   const Node& last_written() const;
 
@@ -51,6 +55,7 @@ class SharedNode {
   static Layout* map(const std::filesystem::path& file, bool create);
 
   std::unique_ptr<Layout, Unmap> layout_;
+  std::uint32_t shape_ = 0;
 };
 
 }  // namespace gputare::sim

@@ -134,7 +134,8 @@ Result<int> Server::handle(Peer& peer, const Request& request) {
           [&](const Change& change) { shared_.write([&](Node& changing) { apply(changing, change); }); },
           [&](const Holding& holding) { result = hold(peer, holding.bytes); },
           [&](const Load& load) {
-            shared_.write([&](Node& changing) { set_load(changing, peer.key, load); });
+            const auto change = [&](Node& changing) { set_load(changing, peer.key, load); };
+            load.seconds ? shared_.write_launch(change) : shared_.write(change);
           },
       },
       request);
