@@ -111,6 +111,10 @@ std::optional<Explanation> explain(const Trial& trial, const Examination& failed
                             "it shows the load of " + label(other.gpu().info), uuid});
   auto best = std::ranges::min(candidates, {}, &Explanation::error);
   if (best.error >= most_unexplained * unexplained) return std::nullopt;
+  // GPUs are loaded in turn, so a sensor that is late by whole turns looks like a later GPU's.
+  const bool may_be_late = late_error <= best.error + 4 * head_start;
+  if (best.gpu && may_be_late)
+    return Explanation{best.error, fmt::format("{}, or {}", candidates.front().text, best.text)};
   return best;
 }
 

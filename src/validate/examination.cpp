@@ -26,6 +26,13 @@ bool is_in_range(const Point& point) {
          *point.measured <= point.most.value_or(*point.measured);
 }
 
+/// A starved host leaves gaps between kernels, and the mean of the stretch then says little of its end.
+bool has_stumbled(const LoadApplied& load) {
+  constexpr double steady = 0.9;
+  const double ordered = load.kind == LoadKind::duty_cycle ? load.level.value : 1;
+  return load.busy > Ratio{0} && load.kind != LoadKind::memory && load.busy.value < steady * ordered;
+}
+
 Error disturbance_by(const std::string& who) {
   return {fmt::format("{} used the GPU meanwhile, so its readings prove nothing", who),
           "validate again when it has gone; gputare who shows it"};
@@ -84,7 +91,7 @@ void Examination::end_step() {
   if (!ended || ended->matched || !ended->pending || is_decided()) return;
   check_.disturbed = last_intruder_.has_value();
   spoiled_by_ = last_intruder_ ? disturbance_by(*last_intruder_)
-                               : Error{"too few readings arrived",
+                               : Error{"too few readings arrived under a steady load",
                                        "look for a slow driver or a busy host: gputare status"};
 }
 
@@ -148,6 +155,9 @@ Mark Examination::mark_miss(const Point& point, const LoadApplied& load) {
     return Mark::disturbed;
   }
   if (window_start - *now_->start < trial_.max_lag) return Mark::settling;
+  if (point.measured && has_stumbled(load)) return Mark::settling;
+  // Where samples are scarce, the reading may be older than its window.
+  if (gpu_.between(after(*now_->start, trial_.max_lag), load.end).empty()) return Mark::settling;
   if (++now_->misses <= allowed_misses(trial_)) return Mark::retried;
   if (!is_decided()) {
     failure_ = point;

@@ -13,8 +13,8 @@ namespace gputare::validate {
 namespace {
 
 constexpr Seconds energy_step = 110ms;
-/// A process list comes twice a second, so a short window may hold none.
-constexpr Seconds oldest_usable_observation = 1s;
+/// A process list comes twice a second, and a slow driver's samples once, so a window may hold none.
+constexpr Seconds oldest_usable_observation = 4s;
 /// A first kernel's code and stacks.
 constexpr Bytes runtime_growth = mebibytes(256);
 /// What a screen's redrawing may add.
@@ -137,11 +137,11 @@ Reading<double> mean_of(std::span<const Observation> seen) {
 std::span<const Observation> observations_for(Field field, const LoadApplied& load, const GpuTrace& gpu,
                                               Time since) {
   const auto inside = gpu.between(after(load.end, -reading_window(field, load.end - load.start)), load.end);
-  const auto recent =
-      inside.empty() ? gpu.between(std::max(since, after(load.end, -oldest_usable_observation)), load.end)
-                     : inside;
+  const auto recent = gpu.between(std::max(since, after(load.end, -oldest_usable_observation)), load.end);
+  if (field == Field::power)
+    return !inside.empty() && inside.back().at - inside.front().at >= 4 * energy_step ? inside : recent;
   const bool wants_the_latest = inside.empty() || unit_of(field) == Unit::bytes;
-  return wants_the_latest && !recent.empty() ? recent.last(1) : recent;
+  return wants_the_latest && !recent.empty() ? recent.last(1) : inside;
 }
 
 std::optional<std::string> why_not_loaded(Field field, const LoadOpened& worker) {
