@@ -96,7 +96,8 @@ std::optional<Explanation> explain(const Trial& trial, const Examination& failed
 
   std::vector<Explanation> candidates;
   const auto [late_error, delay] = fit.best(failed, trial.max_lag, trial.max_lag + longest_delay);
-  candidates.push_back({late_error, fmt::format("it is about {:.1f} s late", delay.count())});
+  const auto late = fmt::format("it is about {:.1f} s late", delay.count());
+  if (!fit.never_moves()) candidates.push_back({late_error, late});
   if (!is_zero && miss.expected > 0) {
     const double factor = *miss.measured / *miss.expected;
     candidates.push_back({fit.best(failed, 0s, trial.max_lag, factor).first,
@@ -109,12 +110,12 @@ std::optional<Explanation> explain(const Trial& trial, const Examination& failed
     if (&other != &failed)
       candidates.push_back({fit.best(other, 0s, trial.max_lag).first - head_start,
                             "it shows the load of " + label(other.gpu().info), uuid});
+  if (candidates.empty()) return std::nullopt;
   auto best = std::ranges::min(candidates, {}, &Explanation::error);
   if (best.error >= most_unexplained * unexplained) return std::nullopt;
   // GPUs are loaded in turn, so a sensor that is late by whole turns looks like a later GPU's.
-  const bool may_be_late = late_error <= best.error + 4 * head_start;
-  if (best.gpu && may_be_late)
-    return Explanation{best.error, fmt::format("{}, or {}", candidates.front().text, best.text)};
+  const bool may_be_late = !fit.never_moves() && late_error <= best.error + 4 * head_start;
+  if (best.gpu && may_be_late) return Explanation{best.error, fmt::format("{}, or {}", late, best.text)};
   return best;
 }
 
