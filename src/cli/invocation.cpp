@@ -26,6 +26,7 @@ struct Respelling {
 constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::all},
                                  Respelling{"--lock_gpu_freq", "--lock-clocks", command::all},
                                  Respelling{"-lmc", "--lock-memory-clocks", command::all},
+                                 Respelling{"-pl", "--power-limit", command::all},
                                  Respelling{"--timeout", "--wait-timeout", command::wait},
                                  Respelling{"-d", "--duration", command::load},
                                  Respelling{"-g", "--gpus", command::all}};

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "hooks/hook.hpp"
+#include "run/keeping.hpp"
 
 namespace gputare::cli {
 namespace {
@@ -25,6 +26,7 @@ int slurm(const Invocation& invocation) {
   if (!options) return refuse_slurm(invocation, options.error());
   if (const auto job = hooks::read_job(*hook); !job && !hooks::is_called_by_slurm())
     return refuse(invocation, job.error());
+  if (*hook == hooks::Hook::epilog && hooks::is_called_by_slurm()) mark_epilog(options->state_dir);
   return hooks::run_hook(*hook, *options, std::nullopt, start);
 }
 

@@ -7,7 +7,7 @@
 #include "cli/conclusion.hpp"
 #include "os/background.hpp"
 #include "os/user.hpp"
-#include "process/procfs.hpp"
+#include "process/calling_shell.hpp"
 #include "report/node_json.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
@@ -18,12 +18,6 @@
 
 namespace gputare::cli {
 namespace {
-
-int calling_shell() {
-  auto parent = read_stat("/proc", ::getppid());
-  while (parent && parent->name == "sudo") parent = read_stat("/proc", parent->parent);
-  return parent ? parent->id.pid : ::getppid();
-}
 
 Result<> write_variables(const Path& file, const std::vector<VariableChange>& variables) {
   std::string script;

@@ -14,7 +14,7 @@ constexpr std::array table{
                "-- COMMAND...", "gputare run --gpus 0 --lock-clocks 1410 -- ./bench_gemm --size 8192",
                cli::run, cli::refuse_run},
     Subcommand{"start", command::start, "Do the same around the next lines of a script, until gputare stop",
-               "", "gputare start --lock-clocks 1410; ./server & ./client; kill $!; gputare stop", cli::start,
+               "", "gputare start -lgc 1410 || exit; ./server & ./client; kill $!; gputare stop", cli::start,
                cli::refuse_run},
     Subcommand{"stop", command::stop, "End the run that gputare start began: restore, and judge it", "",
                "gputare stop --summary result.json", cli::stop, cli::refuse},

@@ -174,7 +174,7 @@ constexpr Text load_group =
 constexpr std::array table{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
-           "(default: for run, wait and load, those that the *_VISIBLE_DEVICES variables show; else all)",
+           "(default: for status and who, all; else those that the *_VISIBLE_DEVICES variables show)",
            with_gpus, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
     Option{"any", "N", "Options", "Take the first N of those GPUs that are ready",
            gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
@@ -210,7 +210,7 @@ constexpr std::array table{
            locking, apply_clock},
     Option{"lock-memory-clocks", "MHZ", "Settings", "Lock the memory's clock (also -lmc)",
            locking, apply_memory_clock},
-    Option{"power-limit", "WATTS", "Settings", "Set the power limit",
+    Option{"power-limit", "WATTS", "Settings", "Set the power limit (also -pl)",
            locking, [](Options& o, Text t) { return store(o.settings.power_limit, parse_power(t)); }},
     Option{"vboost", "N", "Settings", "Set NVIDIA's vboost slider, which trades the memory side's clock for the cores'",
            locking, [](Options& o, Text t) { return store(o.settings.vboost, parse_count(t, 0, 100)); }},
@@ -219,7 +219,7 @@ constexpr std::array table{
     Option{"for", "DURATION", "Settings", "Restore after this long at the latest",
            command::lock, [](Options& o, Text t) { return store(o.lock_duration, parse_at_least(t, 100ms)); }},
 
-    Option{"time-limit", "DURATION", "The run", "End COMMAND after this long, and exit 124 (default: 0, none)",
+    Option{"time-limit", "DURATION", "The run", "End the run after this long, and exit 124 (default: 0, none)",
            running, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
     Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
            running, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},

@@ -24,7 +24,12 @@ struct Component {
 };
 
 Result<std::string> wanted_job(const Options& options) {
-  if (parse_integer<int>(environment_variable("SLURM_PROCID").value_or("")).value_or(0) > 0)
+  const auto number = [](const char* name) {
+    return parse_integer<int>(environment_variable(name).value_or("")).value_or(0);
+  };
+  // A shell from srun --pty is one task, whatever the step's size.
+  if (number("SLURM_PROCID") > 0 ||
+      (number("SLURM_STEP_NUM_TASKS") > 1 && !environment_variable("SLURM_PTY_PORT")))
     return fail("--slurm covers the whole job, but srun has started gputare in several tasks",
                 "put gputare first, as in: gputare run --slurm -- srun ./train; or leave --slurm out");
   if (options.slurm_job) return *options.slurm_job;
@@ -97,6 +102,19 @@ std::map<std::string, std::string> gpus_by_node(std::string_view details) {
   return gpus;
 }
 
+// Where Slurm does not hand out GPUs, a job has all of its nodes'. Where it does, they are other jobs'.
+Result<> check_has_gpus_of_its_own(const Allocation& job, const Options& options) {
+  const NodeGroup& group = job.groups.front();
+  if (!group.gres.empty() || options.gpus || options.shows_all_gpus) return {};
+  const auto node =
+      ask_slurm({"scontrol", "show", "node", group.nodes.front()}, job.job_id, options.slurm_timeout);
+  if (!node) return fail(node.error());
+  const auto resources = find_value(*node, "   Gres", '=').value_or("");
+  if (resources.find("gpu:") == std::string_view::npos) return {};
+  return fail(fmt::format("Slurm has given job {} no GPU", job.job_id),
+              "ask for some with --gres or --gpus-per-node");
+}
+
 void leave_out(NodeGroup& group, const auto& is_unwanted) {
   std::ranges::copy_if(group.nodes, std::back_inserter(group.others), is_unwanted);
   std::erase_if(group.nodes, is_unwanted);
@@ -152,7 +170,10 @@ Result<Allocation> find_allocation(const Options& options) {
   if (!components) return fail(components.error());
   return ask_slurm({"scontrol", "--details", "show", "job", components->front().job_id}, *id,
                    options.slurm_timeout)
-      .and_then([&](const std::string& details) { return parse_allocation(*id, *queue, details); });
+      .and_then([&](const std::string& details) { return parse_allocation(*id, *queue, details); })
+      .and_then([&](const Allocation& job) {
+        return check_has_gpus_of_its_own(job, options).map([&] { return job; });
+      });
 }
 
 std::vector<VariableChange> variables_to_enter(const Allocation& job) {

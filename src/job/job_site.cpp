@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "run/console.hpp"
-#include "run/keeping.hpp"
 
 namespace gputare {
 namespace {
@@ -33,6 +32,9 @@ Result<> JobSite::open() {
   if (run_.options.any)
     return fail("--any cannot be used with --slurm, since srun decides which GPUs the tasks see",
                 "ask Slurm for the number of GPUs that you need");
+  if (run_.options.gpus)
+    warn({"--gpus chooses what is watched on each node, and not what srun shows the tasks",
+          "see that the command uses those GPUs, or ask Slurm for just those"});
   deputies_.emplace(
       run_.lead, run_.options,
       Deputies::Listener{
@@ -145,10 +147,9 @@ void JobSite::report_debt(const Post& post, const std::optional<Error>& mending)
   const Error error{
       fmt::format("the GPUs of {} may still be locked: {}{}", post.node, post.answer->error->what,
                   mending ? "; and they could not be restored: " + mending->what : ""),
-      fmt::format(
-          "unless gputare daemon, gputare slurm epilog or a reboot has restored them, run on {}: {}{}",
-          post.node, restore_command(run_.options),
-          debt.mend.empty() ? "" : fmt::format(" (or: {})", debt.mend))};
+      fmt::format("unless gputare daemon, gputare slurm epilog or a reboot has restored them, run on {}: "
+                  "gputare restore{}",
+                  post.node, debt.mend.empty() ? "" : fmt::format(" (or: {})", debt.mend))};
   run_.record({BootClock::now(), post.node, Released{error}});
 }
 

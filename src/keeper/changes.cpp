@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "base/quantity_text.hpp"
 #include "driver/guarded.hpp"
 #include "keeper/abandonment.hpp"
 
@@ -22,7 +23,9 @@ Error already_locked(const JournalFile& file, const Lock& request) {
   if (is_abandoned(file)) return {"an earlier run left it locked", "put it back with gputare restore"};
   const auto settings = to_text(file.entry ? file.entry->settings : GpuSettings{});
   if (is_same_owner(file, request))
-    return {"you have locked it at " + settings, "end that lock first, with gputare restore"};
+    return {fmt::format("you have locked it at {}, {}", settings,
+                        file.entry->duration ? "for " + to_text(*file.entry->duration) : "with no end"),
+            "end that lock first, with gputare restore"};
   return {fmt::format("{} holds it at {}", describe_owner(file), settings),
           fmt::format("wait for {}, or choose another GPU with --gpus",
                       file.stands ? "its owner's gputare restore, or root's" : "that run to end")};
@@ -41,7 +44,28 @@ std::optional<AppliedLock> as_adopted(const JournalFile& file, const Lock& reque
   if (!is_same_owner(file, request) || file.being_undone || is_abandoned(file)) return std::nullopt;
   const JournalEntry& entry = *file.entry;
   if (entry.requested != request.settings && entry.settings != request.settings) return std::nullopt;
+  if (request.until != Until::run_ends && entry.duration != request.duration) return std::nullopt;
   return AppliedLock{file.gpu, request.settings, entry.settings, entry.changed_settings, {}, true};
+}
+
+/// The part of the baseline that the undo will set: NVIDIA's locked clocks cannot be read and saved.
+GpuSettings way_back(const GpuInfo& gpu, const GpuSettings& wanted, const GpuSettings& baseline) {
+  GpuSettings settings;
+  if (gpu.vendor != Vendor::nvidia) return settings;
+  if (wanted.locks_clock()) settings = {.clock = baseline.clock, .named_clock = baseline.named_clock};
+  if (wanted.memory_clock) settings.memory_clock = baseline.memory_clock;
+  return settings;
+}
+
+ChangeResult<> check_baseline(Device& device, const GpuSettings& baseline, Setter setter) {
+  const auto planned = baseline.any() ? device.plan_settings(baseline, false, setter) : SettingsPlan{};
+  if (planned) return {};
+  ChangeFailure failure = planned.error();
+  if (!failure.denied)
+    failure.error = {
+        fmt::format("it could not go back to the baseline of {}: {}", to_text(baseline), failure.error.what),
+        "correct [baseline] in the config file, and restart the daemon if there is one"};
+  return tl::make_unexpected(failure);
 }
 
 std::string new_lock_id() {
@@ -114,6 +138,11 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
     attempt.gpu = uuid;
     const auto gpu = node_.find(uuid);
     if (!gpu) return final_failure(gpu.error());
+    if (const auto twin = node_.twin_of(gpu->info);
+        twin && request.settings.power_limit && std::ranges::count(request.gpus, *twin) == 0)
+      return final_failure(
+          {fmt::format("its power limit is also that of {}, the board's other die", node_.name(*twin)),
+           "name both dies in --gpus, the first one first"});
     std::optional<AppliedLock> adopted;
     const JournalFile* obstacle = nullptr;
     for (const auto& file : journal) {
@@ -156,9 +185,13 @@ ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt,
   std::vector<Guarded<ChangeResult<SettingsPlan>>> planning;
   planning.reserve(gpus.size());
   for (const auto& gpu : gpus) {
-    planning.emplace_back(
-        [device = gpu.device, wanted = attempt.request.settings, standing = attempt.standing(),
-         setter = attempt.setter()] { return device->plan_settings(wanted, standing, setter); });
+    planning.emplace_back([device = gpu.device, wanted = attempt.request.settings,
+                           standing = attempt.standing(), setter = attempt.setter(),
+                           way_back = way_back(gpu.info, attempt.request.settings, node_.setup().baseline)] {
+      return device->plan_settings(wanted, standing, setter).and_then([&](const SettingsPlan& planned) {
+        return check_baseline(*device, way_back, setter).map([&] { return planned; });
+      });
+    });
   }
   // Every thread is waited for, since the next route uses the same devices.
   std::vector<ChangeResult<SettingsPlan>> results;

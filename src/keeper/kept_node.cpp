@@ -47,6 +47,12 @@ std::string KeptNode::name(const std::string& uuid) const {
   return gpu ? label(gpu->info) : printable(uuid);
 }
 
+std::optional<std::string> KeptNode::twin_of(const GpuInfo& gpu) const {
+  const auto next = static_cast<std::size_t>(gpu.index) + 1;
+  if (!gpu.power_covers_twin) return std::nullopt;
+  return next < node_.gpus.size() ? std::optional{node_.gpus[next].info.uuid} : std::nullopt;
+}
+
 std::optional<Path> KeptNode::device_file(const std::string& uuid) const {
   const auto gpu = find(uuid);
   if (!gpu || !gpu->info.minor) return std::nullopt;

@@ -32,6 +32,8 @@ class KeptNode {
   [[nodiscard]] Result<OpenGpu> find(const std::string& uuid) const;
   /// "GPU 3 (0000:65:00.0)", or the UUID of one that is not found.
   [[nodiscard]] std::string name(const std::string& uuid) const;
+  /// The die that this one's power limit also holds down.
+  [[nodiscard]] std::optional<std::string> twin_of(const GpuInfo& gpu) const;
   /// /dev/nvidiaN or /dev/dri/renderDN: whoever can open that may use the GPU.
   [[nodiscard]] std::optional<Path> device_file(const std::string& uuid) const;
 

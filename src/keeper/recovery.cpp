@@ -55,6 +55,8 @@ bool was_alive_when_written(const JournalFile& file, const JournalFile& later) {
 enum class Fate { undo, discard, keep };
 
 Fate fate_beside(const JournalFile& file, const JournalFile& live) {
+  // Anybody can write a live entry, and none may keep what root has set from being undone.
+  if (file.uid == 0 && live.uid != 0 && ::geteuid() == 0) return Fate::undo;
   if (file.uid != 0 && file.changed_at >= live.changed_at) return Fate::discard;
   return file.uid == ::geteuid() && was_alive_when_written(file, live) ? Fate::undo : Fate::keep;
 }

@@ -23,8 +23,8 @@ struct DueEntries {
 DueEntries find_due(const Path& state_dir, const Recover& request, const Asker& asker);
 
 /// Root's entries and this user's go back to their stored values. Another's could steer root, so those go to
-/// the baseline or the default, as corrupt ones do, and only if `screen` agrees. No entry undoes a lock that
-/// somebody else has on its GPU.
+/// the baseline or the default, as corrupt ones do, and only if `screen` agrees. No user's entry undoes a
+/// lock that somebody else has on its GPU.
 Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& files, const Screen& screen = {});
 
 }  // namespace gputare

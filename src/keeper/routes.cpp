@@ -70,7 +70,18 @@ ChangeResult<Locked> Routes::lock_by_daemon(const Lock& request) {
   }
   if (!done) return tl::make_unexpected(done.error());
   if (!locked) return final_failure({"the daemon is of another version", "have it restarted"});
-  return *locked;
+  if (request.until == Until::run_ends ||
+      std::ranges::count(list_journal(node_.setup().state_dir), request.gpus.front(), &JournalFile::gpu) > 0)
+    return *locked;
+  // Neither `restore` nor a run would find it from here.
+  const auto undone = DaemonLink::connect(node_, request.gpus).and_then([&](DaemonLink&& again) {
+    return again.ask(Recover{.gpus = request.gpus, .standing = true}, time_for_daemon());
+  });
+  return final_failure(
+      {fmt::format("the daemon's journal is not in {}, so a lock could not be ended from here; {}",
+                   node_.setup().state_dir,
+                   undone ? "it has been undone" : "it stays: " + undone.error().error.what),
+       "give the daemon's --state-dir, or mount that folder into this container"});
 }
 
 bool Routes::notice_lost_daemon() {

@@ -261,6 +261,15 @@ struct CommandEnded {
   Seconds cpu_time{0};
 };
 
+/// After CMD, where the driver gives no sizes: memory above the opening level stayed, with nobody listed.
+struct Lingered {
+  static constexpr std::string_view tag = "lingered";
+
+  std::string gpu;
+  Bytes memory{0};
+  Seconds lasted{0};
+};
+
 struct Released {
   static constexpr std::string_view tag = "released";
 
@@ -279,11 +288,11 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body =
-      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
-                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
-                   Trouble, CommandStarted, Marked, CommandEnded, Released, RunEnded, LoadOpened, LoadApplied,
-                   ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded, ValidationStopped>;
+  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                            SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
+                            HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released,
+                            RunEnded, LoadOpened, LoadApplied, ProfilingOpened, ValidationPlanned,
+                            StepOrdered, TrialEnded, ValidationStopped>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

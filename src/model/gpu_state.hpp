@@ -7,6 +7,13 @@
 
 namespace gputare {
 
+/// A gputare command that has leased a GPU.
+struct Lessee {
+  int pid = 0;
+  std::string user;
+  std::string command;
+};
+
 /// The latest that is known of one GPU.
 struct GpuState {
   GpuInfo info;
@@ -15,8 +22,10 @@ struct GpuState {
   Reading<std::vector<GpuProcess>> processes;
   Reading<Bytes> unlisted_memory;
   std::vector<Setting> settings;
-  /// From the journal, where that has been read.
+  // From the state folder, where that has been read.
   std::optional<SeenLock> lock;
+  std::optional<Lessee> lessee;
+  int queue_length = 0;
   /// Only for `status --profiling`.
   std::optional<Profiled> profile;
 };

@@ -86,7 +86,7 @@ void end_overdue(int pid) {
 std::optional<Path> find_program(std::string_view name) {
   const std::string folders = environment_variable("PATH").value_or("/usr/bin:/bin");
   for (const auto folder : split(folders, ':')) {
-    const Path file = (Path{folder} / name).lexically_normal();
+    Path file = (Path{folder} / name).lexically_normal();
     std::error_code unknown;
     if (file.is_absolute() && std::filesystem::is_regular_file(file, unknown) &&
         ::access(file.c_str(), X_OK) == 0)

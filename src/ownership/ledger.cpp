@@ -7,8 +7,6 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t minima_in_a_row = 3;
-constexpr Seconds shortest_level = 400ms;
-constexpr std::size_t most_levels = 16;
 
 }  // namespace
 
@@ -39,22 +37,6 @@ void Ledger::weigh_last_three() {
   if (!found_) found_ = Unaccounted{.first = minima_.front().first};
   found_->amount = std::max(found_->amount, low.amount);
   found_->last = minima_.back().last;
-}
-
-void Residue::add(Seconds at, Bytes rise, bool anyone_listed) {
-  const auto is_near = [&](Bytes a, Bytes b) { return std::abs((a - b).value) <= spread_.value; };
-  if (!anyone_listed) {
-    for (const Level& level : levels_)
-      if (!found_ && rise > least_ && level.rise > least_ && is_near(levels_.back().rise - level.rise, rise))
-        found_ = {rise, level.last, levels_.back().last};
-    levels_.clear();
-  } else if (!levels_.empty() && is_near(levels_.back().rise, rise)) {
-    levels_.back().last = at;
-  } else {
-    if (!levels_.empty() && levels_.back().last - levels_.back().first < shortest_level) levels_.pop_back();
-    if (levels_.size() == most_levels) levels_.pop_front();
-    levels_.push_back({rise, at, at});
-  }
 }
 
 }  // namespace gputare

@@ -43,30 +43,4 @@ class Ledger {
   std::optional<Unaccounted> found_;
 };
 
-/// Stands in for the ledger where the driver gives no sizes, so that another's memory looks like our own
-/// growth until our processes have gone. It counts what they leave behind, but only if they took with them
-/// just what they had held at some earlier, level stretch: memory that is still draining does not match so.
-class Residue {
- public:
-  explicit Residue(const Thresholds& thresholds)
-      : least_(thresholds.unaccounted_memory), spread_(thresholds.unaccounted_spread) {}
-
-  /// At each process list. `rise` is used memory less its level before CMD started.
-  void add(Seconds at, Bytes rise, bool anyone_listed);
-  [[nodiscard]] const std::optional<Ledger::Unaccounted>& found() const { return found_; }
-
- private:
-  struct Level {
-    Bytes rise;
-    Seconds first;
-    Seconds last;
-  };
-
-  Bytes least_;
-  Bytes spread_;
-  /// The latest, after those that lasted.
-  std::deque<Level> levels_;
-  std::optional<Ledger::Unaccounted> found_;
-};
-
 }  // namespace gputare

@@ -368,6 +368,12 @@ void fields(auto& f, CommandEnded& x) {
   f("cpu_seconds", x.cpu_time);
 }
 
+void fields(auto& f, Lingered& x) {
+  f("gpu", x.gpu);
+  f("memory_bytes", x.memory);
+  f("lasted_seconds", x.lasted);
+}
+
 void fields(auto& f, Released& x) { f("error", x.error); }
 
 void fields(auto& f, RunEnded& x) {

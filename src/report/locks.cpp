@@ -15,8 +15,8 @@ namespace {
 std::string local_time(Seconds unix_time) {
   const auto whole = static_cast<std::time_t>(std::clamp(unix_time.count(), 0.0, 1e11));
   std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", ::localtime_r(&whole, &parts))};
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T %Z", ::localtime_r(&whole, &parts))};
 }
 
 std::string ending_of(const SeenLock& lock) {

@@ -50,6 +50,11 @@ Json status_of(const GpuState& gpu) {
   json["settings"] = Json::object();
   for (const auto& setting : gpu.settings) json["settings"][setting.name] = setting.value;
   json["lock"] = gpu.lock ? seen_lock_json(*gpu.lock) : Json();
+  json["lease"] =
+      gpu.lessee
+          ? Json{{"pid", gpu.lessee->pid}, {"user", gpu.lessee->user}, {"command", gpu.lessee->command}}
+          : Json();
+  json["queue_length"] = gpu.queue_length;
   json["remarks"] = gpu.info.remarks;
   json["error"] = gpu.info.error ? Json(gpu.info.error->what) : Json();
   return json;

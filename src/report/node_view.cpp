@@ -44,9 +44,13 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
   if (auto reason = held_down_by(gpu.sample.throttle_reasons); !reason.empty())
     remarks.push_back(std::move(reason));
   if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
-  if (gpu.info.power_covers_twin) remarks.emplace_back("its power covers both dies of the card");
+
   if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");
   if (gpu.lock) remarks.push_back(describe(*gpu.lock));
+  if (const auto& lessee = gpu.lessee)
+    remarks.push_back(
+        fmt::format("leased by gputare (pid {}, user {}): {}", lessee->pid, lessee->user, lessee->command));
+  if (gpu.queue_length > 0) remarks.push_back(fmt::format("{} in the queue", gpu.queue_length));
   for (const auto& setting : gpu.settings)
     if (setting.default_value && setting.value != *setting.default_value &&
         !(gpu.lock && std::ranges::count(gpu.lock->changed_settings, setting.name) > 0))

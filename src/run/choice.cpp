@@ -23,8 +23,7 @@ Result<> keep_usable(const NodeState& node, Selection& selection, int needed) {
                 "name one instance, without --any");
   auto& indexes = selection.indexes;
   if (std::ssize(indexes) < needed)
-    return fail(fmt::format("--any asks for {} GPUs, and there is only {} to choose from", needed,
-                            label_indexes(indexes)),
+    return fail(fmt::format("--any asks for {} GPUs, with only {} to choose from", needed, indexes.size()),
                 "see gputare status, --gpus and the *_VISIBLE_DEVICES variables");
   const auto is_broken = [&](int index) { return unusable(node.at(index)).has_value(); };
   if (std::ssize(indexes) - std::ranges::count_if(indexes, is_broken) >= needed)

@@ -87,12 +87,14 @@ void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instan
 
 void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
   lease_.let_go();
+  locks_ = survey_locks(options_.state_dir);
+  // The owner of a lock must get past those who wait for its end.
+  std::erase_if(gpus, [&](const std::string& gpu) { return is_reserved(gpu); });
   lease_.ticket().gpus = std::move(gpus);
   lease_.ticket().stage = stand_aside ? Stage::standing_aside : Stage::waiting;
   lease_.refresh();
   siblings_.join(lease_.ticket().gpus);
-  locks_ = survey_locks(options_.state_dir);
-  if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpu_.reset();
+  if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpus_.clear();
 }
 
 bool Claim::can_adopt(const SeenLock& lock) const {
@@ -119,14 +121,14 @@ std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
     return under(*lock);
   if (const auto ahead = queue().ahead(gpu); holder != nullptr || !ahead.empty())
     return behind(holder, ahead);
-  if (gpu == refused_gpu_)
+  if (refused_gpus_.contains(gpu))
     return Obstacle{"leased", "leased by a process that does not say who it is", wait_or_move};
   return std::nullopt;
 }
 
 bool Claim::take(const std::vector<std::string>& gpus) {
   if (const auto taken = lease_.take(gpus); !taken) {
-    refused_gpu_ = taken.error();
+    refused_gpus_.insert(taken.error());
     refused_at_ = BootClock::now();
     lease_.refresh();
     return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -61,8 +62,8 @@ class Claim {
   Lease lease_;
   Siblings siblings_{lease_};
   std::vector<SeenLock> locks_;
-  /// Its flock was held when we last tried.
-  std::optional<std::string> refused_gpu_;
+  /// Their flocks were held when we last tried.
+  std::set<std::string> refused_gpus_;
   Time refused_at_;
 };
 

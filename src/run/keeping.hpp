@@ -22,6 +22,10 @@ void recover_leftovers(Lead& lead, const Options& options, const std::vector<See
 /// Says which settings took the nearest supported value.
 void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks);
 
+/// The epilog leaves a mark each time, by which a run knows that something will restore after a killed job.
+void mark_epilog(const Path& state_dir);
+bool has_epilog(const Path& state_dir);
+
 /// "gputare restore", with the flags that it needs here.
 std::string restore_command(const Options& options);
 

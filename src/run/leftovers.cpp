@@ -17,6 +17,8 @@ namespace {
 struct Leftover {
   ProcessId id;
   std::string whereabouts;
+  /// Its PID means that process here too.
+  bool in_reach = is_living(id);
 };
 
 // Where the driver's PIDs are the host's, our processes are known only by the devices that they hold open.
@@ -50,8 +52,6 @@ std::vector<Leftover> find_leftovers(const RunContext& run, const std::vector<in
   return found;
 }
 
-bool lives(const Leftover& leftover) { return is_living(leftover.id); }
-
 void end_leftovers(Lead& lead, const std::vector<Leftover>& leftovers) {
   std::vector<ProcessId> processes(leftovers.size());
   std::ranges::transform(leftovers, processes.begin(), &Leftover::id);
@@ -62,18 +62,17 @@ void end_leftovers(Lead& lead, const std::vector<Leftover>& leftovers) {
 
 void settle_leftovers(const RunContext& run, const std::vector<int>& indexes, RunIdentity identity) {
   if (identity.lead_step) identity.lead_step->task.reset();  // A sibling task's processes are its own affair.
-  auto leftovers = find_leftovers(run, indexes, identity);
-  const auto out_of_reach = std::ranges::stable_partition(leftovers, lives).begin();
+  const auto leftovers = find_leftovers(run, indexes, identity);
   if (run.options.kill_leftovers) end_leftovers(run.lead, leftovers);
-  for (auto leftover = leftovers.begin(); leftover != leftovers.end(); ++leftover) {
-    const auto what = "the command has ended, but left " + leftover->whereabouts;
+  for (const auto& leftover : leftovers) {
+    const auto what = "the command has ended, but left " + leftover.whereabouts;
     if (!run.options.kill_leftovers) {
       run.warn_later({what, "--kill-leftovers ends such processes"});
-    } else if (leftover >= out_of_reach || lives(*leftover)) {
-      run.warn_later({what + ", which could not be ended",
+    } else if (!leftover.in_reach || is_living(leftover.id)) {
+      run.warn_later({what + "; it could not be ended",
                       "it is another user's or another container's, or stuck in the driver"});
     } else {
-      run.warn_later({what + ", which has now been ended"});
+      run.warn_later({what + "; it has now been ended"});
     }
   }
 }

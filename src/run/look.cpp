@@ -6,6 +6,7 @@
 #include "process/host.hpp"
 #include "process/squeue.hpp"
 #include "run/choice.hpp"
+#include "run/claim.hpp"
 #include "run/console.hpp"
 #include "run/profiling.hpp"
 
@@ -24,6 +25,19 @@ std::optional<Error> why_unread(const Lead& lead, const GpuState& gpu, const Res
 void add_profiles(NodeView& view, const std::map<std::string, Profiled>& profiles) {
   for (auto& gpu : view.gpus)
     if (const auto found = profiles.find(gpu.info.uuid); found != profiles.end()) gpu.profile = found->second;
+}
+
+void add_claims(std::vector<GpuState>& gpus, const Path& state_dir) {
+  const auto locks = survey_locks(state_dir);
+  Lease onlooker{state_dir, onlookers_ticket(), {}};
+  onlooker.refresh();
+  for (auto& gpu : gpus) {
+    for (const auto& lock : locks)
+      if (gpu.info.uuid == lock.gpu && (!gpu.lock || gpu.lock->abandoned)) gpu.lock = lock;
+    if (const auto* const holder = onlooker.queue().holder(gpu.info.uuid))
+      gpu.lessee = {holder->ticket.pid, holder->user, holder->ticket.command};
+    gpu.queue_length = static_cast<int>(onlooker.queue().ahead(gpu.info.uuid).size());
+  }
 }
 
 }  // namespace
@@ -51,9 +65,7 @@ NodeView look_once(Lead& lead, const Options& options) {
   for (const auto& gpu : node.gpus())
     if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(lead, gpu, looked);
   if (options.profiling && looked) add_profiles(view, profile_once(lead, options, watch.gpus));
-  for (const auto& lock : survey_locks(options.state_dir))
-    for (auto& gpu : view.gpus)
-      if (gpu.info.uuid == lock.gpu && (!gpu.lock || gpu.lock->abandoned)) gpu.lock = lock;
+  add_claims(view.gpus, options.state_dir);
   if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
     view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();
   return view;

@@ -1,11 +1,14 @@
 #include "run/node_site.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "keeper/survey.hpp"
 #include "model/back_off.hpp"
+#include "report/locks.hpp"
 #include "run/adoption.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
@@ -47,6 +50,7 @@ void NodeSite::take(const Event& event) {
                               return watching_;
                             }},
                  event.body);
+  if (const auto* const listed = std::get_if<ProcessesListed>(&event.body)) lingering_.note(*listed);
   if (wanted) run_.record(event);
 }
 
@@ -105,6 +109,7 @@ Result<> NodeSite::prepare() {
         pump_while([&] { return claim_->siblings().open_to_others(); },
                    after(BootClock::now(), time_for_siblings_to_come));
         prepared_at_ = BootClock::now();
+        lingering_.note_opening(run_.lead.node(), watched_);
         return run_.lead.can_go_on();
       });
 }
@@ -116,37 +121,46 @@ void NodeSite::pump_while(const std::function<bool()>& condition, Time deadline)
 
 Result<> NodeSite::lock() {
   const auto& options = run_.options;
-  const auto excuse = [&](const Error& refusal) -> Result<> {
-    if (!options.lock_optional) return fail(refusal);
-    record(Unlocked{.refused = true, .cause = refusal});
-    warn({"going on without the settings: " + refusal.what, refusal.next_step});
-    return {};
-  };
-  const auto adopt = [&](const GpuSettings& wanted) {
-    return adopt_locks(*claim_, run_.lead.node().hello(), gpus_, wanted);
-  };
-  const auto matching =
-      adopt_locks(*claim_, run_.lead.node().hello(), claim_->siblings().delegated(), options.settings)
-          .and_then([&](const auto& /*theirs*/) { return adopt(options.settings); });
-  if (!matching && !excuse(matching.error())) return fail(matching.error());
-  adopted_ = matching ? *matching : *adopt({});
-
+  const auto& hello = run_.lead.node().hello();
+  adopted_ = *adopt_locks(*claim_, hello, gpus_, {});
   auto others = gpus_;
   for (const auto& lock : adopted_) std::erase(others, lock.gpu);
   for (const auto& lock : survey_locks(options.state_dir))
     if (std::ranges::count(others, lock.gpu) > 0) record(as_setting(lock));
 
-  Locked locked;
-  if (matching && options.settings.any() && !others.empty()) {
-    const auto made = lock_.emplace(run_.lead, options, run_.header.run_id).lock(others);
+  auto locked = options.settings.any() ? make_settings(others) : Locked{};
+  if (!locked) {
     // Going on is safe only once it is certain that nothing has stayed changed.
-    if (!made && !(options.lock_optional && lock_->release() && excuse(made.error())))
-      return fail(made.error());
-    made ? void(locked = *made) : lock_.reset();
+    if (!options.lock_optional || (lock_ && !lock_->release())) return fail(locked.error());
+    lock_.reset();
+    const Error cause{
+        fmt::format("running {}: {}", adopted_.empty() ? "unlocked" : "under the lock that is there",
+                    locked.error().what),
+        locked.error().next_step};
+    record(Unlocked{.refused = true, .cause = cause});
+    warn(cause);
+    locked = Locked{};
   }
-  locked.locks.insert(locked.locks.end(), adopted_.begin(), adopted_.end());
-  if (!locked.locks.empty()) record(std::move(locked));
+  locked->locks.insert(locked->locks.end(), adopted_.begin(), adopted_.end());
+  if (!locked->locks.empty()) record(std::move(*locked));
   return {};
+}
+
+Result<Locked> NodeSite::make_settings(const std::vector<std::string>& gpus) {
+  const auto& node = run_.lead.node();
+  const auto& wanted = run_.options.settings;
+  if (const auto alike = adopt_locks(*claim_, node.hello(), node.uuids(selection_.indexes), wanted); !alike)
+    return fail(alike.error());
+  if (gpus.empty()) return Locked{};
+  if (claim_->lease().ticket().holds())
+    return lock_.emplace(run_.lead, run_.options, run_.header.run_id).lock(gpus);
+
+  // --no-wait has gone on without the lease.
+  Error cause{"another process has the lease", "leave out --no-wait to queue for it"};
+  for (const auto& gpu : gpus_)
+    if (const auto* const holder = claim_->queue().holder(gpu))
+      cause.what = "it is held by " + describe(*holder);
+  return failed_to(fmt::format("lock {} at {}", label_uuids(node.hello(), gpus), to_text(wanted)), cause);
 }
 
 std::vector<VariableChange> NodeSite::environment() const {
@@ -184,6 +198,8 @@ void NodeSite::look_again(ProcessId command) {
       look(std::min(time_for_last_look, run_.options.driver_timeout), Lead::Interruptible::no);
   if (!looked) return record(Trouble{.message = looked.error().what});
   watching_ = false;
+  for (auto& lingered : lingering_.find(run_.lead, run_.options.policy.thresholds))
+    record(std::move(lingered));
   auto identity = identity_on(node_, run_.header);
   note_command_start(identity, command, prepared_at_.time_since_epoch());
   settle_leftovers(run_, watched_, std::move(identity));

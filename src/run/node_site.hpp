@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "run/claim.hpp"
+#include "run/lingering.hpp"
 #include "run/run_lock.hpp"
 #include "run/site.hpp"
 
@@ -37,6 +38,7 @@ class NodeSite final : public Site {
   void record(Event::Body body) const;
   void record_selection();
   Result<> lock();
+  Result<Locked> make_settings(const std::vector<std::string>& gpus);
   Result<> look(Seconds limit, Lead::Interruptible interruptible);
   void check_adopted_locks();
   void pump_while(const std::function<bool()>& condition, Time deadline);
@@ -54,6 +56,7 @@ class NodeSite final : public Site {
   std::optional<RunLock> lock_;
   std::vector<AppliedLock> adopted_;
 
+  LingeringMemory lingering_;
   /// Just before CMD started.
   Time prepared_at_;
   bool watching_ = false;

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "record/writer.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
@@ -18,6 +21,7 @@ class Run {
  public:
   Run(Lead& lead, const Options& options, const RunPlan& plan, RunStarted header, RecordWriter writer)
       : lead_(lead),
+        options_(options),
         plan_(plan),
         header_(std::move(header)),
         writer_(std::move(writer)),
@@ -42,6 +46,7 @@ class Run {
       measure();
     }
     site_->release();
+    if (!options_.slurm) std::ranges::move(job_warnings(header_, options_), std::back_inserter(warnings_));
     record(end_);
     return finish();
   }
@@ -111,6 +116,7 @@ class Run {
   }
 
   Lead& lead_;
+  const Options& options_;
   const RunPlan& plan_;
   const Time start_ = BootClock::now();
   const RunStarted header_;
@@ -126,7 +132,7 @@ class Run {
 // --record names the last attempt's, so an earlier one moves from bench.jsonl to bench.attempt1.jsonl.
 Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
   if (!options.record || is_stream(record)) return record;
-  const Path aside =
+  Path aside =
       Path{record}.replace_extension(fmt::format(".attempt{}{}", attempt, record.extension().native()));
   if (::rename(record.c_str(), aside.c_str()) == 0) return aside;
   return fail(fmt::format("there is no retry, since this record cannot be kept as {}: {}", aside.native(),

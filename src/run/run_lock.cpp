@@ -28,7 +28,7 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
   if (!locked) return fail(locked.error());
   tell_of_rounding(lead_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
-      (!lead_.node().hello().sees_host_pids || own_job_id()))
+      (own_job_id() ? !has_epilog(options_.state_dir) : !lead_.node().hello().sees_host_pids))
     warn({"if this whole job or container is killed, gputare is not left to restore the settings",
           "gputare daemon or gputare slurm epilog would; without them, " + mend({gpus.front()}) +
               (gpus.size() > 1 ? ", and so on for each GPU" : "")});

@@ -26,6 +26,23 @@ void note_siblings(RunStarted& header) {
   header.sibling_rank = parse_integer<int>(slurm_variable("SLURM_PROCID"));
 }
 
+std::vector<Error> job_warnings(const RunStarted& header, const Options& options) {
+  std::vector<Error> warnings;
+  const int nodes = parse_integer<int>(slurm_variable("SLURM_JOB_NUM_NODES")).value_or(1);
+  if (nodes > 1 && !environment_variable("SLURM_STEP_ID") && !environment_variable("GPUTARE_RUN_ID"))
+    warnings.push_back({fmt::format("only this one of the job's {} nodes was watched", nodes),
+                        "to judge them all, add --slurm"});
+  // The second task speaks for all. A name without its rank is most likely the same in each.
+  for (const auto& [flag, file] :
+       {std::pair{"--summary", options.summary}, std::pair{"--record", options.record}})
+    if (header.sibling_group && slurm_variable("SLURM_PROCID") == "1" && file && !is_stream(*file) &&
+        file->native().find('1') == std::string::npos)
+      warnings.push_back(
+          {fmt::format("if all tasks have {} {}, they overwrite each other's", flag, file->native()),
+           "leave it out, and take the step's verdict from gputare report --json"});
+  return warnings;
+}
+
 bool Siblings::is_sibling(const SeenTicket& other) const {
   return other.ticket.sibling_group && other.ticket.sibling_group == lease_.ticket().sibling_group;
 }

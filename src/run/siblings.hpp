@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/options.hpp"
 #include "lease/lease.hpp"
 #include "model/event.hpp"
 
@@ -12,6 +13,9 @@ namespace gputare {
 
 /// Fills in the header's sibling group, if this process is one of several tasks of a Slurm step.
 void note_siblings(RunStarted& header);
+
+/// What a run that watches only this node should say about its place in a Slurm job.
+std::vector<Error> job_warnings(const RunStarted& header, const Options& options);
 
 /// The tasks of one Slurm step on a node, each a run. A GPU that several can see is gated, locked and
 /// sampled by the first to lease it, until the last one's CMD has ended. The others rely on that one, and

@@ -35,9 +35,10 @@ Result<> lease_for_locking(Lead& lead, Claim& claim, const Options& options,
       return failed_to(
           "lock " + label_uuids(lead.node().hello(), {*lent}),
           {"the gputare run around this command is measuring on it", "lock before that run starts"});
-    if (claim.take(gpus)) return {};
+
     const auto held = std::ranges::find_if(
         gpus, [&](const std::string& gpu) { return claim.queue().holder(gpu) != nullptr; });
+    if (held == gpus.end() && claim.take(gpus)) return {};
     const auto* const holder = held == gpus.end() ? nullptr : claim.queue().holder(*held);
     const Seconds patience =
         holder != nullptr && holder->ticket.brief ? options.driver_timeout * 4 : time_for_a_passing_lease;
@@ -76,6 +77,8 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
   const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
   if (locked) {
     result.route = locked->route;
+    if (std::ranges::all_of(locked->locks, &AppliedLock::adopted))
+      tell("gputare: that lock is in the journal already, so nothing was set; gputare restore ends it\n");
     result.locks = survey_locks(options.state_dir);
     std::erase_if(result.locks,
                   [&](const SeenLock& seen) { return seen.abandoned || !is_among(gpus, seen.gpu); });
@@ -107,7 +110,7 @@ LockResult lock_node(Lead& lead, const Options& options) {
   LockResult result{.hello = lead.node().hello(), .error = error_of(gpus)};
   if (gpus) make_standing_lock(lead, options, *gpus, result);
   if (result.error && gpus && options.lock_optional && !result.restore_error && !lead.interruption()) {
-    warn({"going on without the settings: " + result.error->what, result.error->next_step});
+    warn({"going on unlocked: " + result.error->what, result.error->next_step});
     result.error.reset();
   }
   return result;
@@ -129,7 +132,9 @@ RestoreResult restore_node(Lead& lead, const Options& options) {
     const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
                             std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
     if (!meant || walled_off) continue;
-    const bool may_end = lock.until != Until::run_ends && (lock.uid == invoking_uid() || ::geteuid() == 0);
+    const bool is_a_neighbours = own_job_id() && lock.job_id && lock.job_id != own_job_id() && !options.gpus;
+    const bool may_end =
+        lock.until != Until::run_ends && !is_a_neighbours && (lock.uid == invoking_uid() || ::geteuid() == 0);
     if (!lock.abandoned && !may_end) {
       result.kept.push_back(lock);
     } else if (!is_among(due, lock.gpu)) {

@@ -124,10 +124,10 @@ Result<LastWord> call_stop(std::optional<int> shell_pid, Seconds limit) {
   // A shell may exec its last command, so the search starts with ourselves.
   for (const auto& shell : shell_pid ? std::vector{identify(*shell_pid)} : own_lineage())
     if (const UniqueFd socket = connect_to_run_of(shell)) return read_last_word(socket, limit);
-  return fail(
-      shell_pid ? fmt::format("process {} has no run", *shell_pid)
-                : "neither this shell nor one above it has a run",
-      "begin one with gputare start; if there was one, it was killed: see gputare report and gputare status");
+  return fail(shell_pid ? fmt::format("process {} has no run", *shell_pid)
+                        : "neither this shell nor one above it has a run",
+              "begin one with gputare start, from this shell or with --parent $$; if there was one, gputare "
+              "report says how it ended");
 }
 
 }  // namespace gputare

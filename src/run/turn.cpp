@@ -44,7 +44,7 @@ std::optional<std::vector<int>> Turn::pick(const GateStatus& status, Time now) {
 
   const bool held_up = our_turn && !ready && status.lasting;
   held_up_since_ = held_up ? std::optional{held_up_since_.value_or(now)} : std::nullopt;
-  // The owner of a lock must get past those who wait for its end.
+
   const auto unreserved = std::ranges::count_if(
       node_.uuids(candidates_), [&](const std::string& gpu) { return !claim_.is_reserved(gpu); });
   stands_aside_ = std::cmp_less(unreserved, needed()) ||

@@ -21,6 +21,7 @@ constexpr Seconds gate_interval = 100ms;
 // Without persistence mode, a healthy driver takes seconds to start.
 constexpr Seconds least_patience = 5s;
 constexpr Seconds hung_at_the_deadline = 1s;
+constexpr Seconds time_for_siblings_to_agree = 2s;
 
 using Picked = std::optional<std::vector<int>>;
 
@@ -31,8 +32,10 @@ class Waiting {
         options_(options),
         order_(order),
         deadline_(after(order.start, options.policy.gate.timeout)),
+        quiet_time_(claim.lease().ticket().sibling_group ? time_for_siblings_to_agree : 0s),
         turn_(claim, lead.node(), order.candidates, options.any),
-        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids, {.lead_step = own_slurm_step()}),
+        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids,
+              {.lead_step = own_slurm_step()}),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
         earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}
@@ -60,10 +63,11 @@ class Waiting {
       const auto is_ready = [&](int index) { return std::ranges::count(status.ready_gpus, index) > 0; };
       if (leased && std::ranges::all_of(*picked, is_ready)) return admit(std::move(status), *picked);
 
+      const bool was_refused = picked && !leased;
       picked = turn_.pick(status, BootClock::now());
       if (!picked && (last_look || (status.hopeless && turn_.needs_all())))
         return turn_away(std::move(status));
-      if (last_look) continue;
+      if (last_look || (picked && was_refused)) continue;
       const auto chance = wait_for_a_chance();
       if (!chance) return fail(chance.error());
       picked = *chance;
@@ -94,7 +98,8 @@ class Waiting {
                 .interval = gate_interval,
                 .list_interval = list_interval,
                 .awaits_departures = true};
-    if (!held_up_) return watch;  // so that an idle node's other GPUs cost nothing
+    // An idle node's other GPUs should cost nothing, and in a job they are not ours to suggest.
+    if (!held_up_ || own_job_id()) return watch;
     for (const auto& gpu : node.hello().gpus)
       if (!gpu.error && !gpu.forbidden && std::ranges::count(order_.candidates, gpu.index) == 0 &&
           !turn_.obstacles().contains(gpu.index))
@@ -144,7 +149,7 @@ class Waiting {
                              : check_sound(now >= deadline_);
       if (!sound) return fail(sound.error());
       const auto status = assess();
-      const auto picked = turn_.pick(status, now);
+      auto picked = turn_.pick(status, now);
       if (now >= deadline_ || (picked && turn_.may_pass(*picked, now))) return picked;
       if (!picked) show(status, now);
       lead_.pump(std::min(deadline_, next_survey));
@@ -154,7 +159,7 @@ class Waiting {
   void show(const GateStatus& status, Time now) {
     if (order_.on_progress) {
       order_.on_progress(status);
-    } else if (can_tell()) {
+    } else if (can_tell() && now - order_.start >= quiet_time_) {
       tell(progress_.update(status, now - order_.start));
     }
   }
@@ -168,7 +173,7 @@ class Waiting {
   }
 
   [[nodiscard]] Admission turn_away(GateStatus status) const {
-    if (!status.ready_gpus.empty() && !options_.any)
+    if (!status.ready_gpus.empty() && !options_.any && !order_.on_progress)
       for (auto& blocker : status.blockers)
         blocker.next_step += "; or use --gpus, as " + label_indexes(status.ready_gpus) + " would do";
     return {{.waited = BootClock::now() - order_.start,
@@ -188,6 +193,7 @@ class Waiting {
   const Options& options_;
   const WaitOrder& order_;
   Time deadline_;
+  Seconds quiet_time_;
   Turn turn_;
   Watch watch_;
   bool held_up_ = false;
@@ -223,7 +229,8 @@ Admission skip_the_gate(Lead& lead, Claim& claim, const Options& options,
     turn.survey();
     auto picked = turn.candidates();
     if (options.any) {
-      std::ranges::stable_partition(picked, [&](int index) { return !turn.obstacles().contains(index); });
+      std::ranges::sort(picked, {},
+                        [&](int index) { return std::pair{turn.obstacles().contains(index), index}; });
       picked.resize(static_cast<std::size_t>(*options.any));
     }
     const auto gpus = lead.node().uuids(picked);

@@ -25,7 +25,7 @@ Checks checks_for(const GpuCase& gpu) {
 
 Checks checks_for(const NodeCase& node) {
   using namespace rules;
-  return make_all(node, {telemetry_gap, gpu_unused, host_busy, unlocked});
+  return make_all(node, {telemetry_gap, gpu_unused, host_busy, unlocked, lingering_memory});
 }
 
 }  // namespace gputare

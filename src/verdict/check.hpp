@@ -32,6 +32,7 @@ class Check {
 
   // To a node's checks.
   virtual void on_host(Moment /*at*/, Place /*place*/, const HostSampled& /*host*/) {}
+  virtual void on_lingered(const Lingered& /*lingered*/) {}
   virtual void on_unlocked(const Unlocked& /*notice*/) {}
   /// At the end, of each selected GPU.
   virtual void on_uses(std::span<const Use> /*uses*/) {}

@@ -50,6 +50,9 @@ void NodeWatch::observe(const Event& event) {
                  [&](const HostSampled& host) {
                    for (const auto& check : checks_) check->on_host(at, place, host);
                  },
+                 [&](const Lingered& lingered) {
+                   for (const auto& check : checks_) check->on_lingered(lingered);
+                 },
                  [&](const Unlocked& notice) {
                    for (const auto& check : checks_) check->on_unlocked(notice);
                  },

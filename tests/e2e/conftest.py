@@ -1,10 +1,15 @@
 import os
 import shutil
+import signal
 
 import pytest
 from cluster import Cluster
 from harness import BIN, Host, Node
 from users import SharedNode, public_folder, publish_binaries, require_users
+
+# A shell starts a background job with these ignored, and every command of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture

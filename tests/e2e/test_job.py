@@ -1,5 +1,6 @@
 """--slurm on a real Slurm, while nothing dies."""
 
+import json
 import os
 import re
 import signal
@@ -84,7 +85,7 @@ def test_with_an_optional_lock_only_the_node_that_refuses_runs_unlocked(slurm):
     running = start_locked(cluster.allocate(), "--slurm", "--lock-optional")
     assert set(cluster.locks()) == {("n1", 0), ("n1", 1)}
     done = running.finish()
-    assert done.code == 0 and "gputare: n2: warning: going on without the settings" in done.err
+    assert done.code == 0 and "gputare: n2: warning: running unlocked" in done.err
 
 
 def test_a_retry_covers_every_node_again_of_either_vendor(slurm):
@@ -100,7 +101,7 @@ def test_leftovers_are_ended_on_the_node_that_has_them(slurm):
     running = cluster.allocate().start("--slurm", "--kill-leftovers", cmd=f"{leave} cat")
     running.await_event("processes", lambda event: event["processes"])
     done = running.finish()
-    assert re.search("gputare: n2: warning: .* which has now been ended", done.err)
+    assert re.search("gputare: n2: warning: .* ; it has now been ended", done.err)
     assert not any(client["alive"] for client in cluster.nodes["n2"].state()["gpus"][0]["clients"])
 
 
@@ -275,6 +276,11 @@ def test_the_manuals_recipes_work(slurm, heading, number, clock, runs):
     else:
         done = cluster.call("sh", "-ec", recipe, env={"job": cluster.allocate().id})
     assert done.code == 0, done.err
+    if heading == "A gputare in every task":
+        summary = json.loads((cluster.folder / "verdict.json").read_text())
+        assert (summary["verdict"], len(summary["merged_records"]), cluster.locks()) == ("clean", 32, {})
+        assert [gpu["clock_median_mhz"] for gpu in summary["gpus"]] == [clock] * 32
+        return
     records = list(Path(cluster.folder, "gputare-runs").iterdir())
     assert len(records) == runs and not cluster.locks()
     for record in records:

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -232,3 +234,42 @@ def test_N18_the_next_run_undoes_what_a_killed_one_left_and_keeps_its_commands_s
     kill_all(*helpers_of(hold(node, "-lgc", "1410")))
     done = node.run(cmd="gputare-sim state; exit 3")
     assert (done.code, [gpu["lock_mhz"] for gpu in done.json["gpus"]], litter(node)) == (3, FREE, [])
+
+
+def test_a_planted_entry_does_not_keep_the_daemons_lock_in_place(shared_node):
+    node = shared_node
+    Daemon(node)
+    running = hold(node.user1, "-g", "0", "-lgc", "1410")
+    plant(node, node.outsider, clock_mhz=1410, until="restore")
+    entry = next(file for file in journal(node) if file.parent.name == "journal-0")
+    os.kill(writer_of(entry), signal.SIGKILL)
+    running.finish()
+    eventually(lambda: locks(node) == FREE, "the restore")
+
+
+def writer_of(file):
+    for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
+        with suppress(OSError):
+            if (
+                descriptor.readlink().parent == file.parent
+                and os.stat(descriptor).st_ino == file.stat().st_ino
+            ):
+                return int(descriptor.parts[2])
+    raise AssertionError(f"nobody holds {file}")
+
+
+def test_a_planted_entry_does_not_lift_the_sites_power_cap(shared_node):
+    node = shared_node
+    node.sudoers("")
+    node.inject("set", "gpu=0", "power_limit=400")
+    Daemon(node, "--max-power-limit", "400")
+    plant(node, node.user1, text="corrupt")
+    assert "on a user's word" in node.user1.gputare("restore").err
+    assert node.state()["gpus"][0]["power_limit_watts"] == 400
+
+
+def test_a_lock_that_its_maker_could_not_find_again_is_refused(shared_node):
+    node = shared_node
+    Daemon(node)
+    done = node.user1.gputare("lock", "-lgc", "1410", "--state-dir", "elsewhere")
+    assert (done.code, locks(node)) == (125, FREE) and "--state-dir" in done.err

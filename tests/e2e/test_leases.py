@@ -67,6 +67,31 @@ def test_no_wait_skips_the_queue(node):
     assert node.run("-g", "0", "--no-wait", cmd=["true"]).summary["outcome"] == "judged"
 
 
+def test_no_wait_changes_no_setting_under_anothers_run(node):
+    first = hold(node, "-g", "0")
+    done = node.run("-g", "0", "--no-wait", "-lgc", "900", cmd=["true"])
+    assert (done.code, node.state()["changes"]) == (125, []) and f"pid {first.process.pid}" in done.err
+
+
+def test_status_shows_the_holder_and_the_queue(node):
+    first = hold(node, "-g", "0")
+    queue_up(node, "-g", "0")
+    held, free = node.gputare("status", "--json").json["gpus"]
+    assert (held["lease"]["pid"], held["queue_length"], free["lease"]) == (first.process.pid, 1, None)
+    assert f"GPU 0: leased by gputare (pid {first.process.pid}" in node.gputare("status").out
+
+
+@pytest.mark.parametrize("timeout", ["0", "1m"])
+def test_any_passes_over_gpus_that_a_plain_flock_holds(sim, timeout):
+    node = sim("3xh100")
+    node.run(cmd=["true"])
+    with open(leases(node) / uuids(node)[0]) as first, open(leases(node) / uuids(node)[1]) as second:
+        for lease in (first, second):
+            fcntl.flock(lease, fcntl.LOCK_EX)
+        assert gpus_of(node.run("--any", "1", "--wait-timeout", timeout, cmd=["true"])) == [2]
+        assert node.run("--any", "2", "--wait-timeout", "200ms", cmd=["true"]).code == 75
+
+
 def test_the_queue_leaves_the_holders_gpu_alone(sim):
     node = sim("1xh100")
     first = hold(node)
@@ -212,7 +237,7 @@ def test_any_passes_over_a_broken_gpu(node, fault):
 
 def test_any_refuses_more_than_there_are_and_times_out_on_too_few(node):
     done = node.run("--any", "3", cmd=["true"])
-    assert done.code == 125 and "only GPUs 0-1" in done.err
+    assert done.code == 125 and "only 2 to choose from" in done.err
     node.inject("tenant", "gpu=1")
     assert node.run("--any", "2", "--wait-timeout", "0", cmd=["true"]).code == 75
 

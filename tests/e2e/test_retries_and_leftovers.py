@@ -73,6 +73,6 @@ def test_kill_leftovers_spares_strangers_and_a_server_that_was_up_before(node):
 
 
 def test_kill_leftovers_finds_ours_where_the_driver_gives_the_hosts_pids(sim):
-    node = sim(toml='gpus = "h100"\npids = "host"')
+    node = sim(toml='gpus = "h100"\ndriver = "535.54.03"')
     done = node.run("--kill-leftovers", cmd=LEAVE.format(""), under=in_container())
-    assert f"left pid {done.out.strip()} (gputare-sim) with a GPU open, which has now been ended" in done.err
+    assert f"left pid {done.out.strip()} (gputare-sim) with a GPU open; it has now been ended" in done.err

@@ -175,9 +175,13 @@ def test_the_baseline_stands_in_for_values_that_are_lost(sim):
     assert (gpu["lock_mhz"], gpu["power_limit_watts"], gpu["vboost"]) == (1980, 650, 1)
 
 
-def test_a_baseline_that_the_gpu_refuses_is_reported_and_our_lock_still_goes(sim):
+def test_a_baseline_that_the_gpu_refuses_stops_a_lock_and_keeps_none_in_place(sim):
     node = start_node(sim, "a100")
-    done = hold(node, baseline(node, "lock-clocks = 1980") + " -lgc 1200").finish()
+    config = baseline(node, "lock-clocks = 1980").split()
+    done = node.run(*config, "-lgc", "1200", cmd=["true"])
+    assert (done.code, node.state()["changes"]) == (125, []) and "[baseline]" in done.err
+    assert node.gputare("lock", "-lgc", "1200").code == 0
+    done = node.gputare("restore", *config)
     assert (done.code, truth(node, "lock_mhz")) == (93, [None])
     assert "baseline of 1980 MHz" in done.err and "210 to 1410 MHz" in done.err
 

@@ -112,3 +112,27 @@ def test_a_lock_made_in_one_step_is_the_jobs_and_a_later_step_adopts_it(cluster)
     job.end()
     assert outsider.wait(PATIENCE) == 0
     assert {node for node, _ in cluster.locks()} == {"n2"}
+
+
+def test_a_job_without_gpus_neither_locks_nor_restores_a_neighbours(cluster):
+    neighbour = allocate(cluster, nodes=1)
+    assert neighbour.gputare("lock", "--slurm", "-lgc", "1200").code == 0
+    job = cluster.allocate("--nodelist=n1", nodes=1, gpus=0)
+    done = job.gputare("lock", "--slurm", "-lgc", "600")
+    assert done.code == 125 and "no GPU" in done.err
+    assert "left alone" in job.srun("gputare", "restore").err
+    assert list(cluster.locks().values()) == [1200, 1200]
+
+
+def test_likely_mistakes_in_a_job_are_pointed_out(cluster):
+    assert "only this one of the job's 2 nodes" in cluster.sbatch("gputare run -- srun true").finish().err
+    job = allocate(cluster)
+    assert job.srun("gputare", "run", "--summary", "all.json", "--", "true").err.count("overwrite") == 1
+    done = job.srun("gputare", "run", "--slurm", "--", "touch", "started")
+    assert done.code == 125 and not (cluster.folder / "started").exists()
+
+
+def test_once_the_epilog_has_run_a_lock_no_longer_warns_of_a_killed_job(cluster):
+    cluster.set_hooks(epilog="gputare slurm epilog")
+    said = [cluster.sbatch("gputare run -lgc 1410 -- true", "-wn1", nodes=1).finish().err for _ in range(2)]
+    assert ["whole job" in each for each in said] == [True, False]

@@ -389,7 +389,7 @@ def test_the_time_limit_kills_what_ignores_term(node):
 def test_processes_left_on_the_gpu_are_named(node):
     done = node.run(cmd="mkfifo up; gputare-sim work --hold >up 2>&1 </dev/null & read -r line <up; echo $!")
     os.kill(int(done.out), signal.SIGKILL)
-    assert f"its pid {int(done.out)} " in done.err and "is still on GPU 0" in done.err
+    assert f"left pid {int(done.out)} " in done.err and "on GPU 0" in done.err
 
 
 def test_a_job_of_the_shell_that_execs_us_is_not_ours(node):

@@ -27,7 +27,7 @@ def test_a_lock_stays_until_restore_and_status_says_whose_it_is(sim, vendor):
     before = time.time()
     said = lock(node, "-g", "1", "-lgc", "1410").out
     assert re.fullmatch(
-        r"GPU 1: locked at 1410 MHz by user \S+ since [-\d]+ [:\d]+, until gputare restore\n", said
+        r"GPU 1: locked at 1410 MHz by user \S+ since [-\d]+ [:\d]+ \S+, until gputare restore\n", said
     )
     assert locks(node) == [None, 1410] and said in node.gputare("status").out
 
@@ -148,7 +148,7 @@ def test_lock_optional_runs_unlocked_and_says_so(sim, vendor):
     node = sim(toml=f'gpus = "2x{GPU_OF[vendor]}"\nprivileged = false')
     done = Trial(node, "-lgc", "1410", "--lock-optional").finish()
     assert (done.code, done.summary["gpus"][0]["lock_mhz"], journal(node)) == (0, None, [])
-    assert "it ran unlocked" in done.findings("lock-unverified")[0]["message"]
+    assert "running unlocked" in done.findings("lock-unverified")[0]["message"]
     assert node.gputare("lock", "-lgc", "1410", "--lock-optional", "--json").json["locks"] == []
 
 
@@ -164,3 +164,33 @@ def test_lock_optional_does_not_go_on_half_locked(node):
     node.inject("fail", "gpu=0", "call=nvmlDeviceResetGpuLockedClocks")
     assert node.run("-lgc", "1410", "--lock-optional", cmd="touch started").code == 93
     assert not (node.folder / "started").exists()
+
+
+@pytest.mark.parametrize(("first", "second"), [([], ["--for", "1s"]), (["--for", "1h"], ["--for", "2h"])])
+def test_another_end_for_a_lock_is_refused_and_not_dropped(node, first, second):
+    lock(node, "-lgc", "1410", *first)
+    done = node.gputare("lock", "-lgc", "1410", *second)
+    assert done.code == 125 and "gputare restore" in done.err
+    assert node.gputare("restore").code == 0
+
+
+def test_one_who_waits_for_any_gpu_does_not_hold_up_the_owner_of_a_locked_one(shared_sim):
+    node = shared_sim('gpus = "2xh100"')
+    lock(node.user1, "-g", "0", "-lgc", "1410")
+    hold(node.user2, "-g", "1")
+    queue_up(node.user2, "--any", "1")
+    assert node.user1.run("-g", "0", "--wait-timeout", "0", cmd=["true"]).summary["outcome"] == "judged"
+
+
+def test_lock_is_refused_under_a_nested_run_that_has_outlived_the_outer(node):
+    outer = hold(node)
+    hold(node, env={"GPUTARE_RUN_ID": outer.await_event("run")["run_id"]})
+    outer.finish()
+    assert (node.gputare("lock", "-lgc", "1410").code, node.state()["changes"]) == (125, [])
+
+
+def test_the_power_limit_of_an_mi250_needs_both_dies(sim):
+    node = sim("2xmi250")
+    needs_live_files(node)
+    done = node.gputare("lock", "-g", "0", "--power-limit", "200")
+    assert (done.code, node.state()["changes"]) == (125, []) and "other die" in done.err

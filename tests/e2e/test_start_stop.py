@@ -172,4 +172,12 @@ def test_stop_passes_on_the_leads_warnings(node):
         node, "gputare start -g 0 --kill-leftovers; read -r _ < <(gputare-sim work --hold </dev/null)"
     )
     _, err = script.communicate(timeout=PATIENCE)
-    assert "which has now been ended" in err and node.state()["gpus"][0]["clients"] == []
+    assert "it has now been ended" in err and node.state()["gpus"][0]["clients"] == []
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+@pytest.mark.parametrize("line", ["timeout 60 {}", "id=$({} --json | head -n 99)"])
+def test_start_looks_past_a_parent_that_ends_with_it(node, shell, line):
+    start = line.format("gputare start -lgc 1410")
+    assert node.call(shell, "-ec", f"{start}; {WORK}; gputare stop --summary out.json").code == 0
+    assert summary(node)["duration_seconds"] >= 0.7

@@ -128,6 +128,7 @@ Events random_run(unsigned seed, double seconds, int disturbances) {
 
 std::vector<std::string> gist(const Summary& summary) {
   std::vector<std::string> lines;
+  lines.reserve(summary.findings.size());
   for (const Finding& finding : summary.findings)
     lines.push_back(std::string{name_of(finding.rule)} + " " + std::string{name_of(finding.effect)} + " " +
                     finding.cause + " " + std::to_string(finding.start.count()) + " " +
@@ -225,6 +226,7 @@ TEST(SampleWindow, KeepsWildValuesAndEachReasonForAMissingOne) {
                                               Missing::not_read, Joules{0.125}, Missing::no_permission,
                                               Joules{-3},        Joules{7.0001}};
   std::vector<TimedSample> samples;
+  samples.reserve(energies.size());
   for (const auto& energy : energies)
     samples.push_back(
         {at(0.1 * static_cast<double>(samples.size() * samples.size())),

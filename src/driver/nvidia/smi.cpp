@@ -48,8 +48,9 @@ std::string describe_run(const Words& words, const ProgramResult& result) {
 }
 
 std::string sudoers_advice(const Path& smi) {
-  return fmt::format("have this line added to the end of sudoers: {} ALL=(root) NOPASSWD: {}",
-                     printable(user_name(::getuid())), printable(smi.string()));
+  return fmt::format(
+      "have sudoers allow user {} to run {} with NOPASSWD; the administrator's manual has narrow rules",
+      printable(user_name(::getuid())), printable(smi.string()));
 }
 
 ChangeResult<Path> find_for_sudo(std::string_view name) {

@@ -127,6 +127,16 @@ ChangeResult<> check_kinds(const std::optional<GpuSettings>& settings, const Dae
   return {};
 }
 
+ChangeResult<> check_reset(const std::optional<GpuSettings>& settings, const DaemonRules& rules,
+                           const GpuSettings& baseline) {
+  return check_kinds(settings, rules).and_then([&]() -> ChangeResult<> {
+    if (baseline.power_limit || (settings && settings->any() && !settings->power_limit)) return {};
+    return deny(
+        "it will not reset a power limit on a user's word, since the default may be above this site's cap",
+        "ask root to run gputare restore, or to configure the [baseline]");
+  });
+}
+
 ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned, const DaemonRules& rules) {
   const auto clock = asked.clock && !asked.named_clock ? asked.clock : planned.clock;
   if (asked.locks_clock() && !clock && (rules.clock.least || rules.clock.most))

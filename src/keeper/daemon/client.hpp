@@ -34,6 +34,10 @@ std::vector<std::string> proven_gpus(const KeptNode& node, const std::vector<std
 /// Whether the site lets users change these kinds of setting at all. Nothing stands for all.
 ChangeResult<> check_kinds(const std::optional<GpuSettings>& settings, const DaemonRules& rules);
 
+/// For a user's own journal entry, whose values are not believed.
+ChangeResult<> check_reset(const std::optional<GpuSettings>& settings, const DaemonRules& rules,
+                           const GpuSettings& baseline);
+
 /// `planned` gives the value of a named clock, and of the memory clock, whose steps lie far apart.
 ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned, const DaemonRules& rules);
 

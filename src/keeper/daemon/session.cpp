@@ -94,9 +94,9 @@ class Session {
             deny(fmt::format("you have not shown that you can open {}, the device of {}",
                              node.device_file(gpu.info.uuid).value_or("its file").native(), label(gpu.info)),
                  "choose a GPU that this job or container was given")};
-      return (asked ? check_bounds(*asked, *settings, rules_) : check_kinds(settings, rules_)).and_then([&] {
-        return check_no_other_user(node, gpu, client_.peer.uid);
-      });
+      return (asked ? check_bounds(*asked, *settings, rules_)
+                    : check_reset(settings, rules_, node.setup().baseline))
+          .and_then([&] { return check_no_other_user(node, gpu, client_.peer.uid); });
     };
   }
 

@@ -29,5 +29,6 @@ std::unique_ptr<Check> telemetry_gap(const NodeCase& node);
 std::unique_ptr<Check> gpu_unused(const NodeCase& node);
 std::unique_ptr<Check> host_busy(const NodeCase& node);
 std::unique_ptr<Check> unlocked(const NodeCase& node);
+std::unique_ptr<Check> lingering_memory(const NodeCase& node);
 
 }  // namespace gputare::rules

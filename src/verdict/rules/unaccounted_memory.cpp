@@ -21,7 +21,6 @@ class UnaccountedMemory final : public Check {
   }
 
   void on_tick(const Tick& tick) override {
-    if (tick.place != Place::before) look_for_residue(tick);
     const Reading<Bytes>& unlisted = tick.sample.unlisted_memory;
     if (tick.place == Place::before) {
       // With nobody listed, used memory serves where it moved too fast for the two reads to agree.
@@ -40,8 +39,7 @@ class UnaccountedMemory final : public Check {
 
   void conclude(Findings& findings) override {
     report_opening(findings);
-    auto found = ledger_ ? ledger_->close() : std::nullopt;
-    if (!found) found = residue_.found();
+    const auto found = ledger_ ? ledger_->close() : std::nullopt;
     if (!found) return;
 
     const Moment start = gpu_.run.window.whole().first;
@@ -62,14 +60,6 @@ class UnaccountedMemory final : public Check {
   }
 
  private:
-  void look_for_residue(const Tick& tick) {
-    const Sample& sample = tick.sample;
-    if (!opening_ || !sample.process_count || !sample.memory_used || !may_hide_a_process()) return;
-    const bool anyone_listed = *sample.process_count > Count{0};
-    if (anyone_listed && !sizes_are_false_ && !sample.unlisted_memory.is(Missing::not_supported)) return;
-    residue_.add(tick.at - gpu_.run.window.whole().first, *sample.memory_used - *opening_, anyone_listed);
-  }
-
   [[nodiscard]] bool may_hide_a_process() const {
     return !gpu_.node.lists_are_complete && !gpu_.info.shares_host_memory;
   }
@@ -97,7 +87,6 @@ class UnaccountedMemory final : public Check {
   bool has_desktop_ = false;
   std::optional<Bytes> opening_;
   std::optional<Ledger> ledger_;
-  Residue residue_{gpu_.thresholds()};
 };
 
 }  // namespace

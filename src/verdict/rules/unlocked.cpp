@@ -15,7 +15,7 @@ class WithoutLock final : public Check {
     for (const auto& [refused, gpu, cause] : notices_) {
       Findings about = gpu ? findings.about(*gpu) : findings;
       about.add({refused ? Rule::lock_unverified : Rule::setting_changed, "unlocked", std::nullopt,
-                 refused ? "it ran unlocked: " + cause.what : cause.what, cause.next_step});
+                 cause.what, cause.next_step});
     }
   }
 
