@@ -37,6 +37,13 @@ class Fit {
     return std::ranges::all_of(shown_, [&](const Shown& one) { return one.value == shown_.front().value; });
   }
 
+  /// A sensor that has shown one value ever since its first load may be anything but late.
+  [[nodiscard]] bool moves_after_load(const Examination& own) const {
+    return !own.truths().empty() && std::ranges::any_of(shown_, [&](const Shown& one) {
+      return one.at > own.truths().front().end && one.value != shown_.back().value;
+    });
+  }
+
   [[nodiscard]] double error(const Examination& source, Seconds delay, double factor = 1) const {
     double sum = 0;
     for (const auto& [at, value] : shown_) {
@@ -97,7 +104,7 @@ std::optional<Explanation> explain(const Trial& trial, const Examination& failed
   std::vector<Explanation> candidates;
   const auto [late_error, delay] = fit.best(failed, trial.max_lag, trial.max_lag + longest_delay);
   const auto late = fmt::format("it is about {:.1f} s late", delay.count());
-  if (!fit.never_moves()) candidates.push_back({late_error, late});
+  if (fit.moves_after_load(failed)) candidates.push_back({late_error, late});
   if (!is_zero && miss.expected > 0) {
     const double factor = *miss.measured / *miss.expected;
     candidates.push_back({fit.best(failed, 0s, trial.max_lag, factor).first,
@@ -114,7 +121,7 @@ std::optional<Explanation> explain(const Trial& trial, const Examination& failed
   auto best = std::ranges::min(candidates, {}, &Explanation::error);
   if (best.error >= most_unexplained * unexplained) return std::nullopt;
   // GPUs are loaded in turn, so a sensor that is late by whole turns looks like a later GPU's.
-  const bool may_be_late = !fit.never_moves() && late_error <= best.error + 4 * head_start;
+  const bool may_be_late = fit.moves_after_load(failed) && late_error <= best.error + 4 * head_start;
   if (best.gpu && may_be_late) return Explanation{best.error, fmt::format("{}, or {}", late, best.text)};
   return best;
 }
