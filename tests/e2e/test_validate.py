@@ -140,9 +140,9 @@ def test_an_interruption_restores_and_passes_nothing(sim):
         GPUTARE, "validate", *BRIEF, "-t", "1004", "-d", "60", "-lgc", "1410", "--record", record
     )
     eventually(lambda: any(event["kind"] == "tensor" for event in events(record, "load-applied")), "the load")
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
     done = finish(process)
-    assert done.code == -signal.SIGINT and "incomplete" in done.out and "passed" not in done.out
+    assert done.code == -signal.SIGTERM and "incomplete" in done.out and "passed" not in done.out
     assert events(record, "released")
     eventually(lambda: node.gputare("wait", "--timeout", "0").code == 0, "an empty GPU")
 
