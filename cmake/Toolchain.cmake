@@ -20,7 +20,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
 endif()
 
-# A folder as one file builds and lints several times as fast. The dev preset turns it off, which keeps
-# each file's includes honest and a rebuild small.
+# A folder as one file builds and lints several times as fast. -DCMAKE_UNITY_BUILD=OFF makes a rebuild
+# smaller, and checks each file's includes.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)

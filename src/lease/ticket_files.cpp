@@ -40,6 +40,14 @@ std::optional<Ticket> last_state(const UniqueFd& file, off_t size) {
   return ticket ? std::optional{std::move(*ticket)} : std::nullopt;
 }
 
+// A state that cannot be read leaves the earlier one standing.
+void read_again(const UniqueFd& file, const struct stat& status, const Path& path,
+                std::optional<SeenTicket>& seen) {
+  auto ticket = last_state(file, status.st_size);
+  if (ticket && ticket->run_id == path.stem())
+    seen = {std::move(*ticket), seen ? seen->user : user_name(status.st_uid)};
+}
+
 Seconds age_of(const struct stat& status) {
   return std::chrono::abs(unix_now() - std::chrono::seconds{status.st_mtime});
 }
@@ -84,10 +92,8 @@ std::vector<SeenTicket> TicketReader::read() {
       continue;
     }
     Known& known = known_[name] = std::move(earlier[name]);
-    if (std::exchange(known.size, status.st_size) != status.st_size) {
-      if (auto ticket = last_state(file, status.st_size); ticket && ticket->run_id == path.stem())
-        known.seen = {std::move(*ticket), known.seen ? known.seen->user : user_name(status.st_uid)};
-    }
+    if (std::exchange(known.size, status.st_size) != status.st_size)
+      read_again(file, status, path, known.seen);
     if (known.seen) tickets.emplace_back(*known.seen).asleep = age_of(status) > longest_nap;
     if (tickets.size() == most_tickets) break;
   }

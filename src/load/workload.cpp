@@ -89,7 +89,7 @@ Prepared prepare_kind(Device& device, const ApplyLoad& order) {
 
 Prepared prepare(Device& device, const ApplyLoad& order) {
   using enum LoadKind;
-  if (order.level.value == 0 && !(order.kind == memory && order.bytes)) return prepare_held_memory(device, 0);
+  if (order.level.value == 0 && (order.kind != memory || !order.bytes)) return prepare_held_memory(device, 0);
   auto prepared = prepare_kind(device, order);
   if (prepared && order.kind != idle && order.kind != memory)
     (*prepared)->traits.duty = order.kind == sm_count || order.kind == occupancy ? 1 : order.level.value;

@@ -53,7 +53,7 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
   if (gpu.queue_length > 0) remarks.push_back(fmt::format("{} in the queue", gpu.queue_length));
   for (const auto& setting : gpu.settings)
     if (setting.default_value && setting.value != *setting.default_value &&
-        !(gpu.lock && std::ranges::count(gpu.lock->changed_settings, setting.name) > 0))
+        (!gpu.lock || std::ranges::count(gpu.lock->changed_settings, setting.name) == 0))
       remarks.push_back(
           fmt::format("{} is {} (the default is {})", setting.name, setting.value, *setting.default_value));
   return remarks;

@@ -216,7 +216,7 @@ def test_without_sizes_a_tenant_is_seen_whenever_it_came(sim, arrival):
     tenant = f'[[event]]\nkind = "tenant"\nafter_work = "{arrival}"\nmemory = "4GiB"\nbusy = "0%"'
     node = sim(toml=f"{DRIVERS['thread-ids-and-no-sizes']}\n{tenant}")
     run = Trial(node, work=["--thread"], under=in_container()).samples(3, has_list).finish()
-    assert run.verdict == "inconclusive" and "GiB came during the run" in run.err
+    assert run.verdict == "inconclusive" and "4096 MiB came during the run" in run.err
 
 
 def test_after_start_the_shells_children_account_for_host_pids(sim):

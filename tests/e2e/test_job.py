@@ -101,7 +101,7 @@ def test_leftovers_are_ended_on_the_node_that_has_them(slurm):
     running = cluster.allocate().start("--slurm", "--kill-leftovers", cmd=f"{leave} cat")
     running.await_event("processes", lambda event: event["processes"])
     done = running.finish()
-    assert re.search("gputare: n2: warning: .* ; it has now been ended", done.err)
+    assert re.search("gputare: n2: warning: .*; it has now been ended", done.err)
     assert not any(client["alive"] for client in cluster.nodes["n2"].state()["gpus"][0]["clients"])
 
 

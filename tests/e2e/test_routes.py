@@ -62,7 +62,7 @@ def test_where_no_route_works_the_error_names_each_and_how_to_get_it(node):
     done = node.user1.run("-lgc", "1410", cmd="touch started")
     what, remedy = done.summary["error"]["message"], done.summary["error"]["next_step"]
     assert re.search(r"\(1\) gputare daemon: none listens.*\(2\) this process: .*\(3\) sudo nvidia-smi", what)
-    assert re.search(r"\(1\) .*systemctl.*\(2\) .*\(3\) .*user1 ALL=\(root\) NOPASSWD: /", remedy)
+    assert re.search(r"\(1\) .*systemctl.*\(2\) .*\(3\) .*user user1 to run /.* NOPASSWD", remedy)
     assert (done.code, node.state()["changes"], journal(node)) == (125, [], [])
     assert not (node.user1.folder / "started").exists()
 

@@ -321,7 +321,7 @@ def test_sudo_takes_the_narrow_rule_of_the_docs(sudo_node):
 def test_sudo_changes_nothing_unless_the_undo_needs_no_password(sudo_node, rules):
     sudo_node.sudoers(rules.format(smi=sudo_node.smi))
     done = assert_refused(sudo_node, "-lgc 1500", "-rgc` without a password", sudo_node.user1)
-    assert f"user1 ALL=(root) NOPASSWD: {sudo_node.smi}" in done.err
+    assert f"user user1 to run {sudo_node.smi} with NOPASSWD" in done.err
     assert sudo_node.state()["changes"] == []
 
 
