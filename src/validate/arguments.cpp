@@ -113,7 +113,8 @@ Trial trial_for(const Standing& now, ChosenField chosen) {
   trial.field = chosen.field;
   trial.named = chosen.named;
   const Seconds in_a_survey = is_link(trial.field) ? link_duration_in_a_survey : duration_in_a_survey;
-  trial.duration = now.duration.value_or(now.fields ? duration_of_a_chosen_field : in_a_survey);
+  trial.duration =
+      now.duration.value_or(now.fields && number_of(trial.field) ? duration_of_a_chosen_field : in_a_survey);
   trial.stretch = std::max(trial.stretch, shortest_stretch);
   trial.judges = trial.judges && trial.reads;
   const double scale = flag_scale(unit_of(trial.field));
@@ -189,7 +190,7 @@ constexpr std::array own_flags{
             "1001 to 1012 or their names; busy, memory, processes, power, clock; or all, basic, profiling, nvlink, nonvlink "
             "(default: all). It may repeat, and takes the values that stand at the next -t or the end", apply_fields},
     OwnFlag{"-i", "--gpuIds", "LIST", "The GPUs for these fields, written as for --gpus", apply_gpus},
-    OwnFlag{"-d", "--duration", "SECONDS", "For each field (default: 30; without -t, 4)",
+    OwnFlag{"-d", "--duration", "SECONDS", "For each field (default: 30 for a counter that -t chooses, else 4)",
             [](Standing& s, Text t) { return keep(s.duration, parse_span(t, 24h)); }},
     OwnFlag{"-r", "--report", "SECONDS", "For each step and reading (default: 1)",
             [](Standing& s, Text t) { return keep(s.trial.stretch, parse_span(t, 10s)); }},

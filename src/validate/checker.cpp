@@ -82,6 +82,7 @@ void Checker::take(const LoadApplied& load) {
   if (found == examinations_.end() || !step_) return;
   Examination& examination = found->second;
   if (load.error) note_error(examination.gpu().info, *load.error);
+  if (load.remark) validation_.warnings.insert(label(examination.gpu().info) + ": " + *load.remark);
   const auto point = examination.take(load);
   if (point && on_point) on_point(*step_, examination.gpu().info, *point);
 }

@@ -98,6 +98,7 @@ void Examination::end_step() {
 std::optional<Point> Examination::take(const LoadApplied& load) {
   if (!now_ || load.step != now_->step.step) return std::nullopt;
   if (load.error) why_not_ = Error{"the load failed"};
+  check_.load_failed = check_.load_failed || load.error;
   if (has_dropped_out() || load.end <= load.start || (trial_.loads && !gpu_.worker)) return std::nullopt;
   now_->start = now_->start.value_or(load.start);
   check_.duration = load.end - *began_;
@@ -113,6 +114,9 @@ std::optional<Point> Examination::take(const LoadApplied& load) {
     return std::nullopt;
   }
   point.mark = mark(point, load);
+  const double length = Seconds{load.end - load.start}.count();
+  if (load.flop) point.flop_rate = load.flop->value / length;
+  if (load.moved) point.byte_rate = load.moved->value / length;
   ++now_->stretches;
   const bool is_final = point.mark == Mark::matched || point.mark == Mark::missed;
   now_->pending = is_final || point.mark == Mark::unjudged ? std::nullopt : std::optional{point.mark};
@@ -122,6 +126,7 @@ std::optional<Point> Examination::take(const LoadApplied& load) {
 
 void Examination::note_unsupported(Missing why) {
   const auto& counters = gpu_.counters;
+  check_.counters_taken = why == Missing::in_use;
   if (number_of(trial_.field) && counters && counters->error) {
     why_not_ = counters->error;
   } else if (why == Missing::in_use) {
@@ -204,6 +209,7 @@ FieldCheck Examination::conclude() {
     spoiled_by_ = disturbance_by(*who);
   }
   const auto obstacle = why_untried(trial_, gpu_);
+  check_.load_failed = check_.load_failed || (gpu_.worker && gpu_.worker->error);
   if (has_failed()) {
     check_.result = CheckResult::failed;
     if (too_late_)

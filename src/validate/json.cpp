@@ -53,6 +53,7 @@ std::string validation_json(const Validation& validation, const Summary& run) {
                    {"duration_seconds", number_or_null(run.duration, 3)},
                    {"error", errors.empty() ? Json() : error_json(errors.front())},
                    {"errors", array_of(errors, error_json)},
+                   {"warnings", validation.warnings},
                    {"checks", std::move(checks)},
                    {"unjudged", std::move(unjudged)}});
 }

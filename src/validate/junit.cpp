@@ -77,6 +77,9 @@ void add_check(Suite& suite, const FieldCheck& check, bool simulated) {
   if (check.result == CheckResult::failed) {
     ++suite.failures;
     outcome = reason_element("failure", check.reason);
+  } else if (check.load_failed) {
+    ++suite.errors;
+    outcome = reason_element("error", check.reason);
   } else if (check.result != CheckResult::passed) {
     ++suite.skipped;
     outcome =

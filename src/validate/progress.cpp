@@ -42,6 +42,15 @@ std::string span_text(const std::vector<double>& values, Unit unit) {
   return high.ends_with(low.substr(unit_at)) ? low.substr(0, unit_at) + "-" + high : low + " to " + high;
 }
 
+// Without it, a reading far below the expected value would look wrongly passed.
+std::string wide_range_text(const Point& point) {
+  constexpr double far_below = 0.8;
+  if (point.mark != Mark::matched || !point.expected || !point.least ||
+      *point.measured >= *point.expected * far_below)
+    return "";
+  return fmt::format(" (from {} on)", value_text(*point.least, point.unit));
+}
+
 std::string rough_length(Seconds length) {
   if (length < 90s) return fmt::format("{:.0f} s", std::ceil(length.count()));
   return fmt::format("{:.0f} min", std::round(length.count() / 60));
@@ -65,6 +74,7 @@ void Progress::announce(std::span<const Trial> trials, const Hello& hello, Secon
 
 void Progress::begin_trial(const Trial& trial, bool has_steps) {
   trial_ = trial;
+  in_trial_ = true;
   if (trial.prints_tags) write_(Line::result, fmt::format("&&&& RUNNING {}\n", dvs_tag(trial)));
   if (has_steps && trial.reports)
     write_(Line::reading, fmt::format("\n{}: {}\n", style_.paint(Tone::strong, title_of(trial.field)),
@@ -83,18 +93,27 @@ std::string Progress::line_for(std::span<const Entry> alike) const {
   std::vector<int> gpus;
   std::vector<double> expected;
   std::vector<double> measured;
+  std::vector<double> teraflops;
+  std::vector<double> byte_rates;
   for (const auto& [gpu, point] : alike) {
     gpus.push_back(gpu);
     if (point.expected) expected.push_back(*point.expected);
     if (point.measured) measured.push_back(*point.measured);
+    if (point.flop_rate) teraflops.push_back(*point.flop_rate / 1e12);
+    if (point.byte_rate && point.unit != Unit::rate) byte_rates.push_back(*point.byte_rate);
   }
   const auto start = fmt::format("  {:>7}  {:<12}", step_text(first), label_indexes(gpus));
-  if (!trial_.reads) return fmt::format("{}  applied {}\n", start, span_text(expected, first.unit));
+  const std::string reached = !teraflops.empty()
+                                  ? fmt::format("  {:.1f} TFLOP/s", std::ranges::min(teraflops))
+                              : !byte_rates.empty() ? "  " + span_text(byte_rates, Unit::rate)
+                                                    : "";
+  if (!trial_.reads)
+    return fmt::format("{}  applied {}{}\n", start, span_text(expected, first.unit), reached);
   const bool has_failed_read = !first.measured && !first.measured.is(Missing::not_read);
   return fmt::format(
-      "{}  expected {:<16}  measured {:<16}  {}\n", start, span_text(expected, first.unit),
+      "{}  expected {:<16}  measured {:<16}  {}{}\n", start, span_text(expected, first.unit),
       has_failed_read ? std::string{name_of(first.measured.error())} : span_text(measured, first.unit),
-      mark_text(first.mark, style_));
+      mark_text(first.mark, style_), wide_range_text(first));
 }
 
 void Progress::flush() {
@@ -105,7 +124,13 @@ void Progress::flush() {
   for (const auto& [kind, alike] : groups) write_(Line::reading, line_for(alike));
 }
 
+void Progress::finish() {
+  if (std::exchange(in_trial_, false) && trial_.prints_tags)
+    write_(Line::result, fmt::format("&&&& FAILED {}\n", dvs_tag(trial_)));
+}
+
 void Progress::end_trial(const Trial& trial, std::span<const FieldCheck> checks) {
+  in_trial_ = false;
   flush();
   if (trial.reports &&
       std::ranges::any_of(checks, [](const FieldCheck& check) { return check.duration > 0s; }))
@@ -114,10 +139,10 @@ void Progress::end_trial(const Trial& trial, std::span<const FieldCheck> checks)
   const auto count = [&](CheckResult result) {
     return std::ranges::count(checks, result, &FieldCheck::result);
   };
-  const std::string_view word = count(CheckResult::failed) > 0 ? "FAILED"
-                                : !checks.empty() && count(CheckResult::passed) == std::ssize(checks)
-                                    ? "PASSED"
-                                    : "WAIVED";
+  const std::string_view word =
+      count(CheckResult::failed) > 0 || std::ranges::any_of(checks, &FieldCheck::load_failed) ? "FAILED"
+      : !checks.empty() && count(CheckResult::passed) == std::ssize(checks)                   ? "PASSED"
+                                                                                              : "WAIVED";
   write_(Line::result, fmt::format("&&&& {} {}\n", word, dvs_tag(trial)));
 }
 

@@ -22,6 +22,8 @@ class Progress {
   void begin_trial(const Trial& trial, bool has_steps);
   void add(const StepOrdered& step, const GpuInfo& gpu, const Point& point);
   void end_trial(const Trial& trial, std::span<const FieldCheck> checks);
+  /// Closes the tag of a trial that was cut short.
+  void finish();
 
  private:
   struct Entry {
@@ -35,6 +37,7 @@ class Progress {
   Style style_;
   Write write_;
   Trial trial_;
+  bool in_trial_ = false;
   int step_ = 0;
   /// One stretch of one step.
   std::vector<Entry> round_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ struct Point {
   std::optional<double> most;
   Reading<double> measured;
   Mark mark = Mark::unjudged;
+  /// What the load reached: FLOP, or else bytes, a second.
+  std::optional<double> flop_rate;
+  std::optional<double> byte_rate;
 };
 
 /// `unjudged`: nobody asked for a judgement.
@@ -48,6 +52,9 @@ struct FieldCheck {
   Error reason;
   /// Another process was in the way.
   bool disturbed = false;
+  /// Why it is unsupported, where that is no lack of the GPU's.
+  bool load_failed = false;
+  bool counters_taken = false;
   /// The longest that the sensor took to get halfway to a new level.
   std::optional<Seconds> lag;
   /// The UUID of the GPU whose telemetry it shows.
@@ -61,6 +68,8 @@ struct Validation {
   std::vector<FieldCheck> checks;
   /// What kept loads from running.
   std::vector<Error> errors;
+  /// What loads said of themselves, such as that a slower kernel stood in for one that failed.
+  std::set<std::string> warnings;
   /// Every trial was taken to its end.
   bool complete = false;
 

@@ -89,8 +89,10 @@ std::string render_validation(const Validation& validation, const Summary& run, 
     if (const long count = validation.count(result); count > 0)
       counts.push_back(fmt::format("{} {}", count, name));
   const auto [tone, headline] = headline_of(validation, exit_code_of(validation, run));
-  return fmt::format("{}gputare: {}{}: {}\n  {} {}\n", render_results(validation, style),
-                     style.paint(tone, headline), run.simulated ? " (simulated)" : "", join(counts, ", "),
+  std::string results = render_results(validation, style);
+  for (const auto& warning : validation.warnings) results += render_error({"warning: " + warning}, style);
+  return fmt::format("{}gputare: {}{}: {}\n  {} {}\n", results, style.paint(tone, headline),
+                     run.simulated ? " (simulated)" : "", join(counts, ", "),
                      style.paint(Tone::faint, "record"), printable(run.record));
 }
 

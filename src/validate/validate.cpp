@@ -57,6 +57,7 @@ Validated run_validation(const Options& options, const Wishes& wishes, Progress&
                          },
                      .on_event = [&](const Event& event) { checker.observe(event); }};
   RunResult run = supervise(options, plan);
+  progress.finish();
   return {checker.finish(), std::move(run)};
 }
 

@@ -83,6 +83,21 @@ def test_N28_counters_that_another_profiler_holds_are_neither_failed_nor_passed(
     assert "another profiler" in message and "-37" in message and message in done.err
 
 
+def test_taken_counters_do_not_pass_as_part_of_a_group(sim):
+    node = sim("2xh100")
+    node.inject("profiler", "gpu=1")
+    done = validate(node, "-t", "nvlink,memory", "--mode", "fast")
+    assert (done.code, done.results["memory", 1]) == (91, "passed")
+
+
+def test_a_kernel_that_stands_in_for_a_wrong_one_is_told_and_a_bare_load_shows_its_rate(sim):
+    node = sim("h100")
+    node.inject("garbage", "call=kernel:tensor_wgmma")
+    done = validate(node, "--no-dcgm-validation", "-t", "1004")
+    (warning,) = done.json["warnings"]
+    assert "mma.sync stands in" in warning and warning in done.err and " TFLOP/s" in done.err
+
+
 def test_unsupported_is_never_passed(sim):
     node = sim("mi300x")
     nothing = validate(node, "-t", "profiling", "--dvs")
@@ -128,8 +143,9 @@ def test_it_waits_at_the_gate_like_any_run(sim):
     ],
 )
 def test_a_load_that_cannot_run_is_an_error(sim, fault, words):
-    done = validate(sim(toml=f'gpus = "h100"\n{fault}'), "-t", "1007", "--driver-timeout", "2s")
+    done = validate(sim(toml=f'gpus = "h100"\n{fault}'), "-t", "1007", "--driver-timeout", "2s", "--dvs")
     assert (done.code, done.results) == (125, {("1007", 0): "unsupported"})
+    assert "&&&& FAILED fp32_active" in done.err
     assert words in done.json["error"]["message"] and words in done.err
 
 
