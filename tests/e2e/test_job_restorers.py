@@ -36,7 +36,12 @@ def kill_lead_and_srun(cluster, job):
     lead = int(eventually(job.output, "the command's start"))
     assert len(cluster.locks()) == 8
     srun = children(lead)["srun"]
-    os.kill(lead, signal.SIGSTOP)
+    # Slurm kills a step's processes one by one, and a keeper that came last could still restore.
+    keepers = [
+        pid for node in cluster.nodes for pid in cluster.processes(node) if name_of(pid) == "gputare-keeper"
+    ]
+    for pid in (lead, *keepers):
+        os.kill(pid, signal.SIGSTOP)
     os.kill(srun, signal.SIGKILL)
 
     def all_are_dead():
