@@ -98,7 +98,7 @@ void fill_counter(FieldValue& out, Watch& watch, const CounterSample& now) {
   out.status = watch.mean ? ok : no_data;
   out.microseconds = start_microseconds + std::llround(watch.sample.seconds * 1e6);
   const bool blank = !watch.mean || std::isnan(*watch.mean);
-  out.type = engine < Engine::pcie_tx ? 'd' : 'i';
+  out.type = engine < Engine::pcie_tx ? std::uint16_t{'d'} : std::uint16_t{'i'};
   if (out.type == 'd') {
     out.real = blank ? blank_real : *watch.mean;
   } else {

@@ -7,6 +7,7 @@
 #include <climits>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "selection/gpu_list.hpp"
@@ -100,12 +101,15 @@ Devices in_order(std::span<const GpuInfo> gpus, Vendor vendor, GpuOrder order) {
     for (const auto& unit : gpu.units) devices.push_back({&gpu, &unit});
   }
   const auto minors = minors_by_index(gpus, vendor);
-  std::ranges::stable_sort(devices, {}, [&](const Device& device) {
+  const auto number = [&](const Device& device) {
     if (order == GpuOrder::minor) return minors.at(device.gpu->index);
     if (order == GpuOrder::kfd && vendor == Vendor::amd)
       return device.unit != nullptr ? device.unit->order : INT_MAX;
     return device.gpu->index;
-  });
+  };
+  // Ties keep the order in which they were listed, which is that of their addresses.
+  std::ranges::sort(
+      devices, {}, [&](const Device& device) { return std::tuple{number(device), device.gpu, device.unit}; });
   std::ranges::transform(devices, devices.begin(), as_given_out);
   return devices;
 }
