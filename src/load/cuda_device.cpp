@@ -206,11 +206,11 @@ class CudaDevice final : public Device {
     call_(api_.set_context, theirs);
     call_(api_.allocate, &address, bytes);
     api_.set_context(context_);
-    const Memory memory{pointer_to(address), [this, theirs](void* old) {
-                          if (old != nullptr) api_.free(address_of(old));
-                          api_.disable_peer(theirs);
-                          api_.release_context(peer_);
-                        }};
+    Memory memory{pointer_to(address), [this, theirs](void* old) {
+                    if (old != nullptr) api_.free(address_of(old));
+                    api_.disable_peer(theirs);
+                    api_.release_context(peer_);
+                  }};
     return call_.outcome().map([&] { return memory; });
   }
 

@@ -53,7 +53,7 @@ class Pacer {
     }
     while (!queued_.empty())
       if (const auto done = collect_oldest(); !done) return fail(done.error());
-    const LoadApplied last = close_stretch();
+    LoadApplied last = close_stretch();
     return workload_.check_at_end().map([&] { return last; });
   }
 
