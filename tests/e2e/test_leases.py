@@ -49,7 +49,7 @@ def test_the_timeout_includes_the_queue(node):
     done = node.run("-g", "0", "--wait-timeout", "200ms", cmd="touch started")
     (blocker,) = done.summary["gate"]["blockers"]
     assert (done.code, blocker["gpu"]) == (75, uuids(node)[0])
-    assert f"pid {first.process.pid}" in blocker["message"] and "GPU 1 would do" in blocker["next_step"]
+    assert f"pid {first.process.pid}" in blocker["message"] and "--any" in blocker["next_step"]
 
 
 def test_wait_stands_behind_runs_but_holds_up_nobody(node):
