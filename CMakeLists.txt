@@ -26,6 +26,7 @@ find_package(CLI11 REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(sim)
+add_custom_target(programs DEPENDS gputare gputare-sim)
 add_subdirectory(packaging)
 if(BUILD_TESTING)
   enable_testing()

@@ -41,6 +41,8 @@ gputare_folder(validate gputare_run)
 
 gputare_folder(cli gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
 
+set_source_files_properties(cli/flag_scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
 install(TARGETS gputare)

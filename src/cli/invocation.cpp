@@ -2,17 +2,21 @@
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "cli/flag_scan.hpp"
 #include "cli/help.hpp"
 #include "validate/arguments.hpp"
 
 namespace gputare {
 namespace {
+
+constexpr unsigned wrapping = command::run | command::sweep;
+constexpr unsigned with_words =
+    command::report | command::slurm | command::load | command::mark | command::compare;
 
 using Arguments = std::vector<std::string>;
 
@@ -47,15 +51,14 @@ Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
   Arguments operands;
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     const bool is_flag = word->size() > 1 && word->starts_with('-');
-    if (*word == "--" || (!is_flag && subcommand.set == command::run &&
+    if (*word == "--" || (!is_flag && (subcommand.set & wrapping) != 0 &&
                           std::find(word, arguments.end(), "--") == arguments.end())) {
       operands.insert(operands.end(), word + (*word == "--" ? 1 : 0), arguments.end());
       break;
     }
     for (const auto& [from, to, commands] : respellings)
       if ((commands & subcommand.set) != 0 && flag_name(*word) == from) word->replace(0, from.size(), to);
-    (is_flag || (subcommand.set & (command::report | command::slurm | command::load)) == 0 ? flags : operands)
-        .push_back(*word);
+    (is_flag || (subcommand.set & with_words) == 0 ? flags : operands).push_back(*word);
     if (word->ends_with('=') && takes_a_value(flag_name(*word))) {
       flags.back().pop_back();  // CLI11 would take the next word for the empty value.
       flags.emplace_back();
@@ -81,41 +84,32 @@ std::string suggest(std::string_view typed, const Subcommand& subcommand) {
 
 void parse_flags(Arguments arguments, Invocation& invocation) {
   const auto& subcommand = *invocation.subcommand;
-  CLI::App app;
-  app.allow_extras();
-  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  const auto* const config = app.add_option("--config");
-  std::vector<std::pair<const Option*, const CLI::Option*>> known;
+  std::vector<const Option*> options;
+  std::vector<KnownFlag> known;
   for (const auto& option : option_table()) {
     if ((option.commands & subcommand.set) == 0) continue;
-    const auto names = fmt::format("{}--{}", option.name == "gpus" ? "-g," : "", option.name);
-    known.emplace_back(&option,
-                       option.kind == Option::Kind::toggle ? app.add_flag(names) : app.add_option(names));
+    options.push_back(&option);
+    known.push_back({fmt::format("{}--{}", option.name == "gpus" ? "-g," : "", option.name),
+                     option.kind != Option::Kind::toggle});
   }
+  known.push_back({"--config"});
 
+  const auto scan = scan_flags(known, std::move(arguments));
   const auto see_help = fmt::format("see gputare {} --help", subcommand.name);
-  try {
-    std::ranges::reverse(arguments);
-    app.parse(arguments);
-    if (const auto unknown = app.remaining(); !unknown.empty())
-      invocation.error = {fmt::format("the {} command does not take '{}'", subcommand.name, unknown.front()),
-                          suggest(unknown.front(), subcommand) + see_help};
-  } catch (const CLI::CallForHelp&) {
-    invocation.answer = help_for(subcommand);
-  } catch (const CLI::ArgumentMismatch& error) {
-    const std::string_view what = error.what();
-    invocation.error = {fmt::format("{} needs a value", what.substr(0, what.find(':'))), see_help};
-  } catch (const CLI::Error& error) {
-    invocation.error = {error.what(), see_help};
-  }
-  if (config->count() > 0) invocation.flags.config = config->results().back();
-  for (const auto& [option, parsed] : known)
-    for (const auto& value : parsed->results()) invocation.flags.uses.push_back({option, value});
+  if (scan.wants_help) invocation.answer = help_for(subcommand);
+  if (scan.error) invocation.error = {*scan.error, see_help};
+  if (!scan.unknown.empty())
+    invocation.error = {
+        fmt::format("the {} command does not take '{}'", subcommand.name, scan.unknown.front()),
+        suggest(scan.unknown.front(), subcommand) + see_help};
+  if (!scan.values.back().empty()) invocation.flags.config = scan.values.back().back();
+  for (std::size_t i = 0; i < options.size(); ++i)
+    for (const auto& value : scan.values[i]) invocation.flags.uses.push_back({options[i], value});
 }
 
 std::optional<Error> check_operands(const Invocation& invocation) {
   const auto& subcommand = *invocation.subcommand;
-  if (subcommand.set == command::run && invocation.operands.empty())
+  if ((subcommand.set & wrapping) != 0 && invocation.operands.empty())
     return Error{"there is no command to run", fmt::format("put it after --, as in: {}", subcommand.example)};
   if (subcommand.operands.empty() && !invocation.operands.empty())
     return Error{

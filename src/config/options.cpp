@@ -7,59 +7,13 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "config/values.hpp"
 
 namespace gputare {
 namespace {
 
-using Text = std::string_view;
-
 constexpr Seconds shortest_interval = 10ms;
 constexpr int largest_pid = 1 << 22;
-
-template <class Target, class Value>
-Result<> store(Target& target, Result<Value> parsed) {
-  return parsed.map([&](const Value& value) { target = value; });
-}
-
-template <class Value>
-Result<> append(std::vector<Value>& target, Result<Value> parsed) {
-  return parsed.map([&](const Value& value) { target.push_back(value); });
-}
-
-template <NamedEnum Enum>
-Result<Enum> parse_choice(Text text, Text what) {
-  if (const auto value = from_name<Enum>(normal_name(text))) return *value;
-  return fail(fmt::format("'{}' is not {}", text, what), "choose one of " + all_names<Enum>());
-}
-
-Result<bool> parse_toggle(Text text) {
-  const auto word = normal_name(text);
-  if (word == "true" || word == "false") return word == "true";
-  return fail(fmt::format("'{}' is neither true nor false", text));
-}
-
-Result<std::string> parse_text(Text text) {
-  if (trim(text).empty())
-    return fail("it is empty", "if it comes from a shell variable, check that the variable is set");
-  return std::string{text};
-}
-
-Result<Seconds> parse_at_least(Text text, Seconds least) {
-  auto span = parse_duration(text);
-  if (span && *span < least)
-    return fail(fmt::format("'{}' is too short", text), "give at least " + to_text(least));
-  return span;
-}
-
-Result<Megahertz> parse_lock(Text text) {
-  // nvidia-smi takes a range, and scripts give it the same clock twice.
-  const auto ends = split(text, ',');
-  if (ends.size() == 2 && parse_clock(ends[0]) && parse_clock(ends[0]) == parse_clock(ends[1]))
-    text = ends[0];
-  auto clock = parse_clock(text);
-  if (clock && clock->value == 0) return fail("0 MHz is not a clock", "leave the flag out to run unlocked");
-  return clock;
-}
 
 Result<> apply_clock(Options& options, Text text) {
   auto& settings = options.settings;
@@ -76,12 +30,6 @@ Result<> apply_memory_clock(Options& options, Text text) {
   options.settings.memory_clock.reset();
   // Megatron-Bridge's way to say "no lock".
   return trim(text) == "-1" ? Result<>{} : store(options.settings.memory_clock, parse_lock(text));
-}
-
-Result<int> parse_count(Text text, int least, int most) {
-  const auto count = parse_integer<int>(trim(text));
-  if (count && *count >= least && *count <= most) return *count;
-  return fail(fmt::format("'{}' is not a whole number from {} to {}", text, least, most));
 }
 
 Result<MemoryLimit> parse_memory_limit(Text text) {
@@ -157,21 +105,18 @@ Result<std::string> parse_gpu_numbers(Text text) {
 }
 
 using enum Option::Kind;
-constexpr unsigned running = command::run | command::start;
-constexpr unsigned gated = running | command::wait | command::validate;
-constexpr unsigned locking = running | command::lock | command::validate;
+using command::gated, command::locking, command::judged, command::running, command::experiments;
 constexpr unsigned job_wide =
     command::run | command::wait | command::lock | command::restore | command::status | command::who;
-constexpr unsigned judged = running | command::report;
 constexpr unsigned with_gpus =
-    command::all & ~(command::report | command::stop | command::daemon | command::slurm);
+    command::all & ~(command::report | command::stop | command::daemon | command::slurm | command::mark);
 
 constexpr Text load_group =
     "The load (idle, duty-cycle, sm-count, occupancy, tensor, dram, fp64, fp32, fp16, pcie-tx, pcie-rx,\n"
     "nvlink-tx, nvlink-rx, memory; or a DCGM field from 1001 to 1012)";
 
 // clang-format off
-constexpr std::array table{
+constexpr std::array common_flags{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
            "(default: for status and who, all; else those that the *_VISIBLE_DEVICES variables show)",
@@ -228,7 +173,7 @@ constexpr std::array table{
     Option{"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
            running | command::stop, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
     Option{"retries", "N", "The run", "Run again while it is contaminated, up to N times; every record is kept (default: 0)",
-           command::run, [](Options& o, Text t) { return store(o.retries, parse_count(t, 0, 1000)); }},
+           command::run | experiments, [](Options& o, Text t) { return store(o.retries, parse_count(t, 0, 1000)); }},
     Option{"kill-leftovers", "", "The run", "End the run's processes that are still on a GPU when it is over",
            running, [](Options& o, Text t) { return store(o.kill_leftovers, parse_toggle(t)); }, toggle},
     Option{"parent", "PID", "The run", "The process that stands in for COMMAND (default: the calling shell)",
@@ -304,7 +249,9 @@ constexpr std::array table{
            command::slurm, [](Options& o, Text t) { return store(o.hooks.amd_exporter_dir, parse_text(t)); }, path},
     Option{"jobstats-dir", "DIR", "The hooks", "Keep the job files of Jobstats here (/run/gpustat)",
            command::slurm, [](Options& o, Text t) { return store(o.hooks.jobstats_dir, parse_text(t)); }, path},
+};
 
+constexpr std::array host_flags{
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
     Option{"lookup-timeout", "DURATION", "The host", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
@@ -324,7 +271,17 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Option> option_table() { return table; }
+std::span<const Option> option_table() {
+  static const auto table = [] {
+    std::vector<Option> all;
+    for (const auto part : std::initializer_list<std::span<const Option>>{
+             common_flags, figure_flags(), compare_flags(), sweep_flags(), export_flags(), monitor_flags(),
+             check_flags(), host_flags})
+      all.insert(all.end(), part.begin(), part.end());
+    return all;
+  }();
+  return table;
+}
 
 Result<> set_rule(Policy& policy, std::string_view id, std::string_view effect) {
   return parse_choice<Rule>(id, "a rule").and_then([&](Rule rule) {

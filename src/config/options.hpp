@@ -6,6 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "config/flags/check.hpp"
+#include "config/flags/compare.hpp"
+#include "config/flags/export.hpp"
+#include "config/flags/figure.hpp"
+#include "config/flags/monitor.hpp"
+#include "config/flags/sweep.hpp"
 #include "model/daemon_rules.hpp"
 #include "model/hook.hpp"
 #include "model/lock.hpp"
@@ -59,8 +65,11 @@ struct Options {
   /// No flag: `validate` acts on each sample as it comes, and chooses the profiling counters itself.
   bool validating = false;
   std::optional<Seconds> time_limit;
-  int retries = 0;
+  /// Nothing leaves it to the command.
+  std::optional<int> retries;
   bool kill_leftovers = false;
+  /// No flag: `compare` keeps its commands' output from the user's streams.
+  bool hides_output = false;
   /// The shell that stands in for CMD, under `start`.
   std::optional<int> parent;
   std::optional<Path> env_file;
@@ -75,6 +84,12 @@ struct Options {
   TypedOptions typed;
 
   HookOptions hooks;
+  FigureOptions figures;
+  ExportOptions exports;
+  CompareOptions compare;
+  SweepOptions sweep;
+  MonitorOptions monitor;
+  CheckOptions check;
 };
 
 namespace command {
@@ -90,11 +105,23 @@ enum Set : unsigned {
   stop = 1U << 8U,
   daemon = 1U << 9U,
   slurm = 1U << 10U,
+  mark = 1U << 11U,
+  compare = 1U << 12U,
+  sweep = 1U << 13U,
+  monitor = 1U << 14U,
   load = 1U << 15U,
   validate = 1U << 16U,
+  check = 1U << 17U,
+  doctor = 1U << 18U,
   all = ~0U,
 };
-}
+
+constexpr unsigned experiments = compare | sweep;
+constexpr unsigned running = run | start | experiments;
+constexpr unsigned gated = running | wait | validate;
+constexpr unsigned locking = running | lock | validate;
+constexpr unsigned judged = running | report;
+}  // namespace command
 
 /// One flag, which is also a key of the config file.
 struct Option {

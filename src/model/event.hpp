@@ -7,7 +7,9 @@
 #include <variant>
 #include <vector>
 
+#include "model/figure.hpp"
 #include "model/gpu.hpp"
+#include "model/health.hpp"
 #include "model/load.hpp"
 #include "model/lock.hpp"
 #include "model/metrics.hpp"
@@ -259,6 +261,8 @@ struct CommandEnded {
   bool passed_time_limit = false;
   /// Used by CMD and the descendants that have been waited for.
   Seconds cpu_time{0};
+  /// The part of that which was spent in the kernel.
+  std::optional<Seconds> system_time;
 };
 
 /// After CMD, where the driver gives no sizes: memory above the opening level stayed, with nobody listed.
@@ -292,7 +296,7 @@ struct Event {
                             SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
                             HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released,
                             RunEnded, LoadOpened, LoadApplied, ProfilingOpened, ValidationPlanned,
-                            StepOrdered, TrialEnded, ValidationStopped>;
+                            StepOrdered, TrialEnded, ValidationStopped, FiguresRead, WindowRead, HealthRead>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -71,6 +71,13 @@ struct Profile {
   Seconds interval{1};
 };
 
+/// Each of these GPUs answers with `HealthRead`, and the reply comes after the last.
+struct Examine {
+  static constexpr std::string_view tag = "examine";
+
+  std::vector<std::string> gpus;
+};
+
 /// All of them or none, by the first route that works. Answered with `Locked`.
 struct Lock {
   static constexpr std::string_view tag = "lock";
@@ -105,7 +112,8 @@ struct Recover {
 };
 
 struct Request {
-  using Body = std::variant<Open, Watch, Profile, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
+  using Body =
+      std::variant<Open, Watch, Profile, Examine, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

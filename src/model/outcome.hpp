@@ -31,6 +31,7 @@ constexpr int ok = 0;
 constexpr int not_ready = 75;
 constexpr int contaminated = 90;
 constexpr int inconclusive = 91;
+constexpr int regression = 92;
 constexpr int restore_failed = 93;
 constexpr int wrong_telemetry = 94;
 constexpr int time_limit = 124;

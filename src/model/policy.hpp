@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/figure.hpp"
 #include "model/gpu.hpp"
 #include "model/rule.hpp"
 #include "model/thresholds.hpp"
@@ -53,6 +54,7 @@ struct Policy {
   FailOn fail_on = FailOn::inconclusive;
   /// A lock made elsewhere, to judge against.
   std::optional<Megahertz> expected_clock;
+  PartWanted part;
 };
 
 /// Some pattern is of a container, and may be its name.

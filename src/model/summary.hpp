@@ -42,6 +42,24 @@ struct Energy {
   std::optional<EnergyMethod> method;
   /// Why there is no amount, or what is doubtful about it.
   std::optional<std::string> remark;
+  /// Each way's figure, where it covers the time. `amount` is one of them.
+  std::optional<Joules> counted;
+  std::optional<Joules> integrated;
+};
+
+/// A stretch of a run, counted from CMD's start.
+struct Stretch {
+  Seconds start{0};
+  Seconds end{0};
+};
+
+/// All the time that was marked with one name.
+struct Phase {
+  std::string name;
+  std::vector<Stretch> stretches;
+  Seconds duration{0};
+  /// Of the judged GPUs together.
+  Energy energy;
 };
 
 /// The conditions on one judged GPU while CMD ran.
@@ -129,7 +147,17 @@ struct Summary {
   std::vector<std::string> command;
   std::optional<int> command_exit_code;
   std::optional<int> command_signal;
+  /// Of the judged part, as the energy and the conditions are.
   std::optional<Seconds> duration;
+  /// Of all of CMD.
+  std::optional<Seconds> command_duration;
+  std::optional<Seconds> cpu_time;
+  std::optional<Seconds> system_time;
+  /// Empty unless only a part was judged.
+  std::vector<Stretch> judged_part;
+  /// In the order of their first marks.
+  std::vector<Phase> phases;
+  std::vector<Figure> figures;
 
   bool simulated = false;
   /// The record has its last line.

@@ -5,6 +5,8 @@
 // a later version adds to a released format must be one of those.
 
 #include "record/fields/event.hpp"
+#include "record/fields/figure.hpp"
+#include "record/fields/health.hpp"
 #include "record/fields/load.hpp"
 #include "record/fields/message.hpp"
 #include "record/fields/parts.hpp"

@@ -17,6 +17,8 @@
 namespace gputare {
 namespace {
 
+constexpr int no_retries = 0;
+
 class Run {
  public:
   Run(Lead& lead, const Options& options, const RunPlan& plan, RunStarted header, RecordWriter writer)
@@ -50,8 +52,6 @@ class Run {
     record(end_);
     return finish();
   }
-
-  [[nodiscard]] bool was_told_to_end() const { return told_to_end_; }
 
  private:
   void record(const Event& event) {
@@ -96,7 +96,7 @@ class Run {
   }
 
   RunResult finish() {
-    RunResult result{judge_.finish()};
+    RunResult result{.summary = judge_.finish(), .was_told_to_end = told_to_end_};
     result.summary.record = writer_.path();
     site_->conclude(result.summary);
     site_.reset();
@@ -141,29 +141,31 @@ Result<Path> set_record_aside(const Options& options, const Path& record, std::s
 
 }  // namespace
 
+RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
+  auto header = make_header(plan.command, options.policy);
+  header.job_id = plan.job_id;
+  if (!plan.job_id) note_siblings(header);
+  auto writer =
+      options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
+  if (!writer) return {summary_of_failure(writer.error())};
+  return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
+}
+
 RunResult supervise(const Options& options, const RunPlan& plan) {
   Lead lead{options};
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
+  const int retries = options.retries.value_or(no_retries);
   std::vector<std::string> earlier_records;
   while (true) {
-    auto header = make_header(plan.command, options.policy);
-
-    header.job_id = plan.job_id;
-    if (!plan.job_id) note_siblings(header);
-    const bool has_siblings = header.sibling_group.has_value();
-    auto writer = options.record ? RecordWriter::create(*options.record)
-                                 : RecordWriter::create_by_default(header.run_id);
-    if (!writer) return {{.error = writer.error(), .earlier_records = earlier_records}};
-    Run run{lead, options, plan, std::move(header), std::move(*writer)};
-    RunResult result = run.execute();
+    RunResult result = supervise_once(lead, options, plan);
     Summary& summary = result.summary;
     summary.earlier_records = earlier_records;
 
     const std::size_t attempt = earlier_records.size() + 1;
     if (summary.outcome != Outcome::judged || summary.verdict != Verdict::contaminated || result.signal ||
-        run.was_told_to_end() || std::cmp_greater(attempt, options.retries))
+        result.was_told_to_end || std::cmp_greater(attempt, retries))
       return result;
-    const auto kept = has_siblings
+    const auto kept = summary.kinship
                           ? fail("there is no retry in one task of many, since the others would not join it",
                                  "retry the whole step with gputare run --slurm --retries N -- srun ...")
                           : set_record_aside(options, summary.record, attempt);
@@ -171,7 +173,7 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
     earlier_records.push_back(summary.record = *kept);
     if (!options.json)
       tell(render_summary(summary, message_style()) +
-           fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, options.retries + 1));
+           fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
     lead.on_signal = nullptr;
   }
 }

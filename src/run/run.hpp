@@ -15,6 +15,8 @@ struct RunResult {
   Summary summary;
   /// The signal to end by, once the summary is out: the one that ended CMD, or that came before or after it.
   std::optional<int> signal;
+  /// A signal told us to end while CMD ran, whatever became of it.
+  bool was_told_to_end = false;
 };
 
 struct RunPlan {
@@ -30,6 +32,9 @@ struct RunPlan {
 
 /// A supervised run: lease, gate, lock, CMD, restore, judge. With --retries, again while it is contaminated.
 RunResult supervise(const Options& options, const RunPlan& plan);
+
+/// One attempt, by a lead that may outlive it.
+RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.
 Summary summary_of_failure(const Error& error);

@@ -42,6 +42,7 @@ class Judge::Fold {
                    },
                    [&](const SiblingJudged& judged) { hear_sibling(event.node, judged); },
                    [](const Marked&) {},
+                   [&](const FiguresRead& read) { summary_.figures = read.figures; },
                    [&](const auto&) { pass_to_node(event); },
                },
                event.body);
@@ -94,6 +95,8 @@ class Judge::Fold {
     run_.ended = ended;
     summary_.command_exit_code = ended.exit_code;
     summary_.command_signal = ended.signal;
+    summary_.cpu_time = ended.cpu_time;
+    summary_.system_time = ended.system_time;
     if (!run_.window.start) return;
     if (at < *run_.window.start) damage_ = "the command ends before it starts";
     run_.window.end = std::max(at, *run_.window.start);
@@ -142,7 +145,7 @@ class Judge::Fold {
   void judge() {
     if (run_.window.start) {
       if (!run_.window.end) run_.window.end = latest_;
-      summary_.duration = run_.window.length();
+      summary_.command_duration = summary_.duration = run_.window.length();
       judge_the_nodes();
       add_siblings_findings(summary_, run_);
     }

@@ -141,6 +141,7 @@ void fields(auto& f, CommandEnded& x) {
   f("signal", x.signal);
   f("passed_time_limit", x.passed_time_limit);
   f("cpu_seconds", x.cpu_time);
+  f("system_seconds", x.system_time);
 }
 
 void fields(auto& f, Lingered& x) {

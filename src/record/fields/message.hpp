@@ -39,6 +39,8 @@ void fields(auto& f, Watch& x) {
   f("list_interval_seconds", x.list_interval);
 }
 
+void fields(auto& f, Examine& x) { f("gpus", x.gpus); }
+
 void fields(auto& f, Lock& x) {
   f("gpus", x.gpus);
   f("settings", x.settings);

@@ -163,6 +163,10 @@ void fields(auto& f, Policy& x) {
   f("thresholds", x.thresholds);
   f("fail_on", x.fail_on);
   f("expected_clock_mhz", x.expected_clock);
+  f("phase", x.part.phase);
+  f("from_unix_seconds", x.part.from);
+  f("to_unix_seconds", x.part.to);
+  f("window", x.part.window);
 }
 
 // A threshold that a record lacks came with a later rule, and keeps its default.

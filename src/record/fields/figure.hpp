@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/figure.hpp"
+
+namespace gputare {
+
+void fields(auto& f, Figure& x) {
+  f("name", x.name);
+  f("value", x.value);
+  f.unless_empty("unit", x.unit);
+  f("better", x.better);
+  f("error", x.error);
+}
+
+void fields(auto& f, FiguresRead& x) { f("metrics", x.figures); }
+
+void fields(auto& f, WindowRead& x) {
+  f("from_unix_seconds", x.from);
+  f("to_unix_seconds", x.to);
+  f("error", x.error);
+}
+
+}  // namespace gputare
