@@ -21,7 +21,8 @@ int run(const Invocation& invocation) {
     return std::make_unique<Command>(lead, header.command, options->time_limit);
   };
   const RunPlan plan{invocation.operands, make_node_site, make_command};
-  const auto [summary, signal] = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
+  const auto [summary, signal, was_told_to_end] =
+      options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
   const int code = conclude(summary, options->summary, options->json);
   if (signal) end_by_signal(*signal);
   return code;

@@ -51,7 +51,7 @@ int lead_the_script(const Options& options, StopListener& stop, Background& back
   };
   const auto command = read_file(fmt::format("/proc/{}/cmdline", *options.parent), 4096).value_or("");
   const auto words = split(std::string_view{command}.substr(0, command.find_last_not_of('\0') + 1), '\0');
-  const auto [summary, signal] =
+  const auto [summary, signal, was_told_to_end] =
       supervise(options, {{words.begin(), words.end()}, make_node_site, make_span});
 
   const auto json = summary_json(summary);
