@@ -2,14 +2,28 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
+#include "base/time.hpp"
 #include "os/files.hpp"
 
 namespace gputare {
 
 struct Option;
 
-struct MonitorOptions {};
+struct ListenAddress {
+  std::string host = "127.0.0.1";
+  /// dcgm-exporter's, so that scrape settings can stay. 0 takes any that is free.
+  int port = 9400;
+};
+
+struct MonitorOptions {
+  std::optional<ListenAddress> listen;
+  std::optional<Path> textfile;
+  Seconds refresh = 2s;
+  bool dcgm_names = false;
+  bool once = false;
+};
 
 std::span<const Option> monitor_flags();
 
