@@ -1,15 +1,21 @@
 #pragma once
 
-#include <optional>
 #include <span>
+#include <vector>
 
-#include "os/files.hpp"
+#include "model/lock.hpp"
 
 namespace gputare {
 
 struct Option;
 
-struct SweepOptions {};
+/// Each value is a `GpuSettings` with one setting, since a clock may also be `base` or `max`.
+struct SweepOptions {
+  std::vector<GpuSettings> clocks;
+  /// --clocks auto
+  bool searches = false;
+  std::vector<GpuSettings> power_limits;
+};
 
 std::span<const Option> sweep_flags();
 
