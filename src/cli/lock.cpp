@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "cli/commands.hpp"
 #include "job/commands.hpp"
 #include "report/node_json.hpp"
@@ -26,13 +28,19 @@ int lock(const Invocation& invocation) {
 }
 
 int restore(const Invocation& invocation) {
-  const auto options = resolve_options(invocation.flags);
-  if (!options) return refuse(invocation, options.error());
-  if (options->slurm) return restore_job(*options);
-  Lead lead{*options};
-  const RestoreResult result = restore_node(lead, *options);
+  const auto resolved = resolve_despite_config(invocation.flags);
+  if (!resolved) return refuse(invocation, resolved.error());
+  const auto& [options, mistake] = *resolved;
+  if (mistake) warn(*mistake);
+  if (options.slurm) return restore_job(options);
+  Lead lead{options};
+  RestoreResult result = restore_node(lead, options);
+  // What was left out may be the state folder, and then the journal is elsewhere.
+  if (mistake && result.restored.empty() && result.exit_code() == exit_code::ok)
+    result.error = {fmt::format("there is nothing to restore in {}", options.state_dir.native()),
+                    "mend the config file, in case it names another state folder"};
   tell(render_restore_result(result));
-  if (options->json) print(restore_json(result));
+  if (options.json) print(restore_json(result));
   return tell_errors(result);
 }
 

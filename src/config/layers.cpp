@@ -63,7 +63,9 @@ Flags flags_for_a_node(const TypedOptions& typed) {
 Options salvage_options(const Flags& flags) {
   Options options;
   std::ignore = apply_config_file(site_config, options);
-  if (const auto file = users_config(flags)) std::ignore = apply_config_file(*file, options);
+  if (const auto file = users_config(flags))
+    std::ignore = flags.config_text ? apply_config_text(*file, *flags.config_text, options)
+                                    : apply_config_file(*file, options);
   for (const auto& option : option_table())
     if (const auto value = non_empty_variable(option.variable)) std::ignore = option.apply(options, *value);
   for (const auto& [option, value] : flags.uses) std::ignore = option->apply(options, value);
@@ -74,6 +76,20 @@ Result<Options> resolve_options(const Flags& flags) {
   Options options;
   const auto site = file_exists(site_config) ? apply_config_file(site_config, options) : Result<>{};
   return site.and_then([&] { return apply_user_layers(flags, options); }).map([&] { return options; });
+}
+
+Result<SalvagedOptions> resolve_despite_config(const Flags& flags) {
+  const auto whole = resolve_options(flags);
+  if (whole) return SalvagedOptions{*whole};
+  Options as_typed;
+  for (const auto& [option, value] : flags.uses)
+    if (const auto applied = apply(*option, fmt::format("--{}", option->name), value, as_typed); !applied)
+      return fail(applied.error());
+  SalvagedOptions salvaged{salvage_options(flags), whole.error()};
+  salvaged.mistake->what = "going on without what cannot be read: " + whole.error().what;
+  std::ignore = apply_user_layers(flags, as_typed);
+  salvaged.options.typed = std::move(as_typed.typed);
+  return salvaged;
 }
 
 }  // namespace gputare

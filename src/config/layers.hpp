@@ -33,4 +33,14 @@ Result<Options> resolve_options(const Flags& flags);
 /// The same, less whatever is wrong, for a command that must go on.
 Options salvage_options(const Flags& flags);
 
+struct SalvagedOptions {
+  Options options;
+  /// What was wrong in a config file, as a warning.
+  std::optional<Error> mistake;
+};
+
+/// For the commands that put settings back, which a mistake in a config file must not stop. A wrong flag is
+/// still an error: without its --gpus, a restore would reach further than was meant.
+Result<SalvagedOptions> resolve_despite_config(const Flags& flags);
+
 }  // namespace gputare

@@ -1,0 +1,24 @@
+#include "run/attempts.hpp"
+
+#include <fmt/format.h>
+
+#include "run/console.hpp"
+
+namespace gputare {
+
+Path attempt_record(const Path& record, std::size_t attempt) {
+  return Path{record}.replace_extension(fmt::format(".attempt{}{}", attempt, record.extension().native()));
+}
+
+void warn_of_stale_attempts(const Path& record, std::size_t kept) {
+  std::size_t last = kept;
+  while (file_exists(attempt_record(record, last + 1))) ++last;
+  if (last == kept) return;
+  const Path first = attempt_record(record, kept + 1);
+  warn({last == kept + 1 ? fmt::format("{} is of an earlier run", first.native())
+                         : fmt::format("{} to {} are of an earlier run", first.native(),
+                                       attempt_record(record, last).filename().native()),
+        "remove or rename what you do not need: a later retry would overwrite it"});
+}
+
+}  // namespace gputare
