@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "validate/arguments.hpp"
+#include "cli/flag_docs.hpp"
 
 namespace gputare {
 namespace {
@@ -25,42 +25,29 @@ std::string entry(std::string_view term, std::string_view text) {
   return lines + '\n';
 }
 
-std::string entry(const Option& option, const Subcommand& subcommand) {
-  auto text = std::string{option.help};
-  if (option.name == "wait-timeout" && subcommand.set == command::wait) text += "; also --timeout";
-  if (option.variable != nullptr) text += fmt::format("; also ${}", option.variable);
-  return entry(fmt::format("{}--{} {}", option.name == "gpus" ? "-g, " : "", option.name, option.value_name),
-               text);
-}
-
 }  // namespace
 
 std::string general_help() {
-  std::string text =
-      "Wait for empty GPUs, lock their clocks, run a benchmark, and say whether to trust its number.\n\n"
-      "Usage: gputare COMMAND [FLAGS]\n\n";
+  std::string text = fmt::format("{}.\n\nUsage: gputare COMMAND [FLAGS]\n\n", general_purpose);
   for (const auto& subcommand : subcommands())
     text += fmt::format("  {:<9} {}\n", subcommand.name, subcommand.purpose);
-  return text + fmt::format("\ngputare COMMAND --help lists a command's flags.\n\nExample: {}\n",
-                            subcommands().front().example);
+  return text + fmt::format(
+                    "\ngputare COMMAND --help lists a command's flags. gputare --version gives the version "
+                    "and the commit.\n"
+                    "gputare --generate bash|zsh prints a shell's completion, and --generate man [COMMAND] a "
+                    "manual page.\n\nExample: {}\n",
+                    subcommands().front().example);
 }
 
 std::string help_for(const Subcommand& subcommand) {
   std::string text =
       fmt::format("{}.\n\nUsage: gputare {} [FLAGS]{}{}\n", subcommand.purpose, subcommand.name,
                   subcommand.operands.empty() ? "" : " ", subcommand.operands);
-  if (subcommand.set == command::validate) {
-    text += "\nField flags, as in dcgmproftester:\n";
-    for (const auto& flag : validate::own_flags_help()) text += entry(flag.term, flag.text);
+  std::string group;
+  for (const auto& flag : flag_docs(subcommand)) {
+    if (std::exchange(group, flag.group) != flag.group) text += fmt::format("\n{}:\n", group);
+    text += entry(flag.term(), flag.text);
   }
-  std::string_view group;
-  for (const auto& option : option_table()) {
-    if ((option.commands & subcommand.set) == 0) continue;
-    if (std::exchange(group, option.group) != option.group) text += fmt::format("\n{}:\n", group);
-    text += entry(option, subcommand);
-  }
-  text += entry("--config FILE",
-                "A TOML file of these flags, read over /etc/gputare/config.toml; also $GPUTARE_CONFIG");
   return text + fmt::format("\nExample: {}\n", subcommand.example);
 }
 

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/commit.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "cli/completion.hpp"
 #include "cli/flag_scan.hpp"
 #include "cli/help.hpp"
+#include "cli/manual.hpp"
 #include "validate/arguments.hpp"
 
 namespace gputare {
@@ -126,6 +129,16 @@ Arguments::iterator find_name(Arguments& arguments) {
   return word;
 }
 
+Invocation generate(const Arguments& what) {
+  if (what == Arguments{"bash"}) return {.answer = bash_completion()};
+  if (what == Arguments{"zsh"}) return {.answer = zsh_completion()};
+  if (what == Arguments{"man"}) return {.answer = general_manual()};
+  for (const auto& subcommand : subcommands())
+    if (what == Arguments{"man", std::string{subcommand.name}}) return {.answer = manual_for(subcommand)};
+  return {.error = Error{fmt::format("--generate cannot make '{}'", join(what, " ")),
+                         "give bash, zsh, man, or man and a command's name"}};
+}
+
 }  // namespace
 
 std::optional<std::string> Invocation::flag(std::string_view name) const {
@@ -137,10 +150,13 @@ std::optional<std::string> Invocation::flag(std::string_view name) const {
 
 Invocation parse_arguments(Arguments arguments) {
   if (!arguments.empty() && arguments.front() == "help") arguments.front() = "--help";
+  if (!arguments.empty() && arguments.front() == "--generate")
+    return generate({arguments.begin() + 1, arguments.end()});
   const auto name = find_name(arguments);
   if (name == arguments.end()) {
     const auto given = [&](std::string_view flag) { return std::ranges::count(arguments, flag) > 0; };
-    if (given("--version")) return {.answer = fmt::format("gputare {}\n", version)};
+    if (given("--version"))
+      return {.answer = fmt::format("gputare {} (commit {})\n", version, source_commit())};
     if (given("--help") || given("-h")) return {.answer = general_help()};
     return {.error = Error{"no command was given", "see gputare --help"}};
   }

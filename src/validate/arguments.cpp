@@ -283,10 +283,7 @@ std::vector<FlagHelp> own_flags_help() {
   std::vector<FlagHelp> entries;
   entries.reserve(own_flags.size());
   for (const OwnFlag& flag : own_flags)
-    entries.push_back(
-        {fmt::format("{}{}{} {}", flag.letter, flag.letter.empty() || flag.name.empty() ? "" : ", ",
-                     flag.name, flag.value_name),
-         flag.help});
+    entries.push_back({flag.letter, flag.name, flag.value_name, flag.help});
   return entries;
 }
 

@@ -35,7 +35,9 @@ std::vector<std::string> take_own_flags(std::vector<std::string>& words,
 Result<Wishes> parse_wishes(std::span<const std::string> words);
 
 struct FlagHelp {
-  std::string term;
+  std::string_view letter;
+  std::string_view name;
+  std::string_view value_name;
   std::string_view text;
 };
 std::vector<FlagHelp> own_flags_help();
