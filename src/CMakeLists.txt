@@ -33,7 +33,11 @@ gputare_folder(agent gputare_driver gputare_process gputare_selection gputare_cl
 gputare_folder(crew gputare_client)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
-gputare_folder(run gputare_client gputare_config gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
+gputare_folder(exports gputare_config gputare_record gputare_report)
+include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
+gputare_embed_page(gputare_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports/page")
+
+gputare_folder(run gputare_client gputare_config gputare_exports gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
 
 gputare_folder(job gputare_run)
 gputare_folder(hooks gputare_run)

@@ -28,20 +28,13 @@ bool same_file(const Path& a, const Path& b) {
 
 }  // namespace
 
-// With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
-Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
-  const auto start = file ? start_of(*file) : "";
-  if (!start.starts_with("#!") && start != "\177ELF") return {};
-  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
-}
-
 Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,
                      const Summary& run) {
   if (!file) return {};
   if (auto harmless = check_not_a_program("--junit", file); !harmless) return harmless;
   // A stream cannot be written over, so it gets only what is final.
   if (is_stream(*file) && !run.complete && validation.checks.empty()) return {};
-  const auto written = replace_file(*file, validate::validation_junit(validation, run));
+  const auto written = replace_file(*file, to_junit(validate::validation_junit(validation, run)));
   if (written) return {};
   return fail(fmt::format("cannot write {}: {}", file->native(), written.error().text()),
               "name another file with --junit");

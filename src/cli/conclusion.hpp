@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "config/options.hpp"
+#include "exports/outputs.hpp"
 #include "model/summary.hpp"
 #include "validate/results.hpp"
 
@@ -10,8 +11,7 @@
 
 namespace gputare::cli {
 
-/// Refuses to write over an executable.
-Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file);
+using exports::check_not_a_program;
 
 /// --junit, if it was given.
 Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,

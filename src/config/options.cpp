@@ -127,8 +127,6 @@ constexpr std::array common_flags{
            command::all, [](Options& o, Text t) { return store(o.json, parse_toggle(t)); }, toggle},
     Option{"profiling", "", "Options", "Also read NVIDIA's profiling counters: SMs, pipes, DRAM, PCIe, NVLink. It can disturb a profiler",
            running | command::status, [](Options& o, Text t) { return store(o.profiling, parse_toggle(t)); }, toggle},
-    Option{"junit", "FILE", "Options", "Write a validation's checks here as JUnit XML",
-           command::validate | command::report, [](Options& o, Text t) { return store(o.junit, parse_text(t)); }, path},
 
     Option{"max-memory", "SIZE|PERCENT", "The gate",
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "exports/junit.hpp"
 #include "validate/results.hpp"
 
 namespace gputare::validate {
@@ -10,6 +11,6 @@ namespace gputare::validate {
 std::string validation_json(const Validation& validation, const Summary& run);
 
 /// A suite for each GPU and a case for each field. What kept the validation from running is an error case.
-std::string validation_junit(const Validation& validation, const Summary& run);
+exports::TestReport validation_junit(const Validation& validation, const Summary& run);
 
 }  // namespace gputare::validate
