@@ -12,6 +12,9 @@ gputare_folder(base fmt::fmt tl::expected)
 gputare_folder(model gputare_base)
 gputare_folder(os gputare_base Threads::Threads)
 gputare_folder(stats gputare_base)
+# Only headers are needed, and conda-forge's come without a CMake package.
+find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
+target_include_directories(gputare_stats SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 
 gputare_folder(driver gputare_model gputare_os ${CMAKE_DL_LIBS})
 gputare_folder(process gputare_model gputare_os nlohmann_json::nlohmann_json)
@@ -42,8 +45,9 @@ gputare_folder(run gputare_client gputare_config gputare_exports gputare_keeper 
 gputare_folder(job gputare_run)
 gputare_folder(hooks gputare_run)
 gputare_folder(validate gputare_run)
+gputare_folder(experiment gputare_run)
 
-gputare_folder(cli gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
+gputare_folder(cli gputare_experiment gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
 
 set_source_files_properties(cli/flag_scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 
 #include "record/reader.hpp"
 
@@ -17,9 +19,12 @@ void add_records(const Path& folder, std::vector<Dated>& records) {
   const auto names = list_folder(folder);
   if (!names) return;
   for (const auto& name : *names) {
+    const Path path = folder / name;
+    const bool is_record = name.ends_with(record_extension);
     std::error_code unreadable;
-    const auto time = std::filesystem::last_write_time(folder / name, unreadable);
-    if (name.ends_with(record_extension) && !unreadable) records.emplace_back(time, folder / name);
+    const auto time =
+        std::filesystem::last_write_time(is_record ? path : path / experiment_index_name, unreadable);
+    if (!unreadable) records.emplace_back(time, path);
   }
 }
 
@@ -33,6 +38,16 @@ bool is_someone_elses(const Path& folder) {
 }
 
 }  // namespace
+
+std::string dated_name(std::string_view id) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> stamp{};
+  std::strftime(stamp.data(), stamp.size(), "%Y%m%dT%H%M%SZ", ::gmtime_r(&now, &parts));
+  return fmt::format("{}-{}", stamp.data(), id.substr(0, 8));
+}
+
+bool is_experiment(const Path& path) { return file_exists(path / experiment_index_name); }
 
 std::vector<Path> default_record_folders() {
   std::vector<Path> folders{"gputare-runs"};

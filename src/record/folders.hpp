@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,11 +10,19 @@
 namespace gputare {
 
 constexpr std::string_view record_extension = ".jsonl";
+/// In an experiment's folder. Its extension is another, so that FOLDER/*.jsonl is just the records.
+constexpr std::string_view experiment_index_name = "experiment.ndjson";
+
+/// "20260102T030405Z-1a2b3c4d": now, and the start of the id.
+std::string dated_name(std::string_view id);
+
+/// A folder that `compare` or `sweep` has written.
+bool is_experiment(const Path& path);
 
 /// ./gputare-runs, then the places to fall back on where that cannot be written.
 std::vector<Path> default_record_folders();
 
-/// The last one written, where a run that started here would write.
+/// The last one written, where a run that started here would write. It may be an experiment's folder.
 Result<Path> newest_record();
 
 /// The records in this one's folder that are of the same Slurm step's tasks, with it and in order of name.

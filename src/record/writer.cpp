@@ -2,23 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <ctime>
-
 #include "record/codec.hpp"
 #include "record/folders.hpp"
 
 namespace gputare {
-namespace {
-
-std::string utc_stamp() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%dT%H%M%SZ", ::gmtime_r(&now, &parts))};
-}
-
-}  // namespace
 
 Result<RecordWriter> RecordWriter::create(const Path& file) {
   auto fd = open_for_output(file);
@@ -28,7 +15,7 @@ Result<RecordWriter> RecordWriter::create(const Path& file) {
 }
 
 Result<RecordWriter> RecordWriter::create_by_default(std::string_view run_id) {
-  const auto name = fmt::format("{}-{}{}", utc_stamp(), run_id.substr(0, 8), record_extension);
+  const auto name = dated_name(run_id) + std::string{record_extension};
   std::optional<Error> first_error;
   for (const auto& folder : default_record_folders()) {
     auto writer = create(folder / name);

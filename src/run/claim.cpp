@@ -86,8 +86,9 @@ void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instan
 }
 
 void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
-  lease_.let_go();
+  if (!keeps_) lease_.let_go();
   locks_ = survey_locks(options_.state_dir);
+  if (keeps_) return lease_.refresh();
   // The owner of a lock must get past those who wait for its end.
   std::erase_if(gpus, [&](const std::string& gpu) { return is_reserved(gpu); });
   lease_.ticket().gpus = std::move(gpus);
@@ -102,9 +103,13 @@ bool Claim::can_adopt(const SeenLock& lock) const {
          (!lock.abandoned && (queue().is_around_us(lock.run_id) || siblings_.is_relied_on(lock.run_id)));
 }
 
+bool Claim::is_kept(const std::string& gpu) const {
+  return keeps_ && std::ranges::count(lease_.ticket().gpus, gpu) > 0;
+}
+
 const SeenLock* Claim::others_lock(const std::string& gpu) const {
   // The run around us has settled with whatever lock there is.
-  if (queue().is_lent(gpu)) return nullptr;
+  if (queue().is_lent(gpu) || is_kept(gpu)) return nullptr;
   const auto found = std::ranges::find_if(
       locks_, [&](const SeenLock& lock) { return lock.gpu == gpu && !lock.abandoned && !can_adopt(lock); });
   return found == locks_.end() ? nullptr : &*found;
@@ -116,6 +121,7 @@ bool Claim::is_reserved(const std::string& gpu) const {
 }
 
 std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
+  if (is_kept(gpu)) return std::nullopt;
   const auto* const holder = queue().holder(gpu);
   if (const auto* const lock = others_lock(gpu); lock != nullptr && (holder == nullptr || is_reserved(gpu)))
     return under(*lock);
@@ -127,6 +133,7 @@ std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
 }
 
 bool Claim::take(const std::vector<std::string>& gpus) {
+  if (keeps_) return true;
   if (const auto taken = lease_.take(gpus); !taken) {
     refused_gpus_.insert(taken.error());
     refused_at_ = BootClock::now();

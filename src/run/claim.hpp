@@ -45,6 +45,8 @@ class Claim {
 
   /// All or none. It does not ask whose turn it is.
   bool take(const std::vector<std::string>& gpus);
+  /// From here on `want` gives back nothing that is held now, so nobody comes between two runs.
+  void keep() { keeps_ = lease_.ticket().holds(); }
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }
@@ -56,6 +58,7 @@ class Claim {
   [[nodiscard]] const Queue& queue() const { return lease_.queue(); }
 
  private:
+  [[nodiscard]] bool is_kept(const std::string& gpu) const;
   [[nodiscard]] const SeenLock* others_lock(const std::string& gpu) const;
 
   const Options& options_;
@@ -65,6 +68,7 @@ class Claim {
   /// Their flocks were held when we last tried.
   std::set<std::string> refused_gpus_;
   Time refused_at_;
+  bool keeps_ = false;
 };
 
 }  // namespace gputare

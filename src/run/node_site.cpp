@@ -27,76 +27,87 @@ constexpr Seconds time_for_siblings_to_come = 2s;
 
 }  // namespace
 
-NodeSite::NodeSite(RunContext run) : run_(std::move(run)) {
+NodeSite::NodeSite(RunContext run, Tenure* shared)
+    : run_(std::move(run)), tenure_(shared != nullptr ? *shared : own_tenure_) {
   run_.lead.on_event = [this](const Event& event, const GpuState* /*sampled*/) { take(event); };
 }
 
 NodeSite::~NodeSite() {
   run_.lead.on_event = nullptr;
   // The next run in the queue may want the counters, so they go before the leases.
-  if (run_.options.profiling) run_.lead.dismiss_agent();
+  if (run_.options.profiling && !is_shared()) run_.lead.dismiss_agent();
 }
 
 // The gate's own samples stay out of the record: a long wait would outweigh the run.
 void NodeSite::take(const Event& event) {
-  const bool wanted =
-      std::visit(Overloaded{[&](const Hello& /*hello*/) { return std::exchange(node_, event.node).empty(); },
-                            [&](const Locked& locked) { return (lock_->note(locked), false); },
-                            [&](const Released& released) { return (lock_->note(released), false); },
-                            [&](const Trouble& /*trouble*/) { return watching_; },
-                            [&](const auto& body) {
-                              if constexpr (requires { body.gpu; })
-                                return watching_ && std::ranges::count(gpus_, body.gpu) > 0;
-                              return watching_;
-                            }},
-                 event.body);
+  const bool wanted = std::visit(
+      Overloaded{[&](const Hello& /*hello*/) { return std::exchange(tenure_.node, event.node).empty(); },
+                 [](const Locked& /*locked*/) { return false; },
+                 [](const Released& /*released*/) { return false; },
+                 [&](const Trouble& /*trouble*/) { return watching_; },
+                 [&](const auto& body) {
+                   if constexpr (requires { body.gpu; })
+                     return watching_ && std::ranges::count(gpus_, body.gpu) > 0;
+                   return watching_;
+                 }},
+      event.body);
   if (const auto* const listed = std::get_if<ProcessesListed>(&event.body)) lingering_.note(*listed);
   if (wanted) run_.record(event);
 }
 
-void NodeSite::record(Event::Body body) const { run_.record({BootClock::now(), node_, std::move(body)}); }
+void NodeSite::record(Event::Body body) const {
+  run_.record({BootClock::now(), tenure_.node, std::move(body)});
+}
 
 void NodeSite::record_selection() {
   if (!std::exchange(selection_recorded_, true))
     record(Selected{gpus_, run_.options.gpus || run_.options.any});
 }
 
-Result<> NodeSite::open() {
+Result<> NodeSite::choose() {
   // The place in the queue is taken first, since the driver may be slow to open.
-  claim_.emplace(run_.options, ticket_for(run_.header, run_.options));
+  if (!tenure_.claim) tenure_.claim.emplace(run_.options, ticket_for(run_.header, run_.options));
   if (auto opened = run_.lead.open(gate_patience(run_.options)); !opened) return opened;
-  auto chosen = choose_gpus(run_.lead.node(), run_.options);
-  if (!chosen) return fail(chosen.error());
-  selection_ = std::move(*chosen);
-  candidates_ = selection_.indexes;
-  claim_->narrow_to(run_.lead.node().hello(), selection_.instances);
-  gpus_ = run_.lead.node().uuids(candidates_);
+  return choose_gpus(run_.lead.node(), run_.options).map([&](const Selection& chosen) {
+    tenure_.selection = chosen;
+    tenure_.claim->narrow_to(run_.lead.node().hello(), chosen.instances);
+  });
+}
+
+Result<> NodeSite::open() {
+  if (tenure_.selection) record(run_.lead.node().hello());
+  if (auto opened = tenure_.selection ? run_.lead.can_go_on() : choose(); !opened) return opened;
+  gpus_ = run_.lead.node().uuids(tenure_.selection->indexes);
   if (!run_.options.any && !run_.header.sibling_group) record_selection();
   return {};
 }
 
 Result<GateEnded> NodeSite::wait(Time start) {
   const auto& node = run_.lead.node();
-  const auto admission = run_.options.no_wait ? skip_the_gate(run_.lead, *claim_, run_.options, candidates_)
-                                              : wait_at_gate(run_.lead, *claim_, run_.options,
-                                                             {candidates_, start, run_.on_progress});
+  const auto& candidates = tenure_.selection->indexes;
+  const auto admission =
+      run_.options.no_wait
+          ? skip_the_gate(run_.lead, *tenure_.claim, run_.options, candidates)
+          : wait_at_gate(run_.lead, *tenure_.claim, run_.options, {candidates, start, run_.on_progress});
   if (!admission) return fail(admission.error());
   if (!admission->gate.ready) return admission->gate;
+  if (is_shared()) tenure_.claim->keep();
   watched_ = admission->indexes;
   gpus_ = node.uuids(watched_);
   if (!run_.options.any) return admission->gate;
   return select_listed(node.hello().gpus, join(gpus_, ",")).map([&](const Selection& picked) {
-    selection_ = picked;
+    tenure_.selection = picked;
     return admission->gate;
   });
 }
 
 Result<> NodeSite::prepare() {
   record_selection();
-  if (auto delegated = claim_->siblings().delegated(); !delegated.empty())
+  if (auto delegated = tenure_.claim->siblings().delegated(); !delegated.empty())
     record(Delegated{std::move(delegated)});
-  if (const auto& failure = claim_->lease().failure()) warn(*failure);
-  recover_leftovers(run_.lead, run_.options, claim_->locks(), gpus_);
+  if (const auto& failure = tenure_.claim->lease().failure();
+      failure && !std::exchange(tenure_.has_warned, true))
+    warn(*failure);
   if (auto locked = lock(); !locked) return locked;
   watching_ = true;
   return look(run_.options.driver_timeout, Lead::Interruptible::yes)
@@ -106,7 +117,7 @@ Result<> NodeSite::prepare() {
         return start_profiling(run_.lead, run_.options, {gpus_, all_profiling_fields()});
       })
       .and_then([&] {
-        pump_while([&] { return claim_->siblings().open_to_others(); },
+        pump_while([&] { return tenure_.claim->siblings().open_to_others(); },
                    after(BootClock::now(), time_for_siblings_to_come));
         prepared_at_ = BootClock::now();
         lingering_.note_opening(run_.lead.node(), watched_);
@@ -121,51 +132,64 @@ void NodeSite::pump_while(const std::function<bool()>& condition, Time deadline)
 
 Result<> NodeSite::lock() {
   const auto& options = run_.options;
-  const auto& hello = run_.lead.node().hello();
-  adopted_ = *adopt_locks(*claim_, hello, gpus_, {});
+  auto journal = tenure_.claim->locks();
+  if (std::ranges::any_of(journal, &SeenLock::abandoned)) {
+    recover_leftovers(run_.lead, options, journal, gpus_);
+    journal = survey_locks(options.state_dir);
+  }
+  adopted_ = *adopt_locks(*tenure_.claim, run_.lead.node().hello(), gpus_, {});
   auto others = gpus_;
   for (const auto& lock : adopted_) std::erase(others, lock.gpu);
-  for (const auto& lock : survey_locks(options.state_dir))
-    if (std::ranges::count(others, lock.gpu) > 0) record(as_setting(lock));
+  for (const auto& lock : journal)
+    if (std::ranges::count(others, lock.gpu) > 0 && lock.run_id != tenure_.claim->lease().ticket().run_id)
+      record(as_setting(lock));
 
-  auto locked = options.settings.any() ? make_settings(others) : Locked{};
-  if (!locked) {
-    // Going on is safe only once it is certain that nothing has stayed changed.
-    if (!options.lock_optional || (lock_ && !lock_->release())) return fail(locked.error());
-    lock_.reset();
-    const Error cause{
-        fmt::format("running {}: {}", adopted_.empty() ? "unlocked" : "under the lock that is there",
-                    locked.error().what),
-        locked.error().next_step};
-    record(Unlocked{.refused = true, .cause = cause});
-    warn(cause);
-    locked = Locked{};
-  }
+  auto locked = options.settings.any() ? lock_or_go_without(others) : Locked{};
+  if (!locked) return fail(locked.error());
   locked->locks.insert(locked->locks.end(), adopted_.begin(), adopted_.end());
   if (!locked->locks.empty()) record(std::move(*locked));
   return {};
 }
 
+Result<Locked> NodeSite::lock_or_go_without(const std::vector<std::string>& gpus) {
+  if (!tenure_.refusal) {
+    auto locked = make_settings(gpus);
+    // Going on is safe only once it is certain that nothing has stayed changed.
+    if (locked || !run_.options.lock_optional || (tenure_.lock && !tenure_.lock->release())) return locked;
+    tenure_.lock.reset();
+    tenure_.refusal =
+        Error{fmt::format("running {}: {}", adopted_.empty() ? "unlocked" : "under the lock that is there",
+                          locked.error().what),
+              locked.error().next_step};
+    warn(*tenure_.refusal);
+  }
+  record(Unlocked{.refused = true, .cause = *tenure_.refusal});
+  return Locked{};
+}
+
 Result<Locked> NodeSite::make_settings(const std::vector<std::string>& gpus) {
   const auto& node = run_.lead.node();
   const auto& wanted = run_.options.settings;
-  if (const auto alike = adopt_locks(*claim_, node.hello(), node.uuids(selection_.indexes), wanted); !alike)
+  if (const auto alike =
+          adopt_locks(*tenure_.claim, node.hello(), node.uuids(tenure_.selection->indexes), wanted);
+      !alike)
     return fail(alike.error());
   if (gpus.empty()) return Locked{};
-  if (claim_->lease().ticket().holds())
-    return lock_.emplace(run_.lead, run_.options, run_.header.run_id).lock(gpus);
+  if (tenure_.lock) return tenure_.lock->still_held(gpus);
+  if (const auto& ticket = tenure_.claim->lease().ticket(); ticket.holds())
+    return tenure_.lock.emplace(run_.lead, run_.options, ticket.run_id).lock(gpus);
 
   // --no-wait has gone on without the lease.
   Error cause{"another process has the lease", "leave out --no-wait to queue for it"};
   for (const auto& gpu : gpus_)
-    if (const auto* const holder = claim_->queue().holder(gpu))
+    if (const auto* const holder = tenure_.claim->queue().holder(gpu))
       cause.what = "it is held by " + describe(*holder);
   return failed_to(fmt::format("lock {} at {}", label_uuids(node.hello(), gpus), to_text(wanted)), cause);
 }
 
 std::vector<VariableChange> NodeSite::environment() const {
-  auto variables = selection_.environment;
-  variables.push_back({"GPUTARE_GPUS", join(run_.lead.node().uuids(selection_.indexes), ",")});
+  auto variables = tenure_.selection->environment;
+  variables.push_back({"GPUTARE_GPUS", join(run_.lead.node().uuids(tenure_.selection->indexes), ",")});
   return variables;
 }
 
@@ -191,7 +215,7 @@ void NodeSite::tend() {
 }
 
 void NodeSite::look_again(ProcessId command) {
-  claim_->siblings().close();
+  tenure_.claim->siblings().close();
   check_adopted_locks();
   if (run_.lead.agent_loss()) return;
   const auto looked =
@@ -200,7 +224,7 @@ void NodeSite::look_again(ProcessId command) {
   watching_ = false;
   for (auto& lingered : lingering_.find(run_.lead, run_.options.policy.thresholds))
     record(std::move(lingered));
-  auto identity = identity_on(node_, run_.header);
+  auto identity = identity_on(tenure_.node, run_.header);
   note_command_start(identity, command, prepared_at_.time_since_epoch());
   settle_leftovers(run_, watched_, std::move(identity));
 }
@@ -208,7 +232,7 @@ void NodeSite::look_again(ProcessId command) {
 void NodeSite::check_adopted_locks() {
   if (adopted_.empty()) return;
   const auto now = survey_locks(run_.options.state_dir);
-  for (const auto& before : claim_->locks()) {
+  for (const auto& before : tenure_.claim->locks()) {
     const auto is_the_same = [&](const SeenLock& lock) {
       return lock.gpu == before.gpu && lock.run_id == before.run_id;
     };
@@ -224,14 +248,14 @@ void NodeSite::check_adopted_locks() {
 void NodeSite::release() {
   watching_ = false;
   if (!gpus_.empty()) record_selection();
-  if (lock_) record(Released{error_of(lock_->release())});
-  if (!claim_) return;
-  pump_while([&] { return claim_->siblings().awaits_verdicts(); }, Time::max());
-  for (auto& judged : claim_->siblings().verdicts()) record(std::move(judged));
+  if (tenure_.lock && !is_shared()) record(Released{error_of(tenure_.lock->release())});
+  if (!tenure_.claim) return;
+  pump_while([&] { return tenure_.claim->siblings().awaits_verdicts(); }, Time::max());
+  for (auto& judged : tenure_.claim->siblings().verdicts()) record(std::move(judged));
 }
 
 void NodeSite::conclude(const Summary& summary) {
-  if (claim_) claim_->siblings().give_verdict(summary.verdict);
+  if (tenure_.claim) tenure_.claim->siblings().give_verdict(summary.verdict);
 }
 
 std::unique_ptr<Site> make_node_site(const RunContext& run) { return std::make_unique<NodeSite>(run); }

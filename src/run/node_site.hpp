@@ -12,10 +12,24 @@
 
 namespace gputare {
 
+/// What a lead has on its node. A single run has its own, and the runs of a series share one.
+struct Tenure {
+  std::string node;
+  /// Set once the agent is open. With --any, the first gate narrows it.
+  std::optional<Selection> selection;
+  std::optional<Claim> claim;
+  std::optional<RunLock> lock;
+  /// Why the settings were refused, where --lock-optional has gone on without them.
+  std::optional<Error> refusal;
+  /// Of a lease that does not work.
+  bool has_warned = false;
+};
+
 /// This node, through the lead's own agent.
 class NodeSite final : public Site {
  public:
-  explicit NodeSite(RunContext run);
+  /// The lease and the lock of a `shared` tenure outlast the run: its owner ends them.
+  explicit NodeSite(RunContext run, Tenure* shared = nullptr);
   ~NodeSite() override;
   NodeSite(const NodeSite&) = delete;
   NodeSite& operator=(const NodeSite&) = delete;
@@ -25,35 +39,32 @@ class NodeSite final : public Site {
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
   void tend() override;
-  bool is_needed_by_others() override { return claim_->siblings().is_needed(); }
+  bool is_needed_by_others() override { return tenure_.claim->siblings().is_needed(); }
   void look_again(ProcessId command) override;
   void release() override;
   void conclude(const Summary& summary) override;
-
-  /// Once the gate has opened: the GPUs of the run.
-  [[nodiscard]] const Selection& selection() const { return selection_; }
 
  private:
   void take(const Event& event);
   void record(Event::Body body) const;
   void record_selection();
+  [[nodiscard]] bool is_shared() const { return &tenure_ != &own_tenure_; }
+  Result<> choose();
   Result<> lock();
+  Result<Locked> lock_or_go_without(const std::vector<std::string>& gpus);
   Result<Locked> make_settings(const std::vector<std::string>& gpus);
   Result<> look(Seconds limit, Lead::Interruptible interruptible);
   void check_adopted_locks();
   void pump_while(const std::function<bool()>& condition, Time deadline);
 
   RunContext run_;
-  std::string node_;
-  std::vector<int> candidates_;
-  Selection selection_;
+  Tenure own_tenure_;
+  Tenure& tenure_;
   /// Those of the selection that no sibling task watches, and their UUIDs.
   std::vector<int> watched_;
   std::vector<std::string> gpus_;
   bool selection_recorded_ = false;
 
-  std::optional<Claim> claim_;
-  std::optional<RunLock> lock_;
   std::vector<AppliedLock> adopted_;
 
   LingeringMemory lingering_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "base/text.hpp"
 #include "keeper/survey.hpp"
@@ -14,18 +15,29 @@
 
 namespace gputare {
 
+Result<> RunLock::ask(Request::Body request) {
+  auto listener = std::exchange(lead_.on_event, nullptr);
+  lead_.on_event = [&](const Event& event, const GpuState* sampled) {
+    if (const auto* const locked = std::get_if<Locked>(&event.body)) locked_ = *locked;
+    if (const auto* const released = std::get_if<Released>(&event.body)) keepers_word_ = *released;
+    if (listener) listener(event, sampled);
+  };
+  auto answer = ask_keeper(lead_, options_, std::move(request));
+  lead_.on_event = std::move(listener);
+  return answer;
+}
+
 Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) {
   gpus_ = gpus;
-  const auto locked =
-      ask_keeper(lead_, options_,
-                 Lock{.gpus = gpus,
-                      .settings = options_.settings,
-                      .run_id = run_id_,
-                      .until = until,
-                      .job_id = own_job_id(),
-                      .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration});
+  const auto locked = ask(Lock{.gpus = gpus,
+                               .settings = options_.settings,
+                               .run_id = run_id_,
+                               .until = until,
+                               .job_id = own_job_id(),
+                               .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration});
   refused_ = !locked;
   if (!locked) return fail(locked.error());
+  seen_in_journal_ = locked_.route != Route::daemon || !journalled(true).empty();
   tell_of_rounding(lead_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
       (own_job_id() ? !has_epilog(options_.state_dir) : !lead_.node().hello().sees_host_pids))
@@ -33,6 +45,13 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
           "gputare daemon or gputare slurm epilog would; without them, " + mend({gpus.front()}) +
               (gpus.size() > 1 ? ", and so on for each GPU" : "")});
   return locked_;
+}
+
+Result<Locked> RunLock::still_held(const std::vector<std::string>& gpus) const {
+  if (gpus == gpus_ && (!seen_in_journal_ || journalled(true).size() >= gpus_.size())) return locked_;
+  return fail(
+      fmt::format("the lock on {} has ended between two runs", label_uuids(lead_.node().hello(), gpus)),
+      "its keeper or the daemon was ended, or somebody ran gputare restore; start again");
 }
 
 std::vector<std::string> RunLock::journalled(bool only_held) const {
@@ -44,7 +63,7 @@ std::vector<std::string> RunLock::journalled(bool only_held) const {
 
 Result<> RunLock::release() {
   // Whatever became of the request, only the keeper's own event says that the settings are back.
-  std::ignore = ask_keeper(lead_, options_, Release{});
+  std::ignore = ask(Release{});
   const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());
   if (!error) return {};
   auto left = journalled(false);

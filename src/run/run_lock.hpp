@@ -15,14 +15,15 @@ class RunLock {
       : lead_(lead), options_(options), run_id_(std::move(run_id)) {}
 
   Result<Locked> lock(const std::vector<std::string>& gpus, Until until = Until::run_ends);
-  /// Get the keeper's events.
-  void note(const Locked& locked) { locked_ = locked; }
-  void note(const Released& released) { keepers_word_ = released; }
+  /// That lock, for a later run under it. It is an error if it has ended meanwhile.
+  [[nodiscard]] Result<Locked> still_held(const std::vector<std::string>& gpus) const;
+  [[nodiscard]] bool was_refused() const { return refused_; }
 
   /// Call it once `lock` has failed, or to end a run's lock. No signal cuts it short.
   Result<> release();
 
  private:
+  Result<> ask(Request::Body request);
   [[nodiscard]] std::vector<std::string> journalled(bool only_held) const;
   Result<> clean_up_after_loss();
   [[nodiscard]] std::string mend(const std::vector<std::string>& gpus) const;
@@ -33,6 +34,8 @@ class RunLock {
   std::vector<std::string> gpus_;
   Locked locked_;
   bool refused_ = false;
+  /// A daemon may keep its journal where we cannot see it.
+  bool seen_in_journal_ = false;
   std::optional<Released> keepers_word_;
 };
 

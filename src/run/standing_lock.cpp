@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/overloaded.hpp"
 #include "keeper/survey.hpp"
 #include "run/choice.hpp"
 #include "run/claim.hpp"
@@ -68,12 +67,6 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
 
   const auto& run_id = claim.lease().ticket().run_id;
   RunLock lock{lead, options, run_id};
-  lead.on_event = [&](const Event& event, const GpuState* /*sampled*/) {
-    std::visit(
-        Overloaded{[&](const Locked& locked) { lock.note(locked); },
-                   [&](const Released& released) { lock.note(released); }, [](const auto& /*other*/) {}},
-        event.body);
-  };
   const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
   if (locked) {
     result.route = locked->route;
@@ -86,7 +79,6 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
     result.error = locked.error();
     result.restore_error = error_of(lock.release());
   }
-  lead.on_event = nullptr;
 }
 
 /// Root may end anybody's lock, but from inside a job, or under a visibility variable, only on its own GPUs.

@@ -2,14 +2,26 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
+#include "base/units.hpp"
 #include "os/files.hpp"
 
 namespace gputare {
 
 struct Option;
 
-struct CompareOptions {};
+/// `sweep` takes the first four too. Nothing leaves the choice to the command.
+struct CompareOptions {
+  std::optional<int> runs;
+  std::optional<int> warmup;
+  Ratio confidence = percent(95);
+  std::optional<int> seed;
+  Ratio threshold = percent(2);
+  std::vector<Path> records;
+  std::vector<Path> against;
+  std::optional<Path> hyperfine_json;
+};
 
 std::span<const Option> compare_flags();
 

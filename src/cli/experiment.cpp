@@ -1,0 +1,35 @@
+#include "cli/experiment.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "cli/commands.hpp"
+#include "experiment/stored.hpp"
+
+namespace gputare::cli {
+namespace {
+
+struct ExperimentKind {
+  std::string_view name;
+  /// The options are the experiment's own, but for what the user gives now.
+  int (*report)(const Invocation&, const Experiment&, const Options&);
+};
+
+}  // namespace
+
+int report_experiment(const Invocation& invocation, const Path& folder) {
+  const std::vector<ExperimentKind> kinds{};
+  const auto experiment = read_experiment(folder, invocation.flags);
+  if (!experiment) return refuse(invocation, experiment.error());
+  const auto kind = std::ranges::find(kinds, experiment->plan.kind, &ExperimentKind::name);
+  if (kind == kinds.end())
+    return refuse(invocation, {fmt::format("{} is an experiment of an unknown kind, '{}'", folder.native(),
+                                           experiment->plan.kind),
+                               "read it with the version of gputare that wrote it"});
+  const auto options = options_for(experiment->plan, invocation.flags);
+  return options ? kind->report(invocation, *experiment, *options) : refuse(invocation, options.error());
+}
+
+}  // namespace gputare::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/invocation.hpp"
+#include "experiment/experiment.hpp"
+
+namespace gputare::cli {
+
+/// All of `gputare report` for a path that `is_experiment`: it prints, exports, and returns the exit code.
+int report_experiment(const Invocation& invocation, const Path& folder);
+
+}  // namespace gputare::cli

@@ -1,0 +1,214 @@
+#include "experiment/index.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+
+#include "base/text.hpp"
+#include "record/folders.hpp"
+#include "record/json_mapping.hpp"
+
+namespace gputare {
+
+struct DroppedRuns {
+  std::vector<std::string> records;
+};
+
+void fields(auto& f, ExperimentPlan::Choice& x) {
+  f("name", x.name);
+  f("value", x.value);
+}
+
+void fields(auto& f, ExperimentPlan& x) {
+  f("format", x.format);
+  f("kind", x.kind);
+  f("gputare_version", x.gputare_version);
+  f("id", x.id);
+  f("unix_time_seconds", x.unix_time);
+  f("commands", x.commands);
+  f("options", x.options);
+}
+
+void fields(auto& f, ExperimentRun& x) {
+  f("record", x.record);
+  f("command", x.place.command);
+  f("label", x.place.label);
+  f("round", x.place.round);
+  f("warmup", x.place.warmup);
+}
+
+void fields(auto& f, DroppedRuns& x) { f("records", x.records); }
+
+void fields(auto& f, Halt& x) {
+  f("outcome", x.outcome);
+  f("exit_code", x.exit_code);
+  f("error", x.error);
+  f("signal", x.signal);
+}
+
+void fields(auto& f, ExperimentEnd& x) {
+  f("halt", x.halt);
+  f("restore_error", x.restore_error);
+}
+
+namespace {
+
+constexpr std::size_t longest_index = std::size_t{64} << 20U;
+constexpr int deepest_index_nesting = 8;
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+std::string index_line(std::string_view tag, const auto& body) {
+  json::Json object{{"event", tag}};
+  json::Writer{object}.all(body);
+  return object.dump(-1, ' ', false, json::Json::error_handler_t::replace) + '\n';
+}
+
+class IndexParser {
+ public:
+  explicit IndexParser(Experiment& experiment) : experiment_(experiment) {}
+
+  /// Throws `json::Malformed`.
+  void take(const json::Json& object) {
+    json::expect(object.is_object(), "a JSON object");
+    std::string tag;
+    json::Reader{object}("event", tag);
+    json::expect((tag == "experiment") != started_,
+                 started_ ? "only one experiment" : "an experiment's start");
+    if (tag == "experiment") take_plan(object);
+    if (tag == "run") take_run(json::read_new<ExperimentRun>(object));
+    if (tag == "dropped") take_dropped(json::read_new<DroppedRuns>(object));
+    if (tag == "end") take_end(json::read_new<ExperimentEnd>(object));
+  }
+
+  [[nodiscard]] bool started() const { return started_; }
+
+ private:
+  void take_plan(const json::Json& object) {
+    int format = 0;
+    json::Reader{object}("format", format);
+    if (format > ExperimentPlan::current_format)
+      throw json::Malformed{fmt::format("it has format {}, and this gputare reads up to format {}", format,
+                                        ExperimentPlan::current_format)};
+    json::read(object, experiment_.plan);
+    started_ = true;
+  }
+
+  void take_run(ExperimentRun run) {
+    json::expect(run.record.ends_with(record_extension) && run.record.find('/') == std::string::npos,
+                 "the name of a record in the same folder");
+    json::expect(run.place.command >= 0 && run.place.command < std::ssize(experiment_.plan.commands),
+                 "one of the experiment's commands");
+    json::expect(place_of_.try_emplace(run.record, experiment_.runs.size()).second, "each record once");
+    experiment_.runs.push_back(std::move(run));
+  }
+
+  void take_dropped(const DroppedRuns& dropped) {
+    for (const auto& record : dropped.records) {
+      json::expect(place_of_.contains(record), "the record of an earlier run");
+      experiment_.runs[place_of_[record]].dropped = true;
+    }
+  }
+
+  void take_end(ExperimentEnd end) {
+    json::expect(!end.halt || (end.halt->exit_code > 0 && end.halt->exit_code < 256),
+                 "a failure's exit code");
+    experiment_.end = std::move(end);
+  }
+
+  Experiment& experiment_;
+  std::map<std::string, std::size_t> place_of_;
+  bool started_ = false;
+};
+
+Result<> parse_index(std::string_view text, Experiment& experiment) {
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  // The library copies a value by recursion, so a hostile depth would overflow the stack.
+  const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) {
+    return depth < deepest_index_nesting;
+  };
+  const auto lines = split(text, '\n');
+  IndexParser parser{experiment};
+  for (std::size_t at = 0; at < lines.size(); ++at) {
+    if (trim(lines[at]).empty()) continue;
+    const auto object = json::Json::parse(lines[at], is_shallow, false);
+    if (object.is_discarded() && at + 1 == lines.size()) break;
+    try {
+      parser.take(object);
+    } catch (const json::Malformed& cause) {
+      return fail(fmt::format("line {}: {}", at + 1, cause.what()));
+    }
+  }
+  return parser.started() ? Result<>{} : fail("it is empty");
+}
+
+Error cannot_write_in(const Path& folder, SystemError error) {
+  return {fmt::format("cannot write the experiment in {}: {}", folder.native(), error.text()),
+          "name another folder with --record"};
+}
+
+}  // namespace
+
+Result<IndexWriter> IndexWriter::create_in(const Path& folder, const ExperimentPlan& plan) {
+  std::error_code unmade;
+  std::filesystem::create_directories(folder, unmade);
+  UniqueFd file{
+      ::open((folder / experiment_index_name).c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)};
+  if (!file) return fail(cannot_write_in(folder, {unmade ? unmade.value() : errno}));
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return fail(fmt::format("another experiment is being written in {}", folder.native()),
+                "name another folder with --record");
+  if (const auto earlier = read_index(folder))
+    for (const auto& run : earlier->runs) ::unlink((folder / run.record).c_str());
+  if (::ftruncate(file.get(), 0) != 0) return fail(cannot_write_in(folder, {errno}));
+  IndexWriter writer{folder, std::move(file)};
+  if (const auto written = writer.append(index_line("experiment", plan)); !written)
+    return fail(written.error());
+  return writer;
+}
+
+Result<IndexWriter> IndexWriter::create(const std::optional<Path>& folder, const ExperimentPlan& plan) {
+  if (folder) return create_in(*folder, plan);
+  const auto name = fmt::format("{}-{}", dated_name(plan.id), plan.kind);
+  std::optional<Error> first_error;
+  for (const auto& parent : default_record_folders()) {
+    auto writer = create_in(parent / name, plan);
+    if (writer) return writer;
+    if (!first_error) first_error = writer.error();
+  }
+  return fail(*first_error);
+}
+
+Result<> IndexWriter::append(const std::string& line) {
+  return write_all(file_.get(), line).map_error([&](SystemError error) {
+    return cannot_write_in(folder_, error);
+  });
+}
+
+Result<> IndexWriter::add_run(const ExperimentRun& run) { return append(index_line("run", run)); }
+
+Result<> IndexWriter::add_dropped(const std::vector<std::string>& records) {
+  return append(index_line("dropped", DroppedRuns{records}));
+}
+
+Result<> IndexWriter::add_end(const ExperimentEnd& end) { return append(index_line("end", end)); }
+
+Result<Experiment> read_index(const Path& folder) {
+  const Path file = folder / experiment_index_name;
+  const auto text = read_file(file, longest_index);
+  Experiment experiment{.folder = folder};
+  const auto parsed = !text ? fail(text.error().text())
+                      : text->size() >= longest_index
+                          ? fail(fmt::format("it is over {} MiB", longest_index >> 20U))
+                          : parse_index(*text, experiment);
+  if (parsed) return experiment;
+  return failed_to(
+      "read the index " + file.native(),
+      {parsed.error().what, "each record can still be judged by itself: gputare report FOLDER/*.jsonl"});
+}
+
+}  // namespace gputare

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiment/experiment.hpp"
+#include "os/unique_fd.hpp"
+
+// An experiment's folder holds its runs' records, and an index in JSON Lines that names them.
+
+namespace gputare {
+
+/// Appends each line at once, so that a crash leaves a readable start.
+class IndexWriter {
+ public:
+  /// In `folder`, where it replaces an earlier experiment, or else in a new one beside the default records.
+  static Result<IndexWriter> create(const std::optional<Path>& folder, const ExperimentPlan& plan);
+
+  Result<> add_run(const ExperimentRun& run);
+  Result<> add_dropped(const std::vector<std::string>& records);
+  Result<> add_end(const ExperimentEnd& end);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+
+ private:
+  IndexWriter(Path folder, UniqueFd file) : folder_(std::move(folder)), file_(std::move(file)) {}
+
+  static Result<IndexWriter> create_in(const Path& folder, const ExperimentPlan& plan);
+  Result<> append(const std::string& line);
+
+  Path folder_;
+  UniqueFd file_;
+};
+
+/// All but the runs' summaries. A last line that was cut off is passed over.
+Result<Experiment> read_index(const Path& folder);
+
+}  // namespace gputare

@@ -1,0 +1,148 @@
+#include "experiment/series.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <span>
+#include <utility>
+
+#include "base/version.hpp"
+#include "record/folders.hpp"
+#include "run/command.hpp"
+#include "run/console.hpp"
+#include "run/header.hpp"
+#include "run/run.hpp"
+
+namespace gputare {
+namespace {
+
+// "007-a.jsonl", or "001-a-warmup.jsonl", which *-a.jsonl does not match.
+std::string record_name(std::size_t number, const RunPlace& place) {
+  std::string label = place.label;
+  std::erase_if(label, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; });
+  return fmt::format("{:03}-{}{}{}", number, label, place.warmup ? "-warmup" : "", record_extension);
+}
+
+Halt interrupted_by(int signal) {
+  return {
+      Outcome::error, exit_code::after_signal(signal), {"interrupted by " + describe_signal(signal)}, signal};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Series>> Series::begin(const Options& options, ExperimentPlan plan) {
+  plan.gputare_version = version;
+  plan.id = new_run_id();
+  plan.unix_time = unix_now();
+  auto index = IndexWriter::create(options.record, plan);
+  if (!index) return fail(index.error());
+  return std::make_unique<Series>(options, std::move(plan), std::move(*index));
+}
+
+Series::Series(Options options, ExperimentPlan plan, IndexWriter index)
+    : options_(std::move(options)),
+      index_(std::move(index)),
+      experiment_{.folder = index_.folder(), .plan = std::move(plan)} {
+  RunStarted whole{.run_id = experiment_.plan.id, .command = {"gputare", experiment_.plan.kind}};
+  for (const auto& words : experiment_.plan.commands) whole.command.push_back(command_text(words));
+  tenure_.claim.emplace(options_, ticket_for(whole, options_));
+}
+
+// Whoever is next in the queue must find the settings restored.
+Series::~Series() { unlock(); }
+
+void Series::unlock() {
+  if (const auto released = tenure_.lock ? tenure_.lock->release() : Result<>{}; !released && !restore_error_)
+    restore_error_ = released.error();
+  tenure_.lock.reset();
+}
+
+void Series::note_writing(const Result<>& written) {
+  if (!written && !index_error_) index_error_ = written.error();
+}
+
+tl::expected<void, Halt> Series::can_go_on() const {
+  if (const auto signal = lead_.interruption()) return tl::make_unexpected(interrupted_by(*signal));
+  if (const auto& error = restore_error_ ? restore_error_ : index_error_)
+    return tl::make_unexpected(Halt{.error = *error});
+  return {};
+}
+
+tl::expected<void, Halt> Series::turn_to(const GpuSettings& settings) {
+  lead_.on_signal = nullptr;
+  if (settings != options_.settings || (tenure_.lock && tenure_.lock->was_refused())) {
+    unlock();
+    tenure_.refusal.reset();
+    options_.settings = settings;
+  }
+  lead_.handle_signals();
+  return can_go_on();
+}
+
+tl::expected<std::vector<AppliedLock>, Halt> Series::try_settings(const GpuSettings& settings) {
+  if (const auto turned = turn_to(settings); !turned) return tl::make_unexpected(turned.error());
+  std::vector<AppliedLock> made;
+  const auto take = [&](const Event& event) {
+    if (const auto* const locked = std::get_if<Locked>(&event.body)) made = locked->locks;
+  };
+  const auto header = make_header({}, options_.policy);
+  NodeSite site{{lead_, options_, header, take, warn}, &tenure_};
+  const auto gate = site.open().and_then([&] { return site.wait(BootClock::now()); });
+  const auto prepared =
+      gate.and_then([&](const GateEnded& ended) { return ended.ready ? site.prepare() : Result<>{}; });
+  site.release();
+  if (const auto fit = can_go_on(); !fit) return tl::make_unexpected(fit.error());
+  if (!prepared) return tl::make_unexpected(Halt{.error = prepared.error()});
+  if (gate->ready) return made;
+  return tl::make_unexpected(*halt_at({.outcome = Outcome::not_ready,
+                                       .exit_code = exit_code::not_ready,
+                                       .gate = *gate,
+                                       .known_gpus = {{tenure_.node, lead_.node().hello().gpus}}}));
+}
+
+tl::expected<void, Halt> Series::run(const RunPlace& place, const GpuSettings& settings) {
+  if (auto turned = turn_to(settings); !turned) return turned;
+  const auto name = record_name(experiment_.runs.size() + 1, place);
+  options_.record = experiment_.folder / name;
+  const RunPlan plan{
+      .command = experiment_.plan.commands.at(static_cast<std::size_t>(place.command)),
+      .make_site = [&](const RunContext& run) { return std::make_unique<NodeSite>(run, &tenure_); },
+      .make_subject =
+          [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
+            return std::make_unique<Command>(lead, header.command, options_.time_limit);
+          }};
+  RunResult result = supervise_once(lead_, options_, plan);
+
+  auto halt = halt_at(result.summary);
+  if (halt) halt->signal = result.signal;
+  // The command has answered the signal by succeeding, so its figures are of a run that was cut short.
+  if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
+  if (!result.summary.record.empty()) {
+    note_writing(index_.add_run(
+        experiment_.runs.emplace_back(ExperimentRun{place, name, false, std::move(result.summary)})));
+    if (halt) drop_last(1);
+  }
+  return halt ? tl::make_unexpected(std::move(*halt)) : can_go_on();
+}
+
+void Series::drop_last(std::size_t count) {
+  std::vector<std::string> records;
+  for (auto& run : std::span{experiment_.runs}.last(count))
+    if (!std::exchange(run.dropped, true)) records.push_back(run.record);
+  if (!records.empty()) note_writing(index_.add_dropped(records));
+}
+
+Experiment Series::finish(std::optional<Halt> halt) {
+  unlock();
+  // The next run in the queue may want the counters, so they go before the lease.
+  if (options_.profiling) lead_.dismiss_agent();
+  tenure_.claim.reset();
+  lead_.handle_signals();
+  if (const auto fit = can_go_on(); !halt && !fit && !restore_error_) halt = fit.error();
+  experiment_.end = {std::move(halt), restore_error_};
+  if (const auto written = index_.add_end(*experiment_.end); !written && !index_error_) warn(written.error());
+  return std::move(experiment_);
+}
+
+}  // namespace gputare

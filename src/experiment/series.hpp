@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "experiment/index.hpp"
+#include "run/node_site.hpp"
+
+namespace gputare {
+
+/// Many runs under one lease, and under one lock for as long as their settings stay the same. Each passes the
+/// gate again and has a whole record of its own. Call `finish` on every path.
+class Series {
+ public:
+  /// Makes the folder (--record), and joins the queue. From here on a signal ends the series, not the
+  /// process.
+  static Result<std::unique_ptr<Series>> begin(const Options& options, ExperimentPlan plan);
+  Series(Options options, ExperimentPlan plan, IndexWriter index);
+  ~Series();
+  Series(const Series&) = delete;
+  Series& operator=(const Series&) = delete;
+
+  /// Passes the gate and makes these settings, as a run would, and returns what was made. It runs nothing.
+  tl::expected<std::vector<AppliedLock>, Halt> try_settings(const GpuSettings& settings);
+
+  /// One run, which is then the last of `experiment().runs`. It fails unless the command succeeded and was
+  /// judged, and nothing has told us to end. A run that failed is dropped.
+  tl::expected<void, Halt> run(const RunPlace& place, const GpuSettings& settings);
+
+  /// The last `count` runs do not count.
+  void drop_last(std::size_t count);
+
+  [[nodiscard]] const Experiment& experiment() const { return experiment_; }
+
+  /// Restores the settings, gives up the lease, and ends the index. No signal cuts it short.
+  Experiment finish(std::optional<Halt> halt);
+
+ private:
+  tl::expected<void, Halt> turn_to(const GpuSettings& settings);
+  [[nodiscard]] tl::expected<void, Halt> can_go_on() const;
+  void unlock();
+  void note_writing(const Result<>& written);
+
+  /// Its settings and its record are those of the run at hand.
+  Options options_;
+  Lead lead_{options_};
+  Tenure tenure_;
+  IndexWriter index_;
+  Experiment experiment_;
+  std::optional<Error> restore_error_;
+  std::optional<Error> index_error_;
+};
+
+}  // namespace gputare
