@@ -5,6 +5,7 @@
 #include "sim/amdgpu/gpu_metrics.hpp"
 #include "sim/amdgpu/hwmon.hpp"
 #include "sim/amdgpu/settings.hpp"
+#include "sim/model/health.hpp"
 #include "sim/model/identity.hpp"
 #include "sim/model/physics.hpp"
 #include "sim/model/sensing.hpp"
@@ -56,13 +57,39 @@ void add_identity(const Branch& device, const Node& node, unsigned gpu) {
   device.text("numa_node", fmt::format("{}\n", gpu / 4 % 2));
   device.text("unique_id", fmt::format("{:016x}\n", unique_id(gpu)));
   device.text("product_name", fmt::format("{}\n", spec.name));
-  device.text("vbios_version", "113-SIMULATED\n");
-  device.text("current_link_speed", "32.0 GT/s PCIe\n");
-  device.text("current_link_width", "16\n");
+  device.text("vbios_version", vbios_version(node, gpu) + '\n');
   if (xcp_cards(spec) > 0) {
     device.text("current_compute_partition", "SPX\n");
     device.text("current_memory_partition", "NPS1\n");
   }
+}
+
+std::string link_speed(unsigned generation) {
+  constexpr std::array speeds{2.5, 5.0, 8.0, 16.0, 32.0, 64.0};
+  return fmt::format("{:.1f} GT/s PCIe\n", speeds.at(generation - 1));
+}
+
+void add_pcie_link(const Branch& device, const Node& node, unsigned gpu) {
+  device.counter("current_link_speed", [](const Node& now, unsigned index) {
+    return link_speed(pcie_link(now, index).generation);
+  });
+  device.counter("current_link_width", [](const Node& now, unsigned index) {
+    return fmt::format("{}\n", pcie_link(now, index).width);
+  });
+  const PcieLink link = pcie_link(node, gpu);
+  device.text("max_link_speed", link_speed(link.top_generation));
+  device.text("max_link_width", fmt::format("{}\n", link.top_width));
+  device.text("pcie_replay_count", fmt::format("{}\n", link.replays));
+}
+
+std::string bad_pages(const Repairs& pages) {
+  std::string states(pages.corrected + pages.uncorrected, 'R');
+  if (pages.pending) states += 'P';
+  if (pages.failed) states += 'F';
+  std::string lines;
+  for (std::size_t page = 0; page < states.size(); ++page)
+    lines += fmt::format("{:#010x} : 0x00001000 : {}\n", page + 1, states[page]);
+  return lines;
 }
 
 std::string vram_used(const Node& node, unsigned gpu) {
@@ -93,7 +120,7 @@ void add_usage(const Branch& device, const Node& node, unsigned gpu) {
     const Branch ras = device.folder("ras");
     ras.counter("umc_err_count", memory_errors);
     ras.text("gfx_err_count", "ue: 0\nce: 0\n");
-    ras.text("gpu_vram_bad_pages", "");
+    ras.text("gpu_vram_bad_pages", bad_pages(repairs(node, gpu, EventKind::retired_pages)));
   }
 }
 
@@ -113,6 +140,8 @@ void add_gpu(Tree& tree, const Node& node, unsigned gpu) {
   Branch(tree, "bus/pci/devices", gpu).link(address, "../../../" + device.path());
   Branch(tree, "bus/pci/drivers/amdgpu", gpu).link(address, "../../../../" + device.path());
   add_identity(device, node, gpu);
+  device.link("driver", "../../../bus/pci/drivers/amdgpu");
+  add_pcie_link(device, node, gpu);
   add_usage(device, node, gpu);
   add_settings(device, node.gpus[gpu].spec(), node.driver);
 
@@ -132,6 +161,20 @@ void add_gpu(Tree& tree, const Node& node, unsigned gpu) {
 }  // namespace
 
 unsigned render_minor(const Node& node, unsigned gpu) { return first_render_minor + drm_card(node, gpu) - 1; }
+
+void add_unclaimed_gpus(Tree& tree, const Node& node) {
+  unsigned bus = 0xf0;
+  for (const Name& driver : node.unclaimed) {
+    const std::string address = fmt::format("0000:{:02x}:00.0", ++bus);
+    const Branch device(tree, fmt::format("devices/pci0000:{:02x}/{}", bus, address));
+    Branch(tree, "bus/pci/devices").link(address, "../../../" + device.path());
+    const bool amd = node.driver.vendor == Vendor::amd;
+    device.text("vendor", amd ? "0x1002\n" : "0x10de\n");
+    device.text("class", amd ? "0x120000\n" : "0x030200\n");
+    if (driver.view() != "none")
+      device.link("driver", fmt::format("../../../bus/pci/drivers/{}", driver.view()));
+  }
+}
 
 void add_cards(Tree& tree, const Node& node) {
   // The folders that the GPUs share come first, so that they belong to none of them.

@@ -9,4 +9,7 @@ void add_cards(Tree& tree, const Node& node);
 
 unsigned render_minor(const Node& node, unsigned gpu);
 
+/// Of either vendor.
+void add_unclaimed_gpus(Tree& tree, const Node& node);
+
 }  // namespace gputare::sim::amdgpu

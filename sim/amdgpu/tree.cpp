@@ -12,6 +12,8 @@ namespace {
 
 Tree whole_tree(const Node& node) {
   Tree tree{{"", Entry{}}};
+  add_unclaimed_gpus(tree, node);
+  if (node.driver.vendor != Vendor::amd) return tree;
   const Branch module(tree, "module/amdgpu");
   module.text("version", marked_version(node.driver) + '\n');
   module.text("initstate", "live\n");

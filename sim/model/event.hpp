@@ -105,6 +105,11 @@ enum class EventKind : std::uint8_t {
   energy_drift,
   lie,
   profiler,
+  remap,
+  retired_pages,
+  recovery,
+  link,
+  vbios,
   fail,
   garbage,
   hang,
@@ -120,6 +125,23 @@ enum class EventKind : std::uint8_t {
 };
 
 enum class Access : std::uint8_t { read, write, both };
+
+/// Rows that were remapped, or pages that were retired.
+struct Repairs {
+  unsigned corrected = 0;
+  unsigned uncorrected = 0;
+  bool pending = false;
+  bool failed = false;
+};
+
+/// 0 stands for the healthy value.
+struct PcieLink {
+  unsigned generation = 0;
+  unsigned width = 0;
+  unsigned top_generation = 0;
+  unsigned top_width = 0;
+  unsigned replays = 0;
+};
 
 /// The keys of every kind of event, as docs/simulator.md lists them. Times are in seconds.
 struct Event {
@@ -139,11 +161,13 @@ struct Event {
   double celsius = 0;
   bool hardware = false;
   bool counters_only = false;
-  /// An NVML return code, an errno or an Xid.
+  /// An NVML return code, an errno, an Xid or a recovery action.
   int code = 0;
   std::uint64_t count = 0;
   bool corrected = false;
   Lie lie;
+  Repairs repairs;
+  PcieLink link;
 
   /// Of call names, or of paths.
   Name pattern;

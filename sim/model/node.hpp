@@ -131,6 +131,8 @@ struct Node {
   std::uint64_t pid_namespace = 0;
   double now = 0;
   FixedVector<Gpu, max_gpus> gpus;
+  /// More GPUs on the bus, which the vendor's driver has not taken: the name of each one's driver, or "none".
+  FixedVector<Name, 4> unclaimed;
   FixedVector<Client, 64> clients;
   /// The lasting events that are in force.
   FixedVector<Event, 32> conditions;

@@ -20,7 +20,11 @@ Result<UniqueFd> listen_on(const Folder& folder) {
 
 Result<std::unique_ptr<amdgpu::Sysfs>> make_sysfs(const Folder& folder, const Scenario& scenario,
                                                   BootedNode& booted) {
-  if (scenario.node.driver.vendor != Vendor::amd) return nullptr;
+  if (scenario.node.driver.vendor != Vendor::amd) {
+    // The little that an NVIDIA node has there never changes.
+    if (auto written = amdgpu::write_plain_files(folder.sysfs(), *booted.shared); !written) return written;
+    return nullptr;
+  }
   if (scenario.sysfs != SysfsKind::files) {
     auto fuse = amdgpu::mount_fuse(folder.sysfs(), *booted.shared, scenario.shared);
     if (fuse) booted.shared->write([](Node& node) { node.driver.fuse = true; });

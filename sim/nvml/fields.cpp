@@ -2,6 +2,7 @@
 #include <span>
 
 #include "sim/nvml/call.hpp"
+#include "sim/nvml/health.hpp"
 #include "sim/nvml/sensors.hpp"
 
 namespace gputare::sim::nvml {
@@ -35,6 +36,11 @@ Value renumbered_field(const Call& call, unsigned id) {
   return u32(1);
 }
 
+unsigned recovery_action(const Call& call) {
+  const Event* event = call.node.condition(EventKind::recovery, call.device.gpu);
+  return event != nullptr ? static_cast<unsigned>(event->code) : 0;
+}
+
 Value field_since_535(const Call& call, unsigned id) {
   const Spec& spec = call.spec();
   switch (id) {
@@ -49,7 +55,7 @@ Value field_since_535(const Call& call, unsigned id) {
     case 194:
     case 195:
     case 196: return thermal_margin(call, id - 193);
-    case 230: return u32(only_if(call.node.driver.branch >= 570, 0U));  // No recovery action is due.
+    case 230: return u32(only_if(call.node.driver.branch >= 570, recovery_action(call)));
     case 251:
     case 252:
     case 253:
@@ -65,6 +71,8 @@ Value field(const Call& call, unsigned id) {
   switch (id) {
     case 3: return u64(only_if(ecc, call.gpu().corrected_errors));
     case 4: return u64(only_if(ecc, call.gpu().uncorrected_errors));
+    case 29: return u32(repair_figure(call, EventKind::retired_pages, &Repairs::corrected));
+    case 30: return u32(repair_figure(call, EventKind::retired_pages, &Repairs::uncorrected));
     case 74:
     case 75:
     case 76:
@@ -73,12 +81,11 @@ Value field(const Call& call, unsigned id) {
     case 79: return u64(violation_nanoseconds(call, id - 74));
     case 82: return u32(only_if(ecc, celsius(call.node, call.device.gpu)));
     case 83: return u64(energy_millijoules(call));
-    case 94: return u32(0);  // PCIe replays.
-    case 142:
-    case 143:
-    case 144:
-    case 145:  // Remapped rows.
-      return u32(only_if(ecc && call.spec().architecture >= Architecture::ampere, 0U));
+    case 94: return u32(pcie_link(call.node, call.device.gpu).replays);
+    case 142: return u32(repair_figure(call, EventKind::remap, &Repairs::corrected));
+    case 143: return u32(repair_figure(call, EventKind::remap, &Repairs::uncorrected));
+    case 144: return u32(repair_figure(call, EventKind::remap, &Repairs::pending));
+    case 145: return u32(repair_figure(call, EventKind::remap, &Repairs::failed));
     default: return call.node.driver.branch >= 535 ? field_since_535(call, id) : unsupported;
   }
 }

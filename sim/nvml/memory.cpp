@@ -71,23 +71,5 @@ Status nvmlDeviceGetTotalEccErrors(const Device* device, unsigned uncorrected, u
   });
 }
 
-Status nvmlDeviceGetRemappedRows(const Device* device, unsigned* corrected, unsigned* uncorrected,
-                                 unsigned* pending, unsigned* failed) {
-  const Call call = enter(__func__, device);
-  const auto none = [](const Call& each) {
-    const Spec& spec = each.spec();
-    return only_if(spec.data_centre && spec.architecture >= Architecture::ampere && each.mig_instances() == 0,
-                   0U);
-  };
-  for (unsigned* out : {uncorrected, pending, failed}) answer_value(call, out, none);
-  return answer_value(call, corrected, none);
-}
-
-Status nvmlDeviceGetRetiredPagesPendingStatus(const Device* device, unsigned* out) {
-  return answer_value(enter(__func__, device), out, [](const Call& call) {
-    return only_if(call.spec().architecture < Architecture::ampere, 0U);
-  });
-}
-
 }  // extern "C"
 }  // namespace gputare::sim::nvml

@@ -14,10 +14,12 @@ namespace {
 
 /// In the order of `EventKind`.
 constexpr auto kind_words = std::to_array<std::string_view>(
-    {"tenant",     "leftover", "phantom-busy", "thermal",       "power-brake", "power-cap", "hw-slowdown",
-     "slow-clock", "hot",      "display",      "suspend",       "lost",        "reset",     "energy-drift",
-     "lie",        "profiler", "fail",         "garbage",       "hang",        "slow",      "ignore",
-     "crash",      "xid",      "ecc-error",    "counter-reset", "set",         "end"});
+    {"tenant",      "leftover",     "phantom-busy", "thermal",  "power-brake", "power-cap",
+     "hw-slowdown", "slow-clock",   "hot",          "display",  "suspend",     "lost",
+     "reset",       "energy-drift", "lie",          "profiler", "remap",       "retired-pages",
+     "recovery",    "link",         "vbios",        "fail",     "garbage",     "hang",
+     "slow",        "ignore",       "crash",        "xid",      "ecc-error",   "counter-reset",
+     "set",         "end"});
 static_assert(kind_words.size() == static_cast<std::size_t>(EventKind::end) + 1);
 
 constexpr unsigned largest_pid = 4'194'304;
@@ -183,6 +185,32 @@ class EventReader {
       keys_.reject("way", {"AMD's process list cannot be made late", ""});
   }
 
+  void read_repairs() {
+    const auto count = [&](std::string_view key) {
+      return keys_.take(key, number_between(0, 10'000)).value_or(0);
+    };
+    event_.repairs = {count("corrected"), count("uncorrected"), keys_.flag("pending"), keys_.flag("failed")};
+    if (event_.kind == EventKind::remap) only_on(Vendor::nvidia);
+    if (event_.kind == EventKind::retired_pages && !amd() && event_.repairs.failed)
+      keys_.reject("failed", {"NVML does not show a failed retirement", "inject xid code=64"});
+  }
+
+  void read_pcie_link() {
+    const auto number = [&](std::string_view key, unsigned most) {
+      return keys_.take(key, number_between(1, most)).value_or(0);
+    };
+    event_.link = {number("generation", 6), number("width", 16), number("top_generation", 6),
+                   number("top_width", 16), number("replays", 1'000'000'000)};
+  }
+
+  void read_recovery() {
+    // In NVML's order, which begins at 1.
+    static constexpr auto actions =
+        std::to_array<std::string_view>({"reset", "reboot", "drain-p2p", "drain-and-reset"});
+    only_on(Vendor::nvidia);
+    event_.code = 1 + keys_.take("action", one_of<int>(actions)).value_or(0);
+  }
+
   void read_own_keys() {
     switch (event_.kind) {
       case EventKind::tenant: read_tenant(); break;
@@ -245,6 +273,11 @@ class EventReader {
       case EventKind::set: read_set(); break;
       case EventKind::lie: read_lie(); break;
       case EventKind::profiler: only_on(Vendor::nvidia); break;
+      case EventKind::remap:
+      case EventKind::retired_pages: read_repairs(); break;
+      case EventKind::recovery: read_recovery(); break;
+      case EventKind::link: read_pcie_link(); break;
+      case EventKind::vbios: event_.text = keys_.need("version", parse_name).value_or(Name()); break;
       case EventKind::display:
       case EventKind::counter_reset:
       case EventKind::end: break;

@@ -78,6 +78,10 @@ Result<Scenario> read_scenario(Document document, std::span<const std::string> c
   Node& node = scenario.node;
   node.driver = read_common_driver(keys, inventory->vendor);
   for (const std::size_t index : inventory->spec_indexes) node.gpus.push_back(idle_gpu(index, node.driver));
+  for (const auto& driver : keys.take("unclaimed", parse_list).value_or(std::vector<std::string>{})) {
+    if (node.unclaimed.full()) keys.reject("unclaimed", {"a node takes at most 4 of them", ""});
+    node.unclaimed.push_back(Name(driver));
+  }
   scenario.shared = keys.flag("shared");
   scenario.has_runtime = keys.flag("runtime", true);
   if (inventory->vendor == Vendor::nvidia) {

@@ -51,6 +51,7 @@ class Agent {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
                           [&](const Profile& wanted) { profile(request.id, wanted); },
+                          [&](const Examine& wanted) { examine(request.id, wanted); },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }
@@ -102,6 +103,13 @@ class Agent {
     has_profiled_ = true;
     const auto done = reply_after(id, wanted.gpus.size() + 1);
     for (const auto& gpu : wanted.gpus) samplers_.at(gpu).profile(wanted, done);
+    done();
+  }
+
+  void examine(int id, const Examine& wanted) {
+    if (auto error = find_samplers(wanted.gpus)) return outbox_.reply({id, std::move(error)});
+    const auto done = reply_after(id, wanted.gpus.size() + 1);
+    for (const auto& gpu : wanted.gpus) samplers_.at(gpu).examine(id == 0 ? nullptr : done);
     done();
   }
 

@@ -46,6 +46,11 @@ void GpuReader::profile(const Profile& wanted) {
   outbox_.post(BootClock::now(), std::move(*opened));
 }
 
+void GpuReader::examine() {
+  GpuHealth health = gpu_.device->health();
+  outbox_.post(BootClock::now(), HealthRead{gpu_.info.uuid, std::move(health)});
+}
+
 // A long --interval must not hide an intruder, so the list keeps its own pace.
 Time GpuReader::next_tick() const { return std::min(sample_pace_.due(), after(list_pace_.due(), slack_)); }
 

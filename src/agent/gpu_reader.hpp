@@ -32,6 +32,7 @@ class GpuReader {
   /// Makes the next tick a full look, which reports everything anew.
   void restart(Cadence cadence);
   void profile(const Profile& wanted);
+  void examine();
   void tick();
   [[nodiscard]] Time next_tick() const;
 

@@ -21,6 +21,15 @@ void Sampler::profile(Profile wanted, std::function<void()> on_done) {
   wake();
 }
 
+void Sampler::examine(std::function<void()> on_done) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (!examiners_) examiners_.emplace();
+    if (on_done) examiners_->push_back(std::move(on_done));
+  }
+  wake();
+}
+
 void Sampler::wake() {
   changed_.notify_one();
   if (!std::exchange(has_thread_, true)) std::thread{[this] { serve(); }}.detach();
@@ -36,12 +45,20 @@ void Sampler::serve() {
   while (true) {
     std::unique_lock lock{mutex_};
     changed_.wait_for(lock, reader_.next_tick() - BootClock::now(),
-                      [&] { return new_orders_ || new_profile_; });
-    changed_.wait(lock, [&] { return watching_ || new_profile_; });
+                      [&] { return new_orders_ || new_profile_ || examiners_; });
+    changed_.wait(lock, [&] { return watching_ || new_profile_ || examiners_; });
     if (const auto profile = std::exchange(new_profile_, std::nullopt)) {
       lock.unlock();
       reader_.profile(profile->first);
       profile->second();
+      continue;
+    }
+    // A watch's first look goes first, so that a hung examination does not take it along.
+    if (examiners_ && (!new_orders_ || !watching_)) {
+      const auto examiners = *std::exchange(examiners_, std::nullopt);
+      lock.unlock();
+      reader_.examine();
+      for (const auto& on_done : examiners) on_done();
       continue;
     }
     const auto orders = std::exchange(new_orders_, std::nullopt);

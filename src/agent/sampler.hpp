@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "agent/gpu_reader.hpp"
 #include "driver/driver_call.hpp"
@@ -25,6 +26,9 @@ class Sampler {
   void watch(Orders orders);
   /// `on_done` is called on the sampler's thread.
   void profile(Profile wanted, std::function<void()> on_done);
+  /// Requests that pile up behind a slow call share one reading. `on_done` may be empty, and then a GPU that
+  /// hangs for ever costs no memory.
+  void examine(std::function<void()> on_done);
   void pause();
   [[nodiscard]] std::optional<CallSlot::Pending> pending_call() const { return slot_.pending(); }
 
@@ -40,6 +44,8 @@ class Sampler {
   std::condition_variable changed_;
   std::optional<Orders> new_orders_;
   std::optional<std::pair<Profile, std::function<void()>>> new_profile_;
+  /// Set while an examination is due: whom to tell afterwards.
+  std::optional<std::vector<std::function<void()>>> examiners_;
   bool watching_ = false;
 };
 

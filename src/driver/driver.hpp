@@ -52,6 +52,8 @@ class Device {
   virtual Reading<std::vector<GpuProcess>> processes() = 0;
   virtual std::vector<Setting> settings() = 0;
   virtual Reading<Count> uncorrected_errors() = 0;
+  /// Costly: on AMD it queries the hardware.
+  virtual GpuHealth health() = 0;
   /// What the driver has announced since the GPU was opened, each once, with `gpu` left empty. It never
   /// waits.
   virtual std::vector<Fault> take_faults() = 0;

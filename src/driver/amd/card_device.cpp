@@ -6,6 +6,7 @@
 #include "driver/amd/clock_tables.hpp"
 #include "driver/amd/controls.hpp"
 #include "driver/amd/devices.hpp"
+#include "driver/amd/health.hpp"
 #include "driver/amd/ras.hpp"
 #include "driver/amd/sensors.hpp"
 #include "driver/amd/settings.hpp"
@@ -66,7 +67,8 @@ class CardDevice final : public Device {
   Reading<Bytes> memory_used() override { return vram_->used(); }
   Reading<std::vector<GpuProcess>> processes() override { return processes_->read(vram_->used_with_lent()); }
   std::vector<Setting> settings() override { return settings_->read(); }
-  Reading<Count> uncorrected_errors() override { return ras_->uncorrected(); }
+  Reading<Count> uncorrected_errors() override { return ras_->read().uncorrected; }
+  GpuHealth health() override { return read_health(*card_, *ras_); }
 
   // amdgpu announces its events only through /dev/kfd, and opening that would make us a GPU process.
   std::vector<Fault> take_faults() override { return {}; }

@@ -1,6 +1,7 @@
 #include "driver/amd/devices.hpp"
 #include "driver/amd/sensors.hpp"
 #include "driver/amd/sysfs.hpp"
+#include "driver/health.hpp"
 
 namespace gputare::amd {
 namespace {
@@ -43,6 +44,7 @@ class KfdOnlyDevice final : public Device {
   Reading<std::vector<GpuProcess>> processes() override { return processes_.read(memory_used()); }
   std::vector<Setting> settings() override { return {}; }
   Reading<Count> uncorrected_errors() override { return Missing::not_supported; }
+  GpuHealth health() override { return health_without_readings(Missing::not_supported); }
   std::vector<Fault> take_faults() override { return {}; }
 
   ChangeResult<SettingsPlan> plan_settings(const GpuSettings& /*wanted*/, bool /*outlives_us*/,

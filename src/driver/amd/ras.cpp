@@ -17,6 +17,15 @@ Reading<Count> parse_uncorrected(std::string_view text) {
   return Count{static_cast<double>(*uncorrected) + static_cast<double>(*deferred)};
 }
 
+Reading<Count> add_corrected(const Reading<Count>& sum, std::string_view text) {
+  if (!sum) return sum;
+  const auto corrected = parse_number(find_value(text, "ce", ':').value_or(""));
+  if (!corrected) return Missing::garbled;
+  return *sum + Count{static_cast<double>(*corrected)};
+}
+
+RasCounters::Errors no_errors_read(Missing why) { return {why, why}; }
+
 }  // namespace
 
 Reading<std::vector<std::string>> RasCounters::list_blocks() const {
@@ -31,25 +40,27 @@ Reading<std::vector<std::string>> RasCounters::list_blocks() const {
   return std::move(*names);
 }
 
-Reading<Count> RasCounters::uncorrected() {
+RasCounters::Errors RasCounters::read() {
   const auto blocks = blocks_ ? Reading<std::vector<std::string>>{*blocks_} : list_blocks();
-  if (!blocks) return blocks.error();
+  if (!blocks) return no_errors_read(blocks.error());
 
   Count total{0};
+  Reading<Count> corrected = Count{0};
   std::vector<std::string> answered;
   for (const auto& block : *blocks) {
     const auto text = read_bytes(card_.folder() / "ras" / block, "a RAS error count");
     // A block that cannot be queried on this chip still has its file.
     if (!text && !blocks_ && (text.error().code == EINVAL || text.error().code == EOPNOTSUPP)) continue;
-    if (!text) return card_.why_missing(text.error());
+    if (!text) return no_errors_read(card_.why_missing(text.error()));
     const auto count = parse_uncorrected(*text);
-    if (!count) return count;
+    if (!count) return no_errors_read(count.error());
     total += *count;
+    corrected = add_corrected(corrected, *text);
     answered.push_back(block);
   }
-  if (answered.empty()) return Missing::not_supported;
+  if (answered.empty()) return no_errors_read(Missing::not_supported);
   blocks_ = std::move(answered);
-  return total;
+  return {corrected, total};
 }
 
 }  // namespace gputare::amd

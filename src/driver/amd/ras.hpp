@@ -13,8 +13,14 @@ class RasCounters {
  public:
   explicit RasCounters(const Card& card) : card_(card) {}
 
-  /// Uncorrected and deferred errors. Each read queries the hardware.
-  Reading<Count> uncorrected();
+  struct Errors {
+    Reading<Count> corrected;
+    /// With the deferred ones.
+    Reading<Count> uncorrected;
+  };
+
+  /// Each read queries the hardware.
+  Errors read();
 
  private:
   [[nodiscard]] Reading<std::vector<std::string>> list_blocks() const;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "driver/changing.hpp"
+#include "driver/health.hpp"
 #include "driver/nvidia/clock_tables.hpp"
 #include "driver/nvidia/controls.hpp"
 #include "driver/nvidia/dcgm.hpp"
 #include "driver/nvidia/events.hpp"
 #include "driver/nvidia/gpm.hpp"
+#include "driver/nvidia/health.hpp"
 #include "driver/nvidia/memory.hpp"
 #include "driver/nvidia/mig.hpp"
 #include "driver/nvidia/plan.hpp"
@@ -112,8 +114,15 @@ class NvidiaDevice final : public Device {
 
   Reading<Count> uncorrected_errors() override {
     if (!gpu_) return why_closed_;
-    return in_unit<Count>(gpu_->read(api_->ecc_errors, nvml::uncorrected, nvml::since_driver_load), 1,
-                          0x1p53);
+    return read_ecc_errors(*gpu_, nvml::uncorrected);
+  }
+
+  GpuHealth health() override {
+    if (!gpu_) return health_without_readings(why_closed_);
+    GpuHealth health = read_health(*gpu_);
+    if (info_.pci_address)
+      limit_to_slot(place_.sysfs / "bus/pci/devices" / to_text(*info_.pci_address), health);
+    return health;
   }
 
   std::vector<Fault> take_faults() override { return events_ ? events_->take() : std::vector<Fault>{}; }

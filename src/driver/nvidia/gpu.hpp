@@ -75,14 +75,14 @@ class Gpu {
     return query(support(function, variant), structure, [&] { return function(handle_, &structure); });
   }
 
-  /// For a mode that has a pending value too. Returns the one in force.
+  /// The first of two results: a mode, without its pending value, or a load, without its period.
   Reading<unsigned> read_current(const Function<nvml::Handle, unsigned*, unsigned*>& function) {
     unsigned current = 0;
     unsigned pending = 0;
     return query(support(function), current, [&] { return function(handle_, &current, &pending); });
   }
 
- private:
+  /// For a call of any other shape, which fills `result`.
   template <class T, class Call>
   Reading<T> query(Support& known, const T& result, const Call& call) {
     if (known.is_lacking()) return Missing::not_supported;
@@ -92,6 +92,7 @@ class Gpu {
     return result;
   }
 
+ private:
   const nvml::Functions* api_;
   nvml::Handle handle_;
   std::map<std::pair<const void*, unsigned>, Support> support_;

@@ -14,6 +14,7 @@ struct Place {
   unsigned index = 0;
   unsigned count = 0;
   Path procfs;
+  Path sysfs;
 };
 
 /// The error is NVML's code.

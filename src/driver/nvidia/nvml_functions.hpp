@@ -44,6 +44,19 @@ struct Functions {
   Function<Handle, unsigned, unsigned, unsigned long long*> ecc_errors{library,
                                                                        {"nvmlDeviceGetTotalEccErrors"}};
 
+  Function<Handle, char*, unsigned> vbios{library, {"nvmlDeviceGetVbiosVersion"}};
+  Function<Handle, unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{library,
+                                                                             {"nvmlDeviceGetRemappedRows"}};
+  Function<Handle, unsigned*> retirement_pending{library, {"nvmlDeviceGetRetiredPagesPendingStatus"}};
+  Function<Handle, unsigned*> pcie_generation{library, {"nvmlDeviceGetCurrPcieLinkGeneration"}};
+  Function<Handle, unsigned*> pcie_top_generation{library, {"nvmlDeviceGetMaxPcieLinkGeneration"}};
+  Function<Handle, unsigned*> pcie_width{library, {"nvmlDeviceGetCurrPcieLinkWidth"}};
+  Function<Handle, unsigned*> pcie_top_width{library, {"nvmlDeviceGetMaxPcieLinkWidth"}};
+  Function<Handle, unsigned*> pcie_replays{library, {"nvmlDeviceGetPcieReplayCounter"}};
+  Function<Handle, unsigned, unsigned*> temperature_threshold{library, {"nvmlDeviceGetTemperatureThreshold"}};
+  Function<Handle, unsigned*, unsigned*> encoder_utilization{library, {"nvmlDeviceGetEncoderUtilization"}};
+  Function<Handle, unsigned*, unsigned*> decoder_utilization{library, {"nvmlDeviceGetDecoderUtilization"}};
+
   Function<Handle, unsigned*, ProcessV2*> compute_processes{
       library, {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}};
   Function<Handle, unsigned*, ProcessV2*> graphics_processes{

@@ -39,6 +39,7 @@ constexpr Return unknown_error = 999;             // NVML_ERROR_UNKNOWN
 constexpr unsigned name_size = 96;     // NVML_DEVICE_NAME_V2_BUFFER_SIZE
 constexpr unsigned uuid_size = 96;     // NVML_DEVICE_UUID_V2_BUFFER_SIZE
 constexpr unsigned version_size = 80;  // NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE
+constexpr unsigned vbios_size = 32;    // NVML_DEVICE_VBIOS_VERSION_BUFFER_SIZE
 
 constexpr unsigned graphics_clock = 0;       // NVML_CLOCK_GRAPHICS
 constexpr unsigned sm_clock = 1;             // NVML_CLOCK_SM
@@ -47,6 +48,8 @@ constexpr unsigned fastest_state = 0;        // NVML_PSTATE_0
 constexpr unsigned chip_sensor = 0;          // NVML_TEMPERATURE_GPU
 constexpr unsigned power_policy = 0;         // NVML_PERF_POLICY_POWER
 constexpr unsigned thermal_policy = 1;       // NVML_PERF_POLICY_THERMAL
+constexpr unsigned slowdown_threshold = 1;   // NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
+constexpr unsigned corrected = 0;            // NVML_MEMORY_ERROR_TYPE_CORRECTED
 constexpr unsigned uncorrected = 1;          // NVML_MEMORY_ERROR_TYPE_UNCORRECTED
 constexpr unsigned since_driver_load = 0;    // NVML_VOLATILE_ECC
 constexpr unsigned volta = 5;                // NVML_DEVICE_ARCH_VOLTA
@@ -71,6 +74,17 @@ constexpr unsigned hardware_thermal_field = 270;  // NVML_FI_DEV_CLOCKS_EVENT_RE
 constexpr unsigned power_brake_field = 271;       // NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN
 /// Where the three counters above began, until their ids were given to power smoothing.
 constexpr unsigned old_software_thermal_field = 251;  // NVML_FI_PWR_SMOOTHING_ENABLED
+
+constexpr unsigned single_bit_pages_field = 29;    // NVML_FI_DEV_RETIRED_SBE
+constexpr unsigned double_bit_pages_field = 30;    // NVML_FI_DEV_RETIRED_DBE
+constexpr unsigned memory_temperature_field = 82;  // NVML_FI_DEV_MEMORY_TEMP
+constexpr unsigned recovery_action_field = 230;    // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+
+constexpr unsigned no_recovery = 0;                 // NVML_GPU_RECOVERY_ACTION_NONE
+constexpr unsigned recover_by_reset = 1;            // NVML_GPU_RECOVERY_ACTION_GPU_RESET
+constexpr unsigned recover_by_reboot = 2;           // NVML_GPU_RECOVERY_ACTION_NODE_REBOOT
+constexpr unsigned recover_by_drain = 3;            // NVML_GPU_RECOVERY_ACTION_DRAIN_P2P
+constexpr unsigned recover_by_drain_and_reset = 4;  // NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET
 
 constexpr unsigned double_type = 0;              // NVML_VALUE_TYPE_DOUBLE
 constexpr unsigned unsigned_type = 1;            // NVML_VALUE_TYPE_UNSIGNED_INT

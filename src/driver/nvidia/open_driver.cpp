@@ -107,7 +107,7 @@ Driver open_driver(const HostPaths& paths) {
   const auto version = parse_driver_version(driver.info.version.value_or(""));
   const Quirks quirks = version ? quirks_of(*version) : Quirks{};
   for (unsigned index = 0; index < *count; ++index)
-    driver.devices.push_back(make_device(*library, quirks, {index, *count, paths.procfs}));
+    driver.devices.push_back(make_device(*library, quirks, {index, *count, paths.procfs, paths.sysfs}));
   return driver;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "driver/nvidia/field_value.hpp"
+
 namespace gputare::nvidia {
 namespace {
 
@@ -16,27 +18,11 @@ constexpr std::array slowdown_counters{software_thermal, hardware_thermal, power
 constexpr double most_seconds = 1e10;
 constexpr double most_joules = 1e15;
 
-Reading<double> number_in(const nvml::FieldValue& field) {
-  switch (field.valueType) {
-    case nvml::double_type: return field.value.dVal;
-    case nvml::unsigned_type: return static_cast<double>(field.value.uiVal);
-    case nvml::unsigned_long_type: return static_cast<double>(field.value.ulVal);
-    case nvml::unsigned_long_long_type: return static_cast<double>(field.value.ullVal);
-    case nvml::long_long_type: return static_cast<double>(field.value.sllVal);
-    case nvml::int_type: return static_cast<double>(field.value.siVal);
-    case nvml::unsigned_short_type: return static_cast<double>(field.value.usVal);
-    default: return Missing::garbled;
-  }
-}
-
-/// The call succeeds even if every field fails, so each field has a code of its own.
-nvml::Return code_of(unsigned id, const nvml::FieldValue& field) {
-  // A driver calls an id from after its time an invalid argument.
-  if (field.nvmlReturn == nvml::invalid_argument) return nvml::not_supported;
+nvml::Return code_unless_impostor(unsigned id, const nvml::FieldValue& field) {
   // Under the other numbering a slowdown counter's id is a power-smoothing setting, which also succeeds.
   const bool is_impostor = id >= nvml::old_software_thermal_field && field.nvmlReturn == nvml::success &&
                            field.valueType != nvml::unsigned_long_long_type;
-  return is_impostor ? nvml::not_supported : field.nvmlReturn;
+  return is_impostor ? nvml::not_supported : code_of(field);
 }
 
 template <class Number>
@@ -99,7 +85,7 @@ void Sampler::read_fields(Gpu& gpu) {
   auto answer = batch.begin();
   for (auto& [id, field] : fields_) {
     if (field.support.is_lacking()) continue;
-    const auto why = field.support.note(code == nvml::success ? code_of(id, *answer) : code);
+    const auto why = field.support.note(code == nvml::success ? code_unless_impostor(id, *answer) : code);
     field.value = why ? Reading<double>(*why) : number_in(*answer);
     ++answer;
   }
