@@ -12,6 +12,7 @@
 
 #include "base/text.hpp"
 #include "keeper/journal_folder.hpp"
+#include "os/range_lock.hpp"
 #include "record/codec.hpp"
 
 namespace gputare {
@@ -19,8 +20,8 @@ namespace {
 
 constexpr std::string_view extension = ".json";
 constexpr std::string_view receipt_extension = ".undone";
-constexpr off_t keepers_byte = 0;
-constexpr off_t undoers_byte = 1;
+constexpr ByteRange keepers_byte{0, 1};
+constexpr ByteRange undoers_byte{1, 1};
 constexpr std::size_t most_entries_of_a_user = 256;
 constexpr Seconds age_of_litter = 60s;
 
@@ -64,16 +65,6 @@ std::optional<JournalEntry> read_entry(const UniqueFd& file) {
   return sound ? std::optional{std::move(*entry)} : std::nullopt;
 }
 
-bool hold(const UniqueFd& file, off_t byte) {
-  struct flock range{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  return ::fcntl(file.get(), F_OFD_SETLK, &range) == 0;
-}
-
-bool is_held(const UniqueFd& file, off_t byte) {
-  struct flock range{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  return ::fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
-}
-
 bool is_unfinished(const UniqueFd& folder, const std::string& lock_id) {
   struct stat status{};
   return ::fstatat(folder.get(), unfinished_mark(lock_id).c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
@@ -88,8 +79,8 @@ std::optional<JournalFile> look_at(const JournalFolder& folder, const Path& name
   JournalFile file{.gpu = name.stem(),
                    .path = folder.path / name,
                    .uid = folder.uid,
-                   .held = is_held(fd, keepers_byte),
-                   .being_undone = is_held(fd, undoers_byte),
+                   .held = is_range_locked(fd, keepers_byte),
+                   .being_undone = is_range_locked(fd, undoers_byte),
                    .entry = read_entry(fd)};
   file.stands =
       file.entry && file.entry->until != Until::run_ends && !is_unfinished(folder.fd, file.entry->lock_id);
@@ -129,7 +120,7 @@ SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, 
   UniqueFd file{::openat(folder.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return last_error();
   auto done = write_all(file.get(), encode(entry) + '\n');
-  if (done && (!hold(file, keepers_byte) || ::fchmod(file.get(), 0644) != 0 ||
+  if (done && (!lock_range(file, keepers_byte) || ::fchmod(file.get(), 0644) != 0 ||
                ::linkat(folder.get(), draft.c_str(), folder.get(), name.c_str(), 0) != 0))
     done = last_error();
   ::unlinkat(folder.get(), draft.c_str(), 0);
@@ -189,7 +180,8 @@ Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file, T
   UniqueFd fd = open_entry(folder->fd, file.path.filename(), O_RDWR);
   if (!fd) return refuse({errno});
   // A reader's lock keeps ours off too, but must not keep a GPU locked.
-  while (!hold(fd, undoers_byte) && (is_held(fd, undoers_byte) || hold(fd, undoers_byte))) {
+  while (!lock_range(fd, undoers_byte) &&
+         (is_range_locked(fd, undoers_byte) || lock_range(fd, undoers_byte))) {
     if (BootClock::now() >= deadline)
       return fail("another process is restoring it, and is stopped or stuck", "see gputare status");
     std::this_thread::sleep_for(10ms);
@@ -213,10 +205,7 @@ Result<> HeldEntry::finish_lock() {
               "mend that folder, or name another with --state-dir");
 }
 
-void HeldEntry::let_go() const {
-  struct flock whole{.l_type = F_UNLCK, .l_whence = SEEK_SET};
-  ::fcntl(file_.get(), F_OFD_SETLK, &whole);
-}
+void HeldEntry::let_go() const { unlock_range(file_); }
 
 Result<> HeldEntry::remove() {
   if (!file_) {

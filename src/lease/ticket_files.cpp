@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "os/range_lock.hpp"
 #include "os/user.hpp"
 #include "record/codec.hpp"
 
@@ -24,11 +25,6 @@ Path ticket_path(const Path& folder, const std::string& run_id) {
 
 UniqueFd open_ticket(const Path& path) {
   return UniqueFd{::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
-}
-
-bool has_owner(const UniqueFd& file) {
-  struct flock whole{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  return ::fcntl(file.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
 }
 
 std::optional<Ticket> last_state(const UniqueFd& file, off_t size) {
@@ -59,9 +55,7 @@ SystemResult<OwnTicket> OwnTicket::create(const Path& folder, const std::string&
   UniqueFd file{::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return last_error();
   OwnTicket own{path, std::move(file)};
-  struct flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET};
-  if (::fcntl(own.file_.get(), F_OFD_SETLK, &whole) != 0 || ::fchmod(own.file_.get(), 0444) != 0)
-    return last_error();
+  if (!lock_range(own.file_) || ::fchmod(own.file_.get(), 0444) != 0) return last_error();
   return own;
 }
 
@@ -87,7 +81,7 @@ std::vector<SeenTicket> TicketReader::read() {
     const UniqueFd file = open_ticket(path);
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    if (!has_owner(file)) {
+    if (!is_range_locked(file)) {
       if (age_of(status) > age_of_litter) ::unlink(path.c_str());
       continue;
     }
@@ -103,7 +97,7 @@ std::vector<SeenTicket> TicketReader::read() {
 FollowedTicket::FollowedTicket(const Path& folder, const std::string& run_id)
     : file_(open_ticket(ticket_path(folder, run_id))) {}
 
-bool FollowedTicket::alive() const { return has_owner(file_); }
+bool FollowedTicket::alive() const { return is_range_locked(file_); }
 
 std::optional<Ticket> FollowedTicket::read() const {
   struct stat status{};

@@ -154,9 +154,8 @@ ProcessId identify(int pid) {
 
 std::vector<ProcessId> own_lineage() {
   std::vector<ProcessId> lineage{identify(::getpid())};
-  for (auto stat = proc_is_ours() ? read_stat("/proc", ::getppid()) : std::nullopt;
-       stat && lineage.size() < most_ancestors; stat = read_stat("/proc", stat->parent))
-    lineage.push_back(stat->id);
+  if (!proc_is_ours()) return lineage;
+  for (const ProcessStat& stat : read_lineage("/proc", ::getppid())) lineage.push_back(stat.id);
   return lineage;
 }
 

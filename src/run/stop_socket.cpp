@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "os/helper_process.hpp"
 #include "os/signals.hpp"
+#include "os/unix_socket.hpp"
 #include "os/user.hpp"
 #include "process/procfs.hpp"
 
@@ -33,10 +34,8 @@ struct StopAddress {
 };
 
 bool is_own_user_or_root(const UniqueFd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         (peer.uid == 0 || peer.uid == invoking_uid());
+  const auto peer = peer_credentials(socket.get());
+  return peer && (peer->uid == 0 || peer->uid == invoking_uid());
 }
 
 UniqueFd connect_to_run_of(ProcessId shell) {
