@@ -14,3 +14,5 @@ endforeach()
 
 # It judges runs before and after packing.
 target_link_libraries(agent_packer_test PRIVATE gputare_verdict)
+
+add_subdirectory(fuzz)

@@ -49,15 +49,17 @@ Result<T> parse(std::string_view typed, const Kind& kind, std::initializer_list<
 }  // namespace
 
 Result<Seconds> parse_duration(std::string_view text) {
+  constexpr Kind duration{"a duration", "90s, 1.5m or 100ms", 1e9};
+  text = trim(text);
   // 1h30m, 1m30s
   const auto unit = text.find_first_of("dhmDHM");
   if (unit != std::string_view::npos && text.find_first_of("0123456789", unit) == unit + 1 &&
       text.size() < 32 && std::isalpha(static_cast<unsigned char>(text.back())) != 0) {
     const auto [larger, smaller] =
         std::pair{parse_duration(text.substr(0, unit + 1)), parse_duration(text.substr(unit + 1))};
-    if (larger && smaller) return *larger + *smaller;
+    if (larger && smaller && (*larger + *smaller).count() <= duration.largest) return *larger + *smaller;
   }
-  return parse<Seconds>(text, {"a duration", "90s, 1.5m or 100ms", 1e9},
+  return parse<Seconds>(text, duration,
                         {{"|s|sec|secs|second|seconds", 1},
                          {"ms", 1e-3},
                          {"us", 1e-6},

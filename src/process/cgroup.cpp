@@ -121,7 +121,7 @@ std::optional<Container> find_container(Levels levels) {
     parent = level;
   }
   // ctr takes any name for an id, and puts it in containerd's namespace "default".
-  if (!container && levels.size() == 3 && levels[1] == "default")
+  if (!container && levels.size() == 3 && levels[1] == "default" && !levels[2].empty())
     container = Container{.id = std::string{levels[2]}, .runtime = "containerd"};
   if (!container && pod_uid) container = Container{};
   if (container) container->pod_uid = pod_uid;
