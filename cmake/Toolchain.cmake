@@ -15,6 +15,15 @@ if(GPUTARE_SANITIZE)
   add_link_options(-fsanitize=${GPUTARE_SANITIZE})
 endif()
 
+if(GPUTARE_PORTABLE)
+  # Never fully static: NVML needs glibc's dlopen.
+  add_link_options(-static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
+  add_compile_options(-ffunction-sections -fdata-sections)
+  add_compile_definitions(FMT_HEADER_ONLY)
+  # libfuse3 has one soname here and another there, and the simulator can do without it.
+  set(CMAKE_DISABLE_FIND_PACKAGE_PkgConfig ON)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")

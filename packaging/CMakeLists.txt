@@ -1,10 +1,51 @@
-# systemd looks in lib on every distribution, whatever CMAKE_INSTALL_LIBDIR is. The unit names the binary
-# under the prefix that is in force when it is installed, which `cmake --install --prefix` may have changed.
+# What is installed beside the programs, and the packages that CPack makes of it all.
+
+file(GLOB units CONFIGURE_DEPENDS *.service.in)
 install(CODE "
-  set(CMAKE_INSTALL_FULL_BINDIR \"${CMAKE_INSTALL_BINDIR}\")
-  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_FULL_BINDIR BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
-  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/gputare.service.in\" \"${CMAKE_CURRENT_BINARY_DIR}/gputare.service\" @ONLY)")
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/gputare.service" DESTINATION lib/systemd/system)
+  set(units \"${units}\")
+  set(bindir \"${CMAKE_INSTALL_BINDIR}\")
+  set(gputare \"$<TARGET_FILE:gputare>\")
+  string(RANDOM name)
+  set(generated \"${CMAKE_CURRENT_BINARY_DIR}/generated-\${name}\")
+  include(\"${CMAKE_CURRENT_SOURCE_DIR}/Generate.cmake\")")
+
+if(GPUTARE_PORTABLE)
+  # conda-forge's compiler makes every program look for libraries in the folder of that compiler.
+  install(CODE [[
+    foreach(file IN LISTS CMAKE_INSTALL_MANIFEST_FILES)
+      file(READ "$ENV{DESTDIR}${file}" magic LIMIT 4 HEX)
+      if(magic STREQUAL "7f454c46")
+        file(RPATH_REMOVE FILE "$ENV{DESTDIR}${file}")
+      endif()
+    endforeach()]])
+endif()
+
 install(FILES gputare.sysusers DESTINATION lib/sysusers.d RENAME gputare.conf)
 install(FILES gputare.tmpfiles DESTINATION lib/tmpfiles.d RENAME gputare.conf)
-install(FILES config.toml DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES config.toml ../README.md ../LICENSE ../CONTRIBUTING.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(DIRECTORY ../docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(DIRECTORY monitoring DESTINATION "${CMAKE_INSTALL_DATADIR}/gputare" OPTIONAL)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The gputare maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "GPU benchmark numbers that can be trusted, for NVIDIA and AMD")
+set(CPACK_PACKAGE_DESCRIPTION "gputare waits until GPUs are drained, locks their clocks and restores them,
+says who holds each GPU, validates telemetry against known loads, and gives
+each run a verdict. It also has a Prometheus exporter and a Nagios plugin.")
+set(CPACK_PACKAGE_FILE_NAME "gputare-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PROJECT_CONFIG_FILE "${CMAKE_CURRENT_SOURCE_DIR}/PackagePrefix.cmake")
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${CMAKE_CURRENT_SOURCE_DIR}/deb/postinst" "${CMAKE_CURRENT_SOURCE_DIR}/deb/prerm")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+if(GPUTARE_PORTABLE)
+  # dpkg-shlibdeps would name this host's versions, not those that it was built against.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.28)")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12 | libmicrohttpd12t64")
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
+include(CPack)

@@ -2,9 +2,10 @@
 # Sourced by the other scripts: installs what they need.
 
 build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
-  libtomlplusplus-dev libcli11-dev libfuse3-dev fuse3)
+  libtomlplusplus-dev libcli11-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
-test_packages=("${build_packages[@]}" ccache libgtest-dev python3-pytest python3-pytest-xdist strace sudo util-linux)
+test_packages=("${build_packages[@]}" ccache libgtest-dev python3-pytest python3-pytest-xdist strace sudo util-linux
+  git zsh groff-base chromium chromium-driver python3-selenium)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
 install_packages() {
@@ -90,8 +91,15 @@ export_kernel_tools() {
   export GPUTARE_CUDA GPUTARE_OLD_CUDA GPUTARE_HIP GPUTARE_HIP_HEADERS
 }
 
-# build PRESET
+export_portable_toolchain() {
+  local platform=linux-64
+  [[ $(uname -m) != aarch64 ]] || platform=linux-aarch64
+  GPUTARE_TOOLCHAIN=$(install_from_conda portable "gxx_$platform=14" "sysroot_$platform=2.28" fmt cpp-expected \
+    nlohmann_json tomlplusplus cli11 libboost-headers pcre2 libmicrohttpd) && export GPUTARE_TOOLCHAIN
+}
+
+# build PRESET [CMAKE_ARGUMENT...]
 build() {
-  cmake --preset "$1" --log-level=WARNING >/dev/null
+  cmake --preset "$@" --log-level=WARNING >/dev/null
   cmake --build --preset "$1" --parallel "$(nproc)"
 }

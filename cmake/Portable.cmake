@@ -1,0 +1,10 @@
+# A toolchain file for programs that need only glibc 2.28. GPUTARE_TOOLCHAIN is the conda prefix that scripts/package makes.
+if(NOT EXISTS "$ENV{GPUTARE_TOOLCHAIN}/bin")
+  message(FATAL_ERROR "GPUTARE_TOOLCHAIN does not name conda-forge's compiler: use scripts/package")
+endif()
+set(toolchain "$ENV{GPUTARE_TOOLCHAIN}")
+cmake_host_system_information(RESULT machine QUERY OS_PLATFORM)
+set(CMAKE_C_COMPILER "${toolchain}/bin/${machine}-conda-linux-gnu-gcc")
+set(CMAKE_CXX_COMPILER "${toolchain}/bin/${machine}-conda-linux-gnu-g++")
+set(CMAKE_PREFIX_PATH "${toolchain}")
+set(GPUTARE_PORTABLE ON)

@@ -1,0 +1,152 @@
+"""gputare installed outside the checkout: from the .deb, from the tarball, and from a clone."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from amd_tree import Tree
+from harness import BIN, ROOT
+
+BARE = {"PATH": "/usr/bin:/bin", "LD_LIBRARY_PATH": ""}
+
+# Waits for a drain, locks, runs, restores, judges; then the report's page, and a monitor's metrics.
+MAIN_JOB = """set -e
+gputare-sim h100-draining -- gputare run --gpus 0 --lock-clocks 1410 -- gputare-sim work --seconds 0.5
+gputare-sim h100-intruder -- gputare run --gpus 0 -- gputare-sim work --seconds 1.5 || echo "exit $?"
+gputare report --html page.html || true
+gputare-sim 2xmi300x -- gputare check --expect-gpus 2
+gputare-sim 1xh100 -- gputare load fp32 -d 50ms
+command -v gputare
+"""
+
+
+def assert_main_job(host, done, program):
+    assert done.code == 0, done.out + done.err
+    assert done.err.index("gputare: clean") < done.err.index("gputare: contaminated")
+    assert "1410 MHz (locked)" in done.err and "exit 90" in done.out and f"\n{program}\n" in done.out
+    assert "Dygraph" in (host.folder / "page.html").read_text()
+
+
+def package(pattern):
+    folder = os.environ.get("GPUTARE_PACKAGES")
+    if not folder:
+        pytest.skip("GPUTARE_PACKAGES does not name the folder that scripts/package fills")
+    (found,) = Path(folder).resolve().glob(pattern)
+    return found
+
+
+def as_root_apart(host):
+    if os.geteuid() != 0 or host.call("unshare", "--mount", "true").code != 0:
+        pytest.skip("it takes root to make a private set of mounts")
+    return ["unshare", "--mount", "sh", "-ec"]
+
+
+@pytest.fixture
+def unpacked(host):
+    (host.folder / "prefix").mkdir()
+    assert host.call("tar", "-xf", package("*.tar.gz"), "-C", "prefix", "--strip-components=1").code == 0
+    return host.folder / "prefix"
+
+
+def test_the_deb_installs_works_and_goes(host):
+    # dpkg changes only layers that go with this test. They lie on a tmpfs, since /tmp may be an overlay.
+    layers = """mkdir layers; mount -t tmpfs tmpfs layers
+        for top in usr etc var; do
+          mkdir layers/$top layers/$top.work
+          folders=lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work
+          mount -t overlay overlay -o $folders /$top || exit 77
+        done
+        [ ! -d /run/systemd/system ] || mount -t tmpfs tmpfs /run/systemd
+        PATH=$PATH:/usr/sbin:/sbin dpkg --path-include='*' --install "$0"
+    """
+    checks = """getent group gputare; stat -c 'state %a %U' /var/tmp/gputare
+        grep -h ^ExecStart /usr/lib/systemd/system/gputare*.service
+        cd /usr/share; ls man/man1/gputare-run.1 bash-completion/completions/gputare \
+          zsh/vendor-completions/_gputare doc/gputare/config.toml gputare/monitoring
+        ldd /usr/bin/gputare-monitor
+        PATH=$PATH:/usr/sbin:/sbin dpkg --purge gputare; [ ! -e /usr/bin/gputare ]
+    """
+    done = host.call(*as_root_apart(host), layers + MAIN_JOB + checks, package("*.deb"), env=BARE)
+    if done.code == 77:
+        pytest.skip("this kernel cannot mount an overlay here")
+    assert_main_job(host, done, "/usr/bin/gputare")
+    assert "state 1777 root" in done.out and "not found" not in done.out
+    assert re.findall(r"ExecStart=(\S+ \w+)", done.out) == [
+        "/usr/bin/gputare monitor",
+        "/usr/bin/gputare daemon",
+    ]
+
+
+def test_the_tarball_works_wherever_it_is_unpacked(host, unpacked):
+    done = host.call("sh", "-c", MAIN_JOB, env=BARE | {"PATH": f"{unpacked}/bin:{BARE['PATH']}"})
+    assert_main_job(host, done, unpacked / "bin/gputare")
+    assert (
+        "ExecStart=/usr/local/bin/gputare daemon"
+        in (unpacked / "lib/systemd/system/gputare.service").read_text()
+    )
+
+
+def test_the_tarballs_programs_ask_only_for_glibc_2_28(host, unpacked):
+    glibc = r"lib(c|m|dl|rt|util|pthread)\.so\.\d|ld-linux.*"
+    programs = [
+        file for file in unpacked.rglob("*") if file.is_file() and file.read_bytes().startswith(b"\x7fELF")
+    ]
+    assert unpacked / "bin/gputare" in programs
+    for program in programs:
+        headers = host.call("objdump", "--private-headers", program).out
+        others = [name for name in re.findall(r"NEEDED +(\S+)", headers) if not re.fullmatch(glibc, name)]
+        assert others == (["libmicrohttpd.so.12"] if program.name == "gputare-monitor" else []), program
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 28, program
+        assert not re.search("RPATH|RUNPATH", headers), program
+
+
+def test_the_one_file_runs_in_an_image_that_has_nothing_but_glibc_2_28(host, unpacked):
+    sysroots = list(Path(os.environ.get("GPUTARE_TOOLCHAIN", "/nowhere")).glob("*/sysroot"))
+    if not sysroots:
+        pytest.skip("GPUTARE_TOOLCHAIN does not name the prefix with glibc 2.28 that scripts/package makes")
+    image = host.folder / "image"
+    for folder in ("lib64", "proc", "dev", "tmp"):
+        (image / folder).mkdir(parents=True)
+    (image / "lib").symlink_to("lib64")
+    assert (sysroots[0] / "lib64/libc-2.28.so").exists()
+    for library in (
+        "ld-linux*",
+        "libc.so.6",
+        "libm.so.6",
+        "libdl.so.2",
+        "librt.so.1",
+        "libutil.so.1",
+        "libpthread.so.0",
+    ):
+        shutil.copy(next((sysroots[0] / "lib64").glob(library)), image / "lib64")
+    shutil.copy(unpacked / "bin/gputare", image)
+    Tree(image / "host")
+    script = """mount --rbind /proc image/proc; mount --rbind /dev image/dev
+        chroot image /gputare run --sysfs /host/sys --state-dir /tmp/state -- /gputare --version"""
+    done = host.call(*as_root_apart(host), script)
+    assert done.code == 0 and done.out.startswith("gputare 0.") and "gputare: clean" in done.err, done.err
+
+
+def test_a_clone_builds_installs_and_names_its_commit(host):
+    if not os.environ.get("GPUTARE_PACKAGES") or not (ROOT / ".git").exists():
+        pytest.skip("it builds everything again from git, so it runs only with the packages' tests")
+    # With the flags of the build under test, so that ccache has most of it.
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
+    kept = re.findall(r"^(?:CMAKE_BUILD_TYPE|CMAKE_CXX_FLAGS_DEBUG|GPUTARE_WERROR):.*", cache, re.MULTILINE)
+    script = """git clone --quiet "file://$0" clone; cd clone; export CCACHE_BASEDIR=$PWD
+        cmake -S . -B build/install -G Ninja -DBUILD_TESTING=OFF "$@"
+        cmake --build build/install -j"$(nproc)"
+        cmake --install build/install --prefix ../prefix; cd ..; rm -rf clone"""
+    words = ["sh", "-ec", script, ROOT, *(f"-D{setting}" for setting in kept)]
+    subprocess.run(words, cwd=host.folder, env=host.env, check=True, timeout=1800)
+    program = host.folder / "prefix/bin/gputare"
+    assert_main_job(
+        host,
+        host.call("sh", "-c", MAIN_JOB, env=BARE | {"PATH": f"{program.parent}:{BARE['PATH']}"}),
+        program,
+    )
+    commit = host.call("git", "-C", ROOT, "rev-parse", "--short=12", "HEAD").out.strip()
+    assert f"(commit {commit})" in host.call(program, "--version").out
