@@ -46,7 +46,7 @@ def publish_binaries(folder):
             shutil.copy(source, target)
         os.chmod(target, 0o755)
 
-    for part in BIN.parent.glob("lib*"):
+    for part in filter(os.path.isdir, BIN.parent.glob("lib*")):
         shutil.copytree(part, folder / part.name, symlinks=True, copy_function=link_or_copy)
     (folder / "bin").mkdir()
     for program in BIN.iterdir():
