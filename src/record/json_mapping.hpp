@@ -199,7 +199,11 @@ void read_compound(const Json& json, T& value) {
 
 template <class T>
 void read(const Json& json, T& value) {
-  if constexpr (std::is_same_v<T, double> || Measured<T>) {
+  if constexpr (std::is_same_v<T, double>) {
+    // A benchmark's own figure may be of any size.
+    expect(json.is_number(), "a number");
+    value = json.get<double>();
+  } else if constexpr (Measured<T>) {
     value = T{read_number(json)};
   } else if constexpr (std::is_same_v<T, bool>) {
     expect(json.is_boolean(), "true or false");
