@@ -43,11 +43,12 @@ gputare_embed_page(gputare_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports/page")
 gputare_folder(run gputare_client gputare_config gputare_exports gputare_keeper gputare_lease gputare_process gputare_report gputare_selection)
 
 gputare_folder(job gputare_run)
+gputare_folder(health gputare_run gputare_load)
 gputare_folder(hooks gputare_run)
 gputare_folder(validate gputare_run)
 gputare_folder(experiment gputare_run)
 
-gputare_folder(cli gputare_experiment gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
+gputare_folder(cli gputare_health gputare_experiment gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
 
 set_source_files_properties(cli/flag_scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -35,6 +35,7 @@ constexpr std::array respellings{Respelling{"-lgc", "--lock-clocks", command::al
                                  Respelling{"-lmc", "--lock-memory-clocks", command::all},
                                  Respelling{"-pl", "--power-limit", command::all},
                                  Respelling{"--timeout", "--wait-timeout", command::wait},
+                                 Respelling{"--timeout", "--check-timeout", command::check | command::doctor},
                                  Respelling{"-d", "--duration", command::load},
                                  Respelling{"-g", "--gpus", command::all}};
 

@@ -10,15 +10,9 @@
 namespace gputare {
 namespace {
 
-constexpr const char* site_config = "/etc/gputare/config.toml";
-
 std::optional<std::string> non_empty_variable(const char* name) {
   auto value = name == nullptr ? std::nullopt : environment_variable(name);
   return value && !value->empty() ? value : std::nullopt;
-}
-
-std::optional<Path> users_config(const Flags& flags) {
-  return flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
 }
 
 Result<> apply(const Option& option, std::string_view origin, const std::string& text, Options& options) {
@@ -28,6 +22,10 @@ Result<> apply(const Option& option, std::string_view origin, const std::string&
 }
 
 }  // namespace
+
+std::optional<Path> users_config(const Flags& flags) {
+  return flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
+}
 
 Result<> apply_user_layers(const Flags& flags, Options& options) {
   const auto file = users_config(flags);

@@ -119,7 +119,7 @@ constexpr Text load_group =
 constexpr std::array common_flags{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
-           "(default: for status and who, all; else those that the *_VISIBLE_DEVICES variables show)",
+           "(default: for status, who, check, doctor and monitor, all; else those that the *_VISIBLE_DEVICES variables show)",
            with_gpus, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
     Option{"any", "N", "Options", "Take the first N of those GPUs that are ready",
            gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
@@ -130,7 +130,7 @@ constexpr std::array common_flags{
 
     Option{"max-memory", "SIZE|PERCENT", "The gate",
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
-           command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
+           command::slurm | command::check | gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
     Option{"max-busy", "PERCENT", "The gate", "Highest utilization (default: 5%)",
            command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_percent(t)); }},
     Option{"max-temperature", "CELSIUS", "The gate", "Highest temperature, to start each run equally cool (default: none)",
@@ -145,7 +145,7 @@ constexpr std::array common_flags{
     Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
            gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
     Option{"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
-           command::slurm | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
+           command::slurm | command::check | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
            command::who, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
 

@@ -7,9 +7,9 @@
 #include <iterator>
 
 #include "hooks/conclusion.hpp"
-#include "hooks/deadline.hpp"
 #include "hooks/logs.hpp"
 #include "hooks/steps.hpp"
+#include "os/deadline.hpp"
 #include "run/console.hpp"
 
 namespace gputare::hooks {

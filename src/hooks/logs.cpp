@@ -7,7 +7,7 @@
 
 #include <ctime>
 
-#include "hooks/deadline.hpp"
+#include "os/deadline.hpp"
 #include "os/files.hpp"
 
 namespace gputare::hooks {

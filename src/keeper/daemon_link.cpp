@@ -35,25 +35,29 @@ std::vector<UniqueFd> open_device_files(const KeptNode& node, const std::vector<
 
 }  // namespace
 
-ChangeResult<DaemonLink> DaemonLink::connect(const KeptNode& node, const std::vector<std::string>& gpus) {
-  const Open& setup = node.setup();
-  auto socket = connect_to(setup.socket);
+ChangeResult<DaemonLink> DaemonLink::knock(const std::string& path, Seconds limit) {
+  auto socket = connect_to(path);
   if (!socket) {
     const bool absent = socket.error().code == ENOENT || socket.error().code == ECONNREFUSED;
-    return deny(absent ? "none listens at " + setup.socket
-                       : fmt::format("cannot connect to {}: {}", setup.socket, socket.error().text()),
+    return deny(absent ? "none listens at " + path
+                       : fmt::format("cannot connect to {}: {}", path, socket.error().text()),
                 "have an administrator start it (systemctl enable --now gputare); a container needs its "
                 "socket mounted");
   }
   // Descriptors of our GPUs are not for strangers, and a stranger's word that they are locked is worthless.
-  const int fd = socket->get();
-  if (const auto peer = peer_credentials(fd); !peer || peer->uid != 0)
-    return deny(fmt::format("what listens at {} is not root's", setup.socket), "check --socket");
+  if (const auto peer = peer_credentials(socket->get()); !peer || peer->uid != 0)
+    return deny(fmt::format("what listens at {} is not root's", path), "check --socket");
 
   DaemonLink daemon{std::move(*socket)};
-  if (const auto admitted = daemon.await_reply(setup.driver_timeout); !admitted)
+  if (const auto admitted = daemon.await_reply(limit); !admitted)
     return deny(admitted.error().error.what, admitted.error().error.next_step);
-  if (const auto sent = send_descriptors(fd, open_device_files(node, gpus)); !sent)
+  return daemon;
+}
+
+ChangeResult<DaemonLink> DaemonLink::connect(const KeptNode& node, const std::vector<std::string>& gpus) {
+  auto daemon = knock(node.setup().socket, node.setup().driver_timeout);
+  if (!daemon) return daemon;
+  if (const auto sent = send_descriptors(daemon->interest().fd, open_device_files(node, gpus)); !sent)
     return deny("cannot show it the GPUs' devices: " + sent.error().text(), see_daemons_log);
   return daemon;
 }

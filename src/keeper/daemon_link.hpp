@@ -14,6 +14,9 @@ class DaemonLink {
   /// Shows the daemon that we can open these GPUs. Nothing has been asked yet, so every failure is a denial.
   static ChangeResult<DaemonLink> connect(const KeptNode& node, const std::vector<std::string>& gpus);
 
+  /// The first half of that: a daemon of root's listens, and lets this user in.
+  static ChangeResult<DaemonLink> knock(const std::string& path, Seconds limit);
+
   /// Where no reply comes, the link is closed, which makes the daemon restore.
   ChangeResult<> ask(Request::Body request, Seconds limit);
   /// Takes in what has arrived.

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "driver/nvidia/library.hpp"
 #include "load/cuda_api.hpp"
 #include "load/device.hpp"
 #include "load/kernel_sources.hpp"
+#include "load/libraries.hpp"
 #include "os/files.hpp"
 #include "selection/runtime_devices.hpp"
 
@@ -240,14 +240,8 @@ class CudaDevice final : public Device {
 }  // namespace
 
 Result<std::unique_ptr<Device>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers) {
-  const auto library = [] {
-    const DriverCall call("dlopen of libcuda.so.1");
-    return nvidia::open_library("libcuda.so.1");
-  }();
-  if (!library)
-    return fail(
-        "there is no CUDA library: " + library.error().what,
-        "it comes with NVIDIA's driver; a container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility");
+  const auto library = open_cuda_library();
+  if (!library) return fail(library.error());
   auto device = std::make_unique<CudaDevice>(*library);
   if (const auto opened = device->open(gpu, peers); !opened) return fail(opened.error());
   return device;

@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <cstdlib>
@@ -6,6 +5,7 @@
 #include "load/device.hpp"
 #include "load/hip_api.hpp"
 #include "load/kernel_sources.hpp"
+#include "load/libraries.hpp"
 #include "os/files.hpp"
 #include "selection/runtime_devices.hpp"
 
@@ -15,25 +15,6 @@ namespace {
 // hipDeviceAttributeWallClockRate, which the first releases of ROCm 5 lack. Their GPUs tick at 100 MHz.
 constexpr unsigned timer_khz_attribute = 10017;
 constexpr int usual_timer_khz = 100'000;
-
-/// The library NAME.so of the newest ROCm that is there.
-Result<void*> open_rocm_library(std::string_view name) {
-  const DriverCall call("dlopen of ROCm's libraries");
-  std::vector<Path> folders{"", "/opt/rocm/lib"};
-  if (const auto root = environment_variable("ROCM_PATH"))
-    folders.insert(folders.begin() + 1, Path{*root} / "lib");
-  std::string cause = "it is not on the library path, in $ROCM_PATH/lib or in /opt/rocm/lib";
-  for (const Path& folder : folders) {
-    for (const char* const ending : {".so.7", ".so.6", ".so.5", ".so"}) {
-      const Path file = folder / fmt::format("{}{}", name, ending);
-      if (void* const library = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
-      const std::string_view error = ::dlerror();
-      if (!error.starts_with(file.native() + ": cannot open shared object file")) cause = error;
-    }
-  }
-  return fail(fmt::format("there is no HIP library {}.so: {}", name, cause),
-              "install ROCm's HIP runtime, or set ROCM_PATH");
-}
 
 /// The GPU that a code object was compiled for.
 std::optional<std::string> target_of(std::string_view code) {

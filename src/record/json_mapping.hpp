@@ -40,6 +40,10 @@ struct Writer {
   void operator()(std::string_view key, const T& member) {
     if constexpr (is_a<T, std::optional>) {
       if (member) object[std::string{key}] = write(*member);
+    } else if constexpr (std::is_same_v<T, Reading<std::string>>) {
+      // A bare string is a reason, so a text goes in a list of one.
+      if (!member.is(Missing::not_read))
+        object[std::string{key}] = member ? Json::array({*member}) : write(member.error());
     } else if constexpr (is_a<T, Reading>) {
       if (!member.is(Missing::not_read))
         object[std::string{key}] = member ? write(*member) : write(member.error());
@@ -180,9 +184,10 @@ void read_compound(const Json& json, T& value) {
   if constexpr (is_a<T, std::optional>) {
     value = read_new<typename T::value_type>(json);
   } else if constexpr (is_a<T, Reading>) {
+    const bool holds_text = std::is_same_v<T, Reading<std::string>> && json.is_array() && json.size() == 1;
     // A reason that a later version added is still a failure.
     value = json.is_string() ? T{from_name<Missing>(read_text(json)).value_or(Missing::failed)}
-                             : T{read_new<typename T::value_type>(json)};
+                             : T{read_new<typename T::value_type>(holds_text ? json.front() : json)};
   } else if constexpr (is_a<T, std::vector>) {
     expect(json.is_array(), "a list");
     for (const auto& item : json) value.push_back(read_new<typename T::value_type>(item));

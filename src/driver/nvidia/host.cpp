@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "driver/driver_call.hpp"
+#include "os/pci_bus.hpp"
 
 namespace gputare::nvidia {
 namespace {
@@ -20,15 +21,10 @@ std::vector<std::pair<PciAddress, Path>> pci_entries(const Path& folder) {
 }  // namespace
 
 std::vector<BusGpu> gpus_on_bus(const Path& sysfs) {
-  constexpr std::string_view nvidia_vendor = "0x10de";
-  constexpr std::string_view display_class = "0x03";  // leaves out a card's audio function, and NVSwitches
-
   std::vector<BusGpu> gpus;
-  for (const auto& [address, folder] : pci_entries(sysfs / "bus/pci/devices")) {
-    if (!read_attribute(folder / "vendor").value_or("").starts_with(nvidia_vendor)) continue;
-    if (!read_attribute(folder / "class").value_or("").starts_with(display_class)) continue;
-    gpus.push_back({address, Path(read_link(folder / "driver").value_or("")).filename()});
-  }
+  for (const PciDevice& device : list_pci_devices(sysfs).value_or(std::vector<PciDevice>{}))
+    if (const auto address = parse_pci_address(device.address); address && device.is_nvidia_gpu())
+      gpus.push_back({*address, device.driver});
   return gpus;
 }
 

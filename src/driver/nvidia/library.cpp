@@ -54,9 +54,9 @@ Result<std::shared_ptr<const nvml::Functions>> load_library() {
   });
 }
 
-std::string library_file(const nvml::Functions& functions) {
+std::string library_file(void* library) {
   const link_map* map = nullptr;
-  if (::dlinfo(functions.library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return library_name;
+  if (::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return "the library";
   return map->l_name;
 }
 

@@ -16,7 +16,7 @@ Result<void*> open_library(const char* name);
 Result<std::shared_ptr<const nvml::Functions>> load_library();
 
 /// The file that was loaded.
-std::string library_file(const nvml::Functions& functions);
+std::string library_file(void* library);
 
 /// The text in a buffer that NVML filled, whether or not it wrote the terminator.
 template <std::size_t Size>

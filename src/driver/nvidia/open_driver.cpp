@@ -43,7 +43,7 @@ Driver absent(const HostPaths& paths, const std::string& cause, const std::strin
 
 Driver failed_to_start(const HostPaths& paths, const nvml::Functions& api, nvml::Return code) {
   const std::string failure = describe_failure(api.init.name(), code);
-  const std::string file = printable(library_file(api));
+  const std::string file = printable(library_file(api.library));
   switch (code) {
     case nvml::driver_not_loaded:
       return absent(

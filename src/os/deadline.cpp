@@ -1,4 +1,4 @@
-#include "hooks/deadline.hpp"
+#include "os/deadline.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -13,7 +13,7 @@
 #include "os/line_reader.hpp"
 #include "os/link.hpp"
 
-namespace gputare::hooks {
+namespace gputare {
 namespace {
 
 [[noreturn]] void work_as_child(const UniqueFd& pipe, const std::function<void(const TakeLine&)>& work) {
@@ -42,7 +42,7 @@ Result<bool> do_by(Time deadline, const std::function<void(const TakeLine& send)
                    const TakeLine& take) {
   const auto refuse = [] {
     return fail("cannot start a process: " + last_error().value().text(),
-                "check slurmd's limits on processes and open files");
+                "check the limits on processes and open files");
   };
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return refuse();
@@ -60,4 +60,4 @@ Result<bool> do_by(Time deadline, const std::function<void(const TakeLine& send)
   return in_time;
 }
 
-}  // namespace gputare::hooks
+}  // namespace gputare

@@ -1,0 +1,15 @@
+#include "health/doctor.hpp"
+
+#include "cli/commands.hpp"
+#include "model/outcome.hpp"
+#include "run/console.hpp"
+
+namespace gputare::cli {
+
+int doctor(const Invocation& invocation) {
+  const auto answer = health::diagnose(invocation.flags, output_style(), BootClock::now());
+  if (!answer) return refuse(invocation, answer.error());
+  return print(answer->text) ? answer->exit_code : exit_code::error;
+}
+
+}  // namespace gputare::cli

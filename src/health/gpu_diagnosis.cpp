@@ -1,0 +1,227 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "health/diagnosis.hpp"
+#include "health/readings.hpp"
+#include "keeper/probe.hpp"
+#include "load/libraries.hpp"
+#include "os/pci_bus.hpp"
+#include "selection/selection.hpp"
+
+namespace gputare::health {
+namespace {
+
+/// "memory_used_bytes" becomes "memory-used".
+std::string short_name(std::string_view key) {
+  for (const std::string_view unit : {"_bytes", "_ratio", "_mhz", "_watts", "_celsius", "_joules", "_bits"})
+    if (key.ends_with(unit)) key.remove_suffix(unit.size());
+  return normal_name(key);
+}
+
+void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
+  std::vector<std::string> offered;
+  std::vector<std::string> absent;
+  std::vector<std::string> failed;
+  for (const auto& [key, value] : readings_of(gpu)) {
+    if (value || value.is(Missing::stale)) {
+      offered.push_back(short_name(key));
+    } else if (value.is(Missing::not_supported)) {
+      absent.push_back(short_name(key));
+    } else {
+      failed.push_back(fmt::format("{} ({})", short_name(key), name_of(value.error())));
+    }
+  }
+  const std::vector gpus{gpu.state.info.index};
+  const bool sleeps = gpu.state.sample.clock.is(Missing::asleep);
+  if (!offered.empty()) diagnosis.add({"readings", Standing::fine, join(offered, ", "), "", gpus});
+  if (!absent.empty()) diagnosis.add({"readings", Standing::absent, join(absent, ", "), "", gpus});
+  if (!failed.empty())
+    diagnosis.add({"readings", Standing::lacking, join(failed, ", "),
+                   sleeps
+                       ? "it sleeps, and is not woken: look again while it works"
+                       : "look for GPU errors in dmesg; no-permission needs root, or a job that has this GPU",
+                   gpus});
+}
+
+void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
+  const GpuInfo& info = gpu.state.info;
+  const Sample& sample = gpu.state.sample;
+  const std::vector gpus{info.index};
+  const bool is_contained = !diagnosis.examination.hello.sees_host_pids;
+  // Some are there only from the second sample on, or only while the GPU is awake.
+  const auto works = [](const auto& reading) {
+    return reading || reading.is(Missing::not_read) || reading.is(Missing::stale) ||
+           reading.is(Missing::asleep);
+  };
+  const std::array<std::pair<const char*, bool>, 8> signs{{
+      {"other processes", works(gpu.state.processes) && (!is_contained || info.lists_host_pids)},
+      {"memory that no process owns", works(sample.memory_used) && works(sample.unlisted_memory)},
+      {"a clock that sags or leaves its lock", works(sample.clock) && works(sample.busy)},
+      {"throttling", works(sample.throttle_reasons)},
+      {"throttling between samples", works(sample.thermal_time)},
+      {"uncorrected errors", works(sample.uncorrected_errors)},
+      {"changed settings", !gpu.state.settings.empty() || sample.clock.is(Missing::asleep)},
+      {"energy", works(sample.energy) || works(sample.power)},
+  }};
+  std::vector<std::string> seen;
+  std::vector<std::string> unseen;
+  for (const auto& [what, shows] : signs) (shows ? seen : unseen).emplace_back(what);
+  if (!seen.empty()) diagnosis.add({"verdict", Standing::fine, "sees " + join(seen, ", "), "", gpus});
+  if (!unseen.empty())
+    diagnosis.add(
+        {"verdict", Standing::lacking, "cannot see " + join(unseen, ", "),
+         is_contained && !info.lists_host_pids
+             ? "the host's PID view shows other processes; a reading that is absent has no mend here"
+             : "a reading that is absent has no mend here, but a newer driver may offer it",
+         gpus});
+
+  const auto limit = [&](std::string what, std::string mend, Standing standing = Standing::lacking) {
+    diagnosis.add({"verdict", standing, std::move(what), std::move(mend), gpus});
+  };
+  if (is_contained && info.lists_host_pids)
+    limit("a process that comes during the run is presumed the command's, without proof",
+          "use the host's PID view");
+  if (info.vendor == Vendor::amd && ::geteuid() != 0)
+    limit("other users' graphics and video clients show only by their memory", "run gputare with sudo");
+  if (info.vendor == Vendor::nvidia)
+    limit("the driver does not show a clock lock that was made without gputare; give --expect-clocks for one",
+          "", Standing::absent);
+  for (const std::string& remark : info.remarks) limit(remark, "");
+}
+
+void diagnose_visible(Diagnosis& diagnosis) {
+  const auto visible = select_visible(diagnosis.examination.hello.gpus, environment_variable);
+  if (!visible)
+    return diagnosis.add({"selection", Standing::lacking, visible.error().what, visible.error().next_step});
+  diagnosis.add(
+      {"selection", Standing::fine, "without --gpus, a run takes " + label_indexes(visible->indexes)});
+  for (const std::string& warning : visible->warnings)
+    diagnosis.add({"selection", Standing::lacking, warning});
+}
+
+void diagnose_bus(const Path& sysfs, Diagnosis& diagnosis) {
+  for (const PciDevice& device : list_pci_devices(sysfs).value_or(std::vector<PciDevice>{})) {
+    const std::string own_driver = device.is_amd_gpu() ? "amdgpu" : "nvidia";
+    if ((!device.is_amd_gpu() && !device.is_nvidia_gpu()) || device.driver == own_driver) continue;
+    if (device.driver.empty() && !device.is_virtual_function) {
+      diagnosis.add(
+          {"PCI bus", Standing::lacking, fmt::format("the GPU at {} has no driver", device.address),
+           fmt::format("sudo modprobe {}; sudo dmesg says why it did not take this GPU", own_driver)});
+    } else if (!device.driver.empty()) {
+      diagnosis.add(
+          {"PCI bus", Standing::absent,
+           fmt::format("the GPU at {} is bound to {}, not {}", device.address, device.driver, own_driver)});
+    }
+  }
+}
+
+bool has_vendor(const Hello& hello, Vendor vendor) {
+  return std::ranges::count(hello.gpus, vendor, &GpuInfo::vendor) > 0;
+}
+
+}  // namespace
+
+void diagnose_drivers(const Options& options, Diagnosis& diagnosis) {
+  const Hello& hello = diagnosis.examination.hello;
+  if (const auto& unread = diagnosis.examination.unread)
+    diagnosis.add({"GPUs", Standing::broken, unread->error.what, unread->error.next_step});
+  for (const DriverInfo& driver : hello.drivers) {
+    const std::string topic = driver.vendor == Vendor::amd ? "amdgpu" : "NVIDIA driver";
+    const std::string version =
+        driver.version.value_or(driver.vendor == Vendor::amd ? "the kernel's own" : "version unknown");
+    if (!driver.error) {
+      diagnosis.add({topic, Standing::fine, version});
+    } else if (driver.installed) {
+      diagnosis.add({topic, Standing::broken, driver.error->what, driver.error->next_step});
+    } else {
+      diagnosis.add({topic, Standing::absent, driver.error->what});
+    }
+  }
+  diagnose_bus(options.sysfs, diagnosis);
+  if (!hello.drivers.empty() && hello.gpus.empty())
+    diagnosis.add(
+        {"GPUs", Standing::broken, "none was found",
+         "install the GPU's driver or, in a container, pass the GPU in. To try gputare without one: "
+         "gputare-sim 8xh100 -- gputare doctor"});
+}
+
+void diagnose_gpus(Diagnosis& diagnosis) {
+  const auto& gpus = diagnosis.examination.gpus;
+  for (const ExaminedGpu& gpu : gpus) {
+    const GpuInfo& info = gpu.state.info;
+    if (gpu.unread) {
+      diagnosis.add({"GPUs",
+                     info.forbidden ? Standing::absent : Standing::broken,
+                     gpu.unread->error.what,
+                     gpu.unread->error.next_step,
+                     {info.index}});
+    } else {
+      const auto vbios = gpu.health.vbios ? ", VBIOS " + *gpu.health.vbios : "";
+      diagnosis.add({"GPUs",
+                     Standing::fine,
+                     info.name + vbios + (info.forbidden ? ", not ours to use" : ""),
+                     "",
+                     {info.index}});
+    }
+  }
+  if (!gpus.empty()) diagnose_visible(diagnosis);
+  for (const ExaminedGpu& gpu : gpus)
+    if (!gpu.unread) diagnose_readings(gpu, diagnosis);
+  for (const ExaminedGpu& gpu : gpus)
+    if (!gpu.unread) diagnose_verdict(gpu, diagnosis);
+}
+
+void diagnose_privilege(const Options& options, Diagnosis& diagnosis) {
+  const auto daemon =
+      probe_daemon(options.socket, std::min<Seconds>(options.driver_timeout, options.check.timeout / 5));
+  diagnosis.add({"daemon", daemon ? Standing::fine : Standing::absent,
+                 daemon ? fmt::format("it listens at {}, and admits this user", options.socket.native())
+                        : daemon.error().what});
+  // The answer is the same for all GPUs of a vendor, and sudo is slow to ask.
+  for (const auto& [vendor, name] : names(Vendor{})) {
+    std::vector<int> gpus;
+    for (const ExaminedGpu& gpu : diagnosis.examination.gpus)
+      if (gpu.state.info.vendor == vendor && !gpu.unread) gpus.push_back(gpu.state.info.index);
+    if (gpus.empty()) continue;
+    const GpuInfo& gpu = diagnosis.examination.hello.gpus.at(static_cast<std::size_t>(gpus.front()));
+    const auto works = [&](std::string_view route) {
+      diagnosis.add(
+          {"privilege", Standing::fine, fmt::format("clocks would be locked by {}", route), "", gpus});
+    };
+    const auto own = daemon ? Result<>{} : probe_own_privilege(gpu, options.sysfs);
+    const auto sudo = own ? Result<>{} : probe_sudo(gpu);
+    if (sudo) {
+      const char* const without_daemon = own ? "this process" : "sudo nvidia-smi";
+      works(daemon ? "the daemon" : without_daemon);
+      continue;
+    }
+    std::vector<std::string> mends;
+    for (const auto* const route : {&daemon, &own, &sudo})
+      if (!route->error().next_step.empty()) mends.push_back(route->error().next_step);
+    diagnosis.add(
+        {"privilege", Standing::lacking,
+         fmt::format("clocks cannot be locked: no daemon; {}; {}", own.error().what, sudo.error().what),
+         join(mends, ". Or "), gpus});
+  }
+}
+
+void diagnose_libraries(Diagnosis& diagnosis) {
+  for (const auto& [vendor, name] : names(Vendor{})) {
+    if (!has_vendor(diagnosis.examination.hello, vendor)) continue;
+    for (const load::Library& library : load::find_libraries(vendor)) {
+      const std::string topic{library.name};
+      if (library.file) {
+        diagnosis.add({topic, Standing::fine, *library.file});
+      } else {
+        diagnosis.add({topic, library.is_optional ? Standing::absent : Standing::lacking,
+                       fmt::format("{}; {}", library.file.error().what, library.purpose),
+                       library.file.error().next_step});
+      }
+    }
+  }
+}
+
+}  // namespace gputare::health

@@ -1,0 +1,59 @@
+#include "keeper/probe.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/capability.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+
+#include "base/text.hpp"
+#include "driver/amd/settings.hpp"
+#include "driver/nvidia/smi.hpp"
+#include "keeper/daemon_link.hpp"
+
+namespace gputare {
+namespace {
+
+/// NVIDIA's driver asks for this, and not for uid 0. Only the host's user namespace maps every uid.
+bool has_hosts_admin_capability() {
+  const auto status = read_file("/proc/self/status", std::size_t{1} << 20U).value_or("");
+  const auto bits = parse_integer<std::uint64_t>(find_value(status, "CapEff", ':').value_or(""), 16);
+  const auto uids = read_attribute("/proc/self/uid_map");
+  return (bits.value_or(0) & (std::uint64_t{1} << CAP_SYS_ADMIN)) != 0 &&
+         (!uids || uids->find("4294967295") != std::string::npos);
+}
+
+}  // namespace
+
+Result<> probe_daemon(const Path& socket, Seconds limit) {
+  const auto daemon = DaemonLink::knock(socket, limit);
+  return daemon ? Result<>{} : fail(daemon.error().error);
+}
+
+Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs) {
+  const char* const mend = ::geteuid() == 0 ? "lock from the host" : "run gputare with sudo";
+  if (gpu.vendor == Vendor::nvidia)
+    return has_hosts_admin_capability() ? Result<>{}
+                                        : fail("this process lacks the host's CAP_SYS_ADMIN", mend);
+  const Path level =
+      sysfs / "bus/pci/devices" / to_text(gpu.pci_address.value_or(PciAddress{})) / amd::level_file;
+  if (::faccessat(AT_FDCWD, level.c_str(), W_OK, AT_EACCESS) == 0) return {};
+  const SystemError error{errno};
+  return fail(fmt::format("this process cannot write {} ({})", amd::level_file, error.text()),
+              error.code == ENOENT ? "lock from the host" : mend);
+}
+
+Result<> probe_sudo(const GpuInfo& gpu) {
+  if (gpu.vendor == Vendor::amd) return fail("sudo is a route only on NVIDIA");
+  if (::geteuid() == 0) return fail("sudo would add nothing to root's rights");
+  const std::array there_and_back{
+      nvidia::Change{nvidia::Control::clock, gpu.top_clock.value_or(Megahertz{1000}).value},
+      nvidia::Change{nvidia::Control::clock}};
+  const auto allowed = nvidia::prove_sudo_allows(there_and_back, gpu.uuid);
+  return allowed ? Result<>{} : fail(allowed.error().error);
+}
+
+}  // namespace gputare
