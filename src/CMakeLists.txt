@@ -16,10 +16,15 @@ gputare_folder(stats gputare_base)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 target_include_directories(gputare_stats SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+gputare_folder(figures gputare_model gputare_os nlohmann_json::nlohmann_json "${PCRE2_LIBRARY}")
+target_include_directories(gputare_figures SYSTEM PRIVATE "${PCRE2_INCLUDE_DIR}")
+
 gputare_folder(driver gputare_model gputare_os ${CMAKE_DL_LIBS})
 gputare_folder(process gputare_model gputare_os nlohmann_json::nlohmann_json)
 gputare_folder(record gputare_model gputare_os nlohmann_json::nlohmann_json)
-gputare_folder(config gputare_model gputare_os tomlplusplus::tomlplusplus)
+gputare_folder(config gputare_figures tomlplusplus::tomlplusplus)
 gputare_folder(ownership gputare_model)
 gputare_folder(selection gputare_model)
 

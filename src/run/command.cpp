@@ -49,16 +49,16 @@ tl::unexpected<Command::NotStarted> not_started(const std::string& program, Syst
       Command::NotStarted{{fmt::format("cannot run {}: {}", program, error.text()), next_step}, code});
 }
 
-Seconds cpu_time_of_children() {
+}  // namespace
+
+Command::CpuTimes Command::cpu_times_of_children() {
   rusage usage{};
   ::getrusage(RUSAGE_CHILDREN, &usage);
   const auto span = [](timeval time) {
     return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
   };
-  return span(usage.ru_utime) + span(usage.ru_stime);
+  return {span(usage.ru_utime), span(usage.ru_stime)};
 }
-
-}  // namespace
 
 Command::~Command() {
   // Slurm sends TERM twice. CMD has answered the first, so the second must not change how we end.
@@ -67,7 +67,8 @@ Command::~Command() {
 }
 
 tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<VariableChange>& environment) {
-  earlier_cpu_time_ = cpu_time_of_children();
+  earlier_ = cpu_times_of_children();
+  const auto streams = std::move(streams_);
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words_.front(), {errno}, exit_code::error);
   const UniqueFd failure{ends[0]};
@@ -77,6 +78,10 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<Va
   if (pid < 0) return not_started(words_.front(), {errno}, exit_code::error);
   if (pid == 0) {
     lead_.signals().restore_for_child();
+    for (int stream = 0; const UniqueFd& stand_in : streams) {
+      if (stand_in) ::dup2(stand_in.get(), stream);
+      ++stream;
+    }
     become_command(words_, environment, lead_pid, failure_writer.get());
   }
   failure_writer.reset();
@@ -145,8 +150,10 @@ bool Command::was_told_to_end() const {
 }
 
 CommandEnded Command::ending() const {
+  const auto [user, system] = cpu_times_of_children();
   CommandEnded ended{.passed_time_limit = stage_ != Stage::running,
-                     .cpu_time = cpu_time_of_children() - earlier_cpu_time_};
+                     .cpu_time = (user - earlier_.user) + (system - earlier_.system),
+                     .system_time = system - earlier_.system};
   if (wait_status_ && WIFEXITED(*wait_status_)) {
     ended.exit_code = WEXITSTATUS(*wait_status_);
   } else {

@@ -19,6 +19,7 @@ class Command final : public Subject {
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
 
+  void redirect(std::array<UniqueFd, 3>&& streams) override { streams_ = std::move(streams); }
   /// From here until its end, our signals go on to it.
   tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
 
@@ -32,13 +33,20 @@ class Command final : public Subject {
  private:
   enum class Stage { running, asked_to_end, killed };
 
+  struct CpuTimes {
+    Seconds user{0};
+    Seconds system{0};
+  };
+
+  static CpuTimes cpu_times_of_children();
   bool forward(const Signal& signal);
   [[nodiscard]] std::vector<int> family() const;
 
   Lead& lead_;
   std::vector<std::string> words_;
   std::optional<Seconds> time_limit_;
-  Seconds earlier_cpu_time_{0};
+  std::array<UniqueFd, 3> streams_;
+  CpuTimes earlier_;
   ProcessId id_;
   Stage stage_ = Stage::running;
   Time deadline_ = Time::max();

@@ -8,7 +8,9 @@
 
 #include "record/writer.hpp"
 #include "report/run_summary.hpp"
+#include "run/attempts.hpp"
 #include "run/console.hpp"
+#include "run/figure_watch.hpp"
 #include "run/header.hpp"
 #include "run/marks.hpp"
 #include "run/siblings.hpp"
@@ -34,7 +36,7 @@ class Run {
              .record = [this](const Event& event) { record(event); },
              .warn_later = [this](Error warning) { warnings_.push_back(std::move(warning)); }})) {}
 
-  RunResult execute() {
+  AttemptResult execute() {
     record({start_, {}, header_});
     const auto gate = site_->open().and_then([&] { return site_->wait(start_); });
     if (gate) record(*gate);
@@ -48,6 +50,7 @@ class Run {
       measure();
     }
     site_->release();
+    for (auto& event : figures_.read()) record(std::move(event));
     if (!options_.slurm) std::ranges::move(job_warnings(header_, options_), std::back_inserter(warnings_));
     record(end_);
     return finish();
@@ -67,6 +70,10 @@ class Run {
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
     const auto subject = plan_.make_subject(lead_, header_, writer_.path());
+    if (const auto attached = figures_.attach(*subject); !attached) {
+      end_.error = attached.error();
+      return;
+    }
     const Time start = BootClock::now();
     const auto id = subject->start(environment);
     if (!id) {
@@ -82,6 +89,7 @@ class Run {
     while (!subject->over()) follow(subject->deadline());
 
     const auto ending = subject->ending();
+    figures_.note_end();
     told_to_end_ = subject->was_told_to_end();
     Time end = subject->end_time();
     for (; ending.exit_code == 0 && !told_to_end_ && !lead_.interruption() && site_->is_needed_by_others();
@@ -95,11 +103,15 @@ class Run {
     site_->look_again(*id);
   }
 
-  RunResult finish() {
-    RunResult result{.summary = judge_.finish(), .was_told_to_end = told_to_end_};
+  AttemptResult finish() {
+    AttemptResult result{{.summary = judge_.finish(), .was_told_to_end = told_to_end_},
+                         figures_.output_tail()};
     result.summary.record = writer_.path();
     site_->conclude(result.summary);
     site_.reset();
+    std::ranges::move(
+        figures_.conclude(lead_, !told_to_end_ && result.summary.outcome != Outcome::time_limit),
+        std::back_inserter(warnings_));
     for (const auto& warning : warnings_) warn(warning);
     if (const auto& failure = writer_.failure()) {
       warn({fmt::format("the record {} is cut short: {}", writer_.path().native(), failure->text()),
@@ -122,6 +134,7 @@ class Run {
   const RunStarted header_;
   RecordWriter writer_;
   Judge judge_;
+  FigureWatch figures_{options_};
   std::vector<Error> warnings_;
   std::unique_ptr<Site> site_;
   RunEnded end_;
@@ -132,8 +145,7 @@ class Run {
 // --record names the last attempt's, so an earlier one moves from bench.jsonl to bench.attempt1.jsonl.
 Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
   if (!options.record || is_stream(record)) return record;
-  Path aside =
-      Path{record}.replace_extension(fmt::format(".attempt{}{}", attempt, record.extension().native()));
+  Path aside = attempt_record(record, attempt);
   if (::rename(record.c_str(), aside.c_str()) == 0) return aside;
   return fail(fmt::format("there is no retry, since this record cannot be kept as {}: {}", aside.native(),
                           last_error().value().text()));
@@ -141,18 +153,21 @@ Result<Path> set_record_aside(const Options& options, const Path& record, std::s
 
 }  // namespace
 
-RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+  if (const auto sound = check_figure_options(options); !sound) return {{summary_of_failure(sound.error())}};
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
   if (!plan.job_id) note_siblings(header);
   auto writer =
       options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
-  if (!writer) return {summary_of_failure(writer.error())};
+  if (!writer) return {{summary_of_failure(writer.error())}};
   return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
 }
 
-RunResult supervise(const Options& options, const RunPlan& plan) {
+namespace {
+
+RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
   Lead lead{options};
   const int retries = options.retries.value_or(no_retries);
   std::vector<std::string> earlier_records;
@@ -176,6 +191,14 @@ RunResult supervise(const Options& options, const RunPlan& plan) {
            fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
     lead.on_signal = nullptr;
   }
+}
+
+}  // namespace
+
+RunResult supervise(const Options& options, const RunPlan& plan) {
+  RunResult result = supervise_with_retries(options, plan);
+  if (options.record) warn_of_stale_attempts(*options.record, result.summary.earlier_records.size());
+  return result;
 }
 
 Summary summary_of_failure(const Error& error) { return {.error = error}; }

@@ -19,6 +19,11 @@ struct RunResult {
   bool was_told_to_end = false;
 };
 
+struct AttemptResult : RunResult {
+  /// Where CMD's output was hidden or searched: its last 2 KiB, as raw bytes.
+  std::string output_tail;
+};
+
 struct RunPlan {
   /// For the record.
   std::vector<std::string> command;
@@ -34,7 +39,7 @@ struct RunPlan {
 RunResult supervise(const Options& options, const RunPlan& plan);
 
 /// One attempt, by a lead that may outlive it.
-RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
+AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.
 Summary summary_of_failure(const Error& error);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -19,6 +20,8 @@ class Subject {
 
   virtual ~Subject() = default;
 
+  /// Before `start`: stand-ins for its standard input, output and error, where they are not empty.
+  virtual void redirect(std::array<UniqueFd, 3>&& /*streams*/) {}
   /// Returns the process whose descendants are the run's.
   virtual tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) = 0;
 

@@ -1,9 +1,64 @@
 #include "config/flags/figure.hpp"
 
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
 #include "config/values.hpp"
 
 namespace gputare {
+namespace {
 
-std::span<const Option> figure_flags() { return {}; }
+// As with any flag, the last word holds: the command line's over a config file's.
+Result<> apply_metric(Options& options, Text text) {
+  return parse_metric(text).map([&](MetricSpec&& metric) {
+    std::erase_if(options.figures.metrics, [&](const MetricSpec& earlier) {
+      return earlier.name == metric.name && (!metric.name.empty() || earlier.file == metric.file);
+    });
+    options.figures.metrics.push_back(std::move(metric));
+  });
+}
+
+Result<> apply_window(Options& options, Text text) {
+  return parse_window(text).map([&](const WindowSpec& /*valid*/) { options.policy.part.window = text; });
+}
+
+Result<Seconds> parse_unix_time(Text text) {
+  const auto number = parse_figure(text);
+  if (number && *number >= 0) return Seconds{*number};
+  return fail(fmt::format("'{}' is not a Unix time", text),
+              "give seconds since 1970, as date +%s.%N prints them");
+}
+
+constexpr Text part_group = "The part that counts";
+constexpr Text figure_group = "The benchmark's own figures";
+
+// clang-format off
+constexpr std::array figure_table{
+    Option{"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked",
+           command::judged, [](Options& o, Text t) { return store(o.policy.part.phase, parse_text(trim(t))); }},
+    Option{"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
+           command::judged, apply_window},
+    Option{"from", "UNIX", part_group, "Judge only from this Unix time",
+           command::report, [](Options& o, Text t) { return store(o.policy.part.from, parse_unix_time(t)); }},
+    Option{"to", "UNIX", part_group, "Judge only up to this Unix time",
+           command::report, [](Options& o, Text t) { return store(o.policy.part.to, parse_unix_time(t)); }},
+    Option{"whole-run", "", part_group, "Judge all of it, though it was run with --phase or --window",
+           command::report, [](Options& o, Text t) { return store(o.figures.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
+    Option{"end", "", "Options", "End the current phase, and start none",
+           command::mark, [](Options& o, Text t) { return store(o.figures.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
+
+    Option{"metric", "NAME=regex:RE|NAME=json:FILE:/POINTER", figure_group,
+           "Group 1 of the last match in COMMAND's output, or a number in a file that it writes. json:FILE alone takes "
+           "each case of Google Benchmark, nvbench or vllm bench serve; repeatable",
+           command::judged, apply_metric, Option::Kind::repeated},
+    Option{"higher-is-better", "NAME", figure_group, "That metric is a rate, say, and not a time; repeatable",
+           command::judged, [](Options& o, Text t) { return append(o.figures.higher_is_better, parse_text(trim(t))); }, Option::Kind::repeated},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Option> figure_flags() { return figure_table; }
 
 }  // namespace gputare

@@ -1,15 +1,23 @@
 #pragma once
 
-#include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
-#include "os/files.hpp"
+#include "figures/spec.hpp"
 
 namespace gputare {
 
 struct Option;
 
-struct FigureOptions {};
+struct FigureOptions {
+  std::vector<MetricSpec> metrics;
+  std::vector<std::string> higher_is_better;
+  /// `report` is to judge all of a run, whatever part its record names.
+  bool whole_run = false;
+  /// `mark --end`.
+  bool ends_phase = false;
+};
 
 std::span<const Option> figure_flags();
 
