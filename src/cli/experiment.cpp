@@ -20,7 +20,7 @@ struct ExperimentKind {
 }  // namespace
 
 int report_experiment(const Invocation& invocation, const Path& folder) {
-  const std::vector<ExperimentKind> kinds{};
+  const std::vector<ExperimentKind> kinds{{"sweep", report_sweep}};
   const auto experiment = read_experiment(folder, invocation.flags);
   if (!experiment) return refuse(invocation, experiment.error());
   const auto kind = std::ranges::find(kinds, experiment->plan.kind, &ExperimentKind::name);

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/options.hpp"
+#include "experiment/experiment.hpp"
+#include "experiment/sweep/point.hpp"
+#include "experiment/sweep/scaling.hpp"
+#include "experiment/sweep/search.hpp"
+
+namespace gputare::sweep {
+
+/// One of the benchmark's own figures, over the whole sweep.
+struct StudiedFigure {
+  std::string name;
+  std::string unit;
+  Better better = Better::lower;
+  /// Of one over it, if higher is better.
+  std::optional<Scaling> scaling;
+  /// If higher is better: the point with the most of it for a watt.
+  std::optional<std::size_t> best_per_watt;
+};
+
+struct LeastEnergy {
+  std::size_t point = 0;
+  /// It is the lowest or the highest setting, so the true least may lie beyond.
+  bool at_edge = false;
+  /// The points that its runs do not tell it apart from.
+  std::vector<std::size_t> ties;
+};
+
+/// All that a sweep shows: a pure function of its folder.
+struct Study {
+  Axis axis = Axis::clock;
+  std::vector<std::string> command;
+  std::string folder;
+  Ratio confidence = percent(95);
+  int planned_runs = 0;
+  bool simulated = false;
+  /// Of the first run that counts.
+  std::vector<GpuSummary> gpus;
+
+  std::vector<Point> points;
+  std::vector<StudiedFigure> figures;
+  std::optional<Scaling> time_scaling;
+  std::optional<LeastEnergy> least_energy;
+  /// Set under --clocks auto.
+  std::optional<Search> search;
+  /// The point below the lowest that sagged, or the search's answer.
+  std::optional<std::size_t> highest_held;
+
+  /// Nothing if no run came as far as one.
+  std::optional<Verdict> verdict;
+  /// Why it is not clean.
+  std::vector<Error> objections;
+  std::optional<Halt> failure;
+  int exit_code = exit_code::error;
+};
+
+/// The experiment's runs, but for warm-ups and those that failed.
+std::vector<Trial> trials_of(const Experiment& experiment, Axis axis);
+
+/// Where a search stands, or would stand, after the experiment's runs.
+Search search_in(const Experiment& experiment, int confirmations);
+
+/// `options` give the confidence and --fail-on.
+Study study_of(const Experiment& experiment, const Options& options);
+
+/// Of a sweep that could not begin.
+Study study_of_failure(const Error& error);
+
+}  // namespace gputare::sweep
