@@ -14,6 +14,8 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t largest_file = std::size_t{1} << 20U;
+// toml++ bounds the nesting of brackets but not that of a.b.c, which it follows by recursion.
+constexpr int most_dots = 4096;
 
 Result<std::string> scalar_text(const toml::node& node) {
   if (const auto* const text = node.as_string()) return text->get();
@@ -177,6 +179,9 @@ Result<std::string> read_config_file(const Path& file) {
 }
 
 Result<> apply_config_text(const Path& file, std::string_view text, Options& options) {
+  if (std::ranges::count(text, '.') > most_dots)
+    return fail(fmt::format("{} has over {} dots, so its keys may nest too deep", file.native(), most_dots),
+                "check that it is the right file");
   try {
     return Applier{file, options}.apply(toml::parse(text));
   } catch (const toml::parse_error& error) {

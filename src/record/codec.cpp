@@ -1,6 +1,7 @@
 #include "record/codec.hpp"
 
 #include "base/overloaded.hpp"
+#include "record/json_limits.hpp"
 #include "record/json_mapping.hpp"
 
 namespace gputare {
@@ -9,27 +10,11 @@ namespace {
 using json::Json;
 using json::Malformed;
 
-constexpr int deepest_nesting = 32;
-
 std::string dump(const Json& object) { return object.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-// The library copies a value by recursion, so a hostile depth would overflow the stack.
-bool nests_too_deep(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth <= deepest_nesting; ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') in_string = !in_string;
-    if (!in_string && (c == '[' || c == '{')) ++depth;
-    if (!in_string && (c == ']' || c == '}')) --depth;
-  }
-  return depth > deepest_nesting;
-}
 
 template <class Read>
 auto decode(std::string_view text, Read read) -> Result<decltype(read(Json{}))> {
-  if (nests_too_deep(text)) return fail(fmt::format("it nests deeper than {} levels", deepest_nesting));
+  if (const auto fits = check_json_limits(text); !fits) return fail(fits.error());
   const Json object = Json::parse(text, nullptr, false);
   if (!object.is_object()) return fail("it is not a JSON object");
   try {
