@@ -27,10 +27,12 @@ Flags of work:
   --managed SIZE          more memory, which the process list does not show
   --busy SHARE            (default: 100%)
   --burst ON,OFF          work for ON, rest for OFF, and so on: 300ms,200ms
+  --rest-clock MHZ        the clock sinks to this between bursts, and takes 20 ms to come back
   --heavy                 draw so much power that the clock sags
   --hold                  stay on the GPU until killed, or until a pipe on standard input closes
   --type TYPE             compute, graphics, both or mps (default: compute)
   --thread                open the driver from a second thread
+  --log FILE              append the events that befall it, and what they cost, as JSON Lines
 
 docs/simulator.md has the keys of scenarios and events.
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <getopt.h>
 
+#include "base/quantity_text.hpp"
 #include "sim/cli/commands.hpp"
 #include "sim/scenario/keys.hpp"
 
@@ -16,7 +17,9 @@ constexpr auto flags = std::to_array<option>({
     {"managed", required_argument},
     {"busy", required_argument},
     {"burst", required_argument},
+    {"rest-clock", required_argument},
     {"type", required_argument},
+    {"log", required_argument},
     {"heavy", no_argument},
     {"hold", no_argument},
     {"thread", no_argument},
@@ -50,12 +53,14 @@ Result<WorkOptions> read_options(Words words) {
 
   WorkOptions options;
   options.seconds = keys.take("--seconds", parse_seconds).value_or(options.seconds);
-  options.gpus = keys.take("--gpus", [](std::string_view text) { return Result<std::string>(text); })
-                     .value_or(options.gpus);
+  const auto as_typed = [](std::string_view text) { return Result<std::string>(text); };
+  options.gpus = keys.take("--gpus", as_typed).value_or(options.gpus);
+  options.log = keys.take("--log", as_typed);
   options.memory_bytes = keys.take("--memory", parse_size).value_or(options.memory_bytes);
   options.managed_bytes = keys.take("--managed", parse_size).value_or(options.managed_bytes);
   options.busy = keys.take("--busy", parse_share).value_or(options.busy);
   options.burst = keys.take("--burst", parse_burst);
+  if (const auto clock = keys.take("--rest-clock", parse_clock)) options.rest_clock_mhz = clock->value;
   options.type = keys.take("--type", one_of<ClientType>(client_type_words)).value_or(options.type);
   options.heavy = keys.flag("--heavy");
   options.hold = keys.flag("--hold");

@@ -14,12 +14,14 @@
 #include "sim/node/tenant.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/work/visible.hpp"
+#include "sim/work/witness.hpp"
 
 namespace gputare::sim {
 namespace {
 
 constexpr double steps_per_second = 1000;
 constexpr double heavy_ramp_seconds = 0.3;
+constexpr double wake_up_seconds = 0.02;
 /// The longest that a change of the clock or a lost GPU goes unnoticed.
 constexpr double slice_seconds = 0.05;
 
@@ -94,7 +96,7 @@ class Job {
       if (left <= 0) return {};
       const Phase phase = phase_at(options_, elapsed);
       if (phase.load != client->load) {
-        if (const auto changed = connection_.ask(phase.load); !changed) return fail(changed.error());
+        if (const auto changed = change_load(*client, phase.load); !changed) return fail(changed.error());
       }
       const auto go_on = sleep(std::min(left, phase.seconds_left));
       if (!go_on) return fail(go_on.error());
@@ -108,6 +110,21 @@ class Job {
       if (client.gpus.has(gpu) && node.condition(EventKind::lost, gpu) != nullptr) return gpu;
     }
     return std::nullopt;
+  }
+
+  Result<int> change_load(const Client& client, const Load& load) const {
+    if (!options_.rest_clock_mhz || load.busy == client.load.busy) return connection_.ask(load);
+    Event rest;
+    rest.id = Name("rest");
+    rest.gpus = client.gpus;
+    if (load.busy > 0) {
+      rest.kind = EventKind::end;
+      rest.delay = wake_up_seconds;
+      return connection_.ask(rest).and_then([&](int) { return connection_.ask(load); });
+    }
+    rest.kind = EventKind::slow_clock;
+    rest.clock_mhz = options_.rest_clock_mhz;
+    return connection_.ask(load).and_then([&](int) { return connection_.ask(rest); });
   }
 
   /// At the present speed.
@@ -142,11 +159,19 @@ Result<> work_in_this_thread(const Connection& connection, const WorkOptions& op
   if (!client) return fail(client.error());
   const std::vector<UniqueFd> devices = open_devices(connection.folder(), *node, client->gpus);
   const UniqueFd pid_file(::open(connection.folder().pids().c_str(), O_RDWR | O_CLOEXEC));
+  UniqueFd log(options.log ? ::open(options.log->c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)
+                           : -1);
+  if (options.log && !log) {
+    const SystemError error = last_error().value();
+    return fail(fmt::format("cannot open {}: {}", printable(*options.log), error.text()),
+                "give --log a file that can be written");
+  }
   const double start = connection.shared().now();
   const auto key = connection.ask(*client);
   if (!key) return fail(key.error());
   if (!publish_pid(pid_file.get(), *key))
     return fail("cannot lock the node's PID file: " + last_error().value().text());
+  const std::jthread logger = log ? witness(connection.shared(), *key, std::move(log)) : std::jthread();
   if (options.hold)
     static_cast<void>(write_all(STDOUT_FILENO, fmt::format("work: holding, pid {}\n", ::getpid())));
 

@@ -23,10 +23,12 @@ struct WorkOptions {
   std::uint64_t managed_bytes = 0;
   double busy = 1;
   std::optional<Burst> burst;
+  std::optional<double> rest_clock_mhz;
   bool heavy = false;
   bool hold = false;
   ClientType type = ClientType::compute;
   bool from_second_thread = false;
+  std::optional<std::string> log;
 };
 
 Result<> work(const Connection& connection, const WorkOptions& options);

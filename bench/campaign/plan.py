@@ -1,0 +1,67 @@
+"""One run of the campaign: its scenario, gputare's flags and the benchmark."""
+
+import json
+from dataclasses import dataclass, field
+
+from models import Model
+
+Value = str | int | float | bool | list[str]
+
+
+@dataclass
+class Disturbance:
+    kind: str
+    # It has no length.
+    instant: bool = False
+    # What in the benchmark's log shows its cost: "event", or "lock". Without one, it counts by being there.
+    cost: str | None = None
+    # It lowers the clock, and the driver does not say why.
+    unexplained: bool = False
+    # It is a process that the driver does not list.
+    hidden: bool = False
+    is_process: bool = False
+
+
+@dataclass
+class Plan:
+    model: Model
+    gpu_count: int
+    # The index of a GPU that the benchmark works on.
+    gpu: int
+    # How long the benchmark is on it, if nothing disturbs it.
+    seconds: float
+    node: dict[str, Value] = field(default_factory=dict)
+    events: list[dict[str, Value]] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    # A shell script, in which `work` is the simulator's.
+    script: str = ""
+    # What the tables group it by.
+    traits: set[str] = field(default_factory=set)
+    # The share of the top clock at which the benchmark runs, and of the time that it keeps the GPU busy.
+    clock_share: float = 1
+    busy: float = 1
+    # The share of the time that its bursts take.
+    duty: float = 1
+    disturbance: Disturbance | None = None
+
+    def has(self, *traits: str) -> bool:
+        return not self.traits.isdisjoint(traits)
+
+    def add(self, kind: str, length: float | None = None, **keys: Value) -> None:
+        """An event on the benchmark's GPU, unless the keys name another."""
+        self.events.append({"kind": kind, "gpu": self.gpu} | ({"for": time(length)} if length else {}) | keys)
+
+    def scenario(self) -> str:
+        def table(keys: dict[str, Value]) -> str:
+            return "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+        head = table({"gpus": f"{self.gpu_count}x{self.model.name}"} | self.node)
+        return head + "".join("\n[[event]]\n" + table(event) for event in self.events)
+
+
+def time(seconds: float) -> str:
+    return f"{round(1000 * seconds)}ms"
+
+
+def percent(share: float) -> str:
+    return f"{round(100 * share)}%"

@@ -1,0 +1,87 @@
+"""The campaign's results, as Markdown."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import inf
+
+from disturbed import KINDS
+from trials import TARGET_SECONDS, Trial
+
+LENGTHS = {
+    "under 0.25 s": (0, 0.25),
+    "to 0.5 s": (0.25, 0.5),
+    "to 0.75 s": (0.5, 0.75),
+    "to 1 s": (0.75, TARGET_SECONDS),
+    "1 s or more": (TARGET_SECONDS, inf),
+}
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in [head, *rows]]
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(head) - 1), *lines[1:]])
+
+
+def detected(trials: Sequence[Trial]) -> str:
+    return f"{sum(trial.is_detected for trial in trials)}/{len(trials)}" if trials else ""
+
+
+def by_length(trials: Sequence[Trial]) -> list[list[Trial]]:
+    timed = [(trial.truth.seconds, trial) for trial in trials if trial.truth.seconds is not None]
+    return [[trial for seconds, trial in timed if low <= seconds < high] for low, high in LENGTHS.values()]
+
+
+def healthy_table(trials: Sequence[Trial]) -> str:
+    traits = sorted({trait for trial in trials for trait in trial.plan.traits}, key=str.lower)
+    groups = {trait: [trial for trial in trials if trial.plan.has(trait)] for trait in traits}
+    rows = [
+        (name, len(group), sum(not trial.is_clean for trial in group))
+        for name, group in ({"**all**": list(trials)} | groups).items()
+    ]
+    return table(["Healthy runs", "Runs", "Not clean"], rows)
+
+
+def disturbed_table(trials: Sequence[Trial]) -> str:
+    rows = []
+    for kind in KINDS:
+        group = [
+            trial for trial in trials if trial.plan.disturbance and trial.plan.disturbance.kind == kind.name
+        ]
+        if any(groups := by_length(group)):
+            rows.append([kind.name, *map(detected, groups)])
+    rates = [
+        f"**{sum(trial.is_detected for trial in group) / len(group):.1%}**" if group else ""
+        for group in by_length(trials)
+    ]
+    rows += [["**all**", *map(detected, by_length(trials))], ["**detection rate**", *rates]]
+    return table(["Detected, of those that lasted", *LENGTHS], rows)
+
+
+def look_alike_table(trials: Sequence[Trial]) -> str:
+    rows = []
+    for name in sorted({trial.truth.look_alike or "" for trial in trials}):
+        group = [trial for trial in trials if trial.truth.look_alike == name]
+        long = by_length(group)[-1]
+        rows.append([name, detected(group), detected(long)])
+    return table(["Look-alikes", "Not clean", "Of those of 1 s or more"], rows)
+
+
+def report(trials: Sequence[Trial]) -> str:
+    counted = [trial for trial in trials if not trial.truth.left_out]
+    held = [trial for trial in counted if not trial.truth.look_alike]
+    healthy = [trial for trial in held if not trial.plan.disturbance]
+    disturbed = [trial for trial in held if trial.plan.disturbance]
+    instants = [trial for trial in disturbed if trial.truth.seconds is None]
+    verdicts = Counter(trial.verdict for trial in disturbed)
+    left_out = Counter(trial.truth.left_out for trial in trials if trial.truth.left_out)
+    return "\n\n".join(
+        [
+            healthy_table(healthy),
+            disturbed_table(disturbed),
+            f"Xids, ECC errors and lost GPUs detected: {detected(instants) or 'none drawn'}. "
+            f"Of all {len(disturbed)} disturbed runs, "
+            + ", ".join(f"{count} were {verdict}" for verdict, count in verdicts.most_common())
+            + ".",
+            look_alike_table([trial for trial in counted if trial.truth.look_alike]),
+            table(["Drawn, but no disturbed run", "Runs"], left_out.most_common()),
+        ]
+    )

@@ -1,0 +1,48 @@
+"""A slice of the campaign behind docs/accuracy.md, and the log that its truth comes from."""
+
+import re
+import sys
+
+import pytest
+from harness import BIN, ROOT, SIM, eventually, read_events, read_until
+
+
+def test_the_benchmarks_log_tells_what_an_event_cost_it(sim):
+    node = sim("2xh100")
+    node.inject("set", "lock=990")
+    node.inject("slow-clock", "id=harmless", "clock=1500")
+    node.inject("tenant", "id=rival", "gpu=0")
+    node.inject("thermal", "id=elsewhere", "gpu=1")
+    work = node.spawn(SIM, "work", "--hold", "--log", "log.jsonl")
+    read_until(work.stdout, "work: holding")
+    eventually(lambda: read_events(node.folder / "log.jsonl"), "the log's first line")
+    work.communicate()
+    first, last = read_events(node.folder / "log.jsonl")
+    assert (first["working"], first["events"]) == (True, {"harmless": 0, "rival": 0.5})
+    assert first["lock"] == pytest.approx(1 - 990 / 1500)
+    assert not last["working"] and last["seconds"] > first["seconds"]
+
+    refused = node.call(SIM, "work", "--log", "no/such/folder")
+    assert refused.code == 1 and "cannot open no/such/folder" in refused.err
+
+
+def test_a_slice_meets_the_targets_and_a_judge_that_sees_nothing_does_not(host):
+    def campaign(programs, *flags):
+        return host.call(sys.executable, "-B", ROOT / "bench/campaign", programs, "--folder", "runs", *flags)
+
+    done = campaign(BIN, "--runs", 16, "--keep-all")
+    if "needs FUSE and PID namespaces" in done.err:
+        pytest.skip(done.err)
+    assert "| **all** | 16 |" in done.out and "Of all 16 disturbed runs" in done.out, done.err
+    # A host that stalls makes a gap that is real. A fault of the rules comes back.
+    if missed := re.findall(r"MISSED (\S+):", done.err):
+        done = campaign(BIN, "--jobs", 2, "--only", *missed)
+    assert done.code == 0, done.err
+
+    blind = host.folder / "blind"
+    blind.mkdir()
+    (blind / "gputare-sim").symlink_to(SIM)
+    (blind / "gputare").write_text("""#!/bin/sh\necho '{"outcome": "judged", "verdict": "clean"}'\n""")
+    (blind / "gputare").chmod(0o755)
+    done = campaign(blind, "--judge-again")
+    assert done.code == 1 and "MISSED disturbed-" in done.err and "MISSED healthy-" not in done.err
