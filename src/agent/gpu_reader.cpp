@@ -113,7 +113,7 @@ void GpuReader::read_processes(Sample& sample, Time time) {
     const DriverCall call{"reading a GPU process in /proc"};
     resolver_.resolve(listed.processes);
     if (std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0)
-      listed.own_device_holders = own_holders_.count(time);
+      listed.own_device_holders = own_holders_.count(time, listed.processes);
     containers_.inspect(listed, time);
   }
   // No full look is taken while CMD runs, so it can afford to wait.

@@ -11,6 +11,10 @@ struct Thresholds {
   Ratio fully_busy = percent(90);
   /// Utilization lags by up to this long, so so much of each end of a busy stretch does not count.
   Seconds busy_edge = 1s;
+  /// A working GPU's clock that stays on one level for this long is neither waking up nor idle.
+  Seconds dwell_time = 600ms;
+  /// A desktop's process that keeps so much of the GPU's time is a load of its own.
+  Ratio desktop_busy = percent(25);
 
   Ratio off_lock_share = percent(1);
   Ratio lock_tolerance_nvidia = percent(2);
@@ -18,6 +22,8 @@ struct Thresholds {
 
   Ratio slow_clock{1.0 / 3};
   Seconds slow_clock_time = 1s;
+  /// Boost moves an unlocked clock by up to a fifth.
+  Ratio clock_fall = percent(25);
 
   /// The least growth of a thermal or power-brake counter that counts.
   Seconds throttled_time = 1ms;
@@ -47,11 +53,14 @@ struct Thresholds {
     visit("busy_ratio", self.busy);
     visit("fully_busy_ratio", self.fully_busy);
     visit("busy_edge_seconds", self.busy_edge);
+    visit("dwell_seconds", self.dwell_time);
+    visit("desktop_busy_ratio", self.desktop_busy);
     visit("off_lock_share_ratio", self.off_lock_share);
     visit("lock_tolerance_nvidia_ratio", self.lock_tolerance_nvidia);
     visit("lock_tolerance_amd_ratio", self.lock_tolerance_amd);
     visit("slow_clock_ratio", self.slow_clock);
     visit("slow_clock_seconds", self.slow_clock_time);
+    visit("clock_fall_ratio", self.clock_fall);
     visit("throttled_seconds", self.throttled_time);
     visit("hardware_slowdown_seconds", self.hardware_slowdown_time);
     visit("power_capped_share_ratio", self.power_capped_share);

@@ -51,10 +51,18 @@ void Roster::presume_by_open_devices(const Listing& listing) {
   if (listing.device_holders <= 0) return;
   auto places = std::max<std::ptrdiff_t>(1, listing.device_holders - listing.newcomers_elsewhere) -
                 std::ranges::count(occupants_, Presumption::open_device, &Occupant::presumed_ours);
-  for (Occupant& occupant : occupants_) {
-    if (places <= 0) break;
-    if (occupant.presumed_ours || !occupant.is_unresolved_newcomer()) continue;
-    occupant.presumed_ours = Presumption::open_device;
+  // A new place comes with a new process of ours, so it goes to the last to arrive. If too many arrived
+  // together, none is favoured: the one that leaves first may be ours or not.
+  const auto waits = [](const Occupant& occupant) {
+    return !occupant.presumed_ours && occupant.is_unresolved_newcomer();
+  };
+  for (auto latest = occupants_.rbegin(); latest != occupants_.rend(); ++latest) {
+    if (!waits(*latest)) continue;
+    const auto together = std::ranges::count_if(occupants_, [&](const Occupant& other) {
+      return waits(other) && other.first_seen == latest->first_seen;
+    });
+    if (together > places) return;
+    latest->presumed_ours = Presumption::open_device;
     --places;
   }
 }

@@ -1,6 +1,7 @@
 #include "process/device_holders.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "base/text.hpp"
@@ -37,7 +38,19 @@ std::optional<std::uint64_t> newest_drm_client(const Path& fdinfo) {
   return newest;
 }
 
-int DeviceHolders::count(Time now) {
+void DeviceHolders::note_teardown(Time now, std::span<const GpuProcess> listed) {
+  std::set<int> pids;
+  for (const GpuProcess& process : listed) pids.insert(process.driver_pid);
+  for (auto& [id, seen] : seen_) {
+    if (seen.last == now && seen.arrivals.empty())
+      std::ranges::set_difference(pids, listed_, std::inserter(seen.arrivals, seen.arrivals.end()));
+    if (seen.last != now && !seen.arrivals.empty() && std::ranges::includes(pids, seen.arrivals))
+      teardown_is_slow_ = true;
+  }
+  listed_ = std::move(pids);
+}
+
+int DeviceHolders::count(Time now, std::span<const GpuProcess> listed) {
   std::set<std::uint64_t> clients;
   for (const auto& id : own_.list()) {
     const Path process = Path{"/proc"} / std::to_string(id.pid);
@@ -49,6 +62,7 @@ int DeviceHolders::count(Time now) {
       seen_.try_emplace(id, Seen{now, now}).first->second.last = now;
   }
   std::erase_if(seen_, [&](const auto& holder) { return now - holder.second.last > longest_handover; });
+  note_teardown(now, listed);
 
   int present = 0;
   bool newcomer = false;
@@ -56,7 +70,7 @@ int DeviceHolders::count(Time now) {
     present += seen.last == now ? 1 : 0;
     newcomer = newcomer || (seen.last == now && now - seen.first <= longest_handover);
   }
-  return newcomer ? static_cast<int>(seen_.size()) : present;
+  return newcomer && teardown_is_slow_ ? static_cast<int>(seen_.size()) : present;
 }
 
 }  // namespace gputare

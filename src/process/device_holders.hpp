@@ -2,6 +2,8 @@
 
 #include <map>
 #include <optional>
+#include <set>
+#include <span>
 
 #include "base/time.hpp"
 #include "model/gpu.hpp"
@@ -22,19 +24,25 @@ class DeviceHolders {
  public:
   DeviceHolders(OwnProcesses own, Vendor vendor) : own_(own), vendor_(vendor) {}
 
-  /// How many of CMD's processes hold the vendor's device open. One that
-  /// has just made way for another counts too, since the driver lists both for a while.
-  int count(Time now);
+  /// How many of CMD's processes hold the vendor's device open. Where the driver has been seen to go on
+  /// listing a process after its exit, one that has just made way for another counts too.
+  int count(Time now, std::span<const GpuProcess> listed);
 
  private:
   struct Seen {
     Time first;
     Time last;
+    /// The driver's PIDs that came when it did. One of them is its own.
+    std::set<int> arrivals;
   };
+
+  void note_teardown(Time now, std::span<const GpuProcess> listed);
 
   OwnProcesses own_;
   Vendor vendor_;
   std::map<ProcessId, Seen> seen_;
+  std::set<int> listed_;
+  bool teardown_is_slow_ = false;
 };
 
 }  // namespace gputare

@@ -64,11 +64,10 @@ def test_slow_clock_finds_a_gpu_that_crawls(sim, vendor):
 
 
 @both_vendors
-def test_slow_clock_spares_half_speed(sim, vendor):
-    assert (
-        gist(Trial(sim(GPU_OF[vendor])).inject("slow-clock", "clock=990").samples(15, is_busy).finish())
-        == CLEAN
-    )
+def test_slow_clock_spares_half_speed_throughout(sim, vendor):
+    node = sim(GPU_OF[vendor])
+    node.inject("slow-clock", "clock=990")
+    assert gist(Trial(node).samples(15, is_busy).finish()) == CLEAN
 
 
 @both_vendors

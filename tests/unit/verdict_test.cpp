@@ -145,6 +145,7 @@ TEST(Verdict, NamesForeignProcessesOfTheRunAlone) {
 
 TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
   const Change hidden = [](Look& l) { l.processes.assign(l.running ? 1 : 0, unresolved(9000 + l.gpu)); l.holders = l.running ? 1 : 0; };
+  const Change children = [](Look& l) { l.processes.assign(l.running ? 1 : 0, unresolved(9000 + static_cast<int>(l.time * 10))); l.holders = l.running ? 1 : 0; };
   const Change two_holders = [](Look& l) { l.holders = l.running ? 2 : 0; };
   const Change succeeded = [](Look& l) { if (l.running) l.processes = {unresolved(9500)}; };
   expect({
@@ -152,6 +153,8 @@ TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
       {"one holder cannot explain two", "inconclusive unknown-process presumed-ours", {.change = both(hidden, between(2, 4, joins(unresolved(9500))))}},
       {"the next process overlaps the last one's teardown", "clean presumed-ours", {.change = both(both(hidden, between(2, 3.5, joins(unresolved(9500)))), between(3.5, ever, succeeded))}},
       {"two AMD ranks leave no holder for a third PID", "inconclusive unknown-process presumed-ours", {.gpus = 2, .vendor = Vendor::amd, .change = both(both(hidden, two_holders), on_gpu(1, between(2, 4, joins(unresolved(9500)))))}},
+      {"a PID outstays our children", "inconclusive unknown-process presumed-ours", {.change = both(children, between(2, 3, joins(unresolved(8000))))}},
+      {"our children come and go", "clean presumed-ours", {.change = children}},
       {"the PID was there before CMD", "inconclusive unknown-process", {.change = both(joins(unresolved(9500)), two_holders)}},
       {"a PID is seen once", "clean presumed-ours", {.change = between(2, 2.1, joins(unresolved(9500, Lookup::exited)))}},
       {"a PID stays hidden", "inconclusive unknown-process", {.change = between(2, 3, joins(unresolved(9500, Lookup::hidden)))}},
@@ -159,6 +162,7 @@ TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
 }
 
 TEST(Verdict, BalancesMemoryLikeALedger) {
+  const Change children = between(0, 6, [](Look& l) { l.processes = {process({1020, 200 + static_cast<int>(l.time * 2)}, "w", {{lead}})}; });
   const Change hidden_tenant = between(2, 5.6, holds_unlisted(gibibytes(7)));
   expect({
       {"N4: it appears in a container", "inconclusive unknown-process", {.in_container = true, .change = hidden_tenant}},
@@ -167,6 +171,8 @@ TEST(Verdict, BalancesMemoryLikeALedger) {
       {"it is within the threshold", "clean", {.in_container = true, .change = between(0, ever, holds_unlisted(mebibytes(128)))}},
       {"it keeps moving", "clean", {.in_container = true, .change = between(0, ever, [](Look& l) { l.unlisted = gibibytes(1 + l.time); })}},
       {"N9: the driver gives 0 bytes a process", "clean", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
+      {"each child of ours leaves its memory for a while", "clean", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(1))))}},
+      {"it is more than they held", "inconclusive unknown-process", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(20))))}},
       {"the gate let it pass", "clean", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
       {"it came just after the gate", "inconclusive unknown-process", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
       {"no gate saw it", "inconclusive unknown-process", {.in_container = true, .no_wait = true, .change = holds_unlisted(gibibytes(7))}},
@@ -190,7 +196,7 @@ TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
       {"it is within 2%", "clean", {.lock = 1410, .change = runs_at(1385)}},
       {"it is 3% off", "contaminated clock-off-lock", {.lock = 1410, .change = runs_at(1365)}},
       {"it is 3% off on AMD", "clean", {.vendor = Vendor::amd, .lock = 1410, .change = runs_at(1365)}},
-      {"it ramps up, and utilization lags at the end", "clean", {.lock = 1410, .change = both(between(0, 0.9, runs_at(700)), between(5.1, 6, runs_at(345)))}},
+      {"it ramps up, and utilization lags at the end", "clean", {.lock = 1410, .change = both(between(0, 0.9, [](Look& l) { l.sample.clock = Megahertz{345 + 1000 * l.time}; }), between(5.1, 6, runs_at(345)))}},
       {"an idle GPU names the power limit while utilization lags", "clean", {.lock = 1410, .change = between(5.1, 6, runs_at(140, Reasons::power_cap))}},
       {"A9: it dips between bursts", "clean", {.vendor = Vendor::amd, .lock = 1400, .change = bursts}},
       {"the GPU says that it is idle", "clean", {.lock = 1410, .change = between(2, 4, runs_at(345, Reasons::idle))}},
@@ -200,11 +206,55 @@ TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
   });
 }
 
+TEST(Verdict, CountsAClockThatDwellsOffItsLevel) {
+  const Change shows_idleness = between(-1, 0, flags(Reasons::idle));
+  const auto busy = [](double share) { return reads(&Sample::busy, Ratio{share}); };
+  const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 0.5) > 0.3) { l.sample.busy = Ratio{0}; l.sample.clock = Megahertz{140}; } };
+  const char* const off_lock = "contaminated clock-off-lock";
+  expect({
+      {"it dips in the first second", off_lock, {.lock = 1410, .change = between(0.1, 0.9, runs_at(1000))}},
+      {"it dips in the last second", off_lock, {.lock = 1410, .change = between(5.1, 6, runs_at(1000))}},
+      {"it dips for half a second there", "clean", {.lock = 1410, .change = between(5.5, 6, runs_at(1000))}},
+      {"it dips for 1 s of 300", off_lock, {.seconds = 300, .lock = 1410, .change = between(9, 10, runs_at(1000))}},
+      {"the lock is gone for 1 s of 300", off_lock, {.seconds = 300, .lock = 1410, .change = between(9, 10, runs_at(1980))}},
+      {"it dips through several bursts", off_lock, {.vendor = Vendor::amd, .lock = 1410, .change = both(between(2, 4, runs_at(600)), bursts)}},
+      {"it dips under a light load", off_lock, {.lock = 1410, .change = both(both(shows_idleness, busy(0.2)), between(2, 3, runs_at(345)))}},
+      {"that GPU hides its idleness", "clean lock-unverified", {.lock = 1410, .change = both(busy(0.2), between(2, 3, runs_at(345)))}},
+      {"an AMD GPU has little to do", "clean lock-unverified", {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900))}},
+      {"and it names the power limit", off_lock, {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900, Reasons::power_cap))}},
+      {"with no lock, it falls by a third", "contaminated slow-clock", {.change = between(2, 3, runs_at(1320))}},
+      {"it does so before utilization has risen", "contaminated slow-clock", {.change = both(both(shows_idleness, between(0, 1.5, busy(0))), between(0, 1, runs_at(1320)))}},
+      {"it falls by a fifth", "clean", {.change = between(2, 4, runs_at(1590))}},
+      {"it is that low throughout", "clean", {.change = runs_at(1320)}},
+      {"a governor lowers it with the load", "clean", {.change = both(shows_idleness, between(2, 5, both(runs_at(1320), busy(0.2))))}},
+      {"the power limit lowers it", "clean power-capped", {.change = between(2, 4, runs_at(1000, Reasons::power_cap))}},
+      {"AMD's power is near the limit", "clean", {.vendor = Vendor::amd, .change = between(2, 4, both(runs_at(1000), reads(&Sample::power, Watts{600})))}},
+  });
+  EXPECT_EQ(judged({.lock = 1410, .change = between(0.1, 0.9, runs_at(1000))}).findings.at(0).message,
+            "ran at 1000 MHz, below the 1410 MHz lock, for 0.80 s, with no reason given");
+}
+
+TEST(Verdict, TellsAGameFromADesktop) {
+  const auto draws = [](double share) {
+    GpuProcess game = stranger();
+    game.compute = false;
+    game.graphics = true;
+    game.busy = Ratio{share};
+    return joins(game);
+  };
+  expect({
+      {"it takes a third of the GPU", "contaminated foreign-process display-active", {.change = between(2, 3, draws(0.33))}},
+      {"it does so in one list", "clean display-active", {.change = between(2, 2.1, draws(0.33))}},
+      {"it takes a tenth", "clean display-active", {.change = draws(0.1)}},
+      {"it has the idle GPU to itself", "clean display-active", {.change = between(0, 3, both(idles, draws(0.33)))}},
+  });
+}
+
 TEST(Verdict, FindsSlowAndFaultyDevices) {
   const Change lower_limit = [](Look& l) { l.settings[0].value = "500 W"; };
   expect({
       {"it crawls for 1.5 s", "contaminated slow-clock", {.change = between(2, 3.5, runs_at(600))}},
-      {"it crawls for 0.9 s", "clean", {.change = between(2, 2.9, runs_at(600))}},
+      {"it crawls for 0.5 s", "clean", {.change = between(2, 2.5, runs_at(600))}},
       {"it crawls, two thirds busy", "clean", {.change = both(runs_at(600), reads(&Sample::busy, Ratio{0.66}))}},
       {"one sample is hot", "contaminated throttled", {.change = between(2, 2.1, flags(Reasons::software_thermal))}},
       {"it was hot only before CMD", "clean", {.change = between(-1, 0, flags(Reasons::software_thermal))}},

@@ -6,19 +6,11 @@
 #include "base/quantity_text.hpp"
 #include "stats/histogram.hpp"
 #include "verdict/rules/clock_observation.hpp"
+#include "verdict/rules/dwell.hpp"
 #include "verdict/rules/rules.hpp"
 
 namespace gputare::rules {
 namespace {
-
-SagCause cause_of(const Tick& tick) {
-  if (tick.has_reason(ThrottleReasons::thermal)) return SagCause::heat;
-  if (tick.has_reason(ThrottleReasons::power_brake)) return SagCause::power_brake;
-  if (tick.at_power_limit) return SagCause::power_limit;
-  if (tick.has_reason(ThrottleReasons::hardware_slowdown)) return SagCause::hardware_slowdown;
-  if (tick.has_reason(ThrottleReasons::sync_boost)) return SagCause::sync_boost;
-  return SagCause::none_given;
-}
 
 std::string_view explain_sag(SagCause cause) {
   switch (cause) {
@@ -53,6 +45,11 @@ struct Departure {
     clocks.add(sample.clock.value, sample.weight.count());
     time_by_cause.at(static_cast<std::size_t>(sample.cause)) += sample.weight;
   }
+  static Departure of(const Dwell& dwell) {
+    Departure departure;
+    departure.add({dwell.when, dwell.time, dwell.clock, dwell.cause, Lag::impossible});
+    return departure;
+  }
   [[nodiscard]] SagCause main_cause() const {
     return static_cast<SagCause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
   }
@@ -64,11 +61,13 @@ enum class Domain { graphics, memory };
 // up, or idle already. Samples therefore wait until it is known how near an end they lie.
 class ClockOffLock final : public Check {
  public:
-  ClockOffLock(const GpuCase& gpu, Domain domain) : gpu_(gpu), memory_(domain == Domain::memory) {}
+  ClockOffLock(const GpuCase& gpu, Domain domain)
+      : gpu_(gpu), memory_(domain == Domain::memory), dwells_(gpu) {}
 
   void on_tick(const Tick& tick) override {
     const Reading<Megahertz>& clock = memory_ ? tick.sample.memory_clock : tick.sample.clock;
     had_clock_ = had_clock_ || clock.has_value();
+    if (is_locked() && !memory_) keep_if_outermost(dwells_.add(tick));
     if (!is_locked() || tick.place != Place::during || !tick.sample.busy) return;
     if (!tick.busy) return end_stretch();
     if (!clock) return;
@@ -89,10 +88,15 @@ class ClockOffLock final : public Check {
     level_ = unplaced_.level();
     if (level_)
       for (const auto& [key, seen] : unplaced_.all()) weigh(seen);
+    if (!level_ && highest_ && highest_->cause == SagCause::none_given) level_ = highest_->clock;
     if (below_.time + above_.time > busy_time_ * gpu_.thresholds().off_lock_share.value) {
-      if (below_.when) report_below(findings);
-      if (above_.when) report_above(findings);
-    } else if (!verified_) {
+      if (below_.when) report_below(findings, below_, share_text(below_));
+      if (above_.when) report_above(findings, above_, share_text(above_));
+    } else if (lock() && lowest_ && is_low(lowest_->clock)) {
+      report_below(findings, Departure::of(*lowest_), to_text(lowest_->time));
+    } else if (lock() && highest_ && is_high(highest_->clock)) {
+      report_above(findings, Departure::of(*highest_), to_text(highest_->time));
+    } else if (!verified_ && (!lock() || !highest_)) {
       findings.add({Rule::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
                     fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
     }
@@ -112,6 +116,13 @@ class ClockOffLock final : public Check {
   [[nodiscard]] Seconds edge() const { return std::max<Seconds>(gpu_.thresholds().busy_edge, 0s); }
   [[nodiscard]] bool is_low(Megahertz clock) const { return *lock() - clock > gpu_.tolerance(*lock()); }
   [[nodiscard]] bool is_high(Megahertz clock) const { return clock - *lock() > gpu_.tolerance(*lock()); }
+
+  /// A dwell counts wherever in a stretch it lies, and however long the run is.
+  void keep_if_outermost(const std::optional<Dwell>& dwell) {
+    if (!dwell || (dwell->cause == SagCause::power_limit && gpu_.is_fixed_power())) return;
+    if (!lowest_ || dwell->clock <= lowest_->clock) lowest_ = dwell;
+    if (!highest_ || dwell->clock >= highest_->clock) highest_ = dwell;
+  }
 
   void end_stretch() {
     for (const BusySample& sample : waiting_) observe(sample);
@@ -179,10 +190,14 @@ class ClockOffLock final : public Check {
                : "the clock or the utilization could not be read";
   }
 
-  [[nodiscard]] std::string departure_text(const Departure& departure, std::string_view side) const {
-    return fmt::format("{}ran at {}, {} the {}, for {} of the busy time", memory_ ? "its memory " : "",
-                       to_text(Megahertz{departure.clocks.median().value_or(0)}), side, lock_text(),
-                       to_text(Ratio{departure.time / busy_time_}));
+  [[nodiscard]] std::string share_text(const Departure& departure) const {
+    return to_text(Ratio{departure.time / busy_time_}) + " of the busy time";
+  }
+
+  [[nodiscard]] std::string departure_text(const Departure& departure, std::string_view side,
+                                           std::string_view length) const {
+    return fmt::format("{}ran at {}, {} the {}, for {}", memory_ ? "its memory " : "",
+                       to_text(Megahertz{departure.clocks.median().value_or(0)}), side, lock_text(), length);
   }
 
   [[nodiscard]] std::string lock_is_gone_advice() const {
@@ -193,30 +208,30 @@ class ClockOffLock final : public Check {
         gpu_.own_lock->adopted ? "renew the lock with gputare restore and gputare lock" : "run again");
   }
 
-  [[nodiscard]] std::string lower_lock_advice() const {
-    const double held = std::floor(below_.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
+  [[nodiscard]] std::string lower_lock_advice(const Departure& below) const {
+    const double held = std::floor(below.clocks.quantile(0.05).value_or(0) * 0.95 / 10) * 10;
     if (!is_ours()) return fmt::format("lock at a clock that this load can hold, such as {:.0f} MHz", held);
     return fmt::format("lock at a clock that this load can hold, such as {}--lock-clocks {:.0f}",
                        gpu_.own_lock->adopted ? "gputare lock " : "", held);
   }
 
-  void report_below(Findings& findings) const {
-    const SagCause cause = below_.main_cause();
+  void report_below(Findings& findings, const Departure& below, std::string_view length) const {
+    const SagCause cause = below.main_cause();
     std::string advice;
     if (cause == SagCause::power_limit ||
         (cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd && !memory_)) {
-      advice = lower_lock_advice();
+      advice = lower_lock_advice(below);
     } else if (cause == SagCause::none_given) {
       advice = lock_is_gone_advice();
     }
-    const std::string text = departure_text(below_, "below");
-    findings.add({Rule::clock_off_lock, cause_text(fmt::format("below, {}", explain_sag(cause))), below_.when,
+    const std::string text = departure_text(below, "below", length);
+    findings.add({Rule::clock_off_lock, cause_text(fmt::format("below, {}", explain_sag(cause))), below.when,
                   memory_ ? text : fmt::format("{}, {}", text, explain_sag(cause)), advice});
   }
 
-  void report_above(Findings& findings) const {
-    findings.add({Rule::clock_off_lock, cause_text("above"), above_.when, departure_text(above_, "above"),
-                  lock_is_gone_advice()});
+  void report_above(Findings& findings, const Departure& above, std::string_view length) const {
+    findings.add({Rule::clock_off_lock, cause_text("above"), above.when,
+                  departure_text(above, "above", length), lock_is_gone_advice()});
   }
 
   const GpuCase& gpu_;
@@ -227,6 +242,9 @@ class ClockOffLock final : public Check {
   std::deque<BusySample> waiting_;
   UnplacedClocks unplaced_;
   std::optional<Megahertz> level_;
+  Dwells dwells_;
+  std::optional<Dwell> lowest_;
+  std::optional<Dwell> highest_;
 
   Seconds busy_time_{0};
   bool verified_ = false;

@@ -23,6 +23,7 @@ std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu);
 std::unique_ptr<Check> telemetry_gap(const GpuCase& gpu);
 std::unique_ptr<Check> power_capped(const GpuCase& gpu);
 std::unique_ptr<Check> unsupported(const GpuCase& gpu);
+/// Also `foreign-process`, for a desktop's process that is a load.
 std::unique_ptr<Check> display_active(const GpuCase& gpu);
 
 std::unique_ptr<Check> telemetry_gap(const NodeCase& node);

@@ -1,5 +1,9 @@
 #include <fmt/format.h>
 
+#include <cmath>
+#include <deque>
+#include <map>
+
 #include "base/quantity_text.hpp"
 #include "ownership/ledger.hpp"
 #include "verdict/rules/rules.hpp"
@@ -7,11 +11,46 @@
 namespace gputare::rules {
 namespace {
 
+/// What our processes held that have just left the list. In a container the driver drops a process from
+/// it at its exit, before its memory is free, so a row of short-lived ones looks like a level floor.
+class Departures {
+ public:
+  void add(Moment at, std::span<const Occupant> occupants) {
+    std::map<int, Bytes> present;
+    for (const Occupant& occupant : occupants) {
+      if (occupant.owner != Owner::ours && !occupant.presumed_ours) continue;
+      const Bytes size = occupant.process.memory.value_or(Bytes{0});
+      present[occupant.process.driver_pid] = size > Bytes{0} ? size : Bytes{INFINITY};
+    }
+    Bytes left{0};
+    for (const auto& [pid, size] : present_)
+      if (!present.contains(pid)) left += size;
+    present_ = std::move(present);
+    if (left > Bytes{0}) recent_.emplace_back(at, left);
+    while (recent_.size() > most_kept || (!recent_.empty() && at - recent_.front().first > longest_teardown))
+      recent_.pop_front();
+  }
+
+  [[nodiscard]] Bytes memory() const {
+    Bytes sum{0};
+    for (const auto& [at, size] : recent_) sum += size;
+    return sum;
+  }
+
+ private:
+  static constexpr Seconds longest_teardown = 3s;
+  static constexpr std::size_t most_kept = 64;
+
+  std::map<int, Bytes> present_;
+  std::deque<std::pair<Moment, Bytes>> recent_;
+};
+
 class UnaccountedMemory final : public Check {
  public:
   explicit UnaccountedMemory(const GpuCase& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment /*at*/, Place /*place*/, std::span<const Occupant> occupants) override {
+  void on_occupants(Moment at, Place /*place*/, std::span<const Occupant> occupants) override {
+    departures_.add(at, occupants);
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
         gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const Occupant& occupant) {
@@ -33,7 +72,8 @@ class UnaccountedMemory final : public Check {
     } else if (tick.place == Place::during && unlisted && !sizes_are_false_) {
       if (!opening_) opening_ = *unlisted;
       if (!ledger_) ledger_.emplace(*opening_, gpu_.thresholds());
-      ledger_->add(tick.at - gpu_.run.window.whole().first, *unlisted);
+      const bool may_be_ours = *unlisted - *opening_ <= departures_.memory();
+      ledger_->add(tick.at - gpu_.run.window.whole().first, may_be_ours ? *opening_ : *unlisted);
     }
   }
 
@@ -86,6 +126,7 @@ class UnaccountedMemory final : public Check {
   bool sizes_are_false_ = false;
   bool has_desktop_ = false;
   std::optional<Bytes> opening_;
+  Departures departures_;
   std::optional<Ledger> ledger_;
 };
 

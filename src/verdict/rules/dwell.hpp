@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "verdict/case.hpp"
+#include "verdict/rules/clock_observation.hpp"
+
+namespace gputare::rules {
+
+SagCause cause_of(const Tick& tick);
+
+/// Working time on one level of the clock. Rests do not end it, so it adds up over a load's bursts.
+struct Dwell {
+  Megahertz clock;
+  SagCause cause;
+  Span when;
+  Seconds time;
+  int samples;
+};
+
+/// Finds the levels that a working GPU's clock stays on. The clock of a GPU that is waking up moves, and
+/// one that has gone idle soon says so, so neither is taken for one.
+class Dwells {
+ public:
+  explicit Dwells(const GpuCase& gpu) : gpu_(gpu) {}
+
+  /// The dwell that the tick belongs to, once that has lasted long enough. It takes every tick.
+  std::optional<Dwell> add(const Tick& tick);
+
+  /// The highest clock of two working samples in a row.
+  [[nodiscard]] std::optional<Megahertz> peak() const { return peak_; }
+
+ private:
+  [[nodiscard]] bool is_working(const Tick& tick) const;
+  [[nodiscard]] bool continues(const std::optional<Dwell>& dwell, const Dwell& next) const;
+
+  const GpuCase& gpu_;
+  bool hides_idleness_ = false;
+  std::optional<Dwell> current_;
+  std::optional<Dwell> previous_;
+  std::optional<Megahertz> last_clock_;
+  std::optional<Megahertz> peak_;
+};
+
+}  // namespace gputare::rules
