@@ -2,27 +2,79 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/inotify.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <tuple>
 
 #include "base/text.hpp"
+#include "os/link.hpp"
+#include "process/procfs.hpp"
+#include "run/run_socket.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr std::size_t longest_name = 1024;
 constexpr std::size_t most_lines = 100'000;
+constexpr std::string_view end_of_phase = "--end";
+constexpr std::string_view marks_service = "gputare-marks";
+/// Where inotify is refused: a user may have only so many.
+constexpr Seconds time_between_looks = 10ms;
+constexpr Seconds time_for_the_path = 10s;
+
+/// It never makes the file: one that is gone belonged to a run that is over, or is on another node.
+UniqueFd open_marks(const std::string& path) {
+  return UniqueFd{::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
+}
+
+Result<UniqueFd> ask_for_marks(UniqueFd socket) {
+  Link lead{std::move(socket)};
+  const Time deadline = after(BootClock::now(), time_for_the_path);
+  while (!lead.closed() && BootClock::now() < deadline) {
+    std::array wanted{lead.interest()};
+    wait_for_any(wanted, deadline);
+    const auto path = lead.receive();
+    if (!path) continue;
+    if (UniqueFd file = open_marks(*path)) return file;
+    return fail(fmt::format("cannot open {}: {}", *path, last_error().value().text()));
+  }
+  return fail("the run's gputare does not answer", "it is stopped, or is another user's; see gputare status");
+}
 
 }  // namespace
 
-MarksFile::MarksFile(const std::string& run_id) : path_(temporary_folder() / ("gputare-marks-" + run_id)) {
+MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
+    : path_(temporary_folder() / ("gputare-marks-" + run_id)) {
   UniqueFd file{::open(path_.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
-  if (file) lines_.emplace(std::move(file), longest_name);
+  if (!file) return;
+  lines_.emplace(std::move(file), longest_name);
+  changes_ = UniqueFd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
+  if (auto socket = listen_for_run(marks_service, owner)) socket_ = std::move(*socket);
 }
 
 MarksFile::~MarksFile() {
   if (lines_) ::unlink(path_.c_str());
 }
 
+std::vector<pollfd> MarksFile::interests() const {
+  return {{.fd = overflow_ ? -1 : changes_.get(), .events = POLLIN}, {.fd = socket_.get(), .events = POLLIN}};
+}
+
+Time MarksFile::deadline() const {
+  return lines_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
+}
+
 std::vector<Marked> MarksFile::take() {
+  if (const UniqueFd caller = accept_own_user(socket_)) {
+    const std::string line = path_.native() + '\n';
+    ::send(caller.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+  std::array<char, 4096> notices{};
+  std::ignore = ::read(changes_.get(), notices.data(), notices.size());
+
   std::vector<Marked> marks;
   while (lines_ && !overflow_) {
     const auto line = lines_->next();
@@ -31,11 +83,39 @@ std::vector<Marked> MarksFile::take() {
       overflow_ =
           Error{fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out",
                             most_lines, longest_name)};
-    } else if (const auto name = trim(**line); !name.empty()) {
-      marks.push_back({name == "--end" ? std::nullopt : std::optional<std::string>{name}});
+    } else if (const auto name =
+                   trim(std::string_view{**line}.substr((*line)->starts_with("\xEF\xBB\xBF") ? 3 : 0));
+               !name.empty()) {
+      marks.push_back({name == end_of_phase ? std::nullopt : std::optional<std::string>{name}});
     }
   }
   return marks;
+}
+
+Result<> check_phase_name(std::string_view name) {
+  if (!trim(name).empty() && trim(name) != end_of_phase && name.size() < longest_name &&
+      name.find('\n') == std::string_view::npos)
+    return {};
+  return fail(fmt::format("a phase's name is one line of 1 to {} bytes, other than {}", longest_name - 1,
+                          end_of_phase),
+              "write it like gputare mark warm-up");
+}
+
+Result<bool> send_mark(const Marked& mark) {
+  UniqueFd file = open_marks(environment_variable("GPUTARE_MARKS").value_or(""));
+  for (const ProcessId& owner : file ? std::vector<ProcessId>{} : own_lineage()) {
+    UniqueFd socket = connect_to_run(marks_service, owner);
+    if (!socket) continue;
+    auto asked = ask_for_marks(std::move(socket));
+    if (!asked) return fail(asked.error());
+    file = std::move(*asked);
+    break;
+  }
+  if (!file) return false;
+  const auto written = write_all(file.get(), mark.phase.value_or(std::string{end_of_phase}) + '\n');
+  if (!written)
+    return fail("cannot write the mark: " + written.error().text(), "make room in $TMPDIR or /tmp");
+  return true;
 }
 
 }  // namespace gputare

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <poll.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/event.hpp"
@@ -10,7 +15,8 @@ namespace gputare {
 /// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts (its name) or ends (--end).
 class MarksFile {
  public:
-  explicit MarksFile(const std::string& run_id);
+  /// `owner` and its descendants can ask for the file's path, should they lack the variable.
+  MarksFile(const std::string& run_id, ProcessId owner);
   ~MarksFile();
   MarksFile(const MarksFile&) = delete;
   MarksFile& operator=(const MarksFile&) = delete;
@@ -18,6 +24,9 @@ class MarksFile {
   /// /dev/null where no file could be made, so that CMD's appends still work.
   [[nodiscard]] Path path() const { return lines_ ? path_ : "/dev/null"; }
 
+  /// `take` has work when one of these is ready, or by the deadline.
+  [[nodiscard]] std::vector<pollfd> interests() const;
+  [[nodiscard]] Time deadline() const;
   /// What has been appended since the last call.
   std::vector<Marked> take();
   /// Set once the file has passed its limits, after which it is left alone.
@@ -26,8 +35,17 @@ class MarksFile {
  private:
   Path path_;
   std::optional<LineReader> lines_;
+  UniqueFd changes_;
+  UniqueFd socket_;
   std::size_t lines_taken_ = 0;
   std::optional<Error> overflow_;
 };
+
+/// Refuses a name that would not come out of the file as it went in.
+Result<> check_phase_name(std::string_view name);
+
+/// Marks the run of $GPUTARE_MARKS, or else that of this process or of its nearest ancestor. False if there
+/// is none.
+Result<bool> send_mark(const Marked& mark);
 
 }  // namespace gputare

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "process/procfs.hpp"
 #include "record/writer.hpp"
 #include "report/run_summary.hpp"
 #include "run/attempts.hpp"
@@ -13,8 +14,8 @@
 #include "run/figure_watch.hpp"
 #include "run/header.hpp"
 #include "run/marks.hpp"
+#include "run/record_judge.hpp"
 #include "run/siblings.hpp"
-#include "verdict/judge.hpp"
 
 namespace gputare {
 namespace {
@@ -59,13 +60,27 @@ class Run {
  private:
   void record(const Event& event) {
     writer_.append(event);
-    judge_.observe(event);
+    judge_.observe(event, !writer_.failure());
     if (plan_.on_event) plan_.on_event(event);
   }
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
 
+  /// One turn of the lead's loop, which a mark ends too, so that it is timed at once.
+  void follow(MarksFile& marks, Time deadline) {
+    const auto others = lead_.also_wait_for;
+    lead_.also_wait_for = [&] {
+      auto wanted = marks.interests();
+      if (others) std::ranges::copy(others(), std::back_inserter(wanted));
+      return wanted;
+    };
+    lead_.pump(std::min(deadline, marks.deadline()));
+    lead_.also_wait_for = others;
+    for (auto& mark : marks.take()) record(std::move(mark));
+    site_->tend();
+  }
+
   void measure() {
-    MarksFile marks{header_.run_id};
+    MarksFile marks{header_.run_id, options_.parent ? identify(*options_.parent) : header_.lead};
     auto environment = site_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
@@ -81,12 +96,7 @@ class Run {
       return;
     }
     record({start, {}, CommandStarted{*id}});
-    const auto follow = [&](Time deadline) {
-      lead_.pump(deadline);
-      for (auto& mark : marks.take()) record(std::move(mark));
-      site_->tend();
-    };
-    while (!subject->over()) follow(subject->deadline());
+    while (!subject->over()) follow(marks, subject->deadline());
 
     const auto ending = subject->ending();
     figures_.note_end();
@@ -94,7 +104,7 @@ class Run {
     Time end = subject->end_time();
     for (; ending.exit_code == 0 && !told_to_end_ && !lead_.interruption() && site_->is_needed_by_others();
          end = BootClock::now())
-      follow(after(BootClock::now(), 20ms));
+      follow(marks, after(BootClock::now(), 20ms));
     record({end, {}, ending});
     signal_ = ending.signal;
     if (subject->was_stopped())
@@ -133,7 +143,7 @@ class Run {
   const Time start_ = BootClock::now();
   const RunStarted header_;
   RecordWriter writer_;
-  Judge judge_;
+  RecordJudge judge_{writer_.path()};
   FigureWatch figures_{options_};
   std::vector<Error> warnings_;
   std::unique_ptr<Site> site_;
@@ -158,6 +168,7 @@ AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& 
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
+  if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
   if (!plan.job_id) note_siblings(header);
   auto writer =
       options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);

@@ -8,6 +8,7 @@
 #include "model/event.hpp"
 #include "ownership/roster.hpp"
 #include "verdict/coverage.hpp"
+#include "verdict/phase_table.hpp"
 #include "verdict/window.hpp"
 
 // What the rules may know of the run, of a node and of a GPU. The judge keeps it up to date.
@@ -19,7 +20,11 @@ struct RunCase {
   RunStarted header;
   /// CMD, on the lead's node.
   ProcessId command;
+  /// From CMD's start to its end.
+  Window lifetime;
+  /// What is judged: the same, or a part of it.
   Window window;
+  PhaseTable phases;
   bool gate_skipped = false;
   /// CMD is a launcher on one node, so its start and its CPU time say nothing of the others.
   bool spans_nodes = false;
@@ -87,6 +92,8 @@ struct Tick {
   bool fully_busy = false;
   /// The power limit holds its clock down.
   bool at_power_limit = false;
+  /// The time of the sample before it.
+  Moment since{0};
 
   [[nodiscard]] bool has_reason(std::uint64_t mask) const {
     return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);

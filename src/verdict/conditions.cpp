@@ -1,5 +1,6 @@
 #include "verdict/conditions.hpp"
 
+#include "verdict/part_filter.hpp"
 #include "verdict/xid.hpp"
 
 namespace gputare {
@@ -44,8 +45,9 @@ void Conditions::add_counters(const Tick& tick) {
 void Conditions::add(const Tick& tick) {
   if (profile_) add_counters(tick);
   energy_.add(tick);
-  if (tick.place != Place::during) {
-    if (tick.place == Place::before) around_ = {};
+  const Window& window = gpu_.run.window;
+  if (window.is_a_part() ? !PartFilter::speaks_for_part(tick, window) : tick.place != Place::during) {
+    if (window.place(tick.at) == Place::before) around_ = {};
     around_.add(tick.sample, 1);
     return;
   }

@@ -20,6 +20,7 @@ class Conditions {
   void add(const ProfilingOpened& opened) { profile_ = {opened}; }
 
   [[nodiscard]] GpuSummary summary() const;
+  [[nodiscard]] const EnergyMeter& energy() const { return energy_; }
 
  private:
   struct Tally {

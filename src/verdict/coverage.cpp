@@ -31,13 +31,19 @@ void Coverage::excuse() {
 }
 
 void Coverage::count_stretch(Moment until, Pace pace, const Window& window) {
-  const Span stretch{window.clamp(last_answer_.value_or(window.whole().first)), window.clamp(until)};
+  const Span silence{last_answer_.value_or(window.whole().first), until};
+  const Span stretch{window.clamp(silence.first), window.clamp(silence.last)};
+  const Seconds inside = window.overlap(silence);
+  // A part can lie in the middle of a long gap, so the gap's whole length decides, and the part has its
+  // share.
+  const Seconds length = window.is_a_part() ? silence.length() : inside;
   const Seconds allowance = failures_ > 1 ? 2 * pace.period : std::max(patience_, pace.patience);
-  if (window.start && stretch.length() > allowance) {
-    const Seconds unobserved = stretch.length() - (last_answer_ ? pace.period : 0s);
+  if (inside > 0s && length > allowance) {
+    const double share = inside / length;
+    const Seconds unobserved = (length - (last_answer_ ? pace.period : 0s)) * share;
     extend(gaps_, stretch);
     unobserved_ += unobserved;
-    past_allowance_ += stretch.length() - allowance;
+    past_allowance_ += (length - allowance) * share;
     if (unobserved > longest_) {
       longest_ = unobserved;
       reason_ = failures_ > 0 ? failure_ : std::nullopt;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <utility>
 
 #include "base/quantity_text.hpp"
 
@@ -13,103 +14,166 @@ namespace {
 constexpr Seconds counter_step = 100ms;
 /// Readings must span this much of the window to speak for all of it.
 constexpr double least_coverage = 0.9;
-constexpr std::string_view too_short = "the run was too short to measure";
 
-Energy no_amount(std::string_view why) { return {.remark = std::string{why}}; }
+Energy no_amount(std::string why) { return {.remark = std::move(why)}; }
 
-bool is_covered_by_twin(const GpuSummary& gpu, const GpuSummary* previous) {
-  return previous != nullptr && previous->node == gpu.node && gpu.info.index > 0 &&
-         previous->info.index == gpu.info.index - 1 && previous->info.power_covers_twin &&
+void add_remark(Energy& energy, std::string_view remark) {
+  energy.remark = (energy.remark ? *energy.remark + "; " : "").append(remark);
+}
+
+bool is_covered_by_twin(const EnergyShare& share, const EnergyShare* previous) {
+  return previous != nullptr && *previous->node == *share.node && share.gpu->index > 0 &&
+         previous->gpu->index == share.gpu->index - 1 && previous->gpu->power_covers_twin &&
          previous->energy.amount;
 }
 
 }  // namespace
 
+template <class Credit>
+void EnergyMeter::share_out(Span span, Credit credit) {
+  credit(window_, gpu_.run.window.overlap(span));
+  for (const auto& piece : gpu_.run.phases.touching(span)) {
+    if (piece.phase >= most_phases) continue;
+    if (piece.phase >= phases_.size()) phases_.resize(piece.phase + 1);
+    credit(phases_[piece.phase], span.within(piece.span).length());
+  }
+}
+
+void EnergyMeter::count(Point<Joules> point, Place place) {
+  if (counted_past_the_end_) return;
+  counted_past_the_end_ = place == Place::after;
+  const auto last = std::exchange(last_count_, point);
+  if (!last || place == Place::before) return;
+  const Span step{last->at, point.at};
+  const Joules growth = point.value - last->value;
+  // The counter lags, so a step that reaches only just past CMD's time is all CMD's.
+  const Seconds of_command = gpu_.run.lifetime.overlap(step);
+  const Seconds length = step.length() - of_command <= counter_step ? of_command : step.length();
+  share_out(step, [&](Account& account, Seconds inside) {
+    const double share = length > 0s ? inside / length : gpu_.run.window.is_a_part() ? 0 : 1;
+    if (growth < Joules{0}) {
+      account.counter_was_reset = account.counter_was_reset || share > 0;
+    } else {
+      account.counted.amount += growth * share;
+      account.counted.covered += inside;
+    }
+  });
+}
+
+void EnergyMeter::integrate(Point<Watts> point) {
+  const auto last = std::exchange(last_power_, point);
+  if (!last || point.at - last->at > gpu_.thresholds().gap_time + 2 * gpu_.node.interval) return;
+  share_out({last->at, point.at}, [&](Account& account, Seconds inside) {
+    account.integrated.amount += Joules{(last->value + point.value).value / 2 * inside.count()};
+    account.integrated.covered += inside;
+  });
+}
+
 void EnergyMeter::add(const Tick& tick) {
-  const Window& window = gpu_.run.window;
-  if (const auto step = counter_.step(tick.at, tick.place, tick.sample.energy)) {
-    const Seconds inside = window.overlap(step->span);
-    // The counter lags, so a step that reaches only just past the window is taken whole.
-    const bool whole = step->span.length() - inside <= counter_step;
-    counted_.amount += step->growth * (whole ? 1 : inside / step->span.length());
-    counted_.covered += inside;
-  }
-
-  if (!tick.sample.power) return;
-  const PowerPoint point{tick.at, *tick.sample.power};
-  if (last_power_ && point.at - last_power_->at <= gpu_.thresholds().gap_time + 2 * gpu_.node.interval) {
-    const Seconds inside = window.overlap({last_power_->at, point.at});
-    integrated_.amount += Joules{(last_power_->power + point.power).value / 2 * inside.count()};
-    integrated_.covered += inside;
-  }
-  last_power_ = point;
+  if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.place);
+  if (tick.sample.power) integrate({tick.at, *tick.sample.power});
 }
 
-std::optional<Joules> EnergyMeter::over_whole_window(const Tally& tally) const {
-  const Seconds length = gpu_.run.window.length();
-  if (tally.covered <= 0s || tally.covered < length * least_coverage) return std::nullopt;
-  return tally.amount * (length / tally.covered);
-}
-
-bool EnergyMeter::agree(Joules counted, Joules integrated) const {
-  // Each method may miss a step of its own at the window's ends.
-  const double slack = (counter_step + gpu_.node.interval) / gpu_.run.window.length();
+bool EnergyMeter::agree(Joules counted, Joules integrated, const Extent& extent) const {
+  // Each method may miss a step of its own at the ends of each stretch.
+  const double slack =
+      (counter_step + gpu_.node.interval) * static_cast<double>(extent.stretches) / extent.length;
   return std::abs((counted - integrated).value) <=
          std::max(counted, integrated).value * (gpu_.thresholds().energy_disagreement.value + slack);
 }
 
-Energy EnergyMeter::choose(std::optional<Joules> counted, std::optional<Joules> integrated) const {
-  const bool counter_moved = counted && *counted > Joules{0};
-  const bool has_power = integrated && *integrated > Joules{0};
-  if (counter_moved && (!has_power || agree(*counted, *integrated))) return {counted, EnergyMethod::counter};
-  if (counted && !counter_moved && gpu_.run.window.length() < 1s) return no_amount(too_short);
-  if (!has_power) {
-    return no_amount(integrated_.covered > 0s || counted_.covered > 0s
-                         ? "its readings of power and energy do not cover the run"
+Energy EnergyMeter::choose(const Account& account, const Extent& extent) const {
+  const auto over_all_of_it = [&](const Tally& tally) -> std::optional<Joules> {
+    if (tally.covered <= 0s || tally.covered < extent.length * least_coverage) return std::nullopt;
+    return tally.amount * (extent.length / tally.covered);
+  };
+  const auto if_positive = [](std::optional<Joules> amount) {
+    return amount > Joules{0} ? amount : std::nullopt;
+  };
+  const auto gained = account.counter_was_reset ? std::nullopt : over_all_of_it(account.counted);
+  const auto counted = if_positive(gained);
+  const auto integrated = if_positive(over_all_of_it(account.integrated));
+
+  if (counted && (!integrated || agree(*counted, *integrated, extent)))
+    return {counted, EnergyMethod::counter, std::nullopt, counted, integrated};
+  if (gained && !counted && extent.length < 1s)
+    return no_amount(fmt::format("the {} was too short to measure", extent.name));
+  if (!integrated) {
+    return no_amount(account.integrated.covered > 0s || account.counted.covered > 0s
+                         ? fmt::format("its readings of power and energy do not cover the {}", extent.name)
                          : "it reported neither power nor energy");
   }
 
-  Energy energy{integrated, EnergyMethod::integrated_power};
-  if (counter_.was_reset()) {
+  Energy energy{integrated, EnergyMethod::integrated_power, std::nullopt, counted, integrated};
+  if (account.counter_was_reset) {
     energy.remark = "the energy counter was reset";
-  } else if (counter_moved) {
-    energy.remark = "the energy counter disagrees: it gained " + to_text(*counted);
   } else if (counted) {
+    energy.remark = "the energy counter disagrees: it gained " + to_text(*counted);
+  } else if (gained) {
     energy.remark = "the energy counter did not move";
   }
   return energy;
 }
 
-Energy EnergyMeter::total() const {
-  if (gpu_.run.window.length() < gpu_.thresholds().energy_window) return no_amount(too_short);
-  Energy energy = choose(counter_.was_reset() ? std::nullopt : over_whole_window(counted_),
-                         over_whole_window(integrated_));
-  if (energy.amount && gpu_.info.power_covers_twin)
-    energy.remark = (energy.remark ? *energy.remark + "; " : "") + "it covers both dies of the board";
+Energy EnergyMeter::settle(const Account& account, const Extent& extent) const {
+  const Seconds stretch = extent.length / static_cast<double>(std::max<std::size_t>(extent.stretches, 1));
+  // Inside a run, the readings at a stretch's ends are shared with its neighbours.
+  const bool has_neighbours = extent.length < gpu_.run.lifetime.length();
+  if (stretch < std::max(gpu_.thresholds().energy_window, has_neighbours ? gpu_.node.interval : 0s))
+    return no_amount(fmt::format("the {}{} too short to measure", extent.name,
+                                 extent.stretches > 1 ? "'s stretches were" : " was"));
+  Energy energy = choose(account, extent);
+  if (energy.amount && has_neighbours && stretch < 5 * (counter_step + gpu_.node.interval))
+    add_remark(energy, "rough, since so short a time holds few readings");
+  if (energy.amount && gpu_.info.power_covers_twin) add_remark(energy, "it covers both dies of the board");
   return energy;
 }
 
-Energy total_energy(std::span<const GpuSummary> gpus) {
+Energy EnergyMeter::total() const {
+  const Window& window = gpu_.run.window;
+  return settle(window_, window.is_a_part() ? Extent{"judged part", window.length(), window.stretches.size()}
+                                            : Extent{"run", window.length(), 1});
+}
+
+Energy EnergyMeter::of_phase(const Phase& phase, std::size_t place) const {
+  return settle(place < phases_.size() ? phases_[place] : Account{},
+                {"phase", phase.duration, phase.stretches.size()});
+}
+
+void add_energy_to(Energy& total, const Energy& more) {
+  for (const auto figure : {&Energy::amount, &Energy::counted, &Energy::integrated})
+    total.*figure =
+        total.*figure && more.*figure ? std::optional{*(total.*figure) + *(more.*figure)} : std::nullopt;
+  if (!more.amount || (total.amount && !total.remark)) total.remark = more.remark;
+  if (!more.amount || (total.amount && more.method == EnergyMethod::integrated_power))
+    total.method = more.method;
+}
+
+Energy total_energy(std::span<const EnergyShare> gpus) {
   if (gpus.empty()) return no_amount("no GPU was judged");
   const bool remark_is_shared = std::ranges::all_of(
-      gpus, [&](const GpuSummary& gpu) { return gpu.energy.remark == gpus.front().energy.remark; });
-  const bool one_node = gpus.front().node == gpus.back().node;
-  const auto remark_of = [&](const GpuSummary& gpu) -> std::optional<std::string> {
-    if (remark_is_shared || !gpu.energy.remark) return gpu.energy.remark;
-    return fmt::format("{}GPU {}: {}", one_node ? "" : gpu.node + " ", gpu.info.index, *gpu.energy.remark);
-  };
+      gpus, [&](const EnergyShare& share) { return share.energy.remark == gpus.front().energy.remark; });
+  const bool one_node = *gpus.front().node == *gpus.back().node;
 
-  Energy total{Joules{0}, EnergyMethod::counter};
-  for (const GpuSummary& gpu : gpus) {
-    if (!gpu.energy.amount) {
-      if (is_covered_by_twin(gpu, &gpu == gpus.data() ? nullptr : &gpu - 1)) continue;
-      return {.remark = remark_of(gpu)};
-    }
-    *total.amount += *gpu.energy.amount;
-    if (gpu.energy.method == EnergyMethod::integrated_power) total.method = gpu.energy.method;
-    if (!total.remark) total.remark = remark_of(gpu);
+  Energy total{Joules{0}, EnergyMethod::counter, std::nullopt, Joules{0}, Joules{0}};
+  for (const EnergyShare& share : gpus) {
+    if (!share.energy.amount && is_covered_by_twin(share, &share == gpus.data() ? nullptr : &share - 1))
+      continue;
+    Energy more = share.energy;
+    if (more.remark && !remark_is_shared)
+      more.remark =
+          fmt::format("{}GPU {}: {}", one_node ? "" : *share.node + " ", share.gpu->index, *more.remark);
+    add_energy_to(total, more);
+    if (!total.amount) break;
   }
   return total;
+}
+
+Energy total_energy(std::span<const GpuSummary> gpus) {
+  std::vector<EnergyShare> shares;
+  shares.reserve(gpus.size());
+  for (const GpuSummary& gpu : gpus) shares.push_back({&gpu.node, &gpu.info, gpu.energy});
+  return total_energy(std::span<const EnergyShare>{shares});
 }
 
 }  // namespace gputare

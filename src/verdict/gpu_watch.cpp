@@ -1,6 +1,9 @@
 #include "verdict/gpu_watch.hpp"
 
+#include <utility>
+
 #include "base/quantity_text.hpp"
+#include "verdict/part_filter.hpp"
 
 namespace gputare {
 namespace {
@@ -30,7 +33,11 @@ std::optional<Missing> why_missing(const Sample& sample, Needed reading) {
 }  // namespace
 
 GpuWatch::GpuWatch(const NodeCase& node, GpuInfo info)
-    : case_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(case_)) {}
+    : case_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(case_)) {
+  if (!case_.run.window.is_a_part()) return;
+  auto filter = std::make_unique<PartFilter>(case_, std::exchange(checks_, {}));
+  checks_.push_back(std::move(filter));
+}
 
 bool GpuWatch::accepts(Moment& at) {
   if (latest_ && at < *latest_ - longest_step_back) {
@@ -44,7 +51,7 @@ bool GpuWatch::accepts(Moment& at) {
 }
 
 void GpuWatch::on_command_started() {
-  const Moment start = case_.run.window.whole().first;
+  const Moment start = case_.run.lifetime.whole().first;
   if (latest_ && *latest_ - start > most_overtaking) damaged_ = true;
   update_roster(start - 1us, opening_list_, 0);
   show_occupants(start - 1us);
@@ -54,8 +61,10 @@ void GpuWatch::add(Moment at, const Sample& sample) {
   if (!accepts(at)) return;
   const Tick tick = ticks_.read(at, sample);
   if (sample.process_count) {
-    // The event that named the others is missing.
-    if (sample.process_count->value > static_cast<double>(listed_count_)) damaged_ = true;
+    // The gate's last sample may come without its list. Else the event that named the others is missing.
+    const bool has_its_list = listed_count_ || tick.place != Place::before;
+    if (has_its_list && sample.process_count->value > static_cast<double>(listed_count_.value_or(0)))
+      damaged_ = true;
     if (tick.place != Place::before) show_occupants(at);
   }
   cover(tick);
@@ -84,7 +93,7 @@ void GpuWatch::cover(const Tick& tick) {
 void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
   if (!accepts(at)) return;
   listed_count_ = listed.processes.size();
-  if (!case_.run.window.start) {
+  if (!case_.run.lifetime.start) {
     opening_list_ = listed;
     return;
   }
@@ -96,7 +105,7 @@ void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newco
   case_.roster.update({.at = at,
                        .processes = listed.processes,
                        .display_active = case_.info.display_active,
-                       .opening = case_.run.window.place(at) == Place::before,
+                       .opening = case_.run.lifetime.place(at) == Place::before,
                        .device_holders = listed.own_device_holders.value_or(0),
                        .newcomers_elsewhere = newcomers_elsewhere,
                        .clients = listed.own_clients},
@@ -105,7 +114,7 @@ void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newco
 
 void GpuWatch::show_occupants(Moment at) {
   if (had_closing_list_) return;
-  const Place place = case_.run.window.place(at);
+  const Place place = case_.run.lifetime.place(at);
   had_closing_list_ = place == Place::after;
   usage_.add(case_.roster.occupants());
   for (const auto& check : checks_) check->on_occupants(at, place, case_.roster.occupants());
@@ -117,18 +126,18 @@ void GpuWatch::add(Moment at, const SettingsRead& read) {
     if (setting.name != "power-limit") continue;
     if (const auto limit = parse_power(setting.value); limit && *limit > Watts{0}) case_.power_limit = *limit;
   }
-  for (const auto& check : checks_) check->on_settings(at, case_.run.window.place(at), read.settings);
+  for (const auto& check : checks_) check->on_settings(at, case_.run.lifetime.place(at), read.settings);
 }
 
 // A fault is timed when it is fetched, so one from the run's last moments comes with the closing look.
 void GpuWatch::add(Moment at, const Fault& fault) {
-  if (case_.run.window.place(at) == Place::before || (closing_look_at_ && at > *closing_look_at_)) return;
+  if (case_.run.lifetime.place(at) == Place::before || (closing_look_at_ && at > *closing_look_at_)) return;
   conditions_.add(fault);
   for (const auto& check : checks_) check->on_fault(at, fault);
 }
 
 void GpuWatch::add(Moment at, const Trouble& trouble) {
-  for (const auto& check : checks_) check->on_trouble(at, case_.run.window.place(at), trouble);
+  for (const auto& check : checks_) check->on_trouble(at, case_.run.lifetime.place(at), trouble);
 }
 
 void GpuWatch::close() {

@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-/// Takes one GPU's events, and passes those that bear on the window to its checks.
+/// Takes one GPU's events, and passes those that bear on CMD's time to its checks.
 class GpuWatch {
  public:
   GpuWatch(const NodeCase& node, GpuInfo info);
@@ -50,7 +50,7 @@ class GpuWatch {
 
   /// The latest list, until CMD has started and owners can be told.
   ProcessesListed opening_list_;
-  std::size_t listed_count_ = 0;
+  std::optional<std::size_t> listed_count_;
   std::optional<Moment> latest_;
   /// Only the first process list after CMD's end says anything about the run.
   bool had_closing_list_ = false;

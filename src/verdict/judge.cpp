@@ -7,6 +7,7 @@
 #include "verdict/conclusion.hpp"
 #include "verdict/node_watch.hpp"
 #include "verdict/outline.hpp"
+#include "verdict/part_summary.hpp"
 #include "verdict/siblings.hpp"
 
 namespace gputare {
@@ -18,7 +19,12 @@ constexpr std::size_t most_nodes = 16'384;
 
 class Judge::Fold {
  public:
-  explicit Fold(std::function<void(Policy&)> amend) : amend_(std::move(amend)) { adopt({}); }
+  Fold(std::function<void(Policy&)> amend, std::vector<Span> part) : amend_(std::move(amend)) {
+    adopt({});
+    if (!part.empty()) run_.window = Window::of(std::move(part));
+  }
+
+  void give_up_on_part(Error why) { unknown_part_ = std::move(why); }
 
   void observe(const Event& event) {
     if (!outline_.admit(event.body)) return;
@@ -41,7 +47,8 @@ class Judge::Fold {
                      pass_to_node(event);
                    },
                    [&](const SiblingJudged& judged) { hear_sibling(event.node, judged); },
-                   [](const Marked&) {},
+                   [&](const Marked& mark) { run_.phases.mark(at, mark); },
+                   [](const WindowRead&) {},
                    [&](const FiguresRead& read) { summary_.figures = read.figures; },
                    [&](const auto&) { pass_to_node(event); },
                },
@@ -54,7 +61,7 @@ class Judge::Fold {
     if (end_) summary_.error = end_->error;
     settle_nodes(summary_);
     const bool known_not_to_have_run =
-        !run_.window.start && !run_.ended && (summary_.error || gate_stayed_shut());
+        !run_.lifetime.start && !run_.ended && (summary_.error || gate_stayed_shut());
     if (!known_not_to_have_run) judge();
     nodes_.clear();
     summary_.verdict_exit_code =
@@ -86,7 +93,8 @@ class Judge::Fold {
   }
 
   void start_command(Moment at, const CommandStarted& started) {
-    run_.window.start = at;
+    run_.lifetime.start = at;
+    if (!run_.window.is_a_part()) run_.window = run_.lifetime;
     run_.command = started.process;
     for (auto& [name, node] : nodes_) node.on_command_started();
   }
@@ -97,9 +105,15 @@ class Judge::Fold {
     summary_.command_signal = ended.signal;
     summary_.cpu_time = ended.cpu_time;
     summary_.system_time = ended.system_time;
-    if (!run_.window.start) return;
-    if (at < *run_.window.start) damage_ = "the command ends before it starts";
-    run_.window.end = std::max(at, *run_.window.start);
+    if (!run_.lifetime.start) return;
+    if (at < *run_.lifetime.start) damage_ = "the command ends before it starts";
+    end_lifetime(at);
+  }
+
+  void end_lifetime(Moment at) {
+    run_.lifetime.end = std::max(at, *run_.lifetime.start);
+    if (!run_.window.is_a_part()) run_.window = run_.lifetime;
+    run_.phases.close(run_.lifetime.whole());
   }
 
   Delegation& delegation(const std::string& node, const std::string& gpu) {
@@ -143,14 +157,16 @@ class Judge::Fold {
   }
 
   void judge() {
-    if (run_.window.start) {
-      if (!run_.window.end) run_.window.end = latest_;
-      summary_.command_duration = summary_.duration = run_.window.length();
+    if (run_.lifetime.start) {
+      if (!run_.lifetime.end) end_lifetime(*latest_);
+      measure_times(summary_, run_);
       judge_the_nodes();
       add_siblings_findings(summary_, run_);
+      if (unknown_part_) withdraw_for_unknown_part(summary_, *unknown_part_);
     }
     judge_the_record();
     reach_verdict(summary_, run_);
+    if (unknown_part_) summary_.energy = {.remark = "the part to judge is unknown"};
     if (!summary_.delegated.empty() && summary_.gpus.empty())
       summary_.energy.remark = "other tasks watched its GPUs; gputare report sums the step's records";
   }
@@ -161,7 +177,10 @@ class Judge::Fold {
       node.close();
       some_gpu_was_used = some_gpu_was_used || node.saw_a_gpu_used();
     }
-    for (const std::string& name : summary_.nodes) nodes_.at(name).conclude(summary_, some_gpu_was_used);
+    std::vector<const GpuWatch*> judged;
+    for (const std::string& name : summary_.nodes)
+      nodes_.at(name).conclude(summary_, some_gpu_was_used, judged);
+    measure_phases(summary_.phases, judged);
   }
 
   void judge_the_record() {
@@ -207,16 +226,20 @@ class Judge::Fold {
   std::optional<Moment> latest_;
   std::optional<RunEnded> end_;
   std::optional<std::string> damage_;
+  std::optional<Error> unknown_part_;
   Summary summary_;
 };
 
 Judge::Judge() : Judge(nullptr) {}
-Judge::Judge(std::function<void(Policy&)> amend) : fold_(std::make_unique<Fold>(std::move(amend))) {}
+Judge::Judge(std::function<void(Policy&)> amend, std::vector<Span> part)
+    : fold_(std::make_unique<Fold>(std::move(amend), std::move(part))) {}
 Judge::Judge(Judge&& other) noexcept = default;
 Judge& Judge::operator=(Judge&& other) noexcept = default;
 Judge::~Judge() = default;
 
 void Judge::observe(const Event& event) { fold_->observe(event); }
+
+void Judge::give_up_on_part(Error why) { fold_->give_up_on_part(std::move(why)); }
 
 Summary Judge::finish() { return fold_->finish(); }
 

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "model/event.hpp"
 #include "model/summary.hpp"
+#include "verdict/part.hpp"
 
 namespace gputare {
 
@@ -13,13 +15,16 @@ namespace gputare {
 class Judge {
  public:
   Judge();
-  /// `amend` changes the policy that the `run` event brings.
-  explicit Judge(std::function<void(Policy&)> amend);
+  /// `amend` changes the policy that the `run` event brings. `part` is what a `PartFinder` made of the same
+  /// events; without one, all of CMD's time is judged, whatever the policy wants.
+  explicit Judge(std::function<void(Policy&)> amend, std::vector<Span> part = {});
   Judge(Judge&& other) noexcept;
   Judge& operator=(Judge&& other) noexcept;
   ~Judge();
 
   void observe(const Event& event);
+  /// The part that was wanted is unknown, so the run is inconclusive, and no figure stands for that part.
+  void give_up_on_part(Error why);
   /// Call it once, after the last event.
   Summary finish();
 

@@ -63,7 +63,7 @@ void NodeWatch::observe(const Event& event) {
 }
 
 void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
-  if (const auto& end = case_.run.window.end) {
+  if (const auto& end = case_.run.lifetime.end) {
     // The last look is asked for after CMD's end. A node's clock is set against the lead's by a round trip
     // and drifts from then on, so it may say otherwise.
     if (at <= *end) lag_ += *end - at + 1us;
@@ -110,7 +110,7 @@ void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {
 void NodeWatch::on_command_started() {
   const Seconds offset = hello_ ? hello_->clock_offset.value_or(0s) : 0s;
   case_.identity = identity_on(case_.name, case_.run.header);
-  note_command_start(case_.identity, case_.run.command, case_.run.window.whole().first - offset);
+  note_command_start(case_.identity, case_.run.command, case_.run.lifetime.whole().first - offset);
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
 }
 
@@ -131,7 +131,7 @@ bool NodeWatch::saw_a_gpu_used() const {
                              [](const GpuWatch* gpu) { return gpu->use() >= Use::glimpsed; });
 }
 
-void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used) {
+void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged) {
   const bool only_the_used = some_gpu_was_used && selected_ && !selected_->named;
   Findings findings{summary.findings, case_.run, case_.name};
   std::vector<Use> uses;
@@ -140,6 +140,7 @@ void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used) {
     Findings about_gpu = findings.about(gpu->subject().info.uuid);
     gpu->conclude(about_gpu);
     summary.gpus.push_back(gpu->conditions().summary());
+    judged.push_back(gpu);
   }
   for (const auto& check : checks_) {
     check->on_uses(uses);

@@ -22,8 +22,8 @@ class NodeWatch {
   /// Call it once the window has both its ends, and before what follows.
   void close();
   [[nodiscard]] bool saw_a_gpu_used() const;
-  /// Adds its GPUs and findings. `some_gpu_was_used` is of the whole run.
-  void conclude(Summary& summary, bool some_gpu_was_used);
+  /// Adds its findings, and its GPUs to both. `some_gpu_was_used` is of the whole run.
+  void conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged);
 
   /// What is wrong with its part of the record, if anything.
   [[nodiscard]] std::optional<std::string> damage() const;

@@ -11,6 +11,7 @@
 #include "base/node_list.hpp"
 #include "verdict/conclusion.hpp"
 #include "verdict/findings.hpp"
+#include "verdict/part_summary.hpp"
 
 namespace gputare {
 namespace {
@@ -84,8 +85,7 @@ void join_watches(GpuSummary& gpu, GpuSummary again) {
   if (again.samples > gpu.samples) std::swap(gpu, again);
   gpu.samples += again.samples;
   if (gpu.driver_time && again.driver_time) *gpu.driver_time += *again.driver_time;
-  if (!again.energy.amount) gpu.energy = again.energy;
-  if (gpu.energy.amount) *gpu.energy.amount += *again.energy.amount;
+  add_energy_to(gpu.energy, again.energy);
 }
 
 std::vector<GpuSummary> each_once_in_order(std::vector<GpuSummary> gpus) {
@@ -118,7 +118,8 @@ class Merger {
     all_.merged_records.push_back(task.record);
     all_.simulated = all_.simulated || task.simulated;
     all_.complete = all_.complete && task.complete;
-    all_.duration = std::max(all_.duration, task.duration);
+    merge_parts(all_, task);
+    lacks_a_part_ = lacks_a_part_ || (task.command_duration && !task.duration);
     if (task.gate) add_gate(all_, std::move(*task.gate), task.nodes.empty() ? "" : task.nodes.front());
     all_.known_gpus.merge(task.known_gpus);
     std::ranges::move(task.gpus, std::back_inserter(all_.gpus));
@@ -164,7 +165,7 @@ class Merger {
   }
 
   void judge() {
-    run_.window = {0s, all_.duration.value_or(0s)};
+    run_.window = {0s, all_.command_duration.value_or(0s)};
     all_.gpus = each_once_in_order(std::move(all_.gpus));
     for (const Delegation& task : never_ran_) {
       Findings{all_.findings, run_, task.node}.add(doubt_about_sibling(
@@ -177,7 +178,10 @@ class Merger {
     }
     const bool lacks_records = report_missing();
     reach_verdict(all_, run_);
-    if (lacks_records) all_.energy = {.remark = "not all of the step's records are here"};
+    if (lacks_a_part_) all_.energy = {.remark = "a task's part to judge is unknown"};
+    if (!lacks_records) return;
+    all_.energy = {.remark = "not all of the step's records are here"};
+    for (Phase& phase : all_.phases) phase.energy = all_.energy;
   }
 
   bool report_missing() {
@@ -201,6 +205,7 @@ class Merger {
   RunCase run_;
   Summary all_;
   bool some_task_ran_ = false;
+  bool lacks_a_part_ = false;
   std::vector<Delegation> never_ran_;
   /// GPUs that were left to a task whose record is not here.
   std::map<GpuOnNode, Delegation> unseen_;

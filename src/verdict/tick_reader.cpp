@@ -16,8 +16,8 @@ constexpr double least_capped_share = 0.1;
 
 Tick TickReader::read(Moment at, const Sample& sample) {
   const Window& window = gpu_.run.window;
-  Tick tick{at, window.place(at), sample};
-  tick.weight = std::min(window.overlap({last_at_.value_or(at), at}), 2 * pace(Needed::busy).period);
+  Tick tick{.at = at, .place = gpu_.run.lifetime.place(at), .sample = sample, .since = last_at_.value_or(at)};
+  tick.weight = std::min(window.overlap({tick.since, at}), 2 * pace(Needed::busy).period);
   last_at_ = at;
   const Seconds took = sample.driver_time.value_or(0s);
   slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;

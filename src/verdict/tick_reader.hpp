@@ -12,6 +12,7 @@ class TickReader {
  public:
   explicit TickReader(const GpuCase& gpu) : gpu_(gpu) {}
 
+  /// Its place is that in CMD's whole time.
   Tick read(Moment at, const Sample& sample);
 
   /// How far apart the last sample and the next should be, given how slow the driver has been.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "base/time.hpp"
 
@@ -20,6 +22,10 @@ struct Span {
   Moment last{0};
 
   [[nodiscard]] Seconds length() const { return last - first; }
+  /// The part of it that lies in `bounds`, which may have no length.
+  [[nodiscard]] Span within(Span bounds) const {
+    return {std::clamp(first, bounds.first, bounds.last), std::clamp(last, bounds.first, bounds.last)};
+  }
 };
 
 inline void extend(std::optional<Span>& span, Span more) {
@@ -27,14 +33,26 @@ inline void extend(std::optional<Span>& span, Span more) {
 }
 inline void extend(std::optional<Span>& span, Moment at) { extend(span, Span{at, at}); }
 
-/// The part of a run that is judged. Each end is set when the record reaches it.
+/// The time that is judged: all of CMD's, with each end set when the record reaches it, or a part of it that
+/// is known beforehand.
 struct Window {
   std::optional<Moment> start;
   std::optional<Moment> end;
+  /// Of a part: in order, apart, and from `start` to `end`.
+  std::vector<Span> stretches;
 
+  /// There is at least one.
+  static Window of(std::vector<Span> stretches) {
+    return {stretches.front().first, stretches.back().last, std::move(stretches)};
+  }
+
+  [[nodiscard]] bool is_a_part() const { return !stretches.empty(); }
+
+  /// Between two stretches it is `before`.
   [[nodiscard]] Place place(Moment at) const {
     if (!start || at < *start) return Place::before;
-    return end && at > *end ? Place::after : Place::during;
+    if (end && at > *end) return Place::after;
+    return !is_a_part() || !touching({at, at}).empty() ? Place::during : Place::before;
   }
 
   [[nodiscard]] Moment clamp(Moment at) const {
@@ -42,13 +60,22 @@ struct Window {
     return start ? std::max(at, *start) : at;
   }
 
+  /// The stretches of a part that `span` reaches.
+  [[nodiscard]] std::span<const Span> touching(Span span) const {
+    const auto first = std::ranges::lower_bound(stretches, span.first, {}, &Span::last);
+    return {first, std::ranges::upper_bound(first, stretches.end(), span.last, {}, &Span::first)};
+  }
+
   /// How much of `span` lies inside.
   [[nodiscard]] Seconds overlap(Span span) const {
-    return start ? clamp(span.last) - clamp(span.first) : Seconds{0};
+    if (!is_a_part()) return start ? clamp(span.last) - clamp(span.first) : Seconds{0};
+    Seconds total{0};
+    for (const Span& stretch : touching(span)) total += span.within(stretch).length();
+    return total;
   }
 
   [[nodiscard]] Span whole() const { return {start.value_or(0s), end.value_or(start.value_or(0s))}; }
-  [[nodiscard]] Seconds length() const { return whole().length(); }
+  [[nodiscard]] Seconds length() const { return overlap(whole()); }
 };
 
 }  // namespace gputare
