@@ -1,0 +1,91 @@
+#include "changes.hpp"
+
+namespace gputare::built {
+namespace {
+
+// clang-format off
+
+TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
+  const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 1.5) > 0.8) l.sample.clock = Megahertz{140};
+                                      if (std::fmod(l.time + 0.01, 1.5) > 1.2) l.sample.busy = Ratio{0}; };
+  expect({
+      {"N14: the power limit pulls it down", "contaminated clock-off-lock", {.lock = 1830, .change = between(0.3, 6, runs_at(1600, Reasons::power_cap))}},
+      {"N14: likewise in a short run", "contaminated clock-off-lock", {.seconds = 1, .lock = 1830, .change = between(0.3, 1, runs_at(1600, Reasons::power_cap))}},
+      {"the lock is at the top", "clean power-capped", {.lock = 1980, .change = between(0.3, 6, runs_at(1600, Reasons::power_cap))}},
+      {"the lock is at the top, and only power shows the limit", "clean power-capped unsupported", {.lock = 1980, .change = [](Look& l) {
+         l.sample.clock = Megahertz{1600}; l.sample.power = Watts{695}; l.sample.throttle_reasons = Missing::not_supported;
+         l.sample.thermal_time = Missing::not_supported; l.sample.power_capped_time = Missing::not_supported;
+       }}},
+      {"it dips in the middle", "contaminated clock-off-lock", {.lock = 1410, .change = between(3, 3.2, runs_at(1300))}},
+      {"it dips for under 1%", "clean", {.seconds = 30, .lock = 1410, .change = between(3, 3.2, runs_at(1300))}},
+      {"it is within 2%", "clean", {.lock = 1410, .change = runs_at(1385)}},
+      {"it is 3% off", "contaminated clock-off-lock", {.lock = 1410, .change = runs_at(1365)}},
+      {"it is 3% off on AMD", "clean", {.vendor = Vendor::amd, .lock = 1410, .change = runs_at(1365)}},
+      {"it ramps up, and utilization lags at the end", "clean", {.lock = 1410, .change = both(between(0, 0.9, [](Look& l) { l.sample.clock = Megahertz{345 + 1000 * l.time}; }), between(5.1, 6, runs_at(345)))}},
+      {"an idle GPU names the power limit while utilization lags", "clean", {.lock = 1410, .change = between(5.1, 6, runs_at(140, Reasons::power_cap))}},
+      {"A9: it dips between bursts", "clean", {.vendor = Vendor::amd, .lock = 1400, .change = bursts}},
+      {"the GPU says that it is idle", "clean", {.lock = 1410, .change = between(2, 4, runs_at(345, Reasons::idle))}},
+      {"a short run never reaches --expect-clocks", "contaminated clock-off-lock", {.seconds = 2, .policy = {.expected_clock = Megahertz{1980}}, .change = runs_at(1410)}},
+      {"a short run is above --expect-clocks", "contaminated clock-off-lock", {.seconds = 1, .policy = {.expected_clock = Megahertz{1410}}}},
+      {"every busy sample may be lag", "clean lock-unverified", {.seconds = 0.9, .lock = 1410, .change = runs_at(345)}},
+  });
+}
+
+TEST(Verdict, CountsAClockThatDwellsOffItsLevel) {
+  const Change shows_idleness = between(-1, 0, flags(Reasons::idle));
+  const auto busy = [](double share) { return reads(&Sample::busy, Ratio{share}); };
+  const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 0.5) > 0.3) { l.sample.busy = Ratio{0}; l.sample.clock = Megahertz{140}; } };
+  const char* const off_lock = "contaminated clock-off-lock";
+  expect({
+      {"it dips in the first second", off_lock, {.lock = 1410, .change = between(0.1, 0.9, runs_at(1000))}},
+      {"it dips in the last second", off_lock, {.lock = 1410, .change = between(5.1, 6, runs_at(1000))}},
+      {"it dips for half a second there", "clean", {.lock = 1410, .change = between(5.5, 6, runs_at(1000))}},
+      {"it dips for 1 s of 300", off_lock, {.seconds = 300, .lock = 1410, .change = between(9, 10, runs_at(1000))}},
+      {"the lock is gone for 1 s of 300", off_lock, {.seconds = 300, .lock = 1410, .change = between(9, 10, runs_at(1980))}},
+      {"it dips through several bursts", off_lock, {.vendor = Vendor::amd, .lock = 1410, .change = both(between(2, 4, runs_at(600)), bursts)}},
+      {"it dips under a light load", off_lock, {.lock = 1410, .change = both(both(shows_idleness, busy(0.2)), between(2, 3, runs_at(345)))}},
+      {"that GPU hides its idleness", "clean lock-unverified", {.lock = 1410, .change = both(busy(0.2), between(2, 3, runs_at(345)))}},
+      {"an AMD GPU has little to do", "clean lock-unverified", {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900))}},
+      {"and it names the power limit", off_lock, {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900, Reasons::power_cap))}},
+      {"with no lock, it falls by a third", "contaminated slow-clock", {.change = between(2, 3, runs_at(1320))}},
+      {"it does so before utilization has risen", "contaminated slow-clock", {.change = both(both(shows_idleness, between(0, 1.5, busy(0))), between(0, 1, runs_at(1320)))}},
+      {"it falls by a fifth", "clean", {.change = between(2, 4, runs_at(1590))}},
+      {"it is that low throughout", "clean", {.change = runs_at(1320)}},
+      {"a governor lowers it with the load", "clean", {.change = both(shows_idleness, between(2, 5, both(runs_at(1320), busy(0.2))))}},
+      {"the power limit lowers it", "clean power-capped", {.change = between(2, 4, runs_at(1000, Reasons::power_cap))}},
+      {"AMD's power is near the limit", "clean", {.vendor = Vendor::amd, .change = between(2, 4, both(runs_at(1000), reads(&Sample::power, Watts{600})))}},
+  });
+  EXPECT_EQ(judged({.lock = 1410, .change = between(0.1, 0.9, runs_at(1000))}).findings.at(0).message,
+            "ran at 1000 MHz, below the 1410 MHz lock, for 0.80 s, with no reason given");
+}
+
+TEST(Verdict, FindsSlowAndFaultyDevices) {
+  const Change lower_limit = [](Look& l) { l.settings[0].value = "500 W"; };
+  expect({
+      {"it crawls for 1.5 s", "contaminated slow-clock", {.change = between(2, 3.5, runs_at(600))}},
+      {"it crawls for 0.5 s", "clean", {.change = between(2, 2.5, runs_at(600))}},
+      {"it crawls, two thirds busy", "clean", {.change = both(runs_at(600), reads(&Sample::busy, Ratio{0.66}))}},
+      {"one sample is hot", "contaminated throttled", {.change = between(2, 2.1, flags(Reasons::software_thermal))}},
+      {"it was hot only before CMD", "clean", {.change = between(-1, 0, flags(Reasons::software_thermal))}},
+      {"it is hot around a short run", "contaminated throttled gpu-unused", {.seconds = 0.002, .change = flags(Reasons::hardware_thermal)}},
+      {"the brake's counter grows at the very end", "contaminated throttled", {.change = between(6, ever, reads(&Sample::power_brake_time, Seconds{0.02}))}},
+      {"the bare slowdown bit flashes", "clean", {.change = between(2, 2.3, flags(Reasons::hardware_slowdown))}},
+      {"the bare slowdown bit lasts", "contaminated throttled", {.change = between(2, 3, flags(Reasons::hardware_slowdown))}},
+      {"a hardware Xid comes with the closing look", "contaminated device-error", {.change = between(6, ever, raises_xid(48))}},
+      {"the error count has grown", "contaminated device-error", {.change = between(6, ever, reads(&Sample::uncorrected_errors, Count{4}))}},
+      {"it is reset", "contaminated device-error", {.change = between(2, 2.1, reads(&Sample::clock, Missing::resetting))}},
+      {"a setting changes and changes back", "contaminated setting-changed", {.change = between(2, 3, lower_limit)}},
+      {"a setting cannot be read for a while", "clean", {.change = between(2, 3, [](Look& l) { l.settings.clear(); })}},
+      {"a setting was odd from the start", "clean unusual-setting", {.change = lower_limit}},
+      {"our lock moved a setting", "clean", {.lock = 1410, .change = [](Look& l) { l.settings = {{"performance-level", "perf_determinism", "auto"}}; }}},
+      {"one of four lags", "clean straggler", {.gpus = 4, .change = on_gpu(2, runs_at(1700))}},
+      {"one of four is a step behind", "clean", {.gpus = 4, .change = on_gpu(2, runs_at(1965))}},
+  });
+  EXPECT_EQ(judged({.change = between(1, 6, runs_at(1580, Reasons::power_cap))}).findings.at(0).message,
+            "held at the 700 W power limit for 85% of the busy time; the clock fell from 1980 to 1580 MHz");
+}
+
+// clang-format on
+
+}  // namespace
+}  // namespace gputare::built

@@ -1,0 +1,120 @@
+#include "changes.hpp"
+#include "ownership/ownership.hpp"
+
+namespace gputare::built {
+namespace {
+
+// clang-format off
+
+TEST(Owner, FollowsDescentThenPatternsThenType) {
+  const RunIdentity run{"run-1", lead, command};
+  const Policy policy{.own = {{.name_glob = "vllm*"}, {.name_glob = "text-generation-launcher"}}, .ignore = {{.pid = 77}}};
+  const auto with = [](GpuProcess process, auto change) { change(process); return process; };
+  const struct { const char* when; GpuProcess process; Owner want; } rows[] = {
+      {"it is CMD", ours(), Owner::ours},
+      {"it is an orphan that the lead adopted", process({1020, 150}, "w", {{lead}}), Owner::ours},
+      {"it was the lead's child before CMD", process({1020, 150}, "w", {{{1005, 99}}, {lead}}), Owner::foreign},
+      {"the lead's PID was another's", process({1020, 150}, "w", {{{3, lead.pid}}}), Owner::foreign},
+      {"an ancestor has our run id", process({1020, 150}, "w", {{{5, 5}, "sshd", "run-1"}}), Owner::ours},
+      {"an ancestor has another run id", process({1020, 150}, "w", {{{5, 5}, "sh", "run-2"}}), Owner::foreign},
+      {"an ancestor matches --own", process({9, 9}, "worker", {{{5, 5}, "vllm-serve"}}), Owner::ours},
+      {"the kernel cut its name", process({9, 9}, "text-generation"), Owner::ours},
+      {"an ancestor matches --ignore", process({9, 9}, "w", {{{5, 77}}}), Owner::ignored},
+      {"only its driver PID is known, and ignored", unresolved(77), Owner::ignored},
+      {"only its driver PID is known", unresolved(78), Owner::unknown},
+      {"it was ours and has exited", with(ours(), [](auto& p) { p.lookup = Lookup::exited; }), Owner::ours},
+      {"it is an idle C+G process", with(stranger(), [](auto& p) { p.graphics = true; }), Owner::desktop},
+      {"it is a game", with(stranger(), [](auto& p) { p.graphics = true; p.busy = Ratio{0.5}; }), Owner::foreign},
+  };
+  for (const auto& [when, process, want] : rows) EXPECT_EQ(owner_of(process, policy, &run, true), want) << "when " << when;
+  EXPECT_EQ(owner_of(ours(), {}, nullptr, true), Owner::foreign);
+}
+
+TEST(Verdict, NamesForeignProcessesOfTheRunAlone) {
+  const auto born_later = process({command.start_ticks + 700, 4100}, "python");
+  expect({
+      {"one comes and goes", "contaminated foreign-process", {.change = between(2, 2.5, joins(stranger()))}},
+      {"one is there before a short run", "contaminated foreign-process gpu-unused", {.seconds = 0.002, .change = between(-1, 0, joins(stranger()))}},
+      {"one shows in a prompt closing look", "contaminated foreign-process", {.change = between(5.9, ever, joins(stranger()))}},
+      {"one shows in a late closing look", "inconclusive unknown-process", {.closing_delay = 2, .change = between(5.9, ever, joins(stranger()))}},
+      {"one was born after the end", "clean", {.closing_delay = 2, .change = between(5.9, ever, joins(born_later))}},
+      {"it is ignored", "clean", {.policy = {.ignore = {{.name_glob = "py*"}}}, .change = joins(stranger())}},
+      {"the rule is a note", "clean foreign-process", {.policy = {.effects = {{Rule::foreign_process, Effect::note}}}, .change = joins(stranger())}},
+      {"the rule is off", "clean", {.policy = {.effects = {{Rule::foreign_process, Effect::off}}}, .change = joins(stranger())}},
+  });
+  const Finding finding = judged({.change = between(2, 3.1, joins(stranger()))}).findings.at(0);
+  EXPECT_EQ(finding.message, "pid 4100 (python, user ana, 1024 MiB) used the GPU");
+  EXPECT_DOUBLE_EQ(finding.start.count(), 2);
+  EXPECT_DOUBLE_EQ(finding.end.count(), 3);
+}
+
+TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
+  const Change hidden = [](Look& l) { l.processes.assign(l.running ? 1 : 0, unresolved(9000 + l.gpu)); l.holders = l.running ? 1 : 0; };
+  const Change children = [](Look& l) { l.processes.assign(l.running ? 1 : 0, unresolved(9000 + static_cast<int>(l.time * 10))); l.holders = l.running ? 1 : 0; };
+  const Change two_holders = [](Look& l) { l.holders = l.running ? 2 : 0; };
+  const Change succeeded = [](Look& l) { if (l.running) l.processes = {unresolved(9500)}; };
+  expect({
+      {"one holder explains one PID", "clean presumed-ours", {.change = hidden}},
+      {"one holder cannot explain two", "inconclusive unknown-process presumed-ours", {.change = both(hidden, between(2, 4, joins(unresolved(9500))))}},
+      {"the next process overlaps the last one's teardown", "clean presumed-ours", {.change = both(both(hidden, between(2, 3.5, joins(unresolved(9500)))), between(3.5, ever, succeeded))}},
+      {"two AMD ranks leave no holder for a third PID", "inconclusive unknown-process presumed-ours", {.gpus = 2, .vendor = Vendor::amd, .change = both(both(hidden, two_holders), on_gpu(1, between(2, 4, joins(unresolved(9500)))))}},
+      {"a PID outstays our children", "inconclusive unknown-process presumed-ours", {.change = both(children, between(2, 3, joins(unresolved(8000))))}},
+      {"our children come and go", "clean presumed-ours", {.change = children}},
+      {"the PID was there before CMD", "inconclusive unknown-process", {.change = both(joins(unresolved(9500)), two_holders)}},
+      {"a PID is seen once", "clean presumed-ours", {.change = between(2, 2.1, joins(unresolved(9500, Lookup::exited)))}},
+      {"a PID stays hidden", "inconclusive unknown-process", {.change = between(2, 3, joins(unresolved(9500, Lookup::hidden)))}},
+  });
+}
+
+TEST(Verdict, BalancesMemoryLikeALedger) {
+  const Change children = between(0, 6, [](Look& l) { l.processes = {process({1020, 200 + static_cast<int>(l.time * 2)}, "w", {{lead}})}; });
+  const Change hidden_tenant = between(2, 5.6, holds_unlisted(gibibytes(7)));
+  expect({
+      {"N4: it appears in a container", "inconclusive unknown-process", {.in_container = true, .change = hidden_tenant}},
+      {"it appears on the host", "clean unknown-process", {.change = hidden_tenant}},
+      {"it lasts under two seconds", "clean", {.in_container = true, .change = between(2, 3.9, holds_unlisted(gibibytes(7)))}},
+      {"it is within the threshold", "clean", {.in_container = true, .change = between(0, ever, holds_unlisted(mebibytes(128)))}},
+      {"it keeps moving", "clean", {.in_container = true, .change = between(0, ever, [](Look& l) { l.unlisted = gibibytes(1 + l.time); })}},
+      {"N9: the driver gives 0 bytes a process", "clean", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
+      {"each child of ours leaves its memory for a while", "clean", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(1))))}},
+      {"it is more than they held", "inconclusive unknown-process", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(20))))}},
+      {"the gate let it pass", "clean", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
+      {"it came just after the gate", "inconclusive unknown-process", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
+      {"no gate saw it", "inconclusive unknown-process", {.in_container = true, .no_wait = true, .change = holds_unlisted(gibibytes(7))}},
+      {"no gate saw it, and it is little", "clean", {.in_container = true, .no_wait = true, .change = holds_unlisted(mebibytes(900))}},
+  });
+}
+
+TEST(Verdict, TellsAGameFromADesktop) {
+  const auto draws = [](double share) {
+    GpuProcess game = stranger();
+    game.compute = false;
+    game.graphics = true;
+    game.busy = Ratio{share};
+    return joins(game);
+  };
+  expect({
+      {"it takes a third of the GPU", "contaminated foreign-process display-active", {.change = between(2, 3, draws(0.33))}},
+      {"it does so in one list", "clean display-active", {.change = between(2, 2.1, draws(0.33))}},
+      {"it takes a tenth", "clean display-active", {.change = draws(0.1)}},
+      {"it has the idle GPU to itself", "clean display-active", {.change = between(0, 3, both(idles, draws(0.33)))}},
+  });
+}
+
+TEST(Verdict, JudgesTheGpusThatCmdUsed) {
+  const Change neighbour = on_gpu(1, both(idles, joins(stranger())));
+  const Change blips = both(idles, on_gpu(0, between(0.1, 0.3, holds_unlisted(gibibytes(1)))));
+  expect({
+      {"a neighbour has another GPU", "clean", {.gpus = 2, .change = neighbour}},
+      {"that GPU was named", "contaminated foreign-process", {.gpus = 2, .named = true, .change = neighbour}},
+      {"CMD used none", "contaminated foreign-process gpu-unused", {.gpus = 2, .change = both(idles, neighbour)}},
+      {"CMD was too brief to be listed", "clean", {.seconds = 0.4, .gpus = 2, .change = both(blips, neighbour)}},
+      {"a hidden neighbour takes another GPU", "clean", {.gpus = 2, .in_container = true, .change = on_gpu(1, both(idles, between(1, ever, holds_unlisted(gibibytes(7)))))}},
+      {"another GPU's list fails", "inconclusive telemetry-gap", {.gpus = 2, .change = on_gpu(1, both(idles, [](Look& l) { l.list_failure = Missing::failed; }))}},
+  });
+}
+
+// clang-format on
+
+}  // namespace
+}  // namespace gputare::built
