@@ -18,6 +18,7 @@ int load(const Invocation& invocation);
 int restore(const Invocation& invocation);
 int daemon(const Invocation& invocation);
 int slurm(const Invocation& invocation);
+int compare(const Invocation& invocation);
 int sweep(const Invocation& invocation);
 int check(const Invocation& invocation);
 int doctor(const Invocation& invocation);
@@ -26,6 +27,7 @@ int validate_telemetry(const Invocation& invocation);
 
 int refuse(const Invocation& invocation, const Error& error);
 int refuse_check(const Invocation& invocation, const Error& error);
+int refuse_compare(const Invocation& invocation, const Error& error);
 int refuse_run(const Invocation& invocation, const Error& error);
 int refuse_slurm(const Invocation& invocation, const Error& error);
 int refuse_sweep(const Invocation& invocation, const Error& error);

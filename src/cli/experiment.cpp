@@ -20,7 +20,7 @@ struct ExperimentKind {
 }  // namespace
 
 int report_experiment(const Invocation& invocation, const Path& folder) {
-  const std::vector<ExperimentKind> kinds{{"sweep", report_sweep}};
+  const std::vector<ExperimentKind> kinds{{"compare", report_comparison}, {"sweep", report_sweep}};
   const auto experiment = read_experiment(folder, invocation.flags);
   if (!experiment) return refuse(invocation, experiment.error());
   const auto kind = std::ranges::find(kinds, experiment->plan.kind, &ExperimentKind::name);
@@ -28,8 +28,10 @@ int report_experiment(const Invocation& invocation, const Path& folder) {
     return refuse(invocation, {fmt::format("{} is an experiment of an unknown kind, '{}'", folder.native(),
                                            experiment->plan.kind),
                                "read it with the version of gputare that wrote it"});
-  const auto options = options_for(experiment->plan, invocation.flags);
-  return options ? kind->report(invocation, *experiment, *options) : refuse(invocation, options.error());
+  auto options = options_for(experiment->plan, invocation.flags);
+  if (!options) return refuse(invocation, options.error());
+  options->summary.reset();  // A config file may name one, for the commands that run something.
+  return kind->report(invocation, *experiment, *options);
 }
 
 }  // namespace gputare::cli

@@ -48,6 +48,24 @@ bool takes_a_value(std::string_view flag) {
          });
 }
 
+// `--records a b` becomes `--records a --records b`, so that a shell's pattern can follow such a flag.
+Arguments spread_lists(const Arguments& arguments) {
+  Arguments spread;
+  std::string list_flag;
+  for (const std::string& word : arguments) {
+    if (word.starts_with('-')) {
+      const bool takes_a_list = std::ranges::any_of(option_table(), [&](const Option& option) {
+        return option.value_name.ends_with("...") && flag_name(word) == fmt::format("--{}", option.name);
+      });
+      list_flag = takes_a_list ? flag_name(word) : "";
+    } else if (!list_flag.empty() && spread.back() != list_flag) {
+      spread.push_back(list_flag);
+    }
+    spread.push_back(word);
+  }
+  return spread;
+}
+
 // CLI11 rewrites arguments such as [a,b], so it never sees the operands. CMD starts after `--`, or at
 // the first word that is no flag.
 Arguments take_operands(Arguments& arguments, const Subcommand& subcommand) {
@@ -171,6 +189,7 @@ Invocation parse_arguments(Arguments arguments) {
   }
   arguments.erase(name);
   Invocation invocation{.subcommand = &*subcommand};
+  if (subcommand->set == command::compare) arguments = spread_lists(arguments);
   if (subcommand->set == command::validate)
     invocation.operands = validate::take_own_flags(arguments, takes_a_value);
   std::ranges::move(take_operands(arguments, *subcommand), std::back_inserter(invocation.operands));

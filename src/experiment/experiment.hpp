@@ -62,6 +62,8 @@ struct Halt {
   Error error;
   /// The signal to end by, once the result is out.
   std::optional<int> signal;
+  /// The end of a command's hidden output, which may say why. It is not stored.
+  std::string output;
 };
 
 /// The index's last line.

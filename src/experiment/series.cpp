@@ -112,10 +112,12 @@ tl::expected<void, Halt> Series::run(const RunPlace& place, const GpuSettings& s
           [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
             return std::make_unique<Command>(lead, header.command, options_.time_limit);
           }};
-  RunResult result = supervise_once(lead_, options_, plan);
+  auto result = supervise_once(lead_, options_, plan);
+  last_output_ = options_.hides_output ? std::move(result.output_tail) : "";
 
   auto halt = halt_at(result.summary);
   if (halt) halt->signal = result.signal;
+  if (halt && !result.was_told_to_end) halt->output = last_output_;
   // The command has answered the signal by succeeding, so its figures are of a run that was cut short.
   if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
   if (!result.summary.record.empty()) {

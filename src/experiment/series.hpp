@@ -32,6 +32,8 @@ class Series {
   void drop_last(std::size_t count);
 
   [[nodiscard]] const Experiment& experiment() const { return experiment_; }
+  /// The end of the last run's output, if that was hidden.
+  [[nodiscard]] const std::string& last_output() const { return last_output_; }
 
   /// Restores the settings, gives up the lease, and ends the index. No signal cuts it short.
   Experiment finish(std::optional<Halt> halt);
@@ -48,6 +50,7 @@ class Series {
   Tenure tenure_;
   IndexWriter index_;
   Experiment experiment_;
+  std::string last_output_;
   std::optional<Error> restore_error_;
   std::optional<Error> index_error_;
 };

@@ -3,34 +3,15 @@
 #include <algorithm>
 
 #include "experiment/index.hpp"
-#include "record/reader.hpp"
-#include "verdict/judge.hpp"
+#include "run/rejudge.hpp"
 
 namespace gputare {
-
-Result<Summary> judge_stored_run(const Path& record, const Flags& flags,
-                                 const std::function<void(const Event&)>& on_event) {
-  Result<> amended;
-  Judge judge{[&](Policy& policy) {
-    Options options{.policy = policy};
-    amended = apply_user_layers(flags, options);
-    policy = options.policy;
-  }};
-  const auto read = read_record(record, [&](const Event& event) {
-    judge.observe(event);
-    if (on_event) on_event(event);
-  });
-  if (!read || !amended) return fail(read ? amended.error() : read.error());
-  Summary summary = judge.finish();
-  summary.record = record;
-  return summary;
-}
 
 Result<Experiment> read_experiment(const Path& folder, const Flags& flags) {
   auto experiment = read_index(folder);
   if (!experiment) return experiment;
   for (auto& run : experiment->runs) {
-    auto summary = judge_stored_run(folder / run.record, flags);
+    auto summary = judge_record(folder / run.record, flags);
     if (!summary) return fail(summary.error());
     run.summary = std::move(*summary);
   }

@@ -1,0 +1,95 @@
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/experiment.hpp"
+#include "cli/experiment_result.hpp"
+#include "experiment/compare/analysis.hpp"
+#include "experiment/compare/output.hpp"
+#include "experiment/compare/rounds.hpp"
+#include "experiment/compare/stored_sides.hpp"
+#include "os/signals.hpp"
+#include "os/user.hpp"
+#include "run/console.hpp"
+#include "run/figure_watch.hpp"
+
+namespace gputare::cli {
+namespace {
+
+constexpr std::size_t most_compared_commands = 100;
+
+exports::Output hyperfine_output(const Options& options) {
+  return {"--export-json", options.compare.hyperfine_json};
+}
+
+Result<> check_stored_sides(const Invocation& invocation, const CompareOptions& chosen) {
+  constexpr const char* usage = "write gputare compare --records OLD.jsonl... --against NEW.jsonl...";
+  if (chosen.records.empty() || chosen.against.empty())
+    return fail("--records and --against go together", usage);
+  if (!invocation.operands.empty()) return fail("commands cannot be compared with stored runs", usage);
+  for (const char* flag : {"runs", "warmup", "seed", "retries", "record", "lock-clocks", "gpus"})
+    if (invocation.flag(flag))
+      return fail(fmt::format("--{} is for commands that are run now, and --records are stored", flag),
+                  "leave it out");
+  return {};
+}
+
+Result<> check_compared_commands(const Invocation& invocation, const Options& options) {
+  const auto& lines = invocation.operands;
+  const auto example = fmt::format("quote each as one word, as in: {}", invocation.subcommand->example);
+  if (lines.size() < 2) return fail("it takes two commands at least", example);
+  if (lines.size() > most_compared_commands)
+    return fail(fmt::format("it takes {} commands at most", most_compared_commands), example);
+  for (const std::string& line : lines)
+    if (trim(line).empty() || line.starts_with('-'))
+      return fail(fmt::format("'{}' is not a command", line), example);
+  if (options.compare.runs == 1) return fail("one run of each gives no interval", "give --runs 2 or more");
+  return check_figure_options(options);
+}
+
+int conclude_comparison(const comparing::Comparison& comparison, const Options& options) {
+  const auto write_times = [&](exports::Sink& sink) {
+    return (sink.write(hyperfine_json(comparison)), Result<>{});
+  };
+  return conclude_experiment({.text = render_comparison(comparison, output_style()),
+                              .json = comparison_json(comparison),
+                              .exit_code = comparison.exit_code,
+                              .failure = comparison.failure,
+                              .contents = export_contents(comparison),
+                              .own_output = hyperfine_output(options),
+                              .write_own_output = write_times},
+                             options);
+}
+
+}  // namespace
+
+int compare(const Invocation& invocation) {
+  const auto options = resolve_options(invocation.flags);
+  if (!options) return refuse_compare(invocation, options.error());
+  open_files_as_sudo_user();
+  const bool is_stored = !options->compare.records.empty() || !options->compare.against.empty();
+  const auto usable = (is_stored ? check_stored_sides(invocation, options->compare)
+                                 : check_compared_commands(invocation, *options))
+                          .and_then([&] {
+                            return prepare_experiment(*options, comparing::kind, hyperfine_output(*options));
+                          });
+  if (!usable) return refuse_compare(invocation, usable.error());
+  const auto comparison = is_stored ? comparing::compare_records(*options, invocation.flags)
+                                    : comparing::compare_commands(invocation.operands, *options);
+  const int code = conclude_comparison(comparison, *options);
+  if (comparison.failure && comparison.failure->signal) end_by_signal(*comparison.failure->signal);
+  return code;
+}
+
+int refuse_compare(const Invocation& invocation, const Error& error) {
+  Options options = options_for_refusal(invocation);
+  options.compare.hyperfine_json.reset();
+  return conclude_comparison(comparing::comparison_of_failure(error), options);
+}
+
+int report_comparison(const Invocation& /*invocation*/, const Experiment& experiment,
+                      const Options& options) {
+  return conclude_comparison(comparing::compare_rounds(experiment, options), options);
+}
+
+}  // namespace gputare::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+#include "experiment/compare/comparison.hpp"
+#include "figures/spec.hpp"
+
+namespace gputare::comparing {
+
+/// Refuses a run that lacks a figure, or has one of which no ratio can be taken.
+Result<> check_figures(const Summary& run);
+
+/// A run's value of a measure, whether or not a ratio can be taken of it.
+std::optional<double> figure_in(const Summary& run, std::string_view name);
+
+/// Fills in `measures`: the first side's metrics that are `wanted` (all, if that is empty), or else wall
+/// time. Every side has a counted run.
+Result<> gather_measures(Comparison& comparison, std::span<const MetricSpec> wanted);
+
+}  // namespace gputare::comparing

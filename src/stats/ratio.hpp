@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "base/names.hpp"
+
+// The ratio of two sides' figures. All of it is done on logarithms: a benchmark's noise grows with its
+// figure, and A over B then gives the same answer as B over A. Every figure must be finite and above zero.
+
+namespace gputare {
+
+/// Some figures' geometric mean.
+struct Typical {
+  double value = 0;
+  /// The standard deviation, as a share of the value. Nothing for a single figure.
+  std::optional<double> spread;
+};
+
+/// `figures` is not empty.
+Typical typical_of(std::span<const double> figures);
+
+struct RatioEstimate {
+  double log_ratio = 0;
+  double standard_error = 0;
+  /// 0 where too few runs leave the error unknown.
+  double freedom = 0;
+  /// Of the side that has fewer.
+  int runs = 0;
+
+  [[nodiscard]] double ratio() const;
+};
+
+/// Both sides' figures from one round.
+struct Pair {
+  double first = 0;
+  double second = 0;
+  /// How many places after the first side the second ran: negative if before it.
+  int lag = 0;
+};
+
+/// Second over first. What is common to a round cancels, and what comes of the order within it is fitted and
+/// taken out, as in a crossover trial. `pairs` is not empty.
+RatioEstimate paired_ratio(std::span<const Pair> pairs);
+
+/// Second over first, by Welch's method. Neither side is empty.
+RatioEstimate unpaired_ratio(std::span<const double> first, std::span<const double> second);
+
+struct RatioInterval {
+  double low = 0;
+  double high = 0;
+};
+
+std::optional<RatioInterval> interval_of(const RatioEstimate& estimate, double confidence);
+
+/// What each of `count` intervals needs, for all of them to hold at once with `confidence` (Bonferroni).
+double confidence_of_each(double confidence, std::size_t count);
+
+enum class Change { better, worse, same, undecided };
+
+constexpr auto names(Change /*tag*/) {
+  return std::to_array<Named<Change>>({{Change::better, "better"},
+                                       {Change::worse, "worse"},
+                                       {Change::same, "same"},
+                                       {Change::undecided, "undecided"}});
+}
+
+struct Criterion {
+  double confidence = 0;
+  /// The smallest change that matters, as a share.
+  double threshold = 0;
+  bool higher_is_better = false;
+};
+
+Change decide(const RatioEstimate& estimate, const Criterion& criterion);
+
+/// The fewest runs of each side, up to `most`, that would decide it if the estimate and the noise stayed as
+/// they are.
+std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion& criterion, int most);
+
+}  // namespace gputare
