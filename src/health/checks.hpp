@@ -52,7 +52,10 @@ bool is_occupied(const GpuEvidence& evidence);
 /// --expect-empty, which to name the check of processes implies.
 bool expects_empty(const CheckOptions& options);
 
-constexpr Count usual_most_retired_pages{10};
+/// Desktop and laptop GPUs have no error counts.
+inline bool is_for_servers(const GpuHealth& health) {
+  return !health.uncorrected_errors.is(Missing::not_supported);
+}
 
 /// --critical-temperature, else the GPU's own.
 Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOptions& options);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/commit.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "health/diagnosis.hpp"
@@ -42,10 +43,11 @@ Tone tone_of(Standing standing) {
 
 std::string doctor_text(const Diagnosis& diagnosis, const Style& style) {
   const Hello& hello = diagnosis.examination.hello;
-  std::string text = printable(fmt::format("gputare {} on {}, {}, {}, as {}{}", version,
-                                           diagnosis.distribution, diagnosis.kernel, diagnosis.libc,
-                                           diagnosis.user, is_simulated(hello) ? " (simulated GPUs)" : "")) +
-                     '\n';
+  std::string text =
+      printable(fmt::format("gputare {} (commit {}) on {}, {}, {}, as {}{}", version, source_commit(),
+                            diagnosis.distribution, diagnosis.kernel, diagnosis.libc, diagnosis.user,
+                            is_simulated(hello) ? " (simulated GPUs)" : "")) +
+      '\n';
   for (const auto& [name, value] : diagnosis.variables)
     text += fmt::format("  {}={}\n", name, printable(value));
   text += '\n';

@@ -16,9 +16,12 @@ namespace {
 
 /// "memory_used_bytes" becomes "memory-used".
 std::string short_name(std::string_view key) {
-  for (const std::string_view unit : {"_bytes", "_ratio", "_mhz", "_watts", "_celsius", "_joules", "_bits"})
+  for (const std::string_view unit :
+       {"_bytes", "_ratio", "_mhz", "_watts", "_celsius", "_joules", "_bits", "_count"})
     if (key.ends_with(unit)) key.remove_suffix(unit.size());
-  return normal_name(key);
+  if (key == "process") return "processes";
+  const bool is_singular = key.ends_with("_error") || key.ends_with("_replay") || key.ends_with("_reason");
+  return normal_name(key) + (is_singular ? "s" : "");
 }
 
 void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
@@ -30,19 +33,21 @@ void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
       offered.push_back(short_name(key));
     } else if (value.is(Missing::not_supported)) {
       absent.push_back(short_name(key));
-    } else {
+    } else if (!value.is(Missing::asleep)) {
       failed.push_back(fmt::format("{} ({})", short_name(key), name_of(value.error())));
     }
   }
+  // AMD's come from counters, and so only from the second sample on.
+  if (gpu.state.sample.throttle_reasons.is(Missing::not_read)) offered.emplace_back("throttle-reasons");
   const std::vector gpus{gpu.state.info.index};
-  const bool sleeps = gpu.state.sample.clock.is(Missing::asleep);
+
   if (!offered.empty()) diagnosis.add({"readings", Standing::fine, join(offered, ", "), "", gpus});
   if (!absent.empty()) diagnosis.add({"readings", Standing::absent, join(absent, ", "), "", gpus});
+  if (gpu.state.sample.clock.is(Missing::asleep))
+    diagnosis.add({"readings", Standing::absent, "the others, since it sleeps and is not woken", "", gpus});
   if (!failed.empty())
     diagnosis.add({"readings", Standing::lacking, join(failed, ", "),
-                   sleeps
-                       ? "it sleeps, and is not woken: look again while it works"
-                       : "look for GPU errors in dmesg; no-permission needs root, or a job that has this GPU",
+                   "look for GPU errors in dmesg; no-permission needs root, or a job that has this GPU",
                    gpus});
 }
 
@@ -51,13 +56,15 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   const Sample& sample = gpu.state.sample;
   const std::vector gpus{info.index};
   const bool is_contained = !diagnosis.examination.hello.sees_host_pids;
+  const bool hides_others = is_contained && !info.lists_host_pids;
   // Some are there only from the second sample on, or only while the GPU is awake.
   const auto works = [](const auto& reading) {
     return reading || reading.is(Missing::not_read) || reading.is(Missing::stale) ||
            reading.is(Missing::asleep);
   };
   const std::array<std::pair<const char*, bool>, 8> signs{{
-      {"other processes", works(gpu.state.processes) && (!is_contained || info.lists_host_pids)},
+      {hides_others ? "other processes in this PID namespace" : "other processes",
+       works(gpu.state.processes)},
       {"memory that no process owns", works(sample.memory_used) && works(sample.unlisted_memory)},
       {"a clock that sags or leaves its lock", works(sample.clock) && works(sample.busy)},
       {"throttling", works(sample.throttle_reasons)},
@@ -71,16 +78,15 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   for (const auto& [what, shows] : signs) (shows ? seen : unseen).emplace_back(what);
   if (!seen.empty()) diagnosis.add({"verdict", Standing::fine, "sees " + join(seen, ", "), "", gpus});
   if (!unseen.empty())
-    diagnosis.add(
-        {"verdict", Standing::lacking, "cannot see " + join(unseen, ", "),
-         is_contained && !info.lists_host_pids
-             ? "the host's PID view shows other processes; a reading that is absent has no mend here"
-             : "a reading that is absent has no mend here, but a newer driver may offer it",
-         gpus});
+    diagnosis.add({"verdict", Standing::lacking, "cannot see " + join(unseen, ", "),
+                   "a reading that is absent has no mend here, but a newer driver may offer it", gpus});
 
   const auto limit = [&](std::string what, std::string mend, Standing standing = Standing::lacking) {
     diagnosis.add({"verdict", standing, std::move(what), std::move(mend), gpus});
   };
+  if (hides_others)
+    limit("cannot see other processes outside this PID namespace: their memory only makes a run inconclusive",
+          "use the host's PID view");
   if (is_contained && info.lists_host_pids)
     limit("a process that comes during the run is presumed the command's, without proof",
           "use the host's PID view");
@@ -118,10 +124,6 @@ void diagnose_bus(const Path& sysfs, Diagnosis& diagnosis) {
   }
 }
 
-bool has_vendor(const Hello& hello, Vendor vendor) {
-  return std::ranges::count(hello.gpus, vendor, &GpuInfo::vendor) > 0;
-}
-
 }  // namespace
 
 void diagnose_drivers(const Options& options, Diagnosis& diagnosis) {
@@ -141,7 +143,9 @@ void diagnose_drivers(const Options& options, Diagnosis& diagnosis) {
     }
   }
   diagnose_bus(options.sysfs, diagnosis);
-  if (!hello.drivers.empty() && hello.gpus.empty())
+  const bool is_explained =
+      std::ranges::any_of(hello.drivers, [](const DriverInfo& d) { return d.installed && d.error; });
+  if (!hello.drivers.empty() && hello.gpus.empty() && !is_explained)
     diagnosis.add(
         {"GPUs", Standing::broken, "none was found",
          "install the GPU's driver or, in a container, pass the GPU in. To try gputare without one: "
@@ -209,9 +213,9 @@ void diagnose_privilege(const Options& options, Diagnosis& diagnosis) {
 }
 
 void diagnose_libraries(Diagnosis& diagnosis) {
-  for (const auto& [vendor, name] : names(Vendor{})) {
-    if (!has_vendor(diagnosis.examination.hello, vendor)) continue;
-    for (const load::Library& library : load::find_libraries(vendor)) {
+  for (const DriverInfo& driver : diagnosis.examination.hello.drivers) {
+    if (!driver.installed) continue;
+    for (const load::Library& library : load::find_libraries(driver.vendor)) {
       const std::string topic{library.name};
       if (library.file) {
         diagnosis.add({topic, Standing::fine, *library.file});

@@ -19,9 +19,6 @@ void check_count(const Reading<Count>& count, Count most, std::string_view thing
               next_step);
 }
 
-/// Desktop and laptop GPUs have no error counts.
-bool is_for_servers(const GpuHealth& health) { return !health.uncorrected_errors.is(Missing::not_supported); }
-
 struct LinkFigure {
   /// Comes before the number.
   std::string_view prefix;
@@ -89,7 +86,7 @@ void check_remap_pending(const GpuEvidence& evidence, Notes& notes) {
 void check_retired_pages(const GpuEvidence& evidence, Notes& notes) {
   const GpuHealth& health = evidence.gpu.health;
   const auto& chosen = evidence.options.check.retired_pages;
-  const Count most = chosen.value_or(usual_most_retired_pages);
+  const Count most = chosen.value_or(Count{10});
   if (evidence.gpu.state.info.vendor == Vendor::amd) {
     // The usual limit was chosen for NVIDIA's pages, and amdgpu's are smaller and go several at a time.
     check_count(health.pages_retired, most, "retired page",
@@ -170,7 +167,7 @@ void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& al
   // Desktop cards of one model come from many makers, each with a VBIOS of its own.
   if ((options.same_vbios || is_for_servers(health)) && version != usual_vbios(evidence.gpu.state.info, all))
     notes.add(options.same_vbios ? State::critical : State::warning,
-              fmt::format("its VBIOS, {}, differs from that of its like", *health.vbios),
+              fmt::format("its VBIOS is {}, unlike that of the other GPUs of its model", *health.vbios),
               "update its firmware, or list the good versions in --expect-vbios");
 }
 

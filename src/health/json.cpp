@@ -1,5 +1,6 @@
 #include "report/json.hpp"
 
+#include "base/commit.hpp"
 #include "base/overloaded.hpp"
 #include "base/version.hpp"
 #include "health/check_output.hpp"
@@ -68,6 +69,7 @@ std::string doctor_json(const Diagnosis& diagnosis) {
   for (const auto& [name, value] : diagnosis.variables) variables[name] = value;
   const Hello& hello = diagnosis.examination.hello;
   return output::document({{"version", version},
+                           {"commit", source_commit()},
                            {"distribution", diagnosis.distribution},
                            {"kernel", diagnosis.kernel},
                            {"libc", diagnosis.libc},

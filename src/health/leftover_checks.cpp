@@ -43,6 +43,19 @@ bool is_at_work(const GpuEvidence& evidence) {
   return !expects_empty(evidence.options.check) && !occupants_of(evidence).users.empty();
 }
 
+/// Null if what is in use can only have been left behind.
+const char* why_memory_may_have_an_owner(const GpuEvidence& evidence, const Occupants& occupants) {
+  const GpuState& gpu = evidence.gpu.state;
+  // A job's managed memory is not listed as its own.
+  if (!occupants.users.empty() || gpu.sample.unlisted_memory.is(Missing::not_read)) return "in use";
+  if (gpu.info.shares_host_memory) return "the host may keep pages in it";
+  if (occupants.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(evidence.gpu.health)))
+    return "a desktop may hold it";
+  if (!evidence.hello.sees_host_pids && !gpu.info.lists_host_pids)
+    return "this PID namespace may hide its owner";
+  return nullptr;
+}
+
 const Setting* find_setting(const GpuEvidence& evidence, std::string_view name) {
   const auto& settings = evidence.gpu.state.settings;
   const auto found = std::ranges::find(settings, name, &Setting::name);
@@ -140,11 +153,9 @@ void check_memory(const GpuEvidence& evidence, Notes& notes) {
   const Occupants occupants = occupants_of(evidence);
   const bool strict = expects_empty(evidence.options.check);
   if (!strict) {
-    // Beside a running job, memory that no process owns may be that job's managed memory.
     if (!notes.has(gpu.processes, "process list")) return;
-    if (!occupants.users.empty()) return notes.add(State::skipped, "in use");
-    if (!evidence.hello.sees_host_pids && !gpu.info.lists_host_pids)
-      return notes.add(State::skipped, "this PID namespace may hide its owner");
+    if (const char* const why = why_memory_may_have_an_owner(evidence, occupants))
+      return notes.add(State::skipped, why);
   }
   if (occupants.excused_size_is_unknown)
     return notes.add(State::skipped, "the driver does not say how much an ignored process holds");

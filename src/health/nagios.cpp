@@ -57,6 +57,14 @@ std::string shortened(std::string text, std::size_t width) {
   return text + "...";
 }
 
+/// The name of a call that hangs would not fit behind the usual words.
+std::string in_brief(const std::string& message) {
+  constexpr std::string_view opening = "the driver hangs: ";
+  if (!message.starts_with(opening)) return message;
+  const auto end = std::min(message.find(" on GPU"), message.find(" has not returned"));
+  return "hung in " + message.substr(0, end).substr(opening.size());
+}
+
 std::string shouted(State state) {
   std::string word{name_of(state)};
   for (char& letter : word) letter = static_cast<char>(std::toupper(letter));
@@ -101,6 +109,12 @@ std::string bound(const Maybe& limit) {
   return limit ? fmt::format("{:.0f}", limit->value) : "";
 }
 
+Reading<Count> remapped_rows(const GpuHealth& health) {
+  if (!health.rows_remapped_correctable) return health.rows_remapped_correctable;
+  if (!health.rows_remapped_uncorrectable) return health.rows_remapped_uncorrectable;
+  return *health.rows_remapped_correctable + *health.rows_remapped_uncorrectable;
+}
+
 std::string performance_of(const ExaminedGpu& gpu, const CheckOptions& options) {
   const Sample& sample = gpu.state.sample;
   const GpuHealth& health = gpu.health;
@@ -113,8 +127,7 @@ std::string performance_of(const ExaminedGpu& gpu, const CheckOptions& options) 
   data.add("uncorrected", health.uncorrected_errors, "c",
            fmt::format(";{:.0f}", options.uncorrected_errors.value));
   data.add("corrected", health.corrected_errors, "c", fmt::format(";{:.0f}", options.corrected_errors.value));
-  const auto &rows = health.rows_remapped_correctable, &more_rows = health.rows_remapped_uncorrectable;
-  data.add("remapped_rows", rows && more_rows ? *rows + *more_rows : rows ? more_rows : rows, "", "");
+  data.add("remapped_rows", remapped_rows(health), "", "");
   data.add("retired_pages", health.pages_retired, "", "");
   data.add("pcie_replays", health.pcie_replays, "c", "");
   return data.text();
@@ -136,13 +149,12 @@ std::string headline(const Examination& examination, const std::vector<Finding>&
   if (problems == 0) return counted(static_cast<double>(examination.gpus.size()), "GPU") + " checked" + mark;
 
   const Line& worst = lines.front();
-  const auto ending = (problems > 1 ? fmt::format(" (+{} more)", problems - 1) : "") + mark;
-  const auto text =
-      (worst.gpus.empty() ? "" : label_indexes(worst.gpus) + ": ") + inert(worst.finding->text.what);
-  // The simulator's mark does not count, so that the line is worded as on a real node.
-  return shortened(text, first_line_width - std::string_view{"GPUTARE CRITICAL: "}.size() -
-                             (ending.size() - mark.size())) +
-         ending;
+  const auto more = problems > 1 ? fmt::format(" (+{} more)", problems - 1) : "";
+  const auto text = (worst.gpus.empty() ? "" : label_indexes(worst.gpus) + ": ") +
+                    inert(in_brief(worst.finding->text.what));
+  // The simulator's mark takes no room, so that the line is worded as on a real node.
+  const std::size_t room = first_line_width - std::string_view{"GPUTARE CRITICAL: "}.size() - more.size();
+  return shortened(text, room) + more + mark;
 }
 
 // The GPUs' performance data ends the last line, where Nagios 3 and later look for more, and so the first
@@ -160,7 +172,9 @@ std::string nagios_text(const Examination& examination, const std::vector<Findin
   for (const ExaminedGpu& gpu : examination.gpus)
     if (auto own = performance_of(gpu, options); !gpu.unread && !own.empty())
       figures.push_back(std::move(own));
-  if (!figures.empty()) text += "\n| " + join(figures, " ");
+  if (!figures.empty())
+    text += fmt::format("\n{} read | {}", counted(static_cast<double>(figures.size()), "GPU"),
+                        join(figures, " "));
   return text + '\n';
 }
 

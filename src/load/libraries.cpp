@@ -7,6 +7,16 @@
 #include "os/files.hpp"
 
 namespace gputare::load {
+namespace {
+
+Result<std::string> find_dcgm() {
+  for (const char* const name : {"libdcgm.so.4", "libdcgm.so.3"})
+    if (const auto library = nvidia::open_library(name); library && ::dlsym(*library, "dcgmInit") != nullptr)
+      return nvidia::library_file(*library);
+  return fail("neither libdcgm.so.4 nor libdcgm.so.3 was found");
+}
+
+}  // namespace
 
 Result<void*> open_cuda_library() {
   const DriverCall call("dlopen of libcuda.so.1");
@@ -40,13 +50,11 @@ std::vector<Library> find_libraries(Vendor vendor) {
   if (vendor == Vendor::amd)
     return {{"libamdhip64", for_loads, open_rocm_library("libamdhip64").map(nvidia::library_file)},
             {"libhiprtc", for_loads, open_rocm_library("libhiprtc").map(nvidia::library_file)}};
-  auto dcgm = nvidia::open_library("libdcgm.so.4");
-  if (const auto older = dcgm ? dcgm : nvidia::open_library("libdcgm.so.3")) dcgm = older;
-  return {{"libnvidia-ml", "every command needs it",
-           nvidia::open_library("libnvidia-ml.so.1").map(nvidia::library_file)},
+  return {{"libnvidia-ml", "every command needs it", nvidia::load_library().map([](const auto& functions) {
+             return nvidia::library_file(functions->library);
+           })},
           {"libcuda", for_loads, open_cuda_library().map(nvidia::library_file)},
-          {"libdcgm", "only the profiling counters of GPUs before Hopper need it",
-           dcgm.map(nvidia::library_file), true}};
+          {"libdcgm", "only the profiling counters of GPUs before Hopper need it", find_dcgm(), true}};
 }
 
 }  // namespace gputare::load

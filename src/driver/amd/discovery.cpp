@@ -50,7 +50,17 @@ void add_card(Discovery& found, const Path& drm, int number, const std::vector<s
   found.gpus.push_back(std::move(gpu));
 }
 
+/// In a cloud's virtual machine the GPUs' addresses may differ in nothing else.
+void take_domain_from_card(const std::vector<FoundGpu>& gpus, KfdNode& node) {
+  if (node.knows_domain || !node.render_minor) return;
+  const DriverCall call{"the list of DRM cards"};
+  for (const FoundGpu& gpu : gpus)
+    if (gpu.card && gpu.address && file_exists(*gpu.card / fmt::format("drm/renderD{}", *node.render_minor)))
+      node.location.domain = gpu.address->domain;
+}
+
 void add_node(std::vector<FoundGpu>& gpus, KfdNode node) {
+  take_domain_from_card(gpus, node);
   PciAddress whole = node.location;
   whole.function = 0;
   auto gpu = std::ranges::find(gpus, std::optional{node.location}, &FoundGpu::address);

@@ -29,7 +29,9 @@ Reading<KfdNode> read_node(const Path& nodes, int number) {
   const auto location = property(*properties, "location_id");
   if (!simd_count || !location) return Missing::garbled;
 
-  node.location = to_address(property(*properties, "domain").value_or(0), *location);
+  const auto domain = property(*properties, "domain");
+  node.location = to_address(domain.value_or(0), *location);
+  node.knows_domain = domain.has_value();
   node.render_minor = property(*properties, "drm_render_minor");
   node.device_id = static_cast<unsigned>(property(*properties, "device_id").value_or(0));
   node.gfx_target = property(*properties, "gfx_target_version").value_or(0);

@@ -18,6 +18,8 @@ struct KfdNode {
   /// On MI3xx the function is the partition's number.
   PciAddress location;
   std::optional<std::uint64_t> render_minor;
+  /// Older kernels leave the PCI domain out, and then `location` has 0 for it.
+  bool knows_domain = true;
   unsigned device_id = 0;
   std::uint64_t gfx_target = 0;
   std::optional<std::uint64_t> unique_id;
