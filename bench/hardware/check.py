@@ -58,6 +58,21 @@ class Check:
             **status,
         }
 
+    def doctor(self) -> Json:
+        done = self.runner.call([self.gputare, "doctor", "--json", *self.chosen], 35)
+        found = done.json()
+        topics = dict.fromkeys(
+            f"{finding['topic']} is {finding['state']}"
+            for finding in found["findings"]
+            if finding["state"] in ("lacking", "broken")
+        )
+        return {"ok": done.code == 0, **found, "summary": "; ".join(topics) or "nothing is lacking"}
+
+    def check(self) -> Json:
+        self.readable_gpus()
+        done = self.runner.call([self.gputare, "check", "--json", *self.chosen], 35)
+        return {"ok": done.code == 0, **done.json()}
+
     def readable_gpus(self) -> list[Json]:
         if not self.known:
             raise Skipped("no GPU could be read")
@@ -288,6 +303,8 @@ def main() -> int:
         check = Check(Runner(folder, BUDGET_SECONDS), options)
         for part in (
             check.status,
+            check.doctor,
+            check.check,
             check.vendor_tool,
             check.call_costs,
             check.gate,

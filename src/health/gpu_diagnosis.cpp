@@ -108,6 +108,25 @@ void diagnose_visible(Diagnosis& diagnosis) {
     diagnosis.add({"selection", Standing::lacking, warning});
 }
 
+/// In the order in which a lock tries them.
+Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
+  const auto works = [](std::string_view route) {
+    return Item{"privilege", Standing::fine, fmt::format("clocks would be locked by {}", route)};
+  };
+  if (daemon) return works("the daemon");
+  const auto own = probe_own_privilege(gpu, sysfs);
+  if (own) return works("this process");
+  const auto sudo = probe_sudo(gpu);
+  if (sudo) return works("sudo nvidia-smi");
+
+  std::string mend = "for the daemon, " + daemon.error().next_step;
+  for (const Error& denial : {own.error(), sudo.error()})
+    if (!denial.next_step.empty()) mend += ". Or " + denial.next_step;
+  return {"privilege", Standing::lacking,
+          fmt::format("clocks cannot be locked: no daemon; {}; {}", own.error().what, sudo.error().what),
+          mend};
+}
+
 void diagnose_bus(const Path& sysfs, Diagnosis& diagnosis) {
   for (const PciDevice& device : list_pci_devices(sysfs).value_or(std::vector<PciDevice>{})) {
     const std::string own_driver = device.is_amd_gpu() ? "amdgpu" : "nvidia";
@@ -191,24 +210,9 @@ void diagnose_privilege(const Options& options, Diagnosis& diagnosis) {
       if (gpu.state.info.vendor == vendor && !gpu.unread) gpus.push_back(gpu.state.info.index);
     if (gpus.empty()) continue;
     const GpuInfo& gpu = diagnosis.examination.hello.gpus.at(static_cast<std::size_t>(gpus.front()));
-    const auto works = [&](std::string_view route) {
-      diagnosis.add(
-          {"privilege", Standing::fine, fmt::format("clocks would be locked by {}", route), "", gpus});
-    };
-    const auto own = daemon ? Result<>{} : probe_own_privilege(gpu, options.sysfs);
-    const auto sudo = own ? Result<>{} : probe_sudo(gpu);
-    if (sudo) {
-      const char* const without_daemon = own ? "this process" : "sudo nvidia-smi";
-      works(daemon ? "the daemon" : without_daemon);
-      continue;
-    }
-    std::vector<std::string> mends;
-    for (const auto* const route : {&daemon, &own, &sudo})
-      if (!route->error().next_step.empty()) mends.push_back(route->error().next_step);
-    diagnosis.add(
-        {"privilege", Standing::lacking,
-         fmt::format("clocks cannot be locked: no daemon; {}; {}", own.error().what, sudo.error().what),
-         join(mends, ". Or "), gpus});
+    Item route = route_item(gpu, daemon, options.sysfs);
+    route.gpus = std::move(gpus);
+    diagnosis.add(std::move(route));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "base/text.hpp"
 #include "health/check_output.hpp"
@@ -63,6 +64,16 @@ std::string in_brief(const std::string& message) {
   if (!message.starts_with(opening)) return message;
   const auto end = std::min(message.find(" on GPU"), message.find(" has not returned"));
   return "hung in " + message.substr(0, end).substr(opening.size());
+}
+
+std::string all_is_well(const Examination& examination, const std::vector<Finding>& findings) {
+  std::set<std::optional<HealthCheck>> skipped;
+  for (const Finding& finding : findings)
+    if (finding.state == State::skipped) skipped.insert(finding.check);
+  auto text = "no fault on " + counted(static_cast<double>(examination.gpus.size()), "GPU");
+  if (!skipped.empty())
+    text += fmt::format(", {} skipped", counted(static_cast<double>(skipped.size()), "check"));
+  return text;
 }
 
 std::string shouted(State state) {
@@ -146,7 +157,7 @@ std::string headline(const Examination& examination, const std::vector<Finding>&
   const auto problems =
       std::ranges::count_if(lines, [](const Line& line) { return line.finding->state > State::ok; });
   const std::string mark = is_simulated(examination.hello) ? " (simulated)" : "";
-  if (problems == 0) return counted(static_cast<double>(examination.gpus.size()), "GPU") + " checked" + mark;
+  if (problems == 0) return all_is_well(examination, findings) + mark;
 
   const Line& worst = lines.front();
   const auto more = problems > 1 ? fmt::format(" (+{} more)", problems - 1) : "";

@@ -18,6 +18,16 @@ std::string_view ansi_code(Tone tone) {
   return "0";
 }
 
+/// Made printable. A list of alternatives, "(1) ... (2) ...", gets a line for each.
+std::string laid_out(std::string_view message) {
+  std::string text = " " + printable(message);
+  if (text.find(" (2) ", text.find(" (1) ")) == std::string::npos) return text;
+  std::size_t at = 0;
+  for (int number = 1; (at = text.find(fmt::format(" ({}) ", number), at)) != std::string::npos; ++number)
+    text.insert(at, "\n   ");
+  return text;
+}
+
 }  // namespace
 
 std::string Style::paint(Tone tone, std::string_view text) const {
@@ -25,8 +35,8 @@ std::string Style::paint(Tone tone, std::string_view text) const {
 }
 
 std::string render_error(const Error& error, const Style& style) {
-  auto text = fmt::format("{} {}\n", style.paint(Tone::bad, "gputare:"), printable(error.what));
-  if (!error.next_step.empty()) text += fmt::format("  next: {}\n", printable(error.next_step));
+  auto text = fmt::format("{}{}\n", style.paint(Tone::bad, "gputare:"), laid_out(error.what));
+  if (!error.next_step.empty()) text += fmt::format("  next:{}\n", laid_out(error.next_step));
   return text;
 }
 

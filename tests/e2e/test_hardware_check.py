@@ -59,6 +59,7 @@ def test_every_part_is_in_the_one_file_and_no_setting_changes(sim):
     assert done.code == 1
     differing = {row["key"] for row in parts["vendor_tool"]["figures"] if row["agree"] is False}
     assert differing == {"temperature_celsius"}
+    assert parts["doctor"]["gpus"][0]["vbios"] == parts["check"]["gpus"][0]["vbios"] == "96.00.00.00.01"
     costs = {call["call"]: call for call in parts["call_costs"]["calls"]}
     assert costs["nvmlGpmMetricsGet"]["code"] == costs["nvmlDeviceGetComputeRunningProcesses_v3"]["code"] == 0
     assert [parts[name]["run"]["verdict"] for name in ("clean_run", "contaminated_run")] == [

@@ -65,6 +65,7 @@ def test_where_no_route_works_the_error_names_each_and_how_to_get_it(node):
     assert re.search(r"\(1\) .*systemctl.*\(2\) .*\(3\) .*user user1 to run /.* NOPASSWD", remedy)
     assert (done.code, node.state()["changes"], journal(node)) == (125, [], [])
     assert not (node.user1.folder / "started").exists()
+    assert re.findall(r"^    \((\d)\) ", done.err, re.MULTILINE) == list("123123")
 
 
 def test_only_a_lack_of_privilege_moves_on_to_the_next_route(node):
