@@ -68,7 +68,7 @@ int DeviceHolders::count(Time now, std::span<const GpuProcess> listed) {
   bool newcomer = false;
   for (const auto& [id, seen] : seen_) {
     present += seen.last == now ? 1 : 0;
-    newcomer = newcomer || (seen.last == now && now - seen.first <= longest_handover);
+    newcomer = newcomer || now - seen.first <= longest_handover;
   }
   return newcomer && teardown_is_slow_ ? static_cast<int>(seen_.size()) : present;
 }

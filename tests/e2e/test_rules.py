@@ -1,8 +1,19 @@
 """Each rule that changes the verdict: one run that fires it, and a healthy one that comes close."""
 
 import pytest
-from harness import in_container
-from trial import GPU_OF, Trial, both_vendors, gist, has_list, is_busy, needs_live_files, run_to_end
+from harness import eventually, in_container, read_until
+from trial import (
+    GPU_OF,
+    Trial,
+    both_vendors,
+    gist,
+    has_list,
+    is_busy,
+    judged,
+    needs_live_files,
+    run_to_end,
+    start,
+)
 
 CLEAN = ("clean", set())
 
@@ -157,6 +168,29 @@ def test_unknown_process_finds_a_host_pid_too_many(sim, scenario):
     run = Trial(sim(toml=scenario), under=in_container()).inject("tenant").samples(3, has_list).finish()
     assert gist(run) == ("inconclusive", {"unknown-process", "presumed-ours"})
     assert "--pid=host" in run.err
+
+
+@pytest.mark.parametrize(("teardown", "verdict"), [("0s", "inconclusive"), ("2s", "clean")])
+def test_unknown_process_gives_a_departed_childs_place_only_to_its_own_pid(sim, teardown, verdict):
+    node = sim(toml=f'gpus = "mi300x"\nteardown = "{teardown}"')
+    child = "read -r line | gputare-sim work --hold"
+    running = start(node, cmd=f"{child}; {child}", under=in_container())
+
+    def await_lists():
+        def lists():
+            return sum(map(has_list, running.events("sample")))
+
+        old = lists()
+        eventually(lambda: lists() >= old + 3, "three more lists")
+
+    read_until(running.process.stdout, "work: holding")
+    await_lists()
+    print(file=running.process.stdin, flush=True)
+    read_until(running.process.stdout, "work: holding")
+    if verdict == "inconclusive":
+        node.inject("tenant")
+    await_lists()
+    assert judged(node, running).verdict == verdict
 
 
 @both_vendors
