@@ -13,6 +13,7 @@ int who(const Invocation& invocation);
 int report(const Invocation& invocation);
 int start(const Invocation& invocation);
 int stop(const Invocation& invocation);
+int mark(const Invocation& invocation);
 int lock(const Invocation& invocation);
 int load(const Invocation& invocation);
 int restore(const Invocation& invocation);
