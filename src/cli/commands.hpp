@@ -18,6 +18,7 @@ int lock(const Invocation& invocation);
 int load(const Invocation& invocation);
 int restore(const Invocation& invocation);
 int daemon(const Invocation& invocation);
+int monitor_gpus(const Invocation& invocation);
 int slurm(const Invocation& invocation);
 int compare(const Invocation& invocation);
 int sweep(const Invocation& invocation);

@@ -126,7 +126,7 @@ constexpr std::array common_flags{
     Option{"json", "", "Options", "Print one JSON document (run prints it on standard error)",
            command::all, [](Options& o, Text t) { return store(o.json, parse_toggle(t)); }, toggle},
     Option{"profiling", "", "Options", "Also read NVIDIA's profiling counters: SMs, pipes, DRAM, PCIe, NVLink. It can disturb a profiler",
-           running | command::status, [](Options& o, Text t) { return store(o.profiling, parse_toggle(t)); }, toggle},
+           running | command::status | command::monitor, [](Options& o, Text t) { return store(o.profiling, parse_toggle(t)); }, toggle},
 
     Option{"max-memory", "SIZE|PERCENT", "The gate",
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
@@ -147,7 +147,7 @@ constexpr std::array common_flags{
     Option{"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
            command::slurm | command::check | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
-           command::who, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
+           command::who | command::monitor, [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
 
     Option{"lock-clocks", "MHZ|base|max", "Settings", "Lock the GPUs' clock (also -lgc, --lock_gpu_freq)",
            locking, apply_clock},
@@ -253,7 +253,7 @@ constexpr std::array host_flags{
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
     Option{"lookup-timeout", "DURATION", "The host", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
-           gated | command::who, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
+           gated | command::who | command::monitor, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
     Option{"sysfs", "DIR", "The host", "In place of /sys",
            command::all, [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},
     Option{"procfs", "DIR", "The host", "The host's /proc, where a container has it mounted",

@@ -22,6 +22,20 @@ std::vector<GpuEntry> entries_of(const char* name) {
   return entries;
 }
 
+JobDetails read_details() {
+  const auto given = [](const char* name) {
+    return variable(name).empty() ? std::nullopt : environment_variable(name);
+  };
+  return {.name = given("SLURM_JOB_NAME"),
+          .user = given("SLURM_JOB_USER"),
+          .account = given("SLURM_JOB_ACCOUNT"),
+          .partition = given("SLURM_JOB_PARTITION"),
+          .qos = given("SLURM_JOB_QOS"),
+          .node_count = parse_integer<int>(variable("SLURM_JOB_NUM_NODES")),
+          .array_job = given("SLURM_ARRAY_JOB_ID"),
+          .array_task = given("SLURM_ARRAY_TASK_ID")};
+}
+
 void read_gpus(Job& job) {
   const auto numbered = entries_of("SLURM_JOB_GPUS");
   job.gpus = numbered;
@@ -65,6 +79,7 @@ Result<Job> read_job(Hook hook) {
           .user = variable("SLURM_JOB_USER"),
           .partition = variable("SLURM_JOB_PARTITION"),
           .cluster = variable("SLURM_CLUSTER_NAME"),
+          .details = read_details(),
           .is_for_amd = variable("CUDA_VISIBLE_DEVICES").empty() && !variable("ROCR_VISIBLE_DEVICES").empty(),
           .uses_mps = !variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").empty()};
   read_gpus(job);

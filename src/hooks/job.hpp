@@ -7,6 +7,7 @@
 
 #include "base/names.hpp"
 #include "base/result.hpp"
+#include "model/slurm.hpp"
 
 namespace gputare::hooks {
 
@@ -36,6 +37,8 @@ struct Job {
   std::string user;
   std::string partition;
   std::string cluster;
+  /// For the monitor's labels. Which of them a hook is told depends on Slurm's version.
+  JobDetails details;
 
   std::vector<GpuEntry> gpus;
   /// Where the entries are from.

@@ -4,6 +4,7 @@
 
 #include "hooks/drain.hpp"
 #include "hooks/mapping_files.hpp"
+#include "monitor/job_files.hpp"
 #include "process/slurm_job.hpp"
 #include "run/choice.hpp"
 
@@ -34,6 +35,7 @@ class Steps {
   void take() {
     if (context_.hook == Hook::epilog) {
       progress_.begin("removing the job from the mapping files");
+      monitor::remove_job_file(context_.options.state_dir, job_.id);
       add_errors(remove_job(job_, context_.options.hooks, turn_deadline()));
       progress_.begin("reading the journal");
       locks_.survey();
@@ -42,7 +44,10 @@ class Steps {
 
     progress_.begin("opening the driver");
     const auto found = find_gpus();
-    if (context_.hook == Hook::prolog) write_mapping_files(found);
+    if (context_.hook == Hook::prolog) {
+      write_mapping_files(found);
+      note_for_the_monitor(found);
+    }
     progress_.begin("restoring settings");
     locks_.survey();
     locks_.restore_due();
@@ -113,6 +118,25 @@ class Steps {
       progress_.add(std::nullopt,
                     {"mapping files are left out: without the driver's list of all GPUs, they take "
                      "gpu-numbers = \"index\""});
+  }
+
+  // A label is not worth a drained node, so a failure is only told.
+  void note_for_the_monitor(const std::optional<JobGpus>& found) {
+    monitor::JobFile file{.id = job_.id,
+                          .sluid = job_.sluid,
+                          .uid = job_.uid,
+                          .details = job_.details,
+                          .written = BootClock::now()};
+    if (found) {
+      file.gpus = context_.lead.node().uuids(selection::gpu_indexes(found->devices));
+    } else {
+      for (const auto& entry : job_.gpus)
+        if (entry.is_uuid()) file.gpus.push_back(entry.text);
+    }
+    if (file.gpus.empty()) return;
+    progress_.begin("noting the job for the monitor");
+    if (const auto written = monitor::write_job_file(context_.options.state_dir, file); !written)
+      progress_.add(std::nullopt, written.error());
   }
 
   const Context& context_;
