@@ -4,7 +4,6 @@
 
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
-#include "validate/exports.hpp"
 
 namespace gputare::cli {
 namespace {
@@ -27,18 +26,6 @@ bool same_file(const Path& a, const Path& b) {
 }
 
 }  // namespace
-
-Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,
-                     const Summary& run) {
-  if (!file) return {};
-  if (auto harmless = check_not_a_program("--junit", file); !harmless) return harmless;
-  // A stream cannot be written over, so it gets only what is final.
-  if (is_stream(*file) && !run.complete && validation.checks.empty()) return {};
-  const auto written = replace_file(*file, to_junit(validate::validation_junit(validation, run)));
-  if (written) return {};
-  return fail(fmt::format("cannot write {}: {}", file->native(), written.error().text()),
-              "name another file with --junit");
-}
 
 Result<> clear_summary(const Path& summary) {
   if (is_stream(summary)) return {};
@@ -76,6 +63,34 @@ int conclude(const Summary& summary, const std::optional<Path>& summary_file, bo
   const int code = write_summary(summary_file, summary_json(summary), summary.exit_code);
   tell(as_json ? summary_json(summary) : render_summary(summary, message_style()));
   return code;
+}
+
+int export_files(const Options& options, const exports::Contents& contents, int exit_code) {
+  const auto errors = exports::write_exports(options, contents);
+  for (const Error& error : errors) tell(error);
+  return errors.empty() || exit_code != exit_code::ok ? exit_code : exit_code::error;
+}
+
+Options exports_of_flags(const Invocation& invocation) {
+  Options options;
+  options.junit = invocation.flag("junit");
+  options.exports = {.html = invocation.flag("html"),
+                     .csv = invocation.flag("csv"),
+                     .trace = invocation.flag("trace"),
+                     .markdown = invocation.flag("markdown")};
+  return options;
+}
+
+Result<exports::JudgedRun> judge_with_timeline(const Path& record, const Flags& flags, ResultFiles files,
+                                               Detail detail) {
+  TimelineFold fold{detail};
+  auto summary = judge_record(record, flags, files, [&](const Event& event) { fold.observe(event); });
+  if (!summary) return fail(summary.error());
+  return exports::JudgedRun{std::move(*summary), std::move(fold).finish(record)};
+}
+
+void export_refusal(const Invocation& invocation, std::string_view command, const Error& error) {
+  exports::write_exports(exports_of_flags(invocation), exports::contents_of_error(command, error));
 }
 
 }  // namespace gputare::cli

@@ -2,20 +2,17 @@
 
 #include <optional>
 
+#include "cli/invocation.hpp"
 #include "config/options.hpp"
-#include "exports/outputs.hpp"
+#include "exports/run_exports.hpp"
 #include "model/summary.hpp"
-#include "validate/results.hpp"
+#include "run/rejudge.hpp"
 
 // The files that a run writes, and its last words.
 
 namespace gputare::cli {
 
 using exports::check_not_a_program;
-
-/// --junit, if it was given.
-Result<> write_junit(const std::optional<Path>& file, const validate::Validation& validation,
-                     const Summary& run);
 
 /// Found out before an hour's run, not after. And if we are killed, no earlier "clean" is left to be read.
 Result<> clear_summary(const Path& summary);
@@ -32,5 +29,20 @@ int write_summary(const std::optional<Path>& file, std::string_view json, int ex
 
 /// That, and the summary on standard error.
 int conclude(const Summary& summary, const std::optional<Path>& summary_file, bool as_json);
+
+/// Writes the exports, and tells what went wrong. Returns `exit_code`, unless that is 0 and one cannot be
+/// written.
+int export_files(const Options& options, const exports::Contents& contents, int exit_code);
+
+/// The exports that flags name, without those of a config file.
+Options exports_of_flags(const Invocation& invocation);
+
+/// A stored record's summary and timeline, from one reading.
+Result<exports::JudgedRun> judge_with_timeline(const Path& record, const Flags& flags, ResultFiles files,
+                                               Detail detail);
+
+/// After bad usage, the page, the Markdown and the JUnit that the flags name get the error, where that is
+/// safe.
+void export_refusal(const Invocation& invocation, std::string_view command, const Error& error);
 
 }  // namespace gputare::cli

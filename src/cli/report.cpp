@@ -1,60 +1,64 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/conclusion.hpp"
+#include "cli/experiment.hpp"
 #include "record/folders.hpp"
-#include "record/reader.hpp"
 #include "report/node_json.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
 #include "validate/exports.hpp"
 #include "validate/text.hpp"
 #include "validate/validate.hpp"
-#include "verdict/judge.hpp"
 #include "verdict/siblings.hpp"
 
 namespace gputare::cli {
 namespace {
 
-// The record's policy holds, wherever it is read, but for what the user gives now.
-Result<Summary> judge_record(const Path& record, const Flags& flags) {
-  Result<> amended;
-  Judge judge{[&](Policy& policy) {
-    Options options{.policy = policy};
-    amended = apply_user_layers(flags, options);
-    policy = options.policy;
-  }};
-  const auto read = read_record(record, [&](const Event& event) { judge.observe(event); });
-  if (!read || !amended) return fail(read ? amended.error() : read.error());
-  Summary summary = judge.finish();
-  summary.record = record;
-  return summary;
-}
+using exports::JudgedRun;
 
-template <class Paths>
-Result<std::vector<Summary>> judge_records(const Paths& records, const Flags& flags) {
+/// The records of sibling tasks become one run.
+Result<std::vector<JudgedRun>> judge_records(const std::vector<Path>& records, const Flags& flags,
+                                             Detail detail) {
   std::vector<Summary> summaries;
-  for (const auto& record : records) {
-    auto summary = judge_record(record, flags);
-    if (!summary) return fail(summary.error());
-    summaries.push_back(std::move(*summary));
+  summaries.reserve(records.size());
+  std::multimap<std::string, Timeline> timelines;
+  for (const Path& record : records) {
+    if (is_experiment(record))
+      return fail(fmt::format("{} is a comparison or a sweep", record.native()),
+                  "give it to gputare report alone");
+    auto run = judge_with_timeline(record, flags, ResultFiles::read, detail.shared_by(records.size()));
+    if (!run) return fail(run.error());
+    summaries.push_back(std::move(run->summary));
+    timelines.emplace(record, std::move(run->timeline));
   }
-  return merge_siblings(std::move(summaries));
+  auto merged = merge_siblings(std::move(summaries));
+  std::vector<JudgedRun> runs;
+  runs.reserve(merged.size());
+  for (Summary& summary : merged) {
+    Timeline timeline;
+    for (const auto& record :
+         summary.merged_records.empty() ? std::vector{summary.record} : summary.merged_records)
+      if (auto own = timelines.extract(record)) timeline.add_sibling(std::move(own.mapped()));
+    runs.push_back({std::move(summary), std::move(timeline)});
+  }
+  return runs;
 }
 
-Result<std::vector<Summary>> judge_newest(const Flags& flags) {
-  const auto newest = newest_record();
-  if (!newest) return fail(newest.error());
-  auto summaries = judge_records(with_sibling_records(*newest), flags);
+Result<std::vector<JudgedRun>> judge_newest(const Path& newest, const Flags& flags, Detail detail) {
+  auto runs = judge_records(with_sibling_records(newest), flags, detail);
   // The step's tasks may have made earlier runs too.
-  if (summaries && summaries->size() > 1) {
-    std::erase_if(*summaries, [&](const Summary& summary) {
-      return summary.record != newest->native() &&
-             std::ranges::count(summary.merged_records, newest->native()) == 0;
+  if (runs && runs->size() > 1) {
+    std::erase_if(*runs, [&](const JudgedRun& run) {
+      return run.summary.record != newest.native() &&
+             std::ranges::count(run.summary.merged_records, newest.native()) == 0;
     });
   }
-  return summaries;
+  return runs;
 }
 
 int exit_code_of(const Summary& summary) {
@@ -65,20 +69,30 @@ int exit_code_of(const Summary& summary) {
 struct Told {
   std::string text;
   int exit_code;
+  std::optional<validate::Validation> validation;
 };
 
-Result<Told> tell_of(const Summary& summary, const Options& options) {
+Result<Told> tell_of(const JudgedRun& run, const Options& options) {
+  const Summary& summary = run.summary;
   if (!validate::is_validation(summary))
-    return Told{options.json ? summary_json(summary) : render_summary(summary, output_style()),
+    return Told{options.json ? summary_json(summary) : render_summary(summary, output_style(), run.timeline),
                 exit_code_of(summary)};
   const auto validation = validate::check_record(summary.record);
   if (!validation) return fail(validation.error());
   std::string text = render_validation(*validation, summary, output_style());
   for (const Error& error : errors_of(*validation, summary)) text += render_error(error, output_style());
-  return write_junit(options.junit, *validation, summary).map([&] {
-    return Told{options.json ? validation_json(*validation, summary) : text,
-                validate::exit_code_of(*validation, summary)};
-  });
+  return Told{options.json ? validation_json(*validation, summary) : text,
+              validate::exit_code_of(*validation, summary), *validation};
+}
+
+exports::Contents contents_of_all(std::span<const JudgedRun> runs, std::span<const Told> told) {
+  std::vector<exports::Contents> each;
+  each.reserve(runs.size());
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    const auto& validation = told[at].validation;
+    each.push_back(validation ? validation_contents(*validation, runs[at]) : contents_of(runs[at]));
+  }
+  return each.size() == 1 ? each.front() : contents_of_several(runs, each);
 }
 
 int graver(int a, int b) {
@@ -91,30 +105,45 @@ int graver(int a, int b) {
   return rank(b) > rank(a) ? b : a;
 }
 
+int report_runs(const Invocation& invocation, const Options& options, std::span<const JudgedRun> runs) {
+  int code = exit_code::ok;
+  std::vector<Told> told;
+  std::vector<std::string> texts;
+  told.reserve(runs.size());
+  texts.reserve(runs.size());
+  for (const JudgedRun& run : runs) {
+    auto one = tell_of(run, options);
+    if (!one) return refuse(invocation, one.error());
+    code = graver(code, one->exit_code);
+    texts.push_back(std::move(one->text));
+    told.push_back(std::move(*one));
+  }
+  const int exported = export_files(options, contents_of_all(runs, told), code);
+  return print(options.json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
+             ? exported
+             : exit_code::error;
+}
+
 }  // namespace
 
 int report(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
-  const auto summaries = invocation.operands.empty() ? judge_newest(invocation.flags)
-                                                     : judge_records(invocation.operands, invocation.flags);
-  if (!summaries) return refuse(invocation, summaries.error());
-
-  if (invocation.flag("junit") && (summaries->size() != 1 || !validate::is_validation(summaries->front())))
-    return refuse(invocation,
-                  {"--junit is for one record of gputare validate", "for a run's verdict, use --json"});
-
-  int code = exit_code::ok;
-  std::vector<std::string> texts;
-  for (const Summary& summary : *summaries) {
-    const auto told = tell_of(summary, *options);
-    if (!told) return refuse(invocation, told.error());
-    texts.push_back(told->text);
-    code = graver(code, told->exit_code);
+  if (const auto usable = exports::check_outputs(*options); !usable)
+    return refuse(invocation, usable.error());
+  std::vector<Path> records{invocation.operands.begin(), invocation.operands.end()};
+  if (records.empty()) {
+    const auto newest = newest_record();
+    if (!newest) return refuse(invocation, newest.error());
+    records.push_back(*newest);
   }
-  return print(options->json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
-             ? code
-             : exit_code::error;
+  if (records.size() == 1 && is_experiment(records.front()))
+    return report_experiment(invocation, records.front());
+
+  const Detail detail = exports::detail_for(*options);
+  const auto runs = invocation.operands.empty() ? judge_newest(records.front(), invocation.flags, detail)
+                                                : judge_records(records, invocation.flags, detail);
+  return runs ? report_runs(invocation, *options, *runs) : refuse(invocation, runs.error());
 }
 
 }  // namespace gputare::cli

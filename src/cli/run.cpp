@@ -7,7 +7,9 @@
 #include "job/commands.hpp"
 #include "os/signals.hpp"
 #include "os/user.hpp"
+#include "report/run_summary.hpp"
 #include "run/command.hpp"
+#include "run/console.hpp"
 #include "run/node_site.hpp"
 
 namespace gputare::cli {
@@ -17,14 +19,24 @@ int run(const Invocation& invocation) {
   if (!options) return refuse_run(invocation, options.error());
   open_files_as_sudo_user();
   if (const auto code = refuse_outputs(*options)) return *code;
+  if (const auto ready = exports::prepare_outputs(*options, "run"); !ready)
+    return refuse_run(invocation, ready.error());
   const auto make_command = [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
     return std::make_unique<Command>(lead, header.command, options->time_limit);
   };
-  const RunPlan plan{invocation.operands, make_node_site, make_command};
-  const auto [summary, signal, was_told_to_end] =
-      options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
-  const int code = conclude(summary, options->summary, options->json);
-  if (signal) end_by_signal(*signal);
+  TimelineFold fold{exports::detail_for(*options)};
+  const RunPlan plan{invocation.operands, make_node_site, make_command,
+                     [&](const Event& event) { fold.observe(event); }};
+  RunResult result = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
+  Timeline timeline = std::move(fold).finish(result.summary.record);
+  const exports::JudgedRun run{std::move(result.summary), std::move(timeline)};
+
+  // The files first: a terminal may be gone, and a pipe may never be read.
+  const auto json = summary_json(run.summary);
+  const int code =
+      export_files(*options, contents_of(run), write_summary(options->summary, json, run.summary.exit_code));
+  tell(options->json ? json : render_summary(run.summary, message_style(), run.timeline));
+  if (result.signal) end_by_signal(*result.signal);
   return code;
 }
 
@@ -40,6 +52,8 @@ int refuse_run(const Invocation& invocation, const Error& error) {
   if (file &&
       (file->empty() || (invocation.operands.empty() && !may_be_a_summary(*file)) || !clear_summary(*file)))
     file.reset();
+  if (!invocation.operands.empty() || invocation.subcommand->set == command::start)
+    export_refusal(invocation, "run", error);
   return conclude(summary_of_failure(error), file, invocation.flag("json").has_value());
 }
 

@@ -51,21 +51,47 @@ int lead_the_script(const Options& options, StopListener& stop, Background& back
   };
   const auto command = read_file(fmt::format("/proc/{}/cmdline", *options.parent), 4096).value_or("");
   const auto words = split(std::string_view{command}.substr(0, command.find_last_not_of('\0') + 1), '\0');
-  const auto [summary, signal, was_told_to_end] =
-      supervise(options, {{words.begin(), words.end()}, make_node_site, make_span});
+  TimelineFold fold{exports::detail_for(options)};
+  const RunResult result =
+      supervise(options, {{words.begin(), words.end()}, make_node_site, make_span, [&](const Event& event) {
+                            fold.observe(event);
+                          }});
+  const Summary& summary = result.summary;
+  const auto signal = result.signal;
+  const exports::JudgedRun run{summary, std::move(fold).finish(summary.record)};
 
   const auto json = summary_json(summary);
-  const int code = write_summary(options.summary, json, summary.exit_code);
+  const int code =
+      export_files(options, contents_of(run), write_summary(options.summary, json, summary.exit_code));
   if (background.is_detached()) {
     // Past the time limit the run is over, and the script has yet to hear of it.
     if (!signal) stop.await_stop();
-    stop.answer({code, json, Background::messages(), render_summary(summary, Style{false}),
-                 render_summary(summary, Style{true})});
+    std::error_code no_folder;
+    stop.answer({code, json, Background::messages(), render_summary(summary, Style{false}, run.timeline),
+                 render_summary(summary, Style{true}, run.timeline),
+                 std::filesystem::absolute(summary.record, no_folder)});
   } else {
     options.json ? void(print(json)) : tell(render_summary(summary, message_style()));
   }
   if (signal) end_by_signal(*signal);
   return code;
+}
+
+/// Only by `stop`'s flags, since the lead has written those of a config file.
+int export_after_stop(const Invocation& invocation, const Result<LastWord>& word, int exit_code) {
+  Options wanted = exports_of_flags(invocation);
+  const auto& [html, csv, trace, markdown] = wanted.exports;
+  if (!html && !csv && !trace && !markdown && !wanted.junit) return exit_code;
+  if (!word) return export_files(wanted, exports::contents_of_error("run", word.error()), exit_code);
+  wanted.summary = invocation.flag("summary");
+  const auto run = exports::check_outputs(wanted).and_then([&]() -> Result<exports::JudgedRun> {
+    if (is_stream(word->record))
+      return fail("the record is a stream", "give the exports' flags to gputare start");
+    return judge_with_timeline(word->record, {}, ResultFiles::leave, exports::detail_for(wanted));
+  });
+  if (run) return export_files(wanted, contents_of(*run), exit_code);
+  tell(run.error());
+  return exit_code == exit_code::ok ? exit_code::error : exit_code;
 }
 
 }  // namespace
@@ -80,26 +106,32 @@ int start(const Invocation& invocation) {
   if (!stop) return refuse(invocation, stop.error());
   open_files_as_sudo_user();
   if (const auto code = refuse_outputs(*options)) return *code;
+  const std::array others{exports::Output{"--env-file", options->env_file}};
+  if (const auto ready = exports::prepare_outputs(*options, "run", others); !ready)
+    return refuse_run(invocation, ready.error());
   auto background = Background::fork();
   return background ? lead_the_script(*options, *stop, *background)
                     : refuse_run(invocation, background.error());
 }
 
 int stop(const Invocation& invocation) {
-  const auto options = resolve_options(invocation.flags);
-  if (!options) return refuse(invocation, options.error());
-  // The run is ended whatever becomes of --summary, since the settings depend on it.
-  const auto word = call_stop(options->parent, time_to_restore(*options) * 10);
+  const auto resolved = resolve_despite_config(invocation.flags);
+  if (!resolved) return refuse(invocation, resolved.error());
+  const auto& [options, mistake] = *resolved;
+  if (mistake) warn(*mistake);
+  // The run is ended whatever becomes of the files, since the settings depend on it.
+  const auto word = call_stop(options.parent, time_to_restore(options) * 10);
   open_files_as_sudo_user();
-  const auto cleared = options->summary ? clear_summary(*options->summary) : Result<>{};
+  const auto cleared = options.summary ? clear_summary(*options.summary) : Result<>{};
   if (!cleared) tell(cleared.error());
   const auto json = word ? word->json : summary_json(summary_of_failure(word.error()));
-  const int code = write_summary(cleared ? options->summary : std::nullopt, json,
-                                 word ? word->exit_code : exit_code::error);
-  if (options->json) print(json);
+  const int code = export_after_stop(invocation, word,
+                                     write_summary(cleared ? options.summary : std::nullopt, json,
+                                                   word ? word->exit_code : exit_code::error));
+  if (options.json) print(json);
   if (!word) tell(word.error());
   if (word)
-    tell(word->warnings + (options->json ? "" : message_style().colour ? word->coloured : word->plain));
+    tell(word->warnings + (options.json ? "" : message_style().colour ? word->coloured : word->plain));
   return code == exit_code::ok && !cleared ? exit_code::error : code;
 }
 

@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <tuple>
+#include <array>
 
 #include "cli/commands.hpp"
 #include "cli/conclusion.hpp"
 #include "os/signals.hpp"
 #include "os/user.hpp"
+#include "record/reader.hpp"
 #include "run/console.hpp"
 #include "validate/exports.hpp"
 #include "validate/text.hpp"
@@ -23,8 +24,6 @@ class Transcript {
   static Result<Transcript> open(const validate::Wishes& wishes, bool as_json) {
     Transcript transcript{as_json, wishes.logs_readings};
     if (!wishes.log_file) return transcript;
-    if (const auto harmless = check_not_a_program("--log-file", wishes.log_file); !harmless)
-      return fail(harmless.error());
     auto log = open_for_output(*wishes.log_file);
     if (!log)
       return fail(fmt::format("cannot write the log {}: {}", wishes.log_file->native(), log.error().text()),
@@ -56,6 +55,17 @@ class Transcript {
   UniqueFd log_;
 };
 
+Timeline timeline_to_export(const Summary& run, const Options& options) {
+  const auto& [html, csv, trace, markdown] = options.exports;
+  if (run.record.empty() || (!html && !csv && !trace && !markdown)) return {};
+  TimelineFold fold{exports::detail_for(options)};
+  const auto read = is_stream(run.record)
+                        ? fail("the record is a stream", "give --record a file")
+                        : read_record(run.record, [&](const Event& event) { fold.observe(event); });
+  if (!read) warn({"the exports lack the samples: " + read.error().what, read.error().next_step});
+  return std::move(fold).finish(run.record);
+}
+
 }  // namespace
 
 int validate_telemetry(const Invocation& invocation) {
@@ -63,13 +73,10 @@ int validate_telemetry(const Invocation& invocation) {
   const auto wishes = validate::parse_wishes(invocation.operands);
   if (!options || !wishes) return refuse_validate(invocation, options ? wishes.error() : options.error());
   open_files_as_sudo_user();
-  // Should we be killed, no earlier "passed" is left to be read.
-  const auto ready =
-      validate::adapt_options(*options, *wishes)
-          .and_then([&] { return check_not_a_program("--record", options->record); })
-          .and_then([&] {
-            return write_junit(options->junit, {}, summary_of_failure({"gputare did not finish"}));
-          });
+  const std::array log{exports::Output{"--log-file", wishes->log_file}};
+  const auto ready = validate::adapt_options(*options, *wishes)
+                         .and_then([&] { return check_not_a_program("--record", options->record); })
+                         .and_then([&] { return exports::prepare_outputs(*options, "validate", log); });
   auto transcript = ready.and_then([&] { return Transcript::open(*wishes, options->json); });
   if (!transcript) return refuse_validate(invocation, transcript.error());
   for (const Error& warning : wishes->warnings) warn(warning);
@@ -77,12 +84,13 @@ int validate_telemetry(const Invocation& invocation) {
   Progress progress{transcript->style(),
                     [&](Progress::Line line, std::string_view text) { transcript->write(line, text); }};
   const auto [validation, run] = validate::run_validation(*options, *wishes, progress);
-  const auto exported = write_junit(options->junit, validation, run.summary);
+  const exports::JudgedRun judged{run.summary, timeline_to_export(run.summary, *options)};
+  const auto unwritten = exports::write_exports(*options, validation_contents(validation, judged));
   if (!validation.checks.empty())
     transcript->write(Progress::Line::result,
                       '\n' + render_validation(validation, run.summary, transcript->style()));
   auto errors = errors_of(validation, run.summary);
-  if (!exported) errors.push_back(exported.error());
+  errors.insert(errors.end(), unwritten.begin(), unwritten.end());
   for (const Error& error : errors) {
     tell(error);
     transcript->log(render_error(error, {}));
@@ -90,13 +98,13 @@ int validate_telemetry(const Invocation& invocation) {
   const bool printed = !options->json || print(validation_json(validation, run.summary));
   if (run.signal) end_by_signal(*run.signal);
   const int code = exit_code_of(validation, run.summary);
-  return code == exit_code::ok && !(printed && exported) ? exit_code::error : code;
+  return code == exit_code::ok && (!printed || !unwritten.empty()) ? exit_code::error : code;
 }
 
 int refuse_validate(const Invocation& invocation, const Error& error) {
   tell(error);
   open_files_as_sudo_user();
-  std::ignore = write_junit(invocation.flag("junit"), {}, summary_of_failure(error));
+  export_refusal(invocation, "validate", error);
   if (invocation.flag("json")) print(validate::validation_json({}, summary_of_failure(error)));
   return exit_code::error;
 }

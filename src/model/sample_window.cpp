@@ -134,18 +134,8 @@ std::optional<Column> read_column(std::string_view text, Resolution resolution, 
   return column;
 }
 
-bool read_times(std::string_view text, Time last, std::vector<TimedSample>& samples) {
-  const auto gaps = read_column(text, whole_microseconds, samples.size() - 1);
-  if (!gaps) return false;
-  samples.back().time = last;
-  for (std::size_t at = gaps->size(); at-- > 0;) {
-    const Reading<double>& gap = (*gaps)[at];
-    const Time next = samples[at + 1].time;
-    if (!gap || *gap < 0 || *gap > std::min(most_steps, static_cast<double>(next.time_since_epoch().count())))
-      return false;
-    samples[at].time = next - BootClock::duration{std::llround(*gap)};
-  }
-  return true;
+bool has_a_sane_count(const SampleWindow& window) {
+  return window.count >= 1 && window.count <= most_samples_in_window;
 }
 
 }  // namespace
@@ -164,14 +154,37 @@ SampleWindow pack(std::string gpu, std::span<const TimedSample> samples) {
   return window;
 }
 
+std::optional<std::vector<Time>> unpack_times(const SampleWindow& window, Time last) {
+  if (!has_a_sane_count(window)) return std::nullopt;
+  std::vector<Time> times(static_cast<std::size_t>(window.count), last);
+  const auto gaps = read_column(window.gaps, whole_microseconds, times.size() - 1);
+  if (!gaps) return std::nullopt;
+  for (std::size_t at = gaps->size(); at-- > 0;) {
+    const Reading<double>& gap = (*gaps)[at];
+    const Time next = times[at + 1];
+    if (!gap || *gap < 0 || *gap > std::min(most_steps, static_cast<double>(next.time_since_epoch().count())))
+      return std::nullopt;
+    times[at] = next - BootClock::duration{std::llround(*gap)};
+  }
+  return times;
+}
+
+std::optional<std::vector<Reading<double>>> unpack_column(const SampleWindow& window, std::size_t row) {
+  if (!has_a_sane_count(window)) return std::nullopt;
+  return read_column(window.columns.at(row), metrics.at(row).resolution,
+                     static_cast<std::size_t>(window.count));
+}
+
 std::optional<std::vector<TimedSample>> unpack(const SampleWindow& window, Time last) {
-  if (window.count < 1 || window.count > most_samples_in_window) return std::nullopt;
-  std::vector<TimedSample> samples(static_cast<std::size_t>(window.count));
-  if (!read_times(window.gaps, last, samples)) return std::nullopt;
+  const auto times = unpack_times(window, last);
+  if (!times) return std::nullopt;
+  std::vector<TimedSample> samples(times->size());
+  for (std::size_t at = 0; at < samples.size(); ++at) samples[at].time = (*times)[at];
   for (std::size_t row = 0; row < metrics.size(); ++row) {
-    const Metric& kind = metrics.at(row);
-    const auto column = read_column(window.columns.at(row), kind.resolution, samples.size());
+    if (window.columns.at(row).empty()) continue;
+    const auto column = unpack_column(window, row);
     if (!column) return std::nullopt;
+    const Metric& kind = metrics.at(row);
     for (std::size_t at = 0; at < samples.size(); ++at) kind.set(samples[at].sample, (*column)[at]);
   }
   return samples;

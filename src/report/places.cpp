@@ -54,4 +54,10 @@ std::string Places::label(std::span<const Spot> spots) const {
   return printable(join(sets, ", "));
 }
 
+std::string gpu_label(const Places& places, const std::string& node, const std::string& uuid) {
+  const GpuInfo* const gpu = places.find(node, uuid);
+  return printable(trim(fmt::format("{} {}", places.names_nodes() ? node : "",
+                                    gpu != nullptr ? label_indexes({gpu->index}) : uuid)));
+}
+
 }  // namespace gputare

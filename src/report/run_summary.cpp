@@ -3,17 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
-#include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "os/signals.hpp"
 #include "report/conditions_text.hpp"
 #include "report/node_problems.hpp"
+#include "report/part_text.hpp"
 #include "report/places.hpp"
 #include "report/profile_text.hpp"
+#include "report/run_wording.hpp"
+#include "report/sparklines.hpp"
 
 namespace gputare {
 namespace {
@@ -24,51 +24,10 @@ constexpr std::size_t most_notes = 4;
 constexpr std::size_t most_profiles = 16;
 constexpr std::size_t most_conditions_of_a_job = 6;
 
-Tone tone_of(Verdict verdict) {
-  if (verdict == Verdict::clean) return Tone::good;
-  return verdict == Verdict::contaminated ? Tone::bad : Tone::doubtful;
-}
-
-std::string_view meaning_of(Verdict verdict) {
-  if (verdict == Verdict::clean) return "no disturbance was seen";
-  return verdict == Verdict::contaminated ? "do not trust this run's figures"
-                                          : "a disturbance cannot be ruled out";
-}
-
-/// What is said once for all the GPUs, or all the nodes, that it concerns.
-struct Folded {
-  const Finding* first = nullptr;
-  std::vector<Spot> spots;
-  bool wordings_differ = false;
-
-  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the figures differ.
-  [[nodiscard]] std::string text(const Places& places) const {
-    std::string message = printable(first->message);
-    const std::string all = places.label(spots);
-    if (all.empty()) return message;
-    if (!wordings_differ) return fmt::format("{}: {}", all, message);
-    return fmt::format("{}: {}; likewise {}", places.label(std::span{spots}.first(1)), message,
-                       places.label(std::span{spots}.subspan(1)));
-  }
-};
-
-std::vector<Folded> fold_findings(const std::vector<Finding>& findings, const Places& places) {
-  std::vector<Folded> lines;
-  std::map<std::tuple<Rule, Effect, std::string>, std::size_t> line_of;
-  for (const Finding& finding : findings) {
-    const auto [known, is_new] =
-        line_of.try_emplace({finding.rule, finding.effect, finding.cause}, lines.size());
-    Folded& line = is_new ? lines.emplace_back(Folded{&finding}) : lines[known->second];
-    line.wordings_differ = line.wordings_differ || finding.message != line.first->message;
-    const GpuInfo* const gpu = finding.gpu ? places.find(finding.node, *finding.gpu) : nullptr;
-    line.spots.push_back({finding.node, gpu != nullptr ? std::optional{gpu->index} : std::nullopt});
-  }
-  return lines;
-}
-
 class SummaryText {
  public:
-  SummaryText(const Summary& summary, const Style& style) : summary_(summary), style_(style) {}
+  SummaryText(const Summary& summary, const Style& style, const Timeline& timeline)
+      : summary_(summary), style_(style), timeline_(timeline) {}
 
   std::string render() {
     text_ += render_restore_errors(summary_, style_);
@@ -87,30 +46,13 @@ class SummaryText {
  private:
   [[nodiscard]] std::string simulated_mark() const { return summary_.simulated ? " (simulated)" : ""; }
 
-  /// What became of CMD, if it did not simply succeed.
-  [[nodiscard]] std::optional<std::string> failure() const {
-    if (summary_.outcome == Outcome::time_limit) return "the command was stopped at its --time-limit";
-    if (summary_.command_signal)
-      return "the command was ended by " + describe_signal(*summary_.command_signal);
-    if (summary_.command_exit_code.value_or(0) == 0) return std::nullopt;
-    return fmt::format("the command failed with exit code {}", *summary_.command_exit_code);
-  }
-
   void add_headline(Verdict verdict) {
     const std::string word = style_.paint(tone_of(verdict), name_of(verdict)) + simulated_mark();
-    if (const auto failed = failure()) {
+    if (const auto failed = failure_text(summary_)) {
       text_ += fmt::format("gputare: {}; verdict: {}\n", style_.paint(Tone::bad, *failed), word);
     } else {
       text_ += fmt::format("gputare: {}: {}\n", word, meaning_of(verdict));
     }
-  }
-
-  [[nodiscard]] std::string when_text(const Finding& finding) const {
-    const Seconds duration = summary_.duration.value_or(0s);
-    if (finding.end - finding.start >= duration * 0.95) return "";
-    const std::string start = to_text(finding.start);
-    if (start == to_text(finding.end)) return fmt::format(" (at {})", start);
-    return fmt::format(" ({} to {})", start, to_text(finding.end));
   }
 
   void add_next_step(const std::string& step) {
@@ -130,9 +72,9 @@ class SummaryText {
     const std::span reasons{lines.begin(), notes};
     for (const auto& line : reasons.first(std::min(reasons.size(), most_reasons))) {
       const Finding& finding = *line.first;
-      const Tone tone = finding.effect == Effect::contaminated ? Tone::bad : Tone::doubtful;
+      const Tone tone = tone_of(finding.effect);
       text_ += fmt::format("  {} {}{}\n", style_.paint(tone, fmt::format("{}:", name_of(finding.rule))),
-                           line.text(places_), when_text(finding));
+                           line.text(places_), when_text(finding, summary_));
       add_next_step(finding.next_step);
     }
     add_more(reasons.size(), most_reasons, "findings");
@@ -146,16 +88,6 @@ class SummaryText {
 
   void add_detail(std::string_view label, std::string_view text) {
     text_ += fmt::format("  {} {}\n", style_.paint(Tone::faint, fmt::format("{:<8}", label)), text);
-  }
-
-  [[nodiscard]] std::string energy_text() const {
-    const Energy& energy = summary_.energy;
-    const std::string remark = printable(energy.remark.value_or(""));
-    if (!energy.amount) return "unknown: " + remark;
-    return fmt::format(
-        "{}, {}{}", to_text(*energy.amount),
-        energy.method == EnergyMethod::counter ? "by the energy counter" : "by integrating power",
-        remark.empty() ? "" : "; " + remark);
   }
 
   void add_records() {
@@ -205,14 +137,14 @@ class SummaryText {
   }
 
   void add_conditions() {
-    if (!summary_.duration) return;
-    add_gpus();
-    add_profiles();
-    add_slowest();
-    const bool waited = summary_.gate && summary_.gate->waited >= 1s;
-    add_detail("time", to_text(*summary_.duration) +
-                           (waited ? ", after waiting " + to_text(summary_.gate->waited) : ""));
-    add_detail("energy", energy_text());
+    if (summary_.duration) {
+      add_gpus();
+      for (const auto& [label, text] : draw_sparklines(summary_, timeline_, glyphs_of_locale()))
+        add_detail(label, text);
+      add_profiles();
+      add_slowest();
+    }
+    for (const auto& [label, text] : describe_part(summary_, style_)) add_detail(label, text);
     std::vector<std::string> rules;
     rules.reserve(summary_.changed_rules.size());
     for (const auto& [rule, effect] : summary_.changed_rules)
@@ -228,6 +160,7 @@ class SummaryText {
 
   const Summary& summary_;
   const Style& style_;
+  const Timeline& timeline_;
   Places places_{summary_};
   std::string text_;
   std::set<std::string> steps_given_;
@@ -235,8 +168,8 @@ class SummaryText {
 
 }  // namespace
 
-std::string render_summary(const Summary& summary, const Style& style) {
-  return SummaryText{summary, style}.render();
+std::string render_summary(const Summary& summary, const Style& style, const Timeline& timeline) {
+  return SummaryText{summary, style, timeline}.render();
 }
 
 }  // namespace gputare

@@ -4,11 +4,12 @@
 
 #include "model/summary.hpp"
 #include "report/style.hpp"
+#include "report/timeline.hpp"
 
 namespace gputare {
 
 /// For a terminal, whatever the outcome: the verdict, why, and what to do about it. Ends in a newline.
-std::string render_summary(const Summary& summary, const Style& style);
+std::string render_summary(const Summary& summary, const Style& style, const Timeline& timeline = {});
 
 /// One JSON document. Ends in a newline.
 std::string summary_json(const Summary& summary);

@@ -58,12 +58,16 @@ Result<LastWord> read_last_word(const UniqueFd& socket, Seconds limit) {
     wait_for_any(wanted, deadline);
   }
   const auto parts = split(text, '\0');
-  const auto code = parts.size() == 5 ? parse_integer<int>(parts[4]) : std::nullopt;
+  const auto code = parts.size() >= 5 ? parse_integer<int>(parts[4]) : std::nullopt;
   if (!code)
     return fail("the run's gputare has ended without a verdict, or is another user's",
                 "see gputare report and gputare status");
-  return LastWord{*code, std::string{parts[0]}, std::string{parts[1]}, std::string{parts[2]},
-                  std::string{parts[3]}};
+  return LastWord{*code,
+                  std::string{parts[0]},
+                  std::string{parts[1]},
+                  std::string{parts[2]},
+                  std::string{parts[3]},
+                  std::string{parts.size() > 5 ? parts[5] : ""}};
 }
 
 }  // namespace
@@ -112,9 +116,9 @@ void StopListener::answer(const LastWord& word) {
   socket_.reset();
   if (!caller_) return;
   ::setsockopt(caller_.get(), SOL_SOCKET, SO_SNDTIMEO, &time_for_the_answer, sizeof time_for_the_answer);
-  const auto text =
-      join(std::array{word.json, word.warnings, word.plain, word.coloured, std::to_string(word.exit_code)},
-           {"\0", 1});
+  const auto text = join(std::array{word.json, word.warnings, word.plain, word.coloured,
+                                    std::to_string(word.exit_code), word.record},
+                         {"\0", 1});
   ::send(caller_.get(), text.data(), text.size(), MSG_NOSIGNAL);
   caller_.reset();
 }

@@ -22,6 +22,8 @@ struct LastWord {
   std::string warnings;
   std::string plain;
   std::string coloured;
+  /// The record's absolute path.
+  std::string record;
 };
 
 class StopListener {

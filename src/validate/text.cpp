@@ -11,32 +11,6 @@
 namespace gputare::validate {
 namespace {
 
-/// The GPUs with the same result, for the same reason, in one trial.
-struct Alike {
-  const FieldCheck* first;
-  std::vector<int> gpus;
-  std::optional<Seconds> lag;
-};
-
-std::vector<Alike> fold_alike(std::span<const FieldCheck> checks) {
-  std::vector<Alike> lines;
-  for (const FieldCheck& check : checks) {
-    const auto known = std::ranges::find_if(lines, [&](const Alike& line) {
-      return line.first->trial == check.trial && line.first->result == check.result &&
-             line.first->reason == check.reason;
-    });
-    Alike& line = known == lines.end() ? lines.emplace_back(Alike{&check}) : *known;
-    line.gpus.push_back(check.gpu.index);
-    line.lag = std::max(line.lag, check.lag);
-  }
-  return lines;
-}
-
-Tone tone_of(CheckResult result) {
-  if (result == CheckResult::passed) return Tone::good;
-  return result == CheckResult::failed ? Tone::bad : Tone::doubtful;
-}
-
 std::string result_word(CheckResult result, const Style& style) {
   return style.paint(tone_of(result),
                      fmt::format("{:<11}", result == CheckResult::failed ? "FAILED" : name_of(result)));
@@ -63,6 +37,27 @@ std::string render_results(const Validation& validation, const Style& style) {
   return text;
 }
 
+}  // namespace
+
+std::vector<Alike> fold_alike(std::span<const FieldCheck> checks) {
+  std::vector<Alike> lines;
+  for (const FieldCheck& check : checks) {
+    const auto known = std::ranges::find_if(lines, [&](const Alike& line) {
+      return line.first->trial == check.trial && line.first->result == check.result &&
+             line.first->reason == check.reason;
+    });
+    Alike& line = known == lines.end() ? lines.emplace_back(Alike{&check}) : *known;
+    line.gpus.push_back(check.gpu.index);
+    line.lag = std::max(line.lag, check.lag);
+  }
+  return lines;
+}
+
+Tone tone_of(CheckResult result) {
+  if (result == CheckResult::passed) return Tone::good;
+  return result == CheckResult::failed ? Tone::bad : Tone::doubtful;
+}
+
 std::pair<Tone, std::string_view> headline_of(const Validation& validation, int code) {
   if (validation.count(CheckResult::failed) > 0) return {Tone::bad, "the telemetry is wrong"};
   if (!validation.complete || !validation.errors.empty()) return {Tone::bad, "the validation is incomplete"};
@@ -74,7 +69,13 @@ std::pair<Tone, std::string_view> headline_of(const Validation& validation, int 
                                                                      : "the telemetry is right"};
 }
 
-}  // namespace
+std::string counts_text(const Validation& validation) {
+  std::vector<std::string> counts;
+  for (const auto& [result, name] : names(CheckResult{}))
+    if (const long count = validation.count(result); count > 0)
+      counts.push_back(fmt::format("{} {}", count, name));
+  return join(counts, ", ");
+}
 
 std::string render_trial(std::span<const FieldCheck> checks, const Style& style) {
   std::string text;
@@ -84,15 +85,11 @@ std::string render_trial(std::span<const FieldCheck> checks, const Style& style)
 
 std::string render_validation(const Validation& validation, const Summary& run, const Style& style) {
   if (validation.checks.empty()) return "";
-  std::vector<std::string> counts;
-  for (const auto& [result, name] : names(CheckResult{}))
-    if (const long count = validation.count(result); count > 0)
-      counts.push_back(fmt::format("{} {}", count, name));
   const auto [tone, headline] = headline_of(validation, exit_code_of(validation, run));
   std::string results = render_results(validation, style);
   for (const auto& warning : validation.warnings) results += render_error({"warning: " + warning}, style);
   return fmt::format("{}gputare: {}{}: {}\n  {} {}\n", results, style.paint(tone, headline),
-                     run.simulated ? " (simulated)" : "", join(counts, ", "),
+                     run.simulated ? " (simulated)" : "", counts_text(validation),
                      style.paint(Tone::faint, "record"), printable(run.record));
 }
 
