@@ -28,6 +28,10 @@ constexpr bool is_a<Template<Arguments...>, Template> = true;
 template <class T>
 concept Measured = is_a<T, Quantity> || std::is_same_v<T, Seconds>;
 
+/// So that sums of measurements stay finite. A driver's counter that has fallen below zero reads as this
+/// much.
+constexpr double too_large_to_measure = 0x1p64;
+
 template <class T>
 Json write(const T& value);
 template <class T>
@@ -59,7 +63,8 @@ struct Writer {
   }
 
   void metrics(const Sample& sample) {
-    for (const auto& metric : gputare::metrics) (*this)(metric.key, metric.get(sample));
+    for (const auto& metric : gputare::metrics)
+      (*this)(metric.key, Reading<Count>{metric.get(sample).map(from_number<Count>)});
   }
 
   // `fields` serves both directions, so it takes a reference that this direction never writes through.
@@ -95,9 +100,9 @@ struct Reader {
 
   void metrics(Sample& sample) {
     for (const auto& metric : gputare::metrics) {
-      Reading<double> number;
+      Reading<Count> number;
       (*this)(metric.key, number);
-      metric.set(sample, number);
+      metric.set(sample, number.map([](Count count) { return count.value; }));
     }
   }
 };
@@ -113,7 +118,8 @@ Json write(const T& value) {
   if constexpr (std::is_same_v<T, double>) {
     return write_number(value);
   } else if constexpr (Measured<T>) {
-    return write_number(to_number(value));
+    return std::abs(to_number(value)) < too_large_to_measure ? write_number(to_number(value))
+                                                             : Json(name_of(Missing::garbled));
   } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
     return value;
   } else if constexpr (NamedEnum<T>) {
@@ -147,7 +153,7 @@ inline const std::string& read_text(const Json& json) {
 }
 
 inline double read_number(const Json& json) {
-  expect(json.is_number() && std::abs(json.get<double>()) < 0x1p64, "a number");
+  expect(json.is_number() && std::abs(json.get<double>()) < too_large_to_measure, "a number");
   return json.get<double>();
 }
 

@@ -1,9 +1,10 @@
 # Each file in targets/ is a part of property_test, and with GPUTARE_FUZZ a libFuzzer program too.
 option(GPUTARE_FUZZ "Build the libFuzzer programs" OFF)
 
-set(folders_of_amd_text driver)
+set(folders_of_amd_text driver record)
 set(folders_of_cgroups process)
 set(folders_of_daemon_requests keeper)
+set(folders_of_figures figures record)
 set(folders_of_frames job)
 set(folders_of_gpu_metrics driver)
 set(folders_of_journal keeper report)

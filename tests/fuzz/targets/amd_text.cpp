@@ -9,6 +9,7 @@
 #include "driver/amd/kfd_topology.hpp"
 #include "driver/amd/sysfs.hpp"
 #include "fuzz/target.hpp"
+#include "record/codec.hpp"
 
 namespace gputare::fuzz {
 namespace {
@@ -70,6 +71,8 @@ void check_kfd_process(std::string_view vram, std::string_view queue, std::strin
   }
   const GpuProcess& process = processes->on_gpu.front();
   require(process.memory.has_value() == bytes.has_value(), "garbled memory is not zero");
+  require(decode_event(encode(Event{.body = ProcessesListed{.processes = {process}}})).has_value(),
+          "whatever the driver says can be recorded");
   require(process.evicted_time.has_value() == amd::parse_number(evicted).has_value(), "nor is garbled time");
 }
 

@@ -1,0 +1,105 @@
+// --metric and --window, and the result files and output that a benchmark's figures are read from.
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "figures/output_scan.hpp"
+#include "figures/result_files.hpp"
+#include "fuzz/target.hpp"
+#include "record/codec.hpp"
+
+namespace gputare::fuzz {
+namespace {
+
+void check_read_figures(const std::vector<Figure>& figures, std::string_view source) {
+  std::set<std::string> names;
+  for (const Figure& figure : figures) {
+    require(figure.value ? std::isfinite(*figure.value) && !figure.error : figure.error.has_value(),
+            "a figure is a finite number, or the reason there is none");
+    require(!figure.value || source.find_first_of("0123456789") != std::string_view::npos,
+            "no figure comes from no digits");
+    require(names.insert(figure.name).second, "each figure has a name of its own");
+  }
+  require(!figures.empty(), "no metric is passed over in silence");
+  require(decode_event(encode(Event{.body = FiguresRead{figures}})).has_value(), "figures can be recorded");
+}
+
+std::vector<Figure> figures_in_output(const MetricSpec& metric, std::string_view output, std::size_t cut) {
+  OutputScan scan{{&metric, 1}};
+  scan.add(0, output.substr(0, cut));
+  scan.add(0, output.substr(cut));
+  scan.end(0);
+  return scan.figures();
+}
+
+void check_output(const MetricSpec& metric, std::string_view output) {
+  const auto figures = figures_in_output(metric, output, 0);
+  check_read_figures(figures, output);
+  require(figures_in_output(metric, output, output.size() / 2).front().value == figures.front().value,
+          "it does not matter where a pipe cuts the output");
+}
+
+void check_result_file(MetricSpec metric, std::string_view text) {
+  const auto read = [&](std::string_view bytes) {
+    metric.file = scratch_file("result.json", bytes);
+    return ResultReader::after_run(0s).figures({&metric, 1}, {});
+  };
+  const auto figures = read(text);
+  check_read_figures(figures, text);
+  if (text.starts_with('{') && text.find('\0') == std::string_view::npos)
+    require(std::ranges::equal(figures, read("\xEF\xBB\xBF" + std::string{text} + "\r\n"), {}, &Figure::value,
+                               &Figure::value),
+            "a byte-order mark and a line's end change no figure");
+}
+
+void check_window_file(WindowSpec spec, std::string_view text) {
+  spec.file = scratch_file("result.json", text);
+  const WindowRead window = ResultReader::after_run(0s).window(spec);
+  require(window.error ? !window.from && !window.to : window.from && window.to, "a window has both ends");
+  require(decode_event(encode(Event{.body = window})).has_value(), "a window can be recorded");
+}
+
+/// The flag's value, and then the file or the output. The file that the flag names is never opened.
+void check_figures(std::string_view input) {
+  const auto flag = take_part(input);
+  if (const auto window = parse_window(flag)) check_window_file(*window, input);
+  const auto metric = parse_metric(flag);
+  if (!metric) return;
+  require(metric->pattern.has_value() != metric->file.has_value(), "a metric has a pattern or a file");
+  if (metric->pattern) {
+    check_output(*metric, input);
+  } else {
+    check_result_file(*metric, input);
+  }
+}
+
+Texts figure_seeds() {
+  return {
+      "ms=regex:time: ([-+\\d.,e]+)\fwarm-up\r\x1b[1mtime: 1,234.5\x1b[0m ms\n\x1b]0;t\atime: +2e3\n",
+      "ms=json:f:/a/0/b~1c\f{\"a\":1}\n{\"a\":[{\"b/c\":\"1.5\"},NaN,-Infinity]}\n",
+      "json:f:/start,/end\f{\"start\":1798183091.5,\"end\":1798183093}",
+      std::string{"n=json:f:/a\f\xFF\xFE{\0\"\0a\0\"\0:\0"
+                  "7\0}\0",
+                  28},
+      "json:f\f"
+      R"({"benchmarks":[{"name":"a/1","run_name":"a","real_time":2.5,"time_unit":"ns"},)"
+      R"({"run_name":"a","aggregate_name":"median","real_time":3},{"name":"b","real_time":0,"skipped":false}]})",
+      "n=json:f\f"
+      R"({"benchmarks":[{"name":"k","states":[{"name":"N=1","is_skipped":false,"summaries":)"
+      R"([{"tag":"nv/cold/time/gpu/mean","data":[{"name":"value","value":"0.002"}]}]}]}]})",
+      "json:f\f"
+      R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})"};
+}
+
+const Registration figures{[] {
+  return Target{"figures",
+                check_figures,
+                figure_seeds,
+                {"error_occurred", "mean", "output_throughput", " #2", "\xE9", "\\ud800", "~0", "\\K",
+                 "(?<=", "|", "$"},
+                500};
+}};
+
+}  // namespace
+}  // namespace gputare::fuzz
