@@ -16,6 +16,8 @@ using Column = std::vector<Reading<double>>;
 constexpr std::string_view not_read_word = ".";
 /// Whole numbers up to here are exact in a double, and so are their differences.
 constexpr double most_steps = 0x1p52;
+/// As for a single sample, so that sums of them stay finite.
+constexpr double too_large_for_a_sample = 0x1p64;
 constexpr Resolution whole_microseconds = gauge_steps(1);
 
 /// A value is a number of steps from the last exact one, or from zero.
@@ -131,6 +133,8 @@ std::optional<Column> read_column(std::string_view text, Resolution resolution, 
     if (column.size() == before) return std::nullopt;
   }
   if (column.size() != count) return std::nullopt;
+  for (Reading<double>& value : column)
+    if (value && std::abs(*value) >= too_large_for_a_sample) value = Missing::garbled;
   return column;
 }
 
