@@ -211,4 +211,4 @@ def start_node(folder, env, scenario, binaries):
 
 
 def is_nodes_own(variable):
-    return variable.startswith("GPUTARE_") or variable in ("LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+    return variable.startswith(("GPUTARE_", "ASAN_", "UBSAN_", "TSAN_")) or variable == "LD_LIBRARY_PATH"

@@ -115,7 +115,7 @@ class SharedNode(Node):
         """Replaces the sudoers rules. What sudo runs gets the variables that put it on the node."""
         if not Path("/etc/sudoers").exists() or not shutil.which("sudo"):
             pytest.skip("sudo is not installed")
-        kept = ("GPUTARE_", "LD_LIBRARY_PATH", "ASAN_", "UBSAN_", "LSAN_")
+        kept = ("GPUTARE_", "LD_LIBRARY_PATH", "ASAN_", "UBSAN_", "LSAN_", "TSAN_")
         variables = self._etc / "sudo-environment"
         variables.write_text("".join(f"{k}={v}\n" for k, v in self.env.items() if k.startswith(kept)))
         (self._etc / "sudoers").write_text(
