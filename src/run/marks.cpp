@@ -20,8 +20,10 @@ constexpr std::size_t longest_name = 1024;
 constexpr std::size_t most_lines = 100'000;
 constexpr std::string_view end_of_phase = "--end";
 constexpr std::string_view marks_service = "gputare-marks";
-/// Where inotify is refused: a user may have only so many.
-constexpr Seconds time_between_looks = 10ms;
+/// Closing an inotify descriptor takes some milliseconds, which a short run is spared. Until then, and where
+/// the user has too many of them, the file is looked at often.
+constexpr Seconds time_before_inotify = 100ms;
+constexpr Seconds time_between_looks = 5ms;
 constexpr Seconds time_for_the_path = 10s;
 
 /// It never makes the file: one that is gone belonged to a run that is over, or is on another node.
@@ -46,12 +48,11 @@ Result<UniqueFd> ask_for_marks(UniqueFd socket) {
 }  // namespace
 
 MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
-    : path_(temporary_folder() / ("gputare-marks-" + run_id)) {
+    : path_(temporary_folder() / ("gputare-marks-" + run_id)),
+      watch_from_(after(BootClock::now(), time_before_inotify)) {
   UniqueFd file{::open(path_.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return;
   lines_.emplace(std::move(file), longest_name);
-  changes_ = UniqueFd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-  if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
   if (auto socket = listen_for_run(marks_service, owner)) socket_ = std::move(*socket);
 }
 
@@ -67,7 +68,15 @@ Time MarksFile::deadline() const {
   return lines_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
 }
 
+void MarksFile::watch_when_due() {
+  if (!lines_ || BootClock::now() < watch_from_) return;
+  watch_from_ = Time::max();
+  changes_ = UniqueFd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
+}
+
 std::vector<Marked> MarksFile::take() {
+  watch_when_due();
   if (const UniqueFd caller = accept_own_user(socket_)) {
     const std::string line = path_.native() + '\n';
     ::send(caller.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);

@@ -33,7 +33,10 @@ class MarksFile {
   [[nodiscard]] const std::optional<Error>& overflow() const { return overflow_; }
 
  private:
+  void watch_when_due();
+
   Path path_;
+  Time watch_from_;
   std::optional<LineReader> lines_;
   UniqueFd changes_;
   UniqueFd socket_;

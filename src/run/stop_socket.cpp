@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -12,37 +11,14 @@
 #include "base/text.hpp"
 #include "os/helper_process.hpp"
 #include "os/signals.hpp"
-#include "os/unix_socket.hpp"
-#include "os/user.hpp"
 #include "process/procfs.hpp"
+#include "run/run_socket.hpp"
 
 namespace gputare {
 namespace {
 
+constexpr std::string_view stop_service = "gputare-run";
 constexpr timeval time_for_the_answer{.tv_sec = 5};
-
-struct StopAddress {
-  sockaddr_un address{.sun_family = AF_UNIX};
-
-  // Containers that share the host's network share these names, but not its PIDs.
-  explicit StopAddress(ProcessId shell) {
-    const auto name = fmt::format("gputare-run {} {} {}", read_link("/proc/self/ns/pid").value_or(""),
-                                  shell.pid, shell.start_ticks);
-    name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  }
-  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
-};
-
-bool is_own_user_or_root(const UniqueFd& socket) {
-  const auto peer = peer_credentials(socket.get());
-  return peer && (peer->uid == 0 || peer->uid == invoking_uid());
-}
-
-UniqueFd connect_to_run_of(ProcessId shell) {
-  UniqueFd socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-  const bool connected = ::connect(socket.get(), StopAddress{shell}.get(), sizeof(sockaddr_un)) == 0;
-  return connected && (::geteuid() == 0 || is_own_user_or_root(socket)) ? std::move(socket) : UniqueFd{};
-}
 
 Result<LastWord> read_last_word(const UniqueFd& socket, Seconds limit) {
   std::string text;
@@ -80,14 +56,12 @@ Result<StopListener> StopListener::open(int shell_pid) {
     return fail(fmt::format("there is no process {} to stand in for the command", shell_pid),
                 "name the script's shell with --parent PID");
   const ProcessId shell = identify(shell_pid);
-  UniqueFd socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-  if (socket && ::bind(socket.get(), StopAddress{shell}.get(), sizeof(sockaddr_un)) == 0 &&
-      ::listen(socket.get(), SOMAXCONN) == 0)
-    return StopListener{shell, std::move(socket)};
-  if (errno == EADDRINUSE)
+  auto socket = listen_for_run(stop_service, shell);
+  if (socket) return StopListener{shell, std::move(*socket)};
+  if (socket.error().code == EADDRINUSE)
     return fail(fmt::format("this shell (pid {}) has started a run already", shell_pid),
                 "end it with gputare stop");
-  return fail("cannot make the socket for gputare stop: " + last_error().value().text(),
+  return fail("cannot make the socket for gputare stop: " + socket.error().text(),
               "use gputare run -- COMMAND");
 }
 
@@ -96,10 +70,7 @@ std::vector<pollfd> StopListener::interests() const {
 }
 
 bool StopListener::is_stopped() {
-  if (!caller_) {
-    UniqueFd caller{::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
-    if (caller && is_own_user_or_root(caller)) caller_ = std::move(caller);
-  }
+  if (!caller_) caller_ = accept_own_user(socket_);
   if (caller_) return true;
   if (pollfd ended = interests().back(); shell_handle_) return ::poll(&ended, 1, 0) > 0;
   const auto stat = read_stat("/proc", shell_.pid);
@@ -126,7 +97,7 @@ void StopListener::answer(const LastWord& word) {
 Result<LastWord> call_stop(std::optional<int> shell_pid, Seconds limit) {
   // A shell may exec its last command, so the search starts with ourselves.
   for (const auto& shell : shell_pid ? std::vector{identify(*shell_pid)} : own_lineage())
-    if (const UniqueFd socket = connect_to_run_of(shell)) return read_last_word(socket, limit);
+    if (const UniqueFd socket = connect_to_run(stop_service, shell)) return read_last_word(socket, limit);
   return fail(shell_pid ? fmt::format("process {} has no run", *shell_pid)
                         : "neither this shell nor one above it has a run",
               "begin one with gputare start, from this shell or with --parent $$; if there was one, gputare "

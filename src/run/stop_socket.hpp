@@ -9,8 +9,7 @@
 #include "model/process.hpp"
 #include "os/unique_fd.hpp"
 
-// How `gputare stop` finds the lead that `gputare start` left behind: an abstract Unix socket, named for
-// the shell. It needs no folder, and goes when the lead does. Each end deals only with its own user or root.
+// What `gputare stop` and the lead that `gputare start` left behind say to each other.
 
 namespace gputare {
 

@@ -1,0 +1,207 @@
+"""Marks, the part of a run that is judged, and the energy of each phase."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import sys
+
+import pytest
+from harness import ROOT, read_until
+from trial import PATIENT
+
+
+@pytest.fixture
+def node(sim):
+    started = sim("h100")
+    (started.folder / "config.toml").write_text(PATIENT)
+    started.env["GPUTARE_CONFIG"] = "config.toml"
+    return started
+
+
+def work(seconds):
+    return f"gputare-sim work --seconds {seconds}"
+
+
+def phases(summary):
+    return {phase["name"]: phase for phase in summary["phases"]}
+
+
+def test_an_intruder_counts_only_in_the_part_that_it_disturbed(node):
+    script = f"""gputare mark 'warm up'; echo warm; read go
+        gputare mark timed; a=$(date +%s.%N); {work(0.7)}; b=$(date +%s.%N); gputare mark --end
+        echo "{{\\"a\\": $a, \\"b\\": \\"$b\\"}}" >times.json; sleep 0.2
+        echo timed >>"$GPUTARE_MARKS"; {work(0.7)}"""
+    running = node.start("--phase", "timed", cmd=script)
+    read_until(running.process.stdout, "warm\n")
+    running.await_event("mark")
+    node.inject("tenant", "name=intruder")
+    running.await_event("processes", lambda event: event["processes"])
+    node.inject("end")
+    run = running.finish()
+    summary = run.summary
+    assert (run.code, run.verdict) == (0, "clean"), run.err
+    timed = phases(summary)["timed"]
+    assert list(phases(summary)) == ["warm up", "timed"] and len(timed["stretches"]) == 2
+    assert summary["judged_part"] == timed["stretches"]
+    assert (
+        1.4 <= summary["duration_seconds"] == timed["duration_seconds"] < summary["command_duration_seconds"]
+    )
+    assert summary["energy_joules"] == timed["energy_joules"] > 0
+    difference = summary["energy_integrated_joules"] - summary["energy_counter_joules"]
+    assert summary["energy_difference_joules"] == pytest.approx(difference, abs=0.01)
+    assert "in 2 stretches" in run.err and "by power" in run.err
+
+    def report(*flags):
+        return node.gputare("report", "--json", *flags, run.record)
+
+    assert report().json == summary
+    assert [report(*flags).code for flags in (["--phase", "warm up"], ["--whole-run"])] == [90, 90]
+    start, end = map(float, json.loads((node.folder / "times.json").read_text()).values())
+    by_file, by_flags = report("--window", "json:times.json:/a,/b"), report("--from", start, "--to", end)
+    assert by_file.code == 0 and by_file.json == by_flags.json
+    assert by_file.json["duration_seconds"] == pytest.approx(end - start, abs=1e-3)
+    piped = node.call("sh", "-c", f"cat {run.record} | gputare report --json /dev/stdin").json
+    assert piped | {"record": summary["record"]} == summary
+
+    for flags, said in [
+        (
+            ["--phase", "timd", "--rule", "telemetry-gap=off"],
+            "'timd' was never marked; these were: warm up, timed",
+        ),
+        (["--from", end + 100], "lies outside the run"),
+        (["--from", start - 100, "--to", end], "reaches outside the run"),
+        (["--window", "json:times.json:/b,/a"], "does not end after it starts"),
+        (["--window", "json:times.json:/a,/c"], "/c in times.json"),
+    ]:
+        done = report(*flags)
+        assert (done.code, done.json["duration_seconds"], done.json["energy_joules"]) == (91, None, None)
+        assert said in done.json["findings"][0]["message"]
+
+
+WRITES_ITS_WINDOW = f"""a=$(date +%s.%N); {work(0.3)}; echo "[$a, $(date +%s.%N)]" >times.json"""
+
+
+@pytest.mark.parametrize(
+    ("record", "then"), [("/dev/null", ":"), ("/dev/full", ":"), ("r/r.jsonl", "rm -r r")]
+)
+def test_a_window_is_judged_though_the_record_cannot_be_read_back(node, record, then):
+    run = node.run(
+        "--record", record, "--window", "json:times.json:/0,/1", cmd=f"{WRITES_ITS_WINDOW}; {then}"
+    )
+    start, end = json.loads((node.folder / "times.json").read_text())
+    assert (run.code, run.verdict) == (0, "clean"), run.err
+    assert run.summary["duration_seconds"] == pytest.approx(end - start, abs=0.01)
+
+
+def test_a_record_that_is_cut_short_is_judged_together_with_what_it_lost(node):
+    script = f"gputare mark a; {work(0.8)}"
+    limit = ["prlimit", "--fsize=6000"]
+    run = node.run(
+        "--phase",
+        "a",
+        "--interval",
+        "150ms",
+        "--summary",
+        "/dev/stdout",
+        cmd=f"{script} >/dev/null",
+        under=limit,
+    )
+    assert "is cut short" in run.err
+    assert (run.json["verdict"], run.json["complete"], len(run.json["judged_part"])) == ("clean", True, 1), (
+        run.err
+    )
+
+
+def test_mark_finds_its_run_without_the_variable_and_says_when_there_is_none(node):
+    lines = [
+        "gputare start --phase b",
+        "gputare mark a",
+        "sh -c 'gputare mark b; :'",
+        work(0.3),
+        "gputare stop --json",
+    ]
+    done = node.call("bash", "-ec", "\n".join(lines))
+    summary = json.loads(done.out[done.out.index("{") :])
+    assert (done.code, list(phases(summary))) == (0, ["a", "b"]), done.err
+    assert summary["duration_seconds"] == phases(summary)["b"]["duration_seconds"]
+
+    run = node.run("--phase", "b", cmd="env -u GPUTARE_MARKS gputare mark a")
+    assert (run.code, list(phases(run.summary))) == (91, ["a"]) and run.events[-1]["event"] == "end"
+    assert "'b' was never marked" in run.err
+
+    stale = {"GPUTARE_MARKS": str(node.folder / "gone")}
+    for words, said in [
+        (["a"], "no run"),
+        ([], "one name"),
+        (["a", "--end"], "one name"),
+        (["a\nb"], "one line"),
+    ]:
+        done = node.gputare("mark", *words, env=stale)
+        assert done.code == 125 and said in done.err
+    assert not (node.folder / "gone").exists()
+
+
+def test_a_job_is_judged_by_the_phase_that_its_script_marks(slurm):
+    cluster = slurm(nodes=2)
+    (cluster.folder / "config.toml").write_text(PATIENT)
+    script = f"srun sh -c 'gputare mark a; {work(1)} --gpus all; gputare mark --end'"
+    job = cluster.allocate()
+    run = job.run(
+        "--slurm", "--config", "config.toml", "--phase", "a", "--metric", r"s=regex:work: (\S+)", cmd=script
+    )
+    assert (run.code, len(run.summary["gpus"])) == (0, 4), run.err
+    assert 1 <= run.summary["metrics"]["s"] < run.summary["command_duration_seconds"]
+    assert run.summary["energy_joules"] == phases(run.summary)["a"]["energy_joules"] > 0
+    assert job.gputare("report", "--json", run.record).json == run.summary
+
+
+STAND_IN_FOR_VLLM = """
+import http.server, json, subprocess, sys
+
+def value(flag):
+    return sys.argv[sys.argv.index(flag) + 1]
+
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+if sys.argv[1] == "serve":
+    http.server.HTTPServer((value("--host"), int(value("--port"))), Health).serve_forever()
+prompts = int(value("--num-prompts"))
+subprocess.run(["gputare-sim", "work", "--seconds", str(prompts / 1000)], stdout=sys.stderr, check=True)
+if "--save-result" in sys.argv:
+    result = {"completed": prompts, "total_input_tokens": 9, "total_output_tokens": 128 * prompts,
+              "request_throughput": 700.0, "output_throughput": 9e4, "p99_ttft_ms": 31.5}
+    json.dump(result, open(value("--result-filename"), "w"))
+"""
+
+
+@pytest.mark.skipif(not (shutil.which("jq") and shutil.which("curl")), reason="the recipe needs jq and curl")
+def test_the_inference_recipe_gives_joules_per_token(node):
+    script, command = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/recipe-inference.md").read_text(), re.DOTALL
+    )
+    (node.folder / "serve.sh").write_text(script)
+    vllm = node.folder / "vllm"
+    vllm.write_text(f"#!{sys.executable}{STAND_IN_FOR_VLLM}")
+    vllm.chmod(0o755)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    env = {
+        "MODEL": "m",
+        "PORT": port,
+        "PATH": f"{node.folder}{os.pathsep}{node.env['PATH']}",
+        "no_proxy": "*",
+    }
+    done = node.call("sh", "-c", command, env=env)
+    assert done.code == 0, done.err
+    summary = json.loads((node.folder / "summary.json").read_text())
+    assert list(phases(summary)) == ["load", "warm-up", "serve"] and "p99_ttft_ms: 31.5 ms" in done.err
+    joules = phases(summary)["serve"]["energy_joules"]
+    assert done.json == {"joules_per_token": pytest.approx(joules / 128_000), "tokens_per_second": 9e4}
+    assert joules == pytest.approx(
+        summary["gpus"][0]["power_mean_watts"] * summary["duration_seconds"], rel=0.3
+    )
