@@ -8,6 +8,7 @@
 #include "experiment/compare/output.hpp"
 #include "experiment/compare/rounds.hpp"
 #include "experiment/compare/stored_sides.hpp"
+#include "experiment/index.hpp"
 #include "os/signals.hpp"
 #include "os/user.hpp"
 #include "run/console.hpp"
@@ -44,6 +45,10 @@ Result<> check_compared_commands(const Invocation& invocation, const Options& op
     if (trim(line).empty() || line.starts_with('-'))
       return fail(fmt::format("'{}' is not a command", line), example);
   if (options.compare.runs == 1) return fail("one run of each gives no interval", "give --runs 2 or more");
+  const int rounds =
+      options.compare.runs.value_or(comparing::default_runs) + options.compare.warmup.value_or(0);
+  if (lines.size() * static_cast<std::size_t>(rounds) > most_runs_of_an_experiment)
+    return fail(fmt::format("that is over {} runs in all", most_runs_of_an_experiment), "give fewer --runs");
   return check_figure_options(options);
 }
 

@@ -10,7 +10,9 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "os/line_reader.hpp"
 #include "record/folders.hpp"
+#include "record/json_limits.hpp"
 #include "record/json_mapping.hpp"
 
 namespace gputare {
@@ -58,8 +60,9 @@ void fields(auto& f, ExperimentEnd& x) {
 
 namespace {
 
-constexpr std::size_t longest_index = std::size_t{64} << 20U;
-constexpr int deepest_index_nesting = 8;
+constexpr std::size_t longest_index_line = std::size_t{4} << 20U;
+// A run takes two at most, and an editor may double them.
+constexpr std::size_t most_index_lines = 4 * most_runs_of_an_experiment;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 std::string index_line(std::string_view tag, const auto& body) {
@@ -104,6 +107,8 @@ class IndexParser {
     json::expect(run.place.command >= 0 && run.place.command < std::ssize(experiment_.plan.commands),
                  "one of the experiment's commands");
     json::expect(place_of_.try_emplace(run.record, experiment_.runs.size()).second, "each record once");
+    if (experiment_.runs.size() == most_runs_of_an_experiment)
+      throw json::Malformed{fmt::format("it has over {} runs", most_runs_of_an_experiment)};
     experiment_.runs.push_back(std::move(run));
   }
 
@@ -125,25 +130,31 @@ class IndexParser {
   bool started_ = false;
 };
 
-Result<> parse_index(std::string_view text, Experiment& experiment) {
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  // The library copies a value by recursion, so a hostile depth would overflow the stack.
-  const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) {
-    return depth < deepest_index_nesting;
-  };
-  const auto lines = split(text, '\n');
-  IndexParser parser{experiment};
-  for (std::size_t at = 0; at < lines.size(); ++at) {
-    if (trim(lines[at]).empty()) continue;
-    const auto object = json::Json::parse(lines[at], is_shallow, false);
-    if (object.is_discarded() && at + 1 == lines.size()) break;
-    try {
-      parser.take(object);
-    } catch (const json::Malformed& cause) {
-      return fail(fmt::format("line {}: {}", at + 1, cause.what()));
-    }
+Result<> take_index_line(IndexParser& parser, std::string_view line, bool is_whole) {
+  if (!parser.started() && line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  if (trim(line).empty()) return {};
+  if (auto within = check_json_limits(line); !within) return within;
+  const auto object = json::Json::parse(line, nullptr, false);
+  if (object.is_discarded() && !is_whole) return {};
+  try {
+    parser.take(object);
+  } catch (const json::Malformed& cause) {
+    return fail(cause.what());
   }
-  return parser.started() ? Result<>{} : fail("it is empty");
+  return {};
+}
+
+Result<> parse_index(LineReader lines, Experiment& experiment) {
+  IndexParser parser{experiment};
+  for (std::size_t number = 1; number <= most_index_lines; ++number) {
+    const auto line = lines.next();
+    if (!line && line.error().code != EMSGSIZE) return fail(line.error().text());
+    const auto taken = line ? take_index_line(parser, *line ? **line : lines.rest(), line->has_value())
+                            : fail(fmt::format("it is longer than {} MiB", longest_index_line >> 20U));
+    if (!taken) return fail(fmt::format("line {}: {}", number, taken.error().what));
+    if (!*line) return parser.started() ? Result<>{} : fail("it is empty");
+  }
+  return fail(fmt::format("it has over {} lines", most_index_lines));
 }
 
 Error cannot_write_in(const Path& folder, SystemError error) {
@@ -199,12 +210,10 @@ Result<> IndexWriter::add_end(const ExperimentEnd& end) { return append(index_li
 
 Result<Experiment> read_index(const Path& folder) {
   const Path file = folder / experiment_index_name;
-  const auto text = read_file(file, longest_index);
+  UniqueFd opened{::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   Experiment experiment{.folder = folder};
-  const auto parsed = !text ? fail(text.error().text())
-                      : text->size() >= longest_index
-                          ? fail(fmt::format("it is over {} MiB", longest_index >> 20U))
-                          : parse_index(*text, experiment);
+  const auto parsed = opened ? parse_index({std::move(opened), longest_index_line}, experiment)
+                             : fail(last_error().value().text());
   if (parsed) return experiment;
   return failed_to(
       "read the index " + file.native(),

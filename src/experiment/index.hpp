@@ -11,6 +11,9 @@
 
 namespace gputare {
 
+/// Every run's summary is held in memory.
+constexpr std::size_t most_runs_of_an_experiment = 50'000;
+
 /// Appends each line at once, so that a crash leaves a readable start.
 class IndexWriter {
  public:

@@ -103,6 +103,10 @@ tl::expected<std::vector<AppliedLock>, Halt> Series::try_settings(const GpuSetti
 
 tl::expected<void, Halt> Series::run(const RunPlace& place, const GpuSettings& settings) {
   if (auto turned = turn_to(settings); !turned) return turned;
+  if (experiment_.runs.size() == most_runs_of_an_experiment)
+    return tl::make_unexpected(
+        Halt{.error = {fmt::format("an experiment has {} runs at most", most_runs_of_an_experiment),
+                       "give fewer --runs"}});
   const auto name = record_name(experiment_.runs.size() + 1, place);
   options_.record = experiment_.folder / name;
   const RunPlan plan{

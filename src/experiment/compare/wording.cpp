@@ -168,7 +168,8 @@ std::string method_of(const Comparison& comparison) {
 std::vector<std::string> left_out_lines(const Comparison& comparison) {
   std::vector<std::string> lines;
   for (const Trial& trial : comparison.trials) {
-    if (trial.reason.empty()) continue;
+    const auto& failure = comparison.failure;
+    if (trial.reason.empty() || (failure && failure->error.what == trial.reason)) continue;
     const Path record = trial.summary.record;
     lines.push_back(fmt::format("{}: {}",
                                 trial.round ? "the round of " + record.filename().native() : record.native(),
