@@ -71,7 +71,7 @@ std::string markdown_of(const KeyFigures& figures) {
   std::string text;
   for (const auto& [label, value, remark] : figures.items)
     text += fmt::format("- {}: **{}**{}\n", prose(label), prose(value),
-                        remark.empty() ? "" : fmt::format(" ({})", prose(remark)));
+                        remark.empty() ? "" : ", " + prose(remark));
   return text;
 }
 

@@ -108,6 +108,7 @@ class FactList {
 };
 
 void add_settings(FactList& facts, const JudgedRun& run) {
+  const std::map<std::string, std::string> acronyms{{"ecc", "ECC"}, {"mig", "MIG"}};
   std::set<std::string> made;
   std::set<std::string> xids;
   for (const GpuSummary& gpu : run.summary.gpus) {
@@ -117,7 +118,8 @@ void add_settings(FactList& facts, const JudgedRun& run) {
   }
   facts.add("Set by gputare", listed(made));
   for (const auto& [name, values] : run.timeline.settings) {
-    std::string label = capitalized(name);
+    const auto acronym = acronyms.find(name);
+    std::string label = acronym == acronyms.end() ? capitalized(name) : acronym->second;
     std::ranges::replace(label, '-', ' ');
     facts.add(std::move(label), listed(values));
   }

@@ -85,12 +85,12 @@ KeyFigures key_figures(const Summary& summary) {
     figures.items.push_back(
         {figure.name, figure_value_text(figure),
          figure.error ? figure.error->what : fmt::format("{} is better", name_of(figure.better))});
-  if (summary.duration)
-    figures.items.push_back({"Time", to_text(*summary.duration),
-                             summary.judged_part.empty()
-                                 ? ""
-                                 : fmt::format("judged: {}, of {}", stretches_text(summary.judged_part),
-                                               to_text(command_length(summary)))});
+  if (!summary.duration) return figures;
+  figures.items.push_back({"Time", to_text(*summary.duration),
+                           summary.judged_part.empty()
+                               ? ""
+                               : fmt::format("judged: {}, of {}", stretches_text(summary.judged_part),
+                                             to_text(command_length(summary)))});
   figures.items.push_back({"Energy", summary.energy.amount ? to_text(*summary.energy.amount) : "unknown",
                            energy_remarks(summary.energy)});
   std::set<std::string> models;
@@ -143,7 +143,7 @@ Document run_document(const JudgedRun& run) {
   const bool all_are_notes = std::ranges::all_of(
       other_findings.rows, [](const std::vector<Cell>& row) { return row.at(1).tone == Tone::faint; });
   if (!summary.command.empty()) document.blocks.emplace_back(Code{shell_words(summary.command)});
-  if (summary.duration) document.blocks.emplace_back(key_figures(summary));
+  document.blocks.emplace_back(key_figures(summary));
   add_timelines(document, run);
   add_section(document, all_are_notes ? "Notes" : "Further findings", std::move(other_findings));
   add_section(document, "Metrics", metrics_table(summary));

@@ -52,6 +52,15 @@ class SampleWalk {
 
 }  // namespace
 
+Summary summary_to_walk(const JudgedRun& run) {
+  Summary summary = run.summary;
+  if (!summary.gpus.empty()) return summary;
+  const Places places{run.summary};
+  for (const GpuTimeline& gpu : run.timeline.gpus)
+    if (const GpuInfo* info = places.find(gpu.node, gpu.uuid)) summary.gpus.push_back({gpu.node, *info});
+  return summary;
+}
+
 Result<> walk_samples(const Summary& summary, const Timeline::Source& source,
                       const std::function<void(const WalkedSample&)>& visit) {
   if (is_stream(source.record))

@@ -15,6 +15,10 @@ struct WalkedSample {
   const Sample& sample;
 };
 
+/// The run's summary. Where no GPU was judged, as after a window that is missing, it lists all that were
+/// sampled.
+Summary summary_to_walk(const JudgedRun& run);
+
 /// Reads one of the run's records again, for the samples of its judged GPUs. Those of one GPU are in order of
 /// time.
 Result<> walk_samples(const Summary& summary, const Timeline::Source& source,

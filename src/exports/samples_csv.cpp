@@ -98,9 +98,10 @@ Result<> write_samples_csv(std::span<const JudgedRun> runs, Sink& sink) {
   SampleRows rows{runs, sink};
   rows.write_headings();
   for (const JudgedRun& run : runs) {
-    const PhaseCells phases{run.summary};
+    const Summary summary = summary_to_walk(run);
+    const PhaseCells phases{summary};
     for (const Timeline::Source& source : run.timeline.sources)
-      if (auto written = rows.write_rows(run.summary, source, phases); !written) return written;
+      if (auto written = rows.write_rows(summary, source, phases); !written) return written;
   }
   return {};
 }

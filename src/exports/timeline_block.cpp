@@ -152,7 +152,7 @@ std::string channel_json(const DrawnMetric& channel) {
 TimelineCharts timeline_block(const Summary& summary, const Timeline& timeline) {
   const Places places{summary};
   const Seconds length = command_length(summary);
-  const std::vector<Stretch> whole{{0s, length}};
+  const std::vector<Stretch> whole(summary.duration ? 1 : 0, Stretch{0s, length});
   TimelineCharts charts;
   charts.json = fmt::format(
       R"({{"length":{},"channels":{},"judged":{},"phases":{},"gpus":[)", json_number(length.count()),

@@ -148,7 +148,7 @@ void trace_command(TraceWriter& writer, int process, const Summary& summary, Sec
 
 /// `epoch` is the wall clock at the trace's zero.
 Result<> trace_run(TraceWriter& writer, const JudgedRun& run, Seconds epoch) {
-  const Summary& summary = run.summary;
+  const Summary summary = summary_to_walk(run);
   if (run.timeline.sources.empty()) return {};
   const Seconds origin = run.timeline.sources.front().began - epoch;
   const int process =

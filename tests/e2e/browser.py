@@ -16,7 +16,10 @@ FLAGS = (
 PIXELS_IN_COLOUR = """
 const [canvas, name] = arguments;
 const wanted = colour(name).match(/\\w\\w/g).map((digits) => parseInt(digits, 16));
-const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+// From a copy, since Chromium warns on the console of a canvas that is read twice.
+const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+copy.drawImage(canvas, 0, 0);
+const pixels = copy.getImageData(0, 0, canvas.width, canvas.height).data;
 const spots = [];
 for (let at = 0; at < pixels.length; at += 4)
   if (pixels[at + 3] > 150 && wanted.every((value, part) => Math.abs(pixels[at + part] - value) < 12))

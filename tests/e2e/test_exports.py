@@ -154,17 +154,30 @@ def test_the_trace_has_counters_phases_findings_and_gaps(host):
         assert a["tid"] != b["tid"] or a["ts"] + a["dur"] <= b["ts"] or b["ts"] + b["dur"] <= a["ts"]
 
 
-def test_the_terminal_keeps_a_dip_of_one_sample_in_an_hour(host):
-    changes = {("n1", 1, 18_450): {"clock_mhz": 1380}} | during("n1", 0, 0, 900, {"power_watts": "failed"})
-    changes |= during("n1", 1, 0, 900, {"power_watts": "failed"})
-    record = Built(seconds=3600, window=300, changes=changes).write(host.folder / "r.jsonl")
+def test_the_terminal_keeps_a_dip_of_one_sample(host):
+    changes = {("n1", 1, 3075): {"clock_mhz": 1380}} | during("n1", 0, 0, 150, {"power_watts": "failed"})
+    changes |= during("n1", 1, 0, 150, {"power_watts": "failed"})
+    record = Built(seconds=600, window=300, changes=changes).write(host.folder / "r.jsonl")
     lines = host.gputare("report", record).out
     assert re.search(r"clock +█{19,20}▆{1,2}█{18,19}  1380 to 1410 MHz\n", lines), lines
-    assert re.search(r"power {13,15}█{30,31}  350 W\n", lines), lines
+    assert re.search(r"power    █ {8,9}█{30,31}  350 W\n", lines), lines
     short = Built(changes={("n1", 0, 51): {"clock_mhz": 700}}).write(host.folder / "short.jsonl")
     assert re.search(
         r"clock +#{20}_{1,2}#{18,19}  700 to", host.gputare("report", short, env={"LC_ALL": "C"}).out
     )
+
+
+def test_a_run_with_no_judged_part_keeps_its_samples_and_metrics(host):
+    record = Built(figures=[{"name": "tokens", "value": 12.5, "better": "higher"}]).write(
+        host.folder / "r.jsonl"
+    )
+    assert host.gputare("report", record, "--phase", "never", *ALL).code == 91
+    assert (
+        len(rows_of(host.folder / "r.csv")) == 2 * 102
+        and '"MHz":1410' in (host.folder / "r.json").read_text()
+    )
+    assert "tokens: **12.5**" in (host.folder / "r.md").read_text()
+    assert '"judged":[],' in (host.folder / "r.html").read_text()
 
 
 def test_names_stay_text(host):

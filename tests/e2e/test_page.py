@@ -68,7 +68,7 @@ def test_a_run_renders_and_its_charts_zoom_together(host, show):
         host.folder / "r.jsonl"
     )
     page = show(host, record, "--phase", "timed")
-    assert page.texts("h1, h2") == ["Contaminated", "Timelines", "Phases", "Conditions"]
+    assert page.texts("h1, h2") == ["Contaminated", "Timelines", "Notes", "Phases", "Conditions"]
     assert page.texts(".simulated") and "throttled: GPU 1" in page.texts("main > .callout")[0]
     assert re.search(r"1234.5 tok/s.*18.0 s.*judged: 2.00 s to 20.0 s", page.texts(".figures")[0])
     assert page.texts(".panel summary b") == ["All 2 GPUs", "GPU 1", "GPU 0"]
@@ -141,8 +141,8 @@ def test_names_stay_text_and_the_policy_forbids_the_rest(host, show):
 
 def test_one_dip_shows_among_1024_gpus(host, show):
     nodes = tuple(f"n{number}" for number in range(1, 129))
-    changes = {("n40", 3, 31): {"clock_mhz": 900}} | during("n99", 5, 1, 2, HOT | {"clock_mhz": 1410})
-    record = Built(seconds=5, gpus=8, nodes=nodes, window=50, changes=changes).write(host.folder / "r.jsonl")
+    changes = {("n40", 3, 11): {"clock_mhz": 900}} | during("n99", 5, 0.5, 1.5, HOT | {"clock_mhz": 1410})
+    record = Built(seconds=2, gpus=8, nodes=nodes, window=20, changes=changes).write(host.folder / "r.jsonl")
     page = show(host, record)
     assert label(page, OVERVIEW, "clock") == "900–1410 MHz"
     assert depth(page.painted(f"{OVERVIEW} {CLOCK}", "series-0")) > 30
@@ -162,6 +162,21 @@ def test_sibling_tasks_share_one_page(host, show):
 
     page = show(host, task(0), task(1))
     assert page.texts("h1, .panel summary b") == ["Contaminated", "All 2 GPUs", "n1 GPU 0", "n0 GPU 0"]
+
+
+def test_a_comparison_plots_its_interval_under_a_hostile_name(host, show):
+    def record(value):
+        figures = [{"name": HOSTILE, "value": value, "better": "lower"}]
+        return Built(seconds=1, gpus=1, header={"run_id": str(value)}, figures=figures).write(
+            host.folder / f"{value}.jsonl"
+        )
+
+    sides = ["--records", *map(record, (100, 101, 102)), "--against", *map(record, (120, 121, 122))]
+    done = host.gputare("compare", *sides, "--html", "page.html")
+    assert done.code == 92, done.err
+    page = show(host)
+    assert page.painted(".plot", "bad")
+    assert any(HOSTILE in text for text in page.texts(".dygraph-axis-label-y")) and not page.all("img")
 
 
 def test_a_validation_plots_its_readings(sim, show):

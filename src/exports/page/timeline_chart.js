@@ -53,7 +53,7 @@ function drawShading(context, chart, run, findings) {
   context.save();
   run.phases.forEach((phase, index) => fill(run.phaseColour(index), 0.07, phase.stretches));
   fill(hatching(context), 0.3, run.unjudged);
-  for (const [tone, alpha] of [["faint", 0.12], ["doubtful", 0.2], ["bad", 0.17]]) {
+  for (const [tone, alpha] of [["faint", 0.12], ["doubtful", 0.15], ["bad", 0.15]]) {
     // A note on the whole run would only grey the chart.
     const shown = findings.filter((each) => each.tone === tone && (tone !== "faint" || !run.lastsThroughout(each)));
     fill(colour(tone), alpha, shown.map((each) => [each.from, each.to]), 4);
@@ -66,7 +66,7 @@ function piecesOf([lows, highs]) {
   const pieces = [[]];
   lows.forEach((point, at) => {
     const piece = pieces.at(-1);
-    if (point.yval === null) return piece.length && pieces.push([]);
+    if (!Number.isFinite(point.canvasy)) return piece.length && pieces.push([]);
     const last = piece.at(-1);
     if (!last || point.canvasx - last[0] >= 1) return piece.push([point.canvasx, point.canvasy, highs[at].canvasy]);
     last[1] = Math.max(last[1], point.canvasy);
@@ -105,15 +105,20 @@ function valueRangeOf(channel, extent, lock) {
   return [(low + high) / 2 - half, (low + high) / 2 + half];
 }
 
+/** Few, since the chart is low, but at least two. */
+function valueTicks(low, high, pixels) {
+  const choices = [21, 13, 8].map((apart) => numberTicker(apart)(low, high, pixels).filter((tick) => tick.v >= 0));
+  return choices.find((ticks) => ticks.length >= 2) ?? choices[0];
+}
+
 function makeTimelineChart(holder, { run, channel, trace, findings, lock, hasTimeAxis, ranges, onDraw }) {
-  const valueTicker = numberTicker(17);
   return new Dygraph(holder, trace.rows, {
     ...chartOptions(),
     ...ranges,
     labels: ["time", "lowest", "highest"],
     axes: {
       x: { drawAxis: hasTimeAxis, ticker: timeTicker(run.isLong), axisLabelWidth: 80 },
-      y: { axisLabelWidth: Y_AXIS_WIDTH, ticker: (...range) => valueTicker(...range).filter((tick) => tick.v >= 0) },
+      y: { axisLabelWidth: Y_AXIS_WIDTH, ticker: valueTicks },
     },
     underlayCallback: (context, _, chart) => drawShading(context, chart, run, findings),
     plotter: ({ drawingContext: context, dygraph: chart, plotArea: area, seriesIndex, allSeriesPoints }) => {

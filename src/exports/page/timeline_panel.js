@@ -5,7 +5,7 @@ const TIME_AXIS_HEIGHT = 20;
 
 function extentText(channel, extent) {
   if (!extent) return "no reading";
-  const decimals = extent[1] >= 100 ? 0 : channel.decimals;
+  const decimals = Math.min(channel.decimals, extent[1] >= 100 ? 0 : extent[1] >= 10 ? 1 : 2);
   const [low, high] = extent.map((value) => value.toFixed(decimals));
   return `${low === high ? low : `${low}–${high}`}${channel.unit === "%" ? "" : " "}${channel.unit}`;
 }
@@ -37,7 +37,7 @@ class Panel {
       row.element.classList.toggle("last", row.hasTimeAxis);
       row.holder.style.height = `${CHART_HEIGHT + (row.hasTimeAxis ? TIME_AXIS_HEIGHT : 0)}px`;
     });
-    this.phases = element("canvas", "phases");
+    this.phases = Object.assign(element("canvas", "phases"), { hidden: !run.phases.length });
     this.moment = element("span");
     this.cursor = Object.assign(element("div", "cursor"), { hidden: true });
     const top = element("div", "row", element("div", "row-label", this.moment), this.phases);
