@@ -3,16 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <random>
 
-#include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "experiment/progress.hpp"
 #include "experiment/series.hpp"
 #include "experiment/sweep/order.hpp"
 #include "experiment/sweep/study.hpp"
 #include "experiment/sweep/wording.hpp"
-#include "run/console.hpp"
 
 namespace gputare::sweep {
 namespace {
@@ -120,21 +120,22 @@ class Conductor {
     return taken;
   }
 
-  Step<Trial> run(const GpuSettings& value, int round, bool warmup) {
-    const auto* const unit = axis_ == Axis::power_limit ? "W" : value.named_clock ? "" : "MHz";
-    const Time start = BootClock::now();
-    const auto ran = series_.run({.label = as_typed(value) + unit, .round = round, .warmup = warmup},
-                                 with_the_rest(value));
-    if (!ran) return tl::make_unexpected(ran.error());
-    if (!warmup) spent_ += BootClock::now() - start;
-    return trial_of(series_.experiment().runs.back().summary, axis_);
+  Step<Trial> run(const GpuSettings& value, RunPlace place, const std::string& stage) {
+    const auto* const unit = axis_ == Axis::power_limit ? "W" : "MHz";
+    place.label = as_typed(value) + (value.named_clock ? "" : unit);
+    if (total_ > 0) progress_.show(stage, static_cast<int>(total_ - done_) + 1);
+    if (const auto ran = series_.run(place, with_the_rest(value)); !ran)
+      return tl::make_unexpected(ran.error());
+    const Summary& summary = series_.experiment().runs.back().summary;
+    progress_.note_run(summary);
+    return trial_of(summary, axis_);
   }
 
   Step<> warm_up(const GpuSettings& value) {
     for (int round = 1; round <= options_.compare.warmup.value_or(default_warmup); ++round) {
-      const auto trial = run(value, round, true);
+      const auto trial = run(value, {.round = round, .warmup = true}, "warming up");
       if (!trial) return tl::make_unexpected(trial.error());
-      tell(fmt::format("gputare: warm-up at {}\n", describe_trial(*trial, axis_)));
+      progress_.interject("warm-up at " + describe_trial(*trial, axis_));
     }
     return {};
   }
@@ -142,27 +143,20 @@ class Conductor {
   /// False if it was disturbed every time.
   Step<bool> measure(const GpuSettings& value, int round) {
     ++done_;
-    const auto place =
+    const auto stage =
         total_ == 0 ? fmt::format("run {}", done_) : fmt::format("run {} of {}", done_, total_);
     for (int retries = options_.retries.value_or(default_retries);; --retries) {
-      const auto trial = run(value, round, false);
+      const auto trial = run(value, {.round = round}, stage);
       if (!trial) return tl::make_unexpected(trial.error());
       if (trial->counts()) {
-        tell(fmt::format("gputare: {} at {}{}\n", place, describe_trial(*trial, axis_), time_left()));
+        progress_.interject(fmt::format("{} at {}", stage, describe_trial(*trial, axis_)));
         return true;
       }
-      tell(fmt::format("gputare: {} at {} was disturbed, and is {}: {}\n", place,
-                       setting_text(trial->setting, axis_), retries > 0 ? "repeated" : "left out",
-                       printable(trial->objection)));
+      progress_.interject(fmt::format("{} at {} was disturbed, and is {}: {}", stage,
+                                      setting_text(trial->setting, axis_),
+                                      retries > 0 ? "repeated" : "left out", trial->objection));
       if (retries == 0) return false;
     }
-  }
-
-  [[nodiscard]] std::string time_left() const {
-    if (done_ >= total_) return "";
-    const double seconds = spent_.count() * static_cast<double>(total_ - done_) / static_cast<double>(done_);
-    return seconds < 120 ? fmt::format("; about {:.0f} s left", std::max(seconds, 1.0))
-                         : fmt::format("; about {} left", to_text(Seconds{seconds}));
   }
 
   Series& series_;
@@ -172,7 +166,7 @@ class Conductor {
   /// None in a search, which does not know.
   std::size_t total_ = 0;
   std::size_t done_ = 0;
-  Seconds spent_{0};
+  SeriesProgress progress_;
 };
 
 }  // namespace
