@@ -5,7 +5,7 @@ build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev
   libtomlplusplus-dev libcli11-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev python3-pytest python3-pytest-xdist strace sudo util-linux
-  git zsh groff-base chromium chromium-driver python3-selenium)
+  git curl jq zsh groff-base chromium chromium-driver python3-selenium)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
 install_packages() {
@@ -31,14 +31,14 @@ install_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# The tests start a Slurm of their own, as root. Debian's packages also start and enable the system's, so they are
-# installed unasked only where no init system runs, as in a container.
-install_slurm() {
+# The tests start a Slurm and a Prometheus of their own, as root. Debian's packages also start and enable the
+# system's, so they are installed unasked only where no init system runs, as in a container.
+install_servers() {
   ((EUID == 0)) || return 0
-  if [[ -n ${GPUTARE_INSTALL_SLURM:-} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
-    install_packages slurmctld slurmd slurm-client munge
-  elif ! command -v slurmctld >/dev/null; then
-    echo "The Slurm tests are skipped. GPUTARE_INSTALL_SLURM=1 installs Slurm and munge, and starts their services." >&2
+  if [[ -n ${GPUTARE_INSTALL_SERVERS:-${GPUTARE_INSTALL_SLURM:-}} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
+    install_packages slurmctld slurmd slurm-client munge prometheus
+  elif ! command -v slurmctld >/dev/null || ! command -v prometheus >/dev/null; then
+    echo "Tests that need Slurm or Prometheus are skipped. GPUTARE_INSTALL_SERVERS=1 installs both, and starts their services." >&2
   fi
 }
 
