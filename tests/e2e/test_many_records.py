@@ -7,7 +7,7 @@ import re
 
 import pytest
 from harness import BIN, Node
-from trial import Trial, is_busy
+from trial import Trial, is_busy, without_sparklines
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def report(host, *records):
     """The lines of the text, and the JSON."""
     text, data = (host.gputare("report", *flags, *records) for flags in ([], ["--json"]))
     assert text.code == data.code and not text.err, text.err
-    return text.out.splitlines(), data.json | {"report_code": data.code}
+    return without_sparklines(text.out), data.json | {"report_code": data.code}
 
 
 def line_of(lines, word):

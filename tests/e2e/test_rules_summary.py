@@ -5,12 +5,12 @@ import signal
 
 import pytest
 from harness import ROOT
-from trial import Trial, has_list, run_to_end
+from trial import Trial, has_list, run_to_end, without_sparklines
 
 
 def summary_lines(run):
     """From the last headline on; the gate's progress comes before it."""
-    return run.err[run.err.rindex("gputare: ") :].splitlines()
+    return without_sparklines(run.err[run.err.rindex("gputare: ") :])
 
 
 def test_a_clean_run_on_eight_gpus_takes_five_lines(sim):

@@ -1,6 +1,7 @@
 """A run that a test steers: the benchmark stays on its GPU until the test lets it go."""
 
 import os
+import re
 
 import pytest
 from harness import eventually, read_until
@@ -23,6 +24,11 @@ def has_list(sample):
 def gist(run):
     """The verdict, and the rules that spoke."""
     return run.verdict, {finding["rule"] for finding in run.summary["findings"]}
+
+
+def without_sparklines(text):
+    """A summary's lines. A short run has sparklines only where the host is slow."""
+    return [line for line in text.splitlines() if not re.match(r"  (clock|busy|power|heat) {4}", line)]
 
 
 def needs_live_files(node):
