@@ -37,7 +37,7 @@ def skip_unless_slurm_can_run():
         pytest.skip("only root can start Slurm's daemons")
     for program in ("munged", "slurmctld", "slurmd", "srun"):
         if not shutil.which(program, path=SYSTEM_PATH):
-            pytest.skip(f"{program} is not installed; see install_slurm in scripts/packages.sh")
+            pytest.skip(f"{program} is not installed; see install_servers in scripts/packages.sh")
     if not (cgroup := own_freezer_cgroup()) or not os.access(cgroup, os.W_OK):
         pytest.skip("there is no writable cgroup v1 freezer for Slurm's proctrack/cgroup")
     probe = subprocess.run(

@@ -8,7 +8,8 @@ from harness import ROOT
 BENCH = """#!/bin/sh
 start=$(date +%s.%N)
 gputare-sim work --seconds 0.3
-printf '{"benchmark_start_time_unix": %s, "benchmark_end_time_unix": %s}' "$start" "$(date +%s.%N)" >result.json
+printf '{"benchmark_start_time_unix": %s, "benchmark_end_time_unix": %s}' \\
+  "$start" "$(date +%s.%N)" >result.json
 """
 
 
