@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times gputare on simulated nodes: the gate beside rocm-smi, its delay after a drain, and a bare run.
+"""Times gputare on simulated nodes: wait and status beside their peers, the gate's delay, and a bare run.
 
 Prints a Markdown table, and exits 1 if a target is missed. docs/performance.md gives the method.
 """
@@ -20,6 +20,7 @@ from pathlib import Path
 
 LEAST_SPEEDUP = 10
 LONGEST_DELAY = 0.25
+MOST_ADDED = 0.05
 
 Environment = dict[str, str]
 
@@ -70,24 +71,51 @@ def simulated_node(scenario: str, env: Environment) -> Iterator[Environment]:
         yield dict(variable.split("=", 1) for variable in variables.decode().split("\0")[:-1])
 
 
-def mount_idle_tree(scratch: Path, env: Environment) -> None:
-    """Puts a still copy of an idle node's files over /sys, which is the only place rocm-smi looks."""
+def files_scenario(scratch: Path) -> str:
+    """An AMD node in plain files, so that a read does not wait for the simulator's FUSE server."""
     scenario = scratch / "files.toml"
     scenario.write_text('gpus = "8xmi300x"\nsysfs = "files"\n')
-    with simulated_node(str(scenario), env) as node:
+    return str(scenario)
+
+
+def enter_mount_namespace() -> None:
+    """Starts the benchmark again, where its mounts are its own."""
+    if os.environ.get("BENCH_IN_NAMESPACE") != str(os.getpid()):
+        as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+        env = os.environ | {"BENCH_IN_NAMESPACE": str(os.getpid())}
+        os.execvpe("unshare", ["unshare", "--mount", *as_root, sys.executable, *sys.argv], env)
+
+
+def mount_idle_tree(scratch: Path, env: Environment) -> None:
+    """Puts a still copy of an idle node's files over /sys, which is the only place rocm-smi looks."""
+    with simulated_node(files_scenario(scratch), env) as node:
         shutil.copytree(node["GPUTARE_SYSFS"], scratch / "sys", symlinks=True)
     call(["mount", "--bind", str(scratch / "sys"), "/sys"], env)
     # rocm-smi shares mutexes there with any other copy of itself.
     call(["mount", "-t", "tmpfs", "none", "/dev/shm"], env)
 
 
-def gate_beside_rocm_smi(peers: Path, env: Environment, runs: int) -> tuple[Row, Row]:
-    rocm_smi = [str(peers / "bin/python3"), str(peers / "bin/rocm-smi"), "--showmemuse"]
+def rocm_smi(peers: Path, env: Environment, *flags: str) -> list[str]:
+    command = [str(peers / "bin/python3"), str(peers / "bin/rocm-smi"), *flags]
     # With no GPU, rocm-smi prints nothing and still succeeds.
-    if call(rocm_smi, env).count("VRAM%") != 8:
+    if call(command, env).count("VRAM%") != 8:
         sys.exit("rocm-smi does not see the 8 GPUs, so there is nothing to compare with")
-    ours, theirs = time_in_turn([["gputare", "wait"], rocm_smi], env, runs)
-    return Row("`gputare wait`, idle 8xmi300x", ours), Row("`rocm-smi --showmemuse`, same tree", theirs)
+    return command
+
+
+def beside(peer: Sequence[str], name: str, scenario: str, env: Environment, runs: int) -> list[Row]:
+    """The peer's row comes last."""
+    names = [f"`gputare wait`, idle {scenario}", "`gputare status`", f"`{name}`"]
+    times = time_in_turn([["gputare", "wait"], ["gputare", "status"], peer], env, runs)
+    return [Row(what, seconds) for what, seconds in zip(names, times, strict=True)]
+
+
+def beside_gpustat(peers: Path, env: Environment, runs: int) -> list[Row]:
+    gpustat = [str(peers / "bin/python3"), str(peers / "bin/gpustat")]
+    with simulated_node("8xh100", env) as node:
+        if call(gpustat, node).count("H100") != 8:
+            sys.exit("gpustat does not see the 8 GPUs, so there is nothing to compare with")
+        return beside(gpustat, "gpustat", "8xh100", node, runs)
 
 
 def delay_after_drain(node: Environment, blocker: Sequence[str], pause: float) -> float:
@@ -129,43 +157,60 @@ def bare_run(scenario: str, scratch: Path, env: Environment, runs: int) -> Row:
     return Row(f"added by `run -- true`, {scenario}", [a - b for a, b in zip(ours, alone, strict=True)])
 
 
-def measure(bin_folder: Path, peers: Path, runs: int, scratch: Path) -> bool:
-    env = {"PATH": f"{bin_folder}:{os.environ['PATH']}", "GPUTARE_STATE_DIR": str(scratch / "state")}
+def measure(env: Environment, peers: Path, runs: int, scratch: Path) -> bool:
+    env = env | {"GPUTARE_STATE_DIR": str(scratch / "state")}
     scenarios = ("8xh100", "8xmi300x")
     delays = [row for scenario in scenarios for row in delays_after_drain(scenario, env, runs)]
     overheads = [bare_run(scenario, scratch, env, runs) for scenario in scenarios]
+    nvidia = beside_gpustat(peers, env, runs)
     mount_idle_tree(scratch, env)
-    ours, theirs = gate_beside_rocm_smi(peers, env, runs)
+    amd = beside(rocm_smi(peers, env, "--showmemuse"), "rocm-smi --showmemuse", "8xmi300x", env, runs)
 
     print(f"| Milliseconds, of {runs} runs | Best | Median | Worst |\n|---|--:|--:|--:|")
-    print(*(ours, theirs, *delays, *overheads), sep="\n")
-    speedup = theirs.median / ours.median
+    print(*nvidia, *amd, *delays, *overheads, sep="\n", end="\n\n")
+    speedups = []
+    for wait, status, peer in (nvidia, amd):
+        speedups += [peer.median / wait.median, peer.median / status.median]
+        print(
+            f"`wait` is {speedups[-2]:.1f} times as fast as {peer.what}, "
+            f"and `status` {speedups[-1]:.1f} times."
+        )
     longest = max(max(row.seconds) for row in delays)
-    print(f"\n`wait` is {speedup:.1f} times as fast as `rocm-smi` (target: {LEAST_SPEEDUP}).")
-    print(f"The gate's longest delay is {longest:.3f} s (target: {LONGEST_DELAY} s).")
-    return speedup >= LEAST_SPEEDUP and longest <= LONGEST_DELAY
+    print(
+        f"Targets: {LEAST_SPEEDUP} times; a delay of {LONGEST_DELAY} s at worst; "
+        f"{1000 * MOST_ADDED:.0f} ms added."
+    )
+    added = max(row.median for row in overheads)
+    return min(speedups) >= LEAST_SPEEDUP and longest <= LONGEST_DELAY and added <= MOST_ADDED
+
+
+def command_line(
+    about: str | None, flag: str, default: int, meaning: str, needs_peers: bool = True, least: int = 1
+) -> tuple[Environment, Path, int]:
+    """An environment with the build first on its PATH, the peers' prefix, and `flag`'s number."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("bin", type=Path, help="the folder with gputare and gputare-sim, of a release build")
+    parser.add_argument(
+        flag, dest="size", metavar="N", type=int, default=default, help=f"{meaning} (default: {default})"
+    )
+    arguments = parser.parse_args()
+    peers = Path(os.environ.get("GPUTARE_PEERS", ""))
+    if needs_peers and not all((peers / "bin" / name).exists() for name in ("rocm-smi", "gpustat")):
+        parser.error(
+            "set GPUTARE_PEERS to a conda prefix with rocm-smi and gpustat, such as the one of scripts/test"
+        )
+    if not all((arguments.bin / name).exists() for name in ("gputare", "gputare-sim")):
+        parser.error(f"{arguments.bin} lacks gputare or gputare-sim: build them first")
+    if arguments.size < least:
+        parser.error(f"{flag} must be at least {least}")
+    return {"PATH": f"{arguments.bin.resolve()}:{os.environ['PATH']}"}, peers.resolve(), arguments.size
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bin", type=Path, help="the folder with gputare and gputare-sim, of a release build")
-    parser.add_argument("--runs", type=int, default=30, help="of each measurement (default: 30)")
-    parser.add_argument("--in-namespace", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    peers = Path(os.environ.get("GPUTARE_PEERS", ""))
-    if not (peers / "bin/rocm-smi").exists():
-        parser.error("set GPUTARE_PEERS to a conda prefix with rocm-smi, such as the one of scripts/test")
-    if not all((arguments.bin / name).exists() for name in ("gputare", "gputare-sim")):
-        parser.error(f"{arguments.bin} lacks gputare or gputare-sim: build them first")
-    if arguments.runs < 1:
-        parser.error("--runs must be at least 1")
-
-    if not arguments.in_namespace:
-        as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-        os.execvp("unshare", ["unshare", "--mount", *as_root, sys.executable, *sys.argv, "--in-namespace"])
+    env, peers, runs = command_line(__doc__, "--runs", 30, "of each measurement")
+    enter_mount_namespace()
     with tempfile.TemporaryDirectory() as scratch:
-        met = measure(arguments.bin.resolve(), peers.resolve(), arguments.runs, Path(scratch))
-    sys.exit(0 if met else 1)
+        sys.exit(0 if measure(env, peers, runs, Path(scratch)) else 1)
 
 
 if __name__ == "__main__":

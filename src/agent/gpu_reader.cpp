@@ -8,7 +8,8 @@
 namespace gputare {
 namespace {
 
-constexpr Seconds settings_interval = 1s;
+// A change that lasts a second must not fit between two reads, even where one comes late.
+constexpr Seconds settings_interval = 700ms;
 // A new context takes more than this, so the list is read early to catch a process that will not stay.
 constexpr Bytes sign_of_a_new_process = mebibytes(32);
 constexpr Bytes most_drift_during_list = mebibytes(128);

@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""The record of a 24-hour run on 8 GPUs, and what `report` takes for it, beside a run of a tenth of that.
+
+Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives the method.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from large_job import PLAIN_PARSER, cost_of
+from speed import Environment, call, command_line, simulated_node
+
+MOST_MEGABYTES = 300
+MOST_REPORT_SECONDS = 20
+MOST_REPORT_MEBIBYTES = 100
+MOST_GROWTH_MEBIBYTES = 1
+SAMPLES_AN_HOUR = 8 * 36_000
+
+
+def measure(env: Environment, short: Path, hours: float) -> bool:
+    record, output = short.with_name("long.jsonl"), short.with_name("output")
+    stretcher = Path(env["PATH"].split(":")[0]).with_name("bench") / "stretch-record"
+    if not stretcher.exists():
+        sys.exit(f"{stretcher} is missing: build the target stretch-record")
+    lines = call([str(stretcher), str(short), f"{hours}h", str(record)], env).splitlines()
+    first, *_, last = (int(line.split()[0]) / 1024 for line in lines)
+
+    report = cost_of(["gputare", "report", "--json", str(record)], env, output)
+    summary = json.loads(output.read_text())
+    samples = sum(gpu["sample_count"] for gpu in summary["gpus"])
+    if summary["verdict"] != "clean" or samples < 0.999 * SAMPLES_AN_HOUR * hours:
+        sys.exit(f"report judged {samples} samples, and found: {summary['findings']}")
+    parser = cost_of([sys.executable, "-c", PLAIN_PARSER, str(record)], env, output)
+
+    megabytes = record.stat().st_size / 1e6
+    print(
+        f"| {hours:g} | {samples:,} | {megabytes:.0f} | {first:.1f}, {last:.1f} "
+        f"| {report.cpu_seconds:.1f} | {report.mebibytes:.0f} | {parser.cpu_seconds:.1f} |"
+    )
+    return (
+        megabytes <= MOST_MEGABYTES
+        and report.cpu_seconds <= MOST_REPORT_SECONDS
+        and report.mebibytes <= MOST_REPORT_MEBIBYTES
+        and last - first <= MOST_GROWTH_MEBIBYTES
+    )
+
+
+def main() -> None:
+    env, _, hours = command_line(__doc__, "--hours", 24, "of the longer run", needs_peers=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        short = Path(scratch) / "short.jsonl"
+        with simulated_node("8xh100", env) as node:
+            call(
+                [
+                    "gputare",
+                    "run",
+                    f"--record={short}",
+                    "--",
+                    "gputare-sim",
+                    "work",
+                    "--gpus=all",
+                    "--seconds=1",
+                ],
+                node,
+            )
+        print(
+            "| Hours | Samples | Record, MB | MiB after a tenth, and at the end "
+            "| `report`, CPU s | `report`, MiB | Python's `json`, CPU s |"
+        )
+        print("|--:|--:|--:|--:|--:|--:|--:|")
+        met = [measure(env, short, length) for length in (hours / 10, hours)]
+    print(
+        f"\nTargets: {MOST_MEGABYTES} MB; {MOST_GROWTH_MEBIBYTES} MiB of growth; "
+        f"{MOST_REPORT_SECONDS} s and {MOST_REPORT_MEBIBYTES} MiB for `report`."
+    )
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()
