@@ -10,6 +10,7 @@ namespace gputare {
 namespace {
 
 constexpr Seconds longest_handover = 3s;
+constexpr Seconds brief_life = 1s;
 
 bool is_device(const std::string& path, Vendor vendor) {
   return vendor == Vendor::amd ? path.ends_with("/dev/kfd") : path.find("/dev/nvidia") != std::string::npos;
@@ -65,12 +66,15 @@ int DeviceHolders::count(Time now, std::span<const GpuProcess> listed) {
   note_teardown(now, listed);
 
   int present = 0;
+  // Where one was so brief, another may have lived and died between two lists.
+  int brief = 0;
   bool newcomer = false;
   for (const auto& [id, seen] : seen_) {
     present += seen.last == now ? 1 : 0;
+    brief += seen.last != now && seen.last - seen.first < brief_life ? 1 : 0;
     newcomer = newcomer || now - seen.first <= longest_handover;
   }
-  return newcomer && teardown_is_slow_ ? static_cast<int>(seen_.size()) : present;
+  return newcomer && teardown_is_slow_ ? static_cast<int>(seen_.size()) + brief : present;
 }
 
 }  // namespace gputare

@@ -75,7 +75,8 @@ class ClockOffLock final : public Check {
     waiting_.push_back(
         {tick.at, tick.weight, *clock, memory_ ? SagCause::none_given : cause_of(tick), !stretch_});
     extend(stretch_, tick.at);
-    reached_lock_ = reached_lock_ || !lock() || !is_low(*clock);
+    reached_lock_ =
+        reached_lock_ || !lock() || !is_low(*clock) || (tick.at_power_limit && gpu_.is_fixed_power());
     while (waiting_.size() > most_waiting || tick.at - waiting_.front().at > 2 * edge()) {
       observe(waiting_.front());
       waiting_.pop_front();

@@ -30,6 +30,11 @@ class GpuGap final : public Check {
   void on_tick(const Tick& tick) override {
     opened_ = opened_ || tick.place == Place::before;
     closed_ = closed_ || (gpu_.run.ended && tick.at >= gpu_.run.window.whole().last);
+    const Seconds overdue = tick.sample.driver_time.value_or(Seconds{0}) - gpu_.thresholds().late_sample_time;
+    if (tick.place == Place::during && overdue > Seconds{0}) {
+      extend(stuck_, tick.at);
+      overdue_ += overdue;
+    }
   }
 
   void on_trouble(Moment /*at*/, Place place, const Trouble& trouble) override {
@@ -37,7 +42,7 @@ class GpuGap final : public Check {
   }
 
   void conclude(Findings& findings) override {
-    const bool reported = report_gaps(findings);
+    const bool reported = report_gaps(findings) || report_stuck_calls(findings);
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
       const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
       findings.add(
@@ -86,6 +91,15 @@ class GpuGap final : public Check {
     return !gaps.empty();
   }
 
+  /// A slow tick widens the pace that gaps are held against, which must not excuse a hang after it.
+  bool report_stuck_calls(Findings& findings) const {
+    if (!stuck_ || overdue_ <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
+    findings.add({Rule::telemetry_gap, "stuck", stuck_,
+                  fmt::format("the driver's answers were {} overdue{}", to_text(overdue_), because()),
+                  std::string{driver_advice}});
+    return true;
+  }
+
   [[nodiscard]] std::string advice(std::optional<Missing> why) const {
     if (why == Missing::no_permission) return "run as a user who may read this GPU";
     if (why == Missing::device_lost || why == Missing::resetting) return "";
@@ -97,6 +111,8 @@ class GpuGap final : public Check {
   const GpuCase& gpu_;
   bool opened_ = false;
   bool closed_ = false;
+  std::optional<Span> stuck_;
+  Seconds overdue_{0};
   std::string trouble_;
 };
 
