@@ -52,7 +52,8 @@ void Roster::presume_by_open_devices(const Listing& listing) {
   auto places = std::max<std::ptrdiff_t>(1, listing.device_holders - listing.newcomers_elsewhere) -
                 std::ranges::count(occupants_, Presumption::open_device, &Occupant::presumed_ours);
   // A new place comes with a new process of ours, so it goes to the last to arrive. If too many arrived
-  // together, none is favoured: the one that leaves first may be ours or not.
+  // together, none is favoured: the one that leaves first may be ours or not. But the first list of a run
+  // may hold children that are dead already, before the agent can know that this driver lists them.
   const auto waits = [](const Occupant& occupant) {
     return !occupant.presumed_ours && occupant.is_unresolved_newcomer();
   };
@@ -61,7 +62,8 @@ void Roster::presume_by_open_devices(const Listing& listing) {
     const auto together = std::ranges::count_if(occupants_, [&](const Occupant& other) {
       return waits(other) && other.first_seen == latest->first_seen;
     });
-    if (together > places) return;
+    if (places <= 0 || (together > places && has_presumed_)) return;
+    has_presumed_ = true;
     latest->presumed_ours = Presumption::open_device;
     --places;
   }

@@ -58,6 +58,7 @@ class Roster {
 
   /// Oldest first.
   std::vector<Occupant> occupants_;
+  bool has_presumed_ = false;
   ContainerClaims claims_;
 };
 

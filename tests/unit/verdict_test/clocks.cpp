@@ -12,6 +12,7 @@ TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
       {"N14: the power limit pulls it down", "contaminated clock-off-lock", {.lock = 1830, .change = between(0.3, 6, runs_at(1600, Reasons::power_cap))}},
       {"N14: likewise in a short run", "contaminated clock-off-lock", {.seconds = 1, .lock = 1830, .change = between(0.3, 1, runs_at(1600, Reasons::power_cap))}},
       {"the lock is at the top", "clean power-capped", {.lock = 1980, .change = between(0.3, 6, runs_at(1600, Reasons::power_cap))}},
+      {"the lock is at the top, and a ramp ends at the power limit", "clean power-capped", {.lock = 1980, .change = both(between(0, 0.4, runs_at(700)), between(0.4, 6, runs_at(1600, Reasons::power_cap)))}},
       {"the lock is at the top, and only power shows the limit", "clean power-capped unsupported", {.lock = 1980, .change = [](Look& l) {
          l.sample.clock = Megahertz{1600}; l.sample.power = Watts{695}; l.sample.throttle_reasons = Missing::not_supported;
          l.sample.thermal_time = Missing::not_supported; l.sample.power_capped_time = Missing::not_supported;

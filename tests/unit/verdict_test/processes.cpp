@@ -59,6 +59,7 @@ TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
       {"the next process overlaps the last one's teardown", "clean presumed-ours", {.change = both(both(hidden, between(2, 3.5, joins(unresolved(9500)))), between(3.5, ever, succeeded))}},
       {"two AMD ranks leave no holder for a third PID", "inconclusive unknown-process presumed-ours", {.gpus = 2, .vendor = Vendor::amd, .change = both(both(hidden, two_holders), on_gpu(1, between(2, 4, joins(unresolved(9500)))))}},
       {"a PID outstays our children", "inconclusive unknown-process presumed-ours", {.change = both(children, between(2, 3, joins(unresolved(8000))))}},
+      {"the first list has a dead child too, and the next a dead one", "clean presumed-ours", {.change = both(both(children, between(0, 0.6, joins(unresolved(8000)))), between(1, 1.1, joins(unresolved(9005))))}},
       {"our children come and go", "clean presumed-ours", {.change = children}},
       {"the PID was there before CMD", "inconclusive unknown-process", {.change = both(joins(unresolved(9500)), two_holders)}},
       {"a PID is seen once", "clean presumed-ours", {.change = between(2, 2.1, joins(unresolved(9500, Lookup::exited)))}},

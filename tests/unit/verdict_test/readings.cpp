@@ -44,6 +44,7 @@ TEST(Verdict, NeedsItsReadings) {
       {"the host stalls for 250 ms of 2 s", "clean", {.seconds = 2, .change = between(1, 1.3, is_silent)}},
       {"samples stop for 1 s", "inconclusive telemetry-gap", {.change = between(2, 3, is_silent)}},
       {"N26: a slow driver widens the interval", "clean", {.change = slow_driver}},
+      {"a call hangs after a slow one", "inconclusive telemetry-gap", {.change = both(both(between(2, 2.1, reads(&Sample::driver_time, Seconds{0.08})), between(2.1, 3.2, is_silent)), between(3.2, 3.3, reads(&Sample::driver_time, Seconds{1.1})))}},
       {"N22: a call hangs, then returns", "inconclusive telemetry-gap", {.change = both(between(2, 2.1, reads(&Sample::driver_time, Seconds{1.5})), between(2.1, 3.5, is_silent))}},
       {"the closing look never comes", "inconclusive telemetry-gap gpu-unused", {.seconds = 0.002, .change = between(0, ever, is_silent)}},
       {"events were dropped", "inconclusive telemetry-gap gpu-unused", {.seconds = 0.002, .edit = loses_events}},
