@@ -74,7 +74,8 @@ def game(stage: Stage) -> None:
 
 
 def lock_changed(stage: Stage) -> None:
-    other: Value = stage.dice.choice(["off", stage.lower_clock()])
+    others: list[Value] = ["off", stage.lower_clock()]
+    other = stage.dice.choice(others)
     stage.once("set", lock=other, then={"lock": stage.plan.model.clock(stage.plan.clock_share)})
     assert stage.plan.disturbance
     stage.plan.disturbance.unexplained = other != "off" and not stage.plan.model.is_amd
@@ -104,10 +105,6 @@ def device_fault(stage: Stage) -> None:
         stage.once(fault, code=stage.dice.choice([48, 63, 64, 74, 79, 94, 95, 119]))
     else:
         stage.once(fault)
-
-
-def has_overdrive(plan: Plan) -> bool:
-    return plan.model.family != "radeon" or (bool(plan.node["overdrive"]) and plan.model.name != "rx9070")
 
 
 def counts_slowdowns(plan: Plan) -> bool:
@@ -157,7 +154,7 @@ KINDS = [
         1.5,
     ),
     Kind("our lock changed", lock_changed, lambda plan: plan.has("locked at a figure")),
-    Kind("another's lock", lock_by_another, lambda plan: plan.has("unlocked") and has_overdrive(plan)),
+    Kind("another's lock", lock_by_another, lambda plan: plan.has("unlocked") and plan.takes_a_lock_in_mhz()),
     Kind(
         "power limit changed",
         power_limit_changed,

@@ -81,8 +81,7 @@ def draw_drain(plan: Plan, dice: Random) -> None:
 
 def draw_settings(plan: Plan, dice: Random) -> None:
     model = plan.model
-    takes_mhz = model.family != "radeon" or (plan.node["overdrive"] and model.name != "rx9070")
-    ways = ["none"] * 4 + ["max"] + ["mhz", "mhz", "mhz", "expected"] * takes_mhz
+    ways = ["none"] * 4 + ["max"] + ["mhz", "mhz", "mhz", "expected"] * plan.takes_a_lock_in_mhz()
     ways += ["base"] * (model.family != "instinct") + ["power"] * (model.watts is not None)
     way = dice.choice(ways)
     plan.traits.add("unlocked" if way in ("none", "power") else "locked")

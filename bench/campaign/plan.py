@@ -47,9 +47,15 @@ class Plan:
     def has(self, *traits: str) -> bool:
         return not self.traits.isdisjoint(traits)
 
+    def takes_a_lock_in_mhz(self) -> bool:
+        return self.model.family != "radeon" or (bool(self.node["overdrive"]) and self.model.name != "rx9070")
+
     def add(self, kind: str, length: float | None = None, **keys: Value) -> None:
         """An event on the benchmark's GPU, unless the keys name another."""
-        self.events.append({"kind": kind, "gpu": self.gpu} | ({"for": time(length)} if length else {}) | keys)
+        event: dict[str, Value] = {"kind": kind, "gpu": self.gpu}
+        if length:
+            event["for"] = time(length)
+        self.events.append(event | keys)
 
     def scenario(self) -> str:
         def table(keys: dict[str, Value]) -> str:
