@@ -18,6 +18,7 @@ gputare-sim h100-draining -- gputare run --gpus 0 --lock-clocks 1410 -- gputare-
 gputare-sim h100-intruder -- gputare run --gpus 0 -- gputare-sim work --seconds 1.5 || echo "exit $?"
 gputare report --html page.html || true
 gputare-sim 2xmi300x -- gputare check --expect-gpus 2
+gputare-sim 1xh100 -- gputare monitor --once | grep '^gputare_gpu_up.* 1$'
 gputare-sim 1xh100 -- gputare load fp32 -d 50ms
 command -v gputare
 """

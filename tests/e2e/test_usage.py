@@ -6,8 +6,6 @@ import re
 import pytest
 from harness import ROOT
 
-COMMANDS = ["run", "wait", "status", "who", "report", "lock", "restore", "start", "stop", "slurm", "validate"]
-
 
 @pytest.fixture
 def node(sim):
@@ -74,13 +72,17 @@ def test_a_missing_folder_is_named(node, flag):
 
 def test_the_docs_list_every_flag(host):
     page = (ROOT / "docs/commands.md").read_text()
-    helps = [host.gputare(command, "--help") for command in COMMANDS]
-    assert all(done.code == 0 and "Example: " in done.out for done in helps)
-    flags = {
-        flag for done in helps for flag in re.findall(r"^  (?:-g, )?(--[a-z-]+)", done.out, re.MULTILINE)
-    }
-    assert "--max-memory" in flags
-    assert {flag for flag in flags if not re.search(rf"{flag}\b", page)} == set()
+    commands = re.findall(r"^  ([a-z]+) ", host.gputare("--help").out, re.MULTILINE)
+    assert {"run", "monitor"} <= set(commands)
+    for command in commands:
+        done = host.gputare(command, "--help")
+        assert done.code == 0 and "Example: " in done.out
+        # On that page, or on one that the command's own row links to.
+        (row,) = re.findall(rf"^\| [^|]*`gputare {command}\b.*", page, re.MULTILINE)
+        text = page + "".join((ROOT / "docs" / name).read_text() for name in re.findall(r"\((\w+\.md)", row))
+        flags = re.findall(r"^  (?:-\w, )?(--[\w-]+)", done.out, re.MULTILINE)
+        assert "--config" in flags
+        assert [flag for flag in flags if not re.search(rf"{flag}\b", text)] == [], command
 
 
 def test_the_two_dashes_may_be_left_out(node):
