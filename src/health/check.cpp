@@ -49,6 +49,11 @@ void look_and_judge(const Options& options, Time deadline, const Offer& offer) {
 }  // namespace
 
 Answer check_node(const Options& options, Time start) {
+  if (std::ranges::none_of(names(HealthCheck{}),
+                           [&](const auto& check) { return options.check.wants(check.value); }))
+    return refuse_check({"--skip-checks leaves nothing to check",
+                         "skip fewer, here or in the config file, or name more in --checks"},
+                        options.json);
   const Time deadline = after(start, options.check.timeout);
   auto answer = answer_by(deadline, [&](const Offer& offer) { look_and_judge(options, deadline, offer); });
   return answer ? std::move(*answer) : refuse_check(answer.error(), options.json);

@@ -10,6 +10,7 @@ namespace gputare::health {
 namespace {
 
 constexpr Seconds look_interval = 250ms;
+constexpr Seconds time_for_counters_to_move = 100ms;
 /// For the answer to be written.
 constexpr Seconds time_to_conclude = 300ms;
 
@@ -17,6 +18,11 @@ constexpr Seconds time_to_conclude = 300ms;
 Error with_both_timeouts(Error error) {
   if (error.next_step.ends_with("--driver-timeout")) error.next_step += " and --timeout";
   return error;
+}
+
+/// Most of AMD's GPUs tell of a slowdown only by counters, which one sample cannot compare.
+bool needs_a_second_sample(const GpuState& gpu) {
+  return gpu.sampled_at && gpu.sample.throttle_reasons.is(Missing::not_read);
 }
 
 class Examiner {
@@ -42,12 +48,14 @@ class Examiner {
     std::vector<std::string> uuids;
     for (const int index : chosen_)
       if (const GpuInfo& gpu = lead_.node().at(index).info; !gpu.error) uuids.push_back(gpu.uuid);
-    lead_.send(Watch{.gpus = uuids, .interval = interval, .list_interval = interval, .live = true});
+    const Watch watch{.gpus = uuids, .interval = interval, .list_interval = interval, .live = true};
+    lead_.send(watch);
     lead_.send(Examine{uuids});
     const auto is_settled = [&](const std::string& uuid) {
       return health_.contains(uuid) || lead_.hung_call({uuid}, options_.driver_timeout);
     };
     wait_until(deadline_, [&] { return std::ranges::all_of(uuids, is_settled); });
+    if (std::ranges::any_of(lead_.node().gpus(), needs_a_second_sample)) sample_again(watch);
   }
 
   void wait_until(Time limit, const std::function<bool()>& is_over) {
@@ -70,6 +78,17 @@ class Examiner {
   [[nodiscard]] bool has_lost_agent() const { return lead_.agent_loss().has_value(); }
 
  private:
+  void sample_again(const Watch& watch) {
+    wait_until(after(BootClock::now(), time_for_counters_to_move), [] { return false; });
+    const Time asked = BootClock::now();
+    lead_.send(watch);
+    const auto is_awaited = [&](const GpuState& gpu) {
+      return needs_a_second_sample(gpu) && gpu.sampled_at < asked &&
+             !lead_.hung_call({gpu.info.uuid}, options_.driver_timeout);
+    };
+    wait_until(deadline_, [&] { return std::ranges::none_of(lead_.node().gpus(), is_awaited); });
+  }
+
   [[nodiscard]] std::optional<Unread> why_unread(const GpuState& gpu) const {
     if (const auto error = unusable(gpu)) return Unread{with_both_timeouts(*error), gpu.info.forbidden};
     if (const auto hung = lead_.hung_call({gpu.info.uuid}, options_.driver_timeout))

@@ -2,12 +2,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 #include "health/diagnosis.hpp"
 #include "health/readings.hpp"
 #include "keeper/probe.hpp"
 #include "load/libraries.hpp"
+#include "model/remarks.hpp"
 #include "os/pci_bus.hpp"
 #include "selection/selection.hpp"
 
@@ -51,6 +53,26 @@ void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
                    gpus});
 }
 
+constexpr const char* leave_mig =
+    "use a GPU without MIG, or have root turn it off: nvidia-smi -i INDEX -mig 0";
+
+bool is_about_mig(const std::string& remark) { return remark.starts_with("MIG:"); }
+
+/// Empty where the hardware is built so.
+std::string mend_for(const std::string& remark) {
+  constexpr auto by_opening = std::to_array<std::pair<std::string_view, const char*>>({
+      {unheard_faults_remark, unheard_faults_mend},
+      {"gpu_metrics version", "update gputare; if that does not help, report this version"},
+      {"it is partitioned", "keep its other partitions idle, or have root set the SPX partition mode"},
+      {"only KFD shows it", "give this container the host's /sys, or mount that and give --sysfs"},
+      {"under gVisor", "run gputare outside the sandbox"},
+  });
+  if (is_about_mig(remark)) return fmt::format("keep its other instances idle; or {}", leave_mig);
+  for (const auto& [opening, mend] : by_opening)
+    if (remark.starts_with(opening)) return mend;
+  return "";
+}
+
 void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   const GpuInfo& info = gpu.state.info;
   const Sample& sample = gpu.state.sample;
@@ -79,7 +101,10 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   if (!seen.empty()) diagnosis.add({"verdict", Standing::fine, "sees " + join(seen, ", "), "", gpus});
   if (!unseen.empty())
     diagnosis.add({"verdict", Standing::lacking, "cannot see " + join(unseen, ", "),
-                   "a reading that is absent has no mend here, but a newer driver may offer it", gpus});
+                   std::ranges::any_of(info.remarks, is_about_mig)
+                       ? fmt::format("MIG takes readings away, so {}", leave_mig)
+                       : "a reading that is absent has no mend here, but a newer driver may offer it",
+                   gpus});
 
   const auto limit = [&](std::string what, std::string mend, Standing standing = Standing::lacking) {
     diagnosis.add({"verdict", standing, std::move(what), std::move(mend), gpus});
@@ -95,7 +120,10 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   if (info.vendor == Vendor::nvidia)
     limit("the driver does not show a clock lock that was made without gputare; give --expect-clocks for one",
           "", Standing::absent);
-  for (const std::string& remark : info.remarks) limit(remark, "");
+  for (const std::string& remark : info.remarks) {
+    const std::string mend = mend_for(remark);
+    limit(remark, mend, mend.empty() ? Standing::absent : Standing::lacking);
+  }
 }
 
 void diagnose_visible(Diagnosis& diagnosis) {
@@ -108,16 +136,21 @@ void diagnose_visible(Diagnosis& diagnosis) {
     diagnosis.add({"selection", Standing::lacking, warning});
 }
 
-/// In the order in which a lock tries them.
+/// In the order in which a lock tries them. The daemon tells its rules only by refusing a lock.
 Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
-  const auto works = [](std::string_view route) {
-    return Item{"privilege", Standing::fine, fmt::format("clocks would be locked by {}", route)};
+  const auto works = [&](std::string_view route) {
+    return Item{"privilege", Standing::fine,
+                fmt::format("clocks would be locked by {}{}",
+                            daemon ? "the daemon, or where its rules refuse, by " : "", route)};
   };
-  if (daemon) return works("the daemon");
   const auto own = probe_own_privilege(gpu, sysfs);
   if (own) return works("this process");
   const auto sudo = probe_sudo(gpu);
   if (sudo) return works("sudo nvidia-smi");
+  if (daemon)
+    return {"privilege", Standing::fine,
+            "only the daemon could lock clocks; whether its rules allow that is not known here",
+            "to find out: gputare run --lock-clocks MHZ -- true"};
 
   std::string mend = "for the daemon, " + daemon.error().next_step;
   for (const Error& denial : {own.error(), sudo.error()})

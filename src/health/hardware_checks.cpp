@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* reset_when_free = "reset the GPU once it is free, or reboot the node";
 constexpr const char* replace_it = "take the GPU out of service, and ask its vendor to replace it";
+constexpr const char* check_cooling = "check its fans, its heat sink and the air that it gets";
 
 void check_count(const Reading<Count>& count, Count most, std::string_view thing, const char* next_step,
                  Notes& notes, State state = State::critical) {
@@ -41,6 +42,27 @@ void check_link_figure(const LinkFigure& figure, Notes& notes) {
     notes.add(State::warning, fmt::format("{}, and could be {}{}", link, figure.prefix, figure.top->value),
               fmt::format("{}; if it is wired so, give {} {}", reseat, figure.flag, figure.now->value));
   }
+}
+
+/// Whether its temperature, which has been read, is beyond one.
+bool check_heat_limits(const GpuEvidence& evidence, Notes& notes) {
+  const Celsius now = *evidence.gpu.state.sample.temperature;
+  const CheckOptions& options = evidence.options.check;
+  const auto alarm = [&](Celsius limit, State state) {
+    notes.add(state, fmt::format("it is at {} (the limit is {})", to_text(now), to_text(limit)),
+              check_cooling);
+    return true;
+  };
+  const auto critical = critical_temperature(evidence.gpu.health, options);
+  if (critical.is(Missing::not_supported)) {
+    notes.add(State::skipped, "it names no limit, so give --critical-temperature");
+  } else if (notes.has(critical, "temperature limit")) {
+    // A GPU slows itself so as not to pass its own limit.
+    if (options.critical_temperature ? now > *critical : now >= *critical)
+      return alarm(*critical, State::critical);
+  }
+  const auto& warning = options.warning_temperature;
+  return warning && now > *warning && alarm(*warning, State::warning);
 }
 
 /// Among the GPUs of its model. Of two that are as common, the first GPU's.
@@ -107,31 +129,20 @@ Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOption
 }
 
 void check_temperature(const GpuEvidence& evidence, Notes& notes) {
-  constexpr const char* check_cooling = "check its fans, its heat sink and the air that it gets";
   const Sample& sample = evidence.gpu.state.sample;
-  if (!notes.has(sample.temperature, "temperature")) return;
-  const auto above = [&](Celsius limit, State state) {
-    if (*sample.temperature <= limit) return false;
-    notes.add(state,
-              fmt::format("it is at {} (the limit is {})", to_text(*sample.temperature), to_text(limit)),
-              check_cooling);
-    return true;
-  };
-  const auto critical = critical_temperature(evidence.gpu.health, evidence.options.check);
-  const auto& warning = evidence.options.check.warning_temperature;
-  if (critical.is(Missing::not_supported)) {
-    notes.add(State::skipped, "it names no limit, so give --critical-temperature");
-  } else if (notes.has(critical, "temperature limit") && above(*critical, State::critical)) {
-    return;
-  }
-  if (warning && above(*warning, State::warning)) return;
+  const bool is_too_hot = notes.has(sample.temperature, "temperature") && check_heat_limits(evidence, notes);
 
-  // Most of AMD's GPUs tell of a slowdown only by counters, which one look cannot compare.
   const auto& reasons = sample.throttle_reasons;
   if (reasons.is(Missing::not_read) || reasons.is(Missing::stale) || reasons.is(Missing::not_supported))
-    return;
-  if (notes.has(reasons, "slowdown reasons") && reasons->any_of(ThrottleReasons::thermal))
-    notes.add(State::warning, "heat slows it, at " + to_text(*sample.temperature), check_cooling);
+    return notes.add(State::skipped, "it does not say whether heat or a power brake slows it");
+  if (!notes.has(reasons, "slowdown reasons")) return;
+  if (reasons->any_of(ThrottleReasons::thermal) && !is_too_hot)
+    notes.add(State::warning,
+              "heat slows it" + (sample.temperature ? ", at " + to_text(*sample.temperature) : ""),
+              check_cooling);
+  if (reasons->any_of(ThrottleReasons::power_brake))
+    notes.add(State::warning, "the power brake slows it",
+              "check the node's power supplies and cables, and the BMC's log");
 }
 
 // At rest a desktop GPU may take any speed and width. A server's keeps its lanes, and saves power only by the

@@ -79,7 +79,7 @@ Item state_folder_item(const Path& folder) {
 void Diagnosis::add(Item item) {
   const auto same = std::ranges::find_if(items, [&](const Item& other) {
     return !item.gpus.empty() && !other.gpus.empty() && other.topic == item.topic &&
-           other.found == item.found;
+           other.found == item.found && other.mend == item.mend;
   });
   if (same == items.end()) return items.push_back(std::move(item));
   same->gpus.insert(same->gpus.end(), item.gpus.begin(), item.gpus.end());

@@ -165,6 +165,18 @@ def test_each_fault_of_an_amd_gpu_is_found_on_that_gpu_alone(sim):
     assert "gpu1_retired_pages=400 " in text and "gpu5_retired_pages=U " in text
 
 
+@pytest.mark.parametrize("model", ["h100", "mi300x"])
+def test_a_gpu_that_heat_or_the_power_brake_slows_is_not_ok(sim, model):
+    node = sim(toml=scenario(f"3x{model}", 'kind = "thermal", gpu = 0', 'kind = "power-brake", gpu = 1'))
+    done = plugin(node, "--critical-temperature", "120")
+    assert done.code == WARNING
+    slowed = re.findall(r"^WARNING temperature: GPU (\d) .*: (.*) slows it", done.out, re.MULTILINE)
+    assert slowed == [("0", "heat"), ("1", "the power brake")]
+    limit = node.gputare("check", "--json").json["gpus"][2]["slowdown_temperature_celsius"]
+    node.inject("hot", "gpu=2", f"celsius={limit:.0f}")
+    assert problems(node, "--gpus", "2") == {(2, "temperature"): "critical"}
+
+
 def test_a_reading_that_fails_is_never_ok_and_one_that_is_absent_is_skipped(sim):
     calls = {
         "TotalEccErrors": {"corrected-errors", "uncorrected-errors"},
@@ -248,6 +260,7 @@ def test_bad_usage_a_bad_config_and_no_gpu_stay_within_nagioss_codes(sim):
         (["--checks", "ecc"], "choose one of count, bus"),
         (["--expect-gpus", "eight"], "not a whole number"),
         (["--config", "bad.toml"], "bad.toml, line 1"),
+        (["--checks", "processes", "--skip-checks", "processes"], "leaves nothing to check"),
         (["--checks", "temperature"], "there is no GPU to check"),
     ):
         done = plugin(node, *flags)

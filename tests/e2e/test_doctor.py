@@ -1,6 +1,7 @@
 """gputare doctor: what it finds, that it changes nothing, and that it answers on a broken host."""
 
 import os
+import re
 import shutil
 
 from daemons import ROOT_ONLY, Daemon
@@ -55,6 +56,13 @@ def test_in_a_container_it_says_what_a_verdict_misses(sim):
     assert "presumed" in said["verdict", "lacking"] and ("libhiprtc", "ok") in said
 
 
+def test_each_lack_has_a_mend_of_its_own(sim):
+    node = sim(toml='gpus = "h100"\nmig = 2\nevent = [{kind = "fail", call = "nvmlDeviceRegisterEvents"}]')
+    lacks = doctor(node)[1]["verdict", "lacking"]
+    assert re.search("Xid would go unseen -> .*dmesg", lacks) and re.search("MIG: .* -> .*-mig 0", lacks)
+    assert re.search("cannot see .* -> MIG takes", lacks) and "newer driver" not in lacks
+
+
 def test_it_answers_with_no_gpu_a_broken_config_and_a_hung_driver(sim):
     node = sim("0xh100")
     (node.folder / "bad.toml").write_text("lock-clocks = 'fast'")
@@ -76,10 +84,14 @@ def test_it_answers_with_no_gpu_a_broken_config_and_a_hung_driver(sim):
 def test_it_finds_the_route_that_a_lock_would_take_without_taking_it(shared_sim):
     node = shared_sim(ROOT_ONLY)
     assert "NOPASSWD" in doctor(node.user1)[1]["privilege", "lacking"]
+    strict = Daemon(node, "--allow", "power-limit")
+    said = doctor(node.user1)[1]["privilege", "ok"]
+    assert "whether its rules allow that is not known" in said and "would be locked" not in said
+    strict.stop()
     node.sudoers(f"%{GROUP} ALL=(root) NOPASSWD: {shutil.which('nvidia-smi', path=node.env['PATH'])}")
     assert "by sudo nvidia-smi" in doctor(node.user1)[1]["privilege", "ok"]
     Daemon(node)
-    assert "by the daemon" in doctor(node.user1)[1]["privilege", "ok"]
+    assert "by the daemon, or where its rules refuse, by sudo" in doctor(node.user1)[1]["privilege", "ok"]
     assert not [
         call for call in node.state()["calls"] if call.startswith(("nvmlDeviceSet", "nvmlDeviceReset"))
     ]

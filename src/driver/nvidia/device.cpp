@@ -17,6 +17,7 @@
 #include "driver/nvidia/sampler.hpp"
 #include "driver/nvidia/settings.hpp"
 #include "model/metrics.hpp"
+#include "model/remarks.hpp"
 
 namespace gputare::nvidia {
 namespace {
@@ -58,8 +59,7 @@ class NvidiaDevice final : public Device {
       describe_clocks();
       read_identity(*gpu_, info_);
       describe_memory();
-      if (!events_->listen())
-        info_.remarks.emplace_back("the driver does not announce its faults, so an Xid would go unseen");
+      if (!events_->listen()) info_.remarks.emplace_back(unheard_faults_remark);
     }
     complete_identity(place_, info_);
     return info_;
