@@ -1,6 +1,7 @@
 """gputare daemon, with real unprivileged users on a node where only root can change a setting."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -311,9 +312,15 @@ def test_the_installed_unit_and_example_config_are_sound(host, tmp_path):
         pytest.skip("systemd-analyze is not installed")
     prefix = tmp_path / "prefix"
     subprocess.run(["cmake", "--install", BIN.parent, "--prefix", prefix], check=True, capture_output=True)
-    unit = prefix / "lib/systemd/system/gputare.service"
-    assert f"ExecStart={prefix}/bin/gputare daemon\n" in unit.read_text()
-    verified = host.call("systemd-analyze", "verify", unit)
-    assert verified.code == 0 and "gputare" not in verified.err
+    for name, command in (("gputare", "daemon"), ("gputare-monitor", "monitor")):
+        unit = prefix / f"lib/systemd/system/{name}.service"
+        assert f"ExecStart={prefix}/bin/gputare {command}\n" in unit.read_text()
+        verified = host.call("systemd-analyze", "verify", unit)
+        assert verified.code == 0 and "gputare" not in verified.err
+    assert "\nu gputare-monitor " in (prefix / "lib/sysusers.d/gputare.conf").read_text()
     assert (prefix / "share/doc/gputare/config.toml").exists()
     assert host.gputare("restore", "--config", ROOT / "packaging/config.toml").code == 0
+    every_key = re.sub(r"(?m)^# (?=[\w-]+ = )", "", (ROOT / "packaging/config.toml").read_text())
+    (tmp_path / "all.toml").write_text(every_key)
+    findings = host.gputare("doctor", "--json", "--config", tmp_path / "all.toml").json["findings"]
+    assert [each["state"] for each in findings if each["topic"] == "config"] == ["ok"]
