@@ -143,6 +143,9 @@ class Agent {
     for (const auto& [uuid, sampler] : samplers_)
       if (const auto pending = sampler.pending_call(); pending && pending->age >= slow_call)
         heartbeat.slow_calls.push_back({uuid, std::string{pending->call}, pending->age});
+    // What hung while a driver or a GPU was opened has no UUID to go by.
+    for (const auto& [call, age] : abandoned_calls())
+      heartbeat.slow_calls.push_back({"unopened", std::string{call}, age});
     outbox_.beat(std::move(heartbeat));
     next_heartbeat_ = after(now, heartbeat_interval);
   }

@@ -1,9 +1,14 @@
 #include "driver/driver_call.hpp"
 
+#include <mutex>
+
 namespace gputare {
 namespace {
 
 thread_local CallSlot* this_threads_slot = nullptr;
+
+std::mutex abandoned_mutex;
+std::vector<std::weak_ptr<CallSlot>> abandoned_slots;
 
 }  // namespace
 
@@ -18,6 +23,22 @@ std::optional<CallSlot::Pending> CallSlot::pending() const {
 
 const char* CallSlot::call_of_this_thread() {
   return this_threads_slot == nullptr ? nullptr : this_threads_slot->call_.load();
+}
+
+void note_abandoned(const std::shared_ptr<CallSlot>& slot) {
+  const std::lock_guard lock{abandoned_mutex};
+  std::erase_if(abandoned_slots, [](const auto& earlier) { return earlier.expired(); });
+  abandoned_slots.emplace_back(slot);
+}
+
+std::vector<CallSlot::Pending> abandoned_calls() {
+  const std::lock_guard lock{abandoned_mutex};
+  std::vector<CallSlot::Pending> calls;
+  for (const auto& each : abandoned_slots) {
+    const auto slot = each.lock();
+    if (const auto pending = slot ? slot->pending() : std::nullopt) calls.push_back(*pending);
+  }
+  return calls;
 }
 
 DriverCall::DriverCall(const char* name) {

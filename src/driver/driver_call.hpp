@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/time.hpp"
 
@@ -30,6 +32,11 @@ class CallSlot {
   std::atomic<const char*> call_ = nullptr;
   std::atomic<Time> since_;
 };
+
+/// Nobody waits for this slot's thread any more.
+void note_abandoned(const std::shared_ptr<CallSlot>& slot);
+/// The calls that such threads are still in.
+std::vector<CallSlot::Pending> abandoned_calls();
 
 /// Marks its scope as being inside the driver. `name` must be a literal. Scopes do not nest.
 class DriverCall {

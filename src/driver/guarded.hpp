@@ -2,6 +2,7 @@
 
 #include <future>
 #include <memory>
+#include <string_view>
 #include <thread>
 
 #include "driver/driver_call.hpp"
@@ -30,13 +31,18 @@ class Guarded {
     while (result_.wait_for(20ms) != std::future_status::ready) {
       const auto pending = slot_->pending();
       const Seconds spent = BootClock::now() - started_;
-      if (pending && pending->age >= limit) return fail(hung_call_error(pending->call, pending->age));
-      if (spent >= limit * slow_calls_allowed) return fail(hung_call_error("a series of calls", spent));
+      if (pending && pending->age >= limit) return abandon(pending->call, pending->age);
+      if (spent >= limit * slow_calls_allowed) return abandon("a series of calls", spent);
     }
     return result_.get();
   }
 
  private:
+  Result<T> abandon(std::string_view call, Seconds age) {
+    note_abandoned(slot_);
+    return fail(hung_call_error(call, age));
+  }
+
   std::shared_ptr<CallSlot> slot_;
   std::future<T> result_;
   Time started_ = BootClock::now();

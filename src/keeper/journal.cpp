@@ -40,11 +40,6 @@ Seconds change_time(const struct stat& status) {
   return std::chrono::seconds{status.st_ctim.tv_sec} + std::chrono::nanoseconds{status.st_ctim.tv_nsec};
 }
 
-const std::string& boot_id() {
-  static const std::string id{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
-  return id;
-}
-
 bool of_this_boot(const std::optional<JournalEntry>& entry) {
   // Where either is in doubt the entry stands, since undoing twice is harmless.
   return !entry || entry->boot_id.empty() || boot_id().empty() || entry->boot_id == boot_id();

@@ -34,6 +34,11 @@ void claim_for_root(const Path& state_dir, const Path& own_folder) {
 
 }  // namespace
 
+const std::string& boot_id() {
+  static const std::string id{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
+  return id;
+}
+
 SystemResult<JournalFolder> open_journal_folder(const Path& path, unsigned uid) {
   UniqueFd fd{::open(path.c_str(), folder_only)};
   struct stat status{};

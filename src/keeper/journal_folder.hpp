@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "os/files.hpp"
 #include "os/unique_fd.hpp"
@@ -9,6 +10,9 @@
 // that it is named for, and only that user can write to it.
 
 namespace gputare {
+
+/// The state folder outlives a reboot, so what is written there carries this. Empty if it cannot be read.
+const std::string& boot_id();
 
 struct JournalFolder {
   Path path;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "model/remarks.hpp"
 #include "run/choice.hpp"
 
 namespace gputare::monitor {
@@ -30,8 +31,8 @@ AgentWatch::~AgentWatch() {
 Result<> AgentWatch::step(Time now) {
   // Beyond one wait's length we were frozen ourselves, and the agent most likely with us.
   const auto waited = std::min<Seconds>(now - std::exchange(last_step_, now), 1s);
-  if (dying_pid_ && reap(*dying_pid_, now)) dying_pid_.reset();
-  if (!agent_ && !dying_pid_ && now >= next_start_) start(now);
+  std::erase_if(dying_pids_, [&](int pid) { return reap(pid, now).has_value(); });
+  if (!agent_ && (dying_pids_.empty() || !loss_) && now >= next_start_) start(now);
   if (!agent_) return {};
 
   Result<> outcome;
@@ -46,8 +47,7 @@ Result<> AgentWatch::step(Time now) {
   } else if (silence_ >= least_silence) {
     retire(now, Error{"gputare's agent has fallen silent",
                       "it is stopped, or stuck in the kernel: look for GPU errors in dmesg"});
-  } else if (lacks_something() &&
-             now - started_ >= options_.monitor.refresh * refreshes_for_a_reopening + 4 * pause_) {
+  } else if (should_reopen(now)) {
     retire(now, std::nullopt);
   } else {
     examine(now);
@@ -83,7 +83,7 @@ void AgentWatch::retire(Time now, std::optional<Error> loss) {
   if (siginfo_t child{}; ::waitid(P_PID, static_cast<id_t>(pid), &child, WEXITED | WNOHANG | WNOWAIT) == 0) {
     if (!reap(pid, after(now, loss ? 0ms : 500ms))) {
       ::kill(pid, SIGKILL);
-      dying_pid_ = pid;
+      dying_pids_.push_back(pid);
     }
   }
   examinations_.clear();
@@ -138,9 +138,14 @@ void AgentWatch::examine(Time now) {
   }
 }
 
-bool AgentWatch::lacks_something() const {
-  return std::ranges::any_of(hello_.drivers, is_broken) ||
-         !std::ranges::all_of(board_.gpus(), &Watched::is_present);
+bool AgentWatch::should_reopen(Time now) const {
+  // An agent with a hung call may be unable to end, and the next would hang there too. Meanwhile this one
+  // reads the other GPUs.
+  if (!agent_ || !agent_->slow_calls().empty() || !dying_pids_.empty()) return false;
+  const bool lacks_something = std::ranges::any_of(hello_.drivers, is_broken) ||
+                               !std::ranges::all_of(board_.gpus(), &Watched::is_present);
+  return lacks_something &&
+         now - started_ >= options_.monitor.refresh * refreshes_for_a_reopening + 4 * pause_;
 }
 
 bool AgentWatch::has_read_all_since(Time time) const {
@@ -153,12 +158,16 @@ bool AgentWatch::has_read_all_since(Time time) const {
 std::vector<Error> AgentWatch::problems() const {
   std::vector<Error> found;
   if (loss_) found.push_back(*loss_);
+  if (!agent_ && !dying_pids_.empty() && last_step_ >= after(next_start_, 1s))
+    found.push_back({"the last agent is stuck in the kernel, so no GPU is read",
+                     "look for GPU errors in dmesg; a hung driver needs a reset or a reboot"});
   for (const auto& driver : hello_.drivers)
     if (is_broken(driver)) found.push_back(*driver.error);
   for (const Watched& gpu : board_.gpus()) {
-    const Error lost{"the driver has lost it", "look for GPU errors in dmesg; it needs a reset or a reboot"};
-    if (!gpu.is_present())
-      found.push_back(failed_to("read " + label(gpu.info), gpu.info.error.value_or(lost)).value());
+    if (const auto why = gpu.why_absent())
+      found.push_back(failed_to("read " + label(gpu.info), *why).value());
+    if (gpu.info.vendor == Vendor::nvidia && !gpu.hears_of_xids())
+      found.push_back({fmt::format("{}: {}", label(gpu.info), unheard_faults_remark), unheard_faults_mend});
     if (gpu.profiling_error)
       found.push_back(failed_to("profile " + label(gpu.info), *gpu.profiling_error).value());
     if (!agent_) continue;

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "client/peer.hpp"
 #include "config/options.hpp"
@@ -43,7 +44,7 @@ class AgentWatch {
   void retire(Time now, std::optional<Error> loss);
   Result<> begin_watching(const Hello& hello);
   void examine(Time now);
-  [[nodiscard]] bool lacks_something() const;
+  [[nodiscard]] bool should_reopen(Time now) const;
 
   const Options& options_;
   Board board_;
@@ -52,8 +53,8 @@ class AgentWatch {
 
   std::optional<Peer> agent_;
   /// One that is stuck in the kernel outlives SIGKILL. Until it has gone no other is started, or they would
-  /// pile up behind the same lock.
-  std::optional<int> dying_pid_;
+  /// pile up behind the same lock. Only one that still worked when it was retired gets a successor.
+  std::vector<int> dying_pids_;
   std::optional<Error> loss_;
   std::vector<int> requests_;
   /// By UUID. A GPU has one request out at a time, so that a hung one holds up no other.

@@ -1,8 +1,10 @@
 #include "monitor/board.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/overloaded.hpp"
+#include "model/remarks.hpp"
 
 namespace gputare::monitor {
 namespace {
@@ -21,6 +23,22 @@ void take_sample(Watched& gpu, Time time, const Sample& sample) {
   gpu.sampled_at = time;
   for (const Metric& metric : metrics)
     if (const auto value = metric.get(sample); !value.is(Missing::not_read)) metric.set(gpu.sample, value);
+  // It is worked out from the process list, so each new list, or failure to list, outdates it.
+  if (!sample.process_count.is(Missing::not_read)) gpu.sample.unlisted_memory = sample.unlisted_memory;
+}
+
+/// A GPU that sleeps, or that offers none of these, is well.
+bool all_core_readings_fail(const Sample& sample) {
+  const auto lack = [](const auto& reading) {
+    return reading ? std::nullopt : std::optional{reading.error()};
+  };
+  const std::array lacks{lack(sample.memory_used), lack(sample.busy), lack(sample.clock), lack(sample.power),
+                         lack(sample.temperature)};
+  const auto shows_life = [](std::optional<Missing> why) { return !why || why == Missing::asleep; };
+  const auto is_a_failure = [](std::optional<Missing> why) {
+    return why != Missing::not_supported && why != Missing::not_read;
+  };
+  return std::ranges::none_of(lacks, shows_life) && std::ranges::any_of(lacks, is_a_failure);
 }
 
 void count_xid(Watched& gpu, Time time, int xid) {
@@ -31,9 +49,18 @@ void count_xid(Watched& gpu, Time time, int xid) {
 
 }  // namespace
 
-bool Watched::is_present() const {
-  return !info.error && !sample.memory_used.is(Missing::device_lost) &&
-         !sample.process_count.is(Missing::device_lost);
+std::optional<Error> Watched::why_absent() const {
+  if (info.error) return info.error;
+  if (sample.memory_used.is(Missing::device_lost) || sample.process_count.is(Missing::device_lost))
+    return Error{"the driver has lost it", "look for GPU errors in dmesg; it needs a reset or a reboot"};
+  if (all_core_readings_fail(sample))
+    return Error{"it gives none of its memory, load, clock, power and temperature",
+                 "see gputare doctor, and look for GPU errors in dmesg"};
+  return std::nullopt;
+}
+
+bool Watched::hears_of_xids() const {
+  return info.vendor == Vendor::nvidia && std::ranges::count(info.remarks, unheard_faults_remark) == 0;
 }
 
 void Board::seat(const std::vector<GpuInfo>& gpus) {

@@ -26,8 +26,10 @@ struct Watched {
   /// By number, since the monitor started.
   std::map<int, XidCount> xids;
 
-  /// It opened, and the driver has not lost it since.
-  [[nodiscard]] bool is_present() const;
+  /// Nothing if it opened, the driver has not lost it since, and it still gives some reading.
+  [[nodiscard]] std::optional<Error> why_absent() const;
+  [[nodiscard]] bool is_present() const { return !why_absent(); }
+  [[nodiscard]] bool hears_of_xids() const;
 };
 
 /// The node's GPUs, kept current from the events of one agent after another. It reads no file and no clock.

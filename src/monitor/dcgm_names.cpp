@@ -23,7 +23,7 @@ Reading<double> free_memory(const Watched& gpu) {
 }
 
 Reading<double> last_xid(const Watched& gpu) {
-  if (gpu.info.vendor != Vendor::nvidia) return Missing::not_supported;
+  if (gpu.xids.empty() && !gpu.hears_of_xids()) return Missing::not_supported;
   const auto last = std::ranges::max_element(gpu.xids, {}, [](const auto& xid) { return xid.second.last; });
   return last == gpu.xids.end() ? 0.0 : static_cast<double>(last->first);
 }
@@ -115,13 +115,17 @@ Labels dcgm_labels(const GpuSnapshot& gpu, const std::string& host) {
 }  // namespace
 
 void add_dcgm_metrics(Page& page, const Snapshot& snapshot) {
-  std::vector<std::pair<const Watched*, Labels>> gpus;
+  std::vector<std::pair<const GpuSnapshot*, Labels>> gpus;
+  gpus.reserve(snapshot.gpus.size());
   for (const auto& gpu : snapshot.gpus)
-    if (gpu.is_up()) gpus.emplace_back(gpu.watched, dcgm_labels(gpu, snapshot.hello.host_name.value_or("")));
+    gpus.emplace_back(&gpu, dcgm_labels(gpu, snapshot.hello.host_name.value_or("")));
   for (const auto& [metric, whole, type] : dcgm_metrics) {
     page.begin(fmt::format("DCGM_FI_{}", metric.name), type, metric.help);
     for (const auto& [gpu, labels] : gpus) {
-      auto value = scaled(metric.read(*gpu), metric.factor);
+      // The last Xid is often why a GPU is down, and sites' alerts go by it.
+      const bool tells_why = metric.read == last_xid && !gpu->watched->xids.empty();
+      if (!gpu->is_up() && !tells_why) continue;
+      auto value = scaled(metric.read(*gpu->watched), metric.factor);
       if (value && whole) value = std::round(*value);
       page.add(labels, value);
     }

@@ -18,8 +18,9 @@
 namespace gputare::monitor {
 namespace {
 
-// A job that shares a GPU may have passed its prolog, and not yet have a step.
-constexpr Seconds time_to_start = 1min;
+// A job that shares a GPU may have no step for hours, as an idle salloc does, and a prolog must not ask
+// Slurm.
+constexpr Seconds age_of_a_left_note = 24h;
 
 constexpr std::array text_keys{std::pair{"username", &JobDetails::user},
                                std::pair{"job_name", &JobDetails::name},
@@ -29,13 +30,8 @@ constexpr std::array text_keys{std::pair{"username", &JobDetails::user},
                                std::pair{"array_job_id", &JobDetails::array_job},
                                std::pair{"array_task_id", &JobDetails::array_task}};
 
-const std::string& this_boot() {
-  static const std::string id{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
-  return id;
-}
-
 std::string to_lines(const JobFile& job) {
-  std::string text = fmt::format("boot_id={}\nwritten_us={}\ngpus={}\n", this_boot(),
+  std::string text = fmt::format("boot_id={}\nwritten_us={}\ngpus={}\n", boot_id(),
                                  job.written.time_since_epoch().count(), printable(join(job.gpus, ",")));
   const auto add = [&](std::string_view key, const auto& value) {
     if (value) text += fmt::format("{}={}\n", key, printable(fmt::format("{:.256}", fmt::to_string(*value))));
@@ -53,7 +49,7 @@ std::optional<JobFile> from_lines(const std::string& id, std::string_view text) 
     return value(key).empty() ? std::nullopt : std::optional<std::string>{value(key)};
   };
   const auto written = parse_integer<std::int64_t>(value("written_us"));
-  if (!written || *written < 0 || value("boot_id") != this_boot()) return std::nullopt;
+  if (!written || *written < 0 || value("boot_id") != boot_id()) return std::nullopt;
   JobFile job{.id = id,
               .sluid = words("sluid"),
               .uid = parse_integer<unsigned>(value("uid")),
@@ -117,7 +113,7 @@ void clear_for(const JobFolder& folder, const JobFile& newcomer) {
   std::optional<std::set<std::string>> running;
   for (const auto& id : folder.ids()) {
     const auto old = folder.read(id);
-    if (old && (!old->shares_a_gpu_with(newcomer) || newcomer.written - old->written < time_to_start))
+    if (old && (!old->shares_a_gpu_with(newcomer) || newcomer.written - old->written < age_of_a_left_note))
       continue;
     if (old && !running) running = jobs_with_a_step("/proc");
     if (!old || !running->contains(id)) folder.remove(id);

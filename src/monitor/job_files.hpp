@@ -26,7 +26,7 @@ struct JobFile {
   [[nodiscard]] bool shares_a_gpu_with(const JobFile& other) const;
 };
 
-/// Also removes what missed epilogs have left on the same GPUs.
+/// Also removes the notes of other boots, and those on the same GPUs that are a day old and have no step.
 Result<> write_job_file(const Path& state_dir, const JobFile& job);
 void remove_job_file(const Path& state_dir, const std::string& id);
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import stat
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -124,14 +125,15 @@ def test_an_idle_gpu_keeps_its_job_until_the_epilog_or_until_slurm_says_that_it_
     ended.touch()
     monitor.page_with(JOB, "job_id", {})
 
-    # The next prolog on that GPU clears up, and a file of an earlier boot counts for nothing.
+    # The next prolog on that GPU clears a note of an earlier boot, and keeps what may be an idle salloc's.
     (file,) = Path(node.env["GPUTARE_STATE_DIR"]).glob("journal-*/jobs/*")
     text = file.read_text()
     file.with_name("40").write_text(re.sub("boot_id=.*", "boot_id=earlier", text))
-    file.write_text(re.sub(r"written_us=\d+", "written_us=0", text))
+    earlier = max(0, time.clock_gettime(time.CLOCK_BOOTTIME) - 3600)
+    file.write_text(re.sub(r"written_us=\d+", f"written_us={earlier * 1e6:.0f}", text))
     assert "40" not in once(node, "--lookup-timeout", "0").by(JOB, "job_id")
     assert prolog(node, job="44", gpus="1").code == 0
-    assert [each.name for each in file.parent.iterdir()] == ["44"]
+    assert sorted(each.name for each in file.parent.iterdir()) == ["42", "44"]
 
 
 def test_no_user_can_forge_a_job_and_any_can_read_roots(shared_sim):
@@ -151,7 +153,7 @@ def test_no_user_can_forge_a_job_and_any_can_read_roots(shared_sim):
 
 def test_it_serves_what_it_can_through_a_failed_reading_a_hang_a_dead_agent_and_a_lost_gpu(sim):
     node = sim("2xh100")
-    monitor = Monitor(node, "--driver-timeout", "1s")
+    monitor = Monitor(node, "--driver-timeout", "1s", "--dcgm-names")
     log = monitor.process.stderr
 
     def await_up(*values):
@@ -178,6 +180,8 @@ def test_it_serves_what_it_can_through_a_failed_reading_a_hang_a_dead_agent_and_
 
     node.inject("lost", "gpu=1")
     assert set(await_up(1, 0).by("gputare_gpu_power_watts", "gpu")) == {"0"}
+    page = monitor.page_with("DCGM_FI_DEV_XID_ERRORS", "gpu", {"0": 0, "1": 79})
+    assert set(page.by("DCGM_FI_DEV_POWER_USAGE", "gpu")) == {"0"}
     read_until(log, "cannot read GPU 1")
     opened = node.state()["calls"]["nvmlInit_v2"]
     eventually(lambda: node.state()["calls"]["nvmlInit_v2"] > opened, "another try")
@@ -199,6 +203,45 @@ def test_a_driver_that_hangs_or_is_broken_from_the_start_is_told_and_the_monitor
     monitor.page_with("gputare_driver_up", "vendor", {"nvidia": 0})
     node.inject("end")
     monitor.page_with("gputare_gpu_up", "gpu", {"0": 1})
+
+
+def test_a_gpu_that_is_stuck_or_dead_is_down_and_takes_no_other_along(sim):
+    node = sim("4xmi300x")
+    if node.state()["sysfs"] != "fuse":
+        pytest.skip("an unkillable read needs FUSE")
+    node.inject("hang", "gpu=0", "file=mem_info_vram_total", "unkillable=true", "id=stuck")
+    monitor = Monitor(node, "--driver-timeout", "1s")
+    monitor.page_with("gputare_gpu_up", "gpu", {"0": 0, "1": 1, "2": 1, "3": 1})
+    agent = children(monitor.process.pid)["gputare-agent"]
+    node.inject("fail", "gpu=1", "file=*", "code=EIO")
+    node.inject("suspend", "gpu=2")
+    then = monitor.page().value("gputare_refresh_timestamp_seconds")
+    read_until(monitor.process.stderr, "it gives none of its")
+
+    def is_past_a_reopening(page):
+        return page.by("gputare_gpu_sample_timestamp_seconds", "gpu")["3"] > then + 3
+
+    page = monitor.page_where(is_past_a_reopening, "30 refreshes")
+    assert page.by("gputare_gpu_up", "gpu") == {"0": 0, "1": 0, "2": 1, "3": 1}
+    assert children(monitor.process.pid)["gputare-agent"] == agent
+    node.inject("end")
+    monitor.page_with("gputare_gpu_up", "gpu", dict.fromkeys("0123", 1))
+
+
+def test_what_it_cannot_know_is_left_out(sim):
+    node = sim("h100")
+    node.inject("fail", "call=nvmlDeviceRegisterEvents")
+    done = node.gputare("monitor", "--once", "--dcgm-names")
+    assert "an Xid would go unseen" in done.err
+    assert {"DCGM_FI_DEV_XID_ERRORS", "DCGM_FI_DEV_GPU_TEMP"} & set(Page(done.out).series) == {
+        "DCGM_FI_DEV_GPU_TEMP"
+    }
+
+    monitor = Monitor(node)
+    monitor.page_where(lambda page: "gputare_gpu_unlisted_memory_bytes" in page.series, "a process list")
+    node.inject("fail", "call=nvmlDeviceGetCompute*")
+    page = monitor.page_with("gputare_gpu_processes", "gpu", {})
+    assert "gputare_gpu_unlisted_memory_bytes" not in page.series and "gputare_gpu_power_watts" in page.series
 
 
 def ask(port, method, path):

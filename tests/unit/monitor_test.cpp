@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
 
 #include "monitor/job_book.hpp"
 #include "monitor/page.hpp"
@@ -73,6 +76,18 @@ TEST(MonitorJobs, ANoteLastsWhileSomethingConfirmsItAndElseADay) {
 
   book.update(at(127h), std::vector{note("7", 127h)}, {});
   EXPECT_EQ(book.allocated("GPU-a"), Ids{"7"}) << "it was requeued";
+}
+
+TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
+  std::string folder = testing::TempDir() + "gputare-notes-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder.data()), nullptr);
+  for (const JobFile& job : {note("4000000001", 1h), note("4000000002", 3h), note("4000000003", 26h)})
+    EXPECT_TRUE(write_job_file(folder, job));
+  Ids kept;
+  std::ranges::transform(read_job_files(folder), std::back_inserter(kept), &JobFile::id);
+  std::ranges::sort(kept);
+  EXPECT_EQ(kept, (Ids{"4000000002", "4000000003"}));
+  std::filesystem::remove_all(folder);
 }
 
 TEST(MonitorJobs, ANewcomerHasTheLastJobOfItsGpuCheckedAtOnce) {
