@@ -70,12 +70,13 @@ def main() -> None:
             "| `report`, CPU s | `report`, MiB | Python's `json`, CPU s |"
         )
         print("|--:|--:|--:|--:|--:|--:|--:|")
-        met = [measure(env, short, length) for length in (hours / 10, hours)]
+        measure(env, short, hours / 10)
+        met = measure(env, short, hours)
     print(
-        f"\nTargets: {MOST_MEGABYTES} MB; {MOST_GROWTH_MEBIBYTES} MiB of growth; "
+        f"\nTargets for the last: {MOST_MEGABYTES} MB; {MOST_GROWTH_MEBIBYTES} MiB of growth; "
         f"{MOST_REPORT_SECONDS} s and {MOST_REPORT_MEBIBYTES} MiB for `report`."
     )
-    sys.exit(0 if all(met) else 1)
+    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":

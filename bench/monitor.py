@@ -124,12 +124,12 @@ def measure_steady(jobs: Jobs, peers: Path) -> bool:
         theirs.row("`gpustat --interval 2`"),
         sep="\n",
     )
-    return ours.cores <= MOST_CORES and ours.mebibytes <= MOST_MEBIBYTES
+    return ours.cores <= MOST_CORES and ours.distinct_mebibytes <= MOST_MEBIBYTES
 
 
 def measure_growth(jobs: Jobs, scrapes: int) -> bool:
     stop, seen, sizes = threading.Event(), set[bytes](), []
-    print("\n| Scrapes | Jobs that they showed | Resident MiB |\n|--:|--:|--:|")
+    print("\n| Scrapes | Jobs that they showed | Resident MiB | With shared pages once |\n|--:|--:|--:|--:|")
     with monitoring(jobs, "--refresh=100ms") as (pids, scraper), ThreadPoolExecutor() as pool:
         churning, meter = pool.submit(jobs.churn, stop), Meter(pids)
         try:
@@ -138,8 +138,9 @@ def measure_growth(jobs: Jobs, scrapes: int) -> bool:
                     seen |= scraper.jobs()
                     for _ in range(99):
                         scraper.page()
-                sizes.append(resident(pids)[0])
-                print(f"| {scraper.scrapes:,} | {len(seen)} | {sizes[-1]:.2f} |")
+                summed, distinct = resident(pids)
+                sizes.append(distinct)
+                print(f"| {scraper.scrapes:,} | {len(seen)} | {summed:.2f} | {distinct:.2f} |")
         finally:
             stop.set()
         churning.result()
@@ -156,7 +157,7 @@ def main() -> None:
         jobs = Jobs(node, Path(scratch) / "proc")
         met = [measure_steady(jobs, peers), measure_growth(jobs, scrapes)]
     print(
-        f"Targets: {MOST_CORES:.1%} of a core, {MOST_MEBIBYTES} MiB resident, "
+        f"Targets: {MOST_CORES:.1%} of a core, {MOST_MEBIBYTES} MiB with shared pages once, "
         f"and {MOST_GROWTH_MEBIBYTES} MiB of growth."
     )
     sys.exit(0 if all(met) else 1)

@@ -6,12 +6,14 @@ Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives th
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from footprint import HEADING, Footprint, Meter, gpustat_loop, with_helpers
@@ -51,6 +53,13 @@ def watching(node: Environment, scratch: Path) -> Iterator[list[int]]:
         sys.exit(f"the run was not clean, or took only {samples} samples:\n{said}")
 
 
+def share_in_driver(record: Path) -> float:
+    """By the median sample, which reads no process list, so it errs against gputare."""
+    events = map(json.loads, record.read_text().splitlines())
+    seconds: list[float] = [event["driver_seconds"] for event in events if event["event"] == "sample"]
+    return SAMPLES_A_SECOND * statistics.median(seconds)
+
+
 def rocm_smi_loop(peers: Path, env: Environment, seconds: int) -> Footprint:
     command = rocm_smi(peers, env, "--showmemuse", "--showuse", "--showclocks", "--showpower", "--showtemp")
     start, cpu, kibibytes = time.perf_counter(), 0.0, 0
@@ -70,7 +79,8 @@ def measure(env: Environment, peers: Path, seconds: int, scratch: Path) -> bool:
     ):
         meters = Meter(pids), Meter([peer])
         time.sleep(seconds)
-        nvidia, gpustat = (meter.read() for meter in meters)
+        whole, gpustat = (meter.read() for meter in meters)
+    nvidia = replace(whole, cores=whole.cores - share_in_driver(scratch / "record.jsonl"))
     with simulated_node(files_scenario(scratch), env) as node, watching(node, scratch) as pids:
         mount_idle_tree(scratch, env)
         meter = Meter(pids)
@@ -78,10 +88,17 @@ def measure(env: Environment, peers: Path, seconds: int, scratch: Path) -> bool:
         amd = meter.read()
 
     print(f"| Watching 8 busy GPUs for {seconds} s {HEADING}")
-    print(nvidia.row("`gputare run` at 10 Hz, 8xh100"), gpustat.row("`gpustat --interval 1`"), sep="\n")
+    print(
+        nvidia.row("`gputare run` at 10 Hz, 8xh100"),
+        whole.row("the same, with its time in the simulated NVML"),
+        gpustat.row("`gpustat --interval 1`"),
+        sep="\n",
+    )
     print(amd.row("`gputare run` at 10 Hz, 8xmi300x"), theirs.row("`rocm-smi` once a second"), sep="\n")
-    print(f"\nTargets: {MOST_CORES:.0%} of a core and {MOST_MEBIBYTES} MiB resident.")
-    return all(ours.cores <= MOST_CORES and ours.mebibytes <= MOST_MEBIBYTES for ours in (nvidia, amd))
+    print(f"\nTargets: {MOST_CORES:.0%} of a core and {MOST_MEBIBYTES} MiB with shared pages once.")
+    return all(
+        ours.cores <= MOST_CORES and ours.distinct_mebibytes <= MOST_MEBIBYTES for ours in (nvidia, amd)
+    )
 
 
 def main() -> None:

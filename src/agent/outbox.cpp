@@ -12,12 +12,25 @@ constexpr std::size_t room_for_events = std::size_t{8} << 20U;
 
 }  // namespace
 
-void Outbox::send(Time time, Event::Body body) { link_.send(encode(Event{time, node_, std::move(body)})); }
+void Outbox::send(Time time, Event::Body body) {
+  if (!batch_.empty()) batch_ += '\n';
+  batch_ += encode(Event{time, node_, std::move(body)});
+}
+
+void Outbox::release_held() {
+  for (auto& [time, body] : held_) packer_.take(time, std::move(body));
+  held_.clear();
+  if (!batch_.empty()) link_.send(batch_);
+  batch_.clear();
+}
 
 void Outbox::start_watch(Time now, const Watch& watch) {
   const std::lock_guard lock{mutex_};
+  release_held();
+  holds_samples_ = !watch.live && !watch.awaits_departures;
   packer_.restart(now, watch);
   send(now, WatchStarted{watch.interval, watch.list_interval});
+  release_held();
 }
 
 bool Outbox::post(Time time, Event::Body body) {
@@ -34,19 +47,23 @@ bool Outbox::post(Time time, Event::Body body) {
                     std::exchange(dropped_, 0));
     send(time, Trouble{.message = message});
   }
-  packer_.take(time, std::move(body));
+  held_.emplace_back(time, std::move(body));
+  if (!routine || !holds_samples_) release_held();
   return true;
 }
 
 void Outbox::reply(Reply reply) {
   const std::lock_guard lock{mutex_};
+  release_held();
   link_.send(encode(Message{std::move(reply)}));
 }
 
 void Outbox::beat(Heartbeat heartbeat) {
   const std::lock_guard lock{mutex_};
   if (link_.backlog() == 0) link_.send(encode(Message{std::move(heartbeat)}));
+  release_held();
   packer_.send_due(BootClock::now());
+  release_held();
 }
 
 std::optional<std::string> Outbox::receive() {

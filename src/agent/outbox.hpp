@@ -2,6 +2,8 @@
 
 #include <mutex>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "agent/packer.hpp"
 #include "model/message.hpp"
@@ -29,11 +31,17 @@ class Outbox {
 
  private:
   void send(Time time, Event::Body body);
+  void release_held();
 
   std::mutex mutex_;
   Link link_;
   std::string node_;
   std::size_t dropped_ = 0;
+  /// Samples that nobody acts on at once wait here for the next heartbeat or other event. Waking the lead,
+  /// and running the JSON code from cold caches, for each one alone costs more than reading it.
+  std::vector<std::pair<Time, Event::Body>> held_;
+  bool holds_samples_ = false;
+  std::string batch_;
   Packer packer_{[this](Time time, Event::Body body) { send(time, std::move(body)); }};
 };
 
