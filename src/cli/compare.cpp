@@ -23,6 +23,20 @@ exports::Output hyperfine_output(const Options& options) {
   return {"--export-json", options.compare.hyperfine_json};
 }
 
+/// Stored runs have their figures already, so a --metric may be a bare name. Those are taken out of `flags`.
+std::vector<MetricSpec> take_metric_names(Flags& flags) {
+  std::vector<MetricSpec> names;
+  std::erase_if(flags.uses, [&](const Flags::Use& use) {
+    const std::string text = lower_case(use.value);
+    if (use.option->name != "metric" || trim(text).empty() || text.find("regex:") != std::string::npos ||
+        text.find("json:") != std::string::npos)
+      return false;
+    names.push_back({.name = std::string{trim(use.value)}});
+    return true;
+  });
+  return names;
+}
+
 Result<> check_stored_sides(const Invocation& invocation, const CompareOptions& chosen) {
   constexpr const char* usage = "write gputare compare --records OLD.jsonl... --against NEW.jsonl...";
   if (chosen.records.empty() || chosen.against.empty())
@@ -44,6 +58,7 @@ Result<> check_compared_commands(const Invocation& invocation, const Options& op
   for (const std::string& line : lines)
     if (trim(line).empty() || line.starts_with('-'))
       return fail(fmt::format("'{}' is not a command", line), example);
+  if (invocation.flag("whole-run")) return fail("--whole-run is for stored runs", "leave it out");
   if (options.compare.runs == 1) return fail("one run of each gives no interval", "give --runs 2 or more");
   const int rounds =
       options.compare.runs.value_or(comparing::default_runs) + options.compare.warmup.value_or(0);
@@ -69,8 +84,12 @@ int conclude_comparison(const comparing::Comparison& comparison, const Options& 
 }  // namespace
 
 int compare(const Invocation& invocation) {
-  const auto options = resolve_options(invocation.flags);
+  Flags flags = invocation.flags;
+  const auto names = invocation.flag("records") || invocation.flag("against") ? take_metric_names(flags)
+                                                                              : std::vector<MetricSpec>{};
+  auto options = resolve_options(flags);
   if (!options) return refuse_compare(invocation, options.error());
+  options->figures.metrics.insert(options->figures.metrics.end(), names.begin(), names.end());
   open_files_as_sudo_user();
   const bool is_stored = !options->compare.records.empty() || !options->compare.against.empty();
   const auto usable = (is_stored ? check_stored_sides(invocation, options->compare)
@@ -79,7 +98,7 @@ int compare(const Invocation& invocation) {
                             return prepare_experiment(*options, comparing::kind, hyperfine_output(*options));
                           });
   if (!usable) return refuse_compare(invocation, usable.error());
-  const auto comparison = is_stored ? comparing::compare_records(*options, invocation.flags)
+  const auto comparison = is_stored ? comparing::compare_records(*options, flags)
                                     : comparing::compare_commands(invocation.operands, *options);
   const int code = conclude_comparison(comparison, *options);
   if (comparison.failure && comparison.failure->signal) end_by_signal(*comparison.failure->signal);

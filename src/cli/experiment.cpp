@@ -21,6 +21,10 @@ struct ExperimentKind {
 
 int report_experiment(const Invocation& invocation, const Path& folder) {
   const std::vector<ExperimentKind> kinds{{"compare", report_comparison}, {"sweep", report_sweep}};
+  if (invocation.flag("trace"))
+    return refuse(invocation,
+                  {fmt::format("--trace is of runs, and {} is a comparison or a sweep", folder.native()),
+                   "name its records, as in gputare report FOLDER/*.jsonl --trace FILE"});
   const auto experiment = read_experiment(folder, invocation.flags);
   if (!experiment) return refuse(invocation, experiment.error());
   const auto kind = std::ranges::find(kinds, experiment->plan.kind, &ExperimentKind::name);

@@ -11,6 +11,7 @@
 #include "report/node_json.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
+#include "run/rejudge.hpp"
 #include "validate/exports.hpp"
 #include "validate/text.hpp"
 #include "validate/validate.hpp"
@@ -36,6 +37,10 @@ Result<std::vector<JudgedRun>> judge_records(const std::vector<Path>& records, c
     summaries.push_back(std::move(run->summary));
     timelines.emplace(record, std::move(run->timeline));
   }
+  std::vector<const Summary*> all;
+  all.reserve(summaries.size());
+  for (const Summary& summary : summaries) all.push_back(&summary);
+  if (const auto named = check_higher_is_better(flags, all); !named) return fail(named.error());
   auto merged = merge_siblings(std::move(summaries));
   std::vector<JudgedRun> runs;
   runs.reserve(merged.size());

@@ -53,6 +53,8 @@ struct ExperimentRun {
   std::string record;
   bool dropped = false;
   Summary summary;
+  /// Only when it is read again: a summary has no GPUs, and so no settings, if its part is unknown.
+  std::vector<AppliedLock> locks;
 };
 
 /// Why an experiment ended before it was done.

@@ -13,6 +13,7 @@
 #include "run/console.hpp"
 #include "run/header.hpp"
 #include "run/run.hpp"
+#include "verdict/part_summary.hpp"
 
 namespace gputare {
 namespace {
@@ -124,6 +125,9 @@ tl::expected<void, Halt> Series::run(const RunPlace& place, const GpuSettings& s
   if (halt && !result.was_told_to_end) halt->output = last_output_;
   // The command has answered the signal by succeeding, so its figures are of a run that was cut short.
   if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
+  // Nothing of it was judged, and the next run would fare no better.
+  if (const auto why = why_part_is_unknown(result.summary); why && !halt)
+    halt = Halt{.error = *why, .output = last_output_};
   if (!result.summary.record.empty()) {
     note_writing(index_.add_run(
         experiment_.runs.emplace_back(ExperimentRun{place, name, false, std::move(result.summary)})));

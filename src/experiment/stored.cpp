@@ -10,11 +10,17 @@ namespace gputare {
 Result<Experiment> read_experiment(const Path& folder, const Flags& flags) {
   auto experiment = read_index(folder);
   if (!experiment) return experiment;
+  std::vector<const Summary*> all;
+  all.reserve(experiment->runs.size());
   for (auto& run : experiment->runs) {
-    auto summary = judge_record(folder / run.record, flags);
+    auto summary = judge_record(folder / run.record, flags, ResultFiles::leave, [&](const Event& event) {
+      if (const auto* const locked = std::get_if<Locked>(&event.body)) run.locks = locked->locks;
+    });
     if (!summary) return fail(summary.error());
     run.summary = std::move(*summary);
+    all.push_back(&run.summary);
   }
+  if (const auto named = check_higher_is_better(flags, all); !named) return fail(named.error());
   return experiment;
 }
 

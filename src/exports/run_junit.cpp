@@ -27,8 +27,8 @@ TestCase command_case(const Summary& summary) {
   TestCase test{.group = "gputare", .name = "command", .time = command_length(summary)};
   test.output_lines.push_back(shell_words(summary.command));
   for (const Figure& figure : summary.figures)
-    test.output_lines.push_back(
-        fmt::format("{}: {}", figure.name, figure.error ? figure.error->what : figure_value_text(figure)));
+    test.output_lines.push_back(fmt::format("{}: {}{}", figure.name, figure_value_text(figure),
+                                            figure.error ? ": " + figure.error->what : ""));
   if (!summary.verdict) {
     test.result = TestResult::error;
     test.reason = summary.error.value_or(Error{"the GPUs were not ready", "see gputare who"});

@@ -6,12 +6,15 @@
 #include <array>
 #include <map>
 
+#include "base/text.hpp"
 #include "figures/spec.hpp"
+#include "stats/moments.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr std::size_t most_cases = 10'000;
+constexpr std::size_t longest_error_message = 200;
 
 Figure figure_in(std::string name, const Result<double>& value, std::string unit) {
   Figure figure = figure_of(std::move(name), value);
@@ -19,16 +22,23 @@ Figure figure_in(std::string name, const Result<double>& value, std::string unit
   return figure;
 }
 
+/// Google Benchmark gives a case that failed a time of zero.
+std::optional<Error> failure_in(const Document& row) {
+  if (member(row, "error_occurred") != true) return std::nullopt;
+  const std::string message = text_member(row, "error_message").substr(0, longest_error_message);
+  return Error{message.empty() ? "the case failed" : "the case failed: " + printable(message)};
+}
+
 Result<double> median_time(const std::vector<const Document*>& rows) {
   std::vector<double> times;
   times.reserve(rows.size());
   for (const Document* row : rows) {
+    if (const auto failure = failure_in(*row)) return fail(*failure);
     auto time = number_of(member(*row, "real_time"));
     if (!time) return time;
     times.push_back(*time);
   }
-  std::ranges::sort(times);
-  return times[(times.size() - 1) / 2] / 2 + times[times.size() / 2] / 2;
+  return median_of(std::move(times));
 }
 
 std::vector<Figure> google_benchmark_cases(const Document& rows) {
@@ -40,9 +50,8 @@ std::vector<Figure> google_benchmark_cases(const Document& rows) {
   for (const Document& row : rows) {
     const auto kind = static_cast<std::size_t>(
         std::ranges::find(best_first, text_member(row, "aggregate_name")) - best_first.begin());
-    if (kind == best_first.size() || !row.contains("real_time") || member(row, "error_occurred") == true ||
-        member(row, "skipped") == true)
-      continue;
+    const bool is_timed = row.contains("real_time") && member(row, "skipped") != true;
+    if (kind == best_first.size() || (!is_timed && !failure_in(row))) continue;
     const auto [known, is_new] =
         cases.try_emplace(text_member(row, row.contains("run_name") ? "run_name" : "name"));
     if (is_new) order.push_back(known->first);
@@ -110,19 +119,45 @@ bool describe_vllm_key(std::string_view key, Figure& figure) {
   return true;
 }
 
+/// Its figures are of the completed requests alone, so a server that fails the hard ones looks fast.
+void weigh_failed_requests(const Document& result, Figure& figure) {
+  const auto completed = number_of(member(result, "completed"));
+  if (!completed) return;
+  if (*completed <= 0) {
+    // It then writes zeros, which would pass for the best latencies of all.
+    figure.value.reset();
+    figure.error = Error{"no request was completed"};
+    return;
+  }
+  // Older versions do not count the failures.
+  const auto failed = number_of(member(result, "failed"));
+  const double sent = failed ? *completed + *failed : number_of(member(result, "num_prompts")).value_or(0);
+  if (figure.value && sent > *completed)
+    figure.error = Error{fmt::format("only {:.0f} of {:.0f} requests were completed", *completed, sent),
+                         "the figures leave out those that failed; see the server's log"};
+}
+
 std::vector<Figure> vllm_cases(const Document& result) {
   std::vector<Figure> figures;
-  // With no request done it writes zeros, which would pass for the best latencies of all.
-  const bool served = number_of(member(result, "completed")).value_or(1) > 0;
   for (const Better direction : {Better::higher, Better::lower}) {
     for (auto item = result.begin(); item != result.end(); ++item) {
-      Figure figure = figure_of(item.key(), served ? number_of(*item) : fail("no request was completed"));
+      Figure figure = figure_of(item.key(), number_of(*item));
       if (figure.name.ends_with(':')) figure.name.pop_back();
-      if (!item->is_null() && describe_vllm_key(item.key(), figure) && figure.better == direction)
-        figures.push_back(std::move(figure));
+      if (item->is_null() || !describe_vllm_key(item.key(), figure) || figure.better != direction) continue;
+      weigh_failed_requests(result, figure);
+      figures.push_back(std::move(figure));
     }
   }
   return figures;
+}
+
+/// The row of a Google Benchmark result that a pointer leads into.
+const Document* row_at(const Document& document, std::string_view pointer) {
+  const auto keys = split(pointer.substr(1), '/');
+  const Document& rows = member(document, "benchmarks");
+  if (keys.size() != 3 || keys[0] != "benchmarks" || !rows.is_array()) return nullptr;
+  const auto index = parse_integer<std::size_t>(keys[1]);
+  return index && *index < rows.size() ? &rows[*index] : nullptr;
 }
 
 }  // namespace
@@ -145,7 +180,13 @@ Result<std::vector<Figure>> recognise_figures(const Document& document) {
 }
 
 void describe_figure(const Document& document, std::string_view pointer, Figure& figure) {
-  if (is_vllm_result(document)) describe_vllm_key(pointer.substr(1), figure);
+  if (is_vllm_result(document) && (describe_vllm_key(pointer.substr(1), figure) || pointer.ends_with("_ms")))
+    weigh_failed_requests(document, figure);
+  const Document* const row = row_at(document, pointer);
+  if (const auto failure = row != nullptr ? failure_in(*row) : std::nullopt) {
+    figure.value.reset();
+    figure.error = failure;
+  }
 }
 
 }  // namespace gputare

@@ -34,7 +34,9 @@ std::vector<Figure> figures_in_file(const Result<Document>& document, const Metr
   const std::string& file = metric.file->native();
   if (metric.pointer) {
     Figure figure = figure_of(metric.name, number_in_file(document, *metric.file, *metric.pointer));
-    if (document) describe_figure(*document, *metric.pointer, figure);
+    if (!figure.value) return {figure};
+    describe_figure(*document, *metric.pointer, figure);
+    if (figure.error) figure.error = error_in(file, *figure.error);
     return {figure};
   }
   auto cases = document.and_then(recognise_figures);

@@ -10,7 +10,7 @@
 #include "model/metrics.hpp"
 #include "record/fields.hpp"
 
-// How each kind of member is written and read. Only codec.cpp includes this, since the library is heavy.
+// How each kind of member is written and read. No header includes this, since the library is heavy.
 
 namespace gputare::json {
 

@@ -13,12 +13,12 @@ bool reads_output(const Options& options) {
   return std::ranges::any_of(options.figures.metrics, [](const MetricSpec& metric) { return !metric.file; });
 }
 
+}  // namespace
+
 Error names_no_metric(const std::string& name) {
   return {fmt::format("--higher-is-better {} names no metric", name),
           "spell it as in --metric, or as the summary does"};
 }
-
-}  // namespace
 
 Result<> check_figure_options(const Options& options) {
   const auto& metrics = options.figures.metrics;

@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <sys/inotify.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <tuple>
 
@@ -50,14 +52,13 @@ Result<UniqueFd> ask_for_marks(UniqueFd socket) {
 MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
     : path_(temporary_folder() / ("gputare-marks-" + run_id)),
       watch_from_(after(BootClock::now(), time_before_inotify)) {
-  UniqueFd file{::open(path_.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
-  if (!file) return;
-  lines_.emplace(std::move(file), longest_name);
+  file_ = UniqueFd{::open(path_.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  if (!file_) return;
   if (auto socket = listen_for_run(marks_service, owner)) socket_ = std::move(*socket);
 }
 
 MarksFile::~MarksFile() {
-  if (lines_) ::unlink(path_.c_str());
+  if (file_) ::unlink(path_.c_str());
 }
 
 std::vector<pollfd> MarksFile::interests() const {
@@ -65,14 +66,53 @@ std::vector<pollfd> MarksFile::interests() const {
 }
 
 Time MarksFile::deadline() const {
-  return lines_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
+  return file_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
 }
 
 void MarksFile::watch_when_due() {
-  if (!lines_ || BootClock::now() < watch_from_) return;
+  if (!file_ || BootClock::now() < watch_from_) return;
   watch_from_ = Time::max();
   changes_ = UniqueFd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
   if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
+}
+
+// A shell's > in place of >> starts the file anew. So each read takes in the end of the last one again, and
+// in the same call, which no write can come between.
+bool MarksFile::read_more() {
+  std::array<char, 16 * longest_name> block{};
+  const auto count =
+      TEMP_FAILURE_RETRY(::pread(file_.get(), block.data(), block.size(), static_cast<off_t>(tail_offset_)));
+  if (count < 0) return false;
+  const std::string_view bytes{block.data(), static_cast<std::size_t>(count)};
+  if (!bytes.starts_with(tail_)) {
+    was_overwritten_ = true;
+    tail_offset_ = 0;
+    tail_.clear();
+    unread_.clear();
+    return true;
+  }
+  const auto added = bytes.substr(tail_.size());
+  unread_ += added;
+  const std::size_t passed = bytes.size() - std::min(bytes.size(), longest_name);
+  tail_offset_ += passed;
+  tail_ = bytes.substr(passed);
+  return !added.empty();
+}
+
+void MarksFile::take_lines(std::vector<Marked>& marks) {
+  for (std::string_view rest = unread_;;) {
+    const auto end = rest.find('\n');
+    const auto line = rest.substr(0, end);
+    const bool is_whole = end != std::string_view::npos;
+    overflow_ = line.size() > longest_name || (is_whole && ++lines_taken_ > most_lines);
+    if (overflow_ || !is_whole) {
+      unread_.erase(0, unread_.size() - rest.size());
+      return;
+    }
+    if (const auto name = trim(line.substr(line.starts_with("\xEF\xBB\xBF") ? 3 : 0)); !name.empty())
+      marks.push_back({name == end_of_phase ? std::nullopt : std::optional<std::string>{name}});
+    rest.remove_prefix(end + 1);
+  }
 }
 
 std::vector<Marked> MarksFile::take() {
@@ -85,20 +125,20 @@ std::vector<Marked> MarksFile::take() {
   std::ignore = ::read(changes_.get(), notices.data(), notices.size());
 
   std::vector<Marked> marks;
-  while (lines_ && !overflow_) {
-    const auto line = lines_->next();
-    if (line && !*line) break;
-    if (!line || ++lines_taken_ > most_lines) {
-      overflow_ =
-          Error{fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out",
-                            most_lines, longest_name)};
-    } else if (const auto name =
-                   trim(std::string_view{**line}.substr((*line)->starts_with("\xEF\xBB\xBF") ? 3 : 0));
-               !name.empty()) {
-      marks.push_back({name == end_of_phase ? std::nullopt : std::optional<std::string>{name}});
-    }
-  }
+  while (file_ && !overflow_ && read_more()) take_lines(marks);
   return marks;
+}
+
+std::vector<Error> MarksFile::warnings() const {
+  std::vector<Error> warnings;
+  if (overflow_)
+    warnings.push_back(
+        {fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out", most_lines,
+                     longest_name)});
+  if (was_overwritten_)
+    warnings.push_back({"$GPUTARE_MARKS was overwritten, which loses a mark if the next follows at once",
+                        "append to it: >> in place of >"});
+  return warnings;
 }
 
 Result<> check_phase_name(std::string_view name) {

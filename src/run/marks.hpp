@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "model/event.hpp"
-#include "os/line_reader.hpp"
+#include "os/files.hpp"
+#include "os/unique_fd.hpp"
 
 namespace gputare {
 
@@ -22,26 +23,35 @@ class MarksFile {
   MarksFile& operator=(const MarksFile&) = delete;
 
   /// /dev/null where no file could be made, so that CMD's appends still work.
-  [[nodiscard]] Path path() const { return lines_ ? path_ : "/dev/null"; }
+  [[nodiscard]] Path path() const { return file_ ? path_ : "/dev/null"; }
 
   /// `take` has work when one of these is ready, or by the deadline.
   [[nodiscard]] std::vector<pollfd> interests() const;
   [[nodiscard]] Time deadline() const;
   /// What has been appended since the last call.
   std::vector<Marked> take();
-  /// Set once the file has passed its limits, after which it is left alone.
-  [[nodiscard]] const std::optional<Error>& overflow() const { return overflow_; }
+  /// Why marks may be missing.
+  [[nodiscard]] std::vector<Error> warnings() const;
 
  private:
   void watch_when_due();
+  /// Adds to `unread_`. False if there is nothing new.
+  bool read_more();
+  void take_lines(std::vector<Marked>& marks);
 
   Path path_;
   Time watch_from_;
-  std::optional<LineReader> lines_;
+  UniqueFd file_;
+  /// The last bytes that were read, and where in the file they start.
+  std::string tail_;
+  std::size_t tail_offset_ = 0;
+  std::string unread_;
+  bool was_overwritten_ = false;
   UniqueFd changes_;
   UniqueFd socket_;
   std::size_t lines_taken_ = 0;
-  std::optional<Error> overflow_;
+  /// The file has passed its limits, and is left alone.
+  bool overflow_ = false;
 };
 
 /// Refuses a name that would not come out of the file as it went in.

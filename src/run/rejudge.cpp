@@ -7,6 +7,7 @@
 
 #include "figures/result_files.hpp"
 #include "record/reader.hpp"
+#include "run/figure_watch.hpp"
 #include "run/record_judge.hpp"
 
 namespace gputare {
@@ -34,7 +35,7 @@ Options typed_figure_flags(const Flags& flags) {
 }
 
 /// A part that is named now takes the place of the record's, and does not narrow it.
-PartWanted part_to_judge(const PartWanted& recorded, const Options& layered, const Options& typed) {
+PartWanted choose_part(const PartWanted& recorded, const Options& layered, const Options& typed) {
   if (layered.figures.whole_run) return {};
   if (is_a_part(typed.policy.part)) return typed.policy.part;
   return is_a_part(recorded) || layered.policy.part.window ? recorded : layered.policy.part;
@@ -79,7 +80,7 @@ Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles
                       layered.policy = policy;
                       amended = apply_user_layers(flags, layered);
                       policy = layered.policy;
-                      policy.part = part_to_judge(recorded, layered, typed);
+                      policy.part = choose_part(recorded, layered, typed);
                     }};
   // A window's times show by themselves whether they are this run's.
   if (const auto window = parse_window(typed.policy.part.window.value_or(""));
@@ -97,6 +98,22 @@ Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles
     read_figures_anew(summary->figures, typed.figures.metrics, started);
   prefer_higher(summary->figures, layered.figures.higher_is_better);
   return summary;
+}
+
+PartWanted part_to_judge(const PartWanted& recorded, const Flags& flags) {
+  Options layered;
+  std::ignore = apply_user_layers(flags, layered);
+  return choose_part(recorded, layered, typed_figure_flags(flags));
+}
+
+Result<> check_higher_is_better(const Flags& flags, std::span<const Summary* const> runs) {
+  auto unused = typed_figure_flags(flags).figures.higher_is_better;
+  for (const Summary* const run : runs) {
+    if (unused.empty()) break;
+    auto figures = run->figures;
+    unused = prefer_higher(figures, unused);
+  }
+  return unused.empty() ? Result<>{} : fail(names_no_metric(unused.front()));
 }
 
 }  // namespace gputare

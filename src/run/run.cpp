@@ -109,7 +109,7 @@ class Run {
     signal_ = ending.signal;
     if (subject->was_stopped())
       warnings_.push_back({"the command was stopped for a while, and its times include that"});
-    if (marks.overflow()) warnings_.push_back(*marks.overflow());
+    std::ranges::move(marks.warnings(), std::back_inserter(warnings_));
     site_->look_again(*id);
   }
 
@@ -161,23 +161,6 @@ Result<Path> set_record_aside(const Options& options, const Path& record, std::s
                           last_error().value().text()));
 }
 
-}  // namespace
-
-AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
-  if (const auto sound = check_figure_options(options); !sound) return {{summary_of_failure(sound.error())}};
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
-  auto header = make_header(plan.command, options.policy);
-  header.job_id = plan.job_id;
-  if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
-  if (!plan.job_id) note_siblings(header);
-  auto writer =
-      options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
-  if (!writer) return {{summary_of_failure(writer.error())}};
-  return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
-}
-
-namespace {
-
 RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
   Lead lead{options};
   const int retries = options.retries.value_or(no_retries);
@@ -205,6 +188,19 @@ RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
 }
 
 }  // namespace
+
+AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+  if (const auto sound = check_figure_options(options); !sound) return {{summary_of_failure(sound.error())}};
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
+  auto header = make_header(plan.command, options.policy);
+  header.job_id = plan.job_id;
+  if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
+  if (!plan.job_id) note_siblings(header);
+  auto writer =
+      options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
+  if (!writer) return {{summary_of_failure(writer.error())}};
+  return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
+}
 
 RunResult supervise(const Options& options, const RunPlan& plan) {
   RunResult result = supervise_with_retries(options, plan);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "stats/distributions.hpp"
+#include "stats/moments.hpp"
 
 namespace gputare {
 namespace {
@@ -12,20 +13,6 @@ namespace {
 constexpr std::size_t fewest_rounds_for_order = 6;
 // So that 102 against 100 is at a threshold of 2%, and not past it.
 constexpr double rounding_slack = 1e-12;
-
-struct Moments {
-  double count = 0;
-  double mean = 0;
-  /// The sum of the squared distances from the mean.
-  double squares = 0;
-
-  void add(double value) {
-    const double step = value - mean;
-    mean += step / ++count;
-    squares += step * (value - mean);
-  }
-  [[nodiscard]] double variance() const { return squares / (count - 1); }
-};
 
 Moments log_moments(std::span<const double> figures) {
   Moments logs;

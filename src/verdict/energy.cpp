@@ -123,7 +123,9 @@ Energy EnergyMeter::settle(const Account& account, const Extent& extent) const {
     return no_amount(fmt::format("the {}{} too short to measure", extent.name,
                                  extent.stretches > 1 ? "'s stretches were" : " was"));
   Energy energy = choose(account, extent);
-  if (energy.amount && has_neighbours && stretch < 5 * (counter_step + gpu_.node.interval))
+  // A whole run has a reading at each end, so its counter is off by a step at each, whatever the interval.
+  const bool has_own_ends = !has_neighbours && energy.method == EnergyMethod::counter;
+  if (energy.amount && stretch < 5 * (counter_step + (has_own_ends ? counter_step : gpu_.node.interval)))
     add_remark(energy, "rough, since so short a time holds few readings");
   if (energy.amount && gpu_.info.power_covers_twin) add_remark(energy, "it covers both dies of the board");
   return energy;

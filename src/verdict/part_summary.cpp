@@ -8,6 +8,8 @@
 namespace gputare {
 namespace {
 
+constexpr const char* unknown_part_cause = "unknown-part";
+
 Energy not_marked_by_all() { return {.remark = "not every task that watched a GPU marked it"}; }
 
 void merge_phases(Summary& all, const Summary& task) {
@@ -67,10 +69,16 @@ void withdraw_for_unknown_part(Summary& summary, const Error& why) {
   // No --rule softens it: nothing has been judged.
   summary.findings = {{.rule = Rule::telemetry_gap,
                        .effect = Effect::inconclusive,
-                       .cause = "unknown-part",
+                       .cause = unknown_part_cause,
                        .end = summary.command_duration.value_or(0s),
                        .message = why.what,
                        .next_step = why.next_step}};
+}
+
+std::optional<Error> why_part_is_unknown(const Summary& summary) {
+  for (const Finding& finding : summary.findings)
+    if (finding.cause == unknown_part_cause) return Error{finding.message, finding.next_step};
+  return std::nullopt;
 }
 
 void merge_parts(Summary& all, const Summary& task) {

@@ -17,6 +17,8 @@ void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gp
 
 /// Takes back all that was found of the whole run, which must not pass for the part's, and says why.
 void withdraw_for_unknown_part(Summary& summary, const Error& why);
+/// That `why`, if the summary was withdrawn.
+std::optional<Error> why_part_is_unknown(const Summary& summary);
 
 /// Adds a sibling task's to those of the tasks before it. `all.gpus` and `task.gpus` are as yet apart.
 void merge_parts(Summary& all, const Summary& task);

@@ -8,6 +8,7 @@ import socket
 import sys
 
 import pytest
+from built_records import HOT, UNIX_START, Built, during
 from harness import ROOT, read_until
 from trial import PATIENT
 
@@ -205,3 +206,29 @@ def test_the_inference_recipe_gives_joules_per_token(node):
     assert joules == pytest.approx(
         summary["gpus"][0]["power_mean_watts"] * summary["duration_seconds"], rel=0.3
     )
+
+
+def test_marks_that_overwrite_the_file_are_read_from_its_start(node):
+    names = ["timed", "a-much-longer-phase", "other", "--end"]
+    running = node.start(cmd="".join(f'echo {name} >"$GPUTARE_MARKS"; read go; ' for name in names) + ":")
+    for name in names:
+        running.await_event("mark", lambda mark, name=name: mark.get("phase", "--end") == name)
+        running.process.stdin.write("\n")
+        running.process.stdin.flush()
+    run = running.finish()
+    assert list(phases(run.summary)) == names[:-1] and ">> in place of >" in run.err
+
+
+def test_a_part_cuts_through_packed_samples_as_through_single_ones(host):
+    def judge(window, *flags):
+        built = Built(gpus=1, window=window, changes=during("n1", 0, 1, 3, HOT), marks={4: "timed", 8: None})
+        summary = host.gputare("report", "--json", *flags, built.write(host.folder / "r.jsonl")).json
+        gpu = summary["gpus"][0]
+        return summary["verdict"], gpu["sample_count"], summary["energy_joules"]
+
+    for flags, verdict, seconds in [
+        (["--phase", "timed"], "clean", 4),
+        (["--from", UNIX_START + 4, "--to", UNIX_START + 7], "clean", 3),
+        (["--to", UNIX_START + 4], "contaminated", 4),
+    ]:
+        assert judge(50, *flags) == judge(1, *flags) == (verdict, 10 * seconds, pytest.approx(350 * seconds))

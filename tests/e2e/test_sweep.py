@@ -171,3 +171,22 @@ def test_a_signal_ends_it_by_that_signal_after_the_restore(sim):
     running.communicate()
     assert (running.returncode, locks(node), journal(node)) == (-signal.SIGTERM, [None], [])
     assert node.gputare("report", "swept", "--json").json["points"]
+
+
+def test_an_unknown_part_ends_it_at_the_first_run(sim):
+    node = sim("h100")
+    for clocks in ("900,1200", "auto"):
+        done = sweep(node, f"--clocks {clocks} --runs 2 --phase nope", "echo >>runs")
+        assert (done.code, done.found["points"]) == (125, []) and "'nope' was never marked" in done.err
+    assert (node.folder / "runs").read_text() == "\n\n"
+
+
+def test_a_light_load_is_fitted_by_its_locks_and_no_interval_reaches_below_zero(sim):
+    node = sim("h100")
+    cmd = "gputare-sim work --seconds 0.15 --busy 30%"
+    done = sweep(node, "--clocks 900,1500 --runs 2 --confidence 99.9999%", cmd)
+    assert done.found["scaling"]["at_mhz"] == 1500 and done.found["scaling_assumes_locks"]
+    assert "takes the lock for the clock" in done.out and column(done, "clock_mhz") == [None, None]
+    assert column(done, "time_low_seconds") == [0, 0]
+    unknown = node.gputare("report", "swept", "--json", "--phase", "nope")
+    assert (unknown.code, [point["lock_mhz"] for point in unknown.json["points"]]) == (91, [900, 1500])

@@ -116,7 +116,7 @@ constexpr std::string_view google_benchmark = R"({"context": {}, "benchmarks": [
   {"name": "z/8", "run_name": "z/8", "run_type": "iteration", "real_time": 1, "time_unit": "us"},
   {"name": "z/8", "run_name": "z/8", "run_type": "iteration", "real_time": 2, "time_unit": "us"},
   {"name": "z/8_cv", "run_name": "z/8", "aggregate_name": "cv", "real_time": NaN, "time_unit": "us"},
-  {"name": "bad", "run_name": "bad", "error_occurred": true, "real_time": 0, "time_unit": "ns"},
+  {"name": "bad", "run_name": "bad", "error_occurred": true, "error_message": "no memory", "real_time": 0, "time_unit": "ns"},
   {"name": "a_mean", "run_name": "a", "aggregate_name": "mean", "real_time": 5, "time_unit": "ms"},
   {"name": "a_median", "run_name": "a", "aggregate_name": "median", "real_time": 4, "time_unit": "ms"},
   {"name": "z_BigO", "run_name": "z", "aggregate_name": "BigO", "real_coefficient": 3}]})";
@@ -133,7 +133,14 @@ constexpr std::string_view vllm =
   "request_throughput": 2, "request_goodput:": null, "output_throughput": 250.5, "p99.9_itl_ms": 12})";
 
 TEST(ResultFile, OfAKnownFormatGivesEachCaseWithItsUnitAndDirection) {
-  EXPECT_EQ(read_as(std::string{google_benchmark}), "m/z/8=2us\nm/a=4ms\n");
+  EXPECT_EQ(read_as(std::string{google_benchmark}),
+            "m/z/8=2us\nm/bad: F: the case failed: no memory\nm/a=4ms\n");
+  EXPECT_EQ(read_as(std::string{google_benchmark}, "/benchmarks/4/real_time"),
+            "m: F: the case failed: no memory\n");
+  EXPECT_EQ(
+      read_as(R"({"completed": 0, "total_input_tokens": 0, "request_throughput": 0, "mean_ttft_ms": 0})",
+              "/mean_ttft_ms"),
+      "m: F: no request was completed\n");
   EXPECT_EQ(read_as(std::string{nvbench}),
             "m/copy/Device=0 N=2^20=0.00125s\nm/copy/Device=1: F: it has no mean time\n");
   EXPECT_EQ(read_as(std::string{vllm}),

@@ -43,8 +43,8 @@ constexpr std::array figure_table{
            command::report, [](Options& o, Text t) { return store(o.policy.part.from, parse_unix_time(t)); }},
     Option{"to", "UNIX", part_group, "Judge only up to this Unix time",
            command::report, [](Options& o, Text t) { return store(o.policy.part.to, parse_unix_time(t)); }},
-    Option{"whole-run", "", part_group, "Judge all of it, though it was run with --phase or --window",
-           command::report, [](Options& o, Text t) { return store(o.figures.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
+    Option{"whole-run", "", part_group, "Judge all of a stored run, though it was run with --phase or --window",
+           command::report | command::compare, [](Options& o, Text t) { return store(o.figures.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
     Option{"end", "", "Options", "End the current phase, and start none",
            command::mark, [](Options& o, Text t) { return store(o.figures.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
 

@@ -49,11 +49,15 @@ struct Conditions {
   std::optional<Joules> energy;
   /// Most of its runs were held at the power limit.
   bool power_capped = false;
+  /// How many of its runs were not seen to use a GPU.
+  std::size_t runs_without_gpu = 0;
+  /// The first that a run has about its figures.
+  std::optional<Error> metric_warning;
 };
 
 /// A way in which a side's conditions were not the first side's.
 struct Difference {
-  /// "gpu", "driver", "settings", "clock" or "temperature".
+  /// "gpu", "driver", "settings", "clock", "temperature", "gpu-unused" or "metric-warning".
   std::string condition;
   /// "the clock was 3% lower".
   std::string message;

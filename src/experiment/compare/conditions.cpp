@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "figures/warning.hpp"
 #include "stats/mean.hpp"
 
 namespace gputare::comparing {
@@ -50,6 +52,9 @@ class ConditionsFold {
     }
     if (!run.gpus.empty()) conditions_.models.insert(models_of(run));
     if (const auto mean = clock.value()) conditions_.clocks.push_back(*mean);
+    if (std::ranges::count(run.findings, Rule::gpu_unused, &Finding::rule) > 0)
+      ++conditions_.runs_without_gpu;
+    if (!conditions_.metric_warning) conditions_.metric_warning = warning_in(run.figures);
     if (run.energy.amount) energy_.add(run.energy.amount->value, 1);
     capped_.add(std::ranges::count(run.findings, Rule::power_capped, &Finding::rule) > 0 ? 1 : 0, 1);
   }
@@ -69,7 +74,34 @@ class ConditionsFold {
   Mean capped_;
 };
 
-void compare_names(const Conditions& first, Side& side) {
+/// False unless a side did without a GPU that the other used.
+bool compare_use(const Side& first, Side& side) {
+  const auto never_used = [](const Side& one) {
+    return one.conditions.runs_without_gpu == one.counted.size();
+  };
+  if (never_used(first) && never_used(side)) return false;
+  bool differs = false;
+  for (const Side* const one : std::array<const Side*, 2>{&first, &side}) {
+    const std::size_t runs = one->conditions.runs_without_gpu;
+    if (runs == 0) continue;
+    const auto how_often =
+        never_used(*one) ? "" : fmt::format(" in {} of {} runs", runs, one->counted.size());
+    side.differences.push_back(
+        {"gpu-unused", fmt::format("{} was not seen to use a GPU{}", one->name, how_often)});
+    differs = true;
+  }
+  return differs;
+}
+
+void note_metric_warnings(const Side& first, Side& side) {
+  for (const Side* const one : std::array<const Side*, 2>{&first, &side})
+    if (const auto& warning = one->conditions.metric_warning)
+      side.differences.push_back(
+          {"metric-warning", fmt::format("{} has a warning ({})", one->name, warning->what)});
+}
+
+// A run that used no GPU lists all that were watched, so its list says nothing.
+void compare_names(const Conditions& first, Side& side, bool use_differs) {
   const Conditions& own = side.conditions;
   const auto differs = [&](const char* condition, std::string_view subject, auto member) {
     if (own.*member == first.*member || (own.*member).empty() || (first.*member).empty()) return false;
@@ -77,7 +109,8 @@ void compare_names(const Conditions& first, Side& side) {
                                                        either_of(own.*member), either_of(first.*member))});
     return true;
   };
-  if (!differs("gpu", "the GPU was", &Conditions::models) && own.uuids != first.uuids)
+  const bool gpus_are_known = !use_differs && !own.uuids.empty() && !first.uuids.empty();
+  if (gpus_are_known && !differs("gpu", "the GPU was", &Conditions::models) && own.uuids != first.uuids)
     side.differences.push_back({"gpu", "it ran on another GPU of the same model"});
   differs("driver", "the driver was", &Conditions::drivers);
   differs("settings", "the settings were", &Conditions::settings);
@@ -114,8 +147,12 @@ void compare_conditions(Comparison& comparison) {
     ConditionsFold fold{side.conditions};
     for (const std::size_t trial : side.counted) fold.add(comparison.trials[trial].summary);
     fold.finish();
-    compare_names(comparison.sides.front().conditions, side);
-    compare_readings(comparison.sides.front().conditions, side, comparison.confidence);
+    const Side& first = comparison.sides.front();
+    if (&side == &first) continue;
+    note_metric_warnings(first, side);
+    const bool use_differs = compare_use(first, side);
+    compare_names(first.conditions, side, use_differs);
+    if (!use_differs) compare_readings(first.conditions, side, comparison.confidence);
   }
 }
 

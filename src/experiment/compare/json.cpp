@@ -1,11 +1,12 @@
 #include "report/json.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 
 #include "experiment/compare/output.hpp"
 #include "experiment/compare/wording.hpp"
 #include "stats/mean.hpp"
+#include "stats/moments.hpp"
 
 namespace gputare::comparing {
 namespace {
@@ -79,20 +80,15 @@ Json hyperfine_result(const Comparison& comparison, const Side& side) {
     system.add(run.system_time->count(), 1);
   }
   if (times.empty()) return nullptr;
-  const auto count = static_cast<double>(times.size());
-  const double mean = std::accumulate(times.begin(), times.end(), 0.0) / count;
-  double squares = 0;
-  for (const double time : times) squares += (time - mean) * (time - mean);
-  auto sorted = times;
-  std::ranges::sort(sorted);
+  const Moments moments = moments_of(times);
   return {{"command", side.command},
-          {"mean", mean},
-          {"stddev", count > 1 ? Json(std::sqrt(squares / (count - 1))) : Json()},
-          {"median", std::midpoint(sorted[(sorted.size() - 1) / 2], sorted[sorted.size() / 2])},
+          {"mean", moments.mean},
+          {"stddev", moments.count > 1 ? Json(std::sqrt(moments.variance())) : Json()},
+          {"median", median_of(times)},
           {"user", or_null(user.value())},
           {"system", or_null(system.value())},
-          {"min", sorted.front()},
-          {"max", sorted.back()},
+          {"min", std::ranges::min(times)},
+          {"max", std::ranges::max(times)},
           {"times", times},
           {"exit_codes", std::vector<int>(times.size(), 0)}};
 }

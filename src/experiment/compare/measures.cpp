@@ -47,7 +47,10 @@ std::vector<Figure> figures_to_compare(const Summary& first, std::span<const Met
   });
   for (const MetricSpec& metric : wanted)
     if (std::ranges::none_of(figures, [&](const Figure& figure) { return is_named_by(metric, figure.name); }))
-      figures.push_back({.name = metric.name.empty() ? metric.file.value_or("").native() : metric.name});
+      figures.push_back(
+          metric.name == wall_time
+              ? time_of(first)
+              : Figure{.name = metric.name.empty() ? metric.file.value_or("").native() : metric.name});
   if (figures.empty()) figures.push_back(time_of(first));
   return figures;
 }

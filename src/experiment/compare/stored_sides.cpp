@@ -6,7 +6,9 @@
 #include <map>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "experiment/compare/analysis.hpp"
+#include "figures/spec.hpp"
 #include "record/folders.hpp"
 #include "record/reader.hpp"
 #include "run/rejudge.hpp"
@@ -42,6 +44,15 @@ void note_drivers(const Summary& run, std::set<std::string>& drivers) {
   });
 }
 
+std::string part_text(const PartWanted& part) {
+  std::vector<std::string> texts;
+  if (part.phase) texts.push_back(fmt::format("the phase '{}'", *part.phase));
+  // Each run may have had a file of its own.
+  if (const auto window = parse_window(part.window.value_or("")))
+    texts.push_back(fmt::format("the window from {} to {}", window->start_pointer, window->end_pointer));
+  return texts.empty() ? "the whole run" : join(texts, " within ");
+}
+
 class SideReader {
  public:
   explicit SideReader(const Flags& flags) : flags_(flags) {}
@@ -59,8 +70,12 @@ class SideReader {
 
  private:
   Result<> add(const Path& record, StoredSide& side) {
-    auto run = judge_record(record, flags_);
+    PartWanted recorded;
+    auto run = judge_record(record, flags_, ResultFiles::leave, [&](const Event& event) {
+      if (const auto* const header = std::get_if<RunStarted>(&event.body)) recorded = header->policy.part;
+    });
     if (!run) return fail(run.error());
+    if (auto alike = check_part(record, part_text(part_to_judge(recorded, flags_))); !alike) return alike;
     // Counted twice, it would make the interval look narrower than it is.
     if (const auto [earlier, is_new] = record_of_run_.try_emplace(run->run_id, record); !is_new)
       return fail(fmt::format("{} and {} are the same run", earlier->second.native(), record.native()),
@@ -71,7 +86,17 @@ class SideReader {
     return {};
   }
 
+  Result<> check_part(const Path& record, const std::string& part) {
+    if (!first_part_) first_part_.emplace(record, part);
+    const auto& [first_record, first_part] = *first_part_;
+    if (part == first_part) return {};
+    return fail(fmt::format("{} is judged by {}, and {} by {}", first_record.native(), first_part,
+                            record.native(), part),
+                "judge all alike, with --phase NAME or --whole-run");
+  }
+
   const Flags& flags_;
+  std::optional<std::pair<Path, std::string>> first_part_;
   std::map<std::string, Path> record_of_run_;
 };
 
@@ -83,6 +108,12 @@ Comparison compare_records(const Options& options, const Flags& flags) {
   if (!first) return comparison_of_failure(first.error());
   auto second = reader.read(options.compare.against);
   if (!second) return comparison_of_failure(second.error());
+  std::vector<const Summary*> all;
+  all.reserve(first->runs.size() + second->runs.size());
+  for (const StoredSide* const side : {&*first, &*second})
+    for (const Summary& run : side->runs) all.push_back(&run);
+  if (const auto named = check_higher_is_better(flags, all); !named)
+    return comparison_of_failure(named.error());
   return compare_stored(std::move(*first), std::move(*second), options);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 #include <tuple>
 
 #include "base/quantity_text.hpp"
@@ -13,8 +14,6 @@ namespace gputare::comparing {
 namespace {
 
 constexpr std::array changes_by_gravity{Change::worse, Change::better, Change::undecided, Change::same};
-// A clock that moved by less than this share of the change leaves most of it to the code.
-constexpr double share_that_explains = 0.5;
 
 std::string share_text(Ratio share) { return fmt::format("{:.6g}%", share.value * 100); }
 
@@ -47,26 +46,38 @@ std::string what_would_decide(const Comparison& comparison, const Contrast& cont
   return fmt::format("about {} runs of each would decide it", *contrast.runs_to_decide);
 }
 
+bool has_difference(const Side& side, std::initializer_list<std::string_view> conditions) {
+  return std::ranges::any_of(side.differences, [&](const Difference& difference) {
+    return std::ranges::count(conditions, difference.condition) > 0;
+  });
+}
+
+/// For a change that goes the way that the clock would take it. At most, a figure moves with the clock.
+std::string advice_on_clock(const Comparison& comparison, const Contrast& contrast, double clock_ratio) {
+  const double change = contrast.estimate.log_ratio;
+  const double of_clock = std::copysign(std::min(std::abs(std::log(clock_ratio)), std::abs(change)), change);
+  const double left = std::abs(std::expm1(change - of_clock));
+  std::vector<std::string> advice;
+  if (left > comparison.threshold.value)
+    advice.push_back(fmt::format("the clock can explain {}% at most, which leaves {}%",
+                                 shift_text(contrast, std::abs(std::expm1(of_clock)), false),
+                                 shift_text(contrast, left, false)));
+  // It is the command's own appetite that pulls the clock down then.
+  const Side& slower = comparison.sides[contrast.change == Change::worse ? contrast.side : 0];
+  if (slower.conditions.power_capped)
+    advice.push_back(fmt::format(
+        "{} runs into the power limit; to compare at equal clocks, lock one that it holds", slower.name));
+  return advice.empty() ? "look at the machine, not at your code" : join(advice, "; ");
+}
+
 std::string advice_on(const Comparison& comparison, const Contrast& contrast) {
   const Side& side = comparison.sides[contrast.side];
   if (!is_a_change(contrast.change)) return "";
-  const bool clock_explains =
-      side.clock_ratio && (*side.clock_ratio < 1) == (contrast.change == Change::worse) &&
-      std::abs(std::log(*side.clock_ratio)) >= share_that_explains * std::abs(contrast.estimate.log_ratio);
-  if (!clock_explains) {
-    const auto is_of_the_set_up = [](const Difference& difference) {
-      return difference.condition != "clock" && difference.condition != "temperature";
-    };
-    return std::ranges::any_of(side.differences, is_of_the_set_up)
-               ? ": rule that out before you look at your code"
-               : "";
-  }
-  // On one machine, in turns, it is the command's own appetite that pulls the clock down.
-  const Side& slower = contrast.change == Change::worse ? side : comparison.sides.front();
-  if (comparison.is_paired() && slower.conditions.power_capped)
-    return fmt::format(": {} runs into the power limit; to compare at equal clocks, lock one that it holds",
-                       slower.name);
-  return ": look at the machine, not at your code";
+  if (has_difference(side, {"gpu-unused", "metric-warning"})) return ": check that both do the same work";
+  if (side.clock_ratio && (*side.clock_ratio < 1) == (contrast.change == Change::worse))
+    return ": " + advice_on_clock(comparison, contrast, *side.clock_ratio);
+  return has_difference(side, {"gpu", "driver", "settings"}) ? ": rule that out before you look at your code"
+                                                             : "";
 }
 
 std::string typical_text(const Measure& measure, std::size_t side) {

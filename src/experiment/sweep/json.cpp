@@ -11,10 +11,10 @@ using namespace output;
 /// KEY_UNIT, KEY_low_UNIT and KEY_high_UNIT.
 void add_estimate(Json& object, const std::string& key, const std::string& unit,
                   const std::optional<Estimate>& estimate) {
-  const bool has_interval = estimate && estimate->margin;
+  const auto interval = estimate ? estimate->interval() : std::nullopt;
   object[key + unit] = estimate ? Json(estimate->mean) : Json{};
-  object[key + "_low" + unit] = has_interval ? Json(estimate->mean - *estimate->margin) : Json{};
-  object[key + "_high" + unit] = has_interval ? Json(estimate->mean + *estimate->margin) : Json{};
+  object[key + "_low" + unit] = interval ? Json(interval->low) : Json{};
+  object[key + "_high" + unit] = interval ? Json(interval->high) : Json{};
 }
 
 const char* setting_key(Axis axis) { return axis == Axis::clock ? "lock_mhz" : "power_limit_watts"; }
@@ -92,6 +92,7 @@ std::string study_json(const Study& study) {
        {"confidence_ratio", number(study.confidence.value)},
        {"points", array_of(study.points, [&](const Point& point) { return point_json(study, point); })},
        {"scaling", time_scaling_json(study.time_scaling)},
+       {"scaling_assumes_locks", study.assumes_locks},
        {"metrics", array_of(study.figures, figure_json)},
        {"least_energy", least_energy_json(study)},
        {"highest_held_mhz", setting_json(study, study.highest_held)},

@@ -35,7 +35,7 @@ Plot plot_of(const Study& study, const std::string& title, const std::string& un
     if (!x || !y) continue;
     auto& drawn = means.points.emplace_back(
         Plot::Point{.x = *x, .y = y->mean, .label = setting_text(point.setting, study.axis)});
-    if (y->margin) drawn.y_interval = {y->mean - *y->margin, y->mean + *y->margin};
+    if (const auto interval = y->interval()) drawn.y_interval = {interval->low, interval->high};
     if (point.hold != Hold::sagged) continue;
     drawn.label += " did not hold";
     drawn.tone = Tone::doubtful;

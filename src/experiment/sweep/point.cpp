@@ -2,24 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "model/metrics.hpp"
 #include "stats/distributions.hpp"
+#include "stats/moments.hpp"
 
 namespace gputare::sweep {
 namespace {
 
 std::optional<Estimate> estimate_of(const std::vector<double>& values, std::size_t runs, Ratio confidence) {
   if (values.empty() || values.size() != runs) return std::nullopt;
-  const auto count = static_cast<double>(runs);
-  Estimate estimate{std::accumulate(values.begin(), values.end(), 0.0) / count};
-  if (!std::isfinite(estimate.mean)) return std::nullopt;
-  if (runs == 1) return estimate;
-  double squares = 0;
-  for (const double value : values) squares += std::pow(value - estimate.mean, 2);
-  estimate.margin =
-      t_quantile((1 + confidence.value) / 2, count - 1) * std::sqrt(squares / (count - 1) / count);
+  const Moments moments = moments_of(values);
+  if (!std::isfinite(moments.mean)) return std::nullopt;
+  Estimate estimate{.mean = moments.mean, .is_positive = std::ranges::min(values) > 0};
+  if (runs > 1)
+    estimate.margin = t_quantile((1 + confidence.value) / 2, moments.count - 1) *
+                      std::sqrt(moments.variance() / moments.count);
   return estimate;
 }
 
@@ -55,6 +53,11 @@ void settle_conditions(Point& point) {
 }
 
 }  // namespace
+
+std::optional<Estimate::Interval> Estimate::interval() const {
+  if (!margin) return std::nullopt;
+  return Interval{is_positive ? std::max(mean - *margin, 0.0) : mean - *margin, mean + *margin};
+}
 
 std::optional<Estimate> Point::figure(const std::string& name) const {
   const auto found = figures.find(name);

@@ -11,9 +11,18 @@
 namespace gputare::sweep {
 
 struct Estimate {
+  struct Interval {
+    double low;
+    double high;
+  };
+
   double mean = 0;
   /// Half of its confidence interval. One run has none.
   std::optional<double> margin;
+  /// Every run's value was, as a time or an energy is. Its interval then stops at zero.
+  bool is_positive = false;
+
+  [[nodiscard]] std::optional<Interval> interval() const;
 };
 
 /// The runs at one setting. A figure is missing unless every run that counts has it.

@@ -42,20 +42,29 @@ std::optional<LeastEnergy> find_least_energy(const std::vector<Point>& points) {
   return found;
 }
 
+/// Only busy samples tell the clock, and a command that leaves the GPU idle half of the time has none.
+std::optional<Megahertz> clock_to_fit(const Trial& trial, Axis axis) {
+  if (trial.clock || axis != Axis::clock || !trial.used_gpu || !trial.time || !trial.setting)
+    return trial.clock;
+  return Megahertz{*trial.setting};
+}
+
 void study_figures(Study& study) {
   std::map<std::string, std::vector<Cost>> costs;
   std::vector<Cost> times;
-  const auto add = [&](const Trial& trial, const Figure& figure) {
+  const auto add = [&](std::optional<Megahertz> clock, const Figure& figure) {
     const auto [known, is_new] = costs.try_emplace(figure.name);
     if (is_new) study.figures.push_back({figure.name, figure.unit, figure.better});
-    if (!trial.clock || !figure.value) return;
+    if (!clock || !figure.value) return;
     const bool is_rate = figure.better == Better::higher && *figure.value > 0;
-    known->second.push_back({*trial.clock, is_rate ? 1 / *figure.value : *figure.value});
+    known->second.push_back({*clock, is_rate ? 1 / *figure.value : *figure.value});
   };
   for (const Point& point : study.points) {
     for (const Trial& trial : point.trials) {
-      if (trial.clock && trial.time) times.push_back({*trial.clock, trial.time->count()});
-      for (const Figure& figure : trial.figures) add(trial, figure);
+      const auto clock = clock_to_fit(trial, study.axis);
+      study.assumes_locks = study.assumes_locks || clock != trial.clock;
+      if (clock && trial.time) times.push_back({*clock, trial.time->count()});
+      for (const Figure& figure : trial.figures) add(clock, figure);
     }
   }
   study.time_scaling = fit_scaling(times, study.confidence);
@@ -133,7 +142,8 @@ void settle_verdict(Study& study, const Experiment& experiment, const std::vecto
     object(study, Verdict::inconclusive,
            {"the command was not seen to use a GPU",
             "if it drives a server that was already up, name that with --own"});
-  } else if (study.search) {
+  } else if (study.search &&
+             std::ranges::all_of(trials, [](const Trial& trial) { return trial.time.has_value(); })) {
     object_to_search(study, study.search->state);
   }
   const bool is_open = study.search && study.search->state == Search::State::going_on;
@@ -147,7 +157,7 @@ void settle_verdict(Study& study, const Experiment& experiment, const std::vecto
 std::vector<Trial> trials_of(const Experiment& experiment, Axis axis) {
   std::vector<Trial> trials;
   for (const ExperimentRun& run : experiment.runs)
-    if (!run.place.warmup && !run.dropped) trials.push_back(trial_of(run.summary, axis));
+    if (!run.place.warmup && !run.dropped) trials.push_back(trial_of(run.summary, axis, run.locks));
   return trials;
 }
 

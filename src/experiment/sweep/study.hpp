@@ -46,6 +46,8 @@ struct Study {
   std::vector<Point> points;
   std::vector<StudiedFigure> figures;
   std::optional<Scaling> time_scaling;
+  /// The fits take some runs' locks for their clocks, which are not known.
+  bool assumes_locks = false;
   std::optional<LeastEnergy> least_energy;
   /// Set under --clocks auto.
   std::optional<Search> search;

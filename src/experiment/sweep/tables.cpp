@@ -33,9 +33,9 @@ std::vector<std::string> csv_cells(const Study& study, const Point& point) {
                                  std::to_string(point.trials.size())};
   const auto add = [&](const std::optional<Estimate>& estimate) {
     cells.push_back(estimate ? csv_number(estimate->mean) : "");
-    for (const double side : {-1.0, 1.0})
-      cells.push_back(estimate && estimate->margin ? csv_number(estimate->mean + side * *estimate->margin)
-                                                   : "");
+    const auto interval = estimate ? estimate->interval() : std::nullopt;
+    cells.push_back(interval ? csv_number(interval->low) : "");
+    cells.push_back(interval ? csv_number(interval->high) : "");
   };
   for (const auto& estimate : {point.time, point.power, point.energy}) add(estimate);
   for (const StudiedFigure& figure : study.figures) add(point.figure(figure.name));

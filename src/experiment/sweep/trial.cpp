@@ -83,17 +83,21 @@ std::optional<Watts> power_of(const Summary& run) {
 
 }  // namespace
 
-Trial trial_of(const Summary& run, Axis axis) {
+Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks) {
   Trial trial{.used_gpu = !has_rule(run, Rule::gpu_unused),
               .time = run.duration,
               .energy = run.energy.amount,
               .power = power_of(run),
               .figures = run.figures,
               .record = run.record};
-  for (const GpuSummary& gpu : run.gpus) {
-    const GpuSettings& made = gpu.settings;
+  const auto note_setting = [&](const GpuSettings& made) {
     if (axis == Axis::clock && made.clock) keep_least(trial.setting, {made.clock->value});
     if (axis == Axis::power_limit && made.power_limit) keep_least(trial.setting, {made.power_limit->value});
+  };
+  if (run.gpus.empty())
+    for (const AppliedLock& lock : locks) note_setting(lock.settings);
+  for (const GpuSummary& gpu : run.gpus) {
+    note_setting(gpu.settings);
     if (trial.used_gpu && gpu.busy_time > 0s) keep_least(trial.clock, gpu.clock_median);
     trial.temperature = std::max(trial.temperature, gpu.temperature_peak);
   }

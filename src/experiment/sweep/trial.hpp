@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -54,7 +55,8 @@ struct Trial {
   [[nodiscard]] bool counts() const { return verdict != Verdict::contaminated; }
 };
 
-Trial trial_of(const Summary& run, Axis axis);
+/// `locks` give the setting where the summary has no GPUs.
+Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks = {});
 
 /// "1410 MHz", "base", "300 W".
 std::string setting_text(std::optional<double> setting, Axis axis);

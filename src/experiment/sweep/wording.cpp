@@ -8,6 +8,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "figures/warning.hpp"
 
 namespace gputare::sweep {
 namespace {
@@ -76,10 +77,13 @@ void add_scaling(std::vector<Paragraph>& said, const Study& study) {
                                 std::abs(fit->scaled), to_text(fit->at), misfit_text(study, *fit))});
   } else if (study.points.size() > 1 && study.verdict == Verdict::clean) {
     said.push_back(
-        {"how the time scales is not known: that takes three busy runs, at clocks that lie 5% apart"});
+        {"how the time scales is not known: that takes three runs that use a GPU, at clocks that lie 5% "
+         "apart"});
   }
   for (const StudiedFigure& figure : figures_told(study))
     if (figure.scaling) said.push_back({scaling_text(*figure.scaling, figure.name)});
+  if (study.assumes_locks && study.time_scaling)
+    said.push_back({"that takes the lock for the clock where the GPU was not busy enough to show it"});
 }
 
 std::string beside_the_highest(const Study& study, const Point& least) {
@@ -109,6 +113,12 @@ void add_least_energy(std::vector<Paragraph>& said, const Study& study, const Le
   for (const std::size_t other : least.ties) ties.push_back(name_of_point(study, other));
   if (!ties.empty())
     said.push_back({fmt::format("these runs do not tell its energy from that at {}", join(ties, ", "))});
+}
+
+std::optional<Error> metric_warning_at(const Point& point) {
+  for (const Trial& trial : point.trials)
+    if (auto warning = warning_in(trial.figures)) return warning;
+  return std::nullopt;
 }
 
 std::optional<Paragraph> holding_text(const Study& study) {
@@ -204,6 +214,10 @@ std::vector<Paragraph> caveats(const Study& study) {
     said.push_back({fmt::format("and {} more, which --json lists", study.objections.size() - told)});
   std::size_t disturbed = 0;
   for (const Point& point : study.points) disturbed += point.disturbed.size();
+  for (const Point& point : study.points)
+    if (const auto warning = metric_warning_at(point))
+      said.push_back({fmt::format("at {}, {}", setting_text(point.setting, study.axis), warning->what),
+                      Tone::doubtful, warning->next_step});
   if (disturbed > 0) said.push_back({"left out: " + count_text(disturbed, "disturbed run")});
   if (study.figures.size() > most_figures_told)
     said.push_back({fmt::format("--json and --csv have all {} metrics", study.figures.size())});

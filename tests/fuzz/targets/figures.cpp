@@ -15,7 +15,7 @@ namespace {
 void check_read_figures(const std::vector<Figure>& figures, std::string_view source) {
   std::set<std::string> names;
   for (const Figure& figure : figures) {
-    require(figure.value ? std::isfinite(*figure.value) && !figure.error : figure.error.has_value(),
+    require(figure.value ? std::isfinite(*figure.value) : figure.error.has_value(),
             "a figure is a finite number, or the reason there is none");
     require(!figure.value || source.find_first_of("0123456789") != std::string_view::npos,
             "no figure comes from no digits");

@@ -70,6 +70,7 @@ TEST(Energy, SaysWhichMethodGaveIt) {
       {"N27: they disagree", {.change = counts(230)}, 2400, EnergyMethod::integrated_power, "disagrees"},
       {"the counter stands still", {.change = counts(0)}, 2400, EnergyMethod::integrated_power, "did not move"},
       {"the counter is reset", {.change = between(3, ever, [](Look& l) { l.sample.energy = Joules{l.time}; })}, 2400, EnergyMethod::integrated_power, "reset"},
+      {"the run holds few steps of the counter", {.seconds = 0.5}, 200, EnergyMethod::counter, "rough"},
       {"N27: the run is short", {.seconds = 0.05}, 0, {}, "too short"},
       {"N27: the counter has not moved yet", {.seconds = 0.3, .change = counts(0)}, 0, {}, "too short"},
       {"A12: there is neither", {.change = both(no_counter, no_power)}, 0, {}, "neither"},
