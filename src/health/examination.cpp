@@ -10,7 +10,7 @@ namespace gputare::health {
 namespace {
 
 constexpr Seconds look_interval = 250ms;
-constexpr Seconds time_for_counters_to_move = 100ms;
+constexpr Seconds time_for_counters_to_move = 200ms;
 /// For the answer to be written.
 constexpr Seconds time_to_conclude = 300ms;
 

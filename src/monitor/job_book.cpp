@@ -42,7 +42,9 @@ void JobBook::update(Time now, std::span<const JobFile> files, std::span<const W
   take_files(now, files);
   for (auto& [id, job] : jobs_) job.has_a_process = false;
   for (const Watched& gpu : gpus) {
-    if (!gpu.is_present()) continue;  // Its last list would confirm a job for ever.
+    const auto& count = gpu.sample.process_count;
+    const bool list_fails = !count && !count.is(Missing::not_read);
+    if (!gpu.is_present() || list_fails) continue;  // Its last list would confirm a job for ever.
     for (const GpuProcess& process : gpu.processes) {
       const auto id = job_of(process);
       if (!id) continue;

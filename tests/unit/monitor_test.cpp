@@ -90,6 +90,18 @@ TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
   std::filesystem::remove_all(folder);
 }
 
+TEST(MonitorJobs, AProcessListThatHasSinceFailedConfirmsNoJob) {
+  Watched gpu{.processes = {GpuProcess{.facts = ProcessFacts{.slurm = SlurmStep{.job = "7"}}}}};
+  const std::vector notes{note("7", 0s)};
+  JobBook book{1min};
+  book.update(at(1h), notes, std::vector{gpu});
+  EXPECT_TRUE(book.questions(at(1h)).empty());
+  gpu.sample.process_count = Missing::failed;
+  book.update(at(2h), notes, std::vector{gpu});
+  answer_all(book, 2h, Life::over);
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{});
+}
+
 TEST(MonitorJobs, ANewcomerHasTheLastJobOfItsGpuCheckedAtOnce) {
   JobBook book{1min};
   book.update(at(1s), std::vector{note("7", 0s)}, {});
