@@ -20,7 +20,8 @@ std::string text_or_dash(const std::optional<T>& quantity) {
 
 std::string utc_text(Seconds unix_time) {
   constexpr double year_9999 = 2.5e11;
-  if (!(unix_time.count() > 0 && unix_time.count() < year_9999)) return "";
+  const bool is_a_date = unix_time.count() > 0 && unix_time.count() < year_9999;
+  if (!is_a_date) return "";
   const auto whole = static_cast<std::time_t>(unix_time.count());
   std::tm parts{};
   std::array<char, 32> text{};

@@ -84,9 +84,9 @@ Result<double> number_at(const Document& document, const std::string& pointer) {
   return number_of(*at);
 }
 
-const Document& member(const Document& object, const std::string& key) {
+const Document& member(const Document& object, std::string_view key) {
   static const Document nothing;
-  const auto found = object.find(key);
+  const auto found = object.find(std::string{key});
   return found == object.end() ? nothing : *found;
 }
 

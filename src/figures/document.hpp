@@ -21,7 +21,7 @@ Result<double> number_of(const Document& value);
 Result<double> number_at(const Document& document, const std::string& pointer);
 
 /// Null if `object` is not one, or lacks the key.
-const Document& member(const Document& object, const std::string& key);
+const Document& member(const Document& object, std::string_view key);
 
 /// Empty unless it is there, and a string.
 std::string text_member(const Document& object, const std::string& key);

@@ -53,12 +53,16 @@ class Monitor {
         deadline = after(now, own_.refresh * longest_wait_in_refreshes);
         fresh_from = after(now, own_.refresh / 2);
       }
-      std::array wanted{signals.interest(), agent_.interest(),
-                        server_ ? server_->interest() : pollfd{.fd = -1}};
-      wait_for_any(wanted, deadline);
+      await_news(signals, deadline);
       if (const auto signal = signals.take(); signal && !signals.was_unwanted(signal->number))
         return own_.once ? fail("interrupted by " + describe_signal(signal->number)) : Result<>{};
     }
+  }
+
+  void await_news(const SignalQueue& signals, Time deadline) {
+    std::array wanted{signals.interest(), agent_.interest(),
+                      server_ ? server_->interest() : pollfd{.fd = -1}};
+    wait_for_any(wanted, deadline);
   }
 
   [[nodiscard]] Seconds stale_after() const { return own_.refresh + options_.driver_timeout; }

@@ -57,6 +57,7 @@ void Roster::presume_by_open_devices(const Listing& listing) {
   const auto waits = [](const Occupant& occupant) {
     return !occupant.presumed_ours && occupant.is_unresolved_newcomer();
   };
+  // NOLINTNEXTLINE(modernize-loop-convert): older clangs cannot read libstdc++ 12's reverse view
   for (auto latest = occupants_.rbegin(); latest != occupants_.rend(); ++latest) {
     if (!waits(*latest)) continue;
     const auto together = std::ranges::count_if(occupants_, [&](const Occupant& other) {

@@ -25,7 +25,8 @@ bool replay(const UniqueFd& file, std::size_t skipped, std::size_t count, Judge&
   if (count == 0) return true;
   std::size_t seen = 0;
   std::ignore = read_record(fmt::format("/proc/self/fd/{}", file.get()), [&](const Event& event) {
-    if (++seen > skipped && seen <= skipped + count) judge.observe(event);
+    ++seen;
+    if (seen > skipped && seen <= skipped + count) judge.observe(event);
   });
   return seen >= skipped + count;
 }

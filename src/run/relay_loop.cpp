@@ -64,13 +64,7 @@ class RelayLoop {
   void run() {
     while (lead_ ||
            std::ranges::any_of(streams_, [](const Stream& each) { return each.source || each.sink; })) {
-      std::vector<pollfd> wanted;
-      wanted.reserve(2 * streams_.size() + 1);
-      for (const Stream& stream : streams_) {
-        wanted.push_back({.fd = has_room(stream) ? stream.source.get() : -1, .events = POLLIN});
-        wanted.push_back({.fd = stream.held.empty() ? -1 : stream.sink.get(), .events = POLLOUT});
-      }
-      if (lead_) wanted.push_back(lead_->interest());
+      auto wanted = interests();
       wait_for_any(wanted, answer_at_.value_or(Time::max()));
       for (Stream& stream : streams_) {
         follow_size(stream);
@@ -92,6 +86,18 @@ class RelayLoop {
     /// How much of `held` came before the answer.
     std::size_t owed = 0;
   };
+
+  /// Each stream's source and sink, and then the lead.
+  [[nodiscard]] std::vector<pollfd> interests() const {
+    std::vector<pollfd> wanted;
+    wanted.reserve(2 * streams_.size() + 1);
+    for (const Stream& stream : streams_) {
+      wanted.push_back({.fd = has_room(stream) ? stream.source.get() : -1, .events = POLLIN});
+      wanted.push_back({.fd = stream.held.empty() ? -1 : stream.sink.get(), .events = POLLOUT});
+    }
+    if (lead_) wanted.push_back(lead_->interest());
+    return wanted;
+  }
 
   [[nodiscard]] static bool has_room(const Stream& stream) { return stream.held.size() < chunk_bytes; }
 

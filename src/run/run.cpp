@@ -37,7 +37,7 @@ class Run {
              .record = [this](const Event& event) { record(event); },
              .warn_later = [this](Error warning) { warnings_.push_back(std::move(warning)); }})) {}
 
-  AttemptResult execute() {
+  RunResult execute() {
     record({start_, {}, header_});
     const auto gate = site_->open().and_then([&] { return site_->wait(start_); });
     if (gate) record(*gate);
@@ -113,9 +113,9 @@ class Run {
     site_->look_again(*id);
   }
 
-  AttemptResult finish() {
-    AttemptResult result{{.summary = judge_.finish(), .was_told_to_end = told_to_end_},
-                         figures_.output_tail()};
+  RunResult finish() {
+    RunResult result{
+        .summary = judge_.finish(), .was_told_to_end = told_to_end_, .output_tail = figures_.output_tail()};
     result.summary.record = writer_.path();
     site_->conclude(result.summary);
     site_.reset();
@@ -189,8 +189,8 @@ RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
 
 }  // namespace
 
-AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
-  if (const auto sound = check_figure_options(options); !sound) return {{summary_of_failure(sound.error())}};
+RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+  if (const auto sound = check_figure_options(options); !sound) return {summary_of_failure(sound.error())};
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
@@ -198,7 +198,7 @@ AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& 
   if (!plan.job_id) note_siblings(header);
   auto writer =
       options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
-  if (!writer) return {{summary_of_failure(writer.error())}};
+  if (!writer) return {summary_of_failure(writer.error())};
   return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
 }
 

@@ -17,9 +17,6 @@ struct RunResult {
   std::optional<int> signal;
   /// A signal told us to end while CMD ran, whatever became of it.
   bool was_told_to_end = false;
-};
-
-struct AttemptResult : RunResult {
   /// Where CMD's output was hidden or searched: its last 2 KiB, as raw bytes.
   std::string output_tail;
 };
@@ -39,7 +36,7 @@ struct RunPlan {
 RunResult supervise(const Options& options, const RunPlan& plan);
 
 /// One attempt, by a lead that may outlive it.
-AttemptResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
+RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.
 Summary summary_of_failure(const Error& error);

@@ -48,7 +48,9 @@ std::size_t value_length(std::string_view text) {
     if (c == '"') quoted = !quoted;
     if (quoted) continue;
     if (c == '[' || c == '{') ++depth;
-    if ((c == ',' && depth == 0) || ((c == ']' || c == '}') && depth-- == 0)) return at;
+    const bool closes = c == ']' || c == '}';
+    if ((closes || c == ',') && depth == 0) return at;
+    if (closes) --depth;
   }
   return text.size();
 }

@@ -62,7 +62,7 @@ TEST(SweepScaling, FindsTheFixedPartAndTheScaledOne) {
 }
 
 TEST(SweepScaling, ItsIntervalCoversTheTruthAsOftenAsItSays) {
-  std::mt19937_64 random{1};  // NOLINT(cert-msc*): the test must repeat
+  std::mt19937_64 random{1};
   const auto order = visiting_order(6, 4, 1);
   for (const double share : {0.0, 0.6, 1.0}) {
     for (const double noise : {0.01, 0.05}) {

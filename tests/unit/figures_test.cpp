@@ -152,7 +152,7 @@ TEST(ResultFile, OfAKnownFormatGivesEachCaseWithItsUnitAndDirection) {
 }
 
 TEST(ResultFile, GivesAValueOrAReasonWhateverItsDamage) {
-  std::mt19937 random{6};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases every time
+  std::mt19937 random{6};
   constexpr std::string_view noise = "{}[]\",:0\\N\xff";
   for (const std::string_view sound : {google_benchmark, nvbench, vllm}) {
     for (int trial = 0; trial < 100; ++trial) {

@@ -49,6 +49,14 @@ std::optional<Megahertz> clock_to_fit(const Trial& trial, Axis axis) {
   return Megahertz{*trial.setting};
 }
 
+auto best_per_watt(const Study& study, const std::string& name) {
+  return least_point(study.points, [&](const Point& point) -> std::optional<double> {
+    const auto rate = point.figure(name);
+    if (!rate || rate->mean <= 0 || !point.power) return std::nullopt;
+    return point.power->mean / rate->mean;
+  });
+}
+
 void study_figures(Study& study) {
   std::map<std::string, std::vector<Cost>> costs;
   std::vector<Cost> times;
@@ -70,12 +78,8 @@ void study_figures(Study& study) {
   study.time_scaling = fit_scaling(times, study.confidence);
   for (StudiedFigure& figure : study.figures) {
     figure.scaling = fit_scaling(costs[figure.name], study.confidence);
-    if (figure.better != Better::higher || study.search) continue;
-    figure.best_per_watt = least_point(study.points, [&](const Point& point) -> std::optional<double> {
-      const auto rate = point.figure(figure.name);
-      if (!rate || rate->mean <= 0 || !point.power) return std::nullopt;
-      return point.power->mean / rate->mean;
-    });
+    if (figure.better == Better::higher && !study.search)
+      figure.best_per_watt = best_per_watt(study, figure.name);
   }
 }
 

@@ -234,7 +234,7 @@ std::optional<std::string> flag_to_use(const Study& study) {
 std::string extent_text(const Study& study) {
   std::size_t runs = 0;
   for (const Point& point : study.points) runs += point.trials.size();
-  const auto text =
+  auto text =
       fmt::format("{} at {}", count_text(runs, "run"),
                   count_text(study.points.size(), study.axis == Axis::clock ? "clock" : "power limit"));
   if (study.gpus.empty()) return text;
