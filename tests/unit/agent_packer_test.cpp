@@ -222,7 +222,7 @@ TEST(SampleWindow, KeepsADayOfEightNoisyGpusUnder300Megabytes) {
 }
 
 TEST(SampleWindow, KeepsWildValuesAndEachReasonForAMissingOne) {
-  const std::vector<Reading<Joules>> energies{Joules{1e300},     Joules{0.125}, Missing::stale,
+  const std::vector<Reading<Joules>> energies{Joules{1e19},      Joules{0.125}, Missing::stale,
                                               Missing::not_read, Joules{0.125}, Missing::no_permission,
                                               Joules{-3},        Joules{7.0001}};
   std::vector<TimedSample> samples;
@@ -241,6 +241,11 @@ TEST(SampleWindow, KeepsWildValuesAndEachReasonForAMissingOne) {
       EXPECT_TRUE(metric.get(back[at].sample) == metric.get(samples[at].sample))
           << metric.key << " in " << line;
   }
+}
+
+TEST(SampleWindow, CallsAValueGarbledThatNoSumCouldHold) {
+  const std::vector<TimedSample> samples{{at(0), {.energy = Joules{1e300}}}};
+  EXPECT_TRUE(unpack(pack("GPU-0", samples), at(0)).value().front().sample.energy.is(Missing::garbled));
 }
 
 TEST(SampleWindow, RefusesWhatDoesNotAddUp) {
