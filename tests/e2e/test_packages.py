@@ -137,12 +137,14 @@ def test_a_clone_builds_installs_and_names_its_commit(host):
     # With the flags of the build under test, so that ccache has most of it.
     cache = (BIN.parent / "CMakeCache.txt").read_text()
     kept = re.findall(r"^(?:CMAKE_BUILD_TYPE|CMAKE_CXX_FLAGS_DEBUG|GPUTARE_WERROR):.*", cache, re.MULTILINE)
-    script = """git clone --quiet "file://$0" clone; cd clone; export CCACHE_BASEDIR=$PWD
+    script = """git clone --quiet "file://$0" clone; cd clone
+        export CCACHE_BASEDIR=$PWD
         cmake -S . -B build/install -G Ninja -DBUILD_TESTING=OFF "$@"
         cmake --build build/install -j"$(nproc)"
         cmake --install build/install --prefix ../prefix; cd ..; rm -rf clone"""
     words = ["sh", "-ec", script, ROOT, *(f"-D{setting}" for setting in kept)]
-    subprocess.run(words, cwd=host.folder, env=host.env, check=True, timeout=1800)
+    # Not in the host's environment, whose locale would be part of ccache's key.
+    subprocess.run(words, cwd=host.folder, check=True, timeout=1800)
     program = host.folder / "prefix/bin/gputare"
     assert_main_job(
         host,
