@@ -91,14 +91,15 @@ void check_amd_text(std::string_view input) {
 }
 
 Texts amd_text_seeds() {
-  return {("pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t12\ndrm-pdev:\t0000:03:00.0\n"
-           "drm-resident-vram:\t1196292 KiB\ndrm-memory-gtt:\t2 MiB\ndrm-engine-gfx:\t5 ns\n"),
-          "S: 19Mhz *\n0: 500Mhz\n1: 0Mhz\n2: 2100Mhz\n",
-          "OD_SCLK:\n0: 500Mhz\n1: 2500Mhz\nOD_MCLK:\n0: 97Mhz\nOD_RANGE:\nSCLK:     500Mhz       3000Mhz\n",
-          ("simd_count 1216\ngfx_target_version 90402\ndevice_id 29857\nlocation_id 25856\ndomain 0\n"
-           "drm_render_minor 128\nunique_id 1234567890\nmax_engine_clk_fcompute 2100\n"
-           "\f7\n\fheap_type 1\nsize_in_bytes 206141652992\n\f4096\n\f7\n\f0\n"),
-          "simd_count 0\n\f0\n\f\f0\n\f7\n\f15\n"};
+  return {
+      std::string("pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t12\ndrm-pdev:\t0000:03:00.0\n"
+                  "drm-resident-vram:\t1196292 KiB\ndrm-memory-gtt:\t2 MiB\ndrm-engine-gfx:\t5 ns\n"),
+      "S: 19Mhz *\n0: 500Mhz\n1: 0Mhz\n2: 2100Mhz\n",
+      "OD_SCLK:\n0: 500Mhz\n1: 2500Mhz\nOD_MCLK:\n0: 97Mhz\nOD_RANGE:\nSCLK:     500Mhz       3000Mhz\n",
+      std::string("simd_count 1216\ngfx_target_version 90402\ndevice_id 29857\nlocation_id 25856\ndomain 0\n"
+                  "drm_render_minor 128\nunique_id 1234567890\nmax_engine_clk_fcompute 2100\n"
+                  "\f7\n\fheap_type 1\nsize_in_bytes 206141652992\n\f4096\n\f7\n\f0\n"),
+      "simd_count 0\n\f0\n\f\f0\n\f7\n\f15\n"};
 }
 
 const Registration amd_text{[] {

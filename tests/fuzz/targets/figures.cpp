@@ -82,14 +82,16 @@ Texts figure_seeds() {
       std::string{"n=json:f:/a\f\xFF\xFE{\0\"\0a\0\"\0:\0"
                   "7\0}\0",
                   28},
-      ("json:f\f"
-       R"({"benchmarks":[{"name":"a/1","run_name":"a","real_time":2.5,"time_unit":"ns"},)"
-       R"({"run_name":"a","aggregate_name":"median","real_time":3},{"name":"b","real_time":0,"skipped":false}]})"),
-      ("n=json:f\f"
-       R"({"benchmarks":[{"name":"k","states":[{"name":"N=1","is_skipped":false,"summaries":)"
-       R"([{"tag":"nv/cold/time/gpu/mean","data":[{"name":"value","value":"0.002"}]}]}]}]})"),
-      ("json:f\f"
-       R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})")};
+      std::string(
+          "json:f\f"
+          R"({"benchmarks":[{"name":"a/1","run_name":"a","real_time":2.5,"time_unit":"ns"},)"
+          R"({"run_name":"a","aggregate_name":"median","real_time":3},{"name":"b","real_time":0,"skipped":false}]})"),
+      std::string("n=json:f\f"
+                  R"({"benchmarks":[{"name":"k","states":[{"name":"N=1","is_skipped":false,"summaries":)"
+                  R"([{"tag":"nv/cold/time/gpu/mean","data":[{"name":"value","value":"0.002"}]}]}]}]})"),
+      std::string(
+          "json:f\f"
+          R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})")};
 }
 
 const Registration figures{[] {
