@@ -18,8 +18,8 @@ class DisplayActive final : public Check {
     if (place == Place::during) watch_for_a_load(at, occupants);
     for (const Occupant& occupant : occupants) {
       if (occupant.owner != Owner::desktop) continue;
-      if (!when_) first_ = occupant.process;
-      several_ = several_ || occupant.process.driver_pid != first_.driver_pid;
+      if (!first_) first_ = std::make_unique<GpuProcess>(occupant.process);
+      several_ = several_ || occupant.process.driver_pid != first_->driver_pid;
       extend(when_, at);
     }
   }
@@ -33,7 +33,7 @@ class DisplayActive final : public Check {
     }
     if (when_) {
       findings.add({Rule::display_active, "desktop", when_,
-                    "a desktop shares it: " + describe(first_) + (several_ ? " and others" : "")});
+                    "a desktop shares it: " + describe(*first_) + (several_ ? " and others" : "")});
     } else if (gpu_.info.display_active) {
       findings.add({Rule::display_active, "display", std::nullopt, "it also drives a display"});
     }
@@ -59,15 +59,17 @@ class DisplayActive final : public Check {
     if (load == occupants.end()) return loaded_.reset();
     extend(loaded_, at);
     const bool is_awake = gpu_is_busy_ || std::ranges::any_of(occupants, is_ours);
-    if (is_awake && loaded_->length() > gpu_.node.list_interval / 2) load_ = Load{load->process, *loaded_};
+    if (is_awake && loaded_->length() > gpu_.node.list_interval / 2)
+      load_ = std::make_unique<Load>(Load{load->process, *loaded_});
   }
 
   const GpuCase& gpu_;
   bool gpu_is_busy_ = false;
   /// The lists in a row that have shown a load.
   std::optional<Span> loaded_;
-  std::optional<Load> load_;
-  GpuProcess first_;
+  // A process's facts take a kilobyte, and a large job has thousands of GPUs with no desktop.
+  std::unique_ptr<Load> load_;
+  std::unique_ptr<GpuProcess> first_;
   bool several_ = false;
   std::optional<Span> when_;
 };

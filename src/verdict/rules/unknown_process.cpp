@@ -56,18 +56,20 @@ class UnknownProcess final : public Check {
 
   /// Processes of one kind, of which the first is named.
   struct Group {
-    GpuProcess first;
+    /// Set with `when`. It takes a kilobyte, and on most of a large job's GPUs the groups stay empty.
+    std::unique_ptr<GpuProcess> first;
     bool several = false;
     std::optional<Span> when;
 
     void add(const GpuProcess& process, Span span) {
-      if (!when) first = process;
+      if (!first) first = std::make_unique<GpuProcess>(process);
       // A container's name may come later.
-      if (first.facts && process.facts && first.facts->id == process.facts->id) first.facts = process.facts;
-      several = several || process.driver_pid != first.driver_pid;
+      if (first->facts && process.facts && first->facts->id == process.facts->id)
+        first->facts = process.facts;
+      several = several || process.driver_pid != first->driver_pid;
       extend(when, span);
     }
-    [[nodiscard]] std::string text() const { return describe(first) + (several ? ", among others," : ""); }
+    [[nodiscard]] std::string text() const { return describe(*first) + (several ? ", among others," : ""); }
   };
 
   static Evidence explain(Presumption why, const Group& group) {
@@ -99,8 +101,8 @@ class UnknownProcess final : public Check {
 
   [[nodiscard]] std::string advice() const {
     const auto own =
-        fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first.driver_pid);
-    switch (unknown_.first.lookup) {
+        fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first->driver_pid);
+    switch (unknown_.first->lookup) {
       case Lookup::other_namespace: return "share the host's PID namespace (docker run --pid=host)";
       case Lookup::hidden: return "run as a user whom /proc shows every process; " + own;
       default: return "run again";
