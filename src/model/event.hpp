@@ -32,6 +32,17 @@
 
 namespace gputare {
 
+/// A vendor tool's log, which a record was made from. It has no CMD, no gate and no process lists, and CMD's
+/// time is that from its first row to its last.
+struct LogSource {
+  /// "nvidia-smi", "nvidia-smi dmon", "dcgmi dmon" or "amd-smi".
+  std::string tool;
+  /// Otherwise its rows are taken to lie one interval apart.
+  bool has_times = true;
+  /// It has columns for some throttle reasons only, such as dmon's two.
+  bool has_some_reasons = false;
+};
+
 struct RunStarted {
   static constexpr std::string_view tag = "run";
   static constexpr int current_format = 1;
@@ -58,6 +69,7 @@ struct RunStarted {
   std::optional<int> sibling_count;
   /// Which of them this is.
   std::optional<int> sibling_rank;
+  std::optional<LogSource> log;
 };
 
 struct DriverInfo {

@@ -55,6 +55,9 @@ struct PartWanted {
   std::optional<Seconds> to;
   /// --window as it was typed. The record's `WindowRead` has the times.
   std::optional<std::string> window;
+  /// In place of `from` and `to`: counted from CMD's start.
+  std::optional<Seconds> from_elapsed;
+  std::optional<Seconds> to_elapsed;
 };
 
 }  // namespace gputare

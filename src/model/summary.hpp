@@ -128,6 +128,14 @@ struct NodeError {
   Error error;
 };
 
+/// What a log tells of its judged GPUs, and what it cannot.
+struct LogSummary {
+  LogSource source;
+  Seconds interval{0};
+  std::vector<std::string> seen;
+  std::vector<std::string> unseen;
+};
+
 /// All that is known of a run once it is over: a pure function of its record and a policy.
 struct Summary {
   Outcome outcome = Outcome::error;
@@ -186,6 +194,7 @@ struct Summary {
   std::map<Rule, Effect> changed_rules;
   /// Gravest first.
   std::vector<Finding> findings;
+  std::optional<LogSummary> log;
 };
 
 }  // namespace gputare

@@ -14,6 +14,7 @@ Effect default_effect(Rule rule) {
     case Rule::device_error:
     case Rule::sibling:
     case Rule::setting_changed: return Effect::contaminated;
+    case Rule::not_logged:
     case Rule::unknown_process:
     case Rule::telemetry_gap: return Effect::inconclusive;
     case Rule::power_capped:

@@ -20,6 +20,12 @@ void fields(auto& f, Blocker& x) {
   f("node", x.node);
 }
 
+void fields(auto& f, LogSource& x) {
+  f("tool", x.tool);
+  f("has_times", x.has_times);
+  f("has_some_reasons", x.has_some_reasons);
+}
+
 void fields(auto& f, RunStarted& x) {
   f("format", x.format);
   f("gputare_version", x.gputare_version);
@@ -36,6 +42,7 @@ void fields(auto& f, RunStarted& x) {
   f("sibling_group", x.sibling_group);
   f("sibling_count", x.sibling_count);
   f("sibling_rank", x.sibling_rank);
+  f("log", x.log);
 }
 
 void fields(auto& f, Hello& x) {

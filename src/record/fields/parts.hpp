@@ -167,6 +167,8 @@ void fields(auto& f, Policy& x) {
   f("phase", x.part.phase);
   f("from_unix_seconds", x.part.from);
   f("to_unix_seconds", x.part.to);
+  f("from_elapsed_seconds", x.part.from_elapsed);
+  f("to_elapsed_seconds", x.part.to_elapsed);
   f("window", x.part.window);
 }
 

@@ -43,6 +43,8 @@ class GpuGap final : public Check {
 
   void conclude(Findings& findings) override {
     const bool reported = report_gaps(findings) || report_stuck_calls(findings);
+    // A log has no looks around a command, and `not-logged` tells what it lacks.
+    if (gpu_.run.header.log) return;
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
       const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
       findings.add(
