@@ -9,10 +9,17 @@ namespace gputare {
 struct Thresholds {
   Ratio busy = percent(50);
   Ratio fully_busy = percent(90);
-  /// Utilization lags by up to this long, so so much of each end of a busy stretch does not count.
+  /// Idle MI350X and MI355X guests have read 9 to 11%.
+  Ratio working = percent(12);
+  /// Utilization, mean power and reasons may lag the clock by this long, so each end of a busy stretch may be
+  /// a rest, and a reason speaks for its neighbours.
   Seconds busy_edge = 1s;
-  /// A working GPU's clock that stays on one level for this long is neither waking up nor idle.
+  /// On real NVIDIA GPUs, utilization has been seen to lag by 0.33 s at most.
+  Seconds steady_edge = 500ms;
+  /// A working GPU's clock that stays low for this long is neither waking up nor coming to rest.
   Seconds dwell_time = 600ms;
+  /// A load of this share of the run's heaviest one is no reason for a lower clock.
+  Ratio same_load = percent(75);
   /// A desktop's process that keeps so much of the GPU's time is a load of its own.
   Ratio desktop_busy = percent(25);
 
@@ -22,10 +29,22 @@ struct Thresholds {
 
   Ratio slow_clock{1.0 / 3};
   Seconds slow_clock_time = 1s;
-  /// Boost moves an unlocked clock by up to a fifth.
-  Ratio clock_fall = percent(25);
+  /// A GeForce works at 81% of its top clock or more, and a data-centre GPU at all of it.
+  Ratio low_clock{2.0 / 3};
+  /// NVIDIA's GPUs idle below this share of their top clock, if they slow down at all.
+  Ratio idle_clock = percent(20);
+  /// Below the power limit, real NVIDIA clocks stay within 3% under steady work.
+  Ratio clock_fall = percent(8);
+  /// We know of no time series of a real AMD GPU, so only a deep fall counts there.
+  Ratio clock_fall_amd = percent(25);
   /// A few boost steps, as a GPU warms up, are not worth a note.
   Ratio clock_move = percent(5);
+  /// Where no reason can be had, the power limit may hold the clock down from the first of these shares of
+  /// it, and does from the second.
+  Ratio near_power_limit = percent(80);
+  Ratio at_power_limit = percent(95);
+  /// The share of the time between two samples by which the power-cap counter must grow.
+  Ratio power_counter_share = percent(10);
 
   /// The least growth of a thermal or power-brake counter that counts.
   Seconds throttled_time = 1ms;
@@ -54,16 +73,25 @@ struct Thresholds {
   static void for_each(Self& self, Visit&& visit) {
     visit("busy_ratio", self.busy);
     visit("fully_busy_ratio", self.fully_busy);
+    visit("working_ratio", self.working);
     visit("busy_edge_seconds", self.busy_edge);
     visit("dwell_seconds", self.dwell_time);
+    visit("steady_edge_seconds", self.steady_edge);
+    visit("same_load_ratio", self.same_load);
     visit("desktop_busy_ratio", self.desktop_busy);
     visit("off_lock_share_ratio", self.off_lock_share);
     visit("lock_tolerance_nvidia_ratio", self.lock_tolerance_nvidia);
     visit("lock_tolerance_amd_ratio", self.lock_tolerance_amd);
     visit("slow_clock_ratio", self.slow_clock);
     visit("slow_clock_seconds", self.slow_clock_time);
+    visit("low_clock_ratio", self.low_clock);
+    visit("idle_clock_ratio", self.idle_clock);
     visit("clock_fall_ratio", self.clock_fall);
+    visit("clock_fall_amd_ratio", self.clock_fall_amd);
     visit("clock_move_ratio", self.clock_move);
+    visit("near_power_limit_ratio", self.near_power_limit);
+    visit("at_power_limit_ratio", self.at_power_limit);
+    visit("power_counter_share_ratio", self.power_counter_share);
     visit("throttled_seconds", self.throttled_time);
     visit("hardware_slowdown_seconds", self.hardware_slowdown_time);
     visit("power_capped_share_ratio", self.power_capped_share);

@@ -21,4 +21,17 @@ bool GpuCase::is_fixed_power() const {
   return !locked || (info.top_clock && *locked >= *info.top_clock);
 }
 
+// NVIDIA's data-centre GPUs reach their top clock. The others stop at a voltage limit, 10 to 20% below it.
+bool GpuCase::boosts_under_max() const {
+  if (info.vendor != Vendor::nvidia || settings().named_clock != NamedClock::max) return false;
+  return std::ranges::any_of(std::array{"GeForce", "RTX", "Quadro", "TITAN", "GB10"},
+                             [&](const char* brand) { return info.name.find(brand) != std::string::npos; });
+}
+
+bool GpuCase::runs_free() const {
+  // A low memory clock goes only with low graphics clocks.
+  if (own_lock && own_lock->settings.memory_clock && !boosts_under_max()) return false;
+  return boosts_under_max() || (!lock() && !settings().locks_clock());
+}
+
 }  // namespace gputare

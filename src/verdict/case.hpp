@@ -8,7 +8,6 @@
 #include "model/event.hpp"
 #include "ownership/roster.hpp"
 #include "verdict/coverage.hpp"
-#include "verdict/held_peak.hpp"
 #include "verdict/phase_table.hpp"
 #include "verdict/window.hpp"
 
@@ -65,8 +64,6 @@ struct GpuCase {
   std::optional<Watts> power_limit;
   /// NVIDIA: the clock of a GPU that has a context, from which boost rises with the load.
   std::optional<Megahertz> application_clock;
-  /// Of the busy samples in all of CMD's time: a judged part may lie wholly in a dip.
-  HeldPeak busy_peak;
   /// So much of the unlisted memory may be the listed processes' managed memory.
   Bytes managed_memory{0};
   Roster roster;
@@ -85,6 +82,10 @@ struct GpuCase {
   [[nodiscard]] Megahertz tolerance(Megahertz target) const;
   /// The power limit is meant to set the pace: it is ours, or there is no lock, or one at the top clock.
   [[nodiscard]] bool is_fixed_power() const;
+  /// `--lock-clocks max` on a card that takes a lock at its top clock, but runs as it does with none.
+  [[nodiscard]] bool boosts_under_max() const;
+  /// Nothing of ours, and no `--expect-clocks`, says what its clock should be.
+  [[nodiscard]] bool runs_free() const;
 };
 
 /// A sample, with what several rules need to know of it.
@@ -99,12 +100,11 @@ struct Tick {
   bool fully_busy = false;
   /// The power limit holds its clock down.
   bool at_power_limit = false;
-  /// It has a clock, and signs of work that keep that clock from resting.
+  /// It has some load, however light.
   bool shows_work = false;
   /// The time of the sample before it.
   Moment since{0};
 
-  [[nodiscard]] bool works_for_command() const { return shows_work && place == Place::during; }
   [[nodiscard]] bool has_reason(std::uint64_t mask) const {
     return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);
   }

@@ -5,6 +5,7 @@
 
 #include "base/quantity_text.hpp"
 #include "verdict/part_filter.hpp"
+#include "verdict/rules/rules.hpp"
 
 namespace gputare {
 namespace {
@@ -35,9 +36,11 @@ std::optional<Missing> why_missing(const Sample& sample, Needed reading) {
 
 GpuWatch::GpuWatch(const NodeCase& node, GpuInfo info)
     : case_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(case_)) {
-  if (!case_.run.window.is_a_part()) return;
-  auto filter = std::make_unique<PartFilter>(case_, std::exchange(checks_, {}));
-  checks_.push_back(std::move(filter));
+  if (case_.run.window.is_a_part()) {
+    auto filter = std::make_unique<PartFilter>(case_, std::exchange(checks_, {}));
+    checks_.push_back(std::move(filter));
+  }
+  checks_.insert(checks_.begin(), rules::clock_rules(case_));
 }
 
 bool GpuWatch::accepts(Moment& at) {
@@ -69,16 +72,10 @@ void GpuWatch::add(Moment at, const Sample& sample) {
     if (tick.place != Place::before) show_occupants(at);
   }
   cover(tick);
-  raise_peak(tick);
   usage_.add(tick);
   conditions_.add(tick);
   for (const auto& check : checks_) check->on_tick(tick);
   if (tick.place == Place::after && !sample.uncorrected_errors.is(Missing::not_read)) closing_look_at_ = at;
-}
-
-void GpuWatch::raise_peak(const Tick& tick) {
-  if (tick.place != Place::during || !tick.busy || !tick.sample.clock) return case_.busy_peak.interrupt();
-  case_.busy_peak.add(*tick.sample.clock);
 }
 
 void GpuWatch::cover(const Tick& tick) {

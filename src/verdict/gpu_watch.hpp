@@ -42,7 +42,6 @@ class GpuWatch {
   void update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
   void show_occupants(Moment at);
   void cover(const Tick& tick);
-  void raise_peak(const Tick& tick);
 
   GpuCase case_;
   TickReader ticks_{case_};

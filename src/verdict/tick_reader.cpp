@@ -1,5 +1,7 @@
 #include "verdict/tick_reader.hpp"
 
+#include <algorithm>
+
 #include "model/back_off.hpp"
 
 namespace gputare {
@@ -7,10 +9,6 @@ namespace {
 
 /// A tick that took longer than this was stuck, which excuses nothing.
 constexpr Seconds longest_slow_tick = 500ms;
-
-constexpr double near_limit = 0.8;
-constexpr double at_limit = 0.95;
-constexpr double least_capped_share = 0.1;
 
 }  // namespace
 
@@ -24,11 +22,12 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   if (!sample.process_count.is(Missing::not_read)) list_was_read_ = sample.process_count.has_value();
 
   // Idle GPUs have been seen to read 100%, and utilization stays up for a while after the work.
-  const bool working = sample.busy && !tick.has_reason(ThrottleReasons::idle) && !is_vacant(sample);
-  tick.busy = working && *sample.busy >= gpu_.thresholds().busy;
-  tick.fully_busy = working && *sample.busy >= gpu_.thresholds().fully_busy;
+  const bool may_work = !tick.has_reason(ThrottleReasons::idle) && !is_vacant(sample);
+  tick.busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().busy;
+  tick.fully_busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().fully_busy;
+  shows_idleness_ = shows_idleness_ || tick.has_reason(ThrottleReasons::idle);
+  tick.shows_work = (tick.busy || (may_work && has_light_load(sample))) && !may_idle_unsaid(sample);
   tick.at_power_limit = is_at_power_limit(tick);
-  tick.shows_work = signs_.show_work(tick);
   return tick;
 }
 
@@ -46,19 +45,37 @@ bool TickReader::is_vacant(const Sample& sample) const {
   return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
 }
 
+// An idle L40S has been seen to give no reason at all.
+bool TickReader::may_idle_unsaid(const Sample& sample) const {
+  return gpu_.info.vendor == Vendor::nvidia && !shows_idleness_ && sample.clock && gpu_.info.top_clock &&
+         *sample.clock <= *gpu_.info.top_clock * gpu_.thresholds().idle_clock.value;
+}
+
+bool TickReader::has_light_load(const Sample& sample) const {
+  const auto occupants = gpu_.roster.occupants();
+  const bool has_program =
+      std::ranges::any_of(occupants, [](const Occupant& each) { return each.owner != Owner::desktop; });
+  // Under MIG there is no utilization, so a program's presence has to do.
+  if (!sample.busy) return sample.busy.is(Missing::not_supported) && has_program;
+  return *sample.busy > gpu_.thresholds().working && (has_program || occupants.empty());
+}
+
 bool TickReader::is_at_power_limit(const Tick& tick) {
   const Sample& sample = tick.sample;
+  const Thresholds& thresholds = gpu_.thresholds();
   const auto step = capped_time_.step(tick.at, tick.place, sample.power_capped_time);
   if (tick.has_reason(ThrottleReasons::power_cap)) return true;
 
   // NVIDIA's counter grows on GPUs that nothing holds back, so it needs the clock and the power to agree.
+  std::optional<Ratio> load;
+  if (sample.power && gpu_.power_limit) load = Ratio{*sample.power / *gpu_.power_limit};
+  const bool was_counted = step && step->growth > step->span.length() * thresholds.power_counter_share.value;
+  const bool looks_capped = was_counted ? !load || *load >= thresholds.near_power_limit
+                                        : !sample.throttle_reasons && load >= thresholds.at_power_limit;
+  if (!looks_capped || !sample.clock) return false;
   if (!gpu_.lock() && gpu_.settings().named_clock == NamedClock::base) return false;
   const auto target = gpu_.lock() ? Reading<Megahertz>{*gpu_.lock()} : gpu_.info.top_clock;
-  if (!sample.clock || !target || *target - *sample.clock <= gpu_.tolerance(*target)) return false;
-  std::optional<double> load;
-  if (sample.power && gpu_.power_limit) load = *sample.power / *gpu_.power_limit;
-  if (step && step->growth > step->span.length() * least_capped_share) return load.value_or(1) >= near_limit;
-  return !sample.throttle_reasons && load.value_or(0) >= at_limit;
+  return target ? *target - *sample.clock > gpu_.tolerance(*target) : load >= thresholds.at_power_limit;
 }
 
 }  // namespace gputare

@@ -4,7 +4,6 @@
 
 #include "verdict/case.hpp"
 #include "verdict/counter.hpp"
-#include "verdict/work_signs.hpp"
 
 namespace gputare {
 
@@ -12,7 +11,7 @@ namespace gputare {
 /// mean.
 class TickReader {
  public:
-  explicit TickReader(const GpuCase& gpu) : gpu_(gpu), signs_(gpu) {}
+  explicit TickReader(const GpuCase& gpu) : gpu_(gpu) {}
 
   /// Its place is that in CMD's whole time.
   Tick read(Moment at, const Sample& sample);
@@ -22,13 +21,15 @@ class TickReader {
 
  private:
   [[nodiscard]] bool is_vacant(const Sample& sample) const;
+  [[nodiscard]] bool has_light_load(const Sample& sample) const;
+  [[nodiscard]] bool may_idle_unsaid(const Sample& sample) const;
   bool is_at_power_limit(const Tick& tick);
 
   const GpuCase& gpu_;
-  WorkSigns signs_;
   std::optional<Moment> last_at_;
   Seconds slowed_period_{0};
   bool list_was_read_ = false;
+  bool shows_idleness_ = false;
   Counter<Seconds> capped_time_;
 };
 

@@ -7,15 +7,9 @@
 namespace gputare::rules {
 
 std::unique_ptr<Check> foreign_process(const GpuCase& gpu);
-/// Also `lock-unverified`.
-std::unique_ptr<Check> clock_off_lock(const GpuCase& gpu);
-/// The same two rules, for the memory clock.
-std::unique_ptr<Check> memory_clock_off_lock(const GpuCase& gpu);
-std::unique_ptr<Check> slow_clock(const GpuCase& gpu);
-/// The part of `slow-clock` and `clock-off-lock` for an AMD GPU under a light load.
-std::unique_ptr<Check> lone_dip(const GpuCase& gpu);
-/// It gives way to a `slow-clock` finding that weighs no less, so it must come after that rule.
-std::unique_ptr<Check> clock_moved(const GpuCase& gpu);
+/// `clock-off-lock`, `lock-unverified`, `slow-clock` and `clock-moved`. Unlike the other checks, it is shown
+/// the whole run where only a part is judged, since a part may lie wholly in a dip.
+std::unique_ptr<Check> clock_rules(const GpuCase& gpu);
 std::unique_ptr<Check> throttled(const GpuCase& gpu);
 std::unique_ptr<Check> device_error(const GpuCase& gpu);
 /// `setting-changed` and `unusual-setting`.

@@ -1,5 +1,4 @@
 #include "changes.hpp"
-#include "verdict/rules/by_clock.hpp"
 
 namespace gputare::built {
 namespace {
@@ -35,7 +34,7 @@ TEST(Verdict, HoldsBusyClocksAgainstTheLock) {
   });
 }
 
-TEST(Verdict, CountsAClockThatDwellsOffItsLevel) {
+TEST(Verdict, CountsAClockThatStandsStillOffItsLock) {
   const Change shows_idleness = between(-1, 0, flags(Reasons::idle));
   const auto busy = [](double share) { return reads(&Sample::busy, Ratio{share}); };
   const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 0.5) > 0.3) { l.sample.busy = Ratio{0}; l.sample.clock = Megahertz{140}; } };
@@ -52,96 +51,123 @@ TEST(Verdict, CountsAClockThatDwellsOffItsLevel) {
       {"but its clock is no idle one", off_lock, {.lock = 1410, .change = both(busy(0.2), between(2, 3, runs_at(1200)))}},
       {"an AMD GPU has little to do", "clean lock-unverified", {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900))}},
       {"and it names the power limit", off_lock, {.vendor = Vendor::amd, .lock = 1410, .change = both(busy(0.2), runs_at(900, Reasons::power_cap))}},
-      {"with no lock, it falls by a third", "contaminated slow-clock", {.change = between(2, 3, runs_at(1320))}},
-      {"it does so before utilization has risen", "contaminated slow-clock", {.change = both(both(shows_idleness, between(0, 1.5, busy(0))), between(0, 1, runs_at(1320)))}},
-      {"it falls by a fifth", "clean clock-moved", {.change = between(2, 4, runs_at(1590))}},
-      {"it is that low throughout", "clean", {.change = runs_at(1320)}},
-      {"a governor lowers it with the load", "clean clock-moved", {.change = both(shows_idleness, between(2, 5, both(runs_at(1320), busy(0.2))))}},
-      {"the power limit lowers it", "clean power-capped", {.change = between(2, 4, runs_at(1000, Reasons::power_cap))}},
-      {"AMD's power is near the limit", "clean", {.vendor = Vendor::amd, .change = between(2, 4, both(runs_at(1000), reads(&Sample::power, Watts{600})))}},
   });
   EXPECT_EQ(judged({.lock = 1410, .change = between(0.1, 0.9, runs_at(1000))}).findings.at(0).message,
             "ran at 1000 MHz, below the 1410 MHz lock, for 0.80 s, with no reason given");
 }
 
-TEST(Verdict, FindsADipUnderALightLoadThatNoGovernorExplains) {
-  const auto busy = [](double share) { return reads(&Sample::busy, Ratio{share}); };
-  const auto rests_at = [](const char* clock) {
-    return both(between(-1, 0, flags(Reasons::idle)), [=](Look& l) { l.settings.push_back({"application-clock", clock, clock}); });
+Change busy_at(double share) { return reads(&Sample::busy, Ratio{share}); }
+Change draws(double watts) { return reads(&Sample::power, Watts{watts}); }
+
+TEST(Verdict, SaysWhichClockACardReaches) {
+  const auto finding = judged({.lock = 1980, .change = runs_at(1620)}).findings.at(0);
+  EXPECT_EQ(finding.effect, Effect::contaminated);
+  EXPECT_EQ(finding.message, "does not reach the 1980 MHz lock: it stays at 1620 MHz, with no reason given");
+  EXPECT_EQ(finding.next_step, "for a lock that holds, use --lock-clocks 1620 or less");
+
+  const auto at_max = [](const char* name, const Change& change) {
+    return built::Run{.lock = 1980, .change = both(runs_at(1620), change), .edit = [=](Events& events) {
+      first<Hello>(events).gpus[0].name = name;
+      first<Locked>(events).locks[0].settings.named_clock = NamedClock::max;
+    }};
   };
-  const Change dip = both(between(0, 6, busy(0.3)), between(2, 3, runs_at(1200)));
-  const Change slow_start = both(between(0, 1.2, busy(0)), between(0, 1, runs_at(585)));
   expect({
-      {"it is below the application clock", "contaminated slow-clock", {.change = both(rests_at("1980 MHz"), dip)}},
-      {"it is above that", "clean clock-moved", {.change = both(rests_at("585 MHz"), dip)}},
-      {"it waits on that clock for a heavy load", "clean clock-moved", {.change = both(rests_at("585 MHz"), slow_start)}},
-      {"it is an idle clock", "clean clock-moved", {.change = both(both(rests_at("1980 MHz"), dip), between(2, 3, runs_at(345)))}},
-      {"AMD's load stays the same", "contaminated slow-clock", {.vendor = Vendor::amd, .change = dip}},
-      {"it does so under a ceiling", "contaminated clock-off-lock lock-unverified", {.vendor = Vendor::amd, .lock = 1400, .change = dip}},
-      {"its first sample still names the power limit", "contaminated slow-clock", {.vendor = Vendor::amd, .change = both(dip, between(0, 2.1, flags(Reasons::power_cap)))}},
-      {"all its samples do", "clean", {.vendor = Vendor::amd, .change = both(dip, flags(Reasons::power_cap))}},
-      {"the load fell with the clock", "clean clock-moved", {.vendor = Vendor::amd, .change = both(dip, between(2, 3, busy(0.2)))}},
-      {"the clock came back with more load", "clean clock-moved", {.vendor = Vendor::amd, .change = both(dip, between(3, 6, busy(0.6)))}},
-      {"the clock hunts", "clean clock-moved", {.vendor = Vendor::amd, .change = both(dip, between(4, 4.2, runs_at(1200)))}},
-      {"the dip is not level", "clean clock-moved", {.vendor = Vendor::amd, .change = both(dip, between(2.4, 2.6, runs_at(900)))}},
-      {"the clock never comes back", "clean clock-moved", {.vendor = Vendor::amd, .change = both(dip, between(3, 6, runs_at(1200)))}},
+      {"a GeForce stops short of max", "clean clock-off-lock", at_max("NVIDIA GeForce RTX 4090", runs_at(1620))},
+      {"and then dips", "contaminated slow-clock clock-off-lock", at_max("NVIDIA GeForce RTX 4090", between(2, 3, runs_at(1450)))},
+      {"it is at half its top", "inconclusive slow-clock clock-off-lock", at_max("NVIDIA GeForce RTX 4090", runs_at(990))},
+      {"an H100 stops short of max", "contaminated clock-off-lock", at_max("NVIDIA H100", runs_at(1620))},
   });
 }
 
-TEST(Verdict, TellsSamplesThatKeepStepWithBurstsFromADip) {
-  const auto rests = both(reads(&Sample::busy, Ratio{0}), runs_at(600));
-  const auto wakes_for = [&](double seconds) { return both(between(1, 2, rests), between(2, 2 + seconds, runs_at(600))); };
-  const auto saves_in = [](double from, double seconds) -> Change {
-    return [=](Look& l) { l.sample.energy = Joules{1e6 + 400 * l.time - 200 * std::clamp(l.time - from, 0.0, seconds)}; };
-  };
-  const char* const dip = "contaminated slow-clock";
+TEST(Verdict, FindsAFallOfAFreeClockInSteadyWork) {
+  const Change flickers = [](Look& l) { l.sample.clock = Megahertz{1600}; if (std::fmod(l.time + 0.01, 1.0) < 0.2) l.flag(Reasons::power_cap); };
+  const Change dip = between(2, 3, runs_at(1782));
+  const char* const fell = "contaminated slow-clock";
   expect({
-      {"the power stays", "clean clock-moved", {.vendor = Vendor::amd, .change = wakes_for(0.8)}},
-      {"they keep step for longer", "clean clock-moved", {.vendor = Vendor::amd, .change = wakes_for(2)}},
-      {"the power falls", dip, {.vendor = Vendor::amd, .change = both(wakes_for(0.8), saves_in(1.9, 0.8))}},
-      {"no counter tells", dip, {.vendor = Vendor::amd, .change = both(wakes_for(0.8), reads(&Sample::energy, Missing::not_supported))}},
-      {"the clock never rests that low", dip, {.vendor = Vendor::amd, .change = both(wakes_for(0.8), between(1, 2, runs_at(1980)))}},
-      {"its rests are real ones", dip, {.vendor = Vendor::amd, .change = both(wakes_for(0.8), saves_in(0.9, 1))}},
-  });
-}
-
-TEST(ByClock, KeepsFewLevelsOfAClockThatTakesEveryMegahertz) {
-  rules::ByClock<int> counts;
-  for (int step = 0; step < 600; ++step) ++counts.at(Megahertz{1500.0 + ((step * 77) % 600)});
-  EXPECT_LE(counts.all().size(), 17);
-  EXPECT_TRUE(std::ranges::is_sorted(counts.all()));
-  int total = 0;
-  for (const auto& [clock, count] : counts.all()) total += count;
-  EXPECT_EQ(total, 600);
-}
-
-TEST(Verdict, NotesAFreeClockThatMoves) {
-  const Change flickers = [](Look& l) { l.sample.clock = Megahertz{1600}; if (std::fmod(l.time + 0.01, 0.5) < 0.2) l.flag(Reasons::power_cap); };
-  const Change sag = between(2, 4, runs_at(1750));
-  expect({
-      {"it is 12% down for 2 s", "clean clock-moved", {.change = sag}},
-      {"the user will not have that", "inconclusive clock-moved", {.policy = {.effects = {{Rule::clock_moved, Effect::inconclusive}}}, .change = sag}},
-      {"it takes several levels", "clean clock-moved", {.change = both(between(2, 2.5, runs_at(1800)), between(2.5, 3, runs_at(1600)))}},
-      {"many single samples catch it waking up", "clean", {.change = [](Look& l) { if (std::fmod(l.time + 0.01, 0.4) < 0.1) l.sample.clock = Megahertz{1600}; }}},
-      {"it is deep, and slow-clock is only a note", "inconclusive clock-moved slow-clock", {.policy = {.effects = {{Rule::slow_clock, Effect::note}, {Rule::clock_moved, Effect::inconclusive}}}, .change = between(2, 4, runs_at(1000))}},
+      {"it is 10% down for 1 s", fell, {.change = dip}},
+      {"that is 1 s of 300", fell, {.seconds = 300, .change = dip}},
+      {"it is read once a second", fell, {.interval = 1, .change = dip}},
+      {"it is read 100 times a second", fell, {.interval = 0.01, .change = dip}},
+      {"it takes several levels", fell, {.change = both(between(2, 2.4, runs_at(1780)), between(2.4, 2.8, runs_at(1500)))}},
+      {"it never comes back", fell, {.seconds = 60, .change = between(2, 60, runs_at(1700))}},
+      {"the driver names a clocks setting", fell, {.change = between(2, 3, runs_at(1782, 0x2))}},
+      {"it is down for 0.4 s", "clean", {.change = between(2, 2.4, runs_at(1000))}},
       {"it is 4% down", "clean", {.change = between(2, 4, runs_at(1905))}},
-      {"it is down for 0.4 s", "clean", {.change = between(2, 2.4, runs_at(1750))}},
-      {"it is down for 2 s of 300", "clean", {.seconds = 300, .change = sag}},
+      {"it is 6% down", "clean clock-moved", {.change = between(2, 4, runs_at(1860))}},
+      {"the user will not have that", "inconclusive clock-moved", {.policy = {.effects = {{Rule::clock_moved, Effect::inconclusive}}}, .change = between(2, 4, runs_at(1860))}},
+      {"slow-clock is only a note", "inconclusive clock-moved slow-clock", {.policy = {.effects = {{Rule::slow_clock, Effect::note}, {Rule::clock_moved, Effect::inconclusive}}}, .change = dip}},
+      {"many single samples are low", "clean", {.change = [](Look& l) { if (std::fmod(l.time + 0.01, 0.4) < 0.1) l.sample.clock = Megahertz{1600}; }}},
       {"one sample is high", "clean", {.change = both(runs_at(1750), between(2, 2.1, runs_at(1980)))}},
       {"the GPU is idle then", "clean", {.change = between(2, 4, runs_at(345, Reasons::idle))}},
-      {"the power limit is named on and off", "clean power-capped", {.change = between(2, 5, flickers)}},
-      {"it falls further than the limit had it", "clean power-capped clock-moved", {.change = both(between(1, 2, runs_at(1850, Reasons::power_cap)), between(2, 3, runs_at(1600)))}},
-      {"its first low sample still names the limit", "clean power-capped clock-moved", {.change = both(between(1, 2.1, flags(Reasons::power_cap)), between(2, 3, runs_at(1600)))}},
-      {"a GPU that hides its idleness has a light load", "clean clock-moved", {.change = both(sag, reads(&Sample::busy, Ratio{0.3}))}},
-      {"it is on a lock", "clean", {.lock = 1750, .change = runs_at(1750)}},
+      {"the power limit lowers it", "clean power-capped", {.change = between(2, 4, runs_at(1000, Reasons::power_cap))}},
+      {"the power limit is named on and off", "clean power-capped", {.change = between(1.5, 5, flickers)}},
+      {"it falls further than the limit had it", "contaminated slow-clock power-capped", {.change = both(runs_at(1850, Reasons::power_cap), between(2, 3, runs_at(1600)))}},
+      {"AMD's is a fifth down", "clean clock-moved", {.vendor = Vendor::amd, .change = between(2, 4, runs_at(1590))}},
+      {"AMD's is a third down", fell, {.vendor = Vendor::amd, .change = between(2, 3, runs_at(1320))}},
+      {"AMD's first low sample still names the limit", "contaminated slow-clock power-capped", {.vendor = Vendor::amd, .change = both(between(2, 3, runs_at(1320)), between(1, 2.1, flags(Reasons::power_cap)))}},
+      {"AMD's power is near the limit", "clean", {.vendor = Vendor::amd, .change = between(2, 4, both(runs_at(1000), draws(600)))}},
   });
-  EXPECT_EQ(judged({.change = sag}).findings.at(0).message,
-            "worked at about 1750 MHz for 1.80 s with no reason given, and at up to 1980 MHz otherwise");
+  const auto finding = judged({.change = dip}).findings.at(0);
+  EXPECT_EQ(finding.message, "worked at 1782 MHz for 1.00 s with no reason given, and ran at up to 1980 MHz otherwise");
+  EXPECT_NEAR(finding.start.count(), 2, 1e-3);
+  EXPECT_NEAR(finding.end.count(), 2.9, 1e-3);
+}
+
+TEST(Verdict, TakesNoRestingClockForAFall) {
+  // As an A100 PCIe and an RTX 5090 do: it rests with no idle bit, and its utilization lags by 0.3 s.
+  const Change rests = both(runs_at(1075), busy_at(0));
+  const Change light = between(0, 6, busy_at(0.3));
+  const Change dip = between(3, 4, runs_at(1650));
+  const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 0.7) > 0.4) l.sample.busy = Ratio{0}; };
+  const char* const stepped = "inconclusive slow-clock";
+  expect({
+      {"it rests between two pieces of work", "clean", {.change = both(between(2, 4, rests), between(2, 2.3, busy_at(1)))}},
+      {"it does light work at its resting clock", "clean", {.change = both(both(light, between(0, 1, rests)), between(3, 5, runs_at(1075)))}},
+      {"or at its application clock", "clean", {.change = both(both(light, dip), [](Look& l) { l.settings.push_back({"application-clock", "1650 MHz", "1650 MHz"}); })}},
+      {"its clock follows the load", "clean", {.change = both(dip, between(3, 4, busy_at(0.4)))}},
+      {"its clock hunts, as a laptop's does", "clean", {.change = both(both(light, dip), between(1, 2, runs_at(1800)))}},
+      {"it steps down under the same light load", stepped, {.change = both(light, dip)}},
+      {"it does so through several bursts", stepped, {.change = both(bursts, between(2, 4, runs_at(1650)))}},
+      {"it does so in the last second", stepped, {.change = between(5, 6, runs_at(1650))}},
+      {"AMD's steps down under a light load", "clean clock-moved", {.vendor = Vendor::amd, .change = both(light, between(3, 4, runs_at(1000)))}},
+      {"AMD's does so through full bursts", stepped, {.vendor = Vendor::amd, .change = both(bursts, between(2, 4, runs_at(1000)))}},
+  });
+}
+
+TEST(Verdict, DoubtsAClockFarBelowTheTop) {
+  expect({
+      {"someone left a lock at 900 MHz", "inconclusive slow-clock", {.change = runs_at(900, 0x2)}},
+      {"the run is short", "inconclusive slow-clock", {.seconds = 1.5, .change = runs_at(900)}},
+      {"that clock is expected", "clean", {.policy = {.expected_clock = Megahertz{900}}, .change = runs_at(900, 0x2)}},
+      {"it is just over two thirds", "clean", {.change = runs_at(1335)}},
+      {"the power limit holds it there", "clean power-capped", {.change = runs_at(900, Reasons::power_cap)}},
+      {"the load is light", "clean", {.change = both(runs_at(900), busy_at(0.4))}},
+      {"it is AMD's", "clean", {.vendor = Vendor::amd, .change = runs_at(900)}},
+  });
+  const auto advice = judged({.change = runs_at(900)}).findings.at(0).next_step;
+  EXPECT_NE(advice.find("--expect-clocks 900"), std::string::npos);
+  EXPECT_NE(advice.find("nvidia-smi -rgc"), std::string::npos);
+}
+
+TEST(Verdict, GoesByThePowerWhereNoReasonCanBeHad) {
+  const Change no_reasons = [](Look& l) {
+    l.sample.throttle_reasons = Missing::not_supported; l.sample.thermal_time = Missing::not_supported; l.sample.power_capped_time = Missing::not_supported;
+  };
+  const Change no_limit = both(no_reasons, [](Look& l) { l.settings.clear(); });
+  const auto dips_at = [](double watts) { return between(2, 4, both(runs_at(1700), draws(watts))); };
+  expect({
+      {"it is far from the limit", "contaminated slow-clock unsupported", {.change = both(dips_at(400), no_reasons)}},
+      {"it is near the limit", "clean unsupported", {.change = both(dips_at(600), no_reasons)}},
+      {"the mean power gets there late", "clean power-capped unsupported", {.change = both(both(dips_at(690), between(2, 2.8, draws(450))), no_reasons)}},
+      {"the limit is unknown, and the power stays", "clean power-capped unsupported", {.change = both(dips_at(400), no_limit)}},
+      {"the limit is unknown, and the power falls", "contaminated slow-clock unsupported", {.change = both(dips_at(360), no_limit)}},
+  });
 }
 
 TEST(Verdict, FindsSlowAndFaultyDevices) {
   const Change lower_limit = [](Look& l) { l.settings[0].value = "500 W"; };
   expect({
+      {"it crawls at the power limit", "contaminated slow-clock power-capped", {.change = between(2, 3.5, runs_at(600, Reasons::power_cap))}},
       {"it crawls for 1.5 s", "contaminated slow-clock", {.change = between(2, 3.5, runs_at(600))}},
       {"it crawls for 0.5 s", "clean", {.change = between(2, 2.5, runs_at(600))}},
       {"it crawls, two thirds busy", "clean", {.change = both(runs_at(600), reads(&Sample::busy, Ratio{0.66}))}},

@@ -41,7 +41,7 @@ TEST(Part, ThatLiesWhollyInADipIsHeldAgainstTheRestOfTheRun) {
     return gist(judged_in(marked(run, {{2.25, "a"}, {3.75, ""}, {4.25, "b"}}), {.phase = phase}));
   };
   EXPECT_EQ(judged_at(1000, "a"), "contaminated slow-clock");
-  EXPECT_EQ(judged_at(1700, "a"), "clean clock-moved");
+  EXPECT_EQ(judged_at(1860, "a"), "clean clock-moved");
   EXPECT_EQ(judged_at(1000, "b"), "clean");
 }
 
