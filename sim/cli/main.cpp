@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view help = R"(Run a command on a node of simulated GPUs.
 
 Usage: gputare-sim SCENARIO -- COMMAND...      SCENARIO: a built-in name, NxMODEL or a TOML file
+       gputare-sim replay:LOG -- COMMAND...    its GPUs show a CSV log of nvidia-smi while work runs
        gputare-sim list                        the built-in scenarios and the GPU models
 
 On a simulated node:
@@ -21,7 +22,7 @@ On a simulated node:
   nvidia-smi OPTIONS                           the options of NVIDIA's tool that change settings
 
 Flags of work:
-  --seconds TIME          how long it takes, alone at the top clock (default: 2)
+  --seconds TIME          how long it takes, alone at the top clock (default: 2, or a replay's length)
   --gpus LIST|all         ordinals among the GPUs that it sees (default: 0)
   --memory SIZE           on each GPU (default: 1GiB)
   --managed SIZE          more memory, which the process list does not show

@@ -45,7 +45,7 @@ Json gpu_json(const Node& node, unsigned index) {
   }
   return {
       {"index", index},
-      {"uuid", uuid(node, index)},
+      {"uuid", nvml_uuid(node, index)},
       {"pci_bus_id", pci_address(node, index)},
       {"model", std::string(spec.model)},
       {"name", std::string(spec.name)},

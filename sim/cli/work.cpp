@@ -52,7 +52,7 @@ Result<WorkOptions> read_options(Words words) {
   }
 
   WorkOptions options;
-  options.seconds = keys.take("--seconds", parse_seconds).value_or(options.seconds);
+  options.seconds = keys.take("--seconds", parse_seconds);
   const auto as_typed = [](std::string_view text) { return Result<std::string>(text); };
   options.gpus = keys.take("--gpus", as_typed).value_or(options.gpus);
   options.log = keys.take("--log", as_typed);

@@ -111,7 +111,7 @@ void fill_value(Client& self, const Node& node, FieldValue& out) {
   if (out.field == uuid_field) {
     out.type = 's';
     out.text = {};
-    uuid(node, gpu).copy(out.text.data(), out.text.size() - 1);
+    nvml_uuid(node, gpu).copy(out.text.data(), out.text.size() - 1);
   } else if (const auto watch = self.watches.find({gpu, out.field}); watch != self.watches.end()) {
     fill_counter(out, watch->second, CounterSample::of(node, gpu));
   } else {

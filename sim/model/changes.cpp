@@ -175,6 +175,11 @@ void set_load(Node& node, int key, Load load) {
   }
 }
 
+void show_row(Gpu& gpu, const LoggedRow& row) {
+  gpu.logged = row;
+  gpu.settings.power_limit_watts = row[Column::power_limit].value_or(gpu.settings.power_limit_watts);
+}
+
 void client_exited(Node& node, int key) {
   for (Client& client : node.clients) {
     if (client.key == key && client.alive) stop_using(node, client);

@@ -25,4 +25,7 @@ void client_exited(Node& node, int key);
 void expire(Node& node);
 std::optional<double> next_expiry(const Node& node);
 
+/// Moves a replayed GPU on to this row of its log.
+void show_row(Gpu& gpu, const LoggedRow& row);
+
 }  // namespace gputare::sim

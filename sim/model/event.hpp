@@ -98,6 +98,8 @@ enum class EventKind : std::uint8_t {
   hw_slowdown,
   slow_clock,
   hot,
+  enforced_limit,
+  failing_memory,
   display,
   suspend,
   lost,

@@ -58,6 +58,10 @@ std::string uuid(const Node& node, unsigned gpu) {
   return "GPU-" + (node.driver.vendor == Vendor::amd ? hex(unique_id(gpu)) : dashed_uuid(gpu, 0));
 }
 
+std::string nvml_uuid(const Node& node, unsigned gpu) {
+  return node.driver.bare_uuids ? dashed_uuid(gpu, 0) : uuid(node, gpu);
+}
+
 std::string mig_uuid(unsigned gpu, unsigned instance) { return "MIG-" + dashed_uuid(gpu, 10 + 2 * instance); }
 
 std::uint64_t unique_id(unsigned gpu) { return serial(gpu, 2); }

@@ -18,6 +18,8 @@ unsigned pci_bus(unsigned gpu);
 std::string pci_address(const Node& node, unsigned gpu);
 
 std::string uuid(const Node& node, unsigned gpu);
+/// As NVML and nvidia-smi give it, which on a Jetson is without the prefix that CUDA asks for.
+std::string nvml_uuid(const Node& node, unsigned gpu);
 std::string mig_uuid(unsigned gpu, unsigned instance);
 /// AMD's serial number.
 std::uint64_t unique_id(unsigned gpu);

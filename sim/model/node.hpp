@@ -7,6 +7,7 @@
 
 #include "sim/model/event.hpp"
 #include "sim/model/fixed.hpp"
+#include "sim/model/logged.hpp"
 #include "sim/model/meter.hpp"
 #include "sim/model/spec.hpp"
 
@@ -41,6 +42,9 @@ struct Driver {
   bool no_memory_in_containers = false;
   bool call_costs = false;
   bool node_wide_vboost = false;
+  bool bare_uuids = false;
+  /// How long the log lasts, on a node that replays one.
+  std::optional<double> replay_seconds;
   unsigned first_thermal_field = 0;
   int init_error = 0;
   unsigned mig_instances = 0;
@@ -98,6 +102,10 @@ struct Gpu {
   /// The integral of `activity` since the node's start.
   Activity activity_totals;
   double celsius = 0;
+  /// When it last had work.
+  std::optional<double> worked_at;
+  /// The row that a replay has come to. Until `work` starts, that is the first.
+  std::optional<LoggedRow> logged;
   std::uint64_t corrected_errors = 0;
   std::uint64_t uncorrected_errors = 0;
 

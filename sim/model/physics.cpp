@@ -16,6 +16,8 @@ constexpr double idle_celsius = 40;
 constexpr double rise_at_limit_celsius = 28;
 constexpr double warming_seconds = 10;
 constexpr double uptime_seconds = 3600;
+// An RTX 3090 and an RTX 4090 both kept their working clock for this long after their last kernel.
+constexpr double seconds_until_rest = 1.6;
 
 double square(double value) { return value * value; }
 
@@ -27,20 +29,30 @@ double load_watts(const Spec& spec, const Load& load) {
   return std::lerp(ordinary, heavy, load.heaviness);
 }
 
-unsigned wanted_clock(const Gpu& gpu, bool has_context) {
+unsigned wanted_clock(const Gpu& gpu, const OperatingPoint& point, double now) {
   const Spec& spec = gpu.spec();
   const auto& lock = gpu.settings.lock;
-  if (!has_context) {
+  const bool rests = point.demand == 0 && (!gpu.worked_at || now - *gpu.worked_at >= seconds_until_rest);
+  if (!point.has_context || (rests && spec.resting_mhz != 0)) {
+    const unsigned mhz = point.has_context ? spec.resting_mhz : spec.idle_mhz;
     // AMD's lock is only a ceiling, and deep sleep goes below any minimum.
-    if (!lock || spec.vendor == Vendor::amd) return spec.idle_mhz;
-    return std::clamp(spec.idle_mhz, lock->min_mhz, lock->max_mhz);
+    if (!lock || spec.vendor == Vendor::amd) return mhz;
+    return std::clamp(mhz, lock->min_mhz, lock->max_mhz);
   }
   switch (gpu.settings.level) {
     case Level::low:
     case Level::min_sclk: return spec.min_mhz;
     case Level::standard: return (spec.min_mhz + spec.max_mhz) / 2;
-    default: return std::min(lock ? lock->max_mhz : spec.max_mhz, top_clock_at(spec, gpu.memory_mhz()));
+    default: return lock ? lock->max_mhz : spec.max_mhz;
   }
+}
+
+void follow_log(OperatingPoint& point, const LoggedRow& row) {
+  point.busy = row[Column::busy].value_or(100 * point.busy) / 100;
+  point.clock_mhz = static_cast<unsigned>(row[Column::clock].value_or(point.clock_mhz));
+  point.watts = row[Column::power].value_or(point.watts);
+  point.forced_celsius = row[Column::temperature];
+  point.uncapped_mhz.reset();
 }
 
 void lower_clock(OperatingPoint& point, const Spec& spec, double mhz) {
@@ -107,6 +119,14 @@ void advance_gpu(Node& node, unsigned index, double now) {
   gpu.counters.hw_thermal_seconds += point.hw_thermal.counted * elapsed;
   gpu.counters.power_brake_seconds += point.power_brake.counted * elapsed;
 
+  if (point.demand > 0) gpu.worked_at = now;
+  if (const Event* failing = node.condition(EventKind::failing_memory, index); failing && point.demand > 0) {
+    const auto errors_by = [&](double time) {
+      return static_cast<std::uint64_t>(static_cast<double>(failing->count) * time);
+    };
+    gpu.corrected_errors += errors_by(now) - errors_by(node.now);
+  }
+
   const double heat = (point.watts - spec.idle_watts) / (spec.limit_watts / spec.dies - spec.idle_watts);
   const double settles_at = idle_celsius + rise_at_limit_celsius * heat;
   gpu.celsius = std::lerp(settles_at, gpu.celsius, std::exp(-elapsed / warming_seconds));
@@ -162,30 +182,51 @@ Gpu idle_gpu(std::size_t spec_index, const Driver& driver) {
 OperatingPoint operating_point(const Node& node, unsigned gpu) {
   const Spec& spec = node.gpus[gpu].spec();
   OperatingPoint point;
-  bool has_context = false;
   double watts_at_top = 0;
   for (const Client& client : node.clients) {
     if (!client.gpus.has(gpu) || !client.alive || client.monitor) continue;
-    has_context = true;
+    point.has_context = true;
     point.demand += client.load.busy;
     watts_at_top += client.load.busy * load_watts(spec, client.load);
   }
   watts_at_top /= std::max(1.0, point.demand);
   point.busy = std::min(1.0, point.demand);
-  point.clock_mhz = wanted_clock(node.gpus[gpu], has_context);
+  point.clock_mhz = wanted_clock(node.gpus[gpu], point, node.now);
+  if (spec.boost_mhz != 0) point.clock_mhz = std::min(point.clock_mhz, spec.boost_mhz);
+  if (point.has_context)
+    point.clock_mhz = std::min(point.clock_mhz, top_clock_at(spec, node.gpus[gpu].memory_mhz()));
   for (const Event& event : node.conditions) {
     if (event.gpus.has(gpu)) apply_condition(point, spec, event);
   }
 
-  const double headroom =
-      std::max(0.0, node.gpus[gpu].settings.power_limit_watts / spec.dies - spec.idle_watts);
-  const double wanted_watts = watts_at_top * square(static_cast<double>(point.clock_mhz) / spec.max_mhz);
+  const double headroom = std::max(0.0, enforced_watts(node, gpu) / spec.dies - spec.idle_watts);
+  const double top_mhz = spec.working_mhz();
+  const double wanted_watts = watts_at_top * square(point.clock_mhz / top_mhz);
   if (wanted_watts > headroom) {
+    if (!point.power_cap.shown) point.uncapped_mhz = point.clock_mhz;
     point.power_cap = {.shown = true, .counted = 1};
-    lower_clock(point, spec, spec.max_mhz * std::sqrt(headroom / watts_at_top));
+    lower_clock(point, spec, top_mhz * std::sqrt(headroom / watts_at_top));
   }
   point.watts = spec.idle_watts + std::min(wanted_watts, headroom);
+  if (const LoggedRow* row = replayed_row(node, gpu)) follow_log(point, *row);
   return point;
+}
+
+double enforced_watts(const Node& node, unsigned gpu) {
+  double watts = node.gpus[gpu].settings.power_limit_watts;
+  for (const Event& event : node.conditions) {
+    if (event.kind == EventKind::enforced_limit && event.gpus.has(gpu))
+      watts = std::min(watts, event.power_limit_watts.value_or(watts));
+  }
+  return watts;
+}
+
+const LoggedRow* replayed_row(const Node& node, unsigned gpu) {
+  const auto& row = node.gpus[gpu].logged;
+  const auto is_work = [&](const Client& client) {
+    return client.gpus.has(gpu) && client.alive && !client.tenant;
+  };
+  return row && std::ranges::any_of(node.clients, is_work) ? &*row : nullptr;
 }
 
 Activity activity(const Node& node, unsigned gpu) {
@@ -218,9 +259,10 @@ void advance(Node& node, double now) {
 double speed(const Node& node, const Client& client) {
   double slowest = 1;
   for (unsigned gpu = 0; gpu < node.gpu_count(); ++gpu) {
-    if (!client.gpus.has(gpu)) continue;
+    // A replay keeps the log's own time, whatever clock the log shows.
+    if (!client.gpus.has(gpu) || node.gpus[gpu].logged) continue;
     const OperatingPoint point = operating_point(node, gpu);
-    const double clock_share = static_cast<double>(point.clock_mhz) / node.gpus[gpu].spec().max_mhz;
+    const double clock_share = static_cast<double>(point.clock_mhz) / node.gpus[gpu].spec().working_mhz();
     slowest = std::min(slowest, clock_share / std::max(1.0, point.demand));
   }
   return client.load.busy * slowest;
@@ -247,6 +289,9 @@ unsigned celsius(const Node& node, unsigned gpu) {
 
 unsigned utilization_percent(const Node& node, unsigned gpu) {
   if (shows_nan(node, gpu, Sensor::busy)) return ~0U;
+  // A log's utilization has been averaged and delayed by the real driver already.
+  if (const LoggedRow* row = replayed_row(node, gpu))
+    return static_cast<unsigned>((*row)[Column::busy].value_or(0));
   return static_cast<unsigned>(std::lround(100 * node.gpus[gpu].busy_seconds.published_rate()));
 }
 

@@ -23,9 +23,12 @@ struct OperatingPoint {
   double demand = 0;
   /// What the utilization sensor sees.
   double busy = 0;
+  bool has_context = false;
   unsigned clock_mhz = 0;
   double watts = 0;
   Slowdown power_cap;
+  /// The load itself has reached the power limit. The clock would be this without that limit.
+  std::optional<unsigned> uncapped_mhz;
   Slowdown sw_thermal;
   Slowdown hw_thermal;
   Slowdown power_brake;
@@ -37,6 +40,12 @@ struct OperatingPoint {
 Gpu idle_gpu(std::size_t spec_index, const Driver& driver);
 
 OperatingPoint operating_point(const Node& node, unsigned gpu);
+
+/// The lower of the limit that was set and one that a BMC imposes.
+double enforced_watts(const Node& node, unsigned gpu);
+
+/// The row of a real log that the GPU shows now, which it does only while `work` is on it.
+const LoggedRow* replayed_row(const Node& node, unsigned gpu);
 
 /// What the GPU's engines do at this moment.
 Activity activity(const Node& node, unsigned gpu);

@@ -38,6 +38,10 @@ struct Spec {
   double step_mhz;
   /// NVIDIA's default application clock, where that is not the top clock.
   unsigned application_mhz = 0;
+  /// Where a GeForce stops, locked or not, although it takes locks up to `max_mhz`.
+  unsigned boost_mhz = 0;
+  /// Where it rests with an open context, if that is below its working clock.
+  unsigned resting_mhz = 0;
   unsigned memory_mhz;
   /// The other memory clocks, ascending, and then zeros.
   std::array<unsigned, 5> lower_memory_mhz{};
@@ -47,6 +51,8 @@ struct Spec {
   double limit_watts;
   double max_limit_watts;
   unsigned slowdown_celsius;
+  /// NVIDIA's highest operating temperature, which software holds it to, lies so far below that.
+  unsigned slowdown_margin_celsius = 2;
 
   /// Has ECC or RAS and no fan; on AMD also determinism mode and an energy counter.
   bool data_centre = true;
@@ -55,6 +61,8 @@ struct Spec {
   /// CUDA's compute capability times ten, or KFD's `gfx_target_version`.
   unsigned target;
   bool mig = false;
+  /// Beside a Grace CPU, the GPU's memory is a NUMA node of the host.
+  bool numa_node = false;
   unsigned max_vboost = 0;
   unsigned gpu_metrics_content = 0;
   unsigned compute_units = 0;
@@ -63,6 +71,10 @@ struct Spec {
   Radeon radeon = Radeon::none;
   /// The top of `OD_RANGE`.
   unsigned overdrive_mhz = 0;
+
+  /// The highest clock that it really runs at.
+  unsigned working_mhz() const { return boost_mhz != 0 ? boost_mhz : max_mhz; }
+  unsigned operating_celsius() const { return slowdown_celsius - slowdown_margin_celsius; }
 };
 
 std::span<const Spec> specs();

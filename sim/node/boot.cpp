@@ -50,7 +50,8 @@ Result<BootedNode> boot(const Folder& folder, const Scenario& scenario, const Li
   if (!listener) return fail(listener.error());
   auto sysfs = make_sysfs(folder, scenario, booted);
   if (!sysfs) return fail(sysfs.error());
-  booted.server = std::make_unique<Server>(folder, *booted.shared, std::move(*listener), std::move(*sysfs));
+  booted.server = std::make_unique<Server>(folder, *booted.shared, std::move(*listener), std::move(*sysfs),
+                                           Playback(scenario.replay));
   for (const Event& event : scenario.timeline) {
     if (const auto scheduled = booted.server->schedule(event); !scheduled) return fail(scheduled.error());
   }

@@ -50,8 +50,13 @@ Result<> check_room(const Node& node, const Client& client) {
 
 }  // namespace
 
-Server::Server(Folder folder, SharedNode& shared, UniqueFd listener, std::unique_ptr<amdgpu::Sysfs> sysfs)
-    : folder_(std::move(folder)), shared_(shared), listener_(std::move(listener)), sysfs_(std::move(sysfs)) {}
+Server::Server(Folder folder, SharedNode& shared, UniqueFd listener, std::unique_ptr<amdgpu::Sysfs> sysfs,
+               Playback playback)
+    : folder_(std::move(folder)),
+      shared_(shared),
+      listener_(std::move(listener)),
+      sysfs_(std::move(sysfs)),
+      playback_(std::move(playback)) {}
 
 Result<int> Server::schedule(const Event& event) {
   if (sysfs_ && !sysfs_->can_show(event)) {
@@ -106,6 +111,7 @@ Result<int> Server::attach(Peer& peer, Client client) {
   client.pid = peer.pid;
   shared_.write([&](Node& changing) { changing.clients.push_back(client); });
   timeline_.work_started(node().now);
+  playback_.work_started(node().now);
   return client.key;
 }
 
@@ -191,6 +197,8 @@ void Server::shut_down_unused_gpus() {
 
 void Server::catch_up() {
   if (next_expiry(node()).value_or(INFINITY) <= shared_.now()) shared_.write(expire);
+  if (playback_.next_due().value_or(INFINITY) <= shared_.now())
+    shared_.write([&](Node& changing) { playback_.catch_up(changing); });
   // A timed event that finds no room, or no work to strike, does not happen: nobody waits for an answer.
   while (const auto event = timeline_.take_due(shared_.now())) static_cast<void>(begin_event(*event));
   for (Peer& peer : peers_) {
@@ -202,8 +210,8 @@ void Server::catch_up() {
 
 std::optional<double> Server::next_due() const {
   std::optional<double> first;
-  for (const auto due :
-       {next_expiry(node()), timeline_.next_due(), sysfs_ ? sysfs_->next_due() : std::nullopt}) {
+  for (const auto due : {next_expiry(node()), timeline_.next_due(), playback_.next_due(),
+                         sysfs_ ? sysfs_->next_due() : std::nullopt}) {
     if (due) first = std::min(*due, first.value_or(*due));
   }
   return first;

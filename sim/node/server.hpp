@@ -11,6 +11,7 @@
 #include "sim/amdgpu/sysfs.hpp"
 #include "sim/model/link.hpp"
 #include "sim/model/shared.hpp"
+#include "sim/node/playback.hpp"
 #include "sim/node/timeline.hpp"
 
 namespace gputare::sim {
@@ -18,7 +19,8 @@ namespace gputare::sim {
 class Server {
  public:
   /// `sysfs` is null on an NVIDIA node.
-  Server(Folder folder, SharedNode& shared, UniqueFd listener, std::unique_ptr<amdgpu::Sysfs> sysfs);
+  Server(Folder folder, SharedNode& shared, UniqueFd listener, std::unique_ptr<amdgpu::Sysfs> sysfs,
+         Playback playback);
 
   /// Begins the event if its time is now, and else keeps it for later. Returns a tenant's PID, or 0.
   Result<int> schedule(const Event& event);
@@ -59,6 +61,7 @@ class Server {
   UniqueFd listener_;
   std::unique_ptr<amdgpu::Sysfs> sysfs_;
   Timeline timeline_;
+  Playback playback_;
   std::list<Peer> peers_;
   int last_key_ = 0;
 };

@@ -26,6 +26,13 @@ struct Call {
   const Gpu& gpu() const { return node.gpus[device.gpu]; }
   const Spec& spec() const { return gpu().spec(); }
   OperatingPoint point() const { return operating_point(node, device.gpu); }
+  /// A replayed GPU lacks what its log lacks.
+  bool offers(Column column) const { return !gpu().logged || (*gpu().logged)[column].has_value(); }
+  /// The log's own figure, while a replay plays.
+  std::optional<double> logged(Column column) const {
+    const LoggedRow* row = replayed_row(node, device.gpu);
+    return row != nullptr ? (*row)[column] : std::nullopt;
+  }
   bool is_instance() const { return device.mig_instance != no_instance; }
   unsigned mig_instances() const { return node.mig_instances(device.gpu); }
   /// Memory and processes of a partitioned GPU as a whole are for its administrator.

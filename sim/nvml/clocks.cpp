@@ -12,11 +12,54 @@ std::optional<unsigned> clock_of_type(const Call& call, unsigned type, unsigned 
   return only_if(type <= video_clock, graphics_mhz);
 }
 
-std::uint64_t current_reasons(const Call& call) {
+/// At its power limit a GPU hunts about the clock that it can afford, and names the cap in only some samples.
+struct Hunting {
+  double share_of_clock;
+  bool names_the_cap;
+};
+
+Hunting hunting_at(double now) {
+  constexpr double step_seconds = 0.07;  // Out of step with the usual sampling intervals.
+  constexpr auto steps = std::to_array<Hunting>({{1, true},
+                                                 {1.015, true},
+                                                 {1.03, false},
+                                                 {1, true},
+                                                 {0.97, true},
+                                                 {0.985, true},
+                                                 {1, true},
+                                                 {1.015, false},
+                                                 {1, true},
+                                                 {0.985, true},
+                                                 {1, true}});
+  return steps.at(static_cast<std::size_t>(now / step_seconds) % steps.size());
+}
+
+unsigned current_clock(const Call& call) {
+  const unsigned mhz = sensed_clock_mhz(call.node, call.device.gpu);
   const OperatingPoint point = call.point();
+  if (!point.uncapped_mhz || mhz != point.clock_mhz) return mhz;
+  return std::min(*point.uncapped_mhz,
+                  nearest_clock_step(call.spec(), mhz * hunting_at(call.node.now).share_of_clock));
+}
+
+/// A GeForce idles at its lowest memory clock, and computes one step below its highest.
+unsigned current_memory_clock(const Call& call) {
+  if (const auto mhz = call.logged(Column::memory_clock)) return static_cast<unsigned>(*mhz);
+  const std::vector<unsigned> steps = memory_steps(call.spec());
+  if (call.spec().data_centre || steps.size() < 2 || call.gpu().settings.memory_lock_mhz)
+    return call.gpu().memory_mhz();
+  return call.point().has_context ? steps[steps.size() - 2] : steps.front();
+}
+
+std::optional<std::uint64_t> current_reasons(const Call& call) {
+  if (!call.offers(Column::reasons)) return std::nullopt;
+  if (const auto bits = call.logged(Column::reasons)) return static_cast<std::uint64_t>(*bits);
+  const OperatingPoint point = call.point();
+  const bool capped = point.uncapped_mhz ? hunting_at(call.node.now).names_the_cap : point.power_cap.shown;
   const auto bit = [](bool set, std::uint64_t value) { return set ? value : 0; };
   const bool hardware = point.hw_slowdown || point.hw_thermal.shown || point.power_brake.shown;
-  return bit(point.demand == 0, 0x1) | bit(point.power_cap.shown, 0x4) | bit(hardware, 0x8) |
+  // An open context takes the idle bit away, even while it rests.
+  return bit(!point.has_context, 0x1) | bit(capped, 0x4) | bit(hardware, 0x8) |
          bit(point.sw_thermal.shown, 0x20) | bit(point.hw_thermal.shown, 0x40) |
          bit(point.power_brake.shown, 0x80);
 }
@@ -38,8 +81,10 @@ extern "C" {
 
 Status nvmlDeviceGetClockInfo(const Device* device, unsigned type, unsigned* out) {
   return answer_value(enter(__func__, device), out, [&](const Call& call) {
-    if (type == memory_clock) return only_if(call.spec().memory_mhz != 0, call.gpu().memory_mhz());
-    return clock_of_type(call, type, sensed_clock_mhz(call.node, call.device.gpu));
+    if (type == memory_clock)
+      return only_if(call.spec().memory_mhz != 0 && call.offers(Column::memory_clock),
+                     current_memory_clock(call));
+    return only_if(type <= video_clock && call.offers(Column::clock), current_clock(call));
   });
 }
 
@@ -90,7 +135,7 @@ Status nvmlDeviceGetPerformanceState(const Device* device, unsigned* out) {
   return answer_value(enter(__func__, device), out, [](const Call& call) {
     // Data-centre GPUs idle in P0; a GeForce idles in P8 and computes in P2.
     if (call.spec().data_centre) return 0U;
-    return call.point().demand > 0 ? 2U : 8U;
+    return call.point().has_context ? 2U : 8U;
   });
 }
 

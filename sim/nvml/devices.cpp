@@ -10,7 +10,7 @@ namespace gputare::sim::nvml {
 namespace {
 
 std::string uuid_of(const Node& node, const Device& device) {
-  return device.mig_instance == no_instance ? uuid(node, device.gpu)
+  return device.mig_instance == no_instance ? nvml_uuid(node, device.gpu)
                                             : mig_uuid(device.gpu, device.mig_instance);
 }
 
@@ -96,6 +96,11 @@ Status nvmlDeviceGetPciInfo_v3(const Device* device, PciInfo* out) {
 Status nvmlDeviceGetMinorNumber(const Device* device, unsigned* out) {
   return answer_value(enter(__func__, device), out,
                       [](const Call& call) { return device_minor(call.node, call.device.gpu); });
+}
+
+Status nvmlDeviceGetNumaNodeId(const Device* device, unsigned* out) {
+  return answer_value(enter(__func__, device), out,
+                      [](const Call& call) { return only_if(call.spec().numa_node, 2 + call.device.gpu); });
 }
 
 Status nvmlDeviceGetArchitecture(const Device* device, Architecture* out) {

@@ -29,6 +29,7 @@ Value thermal_margin(const Call& call, unsigned threshold) {
 Value renumbered_field(const Call& call, unsigned id) {
   const unsigned first = call.node.driver.first_thermal_field;
   const Counters& counters = call.gpu().counters;
+  if (call.gpu().logged) return unsupported;
   if (first == 0) return call.node.driver.branch >= 570 && id <= 253 ? u32(1) : unsupported;
   if (id == first) return u64(nanoseconds(counters.sw_thermal_seconds));
   if (id == first + 1) return u64(nanoseconds(counters.hw_thermal_seconds));
@@ -48,8 +49,8 @@ Value field_since_535(const Call& call, unsigned id) {
     case 186: return u32(instant_milliwatts(call));
     case 187: return u32(limit_milliwatts(call, spec.min_limit_watts));
     case 188: return u32(limit_milliwatts(call, spec.max_limit_watts));
-    case 189: return u32(limit_milliwatts(call, spec.limit_watts));
-    case 190:
+    case 189: return u32(default_milliwatts(call));
+    case 190: return u32(enforced_milliwatts(call));
     case 192: return u32(limit_milliwatts(call, call.gpu().settings.power_limit_watts));
     case 193:
     case 194:

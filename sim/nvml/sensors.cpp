@@ -20,8 +20,9 @@ extern "C" {
 Status nvmlDeviceGetUtilizationRates(const Device* device, Utilization* out) {
   return answer_value(enter_any(__func__, device), out, [](const Call& call) {
     const unsigned gpu = call.device.gpu;
-    return only_if(call.mig_instances() == 0, Utilization{utilization_percent(call.node, gpu),
-                                                          memory_utilization_percent(call.node, gpu)});
+    return only_if(
+        call.mig_instances() == 0 && call.offers(Column::busy),
+        Utilization{utilization_percent(call.node, gpu), memory_utilization_percent(call.node, gpu)});
   });
 }
 
@@ -35,7 +36,8 @@ Status nvmlDeviceGetDecoderUtilization(const Device* device, unsigned* percent, 
 
 Status nvmlDeviceGetPowerUsage(const Device* device, unsigned* out) {
   return answer_value(enter(__func__, device), out, [](const Call& call) {
-    return mean_milliwatts(call).value_or(instant_milliwatts(call));
+    const auto mean = mean_milliwatts(call);
+    return mean ? mean : instant_milliwatts(call);
   });
 }
 
@@ -48,12 +50,11 @@ Status nvmlDeviceGetPowerManagementLimit(const Device* device, unsigned* out) {
 }
 
 Status nvmlDeviceGetEnforcedPowerLimit(const Device* device, unsigned* out) {
-  return answer_value(enter(__func__, device), out, current_limit);
+  return answer_value(enter(__func__, device), out, enforced_milliwatts);
 }
 
 Status nvmlDeviceGetPowerManagementDefaultLimit(const Device* device, unsigned* out) {
-  return answer_value(enter(__func__, device), out,
-                      [](const Call& call) { return limit_milliwatts(call, call.spec().limit_watts); });
+  return answer_value(enter(__func__, device), out, default_milliwatts);
 }
 
 Status nvmlDeviceGetPowerManagementLimitConstraints(const Device* device, unsigned* min, unsigned* max) {
@@ -65,9 +66,8 @@ Status nvmlDeviceGetPowerManagementLimitConstraints(const Device* device, unsign
 }
 
 Status nvmlDeviceGetTemperature(const Device* device, unsigned sensor, unsigned* out) {
-  return answer_value(enter(__func__, device), out, [&](const Call& call) {
-    return only_if(sensor == 0, celsius(call.node, call.device.gpu));
-  });
+  return answer_value(enter(__func__, device), out,
+                      [&](const Call& call) { return sensor == 0 ? chip_celsius(call) : std::nullopt; });
 }
 
 Status nvmlDeviceGetTemperatureV(const Device* device, Temperature* out) {
@@ -75,8 +75,9 @@ Status nvmlDeviceGetTemperatureV(const Device* device, Temperature* out) {
   return answer(call, out, [&] {
     if (out->version != version_of<Temperature>(1)) return version_mismatch;
     if (out->sensor != 0) return invalid_argument;
-    out->celsius = static_cast<int>(celsius(call.node, call.device.gpu));
-    return success;
+    const auto degrees = chip_celsius(call);
+    out->celsius = static_cast<int>(degrees.value_or(0));
+    return degrees ? success : not_supported;
   });
 }
 
@@ -90,7 +91,7 @@ Status nvmlDeviceGetMarginTemperature(const Device* device, MarginTemperature* o
   return answer(call, out, [&] {
     if (out->version != version_of<MarginTemperature>(1)) return version_mismatch;
     if (call.spec().architecture < Architecture::ada) return not_supported;
-    out->celsius = static_cast<int>(call.spec().slowdown_celsius) -
+    out->celsius = static_cast<int>(call.spec().operating_celsius()) -
                    static_cast<int>(celsius(call.node, call.device.gpu));
     return success;
   });

@@ -6,7 +6,7 @@
 
 namespace gputare::sim::runtime {
 
-inline constexpr std::uint64_t context_bytes = 500 * mebibyte;
+inline constexpr std::uint64_t context_bytes = 530 * mebibyte;
 
 struct Allocation {
   std::size_t size = 0;

@@ -32,6 +32,15 @@ event = [{kind = 'thermal', gpu = 'work', after_work = '0.5s', for = '1s'}])"},
     {"mi300x-overheating", "the GPUs of work slow down from heat for a second", R"(
 gpus = '8xmi300x'
 event = [{kind = 'thermal', gpu = 'work', after_work = '0.5s', for = '1s'}])"},
+    {"h100-bmc-limit", "a BMC holds each GPU to 500 W, although its own limit is 700 W", R"(
+gpus = '8xh100'
+event = [{kind = 'enforced-limit', watts = 500}])"},
+    {"h100-failing-memory", "GPU 0 corrects thousands of ECC errors a second under load", R"(
+gpus = '8xh100'
+event = [{kind = 'failing-memory', gpu = 0, rate = 17657}])"},
+    {"gb200-kept-pages", "the host has kept 6 GiB of each GPU's memory after a job", R"(
+gpus = '4xgb200'
+event = [{kind = 'leftover', memory = '6GiB'}])"},
     {"h100-lost", "GPU 2 has fallen off the bus", R"(
 gpus = '8xh100'
 event = [{kind = 'lost', gpu = 2}])"},

@@ -14,12 +14,13 @@ namespace {
 
 /// In the order of `EventKind`.
 constexpr auto kind_words = std::to_array<std::string_view>(
-    {"tenant",      "leftover",     "phantom-busy", "thermal",  "power-brake", "power-cap",
-     "hw-slowdown", "slow-clock",   "hot",          "display",  "suspend",     "lost",
-     "reset",       "energy-drift", "lie",          "profiler", "remap",       "retired-pages",
-     "recovery",    "link",         "vbios",        "fail",     "garbage",     "hang",
-     "slow",        "ignore",       "crash",        "xid",      "ecc-error",   "counter-reset",
-     "set",         "end"});
+    {"tenant",         "leftover",      "phantom-busy", "thermal", "power-brake",
+     "power-cap",      "hw-slowdown",   "slow-clock",   "hot",     "enforced-limit",
+     "failing-memory", "display",       "suspend",      "lost",    "reset",
+     "energy-drift",   "lie",           "profiler",     "remap",   "retired-pages",
+     "recovery",       "link",          "vbios",        "fail",    "garbage",
+     "hang",           "slow",          "ignore",       "crash",   "xid",
+     "ecc-error",      "counter-reset", "set",          "end"});
 static_assert(kind_words.size() == static_cast<std::size_t>(EventKind::end) + 1);
 
 constexpr unsigned largest_pid = 4'194'304;
@@ -226,6 +227,13 @@ class EventReader {
       case EventKind::slow_clock: event_.clock_mhz = keys_.take("clock", parse_mhz); break;
       case EventKind::hot:
         event_.celsius = keys_.need("celsius", parse_temperature).value_or(Celsius{0}).value;
+        break;
+      case EventKind::enforced_limit:
+        only_on(Vendor::nvidia);
+        event_.power_limit_watts = keys_.need("watts", parse_power).value_or(Watts{0}).value;
+        break;
+      case EventKind::failing_memory:
+        event_.count = keys_.need("rate", number_between(1, 1'000'000'000)).value_or(1);
         break;
       case EventKind::suspend:
         only_on(Vendor::amd);

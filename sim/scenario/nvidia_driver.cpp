@@ -39,6 +39,7 @@ constexpr auto absences = std::to_array<Absence>({
     {"wide-records", "nvmlDeviceGetRunningProcessDetailList", 535},
     {"", "nvmlGpm*", 520},
     {"", "nvmlDeviceGetConfComputeMemSizeInfo", 535},
+    {"", "nvmlDeviceGetNumaNodeId", 550},
     {"", "nvmlDeviceGetClockOffsets", 560},
     {"", "nvmlDeviceGetTemperatureV", 570},
     {"", "nvmlDeviceGetMarginTemperature", 570},
@@ -46,7 +47,7 @@ constexpr auto absences = std::to_array<Absence>({
 
 constexpr auto quirk_words = std::to_array<std::string_view>(
     {"memory-v1", "old-process-calls", "old-throttle-names", "wide-records", "host-utilization-pids",
-     "no-process-memory", "call-costs", "node-wide-vboost"});
+     "no-process-memory", "call-costs", "node-wide-vboost", "bare-uuids"});
 
 PidStyle pid_style_of(const Version& version) {
   if (version < Version{535, 113}) return PidStyle::host;
@@ -94,6 +95,7 @@ void read_nvidia_driver(Keys& keys, std::span<const std::string> calls, Scenario
   driver.no_process_memory = has("no-process-memory");
   driver.call_costs = has("call-costs");
   driver.node_wide_vboost = has("node-wide-vboost");
+  driver.bare_uuids = has("bare-uuids");
   for (const Absence& absence : absences) {
     if (driver.branch < absence.branch || has(absence.quirk)) remove_calls(scenario, calls, absence.pattern);
   }

@@ -8,6 +8,7 @@
 #include "sim/scenario/document.hpp"
 #include "sim/scenario/event_keys.hpp"
 #include "sim/scenario/nvidia_driver.hpp"
+#include "sim/scenario/replay.hpp"
 
 namespace gputare::sim {
 namespace {
@@ -71,10 +72,12 @@ Driver read_common_driver(Keys& keys, Vendor vendor) {
 
 Result<Scenario> read_scenario(Document document, std::span<const std::string> calls) {
   Keys& keys = document.node;
+  Scenario scenario;
+  scenario.replay = read_replay(keys);
+  if (!scenario.replay.empty() && !keys.has("gpus")) keys.add("gpus", gpus_for(scenario.replay));
   const auto inventory = keys.need("gpus", parse_inventory);
   if (!inventory) return fail(keys.first_mistake());
 
-  Scenario scenario;
   Node& node = scenario.node;
   node.driver = read_common_driver(keys, inventory->vendor);
   for (const std::size_t index : inventory->spec_indexes) node.gpus.push_back(idle_gpu(index, node.driver));
@@ -92,6 +95,8 @@ Result<Scenario> read_scenario(Document document, std::span<const std::string> c
     node.driver.gpu_metrics = keys.take("gpu_metrics", parse_metrics_version);
     node.driver.overdrive = keys.flag("overdrive");
   }
+  if (const auto ready = scenario.replay.empty() ? Result<>() : prepare_replay(node, scenario.replay); !ready)
+    keys.reject("replay", ready.error());
   if (const auto finished = keys.finish(); !finished) return fail(finished.error());
 
   for (Keys& event_keys : document.events) {
@@ -106,12 +111,14 @@ Result<Document> find_document(const std::string& name) {
   for (const BuiltIn& built_in : built_in_scenarios()) {
     if (built_in.name == lower_case(name)) return parse_document(built_in.toml, name);
   }
-  const auto inventory = parse_inventory(name);
-  if (inventory) {
+  const auto of_one_key = [](const char* key, std::string text) {
     Document document;
-    document.node.add("gpus", name);
+    document.node.add(key, std::move(text));
     return document;
-  }
+  };
+  if (parse_inventory(name)) return of_one_key("gpus", name);
+  if (constexpr std::string_view prefix = "replay:"; name.starts_with(prefix))
+    return of_one_key("replay", name.substr(prefix.size()));
   const auto text = read_file(name, largest_file);
   if (text) return parse_document(*text, name);
   return fail(fmt::format("'{}' is neither a built-in scenario nor a file that can be read: {}",

@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "sim/model/node.hpp"
+#include "sim/scenario/smi_log.hpp"
 
 namespace gputare::sim {
 
@@ -14,6 +15,8 @@ enum class SysfsKind : std::uint8_t { automatic, fuse, files };
 struct Scenario {
   Node node;
   std::vector<Event> timeline;
+  /// A real log, which plays from the start of the first `work`.
+  std::vector<TimedRow> replay;
   /// The NVML functions that this driver does not export.
   std::vector<std::string> missing_calls;
   SysfsKind sysfs = SysfsKind::automatic;
@@ -22,7 +25,7 @@ struct Scenario {
   bool has_runtime = true;
 };
 
-/// `name` is a built-in scenario, NxMODEL or a file. `calls` are the simulated NVML's functions.
+/// `name` is a built-in scenario, NxMODEL, replay:LOG or a file. `calls` are the simulated NVML's functions.
 Result<Scenario> load_scenario(const std::string& name, std::span<const std::string> calls);
 
 }  // namespace gputare::sim

@@ -69,7 +69,7 @@ class Tool {
     std::vector<unsigned> gpus;
     for (unsigned gpu = 0; gpu < node_.gpu_count(); ++gpu) {
       const auto names_it = [&](std::string_view id) {
-        return id == uuid(node_, gpu) || id == std::to_string(gpu);
+        return id == nvml_uuid(node_, gpu) || id == std::to_string(gpu);
       };
       if (all || std::ranges::any_of(split(*options_.ids, ','), names_it)) gpus.push_back(gpu);
     }
@@ -85,7 +85,7 @@ class Tool {
     if (options_.action == Action::list_sliders) return list_sliders(gpus);
     if (options_.action != Action::list_gpus) return change_all(gpus);
     for (const unsigned gpu : gpus)
-      fmt::print("GPU {}: {} (UUID: {})\n", gpu, node_.gpus[gpu].spec().name, uuid(node_, gpu));
+      fmt::print("GPU {}: {} (UUID: {})\n", gpu, node_.gpus[gpu].spec().name, nvml_uuid(node_, gpu));
     return 0;
   }
 

@@ -20,6 +20,7 @@
 namespace gputare::sim {
 namespace {
 
+constexpr double usual_seconds = 2;
 constexpr double steps_per_second = 1000;
 constexpr double heavy_ramp_seconds = 0.3;
 constexpr double wake_up_seconds = 0.02;
@@ -64,11 +65,16 @@ Phase phase_at(const WorkOptions& options, double elapsed) {
   return phase;
 }
 
+double whole_seconds(const Node& node, const WorkOptions& options) {
+  return options.seconds.value_or(node.driver.replay_seconds.value_or(usual_seconds));
+}
+
 /// The seconds that `options` ask for, less the rests between bursts.
-double working_seconds(const WorkOptions& options) {
-  if (!options.burst) return options.seconds;
+double working_seconds(const Node& node, const WorkOptions& options) {
+  const double whole = whole_seconds(node, options);
+  if (!options.burst) return whole;
   const auto [on, off] = *options.burst;
-  return std::floor(options.seconds / (on + off)) * on + std::min(on, std::fmod(options.seconds, on + off));
+  return std::floor(whole / (on + off)) * on + std::min(on, std::fmod(whole, on + off));
 }
 
 /// A shell gives a background job /dev/null or the terminal, and neither is meant to end a hold.
@@ -131,8 +137,8 @@ class Job {
   /// At the present speed.
   double seconds_left(const Node& node, const Client& client, double elapsed) const {
     if (options_.hold) return INFINITY;
-    if (options_.busy == 0) return options_.seconds - elapsed;
-    const double work_left = working_seconds(options_) * options_.busy - client.work_done;
+    if (options_.busy == 0) return whole_seconds(node, options_) - elapsed;
+    const double work_left = working_seconds(node, options_) * options_.busy - client.work_done;
     if (work_left <= 0) return 0;
     const double pace = speed(node, client);
     return pace > 0 ? work_left / pace : INFINITY;
@@ -193,7 +199,7 @@ Result<> work_in_this_thread(const Connection& connection, const WorkOptions& op
   static_cast<void>(connection.ask(Leave{}));
   if (!finished || options.hold) return finished;
   fmt::print("work: {:.3f} s, throughput {:.1f} steps/s\n", seconds,
-             steps_per_second * working_seconds(options) * options.busy / seconds);
+             steps_per_second * working_seconds(*node, options) * options.busy / seconds);
   return {};
 }
 

@@ -16,7 +16,8 @@ struct WorkOptions {
     double off_seconds;
   };
 
-  double seconds = 2;
+  /// Without it, a replay plays to its end.
+  std::optional<double> seconds;
   /// Ordinals among the visible GPUs, as typed.
   std::string gpus = "0";
   std::uint64_t memory_bytes = 1024 * mebibyte;

@@ -164,7 +164,7 @@ def test_only_the_chosen_gpu_is_loaded_whatever_the_runtime_calls_it(sim, gpus, 
     assert loaded_gpus(node) == [index]
     [holder] = node.gputare("who", "--json").json["gpus"][index]["processes"]
     assert holder["pid"] == children(process.pid)["gputare-worker"]
-    assert holder["memory_bytes"] == 3 * GIB + 500 * 2**20
+    assert holder["memory_bytes"] == 3 * GIB + 530 * 2**20
 
 
 def test_a_mig_instance_is_loaded_by_its_name(sim):
@@ -320,7 +320,7 @@ def test_a_served_load_answers_each_order_in_turn(sim):
         assert answer()[0][first]["moved_bytes"] > 0
         assert "not opened" in answer()[1]["what"]
         held = [[client["memory_bytes"] for client in gpu["clients"]] for gpu in node.state()["gpus"]]
-        assert held == [[500 * 2**20], [500 * 2**20], []]
+        assert held == [[530 * 2**20], [530 * 2**20], []]
 
         order("fp32", first, second)
         order("dram", first)

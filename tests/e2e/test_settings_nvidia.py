@@ -275,7 +275,7 @@ def test_a_run_at_its_own_power_limit_is_clean(sim):
 
 def test_a_memory_lock_that_is_taken_away_contaminates(sim):
     done = run_busy(start_node(sim, "rtx4080"), "-lmc 5001", then=["set", "memory_lock=off"])
-    assert "ran at 11501 MHz, above the 5001 MHz memory lock" in messages(done.findings("clock-off-lock"))
+    assert "ran at 11251 MHz, above the 5001 MHz memory lock" in messages(done.findings("clock-off-lock"))
 
 
 @pytest.fixture

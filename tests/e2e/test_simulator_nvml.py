@@ -135,7 +135,7 @@ def test_a_container_is_shown_the_ids_of_its_drivers_generation(sim, driver):
         (["power-brake"], 0x88, 990, [271]),
         (["hw-slowdown"], 0x8, 990, []),
         (["slow-clock", "clock=420"], 0, 420, []),
-        (["set", "power_limit=210"], 0x4, 990, [74]),
+        (["power-cap"], 0x4, 990, [74]),
     ],
 )
 def test_a_slowdown_shows_in_its_own_bits_and_counters(sim, event, reasons, clock, growing):
