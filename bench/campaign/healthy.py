@@ -167,11 +167,12 @@ def draw_moving_clock(plan: Plan, dice: Random) -> None:
         for step in (1, 2, 3):
             clock = plan.model.clock(plan.clock_share * step / 4)
             plan.add("slow-clock", ramp * step / 3, after_work=0, clock=clock)
-    # Boost follows voltage and temperature, with no reason bit.
+    # Real NVIDIA clocks stay within 3% with no reason given. We have no series of AMD's, and allow them a fifth.
     if plan.has("unlocked") and dice.random() < 0.3:
         plan.traits.add("a moving clock")
+        least = 0.8 if plan.model.is_amd else 0.97
         for _ in range(3 * plan.variant.longer):
-            start, clock = time(dice.uniform(0, plan.seconds)), plan.model.clock(dice.uniform(0.8, 1))
+            start, clock = time(dice.uniform(0, plan.seconds)), plan.model.clock(dice.uniform(least, 1))
             plan.add("slow-clock", dice.uniform(0.2, 2), after_work=start, clock=clock, id=WANDER_ID)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Model:
     name: str
     least_mhz: int
+    # The highest clock that it reaches, which on a GeForce is below the highest that it lists.
     top_mhz: int
     # The least and the default power limit that a plan sets, if it can be set.
     watts: tuple[int, int] | None
@@ -28,9 +29,10 @@ NVIDIA = [
     Model("h100", 345, 1980, (200, 700), "data-centre"),
     Model("h200", 345, 1980, (200, 700), "data-centre"),
     Model("b200", 120, 1965, (400, 1000), "data-centre"),
+    Model("gb200", 120, 2062, (400, 1200), "data-centre"),
     Model("a100", 210, 1410, (100, 400), "data-centre"),
     Model("t4", 300, 1590, (60, 70), "data-centre"),
-    Model("rtx4080", 210, 3165, (150, 320), "consumer"),
+    Model("rtx4080", 210, 2805, (150, 320), "consumer"),
     Model("gb10", 300, 3000, None, "consumer"),
 ]
 AMD = [

@@ -49,11 +49,9 @@ def disturbed_table(trials: Sequence[Trial]) -> str:
         ]
         if any(groups := by_length(group)):
             rows.append([kind.name, *map(detected, groups)])
-    rates = [
-        f"**{sum(trial.is_detected for trial in group) / len(group):.1%}**" if group else ""
-        for group in by_length(trials)
-    ]
-    rows += [["**all**", *map(detected, by_length(trials))], ["**detection rate**", *rates]]
+    for vendor in ("NVIDIA", "AMD"):
+        group = [trial for trial in trials if trial.plan.has(vendor)]
+        rows.append([f"**all on {vendor}**", *map(detected, by_length(group))])
     return table(["Detected, of those that lasted", *LENGTHS], rows)
 
 
@@ -66,21 +64,6 @@ def look_alike_table(healthy: Sequence[Trial], disturbed: Sequence[Trial]) -> st
         for name in [*names, None]
     ]
     return table(["Not clean, where", "Healthy", "Disturbed for 1 s or more"], rows)
-
-
-def doubts_table(healthy: Sequence[Trial], disturbed: Sequence[Trial]) -> str:
-    """What a user gains and loses by giving these notes an effect."""
-    choices: list[list[str]] = [[], ["clock-moved"], ["clock-moved", "presumed-ours"]]
-    sorts = (healthy, by_length(disturbed)[-1])
-    rows = [
-        [" and ".join(f"`{rule}`" for rule in rules) or "no note"]
-        + [
-            f"{sum(trial.is_detected or not trial.notes.isdisjoint(rules) for trial in sort)}/{len(sort)}"
-            for sort in sorts
-        ]
-        for rules in choices
-    ]
-    return table(["Not clean, with an effect for", "Healthy", "Disturbed for 1 s or more"], rows)
 
 
 def report(trials: Sequence[Trial]) -> str:
@@ -99,7 +82,6 @@ def report(trials: Sequence[Trial]) -> str:
             + ", ".join(f"{count} were {verdict}" for verdict, count in verdicts.most_common())
             + ".",
             look_alike_table(healthy, disturbed),
-            doubts_table(healthy, disturbed),
             f"Hidden tenants detected, on top of those: {detected(hidden) or 'none drawn'}.",
             table(["Drawn, but no disturbed run", "Runs"], left_out.most_common()),
         ]

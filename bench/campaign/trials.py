@@ -12,7 +12,7 @@ from random import Random
 from disturbed import draw_disturbed
 from healthy import draw_healthy
 from plan import Plan, Variant
-from truth import TARGET_SECONDS, Truth, truth_of
+from truth import GOVERNED_DIP, SHALLOW_DIP, TARGET_SECONDS, Truth, truth_of
 
 LONGEST_RUN = 120
 
@@ -25,8 +25,6 @@ class Trial:
     # Or why there is none.
     verdict: str
     findings: list[str]
-    # The rules that left a note.
-    notes: set[str]
 
     @property
     def is_detected(self) -> bool:
@@ -45,7 +43,9 @@ class Trial:
         if not self.is_clean and not self.is_detected:
             return True
         brief = self.truth.seconds is not None and self.truth.seconds < TARGET_SECONDS
-        return self.is_wrong and not brief and self.truth.counts
+        # On AMD the rules are cautious on purpose, so a dip that a governor might make is let pass.
+        is_let_pass = self.plan.disturbance and self.truth.look_alike in (SHALLOW_DIP, GOVERNED_DIP)
+        return self.is_wrong and not brief and not is_let_pass and self.truth.counts
 
     def __str__(self) -> str:
         what = self.plan.disturbance.kind if self.plan.disturbance else "healthy"
@@ -136,5 +136,4 @@ class Bench:
             for finding in summary.get("findings", [])
             if finding["effect"] != "note"
         ]
-        notes = {finding["rule"] for finding in summary.get("findings", []) if finding["effect"] == "note"}
-        return Trial(name, plan, truth_of(plan, log), verdict, findings, notes)
+        return Trial(name, plan, truth_of(plan, log), verdict, findings)

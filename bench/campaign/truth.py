@@ -16,14 +16,14 @@ TARGET_SECONDS = 1
 LEAST_DIP = 0.1
 # A smaller change of speed lies within the tolerance of a lock.
 LEAST_COST = 0.05
-# An unlocked clock wanders this far by itself, and the healthy runs come close to it.
-BOOST_RANGE = 0.25
+# AMD's unlocked clock is let wander this far, and the healthy runs come close to it.
+AMD_RANGE = 0.25
 
 NEVER_HAPPENED = "it did not come while the benchmark was at work"
 NO_EFFECT = f"it slowed the benchmark by {LEAST_COST:.0%} or less"
 
-SHALLOW_DIP = "an unlocked clock dips by a quarter or less, with no reason given"
-GOVERNED_DIP = "a clock dips under a light load, with no reason given"
+SHALLOW_DIP = "AMD's unlocked clock dips by a quarter or less, with no reason given"
+GOVERNED_DIP = "AMD's clock dips under a light load, with no reason given"
 AMONG_THE_DEAD = "an old NVIDIA driver in a container, and short-lived children that stay listed"
 
 
@@ -33,7 +33,7 @@ class Truth:
     left_out: str | None = None
     # It is a hidden tenant's, the one disturbance that no target holds for.
     hidden: bool = False
-    # Runs of the other sort can have its telemetry. It counts like any other.
+    # Runs of the other sort can have its telemetry. It is in the tables like any other.
     look_alike: str | None = None
     # How long the benchmark worked under the disturbance. Nothing for a healthy run, or an instant's fault.
     seconds: float | None = None
@@ -101,13 +101,8 @@ def is_among_the_dead(plan: Plan) -> bool:
 def look_alike_of(plan: Plan, disturbance: Disturbance, cost: float) -> str | None:
     if disturbance.is_process:
         return AMONG_THE_DEAD if is_among_the_dead(plan) else None
-    if not disturbance.unexplained:
+    if not disturbance.unexplained or not plan.model.is_amd:
         return None
-    if plan.has("unlocked") and round(cost, 3) <= BOOST_RANGE:
+    if plan.has("unlocked") and round(cost, 3) <= AMD_RANGE:
         return SHALLOW_DIP
-    if plan.model.is_amd:
-        is_light = plan.busy < (0.5 if plan.has("locked") else 0.9)
-    else:
-        # Its utilization is a mean, over rests too.
-        is_light = plan.has("unlocked") and plan.busy * plan.duty < 0.5
-    return GOVERNED_DIP if is_light else None
+    return GOVERNED_DIP if plan.busy < (0.5 if plan.has("locked") else 0.9) else None
