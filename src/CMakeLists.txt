@@ -30,6 +30,7 @@ gputare_folder(selection gputare_model)
 
 gputare_folder(gate gputare_ownership)
 gputare_folder(verdict gputare_ownership gputare_stats)
+gputare_folder(logs gputare_record)
 gputare_folder(keeper gputare_driver gputare_process gputare_record)
 gputare_folder(client gputare_record)
 gputare_folder(lease gputare_record)
@@ -54,7 +55,7 @@ gputare_folder(hooks gputare_monitor)
 gputare_folder(validate gputare_run)
 gputare_folder(experiment gputare_run)
 
-gputare_folder(cli gputare_health gputare_experiment gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load CLI11::CLI11)
+gputare_folder(cli gputare_health gputare_experiment gputare_hooks gputare_validate gputare_job gputare_run gputare_agent gputare_keeper gputare_crew gputare_load gputare_logs CLI11::CLI11)
 
 set_source_files_properties(cli/flag_scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

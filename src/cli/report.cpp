@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/conclusion.hpp"
 #include "cli/experiment.hpp"
+#include "cli/report_inputs.hpp"
 #include "record/folders.hpp"
 #include "report/node_json.hpp"
 #include "report/run_summary.hpp"
@@ -26,10 +27,13 @@ struct Judged {
   std::vector<JudgedRun> runs;
   /// By record, for those that gputare validate wrote.
   std::map<std::string, validate::Validation> validations;
+  /// Why --record could not be written.
+  std::optional<Error> unsaved;
 };
 
 /// The records of sibling tasks become one run.
-Result<Judged> judge_records(const std::vector<Path>& records, const Flags& flags, Detail detail) {
+Result<Judged> judge_records(const std::vector<Path>& records, const ReportInputs& inputs, const Flags& flags,
+                             Detail detail) {
   std::vector<Summary> summaries;
   summaries.reserve(records.size());
   std::multimap<std::string, Timeline> timelines;
@@ -39,12 +43,19 @@ Result<Judged> judge_records(const std::vector<Path>& records, const Flags& flag
       return fail(fmt::format("{} is a comparison or a sweep", record.native()),
                   "give it to gputare report alone");
     validate::StoredValidation stored;
-    auto run = judge_with_timeline(record, flags, ResultFiles::read, detail.shared_by(records.size()),
+    const auto input = inputs.open(record);
+    if (!input) return fail(input.error());
+    auto run = judge_with_timeline({record, input->read, input->can_be_read_again}, flags, ResultFiles::read,
+                                   detail.shared_by(records.size()),
                                    [&](const Event& event) { stored.observe(event); });
     if (!run) return fail(run.error());
+    if (const auto& copy = inputs.record()) {
+      judged.unsaved = error_of(save_as_record(input->read, *copy));
+      if (!judged.unsaved) run->summary.record = *copy;
+    }
     if (auto validation = stored.finish()) judged.validations.emplace(record, std::move(*validation));
     summaries.push_back(std::move(run->summary));
-    timelines.emplace(record, std::move(run->timeline));
+    timelines.emplace(summaries.back().record, std::move(run->timeline));
   }
   std::vector<const Summary*> all;
   all.reserve(summaries.size());
@@ -62,8 +73,9 @@ Result<Judged> judge_records(const std::vector<Path>& records, const Flags& flag
   return judged;
 }
 
-Result<Judged> judge_newest(const Path& newest, const Flags& flags, Detail detail) {
-  auto judged = judge_records(with_sibling_records(newest), flags, detail);
+Result<Judged> judge_newest(const Path& newest, const ReportInputs& inputs, const Flags& flags,
+                            Detail detail) {
+  auto judged = judge_records(with_sibling_records(newest), inputs, flags, detail);
   // The step's tasks may have made earlier runs too.
   if (judged && judged->runs.size() > 1) {
     std::erase_if(judged->runs, [&](const JudgedRun& run) {
@@ -110,7 +122,7 @@ int graver(int a, int b) {
 }
 
 int report_runs(const Judged& judged, const Options& options) {
-  const auto& [runs, validations] = judged;
+  const auto& [runs, validations, unsaved] = judged;
   int code = exit_code::ok;
   std::vector<std::string> texts;
   std::vector<exports::Contents> each;
@@ -124,8 +136,10 @@ int report_runs(const Judged& judged, const Options& options) {
     texts.push_back(std::move(told.text));
     each.push_back(std::move(told.contents));
   }
+  if (unsaved) tell(*unsaved);
   const int exported =
-      export_files(options, each.size() == 1 ? each.front() : contents_of_several(runs, each), code);
+      export_files(options, each.size() == 1 ? each.front() : contents_of_several(runs, each),
+                   after_writing(code, !unsaved));
   return print(options.json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
              ? exported
              : exit_code::error;
@@ -139,17 +153,27 @@ int report(const Invocation& invocation) {
   if (const auto usable = exports::check_outputs(*options); !usable)
     return refuse(invocation, usable.error());
   std::vector<Path> records{invocation.operands.begin(), invocation.operands.end()};
-  if (records.empty()) {
-    const auto newest = newest_record();
-    if (!newest) return refuse(invocation, newest.error());
-    records.push_back(*newest);
-  }
-  if (records.size() == 1 && is_experiment(records.front()))
+  const auto newest = records.empty() ? newest_record() : Result<Path>{};
+  // A script's standard input may be anything, so unless it is named it counts only where no record is meant.
+  if (records.empty() && (!newest || invocation.flag("columns") || invocation.flag("record")) &&
+      standard_input_has_data())
+    records.emplace_back(logs::standard_input);
+  const auto inputs = ReportInputs::prepare(invocation, *options, records);
+  if (!inputs) return refuse(invocation, inputs.error());
+  const bool means_newest = records.empty();
+  if (means_newest && !newest) return refuse(invocation, newest.error());
+  if (means_newest) records.push_back(*newest);
+  if (records.size() == 1 && is_experiment(records.front())) {
+    for (const char* const flag : {"gpus", "record"})
+      if (invocation.flag(flag))
+        return refuse(invocation,
+                      {fmt::format("--{} is not for a comparison or a sweep", flag), "leave it out"});
     return report_experiment(invocation, records.front());
+  }
 
   const Detail detail = exports::detail_for(*options);
-  const auto judged = invocation.operands.empty() ? judge_newest(records.front(), invocation.flags, detail)
-                                                  : judge_records(records, invocation.flags, detail);
+  const auto judged = means_newest ? judge_newest(*newest, *inputs, invocation.flags, detail)
+                                   : judge_records(records, *inputs, invocation.flags, detail);
   return judged ? report_runs(*judged, *options) : refuse(invocation, judged.error());
 }
 

@@ -79,13 +79,13 @@ using command::gated, command::locking, command::judged, command::running, comma
 constexpr unsigned job_wide =
     command::run | command::wait | command::lock | command::restore | command::status | command::who;
 constexpr unsigned with_gpus =
-    command::all & ~(command::report | command::stop | command::daemon | command::slurm | command::mark);
+    command::all & ~(command::stop | command::daemon | command::slurm | command::mark);
 
 // clang-format off
 constexpr std::array common_flags{
     Option{"gpus", "LIST", "Options",
            "Indexes, ranges, UUIDs or their prefixes, PCI addresses, or all "
-           "(default: for status, who, check, doctor and monitor, all; else those that the *_VISIBLE_DEVICES variables show)",
+           "(default: for status, who, check, doctor, monitor and report, all; else those that the *_VISIBLE_DEVICES variables show)",
            with_gpus, [](Options& o, Text t) { return store(o.gpus, parse_text(t)); }},
     Option{"any", "N", "Options", "Take the first N of those GPUs that are ready",
            gated, [](Options& o, Text t) { return store(o.any, parse_count(t, 1, 1024)); }},
@@ -130,10 +130,12 @@ constexpr std::array common_flags{
 
     Option{"time-limit", "DURATION", "The run", "End the run after this long, and exit 124 (default: 0, none)",
            running, [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
-    Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms)",
-           running, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
-    Option{"record", "FILE", "The run", "Where to write the record; for compare and sweep, a folder (default: a new one in ./gputare-runs)",
-           running | command::validate, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
+    Option{"interval", "DURATION", "The run", "Time between samples (default: 100ms; for a log that has no times, 1s)",
+           running | command::report, [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
+    Option{"record", "FILE", "The run", "Where to write the record; for compare and sweep, a folder (default: a new one in ./gputare-runs; report saves a log only if asked)",
+           running | command::validate | command::report, [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
+    Option{"columns", "LIST", "The run", "The columns of a log that has no header, by nvidia-smi's field names; - passes one over",
+           command::report, [](Options& o, Text t) { return store(o.columns, parse_text(t)); }},
     Option{"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
            running | command::stop, [](Options& o, Text t) { return store(o.summary, parse_text(t)); }, path},
     Option{"retries", "N", "The run", "Run again while it is contaminated, up to N times; every record is kept (default: 0; in compare, as --runs; in sweep, 3)",

@@ -57,6 +57,8 @@ struct Options {
   std::optional<Path> record;
   std::optional<Path> summary;
   Seconds interval = 100ms;
+  /// Of a log that has no header.
+  std::optional<std::string> columns;
   bool profiling = false;
   /// No flag: `validate` acts on each sample as it comes, and chooses the profiling counters itself.
   bool validating = false;

@@ -15,14 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<Output> outputs_of(const Options& options) {
-  return {{"--html", options.exports.html},
-          {"--markdown", options.exports.markdown},
-          {"--junit", options.exports.junit},
-          {"--csv", options.exports.csv},
-          {"--trace", options.exports.trace}};
-}
-
 /// Other commands of the same step write there too.
 bool is_step_summary(const Output& output) {
   const auto shared = environment_variable("GITHUB_STEP_SUMMARY");
@@ -80,6 +72,14 @@ Result<> append_step_summary(const Output& output, const Document& document) {
 }
 
 }  // namespace
+
+std::vector<Output> outputs_of(const Options& options) {
+  return {{"--html", options.exports.html},
+          {"--markdown", options.exports.markdown},
+          {"--junit", options.exports.junit},
+          {"--csv", options.exports.csv},
+          {"--trace", options.exports.trace}};
+}
 
 bool are_one_file(const std::optional<Path>& a, const std::optional<Path>& b) {
   if (!a || !b || is_stream(*a)) return false;

@@ -21,6 +21,8 @@ struct Output {
   std::optional<Path> file;
 };
 
+std::vector<Output> outputs_of(const Options& options);
+
 /// Both are given, and one would be written over the other. Streams are only appended to.
 bool are_one_file(const std::optional<Path>& a, const std::optional<Path>& b);
 

@@ -136,10 +136,12 @@ Table facts_table(const JudgedRun& run) {
   const Timeline::Source source =
       run.timeline.sources.empty() ? Timeline::Source{} : run.timeline.sources.front();
   FactList facts;
-  facts.add("Started", utc_text(source.began));
+  // A log with no dates counts from 0.
+  facts.add("Started", source.began < 24h * 365 ? "" : utc_text(source.began));
   if (summary.gate)
     facts.add("Waited", summary.gate->skipped ? "not at all (--no-wait)" : to_text(summary.gate->waited));
   facts.add(summary.nodes.size() > 1 ? "Nodes" : "Node", node_list(summary.nodes));
+  if (summary.log) facts.add("Log", log_text(*summary.log, summary));
   facts.add("Slurm job", source.header.job_id.value_or(""));
   facts.add("Driver", listed(run.timeline.drivers));
   add_settings(facts, run);

@@ -29,13 +29,13 @@ void set_verdict(Document& document, const Summary& summary) {
   const auto failure = failure_text(summary);
   if (!failure && !summary.restore_error) {
     document.headline = capitalized(name_of(verdict));
-    document.explanation = capitalized(meaning_of(verdict)) + '.';
+    document.explanation = capitalized(meaning_of(verdict, summary)) + '.';
     document.tone = tone_of(verdict);
     return;
   }
   document.headline = summary.restore_error ? "A setting was left changed" : "The command failed";
   document.explanation = fmt::format("{}The verdict is {}: {}.", failure ? capitalized(*failure) + ". " : "",
-                                     name_of(verdict), meaning_of(verdict));
+                                     name_of(verdict), meaning_of(verdict, summary));
 }
 
 void add_problems(Document& document, const Summary& summary, const Places& places) {
@@ -136,7 +136,7 @@ void add_timelines(Document& document, const JudgedRun& run) {
 Document run_document(const JudgedRun& run) {
   const Summary& summary = run.summary;
   const Places places{summary};
-  Document document{.title = "gputare run", .simulated = summary.simulated};
+  Document document{.title = summary.log ? "gputare report" : "gputare run", .simulated = summary.simulated};
   set_verdict(document, summary);
   add_problems(document, summary, places);
   Table other_findings = add_callouts(document, summary, places);

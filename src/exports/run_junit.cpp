@@ -63,7 +63,7 @@ TestReport run_junit(const Summary& summary) {
                   .properties = {{"outcome", std::string{name_of(summary.outcome)}},
                                  {"simulated", fmt::to_string(summary.simulated)},
                                  {"record", summary.record}}};
-  suite.cases.push_back(command_case(summary));
+  if (!summary.log) suite.cases.push_back(command_case(summary));
   if (summary.verdict) {
     suite.properties.emplace_back("verdict", name_of(*summary.verdict));
     add_verdict_cases(suite, summary);

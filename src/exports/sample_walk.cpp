@@ -63,11 +63,12 @@ Summary summary_to_walk(const JudgedRun& run) {
 
 Result<> walk_samples(const Summary& summary, const Timeline::Source& source,
                       const std::function<void(const WalkedSample&)>& visit) {
-  if (is_stream(source.record))
+  if (!source.replay && is_stream(source.record))
     return fail(fmt::format("the record {} is a stream, which cannot be read again", source.record),
                 "keep the record in a file, and give that to gputare report");
   SampleWalk walk{summary, source, visit};
-  return read_record(source.record, [&](const Event& event) { walk.observe(event); });
+  const OnEvent observe = [&](const Event& event) { walk.observe(event); };
+  return source.replay ? source.replay(observe) : read_record(source.record, observe);
 }
 
 }  // namespace gputare::exports

@@ -16,44 +16,7 @@ namespace {
 constexpr const char* what_a_record_is =
     "give a .jsonl file that gputare run wrote (--record), with this version of gputare or an older one";
 
-class Parser {
- public:
-  explicit Parser(const std::function<void(const Event&)>& visit) : visit_(visit) {}
-
-  Result<> take(std::string_view line) {
-    ++number_;
-    if (trim(line).empty()) return {};
-    if (damage_) return fail(*damage_);
-    const auto event = decode_event(line);
-    if (!started_ && !(event && *event && std::holds_alternative<RunStarted>((*event)->body))) {
-      const auto why = event ? "it is not a \"run\" event" : event.error().what;
-      return fail(fmt::format("line {} does not start a record: {}", number_, why), what_a_record_is);
-    }
-    if (started_ && event && *event && std::holds_alternative<RunStarted>((*event)->body))
-      return fail(fmt::format("a second run starts at line {}", number_),
-                  "keep each run in a file of its own");
-    started_ = true;
-    if (!event) {
-      // It is an error only if more follows.
-      damage_ = Error{fmt::format("line {} is damaged: {}", number_, event.error().what),
-                      fmt::format("to judge the part before it: head -n {} FILE > start.jsonl", number_ - 1)};
-    } else if (*event) {
-      visit_(**event);
-    }
-    return {};
-  }
-
-  [[nodiscard]] bool started() const { return started_; }
-  [[nodiscard]] std::size_t lines_taken() const { return number_; }
-
- private:
-  const std::function<void(const Event&)>& visit_;
-  std::size_t number_ = 0;
-  bool started_ = false;
-  std::optional<Error> damage_;
-};
-
-Result<> parse(LineReader& lines, Parser& parser) {
+Result<> parse(LineReader& lines, RecordParser& parser) {
   while (true) {
     const auto line = lines.next();
     if (!line && line.error().code == EMSGSIZE) {
@@ -63,18 +26,45 @@ Result<> parse(LineReader& lines, Parser& parser) {
     }
     if (!line) return fail(line.error().text(), what_a_record_is);
     if (auto taken = parser.take(*line ? **line : lines.rest()); !taken) return taken;
-    if (!*line) return parser.started() ? Result<>{} : fail("it is empty", what_a_record_is);
+    if (!*line) return parser.finish();
   }
 }
 
 }  // namespace
 
-Result<> read_record(const Path& file, const std::function<void(const Event&)>& visit) {
+Result<> RecordParser::take(std::string_view line) {
+  ++number_;
+  if (line.ends_with('\n')) line.remove_suffix(1);
+  if (trim(line).empty()) return {};
+  if (damage_) return fail(*damage_);
+  const auto event = decode_event(line);
+  if (!started_ && !(event && *event && std::holds_alternative<RunStarted>((*event)->body))) {
+    const auto why = event ? "it is not a \"run\" event" : event.error().what;
+    return fail(fmt::format("line {} does not start a record: {}", number_, why), what_a_record_is);
+  }
+  if (started_ && event && *event && std::holds_alternative<RunStarted>((*event)->body))
+    return fail(fmt::format("a second run starts at line {}", number_), "keep each run in a file of its own");
+  started_ = true;
+  if (!event) {
+    // It is an error only if more follows.
+    damage_ = Error{fmt::format("line {} is damaged: {}", number_, event.error().what),
+                    fmt::format("to judge the part before it: head -n {} FILE > start.jsonl", number_ - 1)};
+  } else if (*event) {
+    visit_(**event);
+  }
+  return {};
+}
+
+Result<> RecordParser::finish() const {
+  return started_ ? Result<>{} : fail("it is empty", what_a_record_is);
+}
+
+Result<> read_record(const Path& file, const OnEvent& visit) {
   const auto action = "read the record " + file.native();
   UniqueFd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!fd) return failed_to(action, {last_error().value().text(), what_a_record_is});
   LineReader lines{std::move(fd), Link::longest_line};
-  Parser parser{visit};
+  RecordParser parser{visit};
   if (const auto parsed = parse(lines, parser); !parsed) return failed_to(action, parsed.error());
   return {};
 }

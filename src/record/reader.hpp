@@ -1,15 +1,32 @@
 #pragma once
 
-#include <functional>
 #include <optional>
+#include <string_view>
 
-#include "model/event.hpp"
+#include "model/event_source.hpp"
 #include "os/files.hpp"
 
 namespace gputare {
 
+/// Takes a record's lines, and passes on their events.
+class RecordParser {
+ public:
+  explicit RecordParser(const OnEvent& visit) : visit_(visit) {}
+
+  Result<> take(std::string_view line);
+  /// After the last line.
+  [[nodiscard]] Result<> finish() const;
+  [[nodiscard]] std::size_t lines_taken() const { return number_; }
+
+ private:
+  const OnEvent& visit_;
+  std::size_t number_ = 0;
+  bool started_ = false;
+  std::optional<Error> damage_;
+};
+
 /// Streams a record's events. A last line that was cut off is passed over: the lack of an `end` event tells.
-Result<> read_record(const Path& file, const std::function<void(const Event&)>& visit);
+Result<> read_record(const Path& file, const OnEvent& visit);
 
 /// Nothing if the file does not start as a record.
 std::optional<RunStarted> read_record_header(const Path& file);

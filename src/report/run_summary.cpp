@@ -51,7 +51,7 @@ class SummaryText {
     if (const auto failed = failure_text(summary_)) {
       text_ += fmt::format("gputare: {}; verdict: {}\n", style_.paint(Tone::bad, *failed), word);
     } else {
-      text_ += fmt::format("gputare: {}: {}\n", word, meaning_of(verdict));
+      text_ += fmt::format("gputare: {}: {}\n", word, meaning_of(verdict, summary_));
     }
   }
 
@@ -92,7 +92,8 @@ class SummaryText {
 
   void add_records() {
     const std::size_t count = summary_.merged_records.size();
-    if (count == 0) return add_detail("record", printable(summary_.record));
+    if (summary_.log) add_detail("log", log_text(*summary_.log, summary_));
+    if (count == 0) return add_detail(summary_.log ? "file" : "record", printable(summary_.record));
     add_detail("records",
                fmt::format("{} and {} more, of one step's tasks", printable(summary_.record), count - 1));
   }

@@ -125,6 +125,15 @@ Json finding_json(const Finding& finding) {
           {"next_step", or_null(finding.next_step)}};
 }
 
+Json log_json(const std::optional<LogSummary>& log) {
+  if (!log) return nullptr;
+  return {{"tool", log->source.tool},
+          {"has_times", log->source.has_times},
+          {"interval_seconds", number(log->interval.count())},
+          {"has", log->seen},
+          {"lacks", log->unseen}};
+}
+
 }  // namespace
 
 std::string summary_json(const Summary& summary) {
@@ -136,6 +145,7 @@ std::string summary_json(const Summary& summary) {
       {"verdict", or_null(summary.verdict)},
       {"simulated", summary.simulated},
       {"record", or_null(summary.record)},
+      {"log", log_json(summary.log)},
       {"earlier_records", summary.earlier_records},
       {"merged_records", summary.merged_records},
       {"complete", summary.complete},

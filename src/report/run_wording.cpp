@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "os/signals.hpp"
 #include "report/part_text.hpp"
+#include "verdict/findings.hpp"
 
 namespace gputare {
 
@@ -22,10 +23,31 @@ Tone tone_of(Effect effect) {
   return effect == Effect::inconclusive ? Tone::doubtful : Tone::faint;
 }
 
-std::string_view meaning_of(Verdict verdict) {
-  if (verdict == Verdict::clean) return "no disturbance was seen";
-  return verdict == Verdict::contaminated ? "do not trust this run's figures"
-                                          : "a disturbance cannot be ruled out";
+std::string meaning_of(Verdict verdict, const Summary& summary) {
+  const std::string plain = verdict == Verdict::clean          ? "no disturbance was seen"
+                            : verdict == Verdict::contaminated ? "do not trust this run's figures"
+                                                               : "a disturbance cannot be ruled out";
+  if (!summary.log || summary.gpus.empty()) return plain;
+  const std::string seen = in_words(summary.log->seen);
+  const std::string unseen = in_words(summary.log->unseen);
+  if (seen.empty()) return fmt::format("{}; the log lacks {}", plain, unseen);
+  const bool saw_nothing = std::ranges::all_of(summary.findings, [](const Finding& finding) {
+    return finding.effect == Effect::note || finding.rule == Rule::not_logged;
+  });
+  if (saw_nothing)
+    return fmt::format("no disturbance was seen in the log's {}, but it lacks {}", seen, unseen);
+  return fmt::format("{}; the log has {}, and lacks {}", plain, seen, unseen);
+}
+
+std::string log_text(const LogSummary& log, const Summary& summary) {
+  long rows = 0;
+  for (const GpuSummary& gpu : summary.gpus) rows += gpu.samples;
+  const std::string pace =
+      log.interval < 100ms ? fmt::format("{:.0f} ms", log.interval / 1ms) : to_text(log.interval);
+  const bool has_pace = rows > std::ssize(summary.gpus);
+  return printable(fmt::format(
+      "{}, {}{}", log.source.tool, counted(rows, "row"),
+      has_pace ? fmt::format(", {}{} apart", log.source.has_times ? "" : "taken to be ", pace) : ""));
 }
 
 std::optional<std::string> failure_text(const Summary& summary) {

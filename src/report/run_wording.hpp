@@ -17,7 +17,10 @@ namespace gputare {
 
 Tone tone_of(Verdict verdict);
 Tone tone_of(Effect effect);
-std::string_view meaning_of(Verdict verdict);
+/// For a log, it also says what that could and could not show.
+std::string meaning_of(Verdict verdict, const Summary& summary);
+/// "nvidia-smi dmon, 398 rows, 1.00 s apart".
+std::string log_text(const LogSummary& log, const Summary& summary);
 
 /// What became of CMD, if it did not simply succeed.
 std::optional<std::string> failure_text(const Summary& summary);

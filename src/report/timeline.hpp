@@ -11,15 +11,12 @@
 #include <string_view>
 #include <vector>
 
+#include "model/event_source.hpp"
 #include "model/summary.hpp"
 
 // The course of a run, in bounded memory. Samples are folded to their lowest and highest, never to a mean.
 
 namespace gputare {
-
-consteval std::size_t metric_row(std::string_view key) {
-  return static_cast<std::size_t>(std::ranges::find(metrics, key, &Metric::key) - metrics.begin());
-}
 
 /// One channel of a timeline.
 struct DrawnMetric {
@@ -75,6 +72,8 @@ struct Timeline {
     RunStarted header;
     /// The wall clock at CMD's start.
     Seconds began{0};
+    /// Gives its events again, where `record` cannot: for a log, or for what came through a pipe.
+    EventSource replay;
   };
 
   /// One for each record: sibling tasks have several.

@@ -3,22 +3,14 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <tuple>
 
+#include "os/nameless_file.hpp"
 #include "record/codec.hpp"
 #include "record/reader.hpp"
 
 namespace gputare {
 namespace {
-
-SystemResult<UniqueFd> open_nameless_file() {
-  std::string name = temporary_folder() / "gputare-events-XXXXXX";
-  UniqueFd file{::mkostemp(name.data(), O_CLOEXEC)};
-  if (!file) return last_error();
-  ::unlink(name.c_str());
-  return file;
-}
 
 /// False if the file no longer has them. A record that is still growing has more.
 bool replay(const UniqueFd& file, std::size_t skipped, std::size_t count, Judge& judge) {
@@ -40,7 +32,7 @@ void RecordJudge::begin(const Event& event, const RunStarted& header) {
   header_ = event;
   policy_ = header.policy;
   if (amend_) amend_(policy_);
-  if (is_a_part(policy_.part) && !is_stream(record_))
+  if (is_a_part(policy_.part) && !source_ && !is_stream(record_))
     kept_record_ = UniqueFd{::open(record_.c_str(), O_RDONLY | O_CLOEXEC)};
 }
 
@@ -50,6 +42,7 @@ void RecordJudge::observe(const Event& event, bool is_in_the_record) {
   whole_.observe(event);
   if (!is_a_part(policy_.part)) return;
   finder_.observe(event);
+  if (source_) return;
   if (kept_record_ && is_in_the_record) {
     ++recorded_;
   } else {
@@ -81,6 +74,8 @@ Result<Summary> RecordJudge::judge_again(std::vector<Span> part) const {
             temporary_folder().native(), spool_failure_->text()),
         "name a plain file with --record, on a disk that has room");
   Judge judge{[&](Policy& policy) { policy = policy_; }, std::move(part)};
+  if (source_)
+    return source_([&](const Event& event) { judge.observe(event); }).map([&] { return judge.finish(); });
   if (replay(kept_record_, 0, recorded_, judge) && replay(spool_, recorded_ > 0 ? 1 : 0, spooled_, judge))
     return judge.finish();
   return fail("the part cannot be judged, since the record was changed meanwhile",

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "model/event_source.hpp"
 #include "os/files.hpp"
 #include "verdict/judge.hpp"
 
@@ -22,6 +23,8 @@ class RecordJudge {
   void observe(const Event& event, bool is_in_the_record = true);
   /// In place of the record's.
   void use_window(WindowRead window) { window_ = std::move(window); }
+  /// The second pass is to read this, and not the record. Call it before the first event.
+  void read_again_from(EventSource source) { source_ = std::move(source); }
   /// Call it once, after the last event.
   Summary finish();
 
@@ -38,6 +41,7 @@ class RecordJudge {
   PartFinder finder_;
   std::optional<WindowRead> window_;
 
+  EventSource source_;
   /// Held open, since CMD may remove it or its folder.
   UniqueFd kept_record_;
   std::size_t recorded_ = 0;

@@ -13,14 +13,15 @@
 namespace gputare {
 namespace {
 
-Result<Summary> judge_events_of(const Path& record, RecordJudge& judge, const OnEvent& on_event) {
+Result<Summary> judge_events_of(const RunInput& input, RecordJudge& judge, const OnEvent& on_event) {
   const auto observe = [&](const Event& event) {
     judge.observe(event);
     if (on_event) on_event(event);
   };
-  return read_record(record, observe).map([&] {
+  if (input.can_be_read_again) judge.read_again_from(input.read);
+  return (input.read ? input.read(observe) : read_record(input.name, observe)).map([&] {
     Summary summary = judge.finish();
-    summary.record = record;
+    summary.record = input.name;
     return summary;
   });
 }
@@ -67,15 +68,20 @@ void read_figures_anew(std::vector<Figure>& figures, std::span<const MetricSpec>
 Result<Summary> judge_record(const Path& record, const std::function<void(Policy&)>& amend,
                              const OnEvent& on_event) {
   RecordJudge judge{record, amend};
-  return judge_events_of(record, judge, on_event);
+  return judge_events_of({record}, judge, on_event);
 }
 
 Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles files,
                              const OnEvent& on_event) {
+  return judge_input({record}, flags, files, on_event);
+}
+
+Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFiles files,
+                            const OnEvent& on_event) {
   const Options typed = typed_figure_flags(flags);
   Options layered;
   Result<> amended;
-  RecordJudge judge{record, [&](Policy& policy) {
+  RecordJudge judge{input.name, [&](Policy& policy) {
                       const PartWanted recorded = std::exchange(policy.part, {});
                       layered.policy = policy;
                       amended = apply_user_layers(flags, layered);
@@ -88,7 +94,7 @@ Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles
     judge.use_window(ResultReader::after_run(0s).window(*window));
 
   Seconds started{0};
-  auto summary = judge_events_of(record, judge, [&](const Event& event) {
+  auto summary = judge_events_of(input, judge, [&](const Event& event) {
     if (const auto* const header = std::get_if<RunStarted>(&event.body)) started = header->unix_time;
     if (on_event) on_event(event);
   });

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "config/layers.hpp"
+#include "model/event_source.hpp"
 #include "model/summary.hpp"
 
 namespace gputare {
@@ -11,12 +12,21 @@ namespace gputare {
 /// Whether the files that --metric and --window name are read now, or the record's figures stand.
 enum class ResultFiles { leave, read };
 
-/// Gets each of the record's events once.
-using OnEvent = std::function<void(const Event&)>;
+/// Where a stored run's events come from.
+struct RunInput {
+  Path name;
+  /// Without it, the record of that name is read.
+  EventSource read;
+  /// `read` may be called more than once.
+  bool can_be_read_again = false;
+};
 
 /// Judges a stored record. Its policy holds, wherever it is read, but for what the user gives now.
 Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles files = ResultFiles::leave,
                              const OnEvent& on_event = nullptr);
+
+Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFiles files,
+                            const OnEvent& on_event);
 
 /// The same, with `amend` to change the policy.
 Result<Summary> judge_record(const Path& record, const std::function<void(Policy&)>& amend,

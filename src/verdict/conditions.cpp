@@ -52,11 +52,19 @@ void Conditions::add(const Tick& tick) {
     return;
   }
   ++samples_;
-  inside_.add(tick.sample, tick.weight.count());
+  // A log's first row stands for no time, and may be its only one.
+  const double weight =
+      samples_ == 1 && gpu_.run.header.log ? std::max(tick.weight.count(), 1e-9) : tick.weight.count();
+  inside_.add(tick.sample, weight);
+  const bool may_work = tick.busy || !tick.sample.busy;
+  if (may_work && may_have_worked_ && last_limit_ && last_limit_ != gpu_.power_limit)
+    ++limit_changes_at_work_;
+  may_have_worked_ = may_work;
+  last_limit_ = gpu_.power_limit;
   if (tick.sample.driver_time) driver_time_ = driver_time_.value_or(0s) + *tick.sample.driver_time;
   if (!tick.busy) return;
   busy_time_ += tick.weight;
-  if (tick.sample.clock) busy_clocks_.add(tick.sample.clock->value, tick.weight.count());
+  if (tick.sample.clock) busy_clocks_.add(tick.sample.clock->value, weight);
 }
 
 void Conditions::add(const Fault& fault) {

@@ -21,6 +21,8 @@ class Conditions {
 
   [[nodiscard]] GpuSummary summary() const;
   [[nodiscard]] const EnergyMeter& energy() const { return energy_; }
+  /// How often the power limit changed between two samples that were not known to be at rest.
+  [[nodiscard]] int limit_changes_at_work() const { return limit_changes_at_work_; }
 
  private:
   struct Tally {
@@ -53,6 +55,9 @@ class Conditions {
   std::optional<Seconds> driver_time_;
   std::set<int> application_xids_;
   EnergyMeter energy_;
+  std::optional<Watts> last_limit_;
+  bool may_have_worked_ = false;
+  int limit_changes_at_work_ = 0;
 };
 
 }  // namespace gputare

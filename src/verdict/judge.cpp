@@ -8,12 +8,14 @@
 #include "verdict/node_watch.hpp"
 #include "verdict/outline.hpp"
 #include "verdict/part_summary.hpp"
+#include "verdict/rules/not_logged.hpp"
 #include "verdict/siblings.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr std::size_t most_nodes = 16'384;
+constexpr std::size_t most_log_remarks = 8;
 
 }  // namespace
 
@@ -30,29 +32,35 @@ class Judge::Fold {
     if (!outline_.admit(event.body)) return;
     const Moment at = moment_of(event.time);
     latest_ = std::max(latest_.value_or(at), at);
-    std::visit(Overloaded{
-                   [&](const RunStarted& started) { begin(started); },
-                   [&](const GateEnded& gate) {
-                     add_gate(summary_, gate, event.node);
-                     run_.gate_skipped = gate.skipped;
-                   },
-                   [&](const CommandStarted& started) { start_command(at, started); },
-                   [&](const CommandEnded& ended) { end_command(at, ended); },
-                   [&](const Released& released) {
-                     if (released.error) summary_.restore_errors.push_back({event.node, *released.error});
-                   },
-                   [&](const RunEnded& ended) { end_ = ended; },
-                   [&](const Delegated& left) {
-                     for (const std::string& gpu : left.gpus) delegation(event.node, gpu);
-                     pass_to_node(event);
-                   },
-                   [&](const SiblingJudged& judged) { hear_sibling(event.node, judged); },
-                   [&](const Marked& mark) { run_.phases.mark(at, mark); },
-                   [](const WindowRead&) {},
-                   [&](const FiguresRead& read) { summary_.figures = read.figures; },
-                   [&](const auto&) { pass_to_node(event); },
-               },
-               event.body);
+    std::visit(
+        Overloaded{
+            [&](const RunStarted& started) { begin(started); },
+            [&](const GateEnded& gate) {
+              if (!run_.header.log) add_gate(summary_, gate, event.node);
+              run_.gate_skipped = gate.skipped;
+            },
+            [&](const CommandStarted& started) { start_command(at, started); },
+            [&](const CommandEnded& ended) { end_command(at, ended); },
+            [&](const Released& released) {
+              if (released.error) summary_.restore_errors.push_back({event.node, *released.error});
+            },
+            [&](const RunEnded& ended) { end_ = ended; },
+            [&](const Delegated& left) {
+              for (const std::string& gpu : left.gpus) delegation(event.node, gpu);
+              pass_to_node(event);
+            },
+            [&](const SiblingJudged& judged) { hear_sibling(event.node, judged); },
+            [&](const Marked& mark) { run_.phases.mark(at, mark); },
+            [](const WindowRead&) {},
+            [&](const WatchStarted& watch) {
+              first_interval_ = first_interval_.value_or(watch.interval);
+              pass_to_node(event);
+            },
+            [&](const Trouble& trouble) { run_.header.log ? note_of_log(trouble) : pass_to_node(event); },
+            [&](const FiguresRead& read) { summary_.figures = read.figures; },
+            [&](const auto&) { pass_to_node(event); },
+        },
+        event.body);
   }
 
   Summary finish() {
@@ -101,10 +109,12 @@ class Judge::Fold {
 
   void end_command(Moment at, const CommandEnded& ended) {
     run_.ended = ended;
-    summary_.command_exit_code = ended.exit_code;
-    summary_.command_signal = ended.signal;
-    summary_.cpu_time = ended.cpu_time;
-    summary_.system_time = ended.system_time;
+    if (!run_.header.log) {
+      summary_.command_exit_code = ended.exit_code;
+      summary_.command_signal = ended.signal;
+      summary_.cpu_time = ended.cpu_time;
+      summary_.system_time = ended.system_time;
+    }
     if (!run_.lifetime.start) return;
     if (at < *run_.lifetime.start) damage_ = "the command ends before it starts";
     end_lifetime(at);
@@ -131,11 +141,16 @@ class Judge::Fold {
     }
   }
 
+  /// It says how the log was read. Where rows are missing for that, their times tell.
+  void note_of_log(const Trouble& trouble) {
+    if (log_remarks_.size() < most_log_remarks) log_remarks_.push_back(trouble.message);
+  }
+
   void pass_to_node(const Event& event) {
     if (const auto* selected = std::get_if<Selected>(&event.body); selected != nullptr && summary_.kinship)
       for (const std::string& gpu : selected->gpus) summary_.kinship->watched.emplace(event.node, gpu);
     if (const auto* hello = std::get_if<Hello>(&event.body); hello != nullptr && nodes_.size() < most_nodes) {
-      if (!nodes_.try_emplace(event.node, run_, event.node).second) {
+      if (!nodes_.try_emplace(event.node, run_, event.node).second && !run_.header.log) {
         damage_ = "a node is described twice";
         return;
       }
@@ -181,10 +196,13 @@ class Judge::Fold {
     for (const std::string& name : summary_.nodes)
       nodes_.at(name).conclude(summary_, some_gpu_was_used, judged);
     measure_phases(summary_.phases, judged);
+    if (run_.header.log) rules::judge_as_a_log(summary_, run_, judged, first_interval_.value_or(0s));
   }
 
   void judge_the_record() {
     Findings findings{summary_.findings, run_, summary_.nodes.size() == 1 ? summary_.nodes.front() : ""};
+    for (const std::string& remark : log_remarks_)
+      findings.add({Rule::unsupported, remark, std::nullopt, remark});
     if (!end_) {
       const Moment last = run_.window.whole().last;
       findings.add({Rule::telemetry_gap, "incomplete", Span{last, last},
@@ -224,6 +242,8 @@ class Judge::Fold {
   /// The place of each GPU in `summary_.delegated`.
   std::map<std::string, std::size_t> delegation_of_;
   std::optional<Moment> latest_;
+  std::optional<Seconds> first_interval_;
+  std::vector<std::string> log_remarks_;
   std::optional<RunEnded> end_;
   std::optional<std::string> damage_;
   std::optional<Error> unknown_part_;

@@ -13,8 +13,8 @@ bool Outline::is_in_place(const Event::Body& body) const {
   const bool started = has<CommandStarted>();
   return std::visit(Overloaded{
                         [&](const RunStarted&) { return std::ranges::count(seen_, true) == 0; },
-                        [&](const Hello&) { return !started; },
-                        [&](const Selected&) { return !started; },
+                        [&](const Hello&) { return !started || is_of_a_log_; },
+                        [&](const Selected&) { return !started || is_of_a_log_; },
                         [&](const GateEnded&) { return !started; },
                         [&](const Locked&) { return !started; },
                         [&](const CommandStarted&) { return !started && !has<CommandEnded>(); },
@@ -27,6 +27,7 @@ bool Outline::is_in_place(const Event::Body& body) const {
 bool Outline::admit(const Event::Body& body) {
   if (is_in_place(body)) {
     seen_.at(body.index()) = true;
+    if (const auto* const header = std::get_if<RunStarted>(&body)) is_of_a_log_ = header->log.has_value();
     return true;
   }
   if (!misplaced_) misplaced_ = std::visit([](const auto& event) { return std::string{event.tag}; }, body);

@@ -28,6 +28,8 @@ class Outline {
 
   std::array<bool, std::variant_size_v<Event::Body>> seen_{};
   std::optional<std::string> misplaced_;
+  /// A log describes its GPUs anew when the first row of one more comes.
+  bool is_of_a_log_ = false;
 };
 
 }  // namespace gputare

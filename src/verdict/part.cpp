@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/overloaded.hpp"
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 
 namespace gputare {
@@ -15,6 +16,16 @@ constexpr Seconds most_overhang = 1s;
 constexpr std::size_t most_phases_named = 8;
 /// No Unix time in seconds is later for three thousand years.
 constexpr Seconds implausibly_late{1e11};
+/// No run was this soon after 1970.
+constexpr Seconds implausibly_early{1e8};
+
+std::string advice_on_times(Seconds latest) {
+  if (latest > implausibly_late) return "give Unix times in seconds, not in smaller units";
+  return fmt::format(
+      "give this run's Unix times, by the clock of the host where gputare ran; gputare report --from and "
+      "--to judge the record again{}",
+      latest < implausibly_early ? ", and also take a time from the start, with its unit: 30s" : "");
+}
 
 JudgedPart cut_to(const JudgedPart& part, const Result<Span>& bounds) {
   if (!part) return part;
@@ -53,7 +64,22 @@ JudgedPart PartFinder::find(const PartWanted& wanted) {
   JudgedPart part = wanted.phase ? phase(*wanted.phase) : std::vector{command_.whole()};
   if (wanted.window) part = cut_to(part, written_window(*wanted.window));
   if (wanted.from || wanted.to) part = cut_to(part, between(wanted.from, wanted.to));
+  if (wanted.from_elapsed || wanted.to_elapsed)
+    part = cut_to(part, elapsed(wanted.from_elapsed, wanted.to_elapsed));
   return part;
+}
+
+Result<Span> PartFinder::elapsed(std::optional<Seconds> from, std::optional<Seconds> to) const {
+  const Span run = command_.whole();
+  if (to && *to <= from.value_or(0s))
+    return fail(fmt::format("the window from {} to {} does not end after it starts",
+                            to_text(from.value_or(0s)), to_text(*to)),
+                "give the start first");
+  const Span inside = Span{run.first + from.value_or(0s), to ? run.first + *to : run.last}.within(run);
+  if (inside.length() > 0s) return inside;
+  return fail(fmt::format("the window from {} lies outside the run, which lasted {}",
+                          to_text(from.value_or(0s)), to_text(run.length())),
+              "give an earlier --from");
 }
 
 JudgedPart PartFinder::phase(const std::string& name) const {
@@ -88,10 +114,7 @@ Result<Span> PartFinder::between(std::optional<Seconds> from, std::optional<Seco
   return fail(fmt::format("{} {} outside the run, which lasted from {:.3f} to {:.3f}", window,
                           inside.length() > 0s ? "reaches" : "lies", (run.first + to_unix_).count(),
                           (run.last + to_unix_).count()),
-              std::max(from, to) > implausibly_late ? "give Unix times in seconds, not in smaller units"
-                                                    : "give this run's Unix times, by the clock of the host "
-                                                      "where gputare ran; gputare report --from and --to "
-                                                      "judge the record again");
+              advice_on_times(std::max(from, to).value_or(0s)));
 }
 
 Result<Span> PartFinder::written_window(const std::string& typed) const {

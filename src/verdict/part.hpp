@@ -10,7 +10,8 @@
 namespace gputare {
 
 inline bool is_a_part(const PartWanted& wanted) {
-  return wanted.phase || wanted.window || wanted.from || wanted.to;
+  return wanted.phase || wanted.window || wanted.from || wanted.to || wanted.from_elapsed ||
+         wanted.to_elapsed;
 }
 
 /// The stretches that are to be judged, in order, or why they cannot be told.
@@ -28,6 +29,7 @@ class PartFinder {
  private:
   [[nodiscard]] JudgedPart phase(const std::string& name) const;
   [[nodiscard]] Result<Span> between(std::optional<Seconds> from, std::optional<Seconds> to) const;
+  [[nodiscard]] Result<Span> elapsed(std::optional<Seconds> from, std::optional<Seconds> to) const;
   [[nodiscard]] Result<Span> written_window(const std::string& typed) const;
 
   /// Both passes must leave out the same events of a damaged record.

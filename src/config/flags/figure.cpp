@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/date_text.hpp"
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "config/values.hpp"
 
@@ -23,11 +25,15 @@ Result<> apply_window(Options& options, Text text) {
   return parse_window(text).map([&](const WindowSpec& /*valid*/) { options.policy.part.window = text; });
 }
 
-Result<Seconds> parse_unix_time(Text text) {
+/// A bare number is a Unix time, so a time from the start needs its unit.
+Result<> apply_bound(std::optional<Seconds>& on_the_clock, std::optional<Seconds>& elapsed, Text text) {
   const auto number = parse_figure(text);
-  if (number && *number >= 0) return Seconds{*number};
-  return fail(fmt::format("'{}' is not a Unix time", text),
-              "give seconds since 1970, as date +%s.%N prints them");
+  on_the_clock = number && *number >= 0 ? Seconds{*number} : DateReader{}.read(trim(text));
+  elapsed.reset();
+  if (on_the_clock || store(elapsed, parse_duration(text))) return {};
+  return fail(
+      fmt::format("'{}' is not a time", text),
+      "give a time from the start (30s), a date and time ('2026-08-03 20:44:30'), or a Unix time in seconds");
 }
 
 constexpr Text part_group = "The part that counts";
@@ -39,10 +45,10 @@ constexpr std::array figure_table{
            command::judged, [](Options& o, Text t) { return store(o.policy.part.phase, parse_text(trim(t))); }},
     Option{"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
            command::judged, apply_window},
-    Option{"from", "UNIX", part_group, "Judge only from this Unix time",
-           command::report, [](Options& o, Text t) { return store(o.policy.part.from, parse_unix_time(t)); }},
-    Option{"to", "UNIX", part_group, "Judge only up to this Unix time",
-           command::report, [](Options& o, Text t) { return store(o.policy.part.to, parse_unix_time(t)); }},
+    Option{"from", "TIME", part_group, "Judge only from this time: one from the start such as 30s, a date and time, or a Unix time",
+           command::report, [](Options& o, Text t) { return apply_bound(o.policy.part.from, o.policy.part.from_elapsed, t); }},
+    Option{"to", "TIME", part_group, "Judge only up to this time",
+           command::report, [](Options& o, Text t) { return apply_bound(o.policy.part.to, o.policy.part.to_elapsed, t); }},
     Option{"whole-run", "", part_group, "Judge all of a stored run, though it was run with --phase or --window",
            command::report | command::compare, [](Options& o, Text t) { return store(o.figures.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
     Option{"end", "", "Options", "End the current phase, and start none",

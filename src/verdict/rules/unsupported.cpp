@@ -13,6 +13,7 @@ class Unsupported final : public Check {
   }
 
   void conclude(Findings& findings) override {
+    if (gpu_.run.header.log) return;  // `not-logged` speaks for a log.
     std::vector<std::string> absent;
     for (const auto& [reading, name] : names(Needed{}))
       if (gpu_.coverage(reading).never_offered()) absent.emplace_back(name);

@@ -1,0 +1,116 @@
+#include "base/date_text.hpp"
+
+#include <chrono>
+#include <ctime>
+
+namespace gputare {
+namespace {
+
+/// Takes the parts of a date off the front of a text. After one mistake the whole is wrong.
+class DateCursor {
+ public:
+  explicit DateCursor(std::string_view text) : rest_(text) {}
+
+  bool skip(char letter) {
+    if (rest_.empty() || rest_.front() != letter) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  int number(std::size_t fewest_digits, std::size_t most_digits, int largest) {
+    int value = 0;
+    std::size_t count = 0;
+    for (; count < most_digits && has_digit(); ++count) value = value * 10 + take_digit();
+    require(count >= fewest_digits && value <= largest);
+    return value;
+  }
+
+  /// What follows the hour.
+  Seconds minutes_and_seconds() {
+    require(skip(':'));
+    const int minutes = number(2, 2, 59);
+    const int seconds = skip(':') ? number(2, 2, 60) : 0;
+    double fraction = 0;
+    double scale = 1;
+    if (skip('.') || skip(',')) {
+      require(has_digit());
+      for (int count = 0; count < 12 && has_digit(); ++count, scale *= 10)
+        fraction = fraction * 10 + take_digit();
+    }
+    return Seconds{minutes * 60 + seconds + fraction / scale};
+  }
+
+  /// How far it is ahead of UTC. Nothing if no zone follows.
+  std::optional<Seconds> zone() {
+    skip(' ');
+    if (rest_.empty()) return std::nullopt;
+    if (rest_ == "Z" || rest_ == "z" || rest_ == "UTC" || rest_ == "GMT") {
+      rest_ = {};
+      return 0s;
+    }
+    const bool is_behind = skip('-');
+    require(is_behind || skip('+'));
+    const int hours = number(2, 2, 23);
+    const int minutes = skip(':') || has_digit() ? number(2, 2, 59) : 0;
+    return Seconds{(hours * 60 + minutes) * (is_behind ? -60 : 60)};
+  }
+
+  void require(bool holds) { is_right_ = is_right_ && holds; }
+  [[nodiscard]] bool is_whole() const { return is_right_ && rest_.empty(); }
+
+ private:
+  [[nodiscard]] bool has_digit() const {
+    return !rest_.empty() && rest_.front() >= '0' && rest_.front() <= '9';
+  }
+
+  int take_digit() {
+    const int digit = rest_.front() - '0';
+    rest_.remove_prefix(1);
+    return digit;
+  }
+
+  std::string_view rest_;
+  bool is_right_ = true;
+};
+
+}  // namespace
+
+Seconds DateReader::local_start_of(const Hour& hour) {
+  if (hour == cached_hour_) return cached_start_;
+  std::tm parts{};
+  parts.tm_year = hour[0] - 1900;
+  parts.tm_mon = hour[1] - 1;
+  parts.tm_mday = hour[2];
+  parts.tm_hour = hour[3];
+  parts.tm_isdst = -1;
+  cached_hour_ = hour;
+  return cached_start_ = Seconds{static_cast<double>(std::mktime(&parts))};
+}
+
+std::optional<Seconds> DateReader::read(std::string_view text) {
+  namespace chrono = std::chrono;
+  DateCursor cursor{text};
+  const int year = cursor.number(4, 4, 2200);
+  const bool is_parted = cursor.skip('/') || cursor.skip('-');
+  const int month = cursor.number(is_parted ? 1 : 2, 2, 12);
+  cursor.require(is_parted == (cursor.skip('/') || cursor.skip('-')));
+  const int day = cursor.number(is_parted ? 1 : 2, 2, 31);
+  const bool has_time = cursor.skip(' ') || cursor.skip('T') || cursor.skip('_');
+  const int hour = has_time ? cursor.number(1, 2, 23) : 0;
+  const Seconds in_hour = has_time ? cursor.minutes_and_seconds() : 0s;
+  const auto zone = cursor.zone();
+  const auto date = chrono::year{year} / month / day;
+  // Eight digits alone are a number.
+  if (!cursor.is_whole() || !date.ok() || year < 1970 || (!is_parted && !has_time)) return std::nullopt;
+  if (!zone) return local_start_of({year, month, day, hour}) + in_hour;
+  return chrono::sys_days{date}.time_since_epoch() + chrono::hours{hour} - *zone + in_hour;
+}
+
+std::optional<Seconds> parse_time_of_day(std::string_view text) {
+  DateCursor cursor{text};
+  const std::chrono::hours hour{cursor.number(1, 2, 23)};
+  const Seconds time = hour + cursor.minutes_and_seconds();
+  return cursor.is_whole() ? std::optional{time} : std::nullopt;
+}
+
+}  // namespace gputare

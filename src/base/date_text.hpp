@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "base/time.hpp"
+
+namespace gputare {
+
+/// Reads dates with the year first, as nvidia-smi and ISO 8601 write them: 2026/08/03 20:44:32.836,
+/// 2026-08-03T20:44:32+02:00, 20260803 20:44 or 2026-08-03. One with no zone is in this host's.
+class DateReader {
+ public:
+  /// As a Unix time.
+  std::optional<Seconds> read(std::string_view text);
+
+ private:
+  /// The year, the month, the day and the hour.
+  using Hour = std::array<int, 4>;
+
+  Seconds local_start_of(const Hour& hour);
+
+  /// Asking for the zone's offset costs more than the rest of a log's row.
+  Hour cached_hour_{};
+  Seconds cached_start_{0};
+};
+
+/// The time since midnight of 20:44:32.836 or 20:44.
+std::optional<Seconds> parse_time_of_day(std::string_view text);
+
+}  // namespace gputare

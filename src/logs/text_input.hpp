@@ -1,0 +1,56 @@
+#pragma once
+
+#include <iconv.h>
+
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "base/result.hpp"
+
+namespace gputare::logs {
+
+/// A file or a pipe as UTF-8 text, in blocks of whole lines. It takes UTF-16 by its byte-order mark.
+class TextInput {
+ public:
+  /// It reads no more than `most_bytes`, and does not close `fd`.
+  explicit TextInput(int fd, std::size_t most_bytes = std::numeric_limits<std::size_t>::max())
+      : fd_(fd), most_bytes_(most_bytes) {}
+
+  /// Drops the block, and reads the next. False after the last.
+  Result<bool> advance();
+  /// Several hundred KiB, unless it is the last. Only the last can end in the middle of a line.
+  [[nodiscard]] std::string_view block() const { return {text_.data(), block_size_}; }
+  [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
+
+ private:
+  struct CloseDecoder {
+    void operator()(iconv_t decoder) const { ::iconv_close(decoder); }
+  };
+
+  Result<> fill(std::string& buffer);
+  Result<> choose_encoding();
+  Result<> decode();
+
+  int fd_;
+  std::size_t most_bytes_;
+  std::size_t bytes_read_ = 0;
+  bool at_end_ = false;
+  std::string text_;
+  std::size_t block_size_ = 0;
+  std::unique_ptr<std::remove_pointer_t<iconv_t>, CloseDecoder> decoder_;
+  std::string undecoded_;
+};
+
+/// Takes the first line off `text`, with its newline if it has one.
+inline std::string_view take_line(std::string_view& text) {
+  const auto end = text.find('\n');
+  const std::string_view line = text.substr(0, end == std::string_view::npos ? end : end + 1);
+  text.remove_prefix(line.size());
+  return line;
+}
+
+}  // namespace gputare::logs
