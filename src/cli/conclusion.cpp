@@ -73,15 +73,17 @@ Options exports_of_flags(const Invocation& invocation) {
   return options;
 }
 
-Result<exports::JudgedRun> judge_with_timeline(const Path& record, const Flags& flags, ResultFiles files,
+Result<exports::JudgedRun> judge_with_timeline(const RunInput& input, const Flags& flags, ResultFiles files,
                                                Detail detail, const OnEvent& on_event) {
   TimelineFold fold{detail};
-  auto summary = judge_record(record, flags, files, [&](const Event& event) {
+  auto summary = judge_input(input, flags, files, [&](const Event& event) {
     fold.observe(event);
     if (on_event) on_event(event);
   });
   if (!summary) return fail(summary.error());
-  return exports::JudgedRun{std::move(*summary), std::move(fold).finish(record)};
+  Timeline timeline = std::move(fold).finish(input.name);
+  if (input.can_be_read_again && !timeline.sources.empty()) timeline.sources.front().replay = input.read;
+  return exports::JudgedRun{std::move(*summary), std::move(timeline)};
 }
 
 void export_refusal(const Invocation& invocation, std::string_view command, const Error& error) {

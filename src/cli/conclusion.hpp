@@ -43,7 +43,7 @@ int export_files(const Options& options, const exports::Contents& contents, int 
 Options exports_of_flags(const Invocation& invocation);
 
 /// A stored record's summary and timeline, from one reading.
-Result<exports::JudgedRun> judge_with_timeline(const Path& record, const Flags& flags, ResultFiles files,
+Result<exports::JudgedRun> judge_with_timeline(const RunInput& input, const Flags& flags, ResultFiles files,
                                                Detail detail, const OnEvent& on_event = nullptr);
 
 /// After bad usage, the page, the Markdown and the JUnit that the flags name get the error, where that is

@@ -86,7 +86,7 @@ int export_after_stop(const Invocation& invocation, const Result<LastWord>& word
   const auto run = exports::check_outputs(wanted).and_then([&]() -> Result<exports::JudgedRun> {
     if (is_stream(word->record))
       return fail("the record is a stream", "give the exports' flags to gputare start");
-    return judge_with_timeline(word->record, {}, ResultFiles::leave, exports::detail_for(wanted));
+    return judge_with_timeline({word->record}, {}, ResultFiles::leave, exports::detail_for(wanted));
   });
   if (run) return export_files(wanted, contents_of(*run), exit_code);
   tell(run.error());

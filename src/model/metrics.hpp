@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <span>
@@ -105,6 +106,10 @@ inline constexpr std::array metrics{
     metric<&Sample::nvlink_tx>("nvlink_tx_bytes_per_second", "Sent over NVLink", gauge_steps(1e-5)),
     metric<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
 };
+
+consteval std::size_t metric_row(std::string_view key) {
+  return static_cast<std::size_t>(std::ranges::find(metrics, key, &Metric::key) - metrics.begin());
+}
 
 constexpr int first_profiling_field = 1001;
 inline constexpr std::span<const Metric, 12> profiling_metrics = std::span{metrics}.last<12>();
