@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -14,6 +15,13 @@ namespace {
 constexpr Seconds counter_step = 100ms;
 /// Readings must span this much of the window to speak for all of it.
 constexpr double least_coverage = 0.9;
+/// Of the power limit. An idle RTX PRO 6000 draws 1.6% of its own, and a busy GPU several times as much.
+constexpr double least_idle_draw = 0.005;
+constexpr double least_busy_draw = 0.04;
+constexpr double most_draw = 2;
+/// Where the limit is unknown, it is taken to lie between these.
+constexpr Watts lowest_limit{15};
+constexpr Watts highest_limit{2500};
 
 Energy no_amount(std::string why) { return {.remark = std::move(why)}; }
 
@@ -60,18 +68,22 @@ void EnergyMeter::count(Point<Joules> point, Place place) {
   });
 }
 
-void EnergyMeter::integrate(Point<Watts> point) {
+void EnergyMeter::integrate(Point<Watts> point, bool is_busy) {
   const auto last = std::exchange(last_power_, point);
-  if (!last || point.at - last->at > gpu_.thresholds().gap_time + 2 * gpu_.node.interval) return;
+  if (!last) return;
+  const bool is_a_gap = point.at - last->at > gpu_.thresholds().gap_time + 2 * gpu_.node.interval;
+  if (is_a_gap && !gpu_.run.header.log) return;
   share_out({last->at, point.at}, [&](Account& account, Seconds inside) {
-    account.integrated.amount += Joules{(last->value + point.value).value / 2 * inside.count()};
-    account.integrated.covered += inside;
+    Tally& tally = is_a_gap ? account.bridged : account.integrated;
+    tally.amount += Joules{(last->value + point.value).value / 2 * inside.count()};
+    tally.covered += inside;
+    if (is_busy) account.busy += inside;
   });
 }
 
 void EnergyMeter::add(const Tick& tick) {
   if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.place);
-  if (tick.sample.power) integrate({tick.at, *tick.sample.power});
+  if (tick.sample.power) integrate({tick.at, *tick.sample.power}, tick.fully_busy);
 }
 
 bool EnergyMeter::agree(Joules counted, Joules integrated, const Extent& extent) const {
@@ -82,21 +94,46 @@ bool EnergyMeter::agree(Joules counted, Joules integrated, const Extent& extent)
          std::max(counted, integrated).value * (gpu_.thresholds().energy_disagreement.value + slack);
 }
 
+bool EnergyMeter::is_plausible(Joules amount, const Account& account, const Extent& extent) const {
+  const Watts mean{amount.value / extent.length.count()};
+  const double least = std::max(least_idle_draw, least_busy_draw * (account.busy / extent.length));
+  return mean >= gpu_.power_limit.value_or(lowest_limit) * least &&
+         mean <= gpu_.power_limit.value_or(highest_limit) * most_draw;
+}
+
+Energy EnergyMeter::arbitrate(Joules counted, Joules integrated, const Account& account,
+                              const Extent& extent) const {
+  if (const auto& log = gpu_.run.header.log; log && !log->has_times) {
+    const Seconds fitting = gpu_.node.interval * (counted / integrated);
+    return {counted, EnergyMethod::counter,
+            fmt::format("its power fits that counter at --interval {:.0f}ms", fitting / 1ms), counted,
+            integrated};
+  }
+  if (is_plausible(integrated, account, extent))
+    return {integrated, EnergyMethod::integrated_power,
+            "the energy counter disagrees: it gained " + to_text(counted), counted, integrated};
+  if (is_plausible(counted, account, extent))
+    return {counted, EnergyMethod::counter, "its readings of power are implausible", counted, integrated};
+  return {std::nullopt, std::nullopt, "neither its energy counter nor its readings of power are plausible",
+          counted, integrated};
+}
+
 Energy EnergyMeter::choose(const Account& account, const Extent& extent) const {
-  const auto over_all_of_it = [&](const Tally& tally) -> std::optional<Joules> {
+  const auto over_all_of_it = [&](const Tally& tally, const Tally& gaps) -> std::optional<Joules> {
     if (tally.covered <= 0s || tally.covered < extent.length * least_coverage) return std::nullopt;
-    return tally.amount * (extent.length / tally.covered);
+    return (tally.amount + gaps.amount) * (extent.length / (tally.covered + gaps.covered));
   };
   const auto if_positive = [](std::optional<Joules> amount) {
     return amount > Joules{0} ? amount : std::nullopt;
   };
-  const auto gained = account.counter_was_reset ? std::nullopt : over_all_of_it(account.counted);
+  const auto gained = account.counter_was_reset ? std::nullopt : over_all_of_it(account.counted, {});
   const auto counted = if_positive(gained);
-  const auto integrated = if_positive(over_all_of_it(account.integrated));
+  const auto integrated = if_positive(over_all_of_it(account.integrated, account.bridged));
 
   if (counted && (!integrated || agree(*counted, *integrated, extent)))
     return {counted, EnergyMethod::counter, std::nullopt, counted, integrated};
-  if (gained && !counted && extent.length < 1s)
+  if (counted) return arbitrate(*counted, *integrated, account, extent);
+  if (gained && extent.length < 1s)
     return no_amount(fmt::format("the {} was too short to measure", extent.name));
   if (!integrated) {
     return no_amount(account.integrated.covered > 0s || account.counted.covered > 0s
@@ -104,14 +141,18 @@ Energy EnergyMeter::choose(const Account& account, const Extent& extent) const {
                          : "it reported neither power nor energy");
   }
 
+  // With no counter to hold it against, only the power of a GPU at work is sure to have a floor.
+  if (account.busy > extent.length / 2 && !is_plausible(*integrated, account, extent))
+    return {std::nullopt, std::nullopt, "its readings of power are implausible", counted, integrated};
+
   Energy energy{integrated, EnergyMethod::integrated_power, std::nullopt, counted, integrated};
   if (account.counter_was_reset) {
     energy.remark = "the energy counter was reset";
-  } else if (counted) {
-    energy.remark = "the energy counter disagrees: it gained " + to_text(*counted);
   } else if (gained) {
     energy.remark = "the energy counter did not move";
   }
+  if (account.bridged.covered > 0s)
+    add_remark(energy, to_text(account.bridged.covered) + " without readings are interpolated");
   return energy;
 }
 

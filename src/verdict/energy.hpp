@@ -9,7 +9,7 @@
 namespace gputare {
 
 /// One GPU's energy over the window and over each phase: by its counter where that agrees with its power,
-/// else by its power.
+/// else by whichever is plausible, and by its power if both are.
 class EnergyMeter {
  public:
   /// Further phases get no energy, so that a name for each step of a loop cannot fill the memory.
@@ -31,6 +31,9 @@ class EnergyMeter {
   struct Account {
     Tally counted;
     Tally integrated;
+    /// Across the gaps of a log, which has no counter to cover them.
+    Tally bridged;
+    Seconds busy{0};
     bool counter_was_reset = false;
   };
   /// The time that an account is for.
@@ -50,9 +53,13 @@ class EnergyMeter {
   template <class Credit>
   void share_out(Span span, Credit credit);
   void count(Point<Joules> point, Place place);
-  void integrate(Point<Watts> point);
+  void integrate(Point<Watts> point, bool is_busy);
 
   [[nodiscard]] bool agree(Joules counted, Joules integrated, const Extent& extent) const;
+  [[nodiscard]] bool is_plausible(Joules amount, const Account& account, const Extent& extent) const;
+  /// Of two figures that disagree.
+  [[nodiscard]] Energy arbitrate(Joules counted, Joules integrated, const Account& account,
+                                 const Extent& extent) const;
   [[nodiscard]] Energy choose(const Account& account, const Extent& extent) const;
   [[nodiscard]] Energy settle(const Account& account, const Extent& extent) const;
 
