@@ -156,6 +156,8 @@ class Agent {
     // What hung while a driver or a GPU was opened has no UUID to go by.
     for (const auto& [call, age] : abandoned_calls())
       heartbeat.slow_calls.push_back({"unopened", std::string{call}, age});
+    if (const auto start = DriverStart::pending())
+      heartbeat.slow_calls.push_back({"unopened", std::string{driver_start_call}, *start});
     const bool is_calm = heartbeat.slow_calls.empty() && now - last_request_ >= calm_after_request;
     outbox_.beat(std::move(heartbeat));
     next_heartbeat_ = after(now, is_calm ? calm_beat : quick_beat);

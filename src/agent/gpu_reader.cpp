@@ -65,7 +65,11 @@ void GpuReader::tick() {
 
   if (list_is_due(sample, time)) read_processes(sample, time);
   if (after(time, slack_) >= settings_pace_.due()) read_settings(time);
-  if (std::exchange(full_look_, false)) sample.uncorrected_errors = gpu_.device->uncorrected_errors();
+  if (std::exchange(full_look_, false)) {
+    const ErrorCounts errors = gpu_.device->error_counts();
+    sample.uncorrected_errors = errors.uncorrected;
+    sample.corrected_errors = errors.corrected;
+  }
   sample.driver_time = driver_time_;
   outbox_.post(time, Sampled{gpu_.info.uuid, sample});
 }

@@ -165,6 +165,8 @@ constexpr std::array common_flags{
 constexpr std::array host_flags{
     Option{"driver-timeout", "DURATION", "The host", "How long one driver call may hang (default: 10s)",
            command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
+    Option{"driver-start-timeout", "DURATION", "The host", "How long NVIDIA's driver may take to start, which is slow without persistence mode (default: 1m)",
+           command::all & ~command::report, [](Options& o, Text t) { return store(o.driver_start_timeout, parse_at_least(t, 100ms)); }},
     Option{"lookup-timeout", "DURATION", "The host", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
            gated | command::who | command::monitor, [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
     Option{"sysfs", "DIR", "The host", "In place of /sys",

@@ -38,6 +38,7 @@ struct Options {
   Path state_dir = "/var/tmp/gputare";
   Path socket = "/run/gputare/daemon.sock";
   Seconds driver_timeout = 10s;
+  Seconds driver_start_timeout = 1min;
   std::optional<std::string> gpus;
   std::optional<int> any;
   bool json = false;

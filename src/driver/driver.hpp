@@ -34,6 +34,12 @@ struct Restoration {
   GpuSettings baseline;
 };
 
+/// Of its memory, since the driver was loaded.
+struct ErrorCounts {
+  Reading<Count> corrected;
+  Reading<Count> uncorrected;
+};
+
 /// One GPU. One thread at a time uses it, while other threads use its siblings. Any call may hang for
 /// ever, so each one into the vendor's library or files is wrapped in a `DriverCall`.
 class Device {
@@ -53,7 +59,7 @@ class Device {
   /// Adds what only a container needs, if the driver knows it: `has_queue` and `managed_memory`.
   virtual void look_closer(ProcessesListed& /*listed*/) {}
   virtual std::vector<Setting> settings() = 0;
-  virtual Reading<Count> uncorrected_errors() = 0;
+  virtual ErrorCounts error_counts() = 0;
   /// Costly: on AMD it queries the hardware.
   virtual GpuHealth health() = 0;
   /// What the driver has announced since the GPU was opened, each once, with `gpu` left empty. It never

@@ -60,7 +60,7 @@ OpenNode open_node(const Open& request) {
   std::vector<PlacedGpu> placed;
   for (const auto& [vendor, open] : vendors) {
     auto driver = Guarded{[open = open, paths = host_paths(request)] { return open(paths); }}.wait(
-        request.open_timeout);
+        request.open_timeout, request.start_timeout);
     if (!driver) driver = Driver{.info = {.vendor = vendor, .installed = true, .error = driver.error()}};
     node.drivers.push_back(driver->info);
     open_gpus(*driver, request.open_timeout, placed);

@@ -132,7 +132,17 @@ class Check {
     }
     // What a blocking process holds is in its own line.
     const Bytes unowned = *gpu_.sample.memory_used - listed_memory_;
-    if (unowned > *limit) name_unowned_memory(unowned, *limit);
+    if (unowned <= *limit) return;
+    if (may_be_kept_pages())
+      return skip("memory", fmt::format("no process holds the {} in use, so the host has kept those pages",
+                                        to_text(unowned)));
+    name_unowned_memory(unowned, *limit);
+  }
+
+  [[nodiscard]] bool may_be_kept_pages() const {
+    const MemoryLimit& chosen = policy_.gate.max_memory;
+    return keeps_pages(gpu_.info) && gpu_.processes && (sees_host_pids_ || gpu_.info.lists_host_pids) &&
+           !chosen.bytes && !chosen.share && trend_.course() != MemoryTrend::Course::falling;
   }
 
   void name_unowned_memory(Bytes unowned, Bytes limit) {
@@ -140,6 +150,8 @@ class Check {
                                to_text(unowned), to_text(limit));
     if (const auto trend = trend_.describe(unowned - limit); !trend.empty()) message += "; " + trend;
     if (!sees_host_pids_) message += "; this PID namespace may hide processes";
+    if (keeps_pages(gpu_.info))
+      message += "; the host may have kept these pages, which `sysctl vm.drop_caches=3` frees";
     const auto course = trend_.course();
     const auto* const next_step =
         course == MemoryTrend::Course::falling ? "wait longer with --wait-timeout"

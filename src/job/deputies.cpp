@@ -153,9 +153,9 @@ void Deputies::ask(Order order, const Patience& patience) {
 
 void Deputies::await_answers(const Patience& patience) {
   // With no heartbeat yet, nothing else would tell of a node that hangs.
-  const Seconds limit =
-      patience.extra +
-      (ping_period_ ? options_.driver_timeout * driver_timeouts_per_order + 1min : options_.slurm_timeout);
+  const Seconds limit = patience.extra + (ping_period_ ? options_.driver_timeout * driver_timeouts_per_order +
+                                                             options_.driver_start_timeout + 1min
+                                                       : options_.slurm_timeout);
   const Time deadline = after(BootClock::now(), limit);
   for (bool last_chance = false; unanswered_ > 0 && !last_chance;) {
     const Time give_up_at =

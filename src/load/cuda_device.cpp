@@ -55,18 +55,19 @@ class CudaDevice final : public Device {
   explicit CudaDevice(void* library) : api_{library} {}
 
   Result<> open(const GpuInfo& gpu, std::span<const GpuInfo> peers) {
-    std::vector<std::string> shown{gpu.uuid};
+    std::vector<std::string> shown{prefixed_uuid(gpu.uuid)};
     if (const auto* const instance = mig_instance_of(gpu)) {
       facts_.part = shown.front() = instance->uuid;
       peers = {};
     }
     for (const GpuInfo& peer : peers)
-      if (peer.vendor == Vendor::nvidia && peer.units.empty() && !peer.forbidden) shown.push_back(peer.uuid);
+      if (peer.vendor == Vendor::nvidia && peer.units.empty() && !peer.forbidden)
+        shown.push_back(prefixed_uuid(peer.uuid));
     ::setenv(selection::cuda_visible, join(shown, ",").c_str(), 1);
 
     if (auto listed = list_devices(); !listed) return listed;
     // An old driver calls a MIG instance by its GPU's UUID.
-    const auto device = find(shown.front()) ? find(shown.front()) : find(gpu.uuid);
+    const auto device = find(shown.front()) ? find(shown.front()) : find(prefixed_uuid(gpu.uuid));
     if (!device) return fail("CUDA has no device " + shown.front(), cuda_advice(cuda::no_device));
     read_facts(*device);
     find_peer(*device, std::span{shown}.subspan(1));

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/reading.hpp"
@@ -45,6 +47,8 @@ struct GpuInfo {
   Reading<Megahertz> top_clock;
   /// The widest step between two neighbouring supported clocks.
   Reading<Megahertz> clock_step;
+  /// The lowest temperature at which it slows itself.
+  std::optional<Celsius> temperature_limit;
 
   /// Its memory is the host's (an APU, GB10) or the host may keep pages in it (Grace).
   bool shares_host_memory = false;
@@ -74,6 +78,14 @@ struct GpuInfo {
 /// An empty GPU of this kind uses less memory than this.
 Bytes idle_memory(const GpuInfo& gpu);
 
+/// Beside a Grace CPU, the host may keep a GPU's pages long after the process that used them has ended.
+bool keeps_pages(const GpuInfo& gpu);
+
+/// A UUID's 32 digits and 4 dashes with no prefix, as a Jetson's driver gives it.
+bool is_bare_uuid(std::string_view text);
+/// With the prefix that a visibility variable needs.
+std::string prefixed_uuid(const std::string& uuid);
+
 /// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
 std::string label(const GpuInfo& gpu);
 
@@ -91,5 +103,13 @@ struct Setting {
 
   bool operator==(const Setting&) const = default;
 };
+
+/// The limit that was set, and the one in force. A BMC or a laptop's firmware can make the two differ.
+inline constexpr const char* power_limit_setting = "power-limit";
+inline constexpr const char* enforced_power_limit_setting = "enforced-power-limit";
+
+std::optional<Watts> power_limit_in_force(std::span<const Setting> settings);
+/// Says so if the limit in force is below the one that was set.
+std::optional<Error> imposed_power_limit(std::span<const Setting> settings);
 
 }  // namespace gputare

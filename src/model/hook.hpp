@@ -35,8 +35,9 @@ struct HookOptions {
   bool kill = false;
   /// A `GpuOrder`'s name, or Slurm's list itself, written as for --gpus.
   std::optional<std::string> gpu_numbers;
-  Seconds prolog_timeout = 5s;
-  Seconds epilog_timeout = 45s;
+  /// One that somebody gave holds whatever happens. The defaults leave out the driver's start.
+  std::optional<Seconds> prolog_timeout;
+  std::optional<Seconds> epilog_timeout;
 
   bool syslog = false;
   std::optional<std::string> log_file;

@@ -31,6 +31,8 @@ struct Open {
   Seconds driver_timeout{0};
   /// The same while the GPUs are opened. A short wait for the gate cuts it short.
   Seconds open_timeout{0};
+  /// How long NVML's start may take.
+  Seconds start_timeout{0};
   int lead_pid = 0;
   /// Under `gputare start`: the process that stands in for CMD.
   std::optional<int> parent_pid;
@@ -151,5 +153,10 @@ using Message = std::variant<Event, Reply, Heartbeat, Crashed>;
 
 /// "CALL has not returned after 10.0 s", and what to do about it.
 Error hung_call_error(std::string_view call, Seconds age);
+
+/// The one call that may rightly take long: without persistence mode it wakes each GPU, for 3 to 4 s.
+constexpr std::string_view driver_start_call = "nvmlInit_v2";
+constexpr const char* persistence_advice =
+    "turn on persistence mode (sudo nvidia-smi -pm 1, or the nvidia-persistenced service)";
 
 }  // namespace gputare

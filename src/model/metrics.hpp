@@ -83,6 +83,8 @@ inline constexpr std::array metrics{
                                         counter_steps(1)),
     metric<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver",
                                  gauge_steps(1e5)),
+    metric<&Sample::corrected_errors>("corrected_error_count", "Corrected errors, as a counter",
+                                      counter_steps(1)),
     // The profiling counters come last, in the order of DCGM's numbers.
     metric<&Sample::engine_active>("engine_active_ratio",
                                    "Share of time with the graphics or compute engine at work",

@@ -51,6 +51,7 @@ struct Sample {
 
   // Only at the first tick of a watch, so before and after CMD: on AMD each read queries the hardware.
   Reading<Count> uncorrected_errors;
+  Reading<Count> corrected_errors;
 
   // Profiling counters, only where asked for, and at a pace of their own. Each is a mean since its last.
   Reading<Ratio> engine_active;

@@ -48,9 +48,17 @@ struct Thresholds {
 
   /// The least growth of a thermal or power-brake counter that counts.
   Seconds throttled_time = 1ms;
+  /// A GPU that stays this far below its temperature limit is not slowed by heat.
+  Celsius thermal_margin{10};
+  /// For a GPU that names no limit. A GeForce's target is the lowest of any card's.
+  Celsius assumed_temperature_limit{83};
   /// The bare hardware-slowdown bit also flashes during a clock change.
   Seconds hardware_slowdown_time = 500ms;
   Ratio power_capped_share = percent(1);
+
+  /// Corrected errors contaminate a run once there are so many, and they come this often on average.
+  Count corrected_errors{100};
+  Seconds corrected_error_interval = 1s;
 
   Seconds gap_time = 3s;
   Ratio gap_share = percent(5);
@@ -93,8 +101,12 @@ struct Thresholds {
     visit("at_power_limit_ratio", self.at_power_limit);
     visit("power_counter_share_ratio", self.power_counter_share);
     visit("throttled_seconds", self.throttled_time);
+    visit("thermal_margin_celsius", self.thermal_margin);
+    visit("assumed_temperature_limit_celsius", self.assumed_temperature_limit);
     visit("hardware_slowdown_seconds", self.hardware_slowdown_time);
     visit("power_capped_share_ratio", self.power_capped_share);
+    visit("corrected_error_count", self.corrected_errors);
+    visit("corrected_error_interval_seconds", self.corrected_error_interval);
     visit("gap_seconds", self.gap_time);
     visit("gap_share_ratio", self.gap_share);
     visit("late_sample_seconds", self.late_sample_time);

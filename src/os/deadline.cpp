@@ -25,20 +25,21 @@ namespace {
   ::_exit(0);
 }
 
-bool read_to_the_end(LineReader& reader, Time deadline, const TakeLine& take) {
+bool read_to_the_end(LineReader& reader, const Time& deadline, const TakeLine& take) {
   for (bool last_chance = false; !last_chance;) {
     last_chance = BootClock::now() >= deadline;
     std::array wanted{pollfd{.fd = reader.fd(), .events = POLLIN}};
     wait_for_any(wanted, deadline);
     for (auto line = reader.next(); line && *line; line = reader.next()) take(**line);
     if (reader.at_end()) return true;
+    last_chance = last_chance && BootClock::now() >= deadline;
   }
   return false;
 }
 
 }  // namespace
 
-Result<bool> do_by(Time deadline, const std::function<void(const TakeLine& send)>& work,
+Result<bool> do_by(const Time& deadline, const std::function<void(const TakeLine& send)>& work,
                    const TakeLine& take) {
   const auto refuse = [] {
     return fail("cannot start a process: " + last_error().value().text(),

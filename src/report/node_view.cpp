@@ -28,12 +28,15 @@ std::string address_of(const GpuInfo& gpu) { return gpu.pci_address ? to_text(*g
 
 std::string unreadable(const Error& error) { return "cannot be read: " + error.what; }
 
-std::string held_down_by(const Reading<ThrottleReasons>& reasons) {
+std::string held_down_by(const GpuState& gpu) {
+  const auto& reasons = gpu.sample.throttle_reasons;
   if (!reasons) return {};
   if (reasons->any_of(ThrottleReasons::thermal)) return "slowed by heat";
   if (reasons->any_of(ThrottleReasons::power_brake)) return "slowed by the power brake";
   if (reasons->any_of(ThrottleReasons::hardware_slowdown)) return "slowed by the hardware";
-  return reasons->any_of(ThrottleReasons::power_cap) ? "at its power limit" : "";
+  if (!reasons->any_of(ThrottleReasons::power_cap)) return {};
+  const auto limit = power_limit_in_force(gpu.settings);
+  return "at its power limit" + (limit ? " of " + to_text(*limit) : "");
 }
 
 std::vector<std::string> remarks_on(const GpuState& gpu) {
@@ -41,8 +44,8 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
     return gpu.info.error->next_step.empty() ? std::vector<std::string>{}
                                              : std::vector{"to mend it, " + gpu.info.error->next_step};
   auto remarks = gpu.info.remarks;
-  if (auto reason = held_down_by(gpu.sample.throttle_reasons); !reason.empty())
-    remarks.push_back(std::move(reason));
+  if (auto reason = held_down_by(gpu); !reason.empty()) remarks.push_back(std::move(reason));
+  if (const auto imposed = imposed_power_limit(gpu.settings)) remarks.push_back(imposed->what);
   if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
 
   if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");

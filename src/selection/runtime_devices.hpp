@@ -22,7 +22,7 @@ struct RuntimeDevice {
   const GpuInfo* gpu = nullptr;
   const ComputeUnit* unit = nullptr;
 
-  [[nodiscard]] const std::string& uuid() const { return unit == nullptr ? gpu->uuid : unit->uuid; }
+  [[nodiscard]] std::string uuid() const { return unit == nullptr ? prefixed_uuid(gpu->uuid) : unit->uuid; }
   bool operator==(const RuntimeDevice&) const = default;
 };
 using RuntimeDevices = std::vector<RuntimeDevice>;

@@ -132,9 +132,8 @@ void GpuWatch::add(Moment at, const SettingsRead& read) {
     if (setting.name == "application-clock") {
       if (const auto clock = parse_clock(setting.value)) case_.application_clock = *clock;
     }
-    if (setting.name != "power-limit") continue;
-    if (const auto limit = parse_power(setting.value); limit && *limit > Watts{0}) case_.power_limit = *limit;
   }
+  if (const auto limit = power_limit_in_force(read.settings)) case_.power_limit = limit;
   for (const auto& check : checks_) check->on_settings(at, case_.run.lifetime.place(at), read.settings);
 }
 

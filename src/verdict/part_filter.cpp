@@ -51,7 +51,8 @@ void PartFilter::on_tick(const Tick& tick) {
     const Sample counters{.busy = Ratio{0},
                           .thermal_time = sample.thermal_time,
                           .power_brake_time = sample.power_brake_time,
-                          .uncorrected_errors = sample.uncorrected_errors};
+                          .uncorrected_errors = sample.uncorrected_errors,
+                          .corrected_errors = sample.corrected_errors};
     pass({tick.at, tick.place, counters});
   }
   was_inside_ = inside;

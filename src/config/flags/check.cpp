@@ -37,8 +37,8 @@ Result<> apply_vbios(Options& options, Text text) {
 
 // clang-format off
 constexpr std::array flags_of_check{
-    Option{"check-timeout", "DURATION", "The deadline", "Answer by then, whatever hangs; also --timeout (default: 30s)",
-           command::check | command::doctor, [](Options& o, Text t) { return store(o.check.timeout, parse_at_least(t, 1s)); }},
+    Option{"check-timeout", "DURATION", "The deadline", "Answer by then, whatever hangs; also --timeout (default: 30s, plus the driver's start)",
+           command::check | command::doctor, [](Options& o, Text t) { o.check.timeout_is_given = true; return store(o.check.timeout, parse_at_least(t, 1s)); }},
 
     Option{"checks", "LIST", "The checks",
            "Only these of: count, bus, recovery, uncorrected-errors, corrected-errors, remap-failed, remap-pending, retired-pages, "

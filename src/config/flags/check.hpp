@@ -55,6 +55,8 @@ constexpr auto names(HealthCheck /*tag*/) {
 /// For `check`; `doctor` shares the timeout.
 struct CheckOptions {
   Seconds timeout = 30s;
+  /// A timeout that somebody gave holds whatever happens. The default leaves out the driver's start.
+  bool timeout_is_given = false;
   /// Empty for all of them.
   std::set<HealthCheck> only;
   std::set<HealthCheck> skipped;

@@ -69,7 +69,10 @@ class CardDevice final : public Device {
   Reading<std::vector<GpuProcess>> processes() override { return processes_->read(vram_->used_with_lent()); }
   void look_closer(ProcessesListed& listed) override { add_kfd_details(listed, seed_.process_sources); }
   std::vector<Setting> settings() override { return settings_->read(); }
-  Reading<Count> uncorrected_errors() override { return ras_->read().uncorrected; }
+  ErrorCounts error_counts() override {
+    const auto errors = ras_->read();
+    return {errors.corrected, errors.uncorrected};
+  }
   GpuHealth health() override { return read_health(*card_, *ras_); }
 
   // amdgpu announces its events only through /dev/kfd, and opening that would make us a GPU process.

@@ -45,7 +45,7 @@ class KfdOnlyDevice final : public Device {
   Reading<std::vector<GpuProcess>> processes() override { return processes_.read(memory_used()); }
   void look_closer(ProcessesListed& listed) override { add_kfd_details(listed, seed_.process_sources); }
   std::vector<Setting> settings() override { return {}; }
-  Reading<Count> uncorrected_errors() override { return Missing::not_supported; }
+  ErrorCounts error_counts() override { return {Missing::not_supported, Missing::not_supported}; }
   GpuHealth health() override { return health_without_readings(Missing::not_supported); }
   std::vector<Fault> take_faults() override { return {}; }
 

@@ -21,6 +21,7 @@ void fields(auto& f, Open& x) {
   f("baseline", x.baseline);
   f("driver_timeout_seconds", x.driver_timeout);
   f("open_timeout_seconds", x.open_timeout);
+  f("start_timeout_seconds", x.start_timeout);
   f("lead_pid", x.lead_pid);
   f("parent_pid", x.parent_pid);
   f("gpus", x.gpus);

@@ -35,6 +35,7 @@ void fields(auto& f, GpuInfo& x) {
   f("memory_total_bytes", x.memory_total);
   f("top_clock_mhz", x.top_clock);
   f("clock_step_mhz", x.clock_step);
+  f("temperature_limit_celsius", x.temperature_limit);
   f("shares_host_memory", x.shares_host_memory);
   f("memory_includes_reserve", x.memory_includes_reserve);
   f("display_active", x.display_active);
