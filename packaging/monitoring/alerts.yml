@@ -81,12 +81,13 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is busy on fewer PCIe lanes than it has"
 
-      # It needs a monitor that sees the host's processes.
+      # It needs a monitor that sees the host's processes. A Grace host keeps pages in its GPUs, and that is no leak.
       - alert: GpuMemoryLeaked
         expr: >-
           gputare_gpu_memory_used_bytes > 2^30
           and gputare_gpu_processes == 0
           and gputare_gpu_unlisted_memory_bytes > 2^30
+          unless gputare_gpu_shares_host_memory == 1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -54,6 +54,17 @@ tests:
         values: 0x9 4000000000x70
       - series: 'gputare_gpu_processes{instance="n1", gpu="1", uuid="GPU-1"}'
         values: 0x80
+      # GPU 2 is beside a Grace CPU, which keeps its pages, and its thermal counter grows while it is cool.
+      - series: 'gputare_gpu_memory_used_bytes{instance="n1", gpu="2", uuid="GPU-2"}'
+        values: 4000000000x80
+      - series: 'gputare_gpu_unlisted_memory_bytes{instance="n1", gpu="2", uuid="GPU-2"}'
+        values: 4000000000x80
+      - series: 'gputare_gpu_processes{instance="n1", gpu="2", uuid="GPU-2"}'
+        values: 0x80
+      - series: 'gputare_gpu_shares_host_memory{instance="n1", gpu="2", uuid="GPU-2"}'
+        values: 1x80
+      - series: 'gputare_gpu_thermal_seconds_total{instance="n1", gpu="2", uuid="GPU-2"}'
+        values: 0+20x80
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 9m

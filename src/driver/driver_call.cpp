@@ -10,6 +10,9 @@ thread_local CallSlot* this_threads_slot = nullptr;
 std::mutex abandoned_mutex;
 std::vector<std::weak_ptr<CallSlot>> abandoned_slots;
 
+std::atomic<Time> start_began{Time::max()};
+std::atomic<Seconds> start_took{0s};
+
 }  // namespace
 
 void CallSlot::attach_this_thread() { this_threads_slot = this; }
@@ -40,6 +43,17 @@ std::vector<CallSlot::Pending> abandoned_calls() {
   }
   return calls;
 }
+
+DriverStart::DriverStart() { start_began = BootClock::now(); }
+
+DriverStart::~DriverStart() { start_took = BootClock::now() - start_began.exchange(Time::max()); }
+
+std::optional<Seconds> DriverStart::pending() {
+  const Time began = start_began;
+  return began == Time::max() ? std::nullopt : std::optional<Seconds>{BootClock::now() - began};
+}
+
+Seconds DriverStart::duration() { return start_took; }
 
 DriverCall::DriverCall(const char* name) {
   if (this_threads_slot == nullptr) return;

@@ -38,6 +38,20 @@ void note_abandoned(const std::shared_ptr<CallSlot>& slot);
 /// The calls that such threads are still in.
 std::vector<CallSlot::Pending> abandoned_calls();
 
+/// Marks its scope as NVML's start, which a process goes through once and which may rightly take long.
+class DriverStart {
+ public:
+  DriverStart();
+  ~DriverStart();
+  DriverStart(const DriverStart&) = delete;
+  DriverStart& operator=(const DriverStart&) = delete;
+
+  /// How long it has lasted, while it lasts.
+  static std::optional<Seconds> pending();
+  /// How long it took. Zero until it has ended.
+  static Seconds duration();
+};
+
 /// Marks its scope as being inside the driver. `name` must be a literal. Scopes do not nest.
 class DriverCall {
  public:

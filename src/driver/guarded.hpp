@@ -25,13 +25,16 @@ class Guarded {
     }}.detach();
   }
 
-  /// Its result, or the name of a call that took longer than `limit`.
-  Result<T> wait(Seconds limit) {
+  /// Its result, or the name of a call that took longer than `limit`. NVML's start has a limit of its own.
+  Result<T> wait(Seconds limit, Seconds start_limit = 0s) {
     constexpr int slow_calls_allowed = 6;
     while (result_.wait_for(20ms) != std::future_status::ready) {
       const auto pending = slot_->pending();
+      const bool starting = pending && pending->call == driver_start_call;
+      if (starting) started_ = BootClock::now();
       const Seconds spent = BootClock::now() - started_;
-      if (pending && pending->age >= limit) return abandon(pending->call, pending->age);
+      if (pending && pending->age >= (starting ? start_limit : limit))
+        return abandon(pending->call, pending->age);
       if (spent >= limit * slow_calls_allowed) return abandon("a series of calls", spent);
     }
     return result_.get();

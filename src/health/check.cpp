@@ -19,7 +19,7 @@ Answer answer_with(const Examination& examination, const std::vector<Finding>& f
                                                          : nagios_text(examination, findings, options.check)};
 }
 
-void look_and_judge(const Options& options, Time deadline, const Offer& offer) {
+void look_and_judge(const Options& options, const Deadline& deadline, const Offer& offer) {
   Evidence evidence;
   const auto begin = [&](std::string_view step) {
     auto findings = judge_node(evidence, options);
@@ -54,8 +54,9 @@ Answer check_node(const Options& options, Time start) {
     return refuse_check({"--skip-checks leaves nothing to check",
                          "skip fewer, here or in the config file, or name more in --checks"},
                         options.json);
-  const Time deadline = after(start, options.check.timeout);
-  auto answer = answer_by(deadline, [&](const Offer& offer) { look_and_judge(options, deadline, offer); });
+  auto answer = answer_by(start, options.check, [&](const Deadline& deadline, const Offer& offer) {
+    look_and_judge(options, deadline, offer);
+  });
   return answer ? std::move(*answer) : refuse_check(answer.error(), options.json);
 }
 

@@ -22,7 +22,7 @@ Item config_item(const Flags& flags) {
   return {"config", Standing::fine, join(files, ", ")};
 }
 
-void take_steps(const Flags& flags, const Options& options, const Style& style, Time deadline,
+void take_steps(const Flags& flags, const Options& options, const Style& style, const Deadline& deadline,
                 const Offer& offer) {
   const auto answer_with = [&](const Diagnosis& found) {
     const bool is_broken = std::ranges::count(found.items, Standing::broken, &Item::standing) > 0;
@@ -60,8 +60,9 @@ void take_steps(const Flags& flags, const Options& options, const Style& style, 
 
 Result<Answer> diagnose(const Flags& flags, const Style& style, Time start) {
   const Options options = salvage_options(flags);
-  const Time deadline = after(start, options.check.timeout);
-  return answer_by(deadline, [&](const Offer& offer) { take_steps(flags, options, style, deadline, offer); });
+  return answer_by(start, options.check, [&](const Deadline& deadline, const Offer& offer) {
+    take_steps(flags, options, style, deadline, offer);
+  });
 }
 
 }  // namespace gputare::health

@@ -7,6 +7,7 @@
 #include "health/diagnosis.hpp"
 #include "load/libraries.hpp"
 #include "os/pci_bus.hpp"
+#include "run/slow_start.hpp"
 
 namespace gputare::health {
 namespace {
@@ -23,6 +24,32 @@ void diagnose_bus(const Path& sysfs, Diagnosis& diagnosis) {
       diagnosis.add(
           {"PCI bus", Standing::absent,
            fmt::format("the GPU at {} is bound to {}, not {}", device.address, device.driver, own_driver)});
+    }
+  }
+}
+
+void diagnose_persistence(Diagnosis& diagnosis) {
+  const Examination& found = diagnosis.examination;
+  const bool was_slow = found.start_time >= slow_start && !found.hello.gpus.empty();
+  if (was_slow) {
+    const Error slow = finished_slow_start(found.start_time);
+    diagnosis.add({"persistence", Standing::lacking, slow.what, slow.next_step});
+  }
+  for (const ExaminedGpu& gpu : found.gpus) {
+    const auto& settings = gpu.state.settings;
+    const auto mode = std::ranges::find(settings, "persistence-mode", &Setting::name);
+    if (mode == settings.end()) continue;
+    const std::vector gpus{gpu.state.info.index};
+    if (mode->value == "on") {
+      diagnosis.add({"persistence", Standing::fine, "persistence mode is on", "", gpus});
+    } else if (gpu.state.info.display_active) {
+      diagnosis.add({"persistence", Standing::absent,
+                     "persistence mode is off, but a display keeps the driver loaded", "", gpus});
+    } else {
+      diagnosis.add(
+          {"persistence", Standing::lacking,
+           "persistence mode is off, so each command may wait up to 4 s for each GPU while the driver starts",
+           persistence_advice, gpus});
     }
   }
 }
@@ -45,6 +72,7 @@ void diagnose_drivers(const Options& options, Diagnosis& diagnosis) {
       diagnosis.add({topic, Standing::absent, driver.error->what});
     }
   }
+  diagnose_persistence(diagnosis);
   diagnose_bus(options.sysfs, diagnosis);
   const bool is_explained =
       std::ranges::any_of(hello.drivers, [](const DriverInfo& d) { return d.installed && d.error; });

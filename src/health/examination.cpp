@@ -27,13 +27,17 @@ bool needs_a_second_sample(const GpuState& gpu) {
 
 class Examiner {
  public:
-  Examiner(const Options& options, Time deadline) : options_(options), deadline_(deadline), lead_(options) {
+  Examiner(const Options& options, const Deadline& deadline)
+      : options_(options), deadline_(deadline), lead_(options) {
+    lead_.on_start_time = deadline.allow_for_start;
     lead_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
       if (const auto* const read = std::get_if<HealthRead>(&event.body)) health_[read->gpu] = read->health;
     };
   }
 
-  Result<> open() { return lead_.open(options_.driver_timeout, deadline_ - BootClock::now()); }
+  Result<> open() {
+    return lead_.open(options_.driver_timeout, [this] { return deadline(); });
+  }
 
   Result<> choose() {
     const auto& gpus = lead_.node().hello().gpus;
@@ -54,17 +58,17 @@ class Examiner {
     const auto is_settled = [&](const std::string& uuid) {
       return health_.contains(uuid) || lead_.hung_call({uuid}, options_.driver_timeout);
     };
-    wait_until(deadline_, [&] { return std::ranges::all_of(uuids, is_settled); });
+    wait_until(deadline(), [&] { return std::ranges::all_of(uuids, is_settled); });
     if (std::ranges::any_of(lead_.node().gpus(), needs_a_second_sample)) sample_again(watch);
   }
 
   void wait_until(Time limit, const std::function<bool()>& is_over) {
-    limit = std::min(limit, deadline_);
+    limit = std::min(limit, deadline());
     while (!is_over() && lead_.can_go_on() && BootClock::now() < limit) lead_.pump(limit);
   }
 
   [[nodiscard]] Examination result() const {
-    Examination found{.hello = lead_.node().hello()};
+    Examination found{.hello = lead_.node().hello(), .start_time = start_time()};
     for (auto& driver : found.hello.drivers)
       if (driver.error) driver.error = with_both_timeouts(*driver.error);
     for (const int index : chosen_) {
@@ -75,9 +79,12 @@ class Examiner {
     return found;
   }
 
+  [[nodiscard]] Seconds start_time() const { return lead_.start_time(); }
   [[nodiscard]] bool has_lost_agent() const { return lead_.agent_loss().has_value(); }
 
  private:
+  [[nodiscard]] Time deadline() const { return after(deadline_.time, -time_to_conclude); }
+
   void sample_again(const Watch& watch) {
     wait_until(after(BootClock::now(), time_for_counters_to_move), [] { return false; });
     const Time asked = BootClock::now();
@@ -86,7 +93,7 @@ class Examiner {
       return needs_a_second_sample(gpu) && gpu.sampled_at < asked &&
              !lead_.hung_call({gpu.info.uuid}, options_.driver_timeout);
     };
-    wait_until(deadline_, [&] { return std::ranges::none_of(lead_.node().gpus(), is_awaited); });
+    wait_until(deadline(), [&] { return std::ranges::none_of(lead_.node().gpus(), is_awaited); });
   }
 
   [[nodiscard]] std::optional<Unread> why_unread(const GpuState& gpu) const {
@@ -101,7 +108,7 @@ class Examiner {
   }
 
   const Options& options_;
-  Time deadline_;
+  const Deadline& deadline_;
   Lead lead_;
   std::vector<int> chosen_;
   std::map<std::string, GpuHealth> health_;
@@ -109,12 +116,12 @@ class Examiner {
 
 }  // namespace
 
-Examination examine(Options options, Time deadline,
+Examination examine(Options options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve) {
   const Time start = BootClock::now();
   options.shows_all_gpus = true;
   options.driver_timeout = std::min(options.driver_timeout, options.check.timeout * 0.4);
-  Examiner examiner{options, after(deadline, -time_to_conclude)};
+  Examiner examiner{options, deadline};
   if (const auto opened = examiner.open(); !opened)
     return {.unread = Unread{with_both_timeouts(opened.error()), !examiner.has_lost_agent()}};
   if (const auto chosen = examiner.choose(); !chosen) {
@@ -130,7 +137,7 @@ Examination examine(Options options, Time deadline,
     return std::ranges::none_of(now.gpus,
                                 [&](const ExaminedGpu& gpu) { return may_improve(now.hello, gpu); });
   };
-  if (waits) examiner.wait_until(after(start, options.check.empty_within), is_final);
+  if (waits) examiner.wait_until(after(start, examiner.start_time() + options.check.empty_within), is_final);
   return examiner.result();
 }
 

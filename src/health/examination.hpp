@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/options.hpp"
+#include "health/answer.hpp"
 #include "model/gpu_state.hpp"
 
 namespace gputare::health {
@@ -30,11 +31,13 @@ struct Examination {
   std::vector<ExaminedGpu> gpus;
   /// Set if no GPU was looked at.
   std::optional<Unread> unread;
+  /// How long NVIDIA's driver took to start.
+  Seconds start_time{0};
 };
 
 /// Ends by `deadline`. A GPU that hangs or is lost does not hide the others. While `may_improve` holds of
 /// one, they are looked at again, for up to --empty-within.
-Examination examine(Options options, Time deadline,
+Examination examine(Options options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve = {});
 
 }  // namespace gputare::health

@@ -153,6 +153,8 @@ void diagnose_gpus(Diagnosis& diagnosis) {
                      "",
                      {info.index}});
     }
+    if (const auto imposed = imposed_power_limit(gpu.state.settings))
+      diagnosis.add({"power limit", Standing::lacking, imposed->what, imposed->next_step, {info.index}});
   }
   if (!gpus.empty()) diagnose_visible(diagnosis);
   for (const ExaminedGpu& gpu : gpus)

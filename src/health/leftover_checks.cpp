@@ -74,6 +74,21 @@ void check_application_clock(const GpuEvidence& evidence, std::string_view name,
               "set it with nvidia-smi -ac, or reset it with nvidia-smi -rac");
 }
 
+/// A site that caps its GPUs through their BMC names that limit in its baseline.
+bool has_sites_imposed_limit(const GpuEvidence& evidence) {
+  const auto& settings = evidence.gpu.state.settings;
+  return imposed_power_limit(settings) &&
+         power_limit_in_force(settings) == evidence.options.baseline.power_limit;
+}
+
+/// Without --max-memory, memory that no process owns is taken for pages that a Grace host has kept.
+bool holds_only_kept_pages(const GpuEvidence& evidence, const Occupants& occupants) {
+  const GpuState& gpu = evidence.gpu.state;
+  const MemoryLimit& chosen = evidence.options.policy.gate.max_memory;
+  return keeps_pages(gpu.info) && gpu.processes && occupants.users.empty() &&
+         (evidence.hello.sees_host_pids || gpu.info.lists_host_pids) && !chosen.bytes && !chosen.share;
+}
+
 /// What somebody has set without gputare, as far as the driver shows it.
 void check_settings(const GpuEvidence& evidence, Notes& notes) {
   const GpuHealth& health = evidence.gpu.health;
@@ -90,7 +105,8 @@ void check_settings(const GpuEvidence& evidence, Notes& notes) {
   // A setting that cannot be read is only left out of their list.
   for (const auto& limit : {health.power_limit, health.default_power_limit})
     if (!limit.is(Missing::not_supported)) notes.has(limit, "power limit");
-  expect("power-limit", baseline.power_limit ? std::optional{to_text(*baseline.power_limit)} : std::nullopt);
+  const bool is_set_by_site = baseline.power_limit && !has_sites_imposed_limit(evidence);
+  expect(power_limit_setting, is_set_by_site ? std::optional{to_text(*baseline.power_limit)} : std::nullopt);
 
   if (evidence.gpu.state.info.vendor != Vendor::amd || baseline.locks_clock() || baseline.memory_clock)
     return;
@@ -127,6 +143,11 @@ void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks
       notes.add(strict ? State::warning : State::ok, describe(lock), strict ? "see gputare status" : "");
     }
   }
+  // No job and no lock can have made this one.
+  if (const auto imposed = imposed_power_limit(evidence.gpu.state.settings);
+      imposed && !has_sites_imposed_limit(evidence))
+    notes.add(State::warning, imposed->what,
+              imposed->next_step + "; if it is meant, name it in the config's [baseline]");
   if (!is_locked && !is_at_work(evidence)) check_settings(evidence, notes);
 }
 
@@ -165,6 +186,8 @@ void check_memory(const GpuEvidence& evidence, Notes& notes) {
     return notes.add(State::unknown, "its total memory cannot be read", "give --max-memory as a size");
   const Bytes left = *gpu.sample.memory_used - occupants.excused_memory;
   if (left <= *limit) return;
+  if (holds_only_kept_pages(evidence, occupants))
+    return notes.add(State::skipped, "the host may keep pages in it");
   const bool is_owned = !occupants.users.empty();
   notes.add(strict ? State::critical : State::warning,
             fmt::format("{} is in use{} (the limit is {})", to_text(left), is_owned ? "" : " by no process",

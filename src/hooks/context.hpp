@@ -15,7 +15,8 @@ struct Context {
   const Options& options;
   Lead& lead;
   Progress& progress;
-  Time deadline;
+  /// It moves while the driver starts.
+  const Time& deadline;
 
   [[nodiscard]] Seconds time_left() const { return std::max<Seconds>(deadline - BootClock::now(), 0s); }
 };

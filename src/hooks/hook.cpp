@@ -11,9 +11,13 @@
 #include "hooks/steps.hpp"
 #include "os/deadline.hpp"
 #include "run/console.hpp"
+#include "run/slow_start.hpp"
 
 namespace gputare::hooks {
 namespace {
+
+constexpr Seconds usual_prolog_timeout = 5s;
+constexpr Seconds usual_epilog_timeout = 45s;
 
 /// The end of a hook's time is kept for what must still follow if the step before it overruns.
 struct Deadlines {
@@ -22,19 +26,30 @@ struct Deadlines {
   Time for_the_logs;
 };
 
-Deadlines share_out(Time start, Seconds limit) {
+/// A timeout that the site has given holds whatever happens. The usual ones leave out the driver's start.
+Deadlines share_out(Time start, std::optional<Hook> hook, const HookOptions& options, Seconds start_time) {
+  const Seconds limit = hook == Hook::epilog
+                            ? options.epilog_timeout.value_or(usual_epilog_timeout + start_time)
+                            : options.prolog_timeout.value_or(usual_prolog_timeout + start_time);
   const Seconds margin = std::min<Seconds>(limit / 20, 500ms);
   return {after(start, limit - 4 * margin), after(start, limit - 2 * margin), after(start, limit - margin)};
 }
 
-Outcome inspect_node(Hook hook, const Job& job, const Options& options, const Deadlines& deadlines) {
+Outcome inspect_node(Hook hook, const Job& job, const Options& options, Time start) {
+  Deadlines deadlines = share_out(start, hook, options.hooks, 0s);
   const auto work = [&](const TakeLine& send) {
-    Progress progress{[&](const Outcome& so_far) { send(encode_outcome(so_far)); }};
+    Progress progress{[&](const Outcome& so_far) {
+      deadlines = share_out(start, hook, options.hooks, so_far.start_time);
+      send(encode_outcome(so_far));
+    }};
     take_steps(hook, job, options, deadlines.for_waiting, progress);
   };
   Outcome outcome;
+  StartNotice notice;
   const auto in_time = do_by(deadlines.for_the_steps, work, [&](std::string_view line) {
     outcome = decode_outcome(line).value_or(outcome);
+    deadlines = share_out(start, hook, options.hooks, outcome.start_time);
+    notice.note(outcome.start_time);
   });
   if (!in_time) {
     outcome.notices.push_back({HookCondition::error, in_time.error()});
@@ -64,13 +79,12 @@ int run_hook(std::optional<Hook> hook, Options options, const std::optional<Erro
     own.kill = false;
     std::erase_if(own.drain_on, [](HookCondition condition) { return condition != HookCondition::error; });
   }
-  const auto deadlines = share_out(start, hook == Hook::epilog ? own.epilog_timeout : own.prolog_timeout);
 
   Conclusion conclusion{.hook = hook};
   auto& notices = conclusion.outcome.notices;
   if (const auto job = hook ? std::optional{read_job(*hook)} : std::nullopt; job && *job) {
     conclusion.job_id = (*job)->id;
-    conclusion.outcome = inspect_node(*hook, **job, options, deadlines);
+    conclusion.outcome = inspect_node(*hook, **job, options, start);
   } else if (job) {
     notices.push_back({HookCondition::error, job->error()});
   }
@@ -78,7 +92,7 @@ int run_hook(std::optional<Hook> hook, Options options, const std::optional<Erro
   conclusion.duration = BootClock::now() - start;
   std::ranges::set_intersection(conclusion.outcome.conditions(), own.drain_on,
                                 std::inserter(conclusion.drains_for, conclusion.drains_for.end()));
-  announce(conclusion, options, deadlines.for_the_logs);
+  announce(conclusion, options, share_out(start, hook, own, conclusion.outcome.start_time).for_the_logs);
   return conclusion.exit_code();
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/names.hpp"
 #include "base/result.hpp"
+#include "model/gpu.hpp"
 #include "model/slurm.hpp"
 
 namespace gputare::hooks {
@@ -23,7 +24,9 @@ struct GpuEntry {
   std::string text;
   std::optional<unsigned> number;
 
-  [[nodiscard]] bool is_uuid() const { return text.starts_with("GPU-") || text.starts_with("MIG-"); }
+  [[nodiscard]] bool is_uuid() const {
+    return text.starts_with("GPU-") || text.starts_with("MIG-") || is_bare_uuid(text);
+  }
 };
 
 /// What Slurm tells a hook about its job.

@@ -121,7 +121,9 @@ void name_nvidia_device(std::span<const GpuInfo> gpus, const Device& device, Map
   } else if (device.unit->gpu_instance) {
     names.dcgm_exporter.push_back(fmt::format("{}.{}", index, *device.unit->gpu_instance));
   }
-  if (is_plain_uuid(device.uuid())) names.jobstats.push_back(device.uuid());
+  // Jobstats goes by NVML's own spelling, which on a Jetson has no prefix.
+  const std::string& uuid = device.unit != nullptr ? device.unit->uuid : device.gpu->uuid;
+  if (is_plain_uuid(uuid)) names.jobstats.push_back(uuid);
 }
 
 MappingNames name_by_driver(std::span<const GpuInfo> gpus, const Devices& devices) {

@@ -39,15 +39,18 @@ std::set<HookCondition> Outcome::conditions() const {
 }
 
 std::string encode_outcome(const Outcome& outcome) {
-  return Json::array(
-             {outcome.gpus, outcome.place, output::array_of(outcome.notices, encode_notice), outcome.stage})
+  return Json::array({outcome.gpus, outcome.place, output::array_of(outcome.notices, encode_notice),
+                      outcome.stage, outcome.start_time.count()})
       .dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 std::optional<Outcome> decode_outcome(std::string_view line) {
   try {
     const auto fields = Json::parse(line);
-    Outcome outcome{.gpus = fields.at(0), .place = fields.at(1), .stage = fields.at(3)};
+    Outcome outcome{.gpus = fields.at(0),
+                    .place = fields.at(1),
+                    .stage = fields.at(3),
+                    .start_time = Seconds{fields.at(4).get<double>()}};
     for (const auto& notice : fields.at(2)) outcome.notices.push_back(decode_notice(notice));
     return outcome;
   } catch (const Json::exception&) {
@@ -57,6 +60,11 @@ std::optional<Outcome> decode_outcome(std::string_view line) {
 
 void Progress::begin(std::string stage) {
   outcome_.stage = std::move(stage);
+  pass_on_(outcome_);
+}
+
+void Progress::note_start_time(Seconds allowed) {
+  outcome_.start_time = allowed;
   pass_on_(outcome_);
 }
 

@@ -33,6 +33,8 @@ struct Outcome {
   std::vector<Notice> notices;
   /// What it is at, such as "reading the GPUs". Empty once it has finished.
   std::string stage = "starting";
+  /// The time that has been allowed for the driver to start.
+  Seconds start_time{0};
 
   [[nodiscard]] std::set<HookCondition> conditions() const;
 };
@@ -47,6 +49,7 @@ class Progress {
 
   void begin(std::string stage);
   void finish() { begin(""); }
+  void note_start_time(Seconds allowed);
   void learn(const Hello& hello, const std::vector<std::string>& job_gpus);
   /// What is said alike of several GPUs becomes one notice.
   void add(std::optional<HookCondition> condition, Error text, const std::optional<std::string>& gpu = {});

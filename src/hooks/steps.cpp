@@ -82,11 +82,16 @@ class Steps {
 
   std::optional<JobGpus> find_gpus() {
     const Seconds patience = context_.options.driver_timeout;
-    const Seconds limit = context_.time_left() * share_for_opening;
+    const Seconds kept_back = context_.time_left() * (1 - share_for_opening);
+    const auto deadline = [&] { return after(context_.deadline, -kept_back); };
     const Time start = BootClock::now();
-    const auto opened = context_.lead.open(patience, limit).and_then([&] { return check_drivers(); });
-    const bool gave_up = BootClock::now() - start >= std::min(patience, limit);
+    const auto opened = context_.lead.open(patience, deadline).and_then([&] { return check_drivers(); });
+    const Seconds spent = BootClock::now() - start;
+    const Seconds start_time = context_.lead.start_time();
+    const bool gave_up = BootClock::now() >= deadline() || spent >= start_time + patience ||
+                         spent >= context_.options.driver_start_timeout;
     const auto trouble = gave_up ? HookCondition::timeout : HookCondition::error;
+    if (opened && start_time >= slow_start) progress_.add(std::nullopt, finished_slow_start(start_time));
     hello_ = hello();
     progress_.learn(hello_, {});
     if (job_.gpus.empty()) return std::nullopt;
@@ -149,9 +154,10 @@ class Steps {
 
 }  // namespace
 
-void take_steps(Hook hook, const Job& job, Options options, Time deadline, Progress& progress) {
+void take_steps(Hook hook, const Job& job, Options options, const Time& deadline, Progress& progress) {
   options = for_a_hook(std::move(options), deadline - BootClock::now());
   Lead lead{options};
+  lead.on_start_time = [&](Seconds allowed) { progress.note_start_time(allowed); };
   const Context context{hook, job, options, lead, progress, deadline};
   Steps{context}.take();
   progress.finish();

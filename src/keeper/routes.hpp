@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "driver/driver_call.hpp"
 #include "keeper/changes.hpp"
 #include "keeper/daemon_link.hpp"
 
@@ -32,7 +33,10 @@ class Routes {
   Result<> release_by_daemon();
   [[nodiscard]] Result<> recover_by_daemon(const Recover& request, const std::vector<JournalFile>& due) const;
   [[nodiscard]] std::vector<JournalFile> entries_of_daemons_lock() const;
-  [[nodiscard]] Seconds time_for_daemon() const { return node_.setup().driver_timeout * 3; }
+  /// The daemon starts the driver for each client, which takes it no longer than it took this process.
+  [[nodiscard]] Seconds time_for_daemon() const {
+    return node_.setup().driver_timeout * 3 + DriverStart::duration();
+  }
 
   KeptNode node_;
   Changes changes_{node_};

@@ -9,6 +9,7 @@
 
 #include "model/remarks.hpp"
 #include "run/choice.hpp"
+#include "run/console.hpp"
 
 namespace gputare::monitor {
 namespace {
@@ -41,6 +42,10 @@ Result<> AgentWatch::step(Time now) {
     board_.observe(event);
   });
   std::erase_if(requests_, [&](int id) { return agent_->take_reply(id).has_value(); });
+  if (const auto age = time_in_start(agent_->slow_calls())) {
+    start_time_ = std::min(*age, options_.driver_start_timeout);
+    if (can_tell()) start_notice_.note(*age);
+  }
   silence_ = heard ? 0s : silence_ + waited;
   if (agent_->closed()) {
     retire(now, agent_->explain_loss());
@@ -70,6 +75,7 @@ void AgentWatch::start(Time now) {
                                  .devfs = options_.devfs,
                                  .driver_timeout = options_.driver_timeout,
                                  .open_timeout = options_.driver_timeout,
+                                 .start_timeout = options_.driver_start_timeout,
                                  .lead_pid = ::getpid(),
                                  .needs_container_names = options_.container_names,
                                  .lookup_timeout = options_.lookup_timeout})};

@@ -8,6 +8,7 @@
 #include "client/peer.hpp"
 #include "config/options.hpp"
 #include "monitor/board.hpp"
+#include "run/slow_start.hpp"
 
 namespace gputare::monitor {
 
@@ -28,6 +29,8 @@ class AgentWatch {
   [[nodiscard]] const Hello& hello() const { return hello_; }
   [[nodiscard]] bool is_up() const { return agent_.has_value(); }
   [[nodiscard]] int restarts() const { return restarts_; }
+  /// How long the driver's start has taken the agent.
+  [[nodiscard]] Seconds start_time() const { return start_time_; }
   /// Every GPU that opened has been read since then, and has been examined.
   [[nodiscard]] bool has_read_all_since(Time time) const;
   /// What is wrong now, for the log. An error's text does not change while its cause lasts.
@@ -60,6 +63,8 @@ class AgentWatch {
   /// By UUID. A GPU has one request out at a time, so that a hung one holds up no other.
   std::map<std::string, Examination> examinations_;
   Time started_;
+  Seconds start_time_{0};
+  StartNotice start_notice_;
   Time last_step_;
   Seconds silence_{0};
   Time next_start_;

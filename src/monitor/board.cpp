@@ -99,7 +99,8 @@ void Board::observe(const Event& event) {
                           auto* const gpu = find(read.gpu);
                           if (gpu == nullptr) return;
                           gpu->health = read.health;
-                          // Samples carry it only at the start of a watch.
+                          // Samples carry these only at the start of a watch.
+                          gpu->sample.corrected_errors = read.health.corrected_errors;
                           gpu->sample.uncorrected_errors = read.health.uncorrected_errors;
                         },
                         [&](const ProfilingOpened& opened) {

@@ -41,13 +41,18 @@ class Monitor {
  private:
   Result<> loop(SignalQueue& signals) {
     const Time start = BootClock::now();
-    Time deadline = after(start, own_.once ? stale_after() : longest_wait_for_the_first_page);
-    // Profiling counters are means since the reading before.
-    Time fresh_from = after(start, own_.once && options_.profiling ? own_.refresh / 2 : 0s);
+    Time deadline = after(start, longest_wait_for_the_first_page);
+    Time fresh_from = start;
     while (true) {
       const Time now = BootClock::now();
       if (auto stepped = agent_.step(now); !stepped) return stepped;
       if (auto alive = server_ ? server_->step() : Result<>{}; !alive) return alive;
+      if (own_.once) {
+        const Time opened = after(start, agent_.start_time());
+        deadline = after(opened, stale_after());
+        // Profiling counters are means since the reading before.
+        if (options_.profiling) fresh_from = after(opened, own_.refresh / 2);
+      }
       if (now >= deadline || (now >= fresh_from && agent_.has_read_all_since(fresh_from))) {
         if (auto published = publish(BootClock::now()); !published || own_.once) return published;
         deadline = after(now, own_.refresh * longest_wait_in_refreshes);

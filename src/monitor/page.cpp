@@ -32,6 +32,7 @@ constexpr std::array<std::pair<std::string_view, std::uint64_t>, 7> reasons{
      {"power-brake", ThrottleReasons::power_brake}}};
 
 Reading<double> total_memory(const Watched& gpu) { return scaled(gpu.info.memory_total); }
+Reading<double> shares_memory(const Watched& gpu) { return one_if(gpu.info.shares_host_memory); }
 Reading<double> highest_clock(const Watched& gpu) { return scaled(gpu.info.top_clock); }
 
 Reading<double> needs_recovery(const Watched& gpu) {
@@ -52,6 +53,7 @@ using H = GpuHealth;
 constexpr std::array slow_metrics{
     GpuMetric{"memory_total_bytes", "Device memory in all", total_memory},
     GpuMetric{"memory_reserved_bytes", "Device memory that the driver keeps for itself", of_health<&H::memory_reserved>},
+    GpuMetric{"shares_host_memory", "1 if the host uses its memory too, and so may keep pages in it", shares_memory},
     GpuMetric{"top_clock_hertz", "Highest clock of the compute units", highest_clock, 1e6},
     GpuMetric{"power_limit_watts", "Power limit in force", limit_of<&H::power_limit>},
     GpuMetric{"default_power_limit_watts", "Power limit by default", limit_of<&H::default_power_limit>},
@@ -59,7 +61,6 @@ constexpr std::array slow_metrics{
     GpuMetric{"slowdown_temperature_celsius", "Temperature at which the GPU slows itself", of_health<&H::slowdown_temperature>},
     GpuMetric{"encoder_busy_ratio", "Share of time with the video encoder at work", of_health<&H::encoder_busy>},
     GpuMetric{"decoder_busy_ratio", "Share of time with the video decoder at work", of_health<&H::decoder_busy>},
-    GpuMetric{"corrected_errors_total", "Corrected memory errors since the driver was loaded", of_health<&H::corrected_errors>},
     GpuMetric{"correctable_remapped_rows_total", "Memory rows remapped after corrected errors", of_health<&H::rows_remapped_correctable>},
     GpuMetric{"uncorrectable_remapped_rows_total", "Memory rows remapped after uncorrected errors", of_health<&H::rows_remapped_uncorrectable>},
     GpuMetric{"remap_pending", "1 if a row remap waits for a reset", of_health<&H::remap_pending>},

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <utility>
 
 #include "base/quantity_text.hpp"
 #include "run/console.hpp"
@@ -44,7 +45,8 @@ Open host_setup(const Options& options) {
           .devfs = options.devfs,
           .baseline = options.baseline,
           .driver_timeout = options.driver_timeout,
-          .open_timeout = options.driver_timeout};
+          .open_timeout = options.driver_timeout,
+          .start_timeout = options.driver_start_timeout};
 }
 
 Lead::Lead(const Options& options) : options_(options), signals_(handled_signals()) {}
@@ -62,13 +64,14 @@ Open Lead::setup() const {
   return request;
 }
 
-Result<> Lead::open(Seconds patience, std::optional<Seconds> limit) {
+Result<> Lead::open(Seconds patience, const std::function<Time()>& deadline) {
   if (options_.sysfs != Options{}.sysfs) check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs);
   if (options_.procfs) check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs);
   if (auto started = start_agent(); !started) return started;
   auto request = setup();
   request.open_timeout = patience;
-  return ask(request, limit.value_or(patience * patiences_for_open), Interruptible::yes);
+  return deadline ? await_reply(request, deadline, Interruptible::yes)
+                  : ask(request, patience * patiences_for_open, Interruptible::yes);
 }
 
 Result<> Lead::replace_agent() {
@@ -78,26 +81,61 @@ Result<> Lead::replace_agent() {
 Result<> Lead::start_agent() {
   dismiss_agent();
   agent_loss_.reset();
-  silence_ = 0s;
+  silence_ = start_time_ = 0s;
   return Peer::start("agent").map([&](Peer&& agent) { agent_ = std::move(agent); });
 }
 
 int Lead::send(Request::Body request) { return agent_ ? agent_->send(std::move(request)) : 0; }
 
 Result<> Lead::ask(Request::Body request, Seconds limit, Interruptible interruptible) {
+  const Time asked = BootClock::now();
+  const Seconds allowed_before = allowed_for_starts_;
+  // A keeper starts the driver too, and so does the daemon behind it. The agent holds the GPUs open by now,
+  // so neither takes longer than the agent did.
+  const bool may_start_a_keeper =
+      std::holds_alternative<Lock>(request) || std::holds_alternative<Recover>(request);
+  const Seconds for_keepers = may_start_a_keeper ? 2 * start_time_ : 0s;
+  allow_for_start(for_keepers);
+  auto reply = await_reply(
+      std::move(request), [&] { return after(asked, limit + allowed_for_starts_ - allowed_before); },
+      interruptible);
+  allow_for_start(std::min<Seconds>(BootClock::now() - asked - for_keepers, 0s));
+  return reply;
+}
+
+Result<> Lead::await_reply(Request::Body request, const std::function<Time()>& deadline,
+                           Interruptible interruptible) {
   const auto* const watch = std::get_if<Watch>(&request);
   const auto watched = watch != nullptr ? watch->gpus : std::vector<std::string>{};
   const int id = send(std::move(request));
-  const Time deadline = after(BootClock::now(), limit);
+  const Time asked = BootClock::now();
   for (bool last_chance = false; agent_ && !agent_loss_ && !last_chance;) {
     // We may have been stopped, so what has arrived is read before the deadline is judged.
-    last_chance = BootClock::now() >= deadline;
-    pump(deadline);
+    last_chance = BootClock::now() >= deadline();
+    pump(deadline());
     if (auto reply = agent_->take_reply(id)) return *reply;
     if (interruption_ && interruptible == Interruptible::yes) return can_go_on();
+    last_chance = last_chance && BootClock::now() >= deadline();
   }
   if (agent_loss_) return fail(*agent_loss_);
-  return fail(hung_call(watched, 0s).value_or(hung_call_error("a call", limit)));
+  if (const auto age = agent_ && watched.empty() ? time_in_start(agent_->slow_calls()) : std::nullopt)
+    return fail(unfinished_start(*age));
+  return fail(hung_call(watched, 0s).value_or(hung_call_error("a call", deadline() - asked)));
+}
+
+void Lead::follow_start() {
+  // A start that was given up goes on showing in the heartbeats.
+  const Seconds age =
+      std::min(time_in_start(agent_->slow_calls()).value_or(0s), options_.driver_start_timeout);
+  if (age <= start_time_) return;
+  allow_for_start(age - start_time_);
+  start_time_ = age;
+  start_notice_.note(age);
+}
+
+void Lead::allow_for_start(Seconds more) {
+  allowed_for_starts_ += more;
+  if (on_start_time && more != 0s) on_start_time(allowed_for_starts_);
 }
 
 void Lead::pump(Time deadline, std::vector<pollfd> wanted) {
@@ -117,6 +155,7 @@ void Lead::listen_to_agent(Seconds waited) {
     const GpuState* const sampled = node_.observe(event);
     if (on_event) on_event(event, sampled);
   });
+  follow_start();
   silence_ = heard ? 0s : silence_ + waited;
   if (agent_loss_) return;
   if (agent_->closed()) {

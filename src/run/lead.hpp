@@ -8,6 +8,7 @@
 #include "config/options.hpp"
 #include "model/gpu_state.hpp"
 #include "os/signals.hpp"
+#include "run/slow_start.hpp"
 
 namespace gputare {
 
@@ -25,13 +26,15 @@ class Lead {
   Lead(const Lead&) = delete;
   Lead& operator=(const Lead&) = delete;
 
-  /// Starts the agent and waits for its hello. One driver call may take `patience`, and all of them `limit`.
-  Result<> open(Seconds patience, std::optional<Seconds> limit = std::nullopt);
+  /// Starts the agent and waits for its hello. One driver call may take `patience`, and the driver's start
+  /// has its own limit. A `deadline`, which `on_start_time` may move, ends the wait whatever it is for.
+  Result<> open(Seconds patience, const std::function<Time()>& deadline = {});
   /// Starts another agent, to reach a keeper through, and does not wait for it to open the GPUs.
   Result<> replace_agent();
 
   int send(Request::Body request);
   /// Sends a request and waits for its reply. Past `limit`, the error names the driver call that hangs.
+  /// The time that the driver takes to start does not count.
   Result<> ask(Request::Body request, Seconds limit, Interruptible interruptible);
 
   /// Waits until something happens, or until the deadline, and handles it. `wanted` end this one wait too.
@@ -48,6 +51,8 @@ class Lead {
   [[nodiscard]] const std::optional<Error>& agent_loss() const { return agent_loss_; }
   /// The oldest driver call that has hung for `age` or longer on one of these GPUs.
   [[nodiscard]] std::optional<Error> hung_call(const std::vector<std::string>& gpus, Seconds age) const;
+  /// How long the driver's start took the agent, to within a heartbeat.
+  [[nodiscard]] Seconds start_time() const { return start_time_; }
   /// The signal that told us to stop while no command was there to take it.
   [[nodiscard]] std::optional<int> interruption() const { return interruption_; }
   /// An error once there is an interruption, or the agent is lost.
@@ -59,6 +64,8 @@ class Lead {
   std::function<bool(const Signal&)> on_signal;
   /// A child has ended, or has been continued.
   std::function<void(int pid, int wait_status)> on_child;
+  /// Gets all the time that has been allowed for the driver's starts so far, whenever that changes.
+  std::function<void(Seconds allowed)> on_start_time;
   /// More descriptors that end a pump's wait.
   std::function<std::vector<pollfd>()> also_wait_for;
   /// Called in each pump, with the time that was spent listening.
@@ -68,6 +75,10 @@ class Lead {
   [[nodiscard]] Open setup() const;
 
   Result<> start_agent();
+  Result<> await_reply(Request::Body request, const std::function<Time()>& deadline,
+                       Interruptible interruptible);
+  void follow_start();
+  void allow_for_start(Seconds more);
   void reap_children();
   void listen_to_agent(Seconds waited);
 
@@ -76,6 +87,9 @@ class Lead {
   std::optional<Peer> agent_;
   NodeState node_;
   Seconds silence_{0};
+  Seconds start_time_{0};
+  Seconds allowed_for_starts_{0};
+  StartNotice start_notice_;
   std::optional<Error> agent_loss_;
   std::optional<int> interruption_;
 };

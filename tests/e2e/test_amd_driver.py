@@ -151,7 +151,8 @@ def test_only_new_uncorrected_ras_errors_spoil_a_run(host, tree, counts, verdict
     write(host.folder, counts=counts)
     run = host.run(*tree.flags, cmd=["mv", "counts", tree.device / "ras/umc_err_count"])
     assert run.verdict == verdict, run.err
-    assert bool(run.findings("device-error")) == (verdict == "contaminated")
+    effects = [finding["effect"] for finding in run.findings("device-error")]
+    assert effects == ["note" if verdict == "clean" else verdict]
 
 
 @pytest.mark.parametrize(

@@ -217,7 +217,7 @@ def test_a_hung_or_crashed_driver_is_named_and_hides_no_other_gpu(sim):
     assert done.code == CRITICAL and "crashed in nvmlDeviceGetRemappedRows" in done.out
 
     node.inject("hang", "call=nvmlInit_v2")
-    done = plugin(node, "--timeout", "5s", "--driver-timeout", "1h")
+    done = plugin(node, "--driver-start-timeout", "1s", "--driver-timeout", "1h")
     assert done.code == CRITICAL and "the driver hangs: nvmlInit_v2" in done.out
 
 

@@ -77,7 +77,7 @@ def test_it_answers_with_no_gpu_a_broken_config_and_a_hung_driver(sim):
     assert code == 125 and "nvmlDeviceGetVbiosVersion on GPU 1" in said["GPUs", "broken"]
     assert "H100" in said["GPUs", "ok"] and ("libcuda", "ok") in said
     node.inject("hang", "call=nvmlInit_v2")
-    code, said = doctor(node, "--driver-timeout", "1s")
+    code, said = doctor(node, "--driver-start-timeout", "1s")
     assert code == 125 and "nvmlInit_v2" in said["NVIDIA driver", "broken"]
 
 

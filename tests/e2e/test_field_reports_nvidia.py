@@ -266,7 +266,7 @@ def test_N21_a_lost_gpu_keeps_its_place_and_stops_only_runs_that_need_it(sim, co
 def test_N22_an_init_that_never_returns_is_named(sim, command):
     node = sim(toml='gpus = "h200"\ndriver = "570.148.08"')
     node.inject("hang", "call=nvmlInit_v2")
-    done = node.gputare(command[0], "--driver-timeout", "0.5s", *command[1:])
+    done = node.gputare(command[0], "--driver-start-timeout", "0.5s", *command[1:])
     assert (done.code, done.out) == (125, "")
     assert "nvmlInit_v2" in done.err
 

@@ -51,7 +51,7 @@ def test_harmless_processes_and_the_mps_server_are_not_blamed(node):
 @pytest.mark.parametrize("call", ["nvmlInit*", "nvmlDeviceGetUUID", "nvmlDeviceGetComputeRunning*"])
 def test_S8_a_hung_driver_is_a_timeout_within_the_prologs_limit(node, call):
     node.inject("hang", f"call={call}")
-    done = prolog(node, "--dcgm-exporter-dir", "map", limits=())
+    done = prolog(node, "--dcgm-exporter-dir", "map", limits=("--driver-start-timeout", "2s"))
     assert result(done) == (0, "timeout") and done.json["duration_seconds"] < 5
     assert (node.folder / "map/0").read_text() == "42\n"
 

@@ -199,7 +199,7 @@ def test_it_serves_what_it_can_through_a_failed_reading_a_hang_a_dead_agent_and_
 def test_a_driver_that_hangs_or_is_broken_from_the_start_is_told_and_the_monitor_stays(sim):
     node = sim("h100")
     node.inject("hang", "call=nvmlInit*")
-    monitor = Monitor(node, "--driver-timeout", "1500ms")
+    monitor = Monitor(node, "--driver-start-timeout", "1500ms")
     assert monitor.page().by("gputare_gpu_up", "gpu") == {}
     monitor.page_with("gputare_driver_up", "vendor", {"nvidia": 0})
     node.inject("end")

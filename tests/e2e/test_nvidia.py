@@ -101,7 +101,8 @@ def test_what_is_not_supported_is_asked_for_once(sim):
     run.finish()
     calls = node.state()["calls"]
     lacking = ("MemoryInfo_v2", "MemoryInfo", "PowerManagementLimit", "TotalEccErrors")
-    assert [calls[f"nvmlDeviceGet{name}"] for name in lacking] == [1, 1, 1, 1]
+    # Each of the two kinds of ECC error is asked for.
+    assert [calls[f"nvmlDeviceGet{name}"] for name in lacking] == [1, 1, 1, 2]
     assert calls["nvmlDeviceGetFieldValues"] == calls["nvmlDeviceGetUtilizationRates"] > 10
 
 

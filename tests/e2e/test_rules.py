@@ -122,10 +122,10 @@ def test_device_error_finds_a_fault(sim, vendor, event, words):
 
 
 @both_vendors
-def test_device_error_spares_old_and_corrected_errors(sim, vendor):
+def test_device_error_spares_old_errors(sim, vendor):
     node = sim(GPU_OF[vendor])
     node.inject("ecc-error")
-    assert gist(Trial(node).inject("ecc-error", "corrected=true").finish()) == CLEAN
+    assert gist(Trial(node).finish()) == CLEAN
 
 
 def test_device_error_counts_only_hardware_xids_of_the_run_N25(sim):

@@ -59,6 +59,7 @@ class NvidiaDevice final : public Device {
       describe_clocks();
       read_identity(*gpu_, info_);
       describe_memory();
+      info_.temperature_limit = read_temperature_limit(*gpu_);
       if (!events_->listen()) info_.remarks.emplace_back(unheard_faults_remark);
     }
     complete_identity(place_, info_);
@@ -112,9 +113,9 @@ class NvidiaDevice final : public Device {
 
   std::vector<Setting> settings() override { return gpu_ ? read_settings(*gpu_) : std::vector<Setting>{}; }
 
-  Reading<Count> uncorrected_errors() override {
-    if (!gpu_) return why_closed_;
-    return read_ecc_errors(*gpu_, nvml::uncorrected);
+  ErrorCounts error_counts() override {
+    if (!gpu_) return {why_closed_, why_closed_};
+    return {read_ecc_errors(*gpu_, nvml::corrected), read_ecc_errors(*gpu_, nvml::uncorrected)};
   }
 
   GpuHealth health() override {

@@ -11,6 +11,8 @@
 namespace gputare::nvidia {
 namespace {
 
+constexpr double hottest = 200;
+
 template <class Number>
 Reading<Count> as_count(const Reading<Number>& number) {
   return in_unit<Count>(number, 1, 0xfffffffe);
@@ -36,6 +38,18 @@ Reading<double> read_field(Gpu& gpu, unsigned id) {
     return code == nvml::success ? code_of(field) : code;
   });
   return answer ? number_in(*answer) : answer.error();
+}
+
+Reading<Celsius> read_threshold(Gpu& gpu, unsigned threshold) {
+  return unless_zero<Celsius>(gpu.read(gpu.api().temperature_threshold, threshold), hottest);
+}
+
+Reading<Watts> read_power_limit_in_force(Gpu& gpu) {
+  const auto set = from_milliwatts(gpu.read(gpu.api().power_limit));
+  const auto enforced = from_milliwatts(gpu.read(gpu.api().enforced_power_limit));
+  // Either limit that fails is told, since each would otherwise be missing from the settings in silence.
+  const bool set_has_failed = !set && !set.is(Missing::not_supported);
+  return enforced.is(Missing::not_supported) || set_has_failed ? set : enforced;
 }
 
 Reading<std::string> read_vbios(Gpu& gpu) {
@@ -94,8 +108,13 @@ Reading<Count> read_ecc_errors(Gpu& gpu, unsigned kind) {
   return in_unit<Count>(gpu.read(gpu.api().ecc_errors, kind, nvml::since_driver_load), 1, 0x1p53);
 }
 
+std::optional<Celsius> read_temperature_limit(Gpu& gpu) {
+  for (const unsigned threshold : {nvml::operating_threshold, nvml::slowdown_threshold})
+    if (const auto limit = read_threshold(gpu, threshold)) return *limit;
+  return std::nullopt;
+}
+
 GpuHealth read_health(Gpu& gpu) {
-  constexpr double hottest = 200;
   const nvml::Functions& api = gpu.api();
   GpuHealth health{
       .vbios = read_vbios(gpu),
@@ -109,11 +128,10 @@ GpuHealth read_health(Gpu& gpu) {
       .pcie_replays = as_count(gpu.read(api.pcie_replays)),
       .application_clock = in_megahertz(gpu.read(api.application_clock, nvml::graphics_clock)),
       .application_memory_clock = in_megahertz(gpu.read(api.application_clock, nvml::memory_clock)),
-      .power_limit = from_milliwatts(gpu.read(api.power_limit)),
+      .power_limit = read_power_limit_in_force(gpu),
       .default_power_limit = from_milliwatts(gpu.read(api.default_power_limit)),
       .memory_temperature = unless_zero<Celsius>(read_field(gpu, nvml::memory_temperature_field), hottest),
-      .slowdown_temperature =
-          unless_zero<Celsius>(gpu.read(api.temperature_threshold, nvml::slowdown_threshold), hottest),
+      .slowdown_temperature = read_threshold(gpu, nvml::slowdown_threshold),
       .memory_reserved = in_bytes(
           member_of(gpu.fill(api.memory_v2, {.version = nvml::memory_version}), &nvml::MemoryV2::reserved)),
       .encoder_busy = from_percent(gpu.read_current(api.encoder_utilization)),

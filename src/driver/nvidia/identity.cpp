@@ -26,7 +26,8 @@ tl::expected<std::string, nvml::Return> read_uuid(const Gpu& gpu) {
   const nvml::Return code = gpu.api().uuid(gpu.handle(), buffer.data(), nvml::uuid_size);
   if (code != nvml::success) return tl::make_unexpected(code);
   std::string uuid = text_in(buffer);
-  if (!uuid.starts_with("GPU-") && !uuid.starts_with("MIG-")) return tl::make_unexpected(nvml::unknown_error);
+  if (!uuid.starts_with("GPU-") && !uuid.starts_with("MIG-") && !is_bare_uuid(uuid))
+    return tl::make_unexpected(nvml::unknown_error);
   return uuid;
 }
 

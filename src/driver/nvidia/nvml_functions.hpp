@@ -91,6 +91,7 @@ struct Functions {
   Function<Handle, unsigned*> compute_instance{library, {"nvmlDeviceGetComputeInstanceId"}};
 
   Function<Handle, unsigned*> power_limit{library, {"nvmlDeviceGetPowerManagementLimit"}};
+  Function<Handle, unsigned*> enforced_power_limit{library, {"nvmlDeviceGetEnforcedPowerLimit"}};
   Function<Handle, unsigned*> default_power_limit{library, {"nvmlDeviceGetPowerManagementDefaultLimit"}};
   Function<Handle, unsigned*> persistence_mode{library, {"nvmlDeviceGetPersistenceMode"}};
   Function<Handle, unsigned*> compute_mode{library, {"nvmlDeviceGetComputeMode"}};

@@ -49,6 +49,7 @@ constexpr unsigned chip_sensor = 0;          // NVML_TEMPERATURE_GPU
 constexpr unsigned power_policy = 0;         // NVML_PERF_POLICY_POWER
 constexpr unsigned thermal_policy = 1;       // NVML_PERF_POLICY_THERMAL
 constexpr unsigned slowdown_threshold = 1;   // NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
+constexpr unsigned operating_threshold = 3;  // NVML_TEMPERATURE_THRESHOLD_GPU_MAX
 constexpr unsigned corrected = 0;            // NVML_MEMORY_ERROR_TYPE_CORRECTED
 constexpr unsigned uncorrected = 1;          // NVML_MEMORY_ERROR_TYPE_UNCORRECTED
 constexpr unsigned since_driver_load = 0;    // NVML_VOLATILE_ECC

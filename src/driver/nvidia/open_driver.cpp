@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "driver/driver.hpp"
+#include "driver/driver_call.hpp"
 #include "driver/nvidia/device.hpp"
 #include "driver/nvidia/host.hpp"
 #include "driver/nvidia/library.hpp"
@@ -39,6 +40,11 @@ Driver absent(const HostPaths& paths, const std::string& cause, const std::strin
                                  printable(gpus.front().kernel_driver), cause),
                      "to use that GPU here, bind it to NVIDIA's own driver"});
   return unusable(false, {fmt::format("{}, and no NVIDIA GPU is on the PCI bus", cause), {}});
+}
+
+nvml::Return start(const nvml::Functions& api) {
+  const DriverStart starting;
+  return api.init();
 }
 
 Driver failed_to_start(const HostPaths& paths, const nvml::Functions& api, nvml::Return code) {
@@ -95,7 +101,7 @@ Driver open_driver(const HostPaths& paths) {
                   "install the driver's libraries; give a container the GPU with the `utility` capability "
                   "(NVIDIA_DRIVER_CAPABILITIES=compute,utility)");
   const nvml::Functions& api = **library;
-  if (const auto code = api.init(); code != nvml::success) return failed_to_start(paths, api, code);
+  if (const auto code = start(api); code != nvml::success) return failed_to_start(paths, api, code);
 
   Driver driver{.info = {.vendor = Vendor::nvidia, .version = read_version(api), .installed = true}};
   const auto count = count_gpus(api);

@@ -50,8 +50,8 @@ std::vector<Setting> read_settings(Gpu& gpu) {
     return text_of(in_megahertz(gpu.read(function, clock)));
   };
 
-  // The limit that was set, not the enforced one: a laptop's firmware moves that all the time.
   add(power_limit_setting, watts(api.power_limit), watts(api.default_power_limit));
+  add(enforced_power_limit_setting, watts(api.enforced_power_limit));
   for (const auto& [name, clock] : {std::pair{"application-clock", nvml::graphics_clock},
                                     std::pair{"application-memory-clock", nvml::memory_clock}})
     add(name, megahertz(api.application_clock, clock), megahertz(api.default_application_clock, clock));

@@ -7,7 +7,6 @@
 
 namespace gputare::nvidia {
 
-inline constexpr const char* power_limit_setting = "power-limit";
 inline constexpr const char* persistence_setting = "persistence-mode";
 
 /// Those that can be read now. Locked clocks are not among them: NVML has no getter.

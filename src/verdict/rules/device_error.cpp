@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
 #include "model/metrics.hpp"
 #include "verdict/counter.hpp"
 #include "verdict/rules/rules.hpp"
@@ -25,6 +27,11 @@ class DeviceError final : public Check {
     if (step && step->growth > Count{0}) {
       extend(counted_, step->span);
       error_count_ += step->growth;
+    }
+    if (const auto mended = corrections_.step(tick.at, tick.place, tick.sample.corrected_errors);
+        mended && mended->growth > Count{0}) {
+      extend(corrected_, mended->span);
+      corrected_count_ += mended->growth;
     }
     const auto& count = tick.sample.uncorrected_errors;
     if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
@@ -64,12 +71,34 @@ class DeviceError final : public Check {
           error_count_ > Count{1} ? fmt::format("{:.0f} uncorrectable errors", error_count_.value)
                                   : "an uncorrectable error");
     }
+    if (!corrected_) return;
+    const auto corrections = counted(corrected_count_.value, "corrected memory error");
+    if (is_failing(corrected_->length())) {
+      add("corrected", corrected_,
+          fmt::format("{} in {}: its memory is failing", corrections, to_text(corrected_->length())));
+    } else {
+      findings.add({.rule = Rule::device_error,
+                    .cause = "corrected",
+                    .when = corrected_,
+                    .message = corrections,
+                    .only_a_note = true});
+    }
   }
 
  private:
+  /// Healthy memory has a bit corrected now and then. A stream of corrections takes time from the work.
+  [[nodiscard]] bool is_failing(Seconds span) const {
+    const Thresholds& thresholds = gpu_.thresholds();
+    return corrected_count_ >= thresholds.corrected_errors &&
+           thresholds.corrected_error_interval * corrected_count_.value >= span;
+  }
+
   const GpuCase& gpu_;
   Counter<Count> errors_;
   Count error_count_{0};
+  Counter<Count> corrections_;
+  Count corrected_count_{0};
+  std::optional<Span> corrected_;
   bool count_failed_ = false;
   std::optional<Span> counted_;
   std::optional<Span> announced_;

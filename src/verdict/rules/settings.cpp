@@ -15,6 +15,7 @@ class Settings final : public Check {
   explicit Settings(const GpuCase& gpu) : gpu_(gpu) {}
 
   void on_settings(Moment at, Place place, std::span<const Setting> settings) override {
+    if (place == Place::before || !imposed_) imposed_ = imposed_power_limit(settings);
     for (const Setting& setting : settings) {
       if (histories_.size() >= most_settings && !histories_.contains(setting.name)) continue;
       History& history = histories_.try_emplace(setting.name, History{setting}).first->second;
@@ -26,11 +27,20 @@ class Settings final : public Check {
     }
   }
 
+  void on_tick(const Tick& tick) override {
+    met_power_limit_ = met_power_limit_ || (tick.place == Place::during && tick.at_power_limit);
+  }
+
   void conclude(Findings& findings) override {
+    if (imposed_)
+      findings.add({Rule::unusual_setting, enforced_power_limit_setting, std::nullopt, imposed_->what,
+                    imposed_->next_step});
     for (auto& [name, history] : histories_) {
       const Setting& opening = history.opening;
       if (history.differs) extend(history.when, gpu_.run.window.whole().last);
-      if (history.when) {
+      if (name == enforced_power_limit_setting) {
+        report_enforced_limit(history, findings);
+      } else if (history.when) {
         findings.add({Rule::setting_changed, name, history.when,
                       fmt::format("{} changed from {} to {}", name, opening.value, history.changed_to),
                       "find what else manages this GPU's settings, and run again"});
@@ -56,9 +66,26 @@ class Settings final : public Check {
     std::optional<Span> when;
   };
 
+  /// A limit that the GPU never reached cost it nothing. A laptop's firmware moves the limit all the time,
+  /// and so does a module whose GPU shares a power budget with its CPU.
+  void report_enforced_limit(const History& history, Findings& findings) const {
+    const auto set = histories_.find(power_limit_setting);
+    if (!history.when || (set != histories_.end() && set->second.when)) return;
+    const bool moves_by_itself = set == histories_.end() || gpu_.info.shares_host_memory ||
+                                 gpu_.info.name.find("Laptop") != std::string::npos;
+    findings.add(
+        {.rule = Rule::setting_changed,
+         .cause = enforced_power_limit_setting,
+         .when = history.when,
+         .message = fmt::format("its enforced power limit changed from {} to {}", history.opening.value,
+                                history.changed_to),
+         .next_step = moves_by_itself ? "" : "look at the power capping of the node's BMC, and run again",
+         .only_a_note = moves_by_itself || !met_power_limit_});
+  }
+
   [[nodiscard]] std::optional<std::string> value_we_set(const std::string& name) const {
     const auto limit = gpu_.settings().power_limit;
-    return limit && name == "power-limit" ? std::optional{to_text(*limit)} : std::nullopt;
+    return limit && name == power_limit_setting ? std::optional{to_text(*limit)} : std::nullopt;
   }
 
   [[nodiscard]] bool moved_by_our_lock(const std::string& name) const {
@@ -67,6 +94,8 @@ class Settings final : public Check {
 
   const GpuCase& gpu_;
   std::map<std::string, History> histories_;
+  std::optional<Error> imposed_;
+  bool met_power_limit_ = false;
 };
 
 }  // namespace

@@ -12,7 +12,8 @@ namespace {
 /// One kind of slowdown, by its reason bits and by its counter, which sees between samples.
 class Slowdown {
  public:
-  void add(const Tick& tick, std::uint64_t mask, const Reading<Seconds>& counter) {
+  /// Returns whether the counter has grown since the tick before.
+  bool add(const Tick& tick, std::uint64_t mask, const Reading<Seconds>& counter) {
     const bool flagged = tick.has_reason(mask);
     if (tick.place == Place::during) {
       sampled_inside_ = true;
@@ -23,11 +24,14 @@ class Slowdown {
     } else {
       flagged_around_ = flagged || (tick.place == Place::after && flagged_around_);
     }
-    if (const auto step = counter_.step(tick.at, tick.place, counter); step && step->growth > 0s) {
-      extend(counted_, step->span);
-      counted_time_ += std::min(step->growth, step->span.length());
-    }
+    const auto step = counter_.step(tick.at, tick.place, counter);
+    if (!step || step->growth <= 0s) return false;
+    extend(counted_, step->span);
+    counted_time_ += std::min(step->growth, step->span.length());
+    return true;
   }
+
+  [[nodiscard]] bool is_only_counted() const { return !flagged_ && !flagged_around_; }
 
   /// When it happened, if it did.
   [[nodiscard]] std::optional<Span> when(const GpuCase& gpu) const {
@@ -58,11 +62,13 @@ class Throttled final : public Check {
   explicit Throttled(const GpuCase& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
+    const bool counted = heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
     brake_.add(tick, ThrottleReasons::power_brake, tick.sample.power_brake_time);
-    if (tick.place != Place::during) return;
-    if (const auto& temperature = tick.sample.temperature)
+    if (const auto& temperature = tick.sample.temperature;
+        temperature && (counted || tick.place == Place::during))
       hottest_ = std::max(hottest_.value_or(*temperature), *temperature);
+    if (tick.place != Place::during) return;
+    note_clock(tick, counted);
 
     if (!tick.has_reason(ThrottleReasons::hardware_slowdown) ||
         tick.has_reason(ThrottleReasons::thermal | ThrottleReasons::power_brake)) {
@@ -74,7 +80,15 @@ class Throttled final : public Check {
   }
 
   void conclude(Findings& findings) override {
-    if (const auto when = heat_.when(gpu_)) {
+    if (const auto when = heat_.when(gpu_); when && is_counter_alone()) {
+      findings.add({.rule = Rule::throttled,
+                    .cause = "thermal-counter",
+                    .when = when,
+                    .message = fmt::format("its thermal counter ran{}, but at up to {} it was far from its "
+                                           "limit, and its clock did not fall",
+                                           heat_.duration_text(), to_text(hottest_.value_or(Celsius{0}))),
+                    .only_a_note = true});
+    } else if (when) {
       findings.add({.rule = Rule::throttled,
                     .cause = "thermal",
                     .when = when,
@@ -96,6 +110,24 @@ class Throttled final : public Check {
   }
 
  private:
+  // A GB200's thermal counter has been seen to run with its power cap's, so a fall at that limit says
+  // nothing.
+  void note_clock(const Tick& tick, bool counted) {
+    const auto& clock = tick.sample.clock;
+    if (!tick.busy || !clock) return;
+    highest_clock_ = std::max(highest_clock_, *clock);
+    if (counted && !tick.at_power_limit) lowest_counted_clock_ = std::min(lowest_counted_clock_, *clock);
+  }
+
+  /// NVIDIA's counter also grows on cool and healthy GPUs. On AMD the counter is all that there is to go by.
+  [[nodiscard]] bool is_counter_alone() const {
+    const Thresholds& thresholds = gpu_.thresholds();
+    const Celsius limit = gpu_.info.temperature_limit.value_or(thresholds.assumed_temperature_limit);
+    const bool is_cool = hottest_ && *hottest_ + thresholds.thermal_margin <= limit;
+    const bool is_level = lowest_counted_clock_ >= highest_clock_ * (1 - thresholds.clock_move.value);
+    return gpu_.info.vendor == Vendor::nvidia && heat_.is_only_counted() && is_cool && is_level;
+  }
+
   [[nodiscard]] std::string cooling_advice() const {
     const bool starts_cool = gpu_.run.policy.gate.max_temperature && !gpu_.run.gate_skipped;
     return fmt::format("check the cooling{}, or {}",
@@ -107,6 +139,8 @@ class Throttled final : public Check {
   Slowdown heat_;
   Slowdown brake_;
   std::optional<Celsius> hottest_;
+  Megahertz highest_clock_{0};
+  Megahertz lowest_counted_clock_{INFINITY};
   std::optional<Span> bare_stretch_;
   std::optional<Span> bare_;
 };
