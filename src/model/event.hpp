@@ -214,10 +214,17 @@ struct ProcessesListed {
   std::vector<ContainerClient> own_clients;
   /// Once the driver has been seen to list a holder after its exit: how many may be listed so now.
   std::optional<int> own_ended_holders;
-  /// In a container: at most so much of the unlisted memory is the listed processes' managed memory.
+  /// At most so much of the unlisted memory is the listed processes' managed memory.
   std::optional<Bytes> managed_memory;
 
   bool operator==(const ProcessesListed&) const = default;
+};
+
+/// Who is on a GPU that the run does not watch, when that changes.
+struct UnwatchedListed {
+  static constexpr std::string_view tag = "unwatched";
+
+  ProcessesListed list;
 };
 
 /// A GPU's settings, when they differ from the last. One that could not be read is left out.
@@ -247,6 +254,11 @@ struct HostSampled {
   /// How long our cgroup's CPU quota has held it back.
   Reading<Seconds> cpu_throttled_time;
   Seconds suspended_time{0};
+  /// How much of the time CMD's threads have lost to other processes, to the hypervisor and to a CPU quota.
+  /// Nothing where the kernel does not tell.
+  std::optional<Seconds> lost_to_others;
+  std::optional<Seconds> lost_to_steal;
+  std::optional<Seconds> lost_to_quota;
 };
 
 /// Something kept readings from the record: a hung call, a full queue, the agent's death.
@@ -310,11 +322,12 @@ struct RunEnded {
 };
 
 struct Event {
-  using Body = std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
-                            SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault,
-                            HostSampled, Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released,
-                            RunEnded, LoadOpened, LoadApplied, ProfilingOpened, ValidationPlanned,
-                            StepOrdered, TrialEnded, ValidationStopped, FiguresRead, WindowRead, HealthRead>;
+  using Body =
+      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
+                   Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released, RunEnded, LoadOpened,
+                   LoadApplied, ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded,
+                   ValidationStopped, FiguresRead, WindowRead, HealthRead, UnwatchedListed>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -61,6 +61,13 @@ struct Watch {
   int nodes = 1;
   /// The lead acts on each sample, so none is held back for a window.
   bool live = false;
+  /// It is a run's watch, so the time that CMD's threads lose is counted.
+  bool times_threads = false;
+  /// Besides CMD's descendants, those are the threads of --own and, with `has_siblings`, of the whole step.
+  std::vector<ProcessPattern> own;
+  bool has_siblings = false;
+  /// GPUs that CMD is not meant to use. Only their processes are reported, and no reply waits for them.
+  std::vector<std::string> unwatched;
 };
 
 /// Replaces the profiling counters that these GPUs' samples carry. Each answers with `ProfilingOpened`.

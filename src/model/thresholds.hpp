@@ -64,13 +64,19 @@ struct Thresholds {
   Ratio gap_share = percent(5);
   /// A loaded host delays a sample now and then. Samples this far apart are late, not missing.
   Seconds late_sample_time = 500ms;
+  /// Readings that stop for this long have stalled, which may take up so much of the working time.
+  Seconds stall_time = 1s;
+  Ratio stall_share = percent(1);
 
   Bytes unaccounted_memory = mebibytes(128);
   Bytes unaccounted_spread = mebibytes(32);
+  /// From its first sample to its last. A tenant of half a second spans that even if one of them is late.
+  Seconds unaccounted_time = 250ms;
 
   Ratio straggler = percent(5);
   Ratio host_load = percent(50);
   Ratio host_throttled = percent(5);
+  Ratio host_starved = percent(10);
 
   /// NVIDIA's energy counter moves about every 100 ms.
   Seconds energy_window = 200ms;
@@ -110,11 +116,15 @@ struct Thresholds {
     visit("gap_seconds", self.gap_time);
     visit("gap_share_ratio", self.gap_share);
     visit("late_sample_seconds", self.late_sample_time);
+    visit("stall_seconds", self.stall_time);
+    visit("stall_share_ratio", self.stall_share);
     visit("unaccounted_memory_bytes", self.unaccounted_memory);
     visit("unaccounted_spread_bytes", self.unaccounted_spread);
+    visit("unaccounted_seconds", self.unaccounted_time);
     visit("straggler_ratio", self.straggler);
     visit("host_load_ratio", self.host_load);
     visit("host_throttled_ratio", self.host_throttled);
+    visit("host_starved_ratio", self.host_starved);
     visit("energy_window_seconds", self.energy_window);
     visit("energy_disagreement_ratio", self.energy_disagreement);
   }

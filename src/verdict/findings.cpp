@@ -13,8 +13,10 @@ Effect default_effect(Rule rule) {
     case Rule::throttled:
     case Rule::device_error:
     case Rule::sibling:
+    case Rule::host_starved:
     case Rule::setting_changed: return Effect::contaminated;
     case Rule::not_logged:
+    case Rule::unwatched_gpu:
     case Rule::unknown_process:
     case Rule::telemetry_gap: return Effect::inconclusive;
     case Rule::power_capped:

@@ -118,6 +118,8 @@ void fields(auto& f, ProcessesListed& x) {
   f("managed_memory_bytes", x.managed_memory);
 }
 
+void fields(auto& f, UnwatchedListed& x) { fields(f, x.list); }
+
 void fields(auto& f, SettingsRead& x) {
   f("gpu", x.gpu);
   f("settings", x.settings);
@@ -134,6 +136,9 @@ void fields(auto& f, HostSampled& x) {
   f("cpu_busy_seconds", x.cpu_busy_time);
   f("cpu_throttled_seconds", x.cpu_throttled_time);
   f("suspended_seconds", x.suspended_time);
+  f("lost_to_others_seconds", x.lost_to_others);
+  f("lost_to_steal_seconds", x.lost_to_steal);
+  f("lost_to_quota_seconds", x.lost_to_quota);
 }
 
 void fields(auto& f, Trouble& x) {

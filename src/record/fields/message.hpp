@@ -36,6 +36,10 @@ void fields(auto& f, Watch& x) {
   f("awaits_departures", x.awaits_departures);
   f.defaulted("nodes", x.nodes);
   f.defaulted("live", x.live);
+  f.defaulted("times_threads", x.times_threads);
+  f.defaulted("own", x.own);
+  f.defaulted("has_siblings", x.has_siblings);
+  f.defaulted("unwatched", x.unwatched);
   f("interval_seconds", x.interval);
   f("list_interval_seconds", x.list_interval);
 }
