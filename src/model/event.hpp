@@ -78,6 +78,8 @@ struct DriverInfo {
   /// The host has this vendor's driver. With `error` set, it is there but broken.
   bool installed = false;
   std::optional<Error> error;
+  /// The PCI addresses of this vendor's GPUs that no driver has taken, as after a failed probe.
+  std::vector<std::string> unbound_gpus;
 };
 
 struct Hello {
@@ -126,6 +128,8 @@ struct Blocker {
   std::string next_step;
   /// Where one `GateEnded` speaks for several nodes. The message does not repeat it.
   std::optional<std::string> node;
+  /// Of the process that is in the way, where /proc tells.
+  std::optional<Seconds> age;
 };
 
 struct GateEnded {

@@ -37,6 +37,11 @@ bool is_bare_uuid(std::string_view text) {
 
 std::string prefixed_uuid(const std::string& uuid) { return is_bare_uuid(uuid) ? "GPU-" + uuid : uuid; }
 
+std::string way_to_see_all_processes(bool sandboxed) {
+  return sandboxed ? "run gputare outside the gVisor sandbox"
+                   : "share the host's PID namespace (docker run --pid=host)";
+}
+
 std::string label(const GpuInfo& gpu) {
   if (!gpu.pci_address) return fmt::format("GPU {}", gpu.index);
   return fmt::format("GPU {} ({})", gpu.index, to_text(*gpu.pci_address));

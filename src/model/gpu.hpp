@@ -49,6 +49,10 @@ struct GpuInfo {
   Reading<Megahertz> clock_step;
   /// The lowest temperature at which it slows itself.
   std::optional<Celsius> temperature_limit;
+  Reading<Megahertz> top_memory_clock;
+  /// An AMD APU: the host memory that it may borrow (GTT), and how much of that it had when it was opened.
+  Reading<Bytes> shared_memory_total;
+  Reading<Bytes> shared_memory_used;
 
   /// Its memory is the host's (an APU, GB10) or the host may keep pages in it (Grace).
   bool shares_host_memory = false;
@@ -61,6 +65,8 @@ struct GpuInfo {
   bool power_covers_twin = false;
   /// Our children cannot use it: a device cgroup forbids it, or its device file is absent.
   bool forbidden = false;
+  /// We see it from inside gVisor, whose processes and capabilities are not the host's.
+  bool sandboxed = false;
 
   /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.
   std::vector<ComputeUnit> units;
@@ -85,6 +91,8 @@ bool keeps_pages(const GpuInfo& gpu);
 bool is_bare_uuid(std::string_view text);
 /// With the prefix that a visibility variable needs.
 std::string prefixed_uuid(const std::string& uuid);
+/// The advice for a user from whom a PID namespace hides processes. `sandboxed` is `GpuInfo`'s.
+std::string way_to_see_all_processes(bool sandboxed);
 
 /// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
 std::string label(const GpuInfo& gpu);

@@ -44,6 +44,14 @@ std::vector<std::string> NodeState::uuids(const std::vector<int>& indexes) const
   return found;
 }
 
+std::optional<Seconds> age_of(const GpuProcess& process, const GpuState& gpu) {
+  if (!process.facts || process.facts->id.start_ticks == 0 || !gpu.sampled_at) return std::nullopt;
+  const Seconds age = Seconds{gpu.sampled_at->time_since_epoch()} -
+                      static_cast<double>(process.facts->id.start_ticks) * start_tick;
+  // The list is read a moment after the sample. A start that is later still is from another boot's /proc.
+  return age > -1s ? std::optional{std::max(age, Seconds{0})} : std::nullopt;
+}
+
 std::optional<Error> unusable(const GpuState& gpu) {
   if (gpu.info.error) return gpu.info.error;
   if (gpu.sample.memory_used.is(Missing::device_lost) || gpu.processes.is(Missing::device_lost))

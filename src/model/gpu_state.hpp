@@ -49,6 +49,9 @@ class NodeState {
   std::vector<std::vector<GpuProcess>> last_lists_;
 };
 
+/// How long one of its processes had been running at its latest sample. Nothing where /proc does not tell.
+std::optional<Seconds> age_of(const GpuProcess& process, const GpuState& gpu);
+
 /// Why this GPU cannot be read at all: it did not open, or it has been lost since.
 std::optional<Error> unusable(const GpuState& gpu);
 

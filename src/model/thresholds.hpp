@@ -46,6 +46,11 @@ struct Thresholds {
   /// The share of the time between two samples by which the power-cap counter must grow.
   Ratio power_counter_share = percent(10);
 
+  /// Of the top memory clock. A GeForce runs CUDA a few percent below it, and an MI300X's lowest is 69%.
+  Ratio slow_memory_clock = percent(60);
+  /// With less memory traffic than this, a governor may slow the memory of a busy GPU.
+  Ratio memory_traffic = percent(5);
+
   /// The least growth of a thermal or power-brake counter that counts.
   Seconds throttled_time = 1ms;
   /// A GPU that stays this far below its temperature limit is not slowed by heat.
@@ -81,6 +86,8 @@ struct Thresholds {
   /// NVIDIA's energy counter moves about every 100 ms.
   Seconds energy_window = 200ms;
   Ratio energy_disagreement = percent(15);
+  /// A fully busy GPU draws at least this much of its power limit, even with the smallest kernels.
+  Ratio least_busy_power = percent(12);
 
   /// Calls `visit(key, member)` for each. Records and config files use these keys.
   template <class Self, class Visit>
@@ -106,6 +113,8 @@ struct Thresholds {
     visit("near_power_limit_ratio", self.near_power_limit);
     visit("at_power_limit_ratio", self.at_power_limit);
     visit("power_counter_share_ratio", self.power_counter_share);
+    visit("slow_memory_clock_ratio", self.slow_memory_clock);
+    visit("memory_traffic_ratio", self.memory_traffic);
     visit("throttled_seconds", self.throttled_time);
     visit("thermal_margin_celsius", self.thermal_margin);
     visit("assumed_temperature_limit_celsius", self.assumed_temperature_limit);
@@ -127,6 +136,7 @@ struct Thresholds {
     visit("host_starved_ratio", self.host_starved);
     visit("energy_window_seconds", self.energy_window);
     visit("energy_disagreement_ratio", self.energy_disagreement);
+    visit("least_busy_power_ratio", self.least_busy_power);
   }
 };
 

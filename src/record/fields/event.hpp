@@ -11,6 +11,7 @@ void fields(auto& f, DriverInfo& x) {
   f("version", x.version);
   f("installed", x.installed);
   f("error", x.error);
+  f.defaulted("unbound_gpus", x.unbound_gpus);
 }
 
 void fields(auto& f, Blocker& x) {
@@ -18,6 +19,7 @@ void fields(auto& f, Blocker& x) {
   f("message", x.message);
   f("next_step", x.next_step);
   f("node", x.node);
+  f("age_seconds", x.age);
 }
 
 void fields(auto& f, LogSource& x) {

@@ -36,12 +36,16 @@ void fields(auto& f, GpuInfo& x) {
   f("top_clock_mhz", x.top_clock);
   f("clock_step_mhz", x.clock_step);
   f("temperature_limit_celsius", x.temperature_limit);
+  f("top_memory_clock_mhz", x.top_memory_clock);
+  f("shared_memory_total_bytes", x.shared_memory_total);
+  f("shared_memory_used_bytes", x.shared_memory_used);
   f("shares_host_memory", x.shares_host_memory);
   f("memory_includes_reserve", x.memory_includes_reserve);
   f("display_active", x.display_active);
   f("lists_host_pids", x.lists_host_pids);
   f("power_covers_twin", x.power_covers_twin);
   f("forbidden", x.forbidden);
+  f.defaulted("sandboxed", x.sandboxed);
   f("units", x.units);
   f.defaulted("watched_instances", x.watched_instances);
   f("speed_hint", x.speed_hint);
