@@ -16,7 +16,7 @@ namespace gputare::sim {
 inline constexpr unsigned max_mig_instances = 7;
 
 /// Which id NVML's process lists hold.
-enum class PidStyle : std::uint8_t { process, thread, host };
+enum class PidStyle : std::uint8_t { process, thread, host, sandbox };
 
 /// Who may change settings.
 enum class Privilege : std::uint8_t { nobody, everybody, root };
@@ -57,6 +57,7 @@ struct Driver {
   std::optional<MetricsVersion> gpu_metrics;
   bool fuse = false;
   bool overdrive = false;
+  bool old_clock_table = false;
 
   bool obeys(unsigned uid) const {
     return privilege == Privilege::everybody || (privilege == Privilege::root && uid == 0);

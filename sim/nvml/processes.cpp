@@ -32,6 +32,7 @@ std::optional<unsigned> listed_id(const Call& call, const Client& client) {
                     (!call.is_instance() || client.mig_instance == call.device.mig_instance);
   if (!here || client.hidden || client.monitor) return std::nullopt;
   const PidStyle style = call.node.driver.pids;
+  if (style == PidStyle::sandbox) return 1;
   const std::optional<int> pid =
       style == PidStyle::host ? client.pid : visible_pid(place()->folder, call.node, client);
   if (!pid) return std::nullopt;
@@ -60,11 +61,15 @@ Status list(const Call& call, ClientType type, unsigned* count, Record* out) {
     if (call.node.driver.call_costs) std::this_thread::sleep_for(list_cost);
     const bool mig = call.mig_instances() > 0;
     std::vector<Record> records;
+    std::uint64_t bytes = 0;
     for (const Client& client : call.node.clients) {
       const auto id = listed_id(call, client);
       if (!id || !is_listed_as(type, client)) continue;
-      convert({*id, listed_bytes(call.node, call.device.gpu, client),
-               mig ? gpu_instance_id(client.mig_instance) : no_instance, mig ? 0 : no_instance},
+      // A sandbox is one process to the driver, with one entry for all that it holds.
+      const bool adds_up = call.node.driver.pids == PidStyle::sandbox && bytes != not_available;
+      if (call.node.driver.pids == PidStyle::sandbox) records.clear();
+      bytes = (adds_up ? bytes : 0) + listed_bytes(call.node, call.device.gpu, client);
+      convert({*id, bytes, mig ? gpu_instance_id(client.mig_instance) : no_instance, mig ? 0 : no_instance},
               records.emplace_back());
     }
     return copy_list(records, count, out);

@@ -104,7 +104,7 @@ void read_nvidia_driver(Keys& keys, std::span<const std::string> calls, Scenario
     keys.reject("missing", {fmt::format("the simulated NVML has no function '{}'", printable(pattern)), ""});
   }
 
-  static constexpr auto pid_words = std::to_array<std::string_view>({"process", "thread", "host"});
+  static constexpr auto pid_words = std::to_array<std::string_view>({"process", "thread", "host", "sandbox"});
   driver.pids = keys.take("pids", one_of<PidStyle>(pid_words)).value_or(pid_style_of(version));
   driver.no_memory_in_containers = driver.pids == PidStyle::thread && version < Version{565, 57};
 

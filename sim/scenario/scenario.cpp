@@ -94,6 +94,7 @@ Result<Scenario> read_scenario(Document document, std::span<const std::string> c
     scenario.sysfs = keys.take("sysfs", one_of<SysfsKind>(sysfs_words)).value_or(SysfsKind::automatic);
     node.driver.gpu_metrics = keys.take("gpu_metrics", parse_metrics_version);
     node.driver.overdrive = keys.flag("overdrive");
+    node.driver.old_clock_table = keys.flag("old_clock_table");
   }
   if (const auto ready = scenario.replay.empty() ? Result<>() : prepare_replay(node, scenario.replay); !ready)
     keys.reject("replay", ready.error());
