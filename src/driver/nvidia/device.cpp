@@ -184,6 +184,7 @@ class NvidiaDevice final : public Device {
     info_.clock_step = clocks ? widest_step(*clocks) : clocks.error();
     info_.top_clock = in_megahertz(gpu_->read(api_->top_clock, nvml::sm_clock));
     if (!info_.top_clock && clocks) info_.top_clock = clocks->back();
+    info_.top_memory_clock = in_megahertz(gpu_->read(api_->top_clock, nvml::memory_clock));
   }
 
   void describe_memory() {
