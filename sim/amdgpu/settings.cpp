@@ -30,9 +30,24 @@ int write_level(Node& node, unsigned gpu, std::string_view text) {
   return 0;
 }
 
+std::string graphics_levels(ClockRange range, unsigned now) {
+  const auto [least, most] = range;
+  if (now < least) return fmt::format("S: {}Mhz *\n0: {}Mhz\n1: {}Mhz\n", now, least, most);
+  if (now == least) return fmt::format("0: {}Mhz *\n1: {}Mhz\n", least, most);
+  if (now >= most) return fmt::format("0: {}Mhz\n1: {}Mhz *\n", least, most);
+  return fmt::format("0: {}Mhz\n1: {}Mhz *\n2: {}Mhz\n", least, now, most);
+}
+
+std::string read_memory_levels(const Node& node, unsigned gpu) {
+  return fmt::format("0: 900Mhz\n1: {}Mhz *\n", node.gpus[gpu].spec().memory_mhz);
+}
+
 std::string read_overdrive(const Node& node, unsigned gpu) {
   const Spec& spec = node.gpus[gpu].spec();
   const ClockRange range = node.gpus[gpu].settings.lock.value_or(hardware_range(spec));
+  if (node.driver.old_clock_table)
+    return fmt::format("GFXCLK:\n{}MCLK:\n{}", graphics_levels(range, operating_point(node, gpu).clock_mhz),
+                       read_memory_levels(node, gpu));
   return fmt::format("OD_SCLK:\n0: {}Mhz\n1: {}Mhz\nOD_MCLK:\n0: 900Mhz\n1: {}Mhz\n", range.min_mhz,
                      range.max_mhz, spec.memory_mhz);
 }
@@ -75,17 +90,10 @@ int write_overdrive(Node& node, unsigned index, std::string_view text) {
 }
 
 std::string read_graphics_levels(const Node& node, unsigned gpu) {
-  const Spec& spec = node.gpus[gpu].spec();
-  const unsigned now = operating_point(node, gpu).clock_mhz;
-  if (now < spec.min_mhz)
-    return fmt::format("S: {}Mhz *\n0: {}Mhz\n1: {}Mhz\n", now, spec.min_mhz, spec.max_mhz);
-  if (now == spec.min_mhz) return fmt::format("0: {}Mhz *\n1: {}Mhz\n", now, spec.max_mhz);
-  if (now == spec.max_mhz) return fmt::format("0: {}Mhz\n1: {}Mhz *\n", spec.min_mhz, now);
-  return fmt::format("0: {}Mhz\n1: {}Mhz *\n2: {}Mhz\n", spec.min_mhz, now, spec.max_mhz);
-}
-
-std::string read_memory_levels(const Node& node, unsigned gpu) {
-  return fmt::format("0: 900Mhz\n1: {}Mhz *\n", node.gpus[gpu].spec().memory_mhz);
+  const ClockRange hardware = hardware_range(node.gpus[gpu].spec());
+  // An older driver's list ends at the limits in force.
+  const auto range = node.driver.old_clock_table ? node.gpus[gpu].settings.lock.value_or(hardware) : hardware;
+  return graphics_levels(range, operating_point(node, gpu).clock_mhz);
 }
 
 }  // namespace

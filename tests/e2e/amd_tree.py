@@ -48,13 +48,16 @@ class Tree:
     def add_kfd_process(self, pid, size, gpu_id=GPU_ID, context=""):
         write(self.kfd / f"proc/{pid}" / context, **{f"vram_{gpu_id}": size})
 
+    def add_process(self, pid, name, parent):
+        write(self.root / f"proc/{pid}", comm=name, stat=f"{pid} ({name}) S {parent}" + " 0" * 17 + " 100")
+
     def add_drm_client(self, pid, size, client_id, descriptor=7, holds_kfd=False):
         process = self.root / f"proc/{pid}"
         lines = {
             "drm-driver": "amdgpu",
             "drm-pdev": self.ADDRESS,
             "drm-client-id": client_id,
-            "drm-memory-vram": f"{size // 1024} KiB",
+            "drm-memory-vram": size if isinstance(size, str) else f"{size // 1024} KiB",
         }
         write(process, comm="client")
         write(process / "fdinfo", **{str(descriptor): "\n".join(f"{k}:\t{v}" for k, v in lines.items())})

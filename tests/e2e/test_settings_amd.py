@@ -18,6 +18,7 @@ from settings_steps import (
 )
 
 OVERDRIVE = "overdrive = true"
+UP_TO_LINUX_6_9 = "old_clock_table = true"
 
 
 def ceiling(clock):
@@ -39,6 +40,8 @@ def write(node, file, *lines):
     ("model", "more", "flags", "changed"),
     [
         ("mi300x", "", "-lgc max", ceiling(2100)),
+        ("mi300x", UP_TO_LINUX_6_9, "-lgc 1400", ceiling(1400)),
+        ("mi250", UP_TO_LINUX_6_9, "--gpus all -lgc max", ceiling(1700)),
         ("mi300x", "", "--power-limit 500", {"power_limit_watts": 500}),
         ("mi355x", "", "-lgc 1800 --power-limit 999.6", ceiling(1800) | {"power_limit_watts": 1000}),
         ("mi250", "", "--gpus all -lgc 1400 --power-limit 400", ceiling(1400) | {"power_limit_watts": 400}),
@@ -225,3 +228,11 @@ def test_A10_our_own_lock_is_undone_on_failure_and_on_a_signal(sim, script):
     assert node.run("-lgc", "1400", cmd=script).code in (3, -15)
     assert 1400 in [change["value"] for change in node.state()["changes"]]
     assert settings(node) == before
+
+
+def test_an_older_kernels_table_shows_anothers_lock_and_that_is_put_back(sim):
+    node = start_node(sim, "mi300x", UP_TO_LINUX_6_9)
+    write(node, "power_dpm_force_performance_level", "perf_determinism")
+    write(node, "pp_od_clk_voltage", "s 1 1200", "c")
+    assert node.gputare("status", "--json").json["gpus"][0]["settings"]["clock-ceiling"] == "1200 MHz"
+    assert_made_and_restored(node, "-lgc 1900", ceiling(1900))

@@ -213,7 +213,7 @@ TEST(TextParsers, DamageGivesNothingOrAValueThatMakesSense) {
     const auto fdinfo =
         damaged("drm-driver:\tamdgpu\ndrm-pdev:\t0000:fd:00.0\ndrm-memory-vram:\t4 KiB\n", random);
     const auto client = parse_fdinfo(fdinfo);
-    ASSERT_TRUE(!client || client->vram >= Bytes{0}) << fdinfo;
+    ASSERT_TRUE(!client || !client->vram || *client->vram >= Bytes{0}) << fdinfo;
     parsed += client ? 1 : 0;
   }
   EXPECT_GT(parsed, 500);
@@ -307,6 +307,28 @@ TEST(ClockTables, FindTheEndsInEveryDialect) {
   EXPECT_EQ(parse_clock_limits("OD_SCLK:\n0: 500Mhz\n"), std::nullopt);
 }
 
+TEST(ClockTables, AnOlderInstinctsLimitsAreTheEndsOfItsLevels) {
+  const ClockRange locked{Megahertz{500}, Megahertz{1400}};
+  for (const std::string levels :
+       {"0: 500Mhz *\n1: 1400Mhz \n", "0: 500Mhz \n1: 800Mhz *\n2: 1400Mhz \n",
+        "S: 132Mhz *\n0: 500Mhz\n1: 1400Mhz\n", "0: 500Mhz\n1: 95Mhz *\n2: 1400Mhz\n",
+        "0: 500Mhz\n1: 2100Mhz *\n2: 1400Mhz\n"})
+    EXPECT_EQ(parse_clock_limits("GFXCLK:\n" + levels + "MCLK:\n0: 400Mhz \n1: 1600Mhz *\n"), locked)
+        << levels;
+  EXPECT_EQ(parse_clock_limits("GFXCLK:\n0: 500Mhz *\nMCLK:\n0: 400Mhz\n1: 1600Mhz *\n"), std::nullopt);
+}
+
+TEST(ClockTables, TheCurrentLevelHasTheStar) {
+  const std::pair<const char*, Reading<Megahertz>> cases[] = {
+      {"0: 852Mhz *\n1: 991Mhz \n", Megahertz{852}},
+      {"S: 132Mhz *\n0: 500Mhz\n", Megahertz{132}},
+      {"0: 400Mhz \n1: 800Mhz \n", Missing::not_supported},
+      {"0: fast *\n1: 800Mhz\n", Missing::garbled},
+      {"unavailable\n", Missing::garbled},
+  };
+  for (const auto& [levels, want] : cases) EXPECT_TRUE(parse_current_level(levels) == want) << levels;
+}
+
 TEST(Fdinfo, ReadsMemoryInEveryUnitAndOnlyOfAmdgpu) {
   const std::string head = "pos:\t0\ndrm-driver:\tamdgpu\ndrm-pdev:\t0000:fd:00.0\n";
   const std::pair<const char*, double> cases[] = {
@@ -314,9 +336,11 @@ TEST(Fdinfo, ReadsMemoryInEveryUnitAndOnlyOfAmdgpu) {
       {"drm-memory-vram: \t4 KiB\n", 4096},
       {"drm-total-vram:\t9 MiB\ndrm-resident-vram:\t2 MiB\n", 2'097'152},
       {"drm-resident-vram:\t512\n", 512},
+      {"drm-resident-vram:\tmuch\ndrm-memory-vram:\t4 KiB\n", 4096},
+      {"drm-memory-gtt:\t4 KiB\n", 0},
   };
   for (const auto& [lines, bytes] : cases)
-    EXPECT_EQ(parse_fdinfo(head + lines).value().vram, Bytes{bytes}) << lines;
+    EXPECT_EQ(parse_fdinfo(head + lines).value().vram.value(), Bytes{bytes}) << lines;
   EXPECT_EQ(parse_fdinfo(head + "drm-engine-gfx:\t1500000000 ns\n").value().engine_time, Seconds{1.5});
   EXPECT_FALSE(parse_fdinfo("drm-driver:\ti915\ndrm-pdev:\t0000:00:02.0\n"));
 }

@@ -21,9 +21,9 @@ bool drives_a_display(const Path& connector) {
   return read_text(connector, "status") == "connected" && read_text(connector, "enabled") != "disabled";
 }
 
-Reading<Megahertz> highest_level(const Card& card) {
+Reading<Megahertz> highest_level(const Card& card, const char* levels_file) {
   if (card.is_asleep()) return Missing::asleep;
-  const auto text = card.text(card.attribute("pp_dpm_sclk"));
+  const auto text = card.text(card.attribute(levels_file));
   if (!text) return text.error();
   const auto levels = parse_clock_levels(*text);
   if (!levels) return Missing::garbled;
@@ -42,13 +42,18 @@ class CardDevice final : public Device {
     const auto product = read_text(card.folder(), "product_name");
     if (product && !product->empty()) info.name = model.name = printable(*product);
     info.display_active = std::ranges::any_of(seed_.found.connectors, drives_a_display);
-    if (!info.top_clock) info.top_clock = highest_level(card);
+    if (!info.top_clock) info.top_clock = highest_level(card, "pp_dpm_sclk");
+    info.top_memory_clock = highest_level(card, "pp_dpm_mclk");
 
     sensors_.emplace(card, model);
     info.shares_host_memory = model.is_apu = model.is_apu || sensors_->show_an_apu();
     info.power_covers_twin = sensors_->power_covers_twin();
     for (const auto& remark : sensors_->remarks()) info.remarks.push_back(remark);
     info.memory_total = vram_.emplace(card, model).total();
+    if (model.is_apu) {
+      info.shared_memory_total = vram_->most_lent();
+      info.shared_memory_used = vram_->lent();
+    }
 
     settings_.emplace(card, model.family == Family::other ? Missing::not_supported : info.top_clock);
     ras_.emplace(card);

@@ -1,6 +1,8 @@
 #include "driver/amd/clock_tables.hpp"
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -8,17 +10,39 @@
 namespace gputare::amd {
 namespace {
 
-/// "1: 2100Mhz *", with MHz in any case and perhaps a voltage after it.
-std::optional<Megahertz> parse_level(std::string_view line) {
-  const auto colon = line.find(':');
-  if (colon == std::string_view::npos || !parse_integer<unsigned>(trim(line.substr(0, colon))))
-    return std::nullopt;
-  const std::string rest = lower_case(line.substr(colon + 1));
+/// What follows a line's label: " 2100Mhz *", with MHz in any case and perhaps a voltage after it.
+std::optional<Megahertz> parse_labelled_clock(std::string_view line) {
+  const std::string rest = lower_case(line.substr(line.find(':') + 1));
   const auto unit = rest.find("mhz");
   if (unit == std::string::npos) return std::nullopt;
   const auto clock = parse_integer<unsigned>(trim(std::string_view{rest}.substr(0, unit)));
   if (!clock) return std::nullopt;
   return Megahertz{static_cast<double>(*clock)};
+}
+
+/// "1: 2100Mhz *".
+std::optional<Megahertz> parse_level(std::string_view line) {
+  const auto colon = line.find(':');
+  if (colon == std::string_view::npos || !parse_integer<unsigned>(trim(line.substr(0, colon))))
+    return std::nullopt;
+  return parse_labelled_clock(line);
+}
+
+/// Up to Linux 6.9 an Instinct repeats its list of levels here: the floor first and the ceiling last. Deep
+/// sleep may come before them, and between them the current clock, which may still be outside new limits.
+std::optional<ClockRange> parse_gfxclk_limits(std::string_view text) {
+  const auto section = text.find("GFXCLK:");
+  if (section == std::string_view::npos) return std::nullopt;
+  std::vector<Megahertz> levels;
+  const auto lines = split(text.substr(section), '\n');
+  for (const auto line : std::span{lines}.subspan(1)) {
+    if (line.starts_with("S:")) continue;
+    const auto clock = parse_level(line);
+    if (!clock) break;
+    levels.push_back(*clock);
+  }
+  if (levels.size() < 2 || levels.front() > levels.back()) return std::nullopt;
+  return ClockRange{levels.front(), levels.back()};
 }
 
 void widen(std::optional<ClockRange>& range, Megahertz clock) {
@@ -36,9 +60,18 @@ std::optional<ClockRange> parse_clock_levels(std::string_view text) {
   return range;
 }
 
+Reading<Megahertz> parse_current_level(std::string_view text) {
+  for (const auto line : split(text, '\n')) {
+    if (!trim(line).ends_with('*')) continue;
+    const auto clock = parse_labelled_clock(line);
+    return clock ? Reading<Megahertz>{*clock} : Missing::garbled;
+  }
+  return parse_clock_levels(text) || trim(text).empty() ? Missing::not_supported : Missing::garbled;
+}
+
 std::optional<ClockRange> parse_clock_limits(std::string_view text) {
   const auto section = text.find("OD_SCLK:");
-  if (section == std::string_view::npos) return std::nullopt;
+  if (section == std::string_view::npos) return parse_gfxclk_limits(text);
   const auto lines = split(text.substr(section), '\n');
   std::optional<ClockRange> range;
   std::size_t next = 1;

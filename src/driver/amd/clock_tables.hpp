@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/reading.hpp"
 #include "base/units.hpp"
 
 namespace gputare::amd {
@@ -18,7 +19,10 @@ struct ClockRange {
 /// The ends of `pp_dpm_sclk`, without deep sleep.
 std::optional<ClockRange> parse_clock_levels(std::string_view text);
 
-/// The limits in force: the ends of the section OD_SCLK of `pp_od_clk_voltage`.
+/// The level of `pp_dpm_sclk` or `pp_dpm_mclk` that has the star. Some cards mark none.
+Reading<Megahertz> parse_current_level(std::string_view text);
+
+/// The limits in force: the ends of the section OD_SCLK or GFXCLK of `pp_od_clk_voltage`.
 std::optional<ClockRange> parse_clock_limits(std::string_view text);
 
 /// What a Radeon's limits may be set to. Nothing unless OD_SCLK is a floor and a ceiling: before RDNA it is

@@ -24,6 +24,13 @@ std::optional<FoundGpu> unidentified_card(const Path& folder, const SystemResult
                      "look for amdgpu errors in dmesg"}};
 }
 
+/// "1002:74A1" or "0x74a1". A device that does not answer reads as all zeros or all ones.
+std::optional<unsigned> device_id_after(char separator, std::string_view text) {
+  const auto pieces = split(text, separator);
+  const auto id = pieces.size() == 2 ? parse_integer<unsigned>(pieces.back(), 16) : std::nullopt;
+  return id > 0U && id < 0xffffU ? id : std::nullopt;
+}
+
 void add_card(Discovery& found, const Path& drm, int number, const std::vector<std::string>& drm_names) {
   const Path folder = drm / fmt::format("card{}/device", number);
   const auto uevent = read_text(folder, "uevent");
@@ -41,9 +48,8 @@ void add_card(Discovery& found, const Path& drm, int number, const std::vector<s
     return;
   }
 
-  FoundGpu gpu{.address = address,
-               .device_id = parse_integer<unsigned>(split(field("PCI_ID"), ':').back(), 16).value_or(0),
-               .card = folder};
+  FoundGpu gpu{.address = address, .device_id = device_id_after(':', field("PCI_ID")), .card = folder};
+  if (!gpu.device_id) gpu.device_id = device_id_after('x', read_text(folder, "device").value_or(""));
   const std::string connector_prefix = fmt::format("card{}-", number);
   for (const auto& name : drm_names)
     if (name.starts_with(connector_prefix)) gpu.connectors.push_back(drm / name);
@@ -65,7 +71,8 @@ void add_node(std::vector<FoundGpu>& gpus, KfdNode node) {
   whole.function = 0;
   auto gpu = std::ranges::find(gpus, std::optional{node.location}, &FoundGpu::address);
   if (gpu == gpus.end()) gpu = std::ranges::find(gpus, std::optional{whole}, &FoundGpu::address);
-  if (gpu == gpus.end()) gpu = gpus.insert(gpu, {.address = whole, .device_id = node.device_id});
+  if (gpu == gpus.end()) gpu = gpus.insert(gpu, {.address = whole});
+  if (!gpu->device_id) gpu->device_id = node.device_id;
   gpu->nodes.push_back(std::move(node));
 }
 

@@ -13,7 +13,7 @@ struct FoundGpu {
   /// Nothing only with `error`.
   std::optional<PciAddress> address;
   std::string uuid;
-  unsigned device_id = 0;
+  std::optional<unsigned> device_id;
   /// /sys/class/drm/cardN/device. Nothing where only KFD shows the GPU.
   std::optional<Path> card;
   std::vector<Path> connectors;

@@ -16,24 +16,41 @@ constexpr Seconds longest_pause = 10s;
 constexpr double pause_per_search_time = 50;
 
 /// "KEY:<tab>1196292 KiB", in bytes; "KEY:<tab>5 ns", in nanoseconds.
-std::optional<double> amount(std::string_view text, std::string_view key) {
+Reading<double> amount(std::string_view text, std::string_view key) {
   const auto value = find_value(text, key, ':');
-  if (!value) return std::nullopt;
+  if (!value) return Missing::not_supported;
   const auto digits = value->substr(0, value->find(' '));
   const auto number = parse_integer<std::uint64_t>(digits);
   const auto unit = trim(value->substr(digits.size()));
-  if (!number) return std::nullopt;
+  if (!number) return Missing::garbled;
   const auto count = static_cast<double>(*number);
   if (unit.empty() || unit == "ns") return count;
   if (unit == "KiB" || unit == "kB") return count * 1024;
   if (unit == "MiB") return mebibytes(count).value;
-  return std::nullopt;
+  return Missing::garbled;
 }
 
 /// A client that has never used a region has no line for it.
-Bytes resident(std::string_view text, std::string_view key, std::string_view older_key) {
-  const auto bytes = amount(text, key);
-  return {bytes ? *bytes : amount(text, older_key).value_or(0)};
+Reading<Bytes> resident(std::string_view text, std::string_view key, std::string_view older_key) {
+  const auto newer = amount(text, key);
+  const auto older = amount(text, older_key);
+  if (newer || older) return Bytes{newer ? *newer : *older};
+  if (newer.is(Missing::garbled) || older.is(Missing::garbled)) return Missing::garbled;
+  return Bytes{0};
+}
+
+/// Parent first. /proc/PID/stat has the parent's PID as the second field after the name's last bracket.
+std::vector<int> ancestors_of(const Path& procfs, int pid) {
+  constexpr std::size_t most_ancestors = 64;
+  std::vector<int> ancestors;
+  while (ancestors.size() < most_ancestors) {
+    const std::string stat = read_attribute(procfs / std::to_string(pid) / "stat").value_or("");
+    const auto fields = split(trim(std::string_view{stat}.substr(stat.rfind(')') + 1)), ' ');
+    pid = fields.size() > 1 ? parse_integer<int>(fields[1]).value_or(0) : 0;
+    if (pid <= 0) break;
+    ancestors.push_back(pid);
+  }
+  return ancestors;
 }
 
 std::optional<DrmClient> read_client(const Path& fdinfo) {
@@ -72,9 +89,15 @@ void DrmClientFinder::search_process(int pid) {
     if (target ? target->find("/dri/") != std::string::npos : target.error().code == ENOENT)
       candidates.push_back(process / "fdinfo" / descriptor);
   }
-  for (auto& fdinfo : candidates)
-    if (const auto client = read_client(fdinfo))
-      found_.push_back({pid, holds_kfd, client->gpu, std::move(fdinfo)});
+  std::optional<DrmProcess> holder;
+  for (auto& fdinfo : candidates) {
+    const auto client = read_client(fdinfo);
+    if (!client) continue;
+    if (!holder)
+      holder = {pid, holds_kfd, std::string{trim(read_attribute(process / "comm").value_or(""))},
+                ancestors_of(procfs_, pid)};
+    found_.push_back({*holder, client->gpu, std::move(fdinfo)});
+  }
 }
 
 void DrmClientFinder::search_if_due() {
@@ -103,7 +126,7 @@ std::vector<DrmHolder> DrmClientFinder::holders(const PciAddress& gpu) {
   std::vector<DrmHolder> holders;
   for (const auto& descriptor : descriptors)
     if (const auto client = read_client(descriptor.fdinfo); client && client->gpu == gpu)
-      holders.push_back({descriptor.pid, descriptor.holds_kfd, *client});
+      holders.push_back({descriptor.process, *client});
   return holders;
 }
 

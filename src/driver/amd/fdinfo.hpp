@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/reading.hpp"
 #include "base/time.hpp"
 #include "base/units.hpp"
 #include "model/pci_address.hpp"
@@ -18,8 +20,8 @@ struct DrmClient {
   PciAddress gpu;
   /// Duplicated and inherited descriptors repeat it.
   std::optional<std::uint64_t> id;
-  Bytes vram{0};
-  Bytes gtt{0};
+  Reading<Bytes> vram;
+  Reading<Bytes> gtt;
   /// On the graphics and compute engines. Work sent through KFD is not counted.
   std::optional<Seconds> engine_time;
 };
@@ -27,10 +29,16 @@ struct DrmClient {
 /// Nothing for any other kind of descriptor.
 std::optional<DrmClient> parse_fdinfo(std::string_view text);
 
-struct DrmHolder {
+struct DrmProcess {
   /// In the namespace of the /proc that was searched.
   int pid = 0;
   bool holds_kfd = false;
+  std::string name;
+  std::vector<int> ancestors;
+};
+
+struct DrmHolder {
+  DrmProcess process;
   DrmClient client;
 };
 
@@ -47,8 +55,7 @@ class DrmClientFinder {
 
  private:
   struct Descriptor {
-    int pid;
-    bool holds_kfd;
+    DrmProcess process;
     PciAddress gpu;
     Path fdinfo;
   };

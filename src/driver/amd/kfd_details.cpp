@@ -11,16 +11,16 @@ namespace gputare::amd {
 namespace {
 
 /// On any GPU. Nothing where the driver does not show queues.
-std::optional<bool> holds_any_queue(const Path& process) {
-  const auto queues = list_names(process / "queues", "KFD's process list");
-  if (queues && !queues->empty()) return true;
-  const auto names = list_names(process, "KFD's process list");
-  if (!names) return has_vanished(names.error()) ? std::optional{false} : std::nullopt;
-  if (!queues) return std::nullopt;
-  return std::ranges::any_of(numbered(*names, "context_"), [&](int context) {
-    const auto more = list_names(process / fmt::format("context_{}/queues", context), "KFD's process list");
-    return more && !more->empty();
-  });
+std::optional<bool> holds_any_queue(const std::vector<Path>& contexts) {
+  bool all_are_shown = true;
+  for (const Path& context : contexts) {
+    const auto queues = list_names(context / "queues", "KFD's process list");
+    if (queues && !queues->empty()) return true;
+    if (queues) continue;
+    const auto names = list_names(context, "KFD's process list");
+    all_are_shown = all_are_shown && !names && has_vanished(names.error());
+  }
+  return all_are_shown ? std::optional{false} : std::nullopt;
 }
 
 // Pages that are freed on the GPU are not counted out, so this is an upper bound.
@@ -38,13 +38,16 @@ Bytes migrated_memory(const Path& counters) {
 
 void add_kfd_details(ProcessesListed& listed, const ProcessSources& sources) {
   if (!sources.kfd_folder || !sources.gpu_ids) return;
+  auto contexts_by_pid = list_kfd_contexts(*sources.kfd_folder);
+  if (!contexts_by_pid) return;
   Bytes migrated{0};
   for (GpuProcess& process : listed.processes) {
     if (process.pid_is_local) continue;
-    const Path folder = *sources.kfd_folder / std::to_string(process.driver_pid);
-    process.has_queue = holds_any_queue(folder);
-    for (const auto id : *sources.gpu_ids)
-      migrated += migrated_memory(folder / fmt::format("counters_{}", id));
+    const auto& contexts = (*contexts_by_pid)[process.driver_pid];
+    process.has_queue = holds_any_queue(contexts);
+    for (const Path& context : contexts)
+      for (const auto id : *sources.gpu_ids)
+        migrated += migrated_memory(context / fmt::format("counters_{}", id));
   }
   if (migrated > Bytes{0}) listed.managed_memory = migrated;
 }

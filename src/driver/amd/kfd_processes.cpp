@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "driver/amd/sysfs.hpp"
 
 namespace gputare::amd {
@@ -70,12 +71,7 @@ Reading<Seconds> evicted_time(const std::vector<Path>& contexts, GpuIds gpu_ids)
 }
 
 /// `not_supported` if the process is not on this GPU.
-Reading<GpuProcess> read_process(const Path& folder, int pid, GpuIds gpu_ids) {
-  std::vector<Path> contexts{folder / std::to_string(pid)};
-  const auto extra = numbered_in(contexts.front(), "context_");
-  if (!extra) return extra.error();
-  for (const int number : *extra) contexts.push_back(contexts.front() / fmt::format("context_{}", number));
-
+Reading<GpuProcess> read_process(int pid, const std::vector<Path>& contexts, GpuIds gpu_ids) {
   const auto memory = memory_of(contexts, gpu_ids);
   if (!memory || *memory == Bytes{0}) {
     const auto queued = has_queue(contexts, gpu_ids);
@@ -86,19 +82,44 @@ Reading<GpuProcess> read_process(const Path& folder, int pid, GpuIds gpu_ids) {
       .driver_pid = pid, .compute = true, .memory = memory, .evicted_time = evicted_time(contexts, gpu_ids)};
 }
 
+/// "4100" or "pid:4100-id:1".
+std::optional<int> pid_in(std::string_view name) {
+  constexpr std::string_view prefix = "pid:";
+  if (name.starts_with(prefix)) name = name.substr(0, name.find("-id:")).substr(prefix.size());
+  return parse_integer<int>(name);
+}
+
 }  // namespace
+
+// Some drivers put a process's further contexts inside its folder, and others beside it.
+Reading<KfdContexts> list_kfd_contexts(const Path& folder) {
+  const auto names = list_names(folder, "KFD's process list");
+  if (!names) return missing_for(names.error());
+  KfdContexts contexts;
+  for (const std::string& name : *names) {
+    const auto pid = pid_in(name);
+    if (!pid) continue;
+    const auto inner = numbered_in(folder / name, "context_");
+    if (!inner) return inner.error();
+    contexts[*pid].push_back(folder / name);
+    for (const int number : *inner)
+      contexts[*pid].push_back(folder / name / fmt::format("context_{}", number));
+  }
+  return contexts;
+}
 
 Reading<KfdProcesses> read_kfd_processes(const Path& folder, GpuIds gpu_ids,
                                          std::span<const int> partitions) {
-  const auto names = list_names(folder, "KFD's process list");
-  if (!names) return missing_for(names.error());
-  KfdProcesses processes{.all_pids = numbered(*names)};
-  for (const int pid : processes.all_pids) {
-    auto process = read_process(folder, pid, gpu_ids);
+  const auto listed = list_kfd_contexts(folder);
+  if (!listed) return listed.error();
+  KfdProcesses processes;
+  for (const auto& [pid, contexts] : *listed) {
+    processes.all_pids.push_back(pid);
+    auto process = read_process(pid, contexts, gpu_ids);
     if (process.is(Missing::not_supported)) continue;
     if (!process) return process.error();
     for (std::size_t place = 0; place < partitions.size(); ++place)
-      if (read_process(folder, pid, gpu_ids.subspan(place, 1)))
+      if (read_process(pid, contexts, gpu_ids.subspan(place, 1)))
         process->partitions.push_back(partitions[place]);
     processes.on_gpu.push_back(std::move(*process));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,12 @@
 #include "os/files.hpp"
 
 namespace gputare::amd {
+
+/// The folders of each process's contexts, by its PID, which is the host's.
+using KfdContexts = std::map<int, std::vector<Path>>;
+
+/// `folder` is KFD's `proc`.
+Reading<KfdContexts> list_kfd_contexts(const Path& folder);
 
 struct KfdProcesses {
   /// Those with memory or a queue on the GPU. A monitor that only opened /dev/kfd has neither.

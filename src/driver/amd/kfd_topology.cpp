@@ -33,7 +33,8 @@ Reading<KfdNode> read_node(const Path& nodes, int number) {
   node.location = to_address(domain.value_or(0), *location);
   node.knows_domain = domain.has_value();
   node.render_minor = property(*properties, "drm_render_minor");
-  node.device_id = static_cast<unsigned>(property(*properties, "device_id").value_or(0));
+  if (const auto id = property(*properties, "device_id"); id > 0U)
+    node.device_id = static_cast<unsigned>(*id);
   node.gfx_target = property(*properties, "gfx_target_version").value_or(0);
   if (const auto id = property(*properties, "unique_id"); id > 0U) node.unique_id = id;
   if (const auto clock = property(*properties, "max_engine_clk_fcompute"); clock > 0U)

@@ -20,7 +20,7 @@ struct KfdNode {
   std::optional<std::uint64_t> render_minor;
   /// Older kernels leave the PCI domain out, and then `location` has 0 for it.
   bool knows_domain = true;
-  unsigned device_id = 0;
+  std::optional<unsigned> device_id;
   std::uint64_t gfx_target = 0;
   std::optional<std::uint64_t> unique_id;
   Reading<Megahertz> top_clock = Missing::not_supported;

@@ -60,9 +60,10 @@ Family family_of(std::uint64_t gfx_target) {
 
 }  // namespace
 
-Model identify(unsigned device_id, std::uint64_t gfx_target) {
-  const auto* const row = std::ranges::find(rows, device_id, &Row::id);
-  if (row == rows.end()) return {fmt::format("AMD GPU 1002:{:04x}", device_id), family_of(gfx_target)};
+Model identify(std::optional<unsigned> device_id, std::uint64_t gfx_target) {
+  if (!device_id) return {"AMD GPU (unknown model)", family_of(gfx_target)};
+  const auto* const row = std::ranges::find(rows, *device_id, &Row::id);
+  if (row == rows.end()) return {fmt::format("AMD GPU 1002:{:04x}", *device_id), family_of(gfx_target)};
   return {fmt::format("AMD {}", row->name), row->family, row->is_apu, row->has_twin};
 }
 

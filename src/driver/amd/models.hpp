@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace gputare::amd {
@@ -21,6 +22,6 @@ struct Model {
 };
 
 /// An id that is not in the table is placed by KFD's `gfx_target_version`, which is 0 if unknown.
-Model identify(unsigned device_id, std::uint64_t gfx_target);
+Model identify(std::optional<unsigned> device_id, std::uint64_t gfx_target);
 
 }  // namespace gputare::amd

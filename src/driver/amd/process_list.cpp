@@ -1,8 +1,10 @@
 #include "driver/amd/process_list.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
+#include <string_view>
 
 namespace gputare::amd {
 namespace {
@@ -14,31 +16,66 @@ constexpr Bytes monitor_memory = mebibytes(16);
 // Engine time is booked when a job ends, so over a shorter span one frame would look like a load.
 constexpr Seconds shortest_busy_span = 400ms;
 
+// These open the device for a compositor, or keep its descriptor safe, and never use it. Names are cut to 15.
+constexpr auto session_managers =
+    std::to_array<std::string_view>({"systemd", "systemd-logind", "elogind", "elogind-daemon", "seatd"});
+
 struct Usage {
-  Bytes vram{0};
-  Bytes gtt{0};
+  Reading<Bytes> vram = Bytes{0};
+  Reading<Bytes> gtt = Bytes{0};
   std::optional<Seconds> engine_time;
+
+  [[nodiscard]] bool is_a_monitors() const {
+    return vram && gtt && *vram + *gtt <= monitor_memory && engine_time.value_or(0s) == 0s;
+  }
 };
 
-bool is_listed_by(const KfdProcesses& kfd, const DrmHolder& holder) {
+void add_size(Reading<Bytes>& sum, const Reading<Bytes>& more) {
+  if (sum) sum = more ? *sum + *more : more;
+}
+
+bool is_listed_by(const KfdProcesses& kfd, const DrmProcess& holder) {
   if (std::ranges::find(kfd.on_gpu, holder.pid, &GpuProcess::driver_pid) != kfd.on_gpu.end()) return true;
   // In a container KFD knows the process by the host's PID, and nothing maps that to ours.
   return holder.holds_kfd && !kfd.on_gpu.empty() && !std::ranges::binary_search(kfd.all_pids, holder.pid);
 }
 
-/// Each client once, under the lowest PID that holds it, leaving out what KFD has counted.
+bool descends_from(const DrmProcess& child, const DrmProcess& parent) {
+  return std::ranges::count(child.ancestors, parent.pid) > 0;
+}
+
+bool manages_sessions(const DrmProcess& process) {
+  return std::ranges::count(session_managers, process.name) > 0;
+}
+
+/// Of two processes that hold one client, whether `one` is likelier to be its user. A forked copy of a
+/// program has only inherited the descriptor, while another program has been handed it.
+bool is_likelier_user(const DrmProcess& one, const DrmProcess& other) {
+  if (manages_sessions(one) != manages_sessions(other)) return manages_sessions(other);
+  if (one.pid == 1 || other.pid == 1) return other.pid == 1;
+  if (descends_from(one, other)) return one.name != other.name;
+  return descends_from(other, one) && one.name == other.name;
+}
+
+/// Each client once, under the process that uses it, leaving out what KFD has counted.
 std::map<int, Usage> usage_by_pid(const std::vector<DrmHolder>& holders, const KfdProcesses& kfd) {
   std::set<std::uint64_t> counted;
-  for (const auto& holder : holders)
-    if (holder.client.id && is_listed_by(kfd, holder)) counted.insert(*holder.client.id);
+  std::map<std::uint64_t, const DrmHolder*> users;
+  for (const auto& holder : holders) {
+    if (!holder.client.id) continue;
+    if (is_listed_by(kfd, holder.process)) counted.insert(*holder.client.id);
+    const DrmHolder*& user = users[*holder.client.id];
+    if (user == nullptr || is_likelier_user(holder.process, user->process)) user = &holder;
+  }
 
   std::map<int, Usage> usages;
   for (const auto& holder : holders) {
     const DrmClient& client = holder.client;
-    if (is_listed_by(kfd, holder) || (client.id && !counted.insert(*client.id).second)) continue;
-    Usage& usage = usages[holder.pid];
-    usage.vram += client.vram;
-    usage.gtt += client.gtt;
+    if (is_listed_by(kfd, holder.process)) continue;
+    if (client.id && (counted.contains(*client.id) || users.at(*client.id) != &holder)) continue;
+    Usage& usage = usages[holder.process.pid];
+    add_size(usage.vram, client.vram);
+    add_size(usage.gtt, client.gtt);
     if (client.engine_time) usage.engine_time = usage.engine_time.value_or(0s) + *client.engine_time;
   }
   return usages;
@@ -76,7 +113,7 @@ std::vector<GpuProcess> ProcessList::drm_processes(const KfdProcesses& kfd) {
   std::vector<GpuProcess> processes;
   std::map<int, EngineUse> engine_uses;
   for (const auto& [pid, usage] : usage_by_pid(sources_.drm_clients->holders(sources_.address), kfd)) {
-    if (usage.vram + usage.gtt <= monitor_memory && usage.engine_time.value_or(0s) == 0s) continue;
+    if (usage.is_a_monitors()) continue;
     GpuProcess process{.driver_pid = pid,
                        .compute = !may_draw_,
                        .graphics = may_draw_,

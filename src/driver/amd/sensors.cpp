@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "driver/amd/clock_tables.hpp"
+
 namespace gputare::amd {
 namespace {
 
@@ -25,6 +27,13 @@ Reading<Celsius> read_millidegrees(const Card& card, const Attribute& file) {
 template <class T>
 void fall_back(Reading<T>& reading, const Reading<GpuMetrics>& metrics, Reading<T> GpuMetrics::* member) {
   if (reading.is(Missing::not_supported)) reading = metrics ? (*metrics).*member : metrics.error();
+}
+
+/// It is the last resort, since older cards mark the level that was asked for and not the one reached.
+void fall_back_on_levels(Reading<Megahertz>& clock, const Card& card, const Attribute& levels) {
+  if (!clock.is(Missing::not_supported)) return;
+  const auto text = card.text(levels);
+  clock = text ? parse_current_level(*text) : text.error();
 }
 
 void set_counters_missing(Sample& sample, Missing why) {
@@ -52,6 +61,8 @@ Sensors::Sensors(const Card& card, const Model& model)
       memory_busy_(polled(card.attribute("mem_busy_percent"))),
       clock_(polled(card.hwmon_attribute("freq1_input"))),
       memory_clock_(polled(card.hwmon_attribute("freq2_input"))),
+      clock_levels_(card.attribute("pp_dpm_sclk")),
+      memory_clock_levels_(card.attribute("pp_dpm_mclk")),
       instant_power_(polled(card.hwmon_attribute("power1_input"))),
       average_power_(polled(card.hwmon_attribute("power1_average"))),
       junction_(polled(card.hwmon_attribute("temp2_input"))),
@@ -121,6 +132,8 @@ Sample Sensors::read() {
   fall_back(sample.memory_busy, metrics, &GpuMetrics::memory_busy);
   fall_back(sample.clock, metrics, &GpuMetrics::clock);
   fall_back(sample.memory_clock, metrics, &GpuMetrics::memory_clock);
+  fall_back_on_levels(sample.clock, card_, clock_levels_);
+  fall_back_on_levels(sample.memory_clock, card_, memory_clock_levels_);
   fall_back(sample.power, metrics, &GpuMetrics::power);
   fall_back(sample.temperature, metrics, &GpuMetrics::temperature);
   if (metrics) {

@@ -10,7 +10,7 @@ namespace gputare::amd {
 Sample sample_without_sensors(Missing why);
 
 /// A card's activity, clocks, power, temperature and throttling: from the text files, which are finer
-/// and keep their units from chip to chip, else from `gpu_metrics`.
+/// and keep their units from chip to chip, else from `gpu_metrics`, else from the lists of clock levels.
 class Sensors {
  public:
   Sensors(const Card& card, const Model& model);
@@ -28,6 +28,7 @@ class Sensors {
 
   const Card& card_;
   Attribute power_state_, busy_, memory_busy_, clock_, memory_clock_;
+  Attribute clock_levels_, memory_clock_levels_;
   Attribute instant_power_, average_power_, junction_, edge_, metrics_;
   Reading<Celsius> critical_;
 

@@ -22,10 +22,16 @@ Reading<Bytes> Vram::used() const {
   return used && !total_ ? total_.error() : used;
 }
 
+Reading<Bytes> Vram::lent() const { return card_.quantity(lent_, 1, Bytes{0}, most_memory); }
+
+Reading<Bytes> Vram::most_lent() const {
+  return card_.quantity(card_.attribute("mem_info_gtt_total"), 1, Bytes{1}, most_memory);
+}
+
 Reading<Bytes> Vram::used_with_lent() const {
   const auto own = used();
-  const auto lent = card_.quantity(lent_, 1, Bytes{0}, most_memory);
-  return own && lent ? *own + *lent : own;
+  const auto borrowed = lent();
+  return own && borrowed ? *own + *borrowed : own;
 }
 
 }  // namespace gputare::amd

@@ -12,7 +12,9 @@ class Vram {
 
   [[nodiscard]] Reading<Bytes> total() const { return total_; }
   [[nodiscard]] Reading<Bytes> used() const;
-  /// With the host memory lent to an APU, which is where its processes' memory mostly lies.
+  /// The host memory that is lent to an APU, which is where its processes' memory mostly lies.
+  [[nodiscard]] Reading<Bytes> lent() const;
+  [[nodiscard]] Reading<Bytes> most_lent() const;
   [[nodiscard]] Reading<Bytes> used_with_lent() const;
 
  private:

@@ -21,7 +21,8 @@ void check_fdinfo(std::string_view text) {
   if (!client) return;
   require(text.find("amdgpu") != std::string_view::npos, "another driver's client is none");
   require(parse_pci_address(to_text(client->gpu)) == client->gpu, "an address reads back");
-  require(is_amount(client->vram.value) && is_amount(client->gtt.value), "memory is finite");
+  for (const auto& size : {client->vram, client->gtt})
+    require(size ? is_amount(size->value) : size.is(Missing::garbled), "memory is finite or garbled");
   require(!client->engine_time ||
               (is_amount(client->engine_time->count()) && text.find("drm-engine-") != std::string_view::npos),
           "an engine's time comes from its line");
