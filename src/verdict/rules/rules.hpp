@@ -10,6 +10,8 @@ std::unique_ptr<Check> foreign_process(const GpuCase& gpu);
 /// `clock-off-lock`, `lock-unverified`, `slow-clock` and `clock-moved`. Unlike the other checks, it is shown
 /// the whole run where only a part is judged, since a part may lie wholly in a dip.
 std::unique_ptr<Check> clock_rules(const GpuCase& gpu);
+/// The part of `slow-clock` for the memory clock.
+std::unique_ptr<Check> slow_memory_clock(const GpuCase& gpu);
 std::unique_ptr<Check> throttled(const GpuCase& gpu);
 std::unique_ptr<Check> device_error(const GpuCase& gpu);
 /// `setting-changed` and `unusual-setting`.
