@@ -4,6 +4,8 @@
 #include <array>
 
 #include "driver/guarded.hpp"
+#include "os/gvisor.hpp"
+#include "os/pci_bus.hpp"
 
 namespace gputare {
 namespace {
@@ -22,11 +24,13 @@ struct PlacedGpu {
   OpenGpu gpu;
 };
 
-// gVisor's sandbox is one process to the host, so the driver lists all of its GPU use under one PID, which
-// inside names the sandbox's init. Its kernel always gives this build date.
-bool in_gvisor(const Path& procfs) {
-  const auto version = read_attribute(procfs / "version");
-  return version && version->find("#1 SMP Sun Jan 10 15:06:54 PST 2016") != std::string::npos;
+void note_unbound_gpus(const std::vector<PciDevice>& bus, DriverInfo& driver) {
+  for (const PciDevice& device : bus) {
+    const bool is_the_vendors = driver.vendor == Vendor::amd ? device.is_amd_gpu() : device.is_nvidia_gpu();
+    // A virtual function has no driver until a guest takes it.
+    if (is_the_vendors && device.driver.empty() && !device.is_virtual_function)
+      driver.unbound_gpus.push_back(device.address);
+  }
 }
 
 void open_gpus(Driver& driver, Seconds limit, std::vector<PlacedGpu>& gpus) {
@@ -58,6 +62,9 @@ HostPaths host_paths(const Open& request) { return {request.sysfs, request.procf
 OpenNode open_node(const Open& request) {
   OpenNode node;
   std::vector<PlacedGpu> placed;
+  Guarded bus{[sysfs = host_paths(request).sysfs] {
+    return list_pci_devices(sysfs).value_or(std::vector<PciDevice>{});
+  }};
   for (const auto& [vendor, open] : vendors) {
     auto driver = Guarded{[open = open, paths = host_paths(request)] { return open(paths); }}.wait(
         request.open_timeout, request.start_timeout);
@@ -66,12 +73,21 @@ OpenNode open_node(const Open& request) {
     open_gpus(*driver, request.open_timeout, placed);
   }
   std::ranges::sort(placed, {}, &PlacedGpu::place);
-  const bool sandboxed = in_gvisor(host_paths(request).procfs);
+  if (auto devices = bus.wait(request.open_timeout)) {
+    // A copy of sysfs may lack the links to the drivers.
+    std::erase_if(*devices, [&](const PciDevice& device) {
+      return std::ranges::any_of(placed, [&](const PlacedGpu& known) {
+        return known.gpu.info.pci_address == parse_pci_address(device.address);
+      });
+    });
+    for (DriverInfo& driver : node.drivers) note_unbound_gpus(*devices, driver);
+  }
   for (auto& [place, gpu] : placed) {
-    if (sandboxed) {
-      gpu.info.lists_host_pids = true;
-      gpu.info.remarks.emplace_back("under gVisor, the sandbox's processes cannot be told apart");
-    }
+    gpu.info.sandboxed = in_gvisor();
+    if (gpu.info.sandboxed)
+      gpu.info.remarks.emplace_back(
+          "under gVisor, a process counts as on it while it holds the device open, and none outside is "
+          "named");
     gpu.info.index = static_cast<int>(node.gpus.size());
     node.gpus.push_back(std::move(gpu));
   }

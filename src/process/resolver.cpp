@@ -28,7 +28,13 @@ ProcessResolver::ProcessResolver(Path procfs, bool driver_pids_are_foreign)
       latest_pid_at_start_(latest_pid(procfs_)),
       driver_pids_are_foreign_(driver_pids_are_foreign) {}
 
+ProcessResolver::ProcessResolver(const Path& procfs, const GpuInfo& gpu, bool sees_host_pids)
+    : ProcessResolver(procfs, gpu.sandboxed || (gpu.lists_host_pids && !sees_host_pids)) {
+  if (gpu.sandboxed) sandbox_.emplace(procfs, gpu);
+}
+
 void ProcessResolver::resolve(std::vector<GpuProcess>& processes) {
+  if (sandbox_) sandbox_->tell_apart(processes);
   std::map<int, Shared<ProcessFacts>> still_listed;
   for (auto& process : processes) {
     if (driver_pids_are_foreign_ && !process.pid_is_local) {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "model/process.hpp"
 #include "os/files.hpp"
+#include "process/sandbox_holders.hpp"
 
 namespace gputare {
 
@@ -14,6 +16,9 @@ class ProcessResolver {
  public:
   /// `driver_pids_are_foreign`: the driver's PIDs belong to a namespace that `procfs` does not show.
   ProcessResolver(Path procfs, bool driver_pids_are_foreign);
+
+  /// For this GPU's lists. `sees_host_pids`: `procfs` is the host's, or has been given as that.
+  ProcessResolver(const Path& procfs, const GpuInfo& gpu, bool sees_host_pids);
 
   void resolve(std::vector<GpuProcess>& processes);
 
@@ -25,6 +30,7 @@ class ProcessResolver {
   Path procfs_;
   std::optional<int> latest_pid_at_start_;
   bool driver_pids_are_foreign_;
+  std::optional<SandboxHolders> sandbox_;
   std::map<int, Shared<ProcessFacts>> known_;
 };
 

@@ -59,13 +59,15 @@ inline Json driver_json(const DriverInfo& driver) {
   return {{"vendor", name_of(driver.vendor)},
           {"installed", driver.installed},
           {"version", or_null(driver.version)},
-          {"error", or_null(driver.error)}};
+          {"error", or_null(driver.error)},
+          {"unbound_gpus", driver.unbound_gpus}};
 }
 
 inline Json blocker_json(const Blocker& blocker) {
   Json json{
       {"gpu", or_null(blocker.gpu)}, {"message", blocker.message}, {"next_step", or_null(blocker.next_step)}};
   if (blocker.node) json["node"] = *blocker.node;
+  if (blocker.age) json["age_seconds"] = number_or_null(blocker.age, 2);
   return json;
 }
 

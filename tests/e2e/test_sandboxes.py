@@ -1,19 +1,7 @@
 """Hosts that show less than the whole truth."""
 
 import pytest
-from harness import in_container, read_until, shared
-
-
-def test_under_gvisor_the_sandboxs_one_pid_is_not_taken_for_its_init(sim):
-    node = sim("1xh100")
-    (node.folder / "version").write_text("Linux version 4.4.0 #1 SMP Sun Jan 10 15:06:54 PST 2016\n")
-    gvisor = [*in_container(), "sh", "-c", 'mount --bind version /proc/version && "$@"', "sh"]
-    running = node.start(cmd=["gputare-sim", "work", "--hold"], under=gvisor)
-    read_until(running.process.stdout, "holding")
-    running.await_event("processes", lambda event: event["processes"])
-    done = running.finish()
-    assert done.findings("presumed-ours") and not done.findings("foreign-process")
-    assert "gVisor" in done.err
+from harness import shared
 
 
 def test_amd_gpus_without_a_render_device_are_not_numbered(host):

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace gputare {
+
+/// This process runs in a gVisor sandbox, which is a single process to the host's kernel and its GPU driver.
+bool in_gvisor();
+
+}  // namespace gputare
