@@ -51,8 +51,10 @@ GateStatus Gate::status(const NodeState& node, Time now, const std::map<int, Obs
     if (in_the_way.empty()) status.ready_gpus.push_back(info.index);
     if (std::ranges::count(chosen_, info.index) == 0) continue;
     for (const auto& obstacle : in_the_way) {
-      status.blockers.push_back(
-          {info.uuid, fmt::format("{}: {}", label(info), obstacle.message), obstacle.next_step});
+      status.blockers.push_back({.gpu = info.uuid,
+                                 .message = fmt::format("{}: {}", label(info), obstacle.message),
+                                 .next_step = obstacle.next_step,
+                                 .age = obstacle.age});
       status.fingerprint += fmt::format("{} {};", info.index, obstacle.kind);
       status.hopeless = status.hopeless || obstacle.permanent;
       status.lasting = status.lasting || (claim == claims.end() && !obstacle.passing);

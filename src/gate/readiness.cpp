@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "ownership/ownership.hpp"
@@ -73,7 +75,10 @@ class Check {
     const bool screen = has_desktop(gpu_.info.display_active, *gpu_.processes);
     for (const auto& process : *gpu_.processes) {
       const Owner owner = owner_of(process, policy_, &identity_, screen);
-      const bool blocks = owner == Owner::foreign || owner == Owner::unknown;
+      const bool excused = owner == Owner::foreign && identity_.excuses_callers && is_caller(process);
+      if (excused)
+        result_.notes.push_back(describe(process) + " is not waited for, since it has called gputare");
+      const bool blocks = !excused && (owner == Owner::foreign || owner == Owner::unknown);
       beside_desktop_ = beside_desktop_ || owner == Owner::desktop;
       beside_own_ = beside_own_ || owner == Owner::ours;
       if (blocks && ++holders_ <= most_holders_named) name_holder(process);
@@ -88,25 +93,38 @@ class Check {
 
   void name_holder(const GpuProcess& process) {
     auto message = "held by " + describe(process);
+    const auto age = age_of(process, gpu_);
+    const auto started = age ? fmt::format("; started {} ago", to_text(*age)) : "";
     if (process.lookup == Lookup::exited) {
       const auto trend = process.memory && trend_.course() == MemoryTrend::Course::falling
                              ? trend_.describe(*process.memory)
                              : "";
-      return block(fmt::format("exiting {}", process.driver_pid),
-                   trend.empty() ? message : message + "; " + trend,
-                   "the driver is still tearing it down; wait longer with --wait-timeout", true);
+      block(fmt::format("exiting {}", process.driver_pid),
+            message + (trend.empty() ? "" : "; " + trend) + started,
+            "the driver is still tearing it down; wait longer with --wait-timeout", true);
+    } else {
+      if (process.facts && !process.facts->command.empty())
+        message += ": " + printable(process.facts->command);
+      block(fmt::format("process {}", process.driver_pid), message + started, advice_on(process));
     }
-    if (process.facts && !process.facts->command.empty()) message += ": " + printable(process.facts->command);
-    block(fmt::format("process {}", process.driver_pid), std::move(message), advice_on(process));
+    result_.obstacles.back().age = age;
   }
 
-  static std::string advice_on(const GpuProcess& process) {
-    if (process.lookup == Lookup::other_namespace)
-      return fmt::format(
-          "share the host's PID namespace (docker run --pid=host) to see whose it is, or allow it with "
-          "--ignore pid:{}",
-          process.driver_pid);
+  [[nodiscard]] bool is_caller(const GpuProcess& process) const {
+    return process.facts && std::ranges::count(identity_.callers, process.facts->id) > 0;
+  }
+
+  // A pattern takes in a process's descendants, so none is offered where those may be strangers.
+  [[nodiscard]] std::string advice_on(const GpuProcess& process) const {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
+    if (process.lookup == Lookup::other_namespace)
+      return way_to_see_all_processes(gpu_.info.sandboxed) + " to see whose it is" +
+             (adopts_strangers(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
+    if (is_caller(process))
+      return "it has started this gputare, so it will not leave: have it release the GPU first, or have it "
+             "call gputare start and stop, which take it for the benchmark";
+    if (adopts_strangers(process))
+      return "have it release the GPU; allowing it would allow every process that descends from it";
     return fmt::format(
         "end it, or allow it with --own {0} (part of the benchmark) or --ignore {0} (harmless)",
         process.facts && process.facts->container ? pattern_for(*process.facts) : fmt::format("pid:{}", pid));
@@ -155,6 +173,7 @@ class Check {
     const auto course = trend_.course();
     const auto* const next_step =
         course == MemoryTrend::Course::falling ? "wait longer with --wait-timeout"
+        : gpu_.info.sandboxed                  ? "look from outside the gVisor sandbox with gputare who"
         : !sees_host_pids_
             ? "look from the host with gputare who, or share its PID namespace (docker run --pid=host)"
             : "another user's desktop may hold it, and then --max-memory raises the limit; if the driver has "

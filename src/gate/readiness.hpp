@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Obstacle {
   bool permanent = false;
   /// It is on its way out.
   bool passing = false;
+  /// Of the process that it is.
+  std::optional<Seconds> age;
 };
 
 struct Readiness {

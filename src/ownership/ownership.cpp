@@ -128,6 +128,11 @@ bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run) {
          run.began_before(facts.id.start_ticks);
 }
 
+bool adopts_strangers(const GpuProcess& process) {
+  if (!process.facts) return process.driver_pid == 1;
+  return process.facts->id.pid == 1 || process.facts->name == "systemd";
+}
+
 std::string pattern_for(const ProcessFacts& facts) {
   const auto is_plain = [](const std::string& name) {
     return !name.empty() && name.find_first_of("*?[\\") == std::string::npos;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "model/event.hpp"
 #include "model/policy.hpp"
@@ -31,6 +32,10 @@ struct RunIdentity {
   std::optional<SlurmStep> lead_step;
   /// A job of ours that the lead may be outside of.
   std::optional<std::string> job_id;
+  /// At the gate: the lead's ancestors, which wait for it and so cannot be waited for.
+  std::vector<ProcessId> callers;
+  /// They will do the work themselves, as after `wait` and `start`. Their other children are not excused.
+  bool excuses_callers = false;
 
   /// CMD had started by then.
   [[nodiscard]] bool began_before(std::uint64_t ticks) const { return start_ticks && ticks >= *start_ticks; }
@@ -44,6 +49,9 @@ void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
 
 /// It started after CMD, in the lead's own task: the same batch script or `salloc` shell.
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
+
+/// It is an init process, from which unrelated ones descend. No advice may offer a pattern for it.
+bool adopts_strangers(const GpuProcess& process);
 
 /// What --own would take to mean it in a later run, as a shell word.
 std::string pattern_for(const ProcessFacts& facts);

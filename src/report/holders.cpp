@@ -13,40 +13,55 @@
 namespace gputare {
 namespace {
 
-std::string pid_cell(const GpuProcess& process) {
+/// A process, with what only its GPU's state can tell of it.
+struct Holder : GpuProcess {
+  std::optional<Seconds> age;
+};
+
+std::vector<Holder> holders_in(std::span<const GpuState> gpus) {
+  std::vector<Holder> all;
+  for (const GpuState& gpu : gpus)
+    if (gpu.processes)
+      for (const GpuProcess& process : *gpu.processes) all.push_back({process, age_of(process, gpu)});
+  return all;
+}
+
+std::string pid_cell(const Holder& process) {
   return std::to_string(process.facts ? process.facts->id.pid : process.driver_pid);
 }
 
-std::string user_cell(const GpuProcess& process) {
+std::string user_cell(const Holder& process) {
   return process.facts ? process.facts->user.value_or("?") : "?";
 }
 
-std::string memory_cell(const GpuProcess& process) {
+std::string memory_cell(const Holder& process) {
   return process.memory ? to_text(*process.memory) : "unknown";
 }
 
-std::string type_cell(const GpuProcess& process) {
+std::string age_cell(const Holder& process) { return process.age ? to_text(*process.age) : "?"; }
+
+std::string type_cell(const Holder& process) {
   if (!process.graphics) return "compute";
   return process.compute ? "both" : "graphics";
 }
 
-std::string way_cell(const GpuProcess& process) { return join(ways_onto_gpu(process), ", "); }
+std::string way_cell(const Holder& process) { return join(ways_onto_gpu(process), ", "); }
 
-std::string job_cell(const GpuProcess& process) {
+std::string job_cell(const Holder& process) {
   if (!process.facts || !process.facts->slurm) return {};
   const auto& step = process.facts->slurm->step;
   return job_id_of(*process.facts).value_or("?") + (step ? "." + *step : "");
 }
 
-std::string container_cell(const GpuProcess& process) {
+std::string container_cell(const Holder& process) {
   if (!process.facts || !process.facts->container) return {};
   const Container& container = *process.facts->container;
   return container.pod || container.id.empty() ? label(container) : short_name(container);
 }
 
-std::string name_cell(const GpuProcess& process) { return process.facts ? process.facts->name : "?"; }
+std::string name_cell(const Holder& process) { return process.facts ? process.facts->name : "?"; }
 
-std::string command_cell(const GpuProcess& process) {
+std::string command_cell(const Holder& process) {
   if (!process.facts) return fmt::format("({})", why_untraced(process));
   const std::string& command = process.facts->command.empty() ? process.facts->name : process.facts->command;
   return process.lookup == Lookup::exited ? "(exiting) " + command : command;
@@ -54,18 +69,10 @@ std::string command_cell(const GpuProcess& process) {
 
 struct HolderColumn {
   const char* heading;
-  std::string (*cell)(const GpuProcess&);
+  std::string (*cell)(const Holder&);
   Table::Align align = Table::Align::left;
   bool only_if_used = false;
 };
-
-std::vector<const GpuProcess*> all_processes(std::span<const GpuState> gpus) {
-  std::vector<const GpuProcess*> all;
-  for (const GpuState& gpu : gpus)
-    if (gpu.processes)
-      for (const GpuProcess& process : *gpu.processes) all.push_back(&process);
-  return all;
-}
 
 std::vector<HolderColumn> columns_for(std::span<const GpuState> gpus) {
   std::vector<HolderColumn> columns{{"PID", pid_cell, Table::Align::right},
@@ -75,12 +82,13 @@ std::vector<HolderColumn> columns_for(std::span<const GpuState> gpus) {
                                     {.heading = "AS", .cell = way_cell, .only_if_used = true},
                                     {.heading = "JOB", .cell = job_cell, .only_if_used = true},
                                     {.heading = "CONTAINER", .cell = container_cell, .only_if_used = true},
+                                    {"AGE", age_cell, Table::Align::right},
                                     {"NAME", name_cell},
                                     {"COMMAND", command_cell}};
-  const auto processes = all_processes(gpus);
+  const auto processes = holders_in(gpus);
   std::erase_if(columns, [&](const HolderColumn& column) {
-    return column.only_if_used && std::ranges::all_of(processes, [&](const GpuProcess* process) {
-             return column.cell(*process).empty();
+    return column.only_if_used && std::ranges::all_of(processes, [&](const Holder& process) {
+             return column.cell(process).empty();
            });
   });
   return columns;
@@ -93,7 +101,7 @@ void add_holders(Table& table, std::span<const HolderColumn> columns, const GpuS
   if (gpu.info.error) return say("cannot be read: " + gpu.info.error->what);
   if (!gpu.processes)
     return say(fmt::format("its process list cannot be read ({})", name_of(gpu.processes.error())));
-  for (const GpuProcess& process : *gpu.processes) {
+  for (const Holder& process : holders_in({&gpu, 1})) {
     std::vector row{index, address};
     for (const HolderColumn& column : columns)
       if (row.emplace_back(column.cell(process)).empty()) row.back() = "-";
@@ -130,11 +138,11 @@ std::string render_jobs(std::span<const GpuState> gpus) {
   // By length first, which puts numbers in order.
   std::map<std::pair<std::size_t, std::string>, Job> jobs;
   for (const GpuState& gpu : gpus) {
-    for (const GpuProcess* process : all_processes({&gpu, 1})) {
-      const auto id = process->facts && process->facts->job ? job_id_of(*process->facts) : std::nullopt;
+    for (const Holder& process : holders_in({&gpu, 1})) {
+      const auto id = process.facts && process.facts->job ? job_id_of(*process.facts) : std::nullopt;
       if (!id) continue;
       Job& job = jobs[{id->size(), *id}];
-      if (!job.details.name) job.details = *process->facts->job;
+      if (!job.details.name) job.details = *process.facts->job;
       job.gpus.insert(gpu.info.index);
     }
   }

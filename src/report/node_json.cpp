@@ -36,6 +36,8 @@ Json seen_lock_json(const SeenLock& lock) {
 Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
   json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
+  json["shared_memory_used_bytes"] = number_or_null(gpu.info.shared_memory_used);
+  json["shared_memory_total_bytes"] = number_or_null(gpu.info.shared_memory_total);
   Json missing = Json::object();
   for (const auto& metric : plain_metrics) {
     const auto reading = metric.get(gpu.sample);
@@ -45,6 +47,7 @@ Json status_of(const GpuState& gpu) {
   json["missing"] = std::move(missing);
   add_profile(json, gpu.profile);
   json["top_clock_mhz"] = number_or_null(gpu.info.top_clock);
+  json["top_memory_clock_mhz"] = number_or_null(gpu.info.top_memory_clock);
   json["memory_includes_reserve"] = gpu.info.memory_includes_reserve;
   json["power_covers_twin"] = gpu.info.power_covers_twin;
   json["settings"] = Json::object();
@@ -97,7 +100,7 @@ Json instance_json(const MigInstance& instance, const GpuInfo& gpu) {
   return json;
 }
 
-Json process_json(const GpuProcess& process, const GpuInfo& gpu) {
+Json process_json(const GpuProcess& process, const GpuState& gpu) {
   const ProcessFacts facts = process.facts ? *process.facts : ProcessFacts{.id = {.pid = process.driver_pid}};
   return {{"pid", facts.id.pid},
           {"name", or_null(facts.name)},
@@ -105,12 +108,13 @@ Json process_json(const GpuProcess& process, const GpuInfo& gpu) {
           {"memory_bytes", number_or_null(process.memory)},
           {"command", or_null(facts.command)},
           {"uid", or_null(facts.uid)},
+          {"age_seconds", number_or_null(age_of(process, gpu), 2)},
           {"compute", process.compute},
           {"graphics", process.graphics},
           {"lookup", name_of(process.lookup)},
           {"mps_client", process.mps_client},
-          {"mig_instances",
-           array_of(process.mig_instances, [&](const MigInstance& one) { return instance_json(one, gpu); })},
+          {"mig_instances", array_of(process.mig_instances,
+                                     [&](const MigInstance& one) { return instance_json(one, gpu.info); })},
           {"partitions", process.partitions},
           {"slurm", slurm_json(facts)},
           {"container", container_json(facts.container)}};
@@ -123,7 +127,7 @@ Json holders_of(const GpuState& gpu) {
       gpu.unlisted_memory ? number(std::max(gpu.unlisted_memory->value, 0.0)) : Json();
   json["processes"] = gpu.processes ? Json::array() : Json();
   if (gpu.processes)
-    for (const auto& process : *gpu.processes) json["processes"].push_back(process_json(process, gpu.info));
+    for (const auto& process : *gpu.processes) json["processes"].push_back(process_json(process, gpu));
   json["error"] =
       gpu.info.error ? Json(gpu.info.error->what)
       : !gpu.processes

@@ -46,6 +46,9 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
   auto remarks = gpu.info.remarks;
   if (auto reason = held_down_by(gpu); !reason.empty()) remarks.push_back(std::move(reason));
   if (const auto imposed = imposed_power_limit(gpu.settings)) remarks.push_back(imposed->what);
+  if (gpu.info.shared_memory_used || gpu.info.shared_memory_total)
+    remarks.push_back(fmt::format("it also uses {} of the {} pool that it shares with the host (GTT)",
+                                  cell(gpu.info.shared_memory_used), cell(gpu.info.shared_memory_total)));
   if (gpu.info.memory_includes_reserve) remarks.emplace_back("used memory includes the driver's own reserve");
 
   if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");
@@ -115,8 +118,11 @@ std::string render_status(const NodeView& node, const Style& style) {
 
 std::string render_who(const NodeView& node, const Style& style) {
   auto text = render_holders(node.gpus, style);
-  if (!node.hello.sees_host_pids)
+  if (std::ranges::any_of(node.hello.gpus, &GpuInfo::sandboxed)) {
+    text += "This gVisor sandbox hides the host's processes. Run gputare outside it to see them all.\n";
+  } else if (!node.hello.sees_host_pids) {
     text += "This PID namespace may hide processes. Share the host's to see them all.\n";
+  }
   return text + render_drivers(node, style);
 }
 

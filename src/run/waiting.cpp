@@ -7,6 +7,7 @@
 
 #include "model/back_off.hpp"
 #include "os/terminal.hpp"
+#include "process/procfs.hpp"
 #include "process/slurm_job.hpp"
 #include "report/gate_progress.hpp"
 #include "run/choice.hpp"
@@ -25,6 +26,13 @@ constexpr Seconds time_for_siblings_to_agree = 2s;
 
 using Picked = std::optional<std::vector<int>>;
 
+/// With --parent, the script that `gputare start` watches need not be an ancestor.
+std::vector<ProcessId> callers_of_gputare(const Options& options) {
+  auto callers = own_lineage();
+  if (options.parent) callers.push_back(identify(*options.parent));
+  return callers;
+}
+
 class Waiting {
  public:
   Waiting(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order)
@@ -35,7 +43,9 @@ class Waiting {
         quiet_time_(claim.lease().ticket().sibling_group ? time_for_siblings_to_agree : 0s),
         turn_(claim, lead.node(), order.candidates, options.any),
         gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids,
-              {.lead_step = own_slurm_step()}),
+              {.lead_step = own_slurm_step(),
+               .callers = callers_of_gputare(options),
+               .excuses_callers = order.excuses_callers || options.parent}),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
         earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}

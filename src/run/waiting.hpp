@@ -19,6 +19,8 @@ struct WaitOrder {
   Time start;
   /// If empty, progress goes to standard error.
   std::function<void(const GateStatus&)> on_progress;
+  /// Whoever has called gputare may stay on the GPUs. Under `gputare start` that goes without saying.
+  bool excuses_callers = false;
 };
 
 struct Admission {

@@ -94,10 +94,11 @@ class ForeignProcess final : public Check {
 
   [[nodiscard]] std::string advice(const Intruder& intruder) const {
     const bool gate_would_have_helped = intruder.predates_command && gpu_.run.gate_skipped;
-    return fmt::format("{}; if it is part of the benchmark, add --own {}",
-                       gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
-                                              : "run again, or pick another GPU with --gpus",
-                       pattern_for(*intruder.process.facts));
+    std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
+                                                : "run again, or pick another GPU with --gpus";
+    if (!adopts_strangers(intruder.process))
+      advice += "; if it is part of the benchmark, add --own " + pattern_for(*intruder.process.facts);
+    return advice;
   }
 
   const GpuCase& gpu_;
