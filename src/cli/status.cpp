@@ -2,6 +2,7 @@
 #include "job/commands.hpp"
 #include "model/outcome.hpp"
 #include "report/node_json.hpp"
+#include "report/unbound_gpus.hpp"
 #include "run/console.hpp"
 #include "run/look.hpp"
 
@@ -22,6 +23,7 @@ int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, c
   const bool printed = print(options->json       ? as_json(node)
                              : node.gpus.empty() ? ""
                                                  : as_text(node, output_style()));
+  for (const Error& warning : unbound_gpu_warnings(node.hello)) warn(warning);
   if (node.error) {
     tell(*node.error);
     return exit_code::error;

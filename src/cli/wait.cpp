@@ -19,7 +19,8 @@ int wait(const Invocation& invocation) {
   Claim claim{*options, onlookers_ticket()};
   if (chosen) claim.narrow_to(lead.node().hello(), chosen->instances);
   const auto admission = chosen.and_then([&](const Selection& selection) {
-    return wait_at_gate(lead, claim, *options, {selection.indexes, start});
+    return wait_at_gate(lead, claim, *options,
+                        {.candidates = selection.indexes, .start = start, .excuses_callers = true});
   });
   if (admission)
     return answer_wait(admission->gate, lead.node().uuids(admission->indexes), options->json,

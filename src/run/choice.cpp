@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/unbound_gpus.hpp"
 #include "run/console.hpp"
 
 namespace gputare {
@@ -48,6 +49,7 @@ Result<> check_has_gpus(const Hello& hello) {
 
 Result<Selection> choose_gpus(const NodeState& node, const Options& options) {
   const auto& hello = node.hello();
+  for (const Error& warning : unbound_gpu_warnings(hello)) warn(warning);
   if (const auto found = check_has_gpus(hello); !found) return fail(found.error());
   if (const auto* const broken = broken_driver(hello)) {
     // CMD may mean the GPUs that we cannot see, and to watch the other vendor's instead would be to fail
