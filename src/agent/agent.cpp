@@ -85,7 +85,7 @@ class Agent {
     for (auto& gpu : node.gpus) {
       if (!gpu.device) continue;
       const std::string uuid = gpu.info.uuid;
-      ProcessResolver resolver{host_paths(setup_).procfs, gpu.info.lists_host_pids && !sees_host_pids()};
+      ProcessResolver resolver{host_paths(setup_).procfs, gpu.info, sees_host_pids()};
       std::optional<NamespaceClues> clues;
       if (!sees_host_pids()) clues.emplace(own, gpu.info.vendor);
       samplers_.try_emplace(

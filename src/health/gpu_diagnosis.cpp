@@ -108,8 +108,8 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   };
   if (hides_others)
     limit("cannot see other processes outside this PID namespace: their memory only makes a run inconclusive",
-          "use the host's PID view");
-  if (is_contained && info.lists_host_pids)
+          info.sandboxed ? "run gputare outside the sandbox" : "use the host's PID view");
+  if (is_contained && info.lists_host_pids && !info.sandboxed)
     limit("a process that comes during the run is presumed the command's, without proof",
           "use the host's PID view");
   if (info.vendor == Vendor::amd && ::geteuid() != 0)

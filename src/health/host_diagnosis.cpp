@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "health/diagnosis.hpp"
 #include "keeper/survey.hpp"
+#include "os/gvisor.hpp"
 #include "os/program.hpp"
 #include "os/user.hpp"
 #include "process/procfs.hpp"
@@ -102,6 +103,10 @@ void describe_system(Diagnosis& diagnosis) {
 
 void diagnose_pid_view(const Options& options, Diagnosis& diagnosis) {
   const Path procfs = options.procfs.value_or("/proc");
+  if (in_gvisor())
+    return diagnosis.add({"PID view", Standing::lacking,
+                          "a gVisor sandbox: processes outside it cannot be named",
+                          "run gputare outside the sandbox"});
   if (!options.procfs && !in_host_pid_namespace())
     return diagnosis.add({"PID view", Standing::lacking,
                           "a PID namespace, as in a container: processes outside it cannot be named",

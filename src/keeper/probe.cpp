@@ -29,6 +29,8 @@ Result<> probe_daemon(const Path& socket, Seconds limit) {
 }
 
 Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs) {
+  if (gpu.sandboxed)
+    return fail("under gVisor, root's rights and capabilities are only the sandbox's", "lock from the host");
   const char* const mend = ::geteuid() == 0 ? "lock from the host" : "run gputare with sudo";
   if (gpu.vendor == Vendor::nvidia)
     return has_hosts_admin_capability() ? Result<>{}
@@ -43,6 +45,7 @@ Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs) {
 
 Result<> probe_sudo(const GpuInfo& gpu) {
   if (gpu.vendor == Vendor::amd) return fail("sudo is a route only on NVIDIA");
+  if (gpu.sandboxed) return fail("sudo does not reach outside the sandbox");
   if (::geteuid() == 0) return fail("sudo would add nothing to root's rights");
   const std::array there_and_back{
       nvidia::Change{nvidia::Control::clock, gpu.top_clock.value_or(Megahertz{1000}).value},

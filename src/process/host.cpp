@@ -25,6 +25,7 @@ Reading<Seconds> busy_time(std::string_view stat) {
     if (!count) return Missing::garbled;
     ticks += static_cast<double>(*count);
   }
+  if (ticks == 0) return Missing::not_supported;  // gVisor's counters all stay at 0.
   return Seconds{ticks / static_cast<double>(::sysconf(_SC_CLK_TCK))};
 }
 

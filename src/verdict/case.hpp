@@ -39,6 +39,7 @@ struct NodeCase {
   std::string name;
   /// Every process on its GPUs is listed.
   bool lists_are_complete = false;
+  bool sandboxed = false;
   /// Set when CMD starts.
   RunIdentity identity;
   Seconds interval = 100ms;

@@ -31,6 +31,7 @@ void NodeWatch::observe(const Event& event) {
                  [&](const Hello& hello) {
                    hello_ = hello;
                    case_.lists_are_complete = hello.sees_host_pids;
+                   case_.sandboxed = std::ranges::any_of(hello.gpus, &GpuInfo::sandboxed);
                  },
                  [&](const Selected& selected) { select(selected); },
                  [&](const Locked& locked) {

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "driver/nvidia/return_code.hpp"
+#include "os/gvisor.hpp"
 
 namespace gputare::nvidia {
 namespace {
@@ -19,6 +20,10 @@ bool capability_is_out_of_reach() {
 
 // The driver tests for the capability, in the host's user namespace, and never looks at the uid.
 Error missing_privilege(const std::string& evidence, bool as_root) {
+  if (in_gvisor())
+    return {
+        "changing settings needs CAP_SYS_ADMIN on the host, and gVisor's is only the sandbox's: " + evidence,
+        "lock from the host, and give --expect-clocks here"};
   const std::string in_container =
       "start the container with --cap-add SYS_ADMIN (a rootless one cannot have it), or lock from the host";
   if (as_root) return {"root lacks CAP_SYS_ADMIN on the host here: " + evidence, in_container};

@@ -12,6 +12,8 @@ constexpr std::size_t most_gpus_of_a_node = 256;
 
 class MemoryThatStayed final : public Check {
  public:
+  explicit MemoryThatStayed(const NodeCase& node) : node_(node) {}
+
   void on_lingered(const Lingered& lingered) override {
     if (by_gpu_.size() < most_gpus_of_a_node) by_gpu_[lingered.gpu] = lingered;
   }
@@ -22,18 +24,19 @@ class MemoryThatStayed final : public Check {
                                fmt::format("{} came during the run and was still in use {} after our "
                                            "processes had gone, and this PID namespace may hide processes",
                                            to_text(lingered.memory), to_text(lingered.lasted)),
-                               "share the host's PID namespace (docker run --pid=host)"});
+                               way_to_see_all_processes(node_.sandboxed)});
     }
   }
 
  private:
+  const NodeCase& node_;
   std::map<std::string, Lingered> by_gpu_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> lingering_memory(const NodeCase& /*node*/) {
-  return std::make_unique<MemoryThatStayed>();
+std::unique_ptr<Check> lingering_memory(const NodeCase& node) {
+  return std::make_unique<MemoryThatStayed>(node);
 }
 
 }  // namespace gputare::rules

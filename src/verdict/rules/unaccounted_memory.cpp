@@ -94,9 +94,9 @@ class UnaccountedMemory final : public Check {
                       to_text(found->amount) + " appeared that no listed process holds"};
     if (may_hide_a_process()) {
       evidence.message += ", and this PID namespace may hide processes";
-      evidence.next_step =
-          "share the host's PID namespace (docker run --pid=host); if the benchmark uses managed memory, "
-          "add --rule unknown-process=note";
+      evidence.next_step = way_to_see_all_processes(gpu_.info.sandboxed) +
+                           "; if the benchmark uses managed memory, "
+                           "add --rule unknown-process=note";
     } else {
       evidence.message += gpu_.info.shares_host_memory ? "; the host also uses this memory"
                                                        : "; managed memory shows this way";

@@ -102,7 +102,7 @@ class UnknownProcess final : public Check {
     [[nodiscard]] std::string text() const { return describe(*first) + (several ? ", among others," : ""); }
   };
 
-  static Evidence explain(Presumption why, const Group& group) {
+  [[nodiscard]] Evidence explain(Presumption why, const Group& group) const {
     const std::string taken = group.text() + " is taken for the command's";
     switch (why) {
       case Presumption::open_device: break;
@@ -114,7 +114,7 @@ class UnknownProcess final : public Check {
                 taken + ", since it started meanwhile in the same Slurm step"};
     }
     return {Rule::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
-            "share the host's PID namespace (docker run --pid=host) to be sure"};
+            way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
   }
 
   /// The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
@@ -187,8 +187,10 @@ class UnknownProcess final : public Check {
     const auto own =
         fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first->driver_pid);
     switch (unknown_.first->lookup) {
-      case Lookup::other_namespace: return "share the host's PID namespace (docker run --pid=host)";
-      case Lookup::hidden: return "run as a user whom /proc shows every process; " + own;
+      case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info.sandboxed);
+      case Lookup::hidden:
+        return "run as a user whom /proc shows every process" +
+               (adopts_strangers(*unknown_.first) ? "" : "; " + own);
       default: return "run again";
     }
   }
