@@ -210,7 +210,7 @@ class Check:
             return {"error": str(failure)}
 
     def throughput(self) -> Json:
-        loads = {name: self.one_load(name) for name in LOADS}
+        loads = {name: self.one_load(name) for name in self.options.loads}
         pytorch = self.pytorch()
         lines = []
         for name, load in loads.items():
@@ -274,6 +274,14 @@ def parse_options() -> argparse.Namespace:
         "--wait", type=float, default=10, metavar="SECONDS", help="for the GPUs to be empty (default: 10)"
     )
     parser.add_argument("--seconds", type=float, default=2, help="how long each load runs (default: 2)")
+    parser.add_argument(
+        "--loads",
+        nargs="+",
+        choices=LOADS,
+        default=LOADS,
+        metavar="NAME",
+        help="those to time (default: all)",
+    )
     parser.add_argument(
         "--validate-flags", default="", metavar="FLAGS", help="such as --validate-flags='-t basic -d 4'"
     )

@@ -43,6 +43,8 @@ def ask_nvidia_smi(runner: Runner) -> dict[str, Figures]:
         raise Skipped("nvidia-smi is not on PATH")
     query = ",".join(["uuid", *(field for _, field, _, _ in FIGURES)])
     done = runner.call(["nvidia-smi", f"--query-gpu={query}", "--format=csv,noheader,nounits"], 20)
+    if done.code != 0 and done.err.startswith("gputare-sim:"):
+        raise Skipped("the simulator's nvidia-smi gives no figures")
     if done.code != 0:
         raise Failure(f"nvidia-smi exited with {done.code}: {(done.err or done.out).strip()}")
     gpus = {}
