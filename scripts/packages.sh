@@ -42,6 +42,16 @@ install_servers() {
   fi
 }
 
+# The tests start gVisor sandboxes of their own. The package is one program and starts no service, but not every
+# release and architecture has it.
+install_gvisor() {
+  if apt-cache show runsc &>/dev/null; then
+    install_packages runsc
+  elif ! command -v runsc >/dev/null; then
+    echo "There is no package runsc here, so the tests under gVisor are skipped." >&2
+  fi
+}
+
 # without_conda CONSEQUENCE: says why install_from_conda failed, and what follows from that.
 without_conda() {
   local cause="micromamba is not installed"

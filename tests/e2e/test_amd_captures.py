@@ -155,3 +155,10 @@ def test_wait_on_the_fake_node_blocks_only_the_held_gpu(host, fake_node):
     assert done.code == 75
     assert {blocker["gpu"] for blocker in done.json["blockers"]} == {"GPU-5a17c0de0000589b"}
     assert "4100" in done.out and "python3" in done.out
+
+
+def test_an_apu_shows_the_pool_that_it_shares_with_the_host_M7(host):
+    (apu,) = status(host, capture("strixpoint-apu"))
+    assert (apu["shared_memory_used_bytes"], apu["shared_memory_total_bytes"]) == (3946811392, 16441004032)
+    assert "3764 MiB of the 15.3 GiB pool" in host.gputare("status", *capture("strixpoint-apu")).out
+    assert status(host, capture("rx6900xt"))[0]["shared_memory_total_bytes"] is None

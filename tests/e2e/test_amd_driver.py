@@ -105,6 +105,15 @@ def test_contexts_and_partitions_of_one_process_are_added_up(host, tree):
     assert holders(host, tree) == {4100: 7 * GIB}
 
 
+def test_contexts_beside_a_process_are_its_own_M6(host, tree):
+    tree.add_kfd_process(4100, 1 * GIB)
+    tree.add_kfd_process("pid:4100-id:1", 39 * GIB)
+    tree.add_kfd_process("pid:410-id:2", 2 * GIB)
+    tree.add_kfd_process("pid:4200-id:1", 0)
+    write(tree.kfd / "proc/pid:4200-id:1/queues/0", gpuid=str(Tree.GPU_ID).encode())
+    assert holders(host, tree) == {4100: 40 * GIB, 410: 2 * GIB, 4200: 0}
+
+
 def test_a_queue_alone_puts_a_process_on_the_gpu(host, tree):
     for pid, gpu_id in ((4100, Tree.GPU_ID), (4200, 999)):
         tree.add_kfd_process(pid, 0)
@@ -242,3 +251,85 @@ def test_a_card_that_has_worked_is_left_alone_once_it_sleeps(host, tree):
     write(tree.device / "power", runtime_status="suspended")
     running.await_event("sample", lambda sample: sample["busy_ratio"] == "asleep")
     running.finish()
+
+
+@pytest.mark.parametrize(
+    ("family", "user"),
+    [
+        ([(1, "systemd", 0), (1500, "kwin_wayland", 1)], 1500),
+        ([(1, "init", 0), (800, "systemd-logind", 1), (700, "gnome-shell", 1)], 700),
+        ([(900, "launcher", 1), (300, "game", 900)], 300),
+        ([(900, "python", 1), (300, "python", 900)], 900),
+    ],
+    ids=["init keeps a copy", "so does logind", "it is handed down", "a forked worker inherits it"],
+)
+def test_a_shared_client_is_charged_to_its_user_M3(host, tree, family, user):
+    tree.use(10 * GIB)
+    for pid, name, parent in family:
+        tree.add_drm_client(pid, 10 * GIB, client_id=2)
+        tree.add_process(pid, name, parent)
+    assert holders(host, tree) == {user: 10 * GIB}
+    assert f"--ignore pid:{user} " in look_once(host, tree).err
+
+
+@pytest.mark.parametrize(("pid", "name"), [(1, "python"), (900, "systemd")])
+def test_no_advice_allows_an_init_process_and_so_everybody_M3(host, tree, pid, name):
+    tree.use(10 * GIB)
+    tree.add_drm_client(pid, 10 * GIB, client_id=2)
+    tree.add_process(pid, name, 0)
+    for done in (look_once(host, tree), host.run("--no-wait", *tree.flags, cmd=["true"])):
+        assert done.code in (75, 90) and f"pid {pid} ({name}" in done.err
+        assert "--ignore" not in done.err and "--own" not in done.err
+
+
+@pytest.mark.parametrize("size", ["", "much", "-4 KiB", "4 furlongs", "9" * 30 + " KiB"])
+def test_a_client_whose_memory_cannot_be_read_has_an_unknown_size(host, tree, size):
+    tree.use(10 * GIB)
+    tree.add_drm_client(5000, size, client_id=2)
+    assert holders(host, tree) == {5000: None}
+    assert "pid 5000 (client, size unknown)" in look_once(host, tree).err
+
+
+@pytest.mark.parametrize("device_id", ["", "junk", "0000", "FFFF"])
+def test_a_device_id_that_cannot_be_read_is_looked_for_elsewhere_and_never_made_up(host, device_id):
+    tree = Tree(host.folder / "host", device_id=device_id)
+    assert status(host, tree)[0]["name"] == "AMD GPU (unknown model)"
+    with (tree.kfd / "topology/nodes/1/properties").open("a") as properties:
+        properties.write(f"device_id {0x74A2}\n")
+    assert status(host, tree)[0]["name"] == "AMD Instinct MI308X"
+    write(tree.device, device="0x74a5")
+    assert status(host, tree)[0]["name"] == "AMD Instinct MI325X"
+
+
+def test_without_sensors_the_clocks_are_the_marked_levels_M10(host):
+    tree = Tree(host.folder / "host", device_id="687F")
+    write(tree.device, pp_dpm_sclk="0: 852Mhz *\n1: 991Mhz ", pp_dpm_mclk="0: 167Mhz \n1: 945Mhz *")
+    assert status(host, tree)[0]["clock_mhz"] == 132
+    shutil.rmtree(tree.hwmon)
+    (gpu,) = status(host, tree)
+    assert (gpu["clock_mhz"], gpu["memory_clock_mhz"]) == (852, 945)
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_a_stuck_memory_clock_is_given_against_its_top_M2(sim, from_the_start):
+    node = sim("rx7900xtx")
+    stick = ("garbage", "file=freq2_input", "text=96000000")
+    if from_the_start:
+        node.inject(*stick)
+    trial = Trial(node).inject(*stick)
+    run = trial.samples(14, lambda sample: is_busy(sample) and sample["memory_clock_mhz"] == 96).finish()
+    (finding,) = run.findings("slow-clock")
+    top = node.gputare("status", "--json").json["gpus"][0]["top_memory_clock_mhz"]
+    assert run.verdict == "contaminated" and f"96 MHz, though the top one is {top} MHz" in finding["message"]
+
+
+def test_a_gpu_with_no_driver_is_named_M9(sim):
+    node = sim(toml='gpus = "7xmi300x"\nunclaimed = ["none", "vfio-pci"]')
+    run = node.run(cmd=["true"])
+    for done in (node.gputare("status"), node.gputare("wait"), run):
+        assert done.code == 0 and "the AMD GPU at 0000:f1:00.0 has no driver" in done.err
+        assert "f2:00.0" not in done.err
+    for drivers in (node.gputare("status", "--json").json["drivers"], run.events[1]["drivers"]):
+        assert [address for driver in drivers for address in driver.get("unbound_gpus", [])] == [
+            "0000:f1:00.0"
+        ]
