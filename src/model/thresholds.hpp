@@ -87,7 +87,7 @@ struct Thresholds {
   Seconds energy_window = 200ms;
   Ratio energy_disagreement = percent(15);
   /// A fully busy GPU draws at least this much of its power limit, even with the smallest kernels.
-  Ratio least_busy_power = percent(12);
+  Ratio least_busy_power = percent(10);
 
   /// Calls `visit(key, member)` for each. Records and config files use these keys.
   template <class Self, class Visit>

@@ -15,9 +15,8 @@ namespace {
 constexpr Seconds counter_step = 100ms;
 /// Readings must span this much of the window to speak for all of it.
 constexpr double least_coverage = 0.9;
-/// Of the power limit. An idle RTX PRO 6000 draws 1.6% of its own, and a busy GPU several times as much.
+/// Of the power limit. An idle RTX PRO 6000 draws 1.6% of its own.
 constexpr double least_idle_draw = 0.005;
-constexpr double least_busy_draw = 0.04;
 constexpr double most_draw = 2;
 /// Where the limit is unknown, it is taken to lie between these.
 constexpr Watts lowest_limit{15};
@@ -96,7 +95,8 @@ bool EnergyMeter::agree(Joules counted, Joules integrated, const Extent& extent)
 
 bool EnergyMeter::is_plausible(Joules amount, const Account& account, const Extent& extent) const {
   const Watts mean{amount.value / extent.length.count()};
-  const double least = std::max(least_idle_draw, least_busy_draw * (account.busy / extent.length));
+  const double least =
+      std::max(least_idle_draw, gpu_.thresholds().least_busy_power.value * (account.busy / extent.length));
   return mean >= gpu_.power_limit.value_or(lowest_limit) * least &&
          mean <= gpu_.power_limit.value_or(highest_limit) * most_draw;
 }
