@@ -70,6 +70,13 @@ def test_the_daemon_and_its_client_wait_for_it(shared_sim):
     assert (done.code, done.json["route"]) == (0, "daemon"), done.err
 
 
+def test_a_job_waits_for_the_one_node_that_is_slow_to_start(slurm):
+    cluster = slurm(nodes=2)
+    cluster.nodes["n2"].inject("slow", "call=nvmlInit*", "delay=3s")
+    done = cluster.allocate().gputare("wait", "--slurm", *IMPATIENT)
+    assert done.code == 0 and WAITING in done.err, done.err
+
+
 def test_the_monitor_serves_meanwhile_and_calls_no_driver_broken(sim):
     node = sim("h100")
     node.inject("hang", "call=nvmlInit*")
