@@ -118,7 +118,7 @@ Layout best_layout(char separator, Cells cells) {
   Layout best = layout_for(Tool::nvidia_smi, separator, cells);
   for (const Tool tool : {Tool::dmon, Tool::dcgmi, Tool::amd_smi}) {
     Layout layout = layout_for(tool, separator, cells);
-    const bool can_be = tool != Tool::amd_smi || std::ranges::count(cells, "gpu") > 0;
+    const bool can_be = tool != Tool::amd_smi || layout.find(Label::index) != nullptr;
     if (can_be && layout.columns.size() > best.columns.size()) best = std::move(layout);
   }
   return best;

@@ -88,8 +88,8 @@ class EventMaker {
   }
 
   void finish(const RowReader& reader) {
-    if (const auto& [count, first] = reader.strays(); first)
-      remark(fmt::format("passed over {} among the rows; {}", counted(count, "line"), first->what));
+    if (const auto [count, first] = reader.strays(); first)
+      remark(fmt::format("passed over {} of the log; {}", counted(count, "line"), first->what));
     if (const auto& [count, first] = reader.garbled(); first)
       remark(fmt::format("{} had a cell that cannot be read; {}", counted(count, "row"), first->what));
     std::size_t steps_back = 0;

@@ -50,6 +50,13 @@ std::optional<bool> parse_flag(std::string_view cell) {
   return share ? std::optional{share->value > 0} : std::nullopt;
 }
 
+/// No tool gives a clock or a size to three decimals, but a spreadsheet may write 2100 as 2.100.
+bool may_part_thousands(std::string_view cell, Dimension dimension) {
+  const auto point = cell.find('.');
+  return (dimension == Dimension::clock || dimension == Dimension::size) && point != std::string_view::npos &&
+         std::min(cell.find_first_not_of("0123456789", point + 1), cell.size()) == point + 4;
+}
+
 bool holds_nothing(std::string_view line) {
   return line.find_first_not_of(" \t,;|\"-=") == std::string_view::npos;
 }
@@ -82,6 +89,15 @@ bool RowReader::take_cells(std::string_view line) {
   if (cells_.size() != layout_->cell_count) return false;
   for (const auto& [label, place] : label_places_) row_.labels.at(label) = cells_[place];
   return true;
+}
+
+bool RowReader::read_index() {
+  std::string_view& index = row_.labels.at(static_cast<std::size_t>(Label::index));
+  if (index.ends_with(".0")) index.remove_suffix(2);
+  const bool is_a_number = parse_integer<unsigned>(index).has_value();
+  if (row_count_ == 0) has_numbered_gpus_ = is_a_number;
+  // After a restart the header may lack the index.
+  return is_a_number || !has_numbered_gpus_ || layout_->find(Label::index) == nullptr;
 }
 
 bool RowReader::read_time() {
@@ -120,6 +136,8 @@ Reading<double> RowReader::read_number(Source& source) {
     source.unit = number->unit;
     source.unit_scale = *scale;
   }
+  if (layout_->separator != ',' && may_part_thousands(cells_[column.place], column.field->dimension))
+    return why_missing(column);
   const double scale = number->unit.empty() ? column.scale : source.unit_scale;
   // A hundredth has no exact double, and 57% must be the 0.57 that a live run reads.
   const double value = scale == 0.01 ? number->value / 100 : number->value * scale;
@@ -195,7 +213,8 @@ bool RowReader::is_cut_short() const {
 const Row* RowReader::read(std::string_view line) {
   ++line_number_;
   const bool is_row = layout_ && !layout_->fault && !line.starts_with('#') && take_cells(line) &&
-                      read_time() && read_values() && (has_times_ || !holds_nothing(trim(line)));
+                      read_index() && read_time() && read_values() &&
+                      (has_times_ || !holds_nothing(trim(line)));
   if (!is_row) {
     pass_over(trim(line));
     return nullptr;
@@ -207,19 +226,34 @@ const Row* RowReader::read(std::string_view line) {
   if (const auto part = leading_number(row_.label(Label::partition), false); part && part->value > 0)
     return nullptr;
 
+  count_row();
+  return &row_;
+}
+
+void RowReader::count_row() {
   if (garbled_column_ != nullptr && garbled_.count++ == 0)
     garbled_.first = {
         fmt::format("line {}: {} is no value of {}", line_number_,
                     quoted_start(cells_[garbled_column_->place]), printable(garbled_column_->heading)),
         listed_ ? "check the order of --columns" : "check the header against the rows"};
   if (pending_.count > 0) {
-    if (row_count_ > 0 && strays_.count == 0) strays_.first = pending_.first;
-    if (row_count_ > 0) strays_.count += pending_.count;
-    pending_ = {};
+    if (row_count_ > 0) {
+      strays_.add(pending_);
+    } else {
+      strays_ = strays();
+    }
+    pending_ = figures_ = {};
   }
   ++row_count_;
   previous_last_cell_ = cells_.back();
-  return &row_;
+}
+
+// At either end of a log, one line of figures may be a date or a cut row, and several are rows that were
+// lost.
+Flaws RowReader::strays() const {
+  Flaws all = strays_;
+  if (figures_.count > 1) all.add(figures_);
+  return all;
 }
 
 bool RowReader::take_header(std::string_view line) {
@@ -233,7 +267,7 @@ bool RowReader::take_header(std::string_view line) {
   if (is_doubtful && row_count_ > 0) return false;
   if (row_count_ > 0 && layout->has_times() != has_times_) return false;
   header_ = line;
-  if (row_count_ == 0) pending_ = {};
+  if (row_count_ == 0 && figures_.count < 2) pending_ = figures_ = {};
   adopt(std::move(*layout));
   return true;
 }
@@ -242,21 +276,25 @@ void RowReader::pass_over(std::string_view line) {
   if (holds_nothing(line) || take_header(line) || line.starts_with('#')) return;
   // dcgmi's second line gives the units.
   if (layout_ && layout_->tool == Tool::dcgmi && equals_in_any_case(line.substr(0, 2), "id")) return;
-  const bool has_numbers =
-      std::ranges::count_if(line, [](char c) { return c >= '0' && c <= '9'; }) * 4 >= std::ssize(line);
-  const bool is_first_with_numbers = has_numbers && !std::exchange(saw_numbers_, true);
-  // Ahead of the rows, a line of numbers says more than a title does.
-  if (pending_.count++ == 0 || (is_first_with_numbers && row_count_ == 0)) pending_.first = why_no_row(line);
+  if (pending_.count++ == 0) pending_.first = why_no_row(line);
+  const auto digits = std::ranges::count_if(line, [](char c) { return c >= '0' && c <= '9'; });
+  const auto signs = std::ranges::count_if(line, [](char c) { return c > ' '; });
+  if (digits * 4 >= signs && figures_.count++ == 0) figures_.first = why_no_row(line);
 }
 
 Error RowReader::why_no_row(std::string_view line) const {
-  if (layout_ && cells_.size() != layout_->cell_count) {
+  if (!layout_) return {fmt::format("line {} comes before any header", line_number_), columns_hint};
+  if (cells_.size() != layout_->cell_count) {
     const bool is_listed = header_.empty();
     return {fmt::format("line {} has {}, and {} names {}: {}", line_number_, counted(cells_.size(), "column"),
                         is_listed ? "--columns" : "the header", layout_->cell_count, quoted_start(line)),
             "name every column with --columns, and write - for one that is no field of nvidia-smi"};
   }
-  if (layout_ && has_times_) {
+  if (const std::string_view index = row_.label(Label::index);
+      has_numbered_gpus_ && !parse_integer<unsigned>(index))
+    return {fmt::format("line {}: {} is no GPU's index", line_number_, quoted_start(index)),
+            "mend or remove that line"};
+  if (has_times_) {
     const std::string_view time = row_.label(Label::time);
     return {fmt::format("line {}: {} is not a time", line_number_,
                         quoted_start(time.empty() ? row_.label(Label::date) : time)),
@@ -268,9 +306,10 @@ Error RowReader::why_no_row(std::string_view line) const {
 
 Error RowReader::why_no_rows() const {
   if (layout_ && layout_->fault) return *layout_->fault;
+  if (layout_ && figures_.first) return *figures_.first;
   if (layout_)
     return pending_.first.value_or(Error{"it has no rows", "check that the tool was still running"});
-  if (saw_numbers_) return {"it has no header that names a GPU's readings", columns_hint};
+  if (figures_.count > 0) return {"it has no header that names a GPU's readings", columns_hint};
   return {"it is neither a record nor a GPU's log",
           fmt::format("give a .jsonl file that gputare run wrote (--record), or a log of nvidia-smi, dcgmi "
                       "dmon or amd-smi --csv; "

@@ -34,6 +34,11 @@ struct Row {
 struct Flaws {
   std::size_t count = 0;
   std::optional<Error> first;
+
+  void add(const Flaws& more) {
+    count += more.count;
+    if (!first) first = more.first;
+  }
 };
 
 /// Takes a log's lines, and tells its rows from its headers, titles and other text.
@@ -48,8 +53,10 @@ class RowReader {
 
   [[nodiscard]] const std::optional<Layout>& layout() const { return layout_; }
   [[nodiscard]] std::size_t row_count() const { return row_count_; }
-  /// Lines that are neither rows nor headers, and have rows on both sides.
-  [[nodiscard]] const Flaws& strays() const { return strays_; }
+  /// Lines that are neither rows nor headers, less a title, a footer and a last line that was cut.
+  [[nodiscard]] Flaws strays() const;
+  /// Those after the last row that are largely digits.
+  [[nodiscard]] const Flaws& figures_since_last_row() const { return figures_; }
   /// Rows with a cell that cannot be read.
   [[nodiscard]] const Flaws& garbled() const { return garbled_; }
   /// Why there has been no row.
@@ -65,12 +72,14 @@ class RowReader {
 
   void adopt(Layout layout);
   bool take_cells(std::string_view line);
+  bool read_index();
   bool read_time();
   bool read_values();
   void read_reasons(const Source& source, bool& has_mask);
   Reading<double> read_number(Source& source);
   Missing why_missing(const Column& column);
   [[nodiscard]] bool is_cut_short() const;
+  void count_row();
   bool take_header(std::string_view line);
   void pass_over(std::string_view line);
   [[nodiscard]] Error why_no_row(std::string_view line) const;
@@ -83,6 +92,8 @@ class RowReader {
   std::vector<std::pair<std::size_t, std::size_t>> label_places_;
   bool has_times_ = false;
   double time_scale_ = 0;
+  /// The first row decides whether GPUs have numbers or names.
+  bool has_numbered_gpus_ = false;
 
   std::vector<std::string_view> cells_;
   Row row_;
@@ -99,9 +110,9 @@ class RowReader {
   const Column* garbled_column_ = nullptr;
   Flaws garbled_;
   Flaws strays_;
-  /// Since the last row or, before the first, since the header.
+  /// The lines since the last row that were no headers, and those of them that are largely digits.
   Flaws pending_;
-  bool saw_numbers_ = false;
+  Flaws figures_;
 };
 
 }  // namespace gputare::logs

@@ -52,7 +52,10 @@ std::size_t rows_in_a_burst(std::span<const double> steps) {
   std::map<std::size_t, std::size_t> rows_by_size;
   std::size_t size = 1;
   for (const double step : steps) {
-    if (step > longest_in_burst) rows_by_size[size] += std::exchange(size, 0);
+    if (step > longest_in_burst) {
+      rows_by_size[size] += size;
+      size = 0;
+    }
     ++size;
   }
   const std::size_t in_whole_bursts = steps.size() + 1 - size;
@@ -136,6 +139,9 @@ Error too_many_gpus() {
 Result<> check_legible(const RowReader& reader) {
   if (reader.row_count() == 0) return fail(reader.why_no_rows());
   if (reader.garbled().count * 4 > reader.row_count()) return fail(*reader.garbled().first);
+  // A few lines of figures may be a footer, and more are rows in a form that the log did not start in.
+  const Flaws& last_lines = reader.figures_since_last_row();
+  if (last_lines.count > std::max<std::size_t>(reader.row_count() / 10, 8)) return fail(*last_lines.first);
   return {};
 }
 

@@ -88,6 +88,9 @@ Result<bool> TextInput::advance() {
     if (read && is_first) read = choose_encoding();
     if (read && decoder_) read = decode();
     if (!read) return fail(read.error());
+    // Text from a web page has no-break spaces.
+    for (auto at = text_.find("\u00a0"); at != std::string::npos; at = text_.find("\u00a0", at))
+      text_[at] = text_[at + 1] = ' ';
     // Some spreadsheets end a line with a carriage return alone.
     if (text_.find('\n') == std::string::npos) std::replace(text_.begin(), text_.end(), '\r', '\n');
     block_size_ = at_end_ ? text_.size() : text_.rfind('\n') + 1;

@@ -36,8 +36,8 @@ Contents contents_of(const GpuWatch& watch, const LogSource& source) {
   };
   sort_in("clock", has(Needed::clock), true);
   sort_in("utilization", has(Needed::busy), true);
-  sort_in("throttle reasons", has(Needed::throttle_reasons), !source.has_some_reasons);
-  if (source.has_some_reasons) contents.unseen.emplace_back("some throttle reasons");
+  sort_in(source.has_some_reasons ? "some throttle reasons" : "throttle reasons",
+          has(Needed::throttle_reasons) && !source.has_some_reasons, true);
   sort_in("power", summary.power_mean.has_value(), false);
   sort_in("temperature", summary.temperature_peak.has_value(), false);
   sort_in("memory", has(Needed::memory), false);
