@@ -184,3 +184,11 @@ def test_a13_an_unknown_metrics_version_is_named_once_and_hwmon_stands_in(sim):
     run = node.run(cmd=[*WORK, "--gpus", "all"])
     assert run.verdict == "clean" and run.err.count("version 4.0") == 1, run.err
     assert any("throttl" in finding["message"] for finding in run.findings("unsupported"))
+
+
+def test_m5_a_power_sensor_that_reads_far_too_low_does_not_overrule_the_counter(sim):
+    node = sim("mi300x")
+    node.inject("lie", "sensor=power", "way=factor", "factor=0.003")
+    summary = node.run(cmd=LONG_WORK).summary
+    assert summary["energy_method"] == "counter" and "implausible" in summary["energy_remark"]
+    assert 100 < summary["energy_joules"] / summary["duration_seconds"] < 800
