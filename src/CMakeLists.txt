@@ -38,7 +38,7 @@ gputare_folder(load gputare_driver gputare_record gputare_selection)
 include("${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake")
 gputare_embed_kernels(gputare_load "${CMAKE_CURRENT_SOURCE_DIR}/load/kernels")
 
-gputare_folder(agent gputare_driver gputare_process gputare_selection gputare_client gputare_keeper)
+gputare_folder(agent gputare_driver gputare_ownership gputare_process gputare_selection gputare_client gputare_keeper)
 gputare_folder(crew gputare_client)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
