@@ -11,6 +11,7 @@
 #include "agent/keeper_link.hpp"
 #include "agent/mig_focus.hpp"
 #include "agent/sampler.hpp"
+#include "agent/starvation_meter.hpp"
 #include "base/overloaded.hpp"
 #include "driver/crash_notice.hpp"
 #include "driver/guarded.hpp"
@@ -28,6 +29,8 @@ constexpr Seconds calm_beat = 500ms;
 constexpr Seconds calm_after_request = 1s;
 constexpr Seconds host_interval = 1s;
 constexpr Seconds bystander_interval = 1s;
+// A real context takes longer than this to come and go.
+constexpr Seconds unwatched_interval = 200ms;
 constexpr Seconds slow_call = 100ms;
 
 /// The main thread makes no driver call, so that it can always say which one hangs.
@@ -85,11 +88,10 @@ class Agent {
     for (auto& gpu : node.gpus) {
       if (!gpu.device) continue;
       const std::string uuid = gpu.info.uuid;
-      ProcessResolver resolver{host_paths(setup_).procfs, gpu.info, sees_host_pids()};
-      std::optional<NamespaceClues> clues;
-      if (!sees_host_pids()) clues.emplace(own, gpu.info.vendor);
-      samplers_.try_emplace(
-          uuid, GpuReader{std::move(gpu), std::move(resolver), std::move(clues), *containers_, outbox_});
+      std::optional<DeviceHolders> holders;
+      if (!sees_host_pids()) holders.emplace(own, gpu.info.vendor);
+      samplers_.try_emplace(uuid, GpuReader{std::move(gpu), host_paths(setup_).procfs, std::move(holders),
+                                            *containers_, outbox_});
     }
   }
 
@@ -127,6 +129,7 @@ class Agent {
 
     const Time now = BootClock::now();
     outbox_.start_watch(now, orders);
+    time_threads(orders, now);
     post_host_sample(now);
     const auto look_done = reply_after(id, orders.gpus.size() + 1);
     for (auto& [uuid, sampler] : samplers_) {
@@ -134,6 +137,8 @@ class Agent {
         sampler.watch({{now, orders.interval, orders.list_interval, orders.awaits_departures}, look_done});
       } else if (std::ranges::count(orders.bystanders, uuid) > 0) {
         sampler.watch({{now, bystander_interval, bystander_interval}});
+      } else if (std::ranges::count(orders.unwatched, uuid) > 0) {
+        sampler.watch({{now, unwatched_interval, unwatched_interval, false, true}});
       } else {
         sampler.pause();
       }
@@ -141,13 +146,27 @@ class Agent {
     look_done();
   }
 
+  /// The watch that follows a run's is its last look, whose host sample still has the run's total.
+  void time_threads(const Watch& orders, Time now) {
+    if (meter_ && !orders.times_threads) meter_->read(now);
+    times_threads_ = orders.times_threads && ThreadTimes::are_kept() && identify(::getpid()).start_ticks > 0;
+    if (times_threads_) meter_.emplace(setup_, orders, host_paths(setup_), now);
+  }
+
   void post_host_sample(Time now) {
     const auto paths = host_paths(setup_);
-    outbox_.post(now, sample_host(paths.procfs, paths.sysfs));
+    HostSampled host = sample_host(paths.procfs, paths.sysfs);
+    if (meter_) meter_->add_to(host);
+    if (!times_threads_) meter_.reset();
+    outbox_.post(now, host);
     next_host_sample_ = after(now, host_interval);
   }
 
   void beat(Time now) {
+    if (meter_) {
+      for (const auto& [gpu, listed] : outbox_.take_lists()) meter_->consider(listed);
+      meter_->tick(now);
+    }
     if (next_host_sample_ && after(now, quick_beat / 2) >= *next_host_sample_) post_host_sample(now);
     Heartbeat heartbeat;
     for (const auto& [uuid, sampler] : samplers_)
@@ -169,6 +188,8 @@ class Agent {
   std::future<OpenNode> opening_;
   std::optional<ContainerWatch> containers_;
   std::map<std::string, Sampler> samplers_;
+  std::optional<StarvationMeter> meter_;
+  bool times_threads_ = false;
   bool has_profiled_ = false;
   Time last_request_;
   Time next_heartbeat_;

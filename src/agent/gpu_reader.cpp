@@ -13,6 +13,7 @@ constexpr Seconds settings_interval = 700ms;
 // A new context takes more than this, so the list is read early to catch a process that will not stay.
 constexpr Bytes sign_of_a_new_process = mebibytes(32);
 constexpr Bytes most_drift_during_list = mebibytes(128);
+constexpr Seconds stale_after = 800ms;
 
 Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<GpuProcess>& processes,
                                const Reading<Bytes>& after) {
@@ -32,6 +33,7 @@ Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<G
 void GpuReader::restart(Cadence cadence) {
   full_look_ = true;
   awaits_departures_ = cadence.awaits_departures;
+  lookout_ = cadence.is_unwatched ? std::optional{Lookout{}} : std::nullopt;
   slack_ = std::min(cadence.interval, cadence.list_interval) / 2;
   sample_pace_.restart(cadence.interval, cadence.start);
   list_pace_.restart(cadence.list_interval, cadence.start);
@@ -53,11 +55,17 @@ void GpuReader::examine() {
 }
 
 // A long --interval must not hide an intruder, so the list keeps its own pace.
-Time GpuReader::next_tick() const { return std::min(sample_pace_.due(), after(list_pace_.due(), slack_)); }
+Time GpuReader::next_tick() const {
+  return lookout_ ? sample_pace_.due() : std::min(sample_pace_.due(), after(list_pace_.due(), slack_));
+}
 
 void GpuReader::tick() {
+  if (lookout_) return glance();
   const Time start = BootClock::now();
   Sample sample = gpu_.device->sample();
+  // What was read ahead of a call that hung tells nothing of the time after it. A driver that is always so
+  // slow is not asked twice.
+  if (BootClock::now() - start > stale_after && driver_time_ <= stale_after) sample = gpu_.device->sample();
   counters_.add_to(sample, slack_, full_look_);
   const Time time = BootClock::now();
   sample_pace_.done(start, time);
@@ -112,17 +120,48 @@ void GpuReader::read_processes(Sample& sample, Time time) {
   sample.process_count = Count{static_cast<double>(processes->size())};
   sample.unlisted_memory = unlisted_memory(sample.memory_used, *processes, memory_at_last_list_);
 
-  ProcessesListed listed{gpu_.info.uuid, std::move(*processes)};
-  {
-    // A process that is stuck in the driver can hold the lock that its files in /proc need.
-    const DriverCall call{"reading a GPU process in /proc"};
-    resolver_.resolve(listed.processes);
-    if (clues_) clues_->add_to(listed, sample.unlisted_memory, *gpu_.device, time);
-    containers_.inspect(listed, time);
-  }
+  ProcessesListed listed = trace(std::move(*processes), sample.unlisted_memory, time);
   // No full look is taken while CMD runs, so it can afford to wait.
   containers_.add_names(listed, full_look_);
   if (listed != reported_processes_ && outbox_.post(time, listed)) reported_processes_ = std::move(listed);
+}
+
+ProcessesListed GpuReader::trace(std::vector<GpuProcess> processes, const Reading<Bytes>& unlisted,
+                                 Time time) {
+  // A process that is stuck in the driver can hold the lock that its files in /proc need.
+  const DriverCall call{"reading a GPU process in /proc"};
+  ProcessesListed listed{gpu_.info.uuid, std::move(processes)};
+  resolver_.resolve(listed.processes);
+  std::vector<int> holders;
+  if (holders_) {
+    const bool untraced =
+        std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0;
+    // In this order, a process that is found to have a queue was alive while the holders were looked for.
+    if (untraced) holders = holders_->look(time);
+    gpu_.device->look_closer(listed);
+    if (untraced) holders_->count(time, listed);
+  }
+  managed_.add_to(listed, unlisted, std::move(holders), *gpu_.device);
+  containers_.inspect(listed, time);
+  return listed;
+}
+
+void GpuReader::glance() {
+  const Time start = BootClock::now();
+  const Reading<Bytes> used = gpu_.device->memory_used();
+  const Time time = BootClock::now();
+  sample_pace_.done(start, time);
+  if (!list_pace_.rested(time) || !lookout_->list_is_due(used, time)) return;
+
+  auto processes = gpu_.device->processes();
+  list_pace_.done(time, BootClock::now());
+  if (!processes) return;
+  ProcessesListed listed = trace(std::move(*processes), Missing::not_read, time);
+  containers_.add_names(listed, false);
+  listed = only_identities(std::move(listed), gpu_.info.vendor);
+  const bool is_news =
+      differ_in_more_than_sizes(reported_processes_.value_or(ProcessesListed{listed.gpu}), listed);
+  if (is_news && outbox_.post(time, UnwatchedListed{listed})) reported_processes_ = std::move(listed);
 }
 
 void GpuReader::read_settings(Time time) {

@@ -2,12 +2,14 @@
 
 #include <optional>
 
-#include "agent/namespace_clues.hpp"
+#include "agent/lookout.hpp"
+#include "agent/managed_clues.hpp"
 #include "agent/outbox.hpp"
 #include "agent/pacing.hpp"
 #include "agent/profile_reader.hpp"
 #include "driver/node.hpp"
 #include "process/container_watch.hpp"
+#include "process/device_holders.hpp"
 #include "process/resolver.hpp"
 
 namespace gputare {
@@ -18,16 +20,20 @@ struct Cadence {
   Seconds interval;
   Seconds list_interval;
   bool awaits_departures = false;
+  /// The run does not watch this GPU, and only asks who is on it.
+  bool is_unwatched = false;
 };
 
 /// Turns one GPU's readings into events, reading the costly ones less often.
 class GpuReader {
  public:
-  GpuReader(OpenGpu gpu, ProcessResolver resolver, std::optional<NamespaceClues> clues,
-            ContainerWatch& containers, Outbox& outbox)
+  /// `holders` are for a container. `procfs` is where the listed processes are looked up.
+  GpuReader(OpenGpu gpu, const Path& procfs, std::optional<DeviceHolders> holders, ContainerWatch& containers,
+            Outbox& outbox)
       : gpu_(std::move(gpu)),
-        resolver_(std::move(resolver)),
-        clues_(std::move(clues)),
+        resolver_(procfs, gpu_.info, !holders),
+        holders_(std::move(holders)),
+        managed_(procfs, gpu_.info.vendor),
         containers_(containers),
         outbox_(outbox) {}
 
@@ -42,17 +48,22 @@ class GpuReader {
   bool list_is_due(const Sample& sample, Time now);
   [[nodiscard]] bool someone_may_be_leaving(const Sample& sample, Time now) const;
   void read_processes(Sample& sample, Time time);
+  ProcessesListed trace(std::vector<GpuProcess> processes, const Reading<Bytes>& unlisted, Time time);
   void read_settings(Time time);
+  void glance();
 
   OpenGpu gpu_;
   ProcessResolver resolver_;
   /// Only in a container.
-  std::optional<NamespaceClues> clues_;
+  std::optional<DeviceHolders> holders_;
+  ManagedClues managed_;
   ContainerWatch& containers_;
   Outbox& outbox_;
 
   bool full_look_ = true;
   bool awaits_departures_ = false;
+  /// Only while the run does not watch this GPU.
+  std::optional<Lookout> lookout_;
   Seconds slack_{0};
   Pace sample_pace_;
   Pace list_pace_;

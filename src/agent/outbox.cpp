@@ -34,6 +34,7 @@ void Outbox::start_watch(Time now, const Watch& watch) {
   const std::lock_guard lock{mutex_};
   release_held();
   holds_samples_ = !watch.live && !watch.awaits_departures;
+  lists_.clear();
   packer_.restart(now, watch);
   send(now, WatchStarted{watch.interval, watch.list_interval});
   release_held();
@@ -53,6 +54,7 @@ bool Outbox::post(Time time, Event::Body body) {
                     std::exchange(dropped_, 0));
     send(time, Trouble{.message = message});
   }
+  if (const auto* const listed = std::get_if<ProcessesListed>(&body)) lists_[listed->gpu] = *listed;
   held_.emplace_back(time, std::move(body));
   if (!routine || !holds_samples_) release_held();
   return true;
@@ -70,6 +72,11 @@ void Outbox::beat(Heartbeat heartbeat) {
   pack_held();
   packer_.send_due(BootClock::now());
   release_held();
+}
+
+std::map<std::string, ProcessesListed> Outbox::take_lists() {
+  const std::lock_guard lock{mutex_};
+  return std::exchange(lists_, {});
 }
 
 std::optional<std::string> Outbox::receive() {

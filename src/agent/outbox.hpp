@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -24,6 +25,9 @@ class Outbox {
   void reply(Reply reply);
   void beat(Heartbeat heartbeat);
 
+  /// The latest process list of each GPU that has posted one since the last call.
+  std::map<std::string, ProcessesListed> take_lists();
+
   std::optional<std::string> receive();
   bool closed();
   /// Sends what it can, and says what to wait for.
@@ -43,6 +47,7 @@ class Outbox {
   /// and running the JSON code from cold caches, for each one alone costs more than reading it.
   std::vector<std::pair<Time, Event::Body>> held_;
   bool holds_samples_ = false;
+  std::map<std::string, ProcessesListed> lists_;
   std::string batch_;
   Packer packer_{[this](Time time, Event::Body body) { send(time, std::move(body)); }};
 };

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
+#include <array>
 
 #include "base/text.hpp"
 
@@ -14,19 +14,24 @@ namespace {
 // The CPU lines come first, and this holds those of 2,000 CPUs.
 constexpr std::size_t longest_stat = std::size_t{256} << 10U;
 
-Reading<Seconds> busy_time(std::string_view stat) {
-  const auto line = find_value(stat, "cpu", ' ');
-  if (!line) return Missing::garbled;
-  const auto columns = split(*line, ' ');
-  double ticks = 0;
-  // user, nice, system, irq, softirq and steal: all but idle and iowait. Guests are counted in user.
-  for (const std::size_t column : {0U, 1U, 2U, 5U, 6U, 7U}) {
+// user, nice, system, idle, iowait, irq, softirq and steal. Guests are counted in user.
+std::optional<CpuTicks> parse_ticks(std::string_view line) {
+  const auto columns = split(line, ' ');
+  std::array<double, 8> ticks{};
+  for (std::size_t column = 0; column < ticks.size(); ++column) {
     const auto count = column < columns.size() ? parse_integer<std::uint64_t>(columns[column]) : std::nullopt;
-    if (!count) return Missing::garbled;
-    ticks += static_cast<double>(*count);
+    if (!count) return std::nullopt;
+    ticks.at(column) = static_cast<double>(*count);
   }
-  if (ticks == 0) return Missing::not_supported;  // gVisor's counters all stay at 0.
-  return Seconds{ticks / static_cast<double>(::sysconf(_SC_CLK_TCK))};
+  const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
+  return CpuTicks{.busy = user + nice + system + irq + softirq, .idle = idle + iowait, .stolen = steal};
+}
+
+Reading<Seconds> busy_time(std::string_view stat) {
+  const auto ticks = parse_ticks(find_value(stat, "cpu", ' ').value_or(""));
+  if (!ticks) return Missing::garbled;
+  if (ticks->busy == 0) return Missing::not_supported;  // gVisor's counters all stay at 0.
+  return Seconds{(ticks->busy + ticks->stolen) / static_cast<double>(::sysconf(_SC_CLK_TCK))};
 }
 
 Reading<Count> cpu_count(std::string_view stat) {
@@ -48,27 +53,59 @@ std::optional<Seconds> read_throttled(const Path& cgroup) {
   return std::nullopt;
 }
 
-// A quota may be set on any cgroup above ours, and each counts only what its own quota held back.
 Reading<Seconds> throttled_time(const Path& procfs, const Path& sysfs) {
-  const auto membership = read_attribute(procfs / "self/cgroup");
-  if (!membership) return Missing::not_supported;
-  std::vector<Seconds> found;
-  for (const auto line : split(*membership, '\n')) {
+  const ThrottledTimes times = throttled_times(procfs / "self", sysfs);
+  if (times.empty()) return Missing::not_supported;
+  Seconds total{0};
+  for (const auto& [cgroup, time] : times) total += time;
+  return total;
+}
+
+}  // namespace
+
+CpuTicksByCpu read_cpu_ticks(const Path& procfs) {
+  constexpr std::string_view prefix = "cpu";
+  CpuTicksByCpu all;
+  const std::string stat = read_file(procfs / "stat", longest_stat).value_or("");
+  for (const auto line : split(stat, '\n')) {
+    const auto blank = line.find(' ');
+    if (!line.starts_with(prefix) || blank == std::string_view::npos) break;
+    const auto cpu = parse_integer<std::size_t>(line.substr(prefix.size(), blank - prefix.size()));
+    if (const auto ticks = cpu ? parse_ticks(line.substr(blank + 1)) : std::nullopt) all[*cpu] = *ticks;
+  }
+  return all;
+}
+
+std::map<std::size_t, CpuLoad> loads_between(const CpuTicksByCpu& earlier, const CpuTicksByCpu& later) {
+  std::map<std::size_t, CpuLoad> loads;
+  for (const auto& [cpu, now] : later) {
+    const auto before = earlier.find(cpu);
+    if (before == earlier.end()) continue;
+    const double busy = std::max(0.0, now.busy - before->second.busy);
+    const double stolen = std::max(0.0, now.stolen - before->second.stolen);
+    const double all = busy + stolen + std::max(0.0, now.idle - before->second.idle);
+    if (all > 0) loads[cpu] = {busy / all, stolen / all};
+  }
+  return loads;
+}
+
+ThrottledTimes throttled_times(const Path& process, const Path& sysfs) {
+  ThrottledTimes found;
+  const std::string membership = read_attribute(process / "cgroup").value_or("");
+  for (const auto line : split(membership, '\n')) {
     const auto parts = split(line, ':');
     if (parts.size() < 3) continue;
     const auto controllers = split(parts[1], ',');
     if (!parts[1].empty() && std::ranges::find(controllers, "cpu") == controllers.end()) continue;
     const Path group = Path{line.substr(parts[0].size() + parts[1].size() + 2)}.relative_path();
     for (Path level = group;; level = level.parent_path()) {
-      if (const auto time = read_throttled(sysfs / "fs/cgroup" / parts[1] / level)) found.push_back(*time);
+      const Path cgroup = sysfs / "fs/cgroup" / parts[1] / level;
+      if (const auto time = read_throttled(cgroup)) found[cgroup] = *time;
       if (level.empty()) break;
     }
   }
-  if (found.empty()) return Missing::not_supported;
-  return std::accumulate(found.begin(), found.end(), Seconds{0});
+  return found;
 }
-
-}  // namespace
 
 HostSampled sample_host(const Path& procfs, const Path& sysfs) {
   const auto stat = read_file(procfs / "stat", longest_stat);

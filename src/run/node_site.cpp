@@ -110,7 +110,7 @@ Result<> NodeSite::prepare() {
     warn(*failure);
   if (auto locked = lock(); !locked) return locked;
   watching_ = true;
-  return look(run_.options.driver_timeout, Lead::Interruptible::yes)
+  return run_.lead.ask(run_watch(), run_.options.driver_timeout, Lead::Interruptible::yes)
       .and_then([&] { return check_usable(run_.lead.node(), watched_); })
       .and_then([&] {
         if (!run_.options.profiling || run_.options.validating) return Result<>{};
@@ -193,13 +193,26 @@ std::vector<VariableChange> NodeSite::environment() const {
   return variables;
 }
 
-Result<> NodeSite::look(Seconds limit, Lead::Interruptible interruptible) {
-  return run_.lead.ask(Watch{.gpus = gpus_,
-                             .interval = run_.options.interval,
-                             .list_interval = list_interval,
-                             .nodes = run_.nodes,
-                             .live = run_.options.validating},
-                       limit, interruptible);
+Watch NodeSite::plain_watch() const {
+  return {.gpus = gpus_,
+          .interval = run_.options.interval,
+          .list_interval = list_interval,
+          .nodes = run_.nodes,
+          .live = run_.options.validating};
+}
+
+Watch NodeSite::run_watch() const {
+  Watch watch = plain_watch();
+  // A validation's loads are our own, and copy to other GPUs on purpose.
+  if (run_.options.validating) return watch;
+  watch.times_threads = !gpus_.empty();
+  watch.own = run_.options.policy.own;
+  watch.has_siblings = run_.header.sibling_group.has_value();
+  // The selection includes the GPUs that sibling tasks watch.
+  for (const GpuInfo& gpu : run_.lead.node().hello().gpus)
+    if (!gpu.error && !gpu.forbidden && std::ranges::count(tenure_.selection->indexes, gpu.index) == 0)
+      watch.unwatched.push_back(gpu.uuid);
+  return watch;
 }
 
 void NodeSite::tend() {
@@ -218,8 +231,8 @@ void NodeSite::look_again(ProcessId command) {
   tenure_.claim->siblings().close();
   check_adopted_locks();
   if (run_.lead.agent_loss()) return;
-  const auto looked =
-      look(std::min(time_for_last_look, run_.options.driver_timeout), Lead::Interruptible::no);
+  const auto looked = run_.lead.ask(plain_watch(), std::min(time_for_last_look, run_.options.driver_timeout),
+                                    Lead::Interruptible::no);
   if (!looked) return record(Trouble{.message = looked.error().what});
   watching_ = false;
   for (auto& lingered : lingering_.find(run_.lead, run_.options.policy.thresholds))

@@ -53,7 +53,9 @@ class NodeSite final : public Site {
   Result<> lock();
   Result<Locked> lock_or_go_without(const std::vector<std::string>& gpus);
   Result<Locked> make_settings(const std::vector<std::string>& gpus);
-  Result<> look(Seconds limit, Lead::Interruptible interruptible);
+  [[nodiscard]] Watch plain_watch() const;
+  /// While CMD runs, its threads and the node's other GPUs are looked at too.
+  [[nodiscard]] Watch run_watch() const;
   void check_adopted_locks();
   void pump_while(const std::function<bool()>& condition, Time deadline);
 
