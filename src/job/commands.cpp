@@ -112,7 +112,9 @@ RunResult supervise_job(const Options& options, RunPlan plan) {
   const auto job = find_allocation(options);
   if (!job) return {summary_of_failure(job.error())};
   plan.job_id = job->job_id;
-  plan.make_site = [&](const RunContext& run) { return std::make_unique<JobSite>(run, *job); };
+  plan.make_site = [&](const RunContext& run) {
+    return std::make_unique<JobSite>(run, *job, JobSite::Purpose::run);
+  };
   return supervise(options, plan);
 }
 
@@ -131,7 +133,9 @@ int wait_for_job(const Options& options) {
       seen.known_gpus[event.node] = hello->gpus;
       seen.simulated = seen.simulated || is_simulated(*hello);
     };
-    JobSite site{{.lead = lead, .options = options, .header = header, .record = keep_hello}, found};
+    JobSite site{{.lead = lead, .options = options, .header = header, .record = keep_hello},
+                 found,
+                 JobSite::Purpose::wait};
     auto ended = site.open().and_then([&] { return site.wait(start); });
     site.release();
     return ended;

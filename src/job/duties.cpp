@@ -1,5 +1,7 @@
 #include "job/duties.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 #include <tuple>
@@ -12,6 +14,7 @@
 #include "run/keeping.hpp"
 #include "run/node_site.hpp"
 #include "run/standing_lock.hpp"
+#include "selection/selection.hpp"
 
 namespace gputare {
 namespace {
@@ -21,11 +24,25 @@ constexpr Seconds shortest_pause_between_obstacles = 200ms;
 // The figures in the lines change while the fingerprint stays.
 constexpr int pauses_until_refresh = 5;
 
+// srun sets the tasks' visibility variables itself, and shows them the GPUs that it shows a deputy.
+Result<> check_tasks_are_watched(const Hello& hello, const std::string& list) {
+  const auto watched = select_listed(hello.gpus, list);
+  const auto shown = select_visible(hello.gpus, environment_variable);
+  if (!watched || !shown) return {};
+  std::vector<int> left_out = shown->indexes;
+  std::erase_if(left_out, [&](int index) { return std::ranges::count(watched->indexes, index) > 0; });
+  if (left_out.empty()) return {};
+  return fail(fmt::format("--gpus leaves out the job's {}, which srun would still show the tasks",
+                          label_indexes(left_out)),
+              "drop --gpus: only the GPUs that the tasks use are judged. Or ask Slurm for fewer GPUs");
+}
+
 class RunDuty final : public Duty {
  public:
   RunDuty(Lead& lead, const Options& options, const Brief& brief, Uplink& uplink)
       : lead_(lead),
         uplink_(uplink),
+        gpus_of_command_(brief.has_command ? options.gpus : std::nullopt),
         pause_(std::max(shortest_pause_between_obstacles, Seconds{brief.nodes / obstacle_reports_a_second})),
         site_({.lead = lead,
                .options = options,
@@ -37,7 +54,7 @@ class RunDuty final : public Duty {
 
   Answer obey(const Order& order) override {
     switch (order.verb) {
-      case Verb::open: return {.error = error_of(site_.open())};
+      case Verb::open: return {.error = error_of(open())};
       case Verb::wait: return wait(order.waited.value_or(0s));
       case Verb::prepare: {
         const auto prepared = site_.prepare();
@@ -61,6 +78,11 @@ class RunDuty final : public Duty {
   }
 
  private:
+  Result<> open() {
+    if (auto opened = site_.open(); !opened || !gpus_of_command_) return opened;
+    return check_tasks_are_watched(lead_.node().hello(), *gpus_of_command_);
+  }
+
   Answer wait(Seconds waited) {
     reported_at_.reset();
     const auto gate = site_.wait(after(BootClock::now(), -waited));
@@ -81,6 +103,7 @@ class RunDuty final : public Duty {
 
   Lead& lead_;
   Uplink& uplink_;
+  std::optional<std::string> gpus_of_command_;
   Seconds pause_;
   NodeSite site_;
   std::optional<Time> reported_at_;

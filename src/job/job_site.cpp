@@ -21,6 +21,7 @@ constexpr Seconds time_to_start_mending = 15s;
 
 Brief JobSite::brief(Mission mission) const {
   Brief brief{.mission = mission, .typed = run_.options.typed, .header = run_.header};
+  brief.has_command = purpose_ == Purpose::run;
 
   auto& words = brief.header.command;
   words.resize(std::min(words.size(), command_words_sent));
@@ -32,9 +33,6 @@ Result<> JobSite::open() {
   if (run_.options.any)
     return fail("--any cannot be used with --slurm, since srun decides which GPUs the tasks see",
                 "ask Slurm for the number of GPUs that you need");
-  if (run_.options.gpus)
-    warn({"--gpus chooses what is watched on each node, and not what srun shows the tasks",
-          "see that the command uses those GPUs, or ask Slurm for just those"});
   deputies_.emplace(
       run_.lead, run_.options,
       Deputies::Listener{

@@ -14,7 +14,10 @@ namespace gputare {
 /// Every node of a Slurm job. Each step is taken by all deputies, and succeeds only if it does on every node.
 class JobSite final : public Site {
  public:
-  JobSite(RunContext run, Allocation job) : run_(std::move(run)), job_(std::move(job)) {}
+  enum class Purpose { wait, run };
+
+  JobSite(RunContext run, Allocation job, Purpose purpose)
+      : run_(std::move(run)), job_(std::move(job)), purpose_(purpose) {}
 
   Result<> open() override;
   Result<GateEnded> wait(Time start) override;
@@ -40,6 +43,7 @@ class JobSite final : public Site {
 
   RunContext run_;
   Allocation job_;
+  Purpose purpose_;
   /// By post.
   std::vector<Debt> debts_;
   ByNode notices_;

@@ -21,6 +21,7 @@ void fields(auto& f, Brief& x) {
   f("header", x.header);
   f("nodes", x.nodes);
   f("copy", x.copy);
+  f("has_command", x.has_command);
 }
 
 void fields(auto& f, Order& x) {

@@ -51,6 +51,8 @@ struct Brief {
   int nodes = 1;
   /// srun has put this program there, and the deputy removes it.
   std::optional<std::string> copy;
+  /// A command follows the gate.
+  bool has_command = false;
 };
 
 enum class Verb { ping, open, wait, prepare, look_again, keep, release };
