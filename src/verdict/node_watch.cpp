@@ -45,11 +45,13 @@ void NodeWatch::observe(const Event& event) {
                    if (GpuWatch* gpu = find(sampled.gpu)) take_sample(*gpu, at, sampled.sample);
                  },
                  [&](const ProcessesListed& listed) { list(at, listed); },
+                 [&](const UnwatchedListed& unwatched) { list_unwatched(at, unwatched.list); },
                  [&](const SettingsRead& read) { pass_on(read.gpu, at, read); },
                  [&](const Fault& fault) { pass_on(fault.gpu, at, fault); },
                  [&](const ProfilingOpened& opened) { pass_on(opened.gpu, at, opened); },
                  [&](const HostSampled& host) {
                    for (const auto& check : checks_) check->on_host(at, place, host);
+                   for (const auto& [uuid, gpu] : gpus_) gpu->add(at, host);
                  },
                  [&](const Lingered& lingered) {
                    for (const auto& check : checks_) check->on_lingered(lingered);
@@ -104,6 +106,16 @@ void NodeWatch::list(Moment at, const ProcessesListed& listed) {
   auto elsewhere = newcomers_beside(*gpu);
   for (const GpuProcess& process : listed.processes) elsewhere.erase(process.driver_pid);
   gpu->add(at, listed, static_cast<int>(elsewhere.size()));
+  strays_.note_watched(gpu->subject().roster.occupants());
+}
+
+void NodeWatch::list_unwatched(Moment at, const ProcessesListed& listed) {
+  if (!hello_) return;
+  const auto info = std::ranges::find(hello_->gpus, listed.gpu, &GpuInfo::uuid);
+  names_a_stranger_ = names_a_stranger_ || info == hello_->gpus.end();
+  if (info == hello_->gpus.end()) return;
+  strays_.add(at, *info, listed);
+  for (const auto& [uuid, gpu] : gpus_) strays_.note_watched(gpu->subject().roster.occupants());
 }
 
 // When a list changed, another GPU's may still have had a process that had gone. An unchanged list makes no
@@ -128,6 +140,7 @@ void NodeWatch::on_command_started() {
   case_.identity = identity_on(case_.name, case_.run.header);
   note_command_start(case_.identity, case_.run.command, case_.run.lifetime.whole().first - offset);
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
+  strays_.on_command_started();
 }
 
 std::vector<GpuWatch*> NodeWatch::selected_gpus() const {
@@ -158,6 +171,7 @@ void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<c
     summary.gpus.push_back(gpu->conditions().summary());
     judged.push_back(gpu);
   }
+  strays_.conclude(findings, !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses));
   for (const auto& check : checks_) {
     check->on_uses(uses);
     check->conclude(findings);

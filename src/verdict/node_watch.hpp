@@ -7,6 +7,7 @@
 #include <string>
 
 #include "verdict/gpu_watch.hpp"
+#include "verdict/strays.hpp"
 
 namespace gputare {
 
@@ -35,6 +36,7 @@ class NodeWatch {
   void pass_on(const std::string& uuid, Moment at, const Body& body);
   void select(const Selected& selected);
   void list(Moment at, const ProcessesListed& listed);
+  void list_unwatched(Moment at, const ProcessesListed& listed);
   void take_sample(GpuWatch& gpu, Moment at, const Sample& sample);
   /// Their PIDs. Holders are counted over all of a vendor's devices, so they must account for these too.
   [[nodiscard]] std::set<int> newcomers_beside(const GpuWatch& gpu) const;
@@ -45,6 +47,7 @@ class NodeWatch {
 
   NodeCase case_;
   Checks checks_;
+  Strays strays_{case_};
   std::optional<Hello> hello_;
   std::optional<Selected> selected_;
   bool watched_ = false;

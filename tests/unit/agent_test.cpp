@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <functional>
+
+#include "agent/lookout.hpp"
 #include "agent/pacing.hpp"
 
 namespace gputare {
@@ -15,6 +18,23 @@ int calls_in_ten_seconds(Seconds cost) {
   for (Time now = start; now < start + 10s; now = after(pace.due(), 1ms), ++calls)
     pace.done(now, after(now, cost));
   return calls;
+}
+
+/// How many lists a minute of glances at an unwatched GPU takes, given its memory at each.
+int lists_in_a_minute(const std::function<Reading<Bytes>(int)>& memory) {
+  Lookout lookout;
+  int lists = 0;
+  for (int glance = 0; glance < 300; ++glance)
+    lists += lookout.list_is_due(memory(glance), start + glance * 200ms) ? 1 : 0;
+  return lists;
+}
+
+TEST(Lookout, ListsOnlyWhereSomebodyMayHaveCome) {
+  EXPECT_EQ(lists_in_a_minute([](int) { return mebibytes(4); }), 0);
+  EXPECT_EQ(lists_in_a_minute([](int glance) { return mebibytes(glance / 2 == 100 ? 500 : 4); }), 2);
+  EXPECT_EQ(lists_in_a_minute([](int) { return gibibytes(40); }), 12);
+  EXPECT_LE(lists_in_a_minute([](int glance) { return gibibytes(40 + glance % 2); }), 34);
+  EXPECT_EQ(lists_in_a_minute([](int) { return Missing::not_supported; }), 60);
 }
 
 TEST(Pace, KeepsItsRateThoughEachWakeIsLate) { EXPECT_EQ(calls_in_ten_seconds(1ms), 100); }

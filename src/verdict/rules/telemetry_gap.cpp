@@ -4,6 +4,7 @@
 
 #include "base/quantity_text.hpp"
 #include "verdict/counter.hpp"
+#include "verdict/rests.hpp"
 #include "verdict/rules/rules.hpp"
 
 namespace gputare::rules {
@@ -30,6 +31,7 @@ class GpuGap final : public Check {
   void on_tick(const Tick& tick) override {
     opened_ = opened_ || tick.place == Place::before;
     closed_ = closed_ || (gpu_.run.ended && tick.at >= gpu_.run.window.whole().last);
+    if (!Rests::is_resting(tick, gpu_)) working_time_ += tick.weight;
     const Seconds overdue = tick.sample.driver_time.value_or(Seconds{0}) - gpu_.thresholds().late_sample_time;
     if (tick.place == Place::during && overdue > Seconds{0}) {
       extend(stuck_, tick.at);
@@ -43,6 +45,8 @@ class GpuGap final : public Check {
 
   void conclude(Findings& findings) override {
     const bool reported = report_gaps(findings) || report_stuck_calls(findings);
+    if (!reported) report_lesser_stalls(findings);
+    report_stalls_at_rest(findings);
     // A log has no looks around a command, and `not-logged` tells what it lacks.
     if (gpu_.run.header.log) return;
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
@@ -68,13 +72,51 @@ class GpuGap final : public Check {
 
   [[nodiscard]] std::string because() const { return trouble_.empty() ? "" : ": " + trouble_; }
 
+  [[nodiscard]] bool stalled_too_much(const Coverage& coverage) const {
+    const Seconds stalled = coverage.stalls_at_work().time;
+    // The samples around a stall stand for very little of it, but a reading can fail in many samples.
+    const Seconds working = std::min(working_time_ + stalled, gpu_.run.window.length());
+    return stalled > 0s && stalled >= working * gpu_.thresholds().stall_share.value;
+  }
+
+  void report_lesser_stalls(Findings& findings) const {
+    Coverage::Stalls longest;
+    for (const auto& [reading, name] : names(Needed{})) {
+      const Coverage& coverage = gpu_.coverage(reading);
+      Coverage::Stalls stalls = coverage.stalls_at_work();
+      if (coverage.other_stalls().when) extend(stalls.when, *coverage.other_stalls().when);
+      stalls.time += coverage.other_stalls().time;
+      if (stalls.time > longest.time) longest = stalls;
+    }
+    if (!longest.when) return;
+    findings.add({.rule = Rule::telemetry_gap,
+                  .cause = "stall",
+                  .when = longest.when,
+                  .message = fmt::format("readings stalled for {} of {}{}", to_text(longest.time),
+                                         to_text(gpu_.run.window.length()), because()),
+                  .only_a_note = true});
+  }
+
+  void report_stalls_at_rest(Findings& findings) const {
+    const Coverage::Stalls& stalls = gpu_.coverage(Needed::busy).stalls_at_rest();
+    if (!stalls.when) return;
+    findings.add(
+        {.rule = Rule::telemetry_gap,
+         .cause = "stall-at-rest",
+         .when = stalls.when,
+         .message = fmt::format("readings stalled for {} while the GPU rested, as they do while host "
+                                "memory is being pinned",
+                                to_text(stalls.time)),
+         .only_a_note = true});
+  }
+
   /// Readings that failed for the same reason share a finding.
   bool report_gaps(Findings& findings) const {
     const Window& window = gpu_.run.window;
     std::map<std::optional<Missing>, Gap> gaps;
     for (const auto& [reading, name] : names(Needed{})) {
       const Coverage& coverage = gpu_.coverage(reading);
-      if (!coverage.has_gap(gpu_.thresholds(), window)) continue;
+      if (!coverage.has_gap(gpu_.thresholds(), window) && !stalled_too_much(coverage)) continue;
       Gap& gap = gaps[coverage.reason()];
       gap.readings.emplace_back(name);
       extend(gap.when, coverage.gaps().value_or(window.whole()));
@@ -95,9 +137,10 @@ class GpuGap final : public Check {
 
   /// A slow tick widens the pace that gaps are held against, which must not excuse a hang after it.
   bool report_stuck_calls(Findings& findings) const {
-    if (!stuck_ || overdue_ <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
+    const Seconds overdue = overdue_ - gpu_.coverage(Needed::busy).excused();
+    if (!stuck_ || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
     findings.add({Rule::telemetry_gap, "stuck", stuck_,
-                  fmt::format("the driver's answers were {} overdue{}", to_text(overdue_), because()),
+                  fmt::format("the driver's answers were {} overdue{}", to_text(overdue), because()),
                   std::string{driver_advice}});
     return true;
   }
@@ -115,6 +158,7 @@ class GpuGap final : public Check {
   bool closed_ = false;
   std::optional<Span> stuck_;
   Seconds overdue_{0};
+  Seconds working_time_{0};
   std::string trouble_;
 };
 

@@ -115,9 +115,9 @@ TEST(Verdict, TakesManagedMemoryOffTheLedger) {
   const Change managed = between(0, 6, [](Look& l) { l.unlisted = gibibytes(4); l.managed = gibibytes(4); });
   const Change tenant = between(2, 5.6, [](Look& l) { l.unlisted += gibibytes(1); });
   expect({
-      {"it is all managed", "clean presumed-ours", {.in_container = true, .change = managed}},
+      {"it is all managed", "clean presumed-ours unsupported", {.in_container = true, .change = managed}},
       {"a tenant comes on top", "inconclusive unknown-process presumed-ours", {.in_container = true, .change = both(managed, tenant)}},
-      {"the last child's is still being freed", "clean presumed-ours", {.in_container = true, .change = both(managed, between(3, 6, [](Look& l) { l.managed.reset(); }))}},
+      {"the last child's is still being freed", "clean presumed-ours unsupported", {.in_container = true, .change = both(managed, between(3, 6, [](Look& l) { l.managed.reset(); }))}},
   });
 }
 
@@ -126,17 +126,17 @@ TEST(Verdict, BalancesMemoryLikeALedger) {
   const Change hidden_tenant = between(2, 5.6, holds_unlisted(gibibytes(7)));
   expect({
       {"N4: it appears in a container", "inconclusive unknown-process", {.in_container = true, .change = hidden_tenant}},
-      {"it appears on the host", "clean unknown-process", {.change = hidden_tenant}},
-      {"it lasts under two seconds", "clean", {.in_container = true, .change = between(2, 3.9, holds_unlisted(gibibytes(7)))}},
-      {"it is within the threshold", "clean", {.in_container = true, .change = between(0, ever, holds_unlisted(mebibytes(128)))}},
-      {"it keeps moving", "clean", {.in_container = true, .change = between(0, ever, [](Look& l) { l.unlisted = gibibytes(1 + l.time); })}},
-      {"N9: the driver gives 0 bytes a process", "clean", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
-      {"each child of ours leaves its memory for a while", "clean", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(1))))}},
+      {"it appears on the host", "inconclusive unknown-process", {.change = hidden_tenant}},
+      {"it lasts a fifth of a second", "clean unsupported", {.in_container = true, .change = between(2, 2.2, holds_unlisted(gibibytes(7)))}},
+      {"it is within the threshold", "clean unsupported", {.in_container = true, .change = between(0, ever, holds_unlisted(mebibytes(128)))}},
+      {"it keeps growing", "inconclusive unknown-process", {.in_container = true, .change = between(0, ever, [](Look& l) { l.unlisted = gibibytes(1 + l.time); })}},
+      {"N9: the driver gives 0 bytes a process", "clean unsupported", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
+      {"each child of ours leaves its memory for a while", "clean unsupported", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(1))))}},
       {"it is more than they held", "inconclusive unknown-process", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(20))))}},
-      {"the gate let it pass", "clean", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
+      {"the gate let it pass", "clean unsupported", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
       {"it came just after the gate", "inconclusive unknown-process", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
       {"no gate saw it", "inconclusive unknown-process", {.in_container = true, .no_wait = true, .change = holds_unlisted(gibibytes(7))}},
-      {"no gate saw it, and it is little", "clean", {.in_container = true, .no_wait = true, .change = holds_unlisted(mebibytes(900))}},
+      {"no gate saw it, and it is little", "clean unsupported", {.in_container = true, .no_wait = true, .change = holds_unlisted(mebibytes(900))}},
   });
 }
 
@@ -164,8 +164,8 @@ TEST(Verdict, JudgesTheGpusThatCmdUsed) {
       {"that GPU was named", "contaminated foreign-process", {.gpus = 2, .named = true, .change = neighbour}},
       {"CMD used none", "contaminated foreign-process gpu-unused", {.gpus = 2, .change = both(idles, neighbour)}},
       {"CMD was too brief to be listed", "clean", {.seconds = 0.4, .gpus = 2, .change = both(blips, neighbour)}},
-      {"a hidden neighbour takes another GPU", "clean", {.gpus = 2, .in_container = true, .change = on_gpu(1, both(idles, between(1, ever, holds_unlisted(gibibytes(7)))))}},
-      {"a host PID comes to another GPU when ours have all gone", "clean presumed-ours", {.gpus = 2, .in_container = true, .change = [](Look& l) {
+      {"a hidden neighbour takes another GPU", "clean unsupported", {.gpus = 2, .in_container = true, .change = on_gpu(1, both(idles, between(1, ever, holds_unlisted(gibibytes(7)))))}},
+      {"a host PID comes to another GPU when ours have all gone", "clean presumed-ours unsupported", {.gpus = 2, .in_container = true, .change = [](Look& l) {
          const bool listed = l.gpu == 0 ? l.in(0, 4) : l.time > 4.5;
          l.idle(); l.processes.assign(listed ? 1 : 0, unresolved(9000 + l.gpu)); l.holders = l.in(0, 4) ? 1 : 0;
        }}},

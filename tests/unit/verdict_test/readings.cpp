@@ -8,7 +8,7 @@ namespace {
 TEST(Verdict, AHealthyRunIsClean) {
   expect({
       {"nothing happens", "clean", {}},
-      {"it is in a container", "clean", {.in_container = true}},
+      {"it is in a container", "clean unsupported", {.in_container = true}},
       {"N17: a low lock is held", "clean", {.lock = 600}},
       {"it is over before the first tick", "clean gpu-unused", {.seconds = 0.002}},
       {"it is locked and over before the first tick", "clean gpu-unused lock-unverified", {.seconds = 0.002, .lock = 1410}},
@@ -38,7 +38,7 @@ TEST(Verdict, NeedsItsReadings) {
       {"one read fails", "clean", {.seconds = 1, .change = between(0.5, 0.6, fails)}},
       {"reads fail for a tenth of the run", "inconclusive telemetry-gap", {.change = between(2, 2.6, fails)}},
       {"reads fail for 3 s of 100", "inconclusive telemetry-gap", {.seconds = 100, .change = between(2, 5.1, fails)}},
-      {"reads fail for 2 s of 100", "clean", {.seconds = 100, .change = between(2, 4, fails)}},
+      {"reads fail for 2 s of 100", "inconclusive telemetry-gap", {.seconds = 100, .change = between(2, 4, fails)}},
       {"reads fail around a short run", "inconclusive telemetry-gap gpu-unused", {.seconds = 0.002, .change = fails}},
       {"the list fails", "inconclusive telemetry-gap", {.change = between(2, 4, [](Look& l) { l.list_failure = Missing::failed; })}},
       {"the host stalls for 250 ms of 2 s", "clean", {.seconds = 2, .change = between(1, 1.3, is_silent)}},
