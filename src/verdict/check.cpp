@@ -18,9 +18,12 @@ Checks make_all(const Case& subject, std::initializer_list<std::unique_ptr<Check
 
 Checks checks_for(const GpuCase& gpu) {
   using namespace rules;
-  return make_all(gpu,
-                  {foreign_process, throttled, device_error, settings, unknown_process, unaccounted_memory,
-                   telemetry_gap, power_capped, unsupported, display_active, slow_memory_clock});
+  return make_all(gpu, {foreign_process, throttled, device_error, settings, unknown_process, telemetry_gap,
+                        power_capped, unsupported, display_active, slow_memory_clock});
+}
+
+Checks unfiltered_checks_for(const GpuCase& gpu) {
+  return make_all(gpu, {rules::clock_rules, rules::unaccounted_memory, rules::host_starved});
 }
 
 Checks checks_for(const NodeCase& node) {

@@ -31,13 +31,13 @@ class Check {
   virtual void on_fault(Moment /*at*/, const Fault& /*fault*/) {}
 
   // To a node's checks.
-  virtual void on_host(Moment /*at*/, Place /*place*/, const HostSampled& /*host*/) {}
   virtual void on_lingered(const Lingered& /*lingered*/) {}
   virtual void on_unlocked(const Unlocked& /*notice*/) {}
   /// At the end, of each selected GPU.
   virtual void on_uses(std::span<const Use> /*uses*/) {}
 
   // To both.
+  virtual void on_host(Moment /*at*/, Place /*place*/, const HostSampled& /*host*/) {}
   virtual void on_trouble(Moment /*at*/, Place /*place*/, const Trouble& /*trouble*/) {}
   virtual void conclude(Findings& findings) = 0;
 };
@@ -46,6 +46,8 @@ using Checks = std::vector<std::unique_ptr<Check>>;
 
 /// The checks keep the reference.
 Checks checks_for(const GpuCase& gpu);
+/// These need all of CMD's time to judge a part of it, and keep to the window by themselves.
+Checks unfiltered_checks_for(const GpuCase& gpu);
 Checks checks_for(const NodeCase& node);
 
 }  // namespace gputare

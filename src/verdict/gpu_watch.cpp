@@ -5,7 +5,6 @@
 
 #include "base/quantity_text.hpp"
 #include "verdict/part_filter.hpp"
-#include "verdict/rules/rules.hpp"
 
 namespace gputare {
 namespace {
@@ -40,7 +39,7 @@ GpuWatch::GpuWatch(const NodeCase& node, GpuInfo info)
     auto filter = std::make_unique<PartFilter>(case_, std::exchange(checks_, {}));
     checks_.push_back(std::move(filter));
   }
-  checks_.insert(checks_.begin(), rules::clock_rules(case_));
+  for (auto& check : unfiltered_checks_for(case_)) checks_.push_back(std::move(check));
 }
 
 bool GpuWatch::accepts(Moment& at) {
@@ -79,8 +78,10 @@ void GpuWatch::add(Moment at, const Sample& sample) {
 }
 
 void GpuWatch::cover(const Tick& tick) {
+  const auto activity = rests_.add(tick, ticks_.pace(Needed::busy));
   for (const auto& [reading, name] : names(Needed{})) {
     Coverage& coverage = case_.coverages.at(static_cast<std::size_t>(reading));
+    coverage.note(activity, ticks_.pace(Needed::busy), case_.run.window);
     const auto missing = why_missing(tick.sample, reading);
     const bool counted_instead =
         reading == Needed::throttle_reasons && missing == Missing::not_read && tick.sample.thermal_time;
@@ -146,6 +147,10 @@ void GpuWatch::add(Moment at, const Fault& fault) {
 
 void GpuWatch::add(Moment at, const Trouble& trouble) {
   for (const auto& check : checks_) check->on_trouble(at, case_.run.lifetime.place(at), trouble);
+}
+
+void GpuWatch::add(Moment at, const HostSampled& host) {
+  for (const auto& check : checks_) check->on_host(at, case_.run.lifetime.place(at), host);
 }
 
 void GpuWatch::close() {

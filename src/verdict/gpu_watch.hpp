@@ -4,6 +4,7 @@
 
 #include "verdict/check.hpp"
 #include "verdict/conditions.hpp"
+#include "verdict/rests.hpp"
 #include "verdict/tick_reader.hpp"
 #include "verdict/usage.hpp"
 
@@ -25,6 +26,7 @@ class GpuWatch {
   void add(Moment at, const SettingsRead& read);
   void add(Moment at, const Fault& fault);
   void add(Moment at, const Trouble& trouble);
+  void add(Moment at, const HostSampled& host);
   void add(Moment /*at*/, const ProfilingOpened& opened) { conditions_.add(opened); }
 
   /// Call it once the window has both its ends, and before what follows.
@@ -46,6 +48,7 @@ class GpuWatch {
   GpuCase case_;
   TickReader ticks_{case_};
   Usage usage_{case_};
+  Rests rests_{case_};
   Conditions conditions_{case_};
   Checks checks_;
 

@@ -33,9 +33,11 @@ Tick TickReader::read(Moment at, const Sample& sample) {
 
 Coverage::Pace TickReader::pace(Needed reading) const {
   const Seconds period = std::max(gpu_.node.interval, slowed_period_);
-  if (reading != Needed::processes) return {period, std::max(2 * period, gpu_.thresholds().late_sample_time)};
+  const Seconds stall = gpu_.thresholds().stall_time;
+  if (reading != Needed::processes)
+    return {period, std::max(2 * period, gpu_.thresholds().late_sample_time), stall};
   const Seconds list_period = std::max(period, gpu_.node.list_interval);
-  return {list_period, 2 * std::max(list_period, longest_back_off)};
+  return {list_period, 2 * std::max(list_period, longest_back_off), stall};
 }
 
 /// No process is listed, and the memory is at its idle level.

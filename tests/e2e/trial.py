@@ -10,7 +10,7 @@ GPU_OF = {"nvidia": "h100", "amd": "mi300x"}
 both_vendors = pytest.mark.parametrize("vendor", GPU_OF)
 
 # The tests' own host is loaded. That must not read as a gap, nor as a finding to explain.
-PATIENT = "[thresholds]\nlate_sample_seconds = 60\nhost_load_ratio = 1\n"
+PATIENT = "[thresholds]\nlate_sample_seconds = 60\nhost_load_ratio = 1\nhost_starved_ratio = 1\n"
 
 
 def is_busy(sample):

@@ -7,8 +7,7 @@
 namespace gputare::rules {
 
 std::unique_ptr<Check> foreign_process(const GpuCase& gpu);
-/// `clock-off-lock`, `lock-unverified`, `slow-clock` and `clock-moved`. Unlike the other checks, it is shown
-/// the whole run where only a part is judged, since a part may lie wholly in a dip.
+/// `clock-off-lock`, `lock-unverified`, `slow-clock` and `clock-moved`.
 std::unique_ptr<Check> clock_rules(const GpuCase& gpu);
 /// The part of `slow-clock` for the memory clock.
 std::unique_ptr<Check> slow_memory_clock(const GpuCase& gpu);
@@ -20,6 +19,7 @@ std::unique_ptr<Check> settings(const GpuCase& gpu);
 std::unique_ptr<Check> unknown_process(const GpuCase& gpu);
 /// The part of `unknown-process` that goes by memory.
 std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu);
+std::unique_ptr<Check> host_starved(const GpuCase& gpu);
 std::unique_ptr<Check> telemetry_gap(const GpuCase& gpu);
 std::unique_ptr<Check> power_capped(const GpuCase& gpu);
 std::unique_ptr<Check> unsupported(const GpuCase& gpu);
