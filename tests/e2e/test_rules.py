@@ -193,9 +193,9 @@ def test_unknown_process_gives_a_departed_childs_place_only_to_its_own_pid(sim, 
 
 
 @both_vendors
-def test_unknown_process_only_notes_managed_memory_on_the_host(sim, vendor):
+def test_managed_memory_on_the_host_is_taken_for_ours(sim, vendor):
     run = Trial(sim(GPU_OF[vendor]), work=["--managed", "4GiB"]).samples(5, has_list).finish()
-    assert gist(run) == ("clean", {"unknown-process"})
+    assert gist(run) == ("clean", {"presumed-ours"})
     assert "managed memory" in run.err
 
 
