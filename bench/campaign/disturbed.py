@@ -12,6 +12,7 @@ from plan import Disturbance, Plan, Value, Variant, percent, time
 EVENT_ID = "disturbance"
 # Longer than any run.
 FOR_GOOD = 600
+HIDDEN_TENANT = "a process that the driver does not list"
 
 
 @dataclass
@@ -47,12 +48,17 @@ class Stage:
         disturbance.unexplained = event == "slow-clock" or self.plan.has("no throttle reasons")
 
     def tenant(self, busy: float, **keys: Value) -> None:
-        size = f"{self.dice.randint(200, 4000)}MiB"
-        disturbance = self.lasting("tenant", memory=size, busy=percent(busy), **keys)
+        size = self.dice.randint(200, 4000)
+        disturbance = self.lasting("tenant", memory=f"{size}MiB", busy=percent(busy), **keys)
         disturbance.is_process = True
         # The simulator has no DRM fdinfo.
         draws_on_amd = self.plan.model.is_amd and keys.get("type") == "graphics"
-        disturbance.hidden = self.plan.has("others hidden") or draws_on_amd
+        is_unlisted = self.plan.has("others hidden") or draws_on_amd
+        quirks = self.plan.node.get("quirks")
+        lacks_sizes = isinstance(quirks, list) and "no-process-memory" in quirks
+        disturbance.hidden = is_unlisted and (size < 300 or lacks_sizes or self.plan.has("managed memory"))
+        if is_unlisted:
+            disturbance.kind = HIDDEN_TENANT
 
     def lost_reading(self, event: str) -> None:
         if self.plan.model.is_amd:
@@ -109,6 +115,13 @@ def device_fault(stage: Stage) -> None:
         stage.once(fault)
 
 
+def slowdown_between_samples(stage: Stage) -> None:
+    # On a cool GPU that counter grows by itself, which is among the healthy runs.
+    stage.plan.events = [event for event in stage.plan.events if event["kind"] != "hot"]
+    stage.plan.add("hot", celsius=88)
+    stage.lasting("thermal", counters_only=True, share=percent(stage.dice.uniform(0.05, 0.5)))
+
+
 def counts_slowdowns(plan: Plan) -> bool:
     return not plan.model.is_amd or plan.node.get("gpu_metrics") in models.METRICS_WITH_COUNTERS
 
@@ -132,9 +145,7 @@ KINDS = [
     ),
     Kind(
         "slowdown between samples",
-        lambda stage: stage.lasting(
-            "thermal", counters_only=True, share=percent(stage.dice.uniform(0.05, 0.5))
-        ),
+        slowdown_between_samples,
         counts_slowdowns,
         0.6,
     ),

@@ -196,6 +196,11 @@ def draw_harmless_events(plan: Plan, dice: Random) -> None:
             ("counter-reset", None, {}),
             ("hw-slowdown", dice.uniform(0.02, 0.2), {"clock": plan.model.top_mhz}),
         ]
+    # A GB200 at 27 °C has had seconds on its thermal counter.
+    if not amd and not plan.has("at the power limit", "a moving clock") and dice.random() < 0.07:
+        events = [event for event in events if event[0] != "hot" and event[2] != heat]
+        plan.traits.add("harmless faults")
+        plan.add("thermal", None, counters_only=True, share=percent(dice.uniform(0.01, 0.2)))
     for kind, length, keys in events:
         if dice.random() < 0.07:
             plan.traits.add("harmless faults")

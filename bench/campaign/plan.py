@@ -17,7 +17,7 @@ class Disturbance:
     cost: str | None = None
     # It lowers the clock, and the driver does not say why.
     unexplained: bool = False
-    # It is a process that the driver does not list.
+    # It is a process that the driver does not list, and its memory cannot show it either.
     hidden: bool = False
     is_process: bool = False
 

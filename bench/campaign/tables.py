@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import inf
 
-from disturbed import KINDS
+from disturbed import HIDDEN_TENANT, KINDS
 from trials import Trial
 from truth import TARGET_SECONDS
 
@@ -43,12 +43,10 @@ def healthy_table(trials: Sequence[Trial]) -> str:
 
 def disturbed_table(trials: Sequence[Trial]) -> str:
     rows = []
-    for kind in KINDS:
-        group = [
-            trial for trial in trials if trial.plan.disturbance and trial.plan.disturbance.kind == kind.name
-        ]
+    for name in [HIDDEN_TENANT, *(kind.name for kind in KINDS)]:
+        group = [trial for trial in trials if trial.plan.disturbance and trial.plan.disturbance.kind == name]
         if any(groups := by_length(group)):
-            rows.append([kind.name, *map(detected, groups)])
+            rows.append([name, *map(detected, groups)])
     for vendor in ("NVIDIA", "AMD"):
         group = [trial for trial in trials if trial.plan.has(vendor)]
         rows.append([f"**all on {vendor}**", *map(detected, by_length(group))])
@@ -82,7 +80,7 @@ def report(trials: Sequence[Trial]) -> str:
             + ", ".join(f"{count} were {verdict}" for verdict, count in verdicts.most_common())
             + ".",
             look_alike_table(healthy, disturbed),
-            f"Hidden tenants detected, on top of those: {detected(hidden) or 'none drawn'}.",
+            f"On top of those, hidden tenants that their memory need not show: {detected(hidden) or 'none drawn'}.",
             table(["Drawn, but no disturbed run", "Runs"], left_out.most_common()),
         ]
     )

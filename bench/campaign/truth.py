@@ -31,7 +31,7 @@ AMONG_THE_DEAD = "an old NVIDIA driver in a container, and short-lived children 
 class Truth:
     # Why it is neither a healthy run nor a disturbed one.
     left_out: str | None = None
-    # It is a hidden tenant's, the one disturbance that no target holds for.
+    # It is a hidden tenant that its memory cannot show, the one disturbance that no target holds for.
     hidden: bool = False
     # Runs of the other sort can have its telemetry. It is in the tables like any other.
     look_alike: str | None = None
