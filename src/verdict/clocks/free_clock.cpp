@@ -24,6 +24,7 @@ void FreeClock::add(const ClockReading& reading) {
   const Megahertz clock = is_nvidia || reading.shows_work ? reading.clock : Megahertz{0};
   peak_ = std::max(peak_, std::min(std::exchange(last_, clock), clock));
   goes_by_power_ = goes_by_power_ || !reading.names_power_limit;
+  was_capped_ = was_capped_ || reading.cause == SagCause::power_limit;
   plateaus_.add(reading);
 
   // No reason but a power limit of ours excuses a crawl: the one faulty GPU that we know of crawled at its
@@ -44,7 +45,7 @@ void FreeClock::follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio sh
   extend(crawl.current, reading.at);
   if (crawl.current->length() <= gpu_.thresholds().slow_clock_time || reading.weight <= 0s) return;
   if (!crawl.found || reading.clock < crawl.found->clock)
-    crawl.found = Low{reading.clock, reading.power, crawl.found ? crawl.found->stay : Stay{}};
+    crawl.found = Low{reading.clock, reading.power, crawl.found ? crawl.found->stay : Stay{}, reading.cause};
   extend(crawl.found->stay.when, *crawl.current);
 }
 
@@ -53,7 +54,11 @@ void FreeClock::follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio sh
 void FreeClock::follow_steady_work(const ClockReading& reading) {
   const Seconds window = gpu_.thresholds().dwell_time - 10ms;
   recent_.push_back({reading, std::nullopt});
-  recent_length_ += reading.length;
+  // In a slow log one reading may be of a burst's first moment. And a GPU that has met its power limit may
+  // have met it again, unnamed, if it draws more at a lower clock. So such a reading needs a second one.
+  if (reading.length > 3 * gpu_.thresholds().busy_edge || (was_capped_ && reading.power_rose))
+    recent_.back().reading.length = std::min(reading.length, gpu_.thresholds().dwell_time / 2);
+  recent_length_ += recent_.back().reading.length;
   while (recent_.size() > 1 && recent_length_ - recent_.front().reading.length >= window) drop_oldest();
   if (recent_length_ < window) return;
   Megahertz highest{0};
@@ -81,7 +86,7 @@ std::optional<Watts> FreeClock::find_power_limit() const {
   if (gpu_.power_limit) return gpu_.power_limit;
   const Thresholds& thresholds = gpu_.thresholds();
   const bool was_met = std::ranges::any_of(std::views::values(unexplained_), [&](const Low& low) {
-    return low.clock < under_peak(thresholds.clock_move) &&
+    return low.clock < highest_ * (1 - thresholds.clock_move.value) &&
            low.power >= highest_steady_power_ * thresholds.at_power_limit.value;
   });
   return was_met || unexplained_.empty() ? std::optional{highest_steady_power_} : std::nullopt;
@@ -125,17 +130,19 @@ Evidence FreeClock::fell(Rule rule, std::string cause, const Low& low, Effect at
 }
 
 Evidence FreeClock::crawled(std::string cause, const Low& low, Effect at_most) const {
-  return {.rule = Rule::slow_clock,
-          .cause = std::move(cause),
-          .when = low.stay.when,
-          .message = fmt::format("was fully busy at {}, though {} {}", to_text(low.clock),
-                                 gpu_.info.top_clock ? "its top clock is" : "it has run at", to_text(top())),
-          .next_step =
-              fmt::format("if that clock is meant, add --expect-clocks {:.0f}; else look for a low power "
-                          "limit, or reset a lock that someone left behind, with {}",
-                          low.clock.value,
-                          gpu_.info.vendor == Vendor::nvidia ? "nvidia-smi -rgc" : "rocm-smi --resetclocks"),
-          .at_most = at_most};
+  const char* const reset = gpu_.info.vendor == Vendor::nvidia ? "nvidia-smi -rgc" : "rocm-smi --resetclocks";
+  return {
+      .rule = Rule::slow_clock,
+      .cause = std::move(cause),
+      .when = low.stay.when,
+      .message = fmt::format("was fully busy at {}, though {} {}", to_text(low.clock),
+                             gpu_.info.top_clock ? "its top clock is" : "it has run at", to_text(top())),
+      .next_step = low.cause == SagCause::power_limit
+                       ? "if its power limit is not very low, have the GPU checked"
+                       : fmt::format("if that clock is meant, add --expect-clocks {:.0f}; if someone left a "
+                                     "lock behind, reset it with {}",
+                                     low.clock.value, reset),
+      .at_most = at_most};
 }
 
 void FreeClock::conclude(Findings& findings) {

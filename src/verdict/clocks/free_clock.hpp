@@ -24,6 +24,7 @@ class FreeClock {
     Megahertz clock;
     Watts power;
     Stay stay;
+    SagCause cause = SagCause::none_given;
   };
   /// A steady reading, with the lowest clock that it and its neighbours all stayed under.
   struct Recent {
@@ -57,6 +58,7 @@ class FreeClock {
   Megahertz last_{0};
   /// The power counts only where the driver would not name the power limit.
   bool goes_by_power_ = false;
+  bool was_capped_ = false;
   Watts highest_steady_power_{0};
   std::optional<Watts> power_limit_;
   std::deque<Recent> recent_;

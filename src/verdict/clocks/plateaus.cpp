@@ -39,7 +39,8 @@ void Plateaus::add(const ClockReading& reading) {
 }
 
 void Plateaus::close(std::optional<Open>& open) {
-  if (open && open->readings >= fewest_readings && open->length > gpu_.thresholds().dwell_time + 10ms) {
+  if (open && (open->plateau.rests || open->readings >= fewest_readings) &&
+      open->length > gpu_.thresholds().dwell_time + 10ms) {
     const Plateau& ended = open->plateau;
     const auto known = std::ranges::find_if(all_, [&](const Plateau& each) {
       return each.rests == ended.rests && each.cause == ended.cause && is_on(each.clock, ended.clock);

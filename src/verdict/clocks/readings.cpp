@@ -86,6 +86,7 @@ void Readings::release() {
   reading.steady = holds_around(&ClockReading::fully_busy, steady_edge);
   reading.long_busy = holds_around(&ClockReading::busy, reach());
   reading.amid_work = holds_around(&ClockReading::busy, 0s);
+  reading.power_rose = next_ > 0 && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
   // What is kept reaches one reading past the reach on each side, so a slow log has neighbours too.
   const Megahertz as_low = reading.clock * (1 + thresholds.clock_move.value);
   for (const ClockReading& other : kept_) {

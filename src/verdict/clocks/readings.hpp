@@ -28,6 +28,7 @@ struct ClockReading {
   bool names_power_limit;
   /// With the neighbours, it becomes the highest power nearby at a clock as low as this one.
   Watts power;
+  bool power_rose = false;
   /// A reason that comes from a counter or from the power may be of the time before the clock fell, so it
   /// speaks for the higher of this clock and the last.
   Megahertz clock_spoken_for;

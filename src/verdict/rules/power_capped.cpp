@@ -40,7 +40,8 @@ class PowerCapped final : public Check {
     const auto median = capped_clocks_.median();
     if (!median) return "";
     const Megahertz capped{*median};
-    if (peak_before_ - capped <= gpu_.tolerance(capped)) return ", at " + to_text(capped);
+    // At the limit the clock hunts by a few percent, which is no fall.
+    if (capped >= peak_before_ * (1 - gpu_.thresholds().clock_move.value)) return ", at " + to_text(capped);
     return fmt::format("; the clock fell from {:.0f} to {}", peak_before_.value, to_text(capped));
   }
 
