@@ -95,7 +95,7 @@ std::optional<Seconds> DateReader::read(std::string_view text) {
   const int month = cursor.number(is_parted ? 1 : 2, 2, 12);
   cursor.require(is_parted == (cursor.skip('/') || cursor.skip('-')));
   const int day = cursor.number(is_parted ? 1 : 2, 2, 31);
-  const bool has_time = cursor.skip(' ') || cursor.skip('T') || cursor.skip('_');
+  const bool has_time = cursor.skip(' ') || cursor.skip('T') || cursor.skip('_') || cursor.skip('-');
   const int hour = has_time ? cursor.number(1, 2, 23) : 0;
   const Seconds in_hour = has_time ? cursor.minutes_and_seconds() : 0s;
   const auto zone = cursor.zone();

@@ -57,6 +57,16 @@ bool may_part_thousands(std::string_view cell, Dimension dimension) {
          std::min(cell.find_first_not_of("0123456789", point + 1), cell.size()) == point + 4;
 }
 
+/// date --iso-8601=ns puts a comma before its nine decimals.
+void rejoin_time(std::vector<std::string_view>& cells) {
+  const auto time = std::ranges::adjacent_find(cells, [](std::string_view first, std::string_view second) {
+    return std::ranges::count(first, ':') == 2 && second.find_first_not_of("0123456789") == 9;
+  });
+  if (time == cells.end()) return;
+  *time = {time->data(), time[1].data() + time[1].size()};
+  cells.erase(time + 1);
+}
+
 bool holds_nothing(std::string_view line) {
   return line.find_first_not_of(" \t,;|\"-=") == std::string_view::npos;
 }
@@ -86,6 +96,7 @@ bool RowReader::take_cells(std::string_view line) {
   if (listed_ && header_.empty() && row_count_ == 0) layout_->separator = likely_separator(line);
   split_cells(line, layout_->separator, cells_);
   while (cells_.size() > layout_->cell_count && cells_.back().empty()) cells_.pop_back();
+  if (cells_.size() == layout_->cell_count + 1) rejoin_time(cells_);
   if (cells_.size() != layout_->cell_count) return false;
   for (const auto& [label, place] : label_places_) row_.labels.at(label) = cells_[place];
   return true;
@@ -309,8 +320,9 @@ Error RowReader::why_no_rows() const {
   if (layout_ && figures_.first) return *figures_.first;
   if (layout_)
     return pending_.first.value_or(Error{"it has no rows", "check that the tool was still running"});
-  if (figures_.count > 0) return {"it has no header that names a GPU's readings", columns_hint};
-  return {"it is neither a record nor a GPU's log",
+  if (figures_.count > 0)
+    return {"it does not start a record, and has no header that names a GPU's readings", columns_hint};
+  return {"it does not start a record, and is no GPU's log",
           fmt::format("give a .jsonl file that gputare run wrote (--record), or a log of nvidia-smi, dcgmi "
                       "dmon or amd-smi --csv; "
                       "if it has no header, {}",

@@ -79,10 +79,13 @@ Result<> TextInput::decode() {
 }
 
 Result<bool> TextInput::advance() {
+  const bool is_at_first_line = bytes_read_ == 0;
   text_.erase(0, std::exchange(block_size_, 0));
   while (block_size_ == 0 && !(at_end_ && text_.empty())) {
     if (text_.size() > Link::longest_line)
-      return fail(fmt::format("a line is longer than {} MiB", Link::longest_line >> 20U));
+      return fail(fmt::format("{} is longer than {} MiB", is_at_first_line ? "line 1" : "a line",
+                              Link::longest_line >> 20U),
+                  "give a record, or a log in text");
     const bool is_first = bytes_read_ == 0;
     auto read = fill(decoder_ ? undecoded_ : text_);
     if (read && is_first) read = choose_encoding();

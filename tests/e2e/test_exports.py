@@ -286,8 +286,8 @@ def test_a_failed_export_loses_nothing(sim):
     assert set(results_of(node.folder / "r.xml").values()) == {None}
 
     (node.folder / "r.csv").write_text("earlier")
-    piped = node.call("sh", "-c", f"cat {run.record} | {GPUTARE} report /dev/stdin --csv r.csv")
-    assert piped.code == 125 and "cannot be read again" in piped.err and "clean" in piped.out
+    piped = node.call("sh", "-c", f"cat {run.record} | TMPDIR=gone {GPUTARE} report /dev/stdin --csv r.csv")
+    assert piped.code == 125 and "it must be read twice" in piped.err
     assert [path.read_text() for path in node.folder.glob("r.csv*")] == ["earlier"]
 
 
