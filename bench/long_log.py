@@ -58,18 +58,21 @@ def measure(env: Environment, folder: Path, rows: int) -> tuple[bool, float]:
     samples = sum(gpu["sample_count"] for gpu in json.loads(output.read_text())["gpus"])
     if samples != rows // GPUS * GPUS:
         sys.exit(f"report judged {samples} samples of {rows}")
-    report, split = (min(cost.cpu_seconds for cost in costs) for costs in (reports, splits))
+    report, split = (min(costs, key=lambda cost: cost.wall_seconds) for costs in (reports, splits))
     mebibytes = max(cost.mebibytes for cost in reports)
-    print(f"| {rows:,} | {log.stat().st_size / 1e6:.0f} | {report:.2f} | {mebibytes:.0f} | {split:.2f} |")
-    return report <= split, mebibytes
+    print(
+        f"| {rows:,} | {log.stat().st_size / 1e6:.0f} | {report.wall_seconds:.2f} | {report.cpu_seconds:.2f} "
+        f"| {mebibytes:.0f} | {split.wall_seconds:.2f} |"
+    )
+    return report.wall_seconds <= split.wall_seconds, mebibytes
 
 
 def main() -> None:
     env, _, rows = command_line(
         __doc__, "--rows", 1_600_000, "of the longer log", needs_peers=False, least=800
     )
-    print("| Rows | Log, MB | `report`, CPU s | `report`, MiB | Python's `csv.reader`, CPU s |")
-    print("|--:|--:|--:|--:|--:|")
+    print("| Rows | Log, MB | `report`, s | its CPU s | its MiB | Python's `csv.reader`, s |")
+    print("|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         _, for_a_tenth = measure(env, Path(scratch), rows // 10)
         kept_up, for_all = measure(env, Path(scratch), rows)

@@ -42,6 +42,12 @@ gputare_folder(agent gputare_driver gputare_ownership gputare_process gputare_se
 gputare_folder(crew gputare_client)
 gputare_folder(report gputare_os gputare_gate gputare_verdict nlohmann_json::nlohmann_json)
 
+# These handle each sample of a record or a log. Without the flags, g++ inlines few of their small functions.
+foreach(name IN ITEMS logs verdict report)
+  target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O3;-fno-semantic-interposition>"
+                         "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:--param=inline-unit-growth=400>")
+endforeach()
+
 gputare_folder(exports gputare_config gputare_record gputare_report)
 include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
 gputare_embed_page(gputare_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports/page")

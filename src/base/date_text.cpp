@@ -1,5 +1,6 @@
 #include "base/date_text.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 
@@ -88,6 +89,23 @@ Seconds DateReader::local_start_of(const Hour& hour) {
 }
 
 std::optional<Seconds> DateReader::read(std::string_view text) {
+  // A log's rows mostly share all but their seconds: 2026/08/03 20:44:32.836.
+  constexpr std::size_t minute_size = 17;
+  const auto digit = [&](std::size_t at) { return static_cast<unsigned>(text[minute_size + at] - '0'); };
+  const bool is_plain = text.size() == minute_size + 6 && text[minute_size - 1] == ':' &&
+                        text[minute_size + 2] == '.' && digit(0) < 6 &&
+                        std::max({digit(1), digit(3), digit(4), digit(5)}) < 10;
+  if (!is_plain) return read_any(text);
+  if (const std::string_view minute = text.substr(0, minute_size - 1); minute != cached_minute_) {
+    cached_minute_ = minute;
+    minute_start_ = read_any(minute);
+  }
+  const unsigned milliseconds =
+      digit(0) * 10'000 + digit(1) * 1000 + digit(3) * 100 + digit(4) * 10 + digit(5);
+  return minute_start_ ? std::optional{*minute_start_ + Seconds{milliseconds / 1e3}} : std::nullopt;
+}
+
+std::optional<Seconds> DateReader::read_any(std::string_view text) {
   namespace chrono = std::chrono;
   DateCursor cursor{text};
   const int year = cursor.number(4, 4, 2200);

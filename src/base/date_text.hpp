@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/time.hpp"
@@ -19,11 +20,14 @@ class DateReader {
   /// The year, the month, the day and the hour.
   using Hour = std::array<int, 4>;
 
+  std::optional<Seconds> read_any(std::string_view text);
   Seconds local_start_of(const Hour& hour);
 
   /// Asking for the zone's offset costs more than the rest of a log's row.
   Hour cached_hour_{};
   Seconds cached_start_{0};
+  std::string cached_minute_;
+  std::optional<Seconds> minute_start_;
 };
 
 /// The time since midnight of 20:44:32.836 or 20:44.

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/names.hpp"
+#include "base/text.hpp"
 
 namespace gputare::logs {
 namespace {
@@ -24,9 +25,7 @@ const char* end_of_enclosure(const char* start, const char* end) {
 std::string_view bare_cell(const char* first, const char* last) {
   while (last != first && is_blank(last[-1])) --last;
   if (last - first < 2 || *first != '"' || last[-1] != '"') return {first, last};
-  ++first;
-  while (first != last - 1 && is_blank(*first)) ++first;
-  return bare_cell(first, last - 1);
+  return trim({first + 1, last - 1});
 }
 
 void split_at_blanks(const char* at, const char* end, std::vector<std::string_view>& cells) {
@@ -48,7 +47,7 @@ void split_cells(std::string_view line, char separator, std::vector<std::string_
     while (at != end && *at == ' ') ++at;
     const char* const first = at;
     if (at != end && (*at == '"' || *at == '[')) at = end_of_enclosure(at, end);
-    while (at != end && *at != separator) ++at;
+    at += std::min(std::string_view{at, end}.find(separator), static_cast<std::size_t>(end - at));
     cells.push_back(bare_cell(first, at));
     if (at == end) return;
     ++at;
@@ -70,7 +69,8 @@ std::optional<Number> leading_number(std::string_view cell, bool decimal_comma) 
   };
   if (at != limit && (*at == '.' || is_decimal_comma()))
     for (++at; at != limit && is_digit(*at); ++at, scale *= 10) digits = digits * 10 + (*at - '0');
-  double value = static_cast<double>(digits) / scale;
+  auto value = static_cast<double>(digits);
+  if (scale > 1) value /= scale;
   if (at != end && (at == limit || *at == 'e' || *at == 'E')) {
     const auto [stop, error] = std::from_chars(cell.data(), end, value);
     if (error != std::errc{}) return std::nullopt;

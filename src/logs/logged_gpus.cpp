@@ -17,15 +17,10 @@ std::string_view gpu_key(const Row& row) {
 
 std::size_t LoggedGpus::place_of(const Row& row, Tool tool) {
   const std::string_view key = gpu_key(row);
-  // GPUs take turns, so the search starts after the last one.
-  for (std::size_t tries = 0; tries < keys_.size(); ++tries) {
-    if (++last_ >= keys_.size()) last_ = 0;
-    if (keys_[last_] == key) return last_;
-  }
+  if (const std::size_t* const place = places_.find(key)) return *place;
   if (gpus_.size() == most) return most;
-  keys_.emplace_back(key);
   add(row, tool);
-  return last_ = gpus_.size() - 1;
+  return places_.add(key, gpus_.size() - 1);
 }
 
 void LoggedGpus::add(const Row& row, Tool tool) {

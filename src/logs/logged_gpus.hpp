@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/turn_index.hpp"
 #include "logs/rows.hpp"
 #include "model/gpu.hpp"
 
@@ -26,8 +27,7 @@ class LoggedGpus {
   void add(const Row& row, Tool tool);
 
   std::vector<GpuInfo> gpus_;
-  std::vector<std::string> keys_;
-  std::size_t last_ = 0;
+  TurnIndex<std::size_t> places_;
 };
 
 /// The cell that tells its GPU from the others. It is empty if the log has none.

@@ -39,7 +39,9 @@ std::optional<Seconds> time_of_number(double number, double scale) {
 
 std::optional<std::uint64_t> parse_mask(std::string_view cell) {
   const bool is_hex = cell.starts_with("0x") || cell.starts_with("0X");
-  // Every reason so far is among the low bits, and a record keeps 53.
+  // Every reason so far is among the low 32 bits, and a record could not keep all 64.
+  if (cell.size() == 18 && cell.starts_with("0x00000000"))
+    return parse_integer<std::uint32_t>(cell.substr(10), 16);
   return parse_integer<std::uint32_t>(cell.substr(is_hex ? 2 : 0), is_hex ? 16 : 10);
 }
 

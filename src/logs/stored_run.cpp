@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/text.hpp"
+#include "logs/read_ahead.hpp"
 #include "logs/rows.hpp"
 #include "os/nameless_file.hpp"
 #include "record/reader.hpp"
@@ -87,7 +88,11 @@ class Passes {
 
   Result<> read(const OnEvent& visit) {
     auto done = input_ ? Result<>{} : start();
-    if (done) done = is_log_ ? read_log(*input_, options_, visit) : read_record_from(*input_, visit);
+    const EventSource source = [&](const OnEvent& to) {
+      return is_log_ ? read_log(*input_, options_, to) : read_record_from(*input_, to);
+    };
+    // Parsing takes about as long as judging, so in a long log each gets a core.
+    if (done) done = input_->is_at_last_block() ? source(visit) : read_ahead(source, visit);
     // A log may still be growing, and every pass must see the same rows.
     if (done) size_ = input_->bytes_read();
     input_.reset();

@@ -24,6 +24,7 @@ class TextInput {
   Result<bool> advance();
   /// Several hundred KiB, unless it is the last. Only the last can end in the middle of a line.
   [[nodiscard]] std::string_view block() const { return {text_.data(), block_size_}; }
+  [[nodiscard]] bool is_at_last_block() const { return at_end_; }
   [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
 
  private:

@@ -19,9 +19,16 @@ constexpr std::size_t most_values_of_a_setting = 4;
 /// No sensor reads more in a channel's unit. A damaged record may.
 constexpr double largest_reading = 1e9;
 
-void add_reading(Bucket& bucket, std::size_t channel, const Reading<double>& reading) {
+consteval std::size_t channel_of(std::string_view name) {
+  return static_cast<std::size_t>(std::ranges::find(channels, name, &DrawnMetric::name) - channels.begin());
+}
+
+constexpr double to_number(double number) { return number; }
+
+template <class T>
+void add_reading(Bucket& bucket, std::size_t channel, const Reading<T>& reading) {
   if (reading.is(Missing::not_read)) return;
-  const double value = reading ? *reading * channels[channel].scale : NAN;
+  const double value = reading ? to_number(*reading) * channels[channel].scale : NAN;
   if (std::abs(value) <= largest_reading) {
     bucket.extents[channel].widen({static_cast<float>(value), static_cast<float>(value)});
   } else {
@@ -66,8 +73,8 @@ Bucket& TimelineFold::Lane::reach(Seconds at, Seconds silence) {
   auto& buckets = timeline.buckets;
   if (at - latest > silence && !buckets.empty()) buckets.back().gaps.set();
   latest = std::max(latest, at);
-  while (place_of(at) >= most_buckets) halve(timeline);
-  const std::size_t place = place_of(at);
+  std::size_t place = place_of(at);
+  for (; place >= most_buckets; place = place_of(at)) halve(timeline);
   if (place >= buckets.size()) buckets.resize(place + 1);
   return buckets[place];
 }
@@ -75,9 +82,9 @@ Bucket& TimelineFold::Lane::reach(Seconds at, Seconds silence) {
 TimelineFold::Lane* TimelineFold::find_lane(const std::string& node, const std::string& gpu, Seconds at) {
   const auto lanes = node.empty() && lanes_.size() == 1 ? lanes_.begin() : lanes_.find(node);
   if (lanes == lanes_.end()) return nullptr;
-  const auto found = lanes->second.find(gpu);
-  if (found == lanes->second.end()) return nullptr;
-  Lane& lane = found->second;
+  Lane* const found = lanes->second.find(gpu);
+  if (found == nullptr) return nullptr;
+  Lane& lane = *found;
   if (lane.most_buckets == 0) {
     lane = {{lanes->first, gpu, at, first_bucket_width},
             std::clamp(detail_.in_all / gpu_count_, fewest_buckets, detail_.for_one_gpu),
@@ -92,8 +99,14 @@ void TimelineFold::add(const Event& event, const Sampled& sampled) {
   Lane* const lane = find_lane(event.node, sampled.gpu, at);
   if (lane == nullptr) return;
   Bucket& bucket = lane->reach(at, silence_);
-  for (std::size_t channel = 0; channel < channels.size(); ++channel)
-    add_reading(bucket, channel, metrics.at(channels[channel].row).get(sampled.sample));
+  const Sample& sample = sampled.sample;
+  // These are named, since the table's getters would take a tenth of the time that a long log needs.
+  add_reading(bucket, channel_of("clock"), sample.clock);
+  add_reading(bucket, channel_of("power"), sample.power);
+  add_reading(bucket, channel_of("temperature"), sample.temperature);
+  add_reading(bucket, channel_of("busy"), sample.busy);
+  add_reading(bucket, channel_of("memory"), sample.memory_used);
+  static_assert(channels.size() == 5);
 }
 
 // Only the drawn columns are unpacked, which costs a small part of what the judge spends on a window.
@@ -138,8 +151,11 @@ void TimelineFold::observe(const Event& event) {
                 timeline_.drivers.insert(fmt::format("{} {}", name_of(driver.vendor), *driver.version));
           },
           [&](const Selected& selected) {
-            for (const std::string& gpu : selected.gpus)
-              if (lanes_[event.node].try_emplace(gpu).second) ++gpu_count_;
+            for (const std::string& gpu : selected.gpus) {
+              if (lanes_[event.node].find(gpu) != nullptr) continue;
+              lanes_[event.node].add(gpu, {});
+              ++gpu_count_;
+            }
           },
           [&](const WatchStarted& watch) { silence_ = longest_silence(watch); },
           [&](const CommandStarted&) { command_at_ = command_at_.value_or(at); },
@@ -167,6 +183,7 @@ Timeline TimelineFold::finish(std::string record) && {
     source.began = source.header.unix_time + (origin - header_at_);
   }
   for (auto& [node, lanes] : lanes_) {
+    std::ranges::sort(lanes, {}, [](const auto& entry) -> const std::string& { return entry.first; });
     for (auto& [gpu, lane] : lanes) {
       lane.timeline.start -= origin;
       if (!lane.timeline.buckets.empty()) timeline_.gpus.push_back(std::move(lane.timeline));

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/turn_index.hpp"
 #include "model/event_source.hpp"
 #include "model/summary.hpp"
 
@@ -130,7 +131,7 @@ class TimelineFold {
 
   Detail detail_;
   Timeline timeline_;
-  std::map<std::string, std::map<std::string, Lane>> lanes_;
+  std::map<std::string, TurnIndex<Lane>> lanes_;
   std::size_t gpu_count_ = 0;
   Seconds silence_ = 1s;
   Seconds header_at_{0};

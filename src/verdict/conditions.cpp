@@ -19,7 +19,6 @@ std::optional<T> as(std::optional<double> number) {
 }  // namespace
 
 void Conditions::Tally::add(const Sample& sample, double weight) {
-  if (sample.clock) clocks.add(sample.clock->value, weight);
   if (sample.busy) busy.add(sample.busy->value, weight);
   if (sample.busy.is(Missing::asleep)) busy.add(0, weight);
   if (sample.power) power.add(sample.power->value, weight);
@@ -49,6 +48,7 @@ void Conditions::add(const Tick& tick) {
   if (window.is_a_part() ? !PartFilter::speaks_for_part(tick, window) : tick.place != Place::during) {
     if (window.place(tick.at) == Place::before) around_ = {};
     around_.add(tick.sample, 1);
+    if (tick.sample.clock) around_.clocks.add(tick.sample.clock->value, 1);
     return;
   }
   ++samples_;
@@ -56,6 +56,8 @@ void Conditions::add(const Tick& tick) {
   const double weight =
       samples_ == 1 && gpu_.run.header.log ? std::max(tick.weight.count(), 1e-9) : tick.weight.count();
   inside_.add(tick.sample, weight);
+  // The clocks of all samples count only where none was busy.
+  if (tick.sample.clock && busy_clocks_.empty()) inside_.clocks.add(tick.sample.clock->value, weight);
   const bool may_work = tick.busy || !tick.sample.busy;
   if (may_work && may_have_worked_ && last_limit_ && last_limit_ != gpu_.power_limit)
     ++limit_changes_at_work_;

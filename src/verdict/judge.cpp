@@ -146,6 +146,10 @@ class Judge::Fold {
     if (log_remarks_.size() < most_log_remarks) log_remarks_.push_back(trouble.message);
   }
 
+  [[nodiscard]] std::map<std::string, NodeWatch>::iterator find_node(const std::string& name) {
+    return nodes_.size() == 1 && nodes_.begin()->first == name ? nodes_.begin() : nodes_.find(name);
+  }
+
   void pass_to_node(const Event& event) {
     if (const auto* selected = std::get_if<Selected>(&event.body); selected != nullptr && summary_.kinship)
       for (const std::string& gpu : selected->gpus) summary_.kinship->watched.emplace(event.node, gpu);
@@ -158,7 +162,7 @@ class Judge::Fold {
       summary_.known_gpus[event.node] = hello->gpus;
       summary_.simulated = summary_.simulated || is_simulated(*hello);
     }
-    if (const auto node = nodes_.find(event.node); node != nodes_.end()) {
+    if (const auto node = find_node(event.node); node != nodes_.end()) {
       node->second.observe(event);
     } else if (event.node.empty() && !nodes_.empty()) {
       for (auto& [name, each] : nodes_) each.observe(event);

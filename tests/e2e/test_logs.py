@@ -125,7 +125,9 @@ SAVED = {
         lines("ts,GPU,gpu_util_pct,sm_clock_mhz,Temp (C),mem_used,power_w", *ROWS)
     ),
     "ISO": lines(HEADER, *(row(at + 7200, time=lambda t: stamp(t, "%FT%T+02:00")) for at in range(21))),
-    "date -Ins": lines(HEADER, *(row(at, time=lambda t: stamp(t, "%FT%T,000000000+00:00")) for at in range(21))),
+    "date -Ins": lines(
+        HEADER, *(row(at, time=lambda t: stamp(t, "%FT%T,000000000+00:00")) for at in range(21))
+    ),
     "Unix": lines(HEADER, *(row(at, time=lambda t: int(START + t)) for at in range(21))),
     "Unix in ms": lines(HEADER, *(row(at, time=lambda t: int(START + t) * 1000) for at in range(21))),
 }
