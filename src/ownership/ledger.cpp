@@ -3,16 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/back_off.hpp"
+
 namespace gputare {
 namespace {
 
 /// How long the driver may take to free what a process has given back.
 constexpr Seconds longest_teardown = 3s;
+constexpr Seconds longest_pause_in_a_drain = 1250ms;
 /// A longer teardown would have shown in some list.
 constexpr Seconds longest_unseen_teardown = 700ms;
 /// What the benchmark does so long before and after a sighting tells what it may have done then.
 constexpr Seconds reach_of_exits = 5s;
 constexpr Seconds reach_of_frees = 10s;
+constexpr Seconds longest_brief_life = 1s;
+constexpr int most_unseen_children = 5;
 constexpr int many_frees = 6;
 /// Chance does not make the lists lack an allocation for longer.
 constexpr Seconds longest_run_of_races = 5s;
@@ -36,7 +41,11 @@ Ledger::Ledger(Opening opening, const Thresholds& thresholds, Report report)
 
 void Ledger::note_use(Seconds at, Bytes used) {
   const bool moved = !level_ || std::abs((used - *level_).value) > spread_.value;
+  const bool fell = moved && level_ && used < *level_;
+  memory_lingers_ = memory_lingers_ || (fell && has_just_fallen_);
+  has_just_fallen_ = fell;
   if (moved) level_ = used;
+  if (moved) excess_level_since_ = at;
   if (moved || !level_since_) level_since_ = at;
   if (!episode_) return;
   episode_->least_use_since = std::min(episode_->least_use_since, used);
@@ -44,18 +53,44 @@ void Ledger::note_use(Seconds at, Bytes used) {
   if (episode_->is_level) prolong(at);
 }
 
+// One low figure may come of a process that grew while the list was read, so it takes two.
+void Ledger::follow_drain(const Entry& entry) {
+  if (!last_) return;
+  const Bytes least = may_be_draining_ ? none : opening_.least_level;
+  const Bytes level = std::max(entry.unlisted, last_->unlisted);
+  if (level >= none) opening_.level = std::min(opening_.level, std::max(level, least));
+  may_be_draining_ = may_be_draining_ && last_->unlisted - entry.unlisted > spread_;
+}
+
+bool Ledger::is_multiple(Bytes amount, Bytes size) const {
+  return amount > spread_ && size > spread_ &&
+         std::abs(std::remainder(amount.value, size.value)) <= spread_.value / 4;
+}
+
+// What a process leaves behind stands level for long only while it is whole.
+bool Ledger::is_too_level(Bytes excess, Seconds now) const {
+  if (opening_.host_keeps_pages || now - excess_level_since_ < longest_pause_in_a_drain) return false;
+  return !is_multiple(excess, lately_released(now)) &&
+         std::ranges::none_of(releases_, [&](const Release& release) {
+           return now - release.at <= longest_teardown &&
+                  (is_multiple(excess, release.size) || release.size >= any_size);
+         });
+}
+
 void Ledger::add(const Entry& entry) {
-  // One low figure may come of a process that grew while the list was read.
-  if (last_)
-    opening_.level =
-        std::min(opening_.level, std::max({entry.unlisted, last_->unlisted, opening_.least_level}));
+  follow_drain(entry);
   const Bytes excess = std::max(entry.unlisted - entry.managed - opening_.level, none);
   const Bytes change = excess - excess_;
   const Bytes left_behind = std::min(book_release(entry), std::max(change, none));
-  memory_lingers_ =
-      memory_lingers_ || entry.lists_the_dead || (entry.departed > none && left_behind > spread_);
-  const Bytes unaccounted = std::clamp(
+  memory_lingers_ = memory_lingers_ || entry.lists_the_dead ||
+                    (last_ && is_multiple(entry.unlisted - last_->unlisted, entry.departed));
+  if (std::abs(change.value) > spread_.value) excess_level_since_ = level_since_.value_or(entry.at);
+  Bytes unaccounted = std::clamp(
       std::max(unaccounted_ + change - left_behind, excess - lately_released(entry.at)), none, excess);
+  if (is_too_level(excess, entry.at)) {
+    unaccounted = excess;
+    level_since_ = excess_level_since_;
+  }
 
   if (episode_ && unaccounted <= least_) {
     if (episode_->has_stood && !went_to_a_process(entry)) undecided_.push_back(episode_->seen);
@@ -118,19 +153,21 @@ bool Ledger::went_to_a_process(const Entry& entry) const {
 // fellows held, unless theirs was draining meanwhile.
 bool Ledger::is_like_a_child(const Unaccounted& found) const {
   int exits = 0;
-  Bytes left{0};
+  int exits_amid = 0;
+  Bytes largest{0};
   bool has_twin = false;
-  bool is_amid_exits = false;
   for (const auto& [at, size, by_exit] : releases_) {
     if (!by_exit || distance(at, found) > reach_of_exits) continue;
     ++exits;
-    left += size;
-    has_twin = has_twin || std::abs(std::remainder(found.amount.value, size.value)) <= spread_.value;
-    is_amid_exits = is_amid_exits || distance(at, found) <= longest_unseen_teardown;
+    exits_amid += distance(at, found) <= longest_brief_life ? 1 : 0;
+    largest = std::max(largest, size);
+    has_twin = has_twin || is_multiple(found.amount, size);
   }
-  const Seconds longest = memory_lingers_ ? longest_teardown : longest_unseen_teardown;
-  return exits >= 2 && found.last - found.first <= longest && found.amount <= left + spread_ &&
-         (has_twin || (memory_lingers_ && is_amid_exits));
+  if (exits < 2 || found.amount > largest * most_unseen_children + spread_) return false;
+  const Seconds length = found.last - found.first;
+  if (!memory_lingers_) return has_twin && length <= longest_unseen_teardown;
+  // While children keep coming, one that no list caught may follow another.
+  return (has_twin || exits_amid > 0) && length <= longest_teardown + exits_amid * list_interval;
 }
 
 // A process may free memory and take it again while one list is read, and then the list lacks just that.

@@ -14,6 +14,9 @@ namespace gputare {
 /// as long as used memory stands level. What only falls is being freed, and does not count.
 class Ledger {
  public:
+  /// Stands for the size of a process that the driver gave none for.
+  static constexpr Bytes any_size = gibibytes(1 << 20);
+
   /// One read of the process list.
   struct Entry {
     Seconds at{0};
@@ -38,7 +41,7 @@ class Ledger {
   struct Opening {
     /// Unlisted memory before CMD started.
     Bytes level{0};
-    /// As a predecessor's memory drains, the level follows it down to this.
+    /// The level follows a predecessor's memory down as it drains. After a pause, it does so only to this.
     Bytes least_level{0};
     /// What a process gives back may stay in use for good, as on Grace.
     bool host_keeps_pages = false;
@@ -73,6 +76,9 @@ class Ledger {
     bool by_exit = false;
   };
 
+  void follow_drain(const Entry& entry);
+  [[nodiscard]] bool is_multiple(Bytes amount, Bytes size) const;
+  [[nodiscard]] bool is_too_level(Bytes excess, Seconds now) const;
   Bytes book_release(const Entry& entry);
   [[nodiscard]] Bytes lately_released(Seconds now) const;
   void sight(const Entry& entry);
@@ -95,6 +101,11 @@ class Ledger {
   std::optional<Bytes> level_;
   /// No earlier than the first sample after the last entry.
   std::optional<Seconds> level_since_;
+  /// Neither used memory nor the excess has moved since then.
+  Seconds excess_level_since_{0};
+  bool has_just_fallen_ = false;
+  /// Unlisted memory has done nothing but fall since CMD's start.
+  bool may_be_draining_ = true;
 
   std::optional<Episode> episode_;
   /// They wait for what the next seconds show of the benchmark's ways.

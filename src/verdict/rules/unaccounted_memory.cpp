@@ -23,7 +23,7 @@ class Departures {
     for (const auto& [pid, size] : present_) {
       if (present.contains(pid)) continue;
       someone_left = true;
-      left_ += size > Bytes{0} ? size : any_size;
+      left_ += size > Bytes{0} ? size : Ledger::any_size;
     }
     if (someone_left) left_ += managed_;
     managed_ = managed;
@@ -33,9 +33,6 @@ class Departures {
   Bytes take() { return std::exchange(left_, Bytes{0}); }
 
  private:
-  /// For a process whose size the driver did not give.
-  static constexpr Bytes any_size = gibibytes(1 << 20);
-
   std::map<int, Bytes> present_;
   Bytes managed_{0};
   Bytes left_{0};
