@@ -129,8 +129,6 @@ class Agent {
 
     const Time now = BootClock::now();
     outbox_.start_watch(now, orders);
-    time_threads(orders, now);
-    post_host_sample(now);
     const auto look_done = reply_after(id, orders.gpus.size() + 1);
     for (auto& [uuid, sampler] : samplers_) {
       if (std::ranges::count(orders.gpus, uuid) > 0) {
@@ -143,6 +141,8 @@ class Agent {
         sampler.pause();
       }
     }
+    time_threads(orders, now);
+    post_host_sample(now);
     look_done();
   }
 

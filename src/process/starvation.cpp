@@ -8,6 +8,8 @@ namespace {
 
 /// A thread that only wakes now and then waits far longer than it runs, and holds nothing up.
 constexpr double most_loss_per_cpu_time = 10;
+/// A benchmark that runs for less of the time than this does not go at the pace of its threads.
+constexpr double least_need = 0.02;
 
 struct Contention {
   /// The share of these CPUs' time that other processes took.
@@ -66,13 +68,15 @@ void LostTime::add(const LostTime& more, double weight) {
 }
 
 LostTime time_lost_in(const CpuInterval& interval) {
-  if (interval.length <= 0s) return {};
   TimeByCpus ours;
+  Seconds used{0};
   Seconds wanted{0};
   for (const ThreadUse& thread : interval.threads) {
     ours[thread.cpus] += thread.ran;
+    used += thread.ran;
     wanted += thread.ran + thread.waited;
   }
+  if (interval.length <= 0s || used < interval.length * least_need) return {};
   std::unordered_map<CpuSet, Contention> contentions;
   for (const auto& [cpus, ran] : ours) contentions[cpus] = contention_on(cpus, interval, ours);
 
@@ -84,7 +88,9 @@ LostTime time_lost_in(const CpuInterval& interval) {
     if (!thread.is_several && lost.total() > worst.total()) worst = lost;
   }
   if (together.total() > worst.total()) worst = together;
+  // The kernel counts throttled time as a wait too, and others are free to run in it.
   worst.to_quota = loss_to_quota(interval);
+  worst.to_others = std::max(worst.to_others - worst.to_quota, Seconds{0});
 
   LostTime lost;
   lost.add(worst, interval.length / std::max(interval.length, worst.total()));

@@ -38,9 +38,8 @@ Coverage::Activity Rests::add(const Tick& tick, Coverage::Pace pace) {
     cap_counter_drifts_ = cap_counter_drifts_ ||
                           (!activity.may_have_worked && *now.power_capped_time > *last_->power_capped_time);
   }
-  const bool hung =
-      sample.process_count && sample.driver_time.value_or(0s) > gpu_.thresholds().late_sample_time;
-  if (!hung || is_late) pids_ = pids();
+  const bool hung = sample.driver_time.value_or(0s) > gpu_.thresholds().late_sample_time;
+  if (sample.process_count && (!hung || is_late)) pids_ = pids();
   last_ = now;
   return activity;
 }

@@ -95,11 +95,10 @@ void Strays::conclude(Findings& findings, bool used_no_watched_gpu) {
     account(gpu, node_.run.lifetime.whole().last);
     const auto& sighting = gpu.sure || !used_no_watched_gpu ? gpu.sure : gpu.possible;
     if (!sighting) continue;
-    findings.about(uuid).add(
-        {Rule::unwatched_gpu, gpu.sure ? "ours" : "may-be-ours", sighting->when,
-         fmt::format("{} ran on this GPU, which was not watched; it {} part of the command",
-                     describe(sighting->process), gpu.sure ? "is" : "may be"),
-         advice()});
+    findings.about(uuid).add({Rule::unwatched_gpu, gpu.sure ? "ours" : "may-be-ours", sighting->when,
+                              fmt::format("{} {} part of the command, and ran on a GPU that was not watched",
+                                          describe(sighting->process), gpu.sure ? "is" : "may be"),
+                              advice()});
   }
 }
 

@@ -221,7 +221,9 @@ def test_telemetry_gap_names_the_reading_that_failed(sim, vendor):
 
 def test_telemetry_gap_blames_a_hung_call_on_its_own_gpu(sim):
     node = sim("2xh100")
-    trial = Trial(node, "--gpus", "all").inject("hang", "gpu=1", "call=nvmlDeviceGetClockInfo")
+    trial = Trial(node, "--gpus", "all", work=["--gpus", "all"]).inject(
+        "hang", "gpu=1", "call=nvmlDeviceGetClockInfo"
+    )
     trial.running.await_event("trouble")
     run = trial.inject("end").finish()
     strict = node.folder / "strict.toml"

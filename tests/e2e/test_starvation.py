@@ -12,7 +12,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 ONE_CPU = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
-SPIN = "while :; do :; done"
+# In a subshell, it ends with the shell that started it.
+SPIN = "while kill -0 $$ 2>&-; do :; done"
 WATCHFUL = "[thresholds]\nlate_sample_seconds = 60\n"
 
 
@@ -38,3 +39,24 @@ def test_a_launch_bound_benchmark_beside_hogs_is_contaminated(sim, contained):
 
 def test_a_benchmark_that_sleeps_is_not_starved(sim):
     assert beside_hogs(sim("h100"), "exec sleep 600", "60%").verdict == "clean"
+
+
+@pytest.mark.parametrize("way", ["start", "--own", "srun"])
+def test_threads_that_do_not_descend_from_a_command_count_too(sim, slurm, way):
+    work = "gputare-sim work --seconds 2.5 --busy 60%"
+    bench = f"{' '.join(ONE_CPU)} sh -c '({SPIN}) & {work}; kill $!'"
+    host = slurm(nodes=1).allocate() if way == "srun" else sim("h100")
+    (host.folder / "config.toml").write_text(WATCHFUL)
+    flags = "--config config.toml --json"
+    if way == "--own":
+        server = host.spawn(*ONE_CPU, "sh", "-c", f"({SPIN}) & exec gputare-sim work --hold --busy 60%")
+        read_until(server.stdout, "work: holding")
+    script = {
+        "start": f"gputare start {flags} >&2; {bench} >&2; gputare stop --json",
+        "--own": f"gputare run {flags} --own name:gputare-sim -- sleep 2.5",
+        "srun": f"gputare run {flags} --slurm -- srun -n1 {bench}",
+    }[way]
+    for _ in range(2):
+        host.spawn(*ONE_CPU, "sh", "-c", SPIN)
+    done = host.call("bash", "-c", script)
+    assert done.code == 90 and "host-starved" in done.out + done.err, done.err

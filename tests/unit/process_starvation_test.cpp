@@ -33,12 +33,13 @@ TEST(Starvation, IsTheTimeThatWentToOthers) {
       {"one of two pinned threads has a hog beside it", threads(1, 0.5, 0.5, first_cpu) + threads(1, 1, 0, second_cpu), full, full, 0, 0.5, 0, 0},
       {"unpinned workers crowd a pinned thread", threads(1, 0.5, 0.5, first_cpu) + threads(3, 0.5, 0.5), full, full, 0, 0, 0, 0},
       {"they crowd each other in bursts, beside a little other work", threads(64, 0.005, 0.16), {0.2, 0}, {0.2, 0}, 0, 0.04, 0, 0},
-      {"a thread that mostly sleeps waits at each wake", threads(1, 0.002, 0.3), full, full, 0, 0.02, 0, 0},
+      {"a thread that mostly sleeps waits at each wake", threads(1, 0.01, 0.3), full, full, 0, 0, 0, 0},
+      {"such a thread is beside one that has its own CPU", threads(1, 0.002, 0.3, first_cpu) + threads(1, 1, 0, second_cpu), full, full, 0, 0.02, 0, 0},
       {"the hypervisor keeps a third", threads(1, 0.67, 0, first_cpu), {0.67, 0.33}, idle, 0, 0, 0.33, 0},
       {"it keeps a CPU that we may not use", threads(1, 1, 0, first_cpu), full, {0.5, 0.5}, 0, 0, 0, 0},
       {"a quota halves two threads", threads(2, 0.5, 0), {0.5, 0}, {0.5, 0}, 1, 0, 0, 0.5},
-      {"the kernel counts a quota's time as a wait too", threads(1, 0.3, 0.7), {0.3, 0}, idle, 0.7, 0, 0, 0.7},
-      {"the quota holds others back while we sleep", threads(1, 0.002, 0), {0.5, 0}, idle, 0.5, 0, 0, 0.02},
+      {"the kernel counts a quota's time as a wait too", threads(1, 0.3, 0.7), {0.8, 0}, full, 0.7, 0, 0, 0.7},
+      {"the quota holds others back while we sleep", threads(1, 0.002, 0), {0.5, 0}, idle, 0.5, 0, 0, 0},
       {"it touches many CPUs for a moment", threads(1, 0.99, 0), full, idle, 0.4, 0, 0, 0.01},
   };
   for (const auto& row : rows) {
