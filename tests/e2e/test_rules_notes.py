@@ -72,7 +72,7 @@ def test_presumed_ours_notes_a_host_pid_only_in_a_container(sim, scenario):
 
 
 def test_presumed_ours_is_not_needed_where_the_driver_translates_pids(sim):
-    assert gist(Trial(sim("h100"), under=in_container()).finish()) == CLEAN
+    assert gist(Trial(sim("h100"), under=in_container()).finish()) == ("clean", {"unsupported"})
 
 
 @pytest.mark.parametrize(
