@@ -1,5 +1,6 @@
 #include "os/helper_process.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/auxv.h>
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "base/text.hpp"
 #include "os/files.hpp"
@@ -22,9 +24,27 @@ namespace {
 constexpr long pidfd_open_call = 434;
 constexpr long close_range_call = 436;
 
+/// Nothing without /proc. It is async-signal-safe, which `readdir` is not.
+std::optional<int> highest_descriptor() {
+  const UniqueFd folder{::open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  alignas(dirent64) std::array<char, 4096> entries{};
+  int highest = 0;
+  while (true) {
+    const long size = ::syscall(SYS_getdents64, folder.get(), entries.data(), entries.size());
+    if (size <= 0) return size == 0 ? std::optional{highest} : std::nullopt;
+    for (long at = 0; at < size;) {
+      const auto* const entry = reinterpret_cast<const dirent64*>(entries.data() + at);
+      highest = std::max(highest, parse_integer<int>(entry->d_name).value_or(0));
+      at += entry->d_reclen;
+    }
+  }
+}
+
 void close_from(int first) {
   if (::syscall(close_range_call, first, ~0U, 0) == 0) return;
-  const long last = std::min(::sysconf(_SC_OPEN_MAX), 65536L);
+  // Under gVisor, trying every possible descriptor takes seconds.
+  const auto highest = highest_descriptor();
+  const long last = highest ? *highest + 1 : std::min(::sysconf(_SC_OPEN_MAX), 65536L);
   for (int fd = first; fd < last; ++fd) ::close(fd);
 }
 
