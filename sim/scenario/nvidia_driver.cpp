@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "os/gvisor.hpp"
 #include "sim/model/faults.hpp"
 
 namespace gputare::sim {
@@ -50,6 +51,7 @@ constexpr auto quirk_words = std::to_array<std::string_view>(
      "no-process-memory", "call-costs", "node-wide-vboost", "bare-uuids"});
 
 PidStyle pid_style_of(const Version& version) {
+  if (in_gvisor()) return PidStyle::sandbox;
   if (version < Version{535, 113}) return PidStyle::host;
   const bool fixed = version >= Version{575, 57} || (version[0] == 570 && version[1] >= 148);
   return fixed ? PidStyle::process : PidStyle::thread;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "os/gvisor.hpp"
 #include "os/unix_socket.hpp"
 #include "os/user.hpp"
 
@@ -15,8 +16,9 @@ struct RunAddress {
 
   // Containers that share the host's network share these names, but not its PIDs.
   RunAddress(std::string_view service, ProcessId owner) {
-    const auto name = fmt::format("{} {} {} {}", service, read_link("/proc/self/ns/pid").value_or(""),
-                                  owner.pid, owner.start_ticks);
+    // Older gVisor gives each process another number for the same namespace.
+    const auto pids = in_gvisor() ? "" : read_link("/proc/self/ns/pid").value_or("");
+    const auto name = fmt::format("{} {} {} {}", service, pids, owner.pid, owner.start_ticks);
     name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   }
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }

@@ -155,8 +155,8 @@ ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, uns
   if (!processes)
     return deny(fmt::format("it cannot tell who uses {} ({})", label(gpu.info), name_of(processes.error())),
                 "see gputare who");
-  const bool foreign_pids = gpu.info.lists_host_pids && !node.setup().procfs && !in_host_pid_namespace();
-  ProcessResolver{host_paths(node.setup()).procfs, foreign_pids}.resolve(*processes);
+  const bool sees_host_pids = node.setup().procfs || in_host_pid_namespace();
+  ProcessResolver{host_paths(node.setup()).procfs, gpu.info, sees_host_pids}.resolve(*processes);
   for (const auto& process : *processes)
     if (is_another_users(process, uid))
       return deny(fmt::format("another user's process holds {}: {}", label(gpu.info), describe(process)),
