@@ -224,7 +224,7 @@ class Check:
                     + (f" ({load['rate'] / theirs:.0%} of PyTorch)" if theirs else "")
                 )
             elif load.get("error"):
-                lines.append(f"{name} failed")
+                lines.append(f"{name} failed: {load['error'][-300:]}")
         ok = bool(lines) and not any(load.get("error") for load in loads.values())
         return {"ok": ok, "summary": ", ".join(lines), "loads": loads, "pytorch": pytorch}
 

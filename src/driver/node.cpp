@@ -18,6 +18,9 @@ struct VendorDriver {
 constexpr std::array vendors{VendorDriver{Vendor::nvidia, nvidia::open_driver},
                              VendorDriver{Vendor::amd, amd::open_driver}};
 
+// The PCI bus only adds a warning, so a sysfs that hangs must not hold up the GPUs that do answer.
+constexpr Seconds bus_call_limit = 200ms;
+
 struct PlacedGpu {
   /// Its address, then the order in which the drivers listed it.
   std::pair<PciAddress, std::size_t> place;
@@ -73,7 +76,7 @@ OpenNode open_node(const Open& request) {
     open_gpus(*driver, request.open_timeout, placed);
   }
   std::ranges::sort(placed, {}, &PlacedGpu::place);
-  if (auto devices = bus.wait(request.open_timeout)) {
+  if (auto devices = bus.wait(bus_call_limit)) {
     // A copy of sysfs may lack the links to the drivers.
     std::erase_if(*devices, [&](const PciDevice& device) {
       return std::ranges::any_of(placed, [&](const PlacedGpu& known) {

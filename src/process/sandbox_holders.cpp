@@ -29,7 +29,8 @@ bool is_known_monitor(std::string_view name) {
 
 /// The entry that is the sandbox as a whole, if it can be told from those of processes outside.
 auto find_sandbox(std::vector<GpuProcess>& listed) {
-  if (listed.size() == 1 && !listed.front().pid_is_local) return listed.begin();
+  if (std::ranges::count(listed, false, &GpuProcess::pid_is_local) == 1)
+    return std::ranges::find(listed, false, &GpuProcess::pid_is_local);
   return std::ranges::find(listed, sandbox_pid, &GpuProcess::driver_pid);
 }
 
@@ -78,7 +79,8 @@ void SandboxHolders::tell_apart(std::vector<GpuProcess>& listed) {
   const auto sandbox = find_sandbox(listed);
   if (sandbox == listed.end()) return stand_ins_.clear();
   // The driver goes on listing the sandbox while it tears down the last process's context.
-  if (!holders.empty()) stand_ins_ = std::move(holders);
+  const bool is_the_same_entry = std::exchange(entry_pid_, sandbox->driver_pid) == sandbox->driver_pid;
+  if (!holders.empty() || !is_the_same_entry) stand_ins_ = std::move(holders);
   if (stand_ins_.empty()) return;
 
   GpuProcess stand_in = std::move(*sandbox);

@@ -28,7 +28,8 @@ class SandboxHolders {
   std::string device_;
   /// Reading a process's maps holds up its own mmap calls, so one that has shown a context is not read again.
   std::set<ProcessId> confirmed_;
-  /// Who last stood in for the sandbox's entry.
+  /// The PID of the sandbox's entry in the last list, and who stood in for it.
+  int entry_pid_ = 0;
   std::vector<int> stand_ins_;
 };
 

@@ -4,10 +4,10 @@ import os
 import shlex
 
 import pytest
-from harness import BIN, ROOT, require
+from harness import BIN, PATIENCE, ROOT, Done, require
 
-# A real driver lists the whole sandbox under one PID.
-ONE_PID = 'gpus = "h100"\npids = "sandbox"\n'
+# Like a real driver, the simulated one lists the whole sandbox under one PID.
+H100 = 'gpus = "h100"\n'
 ADVICE_THAT_CANNOT_HELP = ("--pid=host", "--cap-add", "--procfs", "host's PID", "with sudo", "pid:1 ")
 
 # The benchmark holds the GPU until the record shows the intruder beside it.
@@ -16,8 +16,9 @@ mkfifo hold said
 gputare run --record r.jsonl --summary s.json -- gputare-sim work --hold <hold >said &
 exec 3>hold 4<said
 read -r holding <&4
-gputare-sim inject tenant name=intruder >/dev/null 3>&-
-until grep -q intruder r.jsonl; do sleep 0.05; done
+intruder=$(gputare-sim inject tenant name=intruder 3>&-)
+echo "the intruder is pid $intruder" >&2
+until grep -q "driver_pid.:$intruder," r.jsonl; do sleep 0.05; done
 gputare wait --timeout 0 >&2
 exec 3>&-
 wait
@@ -41,9 +42,11 @@ def sandbox(host):
     def call(toml, script):
         (host.folder / "node.toml").write_text(toml)
         # The simulator would have gputare take the sandbox's /proc for the host's.
-        done = host.call(
-            *enter, "gputare-sim", "node.toml", "--", "sh", "-c", f"unset GPUTARE_PROCFS\n{script}"
-        )
+        shell = ["sh", "-c", f"unset GPUTARE_PROCFS\n{script}"]
+        process = host.spawn(*enter, "gputare-sim", "node.toml", "--", *shell)
+        # Without KVM, gVisor takes far longer than Linux to start a program.
+        out, err = process.communicate(timeout=5 * PATIENCE)
+        done = Done(process.returncode, out, err)
         said = done.out + done.err
         assert not [words for words in ADVICE_THAT_CANNOT_HELP if words in said], said
         return done
@@ -54,7 +57,7 @@ def sandbox(host):
 def test_the_hardware_check_passes(sandbox):
     flags = ["--seconds", "0.2", "--loads", "fp32", "--validate-flags=-t busy --mode fast -r 0.3"]
     check = shlex.join([f"GPUTARE_BIN={BIN}", str(ROOT / "scripts/hardware-check"), *flags])
-    done = sandbox(ONE_PID, f"env {check} >&2 && cat gputare-hardware-check.json")
+    done = sandbox(H100, f"env {check} >&2 && cat gputare-hardware-check.json")
     assert done.code == 0, done.err
     parts = done.json["parts"]
     assert [parts[name]["run"]["verdict"] for name in ("clean_run", "contaminated_run")] == [
@@ -63,32 +66,40 @@ def test_the_hardware_check_passes(sandbox):
     ]
 
 
-@pytest.mark.parametrize(
-    "toml", [ONE_PID, 'gpus = "mi300x"\nsysfs = "files"\n'], ids=["one PID", "true PIDs"]
-)
+@pytest.mark.parametrize("toml", [H100, 'gpus = "mi300x"\nsysfs = "files"\n'], ids=["nvidia", "amd"])
 def test_a_second_process_is_a_foreign_one_and_a_second_gputare_takes_its_turn(sandbox, toml):
     done = sandbox(toml, INTRUSION)
     (finding,) = (finding for finding in done.json["findings"] if finding["effect"] != "note")
-    assert finding["rule"] == "foreign-process" and "(intruder, user root" in finding["message"]
+    assert finding["rule"] == "foreign-process"
+    assert f"the intruder is {finding['message'].partition(' (')[0]}\n" in done.err
     assert "queued behind a gputare run" in done.err
     assert "(intruder, user root, 1024 MiB)" in done.err
 
 
 def test_memory_from_outside_the_sandbox_is_not_clean(sandbox):
-    benchmark = "gputare-sim inject leftover memory=8GiB; gputare-sim work --seconds 2.5"
-    done = sandbox(ONE_PID, f"gputare run -- sh -c '{benchmark}'; echo exit $?; gputare wait --timeout 0")
+    benchmark = "gputare-sim inject leftover memory=8GiB; gputare-sim work --seconds 4"
+    done = sandbox(H100, f"gputare run -- sh -c '{benchmark}'; echo exit $?; gputare wait --timeout 0")
     assert "exit 91" in done.out and done.code == 75
     assert done.err.count("outside the gVisor sandbox") >= 2
 
 
 def test_roots_capabilities_are_not_taken_for_the_hosts(sandbox):
-    done = sandbox(ONE_PID + "privileged = false\n", "gputare doctor; gputare run --lock-clocks 1410 -- true")
+    done = sandbox(H100 + "privileged = false\n", "gputare doctor; gputare run --lock-clocks 1410 -- true")
     assert "clocks cannot be locked" in done.out
     assert done.code == 125 and "lock from the host" in done.err
 
 
 def test_a_lock_that_the_driver_allows_is_made_and_put_back(sandbox):
     done = sandbox(
-        ONE_PID, "gputare run --lock-clocks 1410 -- gputare-sim work --seconds 0.2 >&2 && gputare-sim state"
+        H100, "gputare run --lock-clocks 1410 -- gputare-sim work --seconds 0.2 >&2 && gputare-sim state"
     )
     assert [change["value"] for change in done.json["changes"] if change["setting"] == "lock"] == [1410, None]
+
+
+def test_a_script_finds_its_run_again(sandbox):
+    done = sandbox(
+        H100,
+        "gputare start && gputare mark work && gputare-sim work --seconds 0.2 >&2 && gputare stop --json",
+    )
+    assert done.code == 0, done.err
+    assert [phase["name"] for phase in done.json["phases"]] == ["work"]

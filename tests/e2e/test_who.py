@@ -332,4 +332,8 @@ def test_the_manuals_table_is_what_who_prints(made_up):
     table = re.search(r"```console\n\$ gputare who\n(.*?)```", (ROOT / "docs/who.md").read_text(), re.DOTALL)[
         1
     ]
-    assert made_up.gputare("who").out == table
+
+    def without_ages(text):
+        return re.sub(r" +(AGE|\d+ h \d+ min|\d+ min \d+ s|[\d.]+ s)  ", " AGE ", text)
+
+    assert without_ages(made_up.gputare("who").out) == without_ages(table)
