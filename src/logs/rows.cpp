@@ -278,7 +278,7 @@ bool RowReader::take_header(std::string_view line) {
   // A title or a remark may hold a column's name, and a restarted log may have lost or gained a column.
   const bool is_doubtful = layout->fault || layout->columns.size() < 2;
   if (is_doubtful && row_count_ > 0) return false;
-  if (row_count_ > 0 && layout->has_times() != has_times_) return false;
+  if (row_count_ > 0 && (layout->tool != layout_->tool || layout->has_times() != has_times_)) return false;
   header_ = line;
   if (row_count_ == 0 && figures_.count < 2) pending_ = figures_ = {};
   adopt(std::move(*layout));

@@ -313,6 +313,23 @@ def test_a_log_is_held_to_its_own_pace(judge, times, seconds):
     assert "telemetry-gap" not in rules(summary)
 
 
+def test_a_lone_cell_of_na_changes_nothing_and_a_run_of_them_is_a_gap(judge):
+    def with_na(*places):
+        return judge(
+            lines(
+                HEADER,
+                *(
+                    each.replace("1410 MHz", "[N/A]") if at in places else each
+                    for at, each in enumerate(ROWS)
+                ),
+            )
+        )
+
+    assert with_na(10, 15) == judge(CLEAN)
+    assert rules(with_na(*range(10, 16)))["telemetry-gap"] == "inconclusive"
+    assert "run again" not in said(with_na(*range(10, 16)))
+
+
 def test_times_of_day_go_on_past_midnight(judge):
     log = lines(HEADER, *(row(at, time=lambda t: stamp(t + 11720, "%T")) for at in range(21)))
     assert "23:59:59" in log and "00:00:00" in log

@@ -91,6 +91,9 @@ void judge_as_a_log(Summary& summary, const RunCase& run, std::span<const GpuWat
          advice(gpu.info.vendor, is_slow || unseen.size() > 1)});
     if (!run.policy.effects.contains(Rule::setting_changed)) excuse_limits_set_at_rest(summary, *watch);
   }
+  for (Finding& finding : summary.findings)
+    if (finding.rule == Rule::telemetry_gap && !finding.next_step.empty())
+      finding.next_step = "judge a stretch that has all its readings, with --from and --to";
 }
 
 }  // namespace gputare::rules
