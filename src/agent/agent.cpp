@@ -163,11 +163,12 @@ class Agent {
   }
 
   void beat(Time now) {
+    const bool host_sample_is_due = next_host_sample_ && after(now, quick_beat / 2) >= *next_host_sample_;
     if (meter_) {
       for (const auto& [gpu, listed] : outbox_.take_lists()) meter_->consider(listed);
-      meter_->tick(now);
+      meter_->tick(now, host_sample_is_due);
     }
-    if (next_host_sample_ && after(now, quick_beat / 2) >= *next_host_sample_) post_host_sample(now);
+    if (host_sample_is_due) post_host_sample(now);
     Heartbeat heartbeat;
     for (const auto& [uuid, sampler] : samplers_)
       if (const auto pending = sampler.pending_call(); pending && pending->age >= slow_call)

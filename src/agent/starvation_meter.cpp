@@ -14,6 +14,8 @@ namespace {
 constexpr Seconds shortest_cpu_interval = 200ms;
 /// A little under the pace of the heartbeats, at which it is asked.
 constexpr Seconds usual_cpu_interval = 450ms;
+/// What threads lose after their last read is only estimated, which weighs in a run as short as this.
+constexpr Seconds short_run = 4s;
 constexpr Seconds longest_cpu_interval = 10s;
 /// Reading takes at most one part in so many of a CPU.
 constexpr double rest_per_cost = 200;
@@ -39,6 +41,7 @@ StarvationMeter::StarvationMeter(const Open& setup, const Watch& watch, HostPath
       family_(setup.lead_pid, environment_variable("SLURM_JOB_ID")),
       threads_(setup.lead_pid),
       ticks_(read_cpu_ticks(paths_.procfs)),
+      started_(now),
       read_at_(now),
       due_(after(now, usual_cpu_interval)) {
   if (setup.parent_pid) family_.adopt(*setup.parent_pid);
@@ -66,8 +69,8 @@ void StarvationMeter::consider(const ProcessesListed& listed) {
   }
 }
 
-void StarvationMeter::tick(Time now) {
-  if (now < due_) return;
+void StarvationMeter::tick(Time now, bool is_about_to_be_posted) {
+  if (now < due_ || (!is_about_to_be_posted && now - started_ > short_run)) return;
   const Seconds before = own_thread_time();
   read(now);
   const Seconds cost = own_thread_time() - before;

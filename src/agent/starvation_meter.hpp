@@ -18,8 +18,9 @@ class StarvationMeter {
 
   /// Takes in those of a watched GPU's processes that are the benchmark's without descending from CMD.
   void consider(const ProcessesListed& listed);
-  /// Reads the threads, if that is due. The more there are, the less often it is.
-  void tick(Time now);
+  /// Reads the threads, if that is due. The more there are, the less often it is. After a run's first
+  /// seconds, it is due only when a host sample `is_about_to_be_posted`.
+  void tick(Time now, bool is_about_to_be_posted);
   /// The last read of a run.
   void read(Time now);
   void add_to(HostSampled& host) const;
@@ -37,6 +38,7 @@ class StarvationMeter {
   CpuTicksByCpu ticks_;
   ThrottledTimes throttled_;
   Seconds watching_time_{0};
+  Time started_;
   Time read_at_;
   Time due_;
   LostTime lost_;

@@ -13,7 +13,7 @@
 namespace gputare::rules {
 namespace {
 
-/// The threads are read twice a second.
+/// The threads are first read after this long.
 constexpr Seconds shortest_starvation = 500ms;
 
 struct Thief {
