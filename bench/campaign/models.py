@@ -49,6 +49,7 @@ MEMORY_LOCKS = {"a100": 1215, "b200": 3996, "rtx4080": 11251}
 # One from each range of versions that behaves in a way of its own.
 DRIVERS_WITH_HOST_PIDS = ["450.80.02", "470.199.02", "510.47.03", "525.60.13", "535.54.03"]
 DRIVERS_WITH_LOCAL_PIDS = ["550.54.15", "560.35.03", "565.57.01", "570.148.08", "575.57.08", "580.105.08"]
+DRIVERS_WITHOUT_SIZES = ["550.54.15", "560.35.03"]
 QUIRKS = [
     "memory-v1",
     "old-process-calls",

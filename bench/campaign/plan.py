@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from models import Model
+from models import DRIVERS_WITHOUT_SIZES, Model
 
 Value = str | int | float | bool | list[str]
 
@@ -65,6 +65,12 @@ class Plan:
 
     def takes_a_lock_in_mhz(self) -> bool:
         return self.model.family != "radeon" or (bool(self.node["overdrive"]) and self.model.name != "rx9070")
+
+    def lacks_sizes(self) -> bool:
+        """In a container, the driver does not say how much memory each process holds."""
+        quirks = self.node.get("quirks")
+        has_quirk = isinstance(quirks, list) and "no-process-memory" in quirks
+        return has_quirk or self.node.get("driver") in DRIVERS_WITHOUT_SIZES or self.model.name == "gb10"
 
     def add(self, kind: str, length: float | None = None, **keys: Value) -> None:
         """An event on the benchmark's GPU, unless the keys name another."""

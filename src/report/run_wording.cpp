@@ -27,6 +27,9 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
   const std::string plain = verdict == Verdict::clean          ? "no disturbance was seen"
                             : verdict == Verdict::contaminated ? "do not trust this run's figures"
                                                                : "a disturbance cannot be ruled out";
+  if (verdict == Verdict::clean &&
+      std::ranges::count(summary.findings, "hidden-processes", &Finding::cause) > 0)
+    return plain + ", though other processes are hidden here";
   if (!summary.log || summary.gpus.empty()) return plain;
   const std::string seen = in_words(summary.log->seen);
   const std::string unseen = in_words(summary.log->unseen);

@@ -25,6 +25,7 @@ def test_a_brief_hidden_tenant_is_not_clean(sim, model, contained):
 def test_clean_says_so_where_processes_can_be_hidden(sim):
     run = Trial(sim("h100"), under=in_container()).finish()
     assert run.verdict == "clean" and "other processes are hidden in this PID namespace" in run.err
+    assert "no disturbance was seen, though other processes are hidden here" in run.err
 
 
 def stalled(node, call, busy):

@@ -62,17 +62,25 @@ void FreeClock::follow_steady_work(const ClockReading& reading) {
   while (recent_.size() > 1 && recent_length_ - recent_.front().reading.length >= window) drop_oldest();
   if (recent_length_ < window) return;
   Megahertz highest{0};
-  for (const Recent& each : recent_) highest = std::max(highest, each.reading.clock);
-  for (Recent& each : recent_) each.stayed_under = std::min(each.stayed_under.value_or(highest), highest);
+  Watts power{0};
+  for (const Recent& each : recent_) {
+    highest = std::max(highest, each.reading.clock);
+    power = std::max(power, each.reading.power);
+  }
+  for (Recent& each : recent_) {
+    if (each.stayed_under && *each.stayed_under <= highest) continue;
+    each.stayed_under = highest;
+    each.power = power;
+  }
 }
 
 void FreeClock::drop_oldest() {
-  const auto& [reading, clock] = recent_.front();
+  const auto& [reading, clock, power] = recent_.front();
   if (clock) {
     const std::pair steps{step_of(clock->value, 10, Histogram::largest),
-                          goes_by_power_ ? step_of(reading.power.value, 5, 2000) : 0};
-    Low& low = unexplained_.try_emplace(steps, Low{*clock, reading.power, {}}).first->second;
-    low.power = std::max(low.power, reading.power);
+                          goes_by_power_ ? step_of(power.value, 5, 2000) : 0};
+    Low& low = unexplained_.try_emplace(steps, Low{*clock, power, {}}).first->second;
+    low.power = std::max(low.power, power);
     low.stay.add(Stay::of(reading));
   }
   recent_length_ -= reading.length;

@@ -30,6 +30,8 @@ class FreeClock {
   struct Recent {
     ClockReading reading;
     std::optional<Megahertz> stayed_under;
+    /// The highest among those neighbours.
+    Watts power{0};
   };
 
   /// Fully busy work that stayed under a share of the top clock for `slow_clock_time`.

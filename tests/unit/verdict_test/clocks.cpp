@@ -56,7 +56,7 @@ TEST(Verdict, CountsAClockThatStandsStillOffItsLock) {
             "ran at 1000 MHz, below the 1410 MHz lock, for 0.80 s, with no reason given");
 }
 
-Change busy_at(double share) { return reads(&Sample::busy, Ratio{share}); }
+Change load_of(double share) { return reads(&Sample::busy, Ratio{share}); }
 Change draws(double watts) { return reads(&Sample::power, Watts{watts}); }
 
 TEST(Verdict, SaysWhichClockACardReaches) {
@@ -118,16 +118,16 @@ TEST(Verdict, FindsAFallOfAFreeClockInSteadyWork) {
 
 TEST(Verdict, TakesNoRestingClockForAFall) {
   // As an A100 PCIe and an RTX 5090 do: it rests with no idle bit, and its utilization lags by 0.3 s.
-  const Change rests = both(runs_at(1075), busy_at(0));
-  const Change light = between(0, 6, busy_at(0.3));
+  const Change rests = both(runs_at(1075), load_of(0));
+  const Change light = between(0, 6, load_of(0.3));
   const Change dip = between(3, 4, runs_at(1650));
   const Change bursts = [](Look& l) { if (std::fmod(l.time + 0.01, 0.7) > 0.4) l.sample.busy = Ratio{0}; };
   const char* const stepped = "inconclusive slow-clock";
   expect({
-      {"it rests between two pieces of work", "clean", {.change = both(between(2, 4, rests), between(2, 2.3, busy_at(1)))}},
+      {"it rests between two pieces of work", "clean", {.change = both(between(2, 4, rests), between(2, 2.3, load_of(1)))}},
       {"it does light work at its resting clock", "clean", {.change = both(both(light, between(0, 1, rests)), between(3, 5, runs_at(1075)))}},
       {"or at its application clock", "clean", {.change = both(both(light, dip), [](Look& l) { l.settings.push_back({"application-clock", "1650 MHz", "1650 MHz"}); })}},
-      {"its clock follows the load", "clean", {.change = both(dip, between(3, 4, busy_at(0.4)))}},
+      {"its clock follows the load", "clean", {.change = both(dip, between(3, 4, load_of(0.4)))}},
       {"its clock hunts, as a laptop's does", "clean", {.change = both(both(light, dip), between(1, 2, runs_at(1800)))}},
       {"it steps down under the same light load", stepped, {.change = both(light, dip)}},
       {"it does so through several bursts", stepped, {.change = both(bursts, between(2, 4, runs_at(1650)))}},
@@ -144,7 +144,7 @@ TEST(Verdict, DoubtsAClockFarBelowTheTop) {
       {"that clock is expected", "clean", {.policy = {.expected_clock = Megahertz{900}}, .change = runs_at(900, 0x2)}},
       {"it is just over two thirds", "clean", {.change = runs_at(1335)}},
       {"the power limit holds it there", "clean power-capped", {.change = runs_at(900, Reasons::power_cap)}},
-      {"the load is light", "clean", {.change = both(runs_at(900), busy_at(0.4))}},
+      {"the load is light", "clean", {.change = both(runs_at(900), load_of(0.4))}},
       {"it is AMD's", "clean", {.vendor = Vendor::amd, .change = runs_at(900)}},
   });
   const auto advice = judged({.change = runs_at(900)}).findings.at(0).next_step;
