@@ -33,7 +33,10 @@ Tick TickReader::read(Moment at, const Sample& sample) {
 
 Coverage::Pace TickReader::pace(Needed reading) const {
   const Seconds period = std::max(gpu_.node.interval, slowed_period_);
-  const Seconds stall = gpu_.thresholds().stall_time;
+  // A logging loop runs late now and then, and its times may be cut to whole seconds. So a log must lack two
+  // rows.
+  const Seconds stall =
+      std::max<Seconds>(gpu_.thresholds().stall_time, gpu_.run.header.log ? 1.5 * period : 0s);
   if (reading != Needed::processes)
     return {period, std::max(2 * period, gpu_.thresholds().late_sample_time), stall};
   const Seconds list_period = std::max(period, gpu_.node.list_interval);

@@ -48,6 +48,7 @@ class Built:
     marks: dict = field(default_factory=dict)
     header: dict = field(default_factory=dict)
     model: str = "NVIDIA H100 80GB HBM3"
+    top_clock: int = 1980
     # Samples in a window; with 1 they are single events.
     window: int = 1
     noisy: bool = False
@@ -78,7 +79,8 @@ class Built:
         for node in self.nodes:
             uuids = [self.uuid(node, gpu) for gpu in range(self.gpus)]
             gpus = [
-                hello["gpus"][0] | {"index": index, "uuid": uuid, "name": self.model}
+                hello["gpus"][0]
+                | {"index": index, "uuid": uuid, "name": self.model, "top_clock_mhz": self.top_clock}
                 for index, uuid in enumerate(uuids)
             ]
             yield hello | at(-0.5, "hello", node=node, gpus=gpus)

@@ -160,7 +160,7 @@ def test_a_lock_that_ends_between_two_runs_ends_the_series(node):
 
 
 def test_a_clock_that_moved_in_one_sides_runs_is_named(sim):
-    work, dip = "gputare-sim work --seconds", "gputare-sim inject slow-clock clock=1700 for=2s"
+    work, dip = "gputare-sim work --seconds", "gputare-sim inject slow-clock clock=1860 for=2s"
     sides = [f"{work} 0.2", f"{work} 0.8; {dip}; {work} 2"]
     done = sim("h100").gputare("compare", "--runs", 2, "--warmup", 0, *sides)
     assert "the clock moved in 2 of B's 2 runs" in done.out and "of A's" not in done.out, done.out + done.err

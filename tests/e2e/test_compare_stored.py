@@ -18,6 +18,7 @@ def store(host, side, figure, readings=None, policy=None, **built):
         Built(
             seconds=3,
             gpus=1,
+            top_clock=1410,
             changes=during("n1", 0, 0, 3, readings or {}),
             header={"run_id": f"{side}{run}", "policy": POLICY | (policy or {})},
             figures=[each | {"better": "lower"} for each in figures],

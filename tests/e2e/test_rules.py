@@ -74,10 +74,11 @@ def test_slow_clock_finds_a_gpu_that_crawls(sim, vendor):
 
 
 @both_vendors
-def test_slow_clock_spares_half_speed_throughout(sim, vendor):
+def test_half_speed_throughout_is_in_doubt_on_nvidia_and_spared_on_amd(sim, vendor):
     node = sim(GPU_OF[vendor])
     node.inject("slow-clock", "clock=990")
-    assert gist(Trial(node).samples(15, is_busy).finish()) == CLEAN
+    want = ("inconclusive", {"slow-clock"}) if vendor == "nvidia" else CLEAN
+    assert gist(Trial(node).samples(15, is_busy).finish()) == want
 
 
 @both_vendors

@@ -95,9 +95,10 @@ def test_unsupported_spares_a_consumer_card_that_only_lacks_error_counts(sim, gp
 def test_clock_moved_tells_of_a_shallow_dip_and_can_fail_the_run(sim, vendor):
     node = sim(GPU_OF[vendor])
     trial = Trial(node).samples(4, is_busy)
-    run = trial.inject("slow-clock", "clock=1740").samples(14, is_busy).finish()
+    clock = {"nvidia": 1860, "amd": 1740}[vendor]
+    run = trial.inject("slow-clock", f"clock={clock}").samples(14, is_busy).finish()
     assert gist(run) == ("clean", {"clock-moved"})
-    assert "about 1740 MHz" in run.err
+    assert f"worked at {clock} MHz" in run.err
     assert node.gputare("report", "--rule", "clock-moved=inconclusive", run.summary["record"]).code == 91
 
 

@@ -40,11 +40,16 @@ TEST(MonitorPage, HasASeriesForEveryRowOfTheMetricsTableAndNoneForAMissingReadin
     return std::ranges::count(page.take(), '{');
   };
   for (const Metric& metric : metrics) {
+    // A GPU that gives no reading at all counts as gone.
     Sample sample;
+    sample.clock = Megahertz{1410};
+    sample.power = Watts{70};
+    metric.set(sample, Missing::not_read);
+    const auto without = count_series(sample);
     metric.set(sample, 1.0);
-    EXPECT_GT(count_series(sample), count_series({})) << metric.key;
+    EXPECT_GT(count_series(sample), without) << metric.key;
     metric.set(sample, Missing::failed);
-    EXPECT_EQ(count_series(sample), count_series({})) << metric.key;
+    EXPECT_EQ(count_series(sample), without) << metric.key;
   }
 }
 

@@ -50,8 +50,10 @@ TEST(Part, IsDisturbedOnlyByWhatHappensInsideIt) {
     return [=](double from, double to) { return between(from, to, change); };
   };
   const auto heat_counter = [](double from, double to) -> Change {
-    return
-        [=](Look& look) { look.sample.thermal_time = Seconds{5 + std::clamp(look.time, from, to) - from}; };
+    return [=](Look& look) {
+      look.sample.thermal_time = Seconds{5 + std::clamp(look.time, from, to) - from};
+      look.sample.temperature = Celsius{88};
+    };
   };
   const std::pair<std::string, std::function<Change(double, double)>> disturbances[] = {
       {"contaminated foreign-process", during(joins(stranger()))},
