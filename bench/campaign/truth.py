@@ -23,7 +23,7 @@ NEVER_HAPPENED = "it did not come while the benchmark was at work"
 NO_EFFECT = f"it slowed the benchmark by {LEAST_COST:.0%} or less"
 
 SHALLOW_DIP = "AMD's unlocked clock dips by a quarter or less, with no reason given"
-GOVERNED_DIP = "AMD's clock dips under a light load, with no reason given"
+GOVERNED_DIP = "AMD's clock dips under a light load or in bursts, with no reason given"
 AMONG_THE_DEAD = "an old NVIDIA driver in a container, and short-lived children that stay listed"
 
 
@@ -105,4 +105,5 @@ def look_alike_of(plan: Plan, disturbance: Disturbance, cost: float) -> str | No
         return None
     if plan.has("unlocked") and round(cost, 3) <= AMD_RANGE:
         return SHALLOW_DIP
-    return GOVERNED_DIP if plan.busy < (0.5 if plan.has("locked") else 0.9) else None
+    is_steady = plan.busy >= 0.5 if plan.has("locked") else plan.busy >= 0.9 and not plan.has("bursty")
+    return None if is_steady else GOVERNED_DIP

@@ -11,6 +11,13 @@
 namespace gputare::logs {
 namespace {
 
+/// The event was written on another core, and would otherwise come over one cache miss at a time.
+void prefetch(const Event& event) {
+  constexpr std::size_t cache_line = 64;
+  for (std::size_t at = 0; at < sizeof event; at += cache_line)
+    __builtin_prefetch(reinterpret_cast<const char*>(&event) + at);
+}
+
 /// A ring of batches between one writer and one reader. Their events are used again, so a sample needs no
 /// allocation.
 class EventRing {
@@ -26,7 +33,10 @@ class EventRing {
   /// Returns once the writer has closed it.
   void read_all(const OnEvent& visit) {
     while (Batch* const batch = await_batch()) {
-      for (std::size_t at = 0; at < batch->size; ++at) visit(batch->events[at]);
+      for (std::size_t at = 0; at < batch->size; ++at) {
+        if (at + 1 < batch->size) prefetch(batch->events[at + 1]);
+        visit(batch->events[at]);
+      }
       batch->size = 0;
       const std::scoped_lock lock{mutex_};
       if (written_ - ++read_ == batches_.size() / 2) changed_.notify_one();

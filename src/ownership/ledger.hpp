@@ -36,6 +36,8 @@ class Ledger {
     Seconds last{0};
     /// It may as well be that of a process of the benchmark that no list caught.
     bool may_be_ours = false;
+    /// It never stood level in a way that the memory of an ended process does not.
+    bool may_be_a_remnant = true;
   };
 
   struct Opening {

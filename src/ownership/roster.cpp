@@ -28,6 +28,11 @@ void Roster::update(const Listing& listing, const Policy& policy, const RunIdent
     occupant.process = process;
     if (!process.facts) occupant.process.facts = std::move(earlier_facts);
     occupant.owner = owner_of(occupant.process, policy, &run, beside_desktop);
+    // Ranks that draw as well as compute share the GPU's time, so each may be as light as a desktop's
+    // process.
+    if (occupant.owner == Owner::desktop && process.compute && !occupant.process.facts &&
+        !occupant.predates_command && process.busy && *process.busy >= policy.thresholds.desktop_busy)
+      occupant.owner = Owner::unknown;
     if (occupant.owner != Owner::unknown || !occupant.could_work) occupant.presumed_ours.reset();
     occupant.could_work = occupant.could_work || occupant.can_work();
     occupant.met_a_holder = occupant.met_a_holder || listing.device_holders > 0;

@@ -46,7 +46,14 @@ void Coverage::add(Moment at, std::optional<Missing> missing, Pace pace, const W
 }
 
 void Coverage::add_indirect(Moment at, Pace pace, const Window& window) {
-  count_stretch(at, pace, window);
+  const bool is_on_time = failures_ == 0 && last_answer_ &&
+                          at - *last_answer_ <= pace.period + pace.stall / 2 &&
+                          at - *last_answer_ <= pace.patience;
+  if (is_on_time) {
+    may_have_worked_ = false;
+  } else {
+    count_stretch(at, pace, window);
+  }
   last_answer_ = at;
   pace_ = pace;
 }

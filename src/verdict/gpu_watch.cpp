@@ -78,17 +78,19 @@ void GpuWatch::add(Moment at, const Sample& sample) {
 }
 
 void GpuWatch::cover(const Tick& tick) {
-  const auto activity = rests_.add(tick, ticks_.pace(Needed::busy));
+  const Coverage::Pace of_samples = ticks_.pace(Needed::busy);
+  const auto activity = rests_.add(tick, of_samples);
   for (const auto& [reading, name] : names(Needed{})) {
     Coverage& coverage = case_.coverages.at(static_cast<std::size_t>(reading));
-    coverage.note(activity, ticks_.pace(Needed::busy), case_.run.window);
+    const Coverage::Pace pace = reading == Needed::processes ? ticks_.pace(reading) : of_samples;
+    coverage.note(activity, of_samples, case_.run.window);
     const auto missing = why_missing(tick.sample, reading);
     const bool counted_instead =
         reading == Needed::throttle_reasons && missing == Missing::not_read && tick.sample.thermal_time;
     if (counted_instead) {
-      coverage.add_indirect(tick.at, ticks_.pace(reading), case_.run.window);
+      coverage.add_indirect(tick.at, pace, case_.run.window);
     } else {
-      coverage.add(tick.at, missing, ticks_.pace(reading), case_.run.window);
+      coverage.add(tick.at, missing, pace, case_.run.window);
     }
   }
   reasons_were_read_ =

@@ -9,6 +9,8 @@ namespace {
 
 /// A tick that took longer than this was stuck, which excuses nothing.
 constexpr Seconds longest_slow_tick = 500ms;
+/// An H100 idles at 345 MHz, and a GeForce at 210 however high its top clock is.
+constexpr Megahertz highest_idle_clock{450};
 
 }  // namespace
 
@@ -53,7 +55,8 @@ bool TickReader::is_vacant(const Sample& sample) const {
 // An idle L40S has been seen to give no reason at all.
 bool TickReader::may_idle_unsaid(const Sample& sample) const {
   return gpu_.info.vendor == Vendor::nvidia && !shows_idleness_ && sample.clock && gpu_.info.top_clock &&
-         *sample.clock <= *gpu_.info.top_clock * gpu_.thresholds().idle_clock.value;
+         *sample.clock <=
+             std::min(*gpu_.info.top_clock * gpu_.thresholds().idle_clock.value, highest_idle_clock);
 }
 
 bool TickReader::has_light_load(const Sample& sample) const {
@@ -75,7 +78,10 @@ bool TickReader::is_at_power_limit(const Tick& tick) {
   std::optional<Ratio> load;
   if (sample.power && gpu_.power_limit) load = Ratio{*sample.power / *gpu_.power_limit};
   const bool was_counted = step && step->growth > step->span.length() * thresholds.power_counter_share.value;
-  const bool looks_capped = was_counted ? !load || *load >= thresholds.near_power_limit
+  const Ratio agreeing_load = sample.throttle_reasons && gpu_.info.vendor == Vendor::nvidia
+                                  ? thresholds.at_power_limit
+                                  : thresholds.near_power_limit;
+  const bool looks_capped = was_counted ? !load || *load >= agreeing_load
                                         : !sample.throttle_reasons && load >= thresholds.at_power_limit;
   if (!looks_capped || !sample.clock) return false;
   if (!gpu_.lock() && gpu_.settings().named_clock == NamedClock::base) return false;

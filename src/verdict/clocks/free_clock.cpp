@@ -24,7 +24,7 @@ void FreeClock::add(const ClockReading& reading) {
   const Megahertz clock = is_nvidia || reading.shows_work ? reading.clock : Megahertz{0};
   peak_ = std::max(peak_, std::min(std::exchange(last_, clock), clock));
   goes_by_power_ = goes_by_power_ || !reading.names_power_limit;
-  was_capped_ = was_capped_ || reading.cause == SagCause::power_limit;
+  if (reading.cause == SagCause::power_limit) capped_power_ = std::max(capped_power_, reading.power);
   plateaus_.add(reading);
 
   // No reason but a power limit of ours excuses a crawl: the one faulty GPU that we know of crawled at its
@@ -37,6 +37,7 @@ void FreeClock::add(const ClockReading& reading) {
 
   if (reading.steady) highest_steady_power_ = std::max(highest_steady_power_, reading.power);
   if (reading.steady && has_no_reason) return follow_steady_work(reading);
+  if (reading.steady && reading.cause == SagCause::hardware_slowdown) return;
   while (!recent_.empty()) drop_oldest();
 }
 
@@ -55,8 +56,11 @@ void FreeClock::follow_steady_work(const ClockReading& reading) {
   const Seconds window = gpu_.thresholds().dwell_time - 10ms;
   recent_.push_back({reading, std::nullopt});
   // In a slow log one reading may be of a burst's first moment. And a GPU that has met its power limit may
-  // have met it again, unnamed, if it draws more at a lower clock. So such a reading needs a second one.
-  if (reading.length > 3 * gpu_.thresholds().busy_edge || (was_capped_ && reading.power_rose))
+  // have met it again, unnamed, if it draws more at a lower clock and nearly as much as it did then. So such
+  // a reading needs a second one.
+  const bool is_near_the_cap =
+      capped_power_ > Watts{0} && reading.power >= capped_power_ * gpu_.thresholds().near_power_limit.value;
+  if (reading.length > 3 * gpu_.thresholds().busy_edge || (reading.power_rose && is_near_the_cap))
     recent_.back().reading.length = std::min(reading.length, gpu_.thresholds().dwell_time / 2);
   recent_length_ += recent_.back().reading.length;
   while (recent_.size() > 1 && recent_length_ - recent_.front().reading.length >= window) drop_oldest();

@@ -60,7 +60,7 @@ class FreeClock {
   Megahertz last_{0};
   /// The power counts only where the driver would not name the power limit.
   bool goes_by_power_ = false;
-  bool was_capped_ = false;
+  Watts capped_power_{0};
   Watts highest_steady_power_{0};
   std::optional<Watts> power_limit_;
   std::deque<Recent> recent_;

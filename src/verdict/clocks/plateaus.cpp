@@ -23,16 +23,22 @@ bool Plateaus::is_on(Megahertz level, Megahertz clock) const {
 }
 
 void Plateaus::add(const ClockReading& reading) {
+  // Utilization lags. If it turns busy while the clock stays where it was, the work had begun on that level.
+  const bool began_unseen =
+      !gpu_.runs_free() && reading.busy && rest_ && is_on(rest_->plateau.clock, reading.clock);
+  const Seconds unseen = began_unseen ? std::min(rest_->length, gpu_.thresholds().dwell_time / 2) : 0s;
   if (reading.shows_work) close(rest_);
   const Plateau next{reading.clock, reading.cause,    !reading.shows_work, reading.load.value_or(Ratio{0}),
                      reading.power, Stay::of(reading)};
   if (reading.shows_work) heaviest_load_ = std::max(heaviest_load_, next.load);
   std::optional<Open>& open = reading.shows_work ? work_ : rest_;
-  if (open && is_on(open->plateau.clock, next.clock) && (next.rests || open->plateau.cause == next.cause)) {
+  if (open && is_on(open->plateau.clock, next.clock) &&
+      (next.rests || open->plateau.cause == next.cause || next.cause == SagCause::hardware_slowdown)) {
     join(open->plateau, next);
   } else {
     close(open);
     open = Open{next};
+    open->length = unseen;
   }
   open->length += reading.length;
   ++open->readings;

@@ -87,11 +87,18 @@ void Readings::release() {
   reading.long_busy = holds_around(&ClockReading::busy, reach());
   reading.amid_work = holds_around(&ClockReading::busy, 0s);
   reading.power_rose = next_ > 0 && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
-  // What is kept reaches one reading past the reach on each side, so a slow log has neighbours too.
+  // In a slow log, the next reading on each side speaks for this one however far away it is.
+  const Seconds before = next_ > 0 ? reading.at - kept_[next_ - 1].at : 0s;
+  const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
+  const Seconds furthest = std::max({1.5 * reach(), before, after});
   const Megahertz as_low = reading.clock * (1 + thresholds.clock_move.value);
   for (const ClockReading& other : kept_) {
-    if (other.clock_spoken_for > as_low) continue;
-    if (reading.cause == SagCause::none_given && other.shows_work) reading.cause = other.cause;
+    if (other.clock_spoken_for > as_low || abs(other.at - reading.at) > furthest) continue;
+    // The bare hardware-slowdown bit also shows for a moment when the clock changes, so it speaks for no
+    // other reading.
+    if (reading.cause == SagCause::none_given && other.shows_work &&
+        other.cause != SagCause::hardware_slowdown)
+      reading.cause = other.cause;
     reading.power = std::max(reading.power, other.power);
   }
   sink_(reading);

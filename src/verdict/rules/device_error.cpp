@@ -14,10 +14,6 @@ namespace {
 
 constexpr std::size_t most_xids = 16;
 
-bool any_reading_is(const Sample& sample, Missing why) {
-  return std::ranges::any_of(metrics, [&](const Metric& row) { return row.get(sample).is(why); });
-}
-
 class DeviceError final : public Check {
  public:
   explicit DeviceError(const GpuCase& gpu) : gpu_(gpu) {}
@@ -38,8 +34,11 @@ class DeviceError final : public Check {
         !count.is(Missing::asleep))
       count_failed_ = true;
     if (tick.place == Place::before) return;
-    if (any_reading_is(tick.sample, Missing::device_lost)) extend(lost_, tick.at);
-    if (any_reading_is(tick.sample, Missing::resetting)) extend(reset_, tick.at);
+    for (const Metric& row : plain_metrics) {
+      const auto reading = row.get(tick.sample);
+      if (reading.is(Missing::device_lost)) extend(lost_, tick.at);
+      if (reading.is(Missing::resetting)) extend(reset_, tick.at);
+    }
   }
 
   void on_fault(Moment at, const Fault& fault) override {

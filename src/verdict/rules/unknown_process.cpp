@@ -22,6 +22,7 @@ class UnknownProcess final : public Check {
   explicit UnknownProcess(const GpuCase& gpu) : gpu_(gpu) {}
 
   void on_occupants(Moment at, Place /*place*/, std::span<const Occupant> occupants) override {
+    const auto youngest_to_leave = note_departures(occupants);
     std::map<int, Suspect> still_there;
     for (const Occupant& occupant : occupants) {
       const int pid = occupant.process.driver_pid;
@@ -32,6 +33,8 @@ class UnknownProcess final : public Check {
         suspect.last_seen = at;
         if (occupant.can_work()) suspect.last_able = at;
         if (has_younger_twin(occupant, occupants)) suspect.company = Company::twin;
+        // The driver drops the dead in the order in which they came.
+        suspect.outlasted_a_younger = suspect.outlasted_a_younger || youngest_to_leave > occupant.first_seen;
         still_there.emplace(pid, std::move(suspect));
         continue;
       }
@@ -75,6 +78,7 @@ class UnknownProcess final : public Check {
     /// The last list in which it could work, or else the first in which it was a suspect.
     Moment last_able;
     Company company;
+    bool outlasted_a_younger = false;
 
     [[nodiscard]] Span span() const { return {occupant.first_seen, last_seen}; }
   };
@@ -119,6 +123,19 @@ class UnknownProcess final : public Check {
 
   /// The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
   [[nodiscard]] Seconds once() const { return gpu_.node.list_interval / 2; }
+
+  /// When the youngest of the newcomers that have left since the last list had come.
+  std::optional<Moment> note_departures(std::span<const Occupant> occupants) {
+    auto left = std::exchange(newcomers_, {});
+    for (const Occupant& occupant : occupants) {
+      left.erase(occupant.process.driver_pid);
+      if (occupant.is_unresolved_newcomer())
+        newcomers_.emplace(occupant.process.driver_pid, occupant.first_seen);
+    }
+    std::optional<Moment> youngest;
+    for (const auto& [pid, came] : left) youngest = std::max(youngest.value_or(came), came);
+    return youngest;
+  }
 
   void watch_newcomers(Moment at, std::span<const Occupant> occupants) {
     const auto oldest = std::ranges::find_if(occupants, [](const Occupant& occupant) {
@@ -173,7 +190,9 @@ class UnknownProcess final : public Check {
     if (occupant.process.short_lived || suspect.span().length() < once()) return glimpsed_;
     const bool worked = occupant.could_work && suspect.last_able - occupant.first_seen >= once();
     if (!worked) return suspect.last_seen - suspect.last_able <= handover_time ? ended_ : unknown_;
-    if (suspect.company == Company::none || suspect.span().length() > handover_time) return unknown_;
+    if (suspect.company == Company::none || suspect.outlasted_a_younger ||
+        suspect.span().length() > handover_time)
+      return unknown_;
     return suspect.company == Company::twin ? came_with_twins_ : came_with_others_;
   }
 
@@ -198,6 +217,8 @@ class UnknownProcess final : public Check {
   const GpuCase& gpu_;
   /// Unknown, and in the latest list.
   std::map<int, Suspect> suspects_;
+  /// By PID, when each came.
+  std::map<int, Moment> newcomers_;
   Group unknown_;
   std::map<Presumption, Group> presumed_;
   Group glimpsed_;

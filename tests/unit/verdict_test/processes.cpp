@@ -99,6 +99,7 @@ TEST(Verdict, TellsADeadChildFromAnIntruder) {
       {"no queue tells, and the driver is later seen to list the dead", clean, {.change = both(both(old_children, stays_two_lists), lists_the_dead)}},
       {"it never is", unknown, {.change = both(old_children, stays_two_lists)}},
       {"it never is, but the PID is just like the child that it came with", clean, {.change = both(old_children, between(2, 3, joins(unresolved(8000))))}},
+      {"but it outlasts a later child", unknown, {.change = both(between(0, 6, [](Look& l) { l.processes = {unresolved(9000 + static_cast<int>(std::lround(l.time * 2)))}; l.holders = 1; }), between(2, 4, joins(unresolved(8000))))}},
       {"the first child was dead at first sight, and alone", clean, {.change = both(both(old_children, between(0, 1, [](Look& l) { l.processes.clear(); l.holders = 0; })), between(0.5, 1.1, joins(unresolved(8000))))}},
       {"that PID is unlike the children", unknown, {.change = both(both(old_children, between(0, 1, [](Look& l) { l.processes.clear(); l.holders = 0; })), between(0.5, 1.1, joins(larger(8000))))}},
       {"it came with our first process, at once", unknown, {.change = both(both(alone(unresolved(9000)), between(0, 2, joins(larger(9900)))), lists_the_dead), .edit = [](Events& e) {
