@@ -124,7 +124,7 @@ Result<int> stretch_record(std::span<char*> arguments) {
   if (arguments.size() != 4) return fail("usage: stretch-record SHORT_RECORD DURATION LONG_RECORD");
   const auto text = read_file(arguments[1], std::size_t{16} << 20U);
   const auto length = parse_duration(arguments[2]);
-  auto writer = RecordWriter::create(arguments[3]);
+  auto writer = RecordWriter::create(arguments[3], {});
   if (!text || !length || *length < 1s || !writer)
     return fail("a file cannot be opened, or the duration is under 1 s");
   Stretcher stretcher{std::move(*writer), *length};

@@ -35,7 +35,7 @@ install_packages() {
 # system's, so they are installed unasked only where no init system runs, as in a container.
 install_servers() {
   ((EUID == 0)) || return 0
-  if [[ -n ${GPUTARE_INSTALL_SERVERS:-${GPUTARE_INSTALL_SLURM:-}} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
+  if [[ -n ${GPUTARE_INSTALL_SERVERS:-} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
     install_packages slurmctld slurmd slurm-client munge prometheus
   elif ! command -v slurmctld >/dev/null || ! command -v prometheus >/dev/null; then
     echo "Tests that need Slurm or Prometheus are skipped. GPUTARE_INSTALL_SERVERS=1 installs both, and starts their services." >&2

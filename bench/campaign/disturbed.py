@@ -54,7 +54,9 @@ class Stage:
         # The simulator has no DRM fdinfo.
         draws_on_amd = self.plan.model.is_amd and keys.get("type") == "graphics"
         is_unlisted = self.plan.has("others hidden") or draws_on_amd
-        disturbance.hidden = is_unlisted and (size < 300 or self.plan.lacks_sizes() or self.plan.has("managed memory"))
+        disturbance.hidden = is_unlisted and (
+            size < 300 or self.plan.lacks_sizes() or self.plan.has("managed memory")
+        )
         if is_unlisted:
             disturbance.kind = HIDDEN_TENANT
 

@@ -15,7 +15,9 @@
 #include "base/overloaded.hpp"
 #include "driver/crash_notice.hpp"
 #include "driver/guarded.hpp"
+#include "os/helper_process.hpp"
 #include "os/polled_attribute.hpp"
+#include "os/scratch_file.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "record/codec.hpp"
@@ -48,12 +50,21 @@ class Agent {
       wait_for_any(wanted, next_heartbeat_);
     }
     keeper_.hang_up();
+    if (is_in_a_run_) clear_up_after_lead();
     if (has_profiled_)
       std::ignore = Guarded{[] { return (nvidia::shut_down_dcgm(), true); }}.wait(setup_.driver_timeout);
     ::_exit(0);  // Other threads may be inside the driver, so nothing is torn down.
   }
 
  private:
+  /// It was killed in the middle of a run. Its link may close a moment before its other files do.
+  void clear_up_after_lead() const {
+    const UniqueFd lead = open_process(setup_.lead_pid);
+    std::array ended{pollfd{.fd = lead.get(), .events = POLLIN}};
+    if (lead) wait_for_any(ended, after(BootClock::now(), quick_beat));
+    remove_abandoned_scratch_files(marks_file_prefix);
+  }
+
   void handle(const Request& request) {
     last_request_ = BootClock::now();
     next_heartbeat_ = std::min(next_heartbeat_, after(last_request_, quick_beat));
@@ -69,7 +80,8 @@ class Agent {
 
   void open(int id, const Open& setup) {
     setup_ = setup;
-    opening_ = std::async(std::launch::async, [this, id] {
+    // A future would keep an exception, such as for a thread that cannot start, and the lead would wait on.
+    opening_ = std::async(std::launch::async, [this, id]() noexcept {
       OpenNode node = open_node(setup_);
       focus_on_instances(node, setup_);
       Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids(), .host_name = host_name()};
@@ -141,6 +153,7 @@ class Agent {
         sampler.pause();
       }
     }
+    is_in_a_run_ = orders.times_threads;
     time_threads(orders, now);
     post_host_sample(now);
     look_done();
@@ -190,6 +203,7 @@ class Agent {
   std::optional<ContainerWatch> containers_;
   std::map<std::string, Sampler> samplers_;
   std::optional<StarvationMeter> meter_;
+  bool is_in_a_run_ = false;
   bool times_threads_ = false;
   bool has_profiled_ = false;
   Time last_request_;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/experiment.hpp"
@@ -57,7 +58,7 @@ Result<> check_compared_commands(const Invocation& invocation, const Options& op
     return fail(fmt::format("compare takes {} commands at most", most_compared_commands), example);
   for (const std::string& line : lines)
     if (trim(line).empty() || line.starts_with('-'))
-      return fail(fmt::format("'{}' is not a command", line), example);
+      return fail(fmt::format("'{}' is not a command", masked_line(line)), example);
   if (invocation.flag("whole-run")) return fail("--whole-run is for stored runs", "leave it out");
   if (options.compare.runs == 1) return fail("one run of each gives no interval", "give --runs 2 or more");
   const int rounds =

@@ -2,65 +2,55 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
 #include "report/run_summary.hpp"
 #include "run/console.hpp"
+#include "verdict/siblings.hpp"
 
 namespace gputare::cli {
-namespace {
 
-namespace fs = std::filesystem;
-
-Error cannot_write(const Path& summary, SystemError error) {
-  return {fmt::format("cannot write the summary {}: {}", summary.native(), error.text()),
-          "name another file with --summary"};
-}
-
-std::string start_of(const Path& file) { return is_stream(file) ? "" : read_file(file, 4).value_or(""); }
-
-}  // namespace
-
-Result<> clear_summary(const Path& summary) {
-  if (is_stream(summary)) return {};
-  if (auto harmless = check_not_a_program("--summary", summary); !harmless) return harmless;
-  if (const auto opened = open_for_output(summary); !opened)
-    return fail(cannot_write(summary, opened.error()));
-  std::error_code stays_empty;
-  if (!fs::is_symlink(summary, stays_empty)) fs::remove(summary, stays_empty);
-  return {};
+Result<> clear_summary(const Options& options) {
+  const exports::Output summary{"--summary", options.summary};
+  if (exports::are_one_file(options.record, options.summary))
+    return fail("--record and --summary name the same file", "give each its own");
+  return exports::check_output(summary, options).map([&] { exports::clear_stale(summary); });
 }
 
 std::optional<int> refuse_outputs(const Options& options) {
-  if (options.summary) {
-    const auto cleared = exports::are_one_file(options.record, options.summary)
-                             ? fail("--record and --summary name the same file", "give each its own")
-                             : clear_summary(*options.summary);
-    if (!cleared) return conclude({.error = cleared.error()}, std::nullopt, options.json);
-  }
-  if (const auto harmless = check_not_a_program("--record", options.record); !harmless)
-    return conclude({.error = harmless.error()}, options.summary, options.json);
+  if (const auto cleared = clear_summary(options); !cleared)
+    return conclude({.error = cleared.error()}, std::nullopt, options.json);
+  if (const auto usable = exports::check_output({"--record", options.record}, options); !usable)
+    return conclude({.error = usable.error()}, options.summary, options.json);
   return std::nullopt;
 }
 
-bool may_be_a_summary(const Path& file) { return start_of(file).empty() || start_of(file).starts_with('{'); }
+void write_summary(const std::optional<Path>& file, const std::string& json, exports::Written& written) {
+  exports::write_output({"--summary", file}, exports::text_of([&] { return json; }), written);
+}
 
-int write_summary(const std::optional<Path>& file, std::string_view json, int exit_code) {
-  const auto written = file ? replace_file(*file, json) : SystemResult<>{};
-  if (written) return exit_code;
-  tell(cannot_write(*file, written.error()));
-  return after_writing(exit_code, false);
+std::string written_text(const exports::Written& written, bool as_json, Style style) {
+  std::string text;
+  if (!as_json && !written.files.empty())
+    text = fmt::format("gputare: wrote {}\n", printable(join(written.files, ", ")));
+  for (const Error& warning : written.warnings) text += render_error({"warning: " + warning.what}, style);
+  for (const Error& error : written.errors) text += render_error(error, style);
+  return text;
+}
+
+int tell_written(const exports::Written& written, bool as_json, int exit_code) {
+  tell(written_text(written, as_json, message_style()));
+  return after_writing(exit_code, written.errors.empty());
 }
 
 int conclude(const Summary& summary, const std::optional<Path>& summary_file, bool as_json) {
   // The file first: a terminal may be gone, and a pipe may never be read.
-  const int code = write_summary(summary_file, summary_json(summary), summary.exit_code);
+  exports::Written written;
+  write_summary(summary_file, summary_json(summary), written);
   tell(as_json ? summary_json(summary) : render_summary(summary, message_style()));
-  return code;
-}
-
-int export_files(const Options& options, const exports::Contents& contents, int exit_code) {
-  const auto errors = exports::write_exports(options, contents);
-  for (const Error& error : errors) tell(error);
-  return after_writing(exit_code, errors.empty());
+  return tell_written(written, as_json, summary.exit_code);
 }
 
 Options exports_of_flags(const Invocation& invocation) {
@@ -86,8 +76,41 @@ Result<exports::JudgedRun> judge_with_timeline(const RunInput& input, const Flag
   return exports::JudgedRun{std::move(*summary), std::move(timeline)};
 }
 
+std::vector<exports::JudgedRun> merge_sibling_runs(std::vector<exports::JudgedRun> runs) {
+  std::vector<Summary> summaries;
+  std::multimap<std::string, Timeline> timelines;
+  for (auto& [summary, timeline] : runs) {
+    timelines.emplace(summary.record, std::move(timeline));
+    summaries.push_back(std::move(summary));
+  }
+  runs.clear();
+  for (Summary& summary : merge_siblings(std::move(summaries))) {
+    Timeline timeline;
+    for (const auto& record :
+         summary.merged_records.empty() ? std::vector{summary.record} : summary.merged_records)
+      if (auto own = timelines.extract(record)) timeline.add_sibling(std::move(own.mapped()));
+    runs.push_back({std::move(summary), std::move(timeline)});
+  }
+  return runs;
+}
+
+bool is_of_record(const exports::JudgedRun& run, const Path& record) {
+  return run.summary.record == record.native() ||
+         std::ranges::count(run.summary.merged_records, record.native()) > 0;
+}
+
+void drop_unusable_outputs(Options& options) {
+  if (options.summary && (options.summary->empty() || !clear_summary(options))) options.summary.reset();
+  for (const auto& [flag, file] : exports::files_of(options))
+    if (!exports::check_output({flag, *file}, options)) file->reset();
+}
+
 void export_refusal(const Invocation& invocation, std::string_view command, const Error& error) {
-  exports::write_exports(exports_of_flags(invocation), exports::contents_of_error(command, error));
+  Options options = exports_of_flags(invocation);
+  options.figures = salvage_options(invocation.flags).figures;
+  drop_unusable_outputs(options);
+  exports::Written unheeded;
+  exports::write_exports(options, exports::contents_of_error(command, error), unheeded);
 }
 
 }  // namespace gputare::cli

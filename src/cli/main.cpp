@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "agent/agent.hpp"
+#include "base/secrets.hpp"
 #include "cli/commands.hpp"
 #include "crew/serve.hpp"
 #include "job/deputy.hpp"
@@ -34,7 +35,18 @@ int run_for_the_lead(std::string_view name, const Flags& flags) {
   return subcommand == table.end() ? exit_code::error : subcommand->execute({&*subcommand, flags});
 }
 
-int dispatch(std::vector<std::string> arguments) {
+/// A usage error quotes what was typed.
+void mask_quoted_secrets(Error& error, const std::vector<std::string>& arguments) {
+  const auto shown = masked(arguments);
+  for (std::size_t at = 0; at < arguments.size(); ++at) {
+    if (shown[at] == arguments[at]) continue;
+    for (std::string* const text : {&error.what, &error.next_step})
+      if (const auto found = text->find(arguments[at]); found != std::string::npos)
+        text->replace(found, arguments[at].size(), shown[at]);
+  }
+}
+
+int dispatch(const std::vector<std::string>& arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
   if (arguments.size() == 2 && arguments.front() == "deputy")
@@ -42,7 +54,8 @@ int dispatch(std::vector<std::string> arguments) {
   if (arguments == std::vector<std::string>{"load", "--serve"}) {
     if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));
   }
-  const Invocation invocation = parse_arguments(std::move(arguments));
+  Invocation invocation = parse_arguments(arguments);
+  if (invocation.error) mask_quoted_secrets(*invocation.error, arguments);
   if (invocation.answer) return print(*invocation.answer) ? exit_code::ok : exit_code::error;
   if (invocation.subcommand == nullptr) return cli::refuse(invocation, *invocation.error);
   if (invocation.error) return invocation.subcommand->refuse(invocation, *invocation.error);
@@ -57,5 +70,5 @@ int main(int argc, char** argv) {
   // A link named dcgmproftester12, say, lets scripts stay as they are.
   if (argc > 0 && gputare::Path{argv[0]}.filename().native().starts_with("dcgmproftester"))
     arguments.emplace(arguments.begin(), "validate");
-  return gputare::dispatch(std::move(arguments));
+  return gputare::dispatch(arguments);
 }

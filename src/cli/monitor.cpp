@@ -1,6 +1,7 @@
 #include "monitor/monitor.hpp"
 
 #include "cli/commands.hpp"
+#include "exports/own_files.hpp"
 #include "model/outcome.hpp"
 
 namespace gputare::cli {
@@ -11,7 +12,11 @@ int monitor_gpus(const Invocation& invocation) {
       return fail("--once leaves no time for a scrape", "leave out --listen, or --once");
     if (options.monitor.once && options.json)
       return fail("--once prints Prometheus's text, and not JSON", "for JSON, use gputare status --json");
-    return monitor::serve(options);
+    return exports::may_replace({"--textfile", options.monitor.textfile})
+               ? monitor::serve(options)
+               : fail("--textfile would overwrite " + options.monitor.textfile->native() +
+                          ", which gputare did not write",
+                      "name another file, or remove this one first");
   });
   return served ? exit_code::ok : refuse(invocation, served.error());
 }

@@ -16,7 +16,6 @@
 #include "validate/exports.hpp"
 #include "validate/text.hpp"
 #include "validate/validate.hpp"
-#include "verdict/siblings.hpp"
 
 namespace gputare::cli {
 namespace {
@@ -34,9 +33,6 @@ struct Judged {
 /// The records of sibling tasks become one run.
 Result<Judged> judge_records(const std::vector<Path>& records, const ReportInputs& inputs, const Flags& flags,
                              Detail detail) {
-  std::vector<Summary> summaries;
-  summaries.reserve(records.size());
-  std::multimap<std::string, Timeline> timelines;
   Judged judged;
   for (const Path& record : records) {
     if (is_experiment(record))
@@ -54,22 +50,13 @@ Result<Judged> judge_records(const std::vector<Path>& records, const ReportInput
       if (!judged.unsaved) run->summary.record = *copy;
     }
     if (auto validation = stored.finish()) judged.validations.emplace(record, std::move(*validation));
-    summaries.push_back(std::move(run->summary));
-    timelines.emplace(summaries.back().record, std::move(run->timeline));
+    judged.runs.push_back(std::move(*run));
   }
   std::vector<const Summary*> all;
-  all.reserve(summaries.size());
-  for (const Summary& summary : summaries) all.push_back(&summary);
+  all.reserve(judged.runs.size());
+  for (const JudgedRun& run : judged.runs) all.push_back(&run.summary);
   if (const auto named = check_higher_is_better(flags, all); !named) return fail(named.error());
-  auto merged = merge_siblings(std::move(summaries));
-  judged.runs.reserve(merged.size());
-  for (Summary& summary : merged) {
-    Timeline timeline;
-    for (const auto& record :
-         summary.merged_records.empty() ? std::vector{summary.record} : summary.merged_records)
-      if (auto own = timelines.extract(record)) timeline.add_sibling(std::move(own.mapped()));
-    judged.runs.push_back({std::move(summary), std::move(timeline)});
-  }
+  judged.runs = merge_sibling_runs(std::move(judged.runs));
   return judged;
 }
 
@@ -77,12 +64,8 @@ Result<Judged> judge_newest(const Path& newest, const ReportInputs& inputs, cons
                             Detail detail) {
   auto judged = judge_records(with_sibling_records(newest), inputs, flags, detail);
   // The step's tasks may have made earlier runs too.
-  if (judged && judged->runs.size() > 1) {
-    std::erase_if(judged->runs, [&](const JudgedRun& run) {
-      return run.summary.record != newest.native() &&
-             std::ranges::count(run.summary.merged_records, newest.native()) == 0;
-    });
-  }
+  if (judged && judged->runs.size() > 1)
+    std::erase_if(judged->runs, [&](const JudgedRun& run) { return !is_of_record(run, newest); });
   return judged;
 }
 
@@ -136,13 +119,13 @@ int report_runs(const Judged& judged, const Options& options) {
     texts.push_back(std::move(told.text));
     each.push_back(std::move(told.contents));
   }
-  if (unsaved) tell(*unsaved);
-  const int exported =
-      export_files(options, each.size() == 1 ? each.front() : contents_of_several(runs, each),
-                   after_writing(code, !unsaved));
-  return print(options.json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"))
-             ? exported
-             : exit_code::error;
+  exports::Written written;
+  if (unsaved) written.errors.push_back(*unsaved);
+  exports::write_exports(options, each.size() == 1 ? each.front() : contents_of_several(runs, each), written);
+  const bool printed =
+      print(options.json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"));
+  const int exported = tell_written(written, options.json, code);
+  return printed ? exported : exit_code::error;
 }
 
 }  // namespace
@@ -150,8 +133,6 @@ int report_runs(const Judged& judged, const Options& options) {
 int report(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
-  if (const auto usable = exports::check_outputs(*options); !usable)
-    return refuse(invocation, usable.error());
   std::vector<Path> records{invocation.operands.begin(), invocation.operands.end()};
   const auto newest = records.empty() ? newest_record() : Result<Path>{};
   // A script's standard input may be anything, so unless it is named it counts only where no record is meant.
@@ -160,6 +141,8 @@ int report(const Invocation& invocation) {
     records.emplace_back(logs::standard_input);
   const auto inputs = ReportInputs::prepare(invocation, *options, records);
   if (!inputs) return refuse(invocation, inputs.error());
+  if (const auto usable = exports::check_outputs(*options); !usable)
+    return refuse(invocation, usable.error());
   const bool means_newest = records.empty();
   if (means_newest && !newest) return refuse(invocation, newest.error());
   if (means_newest) records.push_back(*newest);

@@ -9,6 +9,7 @@
 
 #include "exports/outputs.hpp"
 #include "record/codec.hpp"
+#include "record/reader.hpp"
 #include "run/chosen_gpus.hpp"
 #include "verdict/part.hpp"
 
@@ -23,11 +24,12 @@ Result<> check_inputs_are_spared(const Options& options, const std::optional<Pat
     const auto is_the_output = [&](const Path& input) {
       return exports::are_one_file(output.file, input == logs::standard_input ? "/dev/stdin" : input);
     };
-    if (output.file && (logs::is_a_log(*output.file) || std::ranges::any_of(files, is_the_output)))
+    if (output.file && !read_record_header(*output.file) &&
+        (logs::is_a_log(*output.file) || std::ranges::any_of(files, is_the_output)))
       return fail(fmt::format("{} would overwrite the log {}", output.flag, output.file->native()),
                   fmt::format("give {} a file of its own, and name the log after it", output.flag));
   }
-  return exports::check_not_a_program("--record", record);
+  return exports::check_replaceable({"--record", record});
 }
 
 }  // namespace
@@ -66,7 +68,7 @@ Result<logs::StoredRun> ReportInputs::open(const Path& file) const {
 }
 
 Result<> save_as_record(const EventSource& log, const Path& file) {
-  const auto saved = exports::produce_file(file, [&](exports::Sink& sink) {
+  const auto saved = exports::produce_file(exports::place_of({"--record", file}), [&](exports::Sink& sink) {
     return log([&](const Event& event) { sink.write(encode(event) + '\n'); });
   });
   if (saved) return saved;

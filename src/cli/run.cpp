@@ -1,9 +1,7 @@
 #include "run/run.hpp"
 
-#include <tuple>
-
 #include "cli/commands.hpp"
-#include "cli/conclusion.hpp"
+#include "cli/run_outputs.hpp"
 #include "job/commands.hpp"
 #include "os/signals.hpp"
 #include "os/user.hpp"
@@ -21,8 +19,8 @@ int run(const Invocation& invocation) {
   if (const auto code = refuse_outputs(*options)) return *code;
   if (const auto ready = exports::prepare_outputs(*options, "run"); !ready)
     return refuse_run(invocation, ready.error());
-  const auto make_command = [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
-    return std::make_unique<Command>(lead, header.command, options->time_limit);
+  const auto make_command = [&](Lead& lead, const RunStarted& /*header*/, const Path& /*record*/) {
+    return std::make_unique<Command>(lead, invocation.operands, options->time_limit);
   };
   TimelineFold fold{exports::detail_for(*options)};
   const RunPlan plan{invocation.operands, make_node_site, make_command,
@@ -32,29 +30,23 @@ int run(const Invocation& invocation) {
   const exports::JudgedRun run{std::move(result.summary), std::move(timeline)};
 
   // The files first: a terminal may be gone, and a pipe may never be read.
-  const auto json = summary_json(run.summary);
-  const int code =
-      export_files(*options, contents_of(run), write_summary(options->summary, json, run.summary.exit_code));
-  tell(options->json ? json : render_summary(run.summary, message_style(), run.timeline));
+  const auto written = write_run_outputs(*options, run);
+  tell(options->json ? summary_json(run.summary)
+                     : render_summary(run.summary, message_style(), run.timeline));
+  const int code = tell_written(written, options->json, run.summary.exit_code);
   if (result.signal) end_by_signal(*result.signal);
   return code;
 }
 
 int refuse_run(const Invocation& invocation, const Error& error) {
-  std::optional<Path> file = invocation.flag("summary");
-  if (!file) {
-    Options as_far_as_they_go;
-    std::ignore = apply_user_layers(invocation.flags, as_far_as_they_go);
-    file = as_far_as_they_go.summary;
-  }
+  Options options = salvage_options(invocation.flags);
+  if (const auto named = invocation.flag("summary")) options.summary = *named;
+  options.exports = {};
   open_files_as_sudo_user();
-  // The mistake may be that this was meant as the command, so only an earlier summary is replaced.
-  if (file &&
-      (file->empty() || (invocation.operands.empty() && !may_be_a_summary(*file)) || !clear_summary(*file)))
-    file.reset();
+  drop_unusable_outputs(options);
   if (!invocation.operands.empty() || invocation.subcommand->set == command::start)
     export_refusal(invocation, "run", error);
-  return conclude(summary_of_failure(error), file, invocation.flag("json").has_value());
+  return conclude(summary_of_failure(error), options.summary, invocation.flag("json").has_value());
 }
 
 }  // namespace gputare::cli

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "cli/conclusion.hpp"
+#include "cli/run_outputs.hpp"
 #include "os/background.hpp"
 #include "os/user.hpp"
 #include "process/calling_shell.hpp"
@@ -24,7 +24,7 @@ Result<> write_variables(const Path& file, const std::vector<VariableChange>& va
   for (const auto& [name, value] : variables)
     script +=
         value ? fmt::format("export {}={}\n", name, shell_words(std::array{*value})) : "unset " + name + '\n';
-  const auto written = replace_file(file, script);
+  const auto written = replace_file(exports::place_of({"--env-file", file}), script);
   if (written) return {};
   return fail(fmt::format("cannot write {}: {}", file.native(), written.error().text()),
               "name another file with --env-file");
@@ -61,14 +61,17 @@ int lead_the_script(const Options& options, StopListener& stop, Background& back
   const exports::JudgedRun run{summary, std::move(fold).finish(summary.record)};
 
   const auto json = summary_json(summary);
-  const int code =
-      export_files(options, contents_of(run), write_summary(options.summary, json, summary.exit_code));
+  const auto written = write_run_outputs(options, run);
+  const int code = after_writing(summary.exit_code, written.errors.empty());
+  const auto text = [&](Style style) {
+    return render_summary(summary, style, run.timeline) + written_text({written.files}, false, style);
+  };
+  tell_written({{}, written.warnings, written.errors}, options.json, code);
   if (background.is_detached()) {
     // Past the time limit the run is over, and the script has yet to hear of it.
     if (!signal) stop.await_stop();
     std::error_code no_folder;
-    stop.answer({code, json, Background::messages(), render_summary(summary, Style{false}, run.timeline),
-                 render_summary(summary, Style{true}, run.timeline),
+    stop.answer({code, json, Background::messages(), text(Style{false}), text(Style{true}),
                  std::filesystem::absolute(summary.record, no_folder)});
   } else {
     options.json ? void(print(json)) : tell(render_summary(summary, message_style()));
@@ -78,19 +81,19 @@ int lead_the_script(const Options& options, StopListener& stop, Background& back
 }
 
 /// Only by `stop`'s flags, since the lead has written those of a config file.
-int export_after_stop(const Invocation& invocation, const Result<LastWord>& word, int exit_code) {
+void export_after_stop(const Invocation& invocation, const Result<LastWord>& word,
+                       exports::Written& written) {
   Options wanted = exports_of_flags(invocation);
-  if (!wanted.exports.any()) return exit_code;
-  if (!word) return export_files(wanted, exports::contents_of_error("run", word.error()), exit_code);
+  if (!wanted.exports.any()) return;
   wanted.summary = invocation.flag("summary");
-  const auto run = exports::check_outputs(wanted).and_then([&]() -> Result<exports::JudgedRun> {
-    if (is_stream(word->record))
-      return fail("the record is a stream", "give the exports' flags to gputare start");
-    return judge_with_timeline({word->record}, {}, ResultFiles::leave, exports::detail_for(wanted));
-  });
-  if (run) return export_files(wanted, contents_of(*run), exit_code);
-  tell(run.error());
-  return after_writing(exit_code, false);
+  if (const auto usable = exports::check_outputs(wanted); !usable)
+    return written.errors.push_back(usable.error());
+  if (!word) return exports::write_exports(wanted, exports::contents_of_error("run", word.error()), written);
+  const auto run =
+      is_stream(word->record)
+          ? fail("the record is a stream", "give the exports' flags to gputare start")
+          : judge_with_timeline({word->record}, {}, ResultFiles::leave, exports::detail_for(wanted));
+  run ? exports::write_exports(wanted, contents_of(*run), written) : written.errors.push_back(run.error());
 }
 
 }  // namespace
@@ -121,17 +124,16 @@ int stop(const Invocation& invocation) {
   // The run is ended whatever becomes of the files, since the settings depend on it.
   const auto word = call_stop(options.parent, time_to_restore(options) * 10);
   open_files_as_sudo_user();
-  const auto cleared = options.summary ? clear_summary(*options.summary) : Result<>{};
-  if (!cleared) tell(cleared.error());
   const auto json = word ? word->json : summary_json(summary_of_failure(word.error()));
-  const int code = export_after_stop(invocation, word,
-                                     write_summary(cleared ? options.summary : std::nullopt, json,
-                                                   word ? word->exit_code : exit_code::error));
+  exports::Written written;
+  const auto usable = exports::check_output({"--summary", options.summary}, options);
+  usable ? write_summary(options.summary, json, written) : written.errors.push_back(usable.error());
+  export_after_stop(invocation, word, written);
   if (options.json) print(json);
   if (!word) tell(word.error());
   if (word)
     tell(word->warnings + (options.json ? "" : message_style().colour ? word->coloured : word->plain));
-  return after_writing(code, cleared.has_value());
+  return tell_written(written, options.json, word ? word->exit_code : exit_code::error);
 }
 
 }  // namespace gputare::cli

@@ -23,7 +23,7 @@ class Transcript {
   static Result<Transcript> open(const validate::Wishes& wishes, bool as_json) {
     Transcript transcript{as_json, wishes.logs_readings};
     if (!wishes.log_file) return transcript;
-    auto log = open_for_output(*wishes.log_file);
+    auto log = open_for_output(exports::place_of({"--log-file", wishes.log_file}));
     if (!log)
       return fail(fmt::format("cannot write the log {}: {}", wishes.log_file->native(), log.error().text()),
                   "name another file with --log-file");
@@ -62,9 +62,10 @@ int validate_telemetry(const Invocation& invocation) {
   if (!options || !wishes) return refuse_validate(invocation, options ? wishes.error() : options.error());
   open_files_as_sudo_user();
   const std::array log{exports::Output{"--log-file", wishes->log_file}};
-  const auto ready = validate::adapt_options(*options, *wishes)
-                         .and_then([&] { return check_not_a_program("--record", options->record); })
-                         .and_then([&] { return exports::prepare_outputs(*options, "validate", log); });
+  const auto ready =
+      validate::adapt_options(*options, *wishes)
+          .and_then([&] { return exports::check_output({"--record", options->record}, *options); })
+          .and_then([&] { return exports::prepare_outputs(*options, "validate", log); });
   auto transcript = ready.and_then([&] { return Transcript::open(*wishes, options->json); });
   if (!transcript) return refuse_validate(invocation, transcript.error());
   for (const Error& warning : wishes->warnings) warn(warning);
@@ -75,19 +76,21 @@ int validate_telemetry(const Invocation& invocation) {
   const auto [validation, run] =
       validate::run_validation(*options, *wishes, progress, [&](const Event& event) { fold.observe(event); });
   const exports::JudgedRun judged{run.summary, std::move(fold).finish(run.summary.record)};
-  const auto unwritten = exports::write_exports(*options, validation_contents(validation, judged));
+  exports::Written written;
+  exports::write_exports(*options, validation_contents(validation, judged), written);
   if (!validation.checks.empty())
     transcript->write(Progress::Line::result,
                       '\n' + render_validation(validation, run.summary, transcript->style()));
   auto errors = errors_of(validation, run.summary);
-  errors.insert(errors.end(), unwritten.begin(), unwritten.end());
+  errors.insert(errors.end(), written.errors.begin(), written.errors.end());
+  tell(written_text({written.files, written.warnings}, options->json, message_style()));
   for (const Error& error : errors) {
     tell(error);
     transcript->log(render_error(error, {}));
   }
   const bool printed = !options->json || print(validation_json(validation, run.summary));
   if (run.signal) end_by_signal(*run.signal);
-  return after_writing(exit_code_of(validation, run.summary), printed && unwritten.empty());
+  return after_writing(exit_code_of(validation, run.summary), printed && written.errors.empty());
 }
 
 int refuse_validate(const Invocation& invocation, const Error& error) {

@@ -1,6 +1,7 @@
 #include "client/peer.hpp"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <csignal>
 
@@ -56,6 +57,10 @@ Error Peer::explain_loss() {
   if (crashed_call_) {
     return {fmt::format("the driver crashed in {}: {}", *crashed_call_, ending),
             "look for GPU errors in dmesg, and check that the driver's library matches its kernel module"};
+  }
+  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    return {fmt::format("{}, perhaps for lack of memory: ulimit -v is {} MiB", ending, limit.rlim_cur >> 20U),
+            "raise that limit; each GPU takes a thread, and the driver's library needs room too"};
   }
   return {ending, "if nobody killed it, look in dmesg for GPU errors or a lack of memory"};
 }

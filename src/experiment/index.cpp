@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/json_limits.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "os/line_reader.hpp"
 #include "record/folders.hpp"
@@ -184,7 +185,8 @@ Result<IndexWriter> IndexWriter::create(const std::optional<Path>& folder, const
   const auto name = fmt::format("{}-{}", dated_name(plan.id), plan.kind);
   std::optional<Error> first_error;
   for (const auto& parent : default_record_folders()) {
-    auto writer = create_in(parent / name, plan);
+    const auto prepared = prepare_default_folder(parent / name);
+    auto writer = prepared ? create_in(parent / name, plan) : fail(cannot_write_in(parent, prepared.error()));
     if (writer) return writer;
     if (!first_error) first_error = writer.error();
   }
@@ -211,6 +213,7 @@ Result<Experiment> read_index(const Path& folder) {
   Experiment experiment{.folder = folder};
   const auto parsed = opened ? parse_index({std::move(opened), longest_index_line}, experiment)
                              : fail(last_error().value().text());
+  for (auto& words : experiment.plan.commands) words = masked(std::move(words));
   if (parsed) return experiment;
   return failed_to(
       "read the index " + file.native(),

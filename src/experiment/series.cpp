@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "base/secrets.hpp"
 #include "base/version.hpp"
 #include "record/folders.hpp"
 #include "run/command.hpp"
@@ -36,13 +37,17 @@ Result<std::unique_ptr<Series>> Series::begin(const Options& options, Experiment
   plan.gputare_version = version;
   plan.id = new_run_id();
   plan.unix_time = unix_now();
+  auto commands = plan.commands;
+  for (auto& words : plan.commands) words = masked(std::move(words));
   auto index = IndexWriter::create(options.record, plan);
   if (!index) return fail(index.error());
-  return std::make_unique<Series>(options, std::move(plan), std::move(*index));
+  return std::make_unique<Series>(options, std::move(plan), std::move(commands), std::move(*index));
 }
 
-Series::Series(Options options, ExperimentPlan plan, IndexWriter index)
+Series::Series(Options options, ExperimentPlan plan, std::vector<std::vector<std::string>> commands,
+               IndexWriter index)
     : options_(std::move(options)),
+      commands_(std::move(commands)),
       index_(std::move(index)),
       experiment_{.folder = index_.folder(), .plan = std::move(plan)} {
   RunStarted whole{.run_id = experiment_.plan.id, .command = {"gputare", experiment_.plan.kind}};
@@ -110,12 +115,13 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
                        "give fewer --runs"}});
   const auto name = record_name(experiment_.runs.size() + 1, place);
   options_.record = experiment_.folder / name;
+  const auto& command = commands_.at(static_cast<std::size_t>(place.command));
   const RunPlan plan{
-      .command = experiment_.plan.commands.at(static_cast<std::size_t>(place.command)),
+      .command = command,
       .make_site = [&](const RunContext& run) { return std::make_unique<NodeSite>(run, &tenure_); },
       .make_subject =
-          [&](Lead& lead, const RunStarted& header, const Path& /*record*/) {
-            return std::make_unique<Command>(lead, header.command, options_.time_limit);
+          [&](Lead& lead, const RunStarted& /*header*/, const Path& /*record*/) {
+            return std::make_unique<Command>(lead, command, options_.time_limit);
           }};
   auto result = supervise_once(lead_, options_, plan);
   last_output_ = options_.hides_output ? std::move(result.output_tail) : "";

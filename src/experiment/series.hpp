@@ -16,7 +16,8 @@ class Series {
   /// Makes the folder (--record), and joins the queue. From here on a signal ends the series, not the
   /// process.
   static Result<std::unique_ptr<Series>> begin(const Options& options, ExperimentPlan plan);
-  Series(Options options, ExperimentPlan plan, IndexWriter index);
+  Series(Options options, ExperimentPlan plan, std::vector<std::vector<std::string>> commands,
+         IndexWriter index);
   ~Series();
   Series(const Series&) = delete;
   Series& operator=(const Series&) = delete;
@@ -46,6 +47,8 @@ class Series {
 
   /// Its settings and its record are those of the run at hand.
   Options options_;
+  /// As they are run. Those of the plan have their secrets masked.
+  std::vector<std::vector<std::string>> commands_;
   Lead lead_{options_};
   Tenure tenure_;
   IndexWriter index_;

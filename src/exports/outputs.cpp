@@ -8,22 +8,21 @@
 
 #include "exports/html.hpp"
 #include "exports/markdown.hpp"
-#include "record/reader.hpp"
 
 namespace gputare::exports {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Other commands of the same step write there too.
-bool is_step_summary(const Output& output) {
-  const auto shared = environment_variable("GITHUB_STEP_SUMMARY");
-  return output.flag == "--markdown" && shared && are_one_file(output.file, Path{*shared});
-}
+constexpr std::string_view unfinished = "gputare did not finish";
 
 tl::unexpected<Error> unwritable(const Output& output, const Error& cause) {
   return fail(
-      fmt::format("cannot write {}: {}", output.file.value_or("").native(), cause.what),
+      fmt::format("cannot write {}{}: {}",
+                  output.flag == "--summary" || output.flag == "--record"
+                      ? fmt::format("the {} ", output.flag.substr(2))
+                      : "",
+                  output.file.value_or("").native(), cause.what),
       cause.next_step.empty() ? fmt::format("name another file with {}", output.flag) : cause.next_step);
 }
 
@@ -33,27 +32,18 @@ SystemResult<> try_writing(const Path& file) {
   if (fs::is_symlink(file, absent) && !fs::exists(file, absent)) return {};
   if (fs::exists(file, absent))
     return UniqueFd{::open(file.c_str(), O_WRONLY | O_CLOEXEC)} ? SystemResult<>{} : last_error();
-  return open_for_output(file).map([&](const UniqueFd& /*made*/) { ::unlink(file.c_str()); });
+  // Under another name, since a sibling task may be writing this one by now.
+  const Path trial = file.native() + ".tmp" + std::to_string(::getpid());
+  return open_for_output(trial).map([&](const UniqueFd& /*made*/) { ::unlink(trial.c_str()); });
 }
 
-Result<> check_output(const Output& output, std::span<const Output> earlier) {
-  if (!output.file || is_stream(*output.file)) return {};
-  for (const Output& other : earlier)
-    if (are_one_file(output.file, other.file))
-      return fail(fmt::format("{} and {} name the same file", other.flag, output.flag), "give each its own");
-  if (auto harmless = check_not_a_program(output.flag, output.file); !harmless) return harmless;
-  if (read_record_header(*output.file))
-    return fail(fmt::format("{} would overwrite the record {}", output.flag, output.file->native()),
-                fmt::format("give {} a file of its own, and name the record after it", output.flag));
-  const auto writable = try_writing(*output.file);
-  return writable ? Result<>{} : unwritable(output, {writable.error().text()});
-}
-
-Producer text_of(std::function<std::string()> make) {
-  return [make = std::move(make)](Sink& sink) {
-    sink.write(make());
-    return Result<>{};
-  };
+/// The flag that reads it.
+std::optional<std::string_view> reader_of(const Path& file, const Options& options) {
+  for (const MetricSpec& metric : options.figures.metrics)
+    if (are_one_file(file, metric.file)) return "--metric";
+  const auto window = parse_window(options.policy.part.window.value_or(""));
+  return window && are_one_file(file, window->file) ? std::optional<std::string_view>{"--window"}
+                                                    : std::nullopt;
 }
 
 Result<> append_step_summary(const Output& output, const Document& document) {
@@ -73,28 +63,49 @@ Result<> append_step_summary(const Output& output, const Document& document) {
 
 }  // namespace
 
+std::vector<std::pair<std::string_view, std::optional<Path>*>> files_of(Options& options) {
+  return {{"--summary", &options.summary},           {"--html", &options.exports.html},
+          {"--markdown", &options.exports.markdown}, {"--junit", &options.exports.junit},
+          {"--csv", &options.exports.csv},           {"--trace", &options.exports.trace}};
+}
+
+std::vector<Output> results_of(const Options& options) {
+  Options copy = options;
+  std::vector<Output> outputs;
+  for (const auto& [flag, file] : files_of(copy)) outputs.push_back({flag, *file});
+  return outputs;
+}
+
 std::vector<Output> outputs_of(const Options& options) {
-  return {{"--html", options.exports.html},
-          {"--markdown", options.exports.markdown},
-          {"--junit", options.exports.junit},
-          {"--csv", options.exports.csv},
-          {"--trace", options.exports.trace}};
+  auto outputs = results_of(options);
+  outputs.erase(outputs.begin());
+  return outputs;
+}
+
+Path resolved(const Path& file) {
+  std::error_code unresolved;
+  const Path path = fs::weakly_canonical(fs::absolute(file, unresolved), unresolved);
+  return unresolved ? file : path;
 }
 
 bool are_one_file(const std::optional<Path>& a, const std::optional<Path>& b) {
-  if (!a || !b || is_stream(*a)) return false;
-  std::error_code unresolved;
-  if (fs::equivalent(*a, *b, unresolved)) return true;
-  const auto resolve = [&](const Path& path) {
-    return fs::weakly_canonical(fs::absolute(path, unresolved), unresolved);
-  };
-  return resolve(*a) == resolve(*b) && !unresolved;
+  std::error_code absent;
+  return a && b && !is_stream(*a) && (fs::equivalent(*a, *b, absent) || resolved(*a) == resolved(*b));
 }
 
-Result<> check_not_a_program(std::string_view flag, const std::optional<Path>& file) {
-  const auto start = file && !is_stream(*file) ? read_file(*file, 4).value_or("") : "";
-  if (!start.starts_with("#!") && start != "\177ELF") return {};
-  return fail(fmt::format("{} would overwrite the program {}", flag, file->native()), "name another file");
+bool is_step_summary(const Output& output) {
+  const auto shared = environment_variable("GITHUB_STEP_SUMMARY");
+  return output.flag == "--markdown" && shared && are_one_file(output.file, Path{*shared});
+}
+
+Result<> check_output(const Output& output, const Options& options) {
+  if (!output.file || is_stream(*output.file)) return {};
+  if (const auto reader = reader_of(*output.file, options))
+    return fail(fmt::format("{} and {} name the same file, {}", output.flag, *reader, output.file->native()),
+                fmt::format("the command writes that one, so give {} another", output.flag));
+  if (auto ours = is_step_summary(output) ? Result<>{} : check_replaceable(output); !ours) return ours;
+  const auto writable = try_writing(is_step_summary(output) ? *output.file : place_of(output));
+  return writable ? Result<>{} : unwritable(output, {writable.error().text()});
 }
 
 Result<> check_outputs(const Options& options, std::span<const Output> others) {
@@ -102,54 +113,80 @@ Result<> check_outputs(const Options& options, std::span<const Output> others) {
   outputs.insert(outputs.end(), others.begin(), others.end());
   std::vector<Output> earlier{{"--record", options.record}, {"--summary", options.summary}};
   for (const Output& output : outputs) {
-    if (auto usable = check_output(output, earlier); !usable) return usable;
+    for (const Output& other : earlier)
+      if (are_one_file(output.file, other.file))
+        return fail(fmt::format("{} and {} name the same file", other.flag, output.flag),
+                    "give each its own");
+    if (auto usable = check_output(output, options); !usable) return usable;
     earlier.push_back(output);
   }
   return {};
 }
 
+void clear_stale(const Output& output) {
+  if (!output.file || is_stream(*output.file) || is_step_summary(output)) return;
+  // The one beside it stays as an empty file, which tells the next run that the other is the command's.
+  std::error_code absent;
+  if (may_replace({output.flag, beside(*output.file)})) fs::resize_file(beside(*output.file), 0, absent);
+  if (may_replace(output)) clear_output(*output.file);
+}
+
 Result<> prepare_outputs(const Options& options, std::string_view command, std::span<const Output> others) {
   if (auto usable = check_outputs(options, others); !usable) return usable;
+  const Output junit{"--junit", options.exports.junit};
   for (const Output& output :
-       {Output{"--html", options.exports.html}, {"--markdown", options.exports.markdown}}) {
-    if (!output.file || is_stream(*output.file) || is_step_summary(output)) continue;
-    std::error_code stays;
-    if (fs::is_symlink(*output.file, stays) || !fs::remove(*output.file, stays))
-      fs::resize_file(*output.file, 0, stays);
-  }
+       {{"--html", options.exports.html}, {"--markdown", options.exports.markdown}, junit})
+    clear_stale(output);
   // A stream cannot be written over, so it gets only what is final.
-  if (!options.exports.junit || is_stream(*options.exports.junit)) return {};
-  const auto errors =
-      write_exports(options, {.junit = contents_of_error(command, {"gputare did not finish"}).junit});
-  return errors.empty() ? Result<>{} : fail(errors.front());
+  if (!junit.file || is_stream(*junit.file)) return {};
+  Written written;
+  write_exports(options, {.junit = contents_of_error(command, {std::string{unfinished}}).junit}, written);
+  return written.errors.empty() ? Result<>{} : fail(written.errors.front());
 }
 
-Result<> write_output(const Output& output, const Producer& produce) {
-  if (!output.file || !produce) return {};
-  // The run may have put something there since the first look.
-  if (auto usable = check_output(output, {}); !usable) return usable;
-  const auto written = produce_file(*output.file, produce);
-  return written ? written : unwritable(output, written.error());
+bool has_a_result(const Output& output) {
+  const std::string text = read_file(place_of(output), 4096).value_or("");
+  return !text.empty() && text.find(unfinished) == std::string::npos;
 }
 
-std::vector<Error> write_exports(const Options& options, const Contents& contents) {
-  std::vector<Error> errors;
-  const auto note = [&](const Result<>& written) {
-    if (!written) errors.push_back(written.error());
+Producer text_of(std::function<std::string()> make) {
+  return [make = std::move(make)](Sink& sink) {
+    sink.write(make());
+    return Result<>{};
   };
+}
+
+void write_output(const Output& output, const Producer& produce, Written& written) {
+  if (!output.file || !produce) return;
+  const Output placed{output.flag, place_of(output)};
+  const Path file = placed.file.value_or("");
+  const auto done =
+      may_replace(placed) ? produce_file(file, produce) : fail("another program has written it");
+  if (!done) return written.errors.push_back(unwritable(placed, done.error()).value());
+  if (file != *output.file)
+    written.warnings.push_back({fmt::format("the command writes {}, so {} went to {}", output.file->native(),
+                                            output.flag, file.native())});
+  if (!is_stream(file) && output.flag != "--summary") written.files.push_back(file);
+}
+
+void write_exports(const Options& options, const Contents& contents, Written& written) {
   if (contents.junit)
-    note(write_output({"--junit", options.exports.junit},
-                      text_of([&] { return to_junit(contents.junit()); })));
+    write_output({"--junit", options.exports.junit}, text_of([&] { return to_junit(contents.junit()); }),
+                 written);
   if (contents.document && (options.exports.html || options.exports.markdown)) {
     const Document document = contents.document();
     const Output markdown{"--markdown", options.exports.markdown};
-    note(is_step_summary(markdown) ? append_step_summary(markdown, document)
-                                   : write_output(markdown, text_of([&] { return to_markdown(document); })));
-    note(write_output({"--html", options.exports.html}, text_of([&] { return to_html(document); })));
+    if (!is_step_summary(markdown)) {
+      write_output(markdown, text_of([&] { return to_markdown(document); }), written);
+    } else if (const auto appended = append_step_summary(markdown, document)) {
+      written.files.emplace_back("$GITHUB_STEP_SUMMARY");
+    } else {
+      written.errors.push_back(appended.error());
+    }
+    write_output({"--html", options.exports.html}, text_of([&] { return to_html(document); }), written);
   }
-  note(write_output({"--csv", options.exports.csv}, contents.csv));
-  note(write_output({"--trace", options.exports.trace}, contents.trace));
-  return errors;
+  write_output({"--csv", options.exports.csv}, contents.csv, written);
+  write_output({"--trace", options.exports.trace}, contents.trace, written);
 }
 
 Contents contents_of_error(std::string_view command, const Error& error) {

@@ -50,6 +50,7 @@ Result<> produce_file(const Path& file, const Producer& produce) {
   if (!fd && (errno == ENOSPC || errno == EDQUOT)) return fail(last_error().value().text());
   // A file may be writable where its folder is not.
   if (!fd) return produce_in_place(file, produce);
+  take_mode_of(file, fd);
   auto produced = produce_into(fd, produce);
   if (produced && ::rename(draft.c_str(), file.c_str()) == 0) return produced;
   ::unlink(draft.c_str());

@@ -50,7 +50,10 @@ struct RunStarted {
   int format = current_format;
   std::string gputare_version;
   std::string run_id;
+  /// With its secrets masked.
   std::vector<std::string> command;
+  /// Whose run it is. Only that user's processes keep their arguments in the record.
+  std::optional<unsigned> uid;
   std::string directory;
   std::optional<std::string> git_commit;
   /// The wall clock at this event's time.
@@ -62,6 +65,8 @@ struct RunStarted {
   std::optional<SlurmStep> lead_step;
   /// The job that CMD starts its steps in, for a lead that may be outside it (--slurm, --slurm-job).
   std::optional<std::string> job_id;
+  /// $SLURM_JOB_ID, which a shell from salloc has too, though it is in no step.
+  std::optional<std::string> caller_job_id;
   Policy policy;
   /// The same for all tasks of one Slurm step that are each a run: its cluster, job and step.
   std::optional<std::string> sibling_group;
@@ -69,6 +74,8 @@ struct RunStarted {
   std::optional<int> sibling_count;
   /// Which of them this is.
   std::optional<int> sibling_rank;
+  /// The absolute paths of its --summary and its exports, by which tasks find out that they share one.
+  std::optional<std::vector<std::string>> sibling_outputs;
   std::optional<LogSource> log;
 };
 

@@ -40,7 +40,7 @@ struct ProcessFacts {
   /// Of the process, also where the driver named one of its threads.
   ProcessId id;
   std::string name;
-  /// Cut to a few hundred bytes.
+  /// With its secrets masked, and cut to a few hundred bytes.
   std::string command;
   std::optional<unsigned> uid;
   /// The user's name, or the uid as text.

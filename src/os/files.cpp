@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,7 +13,9 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <system_error>
+#include <tuple>
 
 namespace gputare {
 namespace {
@@ -27,10 +30,10 @@ SystemResult<> read_page(const UniqueFd& fd, std::string& text) {
   return {};
 }
 
-SystemResult<> write_file(const Path& file, int flags, std::string_view text) {
-  const UniqueFd fd{::open(file.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666)};
-  if (!fd) return last_error();
-  return write_all(fd.get(), text);
+/// By path, the outputs that `clear_output` has removed.
+std::map<Path, struct stat>& cleared_outputs() {
+  static std::map<Path, struct stat> outputs;
+  return outputs;
 }
 
 }  // namespace
@@ -47,7 +50,8 @@ SystemResult<std::string> read_attribute(const Path& file) {
 }
 
 SystemResult<> write_attribute(const Path& file, std::string_view text) {
-  return write_file(file, O_TRUNC, text);
+  const UniqueFd fd{::open(file.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY)};
+  return fd ? write_all(fd.get(), text) : last_error();
 }
 
 SystemResult<std::string> read_file(const Path& file, std::size_t limit) {
@@ -81,6 +85,34 @@ SystemResult<UniqueFd> open_for_output(const Path& file) {
   return errno == ENOENT && no_folder ? tl::make_unexpected(SystemError{no_folder.value()}) : last_error();
 }
 
+Path with_tag(const Path& file, std::string_view tag) {
+  return Path{file}.replace_extension('.' + std::string{tag} + file.extension().native());
+}
+
+void clear_output(const Path& file) {
+  struct stat status{};
+  if (::lstat(file.c_str(), &status) != 0) return;
+  if (S_ISREG(status.st_mode) && ::unlink(file.c_str()) == 0) {
+    cleared_outputs().try_emplace(file, status);
+  } else {
+    std::ignore = ::truncate(file.c_str(), 0);
+  }
+}
+
+void take_mode_of(const Path& replaced, const UniqueFd& file) {
+  struct stat status{};
+  if (const auto cleared = cleared_outputs().find(replaced); cleared != cleared_outputs().end()) {
+    status = cleared->second;
+  } else if (::stat(replaced.c_str(), &status) != 0) {
+    return;
+  }
+  // What the old group was allowed is not meant for another.
+  if (::fchown(file.get(), status.st_uid, status.st_gid) != 0 &&
+      ::fchown(file.get(), static_cast<uid_t>(-1), status.st_gid) != 0)
+    status.st_mode &= ~static_cast<mode_t>(S_IRWXG) | ((status.st_mode & S_IRWXO) << 3U);
+  ::fchmod(file.get(), status.st_mode & ACCESSPERMS);
+}
+
 SystemResult<> replace_file(const Path& file, std::string_view text) {
   const auto write_in_place = [&] {
     return open_for_output(file).and_then([&](const UniqueFd& fd) { return write_all(fd.get(), text); });
@@ -89,7 +121,9 @@ SystemResult<> replace_file(const Path& file, std::string_view text) {
   if (is_stream(file) || std::filesystem::is_symlink(file, absent)) return write_in_place();
 
   const Path draft = file.native() + ".tmp" + std::to_string(::getpid());
-  auto written = write_file(draft, O_CREAT | O_EXCL, text);
+  const UniqueFd fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+  if (fd) take_mode_of(file, fd);
+  auto written = fd ? write_all(fd.get(), text) : last_error();
   if (written && ::rename(draft.c_str(), file.c_str()) != 0) written = last_error();
   if (written) return written;
   ::unlink(draft.c_str());

@@ -42,6 +42,16 @@ bool is_stream(const Path& file);
 /// Opens a file for output, making its folder. It is emptied, unless it is a stream.
 SystemResult<UniqueFd> open_for_output(const Path& file);
 
+/// bench.attempt1.jsonl, for bench.jsonl and "attempt1".
+Path with_tag(const Path& file, std::string_view tag);
+
+/// Removes a stale output, or empties it where it cannot be removed. Its mode is remembered for
+/// `take_mode_of`.
+void clear_output(const Path& file);
+
+/// Gives a new file the mode of the one that it replaces, and as far as we may, its owner and group.
+void take_mode_of(const Path& replaced, const UniqueFd& file);
+
 /// Writes `text` so that a reader sees all of it or none, where the file and its folder allow that.
 SystemResult<> replace_file(const Path& file, std::string_view text);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "os/user.hpp"
 
@@ -141,7 +142,7 @@ std::optional<ProcessFacts> read_facts(const Path& procfs, int id) {
     return std::nullopt;
   }
   facts.run_id = read_run_id(procfs, pid);
-  facts.command = read_command(procfs, pid);
+  facts.command = trim(join(masked(read_arguments(procfs, pid)), " ").substr(0, longest_command));
   facts.uid = first_number<unsigned>(status, "Uid");
   if (facts.uid) facts.user = user_name(*facts.uid);
   return facts;

@@ -1,13 +1,17 @@
 #include "record/folders.hpp"
 
 #include <fmt/format.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <ctime>
+#include <tuple>
 
+#include "base/text.hpp"
 #include "record/reader.hpp"
 
 namespace gputare {
@@ -32,9 +36,26 @@ bool takes_new_files(const Path& folder) {
   return ::access(file_exists(folder) ? (folder / ".").c_str() : ".", W_OK) == 0;
 }
 
+/// Under sudo, files are made as the user who typed it.
+uid_t file_owner() { return static_cast<uid_t>(::setfsuid(static_cast<uid_t>(-1))); }
+
 bool is_someone_elses(const Path& folder) {
   struct stat status{};
-  return ::lstat(folder.c_str(), &status) == 0 && status.st_uid != ::geteuid();
+  return ::lstat(folder.c_str(), &status) == 0 && status.st_uid != file_owner();
+}
+
+Path temporary_record_folder() { return temporary_folder() / fmt::format("gputare-runs-{}", file_owner()); }
+
+bool is_inside(const Path& file, const Path& folder) {
+  return file.lexically_normal().native().starts_with((folder / "").lexically_normal().native());
+}
+
+bool is_of_job(const Path& record, const std::string& job) {
+  std::vector<Dated> runs;
+  if (is_experiment(record)) add_records(record, runs);
+  const auto header = read_record_header(runs.empty() ? record : runs.front().second);
+  return header && (header->caller_job_id == job || header->job_id == job ||
+                    (header->lead_step && header->lead_step->is_in_job(job)));
 }
 
 }  // namespace
@@ -56,9 +77,23 @@ std::vector<Path> default_record_folders() {
   } else if (const auto home = environment_variable("HOME"); home && !home->empty()) {
     folders.push_back(Path{*home} / ".local/state/gputare/runs");
   }
-  const Path temporary = temporary_folder() / fmt::format("gputare-runs-{}", ::geteuid());
+  const Path temporary = temporary_record_folder();
   if (!is_someone_elses(temporary)) folders.push_back(temporary);
   return folders;
+}
+
+SystemResult<mode_t> prepare_default_folder(const Path& file) {
+  if (const Path shared = temporary_record_folder(); is_inside(file, shared)) {
+    if (::mkdir(shared.c_str(), S_IRWXU) != 0 && errno != EEXIST) return last_error();
+    if (is_someone_elses(shared)) return tl::make_unexpected(SystemError{EACCES});
+    if (::chmod(shared.c_str(), S_IRWXU) != 0) return last_error();
+    return S_IRUSR | S_IWUSR;
+  }
+  // If the folder cannot be written, the record's own error says so.
+  const Path local = default_record_folders().front();
+  if (is_inside(file, local) && !file_exists(local / ".gitignore"))
+    std::ignore = replace_file(local / ".gitignore", "*\n");
+  return DEFFILEMODE;
 }
 
 Result<Path> newest_record() {
@@ -67,7 +102,14 @@ Result<Path> newest_record() {
   if (takes_new_files(folders.front())) folders.resize(1);
   std::vector<Dated> records;
   for (const auto& folder : folders) add_records(folder, records);
-  if (!records.empty()) return std::ranges::max(records).second;
+  std::ranges::sort(records, std::greater{});
+  // Jobs that run side by side share the folder that they were submitted from.
+  const auto job = environment_variable("SLURM_JOB_ID").value_or("");
+  for (const auto& [time, record] : records)
+    if (job.empty() || is_of_job(record, job)) return record;
+  if (!records.empty())
+    return fail(fmt::format("no record in ./gputare-runs is of this job, {}", printable(job)),
+                "name one, as in gputare report FILE");
   return fail("there is no record in ./gputare-runs",
               "name one, as in gputare report FILE, or make one with gputare run -- COMMAND");
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +24,12 @@ bool is_experiment(const Path& path);
 /// ./gputare-runs, then the places to fall back on where that cannot be written.
 std::vector<Path> default_record_folders();
 
-/// The last one written, where a run that started here would write. It may be an experiment's folder.
+/// For a file that is about to be written in a default folder: makes that folder, with its .gitignore. The
+/// one in the shared temporary folder is private. Returns the mode for the file.
+SystemResult<mode_t> prepare_default_folder(const Path& file);
+
+/// The last one written, where a run that started here would write; in a Slurm job, by that job. It may be an
+/// experiment's folder.
 Result<Path> newest_record();
 
 /// The records in this one's folder that are of the same Slurm step's tasks, with it and in order of name.

@@ -9,6 +9,7 @@
 #include "os/line_reader.hpp"
 #include "os/link.hpp"
 #include "record/codec.hpp"
+#include "record/privacy.hpp"
 
 namespace gputare {
 namespace {
@@ -37,7 +38,7 @@ Result<> RecordParser::take(std::string_view line) {
   if (line.ends_with('\n')) line.remove_suffix(1);
   if (trim(line).empty()) return {};
   if (damage_) return fail(*damage_);
-  const auto event = decode_event(line);
+  auto event = decode_event(line);
   if (!started_ && !(event && *event && std::holds_alternative<RunStarted>((*event)->body))) {
     const auto why = event ? "it is not a \"run\" event" : event.error().what;
     return fail(fmt::format("line {} does not start a record: {}", number_, why), what_a_record_is);
@@ -50,6 +51,9 @@ Result<> RecordParser::take(std::string_view line) {
     damage_ = Error{fmt::format("line {} is damaged: {}", number_, event.error().what),
                     fmt::format("to judge the part before it: head -n {} FILE > start.jsonl", number_ - 1)};
   } else if (*event) {
+    if (const auto* const header = std::get_if<RunStarted>(&(*event)->body))
+      has_whole_commands_ = !header->uid;
+    if (has_whole_commands_) hide_stored_arguments(**event);
     visit_(**event);
   }
   return {};

@@ -22,6 +22,7 @@ class RecordParser {
   const OnEvent& visit_;
   std::size_t number_ = 0;
   bool started_ = false;
+  bool has_whole_commands_ = false;
   std::optional<Error> damage_;
 };
 

@@ -49,17 +49,14 @@ std::string draw_columns(const SparkColumns& columns, bool shows_lowest, const D
                          Glyphs glyphs) {
   const auto shown = [&](Extent extent) { return shows_lowest ? extent.low : extent.high; };
   Extent all;
-  for (const Extent extent : columns)
-    if (!extent.is_empty()) all.widen({shown(extent), shown(extent)});
+  for (const Extent extent : columns) all.widen(extent);
   if (all.is_empty()) return "";
 
-  // The scale spans at least a tenth of the top, lest noise look like trouble. Rounding down keeps a shallow
-  // dip.
-  const double span = std::max<double>(all.high - all.low, all.high * 0.1);
+  // The scale starts at zero, lest noise look like a collapse. Rounding down keeps a shallow dip.
   const auto& levels = glyphs == Glyphs::blocks ? block_glyphs : ascii_glyphs;
   std::string text;
   for (const Extent extent : columns) {
-    const double height = span > 0 && !extent.is_empty() ? 1 - (all.high - shown(extent)) / span : 0;
+    const double height = all.high > 0 && !extent.is_empty() ? shown(extent) / all.high : 0;
     text +=
         extent.is_empty() ? " " : levels.at(static_cast<std::size_t>(std::clamp(height * 7 + 0.1, 0.0, 7.0)));
   }

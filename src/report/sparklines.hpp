@@ -19,7 +19,7 @@ struct Sparkline {
 };
 
 /// Over CMD's time and the judged GPUs. A column shows their lowest clock, utilization and power, and their
-/// highest temperature. A run under two seconds has none.
+/// highest temperature, on a scale from zero. A run under two seconds has none.
 std::vector<Sparkline> draw_sparklines(const Summary& summary, const Timeline& timeline, Glyphs glyphs);
 
 }  // namespace gputare

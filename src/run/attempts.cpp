@@ -7,7 +7,7 @@
 namespace gputare {
 
 Path attempt_record(const Path& record, std::size_t attempt) {
-  return Path{record}.replace_extension(fmt::format(".attempt{}{}", attempt, record.extension().native()));
+  return with_tag(record, fmt::format("attempt{}", attempt));
 }
 
 void warn_of_stale_attempts(const Path& record, std::size_t kept) {

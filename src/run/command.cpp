@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 
+#include "base/secrets.hpp"
 #include "model/outcome.hpp"
 #include "os/user.hpp"
 #include "process/procfs.hpp"
@@ -45,8 +46,8 @@ tl::unexpected<Command::NotStarted> not_started(const std::string& program, Syst
       code == exit_code::not_found ? "check its name and PATH; for a line of shell, write -- sh -c 'LINE'"
       : code == exit_code::cannot_execute ? "check that it is an executable file"
                                           : "check the limits on processes and open files (ulimit -a)";
-  return tl::make_unexpected(
-      Command::NotStarted{{fmt::format("cannot run {}: {}", program, error.text()), next_step}, code});
+  return tl::make_unexpected(Command::NotStarted{
+      {fmt::format("cannot run {}: {}", masked({program}).front(), error.text()), next_step}, code});
 }
 
 }  // namespace

@@ -5,8 +5,10 @@
 
 #include <random>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "os/user.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "process/slurm_job.hpp"
@@ -57,13 +59,15 @@ RunStarted make_header(std::vector<std::string> command, Policy policy) {
   const Path directory = std::filesystem::current_path(deleted);
   return {.gputare_version = std::string{version},
           .run_id = new_run_id(),
-          .command = std::move(command),
+          .command = masked(std::move(command)),
+          .uid = invoking_uid(),
           .directory = directory,
           .git_commit = git_commit(directory),
           .unix_time = unix_now(),
           .lead = identify(::getpid()),
           .lead_node = node_name(),
           .lead_step = own_slurm_step(),
+          .caller_job_id = environment_variable("SLURM_JOB_ID"),
           .policy = std::move(policy)};
 }
 

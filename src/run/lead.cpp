@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "base/quantity_text.hpp"
+#include "os/user.hpp"
+#include "record/privacy.hpp"
 #include "run/console.hpp"
 
 namespace gputare {
@@ -49,7 +51,7 @@ Open host_setup(const Options& options) {
           .start_timeout = options.driver_start_timeout};
 }
 
-Lead::Lead(const Options& options) : options_(options), signals_(handled_signals()) {}
+Lead::Lead(const Options& options) : options_(options), uid_(invoking_uid()), signals_(handled_signals()) {}
 
 Lead::~Lead() { dismiss_agent(); }
 
@@ -151,7 +153,11 @@ void Lead::pump(Time deadline, std::vector<pollfd> wanted) {
 }
 
 void Lead::listen_to_agent(Seconds waited) {
-  const bool heard = agent_->drain([&](const Event& event) {
+  const bool heard = agent_->drain([&](const Event& heard_of) {
+    std::optional<Event> list;
+    if (!shows_all_arguments && std::holds_alternative<ProcessesListed>(heard_of.body))
+      hide_others_arguments(std::get<ProcessesListed>(list.emplace(heard_of).body), uid_);
+    const Event& event = list ? *list : heard_of;
     const GpuState* const sampled = node_.observe(event);
     if (on_event) on_event(event, sampled);
   });

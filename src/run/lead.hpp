@@ -58,6 +58,8 @@ class Lead {
   /// An error once there is an interruption, or the agent is lost.
   [[nodiscard]] Result<> can_go_on() const;
 
+  /// For `who` and `status`, which show what ps would. Otherwise other users' processes lose their arguments.
+  bool shows_all_arguments = false;
   /// Gets each of the agent's events after `node()` has; `sampled` is set if it is a sample.
   std::function<void(const Event&, const GpuState* sampled)> on_event;
   /// Signals go here first. One that it takes interrupts nothing.
@@ -83,6 +85,7 @@ class Lead {
   void listen_to_agent(Seconds waited);
 
   const Options& options_;
+  unsigned uid_;
   SignalQueue signals_;
   std::optional<Peer> agent_;
   NodeState node_;

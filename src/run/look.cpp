@@ -43,6 +43,7 @@ void add_claims(std::vector<GpuState>& gpus, const Path& state_dir) {
 }  // namespace
 
 NodeView look_once(Lead& lead, const Options& options) {
+  lead.shows_all_arguments = true;
   const auto& node = lead.node();
   const auto selection =
       lead.open(options.driver_timeout).and_then([&] { return check_has_gpus(node.hello()); }).and_then([&] {

@@ -12,6 +12,7 @@
 
 #include "base/text.hpp"
 #include "os/link.hpp"
+#include "os/scratch_file.hpp"
 #include "process/procfs.hpp"
 #include "run/run_socket.hpp"
 
@@ -50,9 +51,10 @@ Result<UniqueFd> ask_for_marks(UniqueFd socket) {
 }  // namespace
 
 MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
-    : path_(temporary_folder() / ("gputare-marks-" + run_id)),
+    : path_(temporary_folder() / (std::string{marks_file_prefix} + run_id)),
       watch_from_(after(BootClock::now(), time_before_inotify)) {
-  file_ = UniqueFd{::open(path_.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  remove_abandoned_scratch_files(marks_file_prefix);
+  file_ = create_scratch_file(path_);
   if (!file_) return;
   if (auto socket = listen_for_run(marks_service, owner)) socket_ = std::move(*socket);
 }

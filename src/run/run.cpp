@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "exports/own_files.hpp"
 #include "process/procfs.hpp"
 #include "record/writer.hpp"
 #include "report/run_summary.hpp"
@@ -52,7 +53,7 @@ class Run {
     }
     site_->release();
     for (auto& event : figures_.read()) record(std::move(event));
-    if (!options_.slurm) std::ranges::move(job_warnings(header_, options_), std::back_inserter(warnings_));
+    if (!options_.slurm) std::ranges::move(job_warnings(), std::back_inserter(warnings_));
     record(end_);
     return finish();
   }
@@ -77,7 +78,7 @@ class Run {
     auto environment = site_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
-    const auto subject = plan_.make_subject(lead_, header_, writer_.path());
+    const auto subject = plan_.make_subject(lead_, header_, writer_.final_path());
     if (const auto attached = figures_.attach(*subject); !attached) {
       end_.error = attached.error();
       return;
@@ -109,6 +110,8 @@ class Run {
   RunResult finish() {
     RunResult result{
         .summary = judge_.finish(), .was_told_to_end = told_to_end_, .output_tail = figures_.output_tail()};
+    const bool has_result = result.summary.verdict && result.summary.command_exit_code == 0;
+    std::ranges::move(writer_.finish(has_result), std::back_inserter(warnings_));
     result.summary.record = writer_.path();
     site_->conclude(result.summary);
     site_.reset();
@@ -149,9 +152,10 @@ class Run {
 Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
   if (!options.record || is_stream(record)) return record;
   Path aside = attempt_record(record, attempt);
-  if (::rename(record.c_str(), aside.c_str()) == 0) return aside;
+  const bool is_free = exports::may_replace({"--record", aside});
+  if (is_free && ::rename(record.c_str(), aside.c_str()) == 0) return aside;
   return fail(fmt::format("there is no retry, since this record cannot be kept as {}: {}", aside.native(),
-                          last_error().value().text()));
+                          is_free ? last_error().value().text() : "another file is there"));
 }
 
 RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
@@ -188,9 +192,9 @@ RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
   if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
-  if (!plan.job_id) note_siblings(header);
-  auto writer =
-      options.record ? RecordWriter::create(*options.record) : RecordWriter::create_by_default(header.run_id);
+  if (!plan.job_id) note_siblings(header, options);
+  auto writer = options.record ? RecordWriter::create(exports::place_of({"--record", options.record}), header)
+                               : RecordWriter::create_by_default(header.run_id);
   if (!writer) return {summary_of_failure(writer.error())};
   return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "exports/outputs.hpp"
 
 namespace gputare {
 namespace {
@@ -15,7 +16,7 @@ std::size_t tasks_on_this_node() { return split(slurm_variable("SLURM_GTIDS"), '
 
 }  // namespace
 
-void note_siblings(RunStarted& header) {
+void note_siblings(RunStarted& header, const Options& options) {
   // A batch script has SLURM_NTASKS too, but no step id. Inside another run, that one holds the GPUs.
   const auto step = parse_integer<int>(slurm_variable("SLURM_STEP_ID"));
   const auto tasks = parse_integer<int>(slurm_variable("SLURM_STEP_NUM_TASKS"));
@@ -24,22 +25,17 @@ void note_siblings(RunStarted& header) {
       fmt::format("{}/{}.{}", slurm_variable("SLURM_CLUSTER_NAME"), slurm_variable("SLURM_JOB_ID"), *step);
   header.sibling_count = tasks;
   header.sibling_rank = parse_integer<int>(slurm_variable("SLURM_PROCID"));
+  auto& paths = header.sibling_outputs.emplace();
+  for (const exports::Output& output : exports::results_of(options))
+    if (output.file) paths.push_back(exports::resolved(*output.file));
 }
 
-std::vector<Error> job_warnings(const RunStarted& header, const Options& options) {
+std::vector<Error> job_warnings() {
   std::vector<Error> warnings;
   const int nodes = parse_integer<int>(slurm_variable("SLURM_JOB_NUM_NODES")).value_or(1);
   if (nodes > 1 && !environment_variable("SLURM_STEP_ID") && !environment_variable("GPUTARE_RUN_ID"))
     warnings.push_back({fmt::format("only this one of the job's {} nodes was watched", nodes),
                         "to judge them all, add --slurm"});
-  // The second task speaks for all. A name without its rank is most likely the same in each.
-  for (const auto& [flag, file] :
-       {std::pair{"--summary", options.summary}, std::pair{"--record", options.record}})
-    if (header.sibling_group && slurm_variable("SLURM_PROCID") == "1" && file && !is_stream(*file) &&
-        file->native().find('1') == std::string::npos)
-      warnings.push_back(
-          {fmt::format("if all tasks have {} {}, they overwrite each other's", flag, file->native()),
-           "leave it out, and take the step's verdict from gputare report --json"});
   return warnings;
 }
 

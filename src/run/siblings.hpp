@@ -12,10 +12,10 @@
 namespace gputare {
 
 /// Fills in the header's sibling group, if this process is one of several tasks of a Slurm step.
-void note_siblings(RunStarted& header);
+void note_siblings(RunStarted& header, const Options& options);
 
 /// What a run that watches only this node should say about its place in a Slurm job.
-std::vector<Error> job_warnings(const RunStarted& header, const Options& options);
+std::vector<Error> job_warnings();
 
 /// The tasks of one Slurm step on a node, each a run. A GPU that several can see is gated, locked and
 /// sampled by the first to lease it, until the last one's CMD has ended. The others rely on that one, and

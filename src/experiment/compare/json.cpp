@@ -124,7 +124,9 @@ std::string hyperfine_json(const Comparison& comparison) {
   for (const Side& side : comparison.sides)
     if (Json result = hyperfine_result(comparison, side); !result.is_null())
       results.push_back(std::move(result));
-  return Json{{"results", results}}.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return Json{{"generator", "gputare"}, {"results", results}}.dump(2, ' ', false,
+                                                                   Json::error_handler_t::replace) +
+         '\n';
 }
 
 }  // namespace gputare::comparing

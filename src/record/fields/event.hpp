@@ -33,6 +33,7 @@ void fields(auto& f, RunStarted& x) {
   f("gputare_version", x.gputare_version);
   f("run_id", x.run_id);
   f("command", x.command);
+  f("uid", x.uid);
   f("directory", x.directory);
   f("git_commit", x.git_commit);
   f("unix_seconds", x.unix_time);
@@ -40,10 +41,12 @@ void fields(auto& f, RunStarted& x) {
   f("lead_node", x.lead_node);
   f("lead_step", x.lead_step);
   f("job_id", x.job_id);
+  f("caller_job_id", x.caller_job_id);
   f("policy", x.policy);
   f("sibling_group", x.sibling_group);
   f("sibling_count", x.sibling_count);
   f("sibling_rank", x.sibling_rank);
+  f("sibling_outputs", x.sibling_outputs);
   f("log", x.log);
 }
 

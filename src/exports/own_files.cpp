@@ -1,0 +1,95 @@
+#include "exports/own_files.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "record/reader.hpp"
+
+namespace gputare::exports {
+namespace {
+
+constexpr std::size_t telling_start = 16384;
+
+/// How the files of a flag start, and what follows that no other program writes.
+struct Signature {
+  std::string_view flag;
+  std::string_view start;
+  std::string_view mark;
+};
+
+constexpr std::array signatures{
+    Signature{"--summary", "{\n  \"schema\": ", ",\n  \"outcome\": \""},
+    Signature{"--html", "<!doctype html>\n", " - gputare "},
+    Signature{"--markdown", "## ✅ gputare "},
+    Signature{"--markdown", "## ❌ gputare "},
+    Signature{"--markdown", "## ⚠️ gputare "},
+    Signature{"--markdown", "## gputare run: "},
+    Signature{"--markdown", "## gputare report: "},
+    Signature{"--markdown", "## gputare compare: "},
+    Signature{"--markdown", "## gputare sweep: "},
+    Signature{"--markdown", "## gputare validate: "},
+    Signature{"--junit", "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"gputare "},
+    Signature{"--csv", "timestamp,gpu,", ",elapsed_seconds,phase,node,uuid,run_id\n"},
+    Signature{"--csv", "record,side,command,round,use,verdict,"},
+    Signature{"--csv", "", ",held,limited_by,runs,"},
+    Signature{"--trace", "{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,"},
+    Signature{"--trace", "{\"traceEvents\":[\n]"},
+    Signature{"--export-json", "{\n  \"generator\": \"gputare\""},
+    Signature{"--log-file", "Validating ", " field"},
+    Signature{"--log-file", "gputare: "},
+    Signature{"--textfile", "# HELP gputare_"},
+};
+
+bool is_our_env_file(std::string_view text) {
+  return text.find("export GPUTARE_RUN_ID=") != std::string_view::npos &&
+         std::ranges::all_of(split(trim(text), '\n'), [](std::string_view line) {
+           return line.starts_with("export GPUTARE_") ||
+                  line.find("_VISIBLE_DEVICES") != std::string_view::npos ||
+                  line.find("_DEVICE_ORD") != std::string_view::npos;
+         });
+}
+
+}  // namespace
+
+bool may_replace(const Output& output) {
+  std::error_code absent;
+  // A folder is left to the attempt to write, whose error says more.
+  if (!output.file || is_stream(*output.file) || !std::filesystem::is_regular_file(*output.file, absent) ||
+      std::filesystem::is_empty(*output.file, absent))
+    return true;
+  if (output.flag == "--record") return read_record_header(*output.file).has_value();
+  const std::string text = read_file(*output.file, telling_start).value_or("");
+  if (output.flag == "--env-file") return is_our_env_file(text);
+  return std::ranges::any_of(signatures, [&](const Signature& each) {
+    return each.flag == output.flag && text.starts_with(each.start) &&
+           text.find(each.mark) != std::string::npos;
+  });
+}
+
+Path beside(const Path& file) { return with_tag(file, "gputare"); }
+
+Path place_of(const Output& output) {
+  const Path file = output.file.value_or("");
+  return may_replace(output) ? file : beside(file);
+}
+
+Result<> check_replaceable(const Output& output) {
+  if (!output.file || may_replace(output)) return {};
+  const Path& file = *output.file;
+  if (file_exists(beside(file)) && may_replace({output.flag, beside(file)})) return {};
+  if (read_record_header(file))
+    return fail(fmt::format("{} would overwrite the record {}", output.flag, file.native()),
+                fmt::format("give {} a file of its own, and name the record after it", output.flag));
+  // With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.
+  if (const auto start = read_file(file, 4).value_or(""); start.starts_with("#!") || start == "\177ELF")
+    return fail(fmt::format("{} would overwrite the program {}", output.flag, file.native()),
+                "name another file");
+  return fail(fmt::format("{} would overwrite {}, which gputare did not write for that flag", output.flag,
+                          file.native()),
+              "name another file, or remove this one first");
+}
+
+}  // namespace gputare::exports
