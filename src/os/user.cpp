@@ -68,6 +68,8 @@ bool become_sudo_user() {
   return group && ::setresgid(*group, *group, *group) == 0 && ::setresuid(uid, uid, uid) == 0;
 }
 
+unsigned benchmark_uid() { return was_started_by_sudo() ? invoking_uid() : ::geteuid(); }
+
 unsigned invoking_uid() {
   if (::geteuid() != 0) return ::geteuid();
   return parse_integer<unsigned>(environment_variable("SUDO_UID").value_or("")).value_or(0);

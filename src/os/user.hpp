@@ -10,6 +10,9 @@ std::string user_name(unsigned uid);
 /// On whose behalf this process acts: under sudo the user who typed it, else its own user.
 unsigned invoking_uid();
 
+/// The user whom a benchmark runs as: under `sudo gputare` the one who typed it, else this process's own.
+unsigned benchmark_uid();
+
 /// Under `sudo gputare`, only the settings need root. From here on this thread opens and makes files as
 /// the user who typed it. The programs that it starts are root's again.
 void open_files_as_sudo_user();

@@ -55,6 +55,11 @@ Json array_of(const std::vector<T>& items, Convert convert) {
   return array;
 }
 
+/// For a key that the object is known to lack. `object[key]` would search all of the others first.
+inline Json& add_new_member(Json& object, const std::string& key, Json value = nullptr) {
+  return object.get_ref<Json::object_t&>().emplace_back(key, std::move(value)).second;
+}
+
 inline Json driver_json(const DriverInfo& driver) {
   return {{"vendor", name_of(driver.vendor)},
           {"installed", driver.installed},

@@ -57,7 +57,7 @@ Json figure_value_json(const Figure& figure) {
 
 Json figure_values_json(const std::vector<Figure>& figures) {
   Json json = Json::object();
-  for (const Figure& figure : figures) json[figure.name] = figure_value_json(figure);
+  for (const Figure& figure : figures) output::add_new_member(json, figure.name, figure_value_json(figure));
   return json;
 }
 
