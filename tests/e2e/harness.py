@@ -62,6 +62,12 @@ def in_container():
     return [*words, "--kill-child", "env", "-u", "GPUTARE_PROCFS"]
 
 
+def with_defaults(defaults, flags):
+    """`flags`, after each pair of `defaults` whose flag they lack. gputare refuses two values for one."""
+    pairs = zip(defaults[::2], defaults[1::2], strict=True)
+    return [*(word for pair in pairs if pair[0] not in flags for word in pair), *flags]
+
+
 def eventually(condition, what):
     """Waits until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + PATIENCE
@@ -190,7 +196,8 @@ class Host:
         number = next(self.run_numbers)
         record, summary = (self.folder / f"run{number}.{ending}" for ending in ("jsonl", "json"))
         command = ["sh", "-c", cmd] if isinstance(cmd, str) else cmd
-        words = [*under, GPUTARE, "run", "--record", record, "--summary", summary, *flags, "--", *command]
+        flags = with_defaults(["--record", record, "--summary", summary], flags)
+        words = [*under, GPUTARE, "run", *flags, "--", *command]
         return Running(self.spawn(*words, env=env, **options), record, summary)
 
     def run(self, *flags, **options):

@@ -8,7 +8,7 @@ import urllib.parse
 import urllib.request
 
 import pytest
-from harness import BIN, GPUTARE, PATIENCE, eventually, read_until, require
+from harness import BIN, GPUTARE, PATIENCE, eventually, read_until, require, with_defaults
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -52,7 +52,7 @@ class Monitor:
     def __init__(self, host, *flags, under=(), **options):
         if not (BIN / "gputare-monitor").exists():
             pytest.skip("gputare-monitor was not built, for lack of libmicrohttpd")
-        words = [*under, GPUTARE, "monitor", "--listen", ":0", "--refresh", "100ms", *flags]
+        words = [*under, GPUTARE, "monitor", *with_defaults(["--listen", ":0", "--refresh", "100ms"], flags)]
         self.process = host.spawn(*words, **options)
         said = read_until(self.process.stderr, "/metrics\n")
         self.port = int(re.search(r"serving http://127\.0\.0\.1:(\d+)/metrics", said)[1])

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from engine import Engine
-from harness import GPUTARE, ROOT, eventually, in_container, read_until
+from harness import GPUTARE, ROOT, eventually, in_container, read_until, with_defaults
 from trial import PATIENT, Trial, has_list, judged, start
 
 HOLD = "gputare-sim work --hold"
@@ -131,7 +131,7 @@ def test_own_and_ignore_take_a_containers_name_or_id(engine, client):
 
     def gate(*flags):
         return engine.node.gputare(
-            "wait", "--timeout", "0", "--lookup-timeout", "9", "--max-busy", "100%", *flags
+            "wait", "--timeout", "0", "--max-busy", "100%", *with_defaults(["--lookup-timeout", "9"], flags)
         )
 
     assert gate("--own", "container:server").code == 0

@@ -1,6 +1,6 @@
 """What the tests of `gputare validate` share."""
 
-from harness import GPUTARE, Done
+from harness import GPUTARE, Done, with_defaults
 
 # Short steps. The retries are for a host so busy that the load stumbles.
 BRIEF = ["-d", "0.6", "-r", "0.3", "--max-lag", "0.8", "--sync-count", "3", "--wait-timeout", "30"]
@@ -34,4 +34,4 @@ def finish(process):
 
 
 def validate(node, *flags, under=()):
-    return finish(start(node, *BRIEF, *flags, under=under))
+    return finish(start(node, *with_defaults(BRIEF, flags), under=under))
