@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/quantity_text.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "os/signals.hpp"
 
@@ -52,6 +53,11 @@ std::optional<Halt> failure_of(const Experiment& experiment) {
 std::optional<std::string> stored_option(const ExperimentPlan& plan, std::string_view name) {
   const auto found = std::ranges::find(plan.options, name, &TypedFlag::name);
   return found == plan.options.end() ? std::nullopt : std::optional{found->value};
+}
+
+ExperimentPlan without_secrets(ExperimentPlan plan) {
+  for (auto& words : plan.commands) words = masked(std::move(words));
+  return plan;
 }
 
 std::string command_text(const std::vector<std::string>& words) {

@@ -94,4 +94,7 @@ std::optional<std::string> stored_option(const ExperimentPlan& plan, std::string
 /// A command as it was typed: the line of `sh -c LINE`, or else its words.
 std::string command_text(const std::vector<std::string>& words);
 
+/// As it is stored and shown.
+ExperimentPlan without_secrets(ExperimentPlan plan);
+
 }  // namespace gputare

@@ -10,7 +10,6 @@
 #include <map>
 
 #include "base/json_limits.hpp"
-#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "os/line_reader.hpp"
 #include "record/folders.hpp"
@@ -155,12 +154,18 @@ Result<> parse_index(LineReader lines, Experiment& experiment) {
   return fail(fmt::format("it has over {} lines", most_index_lines));
 }
 
+}  // namespace
+
 Error cannot_write_in(const Path& folder, SystemError error) {
   return {fmt::format("cannot write the experiment in {}: {}", folder.native(), error.text()),
           "name another folder with --record"};
 }
 
-}  // namespace
+Result<> lock_index(const UniqueFd& index, const Path& folder) {
+  if (::flock(index.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return {};
+  return fail(fmt::format("another experiment is being written in {}", folder.native()),
+              "name another folder with --record");
+}
 
 Result<IndexWriter> IndexWriter::create_in(const Path& folder, const ExperimentPlan& plan) {
   std::error_code unmade;
@@ -168,11 +173,7 @@ Result<IndexWriter> IndexWriter::create_in(const Path& folder, const ExperimentP
   UniqueFd file{
       ::open((folder / experiment_index_name).c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)};
   if (!file) return fail(cannot_write_in(folder, {unmade ? unmade.value() : errno}));
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return fail(fmt::format("another experiment is being written in {}", folder.native()),
-                "name another folder with --record");
-  if (const auto earlier = read_index(folder))
-    for (const auto& run : earlier->runs) ::unlink((folder / run.record).c_str());
+  if (const auto locked = lock_index(file, folder); !locked) return fail(locked.error());
   if (::ftruncate(file.get(), 0) != 0) return fail(cannot_write_in(folder, {errno}));
   IndexWriter writer{folder, std::move(file)};
   if (const auto written = writer.append(index_line("experiment", plan)); !written)
@@ -213,7 +214,7 @@ Result<Experiment> read_index(const Path& folder) {
   Experiment experiment{.folder = folder};
   const auto parsed = opened ? parse_index({std::move(opened), longest_index_line}, experiment)
                              : fail(last_error().value().text());
-  for (auto& words : experiment.plan.commands) words = masked(std::move(words));
+  experiment.plan = without_secrets(std::move(experiment.plan));
   if (parsed) return experiment;
   return failed_to(
       "read the index " + file.native(),

@@ -17,7 +17,7 @@ constexpr std::size_t most_runs_of_an_experiment = 50'000;
 /// Appends each line at once, so that a crash leaves a readable start.
 class IndexWriter {
  public:
-  /// In `folder`, where it replaces an earlier experiment, or else in a new one beside the default records.
+  /// In `folder`, where it replaces the index, or else in a new one beside the default records.
   static Result<IndexWriter> create(const std::optional<Path>& folder, const ExperimentPlan& plan);
 
   Result<> add_run(const ExperimentRun& run);
@@ -35,6 +35,11 @@ class IndexWriter {
   Path folder_;
   UniqueFd file_;
 };
+
+/// Keeps other experiments out of the folder for as long as its index is open.
+Result<> lock_index(const UniqueFd& index, const Path& folder);
+
+Error cannot_write_in(const Path& folder, SystemError error);
 
 /// All but the runs' summaries. A last line that was cut off is passed over.
 Result<Experiment> read_index(const Path& folder);

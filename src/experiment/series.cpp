@@ -3,13 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <span>
 #include <utility>
 
-#include "base/secrets.hpp"
 #include "base/version.hpp"
-#include "record/folders.hpp"
 #include "run/command.hpp"
 #include "run/console.hpp"
 #include "run/header.hpp"
@@ -19,11 +16,14 @@
 namespace gputare {
 namespace {
 
-// "007-a.jsonl", or "001-a-warmup.jsonl", which *-a.jsonl does not match.
-std::string record_name(std::size_t number, const RunPlace& place) {
-  std::string label = place.label;
-  std::erase_if(label, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; });
-  return fmt::format("{:03}-{}{}{}", number, label, place.warmup ? "-warmup" : "", record_extension);
+/// Nothing if the experiment can be written in its own folder from the start.
+Result<std::optional<Destination>> spare_earlier_result(const std::optional<Path>& folder) {
+  if (!folder) return std::nullopt;
+  auto destination = Destination::claim(*folder);
+  if (!destination) return fail(destination.error());
+  if (destination->holds_a_result()) return std::optional{std::move(*destination)};
+  destination->remove_earlier_records();
+  return std::nullopt;
 }
 
 Halt interrupted_by(int signal) {
@@ -37,19 +37,20 @@ Result<std::unique_ptr<Series>> Series::begin(const Options& options, Experiment
   plan.gputare_version = version;
   plan.id = new_run_id();
   plan.unix_time = unix_now();
-  auto commands = plan.commands;
-  for (auto& words : plan.commands) words = masked(std::move(words));
-  auto index = IndexWriter::create(options.record, plan);
+  auto destination = spare_earlier_result(options.record);
+  if (!destination) return fail(destination.error());
+  auto index = IndexWriter::create(*destination ? std::nullopt : options.record, without_secrets(plan));
   if (!index) return fail(index.error());
-  return std::make_unique<Series>(options, std::move(plan), std::move(commands), std::move(*index));
+  return std::make_unique<Series>(options, std::move(plan), std::move(*index), std::move(*destination));
 }
 
-Series::Series(Options options, ExperimentPlan plan, std::vector<std::vector<std::string>> commands,
-               IndexWriter index)
+Series::Series(Options options, ExperimentPlan plan, IndexWriter index,
+               std::optional<Destination> destination)
     : options_(std::move(options)),
-      commands_(std::move(commands)),
+      commands_(plan.commands),
       index_(std::move(index)),
-      experiment_{.folder = index_.folder(), .plan = std::move(plan)} {
+      destination_(std::move(destination)),
+      experiment_{.folder = index_.folder(), .plan = without_secrets(std::move(plan))} {
   RunStarted whole{.run_id = experiment_.plan.id, .command = {"gputare", experiment_.plan.kind}};
   for (const auto& words : experiment_.plan.commands) whole.command.push_back(command_text(words));
   tenure_.claim.emplace(options_, ticket_for(whole, options_));
@@ -149,6 +150,15 @@ void Series::drop_last(std::size_t count) {
   if (!records.empty()) note_writing(index_.add_dropped(records));
 }
 
+void Series::replace_earlier_experiment() {
+  const bool is_whole = !experiment_.end->halt && !index_error_;
+  const auto moved = is_whole ? destination_->receive(experiment_) : fail("this one did not come to its end");
+  if (moved) return;
+  warn({fmt::format("{} still holds the earlier experiment, since {}", destination_->folder().native(),
+                    moved.error().what),
+        "this one's records are in " + experiment_.folder.native()});
+}
+
 Experiment Series::finish(std::optional<Halt> halt) {
   unlock();
   // The next run in the queue may want the counters, so they go before the lease.
@@ -157,7 +167,10 @@ Experiment Series::finish(std::optional<Halt> halt) {
   lead_.handle_signals();
   if (const auto fit = can_go_on(); !halt && !fit && !restore_error_) halt = fit.error();
   experiment_.end = {std::move(halt), restore_error_};
-  if (const auto written = index_.add_end(*experiment_.end); !written && !index_error_) warn(written.error());
+  const auto written = index_.add_end(*experiment_.end);
+  if (!written && !index_error_) warn(written.error());
+  note_writing(written);
+  if (destination_) replace_earlier_experiment();
   return std::move(experiment_);
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "experiment/destination.hpp"
 #include "experiment/index.hpp"
 #include "run/node_site.hpp"
 
@@ -14,10 +15,9 @@ namespace gputare {
 class Series {
  public:
   /// Makes the folder (--record), and joins the queue. From here on a signal ends the series, not the
-  /// process.
+  /// process. If that folder holds an earlier result, the runs go to a default one until `finish`.
   static Result<std::unique_ptr<Series>> begin(const Options& options, ExperimentPlan plan);
-  Series(Options options, ExperimentPlan plan, std::vector<std::vector<std::string>> commands,
-         IndexWriter index);
+  Series(Options options, ExperimentPlan plan, IndexWriter index, std::optional<Destination> destination);
   ~Series();
   Series(const Series&) = delete;
   Series& operator=(const Series&) = delete;
@@ -36,13 +36,15 @@ class Series {
   /// The end of the last run's output, if that was hidden.
   [[nodiscard]] const std::string& last_output() const { return last_output_; }
 
-  /// Restores the settings, gives up the lease, and ends the index. No signal cuts it short.
+  /// Restores the settings, gives up the lease, and ends the index. No signal cuts it short. Unless it
+  /// has halted, the experiment then replaces an earlier one.
   Experiment finish(std::optional<Halt> halt);
 
  private:
   OrHalt<> turn_to(const GpuSettings& settings);
   [[nodiscard]] OrHalt<> can_go_on() const;
   void unlock();
+  void replace_earlier_experiment();
   void note_writing(const Result<>& written);
 
   /// Its settings and its record are those of the run at hand.
@@ -52,6 +54,8 @@ class Series {
   Lead lead_{options_};
   Tenure tenure_;
   IndexWriter index_;
+  /// Set while an earlier experiment is kept there.
+  std::optional<Destination> destination_;
   Experiment experiment_;
   std::string last_output_;
   std::optional<Error> restore_error_;
