@@ -72,8 +72,8 @@ int conclude_comparison(const comparing::Comparison& comparison, const Options& 
   const auto write_times = [&](exports::Sink& sink) {
     return (sink.write(hyperfine_json(comparison)), Result<>{});
   };
-  return conclude_experiment({.text = render_comparison(comparison, output_style()),
-                              .json = comparison_json(comparison),
+  return conclude_experiment({.text = options.json ? "" : render_comparison(comparison, output_style()),
+                              .json = options.json || options.summary ? comparison_json(comparison) : "",
                               .exit_code = comparison.exit_code,
                               .failure = comparison.failure,
                               .contents = export_contents(comparison),

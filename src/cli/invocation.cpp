@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/commit.hpp"
 #include "base/text.hpp"
@@ -12,6 +13,8 @@
 #include "cli/flag_scan.hpp"
 #include "cli/help.hpp"
 #include "cli/manual.hpp"
+#include "cli/nearest_word.hpp"
+#include "config/repeats.hpp"
 #include "validate/arguments.hpp"
 
 namespace gputare {
@@ -109,7 +112,18 @@ std::string suggest(std::string_view typed, const Subcommand& subcommand) {
     near = flags_where([&](std::string_view known) {
       return known.find(name.substr(0, telling_prefix)) != std::string_view::npos;
     });
+  if (near.empty())
+    near = nearest_words("--" + name, flags_where([](std::string_view /*known*/) { return true; }));
   return near.empty() ? "" : fmt::format("did you mean {}? Or ", join(near, " or "));
+}
+
+Result<> settle_repeats(const Arguments& config_files, Flags& flags) {
+  if (const auto other = std::ranges::adjacent_find(config_files, std::not_equal_to{});
+      other != config_files.end())
+    return fail(contradiction_between("--config " + other[0], "--config " + other[1]));
+  return combine_repeats(flags.uses).map([&](std::vector<Flags::Use>&& uses) {
+    flags.uses = std::move(uses);
+  });
 }
 
 void parse_flags(Arguments arguments, Invocation& invocation) {
@@ -135,6 +149,7 @@ void parse_flags(Arguments arguments, Invocation& invocation) {
   if (!scan.values.back().empty()) invocation.flags.config = scan.values.back().back();
   for (std::size_t i = 0; i < options.size(); ++i)
     for (const auto& value : scan.values[i]) invocation.flags.uses.push_back({options[i], value});
+  if (!invocation.error) invocation.error = error_of(settle_repeats(scan.values.back(), invocation.flags));
 }
 
 std::optional<Error> check_operands(const Invocation& invocation) {
@@ -192,8 +207,11 @@ Invocation parse_arguments(Arguments arguments) {
   if (subcommand == table.end()) {
     Arguments names;
     for (const auto& known : table) names.emplace_back(known.name);
+    const auto nearest = nearest_words(*name, names);
     return {.error = Error{fmt::format("'{}' is not a gputare command", *name),
-                           "choose one of " + join(names, ", ")}};
+                           nearest.empty() ? "choose one of " + join(names, ", ")
+                                           : fmt::format("did you mean {}? Or see gputare --help",
+                                                         join(nearest, " or "))}};
   }
   arguments.erase(name);
   Invocation invocation{.subcommand = &*subcommand};

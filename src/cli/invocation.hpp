@@ -35,7 +35,7 @@ struct Invocation {
   /// Bad usage. `flags` still has those that could be made out, so that --json and --summary hold.
   std::optional<Error> error;
 
-  /// The last value given for a flag.
+  /// What was given for a flag. Of one that is repeatable, it is the last value.
   [[nodiscard]] std::optional<std::string> flag(std::string_view name) const;
 };
 

@@ -9,6 +9,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "config/repeats.hpp"
 
 namespace gputare {
 namespace {
@@ -80,8 +81,15 @@ Result<> set_option(Options& options, const Path& folder, std::string_view key, 
                 "[thresholds], [baseline] and [daemon]");
   auto texts = texts_of(value);
   if (!texts) return fail(texts.error());
-  if (option->kind != Option::Kind::repeated) *texts = {join(*texts, ",")};
-  for (auto& text : *texts) {
+  if (option->kind != Option::Kind::repeated && option->kind != Option::Kind::several)
+    *texts = {join(*texts, ",")};
+  std::vector<Flags::Use> items;
+  items.reserve(texts->size());
+  for (std::string& text : *texts) items.push_back({option, std::move(text)});
+  auto uses = combine_repeats(items);
+  if (!uses) return fail(uses.error());
+  for (Flags::Use& use : *uses) {
+    std::string& text = use.value;
     if (option->kind == Option::Kind::path && !text.empty()) text = folder / text;
     if (auto applied = option->apply(options, text); !applied) return applied;
   }

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "config/config_file.hpp"
+#include "os/user.hpp"
 
 namespace gputare {
 namespace {
@@ -70,6 +71,7 @@ Options salvage_options(const Flags& flags) {
 
 Result<Options> resolve_options(const Flags& flags) {
   Options options;
+  options.policy.uid = benchmark_uid();
   const auto site = file_exists(site_config) ? apply_config_file(site_config, options) : Result<>{};
   return site.and_then([&] { return apply_user_layers(flags, options); }).map([&] { return options; });
 }

@@ -10,6 +10,7 @@
 #include "config/flags/daemon.hpp"
 #include "config/flags/hook.hpp"
 #include "config/values.hpp"
+#include "os/user.hpp"
 
 namespace gputare {
 namespace {
@@ -37,10 +38,22 @@ Result<> apply_memory_clock(Options& options, Text text) {
 Result<MemoryLimit> parse_memory_limit(Text text) {
   if (trim(text).ends_with('%'))
     return parse_percent(text).map([](Ratio share) { return MemoryLimit{.share = share}; });
-  // Shell gates count in percent or MiB, and neither means bytes by such a number.
-  if (const auto bare = parse_integer<unsigned>(trim(text)); bare && *bare > 0 && *bare < 1'000'000)
+  // Shell gates count in ratios, percent or MiB, and none means bytes by such a number.
+  if (const auto bare = parse_figure(text); bare && *bare > 0 && *bare < 1e6)
     return fail(fmt::format("'{}' needs a unit", text), "write it like 10%, 512MiB or 2g");
   return parse_bytes(text).map([](Bytes size) { return MemoryLimit{.bytes = size}; });
+}
+
+Result<ProcessPattern> parse_name_pattern(Text text) {
+  constexpr Text user_mark = ",user:";
+  const auto mark = lower_case(text).rfind(user_mark);
+  if (mark == std::string::npos) return ProcessPattern{.name_glob = std::string{text}};
+  const auto name = trim(text.substr(0, mark));
+  const auto user = trim(text.substr(mark + user_mark.size()));
+  if (name.empty() || user.empty())
+    return fail(fmt::format("'name:{}' lacks the name or the user", text),
+                "write it like 'name:vllm*,user:ana'");
+  return ProcessPattern{.name_glob = std::string{name}, .user = std::string{user}};
 }
 
 Result<ProcessPattern> parse_pattern(Text text) {
@@ -49,11 +62,22 @@ Result<ProcessPattern> parse_pattern(Text text) {
   const auto rest = colon == Text::npos ? Text{} : trim(text.substr(colon + 1));
   if (const auto pid = parse_integer<int>(rest); kind == "pid" && pid && *pid > 0)
     return ProcessPattern{.pid = pid};
-  if (kind == "name" && !rest.empty()) return ProcessPattern{.name_glob = std::string{rest}};
+  if (kind == "name" && !rest.empty()) return parse_name_pattern(rest);
   if (kind == "container" && !rest.empty()) return ProcessPattern{.container = std::string{rest}};
   return fail(fmt::format("'{}' does not name a process", text),
-              "write it like pid:4100, 'name:vllm*' or container:server");
+              "write it like pid:4100, 'name:vllm*', 'name:vllm*,user:ana' or container:server");
 }
+
+// On a shared node, a colleague's server has the same name as ours.
+Result<> apply_own(Options& options, Text text) {
+  return parse_pattern(text).map([&](ProcessPattern pattern) {
+    if (pattern.name_glob && !pattern.user)
+      pattern.user = std::to_string(options.policy.uid.value_or(benchmark_uid()));
+    options.policy.own.push_back(std::move(pattern));
+  });
+}
+
+std::string subject_of_rule(Text text) { return "rule " + normal_name(text.substr(0, text.find('='))); }
 
 Result<> apply_rule(Options& options, Text text) {
   const auto equals = text.find('=');
@@ -98,7 +122,7 @@ constexpr std::array common_flags{
            "Most memory that no allowed process explains (default: 10%; 1GiB on a headless NVIDIA GPU)",
            command::slurm | command::check | gated, [](Options& o, Text t) { return store(o.policy.gate.max_memory, parse_memory_limit(t)); }},
     Option{"max-busy", "PERCENT", "The gate", "Highest utilization (default: 5%)",
-           command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_percent(t)); }},
+           command::slurm | gated, [](Options& o, Text t) { return store(o.policy.gate.max_busy, parse_share(t)); }},
     Option{"max-temperature", "CELSIUS", "The gate", "Highest temperature, to start each run equally cool (default: none)",
            gated, [](Options& o, Text t) { return store(o.policy.gate.max_temperature, parse_temperature(t)); }},
     Option{"settle", "DURATION", "The gate", "How long the GPUs must stay ready (default: 0s)",
@@ -108,8 +132,9 @@ constexpr std::array common_flags{
     Option{"no-wait", "", "The gate", "Skip the gate, but not the verdict",
            running | command::validate, [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
 
-    Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is part of the benchmark, with its descendants; repeatable",
-           gated | judged, [](Options& o, Text t) { return append(o.policy.own, parse_pattern(t)); }, repeated},
+    Option{"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes",
+           "It is part of the benchmark, with its descendants. A name means your own processes, and name:GLOB,user:USER that user's; repeatable",
+           gated | judged, apply_own, repeated},
     Option{"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
            command::slurm | command::check | gated | judged, [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     Option{"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
@@ -150,7 +175,7 @@ constexpr std::array common_flags{
     Option{"expect-clocks", "MHZ", "The verdict", "Judge the clock against a lock that was made elsewhere",
            judged, [](Options& o, Text t) { return store(o.policy.expected_clock, parse_lock(t)); }},
     Option{"rule", "ID=EFFECT", "The verdict", "Make a rule's effect contaminated, inconclusive, note or off; repeatable",
-           judged, apply_rule, repeated},
+           judged, apply_rule, repeated, nullptr, subject_of_rule},
     Option{"fail-on", "VERDICT", "The verdict", "Exit non-zero on: inconclusive (the default), contaminated, or never",
            judged, [](Options& o, Text t) { return store(o.policy.fail_on, parse_choice<FailOn>(t, "a verdict to fail on")); }},
 

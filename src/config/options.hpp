@@ -119,12 +119,13 @@ constexpr unsigned locking = running | lock | validate;
 constexpr unsigned judged = running | report;
 }  // namespace command
 
-/// One flag, which is also a key of the config file.
+/// One flag, which is also a key of the config file. The uses of one whose value is a LIST add up.
 struct Option {
   enum class Kind {
     value,
     path,      // in a config file, relative to that file
     repeated,  // each use adds one
+    several,   // the uses of one command line or config key add up, and reach `apply` together, a line each
     toggle,    // takes no value as a flag
   };
 
@@ -136,6 +137,9 @@ struct Option {
   Result<> (*apply)(Options&, std::string_view text);
   Kind kind = Kind::value;
   const char* variable = nullptr;
+  /// For a repeated flag: what this use sets, where a later use could set the same again. Empty if it is
+  /// wrong.
+  std::string (*subject)(std::string_view text) = nullptr;
 };
 
 std::span<const Option> option_table();

@@ -30,6 +30,14 @@ Result<int> parse_count(Text text, int least, int most) {
   return fail(fmt::format("'{}' is not a whole number from {} to {}", text, least, most));
 }
 
+Result<Ratio> parse_share(Text text) {
+  const auto number = parse_figure(text).value_or(0);
+  if (number <= 0 || number >= 1) return parse_percent(text);
+  return fail(
+      fmt::format("'{}' needs its %, since it could mean {:g}% or {:g}%", trim(text), number * 100, number),
+      fmt::format("write it like {:g}% or {:g}%", number * 100, number));
+}
+
 Result<Megahertz> parse_lock(Text text) {
   // nvidia-smi takes a range, and scripts give it the same clock twice.
   const auto ends = split(text, ',');

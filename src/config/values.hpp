@@ -35,6 +35,8 @@ Result<bool> parse_toggle(Text text);
 Result<std::string> parse_text(Text text);
 Result<Seconds> parse_at_least(Text text, Seconds least);
 Result<int> parse_count(Text text, int least, int most);
+/// A percentage. A bare number under 1 is refused, since it may as well be meant as a ratio.
+Result<Ratio> parse_share(Text text);
 /// A clock to lock at.
 Result<Megahertz> parse_lock(Text text);
 

@@ -69,10 +69,11 @@ Result<double> number_of(const Document& value) {
       fmt::format("it is {}, not a number", value.is_structured() ? contents_of(value) : value.dump()));
 }
 
-Result<double> number_at(const Document& document, const std::string& pointer) {
+Result<const Document*> value_at(const Document& document, std::string_view pointer) {
   const Document* at = &document;
+  if (pointer.empty()) return at;
   std::string walked;
-  for (const auto token : split(std::string_view{pointer}.substr(1), '/')) {
+  for (const auto token : split(pointer.substr(1), '/')) {
     const Document* const child = child_of(*at, token);
     if (child == nullptr)
       return fail(
@@ -81,7 +82,11 @@ Result<double> number_at(const Document& document, const std::string& pointer) {
     at = child;
     walked.append("/").append(token);
   }
-  return number_of(*at);
+  return at;
+}
+
+Result<double> number_at(const Document& document, const std::string& pointer) {
+  return value_at(document, pointer).and_then([](const Document* value) { return number_of(*value); });
 }
 
 const Document& member(const Document& object, std::string_view key) {

@@ -18,6 +18,7 @@ Result<Document> parse_document(std::string_view bytes);
 Result<double> number_of(const Document& value);
 
 /// By RFC 6901. The error says how far the pointer led, and what is there instead.
+Result<const Document*> value_at(const Document& document, std::string_view pointer);
 Result<double> number_at(const Document& document, const std::string& pointer);
 
 /// Null if `object` is not one, or lacks the key.

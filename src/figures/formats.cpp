@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "figures/requests.hpp"
 #include "figures/spec.hpp"
 #include "stats/moments.hpp"
 
@@ -16,9 +17,14 @@ namespace {
 constexpr std::size_t most_cases = 10'000;
 constexpr std::size_t longest_error_message = 200;
 
-Figure figure_in(std::string name, const Result<double>& value, std::string unit) {
+/// More than any benchmark sends, so a larger "completed" is a date.
+constexpr double most_requests = 1e9;
+
+/// It is a time, whatever its case is called.
+Figure time_of_case(std::string name, const Result<double>& value, std::string unit) {
   Figure figure = figure_of(std::move(name), value);
   figure.unit = std::move(unit);
+  figure.grounds = Grounds::wording;
   return figure;
 }
 
@@ -26,7 +32,8 @@ Figure figure_in(std::string name, const Result<double>& value, std::string unit
 std::optional<Error> failure_in(const Document& row) {
   if (member(row, "error_occurred") != true) return std::nullopt;
   const std::string message = text_member(row, "error_message").substr(0, longest_error_message);
-  return Error{message.empty() ? "the case failed" : "the case failed: " + printable(message)};
+  return Error{message.empty() ? "the case failed" : "the case failed: " + printable(message),
+               "mend it, or leave it out with --benchmark_filter"};
 }
 
 Result<double> median_time(const std::vector<const Document*>& rows) {
@@ -61,7 +68,9 @@ std::vector<Figure> google_benchmark_cases(const Document& rows) {
   figures.reserve(order.size());
   for (const std::string& name : order) {
     const auto& best = *std::ranges::find_if(cases.at(name), [](const auto& some) { return !some.empty(); });
-    figures.push_back(figure_in(name, median_time(best), text_member(*best.front(), "time_unit")));
+    figures.push_back(time_of_case(name, median_time(best), text_member(*best.front(), "time_unit")));
+    if (std::ranges::any_of(best, [](const Document* row) { return failure_in(*row).has_value(); }))
+      figures.back().flaw = Flaw::unfinished_work;
   }
   return figures;
 }
@@ -89,15 +98,17 @@ std::vector<Figure> nvbench_cases(const Document& benchmarks) {
     for (const Document& state : member(benchmark, "states")) {
       if (member(state, "is_skipped") == true) continue;
       const std::string axes = text_member(state, "name");
-      figures.push_back(figure_in(text_member(benchmark, "name") + (axes.empty() ? "" : "/") + axes,
-                                  nvbench_time(state), "s"));
+      figures.push_back(time_of_case(text_member(benchmark, "name") + (axes.empty() ? "" : "/") + axes,
+                                     nvbench_time(state), "s"));
     }
   }
   return figures;
 }
 
+/// SGLang's has the same keys, but for a few.
 bool is_vllm_result(const Document& document) {
-  return document.contains("request_throughput") && document.contains("total_input_tokens");
+  return (document.contains("request_throughput") || document.contains("output_throughput")) &&
+         document.contains("total_input_tokens");
 }
 
 /// False if the key is no measure of speed.
@@ -109,7 +120,7 @@ bool describe_vllm_key(std::string_view key, Figure& figure) {
   // InferenceX's fork has a colon after "request_goodput".
   if (key == "request_throughput" || key.starts_with("request_goodput")) {
     figure.unit = "req/s";
-  } else if (key == "output_throughput" || key == "total_token_throughput" ||
+  } else if (key == "output_throughput" || key == "total_token_throughput" || key == "input_throughput" ||
              key == "max_output_tokens_per_s") {
     figure.unit = "tok/s";
   } else {
@@ -119,22 +130,19 @@ bool describe_vllm_key(std::string_view key, Figure& figure) {
   return true;
 }
 
-/// Its figures are of the completed requests alone, so a server that fails the hard ones looks fast.
-void weigh_failed_requests(const Document& result, Figure& figure) {
-  const auto completed = number_of(member(result, "completed"));
-  if (!completed) return;
-  if (*completed <= 0) {
-    // It then writes zeros, which would pass for the best latencies of all.
-    figure.value.reset();
-    figure.error = Error{"no request was completed"};
-    return;
+std::optional<Requests> requests_in(const Document& result) {
+  // AIPerf may run for a fixed time, so only its failures tell, and its count need not be another run's.
+  const auto errors = number_of(member(member(result, "error_request_count"), "avg"));
+  if (errors && *errors > 0) {
+    const double completed = number_of(member(member(result, "request_count"), "avg")).value_or(0);
+    return Requests{completed, completed + *errors};
   }
-  // Older versions do not count the failures.
-  const auto failed = number_of(member(result, "failed"));
-  const double sent = failed ? *completed + *failed : number_of(member(result, "num_prompts")).value_or(0);
-  if (figure.value && sent > *completed)
-    figure.error = Error{fmt::format("only {:.0f} of {:.0f} requests were completed", *completed, sent),
-                         "the figures leave out those that failed; see the server's log"};
+  const auto completed = number_of(member(result, "completed"));
+  if (!completed || *completed >= most_requests) return std::nullopt;
+  // Older versions of vLLM do not count the failures, and SGLang does not say how many it sent either.
+  if (const auto failed = number_of(member(result, "failed")))
+    return Requests{*completed, *completed + *failed};
+  return Requests{*completed, number_of(member(result, "num_prompts")).value_or(*completed)};
 }
 
 std::vector<Figure> vllm_cases(const Document& result) {
@@ -144,11 +152,22 @@ std::vector<Figure> vllm_cases(const Document& result) {
       Figure figure = figure_of(item.key(), number_of(*item));
       if (figure.name.ends_with(':')) figure.name.pop_back();
       if (item->is_null() || !describe_vllm_key(item.key(), figure) || figure.better != direction) continue;
-      weigh_failed_requests(result, figure);
+      if (const auto requests = requests_in(result)) weigh_requests(*requests, figure);
       figures.push_back(std::move(figure));
     }
   }
   return figures;
+}
+
+/// AIPerf, for one, writes each metric as an object of statistics with their unit.
+std::string unit_beside(const Document& document, std::string_view pointer) {
+  const auto slash = pointer.rfind('/');
+  const auto key = pointer.substr(slash + 1);
+  constexpr auto levels = std::to_array<std::string_view>({"value", "avg", "mean", "median", "min", "max"});
+  const bool is_a_percentile = key.starts_with('p') && parse_figure(key.substr(1));
+  if (std::ranges::count(levels, key) == 0 && !is_a_percentile) return "";
+  const auto parent = value_at(document, pointer.substr(0, slash));
+  return parent ? text_member(**parent, "unit").substr(0, longest_error_message) : "";
 }
 
 /// The row of a Google Benchmark result that a pointer leads into.
@@ -172,7 +191,7 @@ Result<std::vector<Figure>> recognise_figures(const Document& document) {
     figures = vllm_cases(document);
   }
   if (figures.empty())
-    return fail("it holds no finished case of Google Benchmark, nvbench or vllm bench serve",
+    return fail("it holds no finished case of Google Benchmark, nvbench, vLLM or SGLang",
                 "name one figure in it, as in --metric NAME=json:FILE:/POINTER");
   if (figures.size() > most_cases)
     return fail(fmt::format("it holds more than {} cases", most_cases), "run fewer of them at a time");
@@ -180,12 +199,19 @@ Result<std::vector<Figure>> recognise_figures(const Document& document) {
 }
 
 void describe_figure(const Document& document, std::string_view pointer, Figure& figure) {
-  if (is_vllm_result(document) && (describe_vllm_key(pointer.substr(1), figure) || pointer.ends_with("_ms")))
-    weigh_failed_requests(document, figure);
+  figure.unit = unit_beside(document, pointer);
+  if (is_vllm_result(document)) describe_vllm_key(pointer.substr(1), figure);
+  if (const auto requests = requests_in(document)) weigh_requests(*requests, figure);
   const Document* const row = row_at(document, pointer);
-  if (const auto failure = row != nullptr ? failure_in(*row) : std::nullopt) {
+  if (row == nullptr) return;
+  // The row of a coefficient of variation has a time's keys, and ratios in them.
+  if ((pointer.ends_with("/real_time") || pointer.ends_with("/cpu_time")) &&
+      text_member(*row, "aggregate_unit") != "percentage")
+    figure.unit = text_member(*row, "time_unit");
+  if (const auto failure = failure_in(*row)) {
     figure.value.reset();
     figure.error = failure;
+    figure.flaw = Flaw::unfinished_work;
   }
 }
 

@@ -12,7 +12,7 @@ namespace gputare {
 Result<std::vector<Figure>> recognise_figures(const Document& document);
 
 /// Gives a figure its unit and direction, where the format has one meaning for that pointer.
-/// Where the file tells of a failure, the figure gets an `error`: beside its value, that is a warning.
+/// Where the file tells of work that was left undone, the figure gets that flaw.
 void describe_figure(const Document& document, std::string_view pointer, Figure& figure);
 
 }  // namespace gputare

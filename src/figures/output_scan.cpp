@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace gputare {
 namespace {
 
@@ -60,6 +62,7 @@ void OutputScan::end(std::size_t stream) {
   Line& line = lines_.at(stream);
   line.escape = Escape::none;
   if (line.text.empty()) return;
+  count_requests(line.text);
   line.text += '\n';
   for (Search& search : searches_) {
     search.look(line, search.done.at(stream), line.text.size());
@@ -67,6 +70,17 @@ void OutputScan::end(std::size_t stream) {
   }
   line.text.clear();
   line.lost_its_start = false;
+}
+
+// vLLM's and SGLang's benchmarks print these lines above their figures.
+void OutputScan::count_requests(std::string_view line) {
+  const auto count_after = [&](std::string_view label) {
+    return line.starts_with(label) ? parse_integer<unsigned>(trim(line.substr(label.size()))) : std::nullopt;
+  };
+  if (const auto completed = count_after("Successful requests:"))
+    requests_ = Requests{static_cast<double>(*completed)};
+  if (const auto failed = count_after("Failed requests:"); failed && requests_)
+    requests_->sent = requests_->completed + *failed;
 }
 
 void OutputScan::shorten(std::size_t stream) {
@@ -95,25 +109,25 @@ void OutputScan::Search::look(const Line& line, std::size_t& from, std::size_t u
     if (!found || !*found || (*found)->start >= until) return;
     const Pattern::Match& match = **found;
     if (goes_on && match.value.data() + match.value.size() == text.data() + text.size()) return;
-    last = match.value;
+    last.emplace(text, match);
     from = std::max(match.end, from + 1);
   }
 }
 
-Result<double> OutputScan::Search::value() const {
-  if (!pattern) return fail(pattern.error());
-  if (!last)
-    return fail(fmt::format("no line of the command's output matches '{}'", source),
-                "try the regex on that output with grep -P");
-  return parse_figure(*last).map_error([](const Error& error) {
-    return Error{"in its last match, " + error.what, "the regex's first group must hold the number alone"};
-  });
+Figure OutputScan::Search::figure() const {
+  if (!pattern) return figure_of(name, fail(pattern.error()));
+  if (last) return last->to_figure(name, source);
+  return figure_of(name, fail(fmt::format("no line of the command's output matches '{}'", source),
+                              "try the regex on that output with grep -P"));
 }
 
 std::vector<Figure> OutputScan::figures() const {
   std::vector<Figure> found;
   found.reserve(searches_.size());
-  for (const Search& search : searches_) found.push_back(figure_of(search.name, search.value()));
+  for (const Search& search : searches_) {
+    found.push_back(search.figure());
+    if (requests_) weigh_requests(*requests_, found.back());
+  }
   return found;
 }
 

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "figures/pattern.hpp"
+#include "figures/printed_number.hpp"
+#include "figures/requests.hpp"
 #include "figures/spec.hpp"
 #include "model/figure.hpp"
 
@@ -42,19 +44,21 @@ class OutputScan {
     std::string name;
     std::string source;
     Result<Pattern> pattern;
-    std::optional<std::string> last;
+    std::optional<PrintedNumber> last;
     /// How much of each stream's `Line::text` has been searched.
     std::array<std::size_t, stream_count> done{};
 
     void look(const Line& line, std::size_t& from, std::size_t until);
-    [[nodiscard]] Result<double> value() const;
+    [[nodiscard]] Figure figure() const;
   };
 
   static bool is_part_of_an_escape(Escape& state, char byte);
   void shorten(std::size_t stream);
+  void count_requests(std::string_view line);
 
   std::vector<Search> searches_;
   std::array<Line, stream_count> lines_;
+  std::optional<Requests> requests_;
 };
 
 }  // namespace gputare

@@ -42,7 +42,7 @@ struct Pattern::Compiled {
 
 Result<Pattern> Pattern::compile(std::string_view text) {
   constexpr const char* advice =
-      R"(write it in Perl's syntax, with the number in a group: 'time: ([\d.]+) ms')";
+      R"(write it in Perl's syntax, with the number in a group: '(\d[\d.,eE+-]*) ms')";
   if (text.empty()) return fail("the regex is empty", advice);
   auto compiled = std::make_shared<Compiled>();
   int error = 0;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "figures/formats.hpp"
+#include "figures/meaning.hpp"
 
 namespace gputare {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 constexpr std::size_t largest_result = std::size_t{64} << 20U;
 /// How far a file server's clock may lag ours.
 constexpr Seconds most_clock_skew = 5min;
+constexpr std::string_view newer_than_the_run = "it is newer than the run, so its figures are not this run's";
 
 Error error_in(const std::string& place, const Error& error) {
   return {fmt::format("{}: {}", place, error.what), error.next_step};
@@ -30,19 +32,29 @@ Result<double> number_in_file(const Result<Document>& document, const Path& file
   });
 }
 
+/// In a pointer a slash parts two keys, and ~1 is the slash of tok/s.
+std::string words_of_pointer(std::string pointer) {
+  std::ranges::replace(pointer, '/', ' ');
+  for (auto at = pointer.find("~1"); at != std::string::npos; at = pointer.find("~1", at))
+    pointer.replace(at, 2, "/");
+  return pointer;
+}
+
 std::vector<Figure> figures_in_file(const Result<Document>& document, const MetricSpec& metric) {
   const std::string& file = metric.file->native();
   if (metric.pointer) {
     Figure figure = figure_of(metric.name, number_in_file(document, *metric.file, *metric.pointer));
-    if (!figure.value) return {figure};
-    describe_figure(*document, *metric.pointer, figure);
-    if (figure.error) figure.error = error_in(file, *figure.error);
+    const auto why_unread = figure.error;
+    if (document) describe_figure(*document, *metric.pointer, figure);
+    interpret(figure, words_of_pointer(*metric.pointer));
+    if (figure.error && figure.error != why_unread) figure.error = error_in(file, *figure.error);
     return {figure};
   }
   auto cases = document.and_then(recognise_figures);
   if (!cases)
     return {figure_of(metric.name.empty() ? file : metric.name, fail(error_in(file, cases.error())))};
   for (Figure& figure : *cases) {
+    interpret(figure);
     if (!metric.name.empty()) figure.name = metric.name + '/' + figure.name;
     if (figure.error) figure.error = error_in(file, *figure.error);
   }
@@ -58,7 +70,7 @@ void tell_apart(std::span<Figure> figures) {
 }  // namespace
 
 ResultReader ResultReader::before_run(std::span<const Path> files) {
-  ResultReader reader{unix_now() - most_clock_skew};
+  ResultReader reader{unix_now() - most_clock_skew, Seconds::max()};
   for (const Path& file : files)
     if (const auto stamp = stamp_of(file)) reader.earlier_.emplace(file, *stamp);
   return reader;
@@ -85,6 +97,10 @@ Result<std::string> ResultReader::read_fresh(const Path& file) const {
   const auto earlier = earlier_.find(file);
   if ((earlier != earlier_.end() && earlier->second == *stamp) || stamp->modified + grain < not_before_)
     return fail("it is older than the run", "check that the command writes it anew each time");
+  if (stamp->modified > not_after_)
+    return fail(std::string{newer_than_the_run},
+                "without --metric, gputare report shows the recorded figures; if it is a copy of this run's "
+                "file, keep its date, as cp -p does");
   if (std::cmp_greater(stamp->size, largest_result))
     return fail(fmt::format("it is larger than {} MiB", largest_result >> 20U),
                 "have the command write a summary without each sample");
@@ -110,6 +126,8 @@ std::vector<Figure> ResultReader::figures(std::span<const MetricSpec> metrics,
     open_file = metric.file;
     std::ranges::move(figures_in_file(document, metric), std::back_inserter(all));
   }
+  for (Figure& figure : all)
+    if (figure.grounds == Grounds::none) interpret(figure);
   tell_apart(all);
   return all;
 }
@@ -125,17 +143,28 @@ WindowRead ResultReader::window(const WindowSpec& spec) const {
   return {Seconds{*from}, Seconds{*to}};
 }
 
-std::vector<std::string> prefer_higher(std::span<Figure> figures, std::span<const std::string> names) {
-  std::vector<std::string> unused;
-  for (const std::string& name : names) {
-    const bool is_exact = std::ranges::count(figures, name, &Figure::name) > 0;
-    bool used = false;
-    for (Figure& figure : figures) {
-      if (is_exact ? figure.name != name : !figure.name.starts_with(name + '/')) continue;
-      figure.better = Better::higher;
-      used = true;
+bool is_of_a_later_run(const Figure& figure) {
+  return figure.error && figure.error->what.ends_with(newer_than_the_run);
+}
+
+std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<const Direction> directions) {
+  const auto is_exact = [&](const Direction& direction) {
+    return std::ranges::count(figures, direction.name, &Figure::name) > 0;
+  };
+  std::vector<Direction> unused;
+  for (const bool exact : {false, true}) {
+    for (const Direction& direction : directions) {
+      if (is_exact(direction) != exact) continue;
+      const std::string prefix = direction.name + '/';
+      bool used = false;
+      for (Figure& figure : figures) {
+        if (exact ? figure.name != direction.name : !figure.name.starts_with(prefix)) continue;
+        figure.better = direction.better;
+        figure.grounds = Grounds::flag;
+        used = true;
+      }
+      if (!used) unused.push_back(direction);
     }
-    if (!used) unused.push_back(name);
   }
   return unused;
 }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t longest_quotation = 40;
 constexpr const char* metric_forms =
-    R"(write it like 'ms=regex:time: ([\d.]+)', ms=json:out.json:/mean_ms or json:out.json)";
+    R"(write it like 'ms=regex:(\d[\d.,eE+-]*) ms', ms=json:out.json:/mean_ms or json:out.json)";
 
 /// What follows `kind`, which may be in any letter case.
 std::optional<std::string_view> after_kind(std::string_view text, std::string_view kind) {

@@ -10,6 +10,15 @@
 
 namespace gputare {
 
+/// A regex's group that takes a number with all of its separators and its exponent.
+inline constexpr std::string_view whole_number_group = R"((\d[\d.,eE+-]*))";
+
+/// One --higher-is-better or --lower-is-better.
+struct Direction {
+  std::string name;
+  Better better = Better::lower;
+};
+
 /// One --metric. It has a `pattern` or a `file`.
 struct MetricSpec {
   /// Empty only for a file that is read whole.

@@ -7,10 +7,10 @@
 
 namespace gputare {
 
-/// The first doubt about a figure that has a value all the same.
+/// The first sign of work that was left undone.
 inline std::optional<Error> warning_in(std::span<const Figure> figures) {
   for (const Figure& figure : figures)
-    if (figure.value && figure.error) return figure.error;
+    if (left_work_undone(figure)) return figure.error;
   return std::nullopt;
 }
 

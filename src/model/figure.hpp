@@ -20,16 +20,39 @@ constexpr auto names(Better /*tag*/) {
   return std::to_array<Named<Better>>({{Better::lower, "lower"}, {Better::higher, "higher"}});
 }
 
+/// What a figure's `better` rests on, weakest first.
+enum class Grounds { none, wording, flag };
+
+constexpr auto names(Grounds /*tag*/) {
+  return std::to_array<Named<Grounds>>(
+      {{Grounds::none, "none"}, {Grounds::wording, "wording"}, {Grounds::flag, "flag"}});
+}
+
+/// What a figure's `error` is about, where the file or the output was read without trouble.
+enum class Flaw { no_time, unfinished_work };
+
+constexpr auto names(Flaw /*tag*/) {
+  return std::to_array<Named<Flaw>>({{Flaw::no_time, "no-time"}, {Flaw::unfinished_work, "unfinished-work"}});
+}
+
 struct Figure {
   std::string name;
   /// Finite, or else nothing, and then `error` says why.
   std::optional<double> value;
-  /// Empty unless the result file's format tells it.
+  /// Empty unless the result file or the output tells it.
   std::string unit;
   Better better = Better::lower;
-  /// Beside a value it is a warning, such as that some of a server's requests failed.
+  /// Beside a value it tells of work that was left undone, such as requests that a server failed.
   std::optional<Error> error;
+  Grounds grounds = Grounds::none;
+  std::optional<Flaw> flaw;
+  /// How many requests it is a figure of, where a serving benchmark counts them.
+  std::optional<double> completed_requests;
 };
+
+inline bool left_work_undone(const Figure& figure) {
+  return figure.error && (figure.value || figure.flaw == Flaw::unfinished_work);
+}
 
 /// After CMD has ended.
 struct FiguresRead {
@@ -58,6 +81,8 @@ struct PartWanted {
   /// In place of `from` and `to`: counted from CMD's start.
   std::optional<Seconds> from_elapsed;
   std::optional<Seconds> to_elapsed;
+  /// These are judged together with `phase`, and mean nothing without it.
+  std::vector<std::string> other_phases;
 };
 
 }  // namespace gputare

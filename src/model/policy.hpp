@@ -18,6 +18,8 @@ struct ProcessPattern {
   std::optional<int> pid;
   std::optional<std::string> name_glob;
   std::optional<std::string> container;
+  /// With a name: only the processes of this user, who is given by uid or by a glob of the name.
+  std::optional<std::string> user;
 };
 
 /// The most memory that no allowed process explains. With neither member set, the default applies.
@@ -55,6 +57,8 @@ struct Policy {
   /// A lock made elsewhere, to judge against.
   std::optional<Megahertz> expected_clock;
   PartWanted part;
+  /// The user whom the benchmark runs as, and whose processes a name in --own means.
+  std::optional<unsigned> uid;
 };
 
 /// Some pattern is of a container, and may be its name.

@@ -35,6 +35,13 @@ bool container_matches(const std::string& pattern, const Container& container) {
          (container.pod && fits(container.pod_namespace.value_or("") + "/" + *container.pod));
 }
 
+// A process that ends while /proc is read may have left its name and no owner, and is no stranger for that.
+bool may_belong_to(const std::string& user, const ProcessFacts& facts) {
+  if (!facts.uid) return true;
+  if (const auto uid = parse_integer<unsigned>(user)) return facts.uid == uid;
+  return ::fnmatch(user.c_str(), facts.user.value_or("").c_str(), 0) == 0;
+}
+
 bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
   if (pattern.pid == process.driver_pid) return true;
   if (!process.facts) return false;
@@ -42,6 +49,7 @@ bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
     return pattern.pid == pid || (pattern.name_glob && name_matches(*pattern.name_glob, name));
   };
   const ProcessFacts& facts = *process.facts;
+  if (pattern.user && !may_belong_to(*pattern.user, facts)) return false;
   if (pattern.container) return facts.container && container_matches(*pattern.container, *facts.container);
   return is(facts.id.pid, facts.name) || is(facts.id.pid, program_of(facts.command)) ||
          std::ranges::any_of(facts.ancestors, [&](const Ancestor& up) { return is(up.id.pid, up.name); });
@@ -137,7 +145,7 @@ std::string pattern_for(const ProcessFacts& facts) {
   const auto is_plain = [](const std::string& name) {
     return !name.empty() && name.find_first_of("*?[\\") == std::string::npos;
   };
-  std::array word{is_plain(facts.name) ? "name:" + facts.name : "pid:" + std::to_string(facts.id.pid)};
+  std::array word{"pid:" + std::to_string(facts.id.pid)};
   if (facts.container && is_plain(facts.container->pod.value_or(short_name(*facts.container))))
     word[0] = "container:" + facts.container->pod.value_or(short_name(*facts.container));
   return shell_words(word);
@@ -147,6 +155,16 @@ bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
   return display_active || std::ranges::any_of(processes, [](const GpuProcess& process) {
            return process.graphics && !process.compute;
          });
+}
+
+bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, const RunIdentity& run) {
+  bool is_named = false;
+  for (const ProcessPattern& pattern : policy.own) {
+    if (!matches(pattern, process)) continue;
+    if (!pattern.name_glob) return false;
+    is_named = true;
+  }
+  return is_named && process.facts && !is_of_the_run(*process.facts, run);
 }
 
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop) {

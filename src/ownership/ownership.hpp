@@ -53,11 +53,14 @@ bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
 /// It is an init process, from which unrelated ones descend. No advice may offer a pattern for it.
 bool adopts_strangers(const GpuProcess& process);
 
-/// What --own would take to mean it in a later run, as a shell word.
+/// What --own would take to mean this process and no stranger, as a shell word. That is never its name.
 std::string pattern_for(const ProcessFacts& facts);
 
 /// The GPU drives a display, or has a process that only draws.
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes);
+
+/// Nothing makes it ours but a name in --own, which any other process of that user may bear too.
+bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, const RunIdentity& run);
 
 /// `run` may be null. `beside_desktop` is `has_desktop` of its GPU.
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop);

@@ -15,8 +15,8 @@ bool reads_output(const Options& options) {
 
 }  // namespace
 
-Error names_no_metric(const std::string& name) {
-  return {fmt::format("--higher-is-better {} names no metric", name),
+Error names_no_metric(const Direction& direction) {
+  return {fmt::format("--{}-is-better {} names no metric", name_of(direction.better), direction.name),
           "spell it as in --metric, or as the summary does"};
 }
 
@@ -26,8 +26,9 @@ Result<> check_figure_options(const Options& options) {
     return fail("a regex metric needs the command's output, which gputare start does not see",
                 "use --metric NAME=json:FILE:/POINTER, or gputare run");
   if (metrics.empty() || std::ranges::any_of(metrics, &MetricSpec::is_whole_file)) return {};
-  for (const std::string& name : options.figures.higher_is_better)
-    if (std::ranges::count(metrics, name, &MetricSpec::name) == 0) return fail(names_no_metric(name));
+  for (const Direction& direction : options.figures.directions)
+    if (std::ranges::count(metrics, direction.name, &MetricSpec::name) == 0)
+      return fail(names_no_metric(direction));
   return {};
 }
 
@@ -61,8 +62,8 @@ std::vector<Event::Body> FigureWatch::read() {
   tail_ = std::move(heard.tail);
   auto figures = files_->figures(options_.figures.metrics, heard.figures);
   if (!figures.empty()) {
-    for (const std::string& name : prefer_higher(figures, options_.figures.higher_is_better))
-      warnings_.push_back(names_no_metric(name));
+    for (const Direction& unused : apply_directions(figures, options_.figures.directions))
+      warnings_.push_back(names_no_metric(unused));
     events.emplace_back(FiguresRead{std::move(figures)});
   }
   if (window_) events.emplace_back(files_->window(*window_));

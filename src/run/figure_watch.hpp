@@ -10,11 +10,11 @@
 
 namespace gputare {
 
-/// What is wrong with --metric and --higher-is-better together, as far as it can be told before the run.
+/// What is wrong with --metric and the directions together, as far as it can be told before the run.
 Result<> check_figure_options(const Options& options);
 
-/// For a mistyped --higher-is-better.
-Error names_no_metric(const std::string& name);
+/// For a mistyped --higher-is-better or --lower-is-better.
+Error names_no_metric(const Direction& direction);
 
 /// Gathers what one run's command says of itself: --metric and --window, and the end of output that is
 /// hidden.

@@ -1,14 +1,17 @@
 #include "run/rejudge.hpp"
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <tuple>
 #include <utility>
 
+#include "figures/meaning.hpp"
 #include "figures/result_files.hpp"
 #include "record/reader.hpp"
 #include "run/figure_watch.hpp"
 #include "run/record_judge.hpp"
+#include "verdict/unfinished_work.hpp"
 
 namespace gputare {
 namespace {
@@ -42,7 +45,34 @@ PartWanted choose_part(const PartWanted& recorded, const Options& layered, const
   return is_a_part(recorded) || layered.policy.part.window ? recorded : layered.policy.part;
 }
 
-void read_figures_anew(std::vector<Figure>& figures, std::span<const MetricSpec> metrics, Seconds started) {
+/// When a stored run's command can have written its files.
+class WritingTime {
+ public:
+  void observe(const Event& event) {
+    const Seconds at = event.time.time_since_epoch();
+    if (const auto* const header = std::get_if<RunStarted>(&event.body)) {
+      to_unix_ = header->unix_time - at;
+      is_a_log_ = header->log.has_value();
+    }
+    // While a run waits in the queue, the one before it is still writing.
+    if (std::holds_alternative<CommandStarted>(event.body)) first_ = at;
+    last_ = std::max(last_, at);
+  }
+
+  /// A log's dates need not be in this host's zone, and it may stop before the benchmark does.
+  [[nodiscard]] ResultReader reader() const {
+    return ResultReader::after_run(first_ + to_unix_, is_a_log_ ? Seconds::max() : last_ + to_unix_);
+  }
+
+ private:
+  Seconds to_unix_{0};
+  Seconds first_{0};
+  Seconds last_{0};
+  bool is_a_log_ = false;
+};
+
+void read_figures_anew(std::vector<Figure>& figures, std::span<const MetricSpec> metrics,
+                       const ResultReader& files) {
   std::vector<Figure> of_output;
   for (const MetricSpec& metric : metrics) {
     const auto recorded = std::ranges::find(figures, metric.name, &Figure::name);
@@ -52,15 +82,31 @@ void read_figures_anew(std::vector<Figure>& figures, std::span<const MetricSpec>
                               : figure_of(metric.name, fail("a record does not keep the command's output",
                                                             "give this --metric to gputare run")));
   }
-  for (Figure& figure : ResultReader::after_run(started).figures(metrics, of_output)) {
-    const auto recorded = std::ranges::find(figures, figure.name, &Figure::name);
-    if (recorded == figures.end()) {
+  std::map<std::string, std::size_t> place_of;
+  for (std::size_t at = 0; at < figures.size(); ++at) place_of.emplace(figures[at].name, at);
+  for (Figure& figure : files.figures(metrics, of_output)) {
+    const auto place = place_of.find(figure.name);
+    if (place == place_of.end()) {
       figures.push_back(std::move(figure));
-    } else {
-      figure.better = std::max(figure.better, recorded->better);
-      *recorded = std::move(figure);
+      continue;
     }
+    Figure& recorded = figures[place->second];
+    if (recorded.grounds > figure.grounds) {
+      figure.better = recorded.better;
+      figure.grounds = recorded.grounds;
+    }
+    recorded = std::move(figure);
   }
+}
+
+// Of several runs, one may well have written the file, and then the others merely lack the figure.
+Result<> check_some_run_is_late_enough(std::span<const Summary* const> runs) {
+  std::map<std::string, std::size_t> runs_too_early;
+  for (const Summary* const run : runs)
+    for (const Figure& figure : run->figures)
+      if (is_of_a_later_run(figure) && ++runs_too_early[figure.name] == runs.size())
+        return failed_to("read the metric " + figure.name, *figure.error);
+  return {};
 }
 
 }  // namespace
@@ -93,16 +139,21 @@ Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFil
       window && files == ResultFiles::read)
     judge.use_window(ResultReader::after_run(0s).window(*window));
 
-  Seconds started{0};
+  WritingTime writing;
   auto summary = judge_events_of(input, judge, [&](const Event& event) {
-    if (const auto* const header = std::get_if<RunStarted>(&event.body)) started = header->unix_time;
+    writing.observe(event);
     if (on_event) on_event(event);
   });
   if (!summary) return summary;
   if (!amended) return fail(amended.error());
-  if (files == ResultFiles::read && summary->verdict)
-    read_figures_anew(summary->figures, typed.figures.metrics, started);
-  prefer_higher(summary->figures, layered.figures.higher_is_better);
+  // A run has interpreted those figures that have grounds, and knew the words around them too.
+  for (Figure& figure : summary->figures)
+    if (figure.grounds == Grounds::none) interpret(figure);
+  if (files == ResultFiles::read && summary->verdict && !typed.figures.metrics.empty()) {
+    read_figures_anew(summary->figures, typed.figures.metrics, writing.reader());
+    rejudge_unfinished_work(*summary, layered.policy);
+  }
+  apply_directions(summary->figures, layered.figures.directions);
   return summary;
 }
 
@@ -112,12 +163,13 @@ PartWanted part_to_judge(const PartWanted& recorded, const Flags& flags) {
   return choose_part(recorded, layered, typed_figure_flags(flags));
 }
 
-Result<> check_higher_is_better(const Flags& flags, std::span<const Summary* const> runs) {
-  auto unused = typed_figure_flags(flags).figures.higher_is_better;
+Result<> check_figure_flags(const Flags& flags, std::span<const Summary* const> runs) {
+  if (auto fresh = check_some_run_is_late_enough(runs); !fresh) return fresh;
+  auto unused = typed_figure_flags(flags).figures.directions;
   for (const Summary* const run : runs) {
     if (unused.empty()) break;
     auto figures = run->figures;
-    unused = prefer_higher(figures, unused);
+    unused = apply_directions(figures, unused);
   }
   return unused.empty() ? Result<>{} : fail(names_no_metric(unused.front()));
 }

@@ -35,8 +35,8 @@ Result<Summary> judge_record(const Path& record, const std::function<void(Policy
 /// What `judge_record` judges of a run that was made with `recorded`.
 PartWanted part_to_judge(const PartWanted& recorded, const Flags& flags);
 
-/// Refuses a --higher-is-better that fits no metric of any of these stored runs. A config file's may be meant
-/// for other runs.
-Result<> check_higher_is_better(const Flags& flags, std::span<const Summary* const> runs);
+/// Refuses a direction that fits no metric of any of these stored runs, and a --metric whose file is newer
+/// than all of them. A config file's may be meant for other runs.
+Result<> check_figure_flags(const Flags& flags, std::span<const Summary* const> runs);
 
 }  // namespace gputare

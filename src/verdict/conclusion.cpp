@@ -60,10 +60,14 @@ void settle_nodes(Summary& summary) {
   if (summary.nodes.size() > 1 && !node.empty()) summary.restore_error->what = node + ": " + error.what;
 }
 
-void reach_verdict(Summary& summary, const RunCase& run) {
-  compare_twins(summary, run);
+void give_verdict(Summary& summary) {
   summary.findings = gravest_first(std::move(summary.findings));
   summary.verdict = verdict_of(summary.findings);
+}
+
+void reach_verdict(Summary& summary, const RunCase& run) {
+  compare_twins(summary, run);
+  give_verdict(summary);
   summary.energy = total_energy(summary.gpus);
   for (const GpuSummary& gpu : summary.gpus)
     if (gpu.driver_time) summary.driver_time = summary.driver_time.value_or(0s) + *gpu.driver_time;

@@ -15,6 +15,9 @@ void add_gate(Summary& summary, GateEnded gate, const std::string& node);
 /// Puts the nodes in order, and picks the restore error that stands for all.
 void settle_nodes(Summary& summary);
 
+/// Puts the findings in order, and gives the verdict that follows from them.
+void give_verdict(Summary& summary);
+
 /// From the GPUs and their findings: stragglers, the verdict and the totals.
 void reach_verdict(Summary& summary, const RunCase& run);
 

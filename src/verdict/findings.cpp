@@ -16,6 +16,7 @@ Effect default_effect(Rule rule) {
     case Rule::host_starved:
     case Rule::setting_changed: return Effect::contaminated;
     case Rule::not_logged:
+    case Rule::unfinished_work:
     case Rule::unwatched_gpu:
     case Rule::unknown_process:
     case Rule::telemetry_gap: return Effect::inconclusive;

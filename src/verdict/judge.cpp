@@ -10,6 +10,7 @@
 #include "verdict/part_summary.hpp"
 #include "verdict/rules/not_logged.hpp"
 #include "verdict/siblings.hpp"
+#include "verdict/unfinished_work.hpp"
 
 namespace gputare {
 namespace {
@@ -184,6 +185,7 @@ class Judge::Fold {
       if (unknown_part_) withdraw_for_unknown_part(summary_, *unknown_part_);
     }
     judge_the_record();
+    add_unfinished_work(summary_, run_);
     reach_verdict(summary_, run_);
     if (unknown_part_) summary_.energy = {.remark = "the part to judge is unknown"};
     if (!summary_.delegated.empty() && summary_.gpus.empty())

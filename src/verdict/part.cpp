@@ -61,7 +61,7 @@ JudgedPart PartFinder::find(const PartWanted& wanted) {
   if (!command_.start) return fail("the command never started");
   command_.end = std::max(*command_.start, command_.end.value_or(latest_));
   phases_.close(command_.whole());
-  JudgedPart part = wanted.phase ? phase(*wanted.phase) : std::vector{command_.whole()};
+  JudgedPart part = wanted.phase ? phases(*wanted.phase, wanted.other_phases) : std::vector{command_.whole()};
   if (wanted.window) part = cut_to(part, written_window(*wanted.window));
   if (wanted.from || wanted.to) part = cut_to(part, between(wanted.from, wanted.to));
   if (wanted.from_elapsed || wanted.to_elapsed)
@@ -97,6 +97,24 @@ JudgedPart PartFinder::phase(const std::string& name) const {
   return fail(fmt::format("the phase '{}' was never marked{}", name, others),
               "have the command run gputare mark NAME, or judge the record again with gputare report --phase "
               "NAME or --whole-run");
+}
+
+JudgedPart PartFinder::phases(const std::string& first, const std::vector<std::string>& others) const {
+  JudgedPart all = phase(first);
+  if (!all) return all;
+  for (const std::string& name : others) {
+    auto more = phase(name);
+    if (!more) return more;
+    all->insert(all->end(), more->begin(), more->end());
+  }
+  std::ranges::sort(*all, {}, &Span::first);
+  // Where one phase follows another at once, there is no edge between them.
+  std::vector<Span> joined;
+  for (const Span& stretch : *all) {
+    if (joined.empty() || stretch.first > joined.back().last) joined.push_back(stretch);
+    joined.back().last = stretch.last;
+  }
+  return joined;
 }
 
 Result<Span> PartFinder::between(std::optional<Seconds> from, std::optional<Seconds> to) const {

@@ -28,6 +28,7 @@ class PartFinder {
 
  private:
   [[nodiscard]] JudgedPart phase(const std::string& name) const;
+  [[nodiscard]] JudgedPart phases(const std::string& first, const std::vector<std::string>& others) const;
   [[nodiscard]] Result<Span> between(std::optional<Seconds> from, std::optional<Seconds> to) const;
   [[nodiscard]] Result<Span> elapsed(std::optional<Seconds> from, std::optional<Seconds> to) const;
   [[nodiscard]] Result<Span> written_window(const std::string& typed) const;

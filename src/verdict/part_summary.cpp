@@ -87,12 +87,14 @@ void merge_parts(Summary& all, const Summary& task) {
   all.command_duration = std::max(all.command_duration, task.command_duration);
   merge_phases(all, task);
   // Most programs print their figures from one rank.
+  std::map<std::string, std::size_t> place_of;
+  for (std::size_t at = 0; at < all.figures.size(); ++at) place_of.emplace(all.figures[at].name, at);
   for (const Figure& figure : task.figures) {
-    const auto known = std::ranges::find(all.figures, figure.name, &Figure::name);
-    if (known == all.figures.end()) {
+    const auto [known, is_new] = place_of.try_emplace(figure.name, all.figures.size());
+    if (is_new) {
       all.figures.push_back(figure);
-    } else if (!known->value && figure.value) {
-      *known = figure;
+    } else if (!all.figures[known->second].value && figure.value) {
+      all.figures[known->second] = figure;
     }
   }
 }

@@ -91,17 +91,18 @@ def test_failed_requests_and_an_unused_gpu_are_part_of_the_answer(sim):
     differences = [each["condition"] for each in done.json["sides"][1]["differences"]]
     assert differences == ["metric-warning", "gpu-unused"]
     assert done.json["comparisons"][0]["message"].endswith(
-        "B has a warning (r.json: only 100 of 1000 requests were completed), "
-        "and B was not seen to use a GPU: check that both do the same work"
+        "B has a warning (r.json: only 100 of 1000 requests were completed); B was not seen to use a GPU"
     )
     record = next(run["record"] for run in done.json["runs"] if run["side"] == "B")
     assert "only 100 of 1000 requests" in node.gputare("report", record).out
 
-    assert (done.code, done.json["comparisons"][0]["outcome"]) == (91, "better")
-    assert "B may have done less work than it should: r.json: only 100" in done.json["doubt"]["message"]
+    assert (done.code, done.json["comparisons"][0]["outcome"]) == (91, "undecided")
+    assert "B did less work than it should: r.json: only 100" in done.json["doubt"]["message"]
     folder = done.json["record"]
     assert node.gputare("report", folder, "--fail-on", "contaminated").code == 0
-    assert node.gputare("report", folder, "--higher-is-better", "m").code == 92
+    assert node.gputare("report", folder, "--higher-is-better", "m").code == 91
+    accepted = node.gputare("report", folder, "--rule", "unfinished-work=note", "--higher-is-better", "m")
+    assert accepted.code == 92 and "check that both do the same work" in accepted.out
 
 
 def test_a_side_that_left_the_gpu_alone_does_not_pass_but_one_that_took_it_up_does(host):

@@ -42,4 +42,5 @@ def test_cases_repetitions_aggregates_counters_and_failures(sim):
         run = node.run(*flags, cmd=["./bench", "--benchmark_out=cases.json", *more])
         assert run.summary["metrics"] == times | {"flops": 5e9} | failed
         assert run.summary["metric_details"][0]["unit"] == "us"
+        assert bool(run.findings("unfinished-work")) == bool(failed)
         assert ("the case failed: out of memory" in run.err) == bool(failed)

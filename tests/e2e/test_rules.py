@@ -27,7 +27,7 @@ def test_foreign_process_names_the_intruder(sim, vendor):
     [finding] = run.findings("foreign-process")
     assert f"pid {pid} (trainer" in finding["message"] and "20.0 GiB" in finding["message"]
     assert 0 < finding["start_seconds"] <= finding["end_seconds"] <= run.summary["duration_seconds"]
-    assert "--own name:trainer" in run.err
+    assert f"--own pid:{pid}" in run.err
 
 
 @both_vendors

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "figures/meaning.hpp"
 #include "figures/output_scan.hpp"
 #include "figures/result_files.hpp"
 
@@ -12,9 +13,10 @@ namespace {
 /// "NAME=VALUE UNIT", with "+" where higher is better, or "NAME: ERROR", each on a line.
 std::string text_of(const std::vector<Figure>& figures) {
   std::string text;
-  for (const auto& [name, value, unit, better, error] : figures)
-    text += value ? fmt::format("{}={}{}{}\n", name, *value, unit, better == Better::higher ? "+" : "")
-                  : fmt::format("{}: {}\n", name, error->what);
+  for (const Figure& each : figures)
+    text += each.value ? fmt::format("{}={}{}{}\n", each.name, *each.value, each.unit,
+                                     each.better == Better::higher ? "+" : "")
+                       : fmt::format("{}: {}\n", each.name, each.error->what);
   return text;
 }
 
@@ -62,10 +64,10 @@ TEST(OutputScan, GivesTheLastMatchHoweverTheOutputIsCut) {
     const char* output;
     const char* want;
   } cases[] = {
-      {R"((\d+) ms)", "1 ms, 22 ms\nnone\n", "m=22\n"},
+      {R"((\d+) ms)", "1 ms, 22 ms\nnone\n", "m=22ms\n"},
       {R"(^(\d+)%$)", "10%\r55%\r\n", "m=55\n"},
       {R"(t: (\S+))", "\x1b]0;t: 1\a\x1b(Bt: \x1b[38;5;1m2.5\x1b[m", "m=2.5\n"},
-      {R"(\d+(?= [µn]s))", "\xff 31 µs", "m=31\n"},
+      {R"(\d+(?= [µn]s))", "\xff 31 µs", "m=31µs\n"},
       {R"(a(\d)|b(\d))", "a1 b2", "m=2\n"},
       {R"(t (\S+))", "t 1\nt inf\n", "m: in its last match, 'inf' is not a finite number\n"},
   };
@@ -73,11 +75,94 @@ TEST(OutputScan, GivesTheLastMatchHoweverTheOutputIsCut) {
     for (const std::size_t chunk : {1U, 3U, 4096U}) EXPECT_EQ(scanned(regex, output, chunk), want) << regex;
 }
 
+TEST(OutputScan, NeverTakesAPartOfANumber) {
+  const std::pair<const char*, const char*> parts[] = {
+      {"([0-9.]+) ms", "1,234.5 ms"},
+      {"([0-9.]+) ms", "1.5e-3 ms"},
+      {"([0-9.]+) ms", "2E+3 ms"},
+      {"([0-9.]+) ms", "12,5 ms"},
+      {"([0-9.]+) ms", "1.234,5 ms"},
+      {"([0-9.]+) ms", "1'234.5 ms"},
+      {"([0-9.]+) ms", "1\u202f234,5 ms"},
+      {"([0-9.]+) ms", "12,34,567 ms"},
+      {"([0-9.]+) ms", "t=-5 ms"},
+      {"([0-9.]+) s", "in 1:23.5 s"},
+      {R"((\d+) ms)", "12.5 ms"},
+      {R"((\d+) ms)", "t .5 ms"},
+      {R"(t.*(\d+) ms)", "t 125 ms"},
+      {R"(t (\d+))", "t 12.5"},
+      {"t ([0-9.]+)", "t 1.5e3"},
+      {"t ([0-9.]+),", "t 1,234.5, u 7"},
+      {R"(t .*?([\d.]+) ms)", "t 1,234.5 ms"},
+      {R"((\d+)$)", "0x10"},
+  };
+  for (const auto& [regex, output] : parts)
+    EXPECT_NE(scanned(regex, output).find("is only a part of the number"), std::string::npos) << output;
+}
+
+TEST(OutputScan, TakesANumberBesideOthersWithItsUnitAndMeaning) {
+  const struct {
+    const char* regex;
+    const char* output;
+    const char* want;
+  } cases[] = {
+      {R"(([\d.]+)$)", "gemm,8,64,12.5", "m=12.5\n"},
+      {R"(^8,([\d.]+))", "8,125.5", "m=125.5\n"},
+      {R"(^(\d+),\d+)", "12,5", "m=12\n"},
+      {R"(t (\d+))", "t 12, u 5.", "m=12\n"},
+      {R"((\d+) ms)", "gemm-8 64 125 ms", "m=125ms\n"},
+      {R"((\d+)$)", "done...5", "m=5\n"},
+      {R"(GPU0:(\S+))", "GPU0:12.5", "m=12.5\n"},
+      {R"(([\d.]+)it)", "[00:03<00:00, 2.5it/s]", "m=2.5it/s+\n"},
+      {R"((\S+) tokens)", "( 22 ms per token, 45.2 tokens per second)", "m=45.2tokens per second+\n"},
+      {R"(: (\S+))", "Output throughput (tok/s): 9", "m=9+\n"},
+      {R"(step (\S+))", "step 12 tok/s 900", "m=12\n"},
+      {R"(batch (\S+))", "900 tok/s batch 8", "m=8\n"},
+      {R"(retries (\S+))", "took 5 ms retries 0", "m=0\n"},
+      {R"(stddev (\S+))", "stddev 0.0 ms", "m=0ms\n"},
+      {R"(: (\S+))", "Mean ITL (ms): 0.00", "m: a time of 0 is no measurement\n"},
+  };
+  for (const auto& [regex, output, want] : cases) EXPECT_EQ(scanned(regex, output), want) << output;
+}
+
+TEST(Meaning, FollowsTheWordsThatPlainlyTellIt) {
+  for (const auto* const rate : {"throughput",
+                                 "tok/s",
+                                 "tokens_per_second",
+                                 "tok_s",
+                                 "tokensPerSec",
+                                 "TFLOP/s",
+                                 "tflops",
+                                 "GiB/s",
+                                 "Gbps",
+                                 "qps",
+                                 "busbw",
+                                 "rate",
+                                 "hit rate",
+                                 "real_time_throughput",
+                                 "throughput_at_p99_latency",
+                                 "per_gpu_throughput",
+                                 "tokens_per_s_per_gpu",
+                                 "tokens/J",
+                                 "gemm/throughput",
+                                 "latency speedup"})
+    EXPECT_EQ(meaning_in(rate), Meaning::rate) << rate;
+  for (const auto* const time :
+       {"ms", "s/it", "ms_per_token", "p99_latency", "latency p99", "throughput_test_ms",
+        "latency_at_100_qps", "time/s", "decode/ms", "time_to_first_token", "step_s"})
+    EXPECT_EQ(meaning_in(time), Meaning::time) << time;
+  for (const auto* const cost :
+       {"error_rate", "failed_requests_per_second", "throughput_stddev", "latency_violations", "rate_limit"})
+    EXPECT_EQ(meaning_in(cost), Meaning::cost) << cost;
+  for (const auto* const other : {"", "t", "iterate", "generated", "steps", "joules_per_token", "memory"})
+    EXPECT_EQ(meaning_in(other), Meaning::unknown) << other;
+}
+
 TEST(OutputScan, NeverCutsANumberInALongLine) {
   for (const std::size_t seam : {61'184U, 61'440U, 65'536U})
     for (std::size_t before = seam - 9; before <= seam; before += 3)
       EXPECT_EQ(scanned(R"((\d+) ms)", std::string(before, '.') + "123456 ms" + std::string(70'000, '.')),
-                "m=123456\n")
+                "m=123456ms\n")
           << before;
   EXPECT_NE(scanned(R"(^(\d))", "." + std::string(70'000, '1')).find("no line"), std::string::npos);
 }

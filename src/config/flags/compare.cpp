@@ -12,7 +12,7 @@ namespace {
 constexpr int most_rounds = 10'000;
 
 Result<Ratio> parse_confidence(Text text) {
-  return parse_percent(text).and_then([&](Ratio level) -> Result<Ratio> {
+  return parse_share(text).and_then([&](Ratio level) -> Result<Ratio> {
     if (level >= percent(50) && level <= percent(99.9999)) return level;
     return fail(fmt::format("'{}' is not a confidence from 50% to 99.9999%", text), "write it like 95%");
   });
@@ -36,7 +36,7 @@ constexpr std::array comparison_flags{
     Option{"confidence", "PERCENT", experiment_group, "That the intervals hold the truth (default: 95%)",
            command::experiments | command::report, [](Options& o, Text t) { return store(o.compare.confidence, parse_confidence(t)); }},
     Option{"threshold", "PERCENT", experiment_group, "The smallest difference that matters to a comparison (default: 2%)",
-           compared, [](Options& o, Text t) { return store(o.compare.threshold, parse_percent(t)); }},
+           compared, [](Options& o, Text t) { return store(o.compare.threshold, parse_share(t)); }},
     Option{"records", "RECORD...", experiment_group, "In place of commands: the stored runs that are the baseline, or their folder",
            command::compare, [](Options& o, Text t) { return append_path(o.compare.records, t); }, Option::Kind::repeated},
     Option{"against", "RECORD...", experiment_group, "The stored runs to hold against those",

@@ -11,7 +11,7 @@
 namespace gputare {
 namespace {
 
-// As with any flag, the last word holds: the command line's over a config file's.
+// The command line's metric takes the place of a config file's of the same name.
 Result<> apply_metric(Options& options, Text text) {
   return parse_metric(text).map([&](MetricSpec&& metric) {
     std::erase_if(options.figures.metrics, [&](const MetricSpec& earlier) {
@@ -19,6 +19,32 @@ Result<> apply_metric(Options& options, Text text) {
     });
     options.figures.metrics.push_back(std::move(metric));
   });
+}
+
+std::string subject_of_metric(Text text) {
+  const auto metric = parse_metric(text);
+  return metric && !metric->name.empty() ? "metric " + metric->name : "";
+}
+
+template <Better Way>
+Result<> apply_direction(Options& options, Text text) {
+  return parse_text(trim(text)).map([&](const std::string& name) {
+    options.figures.directions.push_back({name, Way});
+  });
+}
+
+std::string subject_of_direction(Text text) { return fmt::format("direction {}", trim(text)); }
+
+Result<> apply_phases(Options& options, Text lines) {
+  std::vector<std::string> names;
+  for (const Text line : split(lines, '\n')) {
+    const auto name = parse_text(trim(line));
+    if (!name) return fail(name.error());
+    if (std::ranges::count(names, *name) == 0) names.push_back(*name);
+  }
+  options.policy.part.phase = names.front();
+  options.policy.part.other_phases.assign(names.begin() + 1, names.end());
+  return {};
 }
 
 Result<> apply_window(Options& options, Text text) {
@@ -41,8 +67,8 @@ constexpr Text figure_group = "The benchmark's own figures";
 
 // clang-format off
 constexpr std::array figure_table{
-    Option{"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked",
-           command::judged, [](Options& o, Text t) { return store(o.policy.part.phase, parse_text(trim(t))); }},
+    Option{"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked; repeatable",
+           command::judged, apply_phases, Option::Kind::several},
     Option{"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
            command::judged, apply_window},
     Option{"from", "TIME", part_group, "Judge only from this time: one from the start such as 30s, a date and time, or a Unix time",
@@ -55,11 +81,13 @@ constexpr std::array figure_table{
            command::mark, [](Options& o, Text t) { return store(o.figures.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
 
     Option{"metric", "NAME=regex:RE|NAME=json:FILE:/POINTER", figure_group,
-           "Group 1 of the last match in COMMAND's output, or a number in a file that it writes. json:FILE alone takes "
-           "each case of Google Benchmark, nvbench or vllm bench serve; repeatable",
-           command::judged, apply_metric, Option::Kind::repeated},
-    Option{"higher-is-better", "NAME", figure_group, "That metric is a rate, say, and not a time; repeatable",
-           command::judged, [](Options& o, Text t) { return append(o.figures.higher_is_better, parse_text(trim(t))); }, Option::Kind::repeated},
+           R"(Group 1 of the last match in COMMAND's output, as in 'ms=regex:(\d[\d.,eE+-]*) ms', or a number in a file that it writes. )"
+           "json:FILE alone takes each case of Google Benchmark, nvbench, vLLM or SGLang; repeatable",
+           command::judged, apply_metric, Option::Kind::repeated, nullptr, subject_of_metric},
+    Option{"higher-is-better", "NAME", figure_group, "More of that metric is better (default: where its name or unit says that it is a rate); repeatable",
+           command::judged, apply_direction<Better::higher>, Option::Kind::repeated, nullptr, subject_of_direction},
+    Option{"lower-is-better", "NAME", figure_group, "Less of that metric is better, whatever its name or unit says; repeatable",
+           command::judged, apply_direction<Better::lower>, Option::Kind::repeated, nullptr, subject_of_direction},
 };
 // clang-format on
 

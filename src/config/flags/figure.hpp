@@ -12,7 +12,7 @@ struct Option;
 
 struct FigureOptions {
   std::vector<MetricSpec> metrics;
-  std::vector<std::string> higher_is_better;
+  std::vector<Direction> directions;
   /// `report` is to judge all of a run, whatever part its record names.
   bool whole_run = false;
   /// `mark --end`.

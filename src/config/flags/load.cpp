@@ -17,7 +17,7 @@ constexpr std::array load_table{
     Option{"level", "PERCENT", load_group,
            "Of the SMs for sm-count, of their threads for occupancy, of the free memory for memory, else of the time "
            "(default: 100%; for memory 50%)",
-           command::load, [](Options& o, Text t) { return store(o.load.level, parse_percent(t)); }},
+           command::load, [](Options& o, Text t) { return store(o.load.level, parse_share(t)); }},
     Option{"duration", "DURATION", load_group, "How long each load runs; also -d (default: until interrupted)",
            command::load, [](Options& o, Text t) { return store(o.load.duration, parse_at_least(t, 10ms)); }},
     Option{"size", "SIZE", load_group, "How much the memory load holds, in place of --level",

@@ -9,7 +9,10 @@
 #include "base/text.hpp"
 #include "experiment/compare/conditions.hpp"
 #include "experiment/compare/measures.hpp"
+#include "figures/alignment.hpp"
+#include "figures/warning.hpp"
 #include "verdict/conclusion.hpp"
+#include "verdict/unfinished_work.hpp"
 
 namespace gputare::comparing {
 namespace {
@@ -59,6 +62,23 @@ RatioEstimate estimate_of(const Comparison& comparison, const Measure& measure, 
   return paired_ratio(pairs);
 }
 
+// A's unit leads. The runs that do not count are drawn too, but must not set the measure for those that do.
+void align_runs(Comparison& comparison) {
+  std::vector<std::vector<Figure>*> runs;
+  for (const Side& side : comparison.sides)
+    for (const std::size_t trial : side.counted) runs.push_back(&comparison.trials[trial].summary.figures);
+  const std::size_t counted = runs.size();
+  for (Trial& trial : comparison.trials)
+    if (trial.use != Use::counted) runs.push_back(&trial.summary.figures);
+  align_figures(runs, counted);
+}
+
+// Failed requests are quick, so they can only flatter a side. One that is worse all the same is worse.
+bool is_of_unequal_work(const Measure& measure, std::size_t side, Change change) {
+  return measure.unfinished_sides.contains(0) ||
+         (measure.unfinished_sides.contains(side) && change != Change::worse);
+}
+
 void add_contrasts(Comparison& comparison) {
   const double confidence = confidence_of_each(comparison.confidence.value,
                                                comparison.measures.size() * (comparison.sides.size() - 1));
@@ -69,9 +89,12 @@ void add_contrasts(Comparison& comparison) {
     for (std::size_t side = 1; side < comparison.sides.size(); ++side) {
       const RatioEstimate estimate = estimate_of(comparison, measure, side);
       const Change change = decide(estimate, criterion);
-      comparison.contrasts.push_back(
-          {at, side, estimate, interval_of(estimate, confidence), change,
-           change == Change::undecided ? runs_to_decide(estimate, criterion, most_runs) : std::nullopt});
+      Contrast contrast{at, side, estimate, interval_of(estimate, confidence)};
+      contrast.is_of_unequal_work = is_of_unequal_work(measure, side, change);
+      if (!contrast.is_of_unequal_work) contrast.change = change;
+      if (!contrast.is_of_unequal_work && change == Change::undecided)
+        contrast.runs_to_decide = runs_to_decide(estimate, criterion, most_runs);
+      comparison.contrasts.push_back(contrast);
     }
   }
 }
@@ -87,7 +110,7 @@ void note_cold_start(Comparison& comparison) {
   if (!comparison.is_paired() || comparison.trials.front().use != Use::counted) return;
   for (const Contrast& contrast : comparison.contrasts)
     for (const std::size_t side : {std::size_t{0}, contrast.side})
-      if (contrast.change == Change::undecided &&
+      if (contrast.change == Change::undecided && !contrast.is_of_unequal_work &&
           starts_cold(comparison.measures[contrast.measure].figures[side], comparison.threshold)) {
         comparison.notes.push_back(
             {fmt::format("the first run of {} stands far from its others", side_name(side)),
@@ -114,26 +137,34 @@ bool has_regression(const Comparison& comparison) {
   return std::ranges::count(comparison.contrasts, Change::worse, &Contrast::change) > 0;
 }
 
-/// A sign that a later side did less work than it was meant to. A short command may use a GPU unseen, so that
-/// counts only where the first side was seen to use one every time.
-std::optional<std::string> sign_of_less_work(const Side& first, const Side& side) {
-  if (const auto& warning = side.conditions.metric_warning) return warning->what;
-  if (first.conditions.runs_without_gpu == 0 && side.conditions.runs_without_gpu == side.counted.size())
-    return "it was not seen to use a GPU, and A always was";
-  return std::nullopt;
+/// The first doubt is the one that is told.
+void cast_doubt(Comparison& comparison, Error why) {
+  if (comparison.verdict != Verdict::clean) return;
+  comparison.verdict = Verdict::inconclusive;
+  comparison.doubt = std::move(why);
 }
 
-// A change that drops requests, or never reaches the GPU, is quick, and must not pass for that.
-void doubt_unlike_work(Comparison& comparison) {
-  if (comparison.verdict != Verdict::clean || has_regression(comparison)) return;
-  for (const Side& side : std::span{comparison.sides}.subspan(1)) {
-    const auto sign = sign_of_less_work(comparison.sides.front(), side);
-    if (!sign) continue;
-    comparison.verdict = Verdict::inconclusive;
-    comparison.doubt = {fmt::format("{} may have done less work than it should: {}", side.name, *sign),
-                        "if that is as it is meant to be, --fail-on contaminated accepts it"};
-    return;
+void doubt_unfinished_work(Comparison& comparison) {
+  for (const Trial& trial : comparison.trials) {
+    if (trial.use != Use::counted || accepts_unfinished_work(trial.summary)) continue;
+    if (const auto sign = warning_in(trial.summary.figures))
+      return cast_doubt(
+          comparison, {fmt::format("{} did less work than it should: {}", side_name(trial.side), sign->what),
+                       "find out why; if it is meant to be so, --rule unfinished-work=note accepts it"});
   }
+}
+
+// A change that never reaches the GPU is quick, and must not pass for that. A short command may use a GPU
+// unseen, so this counts only where the first side was seen to use one every time.
+void doubt_unused_gpu(Comparison& comparison) {
+  if (comparison.sides.front().conditions.runs_without_gpu > 0) return;
+  for (const Side& side : std::span{comparison.sides}.subspan(1))
+    if (side.conditions.runs_without_gpu == side.counted.size())
+      cast_doubt(
+          comparison,
+          {side.name +
+               " may have done less work than it should: it was not seen to use a GPU, and A always was",
+           "if that is as it is meant to be, --fail-on contaminated accepts it"});
 }
 
 /// The counted runs are listed, and `verdict` says whether they are enough.
@@ -141,14 +172,19 @@ void conclude(Comparison& comparison, const Options& options) {
   comparison.confidence = comparison.confidence_of_each = options.compare.confidence;
   comparison.threshold = options.compare.threshold;
   if (std::ranges::none_of(comparison.sides, [](const Side& side) { return side.counted.empty(); })) {
+    align_runs(comparison);
     compare_conditions(comparison);
     const auto gathered = gather_measures(comparison, options.figures.metrics);
     if (!gathered && !comparison.failure) comparison.failure = Halt{.error = gathered.error()};
     add_contrasts(comparison);
     note_cold_start(comparison);
   }
+  doubt_unfinished_work(comparison);
   doubt_inconclusive_runs(comparison);
-  if (!comparison.contrasts.empty()) doubt_unlike_work(comparison);
+  if (!has_regression(comparison)) {
+    if (comparison.lost_metric) cast_doubt(comparison, *comparison.lost_metric);
+    if (!comparison.contrasts.empty()) doubt_unused_gpu(comparison);
+  }
   if (comparison.failure) {
     comparison.verdict.reset();
     comparison.doubt.reset();

@@ -52,7 +52,7 @@ struct Conditions {
   /// How many of its runs were not seen to use a GPU.
   std::size_t runs_without_gpu = 0;
   std::size_t runs_with_moved_clock = 0;
-  /// The first that a run has about its figures.
+  /// The first sign that one of its runs left work undone.
   std::optional<Error> metric_warning;
 };
 
@@ -82,6 +82,9 @@ struct Measure {
   Better better = Better::lower;
   /// By side, one for each counted run.
   std::vector<std::vector<double>> figures;
+  Grounds grounds = Grounds::none;
+  /// The sides that left some of its work undone, unless the user accepts that.
+  std::set<std::size_t> unfinished_sides;
 };
 
 /// One later side against the first, on one measure.
@@ -93,6 +96,8 @@ struct Contrast {
   Change change = Change::undecided;
   /// For an undecided one, unless no number up to `most_runs` would do.
   std::optional<int> runs_to_decide;
+  /// It is undecided because a side left work undone, and no number of runs would mend that.
+  bool is_of_unequal_work = false;
 };
 
 struct Comparison {
@@ -110,6 +115,8 @@ struct Comparison {
   std::vector<Measure> measures;
   std::vector<Contrast> contrasts;
   std::vector<Error> notes;
+  /// Why a metric that some runs have is not compared.
+  std::optional<Error> lost_metric;
 
   bool simulated = false;
   /// Whether the answer can be trusted. Nothing with `failure`.

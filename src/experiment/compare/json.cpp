@@ -57,7 +57,8 @@ Json side_json(const Side& side) {
 
 Json trial_json(const Comparison& comparison, const Trial& trial) {
   Json metrics = Json::object();
-  for (const Figure& figure : trial.summary.figures) metrics[figure.name] = or_null(figure.value);
+  for (const Figure& figure : trial.summary.figures)
+    output::add_new_member(metrics, figure.name, or_null(figure.value));
   return {{"record", trial.summary.record},
           {"side", comparison.sides[trial.side].name},
           {"round", or_null(trial.round)},
@@ -65,7 +66,7 @@ Json trial_json(const Comparison& comparison, const Trial& trial) {
           {"reason", or_null(trial.reason)},
           {"verdict", or_null(trial.summary.verdict)},
           {"duration_seconds", number_or_null(trial.summary.duration)},
-          {"metrics", metrics}};
+          {"metrics", std::move(metrics)}};
 }
 
 Json hyperfine_result(const Comparison& comparison, const Side& side) {

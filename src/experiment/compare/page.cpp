@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <span>
 
 #include "experiment/compare/conditions.hpp"
@@ -189,7 +190,9 @@ void write_csv(const Comparison& comparison, exports::Sink& sink) {
              csv_text(run.verdict ? name_of(*run.verdict) : ""),
              csv_number(figure_in(run, wall_time)),
              run.energy.amount ? csv_number(run.energy.amount->value) : ""};
-    for (const std::string& metric : metrics) cells.push_back(csv_number(figure_in(run, metric)));
+    std::map<std::string_view, std::optional<double>> values;
+    for (const Figure& figure : run.figures) values.emplace(figure.name, figure.value);
+    for (const std::string& metric : metrics) cells.push_back(csv_number(values[metric]));
     sink.write(exports::csv_row(cells));
   }
 }

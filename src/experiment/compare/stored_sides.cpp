@@ -41,7 +41,12 @@ void note_drivers(const Summary& run, std::span<const DriverInfo> loaded, std::s
 
 std::string part_text(const PartWanted& part) {
   std::vector<std::string> texts;
-  if (part.phase) texts.push_back(fmt::format("the phase '{}'", *part.phase));
+  if (part.phase) {
+    auto phases = part.other_phases;
+    phases.push_back(*part.phase);
+    std::ranges::sort(phases);
+    texts.push_back(fmt::format("the phase{} '{}'", phases.size() > 1 ? "s" : "", join(phases, "' and '")));
+  }
   // Each run may have had a file of its own.
   if (const auto window = parse_window(part.window.value_or("")))
     texts.push_back(fmt::format("the window from {} to {}", window->start_pointer, window->end_pointer));
@@ -110,8 +115,7 @@ Comparison compare_records(const Options& options, const Flags& flags) {
   all.reserve(first->runs.size() + second->runs.size());
   for (const StoredSide* const side : {&*first, &*second})
     for (const Summary& run : side->runs) all.push_back(&run);
-  if (const auto named = check_higher_is_better(flags, all); !named)
-    return comparison_of_failure(named.error());
+  if (const auto named = check_figure_flags(flags, all); !named) return comparison_of_failure(named.error());
   return compare_stored(std::move(*first), std::move(*second), options);
 }
 

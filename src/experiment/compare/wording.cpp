@@ -39,6 +39,7 @@ std::string signed_change(const Contrast& contrast) {
 bool is_a_change(Change change) { return change == Change::worse || change == Change::better; }
 
 std::string what_would_decide(const Comparison& comparison, const Contrast& contrast) {
+  if (contrast.is_of_unequal_work) return "that decides nothing, as work was left undone";
   if (!contrast.interval) return "an interval takes 2 runs of each at least";
   if (!contrast.runs_to_decide)
     return fmt::format("it lies so near the threshold of {} that more runs will hardly decide it",
@@ -136,6 +137,7 @@ std::string describe(const Comparison& comparison, const Contrast& contrast) {
   } else {
     text =
         fmt::format("{} {} {}", subject, is_time && contrast.estimate.log_ratio < 0 ? "takes" : "is", change);
+    if (!is_time) text += fmt::format(", where {} is better", name_of(measure.better));
   }
   for (const Difference& difference : side.differences)
     text += (is_a_change(contrast.change) ? ", and " : "; ") + difference.message;
@@ -202,7 +204,8 @@ exports::Table contrast_table(const Comparison& comparison) {
     const Measure& measure = comparison.measures[contrast->measure];
     const auto runs =
         contrast->runs_to_decide ? fmt::format(" (needs {} runs)", *contrast->runs_to_decide) : "";
-    table.rows.push_back({title_of(measure) + (measure.better == Better::higher ? " (higher is better)" : ""),
+    const auto way = measure.name == wall_time ? "" : fmt::format(" ({} is better)", name_of(measure.better));
+    table.rows.push_back({title_of(measure) + way,
                           comparison.sides[contrast->side].name,
                           typical_text(measure, 0),
                           typical_text(measure, contrast->side),

@@ -37,7 +37,7 @@ Json point_json(const Study& study, const Point& point) {
   json["temperature_peak_celsius"] = number_or_null(point.temperature, 1);
   json["metrics"] = Json::object();
   for (const StudiedFigure& figure : study.figures)
-    add_estimate(json["metrics"][figure.name], "mean", "", point.figure(figure.name));
+    add_estimate(output::add_new_member(json["metrics"], figure.name), "mean", "", point.figure(figure.name));
   json["records"] = array_of(point.trials, record_of);
   json["disturbed_records"] = array_of(point.disturbed, record_of);
   return json;

@@ -8,6 +8,9 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "figures/alignment.hpp"
+#include "figures/meaning.hpp"
+#include "figures/warning.hpp"
 #include "verdict/conclusion.hpp"
 
 namespace gputare::sweep {
@@ -96,8 +99,35 @@ void object_to_points(Study& study) {
   }
 }
 
+// A run that knows of its own failures is inconclusive already. Others show only beside a run that did more.
+void object_to_unequal_work(Study& study) {
+  for (const Point& point : study.points) {
+    const auto short_run = std::ranges::find_if(point.trials, [](const Trial& trial) {
+      return trial.verdict == Verdict::clean && !trial.accepts_unfinished_work && warning_in(trial.figures);
+    });
+    if (short_run == point.trials.end()) continue;
+    const Error sign = warning_in(short_run->figures).value_or(Error{});
+    object(study, Verdict::inconclusive,
+           {fmt::format("a run at {} did less work than it should: {}",
+                        setting_text(point.setting, study.axis), sign.what),
+            sign.next_step});
+  }
+}
+
+/// The times that are zero in every run, as those between tokens are where a server does not stream. None if
+/// that is all that the runs have.
+std::set<std::string> times_never_measured(const std::vector<Trial>& trials) {
+  std::set<std::string> zeros;
+  std::set<std::string> others;
+  for (const Trial& trial : trials)
+    for (const Figure& figure : trial.figures)
+      if (trial.counts()) (was_a_time_of_zero(figure) ? zeros : others).insert(figure.name);
+  std::erase_if(zeros, [&](const std::string& name) { return others.empty() || others.contains(name); });
+  return zeros;
+}
+
 void object_to_missing_figures(Study& study, const std::vector<Trial>& trials) {
-  std::set<std::string> named;
+  std::set<std::string> named = times_never_measured(trials);
   for (const Trial& trial : trials)
     for (const Figure& figure : trial.figures)
       if (trial.counts() && !figure.value && named.insert(figure.name).second)
@@ -121,6 +151,7 @@ void object_to_search(Study& study, Search::State state) {
 void settle_verdict(Study& study, const Experiment& experiment, const std::vector<Trial>& trials) {
   if (!trials.empty()) study.verdict = Verdict::clean;
   object_to_points(study);
+  object_to_unequal_work(study);
   object_to_missing_figures(study, trials);
   if (!trials.empty() && std::ranges::none_of(trials, &Trial::used_gpu)) {
     object(study, Verdict::inconclusive,
@@ -142,6 +173,13 @@ std::vector<Trial> trials_of(const Experiment& experiment, Axis axis) {
   for (const ExperimentRun& run : experiment.runs)
     if (!run.place.warmup && !run.dropped) trials.push_back(trial_of(run.summary, axis, run.locks));
   return trials;
+}
+
+void align_trials(std::vector<Trial>& trials) {
+  std::vector<std::vector<Figure>*> runs;
+  for (Trial& trial : trials)
+    if (trial.counts()) runs.push_back(&trial.figures);
+  align_figures(runs, runs.size());
 }
 
 }  // namespace
@@ -185,7 +223,8 @@ Study study_of(const Experiment& experiment, const Options& options) {
     study.simulated = study.simulated || run.summary.simulated;
     if (study.gpus.empty() && !run.place.warmup) study.gpus = run.summary.gpus;
   }
-  const auto trials = trials_of(experiment, study.axis);
+  auto trials = trials_of(experiment, study.axis);
+  align_trials(trials);
   study.points = points_of(trials, study.confidence);
   if (stored_option(plan, "clocks") == "auto") study.search = search_in(experiment, study.planned_runs);
   if (!study.search && std::ranges::any_of(trials, &Trial::used_gpu))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/quantity_text.hpp"
+#include "verdict/unfinished_work.hpp"
 
 namespace gputare::sweep {
 namespace {
@@ -85,6 +86,7 @@ Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks
               .energy = run.energy.amount,
               .power = power_of(run),
               .figures = run.figures,
+              .accepts_unfinished_work = accepts_unfinished_work(run),
               .record = run.record};
   const auto note_setting = [&](const GpuSettings& made) {
     if (axis == Axis::clock && made.clock) keep_least(trial.setting, {made.clock->value});

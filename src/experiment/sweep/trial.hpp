@@ -50,6 +50,7 @@ struct Trial {
   std::optional<Watts> power;
   std::optional<Celsius> temperature;
   std::vector<Figure> figures;
+  bool accepts_unfinished_work = false;
   std::string record;
 
   [[nodiscard]] bool counts() const { return verdict != Verdict::contaminated; }

@@ -111,9 +111,10 @@ void add_least_energy(std::vector<Paragraph>& said, const Study& study, const Le
     said.push_back({fmt::format("these runs do not tell its energy from that at {}", join(ties, ", "))});
 }
 
+/// Unfinished work that the user does not accept is an objection, and is told as that.
 std::optional<Error> metric_warning_at(const Point& point) {
   for (const Trial& trial : point.trials)
-    if (auto warning = warning_in(trial.figures)) return warning;
+    if (auto warning = warning_in(trial.figures); warning && trial.accepts_unfinished_work) return warning;
   return std::nullopt;
 }
 

@@ -10,6 +10,9 @@ void fields(auto& f, Figure& x) {
   f.unless_empty("unit", x.unit);
   f("better", x.better);
   f("error", x.error);
+  f.defaulted("grounds", x.grounds);
+  f("flaw", x.flaw);
+  f("completed_requests", x.completed_requests);
 }
 
 void fields(auto& f, FiguresRead& x) { f("metrics", x.figures); }

@@ -150,6 +150,7 @@ void fields(auto& f, ProcessPattern& x) {
   f("pid", x.pid);
   f("name", x.name_glob);
   f("container", x.container);
+  f("user", x.user);
 }
 
 void fields(auto& f, GatePolicy& x) {
@@ -169,7 +170,9 @@ void fields(auto& f, Policy& x) {
   f("thresholds", x.thresholds);
   f("fail_on", x.fail_on);
   f("expected_clock_mhz", x.expected_clock);
+  f("uid", x.uid);
   f("phase", x.part.phase);
+  f.defaulted("other_phases", x.part.other_phases);
   f("from_unix_seconds", x.part.from);
   f("to_unix_seconds", x.part.to);
   f("from_elapsed_seconds", x.part.from_elapsed);

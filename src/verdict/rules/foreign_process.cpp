@@ -19,15 +19,18 @@ class ForeignProcess final : public Check {
       if (!occupant.process.facts) continue;
       if (occupant.owner == Owner::ours || occupant.owner == Owner::ignored || occupant.presumed_ours)
         acquit(*occupant.process.facts);
-      if (occupant.owner != Owner::foreign || occupant.presumed_ours) continue;
       const bool first_seen_afterwards = place == Place::after && occupant.first_seen == at;
       if (first_seen_afterwards && born_after_the_end(*occupant.process.facts)) continue;
+      if (occupant.owner == Owner::ours && !occupant.predates_command &&
+          is_ours_by_name_alone(occupant.process, gpu_.run.policy, gpu_.node.identity))
+        note(namesakes_, occupant, at);
+      if (occupant.owner != Owner::foreign || occupant.presumed_ours) continue;
       // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
       // That no longer follows if the read was held up.
       if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
         latecomer_ = occupant.process;
       } else {
-        note(occupant, at);
+        note(intruders_, occupant, at);
       }
     }
   }
@@ -38,6 +41,12 @@ class ForeignProcess final : public Check {
                     fmt::format("{}{} used the GPU", describe(intruder.process),
                                 intruder.has_company ? " and others" : ""),
                     advice(intruder)});
+    }
+    for (const auto& [cause, namesake] : namesakes_) {
+      findings.add({Rule::presumed_ours, "named " + cause, namesake.when,
+                    fmt::format("{}{} came during the run, and only a name in --own makes it the benchmark's",
+                                describe(namesake.process), namesake.has_company ? ", among others," : ""),
+                    "to be sure, give the benchmark's processes as --own pid:N"});
     }
     if (latecomer_) {
       const Moment end = gpu_.run.window.whole().last;
@@ -76,12 +85,11 @@ class ForeignProcess final : public Check {
     if (found != intruders_.end() && found->second.process.facts->id == facts.id) intruders_.erase(found);
   }
 
-  void note(const Occupant& occupant, Moment at) {
+  static void note(std::map<std::string, Intruder>& seen, const Occupant& occupant, Moment at) {
     const GpuProcess& process = occupant.process;
     std::string cause = cause_of(*process.facts);
-    if (intruders_.size() >= most_names && !intruders_.contains(cause)) cause = "others";
-    Intruder& intruder =
-        intruders_.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
+    if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
+    Intruder& intruder = seen.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
     if (intruder.process.facts->id != process.facts->id) {
       intruder.has_company = true;
     } else {
@@ -103,6 +111,8 @@ class ForeignProcess final : public Check {
 
   const GpuCase& gpu_;
   std::map<std::string, Intruder> intruders_;
+  /// Newcomers that would be intruders, but for a name in --own.
+  std::map<std::string, Intruder> namesakes_;
   std::optional<GpuProcess> latecomer_;
 };
 
