@@ -8,7 +8,6 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "figures/warning.hpp"
 
 namespace gputare {
 namespace {
@@ -64,10 +63,6 @@ void add_metric_lines(std::vector<DetailLine>& lines, std::span<const Figure> fi
                                            figure.better == Better::higher ? " (higher is better)" : "")});
   }
   add_count_of_the_rest(lines, found, most_metric_lines);
-  if (const auto warning = warning_in(figures)) {
-    lines.push_back({"warning", style.paint(Tone::doubtful, printable(warning->what))});
-    if (!warning->next_step.empty()) lines.push_back({"", "next: " + printable(warning->next_step)});
-  }
 
   std::size_t missing = 0;
   for (const Figure& figure : figures) {

@@ -30,6 +30,9 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
   if (verdict == Verdict::clean &&
       std::ranges::count(summary.findings, "hidden-processes", &Finding::cause) > 0)
     return plain + ", though other processes are hidden here";
+  if (verdict == Verdict::inconclusive && !summary.findings.empty() &&
+      summary.findings.front().rule == Rule::unfinished_work)
+    return "the benchmark left work undone";
   if (!summary.log || summary.gpus.empty()) return plain;
   const std::string seen = in_words(summary.log->seen);
   const std::string unseen = in_words(summary.log->unseen);

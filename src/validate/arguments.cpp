@@ -6,10 +6,12 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "config/options.hpp"
+#include "config/repeats.hpp"
+#include "config/values.hpp"
 #include "validate/fields.hpp"
 
 namespace gputare::validate {
@@ -54,7 +56,7 @@ Result<int> parse_up_to(Text text, int most) {
 }
 
 Result<Ratio> parse_part(Text text) {
-  auto share = parse_percent(text);
+  auto share = parse_share(text);
   if (share && *share >= Ratio{1})
     return fail(fmt::format("'{}' is too large", text), "give a percentage below 100");
   return share;
@@ -241,6 +243,26 @@ bool value_follows(const OwnFlag& flag, Text word) {
   return !flag.value_name.empty() && flag_in(word) == word;
 }
 
+/// The values that were given since the last -t. Those before it are defaults, as in dcgmproftester.
+class FreshValues {
+ public:
+  /// What the flag is to be given: a list grows, and any other value may only be said again.
+  Result<std::string> add(const OwnFlag& flag, Text name, Text value) {
+    if (flag.letter == "-t") {
+      std::erase_if(values_, [](const auto& each) { return !each.first->name.starts_with("--log-"); });
+      return std::string{value};
+    }
+    const auto [known, is_new] = values_.try_emplace(&flag, value);
+    if (is_new || known->second == value) return known->second;
+    if (flag.value_name == "LIST") return known->second.append(",").append(value);
+    return fail(
+        contradiction_between(fmt::format("{} {}", name, known->second), fmt::format("{} {}", name, value)));
+  }
+
+ private:
+  std::map<const OwnFlag*, std::string> values_;
+};
+
 }  // namespace
 
 std::vector<std::string> take_own_flags(std::vector<std::string>& words,
@@ -260,6 +282,7 @@ std::vector<std::string> take_own_flags(std::vector<std::string>& words,
 
 Result<Wishes> parse_wishes(std::span<const std::string> words) {
   Standing now;
+  FreshValues fresh;
   for (auto word = words.begin(); word != words.end(); ++word) {
     if (find_own_flag(*word) == nullptr)
       return fail(fmt::format("the validate command does not take '{}'", *word),
@@ -273,7 +296,9 @@ Result<Wishes> parse_wishes(std::span<const std::string> words) {
         return fail(fmt::format("{} needs a value", name), "see gputare validate --help");
       value = *word;
     }
-    if (const auto applied = flag.apply(now, value); !applied)
+    const auto whole = fresh.add(flag, name, value);
+    if (!whole) return fail(whole.error());
+    if (const auto applied = flag.apply(now, *whole); !applied)
       return fail(fmt::format("{}: {}", name, applied.error().what), applied.error().next_step);
   }
   return add_trials(now).map([&] { return std::move(now.wishes); });
