@@ -59,6 +59,8 @@ struct RunStarted {
   /// The wall clock at this event's time.
   Seconds unix_time{0};
   ProcessId lead;
+  /// The lead's ancestors. One that holds a GPU context has called gputare, and is part of the benchmark.
+  std::vector<ProcessId> callers;
   /// The node on which `lead`, and CMD's PID, mean something.
   std::optional<std::string> lead_node;
   /// The lead's own place in Slurm.

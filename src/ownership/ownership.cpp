@@ -120,7 +120,8 @@ RunIdentity identity_on(const std::string& node, const RunStarted& run) {
           .lead = run.lead,
           .on_lead_node = run.lead_node.value_or(node) == node,
           .lead_step = run.lead_step,
-          .job_id = run.job_id};
+          .job_id = run.job_id,
+          .callers = run.callers};
 }
 
 void note_command_start(RunIdentity& run, ProcessId command, Seconds at) {
@@ -134,6 +135,10 @@ void note_command_start(RunIdentity& run, ProcessId command, Seconds at) {
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run) {
   return facts.slurm && run.lead_step && facts.slurm->shares_step_with(*run.lead_step) &&
          run.began_before(facts.id.start_ticks);
+}
+
+bool is_a_caller(const GpuProcess& process, const RunIdentity& run) {
+  return run.on_lead_node && process.facts && std::ranges::count(run.callers, process.facts->id) > 0;
 }
 
 bool adopts_strangers(const GpuProcess& process) {
@@ -172,6 +177,7 @@ Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentit
   if (matches_any(policy.own, process)) return Owner::ours;
   if (matches_any(policy.ignore, process) || is_bare_mps_server(process)) return Owner::ignored;
   if (is_part_of_a_desktop(process, policy, beside_desktop)) return Owner::desktop;
+  if (run != nullptr && is_a_caller(process, *run)) return Owner::ours;
   return process.facts ? Owner::foreign : Owner::unknown;
 }
 

@@ -32,10 +32,10 @@ struct RunIdentity {
   std::optional<SlurmStep> lead_step;
   /// A job of ours that the lead may be outside of.
   std::optional<std::string> job_id;
-  /// At the gate: the lead's ancestors, which wait for it and so cannot be waited for.
+  /// The lead's ancestors, which wait for it and so cannot be waited for. Their other children are foreign.
   std::vector<ProcessId> callers;
-  /// They will do the work themselves, as after `wait` and `start`. Their other children are not excused.
-  bool excuses_callers = false;
+  /// At the gate: they will do the work themselves, as after `wait` and `start`, so they may be busy already.
+  bool callers_work = false;
 
   /// CMD had started by then.
   [[nodiscard]] bool began_before(std::uint64_t ticks) const { return start_ticks && ticks >= *start_ticks; }
@@ -49,6 +49,8 @@ void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
 
 /// It started after CMD, in the lead's own task: the same batch script or `salloc` shell.
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
+
+bool is_a_caller(const GpuProcess& process, const RunIdentity& run);
 
 /// It is an init process, from which unrelated ones descend. No advice may offer a pattern for it.
 bool adopts_strangers(const GpuProcess& process);

@@ -57,6 +57,8 @@ std::string new_run_id() {
 RunStarted make_header(std::vector<std::string> command, Policy policy) {
   std::error_code deleted;
   const Path directory = std::filesystem::current_path(deleted);
+  auto callers = own_lineage();
+  std::erase(callers, identify(::getpid()));
   return {.gputare_version = std::string{version},
           .run_id = new_run_id(),
           .command = masked(std::move(command)),
@@ -65,6 +67,7 @@ RunStarted make_header(std::vector<std::string> command, Policy policy) {
           .git_commit = git_commit(directory),
           .unix_time = unix_now(),
           .lead = identify(::getpid()),
+          .callers = std::move(callers),
           .lead_node = node_name(),
           .lead_step = own_slurm_step(),
           .caller_job_id = environment_variable("SLURM_JOB_ID"),

@@ -38,6 +38,7 @@ void fields(auto& f, RunStarted& x) {
   f("git_commit", x.git_commit);
   f("unix_seconds", x.unix_time);
   f("lead", x.lead);
+  f.defaulted("callers", x.callers);
   f("lead_node", x.lead_node);
   f("lead_step", x.lead_step);
   f("job_id", x.job_id);
