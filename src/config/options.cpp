@@ -150,6 +150,8 @@ constexpr std::array common_flags{
            locking, [](Options& o, Text t) { return store(o.settings.vboost, parse_count(t, 0, 100)); }},
     Option{"lock-optional", "", "Settings", "Go on without the settings where they are refused, and say so",
            locking, [](Options& o, Text t) { return store(o.lock_optional, parse_toggle(t)); }, toggle},
+    Option{"force", "", "Settings", "Set a GPU on which another user works, or make a lock that outlives its Slurm job; in restore, also end the holds of runs that are at work",
+           locking | command::restore, [](Options& o, Text t) { return store(o.force, parse_toggle(t)); }, toggle},
     Option{"for", "DURATION", "Settings", "Restore after this long at the latest",
            command::lock, [](Options& o, Text t) { return store(o.lock_duration, parse_at_least(t, 100ms)); }},
 

@@ -53,6 +53,7 @@ struct Options {
   GpuSettings baseline;
   DaemonRules daemon;
   bool lock_optional = false;
+  bool force = false;
   std::optional<Seconds> lock_duration;
 
   std::optional<Path> record;
