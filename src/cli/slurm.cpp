@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "hooks/hook.hpp"
-#include "run/keeping.hpp"
+#include "keeper/epilog.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -31,12 +31,16 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
   return pointers;
 }
 
-SystemResult<int> spawn_detached(std::vector<std::string>& words, int output) {
+SystemResult<int> spawn_detached(std::vector<std::string>& words, int input, int output) {
   posix_spawn_file_actions_t streams;
   ::posix_spawn_file_actions_init(&streams);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
     ::posix_spawn_file_actions_adddup2(&streams, output, stream);
-  ::posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (input >= 0) {
+    ::posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
+  } else {
+    ::posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
 
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
@@ -99,12 +103,12 @@ bool ProgramResult::exited_with(int status) const {
   return wait_status && WIFEXITED(*wait_status) && WEXITSTATUS(*wait_status) == status;
 }
 
-SystemResult<ProgramResult> run_program(std::vector<std::string> words, Seconds limit) {
+SystemResult<ProgramResult> run_program(std::vector<std::string> words, Seconds limit, int input) {
   const Time deadline = after(BootClock::now(), limit);
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return last_error();
   const UniqueFd pipe{ends[0]};
-  const auto pid = spawn_detached(words, UniqueFd{ends[1]}.get());
+  const auto pid = spawn_detached(words, input, UniqueFd{ends[1]}.get());
   if (!pid) return tl::make_unexpected(pid.error());
 
   ProgramResult result{.output = read_until_closed(pipe, deadline)};

@@ -23,7 +23,7 @@ struct ProgramResult {
 };
 
 /// Runs `words`, of which the first is a path, in the C locale: no shell, no terminal, none of our streams.
-/// At the deadline it is told to end, as far as we may signal it.
-SystemResult<ProgramResult> run_program(std::vector<std::string> words, Seconds limit);
+/// At the deadline it is told to end, as far as we may signal it. `input` is its standard input, if given.
+SystemResult<ProgramResult> run_program(std::vector<std::string> words, Seconds limit, int input = -1);
 
 }  // namespace gputare

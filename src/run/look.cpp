@@ -8,6 +8,7 @@
 #include "run/choice.hpp"
 #include "run/claim.hpp"
 #include "run/console.hpp"
+#include "run/holds.hpp"
 #include "run/profiling.hpp"
 
 namespace gputare {
@@ -31,7 +32,10 @@ void add_claims(std::vector<GpuState>& gpus, const Path& state_dir) {
   const auto locks = survey_locks(state_dir);
   Lease onlooker{state_dir, onlookers_ticket(), {}};
   onlooker.refresh();
+  const auto holds = survey_holds(state_dir);
   for (auto& gpu : gpus) {
+    for (const auto& hold : holds)
+      if (hold.gpu == gpu.info.uuid) gpu.holds.push_back(hold);
     for (const auto& lock : locks)
       if (gpu.info.uuid == lock.gpu && (!gpu.lock || gpu.lock->abandoned)) gpu.lock = lock;
     if (const auto* const holder = onlooker.queue().holder(gpu.info.uuid))

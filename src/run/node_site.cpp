@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
@@ -14,6 +15,7 @@
 #include "run/console.hpp"
 #include "run/keeping.hpp"
 #include "run/leftovers.hpp"
+#include "run/other_users.hpp"
 #include "run/profiling.hpp"
 #include "run/waiting.hpp"
 
@@ -109,6 +111,7 @@ Result<> NodeSite::prepare() {
       failure && !std::exchange(tenure_.has_warned, true))
     warn(*failure);
   if (auto locked = lock(); !locked) return locked;
+  hold_.emplace(*tenure_.claim, run_.options);
   watching_ = true;
   return run_.lead.ask(run_watch(), run_.options.driver_timeout, Lead::Interruptible::yes)
       .and_then([&] { return check_usable(run_.lead.node(), watched_); })
@@ -137,6 +140,8 @@ Result<> NodeSite::lock() {
     recover_leftovers(run_.lead, options, journal, gpus_);
     journal = survey_locks(options.state_dir);
   }
+  for (auto& ended : tell_of_ended_locks(options, run_.lead.node().hello()))
+    if (!options.settings.any()) record(Unlocked{.refused = true, .cause = std::move(ended)});
   adopted_ = *adopt_locks(*tenure_.claim, run_.lead.node().hello(), gpus_, {});
   auto others = gpus_;
   for (const auto& lock : adopted_) std::erase(others, lock.gpu);
@@ -174,6 +179,14 @@ Result<Locked> NodeSite::make_settings(const std::vector<std::string>& gpus) {
           adopt_locks(*tenure_.claim, node.hello(), node.uuids(tenure_.selection->indexes), wanted);
       !alike)
     return fail(alike.error());
+  if (!tenure_.lock) {
+    const bool is_ungated = run_.options.no_wait && tenure_.claim->lease().ticket().holds();
+    const auto renewed =
+        (is_ungated ? check_nobody_else_works(run_.lead, run_.options, gpus) : Result<>{}).and_then([&] {
+          return renew_own_locks(run_.lead, run_.options, *tenure_.claim, gpus_);
+        });
+    if (!renewed) return fail(renewed.error());
+  }
   if (gpus.empty()) return Locked{};
   if (tenure_.lock) return tenure_.lock->still_held(gpus);
   if (const auto& ticket = tenure_.claim->lease().ticket(); ticket.holds())
@@ -215,7 +228,16 @@ Watch NodeSite::run_watch() const {
   return watch;
 }
 
+void NodeSite::give_way(const Error& cause) {
+  hold_.reset();
+  record(Unlocked{.cause = cause});
+  // A failure is reported at the run's end, when the release is repeated.
+  if (tenure_.lock) std::ignore = tenure_.lock->release();
+  tenure_.claim->give_way();
+}
+
 void NodeSite::tend() {
+  if (const auto cause = hold_ ? hold_->check(run_.lead.node(), watched_) : std::nullopt) give_way(*cause);
   if (const auto& loss = run_.lead.agent_loss()) {
     if (!std::exchange(loss_recorded_, true)) record(Trouble{.message = loss->what});
     return;
@@ -228,6 +250,7 @@ void NodeSite::tend() {
 }
 
 void NodeSite::look_again(ProcessId command) {
+  hold_.reset();
   tenure_.claim->siblings().close();
   check_adopted_locks();
   if (run_.lead.agent_loss()) return;

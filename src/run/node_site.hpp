@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "run/claim.hpp"
+#include "run/hold_watch.hpp"
 #include "run/lingering.hpp"
 #include "run/run_lock.hpp"
 #include "run/site.hpp"
@@ -57,6 +58,7 @@ class NodeSite final : public Site {
   /// While CMD runs, its threads and the node's other GPUs are looked at too.
   [[nodiscard]] Watch run_watch() const;
   void check_adopted_locks();
+  void give_way(const Error& cause);
   void pump_while(const std::function<bool()>& condition, Time deadline);
 
   RunContext run_;
@@ -69,6 +71,8 @@ class NodeSite final : public Site {
 
   std::vector<AppliedLock> adopted_;
 
+  /// Set from just before CMD starts, until the hold is over.
+  std::optional<HoldWatch> hold_;
   LingeringMemory lingering_;
   /// Just before CMD started.
   Time prepared_at_;

@@ -53,6 +53,8 @@ void fields(auto& f, Lock& x) {
   f("until", x.until);
   f("job_id", x.job_id);
   f("duration_seconds", x.duration);
+  f("longest_idle_seconds", x.longest_idle);
+  f.defaulted("forced", x.forced);
   f.defaulted("owner_pid", x.owner_pid);
   f("uid", x.uid);
 }
@@ -63,6 +65,11 @@ void fields(auto& f, Recover& x) {
   f("gpus", x.gpus);
   f("standing", x.standing);
   f("job_id", x.job_id);
+}
+
+void fields(auto& f, Mind& x) {
+  f("setup", x.setup);
+  f("lock_id", x.lock_id);
 }
 
 void fields(auto& f, Reply& x) {

@@ -200,12 +200,15 @@ void fields(auto& f, AppliedLock& x) {
   f("changed_settings", x.changed_settings);
   f("mend", x.mend);
   f.defaulted("adopted", x.adopted);
+  f.defaulted("earlier_lock", x.earlier_lock);
+  f("earlier_clock_mhz", x.earlier_clock);
 }
 
 void fields(auto& f, SettingsUndo& x) {
   f("performance_level", x.performance_level);
   f("floor_mhz", x.floor);
   f("ceiling_mhz", x.ceiling);
+  f("locked_clock_mhz", x.locked_clock);
   f("power_limit_watts", x.power_limit);
   f("vboost", x.vboost);
   f.defaulted("persistence_was_off", x.persistence_was_off);

@@ -21,6 +21,8 @@ void fields(auto& f, JournalEntry& x) {
   f("unix_seconds", x.unix_time);
   f("duration_seconds", x.duration);
   f("expires_boot_seconds", x.expires);
+  f("longest_idle_seconds", x.longest_idle);
+  f.defaulted("outlives_job", x.outlives_job);
   f("requested", x.requested);
   fields(f, x.settings);
   f.defaulted("changed_settings", x.changed_settings);
@@ -37,11 +39,15 @@ void fields(auto& f, Ticket& x) {
   f("pid", x.pid);
   f("command", x.command);
   f("brief", x.brief);
+  f.defaulted("kind", x.kind);
   f("root", x.root);
   f("place_seconds", x.place);
   f("stage", x.stage);
   f("gpus", x.gpus);
   f("slices", x.slices);
+  f.defaulted("held_since_seconds", x.held_since);
+  f("longest_hold_seconds", x.longest_hold);
+  f("longest_idle_seconds", x.longest_idle);
   f("sibling_group", x.sibling_group);
   f("relies_on", x.relies_on);
   f("verdict", x.verdict);

@@ -27,9 +27,9 @@ void check_lock_request(const Lock& wanted, const DaemonRules& rules) {
   require(lock->owner_pid > 0, "its owner is a process");
   require(lock->job_id || lock->until != Until::job_ends, "no lock waits for the end of no job");
   require(lock->duration.value_or(1s) > 0s, "its end lies ahead");
-  if (!rules.longest_lock) return;
+  if (!rules.holds.longest) return;
 
-  require(lock->until == Until::run_ends || (lock->duration && lock->duration <= rules.longest_lock),
+  require(lock->until == Until::run_ends || (lock->duration && lock->duration <= rules.holds.longest),
           "it lasts no longer than the site allows");
   const GpuSettings& settings = lock->settings;
   require(!settings.vboost, "it sets only what the site allows");
@@ -63,7 +63,7 @@ void check_daemon_request(std::string_view line) {
                       .clock = {Megahertz{900}, Megahertz{1500}},
                       .memory_clock = {Megahertz{1000}, Megahertz{2000}},
                       .power_limit = {Watts{200}, Watts{400}},
-                      .longest_lock = 2h});
+                      .holds = {.longest = 2h}});
 }
 
 Texts daemon_request_seeds() {
