@@ -101,3 +101,10 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Job {{ $labels.job_id }} of {{ $labels.username }} has left GPU {{ $labels.gpu }} of {{ $labels.instance }} idle for an hour"
+
+      # With no waiter, a forgotten hold stays, and so do its settings.
+      - alert: GpuHeldButIdle
+        expr: gputare_gpu_hold_age_seconds and gputare_gpu_hold_idle_seconds >= 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The gputare {{ $labels.kind }} of {{ $labels.username }} has held GPU {{ $labels.gpu }} of {{ $labels.instance }} for {{ $value | humanizeDuration }}, and has not used it for an hour"

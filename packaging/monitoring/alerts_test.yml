@@ -54,6 +54,14 @@ tests:
         values: 0x9 4000000000x70
       - series: 'gputare_gpu_processes{instance="n1", gpu="1", uuid="GPU-1"}'
         values: 0x80
+      - series: 'gputare_gpu_hold_age_seconds{instance="n1", gpu="0", uuid="GPU-0", username="ana", kind="run"}'
+        values: 7200+60x80
+      - series: 'gputare_gpu_hold_idle_seconds{instance="n1", gpu="0", uuid="GPU-0", username="ana", kind="run"}'
+        values: 10x80
+      - series: 'gputare_gpu_hold_age_seconds{instance="n1", gpu="1", uuid="GPU-1", username="bo", kind="start"}'
+        values: 7200+60x80
+      - series: 'gputare_gpu_hold_idle_seconds{instance="n1", gpu="1", uuid="GPU-1", username="bo", kind="start"}'
+        values: 0+60x80
       # GPU 2 is beside a Grace CPU, which keeps its pages, and its thermal counter grows while it is cool.
       - series: 'gputare_gpu_memory_used_bytes{instance="n1", gpu="2", uuid="GPU-2"}'
         values: 4000000000x80
@@ -85,7 +93,14 @@ tests:
           - {labels: '{alertname="GpuPcieNarrow", gpu="0"}', value: 1}
           - {labels: '{alertname="GpuMemoryLeaked", gpu="1"}', value: 1}
           - {labels: '{alertname="GpuAllocatedButIdle", gpu="1"}', value: 1}
+          - {labels: '{alertname="GpuHeldButIdle", gpu="1"}', value: 1}
     alert_rule_test:
+      - alertname: GpuHeldButIdle
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, gpu: "1", uuid: GPU-1, kind: start, username: bo}
+            exp_annotations:
+              summary: The gputare start of bo has held GPU 1 of n1 for 3h 15m 0s, and has not used it for an hour
       - alertname: GpuAllocatedButIdle
         eval_time: 75m
         exp_alerts:

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "agent/keeper_link.hpp"
+#include "agent/lead_waker.hpp"
 #include "agent/mig_focus.hpp"
 #include "agent/sampler.hpp"
 #include "agent/starvation_meter.hpp"
@@ -182,6 +183,7 @@ class Agent {
       meter_->tick(now, host_sample_is_due);
     }
     if (host_sample_is_due) post_host_sample(now);
+    waker_.tick(setup_, now);
     Heartbeat heartbeat;
     for (const auto& [uuid, sampler] : samplers_)
       if (const auto pending = sampler.pending_call(); pending && pending->age >= slow_call)
@@ -198,6 +200,7 @@ class Agent {
 
   Outbox outbox_;
   KeeperLink keeper_{outbox_};
+  LeadWaker waker_;
   Open setup_;
   std::future<OpenNode> opening_;
   std::optional<ContainerWatch> containers_;

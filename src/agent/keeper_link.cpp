@@ -34,8 +34,10 @@ pollfd KeeperLink::relay() {
 
 void KeeperLink::take(Message message) {
   if (auto* const event = std::get_if<Event>(&message)) {
-    const bool locked = std::holds_alternative<Locked>(event->body);
-    const bool stands = locked && at_stake_ && at_stake_->until != Until::run_ends;
+    const auto* const made = std::get_if<Locked>(&event->body);
+    const bool locked = made != nullptr;
+    // Without a route, all of it was a standing lock's already.
+    const bool stands = locked && (!made->route || (at_stake_ && at_stake_->until != Until::run_ends));
     if (stands || std::holds_alternative<Released>(event->body)) at_stake_.reset();
     holds_settings_ = holds_settings_ || (locked && !stands);
     outbox_.post(event->time, std::move(event->body));

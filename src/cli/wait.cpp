@@ -20,7 +20,7 @@ int wait(const Invocation& invocation) {
   if (chosen) claim.narrow_to(lead.node().hello(), chosen->instances);
   const auto admission = chosen.and_then([&](const Selection& selection) {
     return wait_at_gate(lead, claim, *options,
-                        {.candidates = selection.indexes, .start = start, .excuses_callers = true});
+                        {.candidates = selection.indexes, .start = start, .callers_work = true});
   });
   if (admission)
     return answer_wait(admission->gate, lead.node().uuids(admission->indexes), options->json,

@@ -8,6 +8,19 @@
 #include "base/quantity_text.hpp"
 
 namespace gputare {
+namespace {
+
+thread_local int this_threads_token = -1;
+
+}  // namespace
+
+ChangeUnderWay::ChangeUnderWay(UniqueFd token) : token_(std::move(token)) {
+  this_threads_token = token_.get();
+}
+
+ChangeUnderWay::~ChangeUnderWay() { this_threads_token = -1; }
+
+int ChangeUnderWay::token() { return this_threads_token; }
 
 tl::unexpected<ChangeFailure> refuse(Error error) {
   return tl::make_unexpected(ChangeFailure{std::move(error)});

@@ -3,10 +3,27 @@
 #include <span>
 
 #include "driver/driver.hpp"
+#include "os/unique_fd.hpp"
 
 // What both vendors' setters share.
 
 namespace gputare {
+
+/// Holds a descriptor open for as long as this thread's changes can still land. A program that makes one gets
+/// it too, since that program may outlive us.
+class ChangeUnderWay {
+ public:
+  explicit ChangeUnderWay(UniqueFd token);
+  ~ChangeUnderWay();
+  ChangeUnderWay(const ChangeUnderWay&) = delete;
+  ChangeUnderWay& operator=(const ChangeUnderWay&) = delete;
+
+  /// This thread's descriptor, or -1.
+  static int token();
+
+ private:
+  UniqueFd token_;
+};
 
 /// Nothing has changed, and no other route would do better.
 tl::unexpected<ChangeFailure> refuse(Error error);

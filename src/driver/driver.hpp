@@ -75,6 +75,9 @@ class Device {
   /// will hold the GPU open, so the plan includes persistence mode where the settings need that.
   virtual ChangeResult<SettingsPlan> plan_settings(const GpuSettings& wanted, bool outlives_us,
                                                    Setter setter) = 0;
+  /// Where the driver cannot read a clock lock: looks for one that the plan would erase, and adds it to the
+  /// plan's undo if the GPU shows it. It may take half a second.
+  virtual void look_for_earlier_lock(SettingsPlan& /*plan*/, Setter /*setter*/) {}
   /// Reads back what can be read.
   virtual ChangeResult<> apply_settings(const SettingsPlan& plan, Setter setter) = 0;
   /// May be repeated, also by another process, and after an `apply_settings` that got only part of the way.

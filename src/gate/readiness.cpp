@@ -75,12 +75,15 @@ class Check {
     const bool screen = has_desktop(gpu_.info.display_active, *gpu_.processes);
     for (const auto& process : *gpu_.processes) {
       const Owner owner = owner_of(process, policy_, &identity_, screen);
-      const bool excused = owner == Owner::foreign && identity_.excuses_callers && is_caller(process);
-      if (excused)
+      const bool is_caller = owner == Owner::ours && is_a_caller(process, identity_) &&
+                             owner_of(process, policy_, nullptr, screen) != Owner::ours;
+      if (is_caller)
         result_.notes.push_back(describe(process) + " is not waited for, since it has called gputare");
-      const bool blocks = !excused && (owner == Owner::foreign || owner == Owner::unknown);
+      const bool blocks = owner == Owner::foreign || owner == Owner::unknown;
       beside_desktop_ = beside_desktop_ || owner == Owner::desktop;
-      beside_own_ = beside_own_ || owner == Owner::ours;
+      // A caller that works beside CMD would slow it.
+      beside_own_ = beside_own_ || (owner == Owner::ours && (!is_caller || identity_.callers_work));
+      beside_caller_ = beside_caller_ || is_caller;
       if (blocks && ++holders_ <= most_holders_named) name_holder(process);
       if (process.memory) listed_memory_ += *process.memory;
       // A desktop is no excuse for any amount: on WSL2 every size is unknown.
@@ -110,19 +113,12 @@ class Check {
     result_.obstacles.back().age = age;
   }
 
-  [[nodiscard]] bool is_caller(const GpuProcess& process) const {
-    return process.facts && std::ranges::count(identity_.callers, process.facts->id) > 0;
-  }
-
   // A pattern takes in a process's descendants, so none is offered where those may be strangers.
   [[nodiscard]] std::string advice_on(const GpuProcess& process) const {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
     if (process.lookup == Lookup::other_namespace)
       return way_to_see_all_processes(gpu_.info.sandboxed) + " to see whose it is" +
              (adopts_strangers(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
-    if (is_caller(process))
-      return "it has started this gputare, so it will not leave: have it release the GPU first, or have it "
-             "call gputare start and stop, which take it for the benchmark";
     if (adopts_strangers(process))
       return "have it release the GPU; allowing it would allow every process that descends from it";
     return fmt::format(
@@ -187,14 +183,18 @@ class Check {
     if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || holders_ > 0) return;
     const auto& used = gpu_.sample.memory_used;
     if (beside_desktop_ || gpu_.info.display_active) return skip("utilization", "a desktop uses this GPU");
-    if (beside_own_) return skip("utilization", "an --own process or a sibling task uses this GPU");
+    if (beside_own_)
+      return skip("utilization", beside_caller_ ? "the caller uses this GPU"
+                                                : "an --own process or a sibling task uses this GPU");
     if (used && saw_memory_ && *used < idle_memory(gpu_.info))
       return skip(
           "utilization",
           fmt::format("it reads {} with its memory at the idle level, as idle GPUs can", to_text(*busy)));
     block("busy",
           fmt::format("it is {} busy (the limit is {})", to_text(*busy), to_text(policy_.gate.max_busy)),
-          "see gputare who; --max-busy raises the limit");
+          beside_caller_ ? "the process that called gputare would slow the command: have it finish its work "
+                           "first, or have it call gputare start and stop, which take it for the benchmark"
+                         : "see gputare who; --max-busy raises the limit");
   }
 
   void check_temperature() {
@@ -217,6 +217,7 @@ class Check {
   bool unsized_ = false;
   bool beside_desktop_ = false;
   bool beside_own_ = false;
+  bool beside_caller_ = false;
   bool saw_memory_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "health/checks.hpp"
 #include "keeper/survey.hpp"
 #include "process/slurm_job.hpp"
+#include "run/holds.hpp"
 
 namespace gputare::health {
 namespace {
@@ -40,6 +41,7 @@ void look_and_judge(const Options& options, const Deadline& deadline, const Offe
   if (options.check.wants(HealthCheck::locks)) {
     begin("the state folder, or Slurm about a job's lock");
     evidence.locks = survey_locks(options.state_dir);
+    evidence.holds = survey_holds(options.state_dir);
     if (const auto listed = list_folder(options.state_dir); !listed && listed.error().code != ENOENT)
       evidence.unread_journal = listed.error();
   }

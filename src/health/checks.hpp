@@ -15,6 +15,7 @@ struct Evidence {
   Examination examination;
   SystemResult<std::vector<PciDevice>> bus;
   std::vector<SeenLock> locks;
+  std::vector<Hold> holds;
   /// Why the state folder cannot be listed.
   std::optional<SystemError> unread_journal;
   /// No container or job keeps GPUs from us.
@@ -43,6 +44,7 @@ void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& al
 
 void check_clocks(const GpuEvidence& evidence, Notes& notes);
 void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks, Notes& notes);
+void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, Notes& notes);
 void check_processes(const GpuEvidence& evidence, Notes& notes);
 void check_memory(const GpuEvidence& evidence, Notes& notes);
 

@@ -5,6 +5,7 @@
 
 #include "base/quantity_text.hpp"
 #include "health/checks.hpp"
+#include "keeper/occupants.hpp"
 #include "ownership/ownership.hpp"
 #include "report/locks.hpp"
 
@@ -149,6 +150,23 @@ void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks
     notes.add(State::warning, imposed->what,
               imposed->next_step + "; if it is meant, name it in the config's [baseline]");
   if (!is_locked && !is_at_work(evidence)) check_settings(evidence, notes);
+}
+
+void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, Notes& notes) {
+  const GpuState& gpu = evidence.gpu.state;
+  for (const Hold& hold : holds) {
+    if (hold.gpu != gpu.info.uuid) continue;
+    // A stopped run notes no use, and neither does a lock whose minder has been killed.
+    const bool forgotten =
+        hold.is_forgotten() && (hold.stopped || !may_be_in_use_by(gpu.processes, hold.uid));
+    const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(evidence.options.check);
+    if (forgotten || in_the_way) {
+      notes.add(State::warning, describe(hold),
+                "ask its owner, or end it as root with gputare restore --force");
+    } else {
+      notes.add(State::ok, describe(hold));
+    }
+  }
 }
 
 void check_processes(const GpuEvidence& evidence, Notes& notes) {

@@ -70,7 +70,7 @@ void run_check(HealthCheck check, const GpuEvidence& gpu, const Evidence& node, 
     case pcie: return check_pcie(gpu, notes);
     case vbios: return check_vbios(gpu, node.examination.gpus, notes);
     case clocks: return check_clocks(gpu, notes);
-    case locks: return check_locks(gpu, node.locks, notes);
+    case locks: check_holds(gpu, node.holds, notes); return check_locks(gpu, node.locks, notes);
     case processes: return check_processes(gpu, notes);
     case memory: return check_memory(gpu, notes);
   }

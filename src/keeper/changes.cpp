@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/quantity_text.hpp"
+#include "driver/changing.hpp"
 #include "driver/guarded.hpp"
 #include "keeper/abandonment.hpp"
 
@@ -19,7 +20,8 @@ bool is_same_owner(const JournalFile& file, const Lock& request) {
 }
 
 Error already_locked(const JournalFile& file, const Lock& request) {
-  if (file.being_undone) return {"another process is restoring it, and is stuck", "see gputare status"};
+  if (file.being_undone)
+    return {"another process is changing or restoring it, and is stuck", "see gputare status"};
   if (is_abandoned(file)) return {"an earlier run left it locked", "put it back with gputare restore"};
   const auto settings = to_text(file.entry ? file.entry->settings : GpuSettings{});
   if (is_same_owner(file, request))
@@ -68,6 +70,17 @@ ChangeResult<> check_baseline(Device& device, const GpuSettings& baseline, Sette
   return tl::make_unexpected(failure);
 }
 
+Result<ChangeResult<>> make_plan(const OpenGpu& gpu, const SettingsPlan& plan, Setter setter,
+                                 const std::optional<HeldEntry>& entry, Seconds limit) {
+  auto token = entry ? entry->begin_change(after(BootClock::now(), limit)) : UniqueFd{};
+  if (!token) return fail(token.error());
+  return Guarded{[device = gpu.device, plan, setter, token = std::move(*token)]() mutable {
+           const ChangeUnderWay under_way{std::move(token)};
+           return device->apply_settings(plan, setter);
+         }}
+      .wait(limit);
+}
+
 std::string new_lock_id() {
   return fmt::format("{}-{}", BootClock::now().time_since_epoch().count(), ::getpid());
 }
@@ -78,6 +91,7 @@ struct Changes::Attempt {
   const Lock& request;
   Route route;
   const Screen& screen;
+  bool outlives_job;
   Locked locked;
   /// The GPU that a failure is about.
   std::string gpu;
@@ -99,6 +113,8 @@ struct Changes::Attempt {
                        .lock_id = lock_id,
                        .unix_time = unix_now(),
                        .duration = standing() ? request.duration : std::nullopt,
+                       .longest_idle = request.longest_idle,
+                       .outlives_job = outlives_job,
                        .requested = request.settings,
                        .settings = plan.settings,
                        .changed_settings = plan.changed_settings,
@@ -108,13 +124,14 @@ struct Changes::Attempt {
   }
 };
 
-ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Screen& screen) {
+ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Screen& screen,
+                                   bool outlives_job) {
   if (request.job_id ? !is_plain_id(*request.job_id) : request.until == Until::job_ends)
     return final_failure({"the job's id is not one that Slurm gives", "check SLURM_JOB_ID"});
   const Time deadline = after(BootClock::now(), node_.setup().driver_timeout);
   while (true) {
     lock_id_ = new_lock_id();
-    Attempt attempt{request, route, screen};
+    Attempt attempt{request, route, screen, outlives_job};
     auto done = try_to_lock(attempt);
     if (done) return attempt.locked;
     ChangeFailure& failure = done.error();
@@ -129,10 +146,19 @@ ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Scree
   }
 }
 
+bool Changes::stands_already(const Lock& request) const {
+  const auto journal = list_journal(node_.setup().state_dir);
+  return std::ranges::all_of(request.gpus, [&](const std::string& gpu) {
+    return std::ranges::any_of(
+        journal, [&](const JournalFile& file) { return file.gpu == gpu && as_adopted(file, request); });
+  });
+}
+
 ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
   const Lock& request = attempt.request;
   const auto journal = list_journal(node_.setup().state_dir);
   std::vector<OpenGpu> free;
+  std::vector<std::pair<OpenGpu, const JournalFile*>> standing;
   for (std::set<std::string> seen; const auto& uuid : request.gpus) {
     if (!seen.insert(uuid).second) continue;
     attempt.gpu = uuid;
@@ -147,11 +173,13 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
     const JournalFile* obstacle = nullptr;
     for (const auto& file : journal) {
       if (file.gpu != uuid || !is_in_the_way(file)) continue;
-      if (!adopted && !file.held) adopted = as_adopted(file, request);
+      if (adopted) break;
+      if (!file.held) adopted = as_adopted(file, request);
       obstacle = &file;
     }
     if (adopted) {
       attempt.locked.locks.push_back(std::move(*adopted));
+      standing.emplace_back(*gpu, obstacle);
     } else if (obstacle != nullptr) {
       attempt.contended = is_about_to_settle(*obstacle);
       return final_failure(already_locked(*obstacle, request));
@@ -159,19 +187,43 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
       free.push_back(*gpu);
     }
   }
+  for (const auto& [gpu, file] : standing)
+    if (auto made = make_again(attempt, gpu, *file); !made) return made;
   return free.empty() ? ChangeResult<>{} : set(attempt, free);
 }
 
+// A reset of the GPU, or anybody's nvidia-smi, ends a lock and leaves its entry. The entry stays as it is,
+// with its end and with the values to go back to.
+ChangeResult<> Changes::make_again(Attempt& attempt, const OpenGpu& gpu, const JournalFile& file) const {
+  attempt.gpu = gpu.info.uuid;
+  // A user can remove an entry of their own, and then nothing would undo what the daemon had set.
+  if (attempt.route == Route::daemon && file.uid != 0)
+    return deny("it did not make your lock on " + label(gpu.info),
+                "end that lock first, with gputare restore");
+  const auto plans = plan(attempt, {gpu}, false);
+  if (!plans) return tl::make_unexpected(plans.error());
+  const Seconds limit = node_.setup().driver_timeout;
+  const bool in_reach = ::geteuid() == 0 || file.uid == ::geteuid();
+  const auto entry =
+      in_reach ? HeldEntry::take_over(file, after(BootClock::now(), limit)) : std::optional<HeldEntry>{};
+  if (!entry) return final_failure(entry.error());
+  attempt.contended = in_reach && !*entry;
+  if (attempt.contended) return final_failure({"its lock has just ended", "see gputare status"});
+  const auto done = make_plan(gpu, plans->front(), attempt.setter(), *entry, limit);
+  return done ? *done : final_failure(done.error());
+}
+
 ChangeResult<> Changes::set(Attempt& attempt, const std::vector<OpenGpu>& gpus) {
-  const auto plans = plan(attempt, gpus);
+  const auto plans = plan(attempt, gpus, true);
   if (!plans) return tl::make_unexpected(plans.error());
   attempt.began = BootClock::now();
   for (std::size_t at = 0; at < gpus.size(); ++at) {
     const SettingsPlan& planned = (*plans)[at];
     attempt.gpu = gpus[at].info.uuid;
     if (auto applied = apply(attempt, gpus[at], planned); !applied) return applied;
-    attempt.locked.locks.push_back(
-        {attempt.gpu, attempt.request.settings, planned.settings, planned.changed_settings, planned.mend});
+    attempt.locked.locks.push_back({attempt.gpu, attempt.request.settings, planned.settings,
+                                    planned.changed_settings, planned.mend, false, planned.earlier_lock,
+                                    planned.undo.locked_clock});
   }
   attempt.locked.route = attempt.route;
   if (!attempt.standing()) return {};
@@ -180,16 +232,23 @@ ChangeResult<> Changes::set(Attempt& attempt, const std::vector<OpenGpu>& gpus) 
   return {};
 }
 
-ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt,
-                                                      const std::vector<OpenGpu>& gpus) const {
+ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt, const std::vector<OpenGpu>& gpus,
+                                                      bool is_new) const {
+  const GpuSettings& wanted = attempt.request.settings;
+  const auto journal = list_journal(node_.setup().state_dir);
   std::vector<Guarded<ChangeResult<SettingsPlan>>> planning;
   planning.reserve(gpus.size());
   for (const auto& gpu : gpus) {
-    planning.emplace_back([device = gpu.device, wanted = attempt.request.settings,
-                           standing = attempt.standing(), setter = attempt.setter(),
-                           way_back = way_back(gpu.info, attempt.request.settings, node_.setup().baseline)] {
-      return device->plan_settings(wanted, standing, setter).and_then([&](const SettingsPlan& planned) {
-        return check_baseline(*device, way_back, setter).map([&] { return planned; });
+    const GpuSettings back = way_back(gpu.info, wanted, node_.setup().baseline);
+    const bool resets =
+        (wanted.locks_clock() && !back.locks_clock()) || (wanted.memory_clock && !back.memory_clock);
+    // A lock that a dead run has left is not the site's, and must not be kept.
+    const bool looks = resets && std::ranges::count(journal, gpu.info.uuid, &JournalFile::gpu) == 0;
+    planning.emplace_back([device = gpu.device, wanted, back, looks, standing = attempt.standing() || !is_new,
+                           setter = attempt.setter()] {
+      return device->plan_settings(wanted, standing, setter).and_then([&](SettingsPlan planned) {
+        if (looks) device->look_for_earlier_lock(planned, setter);
+        return check_baseline(*device, back, setter).map([&] { return planned; });
       });
     });
   }
@@ -204,7 +263,7 @@ ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt,
   for (std::size_t at = 0; at < gpus.size(); ++at) {
     attempt.gpu = gpus[at].info.uuid;
     const auto allowed = results[at].and_then([&](const SettingsPlan& planned) {
-      return attempt.screen ? attempt.screen(gpus[at], planned.settings) : ChangeResult<>{};
+      return attempt.screen ? attempt.screen(gpus[at], planned.settings, planned.undo) : ChangeResult<>{};
     });
     if (!allowed) return tl::make_unexpected(allowed.error());
     plans.push_back(*results[at]);
@@ -223,10 +282,7 @@ ChangeResult<> Changes::apply(Attempt& attempt, const OpenGpu& gpu, const Settin
   });
   Result<ChangeResult<>> done =
       ChangeResult<>{final_failure({"another keeper's entry is in the way", "see gputare status"})};
-  if (!attempt.contended)
-    done = Guarded{[device = gpu.device, plan, setter = attempt.setter()] {
-             return device->apply_settings(plan, setter);
-           }}.wait(setup.driver_timeout);
+  if (!attempt.contended) done = make_plan(gpu, plan, attempt.setter(), entry, setup.driver_timeout);
 
   if (done && !*done && !done->error().changed) {
     // The undo would be refused too, or would remove somebody else's lock.

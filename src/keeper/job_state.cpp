@@ -39,9 +39,8 @@ std::optional<ProgramResult> ask_controller(std::string_view program, const std:
 }
 
 bool controller_shows_others_jobs() {
-  const auto config = ask_controller("scontrol", {"show", "config"});
-  if (!config) return false;
-  for (const auto line : split(config->output, '\n'))
+  const auto config = controllers_config();
+  for (const auto line : split(config, '\n'))
     if (line.starts_with("PrivateData")) return line.find("jobs") == std::string_view::npos;
   return false;
 }
@@ -65,6 +64,11 @@ struct JobAnswer {
 };
 
 }  // namespace
+
+std::string controllers_config() {
+  const auto config = ask_controller("scontrol", {"show", "config"});
+  return config ? config->output : "";
+}
 
 bool job_is_over(const std::string& job_id, unsigned owner) {
   if (environment_variable("SLURM_JOB_ID") == job_id) return false;

@@ -22,6 +22,8 @@ constexpr std::string_view extension = ".json";
 constexpr std::string_view receipt_extension = ".undone";
 constexpr ByteRange keepers_byte{0, 1};
 constexpr ByteRange undoers_byte{1, 1};
+constexpr ByteRange changers_byte{2, 1};
+constexpr ByteRange minders_byte{3, 1};
 constexpr std::size_t most_entries_of_a_user = 256;
 constexpr Seconds age_of_litter = 60s;
 
@@ -76,7 +78,9 @@ std::optional<JournalFile> look_at(const JournalFolder& folder, const Path& name
                    .uid = folder.uid,
                    .held = is_range_locked(fd, keepers_byte),
                    .being_undone = is_range_locked(fd, undoers_byte),
+                   .minded = is_range_locked(fd, minders_byte),
                    .entry = read_entry(fd)};
+  if (!file.held && is_range_locked(fd, changers_byte)) file.being_undone = true;
   file.stands =
       file.entry && file.entry->until != Until::run_ends && !is_unfinished(folder.fd, file.entry->lock_id);
   struct stat status{};
@@ -122,6 +126,16 @@ SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, 
   return done.map([&] { return std::move(file); });
 }
 
+/// False if another writer still has it at the deadline. A reader's lock keeps ours off too, but must not
+/// keep a GPU locked.
+bool await_byte(const UniqueFd& file, ByteRange byte, Time deadline) {
+  while (!lock_range(file, byte) && (is_range_locked(file, byte) || lock_range(file, byte))) {
+    if (BootClock::now() >= deadline) return false;
+    std::this_thread::sleep_for(10ms);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool is_plain_id(std::string_view text) {
@@ -146,6 +160,12 @@ std::vector<JournalFile> list_journal(const Path& state_dir) {
   });
   std::ranges::sort(files, {}, [](const JournalFile& file) { return std::tie(file.gpu, file.path); });
   return files;
+}
+
+UniqueFd mind_entry(const JournalFile& file) {
+  const auto folder = open_journal_folder(file.path.parent_path(), file.uid);
+  UniqueFd fd = folder ? open_entry(folder->fd, file.path.filename(), O_RDWR) : UniqueFd{};
+  return fd && lock_range(fd, minders_byte) ? std::move(fd) : UniqueFd{};
 }
 
 Result<std::optional<HeldEntry>> HeldEntry::write(const Path& state_dir, JournalEntry entry) {
@@ -174,13 +194,8 @@ Result<std::optional<HeldEntry>> HeldEntry::take_over(const JournalFile& file, T
   if (!folder) return refuse(folder.error());
   UniqueFd fd = open_entry(folder->fd, file.path.filename(), O_RDWR);
   if (!fd) return refuse({errno});
-  // A reader's lock keeps ours off too, but must not keep a GPU locked.
-  while (!lock_range(fd, undoers_byte) &&
-         (is_range_locked(fd, undoers_byte) || lock_range(fd, undoers_byte))) {
-    if (BootClock::now() >= deadline)
-      return fail("another process is restoring it, and is stopped or stuck", "see gputare status");
-    std::this_thread::sleep_for(10ms);
-  }
+  if (!await_byte(fd, undoers_byte, deadline))
+    return fail("another process is restoring it, and is stopped or stuck", "see gputare status");
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0 || status.st_nlink == 0 || change_time(status) != file.changed_at)
     return std::nullopt;
@@ -191,6 +206,16 @@ Result<std::optional<HeldEntry>> HeldEntry::stand_in(const Path& state_dir, cons
   auto folder = make_own_journal_folder(state_dir);
   if (!folder) return HeldEntry{{}, {}, file.path.parent_path() / receipt_name(file), {}};
   return HeldEntry{std::move(folder->fd), {}, folder->path / receipt_name(file), {}};
+}
+
+Result<UniqueFd> HeldEntry::begin_change(Time deadline) const {
+  struct stat status{};
+  if (::fstat(file_.get(), &status) != 0 || status.st_nlink == 0) return UniqueFd{};
+  // It is opened anew, so that whoever inherits it does not seem to be the entry's keeper.
+  UniqueFd token = open_entry(folder_, path_.filename(), O_RDWR);
+  if (!token || await_byte(token, changers_byte, deadline)) return token;
+  return fail("an earlier change to it has not ended, and could still land after this one",
+              "run gputare restore once that nvidia-smi or driver call has ended");
 }
 
 Result<> HeldEntry::finish_lock() {

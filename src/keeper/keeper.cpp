@@ -1,5 +1,6 @@
 #include "keeper/keeper.hpp"
 
+#include "keeper/minder.hpp"
 #include "keeper/routes.hpp"
 #include "os/helper_process.hpp"
 #include "os/signals.hpp"
@@ -13,11 +14,11 @@ class Keeper {
   explicit Keeper(Link link) : link_(std::move(link)) {}
 
   [[noreturn]] void serve() {
-    for (bool lead_died = false; !lead_died && !link_.closed() && !told_to_end();) {
+    for (bool lead_died = false; !lead_died && !link_.closed() && !signals_.take();) {
       std::array wanted{link_.interest(), signals_.interest(),
                         routes_ ? routes_->interest() : pollfd{.fd = -1},
                         pollfd{.fd = lead_.get(), .events = POLLIN}};
-      wait_for_any(wanted, keep_time().value_or(Time::max()));
+      wait_for_any(wanted, Time::max());
       // A stopped or stuck agent would never hang up for the lead.
       lead_died = wanted.back().revents != 0;
       link_.flush();
@@ -27,21 +28,19 @@ class Keeper {
         if (const auto request = decode_request(*line)) answer(*request);
     }
     const bool restored = !routes_ || routes_->release();
-    for (auto next = keep_time(); next && !told_to_end(); next = keep_time()) {
-      std::array wanted{signals_.interest()};
-      wait_for_any(wanted, *next);
-    }
     ::_exit(restored ? 0 : 1);  // An abandoned thread may be inside the driver, so nothing is torn down.
   }
 
  private:
-  bool told_to_end() { return told_to_end_ = told_to_end_ || signals_.take(); }
-  std::optional<Time> keep_time() { return routes_ ? routes_->keep_time() : std::nullopt; }
   void post(Event::Body body) {
     link_.send(encode(Event{.time = BootClock::now(), .body = std::move(body)}));
   }
 
   void answer(const Request& request) {
+    if (const auto* const orders = std::get_if<Mind>(&request.body); orders != nullptr && !routes_) {
+      mind_lock(*orders, signals_);
+      ::_exit(0);
+    }
     const Result<> done = routes_ || std::holds_alternative<Open>(request.body)
                               ? std::visit([&](const auto& body) { return handle(body); }, request.body)
                               : fail("the keeper has not been opened");
@@ -68,7 +67,6 @@ class Keeper {
   static Result<> handle(const auto& /*request*/) { return fail("that request is for an agent"); }
 
   SignalQueue signals_{keepers_ending_signals};
-  bool told_to_end_ = false;
   Link link_;
   UniqueFd lead_;
   std::optional<Routes> routes_;

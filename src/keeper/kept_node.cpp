@@ -7,13 +7,19 @@
 #include <memory>
 
 #include "base/text.hpp"
+#include "driver/changing.hpp"
 #include "driver/guarded.hpp"
+#include "process/procfs.hpp"
+#include "process/resolver.hpp"
 
 namespace gputare {
 namespace {
 
-Result<> undo_change(const ChangedGpu& change) {
+Result<> undo_change(const ChangedGpu& change, Time deadline) {
   if (change.hung) return fail(*change.hung);
+  auto token = change.entry.begin_change(deadline);
+  if (!token) return fail(token.error());
+  const ChangeUnderWay under_way{std::move(*token)};
   Result<> outcome;
   for (const Setter setter : change.setters) {
     const auto done = change.gpu.device->restore_settings(change.restoration, setter);
@@ -60,6 +66,14 @@ std::optional<Path> KeptNode::device_file(const std::string& uuid) const {
          fmt::format("{}{}", gpu->info.vendor == Vendor::amd ? "dri/renderD" : "nvidia", *gpu->info.minor);
 }
 
+Result<Reading<std::vector<GpuProcess>>> KeptNode::processes(const OpenGpu& gpu) const {
+  auto listed = Guarded{[device = gpu.device] { return device->processes(); }}.wait(setup_.driver_timeout);
+  const bool sees_host_pids = setup_.procfs || in_host_pid_namespace();
+  if (listed && *listed)
+    ProcessResolver{host_paths(setup_).procfs, gpu.info, sees_host_pids}.resolve(**listed);
+  return listed;
+}
+
 Result<> KeptNode::put_back(std::vector<ChangedGpu> changes) const {
   std::map<std::string, std::shared_ptr<std::vector<ChangedGpu>>> by_gpu;
   for (auto& change : changes) {
@@ -67,11 +81,12 @@ Result<> KeptNode::put_back(std::vector<ChangedGpu> changes) const {
     if (!queue) queue = std::make_shared<std::vector<ChangedGpu>>();
     queue->push_back(std::move(change));
   }
+  const Time deadline = after(BootClock::now(), setup_.driver_timeout);
   std::map<std::string, Guarded<Result<>>> undoing;
   for (const auto& [uuid, queue] : by_gpu) {
-    undoing.emplace(uuid, [queue = queue]() -> Result<> {
+    undoing.emplace(uuid, [queue = queue, deadline]() -> Result<> {
       for (auto& change : *queue)
-        if (auto done = undo_change(change).and_then([&] { return change.entry.remove(); }); !done)
+        if (auto done = undo_change(change, deadline).and_then([&] { return change.entry.remove(); }); !done)
           return done;
       return {};
     });

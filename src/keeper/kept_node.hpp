@@ -20,7 +20,9 @@ struct ChangedGpu {
 };
 
 /// The daemon's say on whether its client may change these settings of a GPU. Nothing stands for all.
-using Screen = std::function<ChangeResult<>(const OpenGpu&, const std::optional<GpuSettings>&)>;
+/// The last argument has the values that the GPU has now, where those have been read.
+using Screen =
+    std::function<ChangeResult<>(const OpenGpu&, const std::optional<GpuSettings>&, const SettingsUndo&)>;
 
 /// The GPUs of a keeper. It keeps them open, since without persistence mode a lock goes when the driver's
 /// last client does.
@@ -36,6 +38,8 @@ class KeptNode {
   [[nodiscard]] std::optional<std::string> twin_of(const GpuInfo& gpu) const;
   /// /dev/nvidiaN or /dev/dri/renderDN: whoever can open that may use the GPU.
   [[nodiscard]] std::optional<Path> device_file(const std::string& uuid) const;
+  /// With what /proc knows of them. The error is a call that hangs.
+  [[nodiscard]] Result<Reading<std::vector<GpuProcess>>> processes(const OpenGpu& gpu) const;
 
   /// Restores, then removes the entries. All GPUs go at once, so that one that hangs holds up no other,
   /// and the changes to one GPU in the order given. What fails stays in the journal.

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "keeper/abandonment.hpp"
+#include "keeper/notices.hpp"
 
 namespace gputare {
 namespace {
@@ -34,7 +36,7 @@ Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const Journal
     return fail(gpu.error().what, fmt::format("{}; if there is no such GPU, remove {}", gpu.error().next_step,
                                               printable(file.path.native())));
   if (!own && screen) {
-    const auto allowed = screen(*gpu, file.entry ? std::optional{file.entry->settings} : std::nullopt);
+    const auto allowed = screen(*gpu, file.entry ? std::optional{file.entry->settings} : std::nullopt, {});
     if (!allowed) return fail(allowed.error().error);
   }
   auto entry =
@@ -70,6 +72,19 @@ ChangedGpu as_change(TakenEntry taken, const GpuSettings& baseline) {
   return change;
 }
 
+/// Empty if the lock's owner expects its end.
+std::string notice_of(const JournalFile& file, const Occasion& occasion) {
+  if (!file.stands || occasion.asker == file.asker()) return {};
+  const auto cause = should_give_way(file)
+                         ? fmt::format("nothing of yours had used it for {}, and somebody was waiting",
+                                       to_text(*file.entry->longest_idle))
+                     : occasion.cause.empty() || is_abandoned(file) ? ""
+                                                                    : occasion.cause;
+  return cause.empty()
+             ? ""
+             : fmt::format("your lock at {} has ended, since {}", to_text(file.entry->settings), cause);
+}
+
 }  // namespace
 
 DueEntries find_due(const Path& state_dir, const Recover& request, const Asker& asker) {
@@ -90,7 +105,8 @@ DueEntries find_due(const Path& state_dir, const Recover& request, const Asker& 
   return due;
 }
 
-Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& files, const Screen& screen) {
+Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& files, const Screen& screen,
+                      const Occasion& occasion) {
   const Open& setup = node.setup();
   Result<> outcome;
   const auto note = [&](const JournalFile& file, const Error& error) {
@@ -114,11 +130,13 @@ Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& file
            is_abandoned(other);
   });
   std::vector<ChangedGpu> changes;
+  std::vector<std::pair<const JournalFile*, std::string>> notices;
   for (auto& one : taken) {
     const JournalFile& file = *one.file;
     const auto rival = std::ranges::find(live, file.gpu, &JournalFile::gpu);
     const Fate fate = rival == live.end() ? Fate::undo : fate_beside(file, *rival);
     if (fate == Fate::undo) {
+      notices.emplace_back(&file, notice_of(file, occasion));
       changes.push_back(as_change(std::move(one), setup.baseline));
     } else if (fate == Fate::keep) {
       note(file, {describe_owner(*rival) + " has locked it since", "try again once that lock has ended"});
@@ -128,6 +146,9 @@ Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& file
   }
   if (const auto restored = node.put_back(std::move(changes)); !restored)
     add_failure(outcome, restored.error());
+  for (const auto& [file, text] : notices)
+    if (!text.empty() && !file_exists(file->path))
+      leave_notice(setup.state_dir, file->asker(), file->gpu, text);
   return outcome;
 }
 

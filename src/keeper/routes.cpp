@@ -11,13 +11,13 @@
 #include "base/text.hpp"
 #include "driver/changing.hpp"
 #include "keeper/abandonment.hpp"
+#include "keeper/epilog.hpp"
+#include "keeper/minder.hpp"
 #include "keeper/recovery.hpp"
 #include "os/user.hpp"
 
 namespace gputare {
 namespace {
-
-constexpr Seconds timer_step = 200ms;
 
 constexpr std::array<std::pair<Route, std::string_view>, 3> routes_in_order{
     {{Route::daemon, "gputare daemon"}, {Route::own, "this process"}, {Route::sudo, "sudo nvidia-smi"}}};
@@ -39,6 +39,8 @@ Result<Locked> Routes::lock(Lock request) {
     if (!error.next_step.empty())
       remedies += fmt::format("{}({}) {}", remedies.empty() ? "" : "; or ", tried, error.next_step);
   }
+  // A run needs no privilege to go on under its user's lock, and its verdict says whether that lock held.
+  if (request.until == Until::run_ends && changes_.stands_already(request)) return Locked{};
   const auto gpus = request.gpus.size() == 1 ? node_.name(request.gpus.front())
                                              : fmt::format("{} GPUs", request.gpus.size());
   causes.pop_back();
@@ -50,8 +52,17 @@ Result<Locked> Routes::lock(Lock request) {
 ChangeResult<Locked> Routes::lock_by(Route route, const Lock& request) {
   if (route == Route::daemon) return lock_by_daemon(request);
   if (route == Route::sudo && ::geteuid() == 0) return deny("it would add nothing to root's rights", "");
-  auto locked = changes_.lock(request, route);
-  keeps_time_ = locked && request.duration;
+  const bool outlives_job = request.until == Until::job_ends && !epilog_restores(node_.setup().state_dir);
+  if (outlives_job && !request.forced)
+    return final_failure(
+        {"a lock would outlive this Slurm job and slow the next one, since neither gputare daemon nor "
+         "gputare's epilog would undo it here",
+         "give the settings to gputare run or gputare start, or have an administrator set up either; "
+         "--force locks all the same, and then the job must end with gputare restore"});
+  auto locked = changes_.lock(request, route, {}, outlives_job);
+  if (locked && locked->route && request.until != Until::run_ends &&
+      (request.duration || request.longest_idle))
+    start_minder({node_.setup(), changes_.lock_id()});
   return locked;
 }
 
@@ -131,12 +142,14 @@ Result<> Routes::recover(const Recover& request) {
     return find_due(node_.setup().state_dir, request, {invoking_uid(), ::geteuid() == 0});
   };
   Result<> outcome;
+  const Occasion occasion{request.standing ? "root ran gputare restore" : "", invoking_uid()};
   const auto undo = [&](bool in_reach) {
     auto files = due().files;
     std::erase_if(files, [&](const JournalFile& file) {
       return in_reach != (::geteuid() == 0 || file.uid == ::geteuid());
     });
-    if (const auto undone = undo_entries(node_, files); !undone) add_failure(outcome, undone.error());
+    if (const auto undone = undo_entries(node_, files, {}, occasion); !undone)
+      add_failure(outcome, undone.error());
   };
   undo(true);
   const auto by_daemon = recover_by_daemon(request, due().files);
@@ -162,19 +175,6 @@ Result<> Routes::recover_by_daemon(const Recover& request, const std::vector<Jou
       .map_error([](const ChangeFailure& failure) {
         return Error{"gputare daemon: " + failure.error.what, failure.error.next_step};
       });
-}
-
-std::optional<Time> Routes::keep_time() {
-  if (!keeps_time_) return std::nullopt;
-  auto files = list_journal(node_.setup().state_dir);
-  std::erase_if(files, [&](const JournalFile& file) {
-    return file.uid != ::geteuid() || !time_left(file) || file.entry->lock_id != changes_.lock_id();
-  });
-  const Seconds left = files.empty() ? 0s : *time_left(files.front());
-  if (left > 0s) return after(BootClock::now(), std::min(left, timer_step));
-  keeps_time_ = false;
-  std::ignore = undo_entries(node_, files);  // What fails is abandoned now, and shown as that.
-  return std::nullopt;
 }
 
 }  // namespace gputare

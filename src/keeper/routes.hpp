@@ -23,10 +23,6 @@ class Routes {
   /// True once, when the daemon that holds our lock has gone.
   bool notice_lost_daemon();
 
-  /// Ends the standing lock that this process has made, if its --for is up. Says when to call again, or
-  /// nothing if there is no such lock any more.
-  std::optional<Time> keep_time();
-
  private:
   ChangeResult<Locked> lock_by(Route route, const Lock& request);
   ChangeResult<Locked> lock_by_daemon(const Lock& request);
@@ -40,7 +36,6 @@ class Routes {
 
   KeptNode node_;
   Changes changes_{node_};
-  bool keeps_time_ = false;
 
   /// Set while the daemon holds settings for us, or may.
   std::optional<DaemonLink> daemon_;

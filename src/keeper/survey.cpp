@@ -23,6 +23,7 @@ std::vector<SeenLock> survey_locks(const Path& state_dir, const LockFilter& is_w
     lock.pid = entry.owner_pid;
     lock.run_id = entry.run_id;
     lock.job_id = entry.job_id;
+    lock.outlives_job = entry.outlives_job;
     lock.since = entry.unix_time;
     if (file.stands && entry.duration) lock.expires = entry.unix_time + *entry.duration;
     lock.requested = entry.requested.value_or(entry.settings);
@@ -30,6 +31,20 @@ std::vector<SeenLock> survey_locks(const Path& state_dir, const LockFilter& is_w
     lock.changed_settings = entry.changed_settings;
   }
   return locks;
+}
+
+std::vector<Hold> survey_standing_locks(const Path& state_dir) {
+  std::vector<Hold> holds;
+  for (const auto& file : list_journal(state_dir))
+    if (file.stands)
+      holds.push_back({.gpu = file.gpu,
+                       .uid = file.asker(),
+                       .user = user_name(file.asker()),
+                       .run_id = file.entry->run_id,
+                       .age = std::max(unix_now() - file.entry->unix_time, Seconds{0}),
+                       .idle = idle_time(file),
+                       .longest_idle = file.entry->longest_idle});
+  return holds;
 }
 
 }  // namespace gputare

@@ -1,38 +1,18 @@
 #include "lease/lease.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "lease/lease_files.hpp"
 #include "os/state_folder.hpp"
 
 namespace gputare {
-namespace {
-
-// Read-only, and without O_CREAT, which protected_regular refuses on another user's file. It is never
-// removed, since two runs could then hold two files of one name.
-SystemResult<UniqueFd> open_lease_file(const Path& path) {
-  constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-  UniqueFd file{::open(path.c_str(), flags)};
-  if (!file && errno == ENOENT) {
-    const mode_t mask = ::umask(0);
-    file = UniqueFd{::open(path.c_str(), flags | O_CREAT | O_EXCL, 0444)};
-    const bool lost_the_race = !file && errno == EEXIST;
-    ::umask(mask);
-    if (lost_the_race) file = UniqueFd{::open(path.c_str(), flags)};
-  }
-  if (!file) return last_error();
-  return file;
-}
-
-}  // namespace
 
 Lease::Lease(const Path& state_dir, Ticket ticket, Descent descent)
-    : folder_(state_dir / "leases"),
+    : folder_(leases_folder(state_dir)),
       ticket_(std::move(ticket)),
       descent_(std::move(descent)),
       reader_(folder_, ticket_.run_id) {

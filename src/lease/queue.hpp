@@ -48,7 +48,7 @@ class Queue {
   std::vector<Slice> slices_;
 };
 
-/// "gputare run (pid 4100, user ana): ./bench", printable.
+/// "a gputare run (pid 4100, user ana): bench", printable.
 std::string describe(const SeenTicket& seen);
 
 }  // namespace gputare

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lease/lease_files.hpp"
 #include "os/range_lock.hpp"
 #include "os/user.hpp"
 #include "record/codec.hpp"
@@ -41,11 +42,7 @@ void read_again(const UniqueFd& file, const struct stat& status, const Path& pat
                 std::optional<SeenTicket>& seen) {
   auto ticket = last_state(file, status.st_size);
   if (ticket && ticket->run_id == path.stem())
-    seen = {std::move(*ticket), seen ? seen->user : user_name(status.st_uid)};
-}
-
-Seconds age_of(const struct stat& status) {
-  return std::chrono::abs(unix_now() - std::chrono::seconds{status.st_mtime});
+    seen = {std::move(*ticket), seen ? seen->user : user_name(status.st_uid), status.st_uid};
 }
 
 }  // namespace
@@ -82,13 +79,16 @@ std::vector<SeenTicket> TicketReader::read() {
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     if (!is_range_locked(file)) {
-      if (age_of(status) > age_of_litter) ::unlink(path.c_str());
+      if (time_since_touch(status) > age_of_litter) ::unlink(path.c_str());
       continue;
     }
     Known& known = known_[name] = std::move(earlier[name]);
     if (std::exchange(known.size, status.st_size) != status.st_size)
       read_again(file, status, path, known.seen);
-    if (known.seen) tickets.emplace_back(*known.seen).asleep = age_of(status) > longest_nap;
+    if (!known.seen) continue;
+    SeenTicket& seen = tickets.emplace_back(*known.seen);
+    seen.untouched_for = time_since_touch(status);
+    seen.asleep = seen.untouched_for > longest_nap;
     if (tickets.size() == most_tickets) break;
   }
   return tickets;

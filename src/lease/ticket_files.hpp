@@ -33,6 +33,9 @@ class OwnTicket {
 struct SeenTicket {
   Ticket ticket;
   std::string user;
+  unsigned uid = 0;
+  /// A holder touches its ticket while anything of its user's is on its GPUs.
+  Seconds untouched_for{0};
   /// It has not published for some seconds, as after Ctrl-Z.
   bool asleep = false;
 };

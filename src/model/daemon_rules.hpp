@@ -8,6 +8,7 @@
 #include "base/names.hpp"
 #include "base/time.hpp"
 #include "base/units.hpp"
+#include "model/hold.hpp"
 
 namespace gputare {
 
@@ -35,8 +36,8 @@ struct DaemonRules {
   Bounds<Megahertz> clock;
   Bounds<Megahertz> memory_clock;
   Bounds<Watts> power_limit;
-  /// Of a lock that outlives its connection.
-  std::optional<Seconds> longest_lock;
+  /// These bind every command, also on a node that has no daemon.
+  HoldLimits holds{.longest_idle = 1h};
   int connections_per_user = 32;
   Seconds idle_timeout = 10s;
 };

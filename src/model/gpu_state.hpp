@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/event.hpp"
+#include "model/hold.hpp"
 
 namespace gputare {
 
@@ -25,6 +26,7 @@ struct GpuState {
   // From the state folder, where that has been read.
   std::optional<SeenLock> lock;
   std::optional<Lessee> lessee;
+  std::vector<Hold> holds;
   int queue_length = 0;
   /// Only for `status --profiling`.
   std::optional<Profiled> profile;

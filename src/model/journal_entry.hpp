@@ -31,6 +31,10 @@ struct JournalEntry {
   /// Both or neither. The end is on the boot clock, which nobody can set.
   std::optional<Seconds> duration;
   std::optional<Seconds> expires;
+  /// Set if it gives way to a waiter once it has been idle for so long.
+  std::optional<Seconds> longest_idle;
+  /// It is a job's, and nothing on the node will undo it when the job ends.
+  bool outlives_job = false;
 
   std::optional<GpuSettings> requested;
   GpuSettings settings;

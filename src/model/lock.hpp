@@ -36,19 +36,35 @@ struct GpuSettings {
 /// "1410 MHz, memory 1593 MHz, 300 W, vboost 1".
 std::string to_text(const GpuSettings& settings);
 
-/// The values that a GPU had before. They are typed, never commands or paths. NVIDIA has no getter for
-/// locked clocks, so those have no member.
+/// The values that a GPU had before. They are typed, never commands or paths.
 struct SettingsUndo {
   // AMD's clock controls.
   std::optional<std::string> performance_level;
   std::optional<Megahertz> floor;
   std::optional<Megahertz> ceiling;
 
+  /// NVIDIA has no getter for a locked clock, so this is set only where the idle GPU showed one.
+  std::optional<Megahertz> locked_clock;
   std::optional<Watts> power_limit;
   std::optional<int> vboost;
   /// We turned persistence mode on.
   bool persistence_was_off = false;
 };
+
+/// What is known of a clock lock that somebody else had made, and that a restore would erase.
+enum class EarlierLock {
+  none,      // the driver or the site's baseline tells what the clocks go back to
+  unseen,    // the GPU idles as a free one does, but a lock that is only a ceiling looks the same
+  possible,  // the GPU's readings fit a lock, and do not prove one
+  shown,     // the GPU idles on a clock that only a lock explains
+};
+
+constexpr auto names(EarlierLock /*tag*/) {
+  return std::to_array<Named<EarlierLock>>({{EarlierLock::none, "none"},
+                                            {EarlierLock::unseen, "unseen"},
+                                            {EarlierLock::possible, "possible"},
+                                            {EarlierLock::shown, "shown"}});
+}
 
 /// Settings that have been checked against a GPU and not yet made.
 struct SettingsPlan {
@@ -59,6 +75,7 @@ struct SettingsPlan {
   std::vector<std::string> changed_settings;
   /// The command that undoes it by hand.
   std::string mend;
+  EarlierLock earlier_lock = EarlierLock::none;
 };
 
 /// How a keeper comes by the privilege to change settings.
@@ -90,6 +107,9 @@ struct AppliedLock {
   std::string mend;
   /// It was there before the run, and stays after it.
   bool adopted = false;
+  EarlierLock earlier_lock = EarlierLock::none;
+  /// That of an earlier lock that was shown, and so will be put back.
+  std::optional<Megahertz> earlier_clock;
 };
 
 /// A journal entry, as anybody on the node may see it.
@@ -105,6 +125,8 @@ struct SeenLock {
   int pid = 0;
   std::string run_id;
   std::optional<std::string> job_id;
+  /// Nothing on the node will undo it when that job ends.
+  bool outlives_job = false;
   /// Both in seconds since 1970.
   std::optional<Seconds> since;
   std::optional<Seconds> expires;

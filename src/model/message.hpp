@@ -87,7 +87,8 @@ struct Examine {
   std::vector<std::string> gpus;
 };
 
-/// All of them or none, by the first route that works. Answered with `Locked`.
+/// All of them or none, by the first route that works. The settings of the asker's own standing lock are made
+/// again. Answered with `Locked`, which is empty if a run may adopt that lock and no route can make it again.
 struct Lock {
   static constexpr std::string_view tag = "lock";
 
@@ -99,6 +100,10 @@ struct Lock {
   std::optional<std::string> job_id;
   /// --for: it ends after this long at the latest.
   std::optional<Seconds> duration;
+  /// For `Until::restore`: it gives way to a waiter once it has been idle for so long.
+  std::optional<Seconds> longest_idle;
+  /// --force: a job's lock is made even where nothing will undo it at the job's end.
+  bool forced = false;
   /// The keeper fills these in. The daemon checks them against the kernel's word.
   int owner_pid = 0;
   std::optional<unsigned> uid;
@@ -120,9 +125,17 @@ struct Recover {
   std::optional<std::string> job_id;
 };
 
+/// From the keeper that has made a standing lock to a new one, which stays to end it. It has no reply.
+struct Mind {
+  static constexpr std::string_view tag = "mind";
+
+  Open setup;
+  std::string lock_id;
+};
+
 struct Request {
   using Body =
-      std::variant<Open, Watch, Profile, Examine, Lock, Release, Recover, OpenLoad, ApplyLoad, EndLoad>;
+      std::variant<Open, Watch, Profile, Examine, Lock, Release, Recover, Mind, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/hold.hpp"
 #include "model/outcome.hpp"
 #include "model/process.hpp"
 
@@ -42,10 +43,11 @@ struct Slice {
 struct Ticket {
   std::string run_id;
   int pid = 0;
-  /// For people: CMD, or the subcommand.
+  /// For people: the name of CMD's program, or the subcommand. Every user reads it, so it has no arguments.
   std::string command;
   /// It lets go in a moment, as `lock` does.
   bool brief = false;
+  HoldKind kind = HoldKind::run;
   /// A run that descends from this process is nested in this one.
   ProcessId root;
   /// On the boot clock. The earlier goes first.
@@ -56,6 +58,10 @@ struct Ticket {
   std::vector<std::string> gpus;
   /// Of a GPU that has any here, it wants only these.
   std::vector<Slice> slices;
+  /// When it took them, on the boot clock, and the site's limits at that time.
+  Seconds held_since{0};
+  std::optional<Seconds> longest_hold;
+  std::optional<Seconds> longest_idle;
 
   /// The same for the tasks of one Slurm step.
   std::optional<std::string> sibling_group;

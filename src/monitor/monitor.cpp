@@ -13,6 +13,7 @@
 #include "os/signals.hpp"
 #include "report/json.hpp"
 #include "run/console.hpp"
+#include "run/holds.hpp"
 
 namespace gputare::monitor {
 namespace {
@@ -114,6 +115,7 @@ class Monitor {
                       .agent_up = running && agent_.is_up(),
                       .agent_restarts = agent_.restarts(),
                       .hello = {.drivers = agent_.hello().drivers, .host_name = agent_.hello().host_name}};
+    if (running) snapshot.holds = survey_holds(options_.state_dir);
     const JobBook no_jobs{0s};
     for (const Watched& gpu : agent_.board().gpus()) {
       const bool stale = !running || !gpu.sampled_at || now - *gpu.sampled_at > stale_after();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <set>
 
 #include "base/version.hpp"
 #include "monitor/readings.hpp"
@@ -97,6 +99,7 @@ class OwnMetrics {
     add_jobs();
     add_holders("container", &GpuSnapshot::containers);
     add_holders("user", &GpuSnapshot::users);
+    add_holds();
   }
 
  private:
@@ -216,6 +219,25 @@ class OwnMetrics {
                   return 1 / static_cast<double>(gpu.jobs.size());
                 });
     add_holders("job", &GpuSnapshot::jobs);
+  }
+
+  void add_holds() {
+    const auto each = [&](auto time) {
+      return [this, time](const GpuSnapshot& gpu, const Labels& of_gpu) {
+        // A run inside a run has the labels of the outer one, which stands for both.
+        std::set<std::string> seen;
+        for (const Hold& hold : snapshot_.holds) {
+          if (hold.gpu != gpu.watched->info.uuid) continue;
+          const Labels labels = of_gpu.with("username", hold.user).add("kind", name_of(hold.kind));
+          const std::optional<Seconds> value = hold.*time;
+          if (seen.insert(labels.text()).second && value) page_.add(labels, std::floor(value->count()));
+        }
+      };
+    };
+    for_gpus("hold_age_seconds", "How long this user's lock, run or start has kept others off the GPU",
+             each(&Hold::age));
+    for_gpus("hold_idle_seconds", "How long ago anything of that user's was last seen on the GPU",
+             each(&Hold::idle));
   }
 
   Page& page_;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "model/hold.hpp"
 #include "monitor/board.hpp"
 #include "monitor/job_book.hpp"
 
@@ -44,6 +45,8 @@ struct Snapshot {
   int agent_restarts = 0;
   Hello hello;
   std::vector<GpuSnapshot> gpus;
+  /// Oldest first.
+  std::vector<Hold> holds;
 
   [[nodiscard]] double to_unix(Time moment) const;
 };

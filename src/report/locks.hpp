@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "model/event.hpp"
+#include "model/hold.hpp"
 #include "report/style.hpp"
 
 namespace gputare {
 
 /// "locked at 1410 MHz by user ana since 2026-03-01 14:02:11, until gputare restore", printable.
 std::string describe(const SeenLock& lock);
+
+/// "held by user ana's gputare start (pid 4100) for 2 h 5 min, idle for 1 h 58 min", printable.
+std::string describe(const Hold& hold);
 
 /// What `gputare lock` did on a node.
 struct LockResult {
@@ -32,6 +36,9 @@ struct RestoreResult {
   std::vector<std::string> restored;
   /// Locks that are a live run's, or somebody else's.
   std::vector<SeenLock> kept;
+  /// The leases of runs that were told to give way, and of those that were not.
+  std::vector<Hold> ended_holds;
+  std::vector<Hold> kept_holds;
   /// Set if it could not begin.
   std::optional<Error> error;
   std::optional<Error> restore_error;

@@ -33,6 +33,17 @@ Json seen_lock_json(const SeenLock& lock) {
           {"abandoned", lock.abandoned}};
 }
 
+Json hold_json(const Hold& hold) {
+  return {{"gpu", hold.gpu},
+          {"kind", name_of(hold.kind)},
+          {"user", hold.user},
+          {"uid", hold.uid},
+          {"pid", or_null(hold.pid)},
+          {"stopped", hold.stopped},
+          {"age_seconds", number_or_null(std::optional{hold.age}, 1)},
+          {"idle_seconds", number_or_null(hold.idle, 1)}};
+}
+
 Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
   json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
@@ -57,6 +68,7 @@ Json status_of(const GpuState& gpu) {
       gpu.lessee
           ? Json{{"pid", gpu.lessee->pid}, {"user", gpu.lessee->user}, {"command", gpu.lessee->command}}
           : Json();
+  json["holds"] = array_of(gpu.holds, hold_json);
   json["queue_length"] = gpu.queue_length;
   json["remarks"] = gpu.info.remarks;
   json["error"] = gpu.info.error ? Json(gpu.info.error->what) : Json();
@@ -177,6 +189,8 @@ std::string lock_json(const LockResult& result) {
 std::string restore_json(const RestoreResult& result) {
   return document({{"restored", result.restored},
                    {"kept", array_of(result.kept, seen_lock_json)},
+                   {"ended_holds", array_of(result.ended_holds, hold_json)},
+                   {"kept_holds", array_of(result.kept_holds, hold_json)},
                    {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
 }
 

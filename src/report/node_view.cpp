@@ -56,6 +56,7 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
   if (const auto& lessee = gpu.lessee)
     remarks.push_back(
         fmt::format("leased by gputare (pid {}, user {}): {}", lessee->pid, lessee->user, lessee->command));
+  for (const auto& hold : gpu.holds) remarks.push_back(describe(hold));
   if (gpu.queue_length > 0) remarks.push_back(fmt::format("{} in the queue", gpu.queue_length));
   for (const auto& setting : gpu.settings)
     if (setting.default_value && setting.value != *setting.default_value &&

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
+#include "os/user.hpp"
 #include "report/locks.hpp"
+#include "run/run_lock.hpp"
 
 namespace gputare {
 namespace {
@@ -47,6 +50,24 @@ Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& he
                        .adopted = true});
   }
   return adopted;
+}
+
+Result<> renew_own_locks(Lead& lead, const Options& options, const Claim& claim,
+                         const std::vector<std::string>& gpus) {
+  std::map<std::string, std::pair<GpuSettings, std::vector<std::string>>> by_lock;
+  for (const SeenLock& lock : claim.locks()) {
+    // The run around us is measuring under the lock, and root's lock for a job is not the user's to make.
+    if (!is_own_standing_lock(lock) || lock.uid != invoking_uid() ||
+        std::ranges::count(gpus, lock.gpu) == 0 || claim.queue().is_lent(lock.gpu))
+      continue;
+    by_lock[lock.run_id].first = lock.requested;
+    by_lock[lock.run_id].second.push_back(lock.gpu);
+  }
+  for (const auto& [id, lock] : by_lock)
+    if (auto made = RunLock{lead, options, claim.lease().ticket().run_id}.make_again(lock.second, lock.first);
+        !made)
+      return made;
+  return {};
 }
 
 SettingsRead as_setting(const SeenLock& lock) {

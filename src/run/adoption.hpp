@@ -5,6 +5,7 @@
 
 #include "model/gpu_state.hpp"
 #include "run/claim.hpp"
+#include "run/lead.hpp"
 
 namespace gputare {
 
@@ -12,6 +13,10 @@ namespace gputare {
 /// such a GPU, or on one that a run around us has lent.
 Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& hello,
                                              const std::vector<std::string>& gpus, const GpuSettings& wanted);
+
+/// Makes the user's own standing locks on these GPUs again: to ask for a setting always makes it.
+Result<> renew_own_locks(Lead& lead, const Options& options, const Claim& claim,
+                         const std::vector<std::string>& gpus);
 
 /// A lock as a setting, since NVIDIA's driver would not tell of it.
 SettingsRead as_setting(const SeenLock& lock);

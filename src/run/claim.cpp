@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "keeper/site_limits.hpp"
 #include "keeper/survey.hpp"
 #include "os/user.hpp"
 #include "process/procfs.hpp"
@@ -16,11 +17,22 @@
 namespace gputare {
 namespace {
 
-constexpr std::size_t longest_ticket_command = 200;
+constexpr std::size_t longest_program_name = 64;
 constexpr Seconds pause_after_refusal = 100ms;
 constexpr const char* wait_or_move = "wait longer with --wait-timeout, or take a free GPU with --any 1";
 
 Descent own_descent() { return {environment_variable("GPUTARE_RUN_ID"), own_lineage()}; }
+
+// A shell's line, or the title that a process has given itself, is one word with the arguments in it.
+std::string name_for_everybody(const std::vector<std::string>& command) {
+  if (command.empty()) return {};
+  if (command.size() > 1 && command[0] == "gputare" && (command[1] == "compare" || command[1] == "sweep"))
+    return "gputare " + command[1];
+  const std::string_view line = command.front();
+  const auto first = line.substr(0, line.find_first_of(" \t\n"));
+  if (first.find('=') != std::string_view::npos) return "a command";
+  return std::string{first.substr(first.rfind('/') + 1).substr(0, longest_program_name)};
+}
 
 Obstacle behind(const SeenTicket* holder, const std::vector<const SeenTicket*>& ahead) {
   const SeenTicket& first = holder != nullptr ? *holder : *ahead.front();
@@ -41,7 +53,8 @@ Obstacle under(const SeenLock& lock) {
 Ticket ticket_for(const RunStarted& header, const Options& options) {
   return {.run_id = header.run_id,
           .pid = ::getpid(),
-          .command = shell_words(header.command).substr(0, longest_ticket_command),
+          .command = name_for_everybody(header.command),
+          .kind = options.parent ? HoldKind::start : HoldKind::run,
           .root = identify(options.parent.value_or(::getpid())),
           .place = BootClock::now().time_since_epoch(),
           // With --any, each task wants GPUs of its own.
@@ -144,8 +157,28 @@ bool Claim::take(const std::vector<std::string>& gpus) {
   locks_ = survey_locks(options_.state_dir);
   lease_.ticket().gpus = gpus;
   lease_.ticket().stage = Stage::preparing;
+  const HoldLimits limits = limits_in_force(options_.socket, options_.daemon.holds);
+  lease_.ticket().held_since = BootClock::now().time_since_epoch();
+  lease_.ticket().longest_hold = limits.longest;
+  lease_.ticket().longest_idle = limits.longest_idle;
   lease_.publish();
   return true;
+}
+
+void Claim::note_use() {
+  lease_.publish();
+  for (const auto& lock : locks_)
+    if (is_own_standing_lock(lock) && std::ranges::count(lease_.ticket().gpus, lock.gpu) > 0)
+      gputare::note_use(options_.state_dir, lock.gpu, lock.uid);
+}
+
+void Claim::give_way() {
+  keeps_ = false;
+  lease_.let_go();
+  lease_.ticket().gpus.clear();
+  // The next run of a series queues behind those who have waited.
+  lease_.ticket().place = BootClock::now().time_since_epoch();
+  lease_.publish();
 }
 
 }  // namespace gputare

@@ -7,6 +7,7 @@
 
 #include "config/options.hpp"
 #include "gate/readiness.hpp"
+#include "lease/giving_way.hpp"
 #include "lease/lease.hpp"
 #include "model/lock.hpp"
 #include "run/siblings.hpp"
@@ -43,10 +44,17 @@ class Claim {
   /// The part of that which may last: another's `gputare lock`.
   [[nodiscard]] bool is_reserved(const std::string& gpu) const;
 
+  /// Tells the holders of just these GPUs that somebody waits for them.
+  void knock(const std::vector<std::string>& gpus) { knock_.on(gpus); }
+
   /// All or none. It does not ask whose turn it is.
   bool take(const std::vector<std::string>& gpus);
   /// From here on `want` gives back nothing that is held now, so nobody comes between two runs.
   void keep() { keeps_ = lease_.ticket().holds(); }
+  /// Shows that the GPUs that we hold are in use.
+  void note_use();
+  /// Lets go of them for good, though the run goes on.
+  void give_way();
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }
@@ -64,6 +72,7 @@ class Claim {
   const Options& options_;
   Lease lease_;
   Siblings siblings_{lease_};
+  Knock knock_{options_.state_dir};
   std::vector<SeenLock> locks_;
   /// Their flocks were held when we last tried.
   std::set<std::string> refused_gpus_;

@@ -1,25 +1,18 @@
 #include "run/keeping.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "os/state_folder.hpp"
+#include "keeper/notices.hpp"
+#include "os/user.hpp"
 #include "report/locks.hpp"
 #include "run/console.hpp"
 
 namespace gputare {
-namespace {
-
-constexpr const char* epilog_mark = "epilog-has-run";
-constexpr Seconds life_of_a_mark = 7 * 24h;
-
-}  // namespace
 
 // The keeper gives up on a call after --driver-timeout by itself.
 Seconds time_to_restore(const Options& options) { return options.driver_timeout + 2s; }
@@ -44,6 +37,19 @@ void recover_leftovers(Lead& lead, const Options& options, const std::vector<See
                    label_uuids(lead.node().hello(), abandoned)));
 }
 
+std::vector<Error> tell_of_ended_locks(const Options& options, const Hello& hello) {
+  std::map<std::string, std::vector<std::string>> gpus_by_text;
+  for (const auto& [gpu, text] : take_notices(options.state_dir, invoking_uid()))
+    gpus_by_text[text].push_back(gpu);
+  std::vector<Error> said;
+  for (const auto& [text, gpus] : gpus_by_text) {
+    said.push_back({fmt::format("{}: {}", label_uuids(hello, gpus), text),
+                    "if you still need it, make it again with gputare lock"});
+    warn(said.back());
+  }
+  return said;
+}
+
 void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks) {
   std::map<std::string, std::vector<std::string>> gpus_by_remark;
   for (const auto& lock : locks) {
@@ -59,19 +65,6 @@ void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks)
   }
   for (const auto& [remark, gpus] : gpus_by_remark)
     tell(fmt::format("gputare: {}: {}\n", label_uuids(hello, gpus), remark));
-}
-
-void mark_epilog(const Path& state_dir) {
-  make_shared_folder(state_dir);
-  const Path mark = state_dir / epilog_mark;
-  ::mkdir(mark.c_str(), 0755);
-  ::utimensat(AT_FDCWD, mark.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-}
-
-bool has_epilog(const Path& state_dir) {
-  struct stat mark{};
-  return ::lstat((state_dir / epilog_mark).c_str(), &mark) == 0 && mark.st_uid == 0 &&
-         unix_now() - std::chrono::seconds{mark.st_mtime} < life_of_a_mark;
 }
 
 std::string restore_command(const Options& options) {

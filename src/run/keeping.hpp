@@ -19,12 +19,11 @@ Result<> ask_keeper(Lead& lead, const Options& options, Request::Body request);
 void recover_leftovers(Lead& lead, const Options& options, const std::vector<SeenLock>& locks,
                        const std::vector<std::string>& gpus);
 
+/// Tells this user of their standing locks that have ended without their asking, once. Returns what it said.
+std::vector<Error> tell_of_ended_locks(const Options& options, const Hello& hello);
+
 /// Says which settings took the nearest supported value.
 void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks);
-
-/// The epilog leaves a mark each time, by which a run knows that something will restore after a killed job.
-void mark_epilog(const Path& state_dir);
-bool has_epilog(const Path& state_dir);
 
 /// "gputare restore", with the flags that it needs here.
 std::string restore_command(const Options& options);

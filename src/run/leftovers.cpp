@@ -24,7 +24,7 @@ struct Leftover {
 // Where the driver's PIDs are the host's, our processes are known only by the devices that they hold open.
 void add_device_holders(const RunContext& run, ProcessId command, Vendor vendor,
                         std::vector<Leftover>& found) {
-  const auto is_young = [&](const ProcessId& child) { return child >= command; };
+  const auto is_young = [&](const ProcessId& child) { return child >= command && child > run.header.lead; };
   for (const auto& id : descendants(run.options.parent.value_or(::getpid()), is_young)) {
     const auto stat = read_stat("/proc", id.pid);
     if (stat && holds_device(id.pid, vendor))
@@ -43,7 +43,10 @@ std::vector<Leftover> find_leftovers(const RunContext& run, const std::vector<in
     if (!gpu.processes) continue;
     for (const auto& process : *gpu.processes) {
       if (process.lookup == Lookup::other_namespace) unresolved.insert(gpu.info.vendor);
-      if (process.lookup == Lookup::found && owner_of(process, without_own, &identity, false) == Owner::ours)
+      // What was there before gputare, such as its caller, is meant to stay too.
+      if (process.lookup != Lookup::found || (identity.on_lead_node && process.facts->id < identity.lead))
+        continue;
+      if (owner_of(process, without_own, &identity, false) == Owner::ours)
         found.push_back({process.facts->id, fmt::format("{} on {}", describe(process), label(gpu.info))});
     }
   }

@@ -7,10 +7,14 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "keeper/epilog.hpp"
+#include "keeper/site_limits.hpp"
 #include "keeper/survey.hpp"
+#include "os/user.hpp"
 #include "report/locks.hpp"
 #include "run/claim.hpp"
 #include "run/console.hpp"
+#include "run/earlier_locks.hpp"
 #include "run/keeping.hpp"
 
 namespace gputare {
@@ -29,22 +33,45 @@ Result<> RunLock::ask(Request::Body request) {
 
 Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) {
   gpus_ = gpus;
-  const auto locked = ask(Lock{.gpus = gpus,
-                               .settings = options_.settings,
-                               .run_id = run_id_,
-                               .until = until,
-                               .job_id = own_job_id(),
-                               .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration});
+  Lock request{.gpus = gpus,
+               .settings = options_.settings,
+               .run_id = run_id_,
+               .until = until,
+               .job_id = own_job_id(),
+               .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration,
+               .forced = options_.force};
+  // Root's standing locks are the site's own.
+  const auto limits =
+      invoking_uid() == 0 ? HoldLimits{} : limits_in_force(options_.socket, options_.daemon.holds);
+  const auto locked = apply_limits(request, limits).and_then([&] { return ask(request); });
   refused_ = !locked;
   if (!locked) return fail(locked.error());
   seen_in_journal_ = locked_.route != Route::daemon || !journalled(true).empty();
   tell_of_rounding(lead_.node().hello(), locked_.locks);
+  tell_of_earlier_locks(options_.state_dir, lead_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
       (own_job_id() ? !has_epilog(options_.state_dir) : !lead_.node().hello().sees_host_pids))
     warn({"if this whole job or container is killed, gputare is not left to restore the settings",
           "gputare daemon or gputare slurm epilog would; without them, " + mend({gpus.front()}) +
               (gpus.size() > 1 ? ", and so on for each GPU" : "")});
   return locked_;
+}
+
+Result<> RunLock::make_again(const std::vector<std::string>& gpus, const GpuSettings& settings) {
+  return ask(Lock{.gpus = gpus, .settings = settings, .run_id = run_id_, .job_id = own_job_id()})
+      .and_then([&]() -> Result<> {
+        const auto names = label_uuids(lead_.node().hello(), gpus);
+        if (locked_.route)
+          return ask(Release{}).and_then([&]() -> Result<> {
+            return fail(fmt::format("your lock on {} has just ended", names), "run again");
+          });
+        if (locked_.locks.empty())
+          warn({fmt::format(
+                    "no route lets you make your lock on {} again, so the run is only judged against it",
+                    names),
+                "see gputare doctor"});
+        return {};
+      });
 }
 
 Result<Locked> RunLock::still_held(const std::vector<std::string>& gpus) const {
@@ -62,6 +89,11 @@ std::vector<std::string> RunLock::journalled(bool only_held) const {
 }
 
 Result<> RunLock::release() {
+  if (!released_) released_ = release_now();
+  return *released_;
+}
+
+Result<> RunLock::release_now() {
   // Whatever became of the request, only the keeper's own event says that the settings are back.
   std::ignore = ask(Release{});
   const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());

@@ -6,10 +6,13 @@
 #include <algorithm>
 
 #include "keeper/survey.hpp"
+#include "os/user.hpp"
 #include "run/choice.hpp"
 #include "run/claim.hpp"
 #include "run/console.hpp"
+#include "run/holds.hpp"
 #include "run/keeping.hpp"
+#include "run/other_users.hpp"
 #include "run/run_lock.hpp"
 
 namespace gputare {
@@ -52,6 +55,17 @@ Result<> lease_for_locking(Lead& lead, Claim& claim, const Options& options,
   }
 }
 
+/// `lock` does not queue, but a forgotten hold gives way to it as to a waiter.
+void let_forgotten_holds_go(Lead& lead, Claim& claim, const Options& options, std::vector<std::string> gpus) {
+  claim.want({});
+  std::erase_if(gpus, [&](const std::string& gpu) { return !claim.obstacle(gpu); });
+  const Time deadline = after(BootClock::now(), time_for_a_hold_to_end);
+  while (has_forgotten_hold(options.state_dir, gpus) && BootClock::now() < deadline && lead.can_go_on()) {
+    claim.knock(gpus);
+    lead.pump(after(BootClock::now(), 50ms));
+  }
+}
+
 Result<std::vector<std::string>> chosen_uuids(Lead& lead, const Options& options) {
   return lead.open(options.driver_timeout)
       .and_then([&] { return choose_gpus(lead.node(), options); })
@@ -61,9 +75,14 @@ Result<std::vector<std::string>> chosen_uuids(Lead& lead, const Options& options
 void make_standing_lock(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
                         LockResult& result) {
   Claim claim{options, brief_ticket("lock")};
-  result.error = error_of(lease_for_locking(lead, claim, options, gpus));
+  let_forgotten_holds_go(lead, claim, options, gpus);
+  result.error = error_of(lease_for_locking(lead, claim, options, gpus).and_then([&] {
+    return check_nobody_else_works(lead, options, gpus);
+  }));
   if (result.error) return;
   recover_leftovers(lead, options, claim.locks(), gpus);
+  tell_of_ended_locks(options, lead.node().hello());
+  claim.note_use();
 
   const auto& run_id = claim.lease().ticket().run_id;
   RunLock lock{lead, options, run_id};
@@ -71,7 +90,8 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
   if (locked) {
     result.route = locked->route;
     if (std::ranges::all_of(locked->locks, &AppliedLock::adopted))
-      tell("gputare: that lock is in the journal already, so nothing was set; gputare restore ends it\n");
+      tell(
+          "gputare: that lock was in the journal already: its settings were made again, and its end stays\n");
     result.locks = survey_locks(options.state_dir);
     std::erase_if(result.locks,
                   [&](const SeenLock& seen) { return seen.abandoned || !is_among(gpus, seen.gpu); });
@@ -92,6 +112,31 @@ Result<std::vector<std::string>> gpus_in_view(const Lead& lead, const Options& o
   return visible ? lead.node().uuids(visible->indexes) : std::vector<std::string>{};
 }
 
+/// A user ends their own runs' holds, and root anybody's. Without --force only root does, and it spares a run
+/// whose command is going on. From inside a job a lease may be a neighbour's, so it must be named.
+bool may_end(const Hold& hold, const Options& options) {
+  const bool is_root = ::geteuid() == 0;
+  if (own_job_id() && !options.gpus && !options.force) return false;
+  if (options.force) return is_root || hold.uid == invoking_uid();
+  return is_root && (hold.kind == HoldKind::start || hold.stopped);
+}
+
+/// Ends the holds of runs on these GPUs, where it may.
+void end_runs_holds(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+                    RestoreResult& result) {
+  std::vector<Hold> due;
+  for (const Hold& hold : survey_holds(options.state_dir))
+    if (hold.kind != HoldKind::lock && is_among(gpus, hold.gpu))
+      (may_end(hold, options) ? due : result.kept_holds).push_back(hold);
+  if (due.empty()) return;
+  const auto locked = survey_locks(options.state_dir);
+  result.restore_error = error_of(end_holds(lead, options, due));
+  if (result.restore_error) return;
+  for (const auto& lock : locked)
+    if (std::ranges::count(due, lock.run_id, &Hold::run_id) > 0) result.restored.push_back(lock.gpu);
+  result.ended_holds = std::move(due);
+}
+
 }  // namespace
 
 LockResult lock_node(Lead& lead, const Options& options) {
@@ -109,15 +154,16 @@ LockResult lock_node(Lead& lead, const Options& options) {
 }
 
 RestoreResult restore_node(Lead& lead, const Options& options) {
-  const auto locks = survey_locks(options.state_dir);
-  if (locks.empty() && !options.gpus) return {};
+  if (!options.gpus && survey_locks(options.state_dir).empty() && survey_holds(options.state_dir).empty())
+    return {};
   const auto in_view =
       lead.open(options.driver_timeout).and_then([&] { return gpus_in_view(lead, options); });
   RestoreResult result{.hello = lead.node().hello(), .error = error_of(in_view)};
   if (!in_view) return result;
 
+  end_runs_holds(lead, options, *in_view, result);
   std::vector<std::string> due;
-  for (const auto& lock : locks) {
+  for (const auto& lock : survey_locks(options.state_dir)) {
     const bool meant =
         is_among(*in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
     // A job that is given other GPUs cannot reach this one, and it is not that job's to mend.
@@ -125,18 +171,21 @@ RestoreResult restore_node(Lead& lead, const Options& options) {
                             std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
     if (!meant || walled_off) continue;
     const bool is_a_neighbours = own_job_id() && lock.job_id && lock.job_id != own_job_id() && !options.gpus;
-    const bool may_end =
+    const bool is_ours_to_end =
         lock.until != Until::run_ends && !is_a_neighbours && (lock.uid == invoking_uid() || ::geteuid() == 0);
-    if (!lock.abandoned && !may_end) {
+    if (!lock.abandoned && !is_ours_to_end) {
       result.kept.push_back(lock);
     } else if (!is_among(due, lock.gpu)) {
       due.push_back(lock.gpu);
     }
   }
-  if (due.empty()) return result;
-  result.restore_error = error_of(ask_keeper(lead, options, Recover{.gpus = due, .standing = true}));
-  for (const auto& left : survey_locks(options.state_dir)) std::erase(due, left.gpu);
-  result.restored = std::move(due);
+  if (const auto undone =
+          due.empty() ? Result<>{} : ask_keeper(lead, options, Recover{.gpus = due, .standing = true});
+      !undone)
+    result.restore_error = undone.error();
+  for (const auto& gpu : due)
+    if (!is_among(result.restored, gpu)) result.restored.push_back(gpu);
+  for (const auto& left : survey_locks(options.state_dir)) std::erase(result.restored, left.gpu);
   return result;
 }
 

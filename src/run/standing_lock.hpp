@@ -9,7 +9,7 @@ namespace gputare {
 LockResult lock_node(Lead& lead, const Options& options);
 
 /// `gputare restore` on this node: ends our own standing locks (root: anybody's), and undoes what dead
-/// owners left. A live run's lock stays.
+/// owners left. Root also ends the hold of a `start` or of a stopped run, and --force that of any run.
 RestoreResult restore_node(Lead& lead, const Options& options);
 
 }  // namespace gputare

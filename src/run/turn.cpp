@@ -35,6 +35,13 @@ std::vector<int> Turn::free() const {
   return indexes;
 }
 
+std::vector<std::string> Turn::wanted_from_others() const {
+  if (free().size() >= needed()) return {};
+  auto held = candidates_;
+  std::erase_if(held, [&](int index) { return !obstacles_.contains(index); });
+  return node_.uuids(held);
+}
+
 std::optional<std::vector<int>> Turn::pick(const GateStatus& status, Time now) {
   auto picked = free();
   const bool our_turn = picked.size() >= needed();

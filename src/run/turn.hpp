@@ -22,6 +22,8 @@ class Turn {
   [[nodiscard]] const std::map<int, Obstacle>& obstacles() const { return obstacles_; }
   /// The candidates that no other gputare command has a prior claim to.
   [[nodiscard]] std::vector<int> free() const;
+  /// The UUIDs of the other candidates, unless enough are free.
+  [[nodiscard]] std::vector<std::string> wanted_from_others() const;
 
   /// The first GPUs that are free and ready, if there are enough. Otherwise it notes what is in the way.
   std::optional<std::vector<int>> pick(const GateStatus& status, Time now);

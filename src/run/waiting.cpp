@@ -12,6 +12,7 @@
 #include "report/gate_progress.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
+#include "run/holds.hpp"
 #include "run/turn.hpp"
 #include "verdict/xid.hpp"
 
@@ -37,6 +38,7 @@ class Waiting {
  public:
   Waiting(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order)
       : lead_(lead),
+        claim_(claim),
         options_(options),
         order_(order),
         deadline_(after(order.start, options.policy.gate.timeout)),
@@ -45,7 +47,7 @@ class Waiting {
         gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids,
               {.lead_step = own_slurm_step(),
                .callers = callers_of_gputare(options),
-               .excuses_callers = order.excuses_callers || options.parent}),
+               .callers_work = order.callers_work || options.parent}),
         progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
         earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}
@@ -59,6 +61,9 @@ class Waiting {
 
   Result<Admission> run() {
     turn_.survey();
+    // Even the shortest wait is long enough for a forgotten hold to give way.
+    if (has_forgotten_hold(options_.state_dir, turn_.wanted_from_others()))
+      deadline_ = std::max(deadline_, after(BootClock::now(), time_for_a_hold_to_end));
     // On an idle node one look is enough, if the lease comes first.
     Picked picked = turn_.needs_all() && turn_.free() == turn_.candidates() &&
                             turn_.may_pass(turn_.candidates(), order_.start)
@@ -160,6 +165,7 @@ class Waiting {
       if (!sound) return fail(sound.error());
       const auto status = assess();
       auto picked = turn_.pick(status, now);
+      if (!picked) claim_.knock(turn_.wanted_from_others());
       if (now >= deadline_ || (picked && turn_.may_pass(*picked, now))) return picked;
       if (!picked) show(status, now);
       lead_.pump(std::min(deadline_, next_survey));
@@ -200,6 +206,7 @@ class Waiting {
   }
 
   Lead& lead_;
+  Claim& claim_;
   const Options& options_;
   const WaitOrder& order_;
   Time deadline_;
@@ -222,7 +229,10 @@ Seconds gate_patience(const Options& options) {
 
 Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order) {
   auto admission = Waiting{lead, claim, options, order}.run();
-  if (!admission || !admission->gate.ready) claim.want({});
+  if (!admission || !admission->gate.ready) {
+    claim.want({});
+    claim.knock({});
+  }
   return admission;
 }
 

@@ -19,8 +19,8 @@ struct WaitOrder {
   Time start;
   /// If empty, progress goes to standard error.
   std::function<void(const GateStatus&)> on_progress;
-  /// Whoever has called gputare may stay on the GPUs. Under `gputare start` that goes without saying.
-  bool excuses_callers = false;
+  /// Whoever has called gputare may be at work on the GPUs. Under `gputare start` that goes without saying.
+  bool callers_work = false;
 };
 
 struct Admission {

@@ -1,5 +1,6 @@
 """Runs that stay until the test lets them go, and what they leave on a node."""
 
+import contextlib
 import json
 import os
 import signal
@@ -64,3 +65,17 @@ def entries(node):
 def route_of(done):
     (locked,) = (event for event in done.events if event["event"] == "locked")
     return locked["route"]
+
+
+def minder_of(entry):
+    """The PID of the keeper that stays with a standing lock, and so has this journal entry open."""
+
+    def find():
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_keeper = (folder / "comm").read_text() == "gputare-keeper\n"
+                if is_keeper and any(fd.readlink() == entry for fd in (folder / "fd").iterdir()):
+                    return int(folder.name)
+        return None
+
+    return eventually(find, "the lock's minder")

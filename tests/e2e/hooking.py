@@ -46,7 +46,7 @@ def epilog(node, *flags, **options):
 
 def lock_for(node, job, gpus):
     """A standing lock: that job's or, with None, the user's."""
-    done = node.call(*bare(node, SLURM_JOB_ID=job), GPUTARE, "lock", "-g", gpus, "-lgc", "1410")
+    done = node.call(*bare(node, SLURM_JOB_ID=job), GPUTARE, "lock", "--force", "-g", gpus, "-lgc", "1410")
     assert done.code == 0, done.err
 
 

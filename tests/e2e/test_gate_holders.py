@@ -61,9 +61,32 @@ def test_start_does_not_wait_for_the_script_that_it_will_watch(call):
     assert done.code == 0, done.err
 
 
-def test_run_says_that_its_caller_is_in_the_way(call):
-    done, _ = call("alone", GPUTARE, "run", "--wait-timeout", "0", "--", "true")
-    assert done.code == 75 and "it has started this gputare" in done.err and "--own" not in done.err
+# It calls gputare while it has a context of its own, and says how the calls ended.
+WITH_A_CONTEXT = """
+import ctypes, subprocess, sys
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+print(*(subprocess.call(["gputare", *line.split()], stdout=2) for line in sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["start --wait-timeout 0 --kill-leftovers", "who", "stop"],
+        ["run --wait-timeout 0 --kill-leftovers -- gputare who", "report", "wait --timeout 0"],
+    ],
+    ids=["start", "run"],
+)
+def test_a_caller_with_a_context_is_the_benchmark_and_no_leftover(sim, lines):
+    done = sim("h100").call("/usr/bin/python3", "-c", WITH_A_CONTEXT, *lines)
+    assert (done.code, done.out) == (0, "0 0 0\n"), done.err
+    assert "python3" in done.err and "gputare: clean" in done.err and "but left" not in done.err
+
+
+def test_the_callers_other_child_blocks_a_run(call):
+    done, child = call("with a child", GPUTARE, "run", "--wait-timeout", "0", "--", "true")
+    assert done.code == 75 and re.findall(r"held by pid (\d+)", done.err) == [str(child)]
 
 
 def test_a_holder_is_shown_with_its_age_M11(host):

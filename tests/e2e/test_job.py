@@ -75,7 +75,7 @@ def test_one_node_that_refuses_leaves_every_node_as_it_was(slurm):
     assert (done.code, done.out) == (125, "")
     assert done.summary["error"]["message"].startswith("n2: ") and not cluster.locks()
 
-    locked = job.gputare("lock", "--slurm", "--lock-clocks", "1800")
+    locked = job.gputare("lock", "--slurm", "--force", "--lock-clocks", "1800")
     assert (locked.code, locked.out) == (125, "") and "gputare: n2: " in locked.err
     assert was_ever_locked(cluster.nodes["n3"]) and not cluster.locks()
 
@@ -106,7 +106,7 @@ def test_leftovers_are_ended_on_the_node_that_has_them(slurm):
 
 
 def test_status_who_lock_and_restore_speak_of_every_node(slurm):
-    cluster = slurm(scenario=["2xh100", "2xh100", "2xt4"])
+    cluster = slurm(scenario=["2xh100", "2xh100", "2xt4"], epilog="gputare slurm epilog")
     pid = int(cluster.nodes["n2"].inject("tenant", "gpu=1", "name=squatter"))
     job = cluster.allocate("--job-name=x\n     Nodes=n9 \x1b[31m")
 
@@ -266,7 +266,7 @@ def recipes(heading):
     ],
 )
 def test_the_manuals_recipes_work(slurm, heading, number, clock, runs):
-    cluster = slurm(nodes=4, scenario="8xh100")
+    cluster = slurm(nodes=4, scenario="8xh100", epilog="gputare slurm epilog" if "lock" in heading else "")
     program = cluster.folder / "train"
     program.write_text('#!/bin/sh\nexec gputare-sim work --seconds 0.7 --gpus "$SLURM_LOCALID"\n')
     program.chmod(0o755)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from daemons import ROOT_ONLY, Daemon
 from harness import GPUTARE, PATIENCE, children, eventually, is_alive
-from holding import entries, helpers_of, hold, journal, kill_all, locks
+from holding import entries, helpers_of, hold, journal, kill_all, locks, minder_of
 from users import GROUP
 
 FREE = [None, None]
@@ -37,8 +37,7 @@ def litter(node):
 
 
 def timer_of(node):
-    """A lock's id ends in its keeper's PID."""
-    return int(entries(node)[0]["lock_id"].split("-")[1])
+    return minder_of(journal(node)[0])
 
 
 def plant(node, user, text=None, **fields):
@@ -64,13 +63,13 @@ def test_a_standing_lock_that_was_cut_short_is_abandoned(node):
     assert (node.run(cmd=["true"]).code, locks(node), litter(node)) == (0, FREE, [])
 
 
-def test_locking_again_changes_nothing_and_other_settings_are_refused(node):
+def test_locking_again_keeps_the_entries_and_other_settings_are_refused(node):
     assert node.gputare("lock", "-lgc", "1405").code == 0
-    before = entries(node), node.state()["changes"]
+    before = entries(node)
     assert [node.gputare("lock", "-lgc", clock).code for clock in ("1405", "1410")] == [0, 0]
     done = node.gputare("lock", "-lgc", "1200")
     assert done.code == 125 and "gputare restore" in done.err
-    assert (entries(node), node.state()["changes"]) == before
+    assert (entries(node), locks(node)) == (before, [1410, 1410])
 
 
 def test_a_standing_lock_turns_persistence_on_and_back_off(sim):
@@ -196,7 +195,7 @@ def test_a_full_disk_loses_no_restore_and_lets_nothing_change(shared_sim):
 def test_a_jobs_lock_lasts_between_steps_and_is_abandoned_with_the_job(slurm):
     cluster = slurm(nodes=1)
     node, job = cluster.nodes["n1"], cluster.allocate()
-    assert job.srun("-n1", "gputare", "lock", "-lgc", "1410").code == 0
+    assert job.srun("-n1", "gputare", "lock", "-lgc", "1410", "--force").code == 0
     assert {(entry["until"], entry["job_id"]) for entry in entries(node)} == {("job-ends", job.id)}
     outside = ["wait", "--timeout", "0"]
     hiding = {"SQUEUE_USERS": "nobody"}
@@ -207,7 +206,7 @@ def test_a_jobs_lock_lasts_between_steps_and_is_abandoned_with_the_job(slurm):
 
 
 def test_the_controller_is_asked_seldom_and_one_that_hangs_means_alive(node):
-    assert node.gputare("lock", "-lgc", "1410", env={"SLURM_JOB_ID": "7"}).code == 0
+    assert node.gputare("lock", "-lgc", "1410", "--force", env={"SLURM_JOB_ID": "7"}).code == 0
     squeue = node.folder / "squeue"
     squeue.write_text(f"#!/bin/sh\necho asked >> {node.folder}/asked\nexec sleep 600\n")
     squeue.chmod(0o755)

@@ -15,6 +15,7 @@ from pathlib import Path
 import capped
 import pytest
 from harness import GPUTARE, PATIENCE, ROOT, children, eventually, is_alive, read_until
+from holding import hold
 from hooking import epilog, prolog
 from scraping import Monitor, Page, fetch, promtool
 from test_who import ID, SCOPE, UID, Fixture
@@ -48,7 +49,9 @@ def test_every_promised_name_is_served_and_documented_and_promtool_accepts_them(
     late = {"gputare_gpu_sm_active_ratio", "gputare_gpu_remap_failed"}
     served = set(monitor.page_where(lambda page: late <= set(page.series), "counters and health").series)
     # An H100 remaps rows, and an Instinct retires pages.
-    assert sorted(served | set(once(sim("mi300x")).series)) == PROMISED
+    instinct = sim("mi300x")
+    hold(instinct)
+    assert sorted(served | set(once(instinct).series)) == PROMISED
 
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/monitor.md").read_text()))
     short = {re.sub("^(gputare_gpu_|DCGM_FI_(DEV|PROF)_)", "", name) for name in PROMISED}

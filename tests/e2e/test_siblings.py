@@ -101,7 +101,7 @@ def test_tasks_that_take_any_gpu_take_turns(cluster):
 
 def test_a_lock_made_in_one_step_is_the_jobs_and_a_later_step_adopts_it(cluster):
     job = allocate(cluster)
-    done = job.srun("--ntasks=2", "--ntasks-per-node=1", "gputare", "lock", "-lgc", "1200")
+    done = job.srun("--ntasks=2", "--ntasks-per-node=1", "gputare", "lock", "--force", "-lgc", "1200")
     assert (done.code, done.out.count(f"until job {job.id} ends")) == (0, 2)
     assert job.call(*each_task(f"exec {RUN} -- {OWN_GPU}")).code == 0
     assert [gpu["lock_mhz"] for gpu in merged(cluster, 4).json["gpus"]] == [1200] * 4
@@ -116,9 +116,9 @@ def test_a_lock_made_in_one_step_is_the_jobs_and_a_later_step_adopts_it(cluster)
 
 def test_a_job_without_gpus_neither_locks_nor_restores_a_neighbours(cluster):
     neighbour = allocate(cluster, nodes=1)
-    assert neighbour.gputare("lock", "--slurm", "-lgc", "1200").code == 0
+    assert neighbour.gputare("lock", "--slurm", "--force", "-lgc", "1200").code == 0
     job = cluster.allocate("--nodelist=n1", nodes=1, gpus=0)
-    done = job.gputare("lock", "--slurm", "-lgc", "600")
+    done = job.gputare("lock", "--slurm", "--force", "-lgc", "600")
     assert done.code == 125 and "no GPU" in done.err
     assert "left alone" in job.srun("gputare", "restore").err
     assert list(cluster.locks().values()) == [1200, 1200]

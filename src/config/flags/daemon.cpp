@@ -17,6 +17,12 @@ Result<> apply_allowed_settings(Options& options, Text text) {
   return {};
 }
 
+Result<> apply_longest_idle(Options& options, Text text) {
+  return parse_duration(text).map([&](Seconds longest) {
+    options.daemon.holds.longest_idle = longest > 0s ? std::optional{longest} : std::nullopt;
+  });
+}
+
 // clang-format off
 constexpr std::array daemon_table{
     Option{"group", "GROUP", "The daemon", "Who may use it, by name or number (default: gputare)",
@@ -33,10 +39,12 @@ constexpr std::array daemon_table{
            command::daemon, [](Options& o, Text t) { return store(o.daemon.memory_clock.most, parse_clock(t)); }},
     Option{"min-power-limit", "WATTS", "The daemon", "Lowest power limit that users may set (default: the GPU's)",
            command::daemon, [](Options& o, Text t) { return store(o.daemon.power_limit.least, parse_power(t)); }},
-    Option{"max-power-limit", "WATTS", "The daemon", "Highest power limit that users may set (default: the GPU's)",
+    Option{"max-power-limit", "WATTS", "The daemon", "Highest power limit that users may set (default: the one that the GPU has)",
            command::daemon, [](Options& o, Text t) { return store(o.daemon.power_limit.most, parse_power(t)); }},
-    Option{"max-lock-time", "DURATION", "The daemon", "Longest life of what gputare lock sets (default: none)",
-           command::daemon, [](Options& o, Text t) { return store(o.daemon.longest_lock, parse_at_least(t, 100ms)); }},
+    Option{"max-lock-time", "DURATION", "The daemon", "Longest hold on a GPU, by a lock or by a run (default: none)",
+           command::daemon, [](Options& o, Text t) { return store(o.daemon.holds.longest, parse_at_least(t, 100ms)); }},
+    Option{"max-idle-time", "DURATION", "The daemon", "How long a hold may go unused before it gives way to a waiter; 0 for ever (default: 1h)",
+           command::daemon, apply_longest_idle},
     Option{"max-connections", "N", "The daemon", "Most connections of one user at a time (default: 32)",
            command::daemon, [](Options& o, Text t) { return store(o.daemon.connections_per_user, parse_count(t, 1, 1024)); }},
     Option{"idle-timeout", "DURATION", "The daemon", "How long a client may take to make its request (default: 10s)",

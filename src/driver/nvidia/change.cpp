@@ -75,6 +75,7 @@ Change undo_of(Control control, const SettingsUndo& undo) {
   if (control == Control::persistence) return {control, 0};
   if (control == Control::vboost) return {control, undo.vboost.value_or(0)};
   if (control == Control::power_limit && undo.power_limit) return {control, undo.power_limit->value};
+  if (control == Control::clock && undo.locked_clock) return {control, undo.locked_clock->value};
   return {control};
 }
 

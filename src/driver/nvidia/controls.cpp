@@ -147,12 +147,13 @@ SetterResult<> Controls::restore_clock(Control control, const GpuSettings& basel
 
 ChangeResult<> Controls::restore(const Restoration& restoration, Setter setter) {
   const auto changes = std::exchange(touched_, std::nullopt).value_or(changes_to_undo(restoration));
+  GpuSettings clocks = restoration.baseline;
+  if (!clocks.locks_clock() && restoration.undo) clocks.clock = restoration.undo->locked_clock;
   ChangeResult<> outcome;
   for (const Change& made : changes | std::views::reverse) {
     const Change target = target_of(made.control, restoration);
-    const auto done = is_locked_clock(made.control)
-                          ? restore_clock(made.control, restoration.baseline, setter)
-                          : restore_value(target, made.value, setter);
+    const auto done = is_locked_clock(made.control) ? restore_clock(made.control, clocks, setter)
+                                                    : restore_value(target, made.value, setter);
     if (done || (done.error().unsupported && !restoration.made)) continue;
     const bool knows_how = target.value || is_locked_clock(made.control);
     add_restore_failure(

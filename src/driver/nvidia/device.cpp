@@ -142,6 +142,10 @@ class NvidiaDevice final : public Device {
     return plan_changes(*gpu_, info_, wanted, outlives_us, setter);
   }
 
+  void look_for_earlier_lock(SettingsPlan& plan, Setter setter) override {
+    if (gpu_) plan_for_earlier_lock(*gpu_, info_, plan, setter);
+  }
+
   ChangeResult<> apply_settings(const SettingsPlan& plan, Setter setter) override {
     if (!gpu_) return refuse(closed_error());
     return controls_->apply(plan, setter);

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <ranges>
+#include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "driver/changing.hpp"
 #include "driver/nvidia/clock_tables.hpp"
+#include "driver/nvidia/earlier_lock.hpp"
 #include "driver/nvidia/settings.hpp"
 #include "driver/nvidia/smi.hpp"
 
@@ -104,6 +106,20 @@ ChangeResult<> plan_persistence(Gpu& gpu, SettingsPlan& plan) {
   return {};
 }
 
+/// Adds the command that undoes the plan, and proves that sudo allows both ways.
+ChangeResult<SettingsPlan> with_way_back(SettingsPlan plan, const GpuInfo& info, Setter setter) {
+  const auto changes = changes_of(plan.settings, plan.undo);
+  auto there_and_back = changes;
+  std::vector<std::string> mends;
+  for (const Change& change : changes | std::views::reverse) {
+    there_and_back.push_back(undo_of(change.control, plan.undo));
+    mends.push_back(smi_command(there_and_back.back(), info.uuid));
+  }
+  plan.mend = join(mends, "; ");
+  if (setter == Setter::driver) return plan;
+  return prove_sudo_allows(there_and_back, info.uuid).map([&] { return plan; });
+}
+
 }  // namespace
 
 ChangeResult<GpuSettings> choose_clocks(Gpu& gpu, const GpuInfo& info, const GpuSettings& wanted) {
@@ -131,17 +147,17 @@ ChangeResult<SettingsPlan> plan_changes(Gpu& gpu, const GpuInfo& info, const Gpu
   if (planned && wanted.vboost) planned = plan_vboost(info, *wanted.vboost, plan);
   if (planned && outlives_us) planned = plan_persistence(gpu, plan);
   if (!planned) return tl::make_unexpected(planned.error());
+  return with_way_back(std::move(plan), info, setter);
+}
 
-  const auto changes = changes_of(plan.settings, plan.undo);
-  auto there_and_back = changes;
-  std::vector<std::string> mends;
-  for (const Change& change : changes | std::views::reverse) {
-    there_and_back.push_back(undo_of(change.control, plan.undo));
-    mends.push_back(smi_command(there_and_back.back(), info.uuid));
-  }
-  plan.mend = join(mends, "; ");
-  if (setter == Setter::driver) return plan;
-  return prove_sudo_allows(there_and_back, info.uuid).map([&] { return plan; });
+void plan_for_earlier_lock(Gpu& gpu, const GpuInfo& info, SettingsPlan& plan, Setter setter) {
+  plan.earlier_lock = EarlierLock::unseen;
+  if (!plan.settings.locks_clock()) return;
+  SettingsPlan keeping = plan;
+  std::tie(keeping.earlier_lock, keeping.undo.locked_clock) = find_earlier_lock(gpu, info);
+  if (keeping.earlier_lock == EarlierLock::unseen) return;
+  plan.earlier_lock = EarlierLock::possible;
+  if (keeping.undo.locked_clock) plan = with_way_back(std::move(keeping), info, setter).value_or(plan);
 }
 
 }  // namespace gputare::nvidia

@@ -11,4 +11,6 @@ ChangeResult<GpuSettings> choose_clocks(Gpu& gpu, const GpuInfo& info, const Gpu
 ChangeResult<SettingsPlan> plan_changes(Gpu& gpu, const GpuInfo& info, const GpuSettings& wanted,
                                         bool outlives_us, Setter setter);
 
+void plan_for_earlier_lock(Gpu& gpu, const GpuInfo& info, SettingsPlan& plan, Setter setter);
+
 }  // namespace gputare::nvidia

@@ -31,7 +31,8 @@ Words operator+(Words first, const Words& second) {
 /// `name` must be a literal: it is what a hung call is reported as.
 SystemResult<ProgramResult> run_as_call(const char* name, const Words& words) {
   const DriverCall call{name};
-  return run_program(words, program_limit);
+  // The standard streams are the only descriptors that sudo passes on.
+  return run_program(words, program_limit, ChangeUnderWay::token());
 }
 
 std::string first_line(const std::string& output) {

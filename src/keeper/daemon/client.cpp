@@ -10,17 +10,14 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "driver/changing.hpp"
-#include "driver/guarded.hpp"
 #include "keeper/capability.hpp"
+#include "keeper/occupants.hpp"
+#include "keeper/site_limits.hpp"
 #include "os/user.hpp"
-#include "process/procfs.hpp"
-#include "process/resolver.hpp"
 #include "process/slurm_job.hpp"
 
 namespace gputare {
 namespace {
-
-constexpr unsigned first_ordinary_uid = 1000;
 
 std::string status_field(int pid, std::string_view key) {
   const auto status = read_file(fmt::format("/proc/{}/status", pid), std::size_t{1} << 20U).value_or("");
@@ -63,13 +60,6 @@ ChangeResult<> check_bound(std::string_view what, const std::optional<T>& value,
   return {};
 }
 
-bool is_another_users(const GpuProcess& process, unsigned uid) {
-  if (process.lookup == Lookup::exited) return false;
-  const auto owner = process.facts ? process.facts->uid : std::nullopt;
-  const bool display_server = process.graphics && !process.compute && owner && *owner < first_ordinary_uid;
-  return owner != uid && !display_server;
-}
-
 }  // namespace
 
 Client Client::identify(Credentials peer) {
@@ -92,12 +82,8 @@ ChangeResult<Lock> vet_lock(Lock request, const Client& client, const DaemonRule
   const auto step = slurm_step_of("/proc", client.peer.pid);
   request.job_id = step && is_plain_id(step->job) ? std::optional{step->job} : std::nullopt;
   if (request.until == Until::job_ends && !request.job_id) request.until = Until::restore;
-  if (request.until != Until::run_ends && rules.longest_lock) {
-    if (request.duration > rules.longest_lock)
-      return deny("this site allows no lock longer than " + to_text(*rules.longest_lock),
-                  "give a shorter --for");
-    request.duration = request.duration.value_or(*rules.longest_lock);
-  }
+  if (const auto bounded = apply_limits(request, rules.holds); !bounded)
+    return deny(bounded.error().what, bounded.error().next_step);
   return check_kinds(request.settings, rules).map([&] { return request; });
 }
 
@@ -146,17 +132,24 @@ ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned
       .and_then([&] { return check_bound("power limit", asked.power_limit, rules.power_limit); });
 }
 
+ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const SettingsUndo& now,
+                                       const DaemonRules& rules, const GpuSettings& baseline) {
+  // The second die of a board has no limit of its own, and the first is checked.
+  if (rules.power_limit.most || !now.power_limit) return {};
+  const Watts most = std::min(*now.power_limit, baseline.power_limit.value_or(*now.power_limit));
+  if (!planned.power_limit || *planned.power_limit <= most) return {};
+  return deny(fmt::format("this site has set a power limit of {}, and allows none above it", to_text(most)),
+              fmt::format("ask for {} or less, or have an administrator set max-power-limit", to_text(most)));
+}
+
 ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid) {
-  auto listed =
-      Guarded{[device = gpu.device] { return device->processes(); }}.wait(node.setup().driver_timeout);
+  const auto listed = node.processes(gpu);
   if (!listed) return final_failure(listed.error());
-  auto& processes = *listed;
+  const auto& processes = *listed;
   if (processes.is(Missing::asleep)) return {};
   if (!processes)
     return deny(fmt::format("it cannot tell who uses {} ({})", label(gpu.info), name_of(processes.error())),
                 "see gputare who");
-  const bool sees_host_pids = node.setup().procfs || in_host_pid_namespace();
-  ProcessResolver{host_paths(node.setup()).procfs, gpu.info, sees_host_pids}.resolve(*processes);
   for (const auto& process : *processes)
     if (is_another_users(process, uid))
       return deny(fmt::format("another user's process holds {}: {}", label(gpu.info), describe(process)),

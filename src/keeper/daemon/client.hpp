@@ -41,6 +41,10 @@ ChangeResult<> check_reset(const std::optional<GpuSettings>& settings, const Dae
 /// `planned` gives the value of a named clock, and of the memory clock, whose steps lie far apart.
 ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned, const DaemonRules& rules);
 
+/// Without max-power-limit, a user may not go above the limit that the GPU has now, nor above the baseline.
+ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const SettingsUndo& now,
+                                       const DaemonRules& rules, const GpuSettings& baseline);
+
 ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid);
 
 }  // namespace gputare

@@ -18,8 +18,10 @@
 #include "keeper/abandonment.hpp"
 #include "keeper/daemon/log.hpp"
 #include "keeper/daemon/session.hpp"
+#include "keeper/idle_locks.hpp"
 #include "keeper/journal_folder.hpp"
 #include "keeper/keeper.hpp"
+#include "keeper/site_limits.hpp"
 #include "model/outcome.hpp"
 #include "os/helper_process.hpp"
 #include "record/codec.hpp"
@@ -79,6 +81,7 @@ class Daemon {
         listener_(std::move(listener)) {}
 
   [[noreturn]] void serve() {
+    publish_limits(setup_.socket, rules_.holds);
     log_line(fmt::format("listening at {}, for {}", setup_.socket,
                          group_.gid ? "root and the group " + group_.name
                                     : "root alone, since there is no group " + group_.name));
@@ -142,12 +145,19 @@ class Daemon {
     return files;
   }
 
-  /// Undoes what a killed keeper has left, and the locks whose job or time has ended. Says when to look next.
+  /// Undoes what a killed keeper has left, and the locks that have ended or must give way. Says when to look
+  /// next.
   Time sweep() {
     std::erase_if(retry_at_, [](const auto& retry) { return BootClock::now() >= retry.second; });
     Seconds pause = sweep_interval;
     std::vector<JournalFile> due;
-    for (auto& file : roots_entries()) {
+    auto files = roots_entries();
+    if (const auto idle = idle_looks_.due(files); !idle.empty())
+      start_child(std::nullopt, [&] {
+        const KeptNode node{setup_};
+        std::ignore = undo_and_log(node, look_at_idle_locks(node, idle), "idle");
+      });
+    for (auto& file : files) {
       if (const auto left = time_left(file); left > 0s) pause = std::min(pause, *left);
       if (!file.being_undone && is_abandoned(file) &&
           retry_at_.try_emplace({file.path, file.changed_at}, after(BootClock::now(), retry_interval)).second)
@@ -162,13 +172,16 @@ class Daemon {
   bool stop() {
     listener_.socket.reset();
     ::unlink(setup_.socket.c_str());
+    withdraw_limits(setup_.socket);
     for (const auto& child : children_) ::kill(child.first, SIGTERM);
     const Time deadline = after(BootClock::now(), setup_.driver_timeout * 2);
     for (const auto& child : children_) reap(child.first, deadline);
     auto files = roots_entries();
     std::erase_if(files, [](const auto& file) { return !file.entry || file.entry->route != Route::daemon; });
     const bool none_stuck = std::erase_if(files, [](const JournalFile& file) { return file.held; }) == 0;
-    const bool restored = (files.empty() || undo_and_log(KeptNode{setup_}, files, "stopping")) && none_stuck;
+    const Occasion notice{"gputare daemon was stopped or restarted"};
+    const bool restored =
+        (files.empty() || undo_and_log(KeptNode{setup_}, files, "stopping", {}, notice)) && none_stuck;
     log_line(restored ? "stopped" : "stopped, and settings are left changed: run gputare restore as root");
     return restored;
   }
@@ -181,6 +194,7 @@ class Daemon {
   /// By PID, with the uid of the client that each serves.
   std::map<int, std::optional<unsigned>> children_;
   std::map<std::pair<Path, Seconds>, Time> retry_at_;
+  IdleLooks idle_looks_;
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t longest_request = std::size_t{16} << 10U;
+// A run ends its own hold at the site's limit, and can then say why.
+constexpr Seconds time_to_give_way = 2s;
 
 class Session {
  public:
@@ -88,14 +90,18 @@ class Session {
     const auto proven = proven_gpus(node, gpus, descriptors_);
     descriptors_.clear();
     if (client_.is_root) return {};
-    return [this, &node, proven, asked](const OpenGpu& gpu, const std::optional<GpuSettings>& settings) {
+    return [this, &node, proven, asked](const OpenGpu& gpu, const std::optional<GpuSettings>& settings,
+                                        const SettingsUndo& now) {
       if (std::ranges::count(proven, gpu.info.uuid) == 0)
         return ChangeResult<>{
             deny(fmt::format("you have not shown that you can open {}, the device of {}",
                              node.device_file(gpu.info.uuid).value_or("its file").native(), label(gpu.info)),
                  "choose a GPU that this job or container was given")};
-      return (asked ? check_bounds(*asked, *settings, rules_)
-                    : check_reset(settings, rules_, node.setup().baseline))
+      const GpuSettings& baseline = node.setup().baseline;
+      return (asked ? check_bounds(*asked, *settings, rules_) : check_reset(settings, rules_, baseline))
+          .and_then([&] {
+            return check_sites_power_limit(settings.value_or(GpuSettings{}), now, rules_, baseline);
+          })
           .and_then([&] { return check_no_other_user(node, gpu, client_.peer.uid); });
     };
   }
@@ -114,18 +120,21 @@ class Session {
       if (locked.error().changed) post(Released{error_of(changes.restore())});
       return reply(tl::make_unexpected(locked.error()));
     }
+    const auto end = fmt::format("until {}{}{}", name_of(request->until),
+                                 request->job_id ? ", in job " + *request->job_id : "",
+                                 request->duration ? ", for " + to_text(*request->duration) : "");
     for (const auto& made : locked->locks)
-      if (!made.adopted)
-        log_line(fmt::format("{}: locked {} at {}, until {}{}{}", who_, made.gpu, to_text(made.settings),
-                             name_of(request->until), request->job_id ? ", in job " + *request->job_id : "",
-                             request->duration ? ", for " + to_text(*request->duration) : ""));
+      log_line(fmt::format("{}: locked {} at {}, {}", who_, made.gpu, to_text(made.settings),
+                           made.adopted ? "as its standing lock says" : end));
     post(*locked);
     reply({});
     if (changes.holds_settings()) hold(changes, *locked);
   }
 
   void hold(Changes& changes, const Locked& locked) {
-    const bool asked = read_line(Time::max()).has_value();
+    const auto longest = client_.is_root ? std::nullopt : rules_.holds.longest;
+    const Time deadline = longest ? after(BootClock::now(), *longest + time_to_give_way) : Time::max();
+    const bool asked = read_line(deadline).has_value();
     const auto restored = changes.restore();
     if (!restored) log_line(fmt::format("{}: {}", who_, restored.error().what));
     for (const auto& made : locked.locks)
@@ -138,7 +147,8 @@ class Session {
     const auto due = find_due(node.setup().state_dir, request, client_.asker());
     std::vector<std::string> gpus;
     std::ranges::transform(due.files, std::back_inserter(gpus), &JournalFile::gpu);
-    auto outcome = undo_and_log(node, due.files, who_, make_screen(node, gpus, std::nullopt));
+    auto outcome = undo_and_log(node, due.files, who_, make_screen(node, gpus, std::nullopt),
+                                {.asker = client_.peer.uid});
     if (!due.refusal) add_failure(outcome, due.refusal.error());
     reply(outcome ? ChangeResult<>{} : final_failure(outcome.error()));
   }
@@ -160,8 +170,8 @@ void serve_client(UniqueFd socket, const Client& client, const Open& setup, cons
 }
 
 Result<> undo_and_log(const KeptNode& node, const std::vector<JournalFile>& files, std::string_view occasion,
-                      const Screen& screen) {
-  auto outcome = undo_entries(node, files, screen);
+                      const Screen& screen, const Occasion& notice) {
+  auto outcome = undo_entries(node, files, screen, notice);
   for (const auto& file : files)
     if (!file_exists(file.path))
       log_line(fmt::format("{}: restored {}, locked by {}", occasion, file.gpu, describe_owner(file)));

@@ -12,6 +12,6 @@ void serve_client(UniqueFd socket, const Client& client, const Open& setup, cons
 
 /// `undo_entries`, with a line in the log for each.
 Result<> undo_and_log(const KeptNode& node, const std::vector<JournalFile>& files, std::string_view occasion,
-                      const Screen& screen = {});
+                      const Screen& screen = {}, const Occasion& notice = {});
 
 }  // namespace gputare

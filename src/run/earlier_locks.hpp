@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "model/event.hpp"
+#include "os/files.hpp"
+
+namespace gputare {
+
+/// Says what the restore of these locks does to a clock lock that was not gputare's.
+void tell_of_earlier_locks(const Path& state_dir, const Hello& hello, const std::vector<AppliedLock>& locks);
+
+}  // namespace gputare
