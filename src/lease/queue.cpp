@@ -13,7 +13,8 @@ Queue::Queue(std::vector<SeenTicket> others, const Ticket& ours, const Descent& 
     : others_(std::move(others)), place_(ours.place), run_id_(ours.run_id), slices_(ours.slices) {
   std::ranges::sort(others_, {},
                     [](const SeenTicket& seen) { return std::tie(seen.ticket.place, seen.ticket.run_id); });
-  for (const auto& [other, user, asleep] : others_) {
+  for (const SeenTicket& seen : others_) {
+    const Ticket& other = seen.ticket;
     if (!other.holds()) continue;
     const bool is_ancestor = std::ranges::count(descent.lineage, other.root) > 0;
     if (is_ancestor || other.run_id == descent.run_id) around_us_.push_back(other.run_id);

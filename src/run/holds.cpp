@@ -34,7 +34,8 @@ std::vector<Hold> survey_holds(const Path& state_dir) {
   for (const SeenTicket& seen : TicketReader{leases_folder(state_dir), {}}.read()) {
     const Ticket& ticket = seen.ticket;
     if (!ticket.holds() || ticket.brief) continue;
-    const Seconds age = std::max(BootClock::now().time_since_epoch() - ticket.held_since, Seconds{0});
+    const Seconds age =
+        std::max<Seconds>(BootClock::now().time_since_epoch() - ticket.held_since, Seconds{0});
     for (const auto& gpu : ticket.gpus)
       holds.push_back({.gpu = gpu,
                        .kind = ticket.kind,

@@ -70,7 +70,8 @@ Texts daemon_request_seeds() {
   const GpuSettings several{
       .named_clock = NamedClock::max, .memory_clock = Megahertz{1593}, .power_limit = Watts{300}};
   return {
-      encode(Request{1, Lock{{"GPU-a"}, {.clock = Megahertz{1410}}, "r1", Until::job_ends, "7", 1h, 2, 0}}),
+      encode(Request{
+          1, Lock{{"GPU-a"}, {.clock = Megahertz{1410}}, "r1", Until::job_ends, "7", 1h, 1h, false, 2, 0}}),
       encode(Request{1, Lock{{"GPU-a", "GPU-b"}, several, "r2"}}),
       encode(Request{1, Lock{{"GPU-a"}, {.vboost = 1}, "r3", Until::restore}}),
       encode(Request{2, Recover{{"GPU-a"}, true, "7"}}),

@@ -64,7 +64,7 @@ Texts journal_seeds() {
                      .requested = settings,
                      .settings = settings,
                      .changed_settings = {"power-limit"},
-                     .undo = {"auto", Megahertz{500}, Megahertz{1800}, Watts{700}, 0, true}};
+                     .undo = {"auto", Megahertz{500}, Megahertz{1800}, Megahertz{1755}, Watts{700}, 0, true}};
   return {test_file("samples/journal-1.json"), encode(entry),
           encode(Ticket{.run_id = "r1", .pid = 7, .gpus = {"GPU-a"}, .slices = {{"GPU-a", "MIG-b"}}})};
 }
