@@ -13,6 +13,7 @@
 #include "run/adoption.hpp"
 #include "run/choice.hpp"
 #include "run/console.hpp"
+#include "run/earlier_locks.hpp"
 #include "run/keeping.hpp"
 #include "run/leftovers.hpp"
 #include "run/other_users.hpp"
@@ -140,8 +141,10 @@ Result<> NodeSite::lock() {
     recover_leftovers(run_.lead, options, journal, gpus_);
     journal = survey_locks(options.state_dir);
   }
-  for (auto& ended : tell_of_ended_locks(options, run_.lead.node().hello()))
-    if (!options.settings.any()) record(Unlocked{.refused = true, .cause = std::move(ended)});
+  for (const auto& ended : take_ended_locks(options, run_.lead.node().hello())) {
+    if (!options.json) warn(ended);
+    if (options.json || !options.settings.any()) record(Unlocked{.refused = true, .cause = ended});
+  }
   adopted_ = *adopt_locks(*tenure_.claim, run_.lead.node().hello(), gpus_, {});
   auto others = gpus_;
   for (const auto& lock : adopted_) std::erase(others, lock.gpu);
@@ -151,9 +154,20 @@ Result<> NodeSite::lock() {
 
   auto locked = options.settings.any() ? lock_or_go_without(others) : Locked{};
   if (!locked) return fail(locked.error());
+  remark_on_earlier_locks(locked->locks);
   locked->locks.insert(locked->locks.end(), adopted_.begin(), adopted_.end());
   if (!locked->locks.empty()) record(std::move(*locked));
   return {};
+}
+
+// With --json the summary is all that goes to standard error, so a sign of such a lock becomes a note in it.
+void NodeSite::remark_on_earlier_locks(std::vector<AppliedLock> locks) const {
+  const bool as_note = run_.options.json;
+  if (as_note)
+    std::erase_if(locks, [](const AppliedLock& lock) { return lock.earlier_lock == EarlierLock::unseen; });
+  for (auto& remark : remarks_on_earlier_locks(run_.options.state_dir, run_.lead.node().hello(), locks))
+    as_note ? record(Unlocked{.refused = true, .cause = std::move(remark)})
+            : run_.warn_later(std::move(remark));
 }
 
 Result<Locked> NodeSite::lock_or_go_without(const std::vector<std::string>& gpus) {

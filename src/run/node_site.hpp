@@ -52,6 +52,7 @@ class NodeSite final : public Site {
   [[nodiscard]] bool is_shared() const { return &tenure_ != &own_tenure_; }
   Result<> choose();
   Result<> lock();
+  void remark_on_earlier_locks(std::vector<AppliedLock> locks) const;
   Result<Locked> lock_or_go_without(const std::vector<std::string>& gpus);
   Result<Locked> make_settings(const std::vector<std::string>& gpus);
   [[nodiscard]] Watch plain_watch() const;
