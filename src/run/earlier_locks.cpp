@@ -10,7 +10,6 @@
 #include "base/quantity_text.hpp"
 #include "os/user.hpp"
 #include "report/locks.hpp"
-#include "run/console.hpp"
 
 namespace gputare {
 namespace {
@@ -28,17 +27,17 @@ bool is_first_since_boot(const Path& state_dir, const std::string& gpu) {
 
 std::string remark_on(const Path& state_dir, const AppliedLock& lock) {
   if (lock.earlier_clock)
-    return fmt::format("the idle clock shows a lock at {} from outside gputare, which the restore puts back",
+    return fmt::format("the idle clock showed a lock at {} from outside gputare, which the restore puts back",
                        to_text(*lock.earlier_clock));
   if (lock.earlier_lock == EarlierLock::none) return {};
   if (!is_first_since_boot(state_dir, lock.gpu) && lock.earlier_lock == EarlierLock::unseen) return {};
-  return "a clock lock from outside gputare cannot be read, and may have been erased; a site that makes one "
-         "names it in [baseline]";
+  return "a clock lock from outside gputare, if there was one, may have been erased";
 }
 
 }  // namespace
 
-void tell_of_earlier_locks(const Path& state_dir, const Hello& hello, const std::vector<AppliedLock>& locks) {
+std::vector<Error> remarks_on_earlier_locks(const Path& state_dir, const Hello& hello,
+                                            const std::vector<AppliedLock>& locks) {
   // A sweep locks many times.
   static std::set<std::string> told;
   std::map<std::string, std::vector<std::string>> gpus_by_remark;
@@ -46,8 +45,12 @@ void tell_of_earlier_locks(const Path& state_dir, const Hello& hello, const std:
     if (const auto remark = remark_on(state_dir, lock);
         !remark.empty() && told.insert(lock.gpu + remark).second)
       gpus_by_remark[remark].push_back(lock.gpu);
+  std::vector<Error> remarks;
+  remarks.reserve(gpus_by_remark.size());
   for (const auto& [remark, gpus] : gpus_by_remark)
-    tell(fmt::format("gputare: {}: {}\n", label_uuids(hello, gpus), remark));
+    remarks.push_back({fmt::format("{}: {}", label_uuids(hello, gpus), remark),
+                       "if this site locks clocks at boot, name them in the config's [baseline]"});
+  return remarks;
 }
 
 }  // namespace gputare

@@ -7,7 +7,8 @@
 
 namespace gputare {
 
-/// Says what the restore of these locks does to a clock lock that was not gputare's.
-void tell_of_earlier_locks(const Path& state_dir, const Hello& hello, const std::vector<AppliedLock>& locks);
+/// What the restore of these locks does to a clock lock that was not gputare's. No remark is given twice.
+std::vector<Error> remarks_on_earlier_locks(const Path& state_dir, const Hello& hello,
+                                            const std::vector<AppliedLock>& locks);
 
 }  // namespace gputare

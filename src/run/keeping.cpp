@@ -37,17 +37,16 @@ void recover_leftovers(Lead& lead, const Options& options, const std::vector<See
                    label_uuids(lead.node().hello(), abandoned)));
 }
 
-std::vector<Error> tell_of_ended_locks(const Options& options, const Hello& hello) {
+std::vector<Error> take_ended_locks(const Options& options, const Hello& hello) {
   std::map<std::string, std::vector<std::string>> gpus_by_text;
   for (const auto& [gpu, text] : take_notices(options.state_dir, invoking_uid()))
     gpus_by_text[text].push_back(gpu);
-  std::vector<Error> said;
-  for (const auto& [text, gpus] : gpus_by_text) {
-    said.push_back({fmt::format("{}: {}", label_uuids(hello, gpus), text),
-                    "if you still need it, make it again with gputare lock"});
-    warn(said.back());
-  }
-  return said;
+  std::vector<Error> ended;
+  ended.reserve(gpus_by_text.size());
+  for (const auto& [text, gpus] : gpus_by_text)
+    ended.push_back({fmt::format("{}: {}", label_uuids(hello, gpus), text),
+                     "if you still need it, make it again with gputare lock"});
+  return ended;
 }
 
 void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks) {

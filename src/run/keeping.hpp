@@ -19,8 +19,8 @@ Result<> ask_keeper(Lead& lead, const Options& options, Request::Body request);
 void recover_leftovers(Lead& lead, const Options& options, const std::vector<SeenLock>& locks,
                        const std::vector<std::string>& gpus);
 
-/// Tells this user of their standing locks that have ended without their asking, once. Returns what it said.
-std::vector<Error> tell_of_ended_locks(const Options& options, const Hello& hello);
+/// This user's standing locks that have ended without their asking. Each is given only once.
+std::vector<Error> take_ended_locks(const Options& options, const Hello& hello);
 
 /// Says which settings took the nearest supported value.
 void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks);

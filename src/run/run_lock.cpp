@@ -14,7 +14,6 @@
 #include "report/locks.hpp"
 #include "run/claim.hpp"
 #include "run/console.hpp"
-#include "run/earlier_locks.hpp"
 #include "run/keeping.hpp"
 
 namespace gputare {
@@ -48,7 +47,6 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
   if (!locked) return fail(locked.error());
   seen_in_journal_ = locked_.route != Route::daemon || !journalled(true).empty();
   tell_of_rounding(lead_.node().hello(), locked_.locks);
-  tell_of_earlier_locks(options_.state_dir, lead_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
       (own_job_id() ? !has_epilog(options_.state_dir) : !lead_.node().hello().sees_host_pids))
     warn({"if this whole job or container is killed, gputare is not left to restore the settings",

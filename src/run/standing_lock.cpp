@@ -10,6 +10,7 @@
 #include "run/choice.hpp"
 #include "run/claim.hpp"
 #include "run/console.hpp"
+#include "run/earlier_locks.hpp"
 #include "run/holds.hpp"
 #include "run/keeping.hpp"
 #include "run/other_users.hpp"
@@ -81,7 +82,7 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
   }));
   if (result.error) return;
   recover_leftovers(lead, options, claim.locks(), gpus);
-  tell_of_ended_locks(options, lead.node().hello());
+  std::ranges::for_each(take_ended_locks(options, lead.node().hello()), warn);
   claim.note_use();
 
   const auto& run_id = claim.lease().ticket().run_id;
@@ -89,6 +90,8 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
   const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
   if (locked) {
     result.route = locked->route;
+    std::ranges::for_each(remarks_on_earlier_locks(options.state_dir, lead.node().hello(), locked->locks),
+                          warn);
     if (std::ranges::all_of(locked->locks, &AppliedLock::adopted))
       tell(
           "gputare: that lock was in the journal already: its settings were made again, and its end stays\n");

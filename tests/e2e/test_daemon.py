@@ -150,7 +150,7 @@ def test_the_sites_limits_hold(node):
 def test_a_gpu_that_another_users_process_holds_is_refused(node):
     Daemon(node)
     read_until(node.user2.spawn(SIM, "work", "--hold").stdout, "holding")
-    done = node.user1.gputare("lock", "-lgc", "1410")
+    done = node.user1.gputare("lock", "-lgc", "1410", "--force")
     assert done.code == 125 and "another user's process holds GPU 0" in done.err
     assert node.state()["changes"] == []
     assert node.user2.gputare("lock", "-lgc", "1410").code == 0

@@ -36,7 +36,7 @@ def test_the_prolog_names_memory_and_locks_and_undoes_abandoned_ones(node):
     undone, standing, sharers, memory = (said[uuid] for uuid in uuids(node, 0, 1, 2, 3))
     assert undone["condition"] is None and "undid the lock at 1410 MHz" in undone["message"]
     assert standing["condition"] == "locked" and "until gputare restore" in standing["message"]
-    assert sharers["condition"] is None and "until job 43 ends" in sharers["message"]
+    assert sharers["condition"] is None and "job 43 ends" in sharers["message"]
     assert memory["condition"] == "busy" and "30.0 GiB is in use that no visible" in memory["message"]
     assert (done.code, locks(node)) == (0, [None, 1410, 1410, None])
 

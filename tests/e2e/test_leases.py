@@ -33,7 +33,7 @@ def test_a_run_waits_for_the_holder_and_names_it(node):
     first = hold(node, "-g", "0")
     second = queue_up(node, "-g", "0", cmd="touch started")
     assert f"GPU 0 (0000:18:00.0): queued behind a gputare run (pid {first.process.pid}, user " in second.said
-    assert "exec cat" in second.said
+    assert second.said.endswith("): sh\n")
     assert not (node.folder / "started").exists()
     assert (first.finish().code, second.finish().code) == (0, 0)
     assert (node.folder / "started").exists() and tickets(node) == {}

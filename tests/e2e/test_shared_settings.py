@@ -158,7 +158,7 @@ def test_a_lock_that_the_idle_gpu_shows_is_put_back(sim, model, clock):
     node.inject("set", f"lock={clock}")
     done = node.run("-lgc", "900", cmd=[SIM, "state"])
     assert (json.loads(done.out)["gpus"][0]["lock_mhz"], locks(node)) == (900, [clock])
-    assert f"shows a lock at {clock} MHz" in done.err and ERASED not in done.err
+    assert f"showed a lock at {clock} MHz" in done.err and ERASED not in done.err
 
 
 def test_the_sites_lock_is_put_back_by_sudo_from_the_journal(node):
@@ -174,6 +174,11 @@ def test_a_clock_that_a_free_gpu_may_idle_on_is_never_locked_and_the_run_says_so
     for _ in range(2):
         node.inject("set", f"lock={clock}")
         assert ERASED in node.run("-lgc", "900", cmd=["true"]).err and locks(node) == [None]
+
+
+def test_with_json_the_remark_is_in_the_summary(sim):
+    done = sim("t4").run("-lgc", "900", "--json", cmd=["true"])
+    assert done.code == 0 and any(ERASED in note["message"] for note in json.loads(done.err)["findings"])
 
 
 def test_an_idle_gpu_is_remarked_on_once_and_never_with_a_baseline(sim):

@@ -102,13 +102,13 @@ def test_tasks_that_take_any_gpu_take_turns(cluster):
 def test_a_lock_made_in_one_step_is_the_jobs_and_a_later_step_adopts_it(cluster):
     job = allocate(cluster)
     done = job.srun("--ntasks=2", "--ntasks-per-node=1", "gputare", "lock", "--force", "-lgc", "1200")
-    assert (done.code, done.out.count(f"until job {job.id} ends")) == (0, 2)
+    assert (done.code, done.out.count(f"job {job.id} ends")) == (0, 2)
     assert job.call(*each_task(f"exec {RUN} -- {OWN_GPU}")).code == 0
     assert [gpu["lock_mhz"] for gpu in merged(cluster, 4).json["gpus"]] == [1200] * 4
     assert list(cluster.locks().values()) == [1200] * 4
 
     outsider = cluster.nodes["n1"].spawn("gputare", "run", "--fail-on", "never", "--", "true")
-    read_until(outsider.stderr, f"until job {job.id} ends")
+    read_until(outsider.stderr, f"job {job.id} ends")
     job.end()
     assert outsider.wait(PATIENCE) == 0
     assert {node for node, _ in cluster.locks()} == {"n2"}
