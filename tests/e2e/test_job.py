@@ -22,7 +22,7 @@ def test_a_clean_job_has_one_record_and_one_verdict(slurm):
     done = job.run("--slurm", *LOCK, cmd=f"{clocks} && {' '.join(train(1))}")
     assert (done.code, done.verdict) == (0, "clean"), done.err
     assert done.out.split()[:4] == ["2"] * 4
-    assert done.summary["nodes"] == NODES and done.err.count("warning") <= 1
+    assert done.summary["nodes"] == NODES and done.err.count("warning") == done.err.count("n[1-4]: warning")
     assert [(gpu["node"], gpu["clock_median_mhz"]) for gpu in done.summary["gpus"]] == [
         (node, 1410) for node in NODES for _ in range(2)
     ]
