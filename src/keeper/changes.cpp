@@ -81,6 +81,14 @@ Result<ChangeResult<>> make_plan(const OpenGpu& gpu, const SettingsPlan& plan, S
       .wait(limit);
 }
 
+ChangeResult<> check_both_dies(const KeptNode& node, const GpuInfo& gpu, const Lock& request) {
+  const auto twin = node.twin_of(gpu);
+  if (!twin || !request.settings.power_limit || std::ranges::count(request.gpus, *twin) > 0) return {};
+  return final_failure(
+      {fmt::format("its power limit is also that of {}, the board's other die", node.name(*twin)),
+       "name both dies in --gpus, the first one first"});
+}
+
 std::string new_lock_id() {
   return fmt::format("{}-{}", BootClock::now().time_since_epoch().count(), ::getpid());
 }
@@ -164,11 +172,7 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
     attempt.gpu = uuid;
     const auto gpu = node_.find(uuid);
     if (!gpu) return final_failure(gpu.error());
-    if (const auto twin = node_.twin_of(gpu->info);
-        twin && request.settings.power_limit && std::ranges::count(request.gpus, *twin) == 0)
-      return final_failure(
-          {fmt::format("its power limit is also that of {}, the board's other die", node_.name(*twin)),
-           "name both dies in --gpus, the first one first"});
+    if (auto whole = check_both_dies(node_, gpu->info, request); !whole) return whole;
     std::optional<AppliedLock> adopted;
     const JournalFile* obstacle = nullptr;
     for (const auto& file : journal) {

@@ -61,8 +61,12 @@ class Monitor {
       }
       await_news(signals, deadline);
       if (const auto signal = signals.take(); signal && !signals.was_unwanted(signal->number))
-        return own_.once ? fail("interrupted by " + describe_signal(signal->number)) : Result<>{};
+        return end_by(*signal);
     }
+  }
+
+  [[nodiscard]] Result<> end_by(const Signal& signal) const {
+    return own_.once ? fail("interrupted by " + describe_signal(signal.number)) : Result<>{};
   }
 
   void await_news(const SignalQueue& signals, Time deadline) {
