@@ -167,7 +167,7 @@ def draw_moving_clock(plan: Plan, dice: Random) -> None:
         for step in (1, 2, 3):
             clock = plan.model.clock(plan.clock_share * step / 4)
             plan.add("slow-clock", ramp * step / 3, after_work=0, clock=clock)
-    # Real NVIDIA clocks stay within 3% with no reason given. We have no series of AMD's, and allow them a fifth.
+    # Real NVIDIA clocks stay within 3% with no reason given. We have no series of AMD's, and allow a fifth.
     if plan.has("unlocked") and dice.random() < 0.3:
         plan.traits.add("a moving clock")
         least = 0.8 if plan.model.is_amd else 0.97

@@ -80,7 +80,8 @@ def report(trials: Sequence[Trial]) -> str:
             + ", ".join(f"{count} were {verdict}" for verdict, count in verdicts.most_common())
             + ".",
             look_alike_table(healthy, disturbed),
-            f"On top of those, hidden tenants that their memory need not show: {detected(hidden) or 'none drawn'}.",
+            "On top of those, hidden tenants that their memory need not show: "
+            f"{detected(hidden) or 'none drawn'}.",
             table(["Drawn, but no disturbed run", "Runs"], left_out.most_common()),
         ]
     )

@@ -52,8 +52,6 @@ struct RunStarted {
   std::string run_id;
   /// With its secrets masked.
   std::vector<std::string> command;
-  /// Whose run it is. Only that user's processes keep their arguments in the record.
-  std::optional<unsigned> uid;
   std::string directory;
   std::optional<std::string> git_commit;
   /// The wall clock at this event's time.

@@ -52,7 +52,7 @@ Result<> RecordParser::take(std::string_view line) {
                     fmt::format("to judge the part before it: head -n {} FILE > start.jsonl", number_ - 1)};
   } else if (*event) {
     if (const auto* const header = std::get_if<RunStarted>(&(*event)->body))
-      has_whole_commands_ = !header->uid;
+      has_whole_commands_ = !header->policy.uid;
     if (has_whole_commands_) hide_stored_arguments(**event);
     visit_(**event);
   }

@@ -8,7 +8,6 @@
 #include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
-#include "os/user.hpp"
 #include "process/host.hpp"
 #include "process/procfs.hpp"
 #include "process/slurm_job.hpp"
@@ -62,7 +61,6 @@ RunStarted make_header(std::vector<std::string> command, Policy policy) {
   return {.gputare_version = std::string{version},
           .run_id = new_run_id(),
           .command = masked(std::move(command)),
-          .uid = invoking_uid(),
           .directory = directory,
           .git_commit = git_commit(directory),
           .unix_time = unix_now(),

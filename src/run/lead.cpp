@@ -51,7 +51,7 @@ Open host_setup(const Options& options) {
           .start_timeout = options.driver_start_timeout};
 }
 
-Lead::Lead(const Options& options) : options_(options), uid_(invoking_uid()), signals_(handled_signals()) {}
+Lead::Lead(const Options& options) : options_(options), uid_(benchmark_uid()), signals_(handled_signals()) {}
 
 Lead::~Lead() { dismiss_agent(); }
 

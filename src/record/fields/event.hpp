@@ -33,7 +33,6 @@ void fields(auto& f, RunStarted& x) {
   f("gputare_version", x.gputare_version);
   f("run_id", x.run_id);
   f("command", x.command);
-  f("uid", x.uid);
   f("directory", x.directory);
   f("git_commit", x.git_commit);
   f("unix_seconds", x.unix_time);
