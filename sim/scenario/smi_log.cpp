@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <ctime>
+#include <list>
 #include <set>
 #include <span>
 
@@ -118,7 +119,10 @@ Result<std::vector<TimedRow>> read_smi_log(const std::string& file, const std::o
     if (const auto row = header.read(line)) rows.push_back(*row);
   if (rows.empty())
     return fail(fmt::format("{} has no row with a time and a cell for each column", printable(file)));
-  std::ranges::stable_sort(rows, {}, &TimedRow::seconds);
+  // A list's sort is stable. std::stable_sort calls a deprecated function in libstdc++ 12.
+  std::list<TimedRow> sorted{rows.begin(), rows.end()};
+  sorted.sort([](const TimedRow& a, const TimedRow& b) { return a.seconds < b.seconds; });
+  rows.assign(sorted.begin(), sorted.end());
   const double start = rows.front().seconds + from;
   for (TimedRow& timed : rows) timed.seconds -= start;
   std::erase_if(rows, [](const TimedRow& timed) { return timed.seconds < 0; });

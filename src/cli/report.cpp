@@ -122,9 +122,10 @@ int report_runs(const Judged& judged, const Options& options) {
   exports::Written written;
   if (unsaved) written.errors.push_back(*unsaved);
   exports::write_exports(options, each.size() == 1 ? each.front() : contents_of_several(runs, each), written);
-  const bool printed =
-      print(options.json && texts.size() > 1 ? reports_json(texts, code) : join(texts, "\n"));
-  const int exported = tell_written(written, options.json, code);
+  const bool printed = print(options.json && texts.size() > 1
+                                 ? reports_json(texts, code)
+                                 : join(texts, "\n") + written_text({written.files}, options.json, {}));
+  const int exported = tell_written({{}, written.warnings, written.errors}, options.json, code);
   return printed ? exported : exit_code::error;
 }
 

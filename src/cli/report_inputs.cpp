@@ -71,7 +71,7 @@ Result<> save_as_record(const EventSource& log, const Path& file) {
   const auto saved = exports::produce_file(exports::place_of({"--record", file}), [&](exports::Sink& sink) {
     return log([&](const Event& event) { sink.write(encode(event) + '\n'); });
   });
-  if (saved) return saved;
+  if (saved) return {};
   return fail(fmt::format("cannot write the record {}: {}", file.native(), saved.error().what),
               "name another file with --record");
 }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "model/outcome.hpp"
 #include "record/reader.hpp"
 
 namespace gputare::exports {
@@ -21,7 +22,6 @@ struct Signature {
 };
 
 constexpr std::array signatures{
-    Signature{"--summary", "{\n  \"schema\": ", ",\n  \"outcome\": \""},
     Signature{"--html", "<!doctype html>\n", " - gputare "},
     Signature{"--markdown", "## ✅ gputare "},
     Signature{"--markdown", "## ❌ gputare "},
@@ -43,6 +43,15 @@ constexpr std::array signatures{
     Signature{"--textfile", "# HELP gputare_"},
 };
 
+// Scripts pass a summary through jq, and one that is cut down to its verdict is as stale as a whole one.
+bool is_a_summary(std::string text) {
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
+  return text.starts_with(R"({"schema":1,"outcome":")") ||
+         std::ranges::any_of(names(Verdict{}), [&](const auto& verdict) {
+           return text == fmt::format(R"({{"verdict":"{}"}})", verdict.name);
+         });
+}
+
 bool is_our_env_file(std::string_view text) {
   return text.find("export GPUTARE_RUN_ID=") != std::string_view::npos &&
          std::ranges::all_of(split(trim(text), '\n'), [](std::string_view line) {
@@ -62,6 +71,7 @@ bool may_replace(const Output& output) {
     return true;
   if (output.flag == "--record") return read_record_header(*output.file).has_value();
   const std::string text = read_file(*output.file, telling_start).value_or("");
+  if (output.flag == "--summary") return is_a_summary(text);
   if (output.flag == "--env-file") return is_our_env_file(text);
   return std::ranges::any_of(signatures, [&](const Signature& each) {
     return each.flag == output.flag && text.starts_with(each.start) &&

@@ -89,6 +89,19 @@ ChangeResult<> check_both_dies(const KeptNode& node, const GpuInfo& gpu, const L
        "name both dies in --gpus, the first one first"});
 }
 
+/// The entry that is in the way on this GPU, and its lock if the request may take that for its own.
+std::pair<const JournalFile*, std::optional<AppliedLock>> find_obstacle(
+    const std::vector<JournalFile>& journal, const std::string& gpu, const Lock& request) {
+  const JournalFile* obstacle = nullptr;
+  for (const auto& file : journal) {
+    if (file.gpu != gpu || !is_in_the_way(file)) continue;
+    if (auto adopted = file.held ? std::nullopt : as_adopted(file, request))
+      return {&file, std::move(adopted)};
+    obstacle = &file;
+  }
+  return {obstacle, std::nullopt};
+}
+
 std::string new_lock_id() {
   return fmt::format("{}-{}", BootClock::now().time_since_epoch().count(), ::getpid());
 }
@@ -173,14 +186,7 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
     const auto gpu = node_.find(uuid);
     if (!gpu) return final_failure(gpu.error());
     if (auto whole = check_both_dies(node_, gpu->info, request); !whole) return whole;
-    std::optional<AppliedLock> adopted;
-    const JournalFile* obstacle = nullptr;
-    for (const auto& file : journal) {
-      if (file.gpu != uuid || !is_in_the_way(file)) continue;
-      if (adopted) break;
-      if (!file.held) adopted = as_adopted(file, request);
-      obstacle = &file;
-    }
+    auto [obstacle, adopted] = find_obstacle(journal, uuid, request);
     if (adopted) {
       attempt.locked.locks.push_back(std::move(*adopted));
       standing.emplace_back(*gpu, obstacle);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "base/quantity_text.hpp"
@@ -79,7 +80,7 @@ class EventMaker {
     Lane& lane = lanes_[place];
     const Seconds at =
         lane.clock.place(row.time ? *row.time - survey_.start : lane.clock.next(interval_), interval_);
-    lane.event.time = Time{BootClock::duration{static_cast<BootClock::rep>(at / 1us + 0.5)}};
+    lane.event.time = Time{BootClock::duration{std::llrint(at / 1us)}};
     latest_ = std::max(latest_, lane.event.time);
     follow_pace(lane);
     pass_settings(lane, row);

@@ -117,7 +117,8 @@ bool RowReader::read_time() {
   if (!has_times_) return true;
   const std::string_view date = row_.label(Label::date);
   const std::string_view text = row_.label(Label::time).empty() ? date : row_.label(Label::time);
-  if ((row_.time = dates_.read(text))) return true;
+  row_.time = dates_.read(text);
+  if (row_.time) return true;
   if (const auto number = leading_number(text, layout_->separator != ','); number && number->unit.empty())
     return (row_.time = time_of_number(number->value, time_scale_)).has_value();
   const auto of_day = parse_time_of_day(text);

@@ -20,7 +20,7 @@ namespace {
 using Dated = std::pair<std::filesystem::file_time_type, Path>;
 
 void add_records(const Path& folder, std::vector<Dated>& records) {
-  const auto names = list_folder(folder);
+  const auto names = list_folder(folder.empty() ? "." : folder);
   if (!names) return;
   for (const auto& name : *names) {
     const Path path = folder / name;
@@ -122,6 +122,12 @@ std::vector<Path> with_sibling_records(const Path& record) {
   if (!group) return {record};
   std::vector<Dated> neighbours;
   add_records(record.parent_path(), neighbours);
+  // Tasks may each have a folder, as with --record rank$SLURM_PROCID/run.jsonl.
+  const Path above = record.parent_path().parent_path();
+  if (record.has_parent_path() && record.parent_path().filename() != ".")
+    for (const auto& name : list_folder(above.empty() ? "." : above).value_or(std::vector<std::string>{}))
+      if (name != record.parent_path().filename())
+        neighbours.push_back({{}, above / name / record.filename()});
   std::vector<Path> records{record};
   for (const auto& [time, file] : neighbours)
     if (file != record && group_of(file) == group) records.push_back(file);

@@ -32,7 +32,8 @@ SystemResult<mode_t> prepare_default_folder(const Path& file);
 /// experiment's folder.
 Result<Path> newest_record();
 
-/// The records in this one's folder that are of the same Slurm step's tasks, with it and in order of name.
+/// The records in this one's folder, and of its name in the folders beside that, which are of the same Slurm
+/// step's tasks, with it and in order of name.
 std::vector<Path> with_sibling_records(const Path& record);
 
 }  // namespace gputare

@@ -24,9 +24,9 @@ Tone tone_of(Effect effect) {
 }
 
 std::string meaning_of(Verdict verdict, const Summary& summary) {
-  const std::string plain = verdict == Verdict::clean          ? "no disturbance was seen"
-                            : verdict == Verdict::contaminated ? "do not trust this run's figures"
-                                                               : "a disturbance cannot be ruled out";
+  std::string plain = verdict == Verdict::clean          ? "no disturbance was seen"
+                      : verdict == Verdict::contaminated ? "do not trust this run's figures"
+                                                         : "a disturbance cannot be ruled out";
   if (verdict == Verdict::clean &&
       std::ranges::count(summary.findings, "hidden-processes", &Finding::cause) > 0)
     return plain + ", though other processes are hidden here";

@@ -159,11 +159,11 @@ def test_the_terminal_keeps_a_dip_of_one_sample(host):
     changes |= during("n1", 1, 0, 150, {"power_watts": "failed"})
     record = Built(seconds=600, window=300, changes=changes).write(host.folder / "r.jsonl")
     lines = host.gputare("report", record).out
-    assert re.search(r"clock +█{19,20}▆{1,2}█{18,19}  1380 to 1410 MHz\n", lines), lines
+    assert re.search(r"clock +█{19,20}▇{1,2}█{18,19}  1380 to 1410 MHz\n", lines), lines
     assert re.search(r"power    █ {8,9}█{30,31}  350 W\n", lines), lines
     short = Built(changes={("n1", 0, 51): {"clock_mhz": 700}}).write(host.folder / "short.jsonl")
     assert re.search(
-        r"clock +#{20}_{1,2}#{18,19}  700 to", host.gputare("report", short, env={"LC_ALL": "C"}).out
+        r"clock +#{20}-{1,2}#{18,19}  700 to", host.gputare("report", short, env={"LC_ALL": "C"}).out
     )
 
 
@@ -276,6 +276,11 @@ def test_no_record_program_or_other_output_is_replaced(sim):
     assert {path.name for path in node.folder.iterdir()} == {"old.jsonl", "bench", "link"}
 
 
+def test_the_terminal_draws_no_collapse_for_a_few_percent(host):
+    record = Built(changes=during("n1", 0, 3, 6, {"busy_ratio": 0.94})).write(host.folder / "r.jsonl")
+    assert re.search(r"busy +█+▇+█+  94 to 100%\n", host.gputare("report", record).out)
+
+
 def test_a_failed_export_loses_nothing(sim):
     node = sim("h100")
     run = node.run(
@@ -285,10 +290,11 @@ def test_a_failed_export_loses_nothing(sim):
     assert "/dev/full: No space left" in run.err and "gone/r.csv" in run.err and "gputare: clean" in run.err
     assert set(results_of(node.folder / "r.xml").values()) == {None}
 
-    (node.folder / "r.csv").write_text("earlier")
+    node.gputare("report", run.record, "--csv", "r.csv")
+    earlier = (node.folder / "r.csv").read_text()
     piped = node.call("sh", "-c", f"cat {run.record} | TMPDIR=gone {GPUTARE} report /dev/stdin --csv r.csv")
     assert piped.code == 125 and "it must be read twice" in piped.err
-    assert [path.read_text() for path in node.folder.glob("r.csv*")] == ["earlier"]
+    assert [path.read_text() for path in node.folder.glob("r.csv*")] == [earlier]
 
 
 def test_a_run_that_never_starts_says_so_in_each_file(sim):

@@ -283,7 +283,7 @@ def test_the_manuals_recipes_work(slurm, heading, number, clock, runs):
         assert (summary["verdict"], len(summary["merged_records"]), cluster.locks()) == ("clean", 8, {})
         assert [gpu["clock_median_mhz"] for gpu in summary["gpus"]] == [clock] * 8
         return
-    records = list(Path(cluster.folder, "gputare-runs").iterdir())
+    records = list(Path(cluster.folder, "gputare-runs").glob("*.jsonl"))
     assert len(records) == runs and not cluster.locks()
     for record in records:
         summary = cluster.gputare("report", record, "--json").json

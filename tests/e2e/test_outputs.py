@@ -52,7 +52,7 @@ def test_our_own_files_are_replaced_and_keep_their_mode(node, command):
         assert done.code in (0, 91, 92), done.err
         assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o640}
         assert all(file.stat().st_size > 0 for file in files)
-    (said,) = [line for line in done.err.splitlines() if line.startswith("gputare: wrote ")]
+    (said,) = [line for line in (done.out + done.err).splitlines() if line.startswith("gputare: wrote ")]
     assert all(f"out{flag}" in said for flag in EXPORTS)
     assert sorted(node.folder.glob("out*")) == sorted(files)
 
@@ -172,8 +172,7 @@ def test_a_later_clean_task_does_not_hide_a_contaminated_one(sim, overlap, recor
     summary = json.loads((node.folder / "s.json").read_text())
     assert (clean.returncode, summary["verdict"], summary["exit_code"]) == (0, "contaminated", 90)
     assert "foreign-process" in ElementTree.parse(node.folder / "j.xml").find(".//failure").get("message")
-    if "/" not in record:
-        assert (len(summary["gpus"]), len(summary["merged_records"])) == (2, 2)
+    assert (len(summary["gpus"]), len(summary["merged_records"])) == (2, 2)
 
 
 def test_in_a_job_report_takes_that_jobs_newest_record(node):

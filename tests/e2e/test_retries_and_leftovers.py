@@ -35,7 +35,7 @@ def test_a_contaminated_run_is_repeated_and_every_record_is_kept(node):
 
 def test_retries_run_out(node):
     done = node.gputare("run", "--retries", "1", "--", "sh", "-c", DISTURBED.format(9))
-    assert (done.code, attempts(node), len(list(node.folder.glob("gputare-runs/*")))) == (90, 2, 2)
+    assert (done.code, attempts(node), len(list(node.folder.glob("gputare-runs/*.jsonl")))) == (90, 2, 2)
 
 
 def test_a_failed_command_is_not_repeated(node):

@@ -124,10 +124,17 @@ def test_a_job_without_gpus_neither_locks_nor_restores_a_neighbours(cluster):
     assert list(cluster.locks().values()) == [1200, 1200]
 
 
+def test_a_summary_that_all_tasks_share_holds_the_merged_result(cluster):
+    intrude = '[ "$SLURM_PROCID" != 3 ] || gputare-sim inject tenant gpu=1'
+    words = ["--config", "config.toml", "--summary", "all.json", "--", "sh", "-c", intrude]
+    allocate(cluster).srun("--ntasks-per-node=2", "gputare", "run", *words)
+    summary = json.loads((cluster.folder / "all.json").read_text())
+    assert (summary["verdict"], len(summary["merged_records"])) == ("contaminated", 4)
+
+
 def test_likely_mistakes_in_a_job_are_pointed_out(cluster):
     assert "only this one of the job's 2 nodes" in cluster.sbatch("gputare run -- srun true").finish().err
     job = allocate(cluster)
-    assert job.srun("gputare", "run", "--summary", "all.json", "--", "true").err.count("overwrite") == 1
     done = job.srun("gputare", "run", "--slurm", "--", "touch", "started")
     assert done.code == 125 and not (cluster.folder / "started").exists()
 

@@ -53,8 +53,8 @@ TEST(Secrets, OrdinaryArgumentsStay) {
         "--api-key-file k.txt --password-stdin x --no-password db --use-auth-token --batch 4 --auth=false",
         "--pass forward --passes 3 PWD=/home/ana TOKENIZERS_PARALLELISM=false --author ana",
         "http://localhost:8000/v1/a@b git@host:repo ssh://git@host/x http://[::1]:80/ image@sha256:12ab",
-        "docker run -u 1000:1000 -p 80:80 -e HF_TOKEN image --model hf_DistilBert --commit "
-        "2dc67d4adc418edda20c"}) {
+        "docker run -u 1000:1000 -p 80:80 -e HF_TOKEN image",
+        "--model hf_DistilBert --commit 2dc67d4adc418edda20c"}) {
     EXPECT_EQ(masked_line(line), line);
     const auto pieces = split(line, ' ');
     const Command words{pieces.begin(), pieces.end()};
