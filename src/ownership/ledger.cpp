@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "model/back_off.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 
 /// How long the driver may take to free what a process has given back.
 constexpr Seconds longest_teardown = 3s;
-constexpr Seconds longest_pause_in_a_drain = 750ms;
+constexpr Seconds longest_pause_in_a_drain = 1250ms;
 /// A longer teardown would have shown in some list.
 constexpr Seconds longest_unseen_teardown = 700ms;
 /// What the benchmark does so long before and after a sighting tells what it may have done then.
@@ -82,13 +83,14 @@ void Ledger::add(const Entry& entry) {
   const Bytes excess = std::max(entry.unlisted - entry.managed - opening_.level, none);
   const Bytes change = excess - excess_;
   const Bytes left_behind = std::min(book_release(entry), std::max(change, none));
-  memory_lingers_ = memory_lingers_ || entry.lists_the_dead ||
+  // A process may end just as one list is read, however quickly its memory goes.
+  const bool lists_the_dead_again = entry.lists_the_dead && std::exchange(has_listed_the_dead_, true);
+  memory_lingers_ = memory_lingers_ || lists_the_dead_again ||
                     (last_ && is_multiple(entry.unlisted - last_->unlisted, entry.departed));
   if (std::abs(change.value) > spread_.value) excess_level_since_ = level_since_.value_or(entry.at);
   Bytes unaccounted = std::clamp(
       std::max(unaccounted_ + change - left_behind, excess - lately_released(entry.at)), none, excess);
-  const bool is_no_remnant = is_too_level(excess, entry.at);
-  if (is_no_remnant) {
+  if (is_too_level(excess, entry.at)) {
     unaccounted = excess;
     level_since_ = excess_level_since_;
   }
@@ -100,7 +102,6 @@ void Ledger::add(const Entry& entry) {
   excess_ = excess;
   unaccounted_ = unaccounted;
   if (unaccounted > least_) sight(entry);
-  if (episode_ && is_no_remnant) episode_->seen.may_be_a_remnant = false;
   last_ = entry;
   level_since_.reset();
   settle(entry.at);
@@ -165,8 +166,7 @@ bool Ledger::is_like_a_child(const Unaccounted& found) const {
     largest = std::max(largest, size);
     has_twin = has_twin || is_multiple(found.amount, size);
   }
-  if (!found.may_be_a_remnant || exits < 2 || found.amount > largest * most_unseen_children + spread_)
-    return false;
+  if (exits < 2 || found.amount > largest * most_unseen_children + spread_) return false;
   const Seconds length = found.last - found.first;
   if (!memory_lingers_) return has_twin && length <= longest_unseen_teardown;
   // While children keep coming, one that no list caught may follow another.

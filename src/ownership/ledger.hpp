@@ -36,8 +36,6 @@ class Ledger {
     Seconds last{0};
     /// It may as well be that of a process of the benchmark that no list caught.
     bool may_be_ours = false;
-    /// It never stood level in a way that the memory of an ended process does not.
-    bool may_be_a_remnant = true;
   };
 
   struct Opening {
@@ -116,6 +114,7 @@ class Ledger {
   Bytes ever_released_{0};
   /// A process's memory has been seen to outlast it.
   bool memory_lingers_ = false;
+  bool has_listed_the_dead_ = false;
 };
 
 }  // namespace gputare

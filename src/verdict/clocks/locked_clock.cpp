@@ -61,19 +61,20 @@ std::optional<Megahertz> LockedClock::find_lock(const std::vector<Plateau>& plat
   if (gpu_.lock()) return gpu_.lock();
   Histogram certain;
   Histogram likely;
+  Histogram held;
   Seconds free_time{0};
-  Seconds held_time{0};
   for (const Busy& busy : std::views::values(busy_)) {
-    (busy.cause == SagCause::none_given ? free_time : held_time) += busy.stay.time;
+    if (busy.cause == SagCause::none_given) free_time += busy.stay.time;
+    if (busy.cause != SagCause::none_given) held.add(busy.clock.value, busy.stay.time.count());
     if (busy.cause == SagCause::none_given && busy.work != Work::doubtful)
       (busy.work == Work::certain ? certain : likely).add(busy.clock.value, busy.stay.time.count());
   }
-  // The few free readings of a GPU that is otherwise held down may be of its ramp.
-  if (free_time < std::min(held_time, gpu_.thresholds().dwell_time * 0.6)) return std::nullopt;
   for (const Plateau& plateau : plateaus)
     if (plateau.cause == SagCause::none_given && !plateau.rests)
       likely.add(plateau.clock.value, plateau.stay.time.count());
   const auto level = certain.empty() ? likely.quantile(1) : certain.median();
+  // A few free readings below the clock to which the GPU was otherwise held down are of its ramp.
+  if (free_time < gpu_.thresholds().dwell_time && level < held.median()) return std::nullopt;
   return level ? std::optional{Megahertz{*level}} : std::nullopt;
 }
 
