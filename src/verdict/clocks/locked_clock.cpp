@@ -98,6 +98,17 @@ bool LockedClock::counts(const Plateau& plateau) const {
          plateau.cause == SagCause::power_limit || plateau.clock > *lock_;
 }
 
+// AMD's clock falls at once when a process ends, which may be between the reads of utilization and clock.
+bool LockedClock::may_be_of_an_exit(const Departure& below) const {
+  return gpu_.info.vendor == Vendor::amd && below.stay.when && below.stay.when->length() == 0s &&
+         below.stay.time < gpu_.thresholds().dwell_time && below.main_cause() == SagCause::none_given;
+}
+
+bool LockedClock::sits_level(const Departure& below) const {
+  return !memory_ && below.main_cause() == SagCause::none_given && is_off(highest_, SagCause::none_given) &&
+         highest_ < *lock_ && below.clock(0.1) >= highest_ * (1 - gpu_.thresholds().clock_fall.value);
+}
+
 void LockedClock::conclude(Findings& findings) {
   const auto& plateaus = plateaus_.finish();
   lock_ = find_lock(plateaus);
@@ -114,10 +125,7 @@ void LockedClock::conclude(Findings& findings) {
     busy_time += busy.stay.time;
     weigh(busy.clock, busy.cause, busy.stay, lock_ && !lag_explains(busy));
   }
-  // AMD's clock falls at once when a process ends, which may be between the reads of utilization and clock.
-  if (gpu_.info.vendor == Vendor::amd && below.stay.when && below.stay.when->length() == 0s &&
-      below.stay.time < gpu_.thresholds().dwell_time && below.main_cause() == SagCause::none_given)
-    below = {};
+  if (may_be_of_an_exit(below)) below = {};
 
   // A plateau off the lock counts wherever it lies in the work, and however long the run is.
   const bool by_share =
@@ -132,10 +140,7 @@ void LockedClock::conclude(Findings& findings) {
                     : to_text(departure.stay.time);
   };
 
-  const bool sits_level = !memory_ && below.stay.when && below.main_cause() == SagCause::none_given &&
-                          is_off(highest_, SagCause::none_given) && highest_ < *lock_ &&
-                          below.clock(0.1) >= highest_ * (1 - gpu_.thresholds().clock_fall.value);
-  if (below.stay.when && (sits_level || gpu_.boosts_under_max())) {
+  if (below.stay.when && (sits_level(below) || gpu_.boosts_under_max())) {
     report_unreached(findings, below);
   } else if (below.stay.when) {
     report(findings, below, true, length(below));

@@ -37,6 +37,8 @@ class LockedClock {
   [[nodiscard]] bool is_off(Megahertz clock, SagCause cause) const;
   [[nodiscard]] bool lag_explains(const Busy& busy) const;
   [[nodiscard]] bool counts(const Plateau& plateau) const;
+  [[nodiscard]] bool may_be_of_an_exit(const Departure& below) const;
+  [[nodiscard]] bool sits_level(const Departure& below) const;
   [[nodiscard]] std::string lock_text() const;
   [[nodiscard]] std::string cause_text(std::string_view cause) const;
   [[nodiscard]] std::string_view why_unverified() const;

@@ -69,7 +69,7 @@ Seconds Readings::reach() const {
 
 bool Readings::holds_around(bool ClockReading::* state, Seconds edge) const {
   const auto middle = kept_.begin() + static_cast<std::ptrdiff_t>(next_);
-  const auto holds_along = [&](auto from, auto end) {
+  const auto holds_along = [&](auto from, const auto& end) {
     for (; from != end && (*from).*state; ++from)
       if (abs(from->at - middle->at) >= edge - 1ms) return true;
     return false;
