@@ -58,6 +58,14 @@ std::vector<std::string> parts_of_name(std::string_view name) {
   return parts;
 }
 
+/// The first may have Java's -D ahead of it.
+bool names_an_account(std::string_view part) {
+  return part.ends_with("api") ||
+         is_among(part, {"access", "auth",   "private", "license", "encryption", "account", "client",
+                         "admin",  "master", "session", "user",    "db",         "proxy",   "hf",
+                         "hub",    "github", "gh",      "gitlab",  "ngc",        "wandb",   "openai"});
+}
+
 // In machine learning, most tokens and keys are no secrets: --max-tokens, --eos-token, --text-key.
 bool is_secret(std::string_view name, std::string_view value) {
   const auto parts = parts_of_name(name);
@@ -79,17 +87,21 @@ bool is_secret(std::string_view name, std::string_view value) {
       is_among(last, {"auth", "bearer", "jwt"}))
     return true;
 
-  const bool is_a_kind_of_key = is_among(last, {"key", "token", "pass", "pwd", "pat"});
-  if ((is_a_kind_of_key || last == "keys") &&
-      is_among(before, {"api", "access", "auth", "private", "license", "encryption", "account", "client",
-                        "admin", "master", "session", "user", "db", "proxy", "hf", "hub", "wandb", "openai"}))
-    return true;
-  if (!std::ranges::all_of(value, is_digit)) {
+  const Words kinds_of_key{"key", "token", "pass", "pwd", "pat"};
+  const bool is_a_kind_of_key = is_among(last, kinds_of_key);
+  const bool is_a_number = std::ranges::all_of(value, is_digit);
+  // More may follow, as in HF_TOKEN_READ. But --user-token-count is a number.
+  for (std::size_t at = 1; at < parts.size(); ++at)
+    if ((is_among(parts[at], kinds_of_key) || parts[at] == "keys") && names_an_account(parts[at - 1]) &&
+        (at + 1 == parts.size() || !is_a_number))
+      return true;
+  if (!is_a_number) {
     if (is_a_kind_of_key && parts.size() > 1 && std::ranges::none_of(name, is_lower)) return true;
     if (last == "token")
       return !is_among(before,
                        {"bos",   "eos", "eot",     "eod",   "pad",   "unk",  "mask", "sep", "cls", "stop",
                         "start", "end", "special", "image", "first", "next", "last", "per", "max", "min"});
+    if (name == "--pass") return !is_among(value, {"forward", "backward", "fwd", "bwd", "both", "all"});
     if (name == "--key") return true;
   }
   return (name == "--token") ||
@@ -104,7 +116,9 @@ class FlagFollower {
     // What a short flag means depends on the program.
     if (program_ == "curl" && is_among(last_, {"-u", "--user", "-U", "--proxy-user"})) return true;
     if (is_among(program_, {"sshpass", "login"}) && last_ == "-p") return true;
-    if (last_ == "login") return looks_random(value);
+    // Some flags take several keys.
+    if (last_ == "login" || follows_a_secret_)
+      return looks_random(value) && std::ranges::all_of(value, is_in_a_name);
     return (last_.starts_with('-') || last_ == "Bearer") && is_secret(last_, value);
   }
 
@@ -113,7 +127,13 @@ class FlagFollower {
     return last_ == "--wrap" || (last_.starts_with('-') && last_.size() <= 4 && last_.ends_with('c'));
   }
 
+  /// As in curl -uana:X.
+  [[nodiscard]] bool is_glued_to_a_secret(std::string_view word) const {
+    return program_ == "curl" && word.starts_with("-u") && word.size() > 2;
+  }
+
   void pass(std::string_view word) {
+    follows_a_secret_ = !word.starts_with('-') && announces_secret(word);
     // Only the first -p after sshpass is its own.
     if (last_ == "-p") program_.clear();
     if (auto name = program_name(word); is_among(name, {"curl", "sshpass", "login"}))
@@ -124,6 +144,7 @@ class FlagFollower {
  private:
   std::string program_;
   std::string last_;
+  bool follows_a_secret_ = false;
 };
 
 /// Copies a line of shell, which may have JSON, headers and URLs inside its quotes.
@@ -153,9 +174,11 @@ class LineMasker {
       from += line_[from] == '\\' ? 2U : 1U;
     return from;
   }
-  /// 1 for a quote, 2 for one with a backslash, and else 0.
+  /// Of the quote that stands here, in one of the ways in which it is written inside other quotes.
   [[nodiscard]] std::size_t quote_length(std::size_t at) const {
-    return is_quote(char_at(at)) ? 1 : char_at(at) == '\\' && is_quote(char_at(at + 1)) ? 2 : 0;
+    for (const std::string_view quote : {R"('"'"')", R"('\'')", R"(\")", R"(\')", "\"", "'"})
+      if (line_.substr(std::min(at, line_.size())).starts_with(quote)) return quote.size();
+    return 0;
   }
   [[nodiscard]] std::size_t find_closing(std::string_view quote, std::size_t from) const {
     while (from < line_.size() && !line_.substr(from).starts_with(quote))
@@ -204,16 +227,19 @@ class LineMasker {
     while (is_in_a_name(char_at(end))) ++end;
     const std::string_view name = text_of({first, end});
     if (is_a_known_key(name)) return hide({first, end});
+    if (flags_.is_glued_to_a_secret(name)) return hide(value_at(first + 2));
     copy_to(end);
     flags_.pass(name);
     if (line_.substr(end).starts_with("://")) return take_authority(end + 3);
 
     const std::size_t closed = end + quote_length(end);
     const std::size_t next = skip_blanks(closed);
-    const bool fills_its_quotes = first > 0 && quote_ != 0 && line_[first - 1] == quote_;
+    const std::size_t sign = skip_blanks(char_at(closed) == ']' ? closed + 1 : closed);
     if (char_at(closed) == ':' && closed > end) {  // "api_key": "X"
       const std::size_t from = skip_blanks(closed + 1);
-      hide_if_secret(name, quote_length(from) > 0 ? value_at(from) : Range{from, find_any(",} \n", from)});
+      const Range bare =
+          char_at(from) == '[' ? Range{from + 1, find_any("]", from)} : Range{from, find_any(",} \n", from)};
+      hide_if_secret(name, quote_length(from) > 0 ? value_at(from) : bare);
     } else if (char_at(end) == ':') {  // Authorization: Bearer X
       std::size_t from = skip_blanks(end + 1);
       const std::size_t scheme = find_any(" ", from);
@@ -221,10 +247,9 @@ class LineMasker {
         from = skip_blanks(scheme);
       hide_if_secret(name, quote_length(from) > 0 ? value_at(from) : rest_from(from));
     } else if (char_at(end) == '=') {
-      const bool is_quoted = quote_length(end + 1) > 0;
-      hide_if_secret(name, fills_its_quotes && !is_quoted ? rest_from(end + 1) : value_at(end + 1));
-    } else if (char_at(next) == '=' && quote_length(skip_blanks(next + 1)) > 0) {  // token = "X"
-      hide_if_secret(name, value_at(skip_blanks(next + 1)));
+      take_assignment({first, end});
+    } else if (char_at(sign) == '=' && quote_length(skip_blanks(sign + 1)) > 0) {  // environ["TOKEN"] = "X"
+      hide_if_secret(name, value_at(skip_blanks(sign + 1)));
     } else if (next > closed) {
       copy_to(closed);
       if (const Range value = value_at(next);
@@ -233,12 +258,27 @@ class LineMasker {
     }
   }
 
+  void take_assignment(Range name) {
+    const char before = name.first > 0 ? line_[name.first - 1] : ' ';
+    const std::size_t from = name.end + 1;
+    const bool is_quoted = quote_length(from) > 0;
+    Range value = before == quote_ && !is_quoted ? rest_from(from) : value_at(from);
+    // In a list such as --export=ALL,A=1,B=2, the next assignment ends the value.
+    if (const auto next = text_of(value).find('=');
+        before == ',' && !is_quoted && next != std::string_view::npos)
+      value.end = from + std::min(text_of(value).rfind(',', next), value.end - from);
+    const std::string lower = lower_case(text_of(name));
+    const bool signs_a_url =
+        (before == '?' || before == '&') && (is_among(lower, {"key", "sig"}) || lower.ends_with("signature"));
+    signs_a_url ? hide(value) : hide_if_secret(text_of(name), value);
+  }
+
   void hide_if_secret(std::string_view name, Range value) {
     if (is_secret(name, text_of(value))) hide(value);
   }
 
   void take_authority(std::size_t from) {
-    const std::string_view url = text_of({from, find_any(" \t\n\"'", from)});
+    const std::string_view url = text_of({from, std::min(find_any(" \t\n", from), rest_from(from).end)});
     std::string_view host = url.substr(0, url.find('/'));
     // People leave a slash in a password as it is. What follows the colon is then no port.
     if (const auto colon = host.find(':'); colon != std::string_view::npos && !host.starts_with('[') &&
@@ -274,9 +314,10 @@ std::vector<std::string> masked(std::vector<std::string> words) {
     // The shell has taken the quotes away, so a value goes on to the end of its word.
     const bool assigns_a_secret = name.size() < word.size() && std::ranges::all_of(name, is_in_a_name) &&
                                   !flags.announces_shell() && is_secret(name, word.substr(name.size() + 1));
-    std::string shown = flags.announces_secret(word) ? std::string{stars}
-                        : assigns_a_secret           ? std::string{name} + '=' + std::string{stars}
-                                                     : masked_line(word);
+    std::string shown = flags.announces_secret(word)       ? std::string{stars}
+                        : flags.is_glued_to_a_secret(word) ? "-u" + std::string{stars}
+                        : assigns_a_secret                 ? std::string{name} + '=' + std::string{stars}
+                                                           : masked_line(word);
     flags.pass(word);
     word = std::move(shown);
   }

@@ -103,6 +103,11 @@ Result<> check_output(const Output& output, const Options& options) {
   if (const auto reader = reader_of(*output.file, options))
     return fail(fmt::format("{} and {} name the same file, {}", output.flag, *reader, output.file->native()),
                 fmt::format("the command writes that one, so give {} another", output.flag));
+  if (!is_step_summary(output) &&
+      (are_one_file(output.file, Path{"/dev/stdout"}) || are_one_file(output.file, Path{"/dev/stderr"})))
+    return fail(fmt::format("{} would overwrite {}, to which the output is redirected", output.flag,
+                            output.file->native()),
+                fmt::format("name another file, or write {} /dev/stdout", output.flag));
   if (auto ours = is_step_summary(output) ? Result<>{} : check_replaceable(output); !ours) return ours;
   const auto writable = try_writing(is_step_summary(output) ? *output.file : place_of(output));
   return writable ? Result<>{} : unwritable(output, {writable.error().text()});
@@ -125,10 +130,15 @@ Result<> check_outputs(const Options& options, std::span<const Output> others) {
 
 void clear_stale(const Output& output) {
   if (!output.file || is_stream(*output.file) || is_step_summary(output)) return;
-  // The one beside it stays as an empty file, which tells the next run that the other is the command's.
+  const Path file = *output.file;
   std::error_code absent;
-  if (may_replace({output.flag, beside(*output.file)})) fs::resize_file(beside(*output.file), 0, absent);
-  if (may_replace(output)) clear_output(*output.file);
+  if (place_of(output) != file) {
+    // It stays as an empty file, which tells the next run that the other is the command's.
+    fs::resize_file(beside(file), 0, absent);
+    return;
+  }
+  if (may_replace({output.flag, beside(file)})) clear_output(beside(file));
+  clear_output(file);
 }
 
 Result<> prepare_outputs(const Options& options, std::string_view command, std::span<const Output> others) {
@@ -138,9 +148,11 @@ Result<> prepare_outputs(const Options& options, std::string_view command, std::
        {{"--html", options.exports.html}, {"--markdown", options.exports.markdown}, junit})
     clear_stale(output);
   // A stream cannot be written over, so it gets only what is final.
-  if (!junit.file || is_stream(*junit.file)) return {};
   Written written;
-  write_exports(options, {.junit = contents_of_error(command, {std::string{unfinished}}).junit}, written);
+  if (junit.file && !is_stream(*junit.file))
+    write_exports(options, {.junit = contents_of_error(command, {std::string{unfinished}}).junit}, written);
+  for (const Output& output : outputs_of(options)) note_state(output);
+  for (const Output& output : others) note_state(output);
   return written.errors.empty() ? Result<>{} : fail(written.errors.front());
 }
 

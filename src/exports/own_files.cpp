@@ -1,9 +1,11 @@
 #include "exports/own_files.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/text.hpp"
 #include "model/outcome.hpp"
@@ -61,6 +63,25 @@ bool is_our_env_file(std::string_view text) {
          });
 }
 
+/// By path, the outputs as they were before the run.
+std::map<Path, struct stat>& noted_states() {
+  static std::map<Path, struct stat> states;
+  return states;
+}
+
+/// gputare gives a plain file a new inode each time, so one that has grown in place was written by another.
+bool was_appended_to(const Path& file) {
+  const auto noted = noted_states().find(file);
+  struct stat now{};
+  return noted != noted_states().end() && ::lstat(file.c_str(), &now) == 0 && S_ISREG(now.st_mode) &&
+         now.st_ino == noted->second.st_ino && now.st_size > noted->second.st_size &&
+         noted->second.st_size > 0;
+}
+
+bool has_ours_beside_it(const Output& output, const Path& file) {
+  return file_exists(beside(file)) && may_replace({output.flag, beside(file)});
+}
+
 }  // namespace
 
 bool may_replace(const Output& output) {
@@ -69,7 +90,7 @@ bool may_replace(const Output& output) {
   if (!output.file || is_stream(*output.file) || !std::filesystem::is_regular_file(*output.file, absent) ||
       std::filesystem::is_empty(*output.file, absent))
     return true;
-  if (output.flag == "--record") return read_record_header(*output.file).has_value();
+  if (output.flag == "--record") return is_only_a_record(*output.file);
   const std::string text = read_file(*output.file, telling_start).value_or("");
   if (output.flag == "--summary") return is_a_summary(text);
   if (output.flag == "--env-file") return is_our_env_file(text);
@@ -81,16 +102,25 @@ bool may_replace(const Output& output) {
 
 Path beside(const Path& file) { return with_tag(file, "gputare"); }
 
+void note_state(const Output& output) {
+  if (struct stat state{}; output.file && ::lstat(output.file->c_str(), &state) == 0)
+    noted_states()[*output.file] = state;
+}
+
 Path place_of(const Output& output) {
-  const Path file = output.file.value_or("");
-  return may_replace(output) ? file : beside(file);
+  Path file = output.file.value_or("");
+  std::error_code absent;
+  // One that the command has appended to still starts as ours. A record is told by its last line.
+  const bool was_the_commands = output.flag != "--record" && std::filesystem::is_regular_file(file, absent) &&
+                                !std::filesystem::is_empty(file, absent) && has_ours_beside_it(output, file);
+  return !may_replace(output) || was_appended_to(file) || was_the_commands ? beside(file) : file;
 }
 
 Result<> check_replaceable(const Output& output) {
   if (!output.file || may_replace(output)) return {};
   const Path& file = *output.file;
-  if (file_exists(beside(file)) && may_replace({output.flag, beside(file)})) return {};
-  if (read_record_header(file))
+  if (has_ours_beside_it(output, file)) return {};
+  if (is_only_a_record(file))
     return fail(fmt::format("{} would overwrite the record {}", output.flag, file.native()),
                 fmt::format("give {} a file of its own, and name the record after it", output.flag));
   // With a flag's value forgotten, or its shell variable empty, the next word is the benchmark.

@@ -22,7 +22,10 @@ bool may_replace(const Output& output);
 /// Where the output goes if the command has written its path: junit.gputare.xml for junit.xml.
 Path beside(const Path& file);
 
-/// The file, if it may be replaced, and else the one beside it.
+/// Before a run: notes the file's state, by which one that the command appends to is told.
+void note_state(const Output& output);
+
+/// The file, or the one beside it if the file is the command's.
 Path place_of(const Output& output);
 
 /// Before a run, refuses another's file. One that has our own beside it is the command's from an earlier run,

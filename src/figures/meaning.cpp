@@ -20,10 +20,16 @@ constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>({
     {" ms msec msecs millis millisecond milliseconds ", 1e-3},
     {" s sec secs second seconds ", 1},
 });
+/// These count only right after a number: in a name, min is the least.
+constexpr auto long_time_units = std::to_array<std::pair<std::string_view, double>>({
+    {" min mins minute minutes ", 60},
+    {" h hr hrs hour hours ", 3600},
+});
+constexpr std::string_view size_units = " kb mb gb tb kib mib gib tib bytes ";
 constexpr std::string_view time_words =
     " time times latency duration elapsed runtime walltime took delay ttft tpot itl e2el ";
 constexpr std::string_view rate_words =
-    " throughput tput thpt goodput bandwidth bw busbw algbw speed speedup ";
+    " throughput tput thpt goodput bandwidth bw busbw algbw speed speedup mfu hfu efficiency ";
 constexpr std::string_view rate_units = " qps rps tps fps ips sps iops tops gops ";
 constexpr std::string_view other_divisors = " min minute h hr hour j joule w watt ";
 constexpr std::string_view amounts_of_work =
@@ -46,6 +52,12 @@ std::optional<double> seconds_in(std::string_view unit) {
   for (const auto& [spellings, seconds] : time_units)
     if (is_among(spellings, unit)) return seconds;
   return std::nullopt;
+}
+
+std::optional<double> seconds_in_unit(std::string_view unit) {
+  for (const auto& [spellings, seconds] : long_time_units)
+    if (is_among(spellings, unit)) return seconds;
+  return seconds_in(unit);
 }
 
 bool is_rate_unit(std::string_view word) {
@@ -153,7 +165,8 @@ std::string_view unit_at_start(std::string_view text) {
     length += per.size() + length_of_unit_word(text.substr(length + per.size()));
   const auto unit = text.substr(0, length);
   const auto [head, divisor] = split_at_divisor(unit);
-  const bool is_a_unit = seconds_in(head) || is_rate_unit(lower_case(head)) ||
+  const bool is_a_unit = seconds_in_unit(head) || is_among(size_units, lower_case(unit)) ||
+                         is_rate_unit(lower_case(head)) ||
                          (!divisor.empty() && meaning_in(unit) != Meaning::unknown);
   return is_a_unit ? unit : text.substr(0, 0);
 }
@@ -191,8 +204,8 @@ std::optional<double> conversion_factor(std::string_view from, std::string_view 
   if (from == to) return 1;
   const auto [from_head, from_divisor] = split_at_divisor(from);
   const auto [to_head, to_divisor] = split_at_divisor(to);
-  const auto from_seconds = seconds_in(from_head);
-  const auto to_seconds = seconds_in(to_head);
+  const auto from_seconds = seconds_in_unit(from_head);
+  const auto to_seconds = seconds_in_unit(to_head);
   if (!from_seconds || !to_seconds || from_divisor != to_divisor) return std::nullopt;
   return *from_seconds / *to_seconds;
 }

@@ -19,6 +19,9 @@ constexpr std::size_t surrounding_bytes = 80;
 constexpr std::string_view any_number =
     "(?x) (?: (?<![\\w)\\]-]) (?: - | \u2212 ) )? (?:"
     "  0[xX][[:xdigit:]]+"
+    "| (?<![\\w.]) (?: \\d+ [ ]? (?: h | min | m ) [ ]? )+ \\d+ (?: \\.\\d+ )? (?= [ ]? (?: s | m | min ) "
+    "\\b )"
+    "| (?<![\\w.]) \\d+ [ ]? s [ ]? \\d{1,3} (?= [ ]? ms \\b )"
     "| (?<!\\d[.,]) (?: \\d{1,3} (?: ,\\d\\d (?=(?:,\\d\\d)*,\\d{3}(?!,)) )*"
     "                   (?: (?: [,'_] | \u2019 | \u00a0 | \u2009 | \u202f ) \\d{3} )+ (?: \\.\\d+ )?"
     "                 | \\d{1,3} (?: (?: [.'] | \u00a0 | \u2009 | \u202f ) \\d{3} )+ ,\\d+"
@@ -26,17 +29,18 @@ constexpr std::string_view any_number =
     "| (?<![\\w:]) \\d+ (?: :[0-5]\\d )+ (?!\\d) (?: \\.\\d+ )?"
     "| \\d+ (?: \\.\\d+ )*"
     "| (?<![\\w.]) \\.\\d+"
-    ") (?: \\.?[eE][-+]?\\d+ )?";
+    ") (?: \\.?[eE][-+]?\\d+ | [kKMG] \\b )?";
 
 bool has(std::string_view text, std::string_view piece) { return text.find(piece) != std::string_view::npos; }
 
 /// Whether the regex itself says that this separator, ahead of its group, is no part of the number.
 bool spells_separator_before(std::string_view regex, char separator) {
-  return has(",:_-", {&separator, 1}) && has(regex, fmt::format("{}(", separator));
+  return (has(",:_-", {&separator, 1}) && has(regex, fmt::format("{}(", separator))) || has(regex, "0m(");
 }
 
 /// A comma after the group may be meant as punctuation, so the regex must ask for the next digits too.
 bool spells_separator_after(std::string_view regex, char separator) {
+  if (has("kKMG", {&separator, 1})) return has(regex, fmt::format("){}", separator));
   return has(",:_", {&separator, 1}) &&
          (has(regex, fmt::format("){}\\d", separator)) || has(regex, fmt::format("){}[0-9", separator)));
 }
@@ -55,6 +59,12 @@ PrintedNumber::PrintedNumber(std::string_view line, const Pattern::Match& match)
 }
 
 Result<> PrintedNumber::check_it_is_whole(std::string_view regex) const {
+  const auto before = trim(std::string_view{text_}.substr(0, start_));
+  for (const std::string_view sign : {"\u00b1", "+/-", "+-"})
+    if (before.ends_with(sign) && !has(regex, sign.substr(1)))
+      return fail(fmt::format("'{}' follows {}, and so is a spread",
+                              printable(text_.substr(start_, end_ - start_)), sign),
+                  fmt::format("have the regex take the number ahead of {}", sign));
   auto numbers = Pattern::compile(any_number);
   if (!numbers) return fail(numbers.error());
   for (std::size_t from = 0; from < end_;) {

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/text.hpp"
@@ -71,6 +73,22 @@ Result<> read_record(const Path& file, const OnEvent& visit) {
   RecordParser parser{visit};
   if (const auto parsed = parse(lines, parser); !parsed) return failed_to(action, parsed.error());
   return {};
+}
+
+bool is_only_a_record(const Path& file) {
+  if (!read_record_header(file)) return false;
+  const UniqueFd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  constexpr off_t tail_size = 16384;
+  std::string tail(tail_size, '\0');
+  const off_t from = std::max<off_t>(::lseek(fd.get(), 0, SEEK_END) - tail_size, 0);
+  tail.resize(
+      static_cast<std::size_t>(std::max<ssize_t>(::pread(fd.get(), tail.data(), tail.size(), from), 0)));
+  // The first piece may be a part of a line, and the last a line that was cut off.
+  const auto lines = split(tail, '\n');
+  return lines.size() < 3 ||
+         std::all_of(
+             lines.begin() + 1, lines.end() - 1,
+             [](std::string_view line) { return trim(line).empty() || line.starts_with(R"({"event")"); });
 }
 
 std::optional<RunStarted> read_record_header(const Path& file) {

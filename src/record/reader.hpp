@@ -29,6 +29,9 @@ class RecordParser {
 /// Streams a record's events. A last line that was cut off is passed over: the lack of an `end` event tells.
 Result<> read_record(const Path& file, const OnEvent& visit);
 
+/// It starts as a record, and no other program has appended a line.
+bool is_only_a_record(const Path& file);
+
 /// Nothing if the file does not start as a record.
 std::optional<RunStarted> read_record_header(const Path& file);
 

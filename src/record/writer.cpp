@@ -50,7 +50,7 @@ SystemResult<UniqueFd> claim(const Path& file) {
 SystemResult<UniqueFd> claim_and_empty(const Path& file) {
   auto fd = claim(file);
   if (!fd || size_of(*fd) == 0) return fd;
-  if (!read_record_header(file)) return tl::make_unexpected(SystemError{EEXIST});
+  if (!is_only_a_record(file)) return tl::make_unexpected(SystemError{EEXIST});
   return ::ftruncate(fd->get(), 0) == 0 ? std::move(fd) : last_error();
 }
 
@@ -87,7 +87,7 @@ Result<RecordWriter> RecordWriter::create(const Path& file, const RunStarted& he
   }
   if (!fd) return fail(cannot_write_record(path, fd.error()));
   if (size_of(*fd) > 0) {
-    if (!read_record_header(path)) return fail(cannot_write_record(path, {EEXIST}));
+    if (!is_only_a_record(path)) return fail(cannot_write_record(path, {EEXIST}));
     auto writer = create_draft(path, header.run_id);
     if (writer) writer->earlier_ = {path, std::move(*fd)};
     return writer;
@@ -161,7 +161,21 @@ SystemResult<> RecordWriter::replace_earlier(const Earlier& earlier) {
   return copy_all(file_, earlier.lock).map([&] { ::unlink(path_.c_str()); });
 }
 
+// A command may clean its output folder, or the whole checkout.
+void RecordWriter::write_again() {
+  const auto written = claim(path_).and_then([&](UniqueFd&& fd) {
+    take_mode_of(fmt::format("/proc/self/fd/{}", file_.get()), fd);
+    return copy_all(file_, fd).map([&] { file_ = std::move(fd); });
+  });
+  if (written) return;
+  warnings_.push_back(
+      {fmt::format("the record {} was removed during the run, and cannot be written again: {}",
+                   path_.native(), written.error().text()),
+       "keep it out of the command's way with --record"});
+}
+
 std::vector<Error> RecordWriter::finish(bool has_result) {
+  if (!is_stream(path_) && !file_exists(path_)) write_again();
   const auto earlier = std::exchange(earlier_, std::nullopt);
   if (!earlier) return std::move(warnings_);
   const auto stays = [&](std::string_view why) {
@@ -170,7 +184,7 @@ std::vector<Error> RecordWriter::finish(bool has_result) {
   };
   if (!has_result || failure_) {
     stays(has_result ? "this record is not whole" : "this run has no result");
-  } else if (file_exists(earlier->path) && !read_record_header(earlier->path)) {
+  } else if (file_exists(earlier->path) && !is_only_a_record(earlier->path)) {
     const Path beside = with_tag(earlier->path, "gputare");
     if (claim_and_empty(beside) && ::rename(path_.c_str(), beside.c_str()) == 0) path_ = beside;
     warnings_.push_back(command_wrote(earlier->path, path_));

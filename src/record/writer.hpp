@@ -43,6 +43,7 @@ class RecordWriter {
   static Result<RecordWriter> create_draft(const Path& file, std::string_view run_id);
   [[nodiscard]] bool was_written_by_another(bool may_be_replaced) const;
   SystemResult<> move_beside();
+  void write_again();
   SystemResult<> replace_earlier(const Earlier& earlier);
 
   Path path_;

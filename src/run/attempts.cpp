@@ -18,7 +18,7 @@ void warn_of_stale_attempts(const Path& record, std::size_t kept) {
   warn({last == kept + 1 ? fmt::format("{} is of an earlier run", first.native())
                          : fmt::format("{} to {} are of an earlier run", first.native(),
                                        attempt_record(record, last).filename().native()),
-        "remove or rename what you do not need: a later retry would overwrite it"});
+        "move it away if you need it: a later retry replaces a record of that name"});
 }
 
 }  // namespace gputare

@@ -123,9 +123,6 @@ class Run {
       warn({fmt::format("the record {} is cut short: {}", writer_.path().native(), failure->text()),
             "this verdict is of the whole run, but gputare report will see only the start"});
     }
-    if (!file_exists(writer_.path()))
-      warn({fmt::format("the record {} was removed during the run", writer_.path().native()),
-            "keep it out of the command's way with --record"});
     if (signal_ && result.summary.exit_code == exit_code::after_signal(*signal_)) result.signal = signal_;
     // Ctrl-C during the restore still stops a shell's loop.
     lead_.handle_signals();

@@ -207,3 +207,30 @@ def test_real_result_files_have_their_units_and_directions(node):
         ("ms", "lower"),
         ("ns", "lower"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("regex", "line", "value"),
+    [
+        (r"([\d.]+) ms", "12.1 ± 0.3 ms", None),
+        (r"± ([\d.]+) ms", "12.1 ± 0.3 ms", 0.3),
+        (r"([\d.]+)s", "real 1m3.5s", None),
+        (r" 0m([\d.]+)s", "real 0m3.5s", 3.5),
+        (r"([\d.]+) ms", "2 s 345 ms", None),
+        (r"([\d.]+) ms", "12 ms 11 ms", 11),
+        (r"tps: ([\d.]+)", "tps: 1.2k", None),
+        (r"tps: ([\d.]+)k", "tps: 1.2k", 1.2),
+    ],
+)
+def test_a_spread_or_a_piece_of_a_time_or_of_1k_is_no_figure(sim, regex, line, value):
+    run = sim("h100").run("--metric", f"x=regex:{regex}", cmd=["echo", line])
+    assert run.summary["metrics"]["x"] == value, run.err
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "code"),
+    [("took 59 s", "took 2 min", 92), ("900 MiB", "2 GiB", 125), ("MFU 50%", "MFU 25%", 92)],
+)
+def test_minutes_sizes_and_mfu_do_not_make_the_worse_side_better(sim, a, b, code):
+    done = sim("h100").gputare("compare", "--runs", 2, "--metric", r"x=regex:(\d+)", f"echo {a}", f"echo {b}")
+    assert done.code == code, done.out + done.err

@@ -116,6 +116,26 @@ def test_a_file_that_the_command_writes_stays_and_ours_goes_beside_it_every_time
         assert ours[0] != ours[1] and node.gputare("report", "out.gputare.x").code == 0
 
 
+@pytest.mark.parametrize("flag", ["--junit", "--summary", "--record", "--csv"])
+def test_nor_is_a_line_lost_that_the_command_appends(node, flag):
+    assert node.gputare("run", flag, "out.x", *TRUE).code == 0
+    for runs in (1, 2):
+        done = node.gputare("run", flag, "out.x", "--", "sh", "-c", "echo theirs >>out.x")
+        assert (done.code, (node.folder / "out.x").read_text().count("theirs")) == (0, runs), done.err
+        assert (node.folder / "out.gputare.x").read_text()
+
+
+def test_an_output_that_standard_output_goes_to_is_refused(node):
+    done = node.call("sh", "-c", f"{GPUTARE} run --summary s.json -- touch ran >s.json")
+    assert done.code == 125 and "redirected" in done.err and not (node.folder / "ran").exists()
+
+
+def test_a_record_outlives_a_command_that_cleans_its_folder(node):
+    for _ in range(2):
+        done = node.gputare("run", "--record", "out/r.jsonl", "--csv", "out/r.csv", "--", "rm", "-r", "out")
+        assert (done.code, node.gputare("report", "out/r.jsonl").code) == (0, 0), done.err
+
+
 def test_an_earlier_record_stays_until_the_new_one_has_a_result(node):
     def run(*words):
         return node.gputare("run", "--record", "r.jsonl", "--summary", "s.json", *words)

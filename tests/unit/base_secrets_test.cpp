@@ -28,6 +28,15 @@ TEST(Secrets, AreMaskedInALineOfShell) {
       {R"(a --extra '{"apiKey": "X", "n": 1}')", R"(a --extra '{"apiKey": "***", "n": 1}')"},
       {R"(a "{\"password\":\"X\"}" b)", R"(a "{\"password\":\"***\"}" b)"},
       {"python -c \"login(token = 'X')\"", "python -c \"login(token = '***')\""},
+      {"HF_TOKEN_READ=X API_KEY_2=X a --pass X -Dapi.key=X",
+       "HF_TOKEN_READ=*** API_KEY_2=*** a --pass *** -Dapi.key=***"},
+      {"get 'https://h/m?X-Amz-Signature=X&sig=X&key=X&n=1'",
+       "get 'https://h/m?X-Amz-Signature=***&sig=***&key=***&n=1'"},
+      {R"(a '{"api_keys":["X","Y"],"n":1}')", R"(a '{"api_keys":[***],"n":1}')"},
+      {R"(python -c 'os.environ["HF_TOKEN"]="X"')", R"(python -c 'os.environ["HF_TOKEN"]="***"')"},
+      {"curl -uana:X https://u:\"X\"@h", "curl -u*** https://u:***@h"},
+      {R"(sh -c 'a --api-key '"'"'X y'"'"' b')", R"(sh -c 'a --api-key '"'"'***'"'"' b')"},
+      {"a --model_args name=x,token=X,dtype=auto", "a --model_args name=x,token=***,dtype=auto"},
       {"sshpass -p X ssh -p 22 host", "sshpass -p *** ssh -p 22 host"},
       {"a hf_abcdefghijklmnopqrstuvwxyzABCDEFGH b", "a *** b"},
   };
@@ -43,6 +52,8 @@ TEST(Secrets, ReachToTheEndOfAnArgument) {
   EXPECT_EQ(masked({"env", "DB_PASS=x y;z", "b"}), (Command{"env", "DB_PASS=***", "b"}));
   EXPECT_EQ(masked({"a", "--token=123", "--api-key", "456"}),
             (Command{"a", "--token=***", "--api-key", "***"}));
+  EXPECT_EQ(masked({"--api-key", "a", "0123456789abcdef", "model"}),
+            (Command{"--api-key", "***", "***", "model"}));
   EXPECT_EQ(masked({"-H", "Cookie: a=1; b=2"}), (Command{"-H", "Cookie: ***"}));
 }
 
