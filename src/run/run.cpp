@@ -23,13 +23,19 @@ namespace {
 
 constexpr int no_retries = 0;
 
+/// All of a record's dates follow from this one, so it is read together with the first event's time.
+RunStarted dated_now(RunStarted header) {
+  header.unix_time = unix_now();
+  return header;
+}
+
 class Run {
  public:
   Run(Lead& lead, const Options& options, const RunPlan& plan, RunStarted header, RecordWriter writer)
       : lead_(lead),
         options_(options),
         plan_(plan),
-        header_(std::move(header)),
+        header_(dated_now(std::move(header))),
         writer_(std::move(writer)),
         site_(plan.make_site(
             {.lead = lead,
