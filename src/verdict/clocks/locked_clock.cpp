@@ -95,7 +95,7 @@ bool LockedClock::lag_explains(const Busy& busy) const {
 // NVIDIA's lock holds under any load. AMD's is only a ceiling, under which the governor still works.
 bool LockedClock::counts(const Plateau& plateau) const {
   return gpu_.info.vendor == Vendor::nvidia || plateau.load >= gpu_.thresholds().busy ||
-         plateau.cause == SagCause::power_limit || plateau.clock > *lock_;
+         plateau.cause == SagCause::power_limit || plateau.clock > lock_;
 }
 
 // AMD's clock falls at once when a process ends, which may be between the reads of utilization and clock.
@@ -133,22 +133,23 @@ void LockedClock::conclude(Findings& findings) {
   if (!by_share) {
     below = above = {};
     for (const Plateau& plateau : plateaus)
-      if (!plateau.rests) weigh(plateau.clock, plateau.cause, plateau.stay, lock_ && counts(plateau));
+      if (!plateau.rests) weigh(plateau.clock, plateau.cause, plateau.stay, counts(plateau));
   }
   const auto length = [&](const Departure& departure) {
     return by_share ? to_text(Ratio{departure.stay.time / busy_time}) + " of the busy time"
                     : to_text(departure.stay.time);
   };
 
-  if (below.stay.when && (sits_level(below) || gpu_.boosts_under_max())) {
-    report_unreached(findings, below);
-  } else if (below.stay.when) {
-    report(findings, below, true, length(below));
-  }
+  if (below.stay.when) report_below(findings, below, length(below));
   if (above.stay.when) report(findings, above, false, length(above));
   if (!verified && !below.stay.when && !above.stay.when)
     findings.add({Rule::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
                   fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
+}
+
+void LockedClock::report_below(Findings& findings, const Departure& below, std::string_view length) const {
+  sits_level(below) || gpu_.boosts_under_max() ? report_unreached(findings, below)
+                                               : report(findings, below, true, length);
 }
 
 std::string LockedClock::lock_text() const {

@@ -44,6 +44,7 @@ class LockedClock {
   [[nodiscard]] std::string_view why_unverified() const;
   [[nodiscard]] std::string advice(const Departure& departure, bool is_below) const;
   void report(Findings& findings, const Departure& departure, bool is_below, std::string_view length) const;
+  void report_below(Findings& findings, const Departure& below, std::string_view length) const;
   void report_unreached(Findings& findings, const Departure& below) const;
 
   const GpuCase& gpu_;
