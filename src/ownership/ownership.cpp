@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 
 namespace gputare {
@@ -18,12 +19,6 @@ constexpr std::size_t longest_kernel_name = 15;
 bool name_matches(const std::string& glob, const std::string& name) {
   if (::fnmatch(glob.c_str(), name.c_str(), 0) == 0) return true;
   return name.size() == longest_kernel_name && glob.starts_with(name);
-}
-
-/// "python3" of "/usr/bin/python3 serve.py". A process that renames itself keeps this name.
-std::string program_of(std::string_view command) {
-  const auto path = command.substr(0, command.find(' '));
-  return std::string{path.substr(path.rfind('/') + 1)};
 }
 
 bool container_matches(const std::string& pattern, const Container& container) {
@@ -51,7 +46,7 @@ bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
   const ProcessFacts& facts = *process.facts;
   if (pattern.user && !may_belong_to(*pattern.user, facts)) return false;
   if (pattern.container) return facts.container && container_matches(*pattern.container, *facts.container);
-  return is(facts.id.pid, facts.name) || is(facts.id.pid, program_of(facts.command)) ||
+  return is(facts.id.pid, facts.name) || is(facts.id.pid, program_name(facts.command)) ||
          std::ranges::any_of(facts.ancestors, [&](const Ancestor& up) { return is(up.id.pid, up.name); });
 }
 
@@ -101,8 +96,8 @@ bool is_of_the_run(const ProcessFacts& facts, const RunIdentity& run) {
 // It does nothing of its own. One that holds much memory holds it for clients that the driver does not list.
 bool is_bare_mps_server(const GpuProcess& process) {
   constexpr Bytes most_memory = mebibytes(128);
-  return process.facts && program_of(process.facts->command) == "nvidia-cuda-mps-server" && process.memory &&
-         *process.memory <= most_memory;
+  return process.facts && program_name(process.facts->command) == "nvidia-cuda-mps-server" &&
+         process.memory && *process.memory <= most_memory;
 }
 
 // A browser is of type C+G, and so is a simulator or a renderer on a server. With no desktop for it to be
