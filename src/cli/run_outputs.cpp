@@ -30,7 +30,14 @@ Sharers sharers_of(const Path& record, const exports::Output& output) {
 
 void write_result(const Options& options, const exports::JudgedRun& run, exports::Written& written) {
   if (options.summary) write_summary(options.summary, summary_json(run.summary), written);
-  exports::write_exports(options, contents_of(run), written);
+  auto contents = contents_of(run);
+  // Samples say no "clean" that could go stale, so an earlier run's stay until there are new ones.
+  const auto is_kept = [&](const std::optional<Path>& file) {
+    return !run.summary.verdict && file && !is_stream(*file) && !read_file(*file, 1).value_or("").empty();
+  };
+  if (is_kept(options.exports.csv)) contents.csv = nullptr;
+  if (is_kept(options.exports.trace)) contents.trace = nullptr;
+  exports::write_exports(options, contents, written);
 }
 
 exports::JudgedRun merged_with(const exports::JudgedRun& own, const Sharers& sharers, Detail detail) {

@@ -159,6 +159,14 @@ def test_an_earlier_record_stays_until_the_new_one_has_a_result(node):
     assert (run("--wait-timeout", "0.1s", *TRUE).code, record.read_text()) == (75, earlier)
 
 
+@pytest.mark.parametrize("flag", ["--csv", "--trace"])
+def test_earlier_samples_stay_if_the_command_never_starts(node, flag):
+    assert node.gputare("run", flag, "out", *TRUE).code == 0
+    earlier = (node.folder / "out").read_text()
+    assert node.gputare("run", flag, "out", "--gpus", 7, *TRUE).code == 125
+    assert (node.folder / "out").read_text() == earlier
+
+
 def test_two_runs_at_once_do_not_share_a_record(sim):
     node = sim("2xh100")
     first = node.start("--gpus", 0, cmd=["cat"])
