@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Stands in for srun: runs one real deputy, and repeats all that it says for each node of --nodelist=n[1-N].
 
-src/job/frames.hpp describes the frames.
+src/commands/slurm_job/frames.hpp describes the frames.
 """
 
 import json

@@ -9,13 +9,13 @@
 #include <random>
 #include <span>
 
-#include "agent/packer.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "model/back_off.hpp"
-#include "record/codec.hpp"
-#include "record/writer.hpp"
-#include "verdict/judge.hpp"
+#include "judge/verdict/judge.hpp"
+#include "node/agent/packer.hpp"
+#include "record/codec/codec.hpp"
+#include "record/codec/writer.hpp"
+#include "record/model/back_off.hpp"
 
 namespace gputare {
 namespace {

@@ -1,4 +1,4 @@
-# Gives `target` the function kernel_source() of load/kernel_sources.hpp, over the files of `folder`.
+# Gives `target` the function kernel_source() of node/load/kernel_sources.hpp, over the files of `folder`.
 function(gputare_embed_kernels target folder)
   file(GLOB files CONFIGURE_DEPENDS "${folder}/*.ptx" "${folder}/*.hip")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
@@ -11,7 +11,7 @@ function(gputare_embed_kernels target folder)
     string(APPEND cases "  if (file == \"${name}\") return R\"kernel(${text})kernel\";\n")
   endforeach()
   file(CONFIGURE OUTPUT kernel_sources.cpp @ONLY CONTENT [[
-#include "load/kernel_sources.hpp"
+#include "node/load/kernel_sources.hpp"
 
 const char* gputare::load::kernel_source(std::string_view file) {
 @cases@  return "";

@@ -15,8 +15,11 @@ if(GPUTARE_SANITIZE)
   add_link_options(-fsanitize=${GPUTARE_SANITIZE})
 endif()
 
-# Most of a watching process's resident pages are its code, which -O3 swells.
-string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# Most of the code runs once or waits in system calls, and -O1 compiles it in half the time. src/CMakeLists.txt asks for
+# more where each sample is handled.
+string(REPLACE -O3 -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# Otherwise g++ inlines no function that a shared library could replace.
+add_compile_options(-fno-semantic-interposition)
 
 # The shared C++ library costs each of gputare's processes 2 MiB, and a millisecond at its start. It is never fully static,
 # since NVML needs glibc's dlopen.
@@ -29,16 +32,19 @@ else()
   unset(GPUTARE_HAS_STATIC_CXX CACHE)
 endif()
 
-add_library(gputare_fmt INTERFACE)
 add_library(gputare_toml INTERFACE)
 if(GPUTARE_HAS_STATIC_CXX)
   add_link_options(-static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
   add_compile_options(-ffunction-sections -fdata-sections)
-  # Their shared libraries would load the shared libstdc++ after all.
-  target_link_libraries(gputare_fmt INTERFACE fmt::fmt-header-only)
-  target_include_directories(gputare_toml SYSTEM INTERFACE
+    # The shared fmt and toml++ would load the shared libstdc++ after all. fmt's header-only mode would compile it again in
+  # every file, so its functions are compiled once.
+  add_library(gputare_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt.cpp")
+  target_include_directories(gputare_fmt SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_options(gputare_fmt PRIVATE "$<$<CONFIG:Release>:-O2>")
+target_include_directories(gputare_toml SYSTEM INTERFACE
     $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
 else()
+  add_library(gputare_fmt INTERFACE)
   target_link_libraries(gputare_fmt INTERFACE fmt::fmt)
   target_link_libraries(gputare_toml INTERFACE tomlplusplus::tomlplusplus)
 endif()
@@ -50,10 +56,25 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+  # Without these settings ccache stores nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "${CCACHE}")
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>" "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 endif()
 
 # A folder as one file builds and lints several times as fast. -DCMAKE_UNITY_BUILD=OFF makes a rebuild
 # smaller, and checks each file's includes.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# The libraries' headers take most of a small file's time to compile, so they are compiled once for all of src/.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/common_headers.cpp" CONTENT "")
+add_library(gputare_common_headers OBJECT "${PROJECT_BINARY_DIR}/common_headers.cpp")
+target_link_libraries(gputare_common_headers PRIVATE gputare_fmt tl::expected Threads::Threads gputare_warnings)
+set_target_properties(gputare_common_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+target_precompile_headers(gputare_common_headers PRIVATE
+  <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
+  <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp> <nlohmann/json.hpp>)
+
+function(gputare_use_common_headers target)
+  target_precompile_headers(${target} REUSE_FROM gputare_common_headers)
+endfunction()

@@ -31,7 +31,7 @@ set_target_properties(gputare_sim_nvml PROPERTIES
 # CUDA, HIP and hiprtc in one file, which a node links to under each of their names.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(gputare_sim_runtime MODULE ${runtime_sources} work/visible.cpp)
-target_link_libraries(gputare_sim_runtime PRIVATE gputare_sim_model gputare_os gputare_warnings)
+target_link_libraries(gputare_sim_runtime PRIVATE gputare_sim_model gputare_base gputare_warnings)
 target_link_options(gputare_sim_runtime PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map" "LINKER:-z,nodelete,-z,now")
 set_target_properties(gputare_sim_runtime PROPERTIES
@@ -56,7 +56,7 @@ list(FILTER sources EXCLUDE REGEX "fuse\\.cpp$")
 add_executable(gputare-sim ${sources})
 add_dependencies(gputare-sim gputare_sim_dcgm gputare_sim_nvml)
 target_link_libraries(gputare-sim PRIVATE
-  gputare_sim_model gputare_os gputare_warnings nlohmann_json::nlohmann_json gputare_toml
+  gputare_sim_model gputare_base gputare_warnings nlohmann_json::nlohmann_json gputare_toml
   ${CMAKE_DL_LIBS})
 add_dependencies(gputare-sim gputare_sim_runtime)
 target_compile_definitions(gputare-sim PRIVATE

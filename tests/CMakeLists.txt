@@ -1,19 +1,17 @@
 find_package(GTest REQUIRED)
 
-# unit/FOLDER_test.cpp, or unit/FOLDER_SUBJECT_test.cpp, tests src/FOLDER. A long one goes on in a folder of its name.
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cpp)
-foreach(source IN LISTS unit_tests)
-  get_filename_component(name "${source}" NAME_WE)
-  string(REGEX MATCH "^[a-z]+" folder "${name}")
-  file(GLOB rest CONFIGURE_DEPENDS "unit/${name}/*.cpp")
-  add_executable(${name} "${source}" ${rest})
-  target_link_libraries(${name} PRIVATE gputare_${folder} gputare_os gputare_warnings GTest::gtest_main)
-  target_compile_definitions(${name} PRIVATE GPUTARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-  add_test(NAME ${name} COMMAND ${name})
+# unit/GROUP holds the tests of src/GROUP, which make one program.
+file(GLOB groups CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/unit" unit/*)
+list(FILTER groups EXCLUDE REGEX "\\.")
+foreach(group IN LISTS groups)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "unit/${group}/*.cpp")
+  add_executable(${group}_test ${sources})
+  target_link_libraries(${group}_test PRIVATE gputare_${group} gputare_warnings GTest::gtest_main)
+  target_include_directories(${group}_test PRIVATE unit)
+  target_compile_definitions(${group}_test PRIVATE GPUTARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(${group}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  gputare_use_common_headers(${group}_test)
+  add_test(NAME ${group}_test COMMAND ${group}_test)
 endforeach()
-
-# It judges runs before and after packing.
-target_link_libraries(agent_packer_test PRIVATE gputare_verdict)
 
 add_subdirectory(fuzz)

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "os/files.hpp"
+#include "base/os/files.hpp"
 #include "sim/amdgpu/tree.hpp"
 #include "sim/model/faults.hpp"
 #include "sim/model/shared.hpp"

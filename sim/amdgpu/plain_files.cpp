@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <tuple>
 
-#include "os/files.hpp"
-#include "os/unique_fd.hpp"
+#include "base/os/files.hpp"
+#include "base/os/unique_fd.hpp"
 #include "sim/amdgpu/sysfs.hpp"
 #include "sim/amdgpu/tree.hpp"
 #include "sim/model/faults.hpp"

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/os/files.hpp"
 #include "base/result.hpp"
-#include "os/files.hpp"
 
 namespace gputare::sim {
 

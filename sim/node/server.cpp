@@ -9,9 +9,9 @@
 #include <cmath>
 #include <csignal>
 
+#include "base/os/helper_process.hpp"
 #include "base/overloaded.hpp"
 #include "base/quantity_text.hpp"
-#include "os/helper_process.hpp"
 #include "sim/model/changes.hpp"
 #include "sim/model/physics.hpp"
 #include "sim/node/tenant.hpp"

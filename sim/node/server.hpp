@@ -6,8 +6,8 @@
 #include <list>
 #include <memory>
 
+#include "base/os/unique_fd.hpp"
 #include "base/result.hpp"
-#include "os/unique_fd.hpp"
 #include "sim/amdgpu/sysfs.hpp"
 #include "sim/model/link.hpp"
 #include "sim/model/shared.hpp"

@@ -5,9 +5,9 @@
 
 #include <vector>
 
+#include "base/os/files.hpp"
+#include "base/os/unique_fd.hpp"
 #include "base/result.hpp"
-#include "os/files.hpp"
-#include "os/unique_fd.hpp"
 #include "sim/model/folder.hpp"
 #include "sim/model/node.hpp"
 

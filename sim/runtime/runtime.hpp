@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "os/unique_fd.hpp"
+#include "base/os/unique_fd.hpp"
 #include "sim/model/faults.hpp"
 #include "sim/model/link.hpp"
 #include "sim/work/visible.hpp"

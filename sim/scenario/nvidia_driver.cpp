@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "os/gvisor.hpp"
+#include "base/os/gvisor.hpp"
 #include "sim/model/faults.hpp"
 
 namespace gputare::sim {

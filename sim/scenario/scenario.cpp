@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "os/files.hpp"
+#include "base/os/files.hpp"
 #include "sim/model/physics.hpp"
 #include "sim/scenario/built_in.hpp"
 #include "sim/scenario/document.hpp"

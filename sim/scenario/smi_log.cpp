@@ -10,8 +10,8 @@
 #include <set>
 #include <span>
 
+#include "base/os/files.hpp"
 #include "base/text.hpp"
-#include "os/files.hpp"
 #include "sim/model/event.hpp"
 
 namespace gputare::sim {

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "base/os/files.hpp"
 #include "base/text.hpp"
-#include "os/files.hpp"
 #include "sim/model/identity.hpp"
 
 namespace gputare::sim {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "os/files.hpp"
+#include "base/os/files.hpp"
 #include "sim/model/physics.hpp"
 
 namespace gputare::sim {

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "os/unique_fd.hpp"
+#include "base/os/unique_fd.hpp"
 #include "sim/model/shared.hpp"
 
 namespace gputare::sim {

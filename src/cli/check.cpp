@@ -1,9 +1,9 @@
-#include "health/check.hpp"
+#include "commands/health/check.hpp"
 
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "run/console.hpp"
+#include "output/console.hpp"
 
 namespace gputare::cli {
 namespace {

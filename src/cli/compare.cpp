@@ -1,19 +1,19 @@
 #include <fmt/format.h>
 
+#include "base/os/signals.hpp"
+#include "base/os/user.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/experiment.hpp"
 #include "cli/experiment_result.hpp"
-#include "experiment/compare/analysis.hpp"
-#include "experiment/compare/output.hpp"
-#include "experiment/compare/rounds.hpp"
-#include "experiment/compare/stored_sides.hpp"
-#include "experiment/index.hpp"
-#include "os/signals.hpp"
-#include "os/user.hpp"
-#include "run/console.hpp"
-#include "run/figure_watch.hpp"
+#include "commands/compare/analysis.hpp"
+#include "commands/compare/output.hpp"
+#include "commands/compare/rounds.hpp"
+#include "commands/compare/stored_sides.hpp"
+#include "commands/experiment/index.hpp"
+#include "output/console.hpp"
+#include "session/workload/metric_watch.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "cli/flag_docs.hpp"
-#include "model/load.hpp"
+#include "record/model/load.hpp"
 
 namespace gputare {
 namespace {

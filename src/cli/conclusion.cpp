@@ -6,9 +6,9 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "report/run_summary.hpp"
-#include "run/console.hpp"
-#include "verdict/siblings.hpp"
+#include "judge/verdict/siblings.hpp"
+#include "output/console.hpp"
+#include "output/run_summary.hpp"
 
 namespace gputare::cli {
 

@@ -3,11 +3,11 @@
 #include <optional>
 
 #include "cli/invocation.hpp"
-#include "config/options.hpp"
-#include "exports/run_exports.hpp"
-#include "model/summary.hpp"
-#include "report/style.hpp"
-#include "run/rejudge.hpp"
+#include "output/exports/run_exports.hpp"
+#include "output/style.hpp"
+#include "record/model/summary.hpp"
+#include "session/config/options.hpp"
+#include "session/rejudge.hpp"
 
 // The files that a run writes, and its last words.
 

@@ -1,9 +1,9 @@
-#include "keeper/daemon/daemon.hpp"
+#include "node/keeper/daemon/daemon.hpp"
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "run/lead.hpp"
+#include "session/client/supervisor.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -1,8 +1,8 @@
-#include "health/doctor.hpp"
+#include "commands/health/doctor.hpp"
 
 #include "cli/commands.hpp"
-#include "model/outcome.hpp"
-#include "run/console.hpp"
+#include "output/console.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare::cli {
 

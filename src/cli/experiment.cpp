@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.hpp"
-#include "experiment/stored.hpp"
+#include "commands/experiment/stored.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/invocation.hpp"
-#include "experiment/experiment.hpp"
+#include "commands/experiment/experiment.hpp"
 
 namespace gputare::cli {
 

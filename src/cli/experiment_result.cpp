@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "cli/conclusion.hpp"
-#include "os/user.hpp"
-#include "run/console.hpp"
+#include "output/console.hpp"
 
 namespace gputare::cli {
 namespace {

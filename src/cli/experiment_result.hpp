@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cli/invocation.hpp"
-#include "experiment/experiment.hpp"
-#include "exports/outputs.hpp"
+#include "commands/experiment/experiment.hpp"
+#include "output/exports/outputs.hpp"
 
 // The files that an experiment writes, and its last words.
 

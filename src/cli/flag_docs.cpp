@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "validate/arguments.hpp"
+#include "commands/validate/arguments.hpp"
 
 namespace gputare {
 namespace {

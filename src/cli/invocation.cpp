@@ -14,8 +14,8 @@
 #include "cli/help.hpp"
 #include "cli/manual.hpp"
 #include "cli/nearest_word.hpp"
-#include "config/repeats.hpp"
-#include "validate/arguments.hpp"
+#include "commands/validate/arguments.hpp"
+#include "session/config/repeats.hpp"
 
 namespace gputare {
 namespace {

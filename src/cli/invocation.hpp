@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "config/layers.hpp"
+#include "session/config/layers.hpp"
 
 namespace gputare {
 

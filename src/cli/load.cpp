@@ -4,10 +4,10 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "model/outcome.hpp"
-#include "report/load_result.hpp"
-#include "run/console.hpp"
-#include "run/load_session.hpp"
+#include "commands/load/load_result.hpp"
+#include "commands/load/load_session.hpp"
+#include "output/console.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare::cli {
 namespace {

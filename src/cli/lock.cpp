@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "job/commands.hpp"
-#include "model/outcome.hpp"
-#include "run/answers.hpp"
-#include "run/console.hpp"
-#include "run/standing_lock.hpp"
+#include "commands/lock/standing_lock.hpp"
+#include "commands/slurm_job/commands.hpp"
+#include "output/answers.hpp"
+#include "output/console.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare::cli {
 

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/agent.hpp"
+#include "base/os/helper_process.hpp"
 #include "base/secrets.hpp"
 #include "cli/commands.hpp"
-#include "crew/serve.hpp"
-#include "job/deputy.hpp"
-#include "keeper/keeper.hpp"
-#include "load/worker.hpp"
-#include "model/outcome.hpp"
-#include "os/helper_process.hpp"
-#include "run/console.hpp"
+#include "commands/load/serve.hpp"
+#include "commands/slurm_job/node_runner.hpp"
+#include "node/agent/agent.hpp"
+#include "node/keeper/keeper.hpp"
+#include "node/load/worker.hpp"
+#include "output/console.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare {
 namespace {

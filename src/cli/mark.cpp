@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
-#include "model/outcome.hpp"
-#include "run/console.hpp"
-#include "run/marks.hpp"
+#include "output/console.hpp"
+#include "record/model/outcome.hpp"
+#include "session/workload/marks.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -1,8 +1,8 @@
-#include "monitor/monitor.hpp"
+#include "commands/monitor/monitor.hpp"
 
 #include "cli/commands.hpp"
-#include "exports/own_files.hpp"
-#include "model/outcome.hpp"
+#include "output/exports/own_files.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare::cli {
 

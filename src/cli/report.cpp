@@ -8,14 +8,14 @@
 #include "cli/conclusion.hpp"
 #include "cli/experiment.hpp"
 #include "cli/report_inputs.hpp"
-#include "record/folders.hpp"
-#include "report/node_json.hpp"
-#include "report/run_summary.hpp"
-#include "run/console.hpp"
-#include "run/rejudge.hpp"
-#include "validate/exports.hpp"
-#include "validate/text.hpp"
-#include "validate/validate.hpp"
+#include "commands/validate/exports.hpp"
+#include "commands/validate/text.hpp"
+#include "commands/validate/validate.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/folders.hpp"
+#include "session/rejudge.hpp"
 
 namespace gputare::cli {
 namespace {

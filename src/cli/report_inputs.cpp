@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
-#include "exports/outputs.hpp"
-#include "record/codec.hpp"
-#include "record/reader.hpp"
-#include "run/chosen_gpus.hpp"
-#include "verdict/part.hpp"
+#include "commands/report/chosen_gpus.hpp"
+#include "judge/verdict/part.hpp"
+#include "output/exports/outputs.hpp"
+#include "record/codec/codec.hpp"
+#include "record/codec/reader.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "cli/invocation.hpp"
-#include "logs/stored_run.hpp"
+#include "record/logs/stored_run.hpp"
 
 // The records and logs that `gputare report` reads.
 

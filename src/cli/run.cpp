@@ -1,14 +1,14 @@
-#include "run/run.hpp"
+#include "session/run.hpp"
 
+#include "base/os/signals.hpp"
+#include "base/os/user.hpp"
 #include "cli/commands.hpp"
 #include "cli/run_outputs.hpp"
-#include "job/commands.hpp"
-#include "os/signals.hpp"
-#include "os/user.hpp"
-#include "report/run_summary.hpp"
-#include "run/command.hpp"
-#include "run/console.hpp"
-#include "run/node_site.hpp"
+#include "commands/slurm_job/commands.hpp"
+#include "output/console.hpp"
+#include "output/run_summary.hpp"
+#include "session/node_target.hpp"
+#include "session/workload/command.hpp"
 
 namespace gputare::cli {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "record/folders.hpp"
-#include "record/reader.hpp"
-#include "record/writer.hpp"
-#include "report/run_summary.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/folders.hpp"
+#include "record/codec/reader.hpp"
+#include "record/codec/writer.hpp"
 
 // Sibling tasks may be on different nodes, so they take no turns at a shared file. Each writes what the
 // records say, and does so again if another task has started or ended meanwhile.

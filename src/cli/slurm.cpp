@@ -2,8 +2,8 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "hooks/hook.hpp"
-#include "keeper/epilog.hpp"
+#include "commands/slurm_hooks/hook.hpp"
+#include "node/keeper/epilog.hpp"
 
 namespace gputare::cli {
 namespace {

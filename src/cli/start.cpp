@@ -2,19 +2,19 @@
 
 #include <array>
 
+#include "base/os/background.hpp"
+#include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/run_outputs.hpp"
-#include "os/background.hpp"
-#include "os/user.hpp"
-#include "process/calling_shell.hpp"
-#include "report/node_json.hpp"
-#include "report/run_summary.hpp"
-#include "run/console.hpp"
-#include "run/keeping.hpp"
-#include "run/node_site.hpp"
-#include "run/run.hpp"
-#include "run/script_span.hpp"
+#include "commands/run/script_span.hpp"
+#include "node/process/calling_shell.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "output/run_summary.hpp"
+#include "session/lock/keeping.hpp"
+#include "session/node_target.hpp"
+#include "session/run.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include "cli/commands.hpp"
-#include "job/commands.hpp"
-#include "model/outcome.hpp"
-#include "report/node_json.hpp"
-#include "report/unbound_gpus.hpp"
-#include "run/console.hpp"
-#include "run/look.hpp"
+#include "commands/slurm_job/commands.hpp"
+#include "commands/status/snapshot.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "output/unbound_gpus.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare::cli {
 namespace {

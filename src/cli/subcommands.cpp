@@ -1,9 +1,9 @@
 #include <array>
 
 #include "cli/commands.hpp"
-#include "model/outcome.hpp"
-#include "report/node_json.hpp"
-#include "run/console.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare {
 namespace {

@@ -1,14 +1,14 @@
 #include <fmt/format.h>
 
+#include "base/os/signals.hpp"
+#include "base/os/user.hpp"
 #include "cli/commands.hpp"
 #include "cli/experiment.hpp"
 #include "cli/experiment_result.hpp"
-#include "experiment/sweep/conduct.hpp"
-#include "experiment/sweep/output.hpp"
-#include "exports/outputs.hpp"
-#include "os/signals.hpp"
-#include "os/user.hpp"
-#include "run/console.hpp"
+#include "commands/sweep/conduct.hpp"
+#include "commands/sweep/output.hpp"
+#include "output/console.hpp"
+#include "output/exports/outputs.hpp"
 
 namespace gputare::cli {
 namespace {

@@ -1,16 +1,16 @@
-#include "validate/validate.hpp"
+#include "commands/validate/validate.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
 
+#include "base/os/signals.hpp"
+#include "base/os/user.hpp"
 #include "cli/commands.hpp"
 #include "cli/conclusion.hpp"
-#include "os/signals.hpp"
-#include "os/user.hpp"
-#include "run/console.hpp"
-#include "validate/exports.hpp"
-#include "validate/text.hpp"
+#include "commands/validate/exports.hpp"
+#include "commands/validate/text.hpp"
+#include "output/console.hpp"
 
 namespace gputare::cli {
 namespace {

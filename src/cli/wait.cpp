@@ -1,9 +1,9 @@
 #include "cli/commands.hpp"
-#include "job/commands.hpp"
-#include "report/gate_progress.hpp"
-#include "run/answers.hpp"
-#include "run/choice.hpp"
-#include "run/waiting.hpp"
+#include "commands/slurm_job/commands.hpp"
+#include "output/answers.hpp"
+#include "output/gate_progress.hpp"
+#include "session/client/choice.hpp"
+#include "session/queue/waiting.hpp"
 
 namespace gputare::cli {
 

@@ -7,10 +7,10 @@ import pytest
 from declarations import compile_source, function_checks, type_checks
 from harness import ROOT
 
-TYPES = (ROOT / "src/driver/nvidia/dcgm_types.hpp").read_text()
-FUNCTIONS = (ROOT / "src/driver/nvidia/dcgm_functions.hpp").read_text()
+TYPES = (ROOT / "src/node/driver/nvidia/dcgm_types.hpp").read_text()
+FUNCTIONS = (ROOT / "src/node/driver/nvidia/dcgm_functions.hpp").read_text()
 PRELUDE = """
-#include "driver/nvidia/dcgm_functions.hpp"
+#include "node/driver/nvidia/dcgm_functions.hpp"
 #include <dcgm_agent.h>
 using namespace gputare::nvidia::dcgm;
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, ROOT
 
-LOAD = ROOT / "src/load"
+LOAD = ROOT / "src/node/load"
 KERNELS = LOAD / "kernels"
 PTX_FILES = sorted(path.name for path in KERNELS.glob("*.ptx") if path.name != "tally.ptx")
 # A driver compiles as the ptxas of its own time does.

@@ -7,12 +7,12 @@ import pytest
 from declarations import compile_source, function_checks, type_checks
 from harness import ROOT, peer
 
-FOLDER = ROOT / "src/driver/nvidia"
+FOLDER = ROOT / "src/node/driver/nvidia"
 TYPES = (FOLDER / "nvml_types.hpp").read_text()
 FUNCTIONS = (FOLDER / "nvml_functions.hpp").read_text()
 
 PRELUDE = """
-#include "driver/nvidia/nvml_functions.hpp"
+#include "node/driver/nvidia/nvml_functions.hpp"
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 using namespace gputare::nvidia::nvml;

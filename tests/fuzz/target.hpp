@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/os/files.hpp"
 #include "base/result.hpp"
-#include "os/files.hpp"
 
 // A target feeds any bytes to one of our parsers, and checks what must hold whatever they are. libFuzzer
 // drives it through libfuzzer_main.cpp, and the seeded property test through property_test.cpp.

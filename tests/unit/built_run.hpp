@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "verdict/judge.hpp"
+#include "judge/verdict/judge.hpp"
 
 // Builds the events of a run, as an agent would send them. By default the run is healthy.
 

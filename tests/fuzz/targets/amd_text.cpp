@@ -3,13 +3,13 @@
 #include <array>
 #include <cmath>
 
-#include "driver/amd/clock_tables.hpp"
-#include "driver/amd/fdinfo.hpp"
-#include "driver/amd/kfd_processes.hpp"
-#include "driver/amd/kfd_topology.hpp"
-#include "driver/amd/sysfs.hpp"
 #include "fuzz/target.hpp"
-#include "record/codec.hpp"
+#include "node/driver/amd/clock_tables.hpp"
+#include "node/driver/amd/fdinfo.hpp"
+#include "node/driver/amd/kfd_processes.hpp"
+#include "node/driver/amd/kfd_topology.hpp"
+#include "node/driver/amd/sysfs.hpp"
+#include "record/codec/codec.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "fuzz/target.hpp"
-#include "process/cgroup.hpp"
+#include "node/process/cgroup.hpp"
 
 namespace gputare::fuzz {
 namespace {

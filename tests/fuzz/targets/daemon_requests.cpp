@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "fuzz/target.hpp"
-#include "keeper/daemon/client.hpp"
-#include "record/codec.hpp"
+#include "node/keeper/daemon/client.hpp"
+#include "record/codec/codec.hpp"
 
 namespace gputare::fuzz {
 namespace {

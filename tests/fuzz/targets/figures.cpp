@@ -9,11 +9,11 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "figures/output_scan.hpp"
-#include "figures/result_files.hpp"
 #include "fuzz/target.hpp"
-#include "record/codec.hpp"
-#include "run/marks.hpp"
+#include "judge/metrics/output_scan.hpp"
+#include "judge/metrics/result_files.hpp"
+#include "record/codec/codec.hpp"
+#include "session/workload/marks.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -1,13 +1,13 @@
 // What travels through srun: frames, the messages in them, and Slurm's lists of nodes.
 
-#include "job/frames.hpp"
+#include "commands/slurm_job/frames.hpp"
 
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "commands/slurm_job/hostlist.hpp"
+#include "commands/slurm_job/protocol.hpp"
 #include "fuzz/target.hpp"
-#include "job/hostlist.hpp"
-#include "job/protocol.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -1,11 +1,11 @@
 // amdgpu's binary table, and the throttle reasons that come from two of them.
 
-#include "driver/amd/gpu_metrics.hpp"
+#include "node/driver/amd/gpu_metrics.hpp"
 
 #include <cmath>
 
-#include "driver/amd/throttling.hpp"
 #include "fuzz/target.hpp"
+#include "node/driver/amd/throttling.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -1,16 +1,16 @@
 // The files of the state folder, which any user may write and root reads: journal entries and tickets.
 
-#include "keeper/journal.hpp"
+#include "node/keeper/journal.hpp"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "fuzz/target.hpp"
-#include "keeper/abandonment.hpp"
-#include "keeper/survey.hpp"
-#include "record/codec.hpp"
-#include "report/locks.hpp"
+#include "node/keeper/abandonment.hpp"
+#include "node/keeper/survey.hpp"
+#include "output/locks.hpp"
+#include "record/codec/codec.hpp"
 
 namespace gputare::fuzz {
 namespace {

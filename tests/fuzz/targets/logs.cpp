@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "fuzz/target.hpp"
-#include "logs/stored_run.hpp"
-#include "record/codec.hpp"
-#include "record/reader.hpp"
-#include "report/run_summary.hpp"
-#include "verdict/judge.hpp"
+#include "judge/verdict/judge.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/codec.hpp"
+#include "record/codec/reader.hpp"
+#include "record/logs/stored_run.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -5,13 +5,13 @@
 
 #include "base/text.hpp"
 #include "fuzz/target.hpp"
-#include "model/metrics.hpp"
-#include "model/sample_window.hpp"
-#include "record/codec.hpp"
-#include "record/reader.hpp"
-#include "report/run_summary.hpp"
-#include "verdict/judge.hpp"
-#include "verdict/siblings.hpp"
+#include "judge/verdict/judge.hpp"
+#include "judge/verdict/siblings.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/codec.hpp"
+#include "record/codec/reader.hpp"
+#include "record/model/sample_window.hpp"
+#include "record/model/telemetry_fields.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -7,15 +7,15 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "exports/html.hpp"
-#include "exports/markdown.hpp"
-#include "exports/run_exports.hpp"
+#include "commands/validate/exports.hpp"
+#include "commands/validate/text.hpp"
+#include "commands/validate/validate.hpp"
 #include "fuzz/target.hpp"
-#include "report/run_summary.hpp"
-#include "run/rejudge.hpp"
-#include "validate/exports.hpp"
-#include "validate/text.hpp"
-#include "validate/validate.hpp"
+#include "output/exports/html.hpp"
+#include "output/exports/markdown.hpp"
+#include "output/exports/run_exports.hpp"
+#include "output/run_summary.hpp"
+#include "session/rejudge.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "fuzz/target.hpp"
-#include "selection/selection.hpp"
+#include "node/selection/selection.hpp"
 
 namespace gputare::fuzz {
 namespace {

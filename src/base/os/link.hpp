@@ -1,0 +1,49 @@
+#pragma once
+
+#include <poll.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/os/line_reader.hpp"
+#include "base/time.hpp"
+
+namespace gputare {
+
+/// Lines both ways over a stream socket. Nothing here blocks: what cannot be sent yet is kept.
+class Link {
+ public:
+  static constexpr std::size_t longest_line = std::size_t{16} << 20U;
+
+  /// A line over `longest` closes it.
+  explicit Link(UniqueFd socket, std::size_t longest = longest_line);
+
+  /// For a helper: takes the link off standard input, and points the standard streams at /dev/null,
+  /// because the CUDA toolkit's stub of NVML prints a banner. Nothing if the input is not a socket.
+  static std::optional<Link> take_from_standard_input();
+
+  void send(std::string_view line);
+  void flush();
+  [[nodiscard]] std::size_t backlog() const { return unsent_.size(); }
+
+  /// The next whole line that has arrived.
+  std::optional<std::string> receive();
+  /// The other end has gone, and `receive` has given its every line.
+  [[nodiscard]] bool closed() const { return closed_; }
+  /// Unlike closing, this reaches the other end even while a stuck thread keeps our descriptors alive.
+  void hang_up();
+
+  [[nodiscard]] pollfd interest() const;
+
+ private:
+  LineReader socket_;
+  std::string unsent_;
+  bool closed_ = false;
+};
+
+/// Returns when one of them is ready, or at the deadline.
+void wait_for_any(std::span<pollfd> descriptors, Time deadline);
+
+}  // namespace gputare

@@ -1,0 +1,110 @@
+#include "base/stats/ratio.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/stats/distributions.hpp"
+#include "base/stats/moments.hpp"
+
+namespace gputare {
+namespace {
+
+// The order's effect costs a degree of freedom, which fewer rounds cannot spare.
+constexpr std::size_t fewest_rounds_for_order = 6;
+// So that 102 against 100 is at a threshold of 2%, and not past it.
+constexpr double rounding_slack = 1e-12;
+
+Moments log_moments(std::span<const double> figures) {
+  Moments logs;
+  for (const double figure : figures) logs.add(std::log(figure));
+  return logs;
+}
+
+double log_ratio_of(const Pair& pair) { return std::log(pair.second) - std::log(pair.first); }
+
+RatioEstimate with_runs(RatioEstimate estimate, int runs) {
+  estimate.standard_error *= std::sqrt(static_cast<double>(estimate.runs) / runs);
+  estimate.freedom *= (runs - 1.0) / (estimate.runs - 1.0);
+  estimate.runs = runs;
+  return estimate;
+}
+
+}  // namespace
+
+Typical typical_of(std::span<const double> figures) {
+  const Moments logs = log_moments(figures);
+  return {std::exp(logs.mean), logs.count > 1 ? std::optional{std::sqrt(logs.variance())} : std::nullopt};
+}
+
+double RatioEstimate::ratio() const { return std::exp(log_ratio); }
+
+RatioEstimate paired_ratio(std::span<const Pair> pairs) {
+  Moments ratios;
+  Moments lags;
+  for (const Pair& pair : pairs) {
+    ratios.add(log_ratio_of(pair));
+    lags.add(pair.lag);
+  }
+  const auto runs = static_cast<int>(pairs.size());
+  if (runs < 2) return {.log_ratio = ratios.mean, .runs = runs};
+  if (pairs.size() < fewest_rounds_for_order || lags.squares == 0)
+    return {ratios.mean, std::sqrt(ratios.variance() / ratios.count), ratios.count - 1, runs};
+
+  // A straight line through the ratios by lag, read where there is no lag.
+  double products = 0;
+  for (const Pair& pair : pairs) products += (pair.lag - lags.mean) * (log_ratio_of(pair) - ratios.mean);
+  const double slope = products / lags.squares;
+  const double variance = std::max(0.0, ratios.squares - slope * products) / (ratios.count - 2);
+  return {ratios.mean - slope * lags.mean,
+          std::sqrt(variance * (1 / ratios.count + lags.mean * lags.mean / lags.squares)), ratios.count - 2,
+          runs};
+}
+
+RatioEstimate unpaired_ratio(std::span<const double> first, std::span<const double> second) {
+  const Moments a = log_moments(first);
+  const Moments b = log_moments(second);
+  RatioEstimate estimate{.log_ratio = b.mean - a.mean, .runs = static_cast<int>(std::min(a.count, b.count))};
+  if (estimate.runs < 2) return estimate;
+  const double of_a = a.variance() / a.count;
+  const double of_b = b.variance() / b.count;
+  const double share = of_a + of_b > 0 ? of_a / (of_a + of_b) : 0.5;
+  estimate.standard_error = std::sqrt(of_a + of_b);
+  estimate.freedom = 1 / (share * share / (a.count - 1) + (1 - share) * (1 - share) / (b.count - 1));
+  return estimate;
+}
+
+std::optional<RatioInterval> interval_of(const RatioEstimate& estimate, double confidence) {
+  if (estimate.freedom <= 0) return std::nullopt;
+  const double reach = t_quantile((1 + confidence) / 2, estimate.freedom) * estimate.standard_error;
+  return RatioInterval{std::exp(estimate.log_ratio - reach), std::exp(estimate.log_ratio + reach)};
+}
+
+double confidence_of_each(double confidence, std::size_t count) {
+  return 1 - (1 - confidence) / static_cast<double>(std::max<std::size_t>(count, 1));
+}
+
+Change decide(const RatioEstimate& estimate, const Criterion& criterion) {
+  const auto interval = interval_of(estimate, criterion.confidence);
+  if (!interval) return Change::undecided;
+  const double threshold = criterion.threshold + rounding_slack;
+  if (interval->low > 1 && estimate.ratio() > 1 + threshold)
+    return criterion.higher_is_better ? Change::better : Change::worse;
+  if (interval->high < 1 && estimate.ratio() < 1 - threshold)
+    return criterion.higher_is_better ? Change::worse : Change::better;
+  return interval->low >= 1 - threshold && interval->high <= 1 + threshold ? Change::same : Change::undecided;
+}
+
+std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion& criterion, int most) {
+  const auto decides = [&](int runs) {
+    return decide(with_runs(estimate, runs), criterion) != Change::undecided;
+  };
+  if (estimate.freedom <= 0 || estimate.runs >= most || !decides(most)) return std::nullopt;
+  int enough = most;
+  for (int too_few = estimate.runs; enough - too_few > 1;) {
+    const int middle = too_few + (enough - too_few) / 2;
+    (decides(middle) ? enough : too_few) = middle;
+  }
+  return enough;
+}
+
+}  // namespace gputare

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "commands/compare/comparison.hpp"
+#include "session/config/options.hpp"
+
+namespace gputare::comparing {
+
+/// A series' answer, from the rounds that are whole and undisturbed.
+Comparison compare_rounds(const Experiment& experiment, const Options& options);
+
+/// One side of --records and --against.
+struct StoredSide {
+  std::vector<Summary> runs;
+  std::set<std::string> drivers;
+};
+
+/// The answer from runs that were made apart. Neither side is empty.
+Comparison compare_stored(StoredSide first, StoredSide second, const Options& options);
+
+/// One that could not begin.
+Comparison comparison_of_failure(const Error& error);
+
+/// "A" to "Z", then "AA".
+std::string side_name(std::size_t side);
+
+/// "foreign-process: pid 812 (python) used the GPU", of a run that is not clean.
+std::string gravest_finding(const Summary& run);
+
+}  // namespace gputare::comparing

@@ -1,0 +1,133 @@
+#include "output/json.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/stats/mean.hpp"
+#include "base/stats/moments.hpp"
+#include "commands/compare/output.hpp"
+#include "commands/compare/wording.hpp"
+
+namespace gputare::comparing {
+namespace {
+
+using output::array_of, output::Json, output::number, output::number_or_null, output::or_null;
+
+// A figure may be nanoseconds in seconds, so it is not rounded to decimals.
+Json typical_json(std::span<const double> figures) {
+  const Typical typical = typical_of(figures);
+  return {
+      {"runs", figures.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
+}
+
+Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
+  const Measure& measure = comparison.measures[contrast.measure];
+  const Side& side = comparison.sides[contrast.side];
+  const auto& interval = contrast.interval;
+  return {{"metric", measure.name},
+          {"runs", contrast.estimate.runs},
+          {"ratio", contrast.estimate.ratio()},
+          {"ratio_low", interval ? Json(interval->low) : Json()},
+          {"ratio_high", interval ? Json(interval->high) : Json()},
+          {"outcome", name_of(contrast.change)},
+          {"runs_to_decide", or_null(contrast.runs_to_decide)},
+          {"side", side.name},
+          {"command", side.command},
+          {"unit", or_null(measure.unit)},
+          {"better", name_of(measure.better)},
+          {"first", typical_json(measure.figures.front())},
+          {"later", typical_json(measure.figures[contrast.side])},
+          {"message", describe(comparison, contrast)}};
+}
+
+Json side_json(const Side& side) {
+  const Conditions& conditions = side.conditions;
+  return {{"name", side.name},
+          {"command", side.command},
+          {"runs", side.counted.size()},
+          {"gpus", conditions.uuids},
+          {"clock_mhz", conditions.clocks.empty() ? Json() : number(typical_of(conditions.clocks).value, 1)},
+          {"temperature_celsius", number_or_null(conditions.temperature, 1)},
+          {"power_watts", number_or_null(conditions.power, 1)},
+          {"energy_joules", number_or_null(conditions.energy, 3)},
+          {"differences", array_of(side.differences, [](const Difference& difference) {
+             return Json{{"condition", difference.condition}, {"message", difference.message}};
+           })}};
+}
+
+Json trial_json(const Comparison& comparison, const Trial& trial) {
+  Json metrics = Json::object();
+  for (const Figure& figure : trial.summary.figures)
+    output::add_new_member(metrics, figure.name, or_null(figure.value));
+  return {{"record", trial.summary.record},
+          {"side", comparison.sides[trial.side].name},
+          {"round", or_null(trial.round)},
+          {"use", name_of(trial.use)},
+          {"reason", or_null(trial.reason)},
+          {"verdict", or_null(trial.summary.verdict)},
+          {"duration_seconds", number_or_null(trial.summary.duration)},
+          {"metrics", std::move(metrics)}};
+}
+
+Json hyperfine_result(const Comparison& comparison, const Side& side) {
+  std::vector<double> times;
+  Mean user;
+  Mean system;
+  for (const std::size_t trial : side.counted) {
+    const Summary& run = comparison.trials[trial].summary;
+    if (run.duration) times.push_back(run.duration->count());
+    if (!run.cpu_time || !run.system_time) continue;
+    user.add((*run.cpu_time - *run.system_time).count(), 1);
+    system.add(run.system_time->count(), 1);
+  }
+  if (times.empty()) return nullptr;
+  const Moments moments = moments_of(times);
+  return {{"command", side.command},
+          {"mean", moments.mean},
+          {"stddev", moments.count > 1 ? Json(std::sqrt(moments.variance())) : Json()},
+          {"median", median_of(times)},
+          {"user", or_null(user.value())},
+          {"system", or_null(system.value())},
+          {"min", std::ranges::min(times)},
+          {"max", std::ranges::max(times)},
+          {"times", times},
+          {"exit_codes", std::vector<int>(times.size(), 0)}};
+}
+
+}  // namespace
+
+std::string comparison_json(const Comparison& comparison) {
+  const auto& failure = comparison.failure;
+  const auto share = [&](Ratio ratio) { return comparison.sides.empty() ? Json() : number(ratio.value, 12); };
+  return output::document(
+      {{"outcome", name_of(failure ? failure->outcome : Outcome::judged)},
+       {"exit_code", comparison.exit_code},
+       {"verdict", or_null(comparison.verdict)},
+       {"simulated", comparison.simulated},
+       {"error", or_null(failure ? std::optional{failure->error} : std::nullopt)},
+       {"doubt", or_null(comparison.doubt)},
+       {"comparisons", array_of(comparison.contrasts,
+                                [&](const Contrast& each) { return contrast_json(comparison, each); })},
+       {"threshold_ratio", share(comparison.threshold)},
+       {"confidence_ratio", share(comparison.confidence)},
+       {"interval_confidence_ratio", share(comparison.confidence_of_each)},
+       {"paired", comparison.is_paired()},
+       {"seed", or_null(comparison.seed)},
+       {"record", or_null(comparison.folder.native())},
+       {"notes", array_of(comparison.notes, [](const Error& note) { return or_null(std::optional{note}); })},
+       {"sides", array_of(comparison.sides, side_json)},
+       {"runs",
+        array_of(comparison.trials, [&](const Trial& each) { return trial_json(comparison, each); })}});
+}
+
+std::string hyperfine_json(const Comparison& comparison) {
+  Json results = Json::array();
+  for (const Side& side : comparison.sides)
+    if (Json result = hyperfine_result(comparison, side); !result.is_null())
+      results.push_back(std::move(result));
+  return Json{{"generator", "gputare"}, {"results", results}}.dump(2, ' ', false,
+                                                                   Json::error_handler_t::replace) +
+         '\n';
+}
+
+}  // namespace gputare::comparing

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "commands/compare/comparison.hpp"
+#include "output/exports/outputs.hpp"
+
+namespace gputare::comparing {
+
+/// For a terminal: the answer, then what it rests on. It leaves out `failure`, which is for standard error.
+std::string render_comparison(const Comparison& comparison, const Style& style);
+
+std::string comparison_json(const Comparison& comparison);
+
+/// The counted runs' times, as hyperfine's --export-json has them.
+std::string hyperfine_json(const Comparison& comparison);
+
+/// They refer to `comparison`.
+exports::Contents export_contents(const Comparison& comparison);
+
+}  // namespace gputare::comparing

@@ -1,0 +1,208 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <span>
+
+#include "commands/compare/conditions.hpp"
+#include "commands/compare/measures.hpp"
+#include "commands/compare/output.hpp"
+#include "commands/compare/wording.hpp"
+#include "output/exports/csv.hpp"
+
+namespace gputare::comparing {
+namespace {
+
+using exports::Plot;
+
+constexpr std::size_t most_intervals_drawn = 40;
+constexpr std::size_t most_measures_drawn = 4;
+
+double as_change(double ratio) { return (ratio - 1) * 100; }
+
+Plot interval_plot(const Comparison& comparison, std::span<const Contrast* const> contrasts) {
+  const double threshold = comparison.threshold.value * 100;
+  Plot plot{.title = "The change against A, with its interval",
+            .x = {"Change (%)"},
+            .series = {{}},
+            .lines = {{Plot::On::x, 0, "A"}},
+            .bands = {{Plot::On::x, {-threshold, threshold}, "threshold"}}};
+  for (const Contrast* const contrast : contrasts.first(std::min(contrasts.size(), most_intervals_drawn))) {
+    Plot::Point point{.x = as_change(contrast->estimate.ratio()),
+                      .y = static_cast<double>(plot.y.categories.size()),
+                      .label = describe_change(comparison, *contrast),
+                      .tone = tone_of(contrast->change)};
+    if (contrast->interval)
+      point.x_interval = {as_change(contrast->interval->low), as_change(contrast->interval->high)};
+    plot.series.front().points.push_back(std::move(point));
+    plot.y.categories.push_back(fmt::format("{}: {}", comparison.sides[contrast->side].name,
+                                            title_of(comparison.measures[contrast->measure])));
+  }
+  return plot;
+}
+
+Plot order_plot(const Comparison& comparison, const Measure& measure) {
+  Plot plot{.title = "Each run: " + title_of(measure),
+            .x = {"Run"},
+            .y = {title_of(measure) + (measure.unit.empty() ? "" : fmt::format(" ({})", measure.unit))}};
+  for (const Side& side : comparison.sides) plot.series.push_back({side.name});
+  Plot::Series others{"not counted"};
+  for (double place = 1; const Trial& trial : comparison.trials) {
+    const bool counts = trial.use == Use::counted;
+    if (const auto figure = figure_in(trial.summary, measure.name))
+      (counts ? plot.series[trial.side] : others)
+          .points.push_back({.x = place,
+                             .y = *figure,
+                             .label = Path{trial.summary.record}.filename(),
+                             .tone = counts ? std::nullopt : std::optional{Tone::faint}});
+    ++place;
+  }
+  if (!others.points.empty()) plot.series.push_back(std::move(others));
+  return plot;
+}
+
+exports::Table run_table(const Comparison& comparison, const Measure* measure) {
+  exports::Table table{{{"Record"},
+                        {"Side"},
+                        {measure != nullptr ? title_of(*measure) : "Figure", true},
+                        {"Verdict"},
+                        {"Use"}}};
+  for (const Trial& trial : comparison.trials) {
+    const Summary& run = trial.summary;
+    const auto figure = measure != nullptr ? figure_in(run, measure->name) : std::nullopt;
+    table.rows.push_back(
+        {comparison.is_paired() ? Path{run.record}.filename().native() : run.record,
+         comparison.sides[trial.side].name,
+         figure ? figure_text(*measure, *figure) : "-",
+         {std::string{run.verdict ? name_of(*run.verdict) : "-"},
+          run.verdict == Verdict::contaminated ? std::optional{Tone::bad} : std::nullopt},
+         std::string{name_of(trial.use)} + (trial.reason.empty() ? "" : ": " + trial.reason)});
+  }
+  return table;
+}
+
+exports::Table set_up_table(const Comparison& comparison) {
+  exports::Table table{{{"Side"}, {"GPU"}, {"Settings"}, {"Unlike A"}}};
+  for (const Side& side : comparison.sides) {
+    std::string differences;
+    for (const Difference& difference : side.differences)
+      differences += (differences.empty() ? "" : "; ") + difference.message;
+    table.rows.push_back(
+        {side.name, either_of(side.conditions.models), either_of(side.conditions.settings),
+         differences.empty() ? exports::Cell{"-"} : exports::Cell{differences, Tone::doubtful}});
+  }
+  return table;
+}
+
+exports::Document opening_of(const Comparison& comparison, const Contrast* gravest) {
+  exports::Document page{"gputare compare", "No result", Tone::bad, "", comparison.simulated};
+  if (gravest != nullptr) {
+    page.headline = comparison.contrasts.size() > 1
+                        ? tally_of(comparison)
+                        : fmt::format("{}: {}", exports::capitalized(std::string{name_of(gravest->change)}),
+                                      describe_change(comparison, *gravest));
+    page.tone = tone_of(gravest->change);
+    page.explanation = describe(comparison, *gravest) + '.';
+  }
+  const auto trouble = comparison.failure ? comparison.failure->error : comparison.doubt;
+  if (!trouble) return page;
+  page.tone = comparison.verdict == Verdict::inconclusive ? Tone::doubtful : Tone::bad;
+  if (comparison.verdict) page.headline = exports::capitalized(std::string{name_of(*comparison.verdict)});
+  if (comparison.failure && gravest != nullptr) page.headline = "Not finished";
+  page.blocks.emplace_back(exports::Paragraph{trouble->what, page.tone, trouble->next_step});
+  return page;
+}
+
+exports::Document page_of(const Comparison& comparison) {
+  const auto contrasts = gravest_first(comparison);
+  auto page = opening_of(comparison, contrasts.empty() ? nullptr : contrasts.front());
+  auto& blocks = page.blocks;
+  for (const Error& note : comparison.notes)
+    blocks.emplace_back(exports::Paragraph{note.what, Tone::faint, note.next_step});
+  std::vector<const Measure*> drawn;
+  for (const Contrast* const contrast : contrasts)
+    if (const auto* const measure = &comparison.measures[contrast->measure];
+        drawn.size() < most_measures_drawn && std::ranges::count(drawn, measure) == 0)
+      drawn.push_back(measure);
+  if (!contrasts.empty()) {
+    blocks.emplace_back(contrast_table(comparison));
+    blocks.emplace_back(exports::Paragraph{exports::capitalized(method_of(comparison)) + '.'});
+    blocks.emplace_back(interval_plot(comparison, contrasts));
+    for (const Measure* const measure : drawn) blocks.emplace_back(order_plot(comparison, *measure));
+    blocks.emplace_back(exports::Heading{"The sides"});
+    blocks.emplace_back(side_table(comparison));
+    blocks.emplace_back(set_up_table(comparison));
+  }
+  if (!comparison.trials.empty()) {
+    blocks.emplace_back(exports::Heading{"The runs"});
+    blocks.emplace_back(run_table(comparison, drawn.empty() ? nullptr : drawn.front()));
+  }
+  return page;
+}
+
+exports::TestCase trust_case(const Comparison& comparison) {
+  exports::TestCase trust{
+      .group = "compare", .name = "the runs can be trusted", .output_lines = left_out_lines(comparison)};
+  for (const Trial& trial : comparison.trials) trust.time += trial.summary.command_duration.value_or(0s);
+  const int code = comparison.exit_code;
+  if (comparison.failure || code == exit_code::contaminated || code == exit_code::inconclusive) {
+    trust.result = comparison.verdict == Verdict::contaminated ? exports::TestResult::failure
+                                                               : exports::TestResult::error;
+    trust.reason = comparison.failure ? comparison.failure->error : comparison.doubt.value_or(Error{});
+  }
+  return trust;
+}
+
+exports::TestReport junit_of(const Comparison& comparison) {
+  exports::TestSuite suite{.name = "gputare compare", .cases = {trust_case(comparison)}};
+  if (comparison.simulated) suite.properties.emplace_back("simulated", "true");
+  for (const Side& side : comparison.sides) suite.properties.emplace_back(side.name, side.command);
+  for (const Contrast& contrast : comparison.contrasts) {
+    const std::string message = describe(comparison, contrast);
+    suite.cases.push_back({.group = "compare." + comparison.sides[contrast.side].name,
+                           .name = title_of(comparison.measures[contrast.measure]),
+                           .result = contrast.change == Change::worse       ? exports::TestResult::failure
+                                     : contrast.change == Change::undecided ? exports::TestResult::skipped
+                                                                            : exports::TestResult::passed,
+                           .reason = {message},
+                           .output_lines = {message}});
+  }
+  return {"gputare compare", suite.cases.front().time, {suite}};
+}
+
+void write_csv(const Comparison& comparison, exports::Sink& sink) {
+  using exports::csv_number, exports::csv_text;
+  std::vector<std::string> metrics;
+  for (const Measure& measure : comparison.measures)
+    if (measure.name != wall_time) metrics.push_back(measure.name);
+  std::vector<std::string> cells{"record", "side",    "command",          "round",
+                                 "use",    "verdict", "duration_seconds", "energy_joules"};
+  std::ranges::transform(metrics, std::back_inserter(cells), csv_text);
+  sink.write(exports::csv_row(cells));
+  for (const Trial& trial : comparison.trials) {
+    const Summary& run = trial.summary;
+    cells = {csv_text(run.record),
+             comparison.sides[trial.side].name,
+             csv_text(command_text(run.command)),
+             csv_number(trial.round),
+             csv_text(name_of(trial.use)),
+             csv_text(run.verdict ? name_of(*run.verdict) : ""),
+             csv_number(figure_in(run, wall_time)),
+             run.energy.amount ? csv_number(run.energy.amount->value) : ""};
+    std::map<std::string_view, std::optional<double>> values;
+    for (const Figure& figure : run.figures) values.emplace(figure.name, figure.value);
+    for (const std::string& metric : metrics) cells.push_back(csv_number(values[metric]));
+    sink.write(exports::csv_row(cells));
+  }
+}
+
+}  // namespace
+
+exports::Contents export_contents(const Comparison& comparison) {
+  return {.document = [&] { return page_of(comparison); },
+          .junit = [&] { return junit_of(comparison); },
+          .csv = [&](exports::Sink& sink) { return (write_csv(comparison, sink), Result<>{}); }};
+}
+
+}  // namespace gputare::comparing

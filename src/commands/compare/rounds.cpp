@@ -1,0 +1,141 @@
+#include "commands/compare/rounds.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "base/stats/balanced_order.hpp"
+#include "base/text.hpp"
+#include "commands/compare/analysis.hpp"
+#include "commands/compare/measures.hpp"
+#include "commands/experiment/progress.hpp"
+#include "commands/experiment/series.hpp"
+
+namespace gputare::comparing {
+namespace {
+
+class Rounds {
+ public:
+  Rounds(Series& series, const Options& options)
+      : series_(series),
+        options_(options),
+        sides_(static_cast<int>(series.experiment().plan.commands.size())),
+        wanted_(options.compare.runs.value_or(default_runs)),
+        warmups_(options.compare.warmup.value_or(0)),
+        retries_left_(options.retries.value_or(wanted_)),
+        order_(sides_, static_cast<std::uint32_t>(options.compare.seed.value_or(0))) {}
+
+  /// It succeeds too where it gives up on disturbed rounds, as the count of the others then shows.
+  OrHalt<> conduct() {
+    for (int round = 1; round <= warmups_; ++round)
+      for (int side = 0; side < sides_; ++side) {
+        progress_.show(fmt::format("warm-up {} of {}", round, warmups_),
+                       (warmups_ - round + 1 + wanted_) * sides_ - side);
+        if (auto ran = run(side, round, true); !ran) return ran;
+      }
+    // A round is repeated in the same order, so that the balance holds among those that count.
+    for (auto order = order_.next(); counted_ < wanted_;) {
+      const auto counts = play_round(order);
+      if (!counts) return tl::make_unexpected(counts.error());
+      if (!*counts && retries_left_-- == 0) break;
+      if (!*counts) continue;
+      if (++counted_ == 1)
+        if (auto alike = check_first_round(); !alike) return alike;
+      order = order_.next();
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] const Summary& last_run() const { return series_.experiment().runs.back().summary; }
+
+  OrHalt<> run(int side, int round, bool warmup) {
+    const RunPlace place{side, lower_case(side_name(static_cast<std::size_t>(side))), round, warmup};
+    if (auto ran = series_.run(place, options_.settings); !ran) return ran;
+    progress_.note_run(last_run());
+    if (last_run().verdict == Verdict::contaminated) return {};
+    return check_figures(last_run()).map_error([&](const Error& error) {
+      series_.drop_last(1);
+      return Halt{.error = error, .output = series_.last_output()};
+    });
+  }
+
+  /// False if it is dropped.
+  OrHalt<bool> play_round(const std::vector<int>& order) {
+    ++round_;
+    bool is_doubtful = false;
+    for (int done = 0; const int side : order) {
+      progress_.show(fmt::format("round {} of {}", counted_ + 1, wanted_),
+                     (wanted_ - counted_) * sides_ - done);
+      if (const auto ran = run(side, round_, false); !ran) return tl::make_unexpected(ran.error());
+      ++done;
+      const bool inconclusive = last_run().verdict == Verdict::inconclusive;
+      is_doubtful = is_doubtful || inconclusive;
+      if (last_run().verdict != Verdict::contaminated && (!inconclusive || !may_repeat_for_doubt())) continue;
+      series_.drop_last(static_cast<std::size_t>(done));
+      progress_.interject(fmt::format("round {} is dropped: {}", counted_ + 1, gravest_finding(last_run())));
+      has_doubted_ = has_doubted_ || inconclusive;
+      return false;
+    }
+    keeps_doubtful_ = keeps_doubtful_ || is_doubtful;
+    has_doubted_ = keeps_doubtful_;
+    return true;
+  }
+
+  // Missing evidence may be a passing gap, which one repeat mends. If it comes twice it is how this host is,
+  // and repeats would only cost time.
+  [[nodiscard]] bool may_repeat_for_doubt() const {
+    return options_.policy.fail_on == FailOn::inconclusive && !has_doubted_ && retries_left_ > 0;
+  }
+
+  // Sides whose metrics do not match are found now, and not after the last round.
+  [[nodiscard]] OrHalt<> check_first_round() const {
+    const auto failure = compare_rounds(series_.experiment(), options_).failure;
+    return failure ? tl::make_unexpected(*failure) : OrHalt<>{};
+  }
+
+  Series& series_;
+  const Options& options_;
+  const int sides_;
+  const int wanted_;
+  const int warmups_;
+  int retries_left_;
+  BalancedOrder order_;
+  SeriesProgress progress_;
+  int round_ = 0;
+  int counted_ = 0;
+  /// The round at hand is the repeat of an inconclusive one.
+  bool has_doubted_ = false;
+  /// An inconclusive round counts already.
+  bool keeps_doubtful_ = false;
+};
+
+ExperimentPlan plan_of(const std::vector<std::string>& lines, const Options& options) {
+  const CompareOptions& chosen = options.compare;
+  const auto as_percent = [](Ratio share) { return fmt::format("{:.10g}%", share.value * 100); };
+  ExperimentPlan plan{.kind = std::string{kind},
+                      .options = {{"runs", std::to_string(chosen.runs.value_or(default_runs))},
+                                  {"warmup", std::to_string(chosen.warmup.value_or(0))},
+                                  {"seed", std::to_string(chosen.seed.value_or(0))},
+                                  {"threshold", as_percent(chosen.threshold)},
+                                  {"confidence", as_percent(chosen.confidence)},
+                                  {"fail-on", std::string{name_of(options.policy.fail_on)}}}};
+  for (const std::string& line : lines) plan.commands.push_back({"sh", "-c", line});
+  return plan;
+}
+
+}  // namespace
+
+Comparison compare_commands(const std::vector<std::string>& lines, Options options) {
+  constexpr unsigned seeds = 1'000'000;
+  options.hides_output = true;
+  if (!options.compare.seed) options.compare.seed = static_cast<int>(std::random_device{}() % seeds);
+  const auto series = Series::begin(options, plan_of(lines, options));
+  if (!series) return comparison_of_failure(series.error());
+  const auto conducted = Rounds{**series, options}.conduct();
+  return compare_rounds((*series)->finish(conducted ? std::nullopt : std::optional{conducted.error()}),
+                        options);
+}
+
+}  // namespace gputare::comparing

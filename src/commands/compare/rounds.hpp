@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "commands/compare/comparison.hpp"
+#include "session/config/options.hpp"
+
+namespace gputare::comparing {
+
+/// Runs each of these lines of shell once a round, and compares them.
+Comparison compare_commands(const std::vector<std::string>& lines, Options options);
+
+}  // namespace gputare::comparing

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "commands/compare/comparison.hpp"
+#include "output/exports/document.hpp"
+
+// What the terminal and the page both say. All of it is plain text.
+
+namespace gputare::comparing {
+
+/// "wall time", or the metric's name.
+std::string title_of(const Measure& measure);
+
+/// "3.1% slower (2.4 to 3.8%)".
+std::string describe_change(const Comparison& comparison, const Contrast& contrast);
+
+/// "B is 3.1% slower (2.4 to 3.8%), and the clock was 3% lower: look at the machine, not at your code".
+std::string describe(const Comparison& comparison, const Contrast& contrast);
+
+Tone tone_of(Change change);
+
+/// Worse, better, undecided, same; and within each, the largest change first.
+std::vector<const Contrast*> gravest_first(const Comparison& comparison);
+
+/// "2 worse, 14 same".
+std::string tally_of(const Comparison& comparison);
+
+/// How the intervals were made.
+std::string method_of(const Comparison& comparison);
+
+/// "round 3, B: foreign-process: ...", or the same by the record's name.
+std::vector<std::string> left_out_lines(const Comparison& comparison);
+
+exports::Table contrast_table(const Comparison& comparison);
+exports::Table side_table(const Comparison& comparison);
+
+/// With the unit, to four digits.
+std::string figure_text(const Measure& measure, double figure);
+
+}  // namespace gputare::comparing

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/os/files.hpp"
+#include "record/model/summary.hpp"
+#include "session/config/typed_flag.hpp"
+
+// An experiment is many runs that answer one question. These are its facts, alike while it goes on and when
+// its folder is read again. Every answer is a pure function of them.
+
+namespace gputare {
+
+/// The index's first line.
+struct ExperimentPlan {
+  static constexpr int current_format = 1;
+
+  /// The subcommand: "compare" or "sweep".
+  std::string kind;
+  std::vector<std::vector<std::string>> commands;
+  /// What its answer depends on, beyond each record's own policy.
+  std::vector<TypedFlag> options;
+
+  // `Series` fills in the rest.
+  int format = current_format;
+  std::string gputare_version;
+  std::string id;
+  Seconds unix_time{0};
+};
+
+/// A run's place in the experiment.
+struct RunPlace {
+  /// Which of the plan's commands it is.
+  int command = 0;
+  /// The side or the point, such as "a" or "1410MHz". It is part of the record's name.
+  std::string label;
+  /// From 1. A round that repeats a dropped one has a number of its own.
+  int round = 0;
+  bool warmup = false;
+};
+
+struct ExperimentRun {
+  RunPlace place;
+  /// The record's name within the folder. Its path is in the summary.
+  std::string record;
+  bool dropped = false;
+  Summary summary;
+  /// Only when it is read again: a summary has no GPUs, and so no settings, if its part is unknown.
+  std::vector<AppliedLock> locks;
+};
+
+/// Why an experiment ended before it was done.
+struct Halt {
+  Outcome outcome = Outcome::error;
+  int exit_code = exit_code::error;
+  Error error;
+  /// The signal to end by, once the result is out.
+  std::optional<int> signal;
+  /// The end of a command's hidden output, which may say why. It is not stored.
+  std::string output;
+};
+
+template <class T = void>
+using OrHalt = tl::expected<T, Halt>;
+
+/// The index's last line.
+struct ExperimentEnd {
+  std::optional<Halt> halt;
+  /// A setting was left changed. The next step is the command that mends it.
+  std::optional<Error> restore_error;
+};
+
+struct Experiment {
+  Path folder;
+  ExperimentPlan plan;
+  /// In the order in which they ran.
+  std::vector<ExperimentRun> runs;
+  /// Nothing while it goes on, or if gputare was killed.
+  std::optional<ExperimentEnd> end;
+};
+
+/// Nothing if the run came as far as a verdict, with a command that succeeded.
+std::optional<Halt> halt_at(const Summary& run);
+
+/// What overrides the experiment's own answer: a failed restore (93), else its halt.
+std::optional<Halt> failure_of(const Experiment& experiment);
+
+/// The value of one of the plan's options.
+std::optional<std::string> stored_option(const ExperimentPlan& plan, std::string_view name);
+
+/// A command as it was typed: the line of `sh -c LINE`, or else its words.
+std::string command_text(const std::vector<std::string>& words);
+
+/// As it is stored and shown.
+ExperimentPlan without_secrets(ExperimentPlan plan);
+
+}  // namespace gputare

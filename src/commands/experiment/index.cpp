@@ -1,0 +1,224 @@
+#include "commands/experiment/index.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+
+#include "base/json_limits.hpp"
+#include "base/os/line_reader.hpp"
+#include "base/text.hpp"
+#include "record/codec/folders.hpp"
+#include "record/codec/json_reader.hpp"
+#include "record/codec/json_writer.hpp"
+
+namespace gputare {
+
+struct DroppedRuns {
+  std::vector<std::string> records;
+};
+
+void fields(auto& f, ExperimentPlan& x) {
+  f("format", x.format);
+  f("kind", x.kind);
+  f("gputare_version", x.gputare_version);
+  f("id", x.id);
+  f("unix_time_seconds", x.unix_time);
+  f("commands", x.commands);
+  f("options", x.options);
+}
+
+void fields(auto& f, ExperimentRun& x) {
+  f("record", x.record);
+  f("command", x.place.command);
+  f("label", x.place.label);
+  f("round", x.place.round);
+  f("warmup", x.place.warmup);
+}
+
+void fields(auto& f, DroppedRuns& x) { f("records", x.records); }
+
+void fields(auto& f, Halt& x) {
+  f("outcome", x.outcome);
+  f("exit_code", x.exit_code);
+  f("error", x.error);
+  f("signal", x.signal);
+}
+
+void fields(auto& f, ExperimentEnd& x) {
+  f("halt", x.halt);
+  f("restore_error", x.restore_error);
+}
+
+namespace {
+
+constexpr std::size_t longest_index_line = std::size_t{4} << 20U;
+// A run takes two at most, and an editor may double them.
+constexpr std::size_t most_index_lines = 4 * most_runs_of_an_experiment;
+
+std::string index_line(std::string_view tag, const auto& body) {
+  const auto fill = [&](json::Writer& writer) {
+    writer("event", tag);
+    writer.all(body);
+  };
+  return json::line_of(fill) + '\n';
+}
+
+class IndexParser {
+ public:
+  explicit IndexParser(Experiment& experiment) : experiment_(experiment) {}
+
+  /// Throws `json::Malformed`.
+  void take(const json::Json& object) {
+    json::expect(object.is_object(), "a JSON object");
+    std::string tag;
+    json::Reader{object}("event", tag);
+    json::expect((tag == "experiment") != started_,
+                 started_ ? "only one experiment" : "an experiment's start");
+    if (tag == "experiment") take_plan(object);
+    if (tag == "run") take_run(json::read_new<ExperimentRun>(object));
+    if (tag == "dropped") take_dropped(json::read_new<DroppedRuns>(object));
+    if (tag == "end") take_end(json::read_new<ExperimentEnd>(object));
+  }
+
+  [[nodiscard]] bool started() const { return started_; }
+
+ private:
+  void take_plan(const json::Json& object) {
+    int format = 0;
+    json::Reader{object}("format", format);
+    if (format > ExperimentPlan::current_format)
+      throw json::Malformed{fmt::format("it has format {}, and this gputare reads up to format {}", format,
+                                        ExperimentPlan::current_format)};
+    json::read(object, experiment_.plan);
+    started_ = true;
+  }
+
+  void take_run(ExperimentRun run) {
+    json::expect(run.record.ends_with(record_extension) && run.record.find('/') == std::string::npos,
+                 "the name of a record in the same folder");
+    json::expect(run.place.command >= 0 && run.place.command < std::ssize(experiment_.plan.commands),
+                 "one of the experiment's commands");
+    json::expect(place_of_.try_emplace(run.record, experiment_.runs.size()).second, "each record once");
+    if (experiment_.runs.size() == most_runs_of_an_experiment)
+      throw json::Malformed{fmt::format("it has over {} runs", most_runs_of_an_experiment)};
+    experiment_.runs.push_back(std::move(run));
+  }
+
+  void take_dropped(const DroppedRuns& dropped) {
+    for (const auto& record : dropped.records) {
+      json::expect(place_of_.contains(record), "the record of an earlier run");
+      experiment_.runs[place_of_[record]].dropped = true;
+    }
+  }
+
+  void take_end(ExperimentEnd end) {
+    json::expect(!end.halt || (end.halt->exit_code > 0 && end.halt->exit_code < 256),
+                 "a failure's exit code");
+    experiment_.end = std::move(end);
+  }
+
+  Experiment& experiment_;
+  std::map<std::string, std::size_t> place_of_;
+  bool started_ = false;
+};
+
+Result<> take_index_line(IndexParser& parser, std::string_view line, bool is_whole) {
+  if (!parser.started()) line = without_byte_order_mark(line);
+  if (trim(line).empty()) return {};
+  if (auto within = check_json_limits(line); !within) return within;
+  const auto object = json::Json::parse(line, nullptr, false);
+  if (object.is_discarded() && !is_whole) return {};
+  try {
+    parser.take(object);
+  } catch (const json::Malformed& cause) {
+    return fail(cause.what());
+  }
+  return {};
+}
+
+Result<> parse_index(LineReader lines, Experiment& experiment) {
+  IndexParser parser{experiment};
+  for (std::size_t number = 1; number <= most_index_lines; ++number) {
+    const auto line = lines.next();
+    if (!line && line.error().code != EMSGSIZE) return fail(line.error().text());
+    const auto taken = line ? take_index_line(parser, *line ? **line : lines.rest(), line->has_value())
+                            : fail(fmt::format("it is longer than {} MiB", longest_index_line >> 20U));
+    if (!taken) return fail(fmt::format("line {}: {}", number, taken.error().what));
+    if (!*line) return parser.started() ? Result<>{} : fail("it is empty");
+  }
+  return fail(fmt::format("it has over {} lines", most_index_lines));
+}
+
+}  // namespace
+
+Error cannot_write_in(const Path& folder, SystemError error) {
+  return {fmt::format("cannot write the experiment in {}: {}", folder.native(), error.text()),
+          "name another folder with --record"};
+}
+
+Result<> lock_index(const UniqueFd& index, const Path& folder) {
+  if (::flock(index.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return {};
+  return fail(fmt::format("another experiment is being written in {}", folder.native()),
+              "name another folder with --record");
+}
+
+Result<IndexWriter> IndexWriter::create_in(const Path& folder, const ExperimentPlan& plan) {
+  std::error_code unmade;
+  std::filesystem::create_directories(folder, unmade);
+  UniqueFd file{
+      ::open((folder / experiment_index_name).c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)};
+  if (!file) return fail(cannot_write_in(folder, {unmade ? unmade.value() : errno}));
+  if (const auto locked = lock_index(file, folder); !locked) return fail(locked.error());
+  if (::ftruncate(file.get(), 0) != 0) return fail(cannot_write_in(folder, {errno}));
+  IndexWriter writer{folder, std::move(file)};
+  if (const auto written = writer.append(index_line("experiment", plan)); !written)
+    return fail(written.error());
+  return writer;
+}
+
+Result<IndexWriter> IndexWriter::create(const std::optional<Path>& folder, const ExperimentPlan& plan) {
+  if (folder) return create_in(*folder, plan);
+  const auto name = fmt::format("{}-{}", dated_name(plan.id), plan.kind);
+  std::optional<Error> first_error;
+  for (const auto& parent : default_record_folders()) {
+    const auto prepared = prepare_default_folder(parent / name);
+    auto writer = prepared ? create_in(parent / name, plan) : fail(cannot_write_in(parent, prepared.error()));
+    if (writer) return writer;
+    if (!first_error) first_error = writer.error();
+  }
+  return fail(*first_error);
+}
+
+Result<> IndexWriter::append(const std::string& line) {
+  return write_all(file_.get(), line).map_error([&](SystemError error) {
+    return cannot_write_in(folder_, error);
+  });
+}
+
+Result<> IndexWriter::add_run(const ExperimentRun& run) { return append(index_line("run", run)); }
+
+Result<> IndexWriter::add_dropped(const std::vector<std::string>& records) {
+  return append(index_line("dropped", DroppedRuns{records}));
+}
+
+Result<> IndexWriter::add_end(const ExperimentEnd& end) { return append(index_line("end", end)); }
+
+Result<Experiment> read_index(const Path& folder) {
+  const Path file = folder / experiment_index_name;
+  UniqueFd opened{::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  Experiment experiment{.folder = folder};
+  const auto parsed = opened ? parse_index({std::move(opened), longest_index_line}, experiment)
+                             : fail(last_error().value().text());
+  experiment.plan = without_secrets(std::move(experiment.plan));
+  if (parsed) return experiment;
+  return failed_to(
+      "read the index " + file.native(),
+      {parsed.error().what, "each record can still be judged by itself: gputare report FOLDER/*.jsonl"});
+}
+
+}  // namespace gputare

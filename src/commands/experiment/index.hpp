@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/os/unique_fd.hpp"
+#include "commands/experiment/experiment.hpp"
+
+// An experiment's folder holds its runs' records, and an index in JSON Lines that names them.
+
+namespace gputare {
+
+/// Every run's summary is held in memory.
+constexpr std::size_t most_runs_of_an_experiment = 50'000;
+
+/// Appends each line at once, so that a crash leaves a readable start.
+class IndexWriter {
+ public:
+  /// In `folder`, where it replaces the index, or else in a new one beside the default records.
+  static Result<IndexWriter> create(const std::optional<Path>& folder, const ExperimentPlan& plan);
+
+  Result<> add_run(const ExperimentRun& run);
+  Result<> add_dropped(const std::vector<std::string>& records);
+  Result<> add_end(const ExperimentEnd& end);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+
+ private:
+  IndexWriter(Path folder, UniqueFd file) : folder_(std::move(folder)), file_(std::move(file)) {}
+
+  static Result<IndexWriter> create_in(const Path& folder, const ExperimentPlan& plan);
+  Result<> append(const std::string& line);
+
+  Path folder_;
+  UniqueFd file_;
+};
+
+/// Keeps other experiments out of the folder for as long as its index is open.
+Result<> lock_index(const UniqueFd& index, const Path& folder);
+
+Error cannot_write_in(const Path& folder, SystemError error);
+
+/// All but the runs' summaries. A last line that was cut off is passed over.
+Result<Experiment> read_index(const Path& folder);
+
+}  // namespace gputare

@@ -1,0 +1,177 @@
+#include "commands/experiment/series.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/version.hpp"
+#include "judge/verdict/part_summary.hpp"
+#include "output/console.hpp"
+#include "session/header.hpp"
+#include "session/run.hpp"
+#include "session/workload/command.hpp"
+
+namespace gputare {
+namespace {
+
+/// Nothing if the experiment can be written in its own folder from the start.
+Result<std::optional<Destination>> spare_earlier_result(const std::optional<Path>& folder) {
+  if (!folder) return std::nullopt;
+  auto destination = Destination::claim(*folder);
+  if (!destination) return fail(destination.error());
+  if (destination->holds_a_result()) return std::optional{std::move(*destination)};
+  destination->remove_earlier_records();
+  return std::nullopt;
+}
+
+Halt interrupted_by(int signal) {
+  return {
+      Outcome::error, exit_code::after_signal(signal), {"interrupted by " + describe_signal(signal)}, signal};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Series>> Series::begin(const Options& options, ExperimentPlan plan) {
+  plan.gputare_version = version;
+  plan.id = new_run_id();
+  plan.unix_time = unix_now();
+  auto destination = spare_earlier_result(options.record);
+  if (!destination) return fail(destination.error());
+  auto index = IndexWriter::create(*destination ? std::nullopt : options.record, without_secrets(plan));
+  if (!index) return fail(index.error());
+  return std::make_unique<Series>(options, std::move(plan), std::move(*index), std::move(*destination));
+}
+
+Series::Series(Options options, ExperimentPlan plan, IndexWriter index,
+               std::optional<Destination> destination)
+    : options_(std::move(options)),
+      commands_(plan.commands),
+      index_(std::move(index)),
+      destination_(std::move(destination)),
+      experiment_{.folder = index_.folder(), .plan = without_secrets(std::move(plan))} {
+  RunStarted whole{.run_id = experiment_.plan.id, .command = {"gputare", experiment_.plan.kind}};
+  for (const auto& words : experiment_.plan.commands) whole.command.push_back(command_text(words));
+  tenure_.claim.emplace(options_, ticket_for(whole, options_));
+}
+
+// Whoever is next in the queue must find the settings restored.
+Series::~Series() { unlock(); }
+
+void Series::unlock() {
+  if (const auto released = tenure_.lock ? tenure_.lock->release() : Result<>{}; !released && !restore_error_)
+    restore_error_ = released.error();
+  tenure_.lock.reset();
+}
+
+void Series::note_writing(const Result<>& written) {
+  if (!written && !index_error_) index_error_ = written.error();
+}
+
+OrHalt<> Series::can_go_on() const {
+  if (const auto signal = lead_.interruption()) return tl::make_unexpected(interrupted_by(*signal));
+  if (const auto& error = restore_error_ ? restore_error_ : index_error_)
+    return tl::make_unexpected(Halt{.error = *error});
+  return {};
+}
+
+OrHalt<> Series::turn_to(const GpuSettings& settings) {
+  lead_.on_signal = nullptr;
+  if (settings != options_.settings || (tenure_.lock && tenure_.lock->was_refused())) {
+    unlock();
+    tenure_.refusal.reset();
+    options_.settings = settings;
+  }
+  lead_.handle_signals();
+  return can_go_on();
+}
+
+OrHalt<std::vector<AppliedLock>> Series::try_settings(const GpuSettings& settings) {
+  if (const auto turned = turn_to(settings); !turned) return tl::make_unexpected(turned.error());
+  std::vector<AppliedLock> made;
+  const auto take = [&](const Event& event) {
+    if (const auto* const locked = std::get_if<Locked>(&event.body)) made = locked->locks;
+  };
+  const auto header = make_header({}, options_.policy);
+  NodeSite site{{lead_, options_, header, take, warn}, &tenure_};
+  const auto gate = site.open().and_then([&] { return site.wait(BootClock::now()); });
+  const auto prepared =
+      gate.and_then([&](const GateEnded& ended) { return ended.ready ? site.prepare() : Result<>{}; });
+  site.release();
+  if (const auto fit = can_go_on(); !fit) return tl::make_unexpected(fit.error());
+  if (!prepared) return tl::make_unexpected(Halt{.error = prepared.error()});
+  if (gate->ready) return made;
+  return tl::make_unexpected(*halt_at({.outcome = Outcome::not_ready,
+                                       .exit_code = exit_code::not_ready,
+                                       .gate = *gate,
+                                       .known_gpus = {{tenure_.node, lead_.node().hello().gpus}}}));
+}
+
+OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
+  if (auto turned = turn_to(settings); !turned) return turned;
+  if (experiment_.runs.size() == most_runs_of_an_experiment)
+    return tl::make_unexpected(
+        Halt{.error = {fmt::format("an experiment has {} runs at most", most_runs_of_an_experiment),
+                       "give fewer --runs"}});
+  const auto name = record_name(experiment_.runs.size() + 1, place);
+  options_.record = experiment_.folder / name;
+  const auto& command = commands_.at(static_cast<std::size_t>(place.command));
+  const RunPlan plan{
+      .command = command,
+      .make_site = [&](const RunContext& run) { return std::make_unique<NodeSite>(run, &tenure_); },
+      .make_subject =
+          [&](Lead& lead, const RunStarted& /*header*/, const Path& /*record*/) {
+            return std::make_unique<Command>(lead, command, options_.time_limit);
+          }};
+  auto result = supervise_once(lead_, options_, plan);
+  last_output_ = options_.hides_output ? std::move(result.output_tail) : "";
+
+  auto halt = halt_at(result.summary);
+  if (halt) halt->signal = result.signal;
+  if (halt && !result.was_told_to_end) halt->output = last_output_;
+  // The command has answered the signal by succeeding, so its figures are of a run that was cut short.
+  if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
+  // Nothing of it was judged, and the next run would fare no better.
+  if (const auto why = why_part_is_unknown(result.summary); why && !halt)
+    halt = Halt{.error = *why, .output = last_output_};
+  if (!result.summary.record.empty()) {
+    note_writing(index_.add_run(
+        experiment_.runs.emplace_back(ExperimentRun{place, name, false, std::move(result.summary)})));
+    if (halt) drop_last(1);
+  }
+  return halt ? tl::make_unexpected(std::move(*halt)) : can_go_on();
+}
+
+void Series::drop_last(std::size_t count) {
+  std::vector<std::string> records;
+  for (auto& run : std::span{experiment_.runs}.last(count))
+    if (!std::exchange(run.dropped, true)) records.push_back(run.record);
+  if (!records.empty()) note_writing(index_.add_dropped(records));
+}
+
+void Series::replace_earlier_experiment() {
+  const bool is_whole = !experiment_.end->halt && !index_error_;
+  const auto moved = is_whole ? destination_->receive(experiment_) : fail("this one did not come to its end");
+  if (moved) return;
+  warn({fmt::format("{} still holds the earlier experiment, since {}", destination_->folder().native(),
+                    moved.error().what),
+        "this one's records are in " + experiment_.folder.native()});
+}
+
+Experiment Series::finish(std::optional<Halt> halt) {
+  unlock();
+  // The next run in the queue may want the counters, so they go before the lease.
+  if (options_.profiling) lead_.dismiss_agent();
+  tenure_.claim.reset();
+  lead_.handle_signals();
+  if (const auto fit = can_go_on(); !halt && !fit && !restore_error_) halt = fit.error();
+  experiment_.end = {std::move(halt), restore_error_};
+  const auto written = index_.add_end(*experiment_.end);
+  if (!written && !index_error_) warn(written.error());
+  note_writing(written);
+  if (destination_) replace_earlier_experiment();
+  return std::move(experiment_);
+}
+
+}  // namespace gputare

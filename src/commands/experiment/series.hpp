@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "commands/experiment/destination.hpp"
+#include "commands/experiment/index.hpp"
+#include "session/node_target.hpp"
+
+namespace gputare {
+
+/// Many runs under one lease, and under one lock for as long as their settings stay the same. Each passes the
+/// gate again and has a whole record of its own. Call `finish` on every path.
+class Series {
+ public:
+  /// Makes the folder (--record), and joins the queue. From here on a signal ends the series, not the
+  /// process. If that folder holds an earlier result, the runs go to a default one until `finish`.
+  static Result<std::unique_ptr<Series>> begin(const Options& options, ExperimentPlan plan);
+  Series(Options options, ExperimentPlan plan, IndexWriter index, std::optional<Destination> destination);
+  ~Series();
+  Series(const Series&) = delete;
+  Series& operator=(const Series&) = delete;
+
+  /// Passes the gate and makes these settings, as a run would, and returns what was made. It runs nothing.
+  OrHalt<std::vector<AppliedLock>> try_settings(const GpuSettings& settings);
+
+  /// One run, which is then the last of `experiment().runs`. It fails unless the command succeeded and was
+  /// judged, and nothing has told us to end. A run that failed is dropped.
+  OrHalt<> run(const RunPlace& place, const GpuSettings& settings);
+
+  /// The last `count` runs do not count.
+  void drop_last(std::size_t count);
+
+  [[nodiscard]] const Experiment& experiment() const { return experiment_; }
+  /// The end of the last run's output, if that was hidden.
+  [[nodiscard]] const std::string& last_output() const { return last_output_; }
+
+  /// Restores the settings, gives up the lease, and ends the index. No signal cuts it short. Unless it
+  /// has halted, the experiment then replaces an earlier one.
+  Experiment finish(std::optional<Halt> halt);
+
+ private:
+  OrHalt<> turn_to(const GpuSettings& settings);
+  [[nodiscard]] OrHalt<> can_go_on() const;
+  void unlock();
+  void replace_earlier_experiment();
+  void note_writing(const Result<>& written);
+
+  /// Its settings and its record are those of the run at hand.
+  Options options_;
+  /// As they are run. Those of the plan have their secrets masked.
+  std::vector<std::vector<std::string>> commands_;
+  Lead lead_{options_};
+  Tenure tenure_;
+  IndexWriter index_;
+  /// Set while an earlier experiment is kept there.
+  std::optional<Destination> destination_;
+  Experiment experiment_;
+  std::string last_output_;
+  std::optional<Error> restore_error_;
+  std::optional<Error> index_error_;
+};
+
+}  // namespace gputare

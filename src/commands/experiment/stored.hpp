@@ -1,0 +1,15 @@
+#pragma once
+
+#include "commands/experiment/experiment.hpp"
+#include "session/config/layers.hpp"
+
+namespace gputare {
+
+/// The index, with each of its records judged again.
+Result<Experiment> read_experiment(const Path& folder, const Flags& flags);
+
+/// The plan's options, and over them what the user gives now. A name in the plan that is
+/// no flag's is passed over.
+Result<Options> options_for(const ExperimentPlan& plan, const Flags& flags);
+
+}  // namespace gputare

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/result.hpp"
+#include "base/time.hpp"
+#include "session/config/flags/check.hpp"
+
+namespace gputare::health {
+
+/// What a command prints, and its exit status.
+struct Answer {
+  int exit_code = 0;
+  std::string text;
+};
+
+/// When the answer is due. The work and its caller each have one, which `answer_by` keeps alike.
+struct Deadline {
+  Time time;
+  /// Makes it so much later than it first was, for the driver's start, unless the user has given the timeout.
+  std::function<void(Seconds)> allow_for_start;
+};
+
+using Offer = std::function<void(const Answer&)>;
+
+/// Does `work` in a child, and returns by the timeout with the last answer that it has offered. So before
+/// each step that may hang or crash, the work offers what is to be said if it does.
+Result<Answer> answer_by(Time start, const CheckOptions& options,
+                         const std::function<void(const Deadline&, const Offer&)>& work);
+
+}  // namespace gputare::health

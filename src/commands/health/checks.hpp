@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "base/os/pci_bus.hpp"
+#include "commands/health/examination.hpp"
+#include "commands/health/findings.hpp"
+
+// What `check` makes of its readings. All of it is pure.
+
+namespace gputare::health {
+
+/// All that is known of the node.
+struct Evidence {
+  Examination examination;
+  SystemResult<std::vector<PciDevice>> bus;
+  std::vector<SeenLock> locks;
+  std::vector<Hold> holds;
+  /// Why the state folder cannot be listed.
+  std::optional<SystemError> unread_journal;
+  /// No container or job keeps GPUs from us.
+  bool sees_whole_node = false;
+};
+
+/// The worst come first.
+std::vector<Finding> judge_node(const Evidence& evidence, const Options& options);
+
+/// One GPU that has answered.
+struct GpuEvidence {
+  const Hello& hello;
+  const ExaminedGpu& gpu;
+  const Options& options;
+};
+
+void check_recovery(const GpuEvidence& evidence, Notes& notes);
+void check_uncorrected_errors(const GpuEvidence& evidence, Notes& notes);
+void check_corrected_errors(const GpuEvidence& evidence, Notes& notes);
+void check_remap_failed(const GpuEvidence& evidence, Notes& notes);
+void check_remap_pending(const GpuEvidence& evidence, Notes& notes);
+void check_retired_pages(const GpuEvidence& evidence, Notes& notes);
+void check_temperature(const GpuEvidence& evidence, Notes& notes);
+void check_pcie(const GpuEvidence& evidence, Notes& notes);
+void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& all, Notes& notes);
+
+void check_clocks(const GpuEvidence& evidence, Notes& notes);
+void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks, Notes& notes);
+void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, Notes& notes);
+void check_processes(const GpuEvidence& evidence, Notes& notes);
+void check_memory(const GpuEvidence& evidence, Notes& notes);
+
+/// A process or memory is in the way, which a wait may mend.
+bool is_occupied(const GpuEvidence& evidence);
+
+/// --expect-empty, which to name the check of processes implies.
+bool expects_empty(const CheckOptions& options);
+
+/// Desktop and laptop GPUs have no error counts.
+inline bool is_for_servers(const GpuHealth& health) {
+  return !health.uncorrected_errors.is(Missing::not_supported);
+}
+
+/// --critical-temperature, else the GPU's own.
+Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOptions& options);
+
+}  // namespace gputare::health

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "commands/health/examination.hpp"
+#include "output/style.hpp"
+
+// What `doctor` finds, and how it is shown.
+
+namespace gputare::health {
+
+enum class Standing {
+  fine,
+  absent,   // and nothing here needs it
+  lacking,  // a part of gputare cannot work, or sees less
+  broken,   // gputare cannot do its main job
+};
+
+constexpr auto names(Standing /*tag*/) {
+  return std::to_array<Named<Standing>>({{Standing::fine, "ok"},
+                                         {Standing::absent, "absent"},
+                                         {Standing::lacking, "lacking"},
+                                         {Standing::broken, "broken"}});
+}
+
+struct Item {
+  std::string topic;
+  Standing standing = Standing::fine;
+  std::string found;
+  std::string mend;
+  /// Those that it is about. `found` does not name them.
+  std::vector<int> gpus;
+};
+
+struct Diagnosis {
+  std::string kernel;
+  std::string distribution;
+  std::string libc;
+  std::string user;
+  /// Only those that steer gputare or a GPU's runtime.
+  std::vector<std::pair<std::string, std::string>> variables;
+  std::vector<Item> items;
+  Examination examination;
+
+  /// Joins an item that says the same of other GPUs.
+  void add(Item item);
+};
+
+void describe_system(Diagnosis& diagnosis);
+void diagnose_pid_view(const Options& options, Diagnosis& diagnosis);
+void diagnose_state_folder(const Options& options, Diagnosis& diagnosis);
+void diagnose_slurm(Diagnosis& diagnosis);
+
+// These go by `examination`.
+void diagnose_drivers(const Options& options, Diagnosis& diagnosis);
+void diagnose_gpus(Diagnosis& diagnosis);
+void diagnose_privilege(const Options& options, Diagnosis& diagnosis);
+void diagnose_libraries(Diagnosis& diagnosis);
+
+std::string doctor_text(const Diagnosis& diagnosis, const Style& style);
+std::string doctor_json(const Diagnosis& diagnosis);
+
+}  // namespace gputare::health

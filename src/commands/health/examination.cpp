@@ -1,0 +1,144 @@
+#include "commands/health/examination.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "node/selection/selection.hpp"
+#include "session/client/supervisor.hpp"
+
+namespace gputare::health {
+namespace {
+
+constexpr Seconds look_interval = 250ms;
+constexpr Seconds time_for_counters_to_move = 200ms;
+/// For the answer to be written.
+constexpr Seconds time_to_conclude = 300ms;
+
+/// A call gets only a share of --timeout, so the advice on a slow one needs that flag too.
+Error with_both_timeouts(Error error) {
+  if (error.next_step.ends_with("--driver-timeout")) error.next_step += " and --timeout";
+  return error;
+}
+
+/// Most of AMD's GPUs tell of a slowdown only by counters, which one sample cannot compare.
+bool needs_a_second_sample(const GpuState& gpu) {
+  return gpu.sampled_at && gpu.sample.throttle_reasons.is(Missing::not_read);
+}
+
+class Examiner {
+ public:
+  Examiner(const Options& options, const Deadline& deadline)
+      : options_(options), deadline_(deadline), lead_(options) {
+    lead_.on_start_time = deadline.allow_for_start;
+    lead_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
+      if (const auto* const read = std::get_if<HealthRead>(&event.body)) health_[read->gpu] = read->health;
+    };
+  }
+
+  Result<> open() {
+    return lead_.open(options_.driver_timeout, [this] { return deadline(); });
+  }
+
+  Result<> choose() {
+    const auto& gpus = lead_.node().hello().gpus;
+    if (gpus.empty()) return {};
+    return select_listed(gpus, options_.gpus.value_or("all")).map([&](const Selection& selection) {
+      chosen_ = selection.indexes;
+      std::ranges::sort(chosen_);
+    });
+  }
+
+  void look(Seconds interval) {
+    std::vector<std::string> uuids;
+    for (const int index : chosen_)
+      if (const GpuInfo& gpu = lead_.node().at(index).info; !gpu.error) uuids.push_back(gpu.uuid);
+    const Watch watch{.gpus = uuids, .interval = interval, .list_interval = interval, .live = true};
+    lead_.send(watch);
+    lead_.send(Examine{uuids});
+    const auto is_settled = [&](const std::string& uuid) {
+      return health_.contains(uuid) || lead_.hung_call({uuid}, options_.driver_timeout);
+    };
+    wait_until(deadline(), [&] { return std::ranges::all_of(uuids, is_settled); });
+    if (std::ranges::any_of(lead_.node().gpus(), needs_a_second_sample)) sample_again(watch);
+  }
+
+  void wait_until(Time limit, const std::function<bool()>& is_over) {
+    limit = std::min(limit, deadline());
+    while (!is_over() && lead_.can_go_on() && BootClock::now() < limit) lead_.pump(limit);
+  }
+
+  [[nodiscard]] Examination result() const {
+    Examination found{.hello = lead_.node().hello(), .start_time = start_time()};
+    for (auto& driver : found.hello.drivers)
+      if (driver.error) driver.error = with_both_timeouts(*driver.error);
+    for (const int index : chosen_) {
+      const GpuState& gpu = lead_.node().at(index);
+      const auto read = health_.find(gpu.info.uuid);
+      found.gpus.push_back({gpu, read == health_.end() ? GpuHealth{} : read->second, why_unread(gpu)});
+    }
+    return found;
+  }
+
+  [[nodiscard]] Seconds start_time() const { return lead_.start_time(); }
+  [[nodiscard]] bool has_lost_agent() const { return lead_.agent_loss().has_value(); }
+
+ private:
+  [[nodiscard]] Time deadline() const { return after(deadline_.time, -time_to_conclude); }
+
+  void sample_again(const Watch& watch) {
+    wait_until(after(BootClock::now(), time_for_counters_to_move), [] { return false; });
+    const Time asked = BootClock::now();
+    lead_.send(watch);
+    const auto is_awaited = [&](const GpuState& gpu) {
+      return needs_a_second_sample(gpu) && gpu.sampled_at < asked &&
+             !lead_.hung_call({gpu.info.uuid}, options_.driver_timeout);
+    };
+    wait_until(deadline(), [&] { return std::ranges::none_of(lead_.node().gpus(), is_awaited); });
+  }
+
+  [[nodiscard]] std::optional<Unread> why_unread(const GpuState& gpu) const {
+    if (const auto error = unusable(gpu)) return Unread{with_both_timeouts(*error), gpu.info.forbidden};
+    if (const auto hung = lead_.hung_call({gpu.info.uuid}, options_.driver_timeout))
+      return Unread{with_both_timeouts(*hung)};
+    if (health_.contains(gpu.info.uuid)) return std::nullopt;
+    if (const auto going = lead_.can_go_on(); !going) return Unread{going.error(), !has_lost_agent()};
+    const auto slow = lead_.hung_call({gpu.info.uuid}, 0s);
+    return Unread{slow ? with_both_timeouts(*slow) : Error{"it has not answered in time", "raise --timeout"},
+                  true};
+  }
+
+  const Options& options_;
+  const Deadline& deadline_;
+  Lead lead_;
+  std::vector<int> chosen_;
+  std::map<std::string, GpuHealth> health_;
+};
+
+}  // namespace
+
+Examination examine(Options options, const Deadline& deadline,
+                    const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve) {
+  const Time start = BootClock::now();
+  options.shows_all_gpus = true;
+  options.driver_timeout = std::min(options.driver_timeout, options.check.timeout * 0.4);
+  Examiner examiner{options, deadline};
+  if (const auto opened = examiner.open(); !opened)
+    return {.unread = Unread{with_both_timeouts(opened.error()), !examiner.has_lost_agent()}};
+  if (const auto chosen = examiner.choose(); !chosen) {
+    Examination found = examiner.result();
+    found.unread = {chosen.error(), true};
+    return found;
+  }
+
+  const bool waits = may_improve && options.check.empty_within > 0s;
+  examiner.look(waits ? look_interval : options.check.timeout);
+  const auto is_final = [&] {
+    const Examination now = examiner.result();
+    return std::ranges::none_of(now.gpus,
+                                [&](const ExaminedGpu& gpu) { return may_improve(now.hello, gpu); });
+  };
+  if (waits) examiner.wait_until(after(start, examiner.start_time() + options.check.empty_within), is_final);
+  return examiner.result();
+}
+
+}  // namespace gputare::health

@@ -1,0 +1,185 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "commands/health/checks.hpp"
+
+namespace gputare::health {
+namespace {
+
+constexpr const char* reset_when_free = "reset the GPU once it is free, or reboot the node";
+constexpr const char* replace_it = "take the GPU out of service, and ask its vendor to replace it";
+constexpr const char* check_cooling = "check its fans, its heat sink and the air that it gets";
+
+void check_count(const Reading<Count>& count, Count most, std::string_view thing, const char* next_step,
+                 Notes& notes, State state = State::critical) {
+  if (notes.has(count, fmt::format("count of {}s", thing)) && *count > most)
+    notes.add(state, fmt::format("{} (the limit is {:.0f})", counted(count->value, thing), most.value),
+              next_step);
+}
+
+struct LinkFigure {
+  /// Comes before the number.
+  std::string_view prefix;
+  Reading<Count> now;
+  Reading<Count> top;
+  std::optional<int> least;
+  std::string_view flag;
+  bool may_save_power = false;
+};
+
+void check_link_figure(const LinkFigure& figure, Notes& notes) {
+  if (!notes.has(figure.now, "PCIe link")) return;
+  const auto link = fmt::format("its PCIe link is {}{}", figure.prefix, figure.now->value);
+  constexpr const char* reseat = "reseat the card and its riser, and check the slot in the BIOS";
+  if (figure.least) {
+    if (figure.now->value < *figure.least)
+      notes.add(State::critical, fmt::format("{}, below {}{}", link, figure.prefix, *figure.least), reseat);
+  } else if (notes.has(figure.top, "PCIe link") && *figure.now < *figure.top) {
+    if (figure.may_save_power) return notes.add(State::skipped, "an idle GPU slows its link to save power");
+    notes.add(State::warning, fmt::format("{}, and could be {}{}", link, figure.prefix, figure.top->value),
+              fmt::format("{}; if it is wired so, give {} {}", reseat, figure.flag, figure.now->value));
+  }
+}
+
+/// Whether its temperature, which has been read, is beyond one.
+bool check_heat_limits(const GpuEvidence& evidence, Notes& notes) {
+  const Celsius now = *evidence.gpu.state.sample.temperature;
+  const CheckOptions& options = evidence.options.check;
+  const auto alarm = [&](Celsius limit, State state) {
+    notes.add(state, fmt::format("it is at {} (the limit is {})", to_text(now), to_text(limit)),
+              check_cooling);
+    return true;
+  };
+  const auto critical = critical_temperature(evidence.gpu.health, options);
+  if (critical.is(Missing::not_supported)) {
+    notes.add(State::skipped, "it names no limit, so give --critical-temperature");
+  } else if (notes.has(critical, "temperature limit")) {
+    // A GPU slows itself so as not to pass its own limit.
+    if (options.critical_temperature ? now > *critical : now >= *critical)
+      return alarm(*critical, State::critical);
+  }
+  const auto& warning = options.warning_temperature;
+  return warning && now > *warning && alarm(*warning, State::warning);
+}
+
+/// Among the GPUs of its model. Of two that are as common, the first GPU's.
+std::string usual_vbios(const GpuInfo& model, const std::vector<ExaminedGpu>& all) {
+  std::vector<std::string> versions;
+  for (const ExaminedGpu& gpu : all)
+    if (gpu.state.info.name == model.name && gpu.health.vbios)
+      versions.push_back(lower_case(*gpu.health.vbios));
+  return *std::ranges::max_element(
+      versions, {}, [&](const std::string& version) { return std::ranges::count(versions, version); });
+}
+
+}  // namespace
+
+void check_recovery(const GpuEvidence& evidence, Notes& notes) {
+  const auto& action = evidence.gpu.health.recovery_action;
+  if (notes.has(action, "recovery action") && !action->empty())
+    notes.add(State::critical, "the driver asks to " + *action, "do so; the Xids in dmesg say why");
+}
+
+void check_uncorrected_errors(const GpuEvidence& evidence, Notes& notes) {
+  check_count(evidence.gpu.health.uncorrected_errors, evidence.options.check.uncorrected_errors,
+              "uncorrected error", reset_when_free, notes);
+}
+
+void check_corrected_errors(const GpuEvidence& evidence, Notes& notes) {
+  check_count(evidence.gpu.health.corrected_errors, evidence.options.check.corrected_errors,
+              "corrected error", "reset the GPU; if they come back, have it replaced", notes);
+}
+
+void check_remap_failed(const GpuEvidence& evidence, Notes& notes) {
+  const auto& failed = evidence.gpu.health.remap_failed;
+  if (notes.has(failed, "remapped rows") && *failed)
+    notes.add(State::critical, "a row of its memory could not be remapped", replace_it);
+}
+
+void check_remap_pending(const GpuEvidence& evidence, Notes& notes) {
+  const auto& pending = evidence.gpu.health.remap_pending;
+  if (notes.has(pending, "remapped rows") && *pending)
+    notes.add(State::critical, "a row of its memory waits to be remapped", reset_when_free);
+}
+
+void check_retired_pages(const GpuEvidence& evidence, Notes& notes) {
+  const GpuHealth& health = evidence.gpu.health;
+  const auto& chosen = evidence.options.check.retired_pages;
+  const Count most = chosen.value_or(Count{10});
+  if (evidence.gpu.state.info.vendor == Vendor::amd) {
+    // The usual limit was chosen for NVIDIA's pages, and amdgpu's are smaller and go several at a time.
+    check_count(health.pages_retired, most, "retired page",
+                "watch whether they grow; --max-retired-pages sets the limit", notes,
+                chosen ? State::critical : State::warning);
+  } else {
+    check_count(health.pages_retired_single_bit, most, "retired single-bit page", replace_it, notes);
+    check_count(health.pages_retired_double_bit, most, "retired double-bit page", replace_it, notes);
+  }
+  if (notes.has(health.retirement_pending, "pending pages") && *health.retirement_pending)
+    notes.add(State::critical, "a page of its memory waits to be retired", reset_when_free);
+  if (health.retirement_failed.value_or(false))
+    notes.add(State::critical, "a page of its memory could not be retired", replace_it);
+}
+
+Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOptions& options) {
+  return options.critical_temperature ? *options.critical_temperature : health.slowdown_temperature;
+}
+
+void check_temperature(const GpuEvidence& evidence, Notes& notes) {
+  const Sample& sample = evidence.gpu.state.sample;
+  const bool is_too_hot = notes.has(sample.temperature, "temperature") && check_heat_limits(evidence, notes);
+
+  const auto& reasons = sample.throttle_reasons;
+  if (reasons.is(Missing::not_read) || reasons.is(Missing::stale) || reasons.is(Missing::not_supported))
+    return notes.add(State::skipped, "it does not say whether heat or a power brake slows it");
+  if (!notes.has(reasons, "slowdown reasons")) return;
+  if (reasons->any_of(ThrottleReasons::thermal) && !is_too_hot)
+    notes.add(State::warning,
+              "heat slows it" + (sample.temperature ? ", at " + to_text(*sample.temperature) : ""),
+              check_cooling);
+  if (reasons->any_of(ThrottleReasons::power_brake))
+    notes.add(State::warning, "the power brake slows it",
+              "check the node's power supplies and cables, and the BMC's log");
+}
+
+// At rest a desktop GPU may take any speed and width. A server's keeps its lanes, and saves power only by the
+// two slowest generations.
+void check_pcie(const GpuEvidence& evidence, Notes& notes) {
+  const GpuHealth& health = evidence.gpu.health;
+  const CheckOptions& options = evidence.options.check;
+  if (evidence.gpu.state.info.shares_host_memory && !options.pcie_generation && !options.pcie_width)
+    return notes.add(State::skipped, "it reaches the host's memory by another way");
+  const auto& busy = evidence.gpu.state.sample.busy;
+  const bool rests = !busy || *busy < percent(80);
+  const bool is_slow = health.pcie_generation && *health.pcie_generation <= Count{2};
+  check_link_figure({"gen ", health.pcie_generation, health.pcie_top_generation, options.pcie_generation,
+                     "--min-pcie-generation", rests && (is_slow || !is_for_servers(health))},
+                    notes);
+  check_link_figure({"x", health.pcie_width, health.pcie_top_width, options.pcie_width, "--min-pcie-width",
+                     rests && !is_for_servers(health)},
+                    notes);
+}
+
+void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& all, Notes& notes) {
+  const GpuHealth& health = evidence.gpu.health;
+  const CheckOptions& options = evidence.options.check;
+  if (!notes.has(health.vbios, "VBIOS")) return;
+  const auto version = lower_case(*health.vbios);
+  if (!options.vbios.empty()) {
+    if (std::ranges::count(options.vbios, version, lower_case) == 0)
+      notes.add(State::critical,
+                fmt::format("its VBIOS is {}, not {}", *health.vbios, join(options.vbios, " or ")),
+                "update its firmware");
+    return;
+  }
+  // Desktop cards of one model come from many makers, each with a VBIOS of its own.
+  if ((options.same_vbios || is_for_servers(health)) && version != usual_vbios(evidence.gpu.state.info, all))
+    notes.add(options.same_vbios ? State::critical : State::warning,
+              fmt::format("its VBIOS is {}, unlike that of the other GPUs of its model", *health.vbios),
+              "update its firmware, or list the good versions in --expect-vbios");
+}
+
+}  // namespace gputare::health

@@ -1,0 +1,147 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <gnu/libc-version.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/os/gvisor.hpp"
+#include "base/os/program.hpp"
+#include "base/os/user.hpp"
+#include "base/text.hpp"
+#include "commands/health/diagnosis.hpp"
+#include "node/keeper/survey.hpp"
+#include "node/process/procfs.hpp"
+#include "node/process/slurm_job.hpp"
+#include "output/locks.hpp"
+
+namespace gputare::health {
+namespace {
+
+// The environment also holds secrets, so no name is matched by a pattern.
+constexpr std::array telling_variables{"CUDA_VISIBLE_DEVICES",
+                                       "CUDA_DEVICE_ORDER",
+                                       "CUDA_MPS_PIPE_DIRECTORY",
+                                       "NVIDIA_VISIBLE_DEVICES",
+                                       "NVIDIA_DRIVER_CAPABILITIES",
+                                       "ROCR_VISIBLE_DEVICES",
+                                       "HIP_VISIBLE_DEVICES",
+                                       "ROCM_PATH",
+                                       "LD_LIBRARY_PATH",
+                                       "LD_PRELOAD",
+                                       "SLURM_JOB_ID",
+                                       "SLURM_JOB_GPUS",
+                                       "SLURM_STEP_GPUS",
+                                       "GPUTARE_CONFIG"};
+
+std::string distribution() {
+  for (const char* const file : {"/etc/os-release", "/usr/lib/os-release"}) {
+    const std::string text = read_attribute(file).value_or("");
+    std::string name{find_value(text, "PRETTY_NAME", '=').value_or("")};
+    std::erase(name, '"');
+    if (!name.empty()) return name;
+  }
+  return "an unknown distribution";
+}
+
+Item state_folder_item(const Path& folder) {
+  const std::string mend =
+      fmt::format("as root: install -d -m 1777 {}; or give every user the same --state-dir",
+                  shell_words(std::array{folder.native()}));
+  const auto unusable = [&](const std::string& why) {
+    return Item{"state folder", Standing::lacking,
+                fmt::format("{} {}, so runs cannot take turns or lock clocks", folder.native(), why), mend};
+  };
+  const auto may_write = [](const Path& path) {
+    return ::faccessat(AT_FDCWD, path.c_str(), W_OK | X_OK, AT_EACCESS) == 0;
+  };
+  struct stat status{};
+  if (::stat(folder.c_str(), &status) != 0) {
+    if (errno != ENOENT) return unusable("cannot be reached: " + SystemError{errno}.text());
+    std::error_code ignored;
+    Path above = std::filesystem::absolute(folder, ignored);
+    while (above.has_relative_path() && !file_exists(above)) above = above.parent_path();
+    if (!may_write(above)) return unusable("does not exist and cannot be made");
+    return {"state folder", Standing::fine, folder.native() + " will be made by the first run"};
+  }
+  if (!S_ISDIR(status.st_mode)) return unusable("is not a folder");
+  if (!may_write(folder)) return unusable("cannot be written");
+  const bool is_shared = (status.st_mode & S_IWOTH) != 0;
+  return {
+      "state folder", Standing::fine,
+      fmt::format("{}, which {} can write", folder.native(), is_shared ? "every user" : "not every user")};
+}
+
+}  // namespace
+
+void Diagnosis::add(Item item) {
+  const auto same = std::ranges::find_if(items, [&](const Item& other) {
+    return !item.gpus.empty() && !other.gpus.empty() && other.topic == item.topic &&
+           other.found == item.found && other.mend == item.mend;
+  });
+  if (same == items.end()) return items.push_back(std::move(item));
+  same->gpus.insert(same->gpus.end(), item.gpus.begin(), item.gpus.end());
+}
+
+void describe_system(Diagnosis& diagnosis) {
+  utsname system{};
+  ::uname(&system);
+  diagnosis.kernel = fmt::format("{} {} {}", system.sysname, system.release, system.machine);
+  diagnosis.distribution = distribution();
+  diagnosis.libc = fmt::format("glibc {}", ::gnu_get_libc_version());
+  diagnosis.user = user_name(::geteuid());
+  const auto note = [&](const char* name) {
+    if (const auto value = environment_variable(name)) diagnosis.variables.emplace_back(name, *value);
+  };
+  std::ranges::for_each(telling_variables, note);
+  for (const Option& option : option_table())
+    if (option.variable != nullptr) note(option.variable);
+}
+
+void diagnose_pid_view(const Options& options, Diagnosis& diagnosis) {
+  const Path procfs = options.procfs.value_or("/proc");
+  if (in_gvisor())
+    return diagnosis.add({"PID view", Standing::lacking,
+                          "a gVisor sandbox: processes outside it cannot be named",
+                          "run gputare outside the sandbox"});
+  if (!options.procfs && !in_host_pid_namespace())
+    return diagnosis.add({"PID view", Standing::lacking,
+                          "a PID namespace, as in a container: processes outside it cannot be named",
+                          "share the host's (docker run --pid=host), or mount its /proc and give --procfs"});
+  if (!read_stat(procfs, 1))
+    return diagnosis.add({"PID view", Standing::lacking,
+                          procfs.native() + " does not show other users' processes, so they cannot be named",
+                          "check --procfs; under hidepid, join the group that the mount's gid= names"});
+  diagnosis.add({"PID view", Standing::fine,
+                 options.procfs ? procfs.native() + ", which was given as the host's" : "the host's"});
+}
+
+void diagnose_state_folder(const Options& options, Diagnosis& diagnosis) {
+  diagnosis.add(state_folder_item(options.state_dir));
+  for (const SeenLock& lock : survey_locks(options.state_dir))
+    diagnosis.add({"lock", lock.abandoned ? Standing::lacking : Standing::fine,
+                   fmt::format("{}: {}", lock.gpu, describe(lock)), lock.abandoned ? "gputare restore" : ""});
+}
+
+void diagnose_slurm(Diagnosis& diagnosis) {
+  std::vector<std::string> found;
+  std::vector<std::string> lacking;
+  for (const char* const name : {"srun", "squeue", "scontrol"}) {
+    const auto file = find_program(name);
+    (file ? found : lacking).push_back(file ? file->native() : name);
+  }
+  const auto step = own_slurm_step();
+  const std::string place =
+      step ? fmt::format("this process is in job {}", step->job) : "this process is in no job";
+  if (lacking.empty()) return diagnosis.add({"Slurm", Standing::fine, join(found, ", ") + "; " + place});
+  if (found.empty() && !step && !environment_variable("SLURM_JOB_ID"))
+    return diagnosis.add({"Slurm", Standing::absent, "srun, squeue and scontrol are not on PATH"});
+  diagnosis.add(
+      {"Slurm", Standing::lacking, fmt::format("not on PATH: {}; {}", join(lacking, ", "), place),
+       "add Slurm's programs to PATH: --slurm needs them, and so do the names of other users' jobs"});
+}
+
+}  // namespace gputare::health

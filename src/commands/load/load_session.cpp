@@ -1,0 +1,145 @@
+#include "commands/load/load_session.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "commands/load/worker_pool.hpp"
+#include "output/console.hpp"
+#include "session/client/choice.hpp"
+
+namespace gputare {
+namespace {
+
+class LoadSession {
+ public:
+  LoadSession(Lead& lead, std::vector<ApplyLoad> plan)
+      : lead_(lead),
+        plan_(std::move(plan)),
+        crew_(
+            uses_nvlink() ? Crew::Peers::wanted : Crew::Peers::unneeded,
+            [this](const Event& event) { take(event); }, [this](const Reply& reply) { note(reply.error); }) {
+    lead_.also_wait_for = [this] { return crew_.interests(); };
+    lead_.on_child = [this](int pid, int status) { crew_.note_exit(pid, status); };
+  }
+
+  ~LoadSession() {
+    lead_.also_wait_for = nullptr;
+    lead_.on_child = nullptr;
+  }
+  LoadSession(const LoadSession&) = delete;
+  LoadSession& operator=(const LoadSession&) = delete;
+
+  AppliedLoads run(const OpenLoad& setup) {
+    gpus_ = setup.gpus;
+    carry_out(setup);
+    for (ApplyLoad& order : plan_) {
+      if (must_end()) break;
+      for (const GpuInfo& gpu : gpus_) order.gpus.push_back(gpu.uuid);
+      carry_out(order);
+    }
+    std::ranges::sort(totals_, {},
+                      [](const LoadTotal& each) { return std::pair{each.applied.step, each.gpu.index}; });
+    return {std::move(totals_), error_};
+  }
+
+ private:
+  [[nodiscard]] bool must_end() const { return error_ || lead_.interruption(); }
+
+  [[nodiscard]] bool uses_nvlink() const {
+    return std::ranges::any_of(plan_, [](const ApplyLoad& order) {
+      return order.kind == LoadKind::nvlink_tx || order.kind == LoadKind::nvlink_rx;
+    });
+  }
+
+  void carry_out(const Request::Body& request) {
+    crew_.submit({.body = request});
+    latest_.clear();
+    bool ending = false;
+    for (crew_.tend(); !crew_.is_idle(); crew_.tend()) {
+      if (must_end() && std::holds_alternative<OpenLoad>(request)) return;
+      if (must_end() && !std::exchange(ending, true)) crew_.submit({.body = EndLoad{}});
+      lead_.pump(after(BootClock::now(), 500ms));
+    }
+  }
+
+  void note(const std::optional<Error>& failure) {
+    if (!error_) error_ = failure;
+  }
+
+  [[nodiscard]] const GpuInfo& gpu_named(const std::string& uuid) const {
+    return *std::ranges::find(gpus_, uuid, &GpuInfo::uuid);
+  }
+
+  void take(const Event& event) {
+    if (const auto* const opened = std::get_if<LoadOpened>(&event.body)) take_opened(*opened);
+    if (const auto* const stretch = std::get_if<LoadApplied>(&event.body)) take_stretch(*stretch);
+  }
+
+  void take_opened(const LoadOpened& opened) {
+    const std::string gpu = label(gpu_named(opened.gpu));
+    if (opened.error) note(failed_to("load " + gpu, *opened.error).value());
+    parts_[opened.gpu] = opened.part;
+    for (const auto& [kind, reason] : opened.unsupported)
+      if (std::ranges::count(plan_, kind, &ApplyLoad::kind) > 0)
+        note(Error{fmt::format("{} cannot take the {} load: {}", gpu, name_of(kind), reason),
+                   "leave that load out, or choose other GPUs with --gpus"});
+  }
+
+  void take_stretch(const LoadApplied& stretch) {
+    const LoadTotal fresh{gpu_named(stretch.gpu), parts_[stretch.gpu], stretch};
+    auto total = std::ranges::find_if(totals_, [&](const LoadTotal& each) {
+      return each.applied.step == stretch.step && each.gpu.uuid == stretch.gpu;
+    });
+    if (total != totals_.end()) {
+      total->add(stretch);
+    } else {
+      total = totals_.insert(total, fresh);
+      if (stretch.remark) warn({fmt::format("{}: {}", label(fresh.gpu), *stretch.remark)});
+    }
+    if (stretch.error) note(failed_to("load " + label(fresh.gpu), *stretch.error).value());
+    if (!must_end()) show_progress(fresh, stretch.end - total->applied.start);
+  }
+
+  /// A line, once every GPU has reported.
+  void show_progress(const LoadTotal& stretch, Seconds elapsed) {
+    std::erase_if(latest_, [&](const LoadTotal& each) { return each.gpu.uuid == stretch.gpu.uuid; });
+    latest_.push_back(stretch);
+    if (latest_.size() < gpus_.size()) return;
+    std::ranges::sort(latest_, {}, [](const LoadTotal& each) { return each.gpu.index; });
+    const bool is_whole = stretch.applied.end - stretch.applied.start >= 0.9 * load_report_interval;
+    if (is_whole && can_tell()) tell(render_load_progress(latest_, elapsed));
+    latest_.clear();
+  }
+
+  Lead& lead_;
+  std::vector<ApplyLoad> plan_;
+  std::vector<GpuInfo> gpus_;
+  std::map<std::string, std::optional<std::string>> parts_;
+  std::vector<LoadTotal> latest_;
+  std::vector<LoadTotal> totals_;
+  std::optional<Error> error_;
+  Crew crew_;
+};
+
+}  // namespace
+
+Result<OpenLoad> find_gpus_to_load(Lead& lead, const Options& options) {
+  const auto selection =
+      lead.open(options.driver_timeout).and_then([&] { return choose_gpus(lead.node(), options); });
+  lead.dismiss_agent();
+  if (!selection) return fail(selection.error());
+  for (const auto& [name, value] : selection->environment)
+    value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
+  OpenLoad setup{.driver_timeout = options.driver_timeout};
+  for (const int index : selection->indexes) setup.gpus.push_back(lead.node().at(index).info);
+  return setup;
+}
+
+AppliedLoads apply_loads(Lead& lead, const OpenLoad& setup, std::vector<ApplyLoad> plan) {
+  return LoadSession{lead, std::move(plan)}.run(setup);
+}
+
+}  // namespace gputare

@@ -1,0 +1,195 @@
+#include "commands/lock/standing_lock.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/os/user.hpp"
+#include "node/keeper/survey.hpp"
+#include "output/console.hpp"
+#include "session/client/choice.hpp"
+#include "session/lock/earlier_locks.hpp"
+#include "session/lock/keeping.hpp"
+#include "session/lock/other_users.hpp"
+#include "session/lock/run_lock.hpp"
+#include "session/queue/holds.hpp"
+#include "session/queue/reservation.hpp"
+
+namespace gputare {
+namespace {
+
+// A waiter takes the lease for the length of one look.
+constexpr Seconds time_for_a_passing_lease = 1s;
+
+bool is_among(const std::vector<std::string>& gpus, const std::string& gpu) {
+  return std::ranges::count(gpus, gpu) > 0;
+}
+
+// It does not queue: only a holder is in its way. Another `lock` is waited for, since each task of a job
+// step may run one.
+Result<> lease_for_locking(Lead& lead, Claim& claim, const Options& options,
+                           const std::vector<std::string>& gpus) {
+  for (const Time start = BootClock::now();; lead.pump(after(BootClock::now(), 20ms))) {
+    claim.want({});
+    const auto lent =
+        std::ranges::find_if(gpus, [&](const std::string& gpu) { return claim.queue().is_lent(gpu); });
+    if (lent != gpus.end())
+      return failed_to(
+          "lock " + label_uuids(lead.node().hello(), {*lent}),
+          {"the gputare run around this command is measuring on it", "lock before that run starts"});
+
+    const auto held = std::ranges::find_if(
+        gpus, [&](const std::string& gpu) { return claim.queue().holder(gpu) != nullptr; });
+    if (held == gpus.end() && claim.take(gpus)) return {};
+    const auto* const holder = held == gpus.end() ? nullptr : claim.queue().holder(*held);
+    const Seconds patience =
+        holder != nullptr && holder->ticket.brief ? options.driver_timeout * 4 : time_for_a_passing_lease;
+    if (auto uninterrupted = lead.can_go_on(); !uninterrupted) return uninterrupted;
+    if (BootClock::now() - start < patience &&
+        (holder == nullptr || holder->ticket.stage == Stage::preparing))
+      continue;
+    return failed_to(
+        "lock " + label_uuids(lead.node().hello(), holder != nullptr ? std::vector{*held} : gpus),
+        {holder != nullptr ? "it is held by " + describe(*holder) : "another process has the lease",
+         "wait for it with gputare wait, or choose other GPUs with --gpus"});
+  }
+}
+
+/// `lock` does not queue, but a forgotten hold gives way to it as to a waiter.
+void let_forgotten_holds_go(Lead& lead, Claim& claim, const Options& options, std::vector<std::string> gpus) {
+  claim.want({});
+  std::erase_if(gpus, [&](const std::string& gpu) { return !claim.obstacle(gpu); });
+  const Time deadline = after(BootClock::now(), time_for_a_hold_to_end);
+  while (has_forgotten_hold(options.state_dir, gpus) && BootClock::now() < deadline && lead.can_go_on()) {
+    claim.knock(gpus);
+    lead.pump(after(BootClock::now(), 50ms));
+  }
+}
+
+Result<std::vector<std::string>> chosen_uuids(Lead& lead, const Options& options) {
+  return lead.open(options.driver_timeout)
+      .and_then([&] { return choose_gpus(lead.node(), options); })
+      .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+}
+
+void make_standing_lock(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+                        LockResult& result) {
+  Claim claim{options, brief_ticket("lock")};
+  let_forgotten_holds_go(lead, claim, options, gpus);
+  result.error = error_of(lease_for_locking(lead, claim, options, gpus).and_then([&] {
+    return check_nobody_else_works(lead, options, gpus);
+  }));
+  if (result.error) return;
+  recover_leftovers(lead, options, claim.locks(), gpus);
+  std::ranges::for_each(take_ended_locks(options, lead.node().hello()), warn);
+  claim.note_use();
+
+  const auto& run_id = claim.lease().ticket().run_id;
+  RunLock lock{lead, options, run_id};
+  const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
+  if (locked) {
+    result.route = locked->route;
+    std::ranges::for_each(remarks_on_earlier_locks(options.state_dir, lead.node().hello(), locked->locks),
+                          warn);
+    if (std::ranges::all_of(locked->locks, &AppliedLock::adopted))
+      tell(
+          "gputare: that lock was in the journal already: its settings were made again, and its end stays\n");
+    result.locks = survey_locks(options.state_dir);
+    std::erase_if(result.locks,
+                  [&](const SeenLock& seen) { return seen.abandoned || !is_among(gpus, seen.gpu); });
+  } else {
+    result.error = locked.error();
+    result.restore_error = error_of(lock.release());
+  }
+}
+
+/// Root may end anybody's lock, but from inside a job, or under a visibility variable, only on its own GPUs.
+Result<std::vector<std::string>> gpus_in_view(const Lead& lead, const Options& options) {
+  const auto& hello = lead.node().hello();
+  if (options.gpus)
+    return check_has_gpus(hello)
+        .and_then([&] { return select_listed(hello.gpus, *options.gpus); })
+        .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+  const auto visible = select_visible(hello.gpus, environment_variable);
+  return visible ? lead.node().uuids(visible->indexes) : std::vector<std::string>{};
+}
+
+/// A user ends their own runs' holds, and root anybody's. Without --force only root does, and it spares a run
+/// whose command is going on. From inside a job a lease may be a neighbour's, so it must be named.
+bool may_end(const Hold& hold, const Options& options) {
+  const bool is_root = ::geteuid() == 0;
+  if (own_job_id() && !options.gpus && !options.force) return false;
+  if (options.force) return is_root || hold.uid == invoking_uid();
+  return is_root && (hold.kind == HoldKind::start || hold.stopped);
+}
+
+/// Ends the holds of runs on these GPUs, where it may.
+void end_runs_holds(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+                    RestoreResult& result) {
+  std::vector<Hold> due;
+  for (const Hold& hold : survey_holds(options.state_dir))
+    if (hold.kind != HoldKind::lock && is_among(gpus, hold.gpu))
+      (may_end(hold, options) ? due : result.kept_holds).push_back(hold);
+  if (due.empty()) return;
+  const auto locked = survey_locks(options.state_dir);
+  result.restore_error = error_of(end_holds(lead, options, due));
+  if (result.restore_error) return;
+  for (const auto& lock : locked)
+    if (std::ranges::count(due, lock.run_id, &Hold::run_id) > 0) result.restored.push_back(lock.gpu);
+  result.ended_holds = std::move(due);
+}
+
+}  // namespace
+
+LockResult lock_node(Lead& lead, const Options& options) {
+  if (!options.settings.any())
+    return {.error = Error{"there is nothing to lock",
+                           "give --lock-clocks, --lock-memory-clocks, --power-limit or --vboost"}};
+  const auto gpus = chosen_uuids(lead, options);
+  LockResult result{.hello = lead.node().hello(), .error = error_of(gpus)};
+  if (gpus) make_standing_lock(lead, options, *gpus, result);
+  if (result.error && gpus && options.lock_optional && !result.restore_error && !lead.interruption()) {
+    warn({"going on unlocked: " + result.error->what, result.error->next_step});
+    result.error.reset();
+  }
+  return result;
+}
+
+RestoreResult restore_node(Lead& lead, const Options& options) {
+  if (!options.gpus && survey_locks(options.state_dir).empty() && survey_holds(options.state_dir).empty())
+    return {};
+  const auto in_view =
+      lead.open(options.driver_timeout).and_then([&] { return gpus_in_view(lead, options); });
+  RestoreResult result{.hello = lead.node().hello(), .error = error_of(in_view)};
+  if (!in_view) return result;
+
+  end_runs_holds(lead, options, *in_view, result);
+  std::vector<std::string> due;
+  for (const auto& lock : survey_locks(options.state_dir)) {
+    const bool meant =
+        is_among(*in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
+    // A job that is given other GPUs cannot reach this one, and it is not that job's to mend.
+    const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
+                            std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
+    if (!meant || walled_off) continue;
+    const bool is_a_neighbours = own_job_id() && lock.job_id && lock.job_id != own_job_id() && !options.gpus;
+    const bool is_ours_to_end =
+        lock.until != Until::run_ends && !is_a_neighbours && (lock.uid == invoking_uid() || ::geteuid() == 0);
+    if (!lock.abandoned && !is_ours_to_end) {
+      result.kept.push_back(lock);
+    } else if (!is_among(due, lock.gpu)) {
+      due.push_back(lock.gpu);
+    }
+  }
+  if (const auto undone =
+          due.empty() ? Result<>{} : ask_keeper(lead, options, Recover{.gpus = due, .standing = true});
+      !undone)
+    result.restore_error = undone.error();
+  for (const auto& gpu : due)
+    if (!is_among(result.restored, gpu)) result.restored.push_back(gpu);
+  for (const auto& left : survey_locks(options.state_dir)) std::erase(result.restored, left.gpu);
+  return result;
+}
+
+}  // namespace gputare

@@ -1,0 +1,109 @@
+#include "commands/monitor/job_cache.hpp"
+
+#include <algorithm>
+
+namespace gputare::monitor {
+namespace {
+
+// Every node of a job asks the same controller.
+constexpr int most_questions_for_names = 3;
+
+void fill_in(JobDetails& details, const JobDetails& more) {
+  for (const auto member :
+       {&JobDetails::number, &JobDetails::name, &JobDetails::user, &JobDetails::account,
+        &JobDetails::partition, &JobDetails::qos, &JobDetails::array_job, &JobDetails::array_task})
+    if (!(details.*member)) details.*member = more.*member;
+  if (!details.node_count) details.node_count = more.node_count;
+}
+
+}  // namespace
+
+void JobBook::take_files(Time now, std::span<const JobFile> files) {
+  for (auto& [id, job] : jobs_)
+    if (std::ranges::count(files, id, &JobFile::id) == 0) job.file.reset();
+  for (const JobFile& file : files) {
+    Known& job = jobs_[file.id];
+    if (job.file && job.file->written == file.written) continue;
+    // A requeued job keeps its id. The prolog's word beats that of an environment.
+    job = {.details = file.details,
+           .file = file,
+           .confirmed = file.written,
+           .next_check = after(file.written, recheck_)};
+    for (auto& [id, other] : jobs_)
+      if (other.file && other.file->written < file.written && other.file->shares_a_gpu_with(file))
+        other.next_check = now;
+    // The older job's file may be the one that is new to us.
+    for (const JobFile& other : files)
+      if (other.written > file.written && other.shares_a_gpu_with(file)) job.next_check = now;
+  }
+}
+
+void JobBook::update(Time now, std::span<const JobFile> files, std::span<const Watched> gpus) {
+  take_files(now, files);
+  for (auto& [id, job] : jobs_) job.has_a_process = false;
+  for (const Watched& gpu : gpus) {
+    const auto& count = gpu.sample.process_count;
+    const bool list_fails = !count && !count.is(Missing::not_read);
+    if (!gpu.is_present() || list_fails) continue;  // Its last list would confirm a job for ever.
+    for (const GpuProcess& process : gpu.processes) {
+      const auto id = job_of(process);
+      if (!id) continue;
+      Known& job = jobs_[*id];
+      job.has_a_process = true;
+      job.confirmed = now;
+      if (process.facts->job) fill_in(job.details, *process.facts->job);
+    }
+  }
+  std::erase_if(jobs_, [](const auto& job) { return !job.second.file && !job.second.has_a_process; });
+}
+
+std::vector<JobQuestion> JobBook::questions(Time now) const {
+  std::vector<JobQuestion> asked;
+  for (const auto& [id, job] : jobs_) {
+    if (job.over) continue;
+    JobQuestion question{.id = id,
+                         .owner = job.file ? job.file->uid.value_or(0) : 0,
+                         .lacks_names = !job.details.name && job.times_asked < most_questions_for_names &&
+                                        now >= job.next_question,
+                         .may_be_over = !job.has_a_process && now >= job.next_check};
+    if (question.lacks_names || question.may_be_over) asked.push_back(std::move(question));
+  }
+  return asked;
+}
+
+void JobBook::take(Time now, const JobAnswer& answer) {
+  const auto found = jobs_.find(answer.question.id);
+  if (found == jobs_.end()) return;
+  Known& job = found->second;
+  if (answer.details) fill_in(job.details, *answer.details);
+  if (answer.question.lacks_names) {
+    ++job.times_asked;
+    job.next_question = after(now, recheck_);
+  }
+  if (!answer.question.may_be_over || now < job.next_check) return;
+  if (answer.life == JobAnswer::Life::runs) job.confirmed = now;
+  job.over = answer.life == JobAnswer::Life::over || now - job.confirmed > longest_doubt;
+  job.next_check = after(now, recheck_);
+}
+
+std::optional<std::string> JobBook::job_of(const GpuProcess& process) const {
+  if (!process.facts || !process.facts->slurm) return std::nullopt;
+  if (const auto& sluid = process.facts->slurm->sluid)
+    for (const auto& [id, job] : jobs_)
+      if (job.file && job.file->sluid == sluid) return id;
+  return job_id_of(*process.facts);
+}
+
+std::vector<std::string> JobBook::allocated(const std::string& gpu) const {
+  std::vector<std::string> ids;
+  for (const auto& [id, job] : jobs_)
+    if (job.file && !job.over && std::ranges::count(job.file->gpus, gpu) > 0) ids.push_back(id);
+  return ids;
+}
+
+JobDetails JobBook::details(const std::string& id) const {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? JobDetails{} : found->second.details;
+}
+
+}  // namespace gputare::monitor

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "base/os/helper_process.hpp"
+#include "base/result.hpp"
+#include "session/config/flags/monitor.hpp"
+
+namespace gputare::monitor {
+
+/// The handle on gputare-monitor, which serves the last page that it was given. It ends with its link.
+class WebServer {
+ public:
+  static Result<WebServer> start(const ListenAddress& address);
+
+  /// Never waits: a server that has not taken the last page does not get this one.
+  void publish(std::string page, Seconds good_for);
+  /// An error once it has ended.
+  Result<> step();
+
+  [[nodiscard]] pollfd interest() const { return process_.link.interest(); }
+  /// With the port that it really has.
+  [[nodiscard]] const std::string& url() const { return url_; }
+  /// Returns when the port is free again.
+  void stop();
+
+ private:
+  WebServer(HelperProcess process, std::string url) : process_(std::move(process)), url_(std::move(url)) {}
+
+  HelperProcess process_;
+  std::string url_;
+};
+
+}  // namespace gputare::monitor

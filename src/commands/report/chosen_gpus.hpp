@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "record/model/event_source.hpp"
+
+namespace gputare {
+
+/// The same events, with the selection narrowed to the GPUs that a --gpus list names on each node.
+EventSource with_chosen_gpus(EventSource source, std::string list);
+
+}  // namespace gputare

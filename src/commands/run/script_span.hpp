@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+
+#include "commands/run/stop_socket.hpp"
+#include "session/workload/workload.hpp"
+
+namespace gputare {
+
+/// The lines of a script from `gputare start` until `gputare stop`, or until its shell ends. Nothing is
+/// signalled, not even at the time limit: the shell is not ours.
+class ScriptSpan final : public Subject {
+ public:
+  /// Lets the script go on. It gets what would have been CMD's new variables.
+  using LetGo = std::function<Result<>(const std::vector<VariableChange>&)>;
+
+  ScriptSpan(Lead& lead, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)
+      : lead_(lead), stop_(stop), time_limit_(time_limit), let_go_(std::move(let_go)) {}
+  ~ScriptSpan() override { lead_.also_wait_for = nullptr; }
+  ScriptSpan(const ScriptSpan&) = delete;
+  ScriptSpan& operator=(const ScriptSpan&) = delete;
+
+  tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
+  bool over() override;
+  [[nodiscard]] Time deadline() const override { return deadline_; }
+  [[nodiscard]] Time end_time() const override { return end_time_; }
+  [[nodiscard]] CommandEnded ending() const override { return ending_; }
+
+ private:
+  Lead& lead_;
+  StopListener& stop_;
+  std::optional<Seconds> time_limit_;
+  LetGo let_go_;
+  Time deadline_ = Time::max();
+  Time end_time_;
+  Seconds cpu_time_at_start_{0};
+  CommandEnded ending_;
+};
+
+}  // namespace gputare

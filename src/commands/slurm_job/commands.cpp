@@ -1,0 +1,195 @@
+#include "commands/slurm_job/commands.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/node_list.hpp"
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "commands/slurm_job/by_node.hpp"
+#include "commands/slurm_job/job_target.hpp"
+#include "commands/slurm_job/merged_json.hpp"
+#include "output/answers.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "output/node_problems.hpp"
+#include "record/model/outcome.hpp"
+#include "session/header.hpp"
+
+namespace gputare {
+namespace {
+
+int refuse_job(const Options& options, const Error& error, const Lead* lead = nullptr) {
+  tell(error);
+  if (options.json) print(error_json(error));
+  if (lead != nullptr && lead->interruption()) end_by_signal(*lead->interruption());
+  return exit_code::error;
+}
+
+/// A node that did not answer seems to have failed with `unreached`.
+std::vector<NamedOutput> outputs_of(const Deputies& deputies, const Options& options, int unreached) {
+  std::vector<NamedOutput> outputs;
+  for (const auto& post : deputies.posts()) {
+    if (!post.answer) continue;
+    const Error error = post.answer->error.value_or(Error{});
+    outputs.push_back(
+        {post.node, post.answer->output.value_or(NodeOutput{unreached, options.json ? error_json(error) : "",
+                                                            render_error(error, {})})});
+  }
+  return outputs;
+}
+
+bool print_outputs(const std::vector<NamedOutput>& outputs, const Options& options) {
+  ByNode texts;
+  ByNode messages;
+  for (const auto& [node, output] : outputs) {
+    if (!options.json) texts.add(node, output.out);
+    messages.add_messages(node, output.err);
+  }
+  const bool printed = print(options.json ? merged_json(outputs) : texts.as_sections());
+  tell(messages.as_messages());
+  return printed;
+}
+
+int exit_code_of(const NamedOutput& node) { return node.output.exit_code; }
+
+int gravest_exit_code(const std::vector<NamedOutput>& outputs) {
+  if (std::ranges::count(outputs, exit_code::restore_failed, exit_code_of) > 0)
+    return exit_code::restore_failed;
+  return exit_code_of(std::ranges::max(outputs, {}, exit_code_of));
+}
+
+int run_everywhere(std::string_view subcommand, const Options& options, int unreached,
+                   int (*conclude)(const std::vector<NamedOutput>&)) {
+  const auto job = find_allocation(options);
+  if (!job) return refuse_job(options, job.error());
+  Lead lead{options};
+  std::optional<Deputies> deputies{std::in_place, lead, options};
+  const Brief brief{
+      .mission = Mission::command, .subcommand = std::string{subcommand}, .typed = options.typed};
+  auto done = deputies->start(*job, brief, options.slurm_timeout);
+  if (done) {
+    deputies->await_answers(
+        {.gives_up = false, .is_enough = [&] { return lead.interruption().has_value(); }});
+    done = lead.can_go_on();
+  }
+  const auto outputs = outputs_of(*deputies, options, unreached);
+  deputies.reset();
+  if (!done) return refuse_job(options, done.error(), &lead);
+  return print_outputs(outputs, options) ? conclude(outputs) : exit_code::error;
+}
+
+/// Returns the nodes that may have stayed locked.
+std::vector<std::string> undo_locks(Deputies& deputies) {
+  deputies.ask({Verb::release}, {.gives_up = false});
+  std::vector<std::string> left;
+  for (const auto& post : deputies.posts())
+    if (post.answer->error) left.push_back(post.node);
+  return left;
+}
+
+// `seen` has the nodes and their GPUs.
+std::string render_job_gate(const GateEnded& gate, const Summary& seen, const Style& style) {
+  const auto outcome = gate.ready
+                           ? fmt::format("{} {}", node_list(seen.nodes), style.paint(Tone::good, "ready"))
+                           : "gputare: " + style.paint(Tone::bad, "not ready");
+  auto text =
+      fmt::format("{} after {}{}\n{}", outcome, to_text(gate.waited), seen.simulated ? " (simulated)" : "",
+                  render_run_blockers(gate.blockers, Places{seen}));
+  ByNode notes;
+  for (const auto& note : gate.notes) notes.add(*note.node, note.message);
+  for (const auto& note : notes.groups())
+    text +=
+        style.paint(Tone::faint, fmt::format("  note: {}: {}", node_list(note.nodes), printable(note.text))) +
+        '\n';
+  return text;
+}
+
+}  // namespace
+
+RunResult supervise_job(const Options& options, RunPlan plan) {
+  const auto job = find_allocation(options);
+  if (!job) return {summary_of_failure(job.error())};
+  plan.job_id = job->job_id;
+  plan.make_site = [&](const RunContext& run) {
+    return std::make_unique<JobSite>(run, *job, JobSite::Purpose::run);
+  };
+  return supervise(options, plan);
+}
+
+int wait_for_job(const Options& options) {
+  const Time start = BootClock::now();
+  const auto job = find_allocation(options);
+  Lead lead{options};
+  Summary seen;
+  const auto gate = job.and_then([&](const Allocation& found) {
+    auto header = make_header({"gputare", "wait"}, options.policy);
+    header.job_id = found.job_id;
+    const auto keep_hello = [&](const Event& event) {
+      const auto* const hello = std::get_if<Hello>(&event.body);
+      if (hello == nullptr) return;
+      seen.nodes.push_back(event.node);
+      seen.known_gpus[event.node] = hello->gpus;
+      seen.simulated = seen.simulated || is_simulated(*hello);
+    };
+    JobSite site{{.lead = lead, .options = options, .header = header, .record = keep_hello},
+                 found,
+                 JobSite::Purpose::wait};
+    auto ended = site.open().and_then([&] { return site.wait(start); });
+    site.release();
+    return ended;
+  });
+
+  if (gate)
+    return answer_wait(*gate, {}, options.json,
+                       [&](const Style& style) { return render_job_gate(*gate, seen, style); });
+  const int code = give_up_waiting(gate.error(), BootClock::now() - start, options.json);
+  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  return code;
+}
+
+int lock_job(const Options& options) {
+  const auto job = find_allocation(options);
+  if (!job) return refuse_job(options, job.error());
+  Lead lead{options};
+  std::optional<Deputies> deputies{std::in_place, lead, options};
+  const auto linked =
+      deputies->start(*job, {.mission = Mission::lock, .typed = options.typed}, options.slurm_timeout)
+          .and_then([&] { return deputies->synchronise(); });
+  if (!linked) {
+    deputies.reset();
+    return refuse_job(options, linked.error(), &lead);
+  }
+  deputies->ask({Verb::prepare}, {.gives_up = false});
+  auto outputs = outputs_of(*deputies, options, exit_code::error);
+  if (gravest_exit_code(outputs) == exit_code::ok) {
+    deputies->ask({Verb::keep}, {.gives_up = false});
+    // A deputy that did not hear that undoes its lock.
+    const auto kept = deputies->all_well();
+    if (!kept && !lead.interruption())
+      return refuse_job(options, {"not every node has confirmed its lock: " + kept.error().what,
+                                  "lock again, or undo the others with gputare restore --slurm"});
+    print_outputs(outputs, options);
+    return exit_code::ok;
+  }
+
+  const auto left = undo_locks(*deputies);
+  std::erase_if(outputs, [](const NamedOutput& node) { return exit_code_of(node) == exit_code::ok; });
+  print_outputs(outputs, options);
+  if (left.empty()) return gravest_exit_code(outputs);
+  tell(Error{node_list(left) + " may have stayed locked", "run gputare restore --slurm"});
+  return exit_code::restore_failed;
+}
+
+int show_job(std::string_view subcommand, const Options& options) {
+  return run_everywhere(subcommand, options, exit_code::error, [](const std::vector<NamedOutput>& outputs) {
+    return exit_code_of(std::ranges::min(outputs, {}, exit_code_of));
+  });
+}
+
+int restore_job(const Options& options) {
+  return run_everywhere("restore", options, exit_code::restore_failed, gravest_exit_code);
+}
+
+}  // namespace gputare

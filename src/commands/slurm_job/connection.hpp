@@ -1,0 +1,72 @@
+#pragma once
+
+#include <poll.h>
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/os/line_reader.hpp"
+#include "commands/slurm_job/frames.hpp"
+#include "commands/slurm_job/protocol.hpp"
+
+namespace gputare {
+
+/// One of this process's standard streams, led into memory.
+class CapturedStream {
+ public:
+  explicit CapturedStream(int stream);
+
+  /// What has been written since the last call.
+  std::string take();
+
+ private:
+  UniqueFd file_;
+  off_t taken_ = 0;
+};
+
+/// A deputy's link to the lead, over the task's standard input and output. It never blocks: when the lead
+/// stops reading, samples are dropped first, then other events, and the loss is reported afterwards.
+class Uplink {
+ public:
+  /// From now on, what this process prints is kept for `take_output` and `pass_on_messages`.
+  explicit Uplink(std::string node);
+
+  void send(const Report& report);
+  NodeOutput take_output(int exit_code);
+  void pass_on_messages();
+
+  [[nodiscard]] std::vector<pollfd> interests() const;
+  /// Sends what it can, reads what has come, and answers pings.
+  void service();
+  /// Waits a moment for what is left to be sent.
+  void finish();
+
+  std::optional<Order> take_order();
+  /// The lead has spoken or gone, so every node's task has been started.
+  [[nodiscard]] bool has_heard() const { return heard_ || closed_; }
+  [[nodiscard]] bool closed() const { return closed_; }
+  /// Whatever is being waited for is no longer wanted.
+  [[nodiscard]] bool is_called_off() const { return closed_ || release_ordered_; }
+
+ private:
+  bool has_room_for(const Event& event);
+  void flush();
+
+  std::string node_;
+  FrameWriter frames_{node_};
+  LineReader input_;
+  UniqueFd output_;
+  CapturedStream out_{STDOUT_FILENO};
+  CapturedStream err_{STDERR_FILENO};
+
+  std::string unsent_;
+  std::size_t dropped_ = 0;
+  std::deque<Order> orders_;
+  bool heard_ = false;
+  bool closed_ = false;
+  bool release_ordered_ = false;
+};
+
+}  // namespace gputare

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "session/config/layers.hpp"
+
+namespace gputare {
+
+/// Runs a subcommand as if it had been typed on this node, and gives its exit code.
+using RunSubcommand = std::function<int(std::string_view name, const Flags& flags)>;
+
+/// `gputare deputy BUILD`, which srun starts on each node of a job: the node's own small lead.
+int serve_as_deputy(std::string_view build, const RunSubcommand& run_subcommand);
+
+}  // namespace gputare

@@ -1,0 +1,106 @@
+#include "commands/slurm_job/protocol.hpp"
+
+#include "base/json_limits.hpp"
+#include "base/overloaded.hpp"
+#include "record/codec/codec.hpp"
+#include "record/codec/json_reader.hpp"
+#include "record/codec/json_writer.hpp"
+
+namespace gputare {
+
+void fields(auto& f, TypedOptions& x) {
+  f("config_file", x.config_file);
+  f("config_text", x.config_text);
+  f("flags", x.flags);
+}
+
+void fields(auto& f, Brief& x) {
+  f("mission", x.mission);
+  f("subcommand", x.subcommand);
+  f("typed", x.typed);
+  f("header", x.header);
+  f("nodes", x.nodes);
+  f("copy", x.copy);
+  f("has_command", x.has_command);
+}
+
+void fields(auto& f, Order& x) {
+  f("order", x.verb);
+  f("id", x.id);
+  f("waited_seconds", x.waited);
+  f("command", x.command);
+}
+
+void fields(auto& f, Greeting& x) { f("greeting", x.pid); }
+
+void fields(auto& f, Pong& x) {
+  f("pong", x.id);
+  f("clock_us", x.clock);
+}
+
+void fields(auto& f, NodeOutput& x) {
+  f("exit_code", x.exit_code);
+  f("out", x.out);
+  f("err", x.err);
+}
+
+void fields(auto& f, Answer& x) {
+  f("answer", x.id);
+  f("error", x.error);
+  f("gate", x.gate);
+  f("output", x.output);
+}
+
+void fields(auto& f, Obstacles& x) {
+  f("obstacles", x.lines);
+  f("fingerprint", x.fingerprint);
+}
+
+void fields(auto& f, Notice& x) { f("notice", x.text); }
+
+void fields(auto& f, Farewell& x) { f("farewell", x.reason); }
+
+namespace {
+
+template <class T>
+std::optional<T> from_line(std::string_view text) {
+  if (!check_json_limits(text)) return std::nullopt;
+  try {
+    return json::read_new<T>(json::Json::parse(text, nullptr, false));
+  } catch (const json::Malformed&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::string encode_brief(const Brief& brief) { return json::to_line(brief); }
+
+std::string encode_order(const Order& order) { return json::to_line(order); }
+
+std::string encode_report(const Report& report) {
+  return std::visit(Overloaded{[](const Event& event) { return encode(event); },
+                               [](const auto& other) { return json::to_line(other); }},
+                    report);
+}
+
+std::optional<Brief> decode_brief(std::string_view text) { return from_line<Brief>(text); }
+
+std::optional<Order> decode_order(std::string_view text) { return from_line<Order>(text); }
+
+// The first key tells the kind, so that nothing is parsed twice.
+std::optional<Report> decode_report(std::string_view text) {
+  const auto is = [&](std::string_view key) {
+    return text.starts_with("{\"") && text.substr(2).starts_with(key);
+  };
+  if (is("event")) return decode_event(text).value_or(std::nullopt);
+  if (is("pong")) return from_line<Pong>(text);
+  if (is("answer")) return from_line<Answer>(text);
+  if (is("obstacles")) return from_line<Obstacles>(text);
+  if (is("notice")) return from_line<Notice>(text);
+  if (is("greeting")) return from_line<Greeting>(text);
+  if (is("farewell")) return from_line<Farewell>(text);
+  return std::nullopt;
+}
+
+}  // namespace gputare

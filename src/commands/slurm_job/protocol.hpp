@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "record/model/event.hpp"
+#include "session/config/options.hpp"
+
+// What the lead and its deputies say to each other, as JSON. Both ends are the same build.
+//
+// A deputy finds its `Brief` in the environment, since srun passes no input until every node has started.
+// Orders are lines on its input, and every deputy gets all of them. Reports are framed (frames.hpp).
+//
+//   lead                                 each deputy
+//                                        {"greeting":PID}
+//   {"order":"ping","id":1}              {"pong":1,"clock_us":N}      a few at first, then as a heartbeat
+//   {"order":"open","id":4}              hello, selection, {"answer":4}
+//   {"order":"wait","id":5,...}          progress*, {"answer":5,"gate":{...}}
+//   {"order":"prepare","id":6}           locked?, the first look, {"answer":6}, then samples unasked
+//   {"order":"look-again","id":7,...}    the last look, {"answer":7}
+//   {"order":"release","id":8}           released?, {"answer":8}
+//   the end of input                     it restores what it still holds, and ends
+
+namespace gputare {
+
+constexpr const char* brief_variable = "GPUTARE_DEPUTY_BRIEF";
+
+enum class Mission {
+  run,      // the steps of a `Site`, as ordered
+  lock,     // `prepare` locks; `keep` makes that final; `release`, or the end of input, undoes it
+  command,  // runs `Brief::subcommand` at once, and answers order 0
+  mend,     // undoes what the run's dead deputy left, at once, and answers order 0
+};
+
+constexpr auto names(Mission /*tag*/) {
+  return std::to_array<Named<Mission>>({{Mission::run, "run"},
+                                        {Mission::lock, "lock"},
+                                        {Mission::command, "command"},
+                                        {Mission::mend, "mend"}});
+}
+
+struct Brief {
+  Mission mission = Mission::run;
+  std::string subcommand;
+  TypedOptions typed;
+  RunStarted header;
+  int nodes = 1;
+  /// srun has put this program there, and the deputy removes it.
+  std::optional<std::string> copy;
+  /// A command follows the gate.
+  bool has_command = false;
+};
+
+enum class Verb { ping, open, wait, prepare, look_again, keep, release };
+
+constexpr auto names(Verb /*tag*/) {
+  return std::to_array<Named<Verb>>({{Verb::ping, "ping"},
+                                     {Verb::open, "open"},
+                                     {Verb::wait, "wait"},
+                                     {Verb::prepare, "prepare"},
+                                     {Verb::look_again, "look-again"},
+                                     {Verb::keep, "keep"},
+                                     {Verb::release, "release"}});
+}
+
+struct Order {
+  Verb verb = Verb::ping;
+  int id = 0;
+  /// For `wait`: how much of --wait-timeout has gone.
+  std::optional<Seconds> waited;
+  /// For `look_again`.
+  std::optional<ProcessId> command;
+};
+
+struct Greeting {
+  int pid = 0;
+};
+
+struct Pong {
+  int id = 0;
+  Time clock;
+};
+
+/// What a subcommand printed on one node.
+struct NodeOutput {
+  int exit_code = 0;
+  std::string out;
+  std::string err;
+};
+
+struct Answer {
+  int id = 0;
+  std::optional<Error> error;
+  std::optional<GateEnded> gate;
+  std::optional<NodeOutput> output;
+};
+
+/// What keeps the node's gate shut.
+struct Obstacles {
+  std::vector<std::string> lines;
+  std::string fingerprint;
+};
+
+/// Text that a local run would have put on standard error.
+struct Notice {
+  std::string text;
+};
+
+/// The deputy was told to end, by someone other than the lead. It has restored what it could.
+struct Farewell {
+  std::string reason;
+};
+
+using Report = std::variant<Event, Greeting, Pong, Answer, Obstacles, Notice, Farewell>;
+
+std::string encode_brief(const Brief& brief);
+std::string encode_order(const Order& order);
+std::string encode_report(const Report& report);
+
+std::optional<Brief> decode_brief(std::string_view text);
+std::optional<Order> decode_order(std::string_view text);
+std::optional<Report> decode_report(std::string_view text);
+
+}  // namespace gputare

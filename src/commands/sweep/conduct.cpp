@@ -1,0 +1,195 @@
+#include "commands/sweep/conduct.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <random>
+
+#include "base/text.hpp"
+#include "commands/experiment/progress.hpp"
+#include "commands/experiment/series.hpp"
+#include "commands/sweep/order.hpp"
+#include "commands/sweep/study.hpp"
+#include "commands/sweep/wording.hpp"
+
+namespace gputare::sweep {
+namespace {
+
+constexpr int default_runs = 4;
+constexpr int default_warmup = 1;
+constexpr int default_retries = 3;
+// A search halves its range with each run, so only a GPU that changes its mind all the time gets this far.
+constexpr int most_probes = 40;
+
+/// "1410", "max", "300"
+std::string as_typed(const GpuSettings& value) {
+  if (value.named_clock) return std::string{name_of(*value.named_clock)};
+  return fmt::format("{}", value.clock ? value.clock->value : value.power_limit.value_or(Watts{0}).value);
+}
+
+ExperimentPlan plan_for(const Options& options, const std::vector<std::string>& command) {
+  const SweepOptions& swept = options.sweep;
+  std::vector<std::string> values;
+  for (const auto* list : {&swept.clocks, &swept.power_limits})
+    std::ranges::transform(*list, std::back_inserter(values), as_typed);
+  return {.kind = "sweep",
+          .commands = {command},
+          .options = {{swept.power_limits.empty() ? "clocks" : "power-limits",
+                       swept.searches ? "auto" : join(values, ",")},
+                      {"runs", std::to_string(*options.compare.runs)},
+                      {"seed", std::to_string(*options.compare.seed)},
+                      {"confidence", fmt::format("{:.6g}%", options.compare.confidence.value * 100)},
+                      {"fail-on", std::string{name_of(options.policy.fail_on)}}}};
+}
+
+class Conductor {
+ public:
+  Conductor(Series& series, const Options& options)
+      : series_(series),
+        options_(options),
+        axis_(options.sweep.power_limits.empty() ? Axis::clock : Axis::power_limit),
+        runs_(*options.compare.runs) {}
+
+  OrHalt<> visit_list() {
+    const auto values =
+        check_values(axis_ == Axis::clock ? options_.sweep.clocks : options_.sweep.power_limits);
+    if (!values) return tl::make_unexpected(values.error());
+    const auto order =
+        visiting_order(values->size(), runs_, static_cast<std::uint64_t>(*options_.compare.seed));
+    total_ = order.size();
+    if (auto warm = warm_up((*values)[order.front()]); !warm) return warm;
+    for (const std::size_t point : order) {
+      const int round = static_cast<int>(done_ / values->size()) + 1;
+      if (const auto counts = measure((*values)[point], round); !counts)
+        return tl::make_unexpected(counts.error());
+    }
+    return {};
+  }
+
+  OrHalt<> search() {
+    const GpuSettings highest{.named_clock = NamedClock::max};
+    if (auto warm = warm_up(highest); !warm) return warm;
+    for (int probe = 1; probe <= most_probes + runs_; ++probe) {
+      const Search next = search_in(series_.experiment(), runs_);
+      if (next.state != Search::State::going_on) break;
+      const auto counts = measure(next.clock ? GpuSettings{.clock = next.clock} : highest, probe);
+      if (!counts) return tl::make_unexpected(counts.error());
+      if (!*counts) break;
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] GpuSettings with_the_rest(const GpuSettings& value) const {
+    GpuSettings all = options_.settings;
+    if (axis_ == Axis::power_limit) {
+      all.power_limit = value.power_limit;
+    } else {
+      all.clock = value.clock;
+      all.named_clock = value.named_clock;
+    }
+    return all;
+  }
+
+  [[nodiscard]] GpuSettings swept_part(const GpuSettings& made) const {
+    if (axis_ == Axis::power_limit) return {.power_limit = made.power_limit};
+    return made.clock ? GpuSettings{.clock = made.clock} : GpuSettings{.named_clock = made.named_clock};
+  }
+
+  /// Makes each setting once, so that neither the GPU's range nor the daemon's limits refuse one after an
+  /// hour. Returns them in rising order, as the GPUs take them. Two that come to the same step are one.
+  OrHalt<std::vector<GpuSettings>> check_values(const std::vector<GpuSettings>& values) {
+    std::vector<GpuSettings> taken;
+    for (const GpuSettings& value : values) {
+      const auto locks = series_.try_settings(with_the_rest(value));
+      if (!locks) return tl::make_unexpected(locks.error());
+      const GpuSettings made = locks->empty() ? value : swept_part(locks->front().settings);
+      const bool alike = std::ranges::all_of(
+          *locks, [&](const AppliedLock& lock) { return swept_part(lock.settings) == made; });
+      if (const auto& one = alike ? made : value; std::ranges::count(taken, one) == 0) taken.push_back(one);
+    }
+    std::ranges::sort(taken, {}, [](const GpuSettings& value) {
+      if (value.named_clock == NamedClock::max) return std::numeric_limits<double>::infinity();
+      return value.clock ? value.clock->value : value.power_limit.value_or(Watts{0}).value;
+    });
+    return taken;
+  }
+
+  OrHalt<Trial> run(const GpuSettings& value, RunPlace place, const std::string& stage) {
+    const auto* const unit = axis_ == Axis::power_limit ? "W" : "MHz";
+    place.label = as_typed(value) + (value.named_clock ? "" : unit);
+    if (total_ > 0) progress_.show(stage, static_cast<int>(total_ - done_) + 1);
+    if (const auto ran = series_.run(place, with_the_rest(value)); !ran)
+      return tl::make_unexpected(ran.error());
+    const Summary& summary = series_.experiment().runs.back().summary;
+    progress_.note_run(summary);
+    return trial_of(summary, axis_);
+  }
+
+  OrHalt<> warm_up(const GpuSettings& value) {
+    for (int round = 1; round <= options_.compare.warmup.value_or(default_warmup); ++round) {
+      const auto trial = run(value, {.round = round, .warmup = true}, "warming up");
+      if (!trial) return tl::make_unexpected(trial.error());
+      progress_.interject("warm-up at " + describe_trial(*trial, axis_));
+    }
+    return {};
+  }
+
+  /// False if it was disturbed every time.
+  OrHalt<bool> measure(const GpuSettings& value, int round) {
+    ++done_;
+    const auto stage =
+        total_ == 0 ? fmt::format("run {}", done_) : fmt::format("run {} of {}", done_, total_);
+    for (int retries = options_.retries.value_or(default_retries);; --retries) {
+      const auto trial = run(value, {.round = round}, stage);
+      if (!trial) return tl::make_unexpected(trial.error());
+      if (trial->counts()) {
+        progress_.interject(fmt::format("{} at {}", stage, describe_trial(*trial, axis_)));
+        return true;
+      }
+      progress_.interject(fmt::format("{} at {} was disturbed, and is {}: {}", stage,
+                                      setting_text(trial->setting, axis_),
+                                      retries > 0 ? "repeated" : "left out", trial->objection));
+      if (retries == 0) return false;
+    }
+  }
+
+  Series& series_;
+  const Options& options_;
+  Axis axis_;
+  int runs_;
+  /// None in a search, which does not know.
+  std::size_t total_ = 0;
+  std::size_t done_ = 0;
+  SeriesProgress progress_;
+};
+
+}  // namespace
+
+Result<Experiment> conduct(Options options, const std::vector<std::string>& command) {
+  const bool of_clocks = options.sweep.searches || !options.sweep.clocks.empty();
+  if (!of_clocks && options.sweep.power_limits.empty())
+    return fail("there is nothing to sweep",
+                "give --clocks 900-1800:150, --clocks auto or --power-limits 300-700:100");
+  if (of_clocks && !options.sweep.power_limits.empty())
+    return fail("a sweep is of --clocks or of --power-limits, not of both",
+                "hold the other still, with --lock-clocks or --power-limit");
+
+  // A config file may have these, for `run`.
+  options.lock_optional = false;
+  options.policy.expected_clock = of_clocks ? std::nullopt : options.policy.expected_clock;
+  options.hides_output = true;
+  auto& chosen = options.compare;
+  chosen.runs = chosen.runs.value_or(default_runs);
+  if (!chosen.seed) chosen.seed = static_cast<int>(std::random_device{}() >> 1U);
+
+  const auto series = Series::begin(options, plan_for(options, command));
+  if (!series) return fail(series.error());
+  Conductor conductor{**series, options};
+  const auto done = options.sweep.searches ? conductor.search() : conductor.visit_list();
+  return (*series)->finish(done ? std::nullopt : std::optional{done.error()});
+}
+
+}  // namespace gputare::sweep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "commands/sweep/study.hpp"
+#include "output/exports/document.hpp"
+#include "output/exports/junit.hpp"
+#include "output/style.hpp"
+
+namespace gputare::sweep {
+
+/// For a terminal, without its failure. It is empty if there is no point to show.
+std::string study_text(const Study& study, const Style& style);
+std::string study_json(const Study& study);
+/// A row for each point.
+std::string study_csv(const Study& study);
+/// A case for each point, and one for the whole.
+exports::TestReport study_junit(const Study& study);
+exports::Document study_document(const Study& study);
+
+}  // namespace gputare::sweep

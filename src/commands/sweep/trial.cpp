@@ -1,0 +1,115 @@
+#include "commands/sweep/trial.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/quantity_text.hpp"
+#include "judge/verdict/unfinished_work.hpp"
+
+namespace gputare::sweep {
+namespace {
+
+// A rule may be turned off, and a clock this far under its lock has not held, whatever the findings say.
+constexpr double plain_sag = 0.05;
+
+bool has_rule(const Summary& run, Rule rule) {
+  return std::ranges::count(run.findings, rule, &Finding::rule) > 0;
+}
+
+/// `none` for a finding that comes from outside the setting, such as a power brake or a stranger.
+Limiter limiter_in(const Finding& finding) {
+  if (finding.rule == Rule::power_capped || finding.sag == SagCause::power_limit) return Limiter::power;
+  if (finding.sag == SagCause::heat) return Limiter::heat;
+  // A GeForce stops at its voltage limit, and an AMD GPU anywhere under its ceiling, without saying so.
+  return finding.sag == SagCause::none_given ? Limiter::unnamed : Limiter::none;
+}
+
+void weigh_findings(const Summary& run, Trial& trial) {
+  trial.verdict = Verdict::clean;
+  for (const Finding& finding : run.findings) {
+    if (const Limiter limiter = limiter_in(finding); limiter != Limiter::none) {
+      if (trial.limiter == Limiter::none || trial.limiter == Limiter::unnamed || limiter == Limiter::heat)
+        trial.limiter = limiter;
+    } else if (finding.effect > Effect::note && trial.objection.empty()) {
+      trial.verdict = finding.effect == Effect::contaminated ? Verdict::contaminated : Verdict::inconclusive;
+      trial.objection = fmt::format("{}: {}", name_of(finding.rule), finding.message);
+    }
+  }
+}
+
+bool fell_below_lock(const GpuSummary& gpu, const std::optional<Megahertz>& clock, double share) {
+  return gpu.lock && clock && *clock < *gpu.lock * (1 - share);
+}
+
+Hold hold_of(const Summary& run, const Trial& trial) {
+  if (!trial.used_gpu || !trial.clock) return Hold::unverified;
+  // Where the power limit is meant to act, only a note tells of it, and also if the clock did not give way.
+  const bool only_touched_limit = trial.limiter == Limiter::power && !has_rule(run, Rule::clock_off_lock) &&
+                                  std::ranges::none_of(run.gpus, [](const GpuSummary& gpu) {
+                                    return gpu.busy_time > 0s && fell_below_lock(gpu, gpu.clock_min, 0.005);
+                                  });
+  if (trial.limiter != Limiter::none && !only_touched_limit) return Hold::sagged;
+  const auto is_verified = [&](const GpuSummary& gpu) {
+    return gpu.busy_time > 0s && std::ranges::none_of(run.findings, [&](const Finding& finding) {
+             return finding.rule == Rule::lock_unverified && finding.gpu == gpu.info.uuid;
+           });
+  };
+  if (std::ranges::none_of(run.gpus, is_verified)) return Hold::unverified;
+  const bool sagged = std::ranges::any_of(run.gpus, [&](const GpuSummary& gpu) {
+    return is_verified(gpu) && fell_below_lock(gpu, gpu.clock_median, plain_sag);
+  });
+  return sagged ? Hold::sagged : Hold::held;
+}
+
+template <class T>
+void keep_least(std::optional<T>& least, const std::optional<T>& value) {
+  if (value && (!least || *value < *least)) least = value;
+}
+
+std::optional<Watts> power_of(const Summary& run) {
+  // NVIDIA's power reading is a mean over the last second, so in a short run it still shows the one before.
+  if (run.energy.amount && run.duration > 0s) return Watts{run.energy.amount->value / run.duration->count()};
+  Watts sum{0};
+  for (const GpuSummary& gpu : run.gpus) {
+    if (!gpu.power_mean) return std::nullopt;
+    sum += *gpu.power_mean;
+  }
+  return run.gpus.empty() ? std::nullopt : std::optional{sum};
+}
+
+}  // namespace
+
+Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks) {
+  Trial trial{.used_gpu = !has_rule(run, Rule::gpu_unused),
+              .time = run.duration,
+              .energy = run.energy.amount,
+              .power = power_of(run),
+              .figures = run.figures,
+              .accepts_unfinished_work = accepts_unfinished_work(run),
+              .record = run.record};
+  const auto note_setting = [&](const GpuSettings& made) {
+    if (axis == Axis::clock && made.clock) keep_least(trial.setting, {made.clock->value});
+    if (axis == Axis::power_limit && made.power_limit) keep_least(trial.setting, {made.power_limit->value});
+  };
+  if (run.gpus.empty())
+    for (const AppliedLock& lock : locks) note_setting(lock.settings);
+  for (const GpuSummary& gpu : run.gpus) {
+    note_setting(gpu.settings);
+    if (trial.used_gpu && gpu.busy_time > 0s) keep_least(trial.clock, gpu.clock_median);
+    trial.temperature = std::max(trial.temperature, gpu.temperature_peak);
+  }
+  weigh_findings(run, trial);
+  if (axis == Axis::power_limit) return trial;
+  trial.hold = hold_of(run, trial);
+  if (trial.hold != Hold::sagged) trial.limiter = Limiter::none;
+  if (trial.hold == Hold::sagged && trial.limiter == Limiter::none) trial.limiter = Limiter::unnamed;
+  return trial;
+}
+
+std::string setting_text(std::optional<double> setting, Axis axis) {
+  if (!setting) return std::string{name_of(NamedClock::base)};
+  return axis == Axis::clock ? to_text(Megahertz{*setting}) : to_text(Watts{*setting});
+}
+
+}  // namespace gputare::sweep

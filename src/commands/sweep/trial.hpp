@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "record/model/summary.hpp"
+
+namespace gputare::sweep {
+
+/// What a sweep varies.
+enum class Axis { clock, power_limit };
+
+constexpr auto names(Axis /*tag*/) {
+  return std::to_array<Named<Axis>>({{Axis::clock, "clock"}, {Axis::power_limit, "power-limit"}});
+}
+
+/// Whether the GPUs ran at their lock, best first.
+enum class Hold { held, unverified, sagged };
+
+/// What kept a clock down. It is part of the result, since the setting brings it about.
+enum class Limiter { none, power, heat, unnamed };
+
+constexpr auto names(Limiter /*tag*/) {
+  return std::to_array<Named<Limiter>>({{Limiter::none, "none"},
+                                        {Limiter::power, "power"},
+                                        {Limiter::heat, "heat"},
+                                        {Limiter::unnamed, "unnamed"}});
+}
+
+/// One run whose command succeeded, as a sweep sees it.
+struct Trial {
+  /// The swept setting as it was made, in MHz or W. A base clock may have no figure.
+  std::optional<double> setting;
+  /// The median busy clock of the slowest GPU that worked, since that one sets the pace.
+  std::optional<Megahertz> clock;
+  Hold hold = Hold::unverified;
+  Limiter limiter = Limiter::none;
+  bool used_gpu = false;
+
+  /// By all findings but those that the setting explains. A contaminated trial is not counted.
+  Verdict verdict = Verdict::inconclusive;
+  /// The finding behind that verdict, as "RULE: MESSAGE".
+  std::string objection;
+
+  std::optional<Seconds> time;
+  std::optional<Joules> energy;
+  std::optional<Watts> power;
+  std::optional<Celsius> temperature;
+  std::vector<Figure> figures;
+  bool accepts_unfinished_work = false;
+  std::string record;
+
+  [[nodiscard]] bool counts() const { return verdict != Verdict::contaminated; }
+};
+
+/// `locks` give the setting where the summary has no GPUs.
+Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks = {});
+
+/// "1410 MHz", "base", "300 W".
+std::string setting_text(std::optional<double> setting, Axis axis);
+
+}  // namespace gputare::sweep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "commands/sweep/study.hpp"
+#include "output/exports/document.hpp"
+
+// What a sweep says, alike in a terminal, on a page and in Markdown. The text is plain, not yet printable.
+
+namespace gputare::sweep {
+
+Tone tone_of(const Study& study);
+
+/// "1830 MHz: 2.47 s, 700 W, 1605 MHz, not held (power limit)"
+std::string describe_trial(const Trial& trial, Axis axis);
+
+/// A row for each point, with a column for each of the first few of the benchmark's own figures.
+exports::Table points_table(const Study& study);
+
+/// What the points come to, the most wanted first.
+std::vector<exports::Paragraph> answers(const Study& study);
+
+/// Why it is not clean, and which runs were left out.
+std::vector<exports::Paragraph> caveats(const Study& study);
+
+/// "--lock-clocks 1605", if a search found it, or a higher clock of the list did not hold.
+std::optional<std::string> flag_to_use(const Study& study);
+
+/// "20 runs at 5 clocks on GPU 0 (NVIDIA H100 80GB HBM3)"
+std::string extent_text(const Study& study);
+
+}  // namespace gputare::sweep

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "commands/validate/results.hpp"
+#include "commands/validate/trace.hpp"
+
+namespace gputare::validate {
+
+/// What a sensor should have shown for a while.
+struct Truth {
+  Time start;
+  Time end;
+  double level;
+};
+
+/// One field on one GPU, stretch by stretch.
+class Examination {
+ public:
+  Examination(const Trial& trial, int place, const GpuTrace& gpu);
+
+  void begin_step(Time ordered, const StepOrdered& step);
+  /// Nothing for the scrap of a stretch that is left when a step is ended.
+  std::optional<Point> take(const LoadApplied& load);
+
+  /// More load would tell nothing, since the GPU lacks the reading or the load.
+  [[nodiscard]] bool has_dropped_out() const { return why_not_.has_value(); }
+  [[nodiscard]] bool is_done_with_step() const;
+  [[nodiscard]] bool has_failed() const { return failure_.has_value() || too_late_.has_value(); }
+
+  /// Call it once. A failure's reason is left to `diagnose`.
+  FieldCheck conclude();
+
+  [[nodiscard]] const GpuTrace& gpu() const { return gpu_; }
+  /// In order of time, and only under load.
+  [[nodiscard]] const std::vector<Truth>& truths() const { return truths_; }
+  /// The first reading that was found wrong.
+  [[nodiscard]] const std::optional<Point>& failure() const { return failure_; }
+
+ private:
+  /// How the current step has gone.
+  struct Progress {
+    StepOrdered step;
+    Time ordered;
+    std::optional<Time> start;
+    int stretches = 0;
+    int misses = 0;
+    bool matched = false;
+    /// Why its last reading asks for another.
+    std::optional<Mark> pending;
+  };
+
+  [[nodiscard]] bool is_decided() const { return has_failed() || spoiled_by_ || has_dropped_out(); }
+  Mark mark(const Point& point, const LoadApplied& load);
+  Mark mark_miss(const Point& point, const LoadApplied& load);
+  void note_unsupported(Missing why);
+  void measure_lag(const Point& point, Time end);
+  void end_step();
+  [[nodiscard]] Error why_unproven() const;
+
+  const Trial& trial_;
+  const GpuTrace& gpu_;
+  FieldCheck check_;
+  std::optional<Progress> now_;
+  std::vector<Truth> truths_;
+  std::optional<Time> began_;
+
+  bool proven_ = false;
+  std::optional<Error> why_not_;
+  std::optional<Point> failure_;
+  Time failed_at_;
+  std::optional<Seconds> too_late_;
+  std::optional<std::string> last_intruder_;
+  std::optional<Error> spoiled_by_;
+};
+
+}  // namespace gputare::validate

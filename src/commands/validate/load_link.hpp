@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "node/selection/selection.hpp"
+#include "session/client/peer.hpp"
+#include "session/client/supervisor.hpp"
+
+namespace gputare::validate {
+
+/// The lead's handle on `gputare load --serve`, which works on one request at a time.
+class LoadLink {
+ public:
+  LoadLink(Lead& lead, Seconds driver_timeout) : lead_(lead), patience_(driver_timeout) {}
+  ~LoadLink() { end(); }
+  LoadLink(const LoadLink&) = delete;
+  LoadLink& operator=(const LoadLink&) = delete;
+
+  /// Starts it on these GPUs, and returns its PID.
+  Result<int> start(std::vector<GpuInfo> gpus, const std::vector<VariableChange>& environment);
+  void apply(const ApplyLoad& order);
+  /// Ends the current step early. It may be repeated.
+  void cut_short();
+
+  /// Hands its events to `sink`. An error means that it has gone or hangs.
+  Result<> drain(const EventSink& sink);
+  [[nodiscard]] bool is_busy() const { return awaited_.has_value(); }
+  [[nodiscard]] Time deadline() const { return awaited_ ? deadline_ : Time::max(); }
+
+  /// Lets its kernels finish.
+  void end();
+
+ private:
+  void await(Request::Body request, Seconds length);
+
+  Lead& lead_;
+  Seconds patience_;
+  std::optional<Peer> peer_;
+  std::optional<int> awaited_;
+  bool was_cut_short_ = false;
+  bool heard_event_ = false;
+  Time deadline_;
+};
+
+}  // namespace gputare::validate

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "commands/validate/fields.hpp"
+#include "record/model/summary.hpp"
+
+namespace gputare::validate {
+
+/// What became of one reading.
+enum class Mark { matched, missed, settling, retried, disturbed, unjudged };
+
+/// What one stretch of a step gave on one GPU.
+struct Point {
+  StepRole role = StepRole::main;
+  Ratio level{0};
+  Unit unit = Unit::ratio;
+  /// Nothing where the load does not tell.
+  std::optional<double> expected;
+  /// What is accepted. Nothing where it cannot be judged.
+  std::optional<double> least;
+  std::optional<double> most;
+  Reading<double> measured;
+  Mark mark = Mark::unjudged;
+  /// What the load reached: FLOP, or else bytes, a second.
+  std::optional<double> flop_rate;
+  std::optional<double> byte_rate;
+};
+
+/// `unjudged`: nobody asked for a judgement.
+enum class CheckResult { passed, failed, unsupported, unjudged };
+
+constexpr auto names(CheckResult /*tag*/) {
+  return std::to_array<Named<CheckResult>>({{CheckResult::passed, "passed"},
+                                            {CheckResult::failed, "failed"},
+                                            {CheckResult::unsupported, "unsupported"},
+                                            {CheckResult::unjudged, "not judged"}});
+}
+
+/// One field on one GPU.
+struct FieldCheck {
+  /// Its trial's place in the plan.
+  int trial = 0;
+  Field field = Field::busy;
+  bool named = false;
+  GpuInfo gpu;
+  CheckResult result = CheckResult::unsupported;
+  /// Why it failed, or could not be checked.
+  Error reason;
+  /// Another process was in the way.
+  bool disturbed = false;
+  /// Why it is unsupported, where that is no lack of the GPU's.
+  bool load_failed = false;
+  bool counters_taken = false;
+  /// The longest that the sensor took to get halfway to a new level.
+  std::optional<Seconds> lag;
+  /// The UUID of the GPU whose telemetry it shows.
+  std::optional<std::string> shows_gpu;
+  Seconds duration{0};
+  /// Without those that were superseded by a later reading of the same step.
+  std::vector<Point> points;
+};
+
+struct Validation {
+  std::vector<FieldCheck> checks;
+  /// What kept loads from running.
+  std::vector<Error> errors;
+  /// What loads said of themselves, such as that a slower kernel stood in for one that failed.
+  std::set<std::string> warnings;
+  /// Every trial was taken to its end.
+  bool complete = false;
+
+  [[nodiscard]] long count(CheckResult result) const;
+};
+
+/// `run` is the summary of the same record.
+int exit_code_of(const Validation& validation, const Summary& run);
+/// The errors of the loads, and whatever kept the run from its start or its restore.
+std::vector<Error> errors_of(const Validation& validation, const Summary& run);
+
+}  // namespace gputare::validate

@@ -1,0 +1,79 @@
+#include "commands/validate/validate.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "commands/validate/validation_driver.hpp"
+#include "session/node_target.hpp"
+
+namespace gputare::validate {
+namespace {
+
+std::vector<std::string> load_command() { return {"gputare", "load", "--serve"}; }
+
+/// Every item of the lists, once.
+std::string united_gpus(const Wishes& wishes) {
+  std::vector<std::string> items;
+  for (const WantedTrial& wanted : wishes.trials) {
+    const std::string list = wanted.gpus.value_or("all");
+    for (const auto item : split(list, ','))
+      if (std::ranges::count(items, trim(item)) == 0) items.emplace_back(trim(item));
+  }
+  return std::ranges::count(items, "all") > 0 ? "all" : join(items, ",");
+}
+
+}  // namespace
+
+Result<> adapt_options(Options& options, const Wishes& wishes) {
+  if (std::ranges::any_of(wishes.trials, [](const WantedTrial& wanted) { return wanted.gpus.has_value(); })) {
+    if (options.gpus) return fail("-i and --gpus both choose the GPUs", "give one of them");
+    options.gpus = united_gpus(wishes);
+  }
+  if (std::ranges::none_of(wishes.trials, [](const WantedTrial& wanted) { return wanted.trial.loads; }))
+    options.no_wait = true;
+  options.validating = options.profiling = true;
+  // A config file may hold these for benchmarks.
+  options.interval = Options{}.interval;
+  options.retries = 0;
+  return {};
+}
+
+Validated run_validation(const Options& options, const Wishes& wishes, Progress& progress,
+                         const std::function<void(const Event&)>& on_event) {
+  Checker checker;
+  checker.on_point = [&](const StepOrdered& step, const GpuInfo& gpu, const Point& point) {
+    progress.add(step, gpu, point);
+  };
+  checker.on_checks = [&](const Trial& trial, std::span<const FieldCheck> checks) {
+    progress.end_trial(trial, checks);
+  };
+
+  std::optional<RunContext> context;
+  const RunPlan plan{.command = load_command(),
+                     .make_site = [&](const RunContext& run) { return make_node_site(context.emplace(run)); },
+                     .make_subject =
+                         [&](Lead& /*lead*/, const RunStarted& /*header*/, const Path& /*record*/) {
+                           return std::make_unique<Conductor>(*context, wishes, checker, progress);
+                         },
+                     .on_event =
+                         [&](const Event& event) {
+                           checker.observe(event);
+                           on_event(event);
+                         }};
+  RunResult run = supervise(options, plan);
+  progress.finish();
+  return {checker.finish(), std::move(run)};
+}
+
+void StoredValidation::observe(const Event& event) {
+  if (const auto* const header = std::get_if<RunStarted>(&event.body);
+      header != nullptr && header->command == load_command())
+    checker_.emplace();
+  if (checker_) checker_->observe(event);
+}
+
+std::optional<Validation> StoredValidation::finish() {
+  return checker_ ? std::optional{checker_->finish()} : std::nullopt;
+}
+
+}  // namespace gputare::validate

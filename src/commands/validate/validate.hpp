@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "commands/validate/arguments.hpp"
+#include "commands/validate/checker.hpp"
+#include "commands/validate/progress.hpp"
+#include "session/run.hpp"
+
+namespace gputare::validate {
+
+struct Validated {
+  Validation validation;
+  RunResult run;
+};
+
+/// Makes `options` fit these wishes: their GPUs, and no gate where another's load is to be watched.
+Result<> adapt_options(Options& options, const Wishes& wishes);
+
+/// A run of the load, checked as it goes. `on_event` gets each of the record's events.
+Validated run_validation(const Options& options, const Wishes& wishes, Progress& progress,
+                         const std::function<void(const Event&)>& on_event);
+
+/// The same checks, from the events of a stored record.
+class StoredValidation {
+ public:
+  void observe(const Event& event);
+  /// Nothing if the record is of another kind of run. Call it once, after the last event.
+  std::optional<Validation> finish();
+
+ private:
+  std::optional<Checker> checker_;
+};
+
+}  // namespace gputare::validate

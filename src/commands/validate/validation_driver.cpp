@@ -1,0 +1,178 @@
+#include "commands/validate/validation_driver.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "commands/validate/plan.hpp"
+#include "node/process/procfs.hpp"
+#include "session/client/profiling.hpp"
+
+namespace gputare::validate {
+namespace {
+
+constexpr Seconds counter_interval = 200ms;
+/// To allocate, to try the kernel out, and to free.
+constexpr Seconds time_between_steps = 150ms;
+constexpr Bytes enough_to_hold = gibibytes(8);
+constexpr double share_to_hold = 0.25;
+
+Result<std::vector<Trial>> with_gpus(const Wishes& wishes, const NodeState& node,
+                                     const std::vector<int>& leased) {
+  std::vector<Trial> trials;
+  for (const auto& [trial, list] : wishes.trials) {
+    auto chosen = list ? select_listed(node.hello().gpus, *list) : Selection{leased};
+    if (!chosen) return fail(chosen.error());
+    std::erase_if(chosen->indexes, [&](int index) { return std::ranges::count(leased, index) == 0; });
+    trials.emplace_back(trial).gpus = node.uuids(chosen->indexes);
+    // amdgpu does not say over what window it measures, and a short one shows a duty cycle as 0 or 100%.
+    const auto is_amd = [&](int index) { return node.at(index).info.vendor == Vendor::amd; };
+    if (trial.field == Field::busy && std::ranges::any_of(chosen->indexes, is_amd))
+      trials.back().at_maximum = true;
+  }
+  return trials;
+}
+
+}  // namespace
+
+void Conductor::record(Event::Body body) const { run_.record({BootClock::now(), {}, std::move(body)}); }
+
+tl::expected<ProcessId, Subject::NotStarted> Conductor::start(
+    const std::vector<VariableChange>& environment) {
+  return begin(environment).map_error([](const Error& error) { return NotStarted{error, exit_code::error}; });
+}
+
+Result<ProcessId> Conductor::begin(const std::vector<VariableChange>& environment) {
+  const std::string& gpu_list = *std::ranges::find(environment, "GPUTARE_GPUS", &VariableChange::name)->value;
+  const NodeState& node = run_.lead.node();
+  std::vector<int> leased;
+  std::vector<GpuInfo> gpus;
+  for (const auto uuid : split(gpu_list, ',')) {
+    gpus.push_back(*std::ranges::find(node.hello().gpus, uuid, &GpuInfo::uuid));
+    leased.push_back(gpus.back().index);
+  }
+  auto trials = with_gpus(wishes_, node, leased);
+  if (!trials) return fail(trials.error());
+  trials_ = std::move(*trials);
+  record(ValidationPlanned{trials_});
+  if (std::ranges::none_of(trials_, &Trial::loads)) return identify(::getpid());
+  return load_.start(std::move(gpus), environment).map([](int pid) { return identify(pid); });
+}
+
+Time Conductor::deadline() const {
+  if (pause_) return after(pause_->stretch_start, pause_->step.stretch);
+  return load_.is_busy() ? load_.deadline() : Time{};
+}
+
+bool Conductor::over() {
+  const auto going = run_.lead.can_go_on().and_then([&] { return go_on(); });
+  if (going && *going) return false;
+  load_.end();
+  const auto signal = run_.lead.interruption();
+  if (!going && !signal) record(ValidationStopped{going.error()});
+  if (!going)
+    ending_ = {.exit_code = signal ? exit_code::after_signal(*signal) : exit_code::error, .signal = signal};
+  end_time_ = BootClock::now();
+  return true;
+}
+
+Result<bool> Conductor::go_on() {
+  if (const auto heard = load_.drain(run_.record); !heard) return fail(heard.error());
+  keep_pause();
+  if (steps_ordered_ > 0 && checker_.step_is_done()) {
+    load_.cut_short();
+    pause_.reset();
+  }
+  while (!load_.is_busy() && !pause_) {
+    if (!steps_.empty()) {
+      order(std::move(steps_.front()));
+      steps_.pop_front();
+    } else if (in_trial_) {
+      end_trial();
+    } else if (current_ == trials_.size()) {
+      return false;
+    } else if (const auto begun = begin_trial(); !begun) {
+      return fail(begun.error());
+    }
+  }
+  return true;
+}
+
+std::vector<StepOrdered> Conductor::steps_of(const Trial& trial) const {
+  const auto gpus = checker_.taking_part(trial, trial.gpus);
+  return plan_steps(trial, gpus, checker_.heaviest_load(gpus));
+}
+
+Result<> Conductor::begin_trial() {
+  if (current_ == 0) {
+    Seconds length{0};
+    for (const Trial& trial : trials_)
+      for (const StepOrdered& step : steps_of(trial))
+        length += step.stretch * step.stretches + time_between_steps;
+    progress_.announce(trials_, run_.lead.node().hello(), length);
+  }
+  const Trial& trial = trials_[current_];
+  const auto steps = steps_of(trial);
+  steps_.assign(steps.begin(), steps.end());
+  in_trial_ = true;
+  had_aftermath_ = false;
+  progress_.begin_trial(trial, !steps.empty());
+
+  // One counter at a time: DCGM takes turns between those that a GPU cannot count together.
+  Profile wanted{.gpus = trial.gpus, .interval = counter_interval};
+  if (const auto number = number_of(trial.field); number && trial.reads && !steps.empty())
+    wanted.fields = {*number};
+  if (!std::exchange(is_profiling_, !wanted.fields.empty()) && !is_profiling_) return {};
+  return start_profiling(run_.lead, run_.options, std::move(wanted));
+}
+
+void Conductor::end_trial() {
+  const Trial& trial = trials_[current_];
+  if (trial.loads && checker_.has_failure() && !std::exchange(had_aftermath_, true))
+    return steps_.push_back(plan_aftermath(trial, trial.gpus));
+  record(TrialEnded{static_cast<int>(current_++)});
+  in_trial_ = false;
+}
+
+Bytes Conductor::most_to_hold(const std::vector<std::string>& gpus) const {
+  Bytes most = enough_to_hold;
+  for (const GpuInfo& gpu : run_.lead.node().hello().gpus)
+    if (gpu.memory_total && std::ranges::count(gpus, gpu.uuid) > 0)
+      most = std::min(most, *gpu.memory_total * (share_to_hold / static_cast<double>(std::max<std::size_t>(
+                                                                     1, gpu.units.size()))));
+  return most;
+}
+
+void Conductor::order(StepOrdered step) {
+  const Trial& trial = trials_[current_];
+  step.gpus = checker_.taking_part(trial, step.gpus);
+  if (step.gpus.empty()) return;
+  step.step = ++steps_ordered_;
+  step.trial = static_cast<int>(current_);
+  record(step);
+  const int stretches = most_stretches(trial, step);
+  if (step.kind == LoadKind::idle) {
+    pause_ = {std::move(step), BootClock::now(), stretches};
+    return;
+  }
+  ApplyLoad order{.step = step.step,
+                  .gpus = step.gpus,
+                  .kind = step.kind,
+                  .level = step.level,
+                  .duration = step.stretch * stretches,
+                  .report_interval = step.stretch};
+  if (step.kind == LoadKind::memory) order.bytes = most_to_hold(step.gpus) * step.level.value;
+  load_.apply(order);
+}
+
+void Conductor::keep_pause() {
+  const Time now = BootClock::now();
+  if (!pause_ || now < deadline()) return;
+  const Time start = std::exchange(pause_->stretch_start, now);
+  for (const auto& gpu : pause_->step.gpus)
+    record(LoadApplied{.step = pause_->step.step, .gpu = gpu, .start = start, .end = now, .method = "none"});
+  if (--pause_->stretches_left == 0) pause_.reset();
+}
+
+}  // namespace gputare::validate

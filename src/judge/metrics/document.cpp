@@ -1,0 +1,103 @@
+#include "judge/metrics/document.hpp"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "base/text.hpp"
+#include "judge/metrics/json_text.hpp"
+#include "judge/metrics/spec.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t most_keys_named = 12;
+constexpr std::size_t longest_complaint = 200;
+
+Result<Document> parse_strictly(const std::string& text) {
+  try {
+    return Document::parse(text);
+  } catch (const Document::exception& error) {
+    const std::string_view message = error.what();
+    return fail("it is not JSON: " + printable(message.substr(message.find(' ') + 1, longest_complaint)));
+  }
+}
+
+std::string unescape_key(std::string_view token) {
+  std::string key;
+  for (std::size_t at = 0; at < token.size(); ++at)
+    key += token[at] != '~' ? token[at] : token.substr(++at, 1) == "1" ? '/' : '~';
+  return key;
+}
+
+const Document* child_of(const Document& parent, std::string_view token) {
+  if (parent.is_array()) {
+    const auto index = parse_integer<std::size_t>(token);
+    return index && *index < parent.size() ? &parent[*index] : nullptr;
+  }
+  const auto found = parent.find(unescape_key(token));
+  return found == parent.end() ? nullptr : &*found;
+}
+
+std::string contents_of(const Document& value) {
+  if (value.is_array()) return fmt::format("a list of {}, counted from 0", value.size());
+  if (!value.is_object()) return fmt::format("of the type {}", value.type_name());
+  std::vector<std::string> keys;
+  for (auto item = value.begin(); item != value.end() && keys.size() < most_keys_named; ++item)
+    keys.push_back(item.key().substr(0, longest_complaint));
+  return keys.empty() ? "an empty object"
+                      : fmt::format("an object with {}{}", join(keys, ", "),
+                                    value.size() > keys.size() ? ", ..." : "");
+}
+
+}  // namespace
+
+Result<Document> parse_document(std::string_view bytes) {
+  return last_json_value(decode_json_text(bytes)).and_then([](const std::string& text) -> Result<Document> {
+    if (trim(text).empty()) return fail("it is empty");
+    auto document = parse_strictly(text);
+    if (document) return document;
+    auto as_latin1 = parse_strictly(latin1_as_json_text(text));
+    return as_latin1 ? std::move(as_latin1) : std::move(document);
+  });
+}
+
+Result<double> number_of(const Document& value) {
+  if (value.is_number()) return value.get<double>();
+  if (value.is_string()) return parse_figure(value.get_ref<const std::string&>());
+  return fail(
+      fmt::format("it is {}, not a number", value.is_structured() ? contents_of(value) : value.dump()));
+}
+
+Result<const Document*> value_at(const Document& document, std::string_view pointer) {
+  const Document* at = &document;
+  if (pointer.empty()) return at;
+  std::string walked;
+  for (const auto token : split(pointer.substr(1), '/')) {
+    const Document* const child = child_of(*at, token);
+    if (child == nullptr)
+      return fail(
+          "there is no such value",
+          fmt::format("check the pointer: {} is {}", walked.empty() ? "the file" : walked, contents_of(*at)));
+    at = child;
+    walked.append("/").append(token);
+  }
+  return at;
+}
+
+Result<double> number_at(const Document& document, const std::string& pointer) {
+  return value_at(document, pointer).and_then([](const Document* value) { return number_of(*value); });
+}
+
+const Document& member(const Document& object, std::string_view key) {
+  static const Document nothing;
+  const auto found = object.find(std::string{key});
+  return found == object.end() ? nothing : *found;
+}
+
+std::string text_member(const Document& object, const std::string& key) {
+  const Document& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+}  // namespace gputare

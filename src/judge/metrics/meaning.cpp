@@ -1,0 +1,213 @@
+#include "judge/metrics/meaning.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <utility>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+// Each list has a blank on both sides of every word.
+constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>({
+    {" ns nsec nsecs nanosecond nanoseconds ", 1e-9},
+    {" us \u00b5s \u03bcs usec usecs microsecond microseconds ", 1e-6},
+    {" ms msec msecs millis millisecond milliseconds ", 1e-3},
+    {" s sec secs second seconds ", 1},
+});
+/// These count only right after a number: in a name, min is the least.
+constexpr auto long_time_units = std::to_array<std::pair<std::string_view, double>>({
+    {" min mins minute minutes ", 60},
+    {" h hr hrs hour hours ", 3600},
+});
+constexpr std::string_view size_units = " kb mb gb tb kib mib gib tib bytes ";
+constexpr std::string_view time_words =
+    " time times latency duration elapsed runtime walltime took delay ttft tpot itl e2el ";
+constexpr std::string_view rate_words =
+    " throughput tput thpt goodput bandwidth bw busbw algbw speed speedup mfu hfu efficiency ";
+constexpr std::string_view rate_units = " qps rps tps fps ips sps iops tops gops ";
+constexpr std::string_view other_divisors = " min minute h hr hour j joule w watt ";
+constexpr std::string_view amounts_of_work =
+    " t tok toks token tokens it iter iters step steps sample samples img imgs image images item items req"
+    " reqs request requests op ops frames b kb mb gb tb kib mib gib tib bytes flop gflop tflop ";
+constexpr std::string_view mishaps =
+    " err error errors fail fails failed failure failures fault faults miss misses drop drops dropped loss"
+    " timeout timeouts retry retries reject rejected rejection stall stalls limit limited ";
+constexpr std::string_view spreads =
+    " std stddev stdev dev deviation variance cv jitter delta diff overhead ";
+constexpr std::string_view statistics = " mean avg average median min max total value p is was ";
+/// What follows one of these tells the conditions, as in latency_at_100_qps.
+constexpr std::string_view prepositions = " at to for with under vs ";
+
+bool is_among(std::string_view list, std::string_view word) {
+  return !word.empty() && list.find(fmt::format(" {} ", word)) != std::string_view::npos;
+}
+
+std::optional<double> seconds_in(std::string_view unit) {
+  for (const auto& [spellings, seconds] : time_units)
+    if (is_among(spellings, unit)) return seconds;
+  return std::nullopt;
+}
+
+std::optional<double> seconds_in_unit(std::string_view unit) {
+  for (const auto& [spellings, seconds] : long_time_units)
+    if (is_among(spellings, unit)) return seconds;
+  return seconds_in(unit);
+}
+
+bool is_rate_unit(std::string_view word) {
+  return is_among(rate_units, word) || word.ends_with("flops") || word.ends_with("bps");
+}
+
+bool is_letter(char byte) {
+  const auto code = static_cast<unsigned char>(byte);
+  return code >= 0x80 || std::isalpha(code) != 0;
+}
+
+/// In lower case. A slash is a word, and so is each part of a name in camel case.
+std::vector<std::string> words_in(std::string_view text) {
+  std::vector<std::string> words;
+  for (char last = ' '; const char byte : text) {
+    const bool is_a_hump = last >= 'a' && last <= 'z' && byte >= 'A' && byte <= 'Z';
+    if (byte == '/') words.emplace_back("/");
+    if (is_letter(byte) && (is_a_hump || !is_letter(last))) words.emplace_back();
+    if (is_letter(byte)) words.back() += static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+    last = byte;
+  }
+  return words;
+}
+
+bool tells_of_spread(std::string_view text) {
+  return std::ranges::any_of(words_in(text), [](const std::string& word) { return is_among(spreads, word); });
+}
+
+/// The last word that tells anything decides, since English puts the noun last.
+class Phrase {
+ public:
+  /// False once the rest cannot matter.
+  bool add(const std::string& word) {
+    if (meaning_ != Meaning::unknown && is_among(prepositions, word)) return false;
+    const bool divides = word == "per" || word == "/";
+    if (!divider_.empty()) {
+      divide_by(word);
+    } else if (!divides) {
+      qualify_by(word);
+    }
+    divider_ = divides ? word : "";
+    if (!divides) last_ = word;
+    return true;
+  }
+
+  [[nodiscard]] Meaning meaning() const { return meaning_; }
+
+ private:
+  void take_for_a_rate() { meaning_ = counts_mishaps_ ? Meaning::cost : Meaning::rate; }
+
+  void divide_by(const std::string& word) {
+    // A slash may also part a name from its unit or from its suite, as in decode/ms and gemm/throughput.
+    const bool is_a_quotient = divider_ == "per" || is_among(amounts_of_work, last_) || seconds_in(word) == 1;
+    if (!is_a_quotient && meaning_ == Meaning::unknown) return qualify_by(word);
+    if (meaning_ != Meaning::time && (seconds_in(word) || is_among(other_divisors, word))) take_for_a_rate();
+  }
+
+  void qualify_by(const std::string& word) {
+    const bool is_a_mishap = is_among(mishaps, word);
+    counts_mishaps_ = counts_mishaps_ || is_a_mishap;
+    if (is_among(rate_words, word) || is_rate_unit(word)) {
+      meaning_ = Meaning::rate;
+    } else if (word == "rate" || (seconds_in(word) == 1 && is_among(amounts_of_work, last_) &&
+                                  meaning_ != Meaning::time && last_ != "t" && last_ != "step")) {
+      take_for_a_rate();
+    } else if (seconds_in(word) || is_among(time_words, word)) {
+      meaning_ = Meaning::time;
+    } else if (is_a_mishap || is_among(spreads, word) ||
+               (meaning_ == Meaning::time && !is_among(statistics, word))) {
+      meaning_ = Meaning::cost;
+    }
+  }
+
+  Meaning meaning_ = Meaning::unknown;
+  bool counts_mishaps_ = false;
+  std::string divider_;
+  std::string last_;
+};
+
+std::size_t length_of_unit_word(std::string_view text) {
+  return static_cast<std::size_t>(
+      std::ranges::find_if(text, [](char byte) { return !is_letter(byte) && byte != '/'; }) - text.begin());
+}
+
+/// "ms" and "/token" of "ms/token".
+std::pair<std::string_view, std::string_view> split_at_divisor(std::string_view unit) {
+  const auto head = unit.substr(0, unit.find_first_of("/ "));
+  return {head, unit.substr(head.size())};
+}
+
+}  // namespace
+
+Meaning meaning_in(std::string_view words) {
+  Phrase phrase;
+  for (const std::string& word : words_in(words))
+    if (!phrase.add(word)) break;
+  return phrase.meaning();
+}
+
+std::string_view unit_at_start(std::string_view text) {
+  constexpr std::string_view per = " per ";
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  std::size_t length = length_of_unit_word(text);
+  if (length > 0 && text.substr(length).starts_with(per))
+    length += per.size() + length_of_unit_word(text.substr(length + per.size()));
+  const auto unit = text.substr(0, length);
+  const auto [head, divisor] = split_at_divisor(unit);
+  const bool is_a_unit = seconds_in_unit(head) || is_among(size_units, lower_case(unit)) ||
+                         is_rate_unit(lower_case(head)) ||
+                         (!divisor.empty() && meaning_in(unit) != Meaning::unknown);
+  return is_a_unit ? unit : text.substr(0, 0);
+}
+
+void interpret(Figure& figure, std::string_view label) {
+  Meaning meaning = meaning_in(figure.unit);
+  for (const std::string_view words : {std::string_view{figure.name}, label})
+    if (meaning == Meaning::unknown) meaning = meaning_in(words);
+
+  if (figure.grounds == Grounds::none) {
+    // Only a flag makes higher better against the wording, and a record need not say that there was one.
+    if (meaning != Meaning::unknown) figure.grounds = Grounds::wording;
+    if (meaning != Meaning::rate && figure.better == Better::higher) figure.grounds = Grounds::flag;
+    if (meaning == Meaning::rate) figure.better = Better::higher;
+  }
+
+  if (meaning != Meaning::time || !figure.value || *figure.value > 0 || tells_of_spread(figure.name) ||
+      tells_of_spread(label))
+    return;
+  if (left_work_undone(figure)) {
+    figure.flaw = Flaw::unfinished_work;
+  } else {
+    figure.flaw = Flaw::no_time;
+    figure.error = {fmt::format("a time of {} is no measurement", *figure.value),
+                    "check that the benchmark measures it, and prints it with enough digits"};
+  }
+  figure.value.reset();
+}
+
+bool was_a_time_of_zero(const Figure& figure) {
+  return !figure.value && (figure.flaw == Flaw::no_time || (figure.flaw && figure.completed_requests > 0));
+}
+
+std::optional<double> conversion_factor(std::string_view from, std::string_view to) {
+  if (from == to) return 1;
+  const auto [from_head, from_divisor] = split_at_divisor(from);
+  const auto [to_head, to_divisor] = split_at_divisor(to);
+  const auto from_seconds = seconds_in_unit(from_head);
+  const auto to_seconds = seconds_in_unit(to_head);
+  if (!from_seconds || !to_seconds || from_divisor != to_divisor) return std::nullopt;
+  return *from_seconds / *to_seconds;
+}
+
+}  // namespace gputare

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "record/model/metric.hpp"
+
+// What a figure's unit, its name and the words around it say that it is.
+
+namespace gputare {
+
+enum class Meaning {
+  unknown,
+  rate,  // work for a second or a joule: "tok/s", "throughput", "tflops"
+  time,  // "ms", "p99_latency", "s/it"
+  cost,  // less is better, and there may be none of it: "error rate", "stddev"
+};
+
+Meaning meaning_in(std::string_view words);
+
+/// The time or the rate that `text` starts with, as in " ms, ..." or " tokens per second". It points into
+/// `text`, and is empty if there is none.
+std::string_view unit_at_start(std::string_view text);
+
+/// Decides which way is better, by the figure's unit, else its name, else `label`. A time of zero becomes no
+/// figure. What has been decided already stays.
+void interpret(Figure& figure, std::string_view label = {});
+
+/// It has no value because it was a time of zero, though some requests may have failed as well.
+bool was_a_time_of_zero(const Figure& figure);
+
+/// What turns a number in the unit `from` into one in the unit `to`, if anything does.
+std::optional<double> conversion_factor(std::string_view from, std::string_view to);
+
+}  // namespace gputare

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "judge/metrics/pattern.hpp"
+#include "judge/metrics/printed_number.hpp"
+#include "judge/metrics/requests.hpp"
+#include "judge/metrics/spec.hpp"
+#include "record/model/metric.hpp"
+
+namespace gputare {
+
+/// Looks for the regex metrics in a command's output, line by line, in bounded memory. A carriage return
+/// ends a line too, and a terminal's escape sequences are not part of it.
+class OutputScan {
+ public:
+  static constexpr std::size_t stream_count = 2;
+
+  /// Those without a pattern are passed over.
+  explicit OutputScan(std::span<const MetricSpec> metrics);
+
+  void add(std::size_t stream, std::string_view bytes);
+  /// Takes its unfinished line as it is.
+  void end(std::size_t stream);
+
+  /// One for each pattern, by its last match.
+  [[nodiscard]] std::vector<Figure> figures() const;
+
+ private:
+  enum class Escape { none, begun, sequence, string };
+
+  struct Line {
+    std::string text;
+    bool lost_its_start = false;
+    Escape escape = Escape::none;
+  };
+
+  struct Search {
+    std::string name;
+    std::string source;
+    Result<Pattern> pattern;
+    std::optional<PrintedNumber> last;
+    /// How much of each stream's `Line::text` has been searched.
+    std::array<std::size_t, stream_count> done{};
+
+    void look(const Line& line, std::size_t& from, std::size_t until);
+    [[nodiscard]] Figure figure() const;
+  };
+
+  static bool is_part_of_an_escape(Escape& state, char byte);
+  void shorten(std::size_t stream);
+  void count_requests(std::string_view line);
+
+  std::vector<Search> searches_;
+  std::array<Line, stream_count> lines_;
+  std::optional<Requests> requests_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,172 @@
+#include "judge/metrics/result_files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <utility>
+
+#include "judge/metrics/formats.hpp"
+#include "judge/metrics/meaning.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t largest_result = std::size_t{64} << 20U;
+/// How far a file server's clock may lag ours.
+constexpr Seconds most_clock_skew = 5min;
+constexpr std::string_view newer_than_the_run = "it is newer than the run, so its figures are not this run's";
+
+Error error_in(const std::string& place, const Error& error) {
+  return {fmt::format("{}: {}", place, error.what), error.next_step};
+}
+
+Result<double> number_in_file(const Result<Document>& document, const Path& file,
+                              const std::string& pointer) {
+  if (!document) return fail(error_in(file.native(), document.error()));
+  return number_at(*document, pointer).map_error([&](const Error& error) {
+    return error_in(fmt::format("{} in {}", pointer, file.native()), error);
+  });
+}
+
+/// In a pointer a slash parts two keys, and ~1 is the slash of tok/s.
+std::string words_of_pointer(std::string pointer) {
+  std::ranges::replace(pointer, '/', ' ');
+  for (auto at = pointer.find("~1"); at != std::string::npos; at = pointer.find("~1", at))
+    pointer.replace(at, 2, "/");
+  return pointer;
+}
+
+std::vector<Figure> figures_in_file(const Result<Document>& document, const MetricSpec& metric) {
+  const std::string& file = metric.file->native();
+  if (metric.pointer) {
+    Figure figure = figure_of(metric.name, number_in_file(document, *metric.file, *metric.pointer));
+    const auto why_unread = figure.error;
+    if (document) describe_figure(*document, *metric.pointer, figure);
+    interpret(figure, words_of_pointer(*metric.pointer));
+    if (figure.error && figure.error != why_unread) figure.error = error_in(file, *figure.error);
+    return {figure};
+  }
+  auto cases = document.and_then(recognise_figures);
+  if (!cases)
+    return {figure_of(metric.name.empty() ? file : metric.name, fail(error_in(file, cases.error())))};
+  for (Figure& figure : *cases) {
+    interpret(figure);
+    if (!metric.name.empty()) figure.name = metric.name + '/' + figure.name;
+    if (figure.error) figure.error = error_in(file, *figure.error);
+  }
+  return std::move(*cases);
+}
+
+void tell_apart(std::span<Figure> figures) {
+  std::map<std::string, int> uses;
+  for (Figure& figure : figures)
+    for (int use = 0; (use = ++uses[figure.name]) > 1;) figure.name += fmt::format(" #{}", use);
+}
+
+}  // namespace
+
+ResultReader ResultReader::before_run(std::span<const Path> files) {
+  ResultReader reader{unix_now() - most_clock_skew, Seconds::max()};
+  for (const Path& file : files)
+    if (const auto stamp = stamp_of(file)) reader.earlier_.emplace(file, *stamp);
+  return reader;
+}
+
+Result<ResultReader::Stamp> ResultReader::stamp_of(const Path& file) {
+  // NFS may answer a plain stat from its cache, but not an open.
+  const UniqueFd opened{::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
+  struct stat status{};
+  if (!opened || ::fstat(opened.get(), &status) != 0)
+    return fail(last_error().value().text(), "check that the command writes it, and in which folder");
+  if (!S_ISREG(status.st_mode))
+    return fail("it is not a plain file", "have the command write its result to one");
+  return Stamp{
+      status.st_ino, status.st_size,
+      std::chrono::seconds{status.st_mtim.tv_sec} + std::chrono::nanoseconds{status.st_mtim.tv_nsec}};
+}
+
+Result<std::string> ResultReader::read_fresh(const Path& file) const {
+  const auto stamp = stamp_of(file);
+  if (!stamp) return fail(stamp.error());
+  // The kernel dates files by its last tick, and some file systems by the second.
+  const Seconds grain = stamp->modified % 1s == 0s ? 2000ms : 20ms;
+  const auto earlier = earlier_.find(file);
+  if ((earlier != earlier_.end() && earlier->second == *stamp) || stamp->modified + grain < not_before_)
+    return fail("it is older than the run", "check that the command writes it anew each time");
+  if (stamp->modified > not_after_)
+    return fail(std::string{newer_than_the_run},
+                "without --metric, gputare report shows the recorded figures; if it is a copy of this run's "
+                "file, keep its date, as cp -p does");
+  if (std::cmp_greater(stamp->size, largest_result))
+    return fail(fmt::format("it is larger than {} MiB", largest_result >> 20U),
+                "have the command write a summary without each sample");
+  auto text = read_file(file, largest_result);
+  if (!text) return fail(text.error().text());
+  return std::move(*text);
+}
+
+std::vector<Figure> ResultReader::figures(std::span<const MetricSpec> metrics,
+                                          std::span<const Figure> matched) const {
+  std::vector<Figure> all;
+  std::optional<Path> open_file;
+  Result<Document> document;
+  for (const MetricSpec& metric : metrics) {
+    if (!metric.file) {
+      const auto found = std::ranges::find(matched, metric.name, &Figure::name);
+      all.push_back(found != matched.end()
+                        ? *found
+                        : figure_of(metric.name, fail("the command's output was not read")));
+      continue;
+    }
+    if (open_file != metric.file) document = read_fresh(*metric.file).and_then(parse_document);
+    open_file = metric.file;
+    std::ranges::move(figures_in_file(document, metric), std::back_inserter(all));
+  }
+  for (Figure& figure : all)
+    if (figure.grounds == Grounds::none) interpret(figure);
+  tell_apart(all);
+  return all;
+}
+
+WindowRead ResultReader::window(const WindowSpec& spec) const {
+  const auto document = read_fresh(spec.file).and_then(parse_document);
+  const auto from = number_in_file(document, spec.file, spec.start_pointer);
+  const auto to = number_in_file(document, spec.file, spec.end_pointer);
+  if (!from || !to) return {.error = from ? to.error() : from.error()};
+  if (std::max(std::abs(*from), std::abs(*to)) >= 0x1p63)
+    return {.error =
+                Error{fmt::format("{} and {} in {} are not Unix times", *from, *to, spec.file.native())}};
+  return {Seconds{*from}, Seconds{*to}};
+}
+
+bool is_of_a_later_run(const Figure& figure) {
+  return figure.error && figure.error->what.ends_with(newer_than_the_run);
+}
+
+std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<const Direction> directions) {
+  const auto is_exact = [&](const Direction& direction) {
+    return std::ranges::count(figures, direction.name, &Figure::name) > 0;
+  };
+  std::vector<Direction> unused;
+  for (const bool exact : {false, true}) {
+    for (const Direction& direction : directions) {
+      if (is_exact(direction) != exact) continue;
+      const std::string prefix = direction.name + '/';
+      bool used = false;
+      for (Figure& figure : figures) {
+        if (exact ? figure.name != direction.name : !figure.name.starts_with(prefix)) continue;
+        figure.better = direction.better;
+        figure.grounds = Grounds::flag;
+        used = true;
+      }
+      if (!used) unused.push_back(direction);
+    }
+  }
+  return unused;
+}
+
+}  // namespace gputare

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "judge/metrics/spec.hpp"
+#include "record/model/metric.hpp"
+
+namespace gputare {
+
+/// Reads what a run has written, and never takes another run's file for that.
+class ResultReader {
+ public:
+  /// For a run that starts now. It notes how these files are, so that the clock of a file server need not be
+  /// right.
+  static ResultReader before_run(std::span<const Path> files);
+  /// For a run that lasted from one Unix time to another.
+  static ResultReader after_run(Seconds started, Seconds ended = Seconds::max()) {
+    return ResultReader{started, ended};
+  }
+
+  /// At least one figure for each, in order. Those with a pattern are taken from `matched`.
+  [[nodiscard]] std::vector<Figure> figures(std::span<const MetricSpec> metrics,
+                                            std::span<const Figure> matched) const;
+  [[nodiscard]] WindowRead window(const WindowSpec& spec) const;
+
+ private:
+  struct Stamp {
+    unsigned long inode = 0;
+    long size = 0;
+    std::chrono::nanoseconds modified{0};
+
+    bool operator==(const Stamp&) const = default;
+  };
+
+  ResultReader(Seconds not_before, Seconds not_after) : not_before_(not_before), not_after_(not_after) {}
+
+  static Result<Stamp> stamp_of(const Path& file);
+  [[nodiscard]] Result<std::string> read_fresh(const Path& file) const;
+
+  Seconds not_before_;
+  Seconds not_after_;
+  std::map<Path, Stamp> earlier_;
+};
+
+/// It has no value because its file was written after the run had ended.
+bool is_of_a_later_run(const Figure& figure);
+
+/// A name stands for one figure, or for all the cases of a file. The first wins over the second, and
+/// otherwise the later of two. Returns those that fit none.
+std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<const Direction> directions);
+
+}  // namespace gputare

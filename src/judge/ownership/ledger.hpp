@@ -1,0 +1,120 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "record/model/thresholds.hpp"
+
+namespace gputare {
+
+/// Finds memory that came during a run, and that neither a listed process holds nor one has just given back.
+///
+/// Only a process list shows such memory, and lists are few. So a sighting lasts, backwards and forwards, for
+/// as long as used memory stands level. What only falls is being freed, and does not count.
+class Ledger {
+ public:
+  /// Stands for the size of a process that the driver gave none for.
+  static constexpr Bytes any_size = gibibytes(1 << 20);
+
+  /// One read of the process list.
+  struct Entry {
+    Seconds at{0};
+    Bytes used{0};
+    Bytes unlisted{0};
+    /// So much of `unlisted` is the listed processes' managed memory.
+    Bytes managed{0};
+    /// What the processes held that have left the list since the last entry.
+    Bytes departed{0};
+    /// Some listed process has exited.
+    bool lists_the_dead = false;
+  };
+
+  struct Unaccounted {
+    Bytes amount{0};
+    Seconds first{0};
+    Seconds last{0};
+    /// It may as well be that of a process of the benchmark that no list caught.
+    bool may_be_ours = false;
+  };
+
+  struct Opening {
+    /// Unlisted memory before CMD started.
+    Bytes level{0};
+    /// The level follows a predecessor's memory down as it drains. After a pause, it does so only to this.
+    Bytes least_level{0};
+    /// What a process gives back may stay in use for good, as on Grace.
+    bool host_keeps_pages = false;
+  };
+
+  using Report = std::function<void(const Unaccounted&)>;
+
+  Ledger(Opening opening, const Thresholds& thresholds, Report report);
+
+  /// Of each sample, and ahead of that sample's entry.
+  void note_use(Seconds at, Bytes used);
+  void add(const Entry& entry);
+  /// Reports what is still undecided.
+  void close();
+
+ private:
+  /// Successive lists with unaccounted memory.
+  struct Episode {
+    Unaccounted seen;
+    /// The least since it last fell, and since when.
+    Bytes floor{0};
+    Seconds floor_since{0};
+    bool has_stood = false;
+    /// Used memory is still where it was at the last sighting.
+    bool is_level = true;
+    Bytes least_use_since{0};
+  };
+  struct Release {
+    Seconds at{0};
+    Bytes size{0};
+    /// By a process that ended, and not by one that freed it.
+    bool by_exit = false;
+  };
+
+  void follow_drain(const Entry& entry);
+  [[nodiscard]] bool is_multiple(Bytes amount, Bytes size) const;
+  [[nodiscard]] bool is_too_level(Bytes excess, Seconds now) const;
+  Bytes book_release(const Entry& entry);
+  [[nodiscard]] Bytes lately_released(Seconds now) const;
+  void sight(const Entry& entry);
+  void prolong(Seconds at);
+  [[nodiscard]] bool went_to_a_process(const Entry& entry) const;
+  [[nodiscard]] bool is_like_a_child(const Unaccounted& found) const;
+  [[nodiscard]] bool is_like_an_allocation(const Unaccounted& found) const;
+  void settle(Seconds now);
+
+  Opening opening_;
+  Bytes least_;
+  Bytes spread_;
+  Seconds shortest_;
+  Report report_;
+
+  std::optional<Entry> last_;
+  /// Above the opening level at the last entry, and the part of that which nothing accounts for.
+  Bytes excess_{0};
+  Bytes unaccounted_{0};
+  std::optional<Bytes> level_;
+  /// No earlier than the first sample after the last entry.
+  std::optional<Seconds> level_since_;
+  /// Neither used memory nor the excess has moved since then.
+  Seconds excess_level_since_{0};
+  bool has_just_fallen_ = false;
+  /// Unlisted memory has done nothing but fall since CMD's start.
+  bool may_be_draining_ = true;
+
+  std::optional<Episode> episode_;
+  /// They wait for what the next seconds show of the benchmark's ways.
+  std::deque<Unaccounted> undecided_;
+  std::deque<Release> releases_;
+  Bytes ever_released_{0};
+  /// A process's memory has been seen to outlast it.
+  bool memory_lingers_ = false;
+  bool has_listed_the_dead_ = false;
+};
+
+}  // namespace gputare

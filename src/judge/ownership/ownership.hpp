@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "record/model/event.hpp"
+#include "record/model/policy.hpp"
+#include "record/model/process.hpp"
+
+namespace gputare {
+
+enum class Owner {
+  ours,     // part of the benchmark: CMD, its descendants, tasks and steps, or --own
+  ignored,  // --ignore, or an MPS server whose clients are listed
+  desktop,  // draws the screen, and is not busy
+  foreign,  // known, and none of the above
+  unknown,
+};
+
+/// What tells this run's processes from others, on one node. Outside a run, as in `wait`, it has no id.
+struct RunIdentity {
+  std::string run_id;
+  ProcessId lead;
+  /// Nothing until CMD has started.
+  std::optional<ProcessId> command;
+  /// Elsewhere `lead` and `command` are numbers of unrelated processes.
+  bool on_lead_node = true;
+  /// When CMD started, as this node's processes count their start.
+  std::optional<std::uint64_t> start_ticks;
+  std::optional<SlurmStep> lead_step;
+  /// A job of ours that the lead may be outside of.
+  std::optional<std::string> job_id;
+  /// The lead's ancestors, which wait for it and so cannot be waited for. Their other children are foreign.
+  std::vector<ProcessId> callers;
+  /// At the gate: they will do the work themselves, as after `wait` and `start`, so they may be busy already.
+  bool callers_work = false;
+
+  /// CMD had started by then.
+  [[nodiscard]] bool began_before(std::uint64_t ticks) const { return start_ticks && ticks >= *start_ticks; }
+};
+
+/// The run as one of its nodes sees it, before CMD starts.
+RunIdentity identity_on(const std::string& node, const RunStarted& run);
+
+/// `at` is on the node's own boot clock.
+void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
+
+/// It started after CMD, in the lead's own task: the same batch script or `salloc` shell.
+bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
+
+bool is_a_caller(const GpuProcess& process, const RunIdentity& run);
+
+/// It is an init process, from which unrelated ones descend. No advice may offer a pattern for it.
+bool adopts_strangers(const GpuProcess& process);
+
+/// What --own would take to mean this process and no stranger, as a shell word. That is never its name.
+std::string pattern_for(const ProcessFacts& facts);
+
+/// The GPU drives a display, or has a process that only draws.
+bool has_desktop(bool display_active, std::span<const GpuProcess> processes);
+
+/// Nothing makes it ours but a name in --own, which any other process of that user may bear too.
+bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, const RunIdentity& run);
+
+/// `run` may be null. `beside_desktop` is `has_desktop` of its GPU.
+Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop);
+
+}  // namespace gputare

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "judge/verdict/clocks/plateaus.hpp"
+#include "judge/verdict/findings.hpp"
+
+namespace gputare::clocks {
+
+/// `slow-clock` and `clock-moved`: holds a clock with no lock against its own peak, and against its top.
+class FreeClock {
+ public:
+  explicit FreeClock(const GpuCase& gpu) : gpu_(gpu), plateaus_(gpu) {}
+
+  void add(const ClockReading& reading);
+  void conclude(Findings& findings);
+
+ private:
+  /// Work at or under one clock.
+  struct Low {
+    Megahertz clock;
+    Watts power;
+    Stay stay;
+    SagCause cause = SagCause::none_given;
+  };
+  /// A steady reading, with the lowest clock that it and its neighbours all stayed under.
+  struct Recent {
+    ClockReading reading;
+    std::optional<Megahertz> stayed_under;
+    /// The highest among those neighbours.
+    Watts power{0};
+  };
+
+  /// Fully busy work that stayed under a share of the top clock for `slow_clock_time`.
+  struct Crawl {
+    std::optional<Span> current;
+    std::optional<Low> found;
+  };
+
+  void follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio share) const;
+  void follow_steady_work(const ClockReading& reading);
+  void drop_oldest();
+  [[nodiscard]] Megahertz top() const { return gpu_.info.top_clock.value_or(highest_); }
+  [[nodiscard]] Megahertz under_peak(Ratio fall) const { return peak_ * (1 - fall.value); }
+  [[nodiscard]] std::optional<Watts> find_power_limit() const;
+  [[nodiscard]] bool may_be_capped(Watts power) const;
+  [[nodiscard]] std::optional<Low> steady_fall(Ratio depth, bool capped = false) const;
+  [[nodiscard]] std::optional<Low> step(Ratio depth, Ratio least_load);
+  [[nodiscard]] Evidence fell(Rule rule, std::string cause, const Low& low, Effect at_most) const;
+  [[nodiscard]] Evidence crawled(std::string cause, const Low& low, Effect at_most) const;
+
+  const GpuCase& gpu_;
+  Plateaus plateaus_;
+  Megahertz highest_{0};
+  /// The highest clock of two readings in a row, since one alone may have caught a spike.
+  Megahertz peak_{0};
+  Megahertz last_{0};
+  /// The power counts only where the driver would not name the power limit.
+  bool goes_by_power_ = false;
+  Watts capped_power_{0};
+  Watts highest_steady_power_{0};
+  std::optional<Watts> power_limit_;
+  std::deque<Recent> recent_;
+  Seconds recent_length_{0};
+  /// Steady work with no reason given, by steps of clock and of power.
+  std::map<std::pair<int, int>, Low> unexplained_;
+  Crawl slow_;
+  Crawl low_;
+};
+
+}  // namespace gputare::clocks

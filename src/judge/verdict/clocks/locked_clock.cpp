@@ -1,0 +1,227 @@
+#include "judge/verdict/clocks/locked_clock.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ranges>
+
+#include "base/quantity_text.hpp"
+#include "base/stats/histogram.hpp"
+
+namespace gputare::clocks {
+namespace {
+
+std::string_view explain_sag(SagCause cause) {
+  switch (cause) {
+    case SagCause::power_limit: return "held down by the power limit";
+    case SagCause::heat: return "held down by heat";
+    case SagCause::power_brake: return "held down by the power brake";
+    case SagCause::hardware_slowdown: return "held down by a hardware slowdown";
+    case SagCause::sync_boost: return "held down by another GPU of its sync-boost group";
+    case SagCause::none_given: break;
+  }
+  return "with no reason given";
+}
+
+}  // namespace
+
+/// The time spent on one side of the lock.
+struct LockedClock::Departure {
+  Stay stay;
+  Histogram clocks;
+  std::array<Seconds, sag_cause_count> time_by_cause{};
+
+  void add(Megahertz clock, SagCause cause, const Stay& more) {
+    stay.add(more);
+    clocks.add(clock.value, more.time.count());
+    time_by_cause.at(static_cast<std::size_t>(cause)) += more.time;
+  }
+  [[nodiscard]] SagCause main_cause() const {
+    return static_cast<SagCause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
+  }
+  [[nodiscard]] Megahertz clock(double share = 0.5) const { return {clocks.quantile(share).value_or(0)}; }
+};
+
+void LockedClock::add(const ClockReading& reading) {
+  highest_ = std::max(highest_, reading.clock);
+  if (!memory_) plateaus_.add(reading);
+  if (!reading.busy) return;
+  const SagCause cause = memory_ ? SagCause::none_given : reading.cause;
+  const Work work = reading.long_busy ? Work::certain : reading.amid_work ? Work::likely : Work::doubtful;
+  const auto step = static_cast<int>(std::clamp<double>(reading.clock.value, 0, Histogram::largest) / 5);
+  busy_.try_emplace({step, cause, work}, Busy{reading.clock, cause, work, {}})
+      .first->second.stay.add(Stay::of(reading));
+}
+
+/// Where the driver gives no figure, it is the level on which the clock ran while nothing held it down.
+std::optional<Megahertz> LockedClock::find_lock(const std::vector<Plateau>& plateaus) const {
+  if (memory_) return gpu_.settings().memory_clock;
+  if (gpu_.lock()) return gpu_.lock();
+  Histogram certain;
+  Histogram likely;
+  Histogram held;
+  Seconds free_time{0};
+  for (const Busy& busy : std::views::values(busy_)) {
+    if (busy.cause == SagCause::none_given) free_time += busy.stay.time;
+    if (busy.cause != SagCause::none_given) held.add(busy.clock.value, busy.stay.time.count());
+    if (busy.cause == SagCause::none_given && busy.work != Work::doubtful)
+      (busy.work == Work::certain ? certain : likely).add(busy.clock.value, busy.stay.time.count());
+  }
+  for (const Plateau& plateau : plateaus)
+    if (plateau.cause == SagCause::none_given && !plateau.rests)
+      likely.add(plateau.clock.value, plateau.stay.time.count());
+  const auto level = certain.empty() ? likely.quantile(1) : certain.median();
+  // A few free readings below the clock to which the GPU was otherwise held down are of its ramp.
+  if (free_time < gpu_.thresholds().dwell_time && level < held.median()) return std::nullopt;
+  return level ? std::optional{Megahertz{*level}} : std::nullopt;
+}
+
+bool LockedClock::is_off(Megahertz clock, SagCause cause) const {
+  if (clock < *lock_ && cause == SagCause::power_limit && gpu_.is_fixed_power()) return false;
+  return std::abs((clock - *lock_).value) > gpu_.tolerance(*lock_).value;
+}
+
+// Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle GPUs also
+// name the power limit, at a clock far lower than that limit would give.
+bool LockedClock::lag_explains(const Busy& busy) const {
+  if (busy.work != Work::likely) return busy.work == Work::doubtful;
+  if (busy.cause == SagCause::power_limit) return busy.clock <= *lock_ * 0.5;
+  return busy.clock < *lock_ &&
+         (busy.cause == SagCause::none_given || busy.cause == SagCause::hardware_slowdown);
+}
+
+// NVIDIA's lock holds under any load. AMD's is only a ceiling, under which the governor still works.
+bool LockedClock::counts(const Plateau& plateau) const {
+  return gpu_.info.vendor == Vendor::nvidia || plateau.load >= gpu_.thresholds().busy ||
+         plateau.cause == SagCause::power_limit || plateau.clock > lock_;
+}
+
+// AMD's clock falls at once when a process ends, which may be between the reads of utilization and clock.
+bool LockedClock::may_be_of_an_exit(const Departure& below) const {
+  return gpu_.info.vendor == Vendor::amd && below.stay.when && below.stay.when->length() == 0s &&
+         below.stay.time < gpu_.thresholds().dwell_time && below.main_cause() == SagCause::none_given;
+}
+
+bool LockedClock::sits_level(const Departure& below) const {
+  return !memory_ && below.main_cause() == SagCause::none_given && is_off(highest_, SagCause::none_given) &&
+         highest_ < *lock_ && below.clock(0.1) >= highest_ * (1 - gpu_.thresholds().clock_fall.value);
+}
+
+void LockedClock::conclude(Findings& findings) {
+  const auto& plateaus = plateaus_.finish();
+  lock_ = find_lock(plateaus);
+  Seconds busy_time{0};
+  bool verified = false;
+  Departure below;
+  Departure above;
+  const auto weigh = [&](Megahertz clock, SagCause cause, const Stay& stay, bool may_count) {
+    if (!lock_ || !stay.when) return;
+    verified = verified || !is_off(clock, cause);
+    if (may_count && is_off(clock, cause)) (clock < *lock_ ? below : above).add(clock, cause, stay);
+  };
+  for (const Busy& busy : std::views::values(busy_)) {
+    busy_time += busy.stay.time;
+    weigh(busy.clock, busy.cause, busy.stay, lock_ && !lag_explains(busy));
+  }
+  if (may_be_of_an_exit(below)) below = {};
+
+  // A plateau off the lock counts wherever it lies in the work, and however long the run is.
+  const bool by_share =
+      below.stay.time + above.stay.time > busy_time * gpu_.thresholds().off_lock_share.value;
+  if (!by_share) {
+    below = above = {};
+    for (const Plateau& plateau : plateaus)
+      if (!plateau.rests) weigh(plateau.clock, plateau.cause, plateau.stay, counts(plateau));
+  }
+  const auto length = [&](const Departure& departure) {
+    return by_share ? to_text(Ratio{departure.stay.time / busy_time}) + " of the busy time"
+                    : to_text(departure.stay.time);
+  };
+
+  if (below.stay.when) report_below(findings, below, length(below));
+  if (above.stay.when) report(findings, above, false, length(above));
+  if (!verified && !below.stay.when && !above.stay.when)
+    findings.add({Rule::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
+                  fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
+}
+
+void LockedClock::report_below(Findings& findings, const Departure& below, std::string_view length) const {
+  sits_level(below) || gpu_.boosts_under_max() ? report_unreached(findings, below)
+                                               : report(findings, below, true, length);
+}
+
+std::string LockedClock::lock_text() const {
+  if (memory_) return to_text(*lock_) + " memory lock";
+  if (!gpu_.lock())
+    return fmt::format("{} clock{}", name_of(*gpu_.settings().named_clock),
+                       lock_ ? " of " + to_text(*lock_) : "");
+  // AMD's determinism mode sets only an upper limit.
+  return fmt::format("{} {}", to_text(*lock_), gpu_.info.vendor == Vendor::amd ? "ceiling" : "lock");
+}
+
+std::string LockedClock::cause_text(std::string_view cause) const {
+  return fmt::format("{}{}", memory_ ? "memory, " : "", cause);
+}
+
+std::string_view LockedClock::why_unverified() const {
+  if (!lock_ && std::ranges::any_of(std::views::values(busy_),
+                                    [](const Busy& busy) { return busy.cause != SagCause::none_given; }))
+    return "the clock was held down whenever the GPU was busy";
+  const bool had_clock = memory_ ? highest_ > Megahertz{0} : gpu_.coverage(Needed::clock).had_value();
+  return had_clock && gpu_.coverage(Needed::busy).had_value()
+             ? "the GPU was never busy for long enough"
+             : "the clock or the utilization could not be read";
+}
+
+std::string LockedClock::advice(const Departure& departure, bool is_below) const {
+  const SagCause cause = is_below ? departure.main_cause() : SagCause::none_given;
+  const bool is_ours = memory_ || gpu_.settings().locks_clock();
+  const bool is_adopted = is_ours && gpu_.own_lock->adopted;
+  if (cause == SagCause::power_limit ||
+      (is_below && cause == SagCause::none_given && gpu_.info.vendor == Vendor::amd && !memory_)) {
+    const double held = std::floor(departure.clock(0.05).value * 0.95 / 10) * 10;
+    return "lock at a clock that this load can hold, such as " +
+           (is_ours ? fmt::format("{}--lock-clocks {:.0f}", is_adopted ? "gputare lock " : "", held)
+                    : fmt::format("{:.0f} MHz", held));
+  }
+  if (cause != SagCause::none_given) return "";
+  if (!is_ours)
+    return "check the lock that --expect-clocks names, or have gputare make it with --lock-clocks";
+  return fmt::format("find what else sets this GPU's clocks, and {}",
+                     is_adopted ? "renew the lock with gputare restore and gputare lock" : "run again");
+}
+
+void LockedClock::report(Findings& findings, const Departure& departure, bool is_below,
+                         std::string_view length) const {
+  const bool has_cause = is_below && !memory_;
+  const std::string_view sag = explain_sag(departure.main_cause());
+  findings.add({.rule = Rule::clock_off_lock,
+                .cause = cause_text(is_below ? fmt::format("below, {}", sag) : "above"),
+                .when = departure.stay.when,
+                .message = fmt::format("{}ran at {}, {} the {}, for {}{}{}", memory_ ? "its memory " : "",
+                                       to_text(departure.clock()), is_below ? "below" : "above", lock_text(),
+                                       length, has_cause ? ", " : "", has_cause ? sag : ""),
+                .next_step = advice(departure, is_below),
+                .sag = has_cause ? std::optional{departure.main_cause()} : std::nullopt});
+}
+
+// A GeForce accepts locks up to its top clock, and stops well below that.
+void LockedClock::report_unreached(Findings& findings, const Departure& below) const {
+  const bool is_expected = gpu_.boosts_under_max();
+  findings.add(
+      {.rule = Rule::clock_off_lock,
+       .cause = "unreached",
+       .when = below.stay.when,
+       .message = fmt::format(
+           "does not reach the {}: it stays at {}, {}", lock_text(), to_text(below.clock()),
+           is_expected ? "so its clock was judged as an unlocked one" : explain_sag(SagCause::none_given)),
+       .next_step = fmt::format("for a lock that holds, use {} {:.0f} or less",
+                                gpu_.settings().locks_clock() ? "--lock-clocks" : "--expect-clocks",
+                                below.clock(0.05).value),
+       .only_a_note = is_expected,
+       .sag = SagCause::none_given});
+}
+
+}  // namespace gputare::clocks

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "judge/verdict/clocks/plateaus.hpp"
+#include "judge/verdict/findings.hpp"
+
+namespace gputare::clocks {
+
+enum class Domain { graphics, memory };
+
+/// `clock-off-lock` and `lock-unverified`: holds a clock against its lock.
+class LockedClock {
+ public:
+  LockedClock(const GpuCase& gpu, Domain domain)
+      : gpu_(gpu), memory_(domain == Domain::memory), plateaus_(gpu) {}
+
+  void add(const ClockReading& reading);
+  void conclude(Findings& findings);
+
+ private:
+  /// How sure it is that the GPU worked at a busy reading, given that utilization lags.
+  enum class Work { doubtful, likely, certain };
+  struct Busy {
+    Megahertz clock;
+    SagCause cause;
+    Work work;
+    Stay stay;
+  };
+  struct Departure;
+
+  [[nodiscard]] std::optional<Megahertz> find_lock(const std::vector<Plateau>& plateaus) const;
+  [[nodiscard]] bool is_off(Megahertz clock, SagCause cause) const;
+  [[nodiscard]] bool lag_explains(const Busy& busy) const;
+  [[nodiscard]] bool counts(const Plateau& plateau) const;
+  [[nodiscard]] bool may_be_of_an_exit(const Departure& below) const;
+  [[nodiscard]] bool sits_level(const Departure& below) const;
+  [[nodiscard]] std::string lock_text() const;
+  [[nodiscard]] std::string cause_text(std::string_view cause) const;
+  [[nodiscard]] std::string_view why_unverified() const;
+  [[nodiscard]] std::string advice(const Departure& departure, bool is_below) const;
+  void report(Findings& findings, const Departure& departure, bool is_below, std::string_view length) const;
+  void report_below(Findings& findings, const Departure& below, std::string_view length) const;
+  void report_unreached(Findings& findings, const Departure& below) const;
+
+  const GpuCase& gpu_;
+  bool memory_;
+  Plateaus plateaus_;
+  /// A named clock may have no figure, and then only the whole run tells its level. So all is kept.
+  std::map<std::tuple<int, SagCause, Work>, Busy> busy_;
+  std::optional<Megahertz> lock_;
+  Megahertz highest_{0};
+};
+
+}  // namespace gputare::clocks

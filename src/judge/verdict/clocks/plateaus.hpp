@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "judge/verdict/clocks/readings.hpp"
+
+namespace gputare::clocks {
+
+/// The judged time of some readings.
+struct Stay {
+  Seconds time{0};
+  std::optional<Span> when;
+
+  static Stay of(const ClockReading& reading) {
+    return reading.weight > 0s ? Stay{reading.weight, Span{reading.at, reading.at}} : Stay{};
+  }
+  void add(const Stay& more) {
+    time += more.time;
+    if (more.when) extend(when, *more.when);
+  }
+};
+
+/// A level on which the clock stood still for a while.
+struct Plateau {
+  Megahertz clock;
+  SagCause cause;
+  /// The GPU had no work.
+  bool rests;
+  Ratio load;
+  /// The least power on it.
+  Watts power;
+  Stay stay;
+};
+
+/// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
+class Plateaus {
+ public:
+  explicit Plateaus(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void add(const ClockReading& reading);
+  /// One for each level and cause. It ends the current ones.
+  const std::vector<Plateau>& finish();
+  /// A governor may have chosen that level for the load.
+  [[nodiscard]] bool governor_explains(const Plateau& plateau) const;
+
+ private:
+  struct Open {
+    Plateau plateau;
+    Seconds length{0};
+    int readings = 0;
+  };
+  [[nodiscard]] bool is_on(Megahertz level, Megahertz clock) const;
+  void close(std::optional<Open>& open);
+
+  const GpuCase& gpu_;
+  std::optional<Open> work_;
+  std::optional<Open> rest_;
+  std::vector<Plateau> all_;
+  Ratio heaviest_load_{0};
+};
+
+}  // namespace gputare::clocks

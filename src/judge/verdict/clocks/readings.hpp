@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "judge/verdict/context.hpp"
+
+// The clock rules. `Readings` puts each sample of a clock into the context of its neighbours, and `Plateaus`
+// finds where that clock stood still. `LockedClock` and `FreeClock` judge the two, with a lock and without.
+
+namespace gputare::clocks {
+
+/// One sample of a clock.
+struct ClockReading {
+  Moment at;
+  /// The time that it stands for, and how much of that is judged.
+  Seconds length;
+  Seconds weight;
+  Megahertz clock;
+  std::optional<Ratio> load;
+  bool shows_work;
+  bool busy;
+  bool fully_busy;
+  /// If none is given, it becomes one that was given nearby for a clock as low.
+  SagCause cause;
+  /// The driver would have said so if the power limit held the clock down.
+  bool names_power_limit;
+  /// With the neighbours, it becomes the highest power nearby at a clock as low as this one.
+  Watts power;
+  bool power_rose = false;
+  /// A reason that comes from a counter or from the power may be of the time before the clock fell, so it
+  /// speaks for the higher of this clock and the last.
+  Megahertz clock_spoken_for;
+
+  // What its neighbours tell.
+  /// Those on both sides are busy too.
+  bool amid_work = false;
+  /// The GPU is busy, or fully busy, for a whole edge on each side, so lagging utilization cannot mislead.
+  bool long_busy = false;
+  bool steady = false;
+};
+
+/// Holds each reading back until its later neighbours are known.
+class Readings {
+ public:
+  using Sink = std::function<void(const ClockReading&)>;
+  Readings(const GpuCase& gpu, Sink sink) : gpu_(gpu), sink_(std::move(sink)) {}
+
+  void add(const Tick& tick, const Reading<Megahertz>& clock);
+  void flush();
+
+ private:
+  [[nodiscard]] Seconds reach() const;
+  [[nodiscard]] bool holds_around(bool ClockReading::* state, Seconds edge) const;
+  void release();
+
+  const GpuCase& gpu_;
+  Sink sink_;
+  /// Those before `next_` have been released, and are kept as neighbours.
+  std::deque<ClockReading> kept_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace gputare::clocks

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/ownership/roster.hpp"
+#include "judge/verdict/coverage.hpp"
+#include "judge/verdict/phase_table.hpp"
+#include "judge/verdict/window.hpp"
+#include "record/model/event.hpp"
+
+// What the rules may know of the run, of a node and of a GPU. The judge keeps it up to date.
+
+namespace gputare {
+
+struct RunCase {
+  Policy policy;
+  RunStarted header;
+  /// CMD, on the lead's node.
+  ProcessId command;
+  /// From CMD's start to its end.
+  Window lifetime;
+  /// What is judged: the same, or a part of it.
+  Window window;
+  PhaseTable phases;
+  bool gate_skipped = false;
+  /// CMD is a launcher on one node, so its start and its CPU time say nothing of the others.
+  bool spans_nodes = false;
+  bool has_siblings = false;
+  std::optional<CommandEnded> ended;
+  /// The record has its last line. Known only when rules conclude.
+  bool complete = false;
+};
+
+struct NodeCase {
+  const RunCase& run;
+  std::string name;
+  /// Every process on its GPUs is listed.
+  bool lists_are_complete = false;
+  bool sandboxed = false;
+  /// Set when CMD starts.
+  RunIdentity identity;
+  Seconds interval = 100ms;
+  Seconds list_interval = 500ms;
+};
+
+/// The readings that a verdict needs.
+enum class Needed { memory, processes, busy, clock, throttle_reasons };
+
+constexpr auto names(Needed /*tag*/) {
+  return std::to_array<Named<Needed>>({{Needed::memory, "memory"},
+                                       {Needed::processes, "processes"},
+                                       {Needed::busy, "utilization"},
+                                       {Needed::clock, "clock"},
+                                       {Needed::throttle_reasons, "throttle reasons"}});
+}
+
+struct GpuCase {
+  const RunCase& run;
+  const NodeCase& node;
+  GpuInfo info;
+  std::optional<AppliedLock> own_lock;
+  std::optional<Watts> power_limit;
+  /// NVIDIA: the clock of a GPU that has a context, from which boost rises with the load.
+  std::optional<Megahertz> application_clock;
+  /// So much of the unlisted memory may be the listed processes' managed memory.
+  Bytes managed_memory{0};
+  Roster roster;
+  std::array<Coverage, names(Needed{}).size()> coverages;
+
+  [[nodiscard]] const Thresholds& thresholds() const { return run.policy.thresholds; }
+  [[nodiscard]] const Coverage& coverage(Needed reading) const {
+    return coverages.at(static_cast<std::size_t>(reading));
+  }
+
+  /// What gputare has set, for this run or before it.
+  [[nodiscard]] GpuSettings settings() const { return own_lock ? own_lock->settings : GpuSettings{}; }
+  /// Ours, or one made elsewhere. Nothing for a named clock that the driver gives no figure for.
+  [[nodiscard]] std::optional<Megahertz> lock() const;
+  /// How far a clock may lie from `target` and still be on it.
+  [[nodiscard]] Megahertz tolerance(Megahertz target) const;
+  /// The power limit is meant to set the pace: it is ours, or there is no lock, or one at the top clock.
+  [[nodiscard]] bool is_fixed_power() const;
+  /// `--lock-clocks max` on a card that takes a lock at its top clock, but runs as it does with none.
+  [[nodiscard]] bool boosts_under_max() const;
+  /// Nothing of ours, and no `--expect-clocks`, says what its clock should be.
+  [[nodiscard]] bool runs_free() const;
+};
+
+/// A sample, with what several rules need to know of it.
+struct Tick {
+  Moment at;
+  Place place;
+  const Sample& sample;
+  /// The part of the window that it stands for.
+  Seconds weight{0};
+  /// It reads busy, and nothing shows that reading to be left over or false.
+  bool busy = false;
+  bool fully_busy = false;
+  /// The power limit holds its clock down.
+  bool at_power_limit = false;
+  /// It has some load, however light.
+  bool shows_work = false;
+  /// The time of the sample before it.
+  Moment since{0};
+
+  [[nodiscard]] bool has_reason(std::uint64_t mask) const {
+    return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);
+  }
+};
+
+}  // namespace gputare

@@ -1,0 +1,108 @@
+#include "judge/verdict/coverage.hpp"
+
+namespace gputare {
+namespace {
+
+/// A hang holds up the next sample only from the moment that it is due, so a part of it passes unseen.
+constexpr Seconds unseen_start_of_a_hang = 100ms;
+
+}  // namespace
+
+bool Coverage::Pace::is_outage(Seconds apart) const {
+  return apart - period >= stall - std::min(period, unseen_start_of_a_hang) - 1ms;
+}
+
+// Two periods are only the least patience. A longer one is meant.
+bool Coverage::Pace::is_stall(Seconds apart) const {
+  return is_outage(apart) && (apart > patience || patience <= 2 * period);
+}
+
+void Coverage::note(const Activity& activity, Pace pace, const Window& window) {
+  may_have_worked_ = may_have_worked_ || activity.may_have_worked;
+  if (!activity.rest || !last_answer_) return;
+  const Seconds length = activity.rest->length();
+  const Seconds overdue = std::max(length - pace.period, Seconds{0});
+  const Seconds inside = window.overlap(*activity.rest);
+  *last_answer_ += overdue;
+  if (inside <= 0s) return;
+  excused_ += inside;
+  if (!pace.is_stall(length)) return;
+  extend(at_rest_.when, *activity.rest);
+  at_rest_.time += overdue * (inside / length);
+}
+
+void Coverage::add(Moment at, std::optional<Missing> missing, Pace pace, const Window& window) {
+  if (missing == Missing::not_read) return;
+  // A reading that once had a value and is now absent or frozen has failed.
+  const bool not_offered = (missing == Missing::not_supported || missing == Missing::stale) && !had_value_;
+  if (missing && missing != Missing::asleep && !not_offered) {
+    failures_ = std::min(failures_ + 1, 2);
+    failure_ = missing;
+    return;
+  }
+  had_value_ = had_value_ || !missing;
+  not_offered_ = not_offered_ || not_offered;
+  add_indirect(at, pace, window);
+}
+
+void Coverage::add_indirect(Moment at, Pace pace, const Window& window) {
+  const bool is_on_time = failures_ == 0 && last_answer_ &&
+                          at - *last_answer_ <= pace.period + pace.stall / 2 &&
+                          at - *last_answer_ <= pace.patience;
+  if (is_on_time) {
+    may_have_worked_ = false;
+  } else {
+    count_stretch(at, pace, window);
+  }
+  last_answer_ = at;
+  pace_ = pace;
+}
+
+void Coverage::close(Pace pace, const Window& window) {
+  may_have_worked_ = true;
+  count_stretch(window.whole().last, pace, window);
+}
+
+void Coverage::excuse() {
+  *this = {};
+  not_offered_ = true;
+  last_answer_ = 0s;
+}
+
+void Coverage::count_stretch(Moment until, Pace pace, const Window& window) {
+  const Span silence{last_answer_.value_or(window.whole().first), until};
+  const Span stretch{window.clamp(silence.first), window.clamp(silence.last)};
+  const Seconds inside = window.overlap(silence);
+  // A part can lie in the middle of a long gap, so the gap's whole length decides, and the part has its
+  // share.
+  const Seconds length = window.is_a_part() ? silence.length() : inside;
+  const Seconds allowance = failures_ > 1 ? 2 * pace.period : std::max(pace_.patience, pace.patience);
+  const Pace slower = pace_.period > pace.period ? pace_ : pace;
+  const bool stalled = failures_ > 1 ? slower.is_outage(length) : slower.is_stall(length);
+  if (inside > 0s && (stalled || length > allowance)) {
+    const double share = inside / length;
+    const Seconds unobserved = (length - (last_answer_ ? pace.period : 0s)) * share;
+    extend(gaps_, stretch);
+    unobserved_ += unobserved;
+    past_allowance_ += std::max(length - allowance, Seconds{0}) * share;
+    if (unobserved > longest_) {
+      longest_ = unobserved;
+      reason_ = failures_ > 0 ? failure_ : std::nullopt;
+    }
+    if (stalled) {
+      Stalls& stalls = may_have_worked_ ? at_work_ : other_;
+      extend(stalls.when, stretch);
+      stalls.time += unobserved;
+    }
+  }
+  may_have_worked_ = false;
+  failures_ = 0;
+}
+
+bool Coverage::has_gap(const Thresholds& thresholds, const Window& window) const {
+  if (blank()) return true;
+  return gaps_ &&
+         (longest_ >= thresholds.gap_time || past_allowance_ > window.length() * thresholds.gap_share.value);
+}
+
+}  // namespace gputare

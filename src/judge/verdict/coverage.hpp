@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+
+#include "base/reading.hpp"
+#include "judge/verdict/window.hpp"
+#include "record/model/thresholds.hpp"
+
+namespace gputare {
+
+/// How much of the window one kind of reading covers, on one GPU.
+class Coverage {
+ public:
+  struct Pace {
+    /// How often it is read.
+    Seconds period{0};
+    /// How far apart two readings may be when none has failed.
+    Seconds patience{0};
+    /// For how long the readings must stop, to have stalled.
+    Seconds stall{0};
+
+    /// Whether two readings that are this far apart, with no failed one between them, show a stall.
+    [[nodiscard]] bool is_stall(Seconds apart) const;
+    /// The same where some have failed.
+    [[nodiscard]] bool is_outage(Seconds apart) const;
+  };
+
+  /// What the GPU did from its last sample to this one.
+  struct Activity {
+    bool may_have_worked = true;
+    /// Set if this one is late, and the GPU is known to have rested meanwhile.
+    std::optional<Span> rest;
+  };
+
+  /// Stretches without the reading.
+  struct Stalls {
+    std::optional<Span> when;
+    /// Past the reading's period.
+    Seconds time{0};
+  };
+
+  /// Ahead of `add`, for the same sample.
+  void note(const Activity& activity, Pace pace, const Window& window);
+
+  /// `missing` is nothing for a reading with a value.
+  void add(Moment at, std::optional<Missing> missing, Pace pace, const Window& window);
+  /// It was not read, but another reading tells the same.
+  void add_indirect(Moment at, Pace pace, const Window& window);
+  /// Counts the time since the last reading.
+  void close(Pace pace, const Window& window);
+  /// Accepts that it was never asked for, as with a reading that this GPU does not offer.
+  void excuse();
+
+  [[nodiscard]] bool had_value() const { return had_value_; }
+  /// Every answer said that this GPU does not offer it.
+  [[nodiscard]] bool never_offered() const { return not_offered_ && !had_value_; }
+  /// Nothing in or around the window says anything about it.
+  [[nodiscard]] bool blank() const { return !last_answer_; }
+  [[nodiscard]] bool has_gap(const Thresholds& thresholds, const Window& window) const;
+
+  /// From the first gap to the last.
+  [[nodiscard]] const std::optional<Span>& gaps() const { return gaps_; }
+  [[nodiscard]] Seconds unobserved() const { return unobserved_; }
+  /// Why it failed in the longest gap. Nothing if there were just no samples.
+  [[nodiscard]] std::optional<Missing> reason() const { return blank() ? failure_ : reason_; }
+  [[nodiscard]] const Stalls& stalls_at_work() const { return at_work_; }
+  /// Those in which the GPU is known to have rested. They are no gaps.
+  [[nodiscard]] const Stalls& stalls_at_rest() const { return at_rest_; }
+  /// Those in which it seemed idle.
+  [[nodiscard]] const Stalls& other_stalls() const { return other_; }
+  /// All the time by which samples were late while the GPU rested.
+  [[nodiscard]] Seconds excused() const { return excused_; }
+
+ private:
+  void count_stretch(Moment until, Pace pace, const Window& window);
+
+  bool had_value_ = false;
+  bool not_offered_ = false;
+  std::optional<Moment> last_answer_;
+  /// Since the last answer.
+  int failures_ = 0;
+  std::optional<Missing> failure_;
+  bool may_have_worked_ = false;
+  Pace pace_;
+
+  Stalls at_work_;
+  Stalls at_rest_;
+  Stalls other_;
+  Seconds excused_{0};
+  std::optional<Span> gaps_;
+  Seconds unobserved_{0};
+  Seconds past_allowance_{0};
+  Seconds longest_{0};
+  std::optional<Missing> reason_;
+};
+
+}  // namespace gputare

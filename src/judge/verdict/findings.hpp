@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/verdict/context.hpp"
+#include "record/model/summary.hpp"
+
+namespace gputare {
+
+/// What a rule has to say.
+struct Evidence {
+  Rule rule;
+  std::string cause;
+  /// Nothing stands for the whole window.
+  std::optional<Span> when;
+  std::string message;
+  std::string next_step;
+  /// It is too weak to be more than a note, whatever the rule's effect.
+  bool only_a_note = false;
+  /// The gravest effect that it can have.
+  Effect at_most = Effect::contaminated;
+  std::optional<SagCause> sag;
+};
+
+/// Turns the evidence about one GPU, one node or the run into findings, by the policy.
+class Findings {
+ public:
+  Findings(std::vector<Finding>& all, const RunCase& run, std::string node = {},
+           std::optional<std::string> gpu = {});
+
+  void add(Evidence evidence);
+  /// Whether `spoken` has a finding about the same GPU, node or run that is as grave as one of `rule` would
+  /// be.
+  [[nodiscard]] bool outweighs(Rule spoken, Rule rule) const;
+  /// Whether a finding of this rule on this node already gives `cause` as its explanation.
+  [[nodiscard]] bool blames(Rule rule, const std::string& cause) const;
+  [[nodiscard]] Findings about(const std::string& gpu) const { return {all_, run_, node_, gpu}; }
+
+ private:
+  [[nodiscard]] Effect effect_of(Rule rule) const;
+
+  std::vector<Finding>& all_;
+  const RunCase& run_;
+  std::string node_;
+  std::optional<std::string> gpu_;
+};
+
+/// "a", "a and b", "a, b and c".
+std::string in_words(std::vector<std::string> items);
+
+}  // namespace gputare

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+
+#include "judge/verdict/conditions.hpp"
+#include "judge/verdict/rests.hpp"
+#include "judge/verdict/rule.hpp"
+#include "judge/verdict/tick_reader.hpp"
+#include "judge/verdict/usage.hpp"
+
+namespace gputare {
+
+/// Takes one GPU's events, and passes those that bear on CMD's time to its checks.
+class GpuWatch {
+ public:
+  GpuWatch(const NodeCase& node, GpuInfo info);
+  GpuWatch(const GpuWatch&) = delete;
+  GpuWatch& operator=(const GpuWatch&) = delete;
+
+  void set_lock(const AppliedLock& lock) { case_.own_lock = lock; }
+  void on_command_started();
+
+  void add(Moment at, const Sample& sample);
+  void add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
+  void reconsider_newcomers(int elsewhere) { case_.roster.presume_by_open_devices(elsewhere); }
+  void add(Moment at, const SettingsRead& read);
+  void add(Moment at, const Fault& fault);
+  void add(Moment at, const Trouble& trouble);
+  void add(Moment at, const HostSampled& host);
+  void add(Moment /*at*/, const ProfilingOpened& opened) { conditions_.add(opened); }
+
+  /// Call it once the window has both its ends, and before what follows.
+  void close();
+  void conclude(Findings& findings);
+  [[nodiscard]] Use use() const { return usage_.use(); }
+  [[nodiscard]] const Conditions& conditions() const { return conditions_; }
+  [[nodiscard]] const GpuCase& subject() const { return case_; }
+  /// Its events contradict each other.
+  [[nodiscard]] bool is_damaged() const { return damaged_; }
+
+ private:
+  /// It may move `at` up to the last event's time.
+  bool accepts(Moment& at);
+  void update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
+  void show_occupants(Moment at);
+  void cover(const Tick& tick);
+
+  GpuCase case_;
+  TickReader ticks_{case_};
+  Usage usage_{case_};
+  Rests rests_{case_};
+  Conditions conditions_{case_};
+  Checks checks_;
+
+  /// The latest list, until CMD has started and owners can be told.
+  ProcessesListed opening_list_;
+  std::optional<std::size_t> listed_count_;
+  std::optional<Moment> latest_;
+  /// Only the first process list after CMD's end says anything about the run.
+  bool had_closing_list_ = false;
+  /// The full look after CMD's end. Nothing later counts.
+  std::optional<Moment> closing_look_at_;
+  bool reasons_were_read_ = false;
+  bool damaged_ = false;
+};
+
+}  // namespace gputare

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "judge/verdict/part.hpp"
+#include "record/model/event.hpp"
+#include "record/model/summary.hpp"
+
+namespace gputare {
+
+/// Folds a run's events into its summary, the same for a live run as for a stored record. Its memory
+/// does not grow with the run's length. Events may be missing or out of order, as in a damaged record.
+class Judge {
+ public:
+  Judge();
+  /// `amend` changes the policy that the `run` event brings. `part` is what a `PartFinder` made of the same
+  /// events; without one, all of CMD's time is judged, whatever the policy wants.
+  explicit Judge(std::function<void(Policy&)> amend, std::vector<Span> part = {});
+  Judge(Judge&& other) noexcept;
+  Judge& operator=(Judge&& other) noexcept;
+  ~Judge();
+
+  void observe(const Event& event);
+  /// The part that was wanted is unknown, so the run is inconclusive, and no figure stands for that part.
+  void give_up_on_part(Error why);
+  /// Call it once, after the last event.
+  Summary finish();
+
+ private:
+  class Fold;
+  std::unique_ptr<Fold> fold_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,195 @@
+#include "judge/verdict/node_watch.hpp"
+
+#include "base/overloaded.hpp"
+#include "record/model/sample_window.hpp"
+
+namespace gputare {
+
+NodeWatch::NodeWatch(const RunCase& run, std::string name)
+    : case_{.run = run, .name = std::move(name)}, checks_(checks_for(case_)) {}
+
+GpuWatch* NodeWatch::find(const std::string& uuid) {
+  if (const auto known = gpus_.find(uuid); known != gpus_.end()) return known->second.get();
+  if (!hello_) return nullptr;
+  const auto info = std::ranges::find(hello_->gpus, uuid, &GpuInfo::uuid);
+  if (info == hello_->gpus.end()) {
+    names_a_stranger_ = true;
+    return nullptr;
+  }
+  return gpus_.emplace(uuid, std::make_unique<GpuWatch>(case_, *info)).first->second.get();
+}
+
+template <class Body>
+void NodeWatch::pass_on(const std::string& uuid, Moment at, const Body& body) {
+  if (GpuWatch* gpu = find(uuid)) gpu->add(at, body);
+}
+
+void NodeWatch::observe(const Event& event) {
+  const Moment at = moment_of(event.time) + lag_;
+  const Place place = case_.run.window.place(at);
+  std::visit(Overloaded{
+                 [&](const Hello& hello) {
+                   hello_ = hello;
+                   case_.lists_are_complete = hello.sees_host_pids;
+                   case_.sandboxed = std::ranges::any_of(hello.gpus, &GpuInfo::sandboxed);
+                 },
+                 [&](const Selected& selected) { select(selected); },
+                 [&](const Locked& locked) {
+                   for (const AppliedLock& lock : locked.locks)
+                     if (GpuWatch* gpu = find(lock.gpu)) gpu->set_lock(lock);
+                 },
+                 [&](const Delegated& /*gpus*/) { delegates_ = true; },
+                 [&](const WatchStarted& watch) { start_watch(at, watch); },
+                 [&](const SampleWindow& window) { take_window(event.time, window); },
+                 [&](const Sampled& sampled) {
+                   if (GpuWatch* gpu = find(sampled.gpu)) take_sample(*gpu, at, sampled.sample);
+                 },
+                 [&](const ProcessesListed& listed) { list(at, listed); },
+                 [&](const UnwatchedListed& unwatched) { list_unwatched(at, unwatched.list); },
+                 [&](const SettingsRead& read) { pass_on(read.gpu, at, read); },
+                 [&](const Fault& fault) { pass_on(fault.gpu, at, fault); },
+                 [&](const ProfilingOpened& opened) { pass_on(opened.gpu, at, opened); },
+                 [&](const HostSampled& host) {
+                   for (const auto& check : checks_) check->on_host(at, place, host);
+                   for (const auto& [uuid, gpu] : gpus_) gpu->add(at, host);
+                 },
+                 [&](const Lingered& lingered) {
+                   for (const auto& check : checks_) check->on_lingered(lingered);
+                 },
+                 [&](const Unlocked& notice) {
+                   for (const auto& check : checks_) check->on_unlocked(notice);
+                 },
+                 [&](const Trouble& trouble) { report_trouble(at, trouble); },
+                 [](const auto& /*about_the_run*/) {},
+             },
+             event.body);
+}
+
+void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
+  if (const auto& end = case_.run.lifetime.end) {
+    // The last look is asked for after CMD's end. A node's clock is set against the lead's by a round trip
+    // and drifts from then on, so it may say otherwise.
+    if (at <= *end) lag_ += *end - at + 1us;
+  } else if (watch.interval > 0s) {
+    watched_ = true;
+    case_.interval = watch.interval;
+    case_.list_interval = std::max(watch.list_interval, watch.interval);
+  }
+}
+
+void NodeWatch::take_window(Time last, const SampleWindow& window) {
+  const auto samples = unpack(window, last);
+  has_bad_window_ = has_bad_window_ || !samples;
+  GpuWatch* const gpu = find(window.gpu);
+  if (!samples || gpu == nullptr) return;
+  for (const auto& [time, sample] : *samples) take_sample(*gpu, moment_of(time) + lag_, sample);
+}
+
+void NodeWatch::select(const Selected& selected) {
+  selected_ = selected;
+  for (const std::string& uuid : selected.gpus) find(uuid);
+}
+
+std::set<int> NodeWatch::newcomers_beside(const GpuWatch& gpu) const {
+  std::set<int> pids;
+  for (const auto& [uuid, other] : gpus_) {
+    if (other.get() == &gpu || other->subject().info.vendor != gpu.subject().info.vendor) continue;
+    for (const Occupant& occupant : other->subject().roster.occupants())
+      if (occupant.is_unresolved_newcomer() && occupant.can_work()) pids.insert(occupant.process.driver_pid);
+  }
+  return pids;
+}
+
+void NodeWatch::list(Moment at, const ProcessesListed& listed) {
+  GpuWatch* const gpu = find(listed.gpu);
+  if (gpu == nullptr) return;
+  auto elsewhere = newcomers_beside(*gpu);
+  for (const GpuProcess& process : listed.processes) elsewhere.erase(process.driver_pid);
+  gpu->add(at, listed, static_cast<int>(elsewhere.size()));
+  strays_.note_watched(gpu->subject().roster.occupants());
+}
+
+void NodeWatch::list_unwatched(Moment at, const ProcessesListed& listed) {
+  if (!hello_) return;
+  const auto info = std::ranges::find(hello_->gpus, listed.gpu, &GpuInfo::uuid);
+  names_a_stranger_ = names_a_stranger_ || info == hello_->gpus.end();
+  if (info == hello_->gpus.end()) return;
+  strays_.add(at, *info, listed);
+  for (const auto& [uuid, gpu] : gpus_) strays_.note_watched(gpu->subject().roster.occupants());
+}
+
+// When a list changed, another GPU's may still have had a process that had gone. An unchanged list makes no
+// event, so its sample is the only occasion to hand out that place.
+void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
+  if (const Roster& roster = gpu.subject().roster; sample.process_count && roster.lacks_places()) {
+    auto elsewhere = newcomers_beside(gpu);
+    for (const Occupant& occupant : roster.occupants()) elsewhere.erase(occupant.process.driver_pid);
+    gpu.reconsider_newcomers(static_cast<int>(elsewhere.size()));
+  }
+  gpu.add(at, sample);
+}
+
+void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {
+  for (const auto& [uuid, gpu] : gpus_)
+    if (!trouble.gpu || *trouble.gpu == uuid) gpu->add(at, trouble);
+  for (const auto& check : checks_) check->on_trouble(at, case_.run.window.place(at), trouble);
+}
+
+void NodeWatch::on_command_started() {
+  const Seconds offset = hello_ ? hello_->clock_offset.value_or(0s) : 0s;
+  case_.identity = identity_on(case_.name, case_.run.header);
+  note_command_start(case_.identity, case_.run.command, case_.run.lifetime.whole().first - offset);
+  for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
+  strays_.on_command_started();
+}
+
+std::vector<GpuWatch*> NodeWatch::selected_gpus() const {
+  std::vector<GpuWatch*> chosen;
+  for (const auto& [uuid, gpu] : gpus_)
+    if (!selected_ || std::ranges::count(selected_->gpus, uuid) > 0) chosen.push_back(gpu.get());
+  std::ranges::sort(chosen, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
+  return chosen;
+}
+
+void NodeWatch::close() {
+  for (const auto& [uuid, gpu] : gpus_) gpu->close();
+}
+
+bool NodeWatch::saw_a_gpu_used() const {
+  return std::ranges::any_of(selected_gpus(),
+                             [](const GpuWatch* gpu) { return gpu->use() >= Use::glimpsed; });
+}
+
+void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged) {
+  const bool only_the_used = some_gpu_was_used && selected_ && !selected_->named;
+  Findings findings{summary.findings, case_.run, case_.name};
+  std::vector<Use> uses;
+  for (GpuWatch* gpu : selected_gpus()) {
+    if (uses.emplace_back(gpu->use()) == Use::unused && only_the_used) continue;
+    Findings about_gpu = findings.about(gpu->subject().info.uuid);
+    gpu->conclude(about_gpu);
+    summary.gpus.push_back(gpu->conditions().summary());
+    judged.push_back(gpu);
+  }
+  strays_.conclude(findings, !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses));
+  for (const auto& check : checks_) {
+    check->on_uses(uses);
+    check->conclude(findings);
+  }
+}
+
+std::optional<std::string> NodeWatch::damage() const {
+  if (!hello_) return "it does not describe the GPUs";
+  const bool has_gpus = selected_ && !selected_->gpus.empty();
+  const bool needs_none =
+      gpus_.empty() && (delegates_ || (selected_ && (case_.run.spans_nodes || case_.run.has_siblings)));
+  if (!has_gpus && !needs_none) return "it does not say which GPUs were chosen";
+  if (has_bad_window_) return "a window of samples cannot be unpacked";
+  if (has_gpus && !watched_) return "it does not say how often the GPUs were read";
+  if (names_a_stranger_) return "it speaks of a GPU that it does not describe";
+  for (const auto& [uuid, gpu] : gpus_)
+    if (gpu->is_damaged()) return "a GPU's events are missing or out of order";
+  return std::nullopt;
+}
+
+}  // namespace gputare

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "judge/verdict/gpu_watch.hpp"
+#include "judge/verdict/strays.hpp"
+
+namespace gputare {
+
+/// Takes one node's events, and judges the GPUs that CMD used there.
+class NodeWatch {
+ public:
+  NodeWatch(const RunCase& run, std::string name);
+  NodeWatch(const NodeWatch&) = delete;
+  NodeWatch& operator=(const NodeWatch&) = delete;
+
+  void observe(const Event& event);
+  void on_command_started();
+
+  /// Call it once the window has both its ends, and before what follows.
+  void close();
+  [[nodiscard]] bool saw_a_gpu_used() const;
+  /// Adds its findings, and its GPUs to both. `some_gpu_was_used` is of the whole run.
+  void conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged);
+
+  /// What is wrong with its part of the record, if anything.
+  [[nodiscard]] std::optional<std::string> damage() const;
+
+ private:
+  GpuWatch* find(const std::string& uuid);
+  template <class Body>
+  void pass_on(const std::string& uuid, Moment at, const Body& body);
+  void select(const Selected& selected);
+  void list(Moment at, const ProcessesListed& listed);
+  void list_unwatched(Moment at, const ProcessesListed& listed);
+  void take_sample(GpuWatch& gpu, Moment at, const Sample& sample);
+  /// Their PIDs. Holders are counted over all of a vendor's devices, so they must account for these too.
+  [[nodiscard]] std::set<int> newcomers_beside(const GpuWatch& gpu) const;
+  void report_trouble(Moment at, const Trouble& trouble);
+  void take_window(Time last, const SampleWindow& window);
+  void start_watch(Moment at, const WatchStarted& watch);
+  [[nodiscard]] std::vector<GpuWatch*> selected_gpus() const;
+
+  NodeCase case_;
+  Checks checks_;
+  Strays strays_{case_};
+  std::optional<Hello> hello_;
+  std::optional<Selected> selected_;
+  bool watched_ = false;
+  bool names_a_stranger_ = false;
+  bool has_bad_window_ = false;
+  bool delegates_ = false;
+  /// How far its clock has turned out to lag the lead's.
+  Seconds lag_{0};
+  std::map<std::string, std::unique_ptr<GpuWatch>> gpus_;
+};
+
+}  // namespace gputare

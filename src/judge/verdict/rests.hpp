@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "judge/verdict/context.hpp"
+
+namespace gputare {
+
+/// Tells what a GPU did between its samples. Pinning host memory holds up every driver call for seconds,
+/// while the GPU does nothing that could be missed.
+class Rests {
+ public:
+  explicit Rests(const GpuCase& gpu) : gpu_(gpu) {}
+
+  /// `pace` is that of the samples before this one.
+  Coverage::Activity add(const Tick& tick, Coverage::Pace pace);
+
+  /// It reads idle. A GPU that does not say is not known to rest.
+  static bool is_resting(const Tick& tick, const GpuCase& gpu);
+
+ private:
+  struct Look {
+    Moment at{0};
+    bool rests = false;
+    Reading<Watts> power;
+    Reading<Joules> energy;
+    Reading<Seconds> thermal_time;
+    Reading<Seconds> power_brake_time;
+    Reading<Seconds> power_capped_time;
+  };
+
+  [[nodiscard]] bool counters_moved(const Look& now) const;
+  [[nodiscard]] std::set<int> opening_pids() const;
+  [[nodiscard]] std::set<int> pids() const;
+
+  const GpuCase& gpu_;
+  std::optional<Look> last_;
+  /// NVIDIA's counter of power-capped time grows on some idle GPUs.
+  bool cap_counter_drifts_ = false;
+  /// A list that hung has the time of its start, so these are of the last one that did not.
+  std::set<int> pids_;
+};
+
+}  // namespace gputare

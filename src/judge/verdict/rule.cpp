@@ -1,0 +1,34 @@
+#include "judge/verdict/rule.hpp"
+
+#include <initializer_list>
+
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare {
+namespace {
+
+template <class Case>
+Checks make_all(const Case& subject, std::initializer_list<std::unique_ptr<Check> (*)(const Case&)> makers) {
+  Checks checks;
+  for (const auto make : makers) checks.push_back(make(subject));
+  return checks;
+}
+
+}  // namespace
+
+Checks checks_for(const GpuCase& gpu) {
+  using namespace rules;
+  return make_all(gpu, {foreign_process, throttled, device_error, settings, unknown_process, telemetry_gap,
+                        power_capped, unsupported, display_active, slow_memory_clock});
+}
+
+Checks unfiltered_checks_for(const GpuCase& gpu) {
+  return make_all(gpu, {rules::clock_rules, rules::unaccounted_memory, rules::host_starved});
+}
+
+Checks checks_for(const NodeCase& node) {
+  using namespace rules;
+  return make_all(node, {telemetry_gap, gpu_unused, host_busy, unlocked, lingering_memory});
+}
+
+}  // namespace gputare

@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "judge/verdict/counter.hpp"
+#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/xid.hpp"
+#include "record/model/telemetry_fields.hpp"
+
+namespace gputare::rules {
+namespace {
+
+constexpr std::size_t most_xids = 16;
+
+class DeviceError final : public Check {
+ public:
+  explicit DeviceError(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    const auto step = errors_.step(tick.at, tick.place, tick.sample.uncorrected_errors);
+    if (step && step->growth > Count{0}) {
+      extend(counted_, step->span);
+      error_count_ += step->growth;
+    }
+    if (const auto mended = corrections_.step(tick.at, tick.place, tick.sample.corrected_errors);
+        mended && mended->growth > Count{0}) {
+      extend(corrected_, mended->span);
+      corrected_count_ += mended->growth;
+    }
+    const auto& count = tick.sample.uncorrected_errors;
+    if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
+        !count.is(Missing::asleep))
+      count_failed_ = true;
+    if (tick.place == Place::before) return;
+    for (const Metric& row : plain_metrics) {
+      const auto reading = row.get(tick.sample);
+      if (reading.is(Missing::device_lost)) extend(lost_, tick.at);
+      if (reading.is(Missing::resetting)) extend(reset_, tick.at);
+    }
+  }
+
+  void on_fault(Moment at, const Fault& fault) override {
+    if (fault.uncorrectable_error) extend(announced_, at);
+    if (!fault.xid || is_application_xid(*fault.xid)) return;
+    if (xids_.size() < most_xids || xids_.contains(*fault.xid)) extend(xids_[*fault.xid], at);
+  }
+
+  void conclude(Findings& findings) override {
+    const auto add = [&](std::string cause, std::optional<Span> when, std::string message) {
+      findings.add(
+          {Rule::device_error, std::move(cause), when, std::move(message),
+           fmt::format("see the kernel log (dmesg | grep {}), and use another GPU until this one is checked",
+                       gpu_.info.vendor == Vendor::amd ? "amdgpu" : "NVRM")});
+    };
+    if (count_failed_ && !lost_ && !reset_)
+      findings.add({Rule::unsupported, "error-count", std::nullopt,
+                    "its count of uncorrectable errors could not be read"});
+    if (lost_) add("lost", lost_, "the GPU was lost");
+    if (reset_) add("reset", reset_, "the GPU was reset");
+    for (const auto& [xid, when] : xids_) {
+      const auto meaning = xid_meaning(xid);
+      add(fmt::format("xid {}", xid), when,
+          fmt::format("the driver reported Xid {}{}", xid,
+                      meaning.empty() ? "" : fmt::format(" ({})", meaning)));
+    }
+    if (announced_ || counted_) {
+      add("uncorrectable", announced_ ? announced_ : counted_,
+          error_count_ > Count{1} ? fmt::format("{:.0f} uncorrectable errors", error_count_.value)
+                                  : "an uncorrectable error");
+    }
+    if (!corrected_) return;
+    const auto corrections = counted(corrected_count_.value, "corrected memory error");
+    if (is_failing(corrected_->length())) {
+      add("corrected", corrected_,
+          fmt::format("{} in {}: its memory is failing", corrections, to_text(corrected_->length())));
+    } else {
+      findings.add({.rule = Rule::device_error,
+                    .cause = "corrected",
+                    .when = corrected_,
+                    .message = corrections,
+                    .only_a_note = true});
+    }
+  }
+
+ private:
+  /// Healthy memory has a bit corrected now and then. A stream of corrections takes time from the work.
+  [[nodiscard]] bool is_failing(Seconds span) const {
+    const Thresholds& thresholds = gpu_.thresholds();
+    return corrected_count_ >= thresholds.corrected_errors &&
+           thresholds.corrected_error_interval * corrected_count_.value >= span;
+  }
+
+  const GpuCase& gpu_;
+  Counter<Count> errors_;
+  Count error_count_{0};
+  Counter<Count> corrections_;
+  Count corrected_count_{0};
+  std::optional<Span> corrected_;
+  bool count_failed_ = false;
+  std::optional<Span> counted_;
+  std::optional<Span> announced_;
+  std::optional<Span> lost_;
+  std::optional<Span> reset_;
+  std::map<int, std::optional<Span>> xids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> device_error(const GpuCase& gpu) { return std::make_unique<DeviceError>(gpu); }
+
+}  // namespace gputare::rules

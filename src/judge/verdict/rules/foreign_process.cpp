@@ -1,0 +1,123 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// Processes of further names share one finding.
+constexpr std::size_t most_names = 8;
+
+class ForeignProcess final : public Check {
+ public:
+  explicit ForeignProcess(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment at, Place place, std::span<const Occupant> occupants) override {
+    for (const Occupant& occupant : occupants) {
+      if (!occupant.process.facts) continue;
+      if (occupant.owner == Owner::ours || occupant.owner == Owner::ignored || occupant.presumed_ours)
+        acquit(*occupant.process.facts);
+      const bool first_seen_afterwards = place == Place::after && occupant.first_seen == at;
+      if (first_seen_afterwards && born_after_the_end(*occupant.process.facts)) continue;
+      if (occupant.owner == Owner::ours && !occupant.predates_command &&
+          is_ours_by_name_alone(occupant.process, gpu_.run.policy, gpu_.node.identity))
+        note(namesakes_, occupant, at);
+      if (occupant.owner != Owner::foreign || occupant.presumed_ours) continue;
+      // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
+      // That no longer follows if the read was held up.
+      if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
+        latecomer_ = occupant.process;
+      } else {
+        note(intruders_, occupant, at);
+      }
+    }
+  }
+
+  void conclude(Findings& findings) override {
+    for (const auto& [cause, intruder] : intruders_) {
+      findings.add({Rule::foreign_process, cause, intruder.when,
+                    fmt::format("{}{} used the GPU", describe(intruder.process),
+                                intruder.has_company ? " and others" : ""),
+                    advice(intruder)});
+    }
+    for (const auto& [cause, namesake] : namesakes_) {
+      findings.add({Rule::presumed_ours, "named " + cause, namesake.when,
+                    fmt::format("{}{} came during the run, and only a name in --own makes it the benchmark's",
+                                describe(namesake.process), namesake.has_company ? ", among others," : ""),
+                    "to be sure, give the benchmark's processes as --own pid:N"});
+    }
+    if (latecomer_) {
+      const Moment end = gpu_.run.window.whole().last;
+      findings.add({Rule::unknown_process, "latecomer", Span{end, end},
+                    describe(*latecomer_) + " was there after the run, and may have come before its end",
+                    "run again"});
+    }
+  }
+
+ private:
+  struct Intruder {
+    GpuProcess process;
+    bool predates_command = false;
+    bool has_company = false;
+    std::optional<Span> when;
+  };
+
+  [[nodiscard]] bool born_after_the_end(const ProcessFacts& facts) const {
+    if (gpu_.run.spans_nodes) return false;
+    const auto& start = gpu_.node.identity.start_ticks;
+    if (!start || facts.id.start_ticks <= *start) return false;
+    const auto ticks = static_cast<double>(facts.id.start_ticks - *start);
+    return (ticks - 2) * start_tick > gpu_.run.window.length();
+  }
+
+  static std::string cause_of(const ProcessFacts& facts) {
+    std::string cause = fmt::format("{} of {}", facts.name, facts.user.value_or("?"));
+    if (facts.slurm) cause += " in job " + facts.slurm->job;
+    if (facts.container) cause += " in " + facts.container->id;
+    return cause;
+  }
+
+  // A container's name, or the client that waits for it, may be learnt a moment after its process is seen.
+  void acquit(const ProcessFacts& facts) {
+    const auto found = facts.container ? intruders_.find(cause_of(facts)) : intruders_.end();
+    if (found != intruders_.end() && found->second.process.facts->id == facts.id) intruders_.erase(found);
+  }
+
+  static void note(std::map<std::string, Intruder>& seen, const Occupant& occupant, Moment at) {
+    const GpuProcess& process = occupant.process;
+    std::string cause = cause_of(*process.facts);
+    if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
+    Intruder& intruder = seen.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
+    if (intruder.process.facts->id != process.facts->id) {
+      intruder.has_company = true;
+    } else {
+      intruder.process.facts.edit().container = process.facts->container;
+      if (process.memory && *process.memory > intruder.process.memory.value_or(Bytes{0}))
+        intruder.process.memory = process.memory;
+    }
+    extend(intruder.when, at);
+  }
+
+  [[nodiscard]] std::string advice(const Intruder& intruder) const {
+    const bool gate_would_have_helped = intruder.predates_command && gpu_.run.gate_skipped;
+    std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
+                                                : "run again, or pick another GPU with --gpus";
+    if (!adopts_strangers(intruder.process))
+      advice += "; if it is part of the benchmark, add --own " + pattern_for(*intruder.process.facts);
+    return advice;
+  }
+
+  const GpuCase& gpu_;
+  std::map<std::string, Intruder> intruders_;
+  /// Newcomers that would be intruders, but for a name in --own.
+  std::map<std::string, Intruder> namesakes_;
+  std::optional<GpuProcess> latecomer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> foreign_process(const GpuCase& gpu) { return std::make_unique<ForeignProcess>(gpu); }
+
+}  // namespace gputare::rules

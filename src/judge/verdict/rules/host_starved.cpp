@@ -1,0 +1,164 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <numeric>
+#include <vector>
+
+#include "base/quantity_text.hpp"
+#include "judge/verdict/counter.hpp"
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// The threads are first read after this long.
+constexpr Seconds shortest_starvation = 500ms;
+
+struct Thief {
+  std::optional<Seconds> HostSampled::* counter;
+  const char* cause;
+  const char* name;
+  const char* advice;
+};
+
+constexpr std::array thieves{
+    Thief{&HostSampled::lost_to_others, "other-processes", "other processes",
+          "stop the other work on this host, or keep it off the benchmark's CPUs, as with taskset"},
+    Thief{&HostSampled::lost_to_steal, "steal", "the hypervisor (steal time)",
+          "run again, or on a machine whose CPUs are not shared"},
+    Thief{&HostSampled::lost_to_quota, "cpu-quota", "the cgroup's CPU quota",
+          "raise the CPU limit of the container or job"},
+};
+
+/// When a counter of lost time grew, in the judged time. The longer the run, the coarser that gets.
+class Losses {
+ public:
+  void add(Moment at, Place place, std::optional<Seconds> total, const Window& window) {
+    const auto step = total ? counter_.step(at, place, *total) : std::nullopt;
+    const Seconds inside = step ? window.overlap(step->span) : 0s;
+    if (inside <= 0s || step->growth <= 0s) return;
+    if (steps_.size() == most_steps) coarsen();
+    steps_.push_back({step->span, step->growth * (inside / step->span.length())});
+  }
+
+  [[nodiscard]] Seconds within(Span span, const Window& window) const {
+    Seconds sum{0};
+    for (const auto& step : steps_)
+      if (const Seconds inside = window.overlap(step.span.within(span)); inside > 0s)
+        sum += step.growth * (inside / window.overlap(step.span));
+    return sum;
+  }
+
+ private:
+  static constexpr std::size_t most_steps = 32;
+
+  /// Joins the two neighbours that span the least.
+  void coarsen() {
+    const auto joined = [&](std::size_t at) { return Span{steps_[at].span.first, steps_[at + 1].span.last}; };
+    std::size_t best = 0;
+    for (std::size_t at = 1; at + 1 < steps_.size(); ++at)
+      if (joined(at).length() < joined(best).length()) best = at;
+    steps_[best] = {joined(best), steps_[best].growth + steps_[best + 1].growth};
+    steps_.erase(steps_.begin() + static_cast<std::ptrdiff_t>(best) + 1);
+  }
+
+  Counter<Seconds> counter_;
+  std::vector<Counter<Seconds>::Step> steps_;
+};
+
+/// How busy the GPU was from the benchmark's first work on it to its last. Utilization lags, so it reads low
+/// at both ends of that time, which are left out.
+class WorkingLevel {
+ public:
+  explicit WorkingLevel(Seconds edge) : edge_(edge) {}
+
+  void add(Moment at, Seconds weight, Ratio busy, bool works) {
+    if (works) extend(span_, at);
+    if (!span_) return;
+    if (at - span_->first > edge_) sum_ = {at, sum_.time + weight, sum_.busy_time + weight * busy.value};
+    if (!works) return;
+    peak_ = std::max(peak_, busy);
+    if (recent_.empty() || sum_.until - recent_.back().until >= edge_ / 16) recent_.push_back(sum_);
+    for (; !recent_.empty() && at - recent_.front().until >= edge_; recent_.pop_front())
+      core_ = recent_.front();
+  }
+
+  [[nodiscard]] const std::optional<Span>& span() const { return span_; }
+  /// Work that is all ends goes by its peak.
+  [[nodiscard]] Ratio level() const {
+    return core_.time > edge_ / 4 ? Ratio{core_.busy_time / core_.time} : peak_;
+  }
+
+ private:
+  struct Sum {
+    Moment until{0};
+    Seconds time{0};
+    Seconds busy_time{0};
+  };
+
+  Seconds edge_;
+  std::optional<Span> span_;
+  Ratio peak_{0};
+  Sum sum_;
+  /// What `sum_` was in the last edge's time, and before that.
+  std::deque<Sum> recent_;
+  Sum core_;
+};
+
+class HostStarved final : public Check {
+ public:
+  explicit HostStarved(const GpuCase& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
+
+  void on_occupants(Moment /*at*/, Place /*place*/, std::span<const Occupant> occupants) override {
+    we_are_on_it_ = std::ranges::any_of(occupants, [](const Occupant& occupant) {
+      return occupant.owner == Owner::ours || occupant.presumed_ours;
+    });
+  }
+
+  void on_tick(const Tick& tick) override {
+    if (!tick.sample.busy || tick.weight <= 0s) return;
+    const Ratio busy = tick.has_reason(ThrottleReasons::idle) ? Ratio{0} : *tick.sample.busy;
+    // Processes that are too short to be listed show by the load on an otherwise empty GPU.
+    const bool may_be_us = we_are_on_it_ || (gpu_.roster.occupants().empty() && !gpu_.info.display_active);
+    work_.add(tick.at, tick.weight, busy, may_be_us && busy > Ratio{0});
+    was_used_ = was_used_ || we_are_on_it_ || tick.busy;
+  }
+
+  void on_host(Moment at, Place place, const HostSampled& host) override {
+    for (std::size_t thief = 0; thief < thieves.size(); ++thief)
+      losses_.at(thief).add(at, place, host.*thieves.at(thief).counter, gpu_.run.window);
+  }
+
+  void conclude(Findings& findings) override {
+    const Window& window = gpu_.run.window;
+    if (!was_used_ || !work_.span() || work_.level() >= gpu_.thresholds().fully_busy) return;
+    const Seconds time = window.overlap(*work_.span());
+    if (time < shortest_starvation) return;
+    std::array<Seconds, thieves.size()> lost{};
+    std::ranges::transform(losses_, lost.begin(),
+                           [&](const Losses& losses) { return losses.within(*work_.span(), window); });
+    const Ratio share{std::accumulate(lost.begin(), lost.end(), Seconds{0}) / time};
+    if (share < gpu_.thresholds().host_starved) return;
+
+    const Thief& worst = thieves.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
+    findings.add({Rule::host_starved, worst.cause, work_.span(),
+                  fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
+                              to_text(work_.level()), to_text(std::min(share, Ratio{1})), worst.name),
+                  worst.advice});
+  }
+
+ private:
+  const GpuCase& gpu_;
+  bool we_are_on_it_ = false;
+  bool was_used_ = false;
+  WorkingLevel work_;
+  std::array<Losses, thieves.size()> losses_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> host_starved(const GpuCase& gpu) { return std::make_unique<HostStarved>(gpu); }
+
+}  // namespace gputare::rules

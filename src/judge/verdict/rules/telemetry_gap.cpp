@@ -1,0 +1,206 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/quantity_text.hpp"
+#include "judge/verdict/counter.hpp"
+#include "judge/verdict/rests.hpp"
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+constexpr std::string_view driver_advice = "run again; if it recurs, see gputare status and the kernel log";
+
+std::string_view explain(Missing why) {
+  switch (why) {
+    case Missing::no_permission: return "permission was denied";
+    case Missing::garbled: return "the driver's answers made no sense";
+    case Missing::stale: return "the firmware's counters stood still";
+    case Missing::resetting: return "the GPU was being reset";
+    case Missing::device_lost: return "the GPU was lost";
+    case Missing::not_supported: return "the driver stopped offering it";
+    default: return "the driver gave an error";
+  }
+}
+
+class GpuGap final : public Check {
+ public:
+  explicit GpuGap(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    opened_ = opened_ || tick.place == Place::before;
+    closed_ = closed_ || (gpu_.run.ended && tick.at >= gpu_.run.window.whole().last);
+    if (!Rests::is_resting(tick, gpu_)) working_time_ += tick.weight;
+    const Seconds overdue = tick.sample.driver_time.value_or(Seconds{0}) - gpu_.thresholds().late_sample_time;
+    if (tick.place == Place::during && overdue > Seconds{0}) {
+      extend(stuck_, tick.at);
+      overdue_ += overdue;
+    }
+  }
+
+  void on_trouble(Moment /*at*/, Place place, const Trouble& trouble) override {
+    if (place != Place::before || !opened_) trouble_ = trouble.message;
+  }
+
+  void conclude(Findings& findings) override {
+    const bool reported = report_gaps(findings) || report_stuck_calls(findings);
+    if (!reported) report_lesser_stalls(findings);
+    report_stalls_at_rest(findings);
+    // A log has no looks around a command, and `not-logged` tells what it lacks.
+    if (gpu_.run.header.log) return;
+    if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
+      const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
+      findings.add(
+          {Rule::telemetry_gap, "no-look", Span{at, at},
+           fmt::format("it was not read at the command's {}{}", opened_ ? "end" : "start", because()),
+           std::string{driver_advice}});
+    }
+    if (gpu_.coverage(Needed::memory).never_offered() && gpu_.coverage(Needed::processes).never_offered()) {
+      findings.add({Rule::telemetry_gap, "no-evidence", std::nullopt,
+                    "it offers neither its memory nor its processes, so another user would go unseen",
+                    "if nobody else can use this GPU, add --rule telemetry-gap=note"});
+    }
+  }
+
+ private:
+  struct Gap {
+    std::vector<std::string> readings;
+    std::optional<Span> when;
+    Seconds length{0};
+  };
+
+  [[nodiscard]] std::string because() const { return trouble_.empty() ? "" : ": " + trouble_; }
+
+  [[nodiscard]] bool stalled_too_much(const Coverage& coverage) const {
+    const Seconds stalled = coverage.stalls_at_work().time;
+    // The samples around a stall stand for very little of it, but a reading can fail in many samples.
+    const Seconds working = std::min(working_time_ + stalled, gpu_.run.window.length());
+    return stalled > 0s && stalled >= working * gpu_.thresholds().stall_share.value;
+  }
+
+  void report_lesser_stalls(Findings& findings) const {
+    Coverage::Stalls longest;
+    for (const auto& [reading, name] : names(Needed{})) {
+      const Coverage& coverage = gpu_.coverage(reading);
+      Coverage::Stalls stalls = coverage.stalls_at_work();
+      if (coverage.other_stalls().when) extend(stalls.when, *coverage.other_stalls().when);
+      stalls.time += coverage.other_stalls().time;
+      if (stalls.time > longest.time) longest = stalls;
+    }
+    if (!longest.when) return;
+    findings.add({.rule = Rule::telemetry_gap,
+                  .cause = "stall",
+                  .when = longest.when,
+                  .message = fmt::format("readings stalled for {} of {}{}", to_text(longest.time),
+                                         to_text(gpu_.run.window.length()), because()),
+                  .only_a_note = true});
+  }
+
+  void report_stalls_at_rest(Findings& findings) const {
+    const Coverage::Stalls& stalls = gpu_.coverage(Needed::busy).stalls_at_rest();
+    if (!stalls.when) return;
+    findings.add(
+        {.rule = Rule::telemetry_gap,
+         .cause = "stall-at-rest",
+         .when = stalls.when,
+         .message = fmt::format("readings stalled for {} while the GPU rested, as they do while host "
+                                "memory is being pinned",
+                                to_text(stalls.time)),
+         .only_a_note = true});
+  }
+
+  /// Readings that failed for the same reason share a finding.
+  bool report_gaps(Findings& findings) const {
+    const Window& window = gpu_.run.window;
+    std::map<std::optional<Missing>, Gap> gaps;
+    for (const auto& [reading, name] : names(Needed{})) {
+      const Coverage& coverage = gpu_.coverage(reading);
+      if (!coverage.has_gap(gpu_.thresholds(), window) && !stalled_too_much(coverage)) continue;
+      Gap& gap = gaps[coverage.reason()];
+      gap.readings.emplace_back(name);
+      extend(gap.when, coverage.gaps().value_or(window.whole()));
+      gap.length = std::max(gap.length, coverage.blank() ? window.length() : coverage.unobserved());
+    }
+    for (const auto& [why, gap] : gaps) {
+      const bool everything =
+          gap.readings.size() == names(Needed{}).size() || (!why && gap.readings.size() > 2);
+      findings.add(
+          {Rule::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, gap.when,
+           fmt::format("no {} for {} of {}{}",
+                       everything ? "readings" : "reading of " + in_words(gap.readings), to_text(gap.length),
+                       to_text(window.length()), why ? fmt::format(": {}", explain(*why)) : because()),
+           advice(why)});
+    }
+    return !gaps.empty();
+  }
+
+  /// A slow tick widens the pace that gaps are held against, which must not excuse a hang after it.
+  bool report_stuck_calls(Findings& findings) const {
+    const Seconds overdue = overdue_ - gpu_.coverage(Needed::busy).excused();
+    if (!stuck_ || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
+    findings.add({Rule::telemetry_gap, "stuck", stuck_,
+                  fmt::format("the driver's answers were {} overdue{}", to_text(overdue), because()),
+                  std::string{driver_advice}});
+    return true;
+  }
+
+  [[nodiscard]] std::string advice(std::optional<Missing> why) const {
+    if (why == Missing::no_permission) return "run as a user who may read this GPU";
+    if (why == Missing::device_lost || why == Missing::resetting) return "";
+    if (!why && trouble_.empty())
+      return "run again; on an overloaded host, sample less often with --interval";
+    return std::string{driver_advice};
+  }
+
+  const GpuCase& gpu_;
+  bool opened_ = false;
+  bool closed_ = false;
+  std::optional<Span> stuck_;
+  Seconds overdue_{0};
+  Seconds working_time_{0};
+  std::string trouble_;
+};
+
+class NodeGap final : public Check {
+ public:
+  void on_host(Moment at, Place place, const HostSampled& host) override {
+    // The figure is the difference of two clocks that are read one after the other, so it jitters.
+    constexpr Seconds shortest_suspend = 250ms;
+    const auto step = suspends_.step(at, place, host.suspended_time);
+    if (!step || step->growth < shortest_suspend) return;
+    extend(suspended_, step->span);
+    suspended_time_ += step->growth;
+  }
+
+  // Whole events were lost, and any of them may have named an intruder.
+  void on_trouble(Moment at, Place place, const Trouble& trouble) override {
+    if (trouble.gpu || place == Place::after) return;
+    if (!troubled_) trouble_ = trouble.message;
+    extend(troubled_, at);
+  }
+
+  void conclude(Findings& findings) override {
+    if (suspended_) {
+      findings.add({Rule::telemetry_gap, "suspend", suspended_,
+                    "the host was suspended for " + to_text(suspended_time_),
+                    "run again, and keep the host awake, as with systemd-inhibit"});
+    }
+    if (troubled_ && !findings.blames(Rule::telemetry_gap, trouble_))
+      findings.add({Rule::telemetry_gap, "trouble", troubled_, trouble_, std::string{driver_advice}});
+  }
+
+ private:
+  Counter<Seconds> suspends_;
+  std::optional<Span> suspended_;
+  Seconds suspended_time_{0};
+  std::optional<Span> troubled_;
+  std::string trouble_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> telemetry_gap(const GpuCase& gpu) { return std::make_unique<GpuGap>(gpu); }
+std::unique_ptr<Check> telemetry_gap(const NodeCase& /*node*/) { return std::make_unique<NodeGap>(); }
+
+}  // namespace gputare::rules

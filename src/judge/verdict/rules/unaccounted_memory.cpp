@@ -1,0 +1,208 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/quantity_text.hpp"
+#include "judge/ownership/ledger.hpp"
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// What the processes held that have left the list. A driver may drop a process from it before its memory is
+/// free.
+class Departures {
+ public:
+  void add(std::span<const Occupant> occupants, Bytes managed) {
+    std::map<int, Bytes> present;
+    for (const Occupant& occupant : occupants)
+      present[occupant.process.driver_pid] = occupant.process.memory.value_or(Bytes{0});
+    bool someone_left = false;
+    for (const auto& [pid, size] : present_) {
+      if (present.contains(pid)) continue;
+      someone_left = true;
+      left_ += size > Bytes{0} ? size : Ledger::any_size;
+    }
+    if (someone_left) left_ += managed_;
+    managed_ = managed;
+    present_ = std::move(present);
+  }
+
+  Bytes take() { return std::exchange(left_, Bytes{0}); }
+
+ private:
+  std::map<int, Bytes> present_;
+  Bytes managed_{0};
+  Bytes left_{0};
+};
+
+/// The most of some memory, and when there was any.
+struct Sightings {
+  Bytes most{0};
+  std::optional<Span> when;
+
+  void add(Bytes amount, Span span) {
+    most = std::max(most, amount);
+    extend(when, span);
+  }
+};
+
+class UnaccountedMemory final : public Check {
+ public:
+  explicit UnaccountedMemory(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment /*at*/, Place place, std::span<const Occupant> occupants) override {
+    if (place == Place::before) opening_managed_ = gpu_.managed_memory;
+    departures_.add(occupants, gpu_.managed_memory);
+    // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
+    sizes_are_false_ =
+        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const Occupant& occupant) {
+          return occupant.process.memory == Reading<Bytes>{Bytes{0}};
+        });
+    lacks_sizes_ = lacks_sizes_ || sizes_are_false_;
+    lists_the_dead_ = std::ranges::any_of(occupants, [](const Occupant& occupant) {
+      return occupant.process.lookup == Lookup::exited || !occupant.can_work();
+    });
+    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &Occupant::owner) > 0;
+  }
+
+  void on_tick(const Tick& tick) override {
+    const Sample& sample = tick.sample;
+    if (tick.place == Place::before) return note_opening(sample);
+    lacks_sizes_ = lacks_sizes_ || sample.unlisted_memory.is(Missing::not_supported);
+    if (!sample.memory_used || has_closed_) return;
+    const bool has_entry = sample.unlisted_memory && !sizes_are_false_;
+    if (has_entry && !opening_) opening_ = *sample.unlisted_memory;
+    if (!opening_) return;
+    if (!ledger_) open_ledger();
+    ledger_->note_use(gpu_.run.lifetime.clamp(tick.at), *sample.memory_used);
+    if (has_entry) enter(tick);
+    has_closed_ = tick.place == Place::after && sample.process_count;
+  }
+
+  void conclude(Findings& findings) override {
+    if (ledger_) ledger_->close();
+    const bool reported = report_opening(findings);
+    if (managed_.when) {
+      findings.add({Rule::presumed_ours, "managed-memory", managed_.when,
+                    to_text(managed_.most) +
+                        " that no process is listed with is taken for the command's managed memory"});
+    }
+    if (like_ours_.when) {
+      findings.add({Rule::presumed_ours, "passing-memory", like_ours_.when,
+                    to_text(like_ours_.most) + " that no process was listed with for a moment is taken for "
+                                               "the command's, whose memory comes and goes"});
+    }
+    if (unaccounted_.when) {
+      findings.add({Rule::unknown_process, "unaccounted-memory", unaccounted_.when,
+                    to_text(unaccounted_.most) + " appeared that no listed process holds" + where(),
+                    advice()});
+    } else if (!reported && hides_processes() && gpu_.coverage(Needed::processes).had_value()) {
+      findings.add(
+          {Rule::unsupported, "hidden-processes", std::nullopt,
+           std::string{"other processes are hidden in this PID namespace, "} +
+               (lacks_sizes_ ? "and a passing one may go unseen" : "so only their memory would show"),
+           way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"});
+    }
+  }
+
+ private:
+  void note_opening(const Sample& sample) {
+    // With nobody listed, used memory serves where it moved too fast for the two reads to agree.
+    const bool nobody_listed = sample.process_count == Reading<Count>{Count{0}};
+    if (sample.unlisted_memory) {
+      opening_ = *sample.unlisted_memory;
+    } else if (nobody_listed && sample.memory_used) {
+      opening_ = *sample.memory_used;
+    }
+  }
+
+  void open_ledger() {
+    // A server of the benchmark's may have had managed memory all along.
+    const Ledger::Opening opening{.level = *opening_ - opening_managed_,
+                                  .least_level = is_headless() ? idle_memory(gpu_.info) : *opening_,
+                                  .host_keeps_pages = gpu_.info.shares_host_memory};
+    ledger_.emplace(opening, gpu_.thresholds(), [this](const Ledger::Unaccounted& found) {
+      const Span span{found.first, found.last};
+      if (gpu_.run.window.overlap(span) > 0s)
+        (found.may_be_ours ? like_ours_ : unaccounted_).add(found.amount, span);
+    });
+  }
+
+  void enter(const Tick& tick) {
+    const Bytes unlisted = *tick.sample.unlisted_memory;
+    const Bytes managed = std::min(gpu_.managed_memory, unlisted - *opening_ + opening_managed_);
+    if (managed > gpu_.thresholds().unaccounted_memory && gpu_.run.window.place(tick.at) == Place::during)
+      managed_.add(managed, {tick.at, tick.at});
+    const bool has_had_time = tick.at - gpu_.run.lifetime.whole().first >= gpu_.thresholds().unaccounted_time;
+    if (!opening_drains_ && (has_had_time || tick.place == Place::after))
+      opening_drains_ = *opening_ - unlisted > gpu_.thresholds().unaccounted_spread;
+    ledger_->add({.at = gpu_.run.lifetime.clamp(tick.at),
+                  .used = *tick.sample.memory_used,
+                  .unlisted = unlisted,
+                  .managed = std::max(managed, Bytes{0}),
+                  .departed = departures_.take(),
+                  .lists_the_dead = lists_the_dead_});
+  }
+
+  [[nodiscard]] bool is_headless() const { return !gpu_.info.display_active && !has_desktop_; }
+  [[nodiscard]] bool hides_processes() const {
+    return !gpu_.node.lists_are_complete && !gpu_.info.lists_host_pids;
+  }
+
+  [[nodiscard]] std::string where() const {
+    if (!gpu_.node.lists_are_complete) return ", and this PID namespace may hide processes";
+    return gpu_.info.shares_host_memory ? ", on a GPU whose memory the host also uses" : "";
+  }
+
+  [[nodiscard]] std::string advice() const {
+    return fmt::format("{}; if it is the benchmark's own, add --rule unknown-process=note",
+                       gpu_.node.lists_are_complete ? "run again, and see gputare who meanwhile"
+                                                    : way_to_see_all_processes(gpu_.info.sandboxed));
+  }
+
+  /// The ledger starts from the opening level, so that level must be one that the gate would pass. The gate
+  /// may have been skipped, or a tenant may have come after it, while the clocks were being locked.
+  bool report_opening(Findings& findings) const {
+    if (!opening_ || gpu_.info.shares_host_memory) return false;
+    const Bytes level = *opening_ - opening_managed_;
+    const auto limit = memory_limit(gpu_.run.policy.gate.max_memory, gpu_.info, is_headless());
+    if (!limit || level <= *limit) return false;
+
+    const Moment start = gpu_.run.window.whole().first;
+    findings.add(
+        {Rule::unknown_process, "opening-memory", Span{start, start},
+         fmt::format("{} that no listed process holds was already in use{}", to_text(level), where()),
+         gpu_.run.gate_skipped
+             ? "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory"
+             : "run again: it came just after the gate had opened",
+         gpu_.node.lists_are_complete && opening_drains_.value_or(false)});
+    return true;
+  }
+
+  const GpuCase& gpu_;
+  bool sizes_are_false_ = false;
+  bool lacks_sizes_ = false;
+  bool lists_the_dead_ = false;
+  bool has_desktop_ = false;
+  bool has_closed_ = false;
+  std::optional<Bytes> opening_;
+  Bytes opening_managed_{0};
+  /// Then it is what a predecessor has left, and nobody's tenancy.
+  std::optional<bool> opening_drains_;
+  Departures departures_;
+  std::optional<Ledger> ledger_;
+  Sightings managed_;
+  Sightings like_ours_;
+  Sightings unaccounted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu) {
+  return std::make_unique<UnaccountedMemory>(gpu);
+}
+
+}  // namespace gputare::rules

@@ -1,0 +1,240 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "judge/verdict/rules/rules.hpp"
+
+namespace gputare::rules {
+namespace {
+
+/// How long one of our processes may stay listed after its exit, while the next one is already there.
+constexpr Seconds handover_time = 3s;
+
+/// So many lists with a newcomer show children that come in turn.
+constexpr int fewest_turns = 3;
+
+/// What else came in the same list as a newcomer. A twin is listed with the same size, and may come later.
+enum class Company { none, others, twin };
+
+class UnknownProcess final : public Check {
+ public:
+  explicit UnknownProcess(const GpuCase& gpu) : gpu_(gpu) {}
+
+  void on_occupants(Moment at, Place /*place*/, std::span<const Occupant> occupants) override {
+    const auto youngest_to_leave = note_departures(occupants);
+    std::map<int, Suspect> still_there;
+    for (const Occupant& occupant : occupants) {
+      const int pid = occupant.process.driver_pid;
+      if (occupant.owner == Owner::unknown && !occupant.presumed_ours) {
+        const auto known = suspects_.extract(pid);
+        Suspect suspect = known ? known.mapped() : Suspect{occupant, at, at, company_of(occupant, occupants)};
+        suspect.occupant = occupant;
+        suspect.last_seen = at;
+        if (occupant.can_work()) suspect.last_able = at;
+        if (has_younger_twin(occupant, occupants)) suspect.company = Company::twin;
+        // The driver drops the dead in the order in which they came.
+        suspect.outlasted_a_younger = suspect.outlasted_a_younger || youngest_to_leave > occupant.first_seen;
+        still_there.emplace(pid, std::move(suspect));
+        continue;
+      }
+      if (occupant.presumed_ours) presumed_[*occupant.presumed_ours].add(occupant.process, {at, at});
+      const auto suspect = suspects_.find(pid);
+      if (suspect != suspects_.end() && suspect->second.span().length() <= handover_time)
+        suspects_.erase(suspect);
+    }
+    settle_suspects();
+    suspects_ = std::move(still_there);
+    watch_newcomers(at, occupants);
+  }
+
+  void conclude(Findings& findings) override {
+    settle_suspects();
+    const bool lists_the_dead = gpu_.roster.lists_the_dead();
+    (lists_the_dead ? ended_ : unknown_).add(came_with_others_);
+    (lists_the_dead || turns_ >= fewest_turns ? ended_ : unknown_).add(came_with_twins_);
+    if (!unknown_.when) unknown_.add(crowd_);
+    if (unknown_.when) {
+      findings.add({Rule::unknown_process, "process", unknown_.when,
+                    unknown_.text() + " used the GPU, and gputare cannot tell whose it is", advice()});
+    }
+    for (const auto& [why, group] : presumed_) findings.add(explain(why, group));
+    if (glimpsed_.when) {
+      findings.add(
+          {Rule::presumed_ours, "seen-once", glimpsed_.when,
+           glimpsed_.text() + " was seen once and could not be traced; it is taken for the command's"});
+    }
+    if (ended_.when) {
+      findings.add(
+          {Rule::presumed_ours, "ended", ended_.when,
+           ended_.text() + " is taken for a child of the command's that had ended and was still listed"});
+    }
+  }
+
+ private:
+  struct Suspect {
+    Occupant occupant;
+    Moment last_seen;
+    /// The last list in which it could work, or else the first in which it was a suspect.
+    Moment last_able;
+    Company company;
+    bool outlasted_a_younger = false;
+
+    [[nodiscard]] Span span() const { return {occupant.first_seen, last_seen}; }
+  };
+
+  /// Processes of one kind, of which the first is named.
+  struct Group {
+    /// Set with `when`.
+    std::optional<GpuProcess> first;
+    bool several = false;
+    std::optional<Span> when;
+
+    void add(const GpuProcess& process, Span span) {
+      if (!first) first = process;
+      // A container's name may come later.
+      if (first->facts && process.facts && first->facts->id == process.facts->id)
+        first->facts = process.facts;
+      several = several || process.driver_pid != first->driver_pid;
+      extend(when, span);
+    }
+    void add(const Group& other) {
+      if (!other.when) return;
+      add(*other.first, *other.when);
+      several = several || other.several;
+    }
+    [[nodiscard]] std::string text() const { return describe(*first) + (several ? ", among others," : ""); }
+  };
+
+  [[nodiscard]] Evidence explain(Presumption why, const Group& group) const {
+    const std::string taken = group.text() + " is taken for the command's";
+    switch (why) {
+      case Presumption::open_device: break;
+      case Presumption::container:
+        return {Rule::presumed_ours, "container", group.when, taken + ", which ran a container client",
+                "pass GPUTARE_RUN_ID into the container, or add --own container:NAME, to be sure"};
+      case Presumption::same_task:
+        return {Rule::presumed_ours, "same-task", group.when,
+                taken + ", since it started meanwhile in the same Slurm step"};
+    }
+    return {Rule::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
+            way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
+  }
+
+  /// The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
+  [[nodiscard]] Seconds once() const { return gpu_.node.list_interval / 2; }
+
+  /// When the youngest of the newcomers that have left since the last list had come.
+  std::optional<Moment> note_departures(std::span<const Occupant> occupants) {
+    auto left = std::exchange(newcomers_, {});
+    for (const Occupant& occupant : occupants) {
+      left.erase(occupant.process.driver_pid);
+      if (occupant.is_unresolved_newcomer())
+        newcomers_.emplace(occupant.process.driver_pid, occupant.first_seen);
+    }
+    std::optional<Moment> youngest;
+    for (const auto& [pid, came] : left) youngest = std::max(youngest.value_or(came), came);
+    return youngest;
+  }
+
+  void watch_newcomers(Moment at, std::span<const Occupant> occupants) {
+    const auto oldest = std::ranges::find_if(occupants, [](const Occupant& occupant) {
+      return occupant.is_unresolved_newcomer() && occupant.can_work();
+    });
+    const bool has_newcomers = oldest != occupants.end();
+    if (has_newcomers && occupants.back().first_seen > last_turn_) {
+      last_turn_ = occupants.back().first_seen;
+      turns_ = std::min(turns_ + 1, fewest_turns);
+    }
+    // An intruder may have taken a place, and then each of our short-lived children is a suspect only once.
+    if (!has_newcomers || !gpu_.roster.is_crowded()) return crowded_.reset();
+    extend(crowded_, at);
+    if (crowded_->length() >= once()) crowd_.add(oldest->process, *crowded_);
+  }
+
+  // Queues tell the dead outright, and once the driver is known to list the dead, they have places of their
+  // own.
+  [[nodiscard]] bool is_told_by_company(const Occupant& occupant) const {
+    return occupant.is_unresolved_newcomer() && !occupant.process.has_queue.has_value() &&
+           !gpu_.roster.lists_the_dead();
+  }
+
+  [[nodiscard]] Company company_of(const Occupant& occupant, std::span<const Occupant> occupants) const {
+    Company company = Company::none;
+    const GpuProcess& process = occupant.process;
+    if (!is_told_by_company(occupant)) return company;
+    for (const Occupant& other : occupants) {
+      if (&other == &occupant || !other.is_unresolved_newcomer() || other.first_seen != occupant.first_seen)
+        continue;
+      if (process.memory == other.process.memory) return Company::twin;
+      // No child comes and goes within the command's first moment.
+      if (occupant.first_seen - gpu_.run.lifetime.whole().first >= once()) company = Company::others;
+    }
+    return company;
+  }
+
+  // A child that was dead at first sight may be alone in its first list, and meet its successor in the next.
+  [[nodiscard]] bool has_younger_twin(const Occupant& occupant, std::span<const Occupant> occupants) const {
+    const GpuProcess& process = occupant.process;
+    if (!process.memory || !is_told_by_company(occupant)) return false;
+    return std::ranges::any_of(occupants, [&](const Occupant& other) {
+      return other.presumed_ours && other.first_seen > occupant.first_seen &&
+             other.process.memory == process.memory;
+    });
+  }
+
+  Group& group_of(const Suspect& suspect) {
+    const Occupant& occupant = suspect.occupant;
+    if (occupant.predates_command) return unknown_;
+    // The driver may list one that was dead at first sight for as long as it takes to tear it down.
+    if (occupant.process.short_lived || suspect.span().length() < once()) return glimpsed_;
+    const bool worked = occupant.could_work && suspect.last_able - occupant.first_seen >= once();
+    if (!worked) return suspect.last_seen - suspect.last_able <= handover_time ? ended_ : unknown_;
+    if (suspect.company == Company::none || suspect.outlasted_a_younger ||
+        suspect.span().length() > handover_time)
+      return unknown_;
+    return suspect.company == Company::twin ? came_with_twins_ : came_with_others_;
+  }
+
+  void settle_suspects() {
+    for (const auto& [pid, suspect] : suspects_)
+      group_of(suspect).add(suspect.occupant.process, suspect.span());
+    suspects_.clear();
+  }
+
+  [[nodiscard]] std::string advice() const {
+    const auto own =
+        fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first->driver_pid);
+    switch (unknown_.first->lookup) {
+      case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info.sandboxed);
+      case Lookup::hidden:
+        return "run as a user whom /proc shows every process" +
+               (adopts_strangers(*unknown_.first) ? "" : "; " + own);
+      default: return "run again";
+    }
+  }
+
+  const GpuCase& gpu_;
+  /// Unknown, and in the latest list.
+  std::map<int, Suspect> suspects_;
+  /// By PID, when each came.
+  std::map<int, Moment> newcomers_;
+  Group unknown_;
+  std::map<Presumption, Group> presumed_;
+  Group glimpsed_;
+  Group ended_;
+  /// Each may be a child that shared its first list with a dead one, or was that one. The rest of the run
+  /// tells.
+  Group came_with_others_;
+  Group came_with_twins_;
+  int turns_ = 0;
+  Moment last_turn_{0};
+  std::optional<Span> crowded_;
+  Group crowd_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> unknown_process(const GpuCase& gpu) { return std::make_unique<UnknownProcess>(gpu); }
+
+}  // namespace gputare::rules

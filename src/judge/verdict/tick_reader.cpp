@@ -1,0 +1,92 @@
+#include "judge/verdict/tick_reader.hpp"
+
+#include <algorithm>
+
+#include "record/model/back_off.hpp"
+
+namespace gputare {
+namespace {
+
+/// A tick that took longer than this was stuck, which excuses nothing.
+constexpr Seconds longest_slow_tick = 500ms;
+/// An H100 idles at 345 MHz, and a GeForce at 210 however high its top clock is.
+constexpr Megahertz highest_idle_clock{450};
+
+}  // namespace
+
+Tick TickReader::read(Moment at, const Sample& sample) {
+  const Window& window = gpu_.run.window;
+  Tick tick{.at = at, .place = gpu_.run.lifetime.place(at), .sample = sample, .since = last_at_.value_or(at)};
+  tick.weight = std::min(window.overlap({tick.since, at}), 2 * pace(Needed::busy).period);
+  last_at_ = at;
+  const Seconds took = sample.driver_time.value_or(0s);
+  slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;
+  if (!sample.process_count.is(Missing::not_read)) list_was_read_ = sample.process_count.has_value();
+
+  // Idle GPUs have been seen to read 100%, and utilization stays up for a while after the work.
+  const bool may_work = !tick.has_reason(ThrottleReasons::idle) && !is_vacant(sample);
+  tick.busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().busy;
+  tick.fully_busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().fully_busy;
+  shows_idleness_ = shows_idleness_ || tick.has_reason(ThrottleReasons::idle);
+  tick.shows_work = (tick.busy || (may_work && has_light_load(sample))) && !may_idle_unsaid(sample);
+  tick.at_power_limit = is_at_power_limit(tick);
+  return tick;
+}
+
+Coverage::Pace TickReader::pace(Needed reading) const {
+  const Seconds period = std::max(gpu_.node.interval, slowed_period_);
+  // A logging loop runs late now and then, and its times may be cut to whole seconds. So a log must lack two
+  // rows.
+  const Seconds stall =
+      std::max<Seconds>(gpu_.thresholds().stall_time, gpu_.run.header.log ? 1.5 * period : 0s);
+  if (reading != Needed::processes)
+    return {period, std::max(2 * period, gpu_.thresholds().late_sample_time), stall};
+  const Seconds list_period = std::max(period, gpu_.node.list_interval);
+  return {list_period, 2 * std::max(list_period, longest_back_off), stall};
+}
+
+/// No process is listed, and the memory is at its idle level.
+bool TickReader::is_vacant(const Sample& sample) const {
+  if (!gpu_.roster.occupants().empty()) return false;
+  if (!sample.memory_used) return list_was_read_ && gpu_.node.lists_are_complete;
+  return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
+}
+
+// An idle L40S has been seen to give no reason at all.
+bool TickReader::may_idle_unsaid(const Sample& sample) const {
+  return gpu_.info.vendor == Vendor::nvidia && !shows_idleness_ && sample.clock && gpu_.info.top_clock &&
+         *sample.clock <=
+             std::min(*gpu_.info.top_clock * gpu_.thresholds().idle_clock.value, highest_idle_clock);
+}
+
+bool TickReader::has_light_load(const Sample& sample) const {
+  const auto occupants = gpu_.roster.occupants();
+  const bool has_program =
+      std::ranges::any_of(occupants, [](const Occupant& each) { return each.owner != Owner::desktop; });
+  // Under MIG there is no utilization, so a program's presence has to do.
+  if (!sample.busy) return sample.busy.is(Missing::not_supported) && has_program;
+  return *sample.busy > gpu_.thresholds().working && (has_program || occupants.empty());
+}
+
+bool TickReader::is_at_power_limit(const Tick& tick) {
+  const Sample& sample = tick.sample;
+  const Thresholds& thresholds = gpu_.thresholds();
+  const auto step = capped_time_.step(tick.at, tick.place, sample.power_capped_time);
+  if (tick.has_reason(ThrottleReasons::power_cap)) return true;
+
+  // NVIDIA's counter grows on GPUs that nothing holds back, so it needs the clock and the power to agree.
+  std::optional<Ratio> load;
+  if (sample.power && gpu_.power_limit) load = Ratio{*sample.power / *gpu_.power_limit};
+  const bool was_counted = step && step->growth > step->span.length() * thresholds.power_counter_share.value;
+  const Ratio agreeing_load = sample.throttle_reasons && gpu_.info.vendor == Vendor::nvidia
+                                  ? thresholds.at_power_limit
+                                  : thresholds.near_power_limit;
+  const bool looks_capped = was_counted ? !load || *load >= agreeing_load
+                                        : !sample.throttle_reasons && load >= thresholds.at_power_limit;
+  if (!looks_capped || !sample.clock) return false;
+  if (!gpu_.lock() && gpu_.settings().named_clock == NamedClock::base) return false;
+  const auto target = gpu_.lock() ? Reading<Megahertz>{*gpu_.lock()} : gpu_.info.top_clock;
+  return target ? *target - *sample.clock > gpu_.tolerance(*target) : load >= thresholds.at_power_limit;
+}
+
+}  // namespace gputare

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/os/link.hpp"
+
+namespace gputare {
+
+/// `gputare agent`: reads this node's GPUs for a lead, until the link closes.
+[[noreturn]] void serve_as_agent(Link link);
+
+}  // namespace gputare

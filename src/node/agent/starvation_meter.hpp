@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "node/driver/driver.hpp"
+#include "node/process/family.hpp"
+#include "node/process/host.hpp"
+#include "node/process/thread_times.hpp"
+#include "record/model/message.hpp"
+
+namespace gputare {
+
+/// Adds up the time that CMD's threads lose, from the start of one run's watch.
+class StarvationMeter {
+ public:
+  StarvationMeter(const Open& setup, const Watch& watch, HostPaths paths, Time now);
+
+  /// Takes in those of a watched GPU's processes that are the benchmark's without descending from CMD.
+  void consider(const ProcessesListed& listed);
+  /// Reads the threads, if that is due. The more there are, the less often it is. After a run's first
+  /// seconds, it is due only when a host sample `is_about_to_be_posted`.
+  void tick(Time now, bool is_about_to_be_posted);
+  /// The last read of a run.
+  void read(Time now);
+  void add_to(HostSampled& host) const;
+
+ private:
+  [[nodiscard]] std::set<int> members() const;
+  Seconds take_throttled_time(std::optional<int> busiest);
+  Seconds take_watching_time();
+
+  HostPaths paths_;
+  int lead_pid_;
+  Policy policy_;
+  Family family_;
+  ThreadTimes threads_;
+  CpuTicksByCpu ticks_;
+  ThrottledTimes throttled_;
+  Seconds watching_time_{0};
+  Time started_;
+  Time read_at_;
+  Time due_;
+  LostTime lost_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/os/files.hpp"
+#include "base/os/polled_attribute.hpp"
+#include "base/reading.hpp"
+#include "base/units.hpp"
+
+namespace gputare::amd {
+
+/// A file of a card, and whether the card had it when it was opened.
+struct Attribute {
+  Path file;
+  const char* name = "";
+  bool offered = false;
+  /// Set by `polled`.
+  std::shared_ptr<PolledAttribute> kept_open;
+};
+
+/// For one that is read again and again, on one thread at a time. `trust` is as for `PolledAttribute`.
+Attribute polled(Attribute attribute, Seconds trust = 500ms);
+
+/// The folder /sys/class/drm/cardN/device. It knows what the driver's errors mean.
+class Card {
+ public:
+  explicit Card(Path folder);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+
+  /// `name` must be a literal.
+  [[nodiscard]] Attribute attribute(const char* name) const;
+  [[nodiscard]] Attribute hwmon_attribute(const char* name) const;
+
+  [[nodiscard]] Reading<std::string> bytes(const Attribute& attribute) const;
+  [[nodiscard]] Reading<std::string> text(const Attribute& attribute) const;
+
+  /// The file's number over `divisor`; `garbled` if that is outside what the quantity can be.
+  template <class T>
+  [[nodiscard]] Reading<T> quantity(const Attribute& attribute, double divisor, T least, T most) const {
+    const auto raw = number(attribute);
+    if (!raw) return raw.error();
+    const T value{*raw / divisor};
+    if (value < least || value > most) return Missing::garbled;
+    return value;
+  }
+  [[nodiscard]] Reading<Watts> microwatts(const Attribute& attribute) const;
+
+  /// Asking does not wake it.
+  [[nodiscard]] bool is_asleep() const { return is_asleep(power_state()); }
+  [[nodiscard]] bool is_asleep(const Attribute& state) const;
+  [[nodiscard]] Attribute power_state() const;
+  [[nodiscard]] bool is_gone() const;
+  [[nodiscard]] Missing why_missing(SystemError error) const;
+
+ private:
+  [[nodiscard]] Reading<double> number(const Attribute& attribute) const;
+
+  Path folder_;
+  Path hwmon_;
+};
+
+}  // namespace gputare::amd

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/driver/amd/card.hpp"
+
+namespace gputare::amd {
+
+/// The error counts in a card's `ras` folder, one file for each block of the chip.
+class RasCounters {
+ public:
+  explicit RasCounters(const Card& card) : card_(card) {}
+
+  struct Errors {
+    Reading<Count> corrected;
+    /// With the deferred ones.
+    Reading<Count> uncorrected;
+  };
+
+  /// Each read queries the hardware.
+  Errors read();
+
+ private:
+  [[nodiscard]] Reading<std::vector<std::string>> list_blocks() const;
+
+  const Card& card_;
+  /// Those of the first total. A later one is over the same blocks, or the two could not be compared.
+  std::optional<std::vector<std::string>> blocks_;
+};
+
+}  // namespace gputare::amd

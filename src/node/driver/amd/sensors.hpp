@@ -1,0 +1,45 @@
+#pragma once
+
+#include "node/driver/amd/card.hpp"
+#include "node/driver/amd/models.hpp"
+#include "node/driver/amd/throttling.hpp"
+
+namespace gputare::amd {
+
+/// A tick in which everything that `Sensors` reads is missing for one reason.
+Sample sample_without_sensors(Missing why);
+
+/// A card's activity, clocks, power, temperature and throttling: from the text files, which are finer
+/// and keep their units from chip to chip, else from `gpu_metrics`, else from the lists of clock levels.
+class Sensors {
+ public:
+  Sensors(const Card& card, const Model& model);
+
+  /// All of a tick but the memory in use.
+  Sample read();
+
+  [[nodiscard]] bool show_an_apu() const { return show_an_apu_; }
+  [[nodiscard]] bool power_covers_twin() const { return has_twin_ && !is_second_die_; }
+  [[nodiscard]] std::vector<std::string> remarks() const;
+
+ private:
+  Reading<GpuMetrics> read_metrics();
+  void add_counters(Sample& sample, const GpuMetrics& metrics);
+
+  const Card& card_;
+  Attribute power_state_, busy_, memory_busy_, clock_, memory_clock_;
+  Attribute clock_levels_, memory_clock_levels_;
+  Attribute instant_power_, average_power_, junction_, edge_, metrics_;
+  Reading<Celsius> critical_;
+
+  Time awake_until_;
+  bool is_instinct_;
+  bool has_twin_;
+  bool is_second_die_ = false;
+  bool show_an_apu_ = false;
+  bool metrics_were_understood_ = false;
+  std::optional<std::string> unknown_metrics_version_;
+  ResidencyTracker residencies_;
+};
+
+}  // namespace gputare::amd

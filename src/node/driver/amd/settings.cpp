@@ -1,0 +1,66 @@
+#include "node/driver/amd/settings.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/quantity_text.hpp"
+#include "node/driver/amd/clock_tables.hpp"
+
+namespace gputare::amd {
+namespace {
+
+/// SPX, CPX, NPS1, NPS4 and the like.
+bool is_partition_mode(std::string_view word) {
+  return (word.size() == 3 && word.ends_with("PX")) || (word.size() == 4 && word.starts_with("NPS"));
+}
+
+/// A setting is seldom read, and a look just after a change must see it.
+Attribute kept_open(Attribute attribute) { return polled(std::move(attribute), 0s); }
+
+}  // namespace
+
+bool is_performance_level(std::string_view word) {
+  constexpr auto levels = std::to_array<std::string_view>(
+      {"auto", "low", "high", "manual", "perf_determinism", "profile_standard", "profile_min_sclk",
+       "profile_min_mclk", "profile_peak"});
+  return std::ranges::find(levels, word) != levels.end();
+}
+
+Settings::Settings(const Card& card, Reading<Megahertz> default_ceiling)
+    : card_(card),
+      default_ceiling_(default_ceiling),
+      power_state_(kept_open(card.power_state())),
+      level_(kept_open(card.attribute(level_file))),
+      limits_(kept_open(card.attribute(limits_file))),
+      power_limit_(kept_open(card.hwmon_attribute("power1_cap"))),
+      default_power_limit_(kept_open(card.hwmon_attribute("power1_cap_default"))),
+      compute_partition_(kept_open(card.attribute("current_compute_partition"))),
+      memory_partition_(kept_open(card.attribute("current_memory_partition"))) {}
+
+std::vector<Setting> Settings::read() const {
+  std::vector<Setting> settings;
+  if (card_.is_asleep(power_state_)) return settings;
+
+  if (const auto level = card_.text(level_); level && is_performance_level(*level))
+    settings.push_back({level_setting, *level, "auto"});
+
+  if (const auto limits = parse_clock_limits(card_.text(limits_).value_or(""))) {
+    settings.push_back({ceiling_setting, to_text(limits->ceiling)});
+    if (default_ceiling_) settings.back().default_value = to_text(*default_ceiling_);
+  }
+
+  // The second die of an MI250 shows a limit of 0.
+  if (const auto limit = card_.microwatts(power_limit_); limit && *limit > Watts{0}) {
+    settings.push_back({power_limit_setting, to_text(*limit)});
+    if (const auto usual = card_.microwatts(default_power_limit_); usual && *usual > Watts{0})
+      settings.back().default_value = to_text(*usual);
+  }
+
+  if (const auto mode = card_.text(compute_partition_); mode && is_partition_mode(*mode))
+    settings.push_back({"compute-partition", *mode, "SPX"});
+  if (const auto mode = card_.text(memory_partition_); mode && is_partition_mode(*mode))
+    settings.push_back({"memory-partition", *mode, "NPS1"});
+  return settings;
+}
+
+}  // namespace gputare::amd

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/driver/driver.hpp"
+
+namespace gputare::nvidia {
+
+/// In the order in which they are set. They are put back in reverse. Persistence mode comes first, since
+/// the others depend on it, and the locked clocks last, since an earlier lock cannot be brought back.
+enum class Control { persistence, power_limit, vboost, memory_clock, clock };
+
+/// One call of a setter, or one run of nvidia-smi.
+struct Change {
+  Control control;
+  /// Megahertz, watts, the slider's place, or 0 and 1. Nothing releases a locked clock.
+  std::optional<double> value;
+  /// In place of a value: the base clock, which only the driver knows.
+  bool base = false;
+
+  [[nodiscard]] bool releases() const { return !value && !base; }
+};
+
+/// "the power limit".
+std::string_view describe(Control control);
+
+/// The changes that make a plan, in order.
+std::vector<Change> changes_of(const GpuSettings& settings, const SettingsUndo& undo);
+
+/// The change that takes `control` back, where there is no baseline.
+Change undo_of(Control control, const SettingsUndo& undo);
+
+std::vector<std::string> smi_arguments(const Change& change, const std::string& uuid);
+
+/// As a user would type it.
+std::string smi_command(const Change& change, const std::string& uuid);
+
+struct SetterFailure {
+  ChangeFailure failure;
+  /// This GPU or driver has no such setting.
+  bool unsupported = false;
+};
+
+template <class T = void>
+using SetterResult = tl::expected<T, SetterFailure>;
+
+/// The failure that NVML's `code` stands for. `evidence` says who gave it, and `as_root` whether to root.
+tl::unexpected<SetterFailure> setter_failure(Control control, unsigned code, const std::string& evidence,
+                                             bool as_root);
+
+}  // namespace gputare::nvidia

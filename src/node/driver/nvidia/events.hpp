@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "node/driver/nvidia/gpu.hpp"
+#include "record/model/event.hpp"
+
+namespace gputare::nvidia {
+
+/// One GPU's Xids and double-bit ECC errors. NVML never delivers what happened before the subscription,
+/// so an old fault cannot condemn a new run.
+class FaultEvents {
+ public:
+  explicit FaultEvents(const Gpu& gpu) : api_(gpu.api()), handle_(gpu.handle()) {}
+  ~FaultEvents();
+  FaultEvents(const FaultEvents&) = delete;
+  FaultEvents& operator=(const FaultEvents&) = delete;
+
+  /// Subscribes, unless that is done or impossible. False if no fault will be heard of.
+  bool listen();
+
+  /// What has arrived. It never waits.
+  std::vector<Fault> take();
+
+ private:
+  nvml::Return subscribe();
+
+  const nvml::Functions& api_;
+  nvml::Handle handle_;
+  nvml::EventSet set_ = nullptr;
+  Support support_;
+};
+
+}  // namespace gputare::nvidia

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "node/driver/nvidia/driver_version.hpp"
+#include "node/driver/nvidia/gpu.hpp"
+#include "record/model/sample.hpp"
+
+namespace gputare::nvidia {
+
+/// Reads the sensors and counters of one GPU: six calls a tick on a current driver.
+class Sampler {
+ public:
+  explicit Sampler(const Quirks& quirks);
+
+  /// All of a tick's readings but memory, which may have to come from MIG instances.
+  Sample sample(Gpu& gpu);
+
+ private:
+  struct Field {
+    Support support;
+    Reading<double> value;
+  };
+
+  void read_fields(Gpu& gpu);
+  void drop_doubtful_slowdown_fields();
+
+  /// By field id.
+  std::map<unsigned, Field> fields_;
+  /// The first id of each triple that may be the slowdown counters. One answer leaves at most one.
+  std::vector<unsigned> slowdown_candidates_;
+};
+
+}  // namespace gputare::nvidia

@@ -1,0 +1,57 @@
+#include "node/keeper/probe.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "node/driver/amd/settings.hpp"
+#include "node/driver/nvidia/smi.hpp"
+#include "node/keeper/capability.hpp"
+#include "node/keeper/daemon_link.hpp"
+
+namespace gputare {
+namespace {
+
+/// NVIDIA's driver asks for this, and not for uid 0. Only the host's user namespace maps every uid.
+bool has_hosts_admin_capability() {
+  const auto uids = read_attribute("/proc/self/uid_map");
+  return has_admin_capability("self") && (!uids || uids->find("4294967295") != std::string::npos);
+}
+
+}  // namespace
+
+Result<> probe_daemon(const Path& socket, Seconds limit) {
+  const auto daemon = DaemonLink::knock(socket, limit);
+  return daemon ? Result<>{} : fail(daemon.error().error);
+}
+
+Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs) {
+  if (gpu.sandboxed)
+    return fail("under gVisor, root's rights and capabilities are only the sandbox's", "lock from the host");
+  const char* const mend = ::geteuid() == 0 ? "lock from the host" : "run gputare with sudo";
+  if (gpu.vendor == Vendor::nvidia)
+    return has_hosts_admin_capability() ? Result<>{}
+                                        : fail("this process lacks the host's CAP_SYS_ADMIN", mend);
+  const Path level =
+      sysfs / "bus/pci/devices" / to_text(gpu.pci_address.value_or(PciAddress{})) / amd::level_file;
+  if (::faccessat(AT_FDCWD, level.c_str(), W_OK, AT_EACCESS) == 0) return {};
+  const SystemError error{errno};
+  return fail(fmt::format("this process cannot write {} ({})", amd::level_file, error.text()),
+              error.code == ENOENT ? "lock from the host" : mend);
+}
+
+Result<> probe_sudo(const GpuInfo& gpu) {
+  if (gpu.vendor == Vendor::amd) return fail("sudo is a route only on NVIDIA");
+  if (gpu.sandboxed) return fail("sudo does not reach outside the sandbox");
+  if (::geteuid() == 0) return fail("sudo would add nothing to root's rights");
+  const std::array there_and_back{
+      nvidia::Change{nvidia::Control::clock, gpu.top_clock.value_or(Megahertz{1000}).value},
+      nvidia::Change{nvidia::Control::clock}};
+  const auto allowed = nvidia::prove_sudo_allows(there_and_back, gpu.uuid);
+  return allowed ? Result<>{} : fail(allowed.error().error);
+}
+
+}  // namespace gputare

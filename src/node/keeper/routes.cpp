@@ -1,0 +1,180 @@
+#include "node/keeper/routes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <thread>
+#include <tuple>
+
+#include "base/os/user.hpp"
+#include "base/text.hpp"
+#include "node/driver/changing.hpp"
+#include "node/keeper/abandonment.hpp"
+#include "node/keeper/epilog.hpp"
+#include "node/keeper/minder.hpp"
+#include "node/keeper/recovery.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::array<std::pair<Route, std::string_view>, 3> routes_in_order{
+    {{Route::daemon, "gputare daemon"}, {Route::own, "this process"}, {Route::sudo, "sudo nvidia-smi"}}};
+
+}  // namespace
+
+Result<Locked> Routes::lock(Lock request) {
+  request.owner_pid = node_.setup().lead_pid;
+  request.uid = invoking_uid();
+  std::string causes;
+  std::string remedies;
+  int tried = 0;
+  for (const auto& [route, name] : routes_in_order) {
+    const auto locked = lock_by(route, request);
+    if (locked) return *locked;
+    const auto& [error, changed, denied] = locked.error();
+    if (!denied || changed) return fail(error);
+    causes += fmt::format(" ({}) {}: {}.", ++tried, name, error.what);
+    if (!error.next_step.empty())
+      remedies += fmt::format("{}({}) {}", remedies.empty() ? "" : "; or ", tried, error.next_step);
+  }
+  // A run needs no privilege to go on under its user's lock, and its verdict says whether that lock held.
+  if (request.until == Until::run_ends && changes_.stands_already(request)) return Locked{};
+  const auto gpus = request.gpus.size() == 1 ? node_.name(request.gpus.front())
+                                             : fmt::format("{} GPUs", request.gpus.size());
+  causes.pop_back();
+  return fail(fmt::format("cannot lock {} at {}: no route to the privilege works.{}", gpus,
+                          to_text(request.settings), causes),
+              remedies);
+}
+
+ChangeResult<Locked> Routes::lock_by(Route route, const Lock& request) {
+  if (route == Route::daemon) return lock_by_daemon(request);
+  if (route == Route::sudo && ::geteuid() == 0) return deny("it would add nothing to root's rights", "");
+  const bool outlives_job = request.until == Until::job_ends && !epilog_restores(node_.setup().state_dir);
+  if (outlives_job && !request.forced)
+    return final_failure(
+        {"a lock would outlive this Slurm job and slow the next one, since neither gputare daemon nor "
+         "gputare's epilog would undo it here",
+         "give the settings to gputare run or gputare start, or have an administrator set up either; "
+         "--force locks all the same, and then the job must end with gputare restore"});
+  auto locked = changes_.lock(request, route, {}, outlives_job);
+  if (locked && locked->route && request.until != Until::run_ends &&
+      (request.duration || request.longest_idle))
+    start_minder({node_.setup(), changes_.lock_id()});
+  return locked;
+}
+
+ChangeResult<Locked> Routes::lock_by_daemon(const Lock& request) {
+  auto daemon = DaemonLink::connect(node_, request.gpus);
+  if (!daemon) return tl::make_unexpected(daemon.error());
+  const auto done = daemon->ask(request, time_for_daemon());
+  const auto locked = daemon->locked();
+  const bool holds = done ? locked && locked->route && request.until == Until::run_ends
+                          : done.error().changed || (daemon->released() && daemon->released()->error);
+  if (holds) {
+    daemon_ = std::move(*daemon);
+    daemons_lock_ = request;
+    sees_daemons_journal_ = !done || !entries_of_daemons_lock().empty();
+    loss_noticed_ = !done;
+  }
+  if (!done) return tl::make_unexpected(done.error());
+  if (!locked) return final_failure({"the daemon is of another version", "have it restarted"});
+  if (request.until == Until::run_ends ||
+      std::ranges::count(list_journal(node_.setup().state_dir), request.gpus.front(), &JournalFile::gpu) > 0)
+    return *locked;
+  // Neither `restore` nor a run would find it from here.
+  const auto undone = DaemonLink::connect(node_, request.gpus).and_then([&](DaemonLink&& again) {
+    return again.ask(Recover{.gpus = request.gpus, .standing = true}, time_for_daemon());
+  });
+  return final_failure(
+      {fmt::format("the daemon's journal is not in {}, so a lock could not be ended from here; {}",
+                   node_.setup().state_dir,
+                   undone ? "it has been undone" : "it stays: " + undone.error().error.what),
+       "give the daemon's --state-dir, or mount that folder into this container"});
+}
+
+bool Routes::notice_lost_daemon() {
+  if (!daemon_) return false;
+  daemon_->listen();
+  return daemon_->closed() && !std::exchange(loss_noticed_, true);
+}
+
+std::vector<JournalFile> Routes::entries_of_daemons_lock() const {
+  auto files = list_journal(node_.setup().state_dir);
+  std::erase_if(files, [&](const JournalFile& file) {
+    return file.uid != 0 || file.stands || !file.entry || file.entry->run_id != daemons_lock_.run_id;
+  });
+  return files;
+}
+
+Result<> Routes::release() {
+  Result<> outcome = changes_.restore();
+  if (const auto released = daemon_ ? release_by_daemon() : Result<>{}; !released)
+    add_failure(outcome, released.error());
+  daemon_.reset();
+  return outcome;
+}
+
+Result<> Routes::release_by_daemon() {
+  const Time deadline = after(BootClock::now(), node_.setup().driver_timeout + 1s);
+  if (!daemon_->released()) std::ignore = daemon_->ask(Release{}, deadline - BootClock::now());
+  if (const auto& word = daemon_->released()) return word->error ? fail(*word->error) : Result<>{};
+
+  const Error lost{"the daemon that held the settings has gone, or is stuck",
+                   "have it restarted, which restores them"};
+  while (std::ranges::any_of(entries_of_daemons_lock(), &JournalFile::held)) {
+    if (BootClock::now() >= deadline) return fail(lost);
+    std::this_thread::sleep_for(10ms);
+  }
+  if (!sees_daemons_journal_) return fail(lost);
+  Recover left;
+  for (const auto& file : entries_of_daemons_lock()) left.gpus.push_back(file.gpu);
+  return recover(left).map_error(
+      [&](const Error& error) { return Error{lost.what + ", and " + error.what, lost.next_step}; });
+}
+
+// What this process can take over comes before the daemon, which would not believe the values in a user's
+// own entries. What it cannot comes after, since only root can clear that for everybody.
+Result<> Routes::recover(const Recover& request) {
+  const auto due = [&] {
+    return find_due(node_.setup().state_dir, request, {invoking_uid(), ::geteuid() == 0});
+  };
+  Result<> outcome;
+  const Occasion occasion{request.standing ? "root ran gputare restore" : "", invoking_uid()};
+  const auto undo = [&](bool in_reach) {
+    auto files = due().files;
+    std::erase_if(files, [&](const JournalFile& file) {
+      return in_reach != (::geteuid() == 0 || file.uid == ::geteuid());
+    });
+    if (const auto undone = undo_entries(node_, files, {}, occasion); !undone)
+      add_failure(outcome, undone.error());
+  };
+  undo(true);
+  const auto by_daemon = recover_by_daemon(request, due().files);
+  const Time deadline = after(BootClock::now(), node_.setup().driver_timeout);
+  while (outcome && std::ranges::any_of(due().files, &JournalFile::being_undone) &&
+         BootClock::now() < deadline)
+    std::this_thread::sleep_for(10ms);
+  undo(false);
+  if (!by_daemon) add_failure(outcome, by_daemon.error());
+
+  const auto left = due();
+  if (left.files.empty()) outcome = {};
+  if (!left.refusal) add_failure(outcome, left.refusal.error());
+  return outcome;
+}
+
+Result<> Routes::recover_by_daemon(const Recover& request, const std::vector<JournalFile>& due) const {
+  if (due.empty()) return {};
+  std::vector<std::string> gpus;
+  std::ranges::transform(due, std::back_inserter(gpus), &JournalFile::gpu);
+  return DaemonLink::connect(node_, gpus)
+      .and_then([&](DaemonLink&& daemon) { return daemon.ask(request, time_for_daemon()); })
+      .map_error([](const ChangeFailure& failure) {
+        return Error{"gputare daemon: " + failure.error.what, failure.error.next_step};
+      });
+}
+
+}  // namespace gputare

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/os/files.hpp"
+#include "record/model/ticket.hpp"
+
+// FOLDER/RUN.ticket has a line for each state that its ticket has had, so that a reader never sees half of
+// one. Its owner holds a write lock on it: a file that nobody holds is a dead run's.
+
+namespace gputare {
+
+class OwnTicket {
+ public:
+  static SystemResult<OwnTicket> create(const Path& folder, const std::string& run_id);
+  ~OwnTicket();
+  OwnTicket(OwnTicket&&) noexcept = default;
+  OwnTicket& operator=(OwnTicket&&) noexcept = default;
+
+  /// Also shows that we are awake, so call it at least once a second while waiting.
+  void publish(const Ticket& ticket);
+
+ private:
+  OwnTicket(Path path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {}
+
+  Path path_;
+  UniqueFd file_;
+  std::optional<Ticket> published_;
+};
+
+struct SeenTicket {
+  Ticket ticket;
+  std::string user;
+  unsigned uid = 0;
+  /// A holder touches its ticket while anything of its user's is on its GPUs.
+  Seconds untouched_for{0};
+  /// It has not published for some seconds, as after Ctrl-Z.
+  bool asleep = false;
+};
+
+/// Reads the others' tickets, and clears away those of the dead where it may.
+class TicketReader {
+ public:
+  TicketReader(Path folder, std::string own_run_id)
+      : folder_(std::move(folder)), own_run_id_(std::move(own_run_id)) {}
+
+  std::vector<SeenTicket> read();
+
+ private:
+  struct Known {
+    off_t size = -1;
+    std::optional<SeenTicket> seen;
+  };
+
+  Path folder_;
+  std::string own_run_id_;
+  std::map<std::string, Known> known_;
+};
+
+/// Another run's ticket, which can still be read once that run has removed it.
+class FollowedTicket {
+ public:
+  FollowedTicket(const Path& folder, const std::string& run_id);
+
+  [[nodiscard]] bool alive() const;
+  [[nodiscard]] std::optional<Ticket> read() const;
+
+ private:
+  UniqueFd file_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+
+#include "node/load/device.hpp"
+
+namespace gputare::load {
+
+/// What one batch did, after its checks have passed.
+struct Batch {
+  Seconds took{0};
+  /// FLOP or bytes.
+  double work = 0;
+  /// Over `took`. 0 where they are not counted.
+  double cycles = 0;
+  /// How many SMs it ran on.
+  int sms = 0;
+};
+
+/// One kind of load, ready to run in short batches.
+class Workload {
+ public:
+  /// This many batches can be under way, each in a slot of its own.
+  static constexpr std::size_t slots = Device::markers / 2;
+
+  enum class Unit { none, flop, bytes };
+
+  struct Traits {
+    std::string method;
+    Unit unit = Unit::none;
+    /// 0 for a copy, which is no kernel.
+    double occupancy = 0;
+    Bytes held{0};
+    /// The share of the time that it is to run.
+    double duty = 0;
+    std::optional<std::string> remark;
+  };
+
+  virtual ~Workload() = default;
+
+  /// Queues work that should take about this long.
+  virtual void start(std::size_t slot, Seconds length) = 0;
+  virtual Result<Batch> collect(std::size_t slot) = 0;
+  /// After the last batch, for a load that cannot check each one.
+  virtual Result<> check_at_end() { return {}; }
+
+  Traits traits;
+};
+
+using Prepared = Result<std::unique_ptr<Workload>>;
+
+/// Allocates what the order needs, and tries it out.
+Prepared prepare(Device& device, const ApplyLoad& order);
+
+/// The kinds that `prepare` refuses on this GPU.
+std::vector<UnsupportedLoad> unsupported_loads(const LoadOpened& facts, bool had_peers);
+
+// One for each family of kinds.
+Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Workload::Unit unit);
+Prepared prepare_dram(Device& device);
+Prepared prepare_transfer(Device& device, Place from, Place to);
+Prepared prepare_held_memory(Device& device, std::size_t bytes);
+
+/// For a result that is wrong, and for a load that did less than it was told.
+Error wrong_result(std::string_view method);
+Error missing_work(std::string_view method, std::string_view detail);
+
+/// Runs one batch by itself.
+inline Result<Batch> try_out(Workload& workload, Seconds length) {
+  workload.start(0, length);
+  return workload.collect(0);
+}
+
+}  // namespace gputare::load

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "node/process/procfs.hpp"
+
+namespace gputare {
+
+/// Keeps up with CMD's processes, in our own /proc. Unlike `OwnProcesses`, it reads of each process on the
+/// host only once, and only if that process is new.
+class Family {
+ public:
+  /// The lead's later children are members, and so are the later steps of the Slurm job.
+  Family(int lead_pid, std::optional<std::string> slurm_job);
+
+  /// Takes in a process that is there already, with its descendants.
+  void adopt(int pid);
+  /// Takes in the processes that were born to it since the last call, and returns them.
+  std::set<int> refresh();
+
+  [[nodiscard]] const std::set<int>& members() const { return members_; }
+
+ private:
+  enum class Kinship { member, stranger, undecided };
+
+  [[nodiscard]] Kinship kinship_of(const ProcessStat& process) const;
+
+  int lead_pid_;
+  std::optional<std::string> slurm_job_;
+  /// Every process of the last listing, in order.
+  std::vector<int> known_;
+  std::set<int> members_;
+};
+
+}  // namespace gputare

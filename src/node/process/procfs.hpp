@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/os/files.hpp"
+#include "record/model/process.hpp"
+
+namespace gputare {
+
+struct ProcessStat {
+  ProcessId id;
+  std::string name;
+  int parent = 0;
+  /// A zombie with no thread left.
+  bool dead = false;
+  /// Its own, and that of the children that it has waited for.
+  Seconds cpu_time{0};
+};
+
+/// The text of /proc/PID/stat.
+std::optional<ProcessStat> parse_stat(std::string_view text);
+std::optional<ProcessStat> read_stat(const Path& procfs, int pid);
+
+/// The process and its ancestors, as far as /proc shows them.
+std::vector<ProcessStat> read_lineage(const Path& procfs, int pid);
+/// Every living process, in no order.
+std::vector<ProcessStat> read_all_stats(const Path& procfs);
+
+/// The real uid.
+std::optional<unsigned> read_uid(const Path& procfs, int pid);
+/// With blanks between the words, and cut to a few hundred bytes.
+std::string read_command(const Path& procfs, int pid);
+std::vector<std::string> read_arguments(const Path& procfs, int pid);
+
+/// The variables that a process was started with. Only root can read another user's.
+class Environment {
+ public:
+  Environment(const Path& procfs, int pid);
+
+  /// Nothing for an empty one. A long value is cut.
+  [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
+
+ private:
+  std::string text_;
+};
+
+/// `id` may be a thread's. Nothing if /proc has no folder for it.
+std::optional<ProcessFacts> read_facts(const Path& procfs, int id);
+
+/// A process of our own PID namespace. Its start time is 0 where /proc does not tell.
+ProcessId identify(int pid);
+
+/// This process, then its ancestors.
+std::vector<ProcessId> own_lineage();
+
+/// The living descendants of a process of our own PID namespace, parents first, but for those that `wanted`
+/// turns down and all below them.
+std::vector<ProcessId> descendants(int pid, const std::function<bool(const ProcessId&)>& wanted);
+
+/// The PID that the kernel gave out last. It counts up, and wraps around.
+std::optional<int> latest_pid(const Path& procfs);
+
+bool in_host_pid_namespace();
+
+}  // namespace gputare

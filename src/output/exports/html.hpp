@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "output/exports/document.hpp"
+
+namespace gputare::exports {
+
+/// One page that needs no other file and no network.
+std::string to_html(const Document& document);
+
+}  // namespace gputare::exports

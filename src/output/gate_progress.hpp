@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/gate/gate.hpp"
+#include "output/style.hpp"
+
+namespace gputare {
+
+/// What to print while the gate is shut. A terminal gets one block that is redrawn. A log gets the block
+/// when the blockers change, ever less often while they keep changing, and otherwise now and then.
+class GateProgress {
+ public:
+  /// `width` is the terminal's, if it can be redrawn.
+  GateProgress(std::vector<GpuInfo> gpus, Style style, std::optional<std::size_t> width, Seconds timeout)
+      : gpus_(std::move(gpus)), style_(style), width_(width), timeout_(timeout) {}
+
+  /// Often empty.
+  std::string update(const GateStatus& status, Seconds waited);
+  /// Takes the block off a terminal.
+  std::string erase();
+
+ private:
+  [[nodiscard]] std::vector<std::string> lines(const GateStatus& status, Seconds waited) const;
+
+  std::vector<GpuInfo> gpus_;
+  Style style_;
+  std::optional<std::size_t> width_;
+  Seconds timeout_;
+  std::optional<Seconds> shown_at_;
+  std::string shown_fingerprint_;
+  Seconds pause_before_a_change_{0};
+  std::size_t rows_on_screen_ = 0;
+};
+
+/// The last word of `wait`.
+std::string render_gate_result(const GateEnded& gate, const NodeState& node, const std::vector<int>& chosen,
+                               const Style& style);
+
+}  // namespace gputare

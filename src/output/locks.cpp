@@ -1,0 +1,116 @@
+#include "output/locks.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <map>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+#include "record/model/outcome.hpp"
+
+namespace gputare {
+namespace {
+
+std::string local_time(Seconds unix_time) {
+  const auto whole = static_cast<std::time_t>(std::clamp(unix_time.count(), 0.0, 1e11));
+  std::tm parts{};
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T %Z", ::localtime_r(&whole, &parts))};
+}
+
+std::string ending_of(const SeenLock& lock) {
+  if (lock.abandoned) return "left behind: gputare restore, or the next run, puts it back";
+  if (lock.until == Until::run_ends) return fmt::format("until its run (pid {}) ends", lock.pid);
+  const auto job = lock.job_id.value_or("?");
+  const auto event = lock.until == Until::restore ? "gputare restore"
+                     : lock.outlives_job
+                         ? fmt::format("gputare restore, as nothing undoes it when job {} ends", job)
+                         : fmt::format("job {} ends", job);
+  return fmt::format("until {}{}", lock.expires ? local_time(*lock.expires) + " or " : "", event);
+}
+
+int exit_code_after(const std::optional<Error>& error, const std::optional<Error>& restore_error) {
+  return restore_error ? exit_code::restore_failed : error ? exit_code::error : exit_code::ok;
+}
+
+/// A line for each set of GPUs that are locked alike, between `before` and a newline.
+std::string render_locks(const Hello& hello, const std::vector<SeenLock>& locks,
+                         std::string_view before = "") {
+  struct Alike {
+    const SeenLock* first;
+    std::vector<std::string> gpus;
+  };
+  std::vector<Alike> groups;
+  for (const auto& lock : locks) {
+    auto group = std::ranges::find_if(groups, [&](const Alike& known) {
+      return known.first->run_id == lock.run_id && known.first->settings == lock.settings &&
+             known.first->abandoned == lock.abandoned;
+    });
+    if (group == groups.end()) group = groups.insert(group, {&lock});
+    group->gpus.push_back(lock.gpu);
+  }
+  std::string text;
+  for (const auto& [first, gpus] : groups)
+    text += fmt::format("{}{}: {}\n", before, label_uuids(hello, gpus), describe(*first));
+  return text;
+}
+
+/// A line for each run, between `before` and `after`.
+std::string render_holds(const Hello& hello, const std::vector<Hold>& holds, std::string_view before,
+                         std::string_view after) {
+  std::map<std::string, std::vector<std::string>> gpus_by_run;
+  for (const auto& hold : holds) gpus_by_run[hold.run_id].push_back(hold.gpu);
+  std::string text;
+  for (const auto& [run_id, gpus] : gpus_by_run)
+    text += fmt::format("{}{}: {}{}\n", before, label_uuids(hello, gpus),
+                        describe(*std::ranges::find(holds, run_id, &Hold::run_id)), after);
+  return text;
+}
+
+}  // namespace
+
+std::string describe(const Hold& hold) {
+  // Use is noted only twice a minute.
+  const bool is_idle = hold.is_forgotten() || hold.idle >= Seconds{1min};
+  const auto whole = [](Seconds time) {
+    return time < 2min ? fmt::format("{} s", static_cast<int>(time.count())) : to_text(time);
+  };
+  return printable(
+      fmt::format("held by user {}'s gputare {}{} for {}{}", hold.user, name_of(hold.kind),
+                  hold.pid ? fmt::format(" (pid {}{})", *hold.pid, hold.stopped ? ", stopped" : "") : "",
+                  whole(hold.age), is_idle ? ", idle for " + whole(*hold.idle) : ""));
+}
+
+std::string describe(const SeenLock& lock) {
+  return printable(fmt::format("locked at {} by user {}{}, {}", to_text(lock.settings), lock.user,
+                               lock.since ? " since " + local_time(*lock.since) : "", ending_of(lock)));
+}
+
+int LockResult::exit_code() const { return exit_code_after(error, restore_error); }
+
+int RestoreResult::exit_code() const { return exit_code_after(error, restore_error); }
+
+std::string label_uuids(const Hello& hello, const std::vector<std::string>& uuids) {
+  std::vector<int> indexes;
+  for (const auto& gpu : hello.gpus)
+    if (std::ranges::count(uuids, gpu.uuid) > 0) indexes.push_back(gpu.index);
+  return indexes.size() == uuids.size() ? label_indexes(indexes) : printable(join(uuids, ", "));
+}
+
+std::string render_lock_result(const LockResult& result) { return render_locks(result.hello, result.locks); }
+
+std::string render_restore_result(const RestoreResult& result) {
+  std::string text = render_locks(result.hello, result.kept, "gputare: left alone ");
+  text += render_holds(result.hello, result.kept_holds, "gputare: left alone ",
+                       "; its owner or root ends that with --force");
+  text += render_holds(result.hello, result.ended_holds, "gputare: freed ", "");
+  if (!result.restored.empty())
+    text += fmt::format("gputare: restored {}\n", label_uuids(result.hello, result.restored));
+  return text.empty() && result.exit_code() == exit_code::ok ? "gputare: there is nothing to restore\n"
+                                                             : text;
+}
+
+}  // namespace gputare

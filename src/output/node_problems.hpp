@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "output/places.hpp"
+#include "output/style.hpp"
+#include "record/model/summary.hpp"
+
+// What kept a run from starting, or from cleaning up. What several nodes say alike is told once, and past a
+// few lines the remaining nodes are only named.
+
+namespace gputare {
+
+std::string render_run_blockers(std::span<const Blocker> blockers, const Places& places);
+std::string render_restore_errors(const Summary& summary, const Style& style);
+
+}  // namespace gputare

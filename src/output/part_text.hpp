@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "output/style.hpp"
+#include "record/model/summary.hpp"
+
+namespace gputare {
+
+struct DetailLine {
+  std::string label;
+  /// Printable.
+  std::string text;
+};
+
+/// A run's time, energy, phases and metrics, for its terminal summary.
+std::vector<DetailLine> describe_part(const Summary& summary, const Style& style);
+
+/// "1234.57 tok/s": six digits, and all of a whole number.
+std::string figure_text(double value, const std::string& unit);
+
+}  // namespace gputare

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "output/places.hpp"
+#include "output/style.hpp"
+#include "record/model/summary.hpp"
+
+// What the terminal and the exports say alike of a run. All of it is printable.
+
+namespace gputare {
+
+Tone tone_of(Verdict verdict);
+Tone tone_of(Effect effect);
+/// For a log, it also says what that could and could not show.
+std::string meaning_of(Verdict verdict, const Summary& summary);
+/// "nvidia-smi dmon, 398 rows, 1.00 s apart".
+std::string log_text(const LogSummary& log, const Summary& summary);
+
+/// What became of CMD, if it did not simply succeed.
+std::optional<std::string> failure_text(const Summary& summary);
+
+/// Of all of CMD, whatever part was judged.
+Seconds command_length(const Summary& summary);
+
+/// What is said once for all the GPUs, or all the nodes, that it concerns.
+struct FoldedFinding {
+  const Finding* first = nullptr;
+  std::vector<Spot> spots;
+  bool wordings_differ = false;
+
+  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the figures differ.
+  [[nodiscard]] std::string text(const Places& places) const;
+};
+
+std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, const Places& places);
+
+/// " (1.20 s to 3.40 s)", or nothing if it lasted throughout.
+std::string when_text(const Finding& finding, const Summary& summary);
+
+/// "1.20 s to 3.40 s", or "3 stretches from 1.20 s to 9.00 s".
+std::string stretches_text(std::span<const Stretch> stretches);
+
+/// How the amount was measured, what the other way gives, and any doubt; or why there is no amount.
+std::string energy_remarks(const Energy& energy);
+
+/// "12.5 ms", to six digits, or "missing".
+std::string figure_value_text(const Figure& figure);
+
+/// Finds the summary of a judged GPU quickly, however large the run.
+class JudgedGpus {
+ public:
+  explicit JudgedGpus(const Summary& summary);
+
+  [[nodiscard]] const GpuSummary* find(std::string_view node, std::string_view uuid) const;
+
+ private:
+  std::map<std::pair<std::string_view, std::string_view>, const GpuSummary*> gpus_;
+};
+
+}  // namespace gputare

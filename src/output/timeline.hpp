@@ -1,0 +1,141 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/turn_index.hpp"
+#include "record/model/event_source.hpp"
+#include "record/model/summary.hpp"
+
+// The course of a run, in bounded memory. Samples are folded to their lowest and highest, never to a mean.
+
+namespace gputare {
+
+/// One channel of a timeline.
+struct DrawnMetric {
+  std::string_view name;
+  /// Its place in `metrics`.
+  std::size_t row;
+  std::string_view unit;
+  /// Turns the metric's number into that unit.
+  double scale;
+  int decimals;
+};
+
+inline constexpr std::array channels{
+    DrawnMetric{"clock", metric_row("clock_mhz"), "MHz", 1, 0},
+    DrawnMetric{"power", metric_row("power_watts"), "W", 1, 1},
+    DrawnMetric{"temperature", metric_row("temperature_celsius"), "°C", 1, 0},
+    DrawnMetric{"busy", metric_row("busy_ratio"), "%", 100, 0},
+    DrawnMetric{"memory", metric_row("memory_used_bytes"), "GiB", 0x1p-30, 2},
+};
+
+struct Extent {
+  float low = std::numeric_limits<float>::infinity();
+  float high = -std::numeric_limits<float>::infinity();
+
+  [[nodiscard]] bool is_empty() const { return low > high; }
+  void widen(Extent other) { *this = {std::min(low, other.low), std::max(high, other.high)}; }
+};
+
+/// An equal share of a GPU's time. It is empty if it lies between two samples.
+struct Bucket {
+  /// In each channel's unit.
+  std::array<Extent, channels.size()> extents;
+  /// A reading failed here, or the samples stopped: nothing is known from here to the next value.
+  std::bitset<channels.size()> gaps;
+
+  [[nodiscard]] bool is_empty() const {
+    return gaps.none() && std::ranges::all_of(extents, &Extent::is_empty);
+  }
+};
+
+struct GpuTimeline {
+  std::string node;
+  std::string uuid;
+  /// Of the first bucket, counted from CMD's start.
+  Seconds start{0};
+  Seconds width{0};
+  std::vector<Bucket> buckets;
+};
+
+struct Timeline {
+  struct Source {
+    std::string record;
+    RunStarted header;
+    /// The wall clock at CMD's start.
+    Seconds began{0};
+    /// Gives its events again, where `record` cannot: for a log, or for what came through a pipe.
+    EventSource replay;
+  };
+
+  /// One for each record: sibling tasks have several.
+  std::vector<Source> sources;
+  std::vector<GpuTimeline> gpus;
+  std::set<std::string> drivers;
+  /// The first few values that each setting had on any GPU.
+  std::map<std::string, std::set<std::string>> settings;
+  bool has_profiling = false;
+  /// A validation's, by their place in its plan.
+  std::map<int, Stretch> trials;
+
+  void add_sibling(Timeline sibling);
+};
+
+/// How many buckets are kept. Each GPU gets at least 32.
+struct Detail {
+  std::size_t in_all;
+  std::size_t for_one_gpu;
+
+  [[nodiscard]] Detail shared_by(std::size_t records) const {
+    return {in_all / std::max<std::size_t>(records, 1), for_one_gpu};
+  }
+};
+
+constexpr Detail sparkline_detail{65'536, 256};
+constexpr Detail page_detail{262'144, 16'384};
+
+/// Samples further apart than this have a gap between them.
+Seconds longest_silence(const WatchStarted& watch);
+
+class TimelineFold {
+ public:
+  explicit TimelineFold(Detail detail) : detail_(detail) {}
+
+  /// A `run` event starts anew, as after a retry.
+  void observe(const Event& event);
+  Timeline finish(std::string record) &&;
+
+ private:
+  struct Lane {
+    GpuTimeline timeline;
+    std::size_t most_buckets = 0;
+    Seconds latest{0};
+
+    [[nodiscard]] std::size_t place_of(Seconds at) const;
+    Bucket& reach(Seconds at, Seconds silence);
+  };
+
+  Lane* find_lane(const std::string& node, const std::string& gpu, Seconds at);
+  void add(const Event& event, const Sampled& sampled);
+  void add(const Event& event, const SampleWindow& window);
+  void add(const SettingsRead& read);
+
+  Detail detail_;
+  Timeline timeline_;
+  std::map<std::string, TurnIndex<Lane>> lanes_;
+  std::size_t gpu_count_ = 0;
+  Seconds silence_ = 1s;
+  Seconds header_at_{0};
+  std::optional<Seconds> command_at_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "record/model/journal_entry.hpp"
+#include "record/model/message.hpp"
+#include "record/model/ticket.hpp"
+
+// To and from one line of JSON. Invalid UTF-8 becomes U+FFFD. Decoding skips keys that it does not know.
+
+namespace gputare {
+
+std::string encode(const Event& event);
+std::string encode(const Message& message);
+std::string encode(const Request& request);
+std::string encode(const JournalEntry& entry);
+std::string encode(const Ticket& ticket);
+
+/// Nothing for a kind of event that a later version added. A newer format is refused by its number.
+Result<std::optional<Event>> decode_event(std::string_view line);
+Result<Message> decode_message(std::string_view line);
+Result<Request> decode_request(std::string_view line);
+Result<JournalEntry> decode_journal_entry(std::string_view text);
+Result<Ticket> decode_ticket(std::string_view line);
+
+}  // namespace gputare

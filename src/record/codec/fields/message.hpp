@@ -1,0 +1,91 @@
+#pragma once
+
+#include "record/model/message.hpp"
+
+// What lead, agent and keeper say to each other.
+
+namespace gputare {
+
+void fields(auto& f, Profile& x) {
+  f("gpus", x.gpus);
+  f("fields", x.fields);
+  f("interval_seconds", x.interval);
+}
+
+void fields(auto& f, Open& x) {
+  f("sysfs", x.sysfs);
+  f("procfs", x.procfs);
+  f("state_dir", x.state_dir);
+  f("socket", x.socket);
+  f("devfs", x.devfs);
+  f("baseline", x.baseline);
+  f("driver_timeout_seconds", x.driver_timeout);
+  f("open_timeout_seconds", x.open_timeout);
+  f("start_timeout_seconds", x.start_timeout);
+  f("lead_pid", x.lead_pid);
+  f("parent_pid", x.parent_pid);
+  f("gpus", x.gpus);
+  f("follows_visible_devices", x.follows_visible_devices);
+  f("needs_container_names", x.needs_container_names);
+  f("lookup_timeout_seconds", x.lookup_timeout);
+}
+
+void fields(auto& f, Watch& x) {
+  f("gpus", x.gpus);
+  f("bystanders", x.bystanders);
+  f("awaits_departures", x.awaits_departures);
+  f.defaulted("nodes", x.nodes);
+  f.defaulted("live", x.live);
+  f.defaulted("times_threads", x.times_threads);
+  f.defaulted("own", x.own);
+  f.defaulted("has_siblings", x.has_siblings);
+  f.defaulted("unwatched", x.unwatched);
+  f("interval_seconds", x.interval);
+  f("list_interval_seconds", x.list_interval);
+}
+
+void fields(auto& f, Examine& x) { f("gpus", x.gpus); }
+
+void fields(auto& f, Lock& x) {
+  f("gpus", x.gpus);
+  f("settings", x.settings);
+  f("run_id", x.run_id);
+  f("until", x.until);
+  f("job_id", x.job_id);
+  f("duration_seconds", x.duration);
+  f("longest_idle_seconds", x.longest_idle);
+  f.defaulted("forced", x.forced);
+  f.defaulted("owner_pid", x.owner_pid);
+  f("uid", x.uid);
+}
+
+void fields(auto& /*f*/, Release& /*x*/) {}
+
+void fields(auto& f, Recover& x) {
+  f("gpus", x.gpus);
+  f("standing", x.standing);
+  f("job_id", x.job_id);
+}
+
+void fields(auto& f, Mind& x) {
+  f("setup", x.setup);
+  f("lock_id", x.lock_id);
+}
+
+void fields(auto& f, Reply& x) {
+  f("reply", x.id);
+  f.defaulted("denied", x.denied);
+  f("error", x.error);
+}
+
+void fields(auto& f, SlowCall& x) {
+  f("gpu", x.gpu);
+  f("call", x.call);
+  f("age_seconds", x.age);
+}
+
+void fields(auto& f, Heartbeat& x) { f("heartbeat", x.slow_calls); }
+
+void fields(auto& f, Crashed& x) { f("crashed_in", x.call); }
+
+}  // namespace gputare

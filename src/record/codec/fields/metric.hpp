@@ -1,0 +1,26 @@
+#pragma once
+
+#include "record/model/metric.hpp"
+
+namespace gputare {
+
+void fields(auto& f, Figure& x) {
+  f("name", x.name);
+  f("value", x.value);
+  f.unless_empty("unit", x.unit);
+  f("better", x.better);
+  f("error", x.error);
+  f.defaulted("grounds", x.grounds);
+  f("flaw", x.flaw);
+  f("completed_requests", x.completed_requests);
+}
+
+void fields(auto& f, FiguresRead& x) { f("metrics", x.figures); }
+
+void fields(auto& f, WindowRead& x) {
+  f("from_unix_seconds", x.from);
+  f("to_unix_seconds", x.to);
+  f("error", x.error);
+}
+
+}  // namespace gputare

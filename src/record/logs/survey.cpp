@@ -1,0 +1,179 @@
+#include "record/logs/survey.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "record/logs/cells.hpp"
+#include "record/logs/text_input.hpp"
+
+namespace gputare::logs {
+namespace {
+
+constexpr std::size_t most_in_turns = 16;
+constexpr std::size_t fingerprinted_rows = 8;
+
+/// What one GPU's first rows hold, or those that are taken for one GPU's.
+struct Series {
+  std::vector<double> steps;
+  std::optional<Seconds> last_time;
+  std::vector<double> temperatures;
+  std::vector<double> memories;
+  std::vector<double> powers;
+  std::string name;
+  std::optional<std::string> other_name;
+
+  void add(const Row& row) {
+    if (row.time && last_time) steps.push_back((*row.time - *last_time).count());
+    last_time = row.time;
+    if (row.sample.temperature) temperatures.push_back(row.sample.temperature->value);
+    if (row.sample.memory_used) memories.push_back(*row.sample.memory_used / mebibytes(1));
+    if (row.sample.power) powers.push_back(row.sample.power->value);
+    const std::string_view model = row.label(Label::name);
+    if (said_to_be_missing(model)) return;
+    if (name.empty()) name = model;
+    if (name != model) other_name = model;
+  }
+};
+
+/// nvidia-smi reads its GPUs in quick succession, and then sleeps. 1 if the rows do not come in such bursts.
+std::size_t rows_in_a_burst(std::span<const double> steps) {
+  if (steps.empty()) return 1;
+  std::vector<double> sorted{steps.begin(), steps.end()};
+  std::ranges::sort(sorted);
+  const double pause = sorted[sorted.size() - 1 - sorted.size() / (2 * most_in_turns)];
+  const double longest_in_burst = std::min(pause / 3, 0.25);
+  std::map<std::size_t, std::size_t> rows_by_size;
+  std::size_t size = 1;
+  for (const double step : steps) {
+    if (step > longest_in_burst) {
+      rows_by_size[size] += size;
+      size = 0;
+    }
+    ++size;
+  }
+  const std::size_t in_whole_bursts = steps.size() + 1 - size;
+  for (const auto& [burst, rows] : rows_by_size)
+    if (burst <= most_in_turns && size <= burst && rows * 10 >= in_whole_bursts * 9 &&
+        (rows > burst || size == burst))
+      return burst;
+  return 1;
+}
+
+/// Rows of several GPUs are much more like those a round away than like their neighbours. 1 if they are not.
+std::size_t rows_in_a_round(std::span<const double> values, double least_difference) {
+  const auto mean_distance = [&](std::size_t lag) {
+    double sum = 0;
+    for (std::size_t at = lag; at < values.size(); ++at) sum += std::abs(values[at] - values[at - lag]);
+    return sum / static_cast<double>(values.size() - lag);
+  };
+  if (values.size() < 8) return 1;
+  const double of_neighbours = mean_distance(1);
+  if (of_neighbours < least_difference) return 1;
+  for (std::size_t lag = 2; lag <= most_in_turns && 4 * lag <= values.size(); ++lag)
+    if (mean_distance(lag) * 4 < of_neighbours) return lag;
+  return 1;
+}
+
+Result<> check_one_gpu(const Series& series, bool is_named) {
+  const std::size_t by_time = rows_in_a_burst(series.steps);
+  std::size_t by_value =
+      std::max(rows_in_a_round(series.temperatures, 0.9), rows_in_a_round(series.memories, 16));
+  // One GPU's power may swing in step with the samples too, so it counts only where no time can tell.
+  if (!series.last_time && by_value == 1) by_value = rows_in_a_round(series.powers, 5);
+  if (is_named) {
+    if (by_time == 1 || by_value != by_time) return {};
+    return fail(fmt::format("{} GPUs seem to share one index, as those of several hosts would", by_time),
+                "give each host's rows a file of their own");
+  }
+  const std::size_t count = by_time > 1 ? by_time : by_value;
+  if (count == 1 && !series.other_name) return {};
+  return fail(
+      fmt::format("its rows seem to be of {} GPUs in turn, and it has no index column to tell them apart",
+                  count > 1 ? fmt::to_string(count) : "several"),
+      "add index to --query-gpu when you log; for this file, keep one GPU's rows, or put the index in front "
+      "of each");
+}
+
+/// Most steps are no longer than twice this, so that an uneven pace is not taken for gaps.
+std::optional<Seconds> usual_step(std::vector<double> steps) {
+  std::erase_if(steps, [](double step) { return step < 1e-6; });
+  if (steps.empty()) return std::nullopt;
+  std::ranges::sort(steps);
+  const std::size_t last = steps.size() - 1;
+  const Seconds usual{std::max(steps[last / 2], steps[last * 9 / 10] / 1.5)};
+  return std::clamp<Seconds>(std::chrono::round<std::chrono::milliseconds>(usual), 1ms, 24h);
+}
+
+void add_to_fingerprint(std::uint64_t& print, const Row& row) {
+  const auto mix = [&](double number) {
+    print = std::rotl(print ^ std::bit_cast<std::uint64_t>(number), 29) * 0x9e3779b97f4a7c15;
+  };
+  mix(std::round(row.time.value_or(0s) / 1ms));
+  for (const Metric& metric : metrics) mix(metric.get(row.sample).value_or(-1));
+}
+
+void describe_source(Survey& survey, const Layout& layout, const Row& first) {
+  survey.source = {std::string{name_of(layout.tool)}, layout.has_times(), layout.has_some_reasons()};
+  survey.tool = layout.tool;
+  survey.start = first.time.value_or(0s);
+  if (!said_to_be_missing(first.label(Label::driver))) survey.driver = first.label(Label::driver);
+  survey.has_profiling = std::ranges::any_of(layout.columns, [](const Column& column) {
+    return column.field->kind == Field::Kind::metric && column.field->target >= plain_metrics.size();
+  });
+}
+
+}  // namespace
+
+Error too_many_gpus() {
+  return {"its index column counts more GPUs than a host has",
+          "if that column counts the rows, write - for it in --columns"};
+}
+
+Result<> check_legible(const RowReader& reader) {
+  if (reader.row_count() == 0) return fail(reader.why_no_rows());
+  if (reader.garbled().count * 4 > reader.row_count()) return fail(*reader.garbled().first);
+  // A few lines of figures may be a footer, and more are rows in a form that the log did not start in.
+  const Flaws& last_lines = reader.figures_since_last_row();
+  if (last_lines.count > std::max<std::size_t>(reader.row_count() / 10, 8)) return fail(*last_lines.first);
+  return {};
+}
+
+Result<Survey> survey_start(std::string_view lines, const std::optional<Layout>& listed) {
+  Survey survey;
+  RowReader reader{listed};
+  std::vector<Series> each;
+  bool is_named = false;
+  while (!lines.empty()) {
+    const Row* const row = reader.read(take_line(lines));
+    if (row == nullptr) continue;
+    if (reader.row_count() == 1) describe_source(survey, *reader.layout(), *row);
+    if (reader.row_count() <= fingerprinted_rows) add_to_fingerprint(survey.fingerprint, *row);
+    const std::size_t place = survey.gpus.place_of(*row, survey.tool);
+    if (place == LoggedGpus::most) return fail(too_many_gpus());
+    survey.gpus.describe(place, *row);
+    each.resize(survey.gpus.all().size());
+    each[place].add(*row);
+    is_named = is_named || !gpu_key(*row).empty();
+  }
+  if (const auto legible = check_legible(reader); !legible) return fail(legible.error());
+  if (each.size() > 4 * most_in_turns && each.size() == reader.row_count()) return fail(too_many_gpus());
+
+  std::vector<double> steps;
+  for (const Series& series : each) steps.insert(steps.end(), series.steps.begin(), series.steps.end());
+  const auto steps_back = std::ranges::count_if(steps, [](double step) { return step < 0; });
+  if (steps_back > 1 && steps_back > std::ranges::count_if(steps, [](double step) { return step > 0; }) / 3)
+    return fail("its rows are not in order of time", "sort them, with the oldest first");
+  for (const Series& series : each)
+    if (const auto one = check_one_gpu(series, is_named); !one) return fail(one.error());
+  survey.interval = usual_step(std::move(steps));
+  return survey;
+}
+
+}  // namespace gputare::logs

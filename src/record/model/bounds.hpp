@@ -1,0 +1,21 @@
+#pragma once
+
+#include "record/model/telemetry_fields.hpp"
+
+// What a number from a file or a driver must keep to.
+
+namespace gputare {
+
+/// So that sums of measurements stay finite. A driver's counter that has fallen below zero reads as this
+/// much.
+constexpr double too_large_to_measure = 0x1p64;
+
+/// Negative bits would be stored as none, and so pass for a GPU that nothing holds down.
+inline bool has_a_wrong_sign(const Metric& metric, const Reading<double>& number) {
+  if (!number || *number >= 0) return false;
+  Sample sample;
+  metric.set(sample, number);
+  return metric.get(sample) != number;
+}
+
+}  // namespace gputare

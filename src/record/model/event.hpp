@@ -1,0 +1,350 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "record/model/gpu.hpp"
+#include "record/model/health.hpp"
+#include "record/model/load.hpp"
+#include "record/model/lock.hpp"
+#include "record/model/metric.hpp"
+#include "record/model/outcome.hpp"
+#include "record/model/policy.hpp"
+#include "record/model/process.hpp"
+#include "record/model/sample.hpp"
+#include "record/model/telemetry_fields.hpp"
+#include "record/model/validation.hpp"
+
+// The lines of a record. A run that goes well writes, in this order:
+//
+//   run, hello, selection, gate, locked?,
+//   watch, {settings, processes, sample} of each GPU, host,     <- before CMD starts
+//   command-started, (sample | processes | settings | fault | host | mark ...)*, command-ended,
+//   watch, {settings, processes, sample} of each GPU, host,     <- after CMD has ended
+//   released?, end
+//
+// Events of one GPU are in order of time; events of different sources need not be. A GPU's `processes`
+// and `settings` come ahead of the sample of the same tick and carry the same time.
+
+namespace gputare {
+
+/// A vendor tool's log, which a record was made from. It has no CMD, no gate and no process lists, and CMD's
+/// time is that from its first row to its last.
+struct LogSource {
+  /// "nvidia-smi", "nvidia-smi dmon", "dcgmi dmon" or "amd-smi".
+  std::string tool;
+  /// Otherwise its rows are taken to lie one interval apart.
+  bool has_times = true;
+  /// It has columns for some throttle reasons only, such as dmon's two.
+  bool has_some_reasons = false;
+};
+
+struct RunStarted {
+  static constexpr std::string_view tag = "run";
+  static constexpr int current_format = 1;
+
+  int format = current_format;
+  std::string gputare_version;
+  std::string run_id;
+  /// With its secrets masked.
+  std::vector<std::string> command;
+  std::string directory;
+  std::optional<std::string> git_commit;
+  /// The wall clock at this event's time.
+  Seconds unix_time{0};
+  ProcessId lead;
+  /// The lead's ancestors. One that holds a GPU context has called gputare, and is part of the benchmark.
+  std::vector<ProcessId> callers;
+  /// The node on which `lead`, and CMD's PID, mean something.
+  std::optional<std::string> lead_node;
+  /// The lead's own place in Slurm.
+  std::optional<SlurmStep> lead_step;
+  /// The job that CMD starts its steps in, for a lead that may be outside it (--slurm, --slurm-job).
+  std::optional<std::string> job_id;
+  /// $SLURM_JOB_ID, which a shell from salloc has too, though it is in no step.
+  std::optional<std::string> caller_job_id;
+  Policy policy;
+  /// The same for all tasks of one Slurm step that are each a run: its cluster, job and step.
+  std::optional<std::string> sibling_group;
+  /// How many tasks that step has, this one included.
+  std::optional<int> sibling_count;
+  /// Which of them this is.
+  std::optional<int> sibling_rank;
+  /// The absolute paths of its --summary and its exports, by which tasks find out that they share one.
+  std::optional<std::vector<std::string>> sibling_outputs;
+  std::optional<LogSource> log;
+};
+
+struct DriverInfo {
+  Vendor vendor = Vendor::nvidia;
+  std::optional<std::string> version;
+  /// The host has this vendor's driver. With `error` set, it is there but broken.
+  bool installed = false;
+  std::optional<Error> error;
+  /// The PCI addresses of this vendor's GPUs that no driver has taken, as after a failed probe.
+  std::vector<std::string> unbound_gpus;
+};
+
+struct Hello {
+  static constexpr std::string_view tag = "hello";
+
+  std::vector<DriverInfo> drivers;
+  std::vector<GpuInfo> gpus;
+  /// We read the host's /proc, so process lists are complete and host PIDs can be resolved.
+  bool sees_host_pids = false;
+  /// It need not be the node's name, which is Slurm's where there is one.
+  std::optional<std::string> host_name;
+  /// Added to this node's boot clock, it gives the record's time. Events' times have had it added.
+  std::optional<Seconds> clock_offset;
+};
+
+/// Whether a driver's version string bears the simulator's mark.
+bool is_simulated(const Hello& hello);
+
+struct Selected {
+  static constexpr std::string_view tag = "selection";
+
+  std::vector<std::string> gpus;
+  /// The user listed them with --gpus, so all are judged, used or not.
+  bool named = false;
+};
+
+/// GPUs that CMD could see, but that a sibling task watches.
+struct Delegated {
+  static constexpr std::string_view tag = "delegated";
+
+  std::vector<std::string> gpus;
+};
+
+/// After CMD: what the sibling that watched these GPUs made of its run.
+struct SiblingJudged {
+  static constexpr std::string_view tag = "sibling-judged";
+
+  std::vector<std::string> gpus;
+  std::string run_id;
+  std::optional<Verdict> verdict;
+};
+
+struct Blocker {
+  std::string gpu;
+  std::string message;
+  std::string next_step;
+  /// Where one `GateEnded` speaks for several nodes. The message does not repeat it.
+  std::optional<std::string> node;
+  /// Of the process that is in the way, where /proc tells.
+  std::optional<Seconds> age;
+};
+
+struct GateEnded {
+  static constexpr std::string_view tag = "gate";
+
+  /// --no-wait: nobody has checked the memory that was in use when CMD started.
+  bool skipped = false;
+  bool ready = false;
+  Seconds waited{0};
+  std::vector<Blocker> blockers;
+  /// Checks that were left out, and why.
+  std::vector<Blocker> notes;
+};
+
+struct Locked {
+  static constexpr std::string_view tag = "locked";
+
+  std::vector<AppliedLock> locks;
+  /// Nothing if all are adopted.
+  std::optional<Route> route;
+};
+
+/// The run did not have the settings that it was meant to.
+struct Unlocked {
+  static constexpr std::string_view tag = "unlocked";
+
+  /// They were refused, and --lock-optional let it go on. Otherwise a lock that it had adopted has ended.
+  bool refused = false;
+  std::optional<std::string> gpu;
+  Error cause;
+};
+
+/// The agent (re)starts sampling at this pace, with a full look at each GPU.
+struct WatchStarted {
+  static constexpr std::string_view tag = "watch";
+
+  Seconds interval{0};
+  Seconds list_interval{0};
+};
+
+/// From here on a GPU's samples carry profiling counters, or the reason why there are none.
+struct ProfilingOpened {
+  static constexpr std::string_view tag = "profiling";
+
+  std::string gpu;
+  /// "gpm" or "dcgm". Nothing with `error`.
+  std::optional<std::string> source;
+  std::optional<Error> error;
+};
+
+/// A GPU's profiling counters, for showing.
+struct Profiled {
+  ProfilingOpened opened;
+  /// Only its profiling counters are set.
+  Sample values;
+};
+
+struct Sampled {
+  static constexpr std::string_view tag = "sample";
+
+  std::string gpu;
+  Sample sample;
+};
+
+/// Successive samples of one GPU, packed by record/model/sample_window.hpp. The event's time is the last
+/// one's.
+struct SampleWindow {
+  static constexpr std::string_view tag = "samples";
+
+  std::string gpu;
+  int count = 0;
+  /// The microseconds from each sample to the next.
+  std::string gaps;
+  /// One for each row of `metrics`. It is empty if that reading was never asked for.
+  std::array<std::string, metrics.size()> columns;
+};
+
+/// A GPU's process list, when it differs from the last. `Sample::process_count` shows each time it was read.
+struct ProcessesListed {
+  static constexpr std::string_view tag = "processes";
+
+  std::string gpu;
+  std::vector<GpuProcess> processes;
+  /// Where some PIDs are another namespace's: how many of the lead's descendants hold the device open.
+  std::optional<int> own_device_holders;
+  /// Where some process is in a container: the container clients that CMD has been seen to run.
+  std::vector<ContainerClient> own_clients;
+  /// Once the driver has been seen to list a holder after its exit: how many may be listed so now.
+  std::optional<int> own_ended_holders;
+  /// At most so much of the unlisted memory is the listed processes' managed memory.
+  std::optional<Bytes> managed_memory;
+
+  bool operator==(const ProcessesListed&) const = default;
+};
+
+/// Who is on a GPU that the run does not watch, when that changes.
+struct UnwatchedListed {
+  static constexpr std::string_view tag = "unwatched";
+
+  ProcessesListed list;
+};
+
+/// A GPU's settings, when they differ from the last. One that could not be read is left out.
+struct SettingsRead {
+  static constexpr std::string_view tag = "settings";
+
+  std::string gpu;
+  std::vector<Setting> settings;
+};
+
+/// Something that the driver announced since the GPU was opened.
+struct Fault {
+  static constexpr std::string_view tag = "fault";
+
+  std::string gpu;
+  std::optional<int> xid;
+  bool uncorrectable_error = false;
+};
+
+/// The host's counters, once a second and at the start of each watch.
+struct HostSampled {
+  static constexpr std::string_view tag = "host";
+
+  Reading<Count> cpus;
+  /// Summed over all CPUs, stolen time included.
+  Reading<Seconds> cpu_busy_time;
+  /// How long our cgroup's CPU quota has held it back.
+  Reading<Seconds> cpu_throttled_time;
+  Seconds suspended_time{0};
+  /// How much of the time CMD's threads have lost to other processes, to the hypervisor and to a CPU quota.
+  /// Nothing where the kernel does not tell.
+  std::optional<Seconds> lost_to_others;
+  std::optional<Seconds> lost_to_steal;
+  std::optional<Seconds> lost_to_quota;
+};
+
+/// Something kept readings from the record: a hung call, a full queue, the agent's death.
+struct Trouble {
+  static constexpr std::string_view tag = "trouble";
+
+  std::optional<std::string> gpu;
+  std::string message;
+};
+
+struct CommandStarted {
+  static constexpr std::string_view tag = "command-started";
+
+  ProcessId process;
+};
+
+struct Marked {
+  static constexpr std::string_view tag = "mark";
+
+  /// Nothing ends the phase.
+  std::optional<std::string> phase;
+};
+
+struct CommandEnded {
+  static constexpr std::string_view tag = "command-ended";
+
+  /// As a shell would give it: 128 + N after signal N.
+  int exit_code = 0;
+  std::optional<int> signal;
+  bool passed_time_limit = false;
+  /// Used by CMD and the descendants that have been waited for.
+  Seconds cpu_time{0};
+  /// The part of that which was spent in the kernel.
+  std::optional<Seconds> system_time;
+};
+
+/// After CMD, where the driver gives no sizes: memory above the opening level stayed, with nobody listed.
+struct Lingered {
+  static constexpr std::string_view tag = "lingered";
+
+  std::string gpu;
+  Bytes memory{0};
+  Seconds lasted{0};
+};
+
+struct Released {
+  static constexpr std::string_view tag = "released";
+
+  /// Set if a setting could not be put back; its next step is the command that mends it.
+  std::optional<Error> error;
+};
+
+/// The last line. A record without one is incomplete.
+struct RunEnded {
+  static constexpr std::string_view tag = "end";
+
+  /// Why CMD was never started, unless it was the gate.
+  std::optional<Error> error;
+  /// With `error`: CMD could not be executed (126) or found (127), or signal N ended the wait (128 + N).
+  std::optional<int> exit_code;
+};
+
+struct Event {
+  using Body =
+      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
+                   Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released, RunEnded, LoadOpened,
+                   LoadApplied, ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded,
+                   ValidationStopped, FiguresRead, WindowRead, HealthRead, UnwatchedListed>;
+
+  Time time;
+  /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).
+  std::string node;
+  Body body;
+};
+
+}  // namespace gputare

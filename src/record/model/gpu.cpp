@@ -1,0 +1,75 @@
+#include "record/model/gpu.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
+
+namespace gputare {
+namespace {
+
+std::optional<Watts> watts_of(std::span<const Setting> settings, std::string_view name) {
+  const auto setting = std::ranges::find(settings, name, &Setting::name);
+  if (setting == settings.end()) return std::nullopt;
+  const auto limit = parse_power(setting->value);
+  return limit && *limit > Watts{0} ? std::optional{*limit} : std::nullopt;
+}
+
+}  // namespace
+
+Bytes idle_memory(const GpuInfo& gpu) {
+  // NVML's old memory call counts the driver's reserve, 100 to 950 MiB. An idle Instinct uses about 300 MiB.
+  if (gpu.memory_includes_reserve) return gibibytes(1);
+  return mebibytes(gpu.vendor == Vendor::amd ? 512 : 64);
+}
+
+bool keeps_pages(const GpuInfo& gpu) { return gpu.vendor == Vendor::nvidia && gpu.shares_host_memory; }
+
+bool is_bare_uuid(std::string_view text) {
+  constexpr std::string_view shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+  return std::ranges::equal(text, shape, [](unsigned char letter, char wanted) {
+    return wanted == '-' ? letter == '-' : std::isxdigit(letter) != 0;
+  });
+}
+
+std::string prefixed_uuid(const std::string& uuid) { return is_bare_uuid(uuid) ? "GPU-" + uuid : uuid; }
+
+std::string way_to_see_all_processes(bool sandboxed) {
+  return sandboxed ? "run gputare outside the gVisor sandbox"
+                   : "share the host's PID namespace (docker run --pid=host)";
+}
+
+std::string label(const GpuInfo& gpu) {
+  if (!gpu.pci_address) return fmt::format("GPU {}", gpu.index);
+  return fmt::format("GPU {} ({})", gpu.index, to_text(*gpu.pci_address));
+}
+
+std::string label_indexes(std::vector<int> indexes) {
+  std::ranges::sort(indexes);
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < indexes.size(); first = ++last) {
+    while (last + 1 < indexes.size() && indexes[last + 1] == indexes[last] + 1) ++last;
+    ranges.push_back(first == last ? std::to_string(indexes[first])
+                                   : fmt::format("{}-{}", indexes[first], indexes[last]));
+  }
+  return (indexes.size() == 1 ? "GPU " : "GPUs ") + join(ranges, ",");
+}
+
+std::optional<Watts> power_limit_in_force(std::span<const Setting> settings) {
+  const auto enforced = watts_of(settings, enforced_power_limit_setting);
+  return enforced ? enforced : watts_of(settings, power_limit_setting);
+}
+
+std::optional<Error> imposed_power_limit(std::span<const Setting> settings) {
+  const auto set = watts_of(settings, power_limit_setting);
+  const auto enforced = watts_of(settings, enforced_power_limit_setting);
+  if (!set || !enforced || *enforced >= *set) return std::nullopt;
+  return Error{fmt::format("its enforced power limit is {}, below the {} that is set", to_text(*enforced),
+                           to_text(*set)),
+               "nvidia-smi -pl cannot raise it: look at the power capping of the node's BMC or firmware"};
+}
+
+}  // namespace gputare

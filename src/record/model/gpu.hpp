@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/reading.hpp"
+#include "base/result.hpp"
+#include "base/units.hpp"
+#include "record/model/pci_address.hpp"
+
+namespace gputare {
+
+enum class Vendor { nvidia, amd };
+
+constexpr auto names(Vendor /*tag*/) {
+  return std::to_array<Named<Vendor>>({{Vendor::nvidia, "nvidia"}, {Vendor::amd, "amd"}});
+}
+
+/// A piece of a GPU that a runtime shows as a device: a KFD node, or a MIG instance.
+struct ComputeUnit {
+  /// KFD: the node's number, which is HIP's order. MIG: the slot.
+  int order = 0;
+  /// As a visibility variable names it: GPU-<16 hex digits>, or MIG-<uuid>. Empty if it has no name.
+  std::string uuid;
+  /// MIG only, for the old spelling MIG-GPU-<uuid>/<gpu instance>/<compute instance>.
+  std::optional<int> gpu_instance;
+  std::optional<int> compute_instance;
+};
+
+/// What does not change while a GPU is watched.
+struct GpuInfo {
+  /// Its place in PCI bus order among the node's GPUs of both vendors.
+  int index = 0;
+  /// Its identity. Empty only if `error` is set and the driver would not say.
+  std::string uuid;
+  Vendor vendor = Vendor::nvidia;
+  std::string name;
+  std::optional<PciAddress> pci_address;
+  /// The N of /dev/nvidiaN, or of /dev/dri/renderDN (of its first partition). It is not in `index`'s order.
+  std::optional<int> minor;
+
+  Reading<Bytes> memory_total;
+  Reading<Megahertz> top_clock;
+  /// The widest step between two neighbouring supported clocks.
+  Reading<Megahertz> clock_step;
+  /// The lowest temperature at which it slows itself.
+  std::optional<Celsius> temperature_limit;
+  Reading<Megahertz> top_memory_clock;
+  /// An AMD APU: the host memory that it may borrow (GTT), and how much of that it had when it was opened.
+  Reading<Bytes> shared_memory_total;
+  Reading<Bytes> shared_memory_used;
+
+  /// Its memory is the host's (an APU, GB10) or the host may keep pages in it (Grace).
+  bool shares_host_memory = false;
+  /// The driver has only NVML's old memory call, whose figure includes its own reserve.
+  bool memory_includes_reserve = false;
+  bool display_active = false;
+  /// Its process lists hold the host's PIDs even in a container (KFD, old NVIDIA drivers).
+  bool lists_host_pids = false;
+  /// Its power and energy include its twin's (the first die of an MI250).
+  bool power_covers_twin = false;
+  /// Our children cannot use it: a device cgroup forbids it, or its device file is absent.
+  bool forbidden = false;
+  /// We see it from inside gVisor, whose processes and capabilities are not the host's.
+  bool sandboxed = false;
+
+  /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.
+  std::vector<ComputeUnit> units;
+  /// The UUIDs of the MIG instances that its memory and processes are read from, if CMD gets only those.
+  std::vector<std::string> watched_instances;
+  /// Larger on a faster GPU, to guess CUDA's default order among unlike NVIDIA GPUs.
+  std::optional<double> speed_hint;
+
+  /// What a user should know about its readings, such as an unknown gpu_metrics version.
+  std::vector<std::string> remarks;
+  /// Set if it cannot be read at all. It keeps its index.
+  std::optional<Error> error;
+};
+
+/// An empty GPU of this kind uses less memory than this.
+Bytes idle_memory(const GpuInfo& gpu);
+
+/// Beside a Grace CPU, the host may keep a GPU's pages long after the process that used them has ended.
+bool keeps_pages(const GpuInfo& gpu);
+
+/// A UUID's 32 digits and 4 dashes with no prefix, as a Jetson's driver gives it.
+bool is_bare_uuid(std::string_view text);
+/// With the prefix that a visibility variable needs.
+std::string prefixed_uuid(const std::string& uuid);
+/// The advice for a user from whom a PID namespace hides processes. `sandboxed` is `GpuInfo`'s.
+std::string way_to_see_all_processes(bool sandboxed);
+
+/// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
+std::string label(const GpuInfo& gpu);
+
+/// "GPU 3", "GPUs 0-2,5".
+std::string label_indexes(std::vector<int> indexes);
+
+/// One of a GPU's settings, such as its power limit.
+struct Setting {
+  /// "power-limit", "performance-level", ...
+  std::string name;
+  /// For people, with the unit: "700 W".
+  std::string value;
+  /// Set where there is a default that a benchmark's reader would assume.
+  std::optional<std::string> default_value;
+
+  bool operator==(const Setting&) const = default;
+};
+
+/// The limit that was set, and the one in force. A BMC or a laptop's firmware can make the two differ.
+inline constexpr const char* power_limit_setting = "power-limit";
+inline constexpr const char* enforced_power_limit_setting = "enforced-power-limit";
+
+std::optional<Watts> power_limit_in_force(std::span<const Setting> settings);
+/// Says so if the limit in force is below the one that was set.
+std::optional<Error> imposed_power_limit(std::span<const Setting> settings);
+
+}  // namespace gputare

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/reading.hpp"
+#include "base/time.hpp"
+#include "base/units.hpp"
+
+namespace gputare {
+
+/// Why the clock is held down. The bits are NVML's; AMD's reasons are mapped to them.
+struct ThrottleReasons {
+  static constexpr std::uint64_t idle = 0x1;
+  static constexpr std::uint64_t power_cap = 0x4;
+  static constexpr std::uint64_t hardware_slowdown = 0x8;  // also flashes during a clock change
+  static constexpr std::uint64_t sync_boost = 0x10;
+  static constexpr std::uint64_t software_thermal = 0x20;
+  static constexpr std::uint64_t hardware_thermal = 0x40;
+  static constexpr std::uint64_t power_brake = 0x80;
+  static constexpr std::uint64_t thermal = software_thermal | hardware_thermal;
+
+  std::uint64_t bits;
+
+  [[nodiscard]] constexpr bool any_of(std::uint64_t mask) const { return (bits & mask) != 0; }
+  bool operator==(const ThrottleReasons&) const = default;
+};
+
+/// One look at one GPU. record/model/telemetry_fields.hpp names each member.
+struct Sample {
+  // At every tick.
+  Reading<Bytes> memory_used;
+  Reading<Ratio> busy;
+  Reading<Ratio> memory_busy;
+  Reading<Megahertz> clock;
+  Reading<Megahertz> memory_clock;
+  Reading<Watts> power;
+  Reading<Celsius> temperature;
+  Reading<ThrottleReasons> throttle_reasons;
+
+  // Counters, at every tick. Only differences mean anything, and one that falls was reset.
+  Reading<Joules> energy;
+  Reading<Seconds> power_capped_time;
+  Reading<Seconds> thermal_time;
+  Reading<Seconds> power_brake_time;
+
+  // Only at ticks when the process list was read; `not_read` at the others.
+  Reading<Count> process_count;
+  /// Used memory less what the listed processes hold. `not_read` if used memory moved while the list
+  /// was read; `not_supported` if the driver does not give some process's size.
+  Reading<Bytes> unlisted_memory;
+
+  // Only at the first tick of a watch, so before and after CMD: on AMD each read queries the hardware.
+  Reading<Count> uncorrected_errors;
+  Reading<Count> corrected_errors;
+
+  // Profiling counters, only where asked for, and at a pace of their own. Each is a mean since its last.
+  Reading<Ratio> engine_active;
+  Reading<Ratio> sm_active;
+  Reading<Ratio> sm_occupancy;
+  Reading<Ratio> tensor_active;
+  Reading<Ratio> dram_active;
+  Reading<Ratio> fp64_active;
+  Reading<Ratio> fp32_active;
+  Reading<Ratio> fp16_active;
+  Reading<BytesPerSecond> pcie_tx;
+  Reading<BytesPerSecond> pcie_rx;
+  Reading<BytesPerSecond> nvlink_tx;
+  Reading<BytesPerSecond> nvlink_rx;
+
+  /// What this tick spent in the driver.
+  Reading<Seconds> driver_time;
+};
+
+}  // namespace gputare

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "record/model/event.hpp"
+
+namespace gputare {
+
+std::string new_run_id();
+
+/// A new run's first event, with a fresh id.
+RunStarted make_header(std::vector<std::string> command, Policy policy);
+
+}  // namespace gputare

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "judge/gate/gate.hpp"
+#include "session/queue/reservation.hpp"
+
+namespace gputare {
+
+/// A waiter's conduct in the queue: which GPUs it may try for, and when it lets later runs pass.
+class Turn {
+ public:
+  /// `wanted` are indexes. It needs `any` of them, or else all that no sibling task watches.
+  Turn(Claim& claim, const NodeState& node, std::vector<int> wanted, std::optional<int> any)
+      : claim_(claim), node_(node), wanted_(std::move(wanted)), any_(any) {}
+
+  /// Gives back any lease, and reads the queue.
+  void survey();
+  /// By index, for every GPU of the node.
+  [[nodiscard]] const std::map<int, Obstacle>& obstacles() const { return obstacles_; }
+  /// The candidates that no other gputare command has a prior claim to.
+  [[nodiscard]] std::vector<int> free() const;
+  /// The UUIDs of the other candidates, unless enough are free.
+  [[nodiscard]] std::vector<std::string> wanted_from_others() const;
+
+  /// The first GPUs that are free and ready, if there are enough. Otherwise it notes what is in the way.
+  std::optional<std::vector<int>> pick(const GateStatus& status, Time now);
+  /// An earlier waiter that stood aside has had time to see that these are ready, and to step back in.
+  [[nodiscard]] bool may_pass(const std::vector<int>& picked, Time now) const;
+  bool take(const std::vector<int>& picked);
+
+  /// False if too few would remain.
+  bool drop(int candidate);
+  [[nodiscard]] const std::vector<int>& candidates() const { return candidates_; }
+  [[nodiscard]] bool needs_all() const { return candidates_.size() == needed(); }
+  /// The further back we are, the less often the queue needs reading.
+  [[nodiscard]] Seconds poll_interval() const;
+
+ private:
+  void list_obstacles();
+  [[nodiscard]] std::size_t needed() const {
+    return any_ ? static_cast<std::size_t>(*any_) : candidates_.size();
+  }
+
+  Claim& claim_;
+  const NodeState& node_;
+  std::vector<int> wanted_;
+  std::optional<int> any_;
+  std::vector<int> candidates_;
+  std::map<int, Obstacle> obstacles_;
+  std::optional<Time> ready_since_;
+  /// It has been our turn since then, and the gate has been shut by something that is not passing.
+  std::optional<Time> held_up_since_;
+  bool stands_aside_ = false;
+};
+
+}  // namespace gputare

@@ -1,0 +1,184 @@
+#include "session/queue/reservation.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/os/user.hpp"
+#include "base/text.hpp"
+#include "node/keeper/site_limits.hpp"
+#include "node/keeper/survey.hpp"
+#include "node/process/procfs.hpp"
+#include "node/process/slurm_job.hpp"
+#include "output/locks.hpp"
+#include "session/header.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t longest_program_name = 64;
+constexpr Seconds pause_after_refusal = 100ms;
+constexpr const char* wait_or_move = "wait longer with --wait-timeout, or take a free GPU with --any 1";
+
+Descent own_descent() { return {environment_variable("GPUTARE_RUN_ID"), own_lineage()}; }
+
+// A shell's line, or the title that a process has given itself, is one word with the arguments in it.
+std::string name_for_everybody(const std::vector<std::string>& command) {
+  if (command.empty()) return {};
+  if (command.size() > 1 && command[0] == "gputare" && (command[1] == "compare" || command[1] == "sweep"))
+    return "gputare " + command[1];
+  const std::string_view line = command.front();
+  const auto first = line.substr(0, line.find_first_of(" \t\n"));
+  if (first.find('=') != std::string_view::npos) return "a command";
+  return std::string{first.substr(first.rfind('/') + 1).substr(0, longest_program_name)};
+}
+
+Obstacle behind(const SeenTicket* holder, const std::vector<const SeenTicket*>& ahead) {
+  const SeenTicket& first = holder != nullptr ? *holder : *ahead.front();
+  const std::size_t more = ahead.size() - (holder != nullptr ? 0 : 1);
+  return {fmt::format("queue {} {}", first.ticket.run_id, more),
+          fmt::format("queued behind {}{}", describe(first),
+                      more == 0 ? "" : fmt::format("; {} more ahead of us", more)),
+          wait_or_move};
+}
+
+Obstacle under(const SeenLock& lock) {
+  return {"lock " + lock.run_id, describe(lock),
+          lock.until == Until::run_ends ? wait_or_move : "its owner, or root, ends it with gputare restore"};
+}
+
+}  // namespace
+
+Ticket ticket_for(const RunStarted& header, const Options& options) {
+  return {.run_id = header.run_id,
+          .pid = ::getpid(),
+          .command = name_for_everybody(header.command),
+          .kind = options.parent ? HoldKind::start : HoldKind::run,
+          .root = identify(options.parent.value_or(::getpid())),
+          .place = BootClock::now().time_since_epoch(),
+          // With --any, each task wants GPUs of its own.
+          .sibling_group = options.any ? std::nullopt : header.sibling_group};
+}
+
+Ticket brief_ticket(std::string_view subcommand) {
+  return {.run_id = new_run_id(),
+          .pid = ::getpid(),
+          .command = fmt::format("gputare {}", subcommand),
+          .brief = true,
+          .root = identify(::getpid()),
+          .place = BootClock::now().time_since_epoch()};
+}
+
+Ticket onlookers_ticket() { return {.place = Seconds::max()}; }
+
+std::optional<std::string> own_job_id() {
+  // In a heterogeneous job the variable names the leader, while the cgroup and the epilog name our part.
+  static const auto step = own_slurm_step();
+  if (step && !step->job.empty()) return step->job;
+  auto id = environment_variable("SLURM_JOB_ID");
+  return id && !id->empty() ? id : std::nullopt;
+}
+
+bool is_own_standing_lock(const SeenLock& lock) {
+  if (lock.abandoned || lock.until == Until::run_ends) return false;
+  if (lock.until == Until::restore) return lock.uid == invoking_uid();
+  return lock.job_id == own_job_id() && (lock.uid == invoking_uid() || lock.uid == 0);
+}
+
+Claim::Claim(const Options& options, Ticket ticket)
+    : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
+
+void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instances) {
+  // A setting, and the watch that one task keeps for its siblings, are of the whole GPU.
+  if (options_.settings.any() || lease_.ticket().sibling_group) return;
+  for (const auto& gpu : hello.gpus)
+    for (const auto& unit : gpu.units)
+      if (std::ranges::count(instances, unit.uuid) > 0)
+        lease_.ticket().slices.push_back({gpu.uuid, unit.uuid});
+}
+
+void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
+  if (!keeps_) lease_.let_go();
+  locks_ = survey_locks(options_.state_dir);
+  if (keeps_) return lease_.refresh();
+  // The owner of a lock must get past those who wait for its end.
+  std::erase_if(gpus, [&](const std::string& gpu) { return is_reserved(gpu); });
+  lease_.ticket().gpus = std::move(gpus);
+  lease_.ticket().stage = stand_aside ? Stage::standing_aside : Stage::waiting;
+  lease_.refresh();
+  siblings_.join(lease_.ticket().gpus);
+  if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpus_.clear();
+}
+
+bool Claim::can_adopt(const SeenLock& lock) const {
+  return is_own_standing_lock(lock) ||
+         (!lock.abandoned && (queue().is_around_us(lock.run_id) || siblings_.is_relied_on(lock.run_id)));
+}
+
+bool Claim::is_kept(const std::string& gpu) const {
+  return keeps_ && std::ranges::count(lease_.ticket().gpus, gpu) > 0;
+}
+
+const SeenLock* Claim::others_lock(const std::string& gpu) const {
+  // The run around us has settled with whatever lock there is.
+  if (queue().is_lent(gpu) || is_kept(gpu)) return nullptr;
+  const auto found = std::ranges::find_if(
+      locks_, [&](const SeenLock& lock) { return lock.gpu == gpu && !lock.abandoned && !can_adopt(lock); });
+  return found == locks_.end() ? nullptr : &*found;
+}
+
+bool Claim::is_reserved(const std::string& gpu) const {
+  const auto* const lock = others_lock(gpu);
+  return lock != nullptr && lock->until != Until::run_ends;
+}
+
+std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
+  if (is_kept(gpu)) return std::nullopt;
+  const auto* const holder = queue().holder(gpu);
+  if (const auto* const lock = others_lock(gpu); lock != nullptr && (holder == nullptr || is_reserved(gpu)))
+    return under(*lock);
+  if (const auto ahead = queue().ahead(gpu); holder != nullptr || !ahead.empty())
+    return behind(holder, ahead);
+  if (refused_gpus_.contains(gpu))
+    return Obstacle{"leased", "leased by a process that does not say who it is", wait_or_move};
+  return std::nullopt;
+}
+
+bool Claim::take(const std::vector<std::string>& gpus) {
+  if (keeps_) return true;
+  if (const auto taken = lease_.take(gpus); !taken) {
+    refused_gpus_.insert(taken.error());
+    refused_at_ = BootClock::now();
+    lease_.refresh();
+    return false;
+  }
+  // Only under the lease can no lock be made behind our back.
+  locks_ = survey_locks(options_.state_dir);
+  lease_.ticket().gpus = gpus;
+  lease_.ticket().stage = Stage::preparing;
+  const HoldLimits limits = limits_in_force(options_.socket, options_.daemon.holds);
+  lease_.ticket().held_since = BootClock::now().time_since_epoch();
+  lease_.ticket().longest_hold = limits.longest;
+  lease_.ticket().longest_idle = limits.longest_idle;
+  lease_.publish();
+  return true;
+}
+
+void Claim::note_use() {
+  lease_.publish();
+  for (const auto& lock : locks_)
+    if (is_own_standing_lock(lock) && std::ranges::count(lease_.ticket().gpus, lock.gpu) > 0)
+      gputare::note_use(options_.state_dir, lock.gpu, lock.uid);
+}
+
+void Claim::give_way() {
+  keeps_ = false;
+  lease_.let_go();
+  lease_.ticket().gpus.clear();
+  // The next run of a series queues behind those who have waited.
+  lease_.ticket().place = BootClock::now().time_since_epoch();
+  lease_.publish();
+}
+
+}  // namespace gputare

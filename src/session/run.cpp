@@ -1,0 +1,213 @@
+#include "session/run.hpp"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "judge/verdict/record_judge.hpp"
+#include "node/process/procfs.hpp"
+#include "output/console.hpp"
+#include "output/exports/own_files.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/writer.hpp"
+#include "session/attempts.hpp"
+#include "session/header.hpp"
+#include "session/queue/siblings.hpp"
+#include "session/workload/marks.hpp"
+#include "session/workload/metric_watch.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr int no_retries = 0;
+
+/// All of a record's dates follow from this one, so it is read together with the first event's time.
+RunStarted dated_now(RunStarted header) {
+  header.unix_time = unix_now();
+  return header;
+}
+
+class Run {
+ public:
+  Run(Lead& lead, const Options& options, const RunPlan& plan, RunStarted header, RecordWriter writer)
+      : lead_(lead),
+        options_(options),
+        plan_(plan),
+        header_(dated_now(std::move(header))),
+        writer_(std::move(writer)),
+        site_(plan.make_site(
+            {.lead = lead,
+             .options = options,
+             .header = header_,
+             .record = [this](const Event& event) { record(event); },
+             .warn_later = [this](Error warning) { warnings_.push_back(std::move(warning)); }})) {}
+
+  RunResult execute() {
+    record({start_, {}, header_});
+    const auto gate = site_->open().and_then([&] { return site_->wait(start_); });
+    if (gate) record(*gate);
+    const auto prepared =
+        gate.and_then([&](const GateEnded& ended) { return ended.ready ? site_->prepare() : Result<>{}; });
+    if (!prepared) {
+      end_.error = prepared.error();
+      signal_ = lead_.interruption();
+      if (signal_) end_.exit_code = exit_code::after_signal(*signal_);
+    } else if (gate->ready) {
+      measure();
+    }
+    site_->release();
+    for (auto& event : figures_.read()) record(std::move(event));
+    if (!options_.slurm) std::ranges::move(job_warnings(), std::back_inserter(warnings_));
+    record(end_);
+    return finish();
+  }
+
+ private:
+  void record(const Event& event) {
+    writer_.append(event);
+    judge_.observe(event, !writer_.failure());
+    if (plan_.on_event) plan_.on_event(event);
+  }
+  void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
+
+  /// One turn of the lead's loop, which a mark ends too, so that it is timed at once.
+  void follow(MarksFile& marks, Time deadline) {
+    lead_.pump(std::min(deadline, marks.deadline()), marks.interests());
+    for (auto& mark : marks.take()) record(std::move(mark));
+    site_->tend();
+  }
+
+  void measure() {
+    MarksFile marks{header_.run_id, options_.parent ? identify(*options_.parent) : header_.lead};
+    auto environment = site_->environment();
+    environment.insert(environment.end(),
+                       {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
+    const auto subject = plan_.make_subject(lead_, header_, writer_.final_path());
+    if (const auto attached = figures_.attach(*subject); !attached) {
+      end_.error = attached.error();
+      return;
+    }
+    const Time start = BootClock::now();
+    const auto id = subject->start(environment);
+    if (!id) {
+      end_ = {id.error().error, id.error().exit_code};
+      return;
+    }
+    record({start, {}, CommandStarted{*id}});
+    while (!subject->over()) follow(marks, subject->deadline());
+
+    const auto ending = subject->ending();
+    figures_.note_end();
+    told_to_end_ = subject->was_told_to_end();
+    Time end = subject->end_time();
+    for (; ending.exit_code == 0 && !told_to_end_ && !lead_.interruption() && site_->is_needed_by_others();
+         end = BootClock::now())
+      follow(marks, after(BootClock::now(), 20ms));
+    record({end, {}, ending});
+    signal_ = ending.signal;
+    if (subject->was_stopped())
+      warnings_.push_back({"the command was stopped for a while, and its times include that"});
+    std::ranges::move(marks.warnings(), std::back_inserter(warnings_));
+    site_->look_again(*id);
+  }
+
+  RunResult finish() {
+    RunResult result{
+        .summary = judge_.finish(), .was_told_to_end = told_to_end_, .output_tail = figures_.output_tail()};
+    const bool has_result = result.summary.verdict && result.summary.command_exit_code == 0;
+    std::ranges::move(writer_.finish(has_result), std::back_inserter(warnings_));
+    result.summary.record = writer_.path();
+    site_->conclude(result.summary);
+    site_.reset();
+    std::ranges::move(
+        figures_.conclude(lead_, !told_to_end_ && result.summary.outcome != Outcome::time_limit),
+        std::back_inserter(warnings_));
+    for (const auto& warning : warnings_) warn(warning);
+    if (const auto& failure = writer_.failure()) {
+      warn({fmt::format("the record {} is cut short: {}", writer_.path().native(), failure->text()),
+            "this verdict is of the whole run, but gputare report will see only the start"});
+    }
+    if (signal_ && result.summary.exit_code == exit_code::after_signal(*signal_)) result.signal = signal_;
+    // Ctrl-C during the restore still stops a shell's loop.
+    lead_.handle_signals();
+    if (!result.signal && !result.summary.restore_error) result.signal = lead_.interruption();
+    return result;
+  }
+
+  Lead& lead_;
+  const Options& options_;
+  const RunPlan& plan_;
+  const Time start_ = BootClock::now();
+  const RunStarted header_;
+  RecordWriter writer_;
+  RecordJudge judge_{writer_.path()};
+  FigureWatch figures_{options_};
+  std::vector<Error> warnings_;
+  std::unique_ptr<Site> site_;
+  RunEnded end_;
+  std::optional<int> signal_;
+  bool told_to_end_ = false;
+};
+
+// --record names the last attempt's, so an earlier one moves from bench.jsonl to bench.attempt1.jsonl.
+Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
+  if (!options.record || is_stream(record)) return record;
+  Path aside = attempt_record(record, attempt);
+  const bool is_free = exports::may_replace({"--record", aside});
+  if (is_free && ::rename(record.c_str(), aside.c_str()) == 0) return aside;
+  return fail(fmt::format("there is no retry, since this record cannot be kept as {}: {}", aside.native(),
+                          is_free ? last_error().value().text() : "another file is there"));
+}
+
+RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
+  Lead lead{options};
+  const int retries = options.retries.value_or(no_retries);
+  std::vector<std::string> earlier_records;
+  while (true) {
+    RunResult result = supervise_once(lead, options, plan);
+    Summary& summary = result.summary;
+    summary.earlier_records = earlier_records;
+
+    const std::size_t attempt = earlier_records.size() + 1;
+    if (summary.outcome != Outcome::judged || summary.verdict != Verdict::contaminated || result.signal ||
+        result.was_told_to_end || std::cmp_greater(attempt, retries))
+      return result;
+    const auto kept = summary.kinship
+                          ? fail("there is no retry in one task of many, since the others would not join it",
+                                 "retry the whole step with gputare run --slurm --retries N -- srun ...")
+                          : set_record_aside(options, summary.record, attempt);
+    if (!kept) return (warn(kept.error()), result);
+    earlier_records.push_back(summary.record = *kept);
+    if (!options.json)
+      tell(render_summary(summary, message_style()) +
+           fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
+    lead.on_signal = nullptr;
+  }
+}
+
+}  // namespace
+
+RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
+  if (const auto sound = check_figure_options(options); !sound) return {summary_of_failure(sound.error())};
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
+  auto header = make_header(plan.command, options.policy);
+  header.job_id = plan.job_id;
+  if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
+  if (!plan.job_id) note_siblings(header, options);
+  auto writer = options.record ? RecordWriter::create(exports::place_of({"--record", options.record}), header)
+                               : RecordWriter::create_by_default(header.run_id);
+  if (!writer) return {summary_of_failure(writer.error())};
+  return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
+}
+
+RunResult supervise(const Options& options, const RunPlan& plan) {
+  RunResult result = supervise_with_retries(options, plan);
+  if (options.record) warn_of_stale_attempts(*options.record, result.summary.earlier_records.size());
+  return result;
+}
+
+Summary summary_of_failure(const Error& error) { return {.error = error}; }
+
+}  // namespace gputare

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "session/workload/workload.hpp"
+
+namespace gputare {
+
+/// CMD, run as if it were not wrapped: our streams, terminal and process group, and the signal mask and
+/// dispositions that we were started with.
+class Command final : public Subject {
+ public:
+  Command(Lead& lead, std::vector<std::string> words, std::optional<Seconds> time_limit)
+      : lead_(lead), words_(std::move(words)), time_limit_(time_limit) {}
+  ~Command() override;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+
+  void redirect(std::array<UniqueFd, 3>&& streams) override { streams_ = std::move(streams); }
+  /// From here until its end, our signals go on to it.
+  tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
+
+  bool over() override;
+  [[nodiscard]] Time deadline() const override { return deadline_; }
+  [[nodiscard]] Time end_time() const override { return end_time_; }
+  [[nodiscard]] CommandEnded ending() const override;
+  [[nodiscard]] bool was_stopped() const override { return was_stopped_; }
+  [[nodiscard]] bool was_told_to_end() const override;
+
+ private:
+  enum class Stage { running, asked_to_end, killed };
+
+  struct CpuTimes {
+    Seconds user{0};
+    Seconds system{0};
+  };
+
+  static CpuTimes cpu_times_of_children();
+  bool forward(const Signal& signal);
+  [[nodiscard]] std::vector<int> family() const;
+
+  Lead& lead_;
+  std::vector<std::string> words_;
+  std::optional<Seconds> time_limit_;
+  std::array<UniqueFd, 3> streams_;
+  CpuTimes earlier_;
+  ProcessId id_;
+  Stage stage_ = Stage::running;
+  Time deadline_ = Time::max();
+  bool just_started_ = true;
+  bool was_stopped_ = false;
+  std::set<int> signals_taken_;
+  std::optional<int> wait_status_;
+  Time end_time_;
+};
+
+}  // namespace gputare

@@ -1,0 +1,172 @@
+#include "session/workload/marks.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/inotify.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "base/os/link.hpp"
+#include "base/os/scratch_file.hpp"
+#include "base/text.hpp"
+#include "node/process/procfs.hpp"
+#include "session/workload/run_socket.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t longest_name = 1024;
+constexpr std::size_t most_lines = 100'000;
+constexpr std::string_view end_of_phase = "--end";
+constexpr std::string_view marks_service = "gputare-marks";
+/// Closing an inotify descriptor takes some milliseconds, which a short run is spared. Until then, and where
+/// the user has too many of them, the file is looked at often.
+constexpr Seconds time_before_inotify = 100ms;
+constexpr Seconds time_between_looks = 5ms;
+constexpr Seconds time_for_the_path = 10s;
+
+/// It never makes the file: one that is gone belonged to a run that is over, or is on another node.
+UniqueFd open_marks(const std::string& path) {
+  return UniqueFd{::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
+}
+
+Result<UniqueFd> ask_for_marks(UniqueFd socket) {
+  Link lead{std::move(socket)};
+  const Time deadline = after(BootClock::now(), time_for_the_path);
+  while (!lead.closed() && BootClock::now() < deadline) {
+    std::array wanted{lead.interest()};
+    wait_for_any(wanted, deadline);
+    const auto path = lead.receive();
+    if (!path) continue;
+    if (UniqueFd file = open_marks(*path)) return file;
+    return fail(fmt::format("cannot open {}: {}", *path, last_error().value().text()));
+  }
+  return fail("the run's gputare does not answer", "it is stopped, or is another user's; see gputare status");
+}
+
+}  // namespace
+
+MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
+    : path_(temporary_folder() / (std::string{marks_file_prefix} + run_id)),
+      watch_from_(after(BootClock::now(), time_before_inotify)) {
+  remove_abandoned_scratch_files(marks_file_prefix);
+  file_ = create_scratch_file(path_);
+  if (!file_) return;
+  if (auto socket = listen_for_run(marks_service, owner)) socket_ = std::move(*socket);
+}
+
+MarksFile::~MarksFile() {
+  if (file_) ::unlink(path_.c_str());
+}
+
+std::vector<pollfd> MarksFile::interests() const {
+  return {{.fd = overflow_ ? -1 : changes_.get(), .events = POLLIN}, {.fd = socket_.get(), .events = POLLIN}};
+}
+
+Time MarksFile::deadline() const {
+  return file_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
+}
+
+void MarksFile::watch_when_due() {
+  if (!file_ || BootClock::now() < watch_from_) return;
+  watch_from_ = Time::max();
+  changes_ = UniqueFd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
+}
+
+// A shell's > in place of >> starts the file anew. So each read takes in the end of the last one again, and
+// in the same call, which no write can come between.
+bool MarksFile::read_more() {
+  std::array<char, 16 * longest_name> block{};
+  const auto count =
+      TEMP_FAILURE_RETRY(::pread(file_.get(), block.data(), block.size(), static_cast<off_t>(tail_offset_)));
+  if (count < 0) return false;
+  const std::string_view bytes{block.data(), static_cast<std::size_t>(count)};
+  if (!bytes.starts_with(tail_)) {
+    was_overwritten_ = true;
+    tail_offset_ = 0;
+    tail_.clear();
+    unread_.clear();
+    return true;
+  }
+  const auto added = bytes.substr(tail_.size());
+  unread_ += added;
+  const std::size_t passed = bytes.size() - std::min(bytes.size(), longest_name);
+  tail_offset_ += passed;
+  tail_ = bytes.substr(passed);
+  return !added.empty();
+}
+
+void MarksFile::take_lines(std::vector<Marked>& marks) {
+  for (std::string_view rest = unread_;;) {
+    const auto end = rest.find('\n');
+    const auto line = rest.substr(0, end);
+    const bool is_whole = end != std::string_view::npos;
+    overflow_ = line.size() > longest_name || (is_whole && ++lines_taken_ > most_lines);
+    if (overflow_ || !is_whole) {
+      unread_.erase(0, unread_.size() - rest.size());
+      return;
+    }
+    if (const auto name = trim(without_byte_order_mark(line)); !name.empty())
+      marks.push_back({name == end_of_phase ? std::nullopt : std::optional<std::string>{name}});
+    rest.remove_prefix(end + 1);
+  }
+}
+
+std::vector<Marked> MarksFile::take() {
+  watch_when_due();
+  if (const UniqueFd caller = accept_own_user(socket_)) {
+    const std::string line = path_.native() + '\n';
+    ::send(caller.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+  std::array<char, 4096> notices{};
+  std::ignore = ::read(changes_.get(), notices.data(), notices.size());
+
+  std::vector<Marked> marks;
+  while (file_ && !overflow_ && read_more()) take_lines(marks);
+  return marks;
+}
+
+std::vector<Error> MarksFile::warnings() const {
+  std::vector<Error> warnings;
+  if (overflow_)
+    warnings.push_back(
+        {fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out", most_lines,
+                     longest_name)});
+  if (was_overwritten_)
+    warnings.push_back({"$GPUTARE_MARKS was overwritten, which loses a mark if the next follows at once",
+                        "append to it: >> in place of >"});
+  return warnings;
+}
+
+Result<> check_phase_name(std::string_view name) {
+  if (!trim(name).empty() && trim(name) != end_of_phase && name.size() < longest_name &&
+      name.find('\n') == std::string_view::npos)
+    return {};
+  return fail(fmt::format("a phase's name is one line of 1 to {} bytes, other than {}", longest_name - 1,
+                          end_of_phase),
+              "write it like gputare mark warm-up");
+}
+
+Result<bool> send_mark(const Marked& mark) {
+  UniqueFd file = open_marks(environment_variable("GPUTARE_MARKS").value_or(""));
+  for (const ProcessId& owner : file ? std::vector<ProcessId>{} : own_lineage()) {
+    UniqueFd socket = connect_to_run(marks_service, owner);
+    if (!socket) continue;
+    auto asked = ask_for_marks(std::move(socket));
+    if (!asked) return fail(asked.error());
+    file = std::move(*asked);
+    break;
+  }
+  if (!file) return false;
+  const auto written = write_all(file.get(), mark.phase.value_or(std::string{end_of_phase}) + '\n');
+  if (!written)
+    return fail("cannot write the mark: " + written.error().text(), "make room in $TMPDIR or /tmp");
+  return true;
+}
+
+}  // namespace gputare

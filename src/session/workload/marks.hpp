@@ -1,0 +1,64 @@
+#pragma once
+
+#include <poll.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/os/files.hpp"
+#include "base/os/unique_fd.hpp"
+#include "record/model/event.hpp"
+
+namespace gputare {
+
+/// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts (its name) or ends (--end).
+class MarksFile {
+ public:
+  /// `owner` and its descendants can ask for the file's path, should they lack the variable.
+  MarksFile(const std::string& run_id, ProcessId owner);
+  ~MarksFile();
+  MarksFile(const MarksFile&) = delete;
+  MarksFile& operator=(const MarksFile&) = delete;
+
+  /// /dev/null where no file could be made, so that CMD's appends still work.
+  [[nodiscard]] Path path() const { return file_ ? path_ : "/dev/null"; }
+
+  /// `take` has work when one of these is ready, or by the deadline.
+  [[nodiscard]] std::vector<pollfd> interests() const;
+  [[nodiscard]] Time deadline() const;
+  /// What has been appended since the last call.
+  std::vector<Marked> take();
+  /// Why marks may be missing.
+  [[nodiscard]] std::vector<Error> warnings() const;
+
+ private:
+  void watch_when_due();
+  /// Adds to `unread_`. False if there is nothing new.
+  bool read_more();
+  void take_lines(std::vector<Marked>& marks);
+
+  Path path_;
+  Time watch_from_;
+  UniqueFd file_;
+  /// The last bytes that were read, and where in the file they start.
+  std::string tail_;
+  std::size_t tail_offset_ = 0;
+  std::string unread_;
+  bool was_overwritten_ = false;
+  UniqueFd changes_;
+  UniqueFd socket_;
+  std::size_t lines_taken_ = 0;
+  /// The file has passed its limits, and is left alone.
+  bool overflow_ = false;
+};
+
+/// Refuses a name that would not come out of the file as it went in.
+Result<> check_phase_name(std::string_view name);
+
+/// Marks the run of $GPUTARE_MARKS, or else that of this process or of its nearest ancestor. False if there
+/// is none.
+Result<bool> send_mark(const Marked& mark);
+
+}  // namespace gputare

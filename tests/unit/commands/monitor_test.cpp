@@ -1,0 +1,132 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
+
+#include "commands/monitor/job_cache.hpp"
+#include "commands/monitor/page.hpp"
+
+namespace gputare::monitor {
+namespace {
+
+using Ids = std::vector<std::string>;
+using Life = JobAnswer::Life;
+
+Time at(Seconds since_boot) { return after({}, since_boot); }
+
+GpuInfo listed(int index, unsigned bus, std::string uuid) {
+  return {.index = index, .uuid = std::move(uuid), .pci_address = PciAddress{.bus = bus}};
+}
+
+JobFile note(std::string id, Seconds written) {
+  return {.id = std::move(id),
+          .details = {.name = "train", .user = "ana"},
+          .gpus = {"GPU-a"},
+          .written = at(written)};
+}
+
+void answer_all(JobBook& book, Seconds now, Life life) {
+  for (const auto& question : book.questions(at(now)))
+    book.take(at(now), {.question = question, .life = life});
+}
+
+TEST(MonitorPage, HasASeriesForEveryRowOfTheMetricsTableAndNoneForAMissingReading) {
+  const auto count_series = [](const Sample& sample) {
+    const Watched gpu{.sample = sample};
+    Page page;
+    add_own_metrics(page, {.gpus = {{.watched = &gpu}}});
+    return std::ranges::count(page.take(), '{');
+  };
+  for (const Metric& metric : metrics) {
+    // A GPU that gives no reading at all counts as gone.
+    Sample sample;
+    sample.clock = Megahertz{1410};
+    sample.power = Watts{70};
+    metric.set(sample, Missing::not_read);
+    const auto without = count_series(sample);
+    metric.set(sample, 1.0);
+    EXPECT_GT(count_series(sample), without) << metric.key;
+    metric.set(sample, Missing::failed);
+    EXPECT_EQ(count_series(sample), without) << metric.key;
+  }
+}
+
+TEST(MonitorBoard, KeepsAGpuThatHasGoneAndTheLabelsOfThoseAfterIt) {
+  Board board;
+  board.seat({listed(0, 1, "GPU-a"), listed(1, 2, "GPU-b"), listed(2, 3, "GPU-c")});
+  GpuInfo broken = listed(1, 3, "");
+  broken.error = Error{"lost"};
+  board.seat({listed(0, 2, "GPU-b"), broken});
+  ASSERT_EQ(board.gpus().size(), 3);
+  EXPECT_FALSE(board.gpus()[0].is_present());
+  EXPECT_TRUE(board.gpus()[1].is_present());
+  EXPECT_EQ(board.gpus()[1].info.index, 1);
+  EXPECT_FALSE(board.gpus()[2].is_present());
+  EXPECT_EQ(board.gpus()[2].info.uuid, "GPU-c");
+}
+
+TEST(MonitorJobs, ANoteLastsWhileSomethingConfirmsItAndElseADay) {
+  const std::vector files{note("7", 0s)};
+  JobBook book{1min};
+  book.update(at(1s), files, {});
+  EXPECT_TRUE(book.questions(at(59s)).empty());
+  answer_all(book, 100h, Life::runs);
+  answer_all(book, 123h, Life::unknown);
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{"7"});
+  answer_all(book, 125h, Life::unknown);
+  book.update(at(126h), files, {});
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{});
+
+  book.update(at(127h), std::vector{note("7", 127h)}, {});
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{"7"}) << "it was requeued";
+}
+
+TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
+  std::string folder = testing::TempDir() + "gputare-notes-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder.data()), nullptr);
+  for (const JobFile& job : {note("4000000001", 1h), note("4000000002", 3h), note("4000000003", 26h)})
+    EXPECT_TRUE(write_job_file(folder, job));
+  Ids kept;
+  std::ranges::transform(read_job_files(folder), std::back_inserter(kept), &JobFile::id);
+  std::ranges::sort(kept);
+  EXPECT_EQ(kept, (Ids{"4000000002", "4000000003"}));
+  std::filesystem::remove_all(folder);
+}
+
+TEST(MonitorJobs, AProcessListThatHasSinceFailedConfirmsNoJob) {
+  Watched gpu{.processes = {GpuProcess{.facts = ProcessFacts{.slurm = SlurmStep{.job = "7"}}}}};
+  const std::vector notes{note("7", 0s)};
+  JobBook book{1min};
+  book.update(at(1h), notes, std::vector{gpu});
+  EXPECT_TRUE(book.questions(at(1h)).empty());
+  gpu.sample.process_count = Missing::failed;
+  book.update(at(2h), notes, std::vector{gpu});
+  answer_all(book, 2h, Life::over);
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{});
+}
+
+TEST(MonitorJobs, ANewcomerHasTheLastJobOfItsGpuCheckedAtOnce) {
+  JobBook book{1min};
+  book.update(at(1s), std::vector{note("7", 0s)}, {});
+  book.update(at(3s), std::vector{note("8", 2s), note("7", 0s)}, {});
+  answer_all(book, 3s, Life::over);
+  EXPECT_EQ(book.allocated("GPU-a"), Ids{"8"});
+}
+
+TEST(MonitorJobs, ThePrologsWordBeatsAnEnvironmentAndAnEndedJobIsForgotten) {
+  JobFile file = note("7", 0s);
+  file.sluid = "sABC";
+  const GpuProcess process{.facts = ProcessFacts{.slurm = SlurmStep{.job = "sABC", .sluid = "sABC"},
+                                                 .job = JobDetails{.user = "forged", .qos = "high"}}};
+  JobBook book{1min};
+  book.update(at(1s), std::vector{file}, std::vector{Watched{.processes = {process}}});
+  EXPECT_EQ(book.job_of(process), "7");
+  EXPECT_EQ(book.details("7"), (JobDetails{.name = "train", .user = "ana", .qos = "high"}));
+  book.update(at(2s), {}, {});
+  EXPECT_EQ(book.details("7"), JobDetails{});
+}
+
+}  // namespace
+}  // namespace gputare::monitor

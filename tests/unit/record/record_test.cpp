@@ -1,0 +1,162 @@
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <limits>
+
+#include "record/codec/codec.hpp"
+#include "record/codec/fields.hpp"
+#include "record/codec/sample_line.hpp"
+#include "record/model/sample_window.hpp"
+
+namespace gputare {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+template <class Body>
+Body read_back(const std::string& line) {
+  const auto event = decode_event(line);
+  EXPECT_TRUE(event && *event) << line;
+  return event && *event ? std::get<Body>((*event)->body) : Body{};
+}
+
+TEST(Encode, EscapesTextAndMendsInvalidUtf8) {
+  const struct {
+    std::string text;
+    std::string_view written;
+  } cases[] = {
+      {"", ""},
+      {"plain / text ~", "plain / text ~"},
+      {"a \"quote\"", R"(a \"quote\")"},
+      {"back\\slash", R"(back\\slash)"},
+      {"two\nlines\t", R"(two\nlines\t)"},
+      {{'\0', '\x1b', '\x1f'}, R"(\u0000\u001b\u001f)"},
+      {"größe 💥", "größe 💥"},
+      {"stray \xff", "stray \uFFFD"},
+      {"cut \xe2\x82", "cut \uFFFD"},
+  };
+  for (const auto& [text, written] : cases)
+    EXPECT_EQ(encode(Event{.body = Trouble{.message = text}}),
+              fmt::format(R"({{"event":"trouble","time_us":0,"message":"{}"}})", written));
+}
+
+TEST(Encode, KeepsEveryBitOfAFiniteNumber) {
+  for (const double number : {0.0, -3.0, 0.1, 1.0 / 3, 1e-5, 5e-324, 0x1p53, 0x1p53 + 2, -0x1p63, 0x1p64,
+                              1e21, std::numeric_limits<double>::max()}) {
+    const auto line = encode(Event{.body = FiguresRead{{{.name = "x", .value = number}}}});
+    EXPECT_EQ(read_back<FiguresRead>(line).figures.at(0).value, number) << line;
+  }
+}
+
+TEST(Encode, CallsGarbledWhatIsNoMeasurement) {
+  for (const double number : {infinity, -infinity, std::numeric_limits<double>::quiet_NaN(), 0x1p64, -1e300})
+    EXPECT_EQ(encode(Event{.body = Sampled{"G", {.power = Watts{number}}}}),
+              R"({"event":"sample","time_us":0,"gpu":"G","power_watts":"garbled"})");
+  const auto figure = encode(Event{.body = FiguresRead{{{.name = "x", .value = infinity}}}});
+  EXPECT_NE(figure.find(R"("value":"garbled")"), std::string::npos) << figure;
+}
+
+TEST(Encode, WritesTheSamplesOfFormat1AsTheyAre) {
+  std::ifstream record{GPUTARE_SOURCE_DIR "/tests/samples/record-1.jsonl"};
+  int samples = 0;
+  for (std::string line; std::getline(record, line);) {
+    if (!line.starts_with(R"({"event":"sample")")) continue;
+    EXPECT_EQ(encode(decode_event(line).value().value()), line);
+    ++samples;
+  }
+  EXPECT_GT(samples, 10);
+}
+
+std::string sample_with_every_metric() {
+  Sampled sampled{"GPU-a"};
+  for (double number = 0; const Metric& metric : metrics) metric.set(sampled.sample, number += 1.25);
+  sampled.sample.busy = Ratio{1e-7};
+  sampled.sample.clock = Missing::not_supported;
+  sampled.sample.memory_used = Bytes{0};
+  return encode(Event{Time{123456us}, "n1", sampled});
+}
+
+/// False if the short cut leaves it to the library, which reads any line that starts with a blank.
+bool expect_the_librarys_reading(const std::string& line) {
+  const auto quick = read_sample_line(line);
+  if (!quick) return false;
+  const auto general = decode_event(' ' + line);
+  EXPECT_TRUE(general && *general && encode(**general) == encode(*quick)) << line;
+  return true;
+}
+
+TEST(SampleLine, TakesWhatEncodeWrites) {
+  const std::string line = sample_with_every_metric();
+  ASSERT_TRUE(expect_the_librarys_reading(line));
+  EXPECT_EQ(encode(read_sample_line(line).value()), line);
+}
+
+TEST(SampleLine, AgreesWithTheLibraryAfterAnySlip) {
+  const std::string whole = sample_with_every_metric();
+  const auto slips =
+      std::to_array<std::string_view>({"", "0", "-", ".", "e", "e999", "e-999", "e20", "\"", "\\", ",", "}",
+                                       " ", "\xff", "9007199254740993", "99999999999999999999"});
+  int taken = 0;
+  // The rest of the line is more of the same.
+  for (std::size_t at = 0; at < whole.find("power_watts"); ++at) {
+    EXPECT_FALSE(read_sample_line(whole.substr(0, at)));
+    for (const std::string_view slip : slips)
+      for (const std::size_t lost : {0U, 1U})
+        taken += expect_the_librarys_reading(std::string{whole}.replace(at, lost, slip)) ? 1 : 0;
+  }
+  EXPECT_GT(taken, 100);
+  EXPECT_FALSE(read_sample_line(whole + "}"));
+}
+
+struct KeyList {
+  void operator()(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
+  void defaulted(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
+  void unless_empty(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
+  void metrics(const Sample& /*sample*/) {
+    for (const Metric& metric : gputare::metrics) keys.push_back(metric.key);
+  }
+
+  std::vector<std::string_view> keys;
+};
+
+template <class... Bodies>
+void expect_distinct_keys(const std::variant<Bodies...>& /*kinds*/, const KeyList& envelope) {
+  const auto check = [&](auto body) {
+    KeyList list = envelope;
+    fields(list, body);
+    std::ranges::sort(list.keys);
+    const auto twice = std::ranges::adjacent_find(list.keys);
+    EXPECT_TRUE(twice == list.keys.end()) << body.tag << " has two of " << *twice;
+  };
+  (check(Bodies{}), ...);
+}
+
+TEST(Encode, WritesNoKeyTwice) {
+  expect_distinct_keys(Event::Body{}, {{"event", "time_us", "node"}});
+  expect_distinct_keys(Request::Body{}, {{"request", "id"}});
+}
+
+TEST(Decode, RefusesNegativeThrottleBitsButNoOtherNegativeReading) {
+  const auto refused = decode_event(R"({"event":"sample","time_us":1,"gpu":"G","throttle_reason_bits":-32})");
+  ASSERT_FALSE(refused);
+  EXPECT_EQ(refused.error().what, R"("throttle_reason_bits" is negative)");
+  const auto cold =
+      read_back<Sampled>(R"({"event":"sample","time_us":1,"gpu":"G","temperature_celsius":-5})");
+  EXPECT_EQ(cold.sample.temperature, Reading<Celsius>{Celsius{-5}});
+
+  const auto unpacks = [](std::string_view column) {
+    const auto line =
+        fmt::format(R"({{"event":"samples","time_us":9,"gpu":"G","count":2,"gaps_us":"1",{}}})", column);
+    return unpack(read_back<SampleWindow>(line), Time{9us}).has_value();
+  };
+  EXPECT_TRUE(unpacks(R"("throttle_reason_bits":"32 -32")"));
+  EXPECT_FALSE(unpacks(R"("throttle_reason_bits":"32 -64")"));
+  EXPECT_FALSE(unpacks(R"("throttle_reason_bits":"=-1 0")"));
+  EXPECT_TRUE(unpacks(R"("temperature_celsius":"32 -64")"));
+}
+
+}  // namespace
+}  // namespace gputare
