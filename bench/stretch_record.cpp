@@ -1,5 +1,5 @@
 // Stretches the record of a short run to one of hours, in seconds: noisy samples at made-up times go through
-// the agent's real packer, and the lead's real writer and judge. bench/long_run.py runs it.
+// the agent's real packer, and the supervisor's real writer and judge. bench/long_run.py runs it.
 
 #include <fmt/format.h>
 

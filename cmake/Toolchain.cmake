@@ -18,8 +18,11 @@ endif()
 # Most of the code runs once or waits in system calls, and -O1 compiles it in half the time. src/CMakeLists.txt asks for
 # more where each sample is handled.
 string(REPLACE -O3 -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-# Otherwise g++ inlines no function that a shared library could replace.
-add_compile_options(-fno-semantic-interposition)
+# The simulator's shared libraries link base/, and a precompiled header fits only files with the same flags. Without the
+# second flag, g++ would inline no function that a shared library could replace.
+add_compile_options(-fPIC -fno-semantic-interposition)
+# g++ otherwise spends a tenth of its time collecting its own garbage.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=524288>")
 
 # The shared C++ library costs each of gputare's processes 2 MiB, and a millisecond at its start. It is never fully static,
 # since NVML needs glibc's dlopen.
@@ -66,14 +69,20 @@ endif()
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-# The libraries' headers take most of a small file's time to compile, so they are compiled once for all of src/.
+# The libraries' headers and the data model take most of a small file's time to compile, so they are compiled once.
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/common_headers.cpp" CONTENT "")
 add_library(gputare_common_headers OBJECT "${PROJECT_BINARY_DIR}/common_headers.cpp")
+target_include_directories(gputare_common_headers PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(gputare_common_headers PRIVATE gputare_fmt tl::expected Threads::Threads gputare_warnings)
 set_target_properties(gputare_common_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 target_precompile_headers(gputare_common_headers PRIVATE
   <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
-  <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp> <nlohmann/json.hpp>)
+  <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>)
+# A build with unity off is there to show missing includes, which these would hide.
+if(CMAKE_UNITY_BUILD)
+  target_precompile_headers(gputare_common_headers PRIVATE
+    [["record/model/event.hpp"]] [["record/model/message.hpp"]] [["record/model/summary.hpp"]] [["base/os/files.hpp"]])
+endif()
 
 function(gputare_use_common_headers target)
   target_precompile_headers(${target} REUSE_FROM gputare_common_headers)

@@ -5,7 +5,10 @@ function(gputare_group name)
   add_library(gputare_${name} STATIC ${sources})
   target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
-  gputare_use_common_headers(gputare_${name})
+  # base/ lies below the data model, and need not be compiled again when that changes.
+  if(NOT name STREQUAL base)
+    gputare_use_common_headers(gputare_${name})
+  endif()
 
   # A unity build compiles each folder of a group as one file, with the folders inside it.
   set_target_properties(gputare_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -58,7 +61,7 @@ install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-ep
 find_path(MICROHTTPD_INCLUDE_DIR microhttpd.h)
 find_library(MICROHTTPD_LIBRARY microhttpd)
 if(MICROHTTPD_INCLUDE_DIR AND MICROHTTPD_LIBRARY)
-  add_executable(gputare-monitor commands/commands/monitor/server/main.cpp)
+  add_executable(gputare-monitor commands/monitor/server/main.cpp)
   target_include_directories(gputare-monitor SYSTEM PRIVATE "${MICROHTTPD_INCLUDE_DIR}")
   target_link_libraries(gputare-monitor PRIVATE gputare_base gputare_warnings "${MICROHTTPD_LIBRARY}")
   add_dependencies(gputare gputare-monitor)

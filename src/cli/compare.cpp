@@ -24,7 +24,7 @@ exports::Output hyperfine_output(const Options& options) {
   return {"--export-json", options.compare.hyperfine_json};
 }
 
-/// Stored runs have their figures already, so a --metric may be a bare name. Those are taken out of `flags`.
+/// Stored runs have their metrics already, so a --metric may be a bare name. Those are taken out of `flags`.
 std::vector<MetricSpec> take_metric_names(Flags& flags) {
   std::vector<MetricSpec> names;
   std::erase_if(flags.uses, [&](const Flags::Use& use) {
@@ -65,7 +65,7 @@ Result<> check_compared_commands(const Invocation& invocation, const Options& op
       options.compare.runs.value_or(comparing::default_runs) + options.compare.warmup.value_or(0);
   if (lines.size() * static_cast<std::size_t>(rounds) > most_runs_of_an_experiment)
     return fail(fmt::format("that is over {} runs in all", most_runs_of_an_experiment), "give fewer --runs");
-  return check_figure_options(options);
+  return check_metric_options(options);
 }
 
 int conclude_comparison(const comparing::Comparison& comparison, const Options& options) {
@@ -90,7 +90,7 @@ int compare(const Invocation& invocation) {
                                                                               : std::vector<MetricSpec>{};
   auto options = resolve_options(flags);
   if (!options) return refuse_compare(invocation, options.error());
-  options->figures.metrics.insert(options->figures.metrics.end(), names.begin(), names.end());
+  options->metrics.specs.insert(options->metrics.specs.end(), names.begin(), names.end());
   open_files_as_sudo_user();
   const bool is_stored = !options->compare.records.empty() || !options->compare.against.empty();
   const auto usable = (is_stored ? check_stored_sides(invocation, options->compare)

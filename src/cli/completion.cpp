@@ -37,7 +37,7 @@ Offer offer_for(std::string_view placeholder) {
   if (placeholder.starts_with("-- COMMAND")) return {command};
   if (placeholder == "LOAD...") return offer_names<LoadKind>();
   if (placeholder == "VERDICT") return offer_names<FailOn>();
-  if (placeholder == "ID=EFFECT") return offer_names<Rule>("=");
+  if (placeholder == "ID=EFFECT") return offer_names<RuleId>("=");
   std::vector<std::string> literal;
   for (const auto choice : split(placeholder, '|'))
     if (!choice.empty() && std::ranges::all_of(choice, [](unsigned char c) { return std::islower(c) != 0; }))

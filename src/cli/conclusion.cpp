@@ -41,7 +41,7 @@ std::string written_text(const exports::Written& written, bool as_json, Style st
 }
 
 int tell_written(const exports::Written& written, bool as_json, int exit_code) {
-  tell(written_text(written, as_json, message_style()));
+  print_message(written_text(written, as_json, message_style()));
   return after_writing(exit_code, written.errors.empty());
 }
 
@@ -49,7 +49,7 @@ int conclude(const Summary& summary, const std::optional<Path>& summary_file, bo
   // The file first: a terminal may be gone, and a pipe may never be read.
   exports::Written written;
   write_summary(summary_file, summary_json(summary), written);
-  tell(as_json ? summary_json(summary) : render_summary(summary, message_style()));
+  print_message(as_json ? summary_json(summary) : render_summary(summary, message_style()));
   return tell_written(written, as_json, summary.exit_code);
 }
 
@@ -107,7 +107,7 @@ void drop_unusable_outputs(Options& options) {
 
 void export_refusal(const Invocation& invocation, std::string_view command, const Error& error) {
   Options options = exports_of_flags(invocation);
-  options.figures = salvage_options(invocation.flags).figures;
+  options.metrics = salvage_options(invocation.flags).metrics;
   drop_unusable_outputs(options);
   exports::Written unheeded;
   exports::write_exports(options, exports::contents_of_error(command, error), unheeded);

@@ -12,8 +12,8 @@ namespace {
 
 void tell_last_output(std::string_view output) {
   if (trim(output).empty()) return;
-  tell("gputare: the command's output ends:\n");
-  for (const auto line : split(trim(output), '\n')) tell("  | " + printable(line) + '\n');
+  print_message("gputare: the command's output ends:\n");
+  for (const auto line : split(trim(output), '\n')) print_message("  | " + printable(line) + '\n');
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ int conclude_experiment(const ExperimentResult& result, const Options& options) 
   const int code = tell_written(written, options.json, result.exit_code);
   if (result.failure) {
     tell_last_output(result.failure->output);
-    tell(result.failure->error);
+    print_message(result.failure->error);
   }
   return after_writing(code, printed);
 }

@@ -65,16 +65,17 @@ int load(const Invocation& invocation) {
   if (!options) return refuse(invocation, options.error());
   const auto plan = plan_loads(invocation.operands, *options);
   if (!plan) return refuse(invocation, plan.error());
-  Lead lead{*options};
-  const auto setup = find_gpus_to_load(lead, *options);
-  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  Supervisor supervisor{*options};
+  const auto setup = find_gpus_to_load(supervisor, *options);
+  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
   if (!setup) return refuse(invocation, setup.error());
 
-  const auto [totals, error] = apply_loads(lead, *setup, *plan);
-  const bool printed = print(options->json ? loads_json(totals, error, is_simulated(lead.node().hello()))
-                                           : render_loads(totals, output_style()));
-  if (error) tell(*error);
-  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  const auto [totals, error] = apply_loads(supervisor, *setup, *plan);
+  const bool printed =
+      print(options->json ? loads_json(totals, error, is_simulated(supervisor.node().hello()))
+                          : render_loads(totals, output_style()));
+  if (error) print_message(*error);
+  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
   return printed && !error ? exit_code::ok : exit_code::error;
 }
 

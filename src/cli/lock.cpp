@@ -13,8 +13,8 @@ int lock(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return refuse(invocation, options.error());
   if (options->slurm) return lock_job(*options);
-  Lead lead{*options};
-  return answer_lock(lock_node(lead, *options), options->json);
+  Supervisor supervisor{*options};
+  return answer_lock(lock_node(supervisor, *options), options->json);
 }
 
 int restore(const Invocation& invocation) {
@@ -23,8 +23,8 @@ int restore(const Invocation& invocation) {
   const auto& [options, mistake] = *resolved;
   if (mistake) warn(*mistake);
   if (options.slurm) return restore_job(options);
-  Lead lead{options};
-  RestoreResult result = restore_node(lead, options);
+  Supervisor supervisor{options};
+  RestoreResult result = restore_node(supervisor, options);
   // What was left out may be the state folder, and then the journal is elsewhere.
   if (mistake && result.restored.empty() && result.exit_code() == exit_code::ok)
     result.error = {fmt::format("there is nothing to restore in {}", options.state_dir.native()),

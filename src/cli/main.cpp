@@ -29,7 +29,7 @@ void serve_if_helper(const std::string& role) {
   role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
 }
 
-int run_for_the_lead(std::string_view name, const Flags& flags) {
+int run_for_the_supervisor(std::string_view name, const Flags& flags) {
   const auto table = subcommands();
   const auto subcommand = std::ranges::find(table, name, &Subcommand::name);
   return subcommand == table.end() ? exit_code::error : subcommand->execute({&*subcommand, flags});
@@ -50,7 +50,7 @@ int dispatch(const std::vector<std::string>& arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
   if (arguments.size() == 2 && arguments.front() == "deputy")
-    return serve_as_deputy(arguments.back(), run_for_the_lead);
+    return serve_as_node_runner(arguments.back(), run_for_the_supervisor);
   if (arguments == std::vector<std::string>{"load", "--serve"}) {
     if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));
   }

@@ -11,10 +11,10 @@ Result<Marked> mark_of(const Invocation& invocation) {
   Options options;
   for (const auto& [option, value] : invocation.flags.uses)
     if (const auto applied = option->apply(options, value); !applied) return fail(applied.error());
-  if (invocation.operands.size() != (options.figures.ends_phase ? 0U : 1U))
+  if (invocation.operands.size() != (options.metrics.ends_phase ? 0U : 1U))
     return fail("the mark command takes one name, or --end",
                 "write it like gputare mark decode, with quotes around a name that has blanks");
-  if (options.figures.ends_phase) return Marked{};
+  if (options.metrics.ends_phase) return Marked{};
   const std::string& name = invocation.operands.front();
   return check_phase_name(name).map([&] { return Marked{name}; });
 }
@@ -25,7 +25,7 @@ int mark(const Invocation& invocation) {
   const auto sent = mark_of(invocation).and_then(send_mark);
   if (!sent) return refuse(invocation, sent.error());
   if (!*sent) {
-    // Every rank of a job runs the same script, and those on the lead's node speak for all.
+    // Every rank of a job runs the same script, and those on the supervisor's node speak for all.
     if (!environment_variable("GPUTARE_MARKS") || !environment_variable("SLURM_STEP_ID"))
       return refuse(invocation,
                     {"there is no run to mark",

@@ -55,7 +55,7 @@ Result<Judged> judge_records(const std::vector<Path>& records, const ReportInput
   std::vector<const Summary*> all;
   all.reserve(judged.runs.size());
   for (const JudgedRun& run : judged.runs) all.push_back(&run.summary);
-  if (const auto named = check_figure_flags(flags, all); !named) return fail(named.error());
+  if (const auto named = check_metric_flags(flags, all); !named) return fail(named.error());
   judged.runs = merge_sibling_runs(std::move(judged.runs));
   return judged;
 }

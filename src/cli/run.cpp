@@ -19,11 +19,12 @@ int run(const Invocation& invocation) {
   if (const auto code = refuse_outputs(*options)) return *code;
   if (const auto ready = exports::prepare_outputs(*options, "run"); !ready)
     return refuse_run(invocation, ready.error());
-  const auto make_command = [&](Lead& lead, const RunStarted& /*header*/, const Path& /*record*/) {
-    return std::make_unique<Command>(lead, invocation.operands, options->time_limit);
+  const auto make_command = [&](Supervisor& supervisor, const RunStarted& /*header*/,
+                                const Path& /*record*/) {
+    return std::make_unique<Command>(supervisor, invocation.operands, options->time_limit);
   };
   TimelineFold fold{exports::detail_for(*options)};
-  const RunPlan plan{invocation.operands, make_node_site, make_command,
+  const RunPlan plan{invocation.operands, make_node_target, make_command,
                      [&](const Event& event) { fold.observe(event); }};
   RunResult result = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
   Timeline timeline = std::move(fold).finish(result.summary.record);
@@ -31,8 +32,8 @@ int run(const Invocation& invocation) {
 
   // The files first: a terminal may be gone, and a pipe may never be read.
   const auto written = write_run_outputs(*options, run);
-  tell(options->json ? summary_json(run.summary)
-                     : render_summary(run.summary, message_style(), run.timeline));
+  print_message(options->json ? summary_json(run.summary)
+                              : render_summary(run.summary, message_style(), run.timeline));
   const int code = tell_written(written, options->json, run.summary.exit_code);
   if (result.signal) end_by_signal(*result.signal);
   return code;

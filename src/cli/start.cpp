@@ -36,24 +36,24 @@ std::vector<std::string> gpus_in(const std::vector<VariableChange>& variables) {
   return {uuids.begin(), uuids.end()};
 }
 
-/// The lead, in the background once the script may go on.
-int lead_the_script(const Options& options, StopListener& stop, Background& background) {
-  const auto make_span = [&](Lead& lead, const RunStarted& header, const Path& record) {
+/// The supervisor, in the background once the script may go on.
+int supervise_script(const Options& options, StopListener& stop, Background& background) {
+  const auto make_span = [&](Supervisor& supervisor, const RunStarted& header, const Path& record) {
     const auto let_go = [&, record](const std::vector<VariableChange>& variables) {
       return (options.env_file ? write_variables(*options.env_file, variables) : Result<>{}).map([&] {
         options.json ? void(print(start_json(header.run_id, gpus_in(variables), record)))
-                     : tell(fmt::format("gputare: watching {} until gputare stop\n",
-                                        label_uuids(lead.node().hello(), gpus_in(variables))));
+                     : print_message(fmt::format("gputare: watching {} until gputare stop\n",
+                                                 label_uuids(supervisor.node().hello(), gpus_in(variables))));
         background.detach();
       });
     };
-    return std::make_unique<ScriptSpan>(lead, stop, options.time_limit, let_go);
+    return std::make_unique<ScriptSpan>(supervisor, stop, options.time_limit, let_go);
   };
   const auto command = read_file(fmt::format("/proc/{}/cmdline", *options.parent), 4096).value_or("");
   const auto words = split(std::string_view{command}.substr(0, command.find_last_not_of('\0') + 1), '\0');
   TimelineFold fold{exports::detail_for(options)};
   const RunResult result =
-      supervise(options, {{words.begin(), words.end()}, make_node_site, make_span, [&](const Event& event) {
+      supervise(options, {{words.begin(), words.end()}, make_node_target, make_span, [&](const Event& event) {
                             fold.observe(event);
                           }});
   const Summary& summary = result.summary;
@@ -74,14 +74,14 @@ int lead_the_script(const Options& options, StopListener& stop, Background& back
     stop.answer({code, json, Background::messages(), text(Style{false}), text(Style{true}),
                  std::filesystem::absolute(summary.record, no_folder)});
   } else {
-    options.json ? void(print(json)) : tell(render_summary(summary, message_style()));
+    options.json ? void(print(json)) : print_message(render_summary(summary, message_style()));
   }
   if (signal) end_by_signal(*signal);
   return code;
 }
 
-/// Only by `stop`'s flags, since the lead has written those of a config file.
-void export_after_stop(const Invocation& invocation, const Result<LastWord>& word,
+/// Only by `stop`'s flags, since the supervisor has written those of a config file.
+void export_after_stop(const Invocation& invocation, const Result<StopResult>& word,
                        exports::Written& written) {
   Options wanted = exports_of_flags(invocation);
   if (!wanted.exports.any()) return;
@@ -112,7 +112,7 @@ int start(const Invocation& invocation) {
   if (const auto ready = exports::prepare_outputs(*options, "run", others); !ready)
     return refuse_run(invocation, ready.error());
   auto background = Background::fork();
-  return background ? lead_the_script(*options, *stop, *background)
+  return background ? supervise_script(*options, *stop, *background)
                     : refuse_run(invocation, background.error());
 }
 
@@ -130,9 +130,11 @@ int stop(const Invocation& invocation) {
   usable ? write_summary(options.summary, json, written) : written.errors.push_back(usable.error());
   export_after_stop(invocation, word, written);
   if (options.json) print(json);
-  if (!word) tell(word.error());
+  if (!word) print_message(word.error());
   if (word)
-    tell(word->warnings + (options.json ? "" : message_style().colour ? word->coloured : word->plain));
+    print_message(word->warnings + (options.json             ? ""
+                                    : message_style().colour ? word->coloured
+                                                             : word->plain));
   return tell_written(written, options.json, word ? word->exit_code : exit_code::error);
 }
 

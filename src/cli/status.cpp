@@ -15,17 +15,17 @@ int show(const Invocation& invocation, std::string (*as_text)(const NodeView&, c
   if (!options) return refuse(invocation, options.error());
   options->shows_all_gpus = true;
   if (options->slurm) return show_job(invocation.subcommand->name, *options);
-  Lead lead{*options};
-  NodeView node = look_once(lead, *options);
+  Supervisor supervisor{*options};
+  NodeView node = take_snapshot(supervisor, *options);
   if (invocation.subcommand->name == "who") add_job_details(node, *options);
-  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
 
   const bool printed = print(options->json       ? as_json(node)
                              : node.gpus.empty() ? ""
                                                  : as_text(node, output_style()));
   for (const Error& warning : unbound_gpu_warnings(node.hello)) warn(warning);
   if (node.error) {
-    tell(*node.error);
+    print_message(*node.error);
     return exit_code::error;
   }
   for (const auto& driver : node.hello.drivers)

@@ -73,7 +73,7 @@ constexpr std::array table{
 std::span<const Subcommand> subcommands() { return table; }
 
 int cli::refuse(const Invocation& invocation, const Error& error) {
-  tell(error);
+  print_message(error);
   if (invocation.flag("json")) print(error_json(error));
   return exit_code::error;
 }

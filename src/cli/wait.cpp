@@ -13,22 +13,23 @@ int wait(const Invocation& invocation) {
   if (!options) return refuse_wait(invocation, options.error());
   if (options->slurm) return wait_for_job(*options);
 
-  Lead lead{*options};
-  const auto chosen =
-      lead.open(gate_patience(*options)).and_then([&] { return choose_gpus(lead.node(), *options); });
-  Claim claim{*options, onlookers_ticket()};
-  if (chosen) claim.narrow_to(lead.node().hello(), chosen->instances);
+  Supervisor supervisor{*options};
+  const auto chosen = supervisor.open(gate_patience(*options)).and_then([&] {
+    return choose_gpus(supervisor.node(), *options);
+  });
+  Reservation reservation{*options, onlookers_ticket()};
+  if (chosen) reservation.narrow_to(supervisor.node().hello(), chosen->instances);
   const auto admission = chosen.and_then([&](const Selection& selection) {
-    return wait_at_gate(lead, claim, *options,
+    return wait_at_gate(supervisor, reservation, *options,
                         {.candidates = selection.indexes, .start = start, .callers_work = true});
   });
   if (admission)
-    return answer_wait(admission->gate, lead.node().uuids(admission->indexes), options->json,
-                       [&](const Style& style) {
-                         return render_gate_result(admission->gate, lead.node(), admission->indexes, style);
-                       });
+    return answer_wait(
+        admission->gate, supervisor.node().uuids(admission->indexes), options->json, [&](const Style& style) {
+          return render_gate_result(admission->gate, supervisor.node(), admission->indexes, style);
+        });
   const int code = give_up_waiting(admission.error(), BootClock::now() - start, options->json);
-  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
   return code;
 }
 

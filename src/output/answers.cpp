@@ -9,7 +9,7 @@ namespace {
 
 int tell_errors(const auto& result) {
   for (const auto& error : {result.error, result.restore_error})
-    if (error) tell(*error);
+    if (error) print_message(*error);
   return result.exit_code();
 }
 
@@ -22,12 +22,12 @@ int answer_wait(const GateEnded& gate, const std::vector<std::string>& ready_gpu
                ? exit_code::ok
                : exit_code::error;
   if (as_json) print(wait_json(gate, std::nullopt));
-  tell(render(message_style()));
+  print_message(render(message_style()));
   return exit_code::not_ready;
 }
 
 int give_up_waiting(const Error& error, Seconds waited, bool as_json) {
-  tell(error);
+  print_message(error);
   if (as_json) print(wait_json({.waited = waited}, error));
   return exit_code::error;
 }
@@ -38,7 +38,7 @@ int answer_lock(const LockResult& result, bool as_json) {
 }
 
 int answer_restore(const RestoreResult& result, bool as_json) {
-  tell(render_restore_result(result));
+  print_message(render_restore_result(result));
   if (as_json) print(restore_json(result));
   return tell_errors(result);
 }

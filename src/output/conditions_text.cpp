@@ -64,23 +64,23 @@ std::string other_settings_text(GpuSettings settings) {
 
 ConditionsLine describe(const Group& group) {
   const GpuSummary& first = *group.front();
-  std::vector<std::string> figures;
+  std::vector<std::string> metrics;
   if (const auto clock = range_of(group, &GpuSummary::clock_median))
-    figures.push_back(*clock + lock_text(first, *clock) + spread_text(first));
-  if (const auto busy = range_of(group, &GpuSummary::busy_mean)) figures.push_back(*busy + " busy");
-  if (const auto power = range_of(group, &GpuSummary::power_mean)) figures.push_back(*power);
-  if (const auto heat = range_of(group, &GpuSummary::temperature_peak)) figures.push_back(*heat);
-  if (const auto memory = range_of(group, &GpuSummary::memory_peak)) figures.push_back(*memory + " used");
-  if (figures.empty()) figures.emplace_back("no readings");
+    metrics.push_back(*clock + lock_text(first, *clock) + spread_text(first));
+  if (const auto busy = range_of(group, &GpuSummary::busy_mean)) metrics.push_back(*busy + " busy");
+  if (const auto power = range_of(group, &GpuSummary::power_mean)) metrics.push_back(*power);
+  if (const auto heat = range_of(group, &GpuSummary::temperature_peak)) metrics.push_back(*heat);
+  if (const auto memory = range_of(group, &GpuSummary::memory_peak)) metrics.push_back(*memory + " used");
+  if (metrics.empty()) metrics.emplace_back("no readings");
   for (const int xid : first.application_xids)
-    figures.push_back(fmt::format("Xid {} (a program's fault)", xid));
+    metrics.push_back(fmt::format("Xid {} (a program's fault)", xid));
 
   std::vector<Spot> spots;
   for (const GpuSummary* gpu : group) spots.push_back({gpu->node, gpu->info.index});
   const std::string address = group.size() == 1 && first.info.pci_address
                                   ? fmt::format(" ({})", to_text(*first.info.pci_address))
                                   : "";
-  return {std::move(spots), printable(fmt::format("{}{}: {}{}", first.info.name, address, join(figures, ", "),
+  return {std::move(spots), printable(fmt::format("{}{}: {}{}", first.info.name, address, join(metrics, ", "),
                                                   other_settings_text(first.settings)))};
 }
 

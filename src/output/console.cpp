@@ -21,7 +21,7 @@ bool has_room(int milliseconds) {
   return ::poll(&stream, 1, milliseconds) != 0;
 }
 
-// The lead keeps signals blocked, so they cannot interrupt a write.
+// The supervisor keeps signals blocked, so they cannot interrupt a write.
 bool is_asked_to_end() {
   sigset_t pending{};
   ::sigpending(&pending);
@@ -34,13 +34,13 @@ bool is_asked_to_end() {
 bool print(std::string_view text) {
   const auto written = write_all(STDOUT_FILENO, text);
   if (written || written.error().code == EPIPE) return true;  // A reader such as head has had enough.
-  tell(Error{"cannot write to standard output: " + written.error().text()});
+  print_message(Error{"cannot write to standard output: " + written.error().text()});
   return false;
 }
 
 Style output_style() { return {wants_colour(STDOUT_FILENO)}; }
 
-void tell(std::string_view text) {
+void print_message(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); at += PIPE_BUF) {
     while (!has_room(100))
       if (is_asked_to_end()) return;
@@ -48,11 +48,11 @@ void tell(std::string_view text) {
   }
 }
 
-bool can_tell() { return has_room(0); }
+bool can_print_message() { return has_room(0); }
 
-void tell(const Error& error) { tell(render_error(error, message_style())); }
+void print_message(const Error& error) { print_message(render_error(error, message_style())); }
 
-void warn(const Error& warning) { tell(Error{"warning: " + warning.what, warning.next_step}); }
+void warn(const Error& warning) { print_message(Error{"warning: " + warning.what, warning.next_step}); }
 
 Style message_style() { return {wants_colour(STDERR_FILENO)}; }
 

@@ -13,11 +13,11 @@ bool print(std::string_view text);
 Style output_style();
 
 /// Messages, on standard error. Where nobody reads it they wait, until a signal asks us to end.
-void tell(std::string_view text);
-void tell(const Error& error);
+void print_message(std::string_view text);
+void print_message(const Error& error);
 void warn(const Error& warning);
 /// A short message would not have to wait.
-bool can_tell();
+bool can_print_message();
 Style message_style();
 
 }  // namespace gputare

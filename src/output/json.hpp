@@ -78,10 +78,10 @@ inline Json blocker_json(const Blocker& blocker) {
 
 /// Adds every profiling counter to a GPU's object, null where it was not read, and where they came from.
 inline void add_profile(Json& gpu, const std::optional<Profiled>& profile) {
-  for (const Metric& metric : profiling_metrics) {
-    const auto value = profile ? metric.get(profile->values) : Missing::not_read;
-    gpu[std::string{metric.key}] = value ? number(*value, 4) : Json();
-    if (profile && !value) gpu["missing"][std::string{metric.key}] = name_of(value.error());
+  for (const TelemetryField& field : profiling_fields) {
+    const auto value = profile ? field.get(profile->values) : Missing::not_read;
+    gpu[std::string{field.key}] = value ? number(*value, 4) : Json();
+    if (profile && !value) gpu["missing"][std::string{field.key}] = name_of(value.error());
   }
   gpu["profiling"] =
       profile ? Json{{"source", or_null(profile->opened.source)}, {"error", or_null(profile->opened.error)}}

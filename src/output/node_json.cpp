@@ -50,10 +50,10 @@ Json status_of(const GpuState& gpu) {
   json["shared_memory_used_bytes"] = number_or_null(gpu.info.shared_memory_used);
   json["shared_memory_total_bytes"] = number_or_null(gpu.info.shared_memory_total);
   Json missing = Json::object();
-  for (const auto& metric : plain_metrics) {
-    const auto reading = metric.get(gpu.sample);
-    json[std::string{metric.key}] = reading ? number(*reading) : Json();
-    if (!reading) missing[std::string{metric.key}] = name_of(reading.error());
+  for (const auto& field : plain_fields) {
+    const auto reading = field.get(gpu.sample);
+    json[std::string{field.key}] = reading ? number(*reading) : Json();
+    if (!reading) missing[std::string{field.key}] = name_of(reading.error());
   }
   json["missing"] = std::move(missing);
   add_profile(json, gpu.profile);

@@ -54,23 +54,23 @@ void add_phase_lines(std::vector<DetailLine>& lines, std::span<const Phase> phas
   add_count_of_the_rest(lines, phases.size(), most_phase_lines);
 }
 
-void add_metric_lines(std::vector<DetailLine>& lines, std::span<const Figure> figures, const Style& style) {
+void add_metric_lines(std::vector<DetailLine>& lines, std::span<const Metric> metrics, const Style& style) {
   std::size_t found = 0;
-  for (const Figure& figure : figures) {
-    if (!figure.value || ++found > most_metric_lines) continue;
-    lines.push_back({"metric", fmt::format("{}: {}{}", printable(figure.name),
-                                           style.paint(Tone::strong, figure_text(*figure.value, figure.unit)),
-                                           figure.better == Better::higher ? " (higher is better)" : "")});
+  for (const Metric& metric : metrics) {
+    if (!metric.value || ++found > most_metric_lines) continue;
+    lines.push_back({"metric", fmt::format("{}: {}{}", printable(metric.name),
+                                           style.paint(Tone::strong, metric_text(*metric.value, metric.unit)),
+                                           metric.better == Better::higher ? " (higher is better)" : "")});
   }
   add_count_of_the_rest(lines, found, most_metric_lines);
 
   std::size_t missing = 0;
-  for (const Figure& figure : figures) {
-    if (figure.value || ++missing > most_metric_lines) continue;
-    const Error why = figure.error.value_or(Error{"the record gives no reason"});
+  for (const Metric& metric : metrics) {
+    if (metric.value || ++missing > most_metric_lines) continue;
+    const Error why = metric.error.value_or(Error{"the record gives no reason"});
     lines.push_back(
         {"warning", style.paint(Tone::doubtful, printable(fmt::format("the metric {} is missing: {}",
-                                                                      figure.name, why.what)))});
+                                                                      metric.name, why.what)))});
     if (!why.next_step.empty()) lines.push_back({"", "next: " + printable(why.next_step)});
   }
   add_count_of_the_rest(lines, missing, most_metric_lines);
@@ -78,7 +78,7 @@ void add_metric_lines(std::vector<DetailLine>& lines, std::span<const Figure> fi
 
 }  // namespace
 
-std::string figure_text(double value, const std::string& unit) {
+std::string metric_text(double value, const std::string& unit) {
   const bool is_large = std::abs(value) >= 1e5 && std::abs(value) < 1e15;
   return (is_large ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value)) +
          (unit.empty() ? "" : " " + printable(unit));
@@ -91,7 +91,7 @@ std::vector<DetailLine> describe_part(const Summary& summary, const Style& style
     lines.push_back({"energy", joules_text(summary.energy, style)});
   }
   add_phase_lines(lines, summary.phases, style);
-  add_metric_lines(lines, summary.figures, style);
+  add_metric_lines(lines, summary.metrics, style);
   return lines;
 }
 

@@ -18,6 +18,6 @@ struct DetailLine {
 std::vector<DetailLine> describe_part(const Summary& summary, const Style& style);
 
 /// "1234.57 tok/s": six digits, and all of a whole number.
-std::string figure_text(double value, const std::string& unit);
+std::string metric_text(double value, const std::string& unit);
 
 }  // namespace gputare

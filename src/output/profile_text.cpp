@@ -12,7 +12,7 @@
 namespace gputare {
 namespace {
 
-constexpr std::array<std::string_view, profiling_metrics.size()> profile_headings{
+constexpr std::array<std::string_view, profiling_fields.size()> profile_headings{
     "ENGINE", "SM",   "OCCUP",   "TENSOR",  "DRAM",      "FP64",
     "FP32",   "FP16", "PCIE TX", "PCIE RX", "NVLINK TX", "NVLINK RX"};
 
@@ -29,7 +29,7 @@ std::string render_profiles(std::span<const ProfileRow> rows, const Style& style
   std::vector<Table::Column> columns{{"GPU", Table::Align::right}};
   for (const auto heading : profile_headings) columns.push_back({std::string{heading}, Table::Align::right});
   Table table{std::move(columns)};
-  bool has_figures = false;
+  bool has_metrics = false;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> refused;
   for (const auto& [gpu, profiled] : rows) {
     if (const auto& error = profiled.opened.error) {
@@ -38,11 +38,11 @@ std::string render_profiles(std::span<const ProfileRow> rows, const Style& style
     }
     std::vector<std::string> cells{gpu};
     for (const int field : all_profiling_fields())
-      cells.push_back(profile_cell(field, profiling_metric(field).get(profiled.values)));
+      cells.push_back(profile_cell(field, profiling_field(field).get(profiled.values)));
     table.add(std::move(cells));
-    has_figures = true;
+    has_metrics = true;
   }
-  std::string text = has_figures ? table.render(style) : "";
+  std::string text = has_metrics ? table.render(style) : "";
   for (const auto& [error, gpus] : refused) {
     text += printable(fmt::format("GPU{} {}: no profiling counters: {}", gpus.size() > 1 ? "s" : "",
                                   join(gpus, ","), error.first)) +

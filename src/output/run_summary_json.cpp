@@ -50,23 +50,23 @@ Json phase_json(const Phase& phase) {
 }
 
 /// Never rounded: it may be a time of nanoseconds, in seconds.
-Json figure_value_json(const Figure& figure) {
-  if (!figure.value) return nullptr;
-  return *figure.value == std::floor(*figure.value) ? number(*figure.value) : Json(*figure.value);
+Json metric_value_json(const Metric& metric) {
+  if (!metric.value) return nullptr;
+  return *metric.value == std::floor(*metric.value) ? number(*metric.value) : Json(*metric.value);
 }
 
-Json figure_values_json(const std::vector<Figure>& figures) {
+Json metric_values_json(const std::vector<Metric>& metrics) {
   Json json = Json::object();
-  for (const Figure& figure : figures) output::add_new_member(json, figure.name, figure_value_json(figure));
+  for (const Metric& metric : metrics) output::add_new_member(json, metric.name, metric_value_json(metric));
   return json;
 }
 
-Json figure_details_json(const Figure& figure) {
-  return {{"name", figure.name},
-          {"value", figure_value_json(figure)},
-          {"unit", or_null(figure.unit)},
-          {"better", name_of(figure.better)},
-          {"error", or_null(figure.error)}};
+Json metric_details_json(const Metric& metric) {
+  return {{"name", metric.name},
+          {"value", metric_value_json(metric)},
+          {"unit", or_null(metric.unit)},
+          {"better", name_of(metric.better)},
+          {"error", or_null(metric.error)}};
 }
 
 Json gpu_json(const GpuSummary& gpu) {
@@ -93,7 +93,7 @@ Json gpu_json(const GpuSummary& gpu) {
   return json;
 }
 
-Json slowest_json(const std::optional<Standing>& gpu) {
+Json slowest_json(const std::optional<ClockRank>& gpu) {
   if (!gpu) return nullptr;
   return {{"node", gpu->node},
           {"uuid", gpu->gpu},
@@ -160,8 +160,8 @@ std::string summary_json(const Summary& summary) {
       {"judged_part", summary.judged_part.empty() ? Json{} : array_of(summary.judged_part, stretch_json)}};
   add_energy(json, summary.energy);
   json.update({{"driver_seconds", number_or_null(summary.driver_time)},
-               {"metrics", figure_values_json(summary.figures)},
-               {"metric_details", array_of(summary.figures, figure_details_json)},
+               {"metrics", metric_values_json(summary.metrics)},
+               {"metric_details", array_of(summary.metrics, metric_details_json)},
                {"phases", array_of(summary.phases, phase_json)},
                {"nodes", summary.nodes},
                {"slowest_gpu", slowest_json(summary.slowest)},

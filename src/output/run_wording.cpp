@@ -31,14 +31,14 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
       std::ranges::count(summary.findings, "hidden-processes", &Finding::cause) > 0)
     return plain + ", though other processes are hidden here";
   if (verdict == Verdict::inconclusive && !summary.findings.empty() &&
-      summary.findings.front().rule == Rule::unfinished_work)
+      summary.findings.front().rule == RuleId::unfinished_work)
     return "the benchmark left work undone";
   if (!summary.log || summary.gpus.empty()) return plain;
   const std::string seen = in_words(summary.log->seen);
   const std::string unseen = in_words(summary.log->unseen);
   if (seen.empty()) return fmt::format("{}; the log lacks {}", plain, unseen);
   const bool saw_nothing = std::ranges::all_of(summary.findings, [](const Finding& finding) {
-    return finding.effect == Effect::note || finding.rule == Rule::not_logged;
+    return finding.effect == Effect::note || finding.rule == RuleId::not_logged;
   });
   if (saw_nothing)
     return fmt::format("no disturbance was seen in the log's {}, but it lacks {}", seen, unseen);
@@ -78,7 +78,7 @@ std::string FoldedFinding::text(const Places& places) const {
 
 std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, const Places& places) {
   std::vector<FoldedFinding> lines;
-  std::map<std::tuple<Rule, Effect, std::string>, std::size_t> line_of;
+  std::map<std::tuple<RuleId, Effect, std::string>, std::size_t> line_of;
   for (const Finding& finding : findings) {
     const auto [known, is_new] =
         line_of.try_emplace({finding.rule, finding.effect, finding.cause}, lines.size());
@@ -115,8 +115,8 @@ std::string energy_remarks(const Energy& energy) {
   return remark.empty() ? text : text + "; " + remark;
 }
 
-std::string figure_value_text(const Figure& figure) {
-  return figure.value ? figure_text(*figure.value, figure.unit) : "missing";
+std::string metric_value_text(const Metric& metric) {
+  return metric.value ? metric_text(*metric.value, metric.unit) : "missing";
 }
 
 JudgedGpus::JudgedGpus(const Summary& summary) {

@@ -50,7 +50,7 @@ std::string stretches_text(std::span<const Stretch> stretches);
 std::string energy_remarks(const Energy& energy);
 
 /// "12.5 ms", to six digits, or "missing".
-std::string figure_value_text(const Figure& figure);
+std::string metric_value_text(const Metric& metric);
 
 /// Finds the summary of a judged GPU quickly, however large the run.
 class JudgedGpus {

@@ -45,7 +45,7 @@ void add_to_columns(SparkColumns& columns, const GpuTimeline& gpu, std::size_t c
   }
 }
 
-std::string draw_columns(const SparkColumns& columns, bool shows_lowest, const DrawnMetric& channel,
+std::string draw_columns(const SparkColumns& columns, bool shows_lowest, const DrawnField& channel,
                          Glyphs glyphs) {
   const auto shown = [&](Extent extent) { return shows_lowest ? extent.low : extent.high; };
   Extent all;
@@ -86,7 +86,7 @@ std::vector<Sparkline> draw_sparklines(const Summary& summary, const Timeline& t
   const JudgedGpus judged{summary};
   std::vector<Sparkline> lines;
   for (const Spark& spark : sparks) {
-    const auto* const channel = std::ranges::find(channels, spark.channel, &DrawnMetric::name);
+    const auto* const channel = std::ranges::find(channels, spark.channel, &DrawnField::name);
     SparkColumns columns;
     for (const GpuTimeline& gpu : timeline.gpus)
       if (judged.find(gpu.node, gpu.uuid) != nullptr)

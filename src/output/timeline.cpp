@@ -20,7 +20,7 @@ constexpr std::size_t most_values_of_a_setting = 4;
 constexpr double largest_reading = 1e9;
 
 consteval std::size_t channel_of(std::string_view name) {
-  return static_cast<std::size_t>(std::ranges::find(channels, name, &DrawnMetric::name) - channels.begin());
+  return static_cast<std::size_t>(std::ranges::find(channels, name, &DrawnField::name) - channels.begin());
 }
 
 constexpr double to_number(double number) { return number; }

@@ -20,7 +20,7 @@
 namespace gputare {
 
 /// One channel of a timeline.
-struct DrawnMetric {
+struct DrawnField {
   std::string_view name;
   /// Its place in `metrics`.
   std::size_t row;
@@ -31,11 +31,11 @@ struct DrawnMetric {
 };
 
 inline constexpr std::array channels{
-    DrawnMetric{"clock", metric_row("clock_mhz"), "MHz", 1, 0},
-    DrawnMetric{"power", metric_row("power_watts"), "W", 1, 1},
-    DrawnMetric{"temperature", metric_row("temperature_celsius"), "°C", 1, 0},
-    DrawnMetric{"busy", metric_row("busy_ratio"), "%", 100, 0},
-    DrawnMetric{"memory", metric_row("memory_used_bytes"), "GiB", 0x1p-30, 2},
+    DrawnField{"clock", field_row("clock_mhz"), "MHz", 1, 0},
+    DrawnField{"power", field_row("power_watts"), "W", 1, 1},
+    DrawnField{"temperature", field_row("temperature_celsius"), "°C", 1, 0},
+    DrawnField{"busy", field_row("busy_ratio"), "%", 100, 0},
+    DrawnField{"memory", field_row("memory_used_bytes"), "GiB", 0x1p-30, 2},
 };
 
 struct Extent {

@@ -64,10 +64,10 @@ RunStarted make_header(std::vector<std::string> command, Policy policy) {
           .directory = directory,
           .git_commit = git_commit(directory),
           .unix_time = unix_now(),
-          .lead = identify(::getpid()),
+          .supervisor = identify(::getpid()),
           .callers = std::move(callers),
-          .lead_node = node_name(),
-          .lead_step = own_slurm_step(),
+          .supervisor_node = node_name(),
+          .supervisor_step = own_slurm_step(),
           .caller_job_id = environment_variable("SLURM_JOB_ID"),
           .policy = std::move(policy)};
 }

@@ -40,7 +40,7 @@ void LingeringMemory::note(const ProcessesListed& listed) {
     gpu->second.lacks_sizes = true;
 }
 
-std::vector<Lingered> LingeringMemory::find(Lead& lead, const Thresholds& thresholds) const {
+std::vector<Lingered> LingeringMemory::find(Supervisor& supervisor, const Thresholds& thresholds) const {
   const Time start = BootClock::now();
   std::vector<Suspect> suspects;
   for (const auto& [uuid, gpu] : gpus_)
@@ -48,7 +48,7 @@ std::vector<Lingered> LingeringMemory::find(Lead& lead, const Thresholds& thresh
 
   std::vector<Lingered> found;
   const auto is_settled = [&](Suspect& suspect) {
-    const auto& gpu = lead.node().at(suspect.index);
+    const auto& gpu = supervisor.node().at(suspect.index);
     const auto& used = gpu.sample.memory_used;
     if (!used || *used - suspect.opening <= thresholds.unaccounted_memory || has_living_process(gpu))
       return true;
@@ -64,8 +64,9 @@ std::vector<Lingered> LingeringMemory::find(Lead& lead, const Thresholds& thresh
   while (true) {
     for (auto suspect = suspects.begin(); suspect != suspects.end();)
       suspect = is_settled(*suspect) ? suspects.erase(suspect) : suspect + 1;
-    if (suspects.empty() || !lead.can_go_on() || BootClock::now() - start >= longest_afterwatch) return found;
-    lead.pump(after(start, longest_afterwatch));
+    if (suspects.empty() || !supervisor.can_go_on() || BootClock::now() - start >= longest_afterwatch)
+      return found;
+    supervisor.poll(after(start, longest_afterwatch));
   }
 }
 

@@ -17,7 +17,7 @@ class LingeringMemory {
   void note(const ProcessesListed& listed);
 
   /// After the last look. It returns at once unless such a GPU is still above its opening level.
-  [[nodiscard]] std::vector<Lingered> find(Lead& lead, const Thresholds& thresholds) const;
+  [[nodiscard]] std::vector<Lingered> find(Supervisor& supervisor, const Thresholds& thresholds) const;
 
  private:
   struct Watched {

@@ -13,12 +13,12 @@
 
 namespace gputare {
 
-/// What a lead has on its node. A single run has its own, and the runs of a series share one.
-struct Tenure {
+/// What a supervisor has on its node. A single run has its own, and the runs of a series share one.
+struct NodeSession {
   std::string node;
   /// Set once the agent is open. With --any, the first gate narrows it.
   std::optional<Selection> selection;
-  std::optional<Claim> claim;
+  std::optional<Reservation> reservation;
   std::optional<RunLock> lock;
   /// Why the settings were refused, where --lock-optional has gone on without them.
   std::optional<Error> refusal;
@@ -26,22 +26,22 @@ struct Tenure {
   bool has_warned = false;
 };
 
-/// This node, through the lead's own agent.
-class NodeSite final : public Site {
+/// This node, through the supervisor's own agent.
+class NodeTarget final : public Target {
  public:
-  /// The lease and the lock of a `shared` tenure outlast the run: its owner ends them.
-  explicit NodeSite(RunContext run, Tenure* shared = nullptr);
-  ~NodeSite() override;
-  NodeSite(const NodeSite&) = delete;
-  NodeSite& operator=(const NodeSite&) = delete;
+  /// The lease and the lock of a `shared` node session outlast the run: its owner ends them.
+  explicit NodeTarget(TargetContext run, NodeSession* shared = nullptr);
+  ~NodeTarget() override;
+  NodeTarget(const NodeTarget&) = delete;
+  NodeTarget& operator=(const NodeTarget&) = delete;
 
   Result<> open() override;
   Result<GateEnded> wait(Time start) override;
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
-  void tend() override;
-  bool is_needed_by_others() override { return tenure_.claim->siblings().is_needed(); }
-  void look_again(ProcessId command) override;
+  void on_tick() override;
+  bool is_needed_by_others() override { return node_session_.reservation->siblings().is_needed(); }
+  void take_last_snapshot(ProcessId command) override;
   void release() override;
   void conclude(const Summary& summary) override;
 
@@ -49,7 +49,7 @@ class NodeSite final : public Site {
   void take(const Event& event);
   void record(Event::Body body) const;
   void record_selection();
-  [[nodiscard]] bool is_shared() const { return &tenure_ != &own_tenure_; }
+  [[nodiscard]] bool is_shared() const { return &node_session_ != &own_node_session_; }
   Result<> choose();
   Result<> lock();
   void remark_on_earlier_locks(std::vector<AppliedLock> locks) const;
@@ -60,11 +60,11 @@ class NodeSite final : public Site {
   [[nodiscard]] Watch run_watch() const;
   void check_adopted_locks();
   void give_way(const Error& cause);
-  void pump_while(const std::function<bool()>& condition, Time deadline);
+  void poll_while(const std::function<bool()>& condition, Time deadline);
 
-  RunContext run_;
-  Tenure own_tenure_;
-  Tenure& tenure_;
+  TargetContext run_;
+  NodeSession own_node_session_;
+  NodeSession& node_session_;
   /// Those of the selection that no sibling task watches, and their UUIDs.
   std::vector<int> watched_;
   std::vector<std::string> gpus_;
@@ -82,6 +82,6 @@ class NodeSite final : public Site {
   std::set<std::string> hung_gpus_;
 };
 
-std::unique_ptr<Site> make_node_site(const RunContext& run);
+std::unique_ptr<Target> make_node_target(const TargetContext& run);
 
 }  // namespace gputare

@@ -30,17 +30,17 @@ Result<Summary> judge_events_of(const RunInput& input, RecordJudge& judge, const
 }
 
 /// A config file's --metric and --window are for runs: by now, their files may be those of a later one.
-Options typed_figure_flags(const Flags& flags) {
+Options typed_metric_flags(const Flags& flags) {
   Options typed;
   for (const auto& [option, value] : flags.uses)
-    if (std::ranges::count(figure_flags(), option->name, &Option::name) > 0)
+    if (std::ranges::count(metric_flags(), option->name, &Option::name) > 0)
       std::ignore = option->apply(typed, value);
   return typed;
 }
 
 /// A part that is named now takes the place of the record's, and does not narrow it.
 PartWanted choose_part(const PartWanted& recorded, const Options& layered, const Options& typed) {
-  if (layered.figures.whole_run) return {};
+  if (layered.metrics.whole_run) return {};
   if (is_a_part(typed.policy.part)) return typed.policy.part;
   return is_a_part(recorded) || layered.policy.part.window ? recorded : layered.policy.part;
 }
@@ -71,41 +71,41 @@ class WritingTime {
   bool is_a_log_ = false;
 };
 
-void read_figures_anew(std::vector<Figure>& figures, std::span<const MetricSpec> metrics,
+void read_metrics_anew(std::vector<Metric>& metrics, std::span<const MetricSpec> specs,
                        const ResultReader& files) {
-  std::vector<Figure> of_output;
-  for (const MetricSpec& metric : metrics) {
-    const auto recorded = std::ranges::find(figures, metric.name, &Figure::name);
-    if (metric.pattern)
-      of_output.push_back(recorded != figures.end()
+  std::vector<Metric> of_output;
+  for (const MetricSpec& spec : specs) {
+    const auto recorded = std::ranges::find(metrics, spec.name, &Metric::name);
+    if (spec.pattern)
+      of_output.push_back(recorded != metrics.end()
                               ? *recorded
-                              : figure_of(metric.name, fail("a record does not keep the command's output",
-                                                            "give this --metric to gputare run")));
+                              : metric_of(spec.name, fail("a record does not keep the command's output",
+                                                          "give this --metric to gputare run")));
   }
   std::map<std::string, std::size_t> place_of;
-  for (std::size_t at = 0; at < figures.size(); ++at) place_of.emplace(figures[at].name, at);
-  for (Figure& figure : files.figures(metrics, of_output)) {
-    const auto place = place_of.find(figure.name);
+  for (std::size_t at = 0; at < metrics.size(); ++at) place_of.emplace(metrics[at].name, at);
+  for (Metric& metric : files.metrics(specs, of_output)) {
+    const auto place = place_of.find(metric.name);
     if (place == place_of.end()) {
-      figures.push_back(std::move(figure));
+      metrics.push_back(std::move(metric));
       continue;
     }
-    Figure& recorded = figures[place->second];
-    if (recorded.grounds > figure.grounds) {
-      figure.better = recorded.better;
-      figure.grounds = recorded.grounds;
+    Metric& recorded = metrics[place->second];
+    if (recorded.grounds > metric.grounds) {
+      metric.better = recorded.better;
+      metric.grounds = recorded.grounds;
     }
-    recorded = std::move(figure);
+    recorded = std::move(metric);
   }
 }
 
-// Of several runs, one may well have written the file, and then the others merely lack the figure.
+// Of several runs, one may well have written the file, and then the others merely lack the metric.
 Result<> check_some_run_is_late_enough(std::span<const Summary* const> runs) {
   std::map<std::string, std::size_t> runs_too_early;
   for (const Summary* const run : runs)
-    for (const Figure& figure : run->figures)
-      if (is_of_a_later_run(figure) && ++runs_too_early[figure.name] == runs.size())
-        return failed_to("read the metric " + figure.name, *figure.error);
+    for (const Metric& metric : run->metrics)
+      if (is_of_a_later_run(metric) && ++runs_too_early[metric.name] == runs.size())
+        return failed_to("read the metric " + metric.name, *metric.error);
   return {};
 }
 
@@ -124,7 +124,7 @@ Result<Summary> judge_record(const Path& record, const Flags& flags, ResultFiles
 
 Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFiles files,
                             const OnEvent& on_event) {
-  const Options typed = typed_figure_flags(flags);
+  const Options typed = typed_metric_flags(flags);
   Options layered;
   Result<> amended;
   RecordJudge judge{input.name, [&](Policy& policy) {
@@ -146,30 +146,30 @@ Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFil
   });
   if (!summary) return summary;
   if (!amended) return fail(amended.error());
-  // A run has interpreted those figures that have grounds, and knew the words around them too.
-  for (Figure& figure : summary->figures)
-    if (figure.grounds == Grounds::none) interpret(figure);
-  if (files == ResultFiles::read && summary->verdict && !typed.figures.metrics.empty()) {
-    read_figures_anew(summary->figures, typed.figures.metrics, writing.reader());
+  // A run has interpreted those metrics that have grounds, and knew the words around them too.
+  for (Metric& metric : summary->metrics)
+    if (metric.grounds == Grounds::none) interpret(metric);
+  if (files == ResultFiles::read && summary->verdict && !typed.metrics.specs.empty()) {
+    read_metrics_anew(summary->metrics, typed.metrics.specs, writing.reader());
     rejudge_unfinished_work(*summary, layered.policy);
   }
-  apply_directions(summary->figures, layered.figures.directions);
+  apply_directions(summary->metrics, layered.metrics.directions);
   return summary;
 }
 
 PartWanted part_to_judge(const PartWanted& recorded, const Flags& flags) {
   Options layered;
   std::ignore = apply_user_layers(flags, layered);
-  return choose_part(recorded, layered, typed_figure_flags(flags));
+  return choose_part(recorded, layered, typed_metric_flags(flags));
 }
 
-Result<> check_figure_flags(const Flags& flags, std::span<const Summary* const> runs) {
+Result<> check_metric_flags(const Flags& flags, std::span<const Summary* const> runs) {
   if (auto fresh = check_some_run_is_late_enough(runs); !fresh) return fresh;
-  auto unused = typed_figure_flags(flags).figures.directions;
+  auto unused = typed_metric_flags(flags).metrics.directions;
   for (const Summary* const run : runs) {
     if (unused.empty()) break;
-    auto figures = run->figures;
-    unused = apply_directions(figures, unused);
+    auto metrics = run->metrics;
+    unused = apply_directions(metrics, unused);
   }
   return unused.empty() ? Result<>{} : fail(names_no_metric(unused.front()));
 }

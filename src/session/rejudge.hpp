@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-/// Whether the files that --metric and --window name are read now, or the record's figures stand.
+/// Whether the files that --metric and --window name are read now, or the record's metrics stand.
 enum class ResultFiles { leave, read };
 
 /// Where a stored run's events come from.
@@ -37,6 +37,6 @@ PartWanted part_to_judge(const PartWanted& recorded, const Flags& flags);
 
 /// Refuses a direction that fits no metric of any of these stored runs, and a --metric whose file is newer
 /// than all of them. A config file's may be meant for other runs.
-Result<> check_figure_flags(const Flags& flags, std::span<const Summary* const> runs);
+Result<> check_metric_flags(const Flags& flags, std::span<const Summary* const> runs);
 
 }  // namespace gputare

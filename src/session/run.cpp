@@ -31,14 +31,15 @@ RunStarted dated_now(RunStarted header) {
 
 class Run {
  public:
-  Run(Lead& lead, const Options& options, const RunPlan& plan, RunStarted header, RecordWriter writer)
-      : lead_(lead),
+  Run(Supervisor& supervisor, const Options& options, const RunPlan& plan, RunStarted header,
+      RecordWriter writer)
+      : supervisor_(supervisor),
         options_(options),
         plan_(plan),
         header_(dated_now(std::move(header))),
         writer_(std::move(writer)),
-        site_(plan.make_site(
-            {.lead = lead,
+        target_(plan.make_target(
+            {.supervisor = supervisor,
              .options = options,
              .header = header_,
              .record = [this](const Event& event) { record(event); },
@@ -46,19 +47,19 @@ class Run {
 
   RunResult execute() {
     record({start_, {}, header_});
-    const auto gate = site_->open().and_then([&] { return site_->wait(start_); });
+    const auto gate = target_->open().and_then([&] { return target_->wait(start_); });
     if (gate) record(*gate);
     const auto prepared =
-        gate.and_then([&](const GateEnded& ended) { return ended.ready ? site_->prepare() : Result<>{}; });
+        gate.and_then([&](const GateEnded& ended) { return ended.ready ? target_->prepare() : Result<>{}; });
     if (!prepared) {
       end_.error = prepared.error();
-      signal_ = lead_.interruption();
+      signal_ = supervisor_.interruption();
       if (signal_) end_.exit_code = exit_code::after_signal(*signal_);
     } else if (gate->ready) {
       measure();
     }
-    site_->release();
-    for (auto& event : figures_.read()) record(std::move(event));
+    target_->release();
+    for (auto& event : metrics_.read()) record(std::move(event));
     if (!options_.slurm) std::ranges::move(job_warnings(), std::back_inserter(warnings_));
     record(end_);
     return finish();
@@ -72,57 +73,58 @@ class Run {
   }
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
 
-  /// One turn of the lead's loop, which a mark ends too, so that it is timed at once.
+  /// One turn of the supervisor's loop, which a mark ends too, so that it is timed at once.
   void follow(MarksFile& marks, Time deadline) {
-    lead_.pump(std::min(deadline, marks.deadline()), marks.interests());
+    supervisor_.poll(std::min(deadline, marks.deadline()), marks.interests());
     for (auto& mark : marks.take()) record(std::move(mark));
-    site_->tend();
+    target_->on_tick();
   }
 
   void measure() {
-    MarksFile marks{header_.run_id, options_.parent ? identify(*options_.parent) : header_.lead};
-    auto environment = site_->environment();
+    MarksFile marks{header_.run_id, options_.parent ? identify(*options_.parent) : header_.supervisor};
+    auto environment = target_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
-    const auto subject = plan_.make_subject(lead_, header_, writer_.final_path());
-    if (const auto attached = figures_.attach(*subject); !attached) {
+    const auto workload = plan_.make_workload(supervisor_, header_, writer_.final_path());
+    if (const auto attached = metrics_.attach(*workload); !attached) {
       end_.error = attached.error();
       return;
     }
     const Time start = BootClock::now();
-    const auto id = subject->start(environment);
+    const auto id = workload->start(environment);
     if (!id) {
       end_ = {id.error().error, id.error().exit_code};
       return;
     }
     record({start, {}, CommandStarted{*id}});
-    while (!subject->over()) follow(marks, subject->deadline());
+    while (!workload->over()) follow(marks, workload->deadline());
 
-    const auto ending = subject->ending();
-    figures_.note_end();
-    told_to_end_ = subject->was_told_to_end();
-    Time end = subject->end_time();
-    for (; ending.exit_code == 0 && !told_to_end_ && !lead_.interruption() && site_->is_needed_by_others();
+    const auto ending = workload->ending();
+    metrics_.note_end();
+    told_to_end_ = workload->was_told_to_end();
+    Time end = workload->end_time();
+    for (; ending.exit_code == 0 && !told_to_end_ && !supervisor_.interruption() &&
+           target_->is_needed_by_others();
          end = BootClock::now())
       follow(marks, after(BootClock::now(), 20ms));
     record({end, {}, ending});
     signal_ = ending.signal;
-    if (subject->was_stopped())
+    if (workload->was_stopped())
       warnings_.push_back({"the command was stopped for a while, and its times include that"});
     std::ranges::move(marks.warnings(), std::back_inserter(warnings_));
-    site_->look_again(*id);
+    target_->take_last_snapshot(*id);
   }
 
   RunResult finish() {
     RunResult result{
-        .summary = judge_.finish(), .was_told_to_end = told_to_end_, .output_tail = figures_.output_tail()};
+        .summary = judge_.finish(), .was_told_to_end = told_to_end_, .output_tail = metrics_.output_tail()};
     const bool has_result = result.summary.verdict && result.summary.command_exit_code == 0;
     std::ranges::move(writer_.finish(has_result), std::back_inserter(warnings_));
     result.summary.record = writer_.path();
-    site_->conclude(result.summary);
-    site_.reset();
+    target_->conclude(result.summary);
+    target_.reset();
     std::ranges::move(
-        figures_.conclude(lead_, !told_to_end_ && result.summary.outcome != Outcome::time_limit),
+        metrics_.conclude(supervisor_, !told_to_end_ && result.summary.outcome != Outcome::time_limit),
         std::back_inserter(warnings_));
     for (const auto& warning : warnings_) warn(warning);
     if (const auto& failure = writer_.failure()) {
@@ -131,21 +133,21 @@ class Run {
     }
     if (signal_ && result.summary.exit_code == exit_code::after_signal(*signal_)) result.signal = signal_;
     // Ctrl-C during the restore still stops a shell's loop.
-    lead_.handle_signals();
-    if (!result.signal && !result.summary.restore_error) result.signal = lead_.interruption();
+    supervisor_.handle_signals();
+    if (!result.signal && !result.summary.restore_error) result.signal = supervisor_.interruption();
     return result;
   }
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   const Options& options_;
   const RunPlan& plan_;
   const Time start_ = BootClock::now();
   const RunStarted header_;
   RecordWriter writer_;
   RecordJudge judge_{writer_.path()};
-  FigureWatch figures_{options_};
+  MetricWatch metrics_{options_};
   std::vector<Error> warnings_;
-  std::unique_ptr<Site> site_;
+  std::unique_ptr<Target> target_;
   RunEnded end_;
   std::optional<int> signal_;
   bool told_to_end_ = false;
@@ -162,11 +164,11 @@ Result<Path> set_record_aside(const Options& options, const Path& record, std::s
 }
 
 RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
-  Lead lead{options};
+  Supervisor supervisor{options};
   const int retries = options.retries.value_or(no_retries);
   std::vector<std::string> earlier_records;
   while (true) {
-    RunResult result = supervise_once(lead, options, plan);
+    RunResult result = supervise_once(supervisor, options, plan);
     Summary& summary = result.summary;
     summary.earlier_records = earlier_records;
 
@@ -181,16 +183,16 @@ RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
     if (!kept) return (warn(kept.error()), result);
     earlier_records.push_back(summary.record = *kept);
     if (!options.json)
-      tell(render_summary(summary, message_style()) +
-           fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
-    lead.on_signal = nullptr;
+      print_message(render_summary(summary, message_style()) +
+                    fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
+    supervisor.on_signal = nullptr;
   }
 }
 
 }  // namespace
 
-RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan) {
-  if (const auto sound = check_figure_options(options); !sound) return {summary_of_failure(sound.error())};
+RunResult supervise_once(Supervisor& supervisor, const Options& options, const RunPlan& plan) {
+  if (const auto sound = check_metric_options(options); !sound) return {summary_of_failure(sound.error())};
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
@@ -199,7 +201,7 @@ RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan
   auto writer = options.record ? RecordWriter::create(exports::place_of({"--record", options.record}), header)
                                : RecordWriter::create_by_default(header.run_id);
   if (!writer) return {summary_of_failure(writer.error())};
-  return Run{lead, options, plan, std::move(header), std::move(*writer)}.execute();
+  return Run{supervisor, options, plan, std::move(header), std::move(*writer)}.execute();
 }
 
 RunResult supervise(const Options& options, const RunPlan& plan) {

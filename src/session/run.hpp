@@ -24,8 +24,8 @@ struct RunResult {
 struct RunPlan {
   /// For the record.
   std::vector<std::string> command;
-  MakeSite make_site;
-  MakeSubject make_subject;
+  MakeTarget make_target;
+  MakeWorkload make_workload;
   /// If set, it gets each of the record's events.
   std::function<void(const Event&)> on_event;
   /// The Slurm job that the run covers.
@@ -35,8 +35,8 @@ struct RunPlan {
 /// A supervised run: lease, gate, lock, CMD, restore, judge. With --retries, again while it is contaminated.
 RunResult supervise(const Options& options, const RunPlan& plan);
 
-/// One attempt, by a lead that may outlive it.
-RunResult supervise_once(Lead& lead, const Options& options, const RunPlan& plan);
+/// One attempt, by a supervisor that may outlive it.
+RunResult supervise_once(Supervisor& supervisor, const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.
 Summary summary_of_failure(const Error& error);

@@ -11,9 +11,9 @@
 
 namespace gputare {
 
-/// What a site is given. All of it outlives the site.
-struct RunContext {
-  Lead& lead;
+/// What a target is given. All of it outlives the target.
+struct TargetContext {
+  Supervisor& supervisor;
   const Options& options;
   const RunStarted& header;
   /// Takes the events that belong in the record.
@@ -27,10 +27,10 @@ struct RunContext {
 };
 
 /// Where a run's GPUs are, as the steps that a run takes there, in this order. A step that fails ends the
-/// run, and `release` comes on every path. Each step pumps the lead, and none waits without a deadline.
-class Site {
+/// run, and `release` comes on every path. Each step polls the supervisor, and none waits without a deadline.
+class Target {
  public:
-  virtual ~Site() = default;
+  virtual ~Target() = default;
 
   /// Reads what GPUs there are, and which are meant.
   virtual Result<> open() = 0;
@@ -41,19 +41,19 @@ class Site {
   /// CMD's variables that depend on the GPUs.
   [[nodiscard]] virtual std::vector<VariableChange> environment() const = 0;
 
-  /// While CMD runs, after each pump.
-  virtual void tend() = 0;
+  /// While CMD runs, after each poll.
+  virtual void on_tick() = 0;
   /// CMD has succeeded, and the GPUs are still at work for others who rely on this run's watch.
   virtual bool is_needed_by_others() { return false; }
   /// The last look, and what CMD has left on the GPUs.
-  virtual void look_again(ProcessId command) = 0;
+  virtual void take_last_snapshot(ProcessId command) = 0;
 
   /// Restores the settings, and stops recording. No signal cuts it short.
   virtual void release() = 0;
-  /// The leases go with the site, after this.
+  /// The leases go with the target, after this.
   virtual void conclude(const Summary& /*summary*/) {}
 };
 
-using MakeSite = std::function<std::unique_ptr<Site>(const RunContext&)>;
+using MakeTarget = std::function<std::unique_ptr<Target>(const TargetContext&)>;
 
 }  // namespace gputare

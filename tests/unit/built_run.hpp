@@ -13,7 +13,7 @@
 
 namespace gputare::built {
 
-constexpr ProcessId lead{1000, 100};
+constexpr ProcessId supervisor{1000, 100};
 constexpr ProcessId command{1010, 101};
 
 inline Time at(double seconds) { return after(Time{100s}, Seconds{seconds}); }
@@ -26,7 +26,7 @@ inline GpuProcess process(ProcessId id, std::string name, std::vector<Ancestor> 
           .facts = ProcessFacts{
               .id = id, .name = std::move(name), .user = "ana", .ancestors = std::move(ancestors)}};
 }
-inline GpuProcess ours() { return process(command, "bench", {{lead, "gputare"}}); }
+inline GpuProcess ours() { return process(command, "bench", {{supervisor, "gputare"}}); }
 inline GpuProcess stranger(int pid = 4100) { return process({500, pid}, "python"); }
 inline GpuProcess unresolved(int pid, Lookup lookup = Lookup::other_namespace) {
   return {.driver_pid = pid, .compute = true, .memory = gibibytes(1), .lookup = lookup};
@@ -129,7 +129,7 @@ class Builder {
       const GpuSettings settings{.clock = Megahertz{*run_.lock}};
       locked.locks.push_back({uuid(gpu), settings, settings, {"performance-level"}});
     }
-    events_ = {{at(-1), "", RunStarted{.run_id = "run-1", .lead = lead, .policy = run_.policy}},
+    events_ = {{at(-1), "", RunStarted{.run_id = "run-1", .supervisor = supervisor, .policy = run_.policy}},
                {at(-1), "node", hello},
                {at(-1), "node", selected},
                {at(-1), "", GateEnded{.skipped = run_.no_wait, .ready = !run_.no_wait}}};

@@ -51,7 +51,7 @@ void close_from(int first) {
 // The caller may have threads, so only async-signal-safe calls are made between fork and exec.
 void detach(const std::array<int, 3>& streams) {
   ::setsid();
-  // Under sudo the lead opens files as the user. An exec from there would count as setuid, and drop
+  // Under sudo the supervisor opens files as the user. An exec from there would count as setuid, and drop
   // LD_LIBRARY_PATH, by which the driver's library may be found.
   ::setfsuid(::geteuid());
   ::setfsgid(::getegid());

@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t fewest_runs_to_tell_a_cold_start = 5;
 constexpr double spreads_of_a_cold_start = 5;
 
-/// Why a run's figures cannot be used, or nothing.
+/// Why a run's metrics cannot be used, or nothing.
 std::string flaw_of(const Summary& run) {
   if (!run.complete) return "the record is incomplete";
   if (const auto halt = halt_at(run)) return halt->error.what;
@@ -30,47 +30,47 @@ std::string flaw_of(const Summary& run) {
 void leave_out_spoilt_rounds(Comparison& comparison) {
   std::map<int, std::set<std::size_t>> sound_sides;
   std::map<int, std::size_t> sizes;
-  for (const Trial& trial : comparison.trials) {
+  for (const ComparedRun& trial : comparison.trials) {
     if (trial.use == Use::warmup) continue;
     ++sizes[*trial.round];
     if (trial.use == Use::counted) sound_sides[*trial.round].insert(trial.side);
   }
   const std::size_t all = comparison.sides.size();
-  for (Trial& trial : comparison.trials)
+  for (ComparedRun& trial : comparison.trials)
     if (trial.use == Use::counted && (sizes[*trial.round] != all || sound_sides[*trial.round].size() != all))
       trial.use = Use::left_out;
 }
 
 void list_counted(Comparison& comparison) {
   for (std::size_t at = 0; at < comparison.trials.size(); ++at) {
-    const Trial& trial = comparison.trials[at];
+    const ComparedRun& trial = comparison.trials[at];
     comparison.simulated = comparison.simulated || trial.summary.simulated;
     if (trial.use == Use::counted) comparison.sides[trial.side].counted.push_back(at);
   }
 }
 
 RatioEstimate estimate_of(const Comparison& comparison, const Measure& measure, std::size_t side) {
-  const auto& first = measure.figures.front();
-  if (!comparison.is_paired()) return unpaired_ratio(first, measure.figures[side]);
+  const auto& first = measure.metrics.front();
+  if (!comparison.is_paired()) return unpaired_ratio(first, measure.metrics[side]);
   const auto place = [&](std::size_t of, std::size_t run) {
     return static_cast<int>(comparison.sides[of].counted[run]);
   };
   std::vector<Pair> pairs;
   pairs.reserve(first.size());
   for (std::size_t run = 0; run < first.size(); ++run)
-    pairs.push_back({first[run], measure.figures[side][run], place(side, run) - place(0, run)});
+    pairs.push_back({first[run], measure.metrics[side][run], place(side, run) - place(0, run)});
   return paired_ratio(pairs);
 }
 
 // A's unit leads. The runs that do not count are drawn too, but must not set the measure for those that do.
 void align_runs(Comparison& comparison) {
-  std::vector<std::vector<Figure>*> runs;
+  std::vector<std::vector<Metric>*> runs;
   for (const Side& side : comparison.sides)
-    for (const std::size_t trial : side.counted) runs.push_back(&comparison.trials[trial].summary.figures);
+    for (const std::size_t trial : side.counted) runs.push_back(&comparison.trials[trial].summary.metrics);
   const std::size_t counted = runs.size();
-  for (Trial& trial : comparison.trials)
-    if (trial.use != Use::counted) runs.push_back(&trial.summary.figures);
-  align_figures(runs, counted);
+  for (ComparedRun& trial : comparison.trials)
+    if (trial.use != Use::counted) runs.push_back(&trial.summary.metrics);
+  align_metrics(runs, counted);
 }
 
 // Failed requests are quick, so they can only flatter a side. One that is worse all the same is worse.
@@ -99,10 +99,10 @@ void add_contrasts(Comparison& comparison) {
   }
 }
 
-bool starts_cold(std::span<const double> figures, Ratio threshold) {
-  if (figures.size() < fewest_runs_to_tell_a_cold_start) return false;
-  const Typical rest = typical_of(figures.subspan(1));
-  return std::abs(std::log(figures.front() / rest.value)) >
+bool starts_cold(std::span<const double> metrics, Ratio threshold) {
+  if (metrics.size() < fewest_runs_to_tell_a_cold_start) return false;
+  const Typical rest = typical_of(metrics.subspan(1));
+  return std::abs(std::log(metrics.front() / rest.value)) >
          std::max(threshold.value, spreads_of_a_cold_start * rest.spread.value_or(0));
 }
 
@@ -111,7 +111,7 @@ void note_cold_start(Comparison& comparison) {
   for (const Contrast& contrast : comparison.contrasts)
     for (const std::size_t side : {std::size_t{0}, contrast.side})
       if (contrast.change == Change::undecided && !contrast.is_of_unequal_work &&
-          starts_cold(comparison.measures[contrast.measure].figures[side], comparison.threshold)) {
+          starts_cold(comparison.measures[contrast.measure].metrics[side], comparison.threshold)) {
         comparison.notes.push_back(
             {fmt::format("the first run of {} stands far from its others", side_name(side)),
              "if it fills a cache or compiles kernels, add --warmup 1"});
@@ -120,7 +120,7 @@ void note_cold_start(Comparison& comparison) {
 }
 
 void doubt_inconclusive_runs(Comparison& comparison) {
-  const auto is_doubtful = [](const Trial& trial) {
+  const auto is_doubtful = [](const ComparedRun& trial) {
     return trial.use == Use::counted && trial.summary.verdict == Verdict::inconclusive;
   };
   const auto first = std::ranges::find_if(comparison.trials, is_doubtful);
@@ -145,9 +145,9 @@ void cast_doubt(Comparison& comparison, Error why) {
 }
 
 void doubt_unfinished_work(Comparison& comparison) {
-  for (const Trial& trial : comparison.trials) {
+  for (const ComparedRun& trial : comparison.trials) {
     if (trial.use != Use::counted || accepts_unfinished_work(trial.summary)) continue;
-    if (const auto sign = warning_in(trial.summary.figures))
+    if (const auto sign = warning_in(trial.summary.metrics))
       return cast_doubt(
           comparison, {fmt::format("{} did less work than it should: {}", side_name(trial.side), sign->what),
                        "find out why; if it is meant to be so, --rule unfinished-work=note accepts it"});
@@ -174,7 +174,7 @@ void conclude(Comparison& comparison, const Options& options) {
   if (std::ranges::none_of(comparison.sides, [](const Side& side) { return side.counted.empty(); })) {
     align_runs(comparison);
     compare_conditions(comparison);
-    const auto gathered = gather_measures(comparison, options.figures.metrics);
+    const auto gathered = gather_measures(comparison, options.metrics.specs);
     if (!gathered && !comparison.failure) comparison.failure = Halt{.error = gathered.error()};
     add_contrasts(comparison);
     note_cold_start(comparison);
@@ -197,8 +197,9 @@ void conclude(Comparison& comparison, const Options& options) {
     comparison.exit_code = exit_code::regression;
 }
 
-Trial trial_of(const ExperimentRun& run) {
-  Trial trial{static_cast<std::size_t>(run.place.command), run.place.round, Use::warmup, "", run.summary};
+ComparedRun trial_of(const ExperimentRun& run) {
+  ComparedRun trial{static_cast<std::size_t>(run.place.command), run.place.round, Use::warmup, "",
+                    run.summary};
   if (run.place.warmup) return trial;
   trial.reason = flaw_of(run.summary);
   if (run.dropped && trial.reason.empty() && run.summary.verdict != Verdict::clean)
@@ -224,7 +225,7 @@ void add_stored_side(Comparison& comparison, StoredSide stored) {
 
 // One run on a side gives no interval. That is only undecided, unless it comes of leaving others out.
 void check_stored_side(Comparison& comparison, std::size_t side) {
-  const auto is_contaminated = [&](const Trial& trial) {
+  const auto is_contaminated = [&](const ComparedRun& trial) {
     return trial.side == side && trial.summary.verdict == Verdict::contaminated;
   };
   const std::size_t counted = comparison.sides[side].counted.size();

@@ -24,7 +24,7 @@ constexpr auto names(Use /*tag*/) {
       {{Use::counted, "counted"}, {Use::warmup, "warmup"}, {Use::left_out, "left-out"}});
 }
 
-struct Trial {
+struct ComparedRun {
   std::size_t side = 0;
   /// Nothing for stored runs that were made apart.
   std::optional<int> round;
@@ -81,7 +81,7 @@ struct Measure {
   std::string unit;
   Better better = Better::lower;
   /// By side, one for each counted run.
-  std::vector<std::vector<double>> figures;
+  std::vector<std::vector<double>> metrics;
   Grounds grounds = Grounds::none;
   /// The sides that left some of its work undone, unless the user accepts that.
   std::set<std::size_t> unfinished_sides;
@@ -111,7 +111,7 @@ struct Comparison {
 
   std::vector<Side> sides;
   /// In the order in which they ran.
-  std::vector<Trial> trials;
+  std::vector<ComparedRun> trials;
   std::vector<Measure> measures;
   std::vector<Contrast> contrasts;
   std::vector<Error> notes;

@@ -52,13 +52,13 @@ class ConditionsFold {
     }
     if (!run.gpus.empty()) conditions_.models.insert(models_of(run));
     if (const auto mean = clock.value()) conditions_.clocks.push_back(*mean);
-    if (std::ranges::count(run.findings, Rule::gpu_unused, &Finding::rule) > 0)
+    if (std::ranges::count(run.findings, RuleId::gpu_unused, &Finding::rule) > 0)
       ++conditions_.runs_without_gpu;
-    if (std::ranges::count(run.findings, Rule::clock_moved, &Finding::rule) > 0)
+    if (std::ranges::count(run.findings, RuleId::clock_moved, &Finding::rule) > 0)
       ++conditions_.runs_with_moved_clock;
-    if (!conditions_.metric_warning) conditions_.metric_warning = warning_in(run.figures);
+    if (!conditions_.metric_warning) conditions_.metric_warning = warning_in(run.metrics);
     if (run.energy.amount) energy_.add(run.energy.amount->value, 1);
-    capped_.add(std::ranges::count(run.findings, Rule::power_capped, &Finding::rule) > 0 ? 1 : 0, 1);
+    capped_.add(std::ranges::count(run.findings, RuleId::power_capped, &Finding::rule) > 0 ? 1 : 0, 1);
   }
 
   void finish() {

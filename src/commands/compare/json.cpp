@@ -13,11 +13,11 @@ namespace {
 
 using output::array_of, output::Json, output::number, output::number_or_null, output::or_null;
 
-// A figure may be nanoseconds in seconds, so it is not rounded to decimals.
-Json typical_json(std::span<const double> figures) {
-  const Typical typical = typical_of(figures);
+// A metric may be nanoseconds in seconds, so it is not rounded to decimals.
+Json typical_json(std::span<const double> metrics) {
+  const Typical typical = typical_of(metrics);
   return {
-      {"runs", figures.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
+      {"runs", metrics.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
 }
 
 Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
@@ -35,8 +35,8 @@ Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
           {"command", side.command},
           {"unit", or_null(measure.unit)},
           {"better", name_of(measure.better)},
-          {"first", typical_json(measure.figures.front())},
-          {"later", typical_json(measure.figures[contrast.side])},
+          {"first", typical_json(measure.metrics.front())},
+          {"later", typical_json(measure.metrics[contrast.side])},
           {"message", describe(comparison, contrast)}};
 }
 
@@ -55,10 +55,10 @@ Json side_json(const Side& side) {
            })}};
 }
 
-Json trial_json(const Comparison& comparison, const Trial& trial) {
-  Json metrics = Json::object();
-  for (const Figure& figure : trial.summary.figures)
-    output::add_new_member(metrics, figure.name, or_null(figure.value));
+Json trial_json(const Comparison& comparison, const ComparedRun& trial) {
+  Json shown_metrics = Json::object();
+  for (const Metric& metric : trial.summary.metrics)
+    output::add_new_member(shown_metrics, metric.name, or_null(metric.value));
   return {{"record", trial.summary.record},
           {"side", comparison.sides[trial.side].name},
           {"round", or_null(trial.round)},
@@ -66,7 +66,7 @@ Json trial_json(const Comparison& comparison, const Trial& trial) {
           {"reason", or_null(trial.reason)},
           {"verdict", or_null(trial.summary.verdict)},
           {"duration_seconds", number_or_null(trial.summary.duration)},
-          {"metrics", std::move(metrics)}};
+          {"metrics", std::move(shown_metrics)}};
 }
 
 Json hyperfine_result(const Comparison& comparison, const Side& side) {
@@ -117,7 +117,7 @@ std::string comparison_json(const Comparison& comparison) {
        {"notes", array_of(comparison.notes, [](const Error& note) { return or_null(std::optional{note}); })},
        {"sides", array_of(comparison.sides, side_json)},
        {"runs",
-        array_of(comparison.trials, [&](const Trial& each) { return trial_json(comparison, each); })}});
+        array_of(comparison.trials, [&](const ComparedRun& each) { return trial_json(comparison, each); })}});
 }
 
 std::string hyperfine_json(const Comparison& comparison) {

@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::size_t most_metrics_named = 12;
 
-Figure time_of(const Summary& run) {
-  Figure time{.name = std::string{wall_time}, .unit = "s"};
+Metric time_of(const Summary& run) {
+  Metric time{.name = std::string{wall_time}, .unit = "s"};
   if (run.duration) {
     time.value = run.duration->count();
   } else if (!run.findings.empty()) {
@@ -25,23 +25,23 @@ Figure time_of(const Summary& run) {
   return time;
 }
 
-Result<double> usable_value(const Figure& figure, const Summary& run) {
-  if (figure.value > 0) return *figure.value;
+Result<double> usable_value(const Metric& metric, const Summary& run) {
+  if (metric.value > 0) return *metric.value;
   const auto what =
-      fmt::format("{} of {} ({})", figure.name == wall_time ? "the time" : "the metric " + figure.name,
+      fmt::format("{} of {} ({})", metric.name == wall_time ? "the time" : "the metric " + metric.name,
                   command_text(run.command), run.record);
-  if (!figure.value) {
+  if (!metric.value) {
     const Error cause =
-        figure.error.value_or(Error{"the run has none of that name", "give every run the same --metric"});
+        metric.error.value_or(Error{"the run has none of that name", "give every run the same --metric"});
     return fail(fmt::format("{} is missing: {}", what, cause.what), cause.next_step);
   }
-  return fail(fmt::format("{} is {}, and a ratio needs figures above zero", what, *figure.value),
+  return fail(fmt::format("{} is {}, and a ratio needs figures above zero", what, *metric.value),
               "choose a metric that is a time, a rate or a size, or print this one with more digits");
 }
 
 /// The benchmark gave a number for it, but one that measures nothing.
-bool is_void(const Figure& figure) {
-  return !figure.value && (figure.flaw == Flaw::no_time || (figure.flaw && figure.completed_requests));
+bool is_void(const Metric& metric) {
+  return !metric.value && (metric.flaw == Flaw::no_time || (metric.flaw && metric.completed_requests));
 }
 
 std::string list_of(std::span<const std::string> names) {
@@ -50,68 +50,68 @@ std::string list_of(std::span<const std::string> names) {
          (told < names.size() ? fmt::format(" and {} more", names.size() - told) : "");
 }
 
-bool is_named_by(const MetricSpec& metric, const std::string& name) {
-  return metric.name.empty() || name == metric.name || name.starts_with(metric.name + '/');
+bool is_named_by(const MetricSpec& spec, const std::string& name) {
+  return spec.name.empty() || name == spec.name || name.starts_with(spec.name + '/');
 }
 
-std::vector<Figure> figures_to_compare(const Summary& first, std::span<const MetricSpec> wanted) {
-  std::vector<Figure> figures = first.figures;
-  std::erase_if(figures, [&](const Figure& figure) {
-    return !wanted.empty() && std::ranges::none_of(wanted, [&](const MetricSpec& metric) {
-      return is_named_by(metric, figure.name);
+std::vector<Metric> metrics_to_compare(const Summary& first, std::span<const MetricSpec> wanted) {
+  std::vector<Metric> metrics = first.metrics;
+  std::erase_if(metrics, [&](const Metric& metric) {
+    return !wanted.empty() && std::ranges::none_of(wanted, [&](const MetricSpec& spec) {
+      return is_named_by(spec, metric.name);
     });
   });
-  for (const MetricSpec& metric : wanted)
-    if (std::ranges::none_of(figures, [&](const Figure& figure) { return is_named_by(metric, figure.name); }))
-      figures.push_back(
-          metric.name == wall_time
+  for (const MetricSpec& spec : wanted)
+    if (std::ranges::none_of(metrics, [&](const Metric& metric) { return is_named_by(spec, metric.name); }))
+      metrics.push_back(
+          spec.name == wall_time
               ? time_of(first)
-              : Figure{.name = metric.name.empty() ? metric.file.value_or("").native() : metric.name});
-  if (figures.empty()) figures.push_back(time_of(first));
-  return figures;
+              : Metric{.name = spec.name.empty() ? spec.file.value_or("").native() : spec.name});
+  if (metrics.empty()) metrics.push_back(time_of(first));
+  return metrics;
 }
 
 /// A measure while the runs are added to it.
 struct Gathered {
   Measure measure;
-  /// Why the first run in which it is void has no figure.
+  /// Why the first run in which it is void has no metric.
   std::optional<Error> gap;
   bool is_always_zero = true;
 };
 
 // A flag is easily left off an older run, and would otherwise turn the answer round.
-Result<> take_direction(Measure& measure, const Figure& figure) {
-  if (figure.grounds == measure.grounds && figure.better != measure.better)
+Result<> take_direction(Measure& measure, const Metric& metric) {
+  if (metric.grounds == measure.grounds && metric.better != measure.better)
     return fail(fmt::format("the runs disagree on whether more of the metric {} is better", measure.name),
                 "say which, with --higher-is-better or --lower-is-better");
-  if (figure.grounds > measure.grounds) {
-    measure.better = figure.better;
-    measure.grounds = figure.grounds;
+  if (metric.grounds > measure.grounds) {
+    measure.better = metric.better;
+    measure.grounds = metric.grounds;
   }
   return {};
 }
 
 Result<> add_run(std::vector<Gathered>& all, std::size_t side, const Summary& run) {
-  const Figure time = time_of(run);
-  std::map<std::string_view, const Figure*> by_name{{wall_time, &time}};
-  for (const Figure& figure : run.figures) by_name[figure.name] = &figure;
+  const Metric time = time_of(run);
+  std::map<std::string_view, const Metric*> by_name{{wall_time, &time}};
+  for (const Metric& metric : run.metrics) by_name[metric.name] = &metric;
   for (auto& [measure, gap, is_always_zero] : all) {
     const auto found = by_name.find(measure.name);
-    const Figure missing{.name = measure.name};
-    const Figure& figure = found != by_name.end() ? *found->second : missing;
-    const auto value = usable_value(figure, run);
-    if (!value && !is_void(figure)) return fail(value.error());
-    is_always_zero = is_always_zero && was_a_time_of_zero(figure);
+    const Metric missing{.name = measure.name};
+    const Metric& metric = found != by_name.end() ? *found->second : missing;
+    const auto value = usable_value(metric, run);
+    if (!value && !is_void(metric)) return fail(value.error());
+    is_always_zero = is_always_zero && was_a_time_of_zero(metric);
     if (!value && !gap) gap = value.error();
     if (!value) continue;
-    if (auto agreed = take_direction(measure, figure); !agreed) return agreed;
-    if (left_work_undone(figure) && !accepts_unfinished_work(run)) measure.unfinished_sides.insert(side);
-    measure.figures[side].push_back(*value);
+    if (auto agreed = take_direction(measure, metric); !agreed) return agreed;
+    if (left_work_undone(metric) && !accepts_unfinished_work(run)) measure.unfinished_sides.insert(side);
+    measure.metrics[side].push_back(*value);
   }
   return {};
 }
 
-// A server that does not stream has no time between tokens, and its other figures still count.
+// A server that does not stream has no time between tokens, and its other metrics still count.
 Result<> keep_whole_measures(Comparison& comparison, std::vector<Gathered> all) {
   std::vector<std::string> zeros;
   for (auto& [measure, gap, is_always_zero] : all) {
@@ -132,10 +132,10 @@ Result<> keep_whole_measures(Comparison& comparison, std::vector<Gathered> all) 
 // A change that adds a case to a benchmark is no regression.
 void note_new_metrics(Comparison& comparison, const Side& side, const Summary& first) {
   std::set<std::string> known;
-  for (const Figure& figure : first.figures) known.insert(figure.name);
+  for (const Metric& metric : first.metrics) known.insert(metric.name);
   std::vector<std::string> added;
-  for (const Figure& figure : comparison.trials[side.counted.front()].summary.figures)
-    if (!known.contains(figure.name)) added.push_back(figure.name);
+  for (const Metric& metric : comparison.trials[side.counted.front()].summary.metrics)
+    if (!known.contains(metric.name)) added.push_back(metric.name);
   if (!added.empty())
     comparison.notes.push_back(
         {fmt::format("not compared, as {} has them and A does not: {}", side.name, list_of(added))});
@@ -143,18 +143,18 @@ void note_new_metrics(Comparison& comparison, const Side& side, const Summary& f
 
 }  // namespace
 
-Result<> check_figures(const Summary& run) {
-  const auto figures = figures_to_compare(run, {});
-  const bool has_no_time = std::ranges::count(figures, Flaw::no_time, &Figure::flaw) == std::ssize(figures);
-  for (const Figure& figure : figures)
-    if (const auto value = usable_value(figure, run); !value && (has_no_time || !is_void(figure)))
+Result<> check_metrics(const Summary& run) {
+  const auto metrics = metrics_to_compare(run, {});
+  const bool has_no_time = std::ranges::count(metrics, Flaw::no_time, &Metric::flaw) == std::ssize(metrics);
+  for (const Metric& metric : metrics)
+    if (const auto value = usable_value(metric, run); !value && (has_no_time || !is_void(metric)))
       return fail(value.error());
   return {};
 }
 
-std::optional<double> figure_in(const Summary& run, std::string_view name) {
-  const auto found = std::ranges::find(run.figures, name, &Figure::name);
-  if (found != run.figures.end()) return found->value;
+std::optional<double> metric_in(const Summary& run, std::string_view name) {
+  const auto found = std::ranges::find(run.metrics, name, &Metric::name);
+  if (found != run.metrics.end()) return found->value;
   return name == wall_time ? time_of(run).value : std::nullopt;
 }
 
@@ -162,9 +162,9 @@ Result<> gather_measures(Comparison& comparison, std::span<const MetricSpec> wan
   const auto& sides = comparison.sides;
   const Summary& first = comparison.trials[sides.front().counted.front()].summary;
   std::vector<Gathered> measures;
-  for (const Figure& figure : figures_to_compare(first, wanted))
-    measures.push_back({{figure.name, figure.unit, figure.better,
-                         std::vector<std::vector<double>>(sides.size()), figure.grounds}});
+  for (const Metric& metric : metrics_to_compare(first, wanted))
+    measures.push_back({{metric.name, metric.unit, metric.better,
+                         std::vector<std::vector<double>>(sides.size()), metric.grounds}});
   for (std::size_t side = 0; side < sides.size(); ++side) {
     for (const std::size_t trial : sides[side].counted)
       if (auto added = add_run(measures, side, comparison.trials[trial].summary); !added) return added;

@@ -48,12 +48,12 @@ Plot order_plot(const Comparison& comparison, const Measure& measure) {
             .y = {title_of(measure) + (measure.unit.empty() ? "" : fmt::format(" ({})", measure.unit))}};
   for (const Side& side : comparison.sides) plot.series.push_back({side.name});
   Plot::Series others{"not counted"};
-  for (double place = 1; const Trial& trial : comparison.trials) {
+  for (double place = 1; const ComparedRun& trial : comparison.trials) {
     const bool counts = trial.use == Use::counted;
-    if (const auto figure = figure_in(trial.summary, measure.name))
+    if (const auto metric = metric_in(trial.summary, measure.name))
       (counts ? plot.series[trial.side] : others)
           .points.push_back({.x = place,
-                             .y = *figure,
+                             .y = *metric,
                              .label = Path{trial.summary.record}.filename(),
                              .tone = counts ? std::nullopt : std::optional{Tone::faint}});
     ++place;
@@ -68,13 +68,13 @@ exports::Table run_table(const Comparison& comparison, const Measure* measure) {
                         {measure != nullptr ? title_of(*measure) : "Figure", true},
                         {"Verdict"},
                         {"Use"}}};
-  for (const Trial& trial : comparison.trials) {
+  for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
-    const auto figure = measure != nullptr ? figure_in(run, measure->name) : std::nullopt;
+    const auto metric = measure != nullptr ? metric_in(run, measure->name) : std::nullopt;
     table.rows.push_back(
         {comparison.is_paired() ? Path{run.record}.filename().native() : run.record,
          comparison.sides[trial.side].name,
-         figure ? figure_text(*measure, *figure) : "-",
+         metric ? metric_text(*measure, *metric) : "-",
          {std::string{run.verdict ? name_of(*run.verdict) : "-"},
           run.verdict == Verdict::contaminated ? std::optional{Tone::bad} : std::nullopt},
          std::string{name_of(trial.use)} + (trial.reason.empty() ? "" : ": " + trial.reason)});
@@ -144,7 +144,8 @@ exports::Document page_of(const Comparison& comparison) {
 exports::TestCase trust_case(const Comparison& comparison) {
   exports::TestCase trust{
       .group = "compare", .name = "the runs can be trusted", .output_lines = left_out_lines(comparison)};
-  for (const Trial& trial : comparison.trials) trust.time += trial.summary.command_duration.value_or(0s);
+  for (const ComparedRun& trial : comparison.trials)
+    trust.time += trial.summary.command_duration.value_or(0s);
   const int code = comparison.exit_code;
   if (comparison.failure || code == exit_code::contaminated || code == exit_code::inconclusive) {
     trust.result = comparison.verdict == Verdict::contaminated ? exports::TestResult::failure
@@ -173,14 +174,14 @@ exports::TestReport junit_of(const Comparison& comparison) {
 
 void write_csv(const Comparison& comparison, exports::Sink& sink) {
   using exports::csv_number, exports::csv_text;
-  std::vector<std::string> metrics;
+  std::vector<std::string> shown_metrics;
   for (const Measure& measure : comparison.measures)
-    if (measure.name != wall_time) metrics.push_back(measure.name);
+    if (measure.name != wall_time) shown_metrics.push_back(measure.name);
   std::vector<std::string> cells{"record", "side",    "command",          "round",
                                  "use",    "verdict", "duration_seconds", "energy_joules"};
-  std::ranges::transform(metrics, std::back_inserter(cells), csv_text);
+  std::ranges::transform(shown_metrics, std::back_inserter(cells), csv_text);
   sink.write(exports::csv_row(cells));
-  for (const Trial& trial : comparison.trials) {
+  for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
     cells = {csv_text(run.record),
              comparison.sides[trial.side].name,
@@ -188,11 +189,11 @@ void write_csv(const Comparison& comparison, exports::Sink& sink) {
              csv_number(trial.round),
              csv_text(name_of(trial.use)),
              csv_text(run.verdict ? name_of(*run.verdict) : ""),
-             csv_number(figure_in(run, wall_time)),
+             csv_number(metric_in(run, wall_time)),
              run.energy.amount ? csv_number(run.energy.amount->value) : ""};
     std::map<std::string_view, std::optional<double>> values;
-    for (const Figure& figure : run.figures) values.emplace(figure.name, figure.value);
-    for (const std::string& metric : metrics) cells.push_back(csv_number(values[metric]));
+    for (const Metric& metric : run.metrics) values.emplace(metric.name, metric.value);
+    for (const std::string& metric : shown_metrics) cells.push_back(csv_number(values[metric]));
     sink.write(exports::csv_row(cells));
   }
 }

@@ -55,7 +55,7 @@ class Rounds {
     if (auto ran = series_.run(place, options_.settings); !ran) return ran;
     progress_.note_run(last_run());
     if (last_run().verdict == Verdict::contaminated) return {};
-    return check_figures(last_run()).map_error([&](const Error& error) {
+    return check_metrics(last_run()).map_error([&](const Error& error) {
       series_.drop_last(1);
       return Halt{.error = error, .output = series_.last_output()};
     });

@@ -115,7 +115,7 @@ Comparison compare_records(const Options& options, const Flags& flags) {
   all.reserve(first->runs.size() + second->runs.size());
   for (const StoredSide* const side : {&*first, &*second})
     for (const Summary& run : side->runs) all.push_back(&run);
-  if (const auto named = check_figure_flags(flags, all); !named) return comparison_of_failure(named.error());
+  if (const auto named = check_metric_flags(flags, all); !named) return comparison_of_failure(named.error());
   return compare_stored(std::move(*first), std::move(*second), options);
 }
 

@@ -53,7 +53,7 @@ bool has_difference(const Side& side, std::initializer_list<std::string_view> co
   });
 }
 
-/// For a change that goes the way that the clock would take it. At most, a figure moves with the clock.
+/// For a change that goes the way that the clock would take it. At most, a metric moves with the clock.
 std::string advice_on_clock(const Comparison& comparison, const Contrast& contrast, double clock_ratio) {
   const double change = contrast.estimate.log_ratio;
   const double of_clock = std::copysign(std::min(std::abs(std::log(clock_ratio)), std::abs(change)), change);
@@ -83,8 +83,8 @@ std::string advice_on(const Comparison& comparison, const Contrast& contrast) {
 }
 
 std::string typical_text(const Measure& measure, std::size_t side) {
-  const Typical typical = typical_of(measure.figures[side]);
-  return figure_text(measure, typical.value) +
+  const Typical typical = typical_of(measure.metrics[side]);
+  return metric_text(measure, typical.value) +
          (typical.spread ? fmt::format(" ±{:.1f}%", *typical.spread * 100) : "");
 }
 
@@ -96,17 +96,17 @@ std::string title_of(const Measure& measure) {
   return measure.name == wall_time ? "wall time" : measure.name;
 }
 
-std::string figure_text(const Measure& measure, double figure) {
+std::string metric_text(const Measure& measure, double metric) {
   constexpr std::array<std::pair<double, std::string_view>, 3> fractions{
       {{1e-6, "ns"}, {1e-3, "us"}, {1, "ms"}}};
   std::string_view unit = measure.unit;
   for (const auto& [below, name] : fractions)
-    if (unit == "s" && figure < below) {
-      figure *= 1000 / below;
+    if (unit == "s" && metric < below) {
+      metric *= 1000 / below;
       unit = name;
     }
   const auto digits =
-      figure >= 1000 && figure < 1e9 ? fmt::format("{:.0f}", figure) : fmt::format("{:#.4g}", figure);
+      metric >= 1000 && metric < 1e9 ? fmt::format("{:.0f}", metric) : fmt::format("{:#.4g}", metric);
   return unit.empty() ? digits : fmt::format("{} {}", digits, unit);
 }
 
@@ -181,7 +181,7 @@ std::string method_of(const Comparison& comparison) {
 
 std::vector<std::string> left_out_lines(const Comparison& comparison) {
   std::vector<std::string> lines;
-  for (const Trial& trial : comparison.trials) {
+  for (const ComparedRun& trial : comparison.trials) {
     const auto& failure = comparison.failure;
     if (trial.reason.empty() || (failure && failure->error.what == trial.reason)) continue;
     const Path record = trial.summary.record;

@@ -37,6 +37,6 @@ exports::Table contrast_table(const Comparison& comparison);
 exports::Table side_table(const Comparison& comparison);
 
 /// With the unit, to four digits.
-std::string figure_text(const Measure& measure, double figure);
+std::string metric_text(const Measure& measure, double metric);
 
 }  // namespace gputare::comparing

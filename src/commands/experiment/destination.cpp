@@ -51,7 +51,7 @@ std::string record_name(std::size_t number, const RunPlace& place) {
   return fmt::format("{:03}-{}{}{}", number, label, place.warmup ? "-warmup" : "", record_extension);
 }
 
-Result<Destination> Destination::claim(const Path& folder) {
+Result<Destination> Destination::reservation(const Path& folder) {
   Destination destination{folder};
   const Path index = folder / experiment_index_name;
   if (size_of_plain_file(index)) {

@@ -13,7 +13,7 @@ namespace gputare {
 class Destination {
  public:
   /// It changes nothing, and fails if an experiment there could replace a file that is no experiment's.
-  static Result<Destination> claim(const Path& folder);
+  static Result<Destination> reservation(const Path& folder);
 
   /// The earlier experiment has a run that counts.
   [[nodiscard]] bool holds_a_result() const { return holds_a_result_; }

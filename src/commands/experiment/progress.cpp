@@ -20,7 +20,7 @@ constexpr Seconds pause_between_log_lines = 15s;
 SeriesProgress::~SeriesProgress() { erase(); }
 
 void SeriesProgress::erase() {
-  if (std::exchange(is_drawn_, false)) tell("\r\x1b[K");
+  if (std::exchange(is_drawn_, false)) print_message("\r\x1b[K");
 }
 
 void SeriesProgress::show(std::string_view stage, int runs_left) {
@@ -29,13 +29,13 @@ void SeriesProgress::show(std::string_view stage, int runs_left) {
   if (runs_ > 0)
     line += fmt::format(", about {} left",
                         to_text(std::chrono::ceil<std::chrono::seconds>(spent_ / runs_ * runs_left)));
-  if (!can_tell()) return;
+  if (!can_print_message()) return;
   if (const auto width = redrawable_width(STDERR_FILENO)) {
     // The cursor goes back, so that the gate's progress or a warning takes the line over.
-    tell(fmt::format("\r\x1b[K{}\r", line.substr(0, *width - 1)));
+    print_message(fmt::format("\r\x1b[K{}\r", line.substr(0, *width - 1)));
     is_drawn_ = true;
   } else if (runs_ > 0 && (!logged_at_ || run_start_ - *logged_at_ >= pause_between_log_lines)) {
-    tell(line + '\n');
+    print_message(line + '\n');
     logged_at_ = run_start_;
   }
 }
@@ -48,7 +48,7 @@ void SeriesProgress::note_run(const Summary& run) {
 
 void SeriesProgress::interject(std::string_view text) {
   erase();
-  tell(fmt::format("gputare: {}\n", printable(text)));
+  print_message(fmt::format("gputare: {}\n", printable(text)));
 }
 
 }  // namespace gputare

@@ -19,7 +19,7 @@ namespace {
 /// Nothing if the experiment can be written in its own folder from the start.
 Result<std::optional<Destination>> spare_earlier_result(const std::optional<Path>& folder) {
   if (!folder) return std::nullopt;
-  auto destination = Destination::claim(*folder);
+  auto destination = Destination::reservation(*folder);
   if (!destination) return fail(destination.error());
   if (destination->holds_a_result()) return std::optional{std::move(*destination)};
   destination->remove_earlier_records();
@@ -53,16 +53,17 @@ Series::Series(Options options, ExperimentPlan plan, IndexWriter index,
       experiment_{.folder = index_.folder(), .plan = without_secrets(std::move(plan))} {
   RunStarted whole{.run_id = experiment_.plan.id, .command = {"gputare", experiment_.plan.kind}};
   for (const auto& words : experiment_.plan.commands) whole.command.push_back(command_text(words));
-  tenure_.claim.emplace(options_, ticket_for(whole, options_));
+  node_session_.reservation.emplace(options_, ticket_for(whole, options_));
 }
 
 // Whoever is next in the queue must find the settings restored.
 Series::~Series() { unlock(); }
 
 void Series::unlock() {
-  if (const auto released = tenure_.lock ? tenure_.lock->release() : Result<>{}; !released && !restore_error_)
+  if (const auto released = node_session_.lock ? node_session_.lock->release() : Result<>{};
+      !released && !restore_error_)
     restore_error_ = released.error();
-  tenure_.lock.reset();
+  node_session_.lock.reset();
 }
 
 void Series::note_writing(const Result<>& written) {
@@ -70,20 +71,20 @@ void Series::note_writing(const Result<>& written) {
 }
 
 OrHalt<> Series::can_go_on() const {
-  if (const auto signal = lead_.interruption()) return tl::make_unexpected(interrupted_by(*signal));
+  if (const auto signal = supervisor_.interruption()) return tl::make_unexpected(interrupted_by(*signal));
   if (const auto& error = restore_error_ ? restore_error_ : index_error_)
     return tl::make_unexpected(Halt{.error = *error});
   return {};
 }
 
 OrHalt<> Series::turn_to(const GpuSettings& settings) {
-  lead_.on_signal = nullptr;
-  if (settings != options_.settings || (tenure_.lock && tenure_.lock->was_refused())) {
+  supervisor_.on_signal = nullptr;
+  if (settings != options_.settings || (node_session_.lock && node_session_.lock->was_refused())) {
     unlock();
-    tenure_.refusal.reset();
+    node_session_.refusal.reset();
     options_.settings = settings;
   }
-  lead_.handle_signals();
+  supervisor_.handle_signals();
   return can_go_on();
 }
 
@@ -94,18 +95,19 @@ OrHalt<std::vector<AppliedLock>> Series::try_settings(const GpuSettings& setting
     if (const auto* const locked = std::get_if<Locked>(&event.body)) made = locked->locks;
   };
   const auto header = make_header({}, options_.policy);
-  NodeSite site{{lead_, options_, header, take, warn}, &tenure_};
-  const auto gate = site.open().and_then([&] { return site.wait(BootClock::now()); });
+  NodeTarget target{{supervisor_, options_, header, take, warn}, &node_session_};
+  const auto gate = target.open().and_then([&] { return target.wait(BootClock::now()); });
   const auto prepared =
-      gate.and_then([&](const GateEnded& ended) { return ended.ready ? site.prepare() : Result<>{}; });
-  site.release();
+      gate.and_then([&](const GateEnded& ended) { return ended.ready ? target.prepare() : Result<>{}; });
+  target.release();
   if (const auto fit = can_go_on(); !fit) return tl::make_unexpected(fit.error());
   if (!prepared) return tl::make_unexpected(Halt{.error = prepared.error()});
   if (gate->ready) return made;
-  return tl::make_unexpected(*halt_at({.outcome = Outcome::not_ready,
-                                       .exit_code = exit_code::not_ready,
-                                       .gate = *gate,
-                                       .known_gpus = {{tenure_.node, lead_.node().hello().gpus}}}));
+  return tl::make_unexpected(
+      *halt_at({.outcome = Outcome::not_ready,
+                .exit_code = exit_code::not_ready,
+                .gate = *gate,
+                .known_gpus = {{node_session_.node, supervisor_.node().hello().gpus}}}));
 }
 
 OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
@@ -119,18 +121,19 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
   const auto& command = commands_.at(static_cast<std::size_t>(place.command));
   const RunPlan plan{
       .command = command,
-      .make_site = [&](const RunContext& run) { return std::make_unique<NodeSite>(run, &tenure_); },
-      .make_subject =
-          [&](Lead& lead, const RunStarted& /*header*/, const Path& /*record*/) {
-            return std::make_unique<Command>(lead, command, options_.time_limit);
+      .make_target =
+          [&](const TargetContext& run) { return std::make_unique<NodeTarget>(run, &node_session_); },
+      .make_workload =
+          [&](Supervisor& supervisor, const RunStarted& /*header*/, const Path& /*record*/) {
+            return std::make_unique<Command>(supervisor, command, options_.time_limit);
           }};
-  auto result = supervise_once(lead_, options_, plan);
+  auto result = supervise_once(supervisor_, options_, plan);
   last_output_ = options_.hides_output ? std::move(result.output_tail) : "";
 
   auto halt = halt_at(result.summary);
   if (halt) halt->signal = result.signal;
   if (halt && !result.was_told_to_end) halt->output = last_output_;
-  // The command has answered the signal by succeeding, so its figures are of a run that was cut short.
+  // The command has answered the signal by succeeding, so its metrics are of a run that was cut short.
   if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
   // Nothing of it was judged, and the next run would fare no better.
   if (const auto why = why_part_is_unknown(result.summary); why && !halt)
@@ -162,9 +165,9 @@ void Series::replace_earlier_experiment() {
 Experiment Series::finish(std::optional<Halt> halt) {
   unlock();
   // The next run in the queue may want the counters, so they go before the lease.
-  if (options_.profiling) lead_.dismiss_agent();
-  tenure_.claim.reset();
-  lead_.handle_signals();
+  if (options_.profiling) supervisor_.dismiss_agent();
+  node_session_.reservation.reset();
+  supervisor_.handle_signals();
   if (const auto fit = can_go_on(); !halt && !fit && !restore_error_) halt = fit.error();
   experiment_.end = {std::move(halt), restore_error_};
   const auto written = index_.add_end(*experiment_.end);

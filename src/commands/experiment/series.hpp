@@ -51,8 +51,8 @@ class Series {
   Options options_;
   /// As they are run. Those of the plan have their secrets masked.
   std::vector<std::vector<std::string>> commands_;
-  Lead lead_{options_};
-  Tenure tenure_;
+  Supervisor supervisor_{options_};
+  NodeSession node_session_;
   IndexWriter index_;
   /// Set while an earlier experiment is kept there.
   std::optional<Destination> destination_;

@@ -20,7 +20,7 @@ Result<Experiment> read_experiment(const Path& folder, const Flags& flags) {
     run.summary = std::move(*summary);
     all.push_back(&run.summary);
   }
-  if (const auto named = check_figure_flags(flags, all); !named) return fail(named.error());
+  if (const auto named = check_metric_flags(flags, all); !named) return fail(named.error());
   return experiment;
 }
 

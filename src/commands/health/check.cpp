@@ -21,31 +21,31 @@ Answer answer_with(const Examination& examination, const std::vector<Finding>& f
 }
 
 void look_and_judge(const Options& options, const Deadline& deadline, const Offer& offer) {
-  Evidence evidence;
+  NodeFacts facts;
   const auto begin = [&](std::string_view step) {
-    auto findings = judge_node(evidence, options);
+    auto findings = judge_node(facts, options);
     const auto milder =
         std::ranges::find_if(findings, [](const Finding& f) { return f.state <= State::unknown; });
     findings.insert(milder, {.state = State::unknown,
                              .text = {fmt::format("no answer in time from {}", step), "raise --timeout"}});
-    offer(answer_with(evidence.examination, findings, options));
+    offer(answer_with(facts.examination, findings, options));
   };
 
   begin("the drivers");
-  evidence.examination = examine(options, deadline, [&](const Hello& hello, const ExaminedGpu& gpu) {
+  facts.examination = examine(options, deadline, [&](const Hello& hello, const ExaminedGpu& gpu) {
     return is_occupied({hello, gpu, options});
   });
   begin("the PCI bus in sysfs");
-  evidence.sees_whole_node = evidence.examination.hello.sees_host_pids && !own_slurm_step();
-  evidence.bus = list_pci_devices(options.sysfs);
+  facts.sees_whole_node = facts.examination.hello.sees_host_pids && !own_slurm_step();
+  facts.bus = list_pci_devices(options.sysfs);
   if (options.check.wants(HealthCheck::locks)) {
     begin("the state folder, or Slurm about a job's lock");
-    evidence.locks = survey_locks(options.state_dir);
-    evidence.holds = survey_holds(options.state_dir);
+    facts.locks = survey_locks(options.state_dir);
+    facts.holds = survey_holds(options.state_dir);
     if (const auto listed = list_folder(options.state_dir); !listed && listed.error().code != ENOENT)
-      evidence.unread_journal = listed.error();
+      facts.unread_journal = listed.error();
   }
-  offer(answer_with(evidence.examination, judge_node(evidence, options), options));
+  offer(answer_with(facts.examination, judge_node(facts, options), options));
 }
 
 }  // namespace

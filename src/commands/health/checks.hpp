@@ -11,7 +11,7 @@
 namespace gputare::health {
 
 /// All that is known of the node.
-struct Evidence {
+struct NodeFacts {
   Examination examination;
   SystemResult<std::vector<PciDevice>> bus;
   std::vector<SeenLock> locks;
@@ -23,33 +23,33 @@ struct Evidence {
 };
 
 /// The worst come first.
-std::vector<Finding> judge_node(const Evidence& evidence, const Options& options);
+std::vector<Finding> judge_node(const NodeFacts& facts, const Options& options);
 
 /// One GPU that has answered.
-struct GpuEvidence {
+struct GpuFacts {
   const Hello& hello;
   const ExaminedGpu& gpu;
   const Options& options;
 };
 
-void check_recovery(const GpuEvidence& evidence, Notes& notes);
-void check_uncorrected_errors(const GpuEvidence& evidence, Notes& notes);
-void check_corrected_errors(const GpuEvidence& evidence, Notes& notes);
-void check_remap_failed(const GpuEvidence& evidence, Notes& notes);
-void check_remap_pending(const GpuEvidence& evidence, Notes& notes);
-void check_retired_pages(const GpuEvidence& evidence, Notes& notes);
-void check_temperature(const GpuEvidence& evidence, Notes& notes);
-void check_pcie(const GpuEvidence& evidence, Notes& notes);
-void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& all, Notes& notes);
+void check_recovery(const GpuFacts& facts, Notes& notes);
+void check_uncorrected_errors(const GpuFacts& facts, Notes& notes);
+void check_corrected_errors(const GpuFacts& facts, Notes& notes);
+void check_remap_failed(const GpuFacts& facts, Notes& notes);
+void check_remap_pending(const GpuFacts& facts, Notes& notes);
+void check_retired_pages(const GpuFacts& facts, Notes& notes);
+void check_temperature(const GpuFacts& facts, Notes& notes);
+void check_pcie(const GpuFacts& facts, Notes& notes);
+void check_vbios(const GpuFacts& facts, const std::vector<ExaminedGpu>& all, Notes& notes);
 
-void check_clocks(const GpuEvidence& evidence, Notes& notes);
-void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks, Notes& notes);
-void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, Notes& notes);
-void check_processes(const GpuEvidence& evidence, Notes& notes);
-void check_memory(const GpuEvidence& evidence, Notes& notes);
+void check_clocks(const GpuFacts& facts, Notes& notes);
+void check_locks(const GpuFacts& facts, const std::vector<SeenLock>& locks, Notes& notes);
+void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& notes);
+void check_processes(const GpuFacts& facts, Notes& notes);
+void check_memory(const GpuFacts& facts, Notes& notes);
 
 /// A process or memory is in the way, which a wait may mend.
-bool is_occupied(const GpuEvidence& evidence);
+bool is_occupied(const GpuFacts& facts);
 
 /// --expect-empty, which to name the check of processes implies.
 bool expects_empty(const CheckOptions& options);

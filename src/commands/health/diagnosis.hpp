@@ -12,23 +12,23 @@
 
 namespace gputare::health {
 
-enum class Standing {
+enum class Severity {
   fine,
   absent,   // and nothing here needs it
   lacking,  // a part of gputare cannot work, or sees less
   broken,   // gputare cannot do its main job
 };
 
-constexpr auto names(Standing /*tag*/) {
-  return std::to_array<Named<Standing>>({{Standing::fine, "ok"},
-                                         {Standing::absent, "absent"},
-                                         {Standing::lacking, "lacking"},
-                                         {Standing::broken, "broken"}});
+constexpr auto names(Severity /*tag*/) {
+  return std::to_array<Named<Severity>>({{Severity::fine, "ok"},
+                                         {Severity::absent, "absent"},
+                                         {Severity::lacking, "lacking"},
+                                         {Severity::broken, "broken"}});
 }
 
 struct Item {
   std::string topic;
-  Standing standing = Standing::fine;
+  Severity standing = Severity::fine;
   std::string found;
   std::string mend;
   /// Those that it is about. `found` does not name them.

@@ -13,26 +13,26 @@ namespace {
 
 Item config_item(const Flags& flags) {
   if (const auto options = resolve_options(flags); !options)
-    return {"config", Standing::broken, options.error().what, options.error().next_step};
+    return {"config", Severity::broken, options.error().what, options.error().next_step};
   std::vector<std::string> files;
   if (file_exists(site_config)) files.emplace_back(site_config);
   if (const auto own = users_config(flags)) files.push_back(own->native());
   if (files.empty())
-    return {"config", Standing::absent, fmt::format("no {}, --config or GPUTARE_CONFIG", site_config)};
-  return {"config", Standing::fine, join(files, ", ")};
+    return {"config", Severity::absent, fmt::format("no {}, --config or GPUTARE_CONFIG", site_config)};
+  return {"config", Severity::fine, join(files, ", ")};
 }
 
 void take_steps(const Flags& flags, const Options& options, const Style& style, const Deadline& deadline,
                 const Offer& offer) {
   const auto answer_with = [&](const Diagnosis& found) {
-    const bool is_broken = std::ranges::count(found.items, Standing::broken, &Item::standing) > 0;
+    const bool is_broken = std::ranges::count(found.items, Severity::broken, &Item::standing) > 0;
     offer({is_broken ? exit_code::error : exit_code::ok,
            options.json ? doctor_json(found) : doctor_text(found, style)});
   };
   Diagnosis diagnosis;
   const auto begin = [&](std::string_view step) {
     Diagnosis cut_short = diagnosis;
-    cut_short.add({"doctor", Standing::broken, fmt::format("it hung or crashed while it looked at {}", step),
+    cut_short.add({"doctor", Severity::broken, fmt::format("it hung or crashed while it looked at {}", step),
                    "if the host is only slow, raise --timeout"});
     answer_with(cut_short);
   };

@@ -33,10 +33,10 @@ std::string wrapped(std::string_view text) {
   return lines + '\n';
 }
 
-Tone tone_of(Standing standing) {
-  if (standing == Standing::broken) return Tone::bad;
-  if (standing == Standing::lacking) return Tone::doubtful;
-  return standing == Standing::fine ? Tone::good : Tone::faint;
+Tone tone_of(Severity standing) {
+  if (standing == Severity::broken) return Tone::bad;
+  if (standing == Severity::lacking) return Tone::doubtful;
+  return standing == Severity::fine ? Tone::good : Tone::faint;
 }
 
 }  // namespace

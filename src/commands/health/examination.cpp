@@ -28,19 +28,19 @@ bool needs_a_second_sample(const GpuState& gpu) {
 class Examiner {
  public:
   Examiner(const Options& options, const Deadline& deadline)
-      : options_(options), deadline_(deadline), lead_(options) {
-    lead_.on_start_time = deadline.allow_for_start;
-    lead_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
+      : options_(options), deadline_(deadline), supervisor_(options) {
+    supervisor_.on_start_time = deadline.allow_for_start;
+    supervisor_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
       if (const auto* const read = std::get_if<HealthRead>(&event.body)) health_[read->gpu] = read->health;
     };
   }
 
   Result<> open() {
-    return lead_.open(options_.driver_timeout, [this] { return deadline(); });
+    return supervisor_.open(options_.driver_timeout, [this] { return deadline(); });
   }
 
   Result<> choose() {
-    const auto& gpus = lead_.node().hello().gpus;
+    const auto& gpus = supervisor_.node().hello().gpus;
     if (gpus.empty()) return {};
     return select_listed(gpus, options_.gpus.value_or("all")).map([&](const Selection& selection) {
       chosen_ = selection.indexes;
@@ -51,36 +51,36 @@ class Examiner {
   void look(Seconds interval) {
     std::vector<std::string> uuids;
     for (const int index : chosen_)
-      if (const GpuInfo& gpu = lead_.node().at(index).info; !gpu.error) uuids.push_back(gpu.uuid);
+      if (const GpuInfo& gpu = supervisor_.node().at(index).info; !gpu.error) uuids.push_back(gpu.uuid);
     const Watch watch{.gpus = uuids, .interval = interval, .list_interval = interval, .live = true};
-    lead_.send(watch);
-    lead_.send(Examine{uuids});
+    supervisor_.send(watch);
+    supervisor_.send(QueryHealth{uuids});
     const auto is_settled = [&](const std::string& uuid) {
-      return health_.contains(uuid) || lead_.hung_call({uuid}, options_.driver_timeout);
+      return health_.contains(uuid) || supervisor_.hung_call({uuid}, options_.driver_timeout);
     };
     wait_until(deadline(), [&] { return std::ranges::all_of(uuids, is_settled); });
-    if (std::ranges::any_of(lead_.node().gpus(), needs_a_second_sample)) sample_again(watch);
+    if (std::ranges::any_of(supervisor_.node().gpus(), needs_a_second_sample)) sample_again(watch);
   }
 
   void wait_until(Time limit, const std::function<bool()>& is_over) {
     limit = std::min(limit, deadline());
-    while (!is_over() && lead_.can_go_on() && BootClock::now() < limit) lead_.pump(limit);
+    while (!is_over() && supervisor_.can_go_on() && BootClock::now() < limit) supervisor_.poll(limit);
   }
 
   [[nodiscard]] Examination result() const {
-    Examination found{.hello = lead_.node().hello(), .start_time = start_time()};
+    Examination found{.hello = supervisor_.node().hello(), .start_time = start_time()};
     for (auto& driver : found.hello.drivers)
       if (driver.error) driver.error = with_both_timeouts(*driver.error);
     for (const int index : chosen_) {
-      const GpuState& gpu = lead_.node().at(index);
+      const GpuState& gpu = supervisor_.node().at(index);
       const auto read = health_.find(gpu.info.uuid);
       found.gpus.push_back({gpu, read == health_.end() ? GpuHealth{} : read->second, why_unread(gpu)});
     }
     return found;
   }
 
-  [[nodiscard]] Seconds start_time() const { return lead_.start_time(); }
-  [[nodiscard]] bool has_lost_agent() const { return lead_.agent_loss().has_value(); }
+  [[nodiscard]] Seconds start_time() const { return supervisor_.start_time(); }
+  [[nodiscard]] bool has_lost_agent() const { return supervisor_.agent_loss().has_value(); }
 
  private:
   [[nodiscard]] Time deadline() const { return after(deadline_.time, -time_to_conclude); }
@@ -88,28 +88,28 @@ class Examiner {
   void sample_again(const Watch& watch) {
     wait_until(after(BootClock::now(), time_for_counters_to_move), [] { return false; });
     const Time asked = BootClock::now();
-    lead_.send(watch);
+    supervisor_.send(watch);
     const auto is_awaited = [&](const GpuState& gpu) {
       return needs_a_second_sample(gpu) && gpu.sampled_at < asked &&
-             !lead_.hung_call({gpu.info.uuid}, options_.driver_timeout);
+             !supervisor_.hung_call({gpu.info.uuid}, options_.driver_timeout);
     };
-    wait_until(deadline(), [&] { return std::ranges::none_of(lead_.node().gpus(), is_awaited); });
+    wait_until(deadline(), [&] { return std::ranges::none_of(supervisor_.node().gpus(), is_awaited); });
   }
 
   [[nodiscard]] std::optional<Unread> why_unread(const GpuState& gpu) const {
     if (const auto error = unusable(gpu)) return Unread{with_both_timeouts(*error), gpu.info.forbidden};
-    if (const auto hung = lead_.hung_call({gpu.info.uuid}, options_.driver_timeout))
+    if (const auto hung = supervisor_.hung_call({gpu.info.uuid}, options_.driver_timeout))
       return Unread{with_both_timeouts(*hung)};
     if (health_.contains(gpu.info.uuid)) return std::nullopt;
-    if (const auto going = lead_.can_go_on(); !going) return Unread{going.error(), !has_lost_agent()};
-    const auto slow = lead_.hung_call({gpu.info.uuid}, 0s);
+    if (const auto going = supervisor_.can_go_on(); !going) return Unread{going.error(), !has_lost_agent()};
+    const auto slow = supervisor_.hung_call({gpu.info.uuid}, 0s);
     return Unread{slow ? with_both_timeouts(*slow) : Error{"it has not answered in time", "raise --timeout"},
                   true};
   }
 
   const Options& options_;
   const Deadline& deadline_;
-  Lead lead_;
+  Supervisor supervisor_;
   std::vector<int> chosen_;
   std::map<std::string, GpuHealth> health_;
 };

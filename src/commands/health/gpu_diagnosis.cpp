@@ -40,12 +40,12 @@ void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   if (gpu.state.sample.throttle_reasons.is(Missing::not_read)) offered.emplace_back("throttle-reasons");
   const std::vector gpus{gpu.state.info.index};
 
-  if (!offered.empty()) diagnosis.add({"readings", Standing::fine, join(offered, ", "), "", gpus});
-  if (!absent.empty()) diagnosis.add({"readings", Standing::absent, join(absent, ", "), "", gpus});
+  if (!offered.empty()) diagnosis.add({"readings", Severity::fine, join(offered, ", "), "", gpus});
+  if (!absent.empty()) diagnosis.add({"readings", Severity::absent, join(absent, ", "), "", gpus});
   if (gpu.state.sample.clock.is(Missing::asleep))
-    diagnosis.add({"readings", Standing::absent, "the others, since it sleeps and is not woken", "", gpus});
+    diagnosis.add({"readings", Severity::absent, "the others, since it sleeps and is not woken", "", gpus});
   if (!failed.empty())
-    diagnosis.add({"readings", Standing::lacking, join(failed, ", "),
+    diagnosis.add({"readings", Severity::lacking, join(failed, ", "),
                    "look for GPU errors in dmesg; no-permission needs root, or a job that has this GPU",
                    gpus});
 }
@@ -95,15 +95,15 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   std::vector<std::string> seen;
   std::vector<std::string> unseen;
   for (const auto& [what, shows] : signs) (shows ? seen : unseen).emplace_back(what);
-  if (!seen.empty()) diagnosis.add({"verdict", Standing::fine, "sees " + join(seen, ", "), "", gpus});
+  if (!seen.empty()) diagnosis.add({"verdict", Severity::fine, "sees " + join(seen, ", "), "", gpus});
   if (!unseen.empty())
-    diagnosis.add({"verdict", Standing::lacking, "cannot see " + join(unseen, ", "),
+    diagnosis.add({"verdict", Severity::lacking, "cannot see " + join(unseen, ", "),
                    std::ranges::any_of(info.remarks, is_about_mig)
                        ? fmt::format("MIG takes readings away, so {}", leave_mig)
                        : "a reading that is absent has no mend here, but a newer driver may offer it",
                    gpus});
 
-  const auto limit = [&](std::string what, std::string mend, Standing standing = Standing::lacking) {
+  const auto limit = [&](std::string what, std::string mend, Severity standing = Severity::lacking) {
     diagnosis.add({"verdict", standing, std::move(what), std::move(mend), gpus});
   };
   if (hides_others)
@@ -116,21 +116,21 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
     limit("other users' graphics and video clients show only by their memory", "run gputare with sudo");
   if (info.vendor == Vendor::nvidia)
     limit("the driver does not show a clock lock that was made without gputare; give --expect-clocks for one",
-          "", Standing::absent);
+          "", Severity::absent);
   for (const std::string& remark : info.remarks) {
     const std::string mend = mend_for(remark);
-    limit(remark, mend, mend.empty() ? Standing::absent : Standing::lacking);
+    limit(remark, mend, mend.empty() ? Severity::absent : Severity::lacking);
   }
 }
 
 void diagnose_visible(Diagnosis& diagnosis) {
   const auto visible = select_visible(diagnosis.examination.hello.gpus, environment_variable);
   if (!visible)
-    return diagnosis.add({"selection", Standing::lacking, visible.error().what, visible.error().next_step});
+    return diagnosis.add({"selection", Severity::lacking, visible.error().what, visible.error().next_step});
   diagnosis.add(
-      {"selection", Standing::fine, "without --gpus, a run takes " + label_indexes(visible->indexes)});
+      {"selection", Severity::fine, "without --gpus, a run takes " + label_indexes(visible->indexes)});
   for (const std::string& warning : visible->warnings)
-    diagnosis.add({"selection", Standing::lacking, warning});
+    diagnosis.add({"selection", Severity::lacking, warning});
 }
 
 }  // namespace
@@ -141,20 +141,20 @@ void diagnose_gpus(Diagnosis& diagnosis) {
     const GpuInfo& info = gpu.state.info;
     if (gpu.unread) {
       diagnosis.add({"GPUs",
-                     info.forbidden ? Standing::absent : Standing::broken,
+                     info.forbidden ? Severity::absent : Severity::broken,
                      gpu.unread->error.what,
                      gpu.unread->error.next_step,
                      {info.index}});
     } else {
       const auto vbios = gpu.health.vbios ? ", VBIOS " + *gpu.health.vbios : "";
       diagnosis.add({"GPUs",
-                     Standing::fine,
+                     Severity::fine,
                      info.name + vbios + (info.forbidden ? ", not ours to use" : ""),
                      "",
                      {info.index}});
     }
     if (const auto imposed = imposed_power_limit(gpu.state.settings))
-      diagnosis.add({"power limit", Standing::lacking, imposed->what, imposed->next_step, {info.index}});
+      diagnosis.add({"power limit", Severity::lacking, imposed->what, imposed->next_step, {info.index}});
   }
   if (!gpus.empty()) diagnose_visible(diagnosis);
   for (const ExaminedGpu& gpu : gpus)

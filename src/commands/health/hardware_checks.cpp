@@ -45,15 +45,15 @@ void check_link_figure(const LinkFigure& figure, Notes& notes) {
 }
 
 /// Whether its temperature, which has been read, is beyond one.
-bool check_heat_limits(const GpuEvidence& evidence, Notes& notes) {
-  const Celsius now = *evidence.gpu.state.sample.temperature;
-  const CheckOptions& options = evidence.options.check;
+bool check_heat_limits(const GpuFacts& facts, Notes& notes) {
+  const Celsius now = *facts.gpu.state.sample.temperature;
+  const CheckOptions& options = facts.options.check;
   const auto alarm = [&](Celsius limit, State state) {
     notes.add(state, fmt::format("it is at {} (the limit is {})", to_text(now), to_text(limit)),
               check_cooling);
     return true;
   };
-  const auto critical = critical_temperature(evidence.gpu.health, options);
+  const auto critical = critical_temperature(facts.gpu.health, options);
   if (critical.is(Missing::not_supported)) {
     notes.add(State::skipped, "it names no limit, so give --critical-temperature");
   } else if (notes.has(critical, "temperature limit")) {
@@ -77,39 +77,39 @@ std::string usual_vbios(const GpuInfo& model, const std::vector<ExaminedGpu>& al
 
 }  // namespace
 
-void check_recovery(const GpuEvidence& evidence, Notes& notes) {
-  const auto& action = evidence.gpu.health.recovery_action;
+void check_recovery(const GpuFacts& facts, Notes& notes) {
+  const auto& action = facts.gpu.health.recovery_action;
   if (notes.has(action, "recovery action") && !action->empty())
     notes.add(State::critical, "the driver asks to " + *action, "do so; the Xids in dmesg say why");
 }
 
-void check_uncorrected_errors(const GpuEvidence& evidence, Notes& notes) {
-  check_count(evidence.gpu.health.uncorrected_errors, evidence.options.check.uncorrected_errors,
+void check_uncorrected_errors(const GpuFacts& facts, Notes& notes) {
+  check_count(facts.gpu.health.uncorrected_errors, facts.options.check.uncorrected_errors,
               "uncorrected error", reset_when_free, notes);
 }
 
-void check_corrected_errors(const GpuEvidence& evidence, Notes& notes) {
-  check_count(evidence.gpu.health.corrected_errors, evidence.options.check.corrected_errors,
-              "corrected error", "reset the GPU; if they come back, have it replaced", notes);
+void check_corrected_errors(const GpuFacts& facts, Notes& notes) {
+  check_count(facts.gpu.health.corrected_errors, facts.options.check.corrected_errors, "corrected error",
+              "reset the GPU; if they come back, have it replaced", notes);
 }
 
-void check_remap_failed(const GpuEvidence& evidence, Notes& notes) {
-  const auto& failed = evidence.gpu.health.remap_failed;
+void check_remap_failed(const GpuFacts& facts, Notes& notes) {
+  const auto& failed = facts.gpu.health.remap_failed;
   if (notes.has(failed, "remapped rows") && *failed)
     notes.add(State::critical, "a row of its memory could not be remapped", replace_it);
 }
 
-void check_remap_pending(const GpuEvidence& evidence, Notes& notes) {
-  const auto& pending = evidence.gpu.health.remap_pending;
+void check_remap_pending(const GpuFacts& facts, Notes& notes) {
+  const auto& pending = facts.gpu.health.remap_pending;
   if (notes.has(pending, "remapped rows") && *pending)
     notes.add(State::critical, "a row of its memory waits to be remapped", reset_when_free);
 }
 
-void check_retired_pages(const GpuEvidence& evidence, Notes& notes) {
-  const GpuHealth& health = evidence.gpu.health;
-  const auto& chosen = evidence.options.check.retired_pages;
+void check_retired_pages(const GpuFacts& facts, Notes& notes) {
+  const GpuHealth& health = facts.gpu.health;
+  const auto& chosen = facts.options.check.retired_pages;
   const Count most = chosen.value_or(Count{10});
-  if (evidence.gpu.state.info.vendor == Vendor::amd) {
+  if (facts.gpu.state.info.vendor == Vendor::amd) {
     // The usual limit was chosen for NVIDIA's pages, and amdgpu's are smaller and go several at a time.
     check_count(health.pages_retired, most, "retired page",
                 "watch whether they grow; --max-retired-pages sets the limit", notes,
@@ -128,9 +128,9 @@ Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOption
   return options.critical_temperature ? *options.critical_temperature : health.slowdown_temperature;
 }
 
-void check_temperature(const GpuEvidence& evidence, Notes& notes) {
-  const Sample& sample = evidence.gpu.state.sample;
-  const bool is_too_hot = notes.has(sample.temperature, "temperature") && check_heat_limits(evidence, notes);
+void check_temperature(const GpuFacts& facts, Notes& notes) {
+  const Sample& sample = facts.gpu.state.sample;
+  const bool is_too_hot = notes.has(sample.temperature, "temperature") && check_heat_limits(facts, notes);
 
   const auto& reasons = sample.throttle_reasons;
   if (reasons.is(Missing::not_read) || reasons.is(Missing::stale) || reasons.is(Missing::not_supported))
@@ -147,12 +147,12 @@ void check_temperature(const GpuEvidence& evidence, Notes& notes) {
 
 // At rest a desktop GPU may take any speed and width. A server's keeps its lanes, and saves power only by the
 // two slowest generations.
-void check_pcie(const GpuEvidence& evidence, Notes& notes) {
-  const GpuHealth& health = evidence.gpu.health;
-  const CheckOptions& options = evidence.options.check;
-  if (evidence.gpu.state.info.shares_host_memory && !options.pcie_generation && !options.pcie_width)
+void check_pcie(const GpuFacts& facts, Notes& notes) {
+  const GpuHealth& health = facts.gpu.health;
+  const CheckOptions& options = facts.options.check;
+  if (facts.gpu.state.info.shares_host_memory && !options.pcie_generation && !options.pcie_width)
     return notes.add(State::skipped, "it reaches the host's memory by another way");
-  const auto& busy = evidence.gpu.state.sample.busy;
+  const auto& busy = facts.gpu.state.sample.busy;
   const bool rests = !busy || *busy < percent(80);
   const bool is_slow = health.pcie_generation && *health.pcie_generation <= Count{2};
   check_link_figure({"gen ", health.pcie_generation, health.pcie_top_generation, options.pcie_generation,
@@ -163,9 +163,9 @@ void check_pcie(const GpuEvidence& evidence, Notes& notes) {
                     notes);
 }
 
-void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& all, Notes& notes) {
-  const GpuHealth& health = evidence.gpu.health;
-  const CheckOptions& options = evidence.options.check;
+void check_vbios(const GpuFacts& facts, const std::vector<ExaminedGpu>& all, Notes& notes) {
+  const GpuHealth& health = facts.gpu.health;
+  const CheckOptions& options = facts.options.check;
   if (!notes.has(health.vbios, "VBIOS")) return;
   const auto version = lower_case(*health.vbios);
   if (!options.vbios.empty()) {
@@ -176,7 +176,7 @@ void check_vbios(const GpuEvidence& evidence, const std::vector<ExaminedGpu>& al
     return;
   }
   // Desktop cards of one model come from many makers, each with a VBIOS of its own.
-  if ((options.same_vbios || is_for_servers(health)) && version != usual_vbios(evidence.gpu.state.info, all))
+  if ((options.same_vbios || is_for_servers(health)) && version != usual_vbios(facts.gpu.state.info, all))
     notes.add(options.same_vbios ? State::critical : State::warning,
               fmt::format("its VBIOS is {}, unlike that of the other GPUs of its model", *health.vbios),
               "update its firmware, or list the good versions in --expect-vbios");

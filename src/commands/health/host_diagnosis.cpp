@@ -52,7 +52,7 @@ Item state_folder_item(const Path& folder) {
       fmt::format("as root: install -d -m 1777 {}; or give every user the same --state-dir",
                   shell_words(std::array{folder.native()}));
   const auto unusable = [&](const std::string& why) {
-    return Item{"state folder", Standing::lacking,
+    return Item{"state folder", Severity::lacking,
                 fmt::format("{} {}, so runs cannot take turns or lock clocks", folder.native(), why), mend};
   };
   const auto may_write = [](const Path& path) {
@@ -65,13 +65,13 @@ Item state_folder_item(const Path& folder) {
     Path above = std::filesystem::absolute(folder, ignored);
     while (above.has_relative_path() && !file_exists(above)) above = above.parent_path();
     if (!may_write(above)) return unusable("does not exist and cannot be made");
-    return {"state folder", Standing::fine, folder.native() + " will be made by the first run"};
+    return {"state folder", Severity::fine, folder.native() + " will be made by the first run"};
   }
   if (!S_ISDIR(status.st_mode)) return unusable("is not a folder");
   if (!may_write(folder)) return unusable("cannot be written");
   const bool is_shared = (status.st_mode & S_IWOTH) != 0;
   return {
-      "state folder", Standing::fine,
+      "state folder", Severity::fine,
       fmt::format("{}, which {} can write", folder.native(), is_shared ? "every user" : "not every user")};
 }
 
@@ -104,25 +104,25 @@ void describe_system(Diagnosis& diagnosis) {
 void diagnose_pid_view(const Options& options, Diagnosis& diagnosis) {
   const Path procfs = options.procfs.value_or("/proc");
   if (in_gvisor())
-    return diagnosis.add({"PID view", Standing::lacking,
+    return diagnosis.add({"PID view", Severity::lacking,
                           "a gVisor sandbox: processes outside it cannot be named",
                           "run gputare outside the sandbox"});
   if (!options.procfs && !in_host_pid_namespace())
-    return diagnosis.add({"PID view", Standing::lacking,
+    return diagnosis.add({"PID view", Severity::lacking,
                           "a PID namespace, as in a container: processes outside it cannot be named",
                           "share the host's (docker run --pid=host), or mount its /proc and give --procfs"});
   if (!read_stat(procfs, 1))
-    return diagnosis.add({"PID view", Standing::lacking,
+    return diagnosis.add({"PID view", Severity::lacking,
                           procfs.native() + " does not show other users' processes, so they cannot be named",
                           "check --procfs; under hidepid, join the group that the mount's gid= names"});
-  diagnosis.add({"PID view", Standing::fine,
+  diagnosis.add({"PID view", Severity::fine,
                  options.procfs ? procfs.native() + ", which was given as the host's" : "the host's"});
 }
 
 void diagnose_state_folder(const Options& options, Diagnosis& diagnosis) {
   diagnosis.add(state_folder_item(options.state_dir));
   for (const SeenLock& lock : survey_locks(options.state_dir))
-    diagnosis.add({"lock", lock.abandoned ? Standing::lacking : Standing::fine,
+    diagnosis.add({"lock", lock.abandoned ? Severity::lacking : Severity::fine,
                    fmt::format("{}: {}", lock.gpu, describe(lock)), lock.abandoned ? "gputare restore" : ""});
 }
 
@@ -136,11 +136,11 @@ void diagnose_slurm(Diagnosis& diagnosis) {
   const auto step = own_slurm_step();
   const std::string place =
       step ? fmt::format("this process is in job {}", step->job) : "this process is in no job";
-  if (lacking.empty()) return diagnosis.add({"Slurm", Standing::fine, join(found, ", ") + "; " + place});
+  if (lacking.empty()) return diagnosis.add({"Slurm", Severity::fine, join(found, ", ") + "; " + place});
   if (found.empty() && !step && !environment_variable("SLURM_JOB_ID"))
-    return diagnosis.add({"Slurm", Standing::absent, "srun, squeue and scontrol are not on PATH"});
+    return diagnosis.add({"Slurm", Severity::absent, "srun, squeue and scontrol are not on PATH"});
   diagnosis.add(
-      {"Slurm", Standing::lacking, fmt::format("not on PATH: {}; {}", join(lacking, ", "), place),
+      {"Slurm", Severity::lacking, fmt::format("not on PATH: {}; {}", join(lacking, ", "), place),
        "add Slurm's programs to PATH: --slurm needs them, and so do the names of other users' jobs"});
 }
 

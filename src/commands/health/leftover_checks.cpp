@@ -20,13 +20,13 @@ struct Occupants {
   bool has_desktop = false;
 };
 
-Occupants occupants_of(const GpuEvidence& evidence) {
-  const GpuState& gpu = evidence.gpu.state;
+Occupants occupants_of(const GpuFacts& facts) {
+  const GpuState& gpu = facts.gpu.state;
   Occupants occupants{.has_desktop = gpu.info.display_active};
   if (!gpu.processes) return occupants;
   occupants.has_desktop = has_desktop(gpu.info.display_active, *gpu.processes);
   for (const GpuProcess& process : *gpu.processes) {
-    const Owner owner = owner_of(process, evidence.options.policy, nullptr, occupants.has_desktop);
+    const Owner owner = owner_of(process, facts.options.policy, nullptr, occupants.has_desktop);
     // A context that has outlived its process, or whose PID we cannot look up, still holds the GPU.
     if (owner == Owner::foreign || owner == Owner::unknown) {
       occupants.users.push_back(&process);
@@ -40,35 +40,35 @@ Occupants occupants_of(const GpuEvidence& evidence) {
 }
 
 /// A job may set what it likes while it runs.
-bool is_at_work(const GpuEvidence& evidence) {
-  return !expects_empty(evidence.options.check) && !occupants_of(evidence).users.empty();
+bool is_at_work(const GpuFacts& facts) {
+  return !expects_empty(facts.options.check) && !occupants_of(facts).users.empty();
 }
 
 /// Null if what is in use can only have been left behind.
-const char* why_memory_may_have_an_owner(const GpuEvidence& evidence, const Occupants& occupants) {
-  const GpuState& gpu = evidence.gpu.state;
+const char* why_memory_may_have_an_owner(const GpuFacts& facts, const Occupants& occupants) {
+  const GpuState& gpu = facts.gpu.state;
   // A job's managed memory is not listed as its own.
   if (!occupants.users.empty() || gpu.sample.unlisted_memory.is(Missing::not_read)) return "in use";
   if (gpu.info.shares_host_memory) return "the host may keep pages in it";
-  if (occupants.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(evidence.gpu.health)))
+  if (occupants.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(facts.gpu.health)))
     return "a desktop may hold it";
-  if (!evidence.hello.sees_host_pids && !gpu.info.lists_host_pids)
+  if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
     return "this PID namespace may hide its owner";
   return nullptr;
 }
 
-const Setting* find_setting(const GpuEvidence& evidence, std::string_view name) {
-  const auto& settings = evidence.gpu.state.settings;
+const Setting* find_setting(const GpuFacts& facts, std::string_view name) {
+  const auto& settings = facts.gpu.state.settings;
   const auto found = std::ranges::find(settings, name, &Setting::name);
   return found == settings.end() ? nullptr : &*found;
 }
 
-void check_application_clock(const GpuEvidence& evidence, std::string_view name,
-                             const Reading<Megahertz>& clock, std::optional<Megahertz> least, Notes& notes) {
+void check_application_clock(const GpuFacts& facts, std::string_view name, const Reading<Megahertz>& clock,
+                             std::optional<Megahertz> least, Notes& notes) {
   if (!notes.has(clock, "application clocks")) return;
   const State state = least ? State::critical : State::warning;
-  if (const Setting* const setting = find_setting(evidence, name);
-      !least && !is_at_work(evidence) && setting != nullptr)
+  if (const Setting* const setting = find_setting(facts, name);
+      !least && !is_at_work(facts) && setting != nullptr)
     if (const auto usual = parse_clock(setting->default_value.value_or(""))) least = *usual;
   if (least && *clock < *least)
     notes.add(state, fmt::format("its {} is {}, below {}", name, to_text(*clock), to_text(*least)),
@@ -76,26 +76,26 @@ void check_application_clock(const GpuEvidence& evidence, std::string_view name,
 }
 
 /// A site that caps its GPUs through their BMC names that limit in its baseline.
-bool has_sites_imposed_limit(const GpuEvidence& evidence) {
-  const auto& settings = evidence.gpu.state.settings;
+bool has_sites_imposed_limit(const GpuFacts& facts) {
+  const auto& settings = facts.gpu.state.settings;
   return imposed_power_limit(settings) &&
-         power_limit_in_force(settings) == evidence.options.baseline.power_limit;
+         power_limit_in_force(settings) == facts.options.baseline.power_limit;
 }
 
 /// Without --max-memory, memory that no process owns is taken for pages that a Grace host has kept.
-bool holds_only_kept_pages(const GpuEvidence& evidence, const Occupants& occupants) {
-  const GpuState& gpu = evidence.gpu.state;
-  const MemoryLimit& chosen = evidence.options.policy.gate.max_memory;
+bool holds_only_kept_pages(const GpuFacts& facts, const Occupants& occupants) {
+  const GpuState& gpu = facts.gpu.state;
+  const MemoryLimit& chosen = facts.options.policy.gate.max_memory;
   return keeps_pages(gpu.info) && gpu.processes && occupants.users.empty() &&
-         (evidence.hello.sees_host_pids || gpu.info.lists_host_pids) && !chosen.bytes && !chosen.share;
+         (facts.hello.sees_host_pids || gpu.info.lists_host_pids) && !chosen.bytes && !chosen.share;
 }
 
 /// What somebody has set without gputare, as far as the driver shows it.
-void check_settings(const GpuEvidence& evidence, Notes& notes) {
-  const GpuHealth& health = evidence.gpu.health;
-  const GpuSettings& baseline = evidence.options.baseline;
+void check_settings(const GpuFacts& facts, Notes& notes) {
+  const GpuHealth& health = facts.gpu.health;
+  const GpuSettings& baseline = facts.options.baseline;
   const auto expect = [&](std::string_view name, const std::optional<std::string>& of_the_site) {
-    const Setting* const setting = find_setting(evidence, name);
+    const Setting* const setting = find_setting(facts, name);
     if (setting == nullptr) return;
     const auto& usual = of_the_site ? of_the_site : setting->default_value;
     if (usual && setting->value != *usual)
@@ -106,12 +106,11 @@ void check_settings(const GpuEvidence& evidence, Notes& notes) {
   // A setting that cannot be read is only left out of their list.
   for (const auto& limit : {health.power_limit, health.default_power_limit})
     if (!limit.is(Missing::not_supported)) notes.has(limit, "power limit");
-  const bool is_set_by_site = baseline.power_limit && !has_sites_imposed_limit(evidence);
+  const bool is_set_by_site = baseline.power_limit && !has_sites_imposed_limit(facts);
   expect(power_limit_setting, is_set_by_site ? std::optional{to_text(*baseline.power_limit)} : std::nullopt);
 
-  if (evidence.gpu.state.info.vendor != Vendor::amd || baseline.locks_clock() || baseline.memory_clock)
-    return;
-  if (health.power_limit && find_setting(evidence, "performance-level") == nullptr)
+  if (facts.gpu.state.info.vendor != Vendor::amd || baseline.locks_clock() || baseline.memory_clock) return;
+  if (health.power_limit && find_setting(facts, "performance-level") == nullptr)
     notes.has(Reading<bool>{Missing::failed}, "performance level");
   expect("performance-level", std::nullopt);
   expect("clock-ceiling", std::nullopt);
@@ -123,20 +122,20 @@ bool expects_empty(const CheckOptions& options) {
   return options.empty || options.only.contains(HealthCheck::processes);
 }
 
-void check_clocks(const GpuEvidence& evidence, Notes& notes) {
-  const GpuHealth& health = evidence.gpu.health;
-  const CheckOptions& options = evidence.options.check;
-  check_application_clock(evidence, "application-clock", health.application_clock, options.application_clock,
+void check_clocks(const GpuFacts& facts, Notes& notes) {
+  const GpuHealth& health = facts.gpu.health;
+  const CheckOptions& options = facts.options.check;
+  check_application_clock(facts, "application-clock", health.application_clock, options.application_clock,
                           notes);
-  check_application_clock(evidence, "application-memory-clock", health.application_memory_clock,
+  check_application_clock(facts, "application-memory-clock", health.application_memory_clock,
                           options.application_memory_clock, notes);
 }
 
-void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks, Notes& notes) {
-  const bool strict = expects_empty(evidence.options.check);
+void check_locks(const GpuFacts& facts, const std::vector<SeenLock>& locks, Notes& notes) {
+  const bool strict = expects_empty(facts.options.check);
   bool is_locked = false;
   for (const SeenLock& lock : locks) {
-    if (lock.gpu != evidence.gpu.state.info.uuid) continue;
+    if (lock.gpu != facts.gpu.state.info.uuid) continue;
     is_locked = true;
     if (lock.abandoned) {
       notes.add(strict ? State::critical : State::warning, describe(lock), "run gputare restore as root");
@@ -145,21 +144,21 @@ void check_locks(const GpuEvidence& evidence, const std::vector<SeenLock>& locks
     }
   }
   // No job and no lock can have made this one.
-  if (const auto imposed = imposed_power_limit(evidence.gpu.state.settings);
-      imposed && !has_sites_imposed_limit(evidence))
+  if (const auto imposed = imposed_power_limit(facts.gpu.state.settings);
+      imposed && !has_sites_imposed_limit(facts))
     notes.add(State::warning, imposed->what,
               imposed->next_step + "; if it is meant, name it in the config's [baseline]");
-  if (!is_locked && !is_at_work(evidence)) check_settings(evidence, notes);
+  if (!is_locked && !is_at_work(facts)) check_settings(facts, notes);
 }
 
-void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, Notes& notes) {
-  const GpuState& gpu = evidence.gpu.state;
+void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& notes) {
+  const GpuState& gpu = facts.gpu.state;
   for (const Hold& hold : holds) {
     if (hold.gpu != gpu.info.uuid) continue;
     // A stopped run notes no use, and neither does a lock whose minder has been killed.
     const bool forgotten =
         hold.is_forgotten() && (hold.stopped || !may_be_in_use_by(gpu.processes, hold.uid));
-    const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(evidence.options.check);
+    const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(facts.options.check);
     if (forgotten || in_the_way) {
       notes.add(State::warning, describe(hold),
                 "ask its owner, or end it as root with gputare restore --force");
@@ -169,42 +168,42 @@ void check_holds(const GpuEvidence& evidence, const std::vector<Hold>& holds, No
   }
 }
 
-void check_processes(const GpuEvidence& evidence, Notes& notes) {
+void check_processes(const GpuFacts& facts, Notes& notes) {
   constexpr std::size_t most_named = 3;
-  if (!expects_empty(evidence.options.check)) return notes.add(State::skipped, "needs --expect-empty");
-  const GpuState& gpu = evidence.gpu.state;
+  if (!expects_empty(facts.options.check)) return notes.add(State::skipped, "needs --expect-empty");
+  const GpuState& gpu = facts.gpu.state;
   if (!notes.has(gpu.processes, "process list")) return;
-  const auto users = occupants_of(evidence).users;
+  const auto users = occupants_of(facts).users;
   constexpr const char* end_it = "see gputare who; end it, or allow it with --ignore";
   for (std::size_t at = 0; at < std::min(users.size(), most_named); ++at)
     notes.add(State::critical, "held by " + describe(*users[at]), end_it);
   if (users.size() > most_named)
     notes.add(State::critical, fmt::format("held by {} more", users.size() - most_named), end_it);
-  if (!evidence.hello.sees_host_pids && !gpu.info.lists_host_pids)
+  if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
     notes.add(State::skipped, "those outside this PID namespace show only by their memory");
 }
 
-void check_memory(const GpuEvidence& evidence, Notes& notes) {
-  const GpuState& gpu = evidence.gpu.state;
+void check_memory(const GpuFacts& facts, Notes& notes) {
+  const GpuState& gpu = facts.gpu.state;
   if (gpu.info.vendor == Vendor::amd && gpu.info.shares_host_memory)
     return notes.add(State::skipped, "an APU shares the host's memory");
   if (!notes.has(gpu.sample.memory_used, "memory")) return;
-  const Occupants occupants = occupants_of(evidence);
-  const bool strict = expects_empty(evidence.options.check);
+  const Occupants occupants = occupants_of(facts);
+  const bool strict = expects_empty(facts.options.check);
   if (!strict) {
     if (!notes.has(gpu.processes, "process list")) return;
-    if (const char* const why = why_memory_may_have_an_owner(evidence, occupants))
+    if (const char* const why = why_memory_may_have_an_owner(facts, occupants))
       return notes.add(State::skipped, why);
   }
   if (occupants.excused_size_is_unknown)
     return notes.add(State::skipped, "the driver does not say how much an ignored process holds");
 
-  const auto limit = memory_limit(evidence.options.policy.gate.max_memory, gpu.info, !occupants.has_desktop);
+  const auto limit = memory_limit(facts.options.policy.gate.max_memory, gpu.info, !occupants.has_desktop);
   if (!limit)
     return notes.add(State::unknown, "its total memory cannot be read", "give --max-memory as a size");
   const Bytes left = *gpu.sample.memory_used - occupants.excused_memory;
   if (left <= *limit) return;
-  if (holds_only_kept_pages(evidence, occupants))
+  if (holds_only_kept_pages(facts, occupants))
     return notes.add(State::skipped, "the host may keep pages in it");
   const bool is_owned = !occupants.users.empty();
   notes.add(strict ? State::critical : State::warning,
@@ -213,13 +212,13 @@ void check_memory(const GpuEvidence& evidence, Notes& notes) {
             is_owned ? "see gputare who" : "it may still be draining; if it stays, reset the GPU");
 }
 
-bool is_occupied(const GpuEvidence& evidence) {
-  if (evidence.gpu.unread) return false;
+bool is_occupied(const GpuFacts& facts) {
+  if (facts.gpu.unread) return false;
   std::vector<Finding> findings;
   for (const auto& [name, check] : std::array{std::pair{HealthCheck::processes, &check_processes},
                                               std::pair{HealthCheck::memory, &check_memory}}) {
     Notes notes{findings, name, std::nullopt};
-    if (evidence.options.check.wants(name)) check(evidence, notes);
+    if (facts.options.check.wants(name)) check(facts, notes);
   }
   return worst_of(findings) >= State::warning;
 }

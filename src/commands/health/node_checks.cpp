@@ -22,28 +22,27 @@ void check_gpu_count(const Hello& hello, const CheckOptions& options, Notes& not
 }
 
 /// A driver may take a GPU and then fail to start it, and its own list shows nothing of that.
-bool is_left_out(const PciAddress& address, const Evidence& evidence) {
-  const Hello& hello = evidence.examination.hello;
-  return evidence.sees_whole_node &&
+bool is_left_out(const PciAddress& address, const NodeFacts& facts) {
+  const Hello& hello = facts.examination.hello;
+  return facts.sees_whole_node &&
          std::ranges::none_of(hello.drivers, [](const DriverInfo& d) { return d.installed && d.error; }) &&
          std::ranges::all_of(
              hello.gpus, [&](const GpuInfo& gpu) { return gpu.pci_address && *gpu.pci_address != address; });
 }
 
-void check_bus(const Evidence& evidence, const CheckOptions& options, Notes& notes) {
-  if (!evidence.bus) {
-    if (evidence.bus.error().code == ENOENT) return notes.add(State::skipped, "sysfs shows no PCI bus");
-    return notes.add(State::unknown, "cannot list the PCI bus: " + evidence.bus.error().text(),
-                     "check --sysfs");
+void check_bus(const NodeFacts& facts, const CheckOptions& options, Notes& notes) {
+  if (!facts.bus) {
+    if (facts.bus.error().code == ENOENT) return notes.add(State::skipped, "sysfs shows no PCI bus");
+    return notes.add(State::unknown, "cannot list the PCI bus: " + facts.bus.error().text(), "check --sysfs");
   }
-  const bool has_all = options.gpu_count == std::ssize(evidence.examination.hello.gpus);
-  for (const PciDevice& device : *evidence.bus) {
+  const bool has_all = options.gpu_count == std::ssize(facts.examination.hello.gpus);
+  for (const PciDevice& device : *facts.bus) {
     const auto address = parse_pci_address(device.address);
     if (!address || (!device.is_nvidia_gpu() && !device.is_amd_gpu())) continue;
     const auto gpu = fmt::format("the {} GPU at {}", device.is_amd_gpu() ? "AMD" : "NVIDIA", device.address);
     const std::string own_driver = device.is_amd_gpu() ? "amdgpu" : "nvidia";
     if (device.driver == own_driver) {
-      if (is_left_out(*address, evidence))
+      if (is_left_out(*address, facts))
         notes.add(State::warning, fmt::format("{} is bound to {}, which does not list it", gpu, own_driver),
                   "dmesg says why it did not start, unless a device cgroup only hides it");
     } else if (!device.driver.empty()) {
@@ -55,7 +54,7 @@ void check_bus(const Evidence& evidence, const CheckOptions& options, Notes& not
   }
 }
 
-void run_check(HealthCheck check, const GpuEvidence& gpu, const Evidence& node, Notes& notes) {
+void run_check(HealthCheck check, const GpuFacts& gpu, const NodeFacts& node, Notes& notes) {
   using enum HealthCheck;
   switch (check) {
     case count:
@@ -80,26 +79,25 @@ Finding finding_of(const Unread& unread, std::optional<int> gpu) {
   return {unread.blameless ? State::unknown : State::critical, std::nullopt, gpu, unread.error};
 }
 
-void judge_gpus(const Evidence& evidence, const Options& options, std::vector<Finding>& findings) {
-  for (const ExaminedGpu& gpu : evidence.examination.gpus) {
+void judge_gpus(const NodeFacts& facts, const Options& options, std::vector<Finding>& findings) {
+  for (const ExaminedGpu& gpu : facts.examination.gpus) {
     if (gpu.unread) {
       findings.push_back(finding_of(*gpu.unread, gpu.state.info.index));
       continue;
     }
     for (const auto& [check, name] : names(HealthCheck{})) {
       Notes notes{findings, check, gpu.state.info.index};
-      if (options.check.wants(check))
-        run_check(check, {evidence.examination.hello, gpu, options}, evidence, notes);
+      if (options.check.wants(check)) run_check(check, {facts.examination.hello, gpu, options}, facts, notes);
     }
   }
 }
 
 }  // namespace
 
-std::vector<Finding> judge_node(const Evidence& evidence, const Options& options) {
-  const Hello& hello = evidence.examination.hello;
+std::vector<Finding> judge_node(const NodeFacts& facts, const Options& options) {
+  const Hello& hello = facts.examination.hello;
   std::vector<Finding> findings;
-  if (const auto& unread = evidence.examination.unread) findings.push_back(finding_of(*unread, std::nullopt));
+  if (const auto& unread = facts.examination.unread) findings.push_back(finding_of(*unread, std::nullopt));
   for (const DriverInfo& driver : hello.drivers)
     if (driver.installed && driver.error) findings.push_back(finding_of({*driver.error}, std::nullopt));
 
@@ -113,14 +111,14 @@ std::vector<Finding> judge_node(const Evidence& evidence, const Options& options
       findings.push_back(
           finding_of({{"there is no GPU to check", "see gputare doctor"}, true}, std::nullopt));
     if (Notes notes{findings, HealthCheck::bus, std::nullopt}; options.check.wants(HealthCheck::bus))
-      check_bus(evidence, options.check, notes);
+      check_bus(facts, options.check, notes);
   }
-  if (evidence.unread_journal)
+  if (facts.unread_journal)
     Notes{findings, HealthCheck::locks, std::nullopt}.add(
         State::unknown,
-        fmt::format("cannot read {}: {}", options.state_dir.native(), evidence.unread_journal->text()),
+        fmt::format("cannot read {}: {}", options.state_dir.native(), facts.unread_journal->text()),
         "check --state-dir");
-  judge_gpus(evidence, options, findings);
+  judge_gpus(facts, options, findings);
   std::ranges::sort(findings, [](const Finding& a, const Finding& b) {
     return std::tie(b.state, a.check, a.gpu, a.text.what) < std::tie(a.state, b.check, b.gpu, b.text.what);
   });

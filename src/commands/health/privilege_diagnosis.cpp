@@ -13,7 +13,7 @@ namespace {
 /// In the order in which a lock tries them. The daemon tells its rules only by refusing a lock.
 Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
   const auto works = [&](std::string_view route) {
-    return Item{"privilege", Standing::fine,
+    return Item{"privilege", Severity::fine,
                 fmt::format("clocks would be locked by {}{}",
                             daemon ? "the daemon, or where its rules refuse, by " : "", route)};
   };
@@ -22,14 +22,14 @@ Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
   const auto sudo = probe_sudo(gpu);
   if (sudo) return works("sudo nvidia-smi");
   if (daemon)
-    return {"privilege", Standing::fine,
+    return {"privilege", Severity::fine,
             "only the daemon could lock clocks; whether its rules allow that is not known here",
             "to find out: gputare run --lock-clocks MHZ -- true"};
 
   std::string mend = "for the daemon, " + daemon.error().next_step;
   for (const Error& denial : {own.error(), sudo.error()})
     if (!denial.next_step.empty()) mend += ". Or " + denial.next_step;
-  return {"privilege", Standing::lacking,
+  return {"privilege", Severity::lacking,
           fmt::format("clocks cannot be locked: no daemon; {}; {}", own.error().what, sudo.error().what),
           mend};
 }
@@ -39,7 +39,7 @@ Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
 void diagnose_privilege(const Options& options, Diagnosis& diagnosis) {
   const auto daemon =
       probe_daemon(options.socket, std::min<Seconds>(options.driver_timeout, options.check.timeout / 5));
-  diagnosis.add({"daemon", daemon ? Standing::fine : Standing::absent,
+  diagnosis.add({"daemon", daemon ? Severity::fine : Severity::absent,
                  daemon ? fmt::format("it listens at {}, and admits this user", options.socket.native())
                         : daemon.error().what});
   // The answer is the same for all GPUs of a vendor, and sudo is slow to ask.

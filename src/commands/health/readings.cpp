@@ -20,7 +20,7 @@ std::vector<NamedReading> readings_of(const ExaminedGpu& gpu) {
       readings.push_back({key, NamedReading::Value{reading->value}});
     }
   };
-  for (const Metric& metric : plain_metrics) add(metric.key, metric.get(gpu.state.sample));
+  for (const TelemetryField& field : plain_fields) add(field.key, field.get(gpu.state.sample));
   GpuHealth health = gpu.health;
   fields(add, health);
   return readings;

@@ -15,19 +15,19 @@ namespace {
 
 class LoadSession {
  public:
-  LoadSession(Lead& lead, std::vector<ApplyLoad> plan)
-      : lead_(lead),
+  LoadSession(Supervisor& supervisor, std::vector<ApplyLoad> plan)
+      : supervisor_(supervisor),
         plan_(std::move(plan)),
-        crew_(
-            uses_nvlink() ? Crew::Peers::wanted : Crew::Peers::unneeded,
+        pool_(
+            uses_nvlink() ? WorkerPool::Peers::wanted : WorkerPool::Peers::unneeded,
             [this](const Event& event) { take(event); }, [this](const Reply& reply) { note(reply.error); }) {
-    lead_.also_wait_for = [this] { return crew_.interests(); };
-    lead_.on_child = [this](int pid, int status) { crew_.note_exit(pid, status); };
+    supervisor_.also_wait_for = [this] { return pool_.interests(); };
+    supervisor_.on_child = [this](int pid, int status) { pool_.note_exit(pid, status); };
   }
 
   ~LoadSession() {
-    lead_.also_wait_for = nullptr;
-    lead_.on_child = nullptr;
+    supervisor_.also_wait_for = nullptr;
+    supervisor_.on_child = nullptr;
   }
   LoadSession(const LoadSession&) = delete;
   LoadSession& operator=(const LoadSession&) = delete;
@@ -46,7 +46,7 @@ class LoadSession {
   }
 
  private:
-  [[nodiscard]] bool must_end() const { return error_ || lead_.interruption(); }
+  [[nodiscard]] bool must_end() const { return error_ || supervisor_.interruption(); }
 
   [[nodiscard]] bool uses_nvlink() const {
     return std::ranges::any_of(plan_, [](const ApplyLoad& order) {
@@ -55,13 +55,13 @@ class LoadSession {
   }
 
   void carry_out(const Request::Body& request) {
-    crew_.submit({.body = request});
+    pool_.submit({.body = request});
     latest_.clear();
     bool ending = false;
-    for (crew_.tend(); !crew_.is_idle(); crew_.tend()) {
+    for (pool_.on_tick(); !pool_.is_idle(); pool_.on_tick()) {
       if (must_end() && std::holds_alternative<OpenLoad>(request)) return;
-      if (must_end() && !std::exchange(ending, true)) crew_.submit({.body = EndLoad{}});
-      lead_.pump(after(BootClock::now(), 500ms));
+      if (must_end() && !std::exchange(ending, true)) pool_.submit({.body = EndLoad{}});
+      supervisor_.poll(after(BootClock::now(), 500ms));
     }
   }
 
@@ -110,36 +110,37 @@ class LoadSession {
     if (latest_.size() < gpus_.size()) return;
     std::ranges::sort(latest_, {}, [](const LoadTotal& each) { return each.gpu.index; });
     const bool is_whole = stretch.applied.end - stretch.applied.start >= 0.9 * load_report_interval;
-    if (is_whole && can_tell()) tell(render_load_progress(latest_, elapsed));
+    if (is_whole && can_print_message()) print_message(render_load_progress(latest_, elapsed));
     latest_.clear();
   }
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   std::vector<ApplyLoad> plan_;
   std::vector<GpuInfo> gpus_;
   std::map<std::string, std::optional<std::string>> parts_;
   std::vector<LoadTotal> latest_;
   std::vector<LoadTotal> totals_;
   std::optional<Error> error_;
-  Crew crew_;
+  WorkerPool pool_;
 };
 
 }  // namespace
 
-Result<OpenLoad> find_gpus_to_load(Lead& lead, const Options& options) {
-  const auto selection =
-      lead.open(options.driver_timeout).and_then([&] { return choose_gpus(lead.node(), options); });
-  lead.dismiss_agent();
+Result<OpenLoad> find_gpus_to_load(Supervisor& supervisor, const Options& options) {
+  const auto selection = supervisor.open(options.driver_timeout).and_then([&] {
+    return choose_gpus(supervisor.node(), options);
+  });
+  supervisor.dismiss_agent();
   if (!selection) return fail(selection.error());
   for (const auto& [name, value] : selection->environment)
     value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
   OpenLoad setup{.driver_timeout = options.driver_timeout};
-  for (const int index : selection->indexes) setup.gpus.push_back(lead.node().at(index).info);
+  for (const int index : selection->indexes) setup.gpus.push_back(supervisor.node().at(index).info);
   return setup;
 }
 
-AppliedLoads apply_loads(Lead& lead, const OpenLoad& setup, std::vector<ApplyLoad> plan) {
-  return LoadSession{lead, std::move(plan)}.run(setup);
+AppliedLoads apply_loads(Supervisor& supervisor, const OpenLoad& setup, std::vector<ApplyLoad> plan) {
+  return LoadSession{supervisor, std::move(plan)}.run(setup);
 }
 
 }  // namespace gputare

@@ -6,7 +6,7 @@
 #include "commands/load/load_result.hpp"
 #include "session/client/supervisor.hpp"
 
-// `gputare load`: a lead whose children are the workers.
+// `gputare load`: a supervisor whose children are the workers.
 
 namespace gputare {
 
@@ -14,7 +14,7 @@ namespace gputare {
 constexpr Seconds load_report_interval = 1s;
 
 /// Chooses the GPUs, and leaves the environment as a command on them would have it.
-Result<OpenLoad> find_gpus_to_load(Lead& lead, const Options& options);
+Result<OpenLoad> find_gpus_to_load(Supervisor& supervisor, const Options& options);
 
 struct AppliedLoads {
   std::vector<LoadTotal> totals;
@@ -23,6 +23,6 @@ struct AppliedLoads {
 };
 
 /// The loads one after another, each on all of the GPUs at once. Progress goes to standard error.
-AppliedLoads apply_loads(Lead& lead, const OpenLoad& setup, std::vector<ApplyLoad> plan);
+AppliedLoads apply_loads(Supervisor& supervisor, const OpenLoad& setup, std::vector<ApplyLoad> plan);
 
 }  // namespace gputare

@@ -8,23 +8,23 @@ namespace gputare {
 
 int serve_loads(Link link) {
   constexpr Seconds heartbeat_interval = 500ms;
-  Crew crew{Crew::Peers::wanted, [&](const Event& event) { link.send(encode(event)); },
-            [&](const Reply& reply) { link.send(encode(Message{reply})); }};
+  WorkerPool pool{WorkerPool::Peers::wanted, [&](const Event& event) { link.send(encode(event)); },
+                  [&](const Reply& reply) { link.send(encode(Message{reply})); }};
   Time next_beat = after(BootClock::now(), heartbeat_interval);
   while (!link.closed()) {
-    auto wanted = crew.interests();
+    auto wanted = pool.interests();
     wanted.push_back(link.interest());
     wait_for_any(wanted, next_beat);
     link.flush();
     while (const auto line = link.receive()) {
       auto request = decode_request(*line);
       if (request) {
-        crew.submit(std::move(*request));
+        pool.submit(std::move(*request));
       } else {
         link.send(encode(Message{Reply{.error = failed_to("read a request", request.error()).value()}}));
       }
     }
-    if (!link.closed()) crew.tend();
+    if (!link.closed()) pool.on_tick();
     if (BootClock::now() < next_beat) continue;
     if (link.backlog() == 0) link.send(encode(Message{Heartbeat{}}));
     next_beat = after(BootClock::now(), heartbeat_interval);

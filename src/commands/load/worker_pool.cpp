@@ -26,14 +26,14 @@ std::vector<GpuInfo> possible_peers(const OpenLoad& setup, std::size_t own) {
 
 }  // namespace
 
-Crew::~Crew() {
+WorkerPool::~WorkerPool() {
   for (Member& member : members_)
     if (member.worker) member.worker->hang_up();
   for (Member& member : members_)
     if (member.worker) member.worker->dismiss();
 }
 
-void Crew::submit(Request request) {
+void WorkerPool::submit(Request request) {
   if (std::holds_alternative<EndLoad>(request.body)) {
     for (Member& member : members_)
       if (member.worker) member.worker->send(EndLoad{});
@@ -44,19 +44,19 @@ void Crew::submit(Request request) {
   requests_.push_back(std::move(request));
 }
 
-std::vector<pollfd> Crew::interests() const {
+std::vector<pollfd> WorkerPool::interests() const {
   std::vector<pollfd> wanted;
   for (const Member& member : members_)
     if (member.worker) wanted.push_back(member.worker->interest());
   return wanted;
 }
 
-void Crew::note_exit(int pid, int wait_status) {
+void WorkerPool::note_exit(int pid, int wait_status) {
   for (Member& member : members_)
     if (member.worker && member.worker->pid() == pid) member.worker->note_exit(wait_status);
 }
 
-void Crew::tend() {
+void WorkerPool::on_tick() {
   const Time now = BootClock::now();
   // Beyond a second we were stopped ourselves.
   const auto waited = std::min<Seconds>(now - std::exchange(last_tended_, now), 1s);
@@ -72,7 +72,7 @@ void Crew::tend() {
   }
 }
 
-void Crew::begin(const Request& request) {
+void WorkerPool::begin(const Request& request) {
   if (const auto* const setup = std::get_if<OpenLoad>(&request.body)) {
     open(*setup);
   } else if (const auto* const order = std::get_if<ApplyLoad>(&request.body)) {
@@ -82,7 +82,7 @@ void Crew::begin(const Request& request) {
   }
 }
 
-void Crew::open(const OpenLoad& setup) {
+void WorkerPool::open(const OpenLoad& setup) {
   if (!members_.empty()) {
     first_error_ = Error{"the load is open already"};
     return;
@@ -101,7 +101,7 @@ void Crew::open(const OpenLoad& setup) {
   }
 }
 
-void Crew::apply(const ApplyLoad& order) {
+void WorkerPool::apply(const ApplyLoad& order) {
   const auto is_open = [&](const std::string& uuid) {
     return std::ranges::any_of(members_, [&](const Member& member) { return member.gpu.uuid == uuid; });
   };
@@ -123,7 +123,7 @@ void Crew::apply(const ApplyLoad& order) {
   }
 }
 
-void Crew::listen(Member& member, Seconds waited) {
+void WorkerPool::listen(Member& member, Seconds waited) {
   if (!member.worker) return;
   const bool heard = member.worker->drain([&](const Event& event) { take(member, event); });
   member.silence = heard ? 0s : member.silence + waited;
@@ -138,7 +138,7 @@ void Crew::listen(Member& member, Seconds waited) {
   member.awaited.reset();
 }
 
-void Crew::take(Member& member, const Event& event) {
+void WorkerPool::take(Member& member, const Event& event) {
   std::optional<Error> error;
   if (const auto* const opened = std::get_if<LoadOpened>(&event.body)) {
     member.unsupported = opened->unsupported;
@@ -151,7 +151,7 @@ void Crew::take(Member& member, const Event& event) {
   on_event_(event);
 }
 
-std::optional<Error> Crew::why_lost(Member& member) const {
+std::optional<Error> WorkerPool::why_lost(Member& member) const {
   Peer& worker = *member.worker;
   if (worker.closed()) return worker.explain_loss();
   const bool opening = begun_ && std::holds_alternative<OpenLoad>(requests_.front().body);
@@ -164,7 +164,7 @@ std::optional<Error> Crew::why_lost(Member& member) const {
       "it is stopped, or stuck in the kernel: look for GPU errors in dmesg"};
 }
 
-void Crew::answer_for(Member& member, const Error& error) {
+void WorkerPool::answer_for(Member& member, const Error& error) {
   const Time now = BootClock::now();
   Event event{.time = now, .body = LoadOpened{.gpu = member.gpu.uuid, .error = error}};
   if (const auto* const order = std::get_if<ApplyLoad>(&requests_.front().body))

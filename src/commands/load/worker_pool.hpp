@@ -10,21 +10,21 @@ namespace gputare {
 
 /// The workers of a load, one for each GPU, behind the requests of record/model/load.hpp. It never waits, but
 /// to dismiss them. One that crashes or hangs gets an event with the error, and the others go on.
-class Crew {
+class WorkerPool {
  public:
   /// To find an NVLink peer, CUDA must start on the other GPUs too, which takes time.
   enum class Peers { wanted, unneeded };
 
-  Crew(Peers peers, EventSink on_event, std::function<void(const Reply&)> on_reply)
+  WorkerPool(Peers peers, EventSink on_event, std::function<void(const Reply&)> on_reply)
       : peers_(peers), on_event_(std::move(on_event)), on_reply_(std::move(on_reply)) {}
-  ~Crew();
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
+  ~WorkerPool();
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
 
   void submit(Request request);
   /// Hands on what has arrived, and starts the next request. Call it twice a second, and when a
   /// descriptor of `interests` is ready.
-  void tend();
+  void on_tick();
   [[nodiscard]] std::vector<pollfd> interests() const;
   [[nodiscard]] bool is_idle() const { return requests_.empty(); }
 

@@ -28,72 +28,74 @@ bool is_among(const std::vector<std::string>& gpus, const std::string& gpu) {
 
 // It does not queue: only a holder is in its way. Another `lock` is waited for, since each task of a job
 // step may run one.
-Result<> lease_for_locking(Lead& lead, Claim& claim, const Options& options,
+Result<> lease_for_locking(Supervisor& supervisor, Reservation& reservation, const Options& options,
                            const std::vector<std::string>& gpus) {
-  for (const Time start = BootClock::now();; lead.pump(after(BootClock::now(), 20ms))) {
-    claim.want({});
+  for (const Time start = BootClock::now();; supervisor.poll(after(BootClock::now(), 20ms))) {
+    reservation.want({});
     const auto lent =
-        std::ranges::find_if(gpus, [&](const std::string& gpu) { return claim.queue().is_lent(gpu); });
+        std::ranges::find_if(gpus, [&](const std::string& gpu) { return reservation.queue().is_lent(gpu); });
     if (lent != gpus.end())
       return failed_to(
-          "lock " + label_uuids(lead.node().hello(), {*lent}),
+          "lock " + label_uuids(supervisor.node().hello(), {*lent}),
           {"the gputare run around this command is measuring on it", "lock before that run starts"});
 
     const auto held = std::ranges::find_if(
-        gpus, [&](const std::string& gpu) { return claim.queue().holder(gpu) != nullptr; });
-    if (held == gpus.end() && claim.take(gpus)) return {};
-    const auto* const holder = held == gpus.end() ? nullptr : claim.queue().holder(*held);
+        gpus, [&](const std::string& gpu) { return reservation.queue().holder(gpu) != nullptr; });
+    if (held == gpus.end() && reservation.take(gpus)) return {};
+    const auto* const holder = held == gpus.end() ? nullptr : reservation.queue().holder(*held);
     const Seconds patience =
         holder != nullptr && holder->ticket.brief ? options.driver_timeout * 4 : time_for_a_passing_lease;
-    if (auto uninterrupted = lead.can_go_on(); !uninterrupted) return uninterrupted;
+    if (auto uninterrupted = supervisor.can_go_on(); !uninterrupted) return uninterrupted;
     if (BootClock::now() - start < patience &&
         (holder == nullptr || holder->ticket.stage == Stage::preparing))
       continue;
     return failed_to(
-        "lock " + label_uuids(lead.node().hello(), holder != nullptr ? std::vector{*held} : gpus),
+        "lock " + label_uuids(supervisor.node().hello(), holder != nullptr ? std::vector{*held} : gpus),
         {holder != nullptr ? "it is held by " + describe(*holder) : "another process has the lease",
          "wait for it with gputare wait, or choose other GPUs with --gpus"});
   }
 }
 
 /// `lock` does not queue, but a forgotten hold gives way to it as to a waiter.
-void let_forgotten_holds_go(Lead& lead, Claim& claim, const Options& options, std::vector<std::string> gpus) {
-  claim.want({});
-  std::erase_if(gpus, [&](const std::string& gpu) { return !claim.obstacle(gpu); });
+void let_forgotten_holds_go(Supervisor& supervisor, Reservation& reservation, const Options& options,
+                            std::vector<std::string> gpus) {
+  reservation.want({});
+  std::erase_if(gpus, [&](const std::string& gpu) { return !reservation.obstacle(gpu); });
   const Time deadline = after(BootClock::now(), time_for_a_hold_to_end);
-  while (has_forgotten_hold(options.state_dir, gpus) && BootClock::now() < deadline && lead.can_go_on()) {
-    claim.knock(gpus);
-    lead.pump(after(BootClock::now(), 50ms));
+  while (has_forgotten_hold(options.state_dir, gpus) && BootClock::now() < deadline &&
+         supervisor.can_go_on()) {
+    reservation.knock(gpus);
+    supervisor.poll(after(BootClock::now(), 50ms));
   }
 }
 
-Result<std::vector<std::string>> chosen_uuids(Lead& lead, const Options& options) {
-  return lead.open(options.driver_timeout)
-      .and_then([&] { return choose_gpus(lead.node(), options); })
-      .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+Result<std::vector<std::string>> chosen_uuids(Supervisor& supervisor, const Options& options) {
+  return supervisor.open(options.driver_timeout)
+      .and_then([&] { return choose_gpus(supervisor.node(), options); })
+      .map([&](const Selection& chosen) { return supervisor.node().uuids(chosen.indexes); });
 }
 
-void make_standing_lock(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+void make_standing_lock(Supervisor& supervisor, const Options& options, const std::vector<std::string>& gpus,
                         LockResult& result) {
-  Claim claim{options, brief_ticket("lock")};
-  let_forgotten_holds_go(lead, claim, options, gpus);
-  result.error = error_of(lease_for_locking(lead, claim, options, gpus).and_then([&] {
-    return check_nobody_else_works(lead, options, gpus);
+  Reservation reservation{options, brief_ticket("lock")};
+  let_forgotten_holds_go(supervisor, reservation, options, gpus);
+  result.error = error_of(lease_for_locking(supervisor, reservation, options, gpus).and_then([&] {
+    return check_nobody_else_works(supervisor, options, gpus);
   }));
   if (result.error) return;
-  recover_leftovers(lead, options, claim.locks(), gpus);
-  std::ranges::for_each(take_ended_locks(options, lead.node().hello()), warn);
-  claim.note_use();
+  recover_leftovers(supervisor, options, reservation.locks(), gpus);
+  std::ranges::for_each(take_ended_locks(options, supervisor.node().hello()), warn);
+  reservation.note_use();
 
-  const auto& run_id = claim.lease().ticket().run_id;
-  RunLock lock{lead, options, run_id};
+  const auto& run_id = reservation.lease().ticket().run_id;
+  RunLock lock{supervisor, options, run_id};
   const auto locked = lock.lock(gpus, own_job_id() ? Until::job_ends : Until::restore);
   if (locked) {
     result.route = locked->route;
-    std::ranges::for_each(remarks_on_earlier_locks(options.state_dir, lead.node().hello(), locked->locks),
-                          warn);
+    std::ranges::for_each(
+        remarks_on_earlier_locks(options.state_dir, supervisor.node().hello(), locked->locks), warn);
     if (std::ranges::all_of(locked->locks, &AppliedLock::adopted))
-      tell(
+      print_message(
           "gputare: that lock was in the journal already: its settings were made again, and its end stays\n");
     result.locks = survey_locks(options.state_dir);
     std::erase_if(result.locks,
@@ -105,14 +107,14 @@ void make_standing_lock(Lead& lead, const Options& options, const std::vector<st
 }
 
 /// Root may end anybody's lock, but from inside a job, or under a visibility variable, only on its own GPUs.
-Result<std::vector<std::string>> gpus_in_view(const Lead& lead, const Options& options) {
-  const auto& hello = lead.node().hello();
+Result<std::vector<std::string>> gpus_in_view(const Supervisor& supervisor, const Options& options) {
+  const auto& hello = supervisor.node().hello();
   if (options.gpus)
     return check_has_gpus(hello)
         .and_then([&] { return select_listed(hello.gpus, *options.gpus); })
-        .map([&](const Selection& chosen) { return lead.node().uuids(chosen.indexes); });
+        .map([&](const Selection& chosen) { return supervisor.node().uuids(chosen.indexes); });
   const auto visible = select_visible(hello.gpus, environment_variable);
-  return visible ? lead.node().uuids(visible->indexes) : std::vector<std::string>{};
+  return visible ? supervisor.node().uuids(visible->indexes) : std::vector<std::string>{};
 }
 
 /// A user ends their own runs' holds, and root anybody's. Without --force only root does, and it spares a run
@@ -125,7 +127,7 @@ bool may_end(const Hold& hold, const Options& options) {
 }
 
 /// Ends the holds of runs on these GPUs, where it may.
-void end_runs_holds(Lead& lead, const Options& options, const std::vector<std::string>& gpus,
+void end_runs_holds(Supervisor& supervisor, const Options& options, const std::vector<std::string>& gpus,
                     RestoreResult& result) {
   std::vector<Hold> due;
   for (const Hold& hold : survey_holds(options.state_dir))
@@ -133,7 +135,7 @@ void end_runs_holds(Lead& lead, const Options& options, const std::vector<std::s
       (may_end(hold, options) ? due : result.kept_holds).push_back(hold);
   if (due.empty()) return;
   const auto locked = survey_locks(options.state_dir);
-  result.restore_error = error_of(end_holds(lead, options, due));
+  result.restore_error = error_of(end_holds(supervisor, options, due));
   if (result.restore_error) return;
   for (const auto& lock : locked)
     if (std::ranges::count(due, lock.run_id, &Hold::run_id) > 0) result.restored.push_back(lock.gpu);
@@ -142,29 +144,29 @@ void end_runs_holds(Lead& lead, const Options& options, const std::vector<std::s
 
 }  // namespace
 
-LockResult lock_node(Lead& lead, const Options& options) {
+LockResult lock_node(Supervisor& supervisor, const Options& options) {
   if (!options.settings.any())
     return {.error = Error{"there is nothing to lock",
                            "give --lock-clocks, --lock-memory-clocks, --power-limit or --vboost"}};
-  const auto gpus = chosen_uuids(lead, options);
-  LockResult result{.hello = lead.node().hello(), .error = error_of(gpus)};
-  if (gpus) make_standing_lock(lead, options, *gpus, result);
-  if (result.error && gpus && options.lock_optional && !result.restore_error && !lead.interruption()) {
+  const auto gpus = chosen_uuids(supervisor, options);
+  LockResult result{.hello = supervisor.node().hello(), .error = error_of(gpus)};
+  if (gpus) make_standing_lock(supervisor, options, *gpus, result);
+  if (result.error && gpus && options.lock_optional && !result.restore_error && !supervisor.interruption()) {
     warn({"going on unlocked: " + result.error->what, result.error->next_step});
     result.error.reset();
   }
   return result;
 }
 
-RestoreResult restore_node(Lead& lead, const Options& options) {
+RestoreResult restore_node(Supervisor& supervisor, const Options& options) {
   if (!options.gpus && survey_locks(options.state_dir).empty() && survey_holds(options.state_dir).empty())
     return {};
   const auto in_view =
-      lead.open(options.driver_timeout).and_then([&] { return gpus_in_view(lead, options); });
-  RestoreResult result{.hello = lead.node().hello(), .error = error_of(in_view)};
+      supervisor.open(options.driver_timeout).and_then([&] { return gpus_in_view(supervisor, options); });
+  RestoreResult result{.hello = supervisor.node().hello(), .error = error_of(in_view)};
   if (!in_view) return result;
 
-  end_runs_holds(lead, options, *in_view, result);
+  end_runs_holds(supervisor, options, *in_view, result);
   std::vector<std::string> due;
   for (const auto& lock : survey_locks(options.state_dir)) {
     const bool meant =
@@ -183,7 +185,7 @@ RestoreResult restore_node(Lead& lead, const Options& options) {
     }
   }
   if (const auto undone =
-          due.empty() ? Result<>{} : ask_keeper(lead, options, Recover{.gpus = due, .standing = true});
+          due.empty() ? Result<>{} : ask_keeper(supervisor, options, Recover{.gpus = due, .standing = true});
       !undone)
     result.restore_error = undone.error();
   for (const auto& gpu : due)

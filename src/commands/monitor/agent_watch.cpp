@@ -39,12 +39,12 @@ Result<> AgentWatch::step(Time now) {
   Result<> outcome;
   const bool heard = agent_->drain([&](const Event& event) {
     if (const auto* const hello = std::get_if<Hello>(&event.body)) outcome = begin_watching(*hello);
-    board_.observe(event);
+    latest_.observe(event);
   });
   std::erase_if(requests_, [&](int id) { return agent_->take_reply(id).has_value(); });
   if (const auto age = time_in_start(agent_->slow_calls())) {
     start_time_ = std::min(*age, options_.driver_start_timeout);
-    if (can_tell()) start_notice_.note(*age);
+    if (can_print_message()) start_notice_.note(*age);
   }
   silence_ = heard ? 0s : silence_ + waited;
   if (agent_->closed()) {
@@ -76,7 +76,7 @@ void AgentWatch::start(Time now) {
                                  .driver_timeout = options_.driver_timeout,
                                  .open_timeout = options_.driver_timeout,
                                  .start_timeout = options_.driver_start_timeout,
-                                 .lead_pid = ::getpid(),
+                                 .supervisor_pid = ::getpid(),
                                  .needs_container_names = options_.container_names,
                                  .lookup_timeout = options_.lookup_timeout})};
 }
@@ -113,13 +113,13 @@ Result<> AgentWatch::begin_watching(const Hello& hello) {
     if (!selection && is_first && !may_be_mended) return fail(selection.error());
     // Indexes shift when a GPU goes, so the first choice stands.
     std::erase_if(chosen, [&](const GpuInfo& gpu) {
-      if (board_.gpus().empty()) return !selection || std::ranges::count(selection->indexes, gpu.index) == 0;
-      return std::ranges::none_of(board_.gpus(), [&](const Watched& known) {
+      if (latest_.gpus().empty()) return !selection || std::ranges::count(selection->indexes, gpu.index) == 0;
+      return std::ranges::none_of(latest_.gpus(), [&](const Watched& known) {
         return known.info.uuid == gpu.uuid || (gpu.pci_address && known.info.pci_address == gpu.pci_address);
       });
     });
   }
-  board_.seat(chosen);
+  latest_.seat(chosen);
 
   const Seconds refresh = options_.monitor.refresh;
   Watch watch{.interval = refresh, .list_interval = refresh, .live = true};
@@ -139,7 +139,7 @@ void AgentWatch::examine(Time now) {
       examination.done_once = true;
     }
     if (examination.request || now < examination.due) continue;
-    examination.request = agent_->send(Examine{{uuid}});
+    examination.request = agent_->send(QueryHealth{{uuid}});
     examination.due = after(now, options_.monitor.refresh * refreshes_for_an_examination);
   }
 }
@@ -149,14 +149,14 @@ bool AgentWatch::should_reopen(Time now) const {
   // reads the other GPUs.
   if (!agent_ || !agent_->slow_calls().empty() || !dying_pids_.empty()) return false;
   const bool lacks_something = std::ranges::any_of(hello_.drivers, is_broken) ||
-                               !std::ranges::all_of(board_.gpus(), &Watched::is_present);
+                               !std::ranges::all_of(latest_.gpus(), &Watched::is_present);
   return lacks_something &&
          now - started_ >= options_.monitor.refresh * refreshes_for_a_reopening + 4 * pause_;
 }
 
 bool AgentWatch::has_read_all_since(Time time) const {
   return has_had_a_hello_ &&
-         std::ranges::all_of(board_.gpus(),
+         std::ranges::all_of(latest_.gpus(),
                              [&](const Watched& gpu) { return gpu.info.error || gpu.sampled_at > time; }) &&
          std::ranges::all_of(examinations_, [](const auto& gpu) { return gpu.second.done_once; });
 }
@@ -169,7 +169,7 @@ std::vector<Error> AgentWatch::problems() const {
                      "look for GPU errors in dmesg; a hung driver needs a reset or a reboot"});
   for (const auto& driver : hello_.drivers)
     if (is_broken(driver)) found.push_back(*driver.error);
-  for (const Watched& gpu : board_.gpus()) {
+  for (const Watched& gpu : latest_.gpus()) {
     if (const auto why = gpu.why_absent())
       found.push_back(failed_to("read " + label(gpu.info), *why).value());
     if (gpu.info.vendor == Vendor::nvidia && !gpu.hears_of_xids())

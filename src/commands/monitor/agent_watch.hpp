@@ -25,7 +25,7 @@ class AgentWatch {
   Result<> step(Time now);
   [[nodiscard]] pollfd interest() const { return agent_ ? agent_->interest() : pollfd{.fd = -1}; }
 
-  [[nodiscard]] const Board& board() const { return board_; }
+  [[nodiscard]] const LatestState& latest() const { return latest_; }
   [[nodiscard]] const Hello& hello() const { return hello_; }
   [[nodiscard]] bool is_up() const { return agent_.has_value(); }
   [[nodiscard]] int restarts() const { return restarts_; }
@@ -50,7 +50,7 @@ class AgentWatch {
   [[nodiscard]] bool should_reopen(Time now) const;
 
   const Options& options_;
-  Board board_;
+  LatestState latest_;
   Hello hello_;
   bool has_had_a_hello_ = false;
 

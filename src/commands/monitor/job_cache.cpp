@@ -18,7 +18,7 @@ void fill_in(JobDetails& details, const JobDetails& more) {
 
 }  // namespace
 
-void JobBook::take_files(Time now, std::span<const JobFile> files) {
+void JobCache::take_files(Time now, std::span<const JobFile> files) {
   for (auto& [id, job] : jobs_)
     if (std::ranges::count(files, id, &JobFile::id) == 0) job.file.reset();
   for (const JobFile& file : files) {
@@ -38,7 +38,7 @@ void JobBook::take_files(Time now, std::span<const JobFile> files) {
   }
 }
 
-void JobBook::update(Time now, std::span<const JobFile> files, std::span<const Watched> gpus) {
+void JobCache::update(Time now, std::span<const JobFile> files, std::span<const Watched> gpus) {
   take_files(now, files);
   for (auto& [id, job] : jobs_) job.has_a_process = false;
   for (const Watched& gpu : gpus) {
@@ -57,7 +57,7 @@ void JobBook::update(Time now, std::span<const JobFile> files, std::span<const W
   std::erase_if(jobs_, [](const auto& job) { return !job.second.file && !job.second.has_a_process; });
 }
 
-std::vector<JobQuestion> JobBook::questions(Time now) const {
+std::vector<JobQuestion> JobCache::questions(Time now) const {
   std::vector<JobQuestion> asked;
   for (const auto& [id, job] : jobs_) {
     if (job.over) continue;
@@ -71,7 +71,7 @@ std::vector<JobQuestion> JobBook::questions(Time now) const {
   return asked;
 }
 
-void JobBook::take(Time now, const JobAnswer& answer) {
+void JobCache::take(Time now, const JobAnswer& answer) {
   const auto found = jobs_.find(answer.question.id);
   if (found == jobs_.end()) return;
   Known& job = found->second;
@@ -86,7 +86,7 @@ void JobBook::take(Time now, const JobAnswer& answer) {
   job.next_check = after(now, recheck_);
 }
 
-std::optional<std::string> JobBook::job_of(const GpuProcess& process) const {
+std::optional<std::string> JobCache::job_of(const GpuProcess& process) const {
   if (!process.facts || !process.facts->slurm) return std::nullopt;
   if (const auto& sluid = process.facts->slurm->sluid)
     for (const auto& [id, job] : jobs_)
@@ -94,14 +94,14 @@ std::optional<std::string> JobBook::job_of(const GpuProcess& process) const {
   return job_id_of(*process.facts);
 }
 
-std::vector<std::string> JobBook::allocated(const std::string& gpu) const {
+std::vector<std::string> JobCache::allocated(const std::string& gpu) const {
   std::vector<std::string> ids;
   for (const auto& [id, job] : jobs_)
     if (job.file && !job.over && std::ranges::count(job.file->gpus, gpu) > 0) ids.push_back(id);
   return ids;
 }
 
-JobDetails JobBook::details(const std::string& id) const {
+JobDetails JobCache::details(const std::string& id) const {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? JobDetails{} : found->second.details;
 }

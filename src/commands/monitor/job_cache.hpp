@@ -14,13 +14,13 @@ namespace gputare::monitor {
 
 /// The jobs on this node's GPUs, by their processes and by the prolog's files. A job is forgotten once
 /// neither shows it. It reads no file and no clock.
-class JobBook {
+class JobCache {
  public:
   /// A job that only its file speaks for is given up when nothing has confirmed it for this long.
   static constexpr Seconds longest_doubt = 24h;
 
   /// Such a job is asked about once in `recheck`.
-  explicit JobBook(Seconds recheck) : recheck_(recheck) {}
+  explicit JobCache(Seconds recheck) : recheck_(recheck) {}
 
   void update(Time now, std::span<const JobFile> files, std::span<const Watched> gpus);
   [[nodiscard]] std::vector<JobQuestion> questions(Time now) const;

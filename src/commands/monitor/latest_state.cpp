@@ -21,8 +21,8 @@ bool is_same_gpu(const GpuInfo& known, const GpuInfo& listed) {
 
 void take_sample(Watched& gpu, Time time, const Sample& sample) {
   gpu.sampled_at = time;
-  for (const Metric& metric : metrics)
-    if (const auto value = metric.get(sample); !value.is(Missing::not_read)) metric.set(gpu.sample, value);
+  for (const TelemetryField& field : telemetry_fields)
+    if (const auto value = field.get(sample); !value.is(Missing::not_read)) field.set(gpu.sample, value);
   // It is worked out from the process list, so each new list, or failure to list, outdates it.
   if (!sample.process_count.is(Missing::not_read)) gpu.sample.unlisted_memory = sample.unlisted_memory;
 }
@@ -63,7 +63,7 @@ bool Watched::hears_of_xids() const {
   return info.vendor == Vendor::nvidia && std::ranges::count(info.remarks, unheard_faults_remark) == 0;
 }
 
-void Board::seat(const std::vector<GpuInfo>& gpus) {
+void LatestState::seat(const std::vector<GpuInfo>& gpus) {
   for (Watched& gpu : gpus_)
     gpu.info.error = Error{"the driver no longer lists it", "look for GPU errors in dmesg"};
   for (const GpuInfo& listed : gpus) {
@@ -82,12 +82,12 @@ void Board::seat(const std::vector<GpuInfo>& gpus) {
   }
 }
 
-Watched* Board::find(const std::string& uuid) {
+Watched* LatestState::find(const std::string& uuid) {
   const auto gpu = std::ranges::find_if(gpus_, [&](const Watched& each) { return each.info.uuid == uuid; });
   return gpu == gpus_.end() ? nullptr : &*gpu;
 }
 
-void Board::observe(const Event& event) {
+void LatestState::observe(const Event& event) {
   std::visit(Overloaded{[&](const Sampled& sampled) {
                           if (auto* const gpu = find(sampled.gpu))
                             take_sample(*gpu, event.time, sampled.sample);

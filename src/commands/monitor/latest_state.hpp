@@ -33,7 +33,7 @@ struct Watched {
 };
 
 /// The node's GPUs, kept current from the events of one agent after another. It reads no file and no clock.
-class Board {
+class LatestState {
  public:
   /// Takes the GPUs of a new agent. One that the driver no longer lists stays, with an error.
   void seat(const std::vector<GpuInfo>& gpus);

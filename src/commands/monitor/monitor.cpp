@@ -95,7 +95,7 @@ class Monitor {
   }
 
   void follow_jobs(Time now) {
-    jobs_.update(now, read_job_files(options_.state_dir), agent_.board().gpus());
+    jobs_.update(now, read_job_files(options_.state_dir), agent_.latest().gpus());
     take_answers(now);
     if (answers_.valid()) return;
     auto questions = jobs_.questions(now);
@@ -120,8 +120,8 @@ class Monitor {
                       .agent_restarts = agent_.restarts(),
                       .hello = {.drivers = agent_.hello().drivers, .host_name = agent_.hello().host_name}};
     if (running) snapshot.holds = survey_holds(options_.state_dir);
-    const JobBook no_jobs{0s};
-    for (const Watched& gpu : agent_.board().gpus()) {
+    const JobCache no_jobs{0s};
+    for (const Watched& gpu : agent_.latest().gpus()) {
       const bool stale = !running || !gpu.sampled_at || now - *gpu.sampled_at > stale_after();
       snapshot.gpus.push_back(snapshot_of(gpu, stale, snapshot.hello, running ? jobs_ : no_jobs));
     }
@@ -140,8 +140,8 @@ class Monitor {
   }
 
   void announce() const {
-    if (server_) tell(fmt::format("gputare: serving {}\n", server_->url()));
-    if (own_.textfile) tell(fmt::format("gputare: writing {}\n", own_.textfile->native()));
+    if (server_) print_message(fmt::format("gputare: serving {}\n", server_->url()));
+    if (own_.textfile) print_message(fmt::format("gputare: writing {}\n", own_.textfile->native()));
     if (options_.json)
       print(output::document({{"url", output::or_null(server_ ? server_->url() : "")},
                               {"textfile", output::or_null(own_.textfile.value_or("").native())}}));
@@ -149,10 +149,10 @@ class Monitor {
 
   /// Each problem is told once, when it begins.
   void log(std::vector<Error> problems) {
-    if (problems == logged_ || !can_tell()) return;
+    if (problems == logged_ || !can_print_message()) return;
     for (const Error& problem : problems)
-      if (std::ranges::count(logged_, problem) == 0 && can_tell()) warn(problem);
-    if (problems.empty()) tell("gputare: all is well again\n");
+      if (std::ranges::count(logged_, problem) == 0 && can_print_message()) warn(problem);
+    if (problems.empty()) print_message("gputare: all is well again\n");
     logged_ = std::move(problems);
   }
 
@@ -160,7 +160,7 @@ class Monitor {
   const MonitorOptions& own_;
   std::optional<WebServer> server_;
   AgentWatch agent_{options_};
-  JobBook jobs_{own_.refresh * refreshes_for_a_job_check};
+  JobCache jobs_{own_.refresh * refreshes_for_a_job_check};
   std::future<std::vector<JobAnswer>> answers_;
   std::vector<Error> logged_;
   bool published_ = false;

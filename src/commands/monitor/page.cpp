@@ -92,9 +92,10 @@ class OwnMetrics {
   void add_all() {
     add_monitor();
     add_presence();
-    for (const Metric& metric : metrics) metric.key == reasons_key ? add_reasons() : add_sampled(metric);
-    for (const GpuMetric& metric : slow_metrics)
-      add_readings(std::string{metric.name}, metric.help, metric.read, metric.factor);
+    for (const TelemetryField& field : telemetry_fields)
+      field.key == reasons_key ? add_reasons() : add_sampled(field);
+    for (const GpuMetric& field : slow_metrics)
+      add_readings(std::string{field.name}, field.help, field.read, field.factor);
     add_xids();
     add_jobs();
     add_holders("container", &GpuSnapshot::containers);
@@ -154,14 +155,13 @@ class OwnMetrics {
              });
   }
 
-  void add_sampled(const Metric& metric) {
+  void add_sampled(const TelemetryField& field) {
     const auto* const ending =
-        std::ranges::find_if(endings, [&](const Ending& row) { return metric.key.ends_with(row.ours); });
+        std::ranges::find_if(endings, [&](const Ending& row) { return field.key.ends_with(row.ours); });
     const Ending change = ending == endings.end() ? Ending{} : *ending;
-    std::string name{metric.key.substr(0, metric.key.size() - change.ours.size())};
-    name.append(change.theirs).append(metric.resolution.is_counter ? "_total" : "");
-    add_readings(
-        name, metric.help, [&](const Watched& gpu) { return metric.get(gpu.sample); }, change.factor);
+    std::string name{field.key.substr(0, field.key.size() - change.ours.size())};
+    name.append(change.theirs).append(field.resolution.is_counter ? "_total" : "");
+    add_readings(name, field.help, [&](const Watched& gpu) { return field.get(gpu.sample); }, change.factor);
   }
 
   void add_reasons() {

@@ -52,7 +52,7 @@ std::vector<Holder> in_order(Holders holders) {
 
 double Snapshot::to_unix(Time moment) const { return std::round((unix_time - (time - moment)) / 1ms) / 1000; }
 
-GpuSnapshot snapshot_of(const Watched& gpu, bool stale, const Hello& hello, const JobBook& jobs) {
+GpuSnapshot snapshot_of(const Watched& gpu, bool stale, const Hello& hello, const JobCache& jobs) {
   GpuSnapshot shot{.watched = &gpu, .stale = stale};
   for (const auto& driver : hello.drivers)
     if (driver.vendor == gpu.info.vendor) shot.driver_version = driver.version;

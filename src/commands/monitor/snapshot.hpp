@@ -36,7 +36,7 @@ struct GpuSnapshot {
   [[nodiscard]] bool is_up() const { return !stale && watched->is_present(); }
 };
 
-/// All that a page shows. It points into a `Board`.
+/// All that a page shows. It points into a `LatestState`.
 struct Snapshot {
   Time time;
   Seconds unix_time{0};
@@ -52,6 +52,6 @@ struct Snapshot {
 };
 
 /// Finds the GPU's holders. Where its list is stale or has failed, only Slurm's word remains.
-GpuSnapshot snapshot_of(const Watched& gpu, bool stale, const Hello& hello, const JobBook& jobs);
+GpuSnapshot snapshot_of(const Watched& gpu, bool stale, const Hello& hello, const JobCache& jobs);
 
 }  // namespace gputare::monitor

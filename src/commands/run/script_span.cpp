@@ -19,21 +19,21 @@ Seconds cpu_time_of_family(int pid) {
 
 }  // namespace
 
-tl::expected<ProcessId, Subject::NotStarted> ScriptSpan::start(
+tl::expected<ProcessId, Workload::NotStarted> ScriptSpan::start(
     const std::vector<VariableChange>& environment) {
   cpu_time_at_start_ = cpu_time_of_family(stop_.shell().pid);
   if (const auto gone_on = let_go_(environment); !gone_on)
     return tl::make_unexpected(NotStarted{gone_on.error(), exit_code::error});
   if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
-  lead_.also_wait_for = [this] { return stop_.interests(); };
+  supervisor_.also_wait_for = [this] { return stop_.interests(); };
   return stop_.shell();
 }
 
 bool ScriptSpan::over() {
   end_time_ = BootClock::now();
-  const auto signal = lead_.interruption();
+  const auto signal = supervisor_.interruption();
   if (!signal && !stop_.is_stopped() && end_time_ < deadline_) return false;
-  lead_.also_wait_for = nullptr;
+  supervisor_.also_wait_for = nullptr;
   ending_ = {.exit_code = signal ? exit_code::after_signal(*signal) : exit_code::ok,
              .signal = signal,
              .passed_time_limit = end_time_ >= deadline_,

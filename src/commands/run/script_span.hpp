@@ -9,14 +9,14 @@ namespace gputare {
 
 /// The lines of a script from `gputare start` until `gputare stop`, or until its shell ends. Nothing is
 /// signalled, not even at the time limit: the shell is not ours.
-class ScriptSpan final : public Subject {
+class ScriptSpan final : public Workload {
  public:
   /// Lets the script go on. It gets what would have been CMD's new variables.
   using LetGo = std::function<Result<>(const std::vector<VariableChange>&)>;
 
-  ScriptSpan(Lead& lead, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)
-      : lead_(lead), stop_(stop), time_limit_(time_limit), let_go_(std::move(let_go)) {}
-  ~ScriptSpan() override { lead_.also_wait_for = nullptr; }
+  ScriptSpan(Supervisor& supervisor, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)
+      : supervisor_(supervisor), stop_(stop), time_limit_(time_limit), let_go_(std::move(let_go)) {}
+  ~ScriptSpan() override { supervisor_.also_wait_for = nullptr; }
   ScriptSpan(const ScriptSpan&) = delete;
   ScriptSpan& operator=(const ScriptSpan&) = delete;
 
@@ -27,7 +27,7 @@ class ScriptSpan final : public Subject {
   [[nodiscard]] CommandEnded ending() const override { return ending_; }
 
  private:
-  Lead& lead_;
+  Supervisor& supervisor_;
   StopListener& stop_;
   std::optional<Seconds> time_limit_;
   LetGo let_go_;

@@ -20,7 +20,7 @@ namespace {
 constexpr std::string_view stop_service = "gputare-run";
 constexpr timeval time_for_the_answer{.tv_sec = 5};
 
-Result<LastWord> read_last_word(const UniqueFd& socket, Seconds limit) {
+Result<StopResult> read_last_word(const UniqueFd& socket, Seconds limit) {
   std::string text;
   for (const Time deadline = after(BootClock::now(), limit);;) {
     std::array<char, 4096> chunk;
@@ -38,12 +38,12 @@ Result<LastWord> read_last_word(const UniqueFd& socket, Seconds limit) {
   if (!code)
     return fail("the run's gputare has ended without a verdict, or is another user's",
                 "see gputare report and gputare status");
-  return LastWord{*code,
-                  std::string{parts[0]},
-                  std::string{parts[1]},
-                  std::string{parts[2]},
-                  std::string{parts[3]},
-                  std::string{parts.size() > 5 ? parts[5] : ""}};
+  return StopResult{*code,
+                    std::string{parts[0]},
+                    std::string{parts[1]},
+                    std::string{parts[2]},
+                    std::string{parts[3]},
+                    std::string{parts.size() > 5 ? parts[5] : ""}};
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void StopListener::await_stop() {
   for (auto wanted = interests(); !is_stopped();) wait_for_any(wanted, Time::max());
 }
 
-void StopListener::answer(const LastWord& word) {
+void StopListener::answer(const StopResult& word) {
   socket_.reset();
   if (!caller_) return;
   ::setsockopt(caller_.get(), SOL_SOCKET, SO_SNDTIMEO, &time_for_the_answer, sizeof time_for_the_answer);
@@ -94,7 +94,7 @@ void StopListener::answer(const LastWord& word) {
   caller_.reset();
 }
 
-Result<LastWord> call_stop(std::optional<int> shell_pid, Seconds limit) {
+Result<StopResult> call_stop(std::optional<int> shell_pid, Seconds limit) {
   // A shell may exec its last command, so the search starts with ourselves.
   for (const auto& shell : shell_pid ? std::vector{identify(*shell_pid)} : own_lineage())
     if (const UniqueFd socket = connect_to_run(stop_service, shell)) return read_last_word(socket, limit);

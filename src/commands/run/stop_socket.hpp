@@ -9,12 +9,12 @@
 #include "base/result.hpp"
 #include "record/model/process.hpp"
 
-// What `gputare stop` and the lead that `gputare start` left behind say to each other.
+// What `gputare stop` and the supervisor that `gputare start` left behind say to each other.
 
 namespace gputare {
 
 /// How a run ended, ready to print.
-struct LastWord {
+struct StopResult {
   int exit_code = 0;
   std::string json;
   /// For standard error: the warnings, then the summary in plain or in colour.
@@ -36,7 +36,7 @@ class StopListener {
   /// Waits for that. From here on a signal ends the process.
   void await_stop();
   /// Frees the name first, since the next line of the script may be another `start`.
-  void answer(const LastWord& word);
+  void answer(const StopResult& word);
 
  private:
   StopListener(ProcessId shell, UniqueFd socket);
@@ -48,6 +48,6 @@ class StopListener {
 };
 
 /// Stops the run of this process or of its nearest ancestor that has one, and waits for its end.
-Result<LastWord> call_stop(std::optional<int> shell_pid, Seconds limit);
+Result<StopResult> call_stop(std::optional<int> shell_pid, Seconds limit);
 
 }  // namespace gputare

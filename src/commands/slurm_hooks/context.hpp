@@ -13,7 +13,7 @@ struct Context {
   Hook hook;
   const Job& job;
   const Options& options;
-  Lead& lead;
+  Supervisor& supervisor;
   Progress& progress;
   /// It moves while the driver starts.
   const Time& deadline;

@@ -24,20 +24,20 @@ class Drain {
  public:
   Drain(const Context& context, const Devices& devices, JobLocks& locks)
       : context_(context),
-        lead_(context.lead),
+        supervisor_(context.supervisor),
         devices_(devices),
         locks_(locks),
         procfs_(context.options.procfs.value_or("/proc")),
         tenants_(context.job, procfs_) {
     for (const int index : selection::gpu_indexes(devices))
-      if (!lead_.node().at(index).info.error) watched_[index];
-    lead_.on_event = [this](const Event& /*event*/, const GpuState* gpu) {
+      if (!supervisor_.node().at(index).info.error) watched_[index];
+    supervisor_.on_event = [this](const Event& /*event*/, const GpuState* gpu) {
       if (gpu != nullptr && gpu->sample.memory_used && watched_.contains(gpu->info.index))
         watched_[gpu->info.index].trend.add(*gpu->sampled_at, *gpu->sample.memory_used);
     };
   }
 
-  ~Drain() { lead_.on_event = nullptr; }
+  ~Drain() { supervisor_.on_event = nullptr; }
   Drain(const Drain&) = delete;
   Drain& operator=(const Drain&) = delete;
 
@@ -46,7 +46,8 @@ class Drain {
     const Time benefit_of_doubt = after(BootClock::now(), time_for_second_looks);
     while (true) {
       check_all();
-      if (context_.time_left() <= 0s || lead_.interruption() || !is_worth_waiting(benefit_of_doubt)) break;
+      if (context_.time_left() <= 0s || supervisor_.interruption() || !is_worth_waiting(benefit_of_doubt))
+        break;
       if (context_.hook == Hook::epilog && context_.options.hooks.kill) end_leftovers();
       pause();
       locks_.survey();
@@ -63,25 +64,26 @@ class Drain {
     GpuCheck check;
   };
 
-  [[nodiscard]] const std::string& uuid(int index) const { return lead_.node().at(index).info.uuid; }
+  [[nodiscard]] const std::string& uuid(int index) const { return supervisor_.node().at(index).info.uuid; }
 
   void start_watching() {
     Watch watch{.interval = check_interval, .list_interval = list_interval, .awaits_departures = true};
     for (const auto& [index, gpu] : watched_) watch.gpus.push_back(uuid(index));
     if (watch.gpus.empty()) return;
-    unanswered_ = error_of(lead_.ask(watch, std::min(context_.time_left(), context_.options.driver_timeout),
-                                     Lead::Interruptible::yes));
+    unanswered_ =
+        error_of(supervisor_.ask(watch, std::min(context_.time_left(), context_.options.driver_timeout),
+                                 Supervisor::Interruptible::yes));
   }
 
   void pause() {
     const Time until = std::min(context_.deadline, after(BootClock::now(), check_interval));
-    while (BootClock::now() < until) lead_.pump(until);
+    while (BootClock::now() < until) supervisor_.poll(until);
   }
 
   [[nodiscard]] std::optional<GpuCheck::Line> why_unknown(const GpuState& gpu) const {
-    if (const auto sound = lead_.can_go_on(); !sound) return {{HookCondition::error, sound.error()}};
+    if (const auto sound = supervisor_.can_go_on(); !sound) return {{HookCondition::error, sound.error()}};
     if (auto error = unusable(gpu)) return {{HookCondition::error, *error}};
-    auto hung = lead_.hung_call({gpu.info.uuid}, gpu.sampled_at ? hang_that_voids_a_sample : 0s);
+    auto hung = supervisor_.hung_call({gpu.info.uuid}, gpu.sampled_at ? hang_that_voids_a_sample : 0s);
     if (!hung && !gpu.sampled_at) hung = unanswered_.value_or(Error{"it has not been read in time"});
     if (hung) return {{HookCondition::timeout, *hung}};
     return std::nullopt;
@@ -89,7 +91,7 @@ class Drain {
 
   void check_all() {
     for (auto& [index, gpu] : watched_) {
-      const GpuState& state = lead_.node().at(index);
+      const GpuState& state = supervisor_.node().at(index);
       const auto unknown = why_unknown(state);
       // The driver can be slow to answer while it tears a large process down.
       gpu.check =
@@ -133,13 +135,13 @@ class Drain {
     std::vector<ProcessId> processes;
     for (const auto& target : targets)
       if (signalled_.insert(target.id).second) processes.push_back(target.id);
-    end_processes(lead_, processes, std::min(time_for_a_process_to_end, context_.time_left() / 4));
+    end_processes(supervisor_, processes, std::min(time_for_a_process_to_end, context_.time_left() / 4));
     for (const auto& [id, name, gpu] : targets)
       context_.progress.add(std::nullopt, {(is_living(id) ? "sent SIGKILL to " : "ended ") + name}, gpu);
   }
 
   const Context& context_;
-  Lead& lead_;
+  Supervisor& supervisor_;
   const Devices& devices_;
   JobLocks& locks_;
   Path procfs_;

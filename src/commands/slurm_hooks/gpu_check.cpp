@@ -20,7 +20,7 @@ class Checker {
 
   GpuCheck run(const MemoryTrend& trend) && {
     if (gpu_.processes) sort_out(*gpu_.processes);
-    const bool sees_host_pids = context_.lead.node().hello().sees_host_pids;
+    const bool sees_host_pids = context_.supervisor.node().hello().sees_host_pids;
     for (const auto& obstacle : check_readiness(gpu_, trend, policy_, sees_host_pids, {}).obstacles)
       take(obstacle);
     return std::move(check_);

@@ -65,7 +65,7 @@ Outcome inspect_node(Hook hook, const Job& job, const Options& options, Time sta
 void announce(const Conclusion& conclusion, const Options& options, Time deadline) {
   const auto lines = conclusion_lines(conclusion);
   const auto logged = write_logs(lines, options.hooks, deadline);
-  for (const auto& line : lines) tell(fmt::format("gputare: {}\n", line.text));
+  for (const auto& line : lines) print_message(fmt::format("gputare: {}\n", line.text));
   if (!logged) warn(logged.error());
   if (options.json) print(conclusion_json(conclusion));
 }

@@ -60,12 +60,12 @@ Result<> JobLocks::ask_to_undo(const std::vector<SeenLock>& due) const {
       (lock.abandoned ? left : leaders).gpus.push_back(lock.gpu);
     }
   }
-  Lead& lead = context_.lead;
+  Supervisor& supervisor = context_.supervisor;
   // A driver that crashed the agent while it read may still take a setting.
-  Result<> outcome = lead.agent_loss() ? lead.replace_agent() : Result<>{};
+  Result<> outcome = supervisor.agent_loss() ? supervisor.replace_agent() : Result<>{};
   for (const Recover& request : {left, leaders}) {
     if (request.gpus.empty() && !request.job_id) continue;
-    const auto done = lead.ask(request, context_.time_left(), Lead::Interruptible::no);
+    const auto done = supervisor.ask(request, context_.time_left(), Supervisor::Interruptible::no);
     if (outcome) outcome = done;
   }
   return outcome;

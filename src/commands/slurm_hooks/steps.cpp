@@ -57,7 +57,7 @@ class Steps {
   }
 
  private:
-  [[nodiscard]] const Hello& hello() const { return context_.lead.node().hello(); }
+  [[nodiscard]] const Hello& hello() const { return context_.supervisor.node().hello(); }
 
   [[nodiscard]] Time turn_deadline() const {
     return after(BootClock::now(), context_.time_left() * share_for_other_hooks);
@@ -85,9 +85,10 @@ class Steps {
     const Seconds kept_back = context_.time_left() * (1 - share_for_opening);
     const auto deadline = [&] { return after(context_.deadline, -kept_back); };
     const Time start = BootClock::now();
-    const auto opened = context_.lead.open(patience, deadline).and_then([&] { return check_drivers(); });
+    const auto opened =
+        context_.supervisor.open(patience, deadline).and_then([&] { return check_drivers(); });
     const Seconds spent = BootClock::now() - start;
-    const Seconds start_time = context_.lead.start_time();
+    const Seconds start_time = context_.supervisor.start_time();
     const bool gave_up = BootClock::now() >= deadline() || spent >= start_time + patience ||
                          spent >= context_.options.driver_start_timeout;
     const auto trouble = gave_up ? HookCondition::timeout : HookCondition::error;
@@ -102,10 +103,10 @@ class Steps {
                                step && step->is_in_job(job_.id));
     if (!found) return give_up(HookCondition::error, found.error());
     const auto indexes = selection::gpu_indexes(found->devices);
-    progress_.learn(hello_, context_.lead.node().uuids(indexes));
-    locks_.set_gpus(context_.lead.node().uuids(indexes));
+    progress_.learn(hello_, context_.supervisor.node().uuids(indexes));
+    locks_.set_gpus(context_.supervisor.node().uuids(indexes));
     for (const int index : indexes)
-      if (const auto& gpu = context_.lead.node().at(index).info; gpu.error)
+      if (const auto& gpu = context_.supervisor.node().at(index).info; gpu.error)
         progress_.add(trouble, failed_to("read " + label(gpu), *gpu.error).value());
     return *found;
   }
@@ -133,7 +134,7 @@ class Steps {
                           .details = job_.details,
                           .written = BootClock::now()};
     if (found) {
-      file.gpus = context_.lead.node().uuids(selection::gpu_indexes(found->devices));
+      file.gpus = context_.supervisor.node().uuids(selection::gpu_indexes(found->devices));
     } else {
       for (const auto& entry : job_.gpus)
         if (entry.is_uuid()) file.gpus.push_back(entry.text);
@@ -148,7 +149,7 @@ class Steps {
   const Job& job_;
   Progress& progress_;
   JobLocks locks_;
-  /// A copy, which `Device`s point into. The lead's is replaced with its agent.
+  /// A copy, which `Device`s point into. The supervisor's is replaced with its agent.
   Hello hello_;
 };
 
@@ -156,9 +157,9 @@ class Steps {
 
 void take_steps(Hook hook, const Job& job, Options options, const Time& deadline, Progress& progress) {
   options = for_a_hook(std::move(options), deadline - BootClock::now());
-  Lead lead{options};
-  lead.on_start_time = [&](Seconds allowed) { progress.note_start_time(allowed); };
-  const Context context{hook, job, options, lead, progress, deadline};
+  Supervisor supervisor{options};
+  supervisor.on_start_time = [&](Seconds allowed) { progress.note_start_time(allowed); };
+  const Context context{hook, job, options, supervisor, progress, deadline};
   Steps{context}.take();
   progress.finish();
 }

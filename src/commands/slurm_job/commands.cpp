@@ -20,17 +20,17 @@
 namespace gputare {
 namespace {
 
-int refuse_job(const Options& options, const Error& error, const Lead* lead = nullptr) {
-  tell(error);
+int refuse_job(const Options& options, const Error& error, const Supervisor* supervisor = nullptr) {
+  print_message(error);
   if (options.json) print(error_json(error));
-  if (lead != nullptr && lead->interruption()) end_by_signal(*lead->interruption());
+  if (supervisor != nullptr && supervisor->interruption()) end_by_signal(*supervisor->interruption());
   return exit_code::error;
 }
 
 /// A node that did not answer seems to have failed with `unreached`.
-std::vector<NamedOutput> outputs_of(const Deputies& deputies, const Options& options, int unreached) {
+std::vector<NamedOutput> outputs_of(const NodeRunners& node_runners, const Options& options, int unreached) {
   std::vector<NamedOutput> outputs;
-  for (const auto& post : deputies.posts()) {
+  for (const auto& post : node_runners.posts()) {
     if (!post.answer) continue;
     const Error error = post.answer->error.value_or(Error{});
     outputs.push_back(
@@ -48,7 +48,7 @@ bool print_outputs(const std::vector<NamedOutput>& outputs, const Options& optio
     messages.add_messages(node, output.err);
   }
   const bool printed = print(options.json ? merged_json(outputs) : texts.as_sections());
-  tell(messages.as_messages());
+  print_message(messages.as_messages());
   return printed;
 }
 
@@ -64,27 +64,27 @@ int run_everywhere(std::string_view subcommand, const Options& options, int unre
                    int (*conclude)(const std::vector<NamedOutput>&)) {
   const auto job = find_allocation(options);
   if (!job) return refuse_job(options, job.error());
-  Lead lead{options};
-  std::optional<Deputies> deputies{std::in_place, lead, options};
-  const Brief brief{
-      .mission = Mission::command, .subcommand = std::string{subcommand}, .typed = options.typed};
-  auto done = deputies->start(*job, brief, options.slurm_timeout);
+  Supervisor supervisor{options};
+  std::optional<NodeRunners> node_runners{std::in_place, supervisor, options};
+  const RunnerConfig config{
+      .mode = RunnerMode::command, .subcommand = std::string{subcommand}, .typed = options.typed};
+  auto done = node_runners->start(*job, config, options.slurm_timeout);
   if (done) {
-    deputies->await_answers(
-        {.gives_up = false, .is_enough = [&] { return lead.interruption().has_value(); }});
-    done = lead.can_go_on();
+    node_runners->await_answers(
+        {.gives_up = false, .is_enough = [&] { return supervisor.interruption().has_value(); }});
+    done = supervisor.can_go_on();
   }
-  const auto outputs = outputs_of(*deputies, options, unreached);
-  deputies.reset();
-  if (!done) return refuse_job(options, done.error(), &lead);
+  const auto outputs = outputs_of(*node_runners, options, unreached);
+  node_runners.reset();
+  if (!done) return refuse_job(options, done.error(), &supervisor);
   return print_outputs(outputs, options) ? conclude(outputs) : exit_code::error;
 }
 
 /// Returns the nodes that may have stayed locked.
-std::vector<std::string> undo_locks(Deputies& deputies) {
-  deputies.ask({Verb::release}, {.gives_up = false});
+std::vector<std::string> undo_locks(NodeRunners& node_runners) {
+  node_runners.ask({Verb::release}, {.gives_up = false});
   std::vector<std::string> left;
-  for (const auto& post : deputies.posts())
+  for (const auto& post : node_runners.posts())
     if (post.answer->error) left.push_back(post.node);
   return left;
 }
@@ -112,8 +112,8 @@ RunResult supervise_job(const Options& options, RunPlan plan) {
   const auto job = find_allocation(options);
   if (!job) return {summary_of_failure(job.error())};
   plan.job_id = job->job_id;
-  plan.make_site = [&](const RunContext& run) {
-    return std::make_unique<JobSite>(run, *job, JobSite::Purpose::run);
+  plan.make_target = [&](const TargetContext& run) {
+    return std::make_unique<JobTarget>(run, *job, JobTarget::Purpose::run);
   };
   return supervise(options, plan);
 }
@@ -121,7 +121,7 @@ RunResult supervise_job(const Options& options, RunPlan plan) {
 int wait_for_job(const Options& options) {
   const Time start = BootClock::now();
   const auto job = find_allocation(options);
-  Lead lead{options};
+  Supervisor supervisor{options};
   Summary seen;
   const auto gate = job.and_then([&](const Allocation& found) {
     auto header = make_header({"gputare", "wait"}, options.policy);
@@ -133,11 +133,11 @@ int wait_for_job(const Options& options) {
       seen.known_gpus[event.node] = hello->gpus;
       seen.simulated = seen.simulated || is_simulated(*hello);
     };
-    JobSite site{{.lead = lead, .options = options, .header = header, .record = keep_hello},
-                 found,
-                 JobSite::Purpose::wait};
-    auto ended = site.open().and_then([&] { return site.wait(start); });
-    site.release();
+    JobTarget target{{.supervisor = supervisor, .options = options, .header = header, .record = keep_hello},
+                     found,
+                     JobTarget::Purpose::wait};
+    auto ended = target.open().and_then([&] { return target.wait(start); });
+    target.release();
     return ended;
   });
 
@@ -145,40 +145,40 @@ int wait_for_job(const Options& options) {
     return answer_wait(*gate, {}, options.json,
                        [&](const Style& style) { return render_job_gate(*gate, seen, style); });
   const int code = give_up_waiting(gate.error(), BootClock::now() - start, options.json);
-  if (const auto signal = lead.interruption()) end_by_signal(*signal);
+  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
   return code;
 }
 
 int lock_job(const Options& options) {
   const auto job = find_allocation(options);
   if (!job) return refuse_job(options, job.error());
-  Lead lead{options};
-  std::optional<Deputies> deputies{std::in_place, lead, options};
+  Supervisor supervisor{options};
+  std::optional<NodeRunners> node_runners{std::in_place, supervisor, options};
   const auto linked =
-      deputies->start(*job, {.mission = Mission::lock, .typed = options.typed}, options.slurm_timeout)
-          .and_then([&] { return deputies->synchronise(); });
+      node_runners->start(*job, {.mode = RunnerMode::lock, .typed = options.typed}, options.slurm_timeout)
+          .and_then([&] { return node_runners->synchronise(); });
   if (!linked) {
-    deputies.reset();
-    return refuse_job(options, linked.error(), &lead);
+    node_runners.reset();
+    return refuse_job(options, linked.error(), &supervisor);
   }
-  deputies->ask({Verb::prepare}, {.gives_up = false});
-  auto outputs = outputs_of(*deputies, options, exit_code::error);
+  node_runners->ask({Verb::prepare}, {.gives_up = false});
+  auto outputs = outputs_of(*node_runners, options, exit_code::error);
   if (gravest_exit_code(outputs) == exit_code::ok) {
-    deputies->ask({Verb::keep}, {.gives_up = false});
-    // A deputy that did not hear that undoes its lock.
-    const auto kept = deputies->all_well();
-    if (!kept && !lead.interruption())
+    node_runners->ask({Verb::keep}, {.gives_up = false});
+    // A node runner that did not hear that undoes its lock.
+    const auto kept = node_runners->all_well();
+    if (!kept && !supervisor.interruption())
       return refuse_job(options, {"not every node has confirmed its lock: " + kept.error().what,
                                   "lock again, or undo the others with gputare restore --slurm"});
     print_outputs(outputs, options);
     return exit_code::ok;
   }
 
-  const auto left = undo_locks(*deputies);
+  const auto left = undo_locks(*node_runners);
   std::erase_if(outputs, [](const NamedOutput& node) { return exit_code_of(node) == exit_code::ok; });
   print_outputs(outputs, options);
   if (left.empty()) return gravest_exit_code(outputs);
-  tell(Error{node_list(left) + " may have stayed locked", "run gputare restore --slurm"});
+  print_message(Error{node_list(left) + " may have stayed locked", "run gputare restore --slurm"});
   return exit_code::restore_failed;
 }
 

@@ -14,8 +14,8 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t longest_order = 4096;
-constexpr std::size_t uplink_room_for_samples = std::size_t{1} << 20U;
-constexpr std::size_t uplink_room_for_events = std::size_t{8} << 20U;
+constexpr std::size_t connection_room_for_samples = std::size_t{1} << 20U;
+constexpr std::size_t connection_room_for_events = std::size_t{8} << 20U;
 constexpr Seconds time_for_last_reports = 2s;
 
 UniqueFd take_over(int stream) {
@@ -41,23 +41,23 @@ std::string CapturedStream::take() {
   return text;
 }
 
-Uplink::Uplink(std::string node)
+Connection::Connection(std::string node)
     : node_(std::move(node)),
       input_(take_over(STDIN_FILENO), longest_order),
       output_(take_over(STDOUT_FILENO)) {}
 
-void Uplink::send(const Report& report) {
+void Connection::send(const Report& report) {
   if (const auto* const event = std::get_if<Event>(&report); event != nullptr && !has_room_for(*event))
     return;
   unsent_ += frames_.cut(encode_report(report));
   flush();
 }
 
-bool Uplink::has_room_for(const Event& event) {
+bool Connection::has_room_for(const Event& event) {
   const bool routine = std::holds_alternative<Sampled>(event.body) ||
                        std::holds_alternative<SampleWindow>(event.body) ||
                        std::holds_alternative<HostSampled>(event.body);
-  if (unsent_.size() > (routine ? uplink_room_for_samples : uplink_room_for_events)) {
+  if (unsent_.size() > (routine ? connection_room_for_samples : connection_room_for_events)) {
     ++dropped_;
     return false;
   }
@@ -70,13 +70,13 @@ bool Uplink::has_room_for(const Event& event) {
   return true;
 }
 
-NodeOutput Uplink::take_output(int exit_code) { return {exit_code, out_.take(), err_.take()}; }
+NodeOutput Connection::take_output(int exit_code) { return {exit_code, out_.take(), err_.take()}; }
 
-void Uplink::pass_on_messages() {
+void Connection::pass_on_messages() {
   if (auto text = err_.take(); !text.empty()) send(Notice{std::move(text)});
 }
 
-void Uplink::flush() {
+void Connection::flush() {
   if (unsent_.empty()) return;
   const auto count = ::write(output_.get(), unsent_.data(), unsent_.size());
   if (count >= 0) {
@@ -87,12 +87,12 @@ void Uplink::flush() {
   }
 }
 
-std::vector<pollfd> Uplink::interests() const {
+std::vector<pollfd> Connection::interests() const {
   return {{.fd = closed_ ? -1 : input_.fd(), .events = POLLIN},
           {.fd = unsent_.empty() ? -1 : output_.get(), .events = POLLOUT}};
 }
 
-void Uplink::service() {
+void Connection::service() {
   flush();
   while (!closed_) {
     const auto line = input_.next();
@@ -106,7 +106,7 @@ void Uplink::service() {
   }
 }
 
-void Uplink::finish() {
+void Connection::finish() {
   const Time deadline = after(BootClock::now(), time_for_last_reports);
   while (!unsent_.empty() && BootClock::now() < deadline) {
     std::array wanted{pollfd{.fd = output_.get(), .events = POLLOUT}};
@@ -115,7 +115,7 @@ void Uplink::finish() {
   }
 }
 
-std::optional<Order> Uplink::take_order() {
+std::optional<Order> Connection::take_order() {
   if (orders_.empty()) return std::nullopt;
   const Order order = orders_.front();
   orders_.pop_front();

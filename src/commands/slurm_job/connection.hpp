@@ -26,12 +26,13 @@ class CapturedStream {
   off_t taken_ = 0;
 };
 
-/// A deputy's link to the lead, over the task's standard input and output. It never blocks: when the lead
-/// stops reading, samples are dropped first, then other events, and the loss is reported afterwards.
-class Uplink {
+/// A node runner's link to the supervisor, over the task's standard input and output. It never blocks: when
+/// the supervisor stops reading, samples are dropped first, then other events, and the loss is reported
+/// afterwards.
+class Connection {
  public:
   /// From now on, what this process prints is kept for `take_output` and `pass_on_messages`.
-  explicit Uplink(std::string node);
+  explicit Connection(std::string node);
 
   void send(const Report& report);
   NodeOutput take_output(int exit_code);
@@ -44,7 +45,7 @@ class Uplink {
   void finish();
 
   std::optional<Order> take_order();
-  /// The lead has spoken or gone, so every node's task has been started.
+  /// The supervisor has spoken or gone, so every node's task has been started.
   [[nodiscard]] bool has_heard() const { return heard_ || closed_; }
   [[nodiscard]] bool closed() const { return closed_; }
   /// Whatever is being waited for is no longer wanted.

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-// srun merges the output of all tasks, and keeps a line whole only up to 1,024 bytes. So a deputy cuts each
-// message into frames, one a line:
+// srun merges the output of all tasks, and keeps a line whole only up to 1,024 bytes. So a node runner cuts
+// each message into frames, one a line:
 //
 //   @NODE SEQUENCE + PART      more parts follow
 //   @NODE SEQUENCE . PART      the message ends

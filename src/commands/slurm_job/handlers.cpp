@@ -24,7 +24,7 @@ constexpr Seconds shortest_pause_between_obstacles = 200ms;
 // The figures in the lines change while the fingerprint stays.
 constexpr int pauses_until_refresh = 5;
 
-// srun sets the tasks' visibility variables itself, and shows them the GPUs that it shows a deputy.
+// srun sets the tasks' visibility variables itself, and shows them the GPUs that it shows a node runner.
 Result<> check_tasks_are_watched(const Hello& hello, const std::string& list) {
   const auto watched = select_listed(hello.gpus, list);
   const auto shown = select_visible(hello.gpus, environment_variable);
@@ -37,55 +37,56 @@ Result<> check_tasks_are_watched(const Hello& hello, const std::string& list) {
               "drop --gpus: only the GPUs that the tasks use are judged. Or ask Slurm for fewer GPUs");
 }
 
-class RunDuty final : public Duty {
+class RunHandler final : public Handler {
  public:
-  RunDuty(Lead& lead, const Options& options, const Brief& brief, Uplink& uplink)
-      : lead_(lead),
-        uplink_(uplink),
-        gpus_of_command_(brief.has_command ? options.gpus : std::nullopt),
-        pause_(std::max(shortest_pause_between_obstacles, Seconds{brief.nodes / obstacle_reports_a_second})),
-        site_({.lead = lead,
-               .options = options,
-               .header = brief.header,
-               .record = [&uplink](const Event& event) { uplink.send(event); },
-               .warn_later = warn,
-               .on_progress = std::bind_front(&RunDuty::report_obstacles, this),
-               .nodes = brief.nodes}) {}
+  RunHandler(Supervisor& supervisor, const Options& options, const RunnerConfig& config,
+             Connection& connection)
+      : supervisor_(supervisor),
+        connection_(connection),
+        gpus_of_command_(config.has_command ? options.gpus : std::nullopt),
+        pause_(std::max(shortest_pause_between_obstacles, Seconds{config.nodes / obstacle_reports_a_second})),
+        target_({.supervisor = supervisor,
+                 .options = options,
+                 .header = config.header,
+                 .record = [&connection](const Event& event) { connection.send(event); },
+                 .warn_later = warn,
+                 .on_progress = std::bind_front(&RunHandler::report_obstacles, this),
+                 .nodes = config.nodes}) {}
 
   Answer obey(const Order& order) override {
     switch (order.verb) {
       case Verb::open: return {.error = error_of(open())};
       case Verb::wait: return wait(order.waited.value_or(0s));
       case Verb::prepare: {
-        const auto prepared = site_.prepare();
+        const auto prepared = target_.prepare();
         measuring_ = prepared.has_value();
         return {.error = error_of(prepared)};
       }
-      case Verb::look_again:
-        if (std::exchange(measuring_, false)) site_.look_again(order.command.value_or(ProcessId{}));
+      case Verb::take_last_snapshot:
+        if (std::exchange(measuring_, false)) target_.take_last_snapshot(order.command.value_or(ProcessId{}));
         return {};
       default: end(); return {};
     }
   }
 
-  void tend() override {
-    if (measuring_) site_.tend();
+  void on_tick() override {
+    if (measuring_) target_.on_tick();
   }
 
   void end() override {
     measuring_ = false;
-    if (!std::exchange(released_, true)) site_.release();
+    if (!std::exchange(released_, true)) target_.release();
   }
 
  private:
   Result<> open() {
-    if (auto opened = site_.open(); !opened || !gpus_of_command_) return opened;
-    return check_tasks_are_watched(lead_.node().hello(), *gpus_of_command_);
+    if (auto opened = target_.open(); !opened || !gpus_of_command_) return opened;
+    return check_tasks_are_watched(supervisor_.node().hello(), *gpus_of_command_);
   }
 
   Answer wait(Seconds waited) {
     reported_at_.reset();
-    const auto gate = site_.wait(after(BootClock::now(), -waited));
+    const auto gate = target_.wait(after(BootClock::now(), -waited));
     return gate ? Answer{.gate = *gate} : Answer{.error = gate.error()};
   }
 
@@ -96,26 +97,26 @@ class RunDuty final : public Duty {
     reported_at_ = now;
     reported_fingerprint_ = status.fingerprint;
     Obstacles obstacles{.fingerprint = status.fingerprint};
-    for (auto& line : fold_blockers(status.blockers, lead_.node().hello().gpus, Sizes::largest))
+    for (auto& line : fold_blockers(status.blockers, supervisor_.node().hello().gpus, Sizes::largest))
       obstacles.lines.push_back(std::move(line.message));
-    uplink_.send(obstacles);
+    connection_.send(obstacles);
   }
 
-  Lead& lead_;
-  Uplink& uplink_;
+  Supervisor& supervisor_;
+  Connection& connection_;
   std::optional<std::string> gpus_of_command_;
   Seconds pause_;
-  NodeSite site_;
+  NodeTarget target_;
   std::optional<Time> reported_at_;
   std::string reported_fingerprint_;
   bool measuring_ = false;
   bool released_ = false;
 };
 
-class LockDuty final : public Duty {
+class LockHandler final : public Handler {
  public:
-  LockDuty(Lead& lead, const Options& options, Uplink& uplink)
-      : lead_(lead), options_(options), uplink_(uplink) {}
+  LockHandler(Supervisor& supervisor, const Options& options, Connection& connection)
+      : supervisor_(supervisor), options_(options), connection_(connection) {}
 
   Answer obey(const Order& order) override {
     if (order.verb == Verb::prepare) return lock();
@@ -128,29 +129,29 @@ class LockDuty final : public Duty {
  private:
   Answer lock() {
     const auto before = survey_locks(options_.state_dir);
-    const LockResult result = lock_node(lead_, options_);
+    const LockResult result = lock_node(supervisor_, options_);
     for (const auto& lock : result.locks) {
       const auto is_the_same = [&](const SeenLock& old) {
         return !old.abandoned && old.gpu == lock.gpu && old.settings == lock.settings;
       };
       if (std::ranges::none_of(before, is_the_same)) made_.push_back(lock.gpu);
     }
-    return {.output = uplink_.take_output(answer_lock(result, options_.json))};
+    return {.output = connection_.take_output(answer_lock(result, options_.json))};
   }
 
   Result<> undo() {
     if (made_.empty()) return {};
-    return ask_keeper(lead_, options_, Recover{.gpus = std::exchange(made_, {}), .standing = true});
+    return ask_keeper(supervisor_, options_, Recover{.gpus = std::exchange(made_, {}), .standing = true});
   }
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   const Options& options_;
-  Uplink& uplink_;
-  /// The GPUs that we have locked, until the lead knows that every node has.
+  Connection& connection_;
+  /// The GPUs that we have locked, until the supervisor knows that every node has.
   std::vector<std::string> made_;
 };
 
-class Refusal final : public Duty {
+class Refusal final : public Handler {
  public:
   explicit Refusal(Error error) : error_(std::move(error)) {}
 
@@ -164,14 +165,16 @@ class Refusal final : public Duty {
 
 }  // namespace
 
-std::unique_ptr<Duty> run_duty(Lead& lead, const Options& options, const Brief& brief, Uplink& uplink) {
-  return std::make_unique<RunDuty>(lead, options, brief, uplink);
+std::unique_ptr<Handler> run_handler(Supervisor& supervisor, const Options& options,
+                                     const RunnerConfig& config, Connection& connection) {
+  return std::make_unique<RunHandler>(supervisor, options, config, connection);
 }
 
-std::unique_ptr<Duty> lock_duty(Lead& lead, const Options& options, Uplink& uplink) {
-  return std::make_unique<LockDuty>(lead, options, uplink);
+std::unique_ptr<Handler> lock_handler(Supervisor& supervisor, const Options& options,
+                                      Connection& connection) {
+  return std::make_unique<LockHandler>(supervisor, options, connection);
 }
 
-std::unique_ptr<Duty> refuse_duty(Error error) { return std::make_unique<Refusal>(std::move(error)); }
+std::unique_ptr<Handler> refuse_handler(Error error) { return std::make_unique<Refusal>(std::move(error)); }
 
 }  // namespace gputare

@@ -7,21 +7,22 @@
 
 namespace gputare {
 
-/// What a deputy does on the lead's orders.
-class Duty {
+/// What a node runner does on the supervisor's orders.
+class Handler {
  public:
-  virtual ~Duty() = default;
+  virtual ~Handler() = default;
 
   virtual Answer obey(const Order& order) = 0;
-  /// Between orders, after each pump.
-  virtual void tend() {}
+  /// Between orders, after each poll.
+  virtual void on_tick() {}
   /// No more orders will come. It undoes whatever it still holds.
   virtual void end() {}
 };
 
-std::unique_ptr<Duty> run_duty(Lead& lead, const Options& options, const Brief& brief, Uplink& uplink);
-std::unique_ptr<Duty> lock_duty(Lead& lead, const Options& options, Uplink& uplink);
+std::unique_ptr<Handler> run_handler(Supervisor& supervisor, const Options& options,
+                                     const RunnerConfig& config, Connection& connection);
+std::unique_ptr<Handler> lock_handler(Supervisor& supervisor, const Options& options, Connection& connection);
 /// Answers every order with this error.
-std::unique_ptr<Duty> refuse_duty(Error error);
+std::unique_ptr<Handler> refuse_handler(Error error);
 
 }  // namespace gputare

@@ -21,23 +21,24 @@ bool stayed_shut(const Post& post) { return post.answer && post.answer->gate && 
 
 }  // namespace
 
-JobGate::JobGate(Deputies& deputies, const Options& options, Time start)
-    : deputies_(deputies),
+JobGate::JobGate(NodeRunners& node_runners, const Options& options, Time start)
+    : node_runners_(node_runners),
       options_(options),
       start_(start),
       deadline_(after(start, options.policy.gate.timeout)),
       progress_({}, message_style(), redrawable_width(STDERR_FILENO), options.policy.gate.timeout) {}
 
-JobGate::~JobGate() { tell(progress_.erase()); }
+JobGate::~JobGate() { print_message(progress_.erase()); }
 
 Result<GateEnded> JobGate::wait() {
   while (true) {
-    obstacles_.assign(deputies_.posts().size(), {});
+    obstacles_.assign(node_runners_.posts().size(), {});
     was_held_up_ = false;
     const Time now = BootClock::now();
-    deputies_.ask({.verb = Verb::wait, .waited = now - start_},
-                  {.extra = options_.policy.gate.timeout, .is_enough = [this] { return show_progress(); }});
-    if (auto well = deputies_.all_well(); !well) return fail(well.error());
+    node_runners_.ask(
+        {.verb = Verb::wait, .waited = now - start_},
+        {.extra = options_.policy.gate.timeout, .is_enough = [this] { return show_progress(); }});
+    if (auto well = node_runners_.all_well(); !well) return fail(well.error());
     if (now >= deadline_ || !has_gone_stale()) return merge();
   }
 }
@@ -54,7 +55,7 @@ bool JobGate::show_progress() {
   next_showing_ = after(now, pause_between_showings);
   ByNode lines;
   GateStatus status;
-  for (const auto& post : deputies_.posts()) {
+  for (const auto& post : node_runners_.posts()) {
     if (stayed_shut(post) && after(now, readiness_keeps_for) < deadline_) return true;
     if (post.answer) continue;
     for (const auto& line : obstacles_[post.index].lines) lines.add(post.node, line);
@@ -70,13 +71,13 @@ bool JobGate::show_progress() {
     }
   }
   if (!other_nodes.empty()) status.blockers.push_back({.message = "and more on " + node_list(other_nodes)});
-  if (!status.blockers.empty() && can_tell()) tell(progress_.update(status, now - start_));
+  if (!status.blockers.empty() && can_print_message()) print_message(progress_.update(status, now - start_));
   return false;
 }
 
 // A node that was ready long before the last one may have got a tenant since.
 bool JobGate::has_gone_stale() const {
-  const auto& posts = deputies_.posts();
+  const auto& posts = node_runners_.posts();
   if (!was_held_up_ || std::ranges::any_of(posts, stayed_shut)) return false;
   const auto [first, last] = std::ranges::minmax_element(posts, {}, &Post::answered_at);
   return last->answered_at - first->answered_at > readiness_keeps_for;
@@ -84,7 +85,7 @@ bool JobGate::has_gone_stale() const {
 
 GateEnded JobGate::merge() const {
   GateEnded all{.skipped = options_.no_wait, .ready = true, .waited = BootClock::now() - start_};
-  for (const auto& post : deputies_.posts()) {
+  for (const auto& post : node_runners_.posts()) {
     const auto* const gate = post.answer && post.answer->gate ? &*post.answer->gate : nullptr;
     all.ready = all.ready && gate != nullptr && gate->ready;
     if (gate == nullptr) continue;

@@ -11,7 +11,7 @@ namespace gputare {
 class JobGate {
  public:
   /// The wait counts from `start`.
-  JobGate(Deputies& deputies, const Options& options, Time start);
+  JobGate(NodeRunners& node_runners, const Options& options, Time start);
   ~JobGate();
   JobGate(const JobGate&) = delete;
   JobGate& operator=(const JobGate&) = delete;
@@ -25,7 +25,7 @@ class JobGate {
   [[nodiscard]] bool has_gone_stale() const;
   [[nodiscard]] GateEnded merge() const;
 
-  Deputies& deputies_;
+  NodeRunners& node_runners_;
   const Options& options_;
   Time start_;
   Time deadline_;

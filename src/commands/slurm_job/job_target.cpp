@@ -19,23 +19,23 @@ constexpr Seconds time_to_start_mending = 15s;
 
 }  // namespace
 
-Brief JobSite::brief(Mission mission) const {
-  Brief brief{.mission = mission, .typed = run_.options.typed, .header = run_.header};
-  brief.has_command = purpose_ == Purpose::run;
+RunnerConfig JobTarget::config(RunnerMode mode) const {
+  RunnerConfig config{.mode = mode, .typed = run_.options.typed, .header = run_.header};
+  config.has_command = purpose_ == Purpose::run;
 
-  auto& words = brief.header.command;
+  auto& words = config.header.command;
   words.resize(std::min(words.size(), command_words_sent));
   for (auto& word : words) word.resize(std::min(word.size(), longest_word_sent));
-  return brief;
+  return config;
 }
 
-Result<> JobSite::open() {
+Result<> JobTarget::open() {
   if (run_.options.any)
     return fail("--any cannot be used with --slurm, since srun decides which GPUs the tasks see",
                 "ask Slurm for the number of GPUs that you need");
-  deputies_.emplace(
-      run_.lead, run_.options,
-      Deputies::Listener{
+  node_runners_.emplace(
+      run_.supervisor, run_.options,
+      NodeRunners::Listener{
           .on_event = [this](const Post& post, const Event& event) { take(post, event); },
           .on_obstacles =
               [this](const Post& post, Obstacles obstacles) {
@@ -47,17 +47,17 @@ Result<> JobSite::open() {
               [this](const Post& post, const Error& error) {
                 if (watching_) run_.record({BootClock::now(), post.node, Trouble{.message = error.what}});
               }});
-  const auto started = deputies_->start(job_, brief(Mission::run), run_.options.slurm_timeout);
-  debts_.resize(deputies_->posts().size());
-  if (auto linked = started.and_then([&] { return deputies_->synchronise(); }); !linked) return linked;
+  const auto started = node_runners_->start(job_, config(RunnerMode::run), run_.options.slurm_timeout);
+  debts_.resize(node_runners_->posts().size());
+  if (auto linked = started.and_then([&] { return node_runners_->synchronise(); }); !linked) return linked;
   is_open_ = true;
-  deputies_->ask({Verb::open}, {});
+  node_runners_->ask({Verb::open}, {});
   tell_notices();
-  return deputies_->all_well();
+  return node_runners_->all_well();
 }
 
-Result<GateEnded> JobSite::wait(Time start) {
-  std::optional<JobGate> gate{std::in_place, *deputies_, run_.options, start};
+Result<GateEnded> JobTarget::wait(Time start) {
+  std::optional<JobGate> gate{std::in_place, *node_runners_, run_.options, start};
   gate_ = &*gate;
   auto ended = gate->wait();
   gate_ = nullptr;
@@ -66,17 +66,17 @@ Result<GateEnded> JobSite::wait(Time start) {
   return ended;
 }
 
-Result<> JobSite::prepare() {
+Result<> JobTarget::prepare() {
   // A node may die between making a setting and saying so.
-  for (const auto& post : deputies_->posts())
+  for (const auto& post : node_runners_->posts())
     debts_[post.index].is_owed = run_.options.settings.any() && post.state != Post::State::gone;
   watching_ = true;
-  deputies_->ask({Verb::prepare}, {});
+  node_runners_->ask({Verb::prepare}, {});
   tell_notices();
-  return deputies_->all_well();
+  return node_runners_->all_well();
 }
 
-void JobSite::take(const Post& post, const Event& event) {
+void JobTarget::take(const Post& post, const Event& event) {
   if (const auto* const locked = std::get_if<Locked>(&event.body)) {
     std::vector<std::string> by_hand;
     for (const auto& lock : locked->locks)
@@ -88,41 +88,42 @@ void JobSite::take(const Post& post, const Event& event) {
 }
 
 // One node's GPUs would be wrong on the others, to which srun passes the variable on.
-std::vector<VariableChange> JobSite::environment() const {
+std::vector<VariableChange> JobTarget::environment() const {
   auto variables = variables_to_enter(job_);
   variables.push_back({"GPUTARE_GPUS"});
   return variables;
 }
 
-void JobSite::look_again(ProcessId command) {
-  deputies_->ask({.verb = Verb::look_again, .command = command}, {.gives_up = false});
+void JobTarget::take_last_snapshot(ProcessId command) {
+  node_runners_->ask({.verb = Verb::take_last_snapshot, .command = command}, {.gives_up = false});
   watching_ = false;
 }
 
-void JobSite::release() {
+void JobTarget::release() {
   watching_ = false;
   std::vector<Post> owing;
   if (is_open_) {
-    deputies_->ask({Verb::release}, {.gives_up = false});
-    for (const auto& post : deputies_->posts())
+    node_runners_->ask({Verb::release}, {.gives_up = false});
+    for (const auto& post : node_runners_->posts())
       if (post.answer->error && debts_[post.index].is_owed) owing.push_back(post);
   }
-  deputies_.reset();
+  node_runners_.reset();
   if (!owing.empty()) mend(owing);
   tell_notices();
 }
 
 // Slurm kills a step's processes all at once, so a new step restores from the journals.
-void JobSite::mend(const std::vector<Post>& owing) {
+void JobTarget::mend(const std::vector<Post>& owing) {
   std::vector<std::string> reachable;
   for (const auto& post : owing)
     if (post.state != Post::State::silent) reachable.push_back(post.node);
 
   std::map<std::string, Answer> answers;
   if (!reachable.empty()) {
-    Deputies menders{run_.lead, run_.options};
+    NodeRunners menders{run_.supervisor, run_.options};
     const Seconds limit = std::min(time_to_start_mending, run_.options.slurm_timeout);
-    if (menders.start(job_.narrowed(reachable), brief(Mission::mend), limit, Lead::Interruptible::no))
+    if (menders.start(job_.narrowed(reachable), config(RunnerMode::mend), limit,
+                      Supervisor::Interruptible::no))
       menders.await_answers({.gives_up = false});
     for (const auto& post : menders.posts())
       if (post.answer) answers[post.node] = *post.answer;
@@ -137,7 +138,7 @@ void JobSite::mend(const std::vector<Post>& owing) {
   }
 }
 
-void JobSite::report_debt(const Post& post, const std::optional<Error>& mending) {
+void JobTarget::report_debt(const Post& post, const std::optional<Error>& mending) {
   const Debt& debt = debts_[post.index];
   if (debt.through_daemon && post.state == Post::State::gone)
     return notices_.add(post.node,
@@ -151,6 +152,6 @@ void JobSite::report_debt(const Post& post, const std::optional<Error>& mending)
   run_.record({BootClock::now(), post.node, Released{error}});
 }
 
-void JobSite::tell_notices() { tell(std::exchange(notices_, {}).as_messages()); }
+void JobTarget::tell_notices() { print_message(std::exchange(notices_, {}).as_messages()); }
 
 }  // namespace gputare

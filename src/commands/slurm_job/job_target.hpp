@@ -11,20 +11,21 @@
 
 namespace gputare {
 
-/// Every node of a Slurm job. Each step is taken by all deputies, and succeeds only if it does on every node.
-class JobSite final : public Site {
+/// Every node of a Slurm job. Each step is taken by all node runners, and succeeds only if it does on every
+/// node.
+class JobTarget final : public Target {
  public:
   enum class Purpose { wait, run };
 
-  JobSite(RunContext run, Allocation job, Purpose purpose)
+  JobTarget(TargetContext run, Allocation job, Purpose purpose)
       : run_(std::move(run)), job_(std::move(job)), purpose_(purpose) {}
 
   Result<> open() override;
   Result<GateEnded> wait(Time start) override;
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
-  void tend() override {}
-  void look_again(ProcessId command) override;
+  void on_tick() override {}
+  void take_last_snapshot(ProcessId command) override;
   void release() override;
 
  private:
@@ -35,13 +36,13 @@ class JobSite final : public Site {
     std::string mend;
   };
 
-  [[nodiscard]] Brief brief(Mission mission) const;
+  [[nodiscard]] RunnerConfig config(RunnerMode mode) const;
   void take(const Post& post, const Event& event);
   void tell_notices();
   void mend(const std::vector<Post>& owing);
   void report_debt(const Post& post, const std::optional<Error>& mending);
 
-  RunContext run_;
+  TargetContext run_;
   Allocation job_;
   Purpose purpose_;
   /// By post.
@@ -50,7 +51,7 @@ class JobSite final : public Site {
   bool is_open_ = false;
   bool watching_ = false;
   JobGate* gate_ = nullptr;
-  std::optional<Deputies> deputies_;
+  std::optional<NodeRunners> node_runners_;
 };
 
 }  // namespace gputare

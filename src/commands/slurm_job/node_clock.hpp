@@ -7,7 +7,7 @@
 
 namespace gputare {
 
-/// How far a node's clock is ahead of the lead's, from round trips.
+/// How far a node's clock is ahead of the supervisor's, from round trips.
 class NodeClock {
  public:
   /// The node read `theirs` at some moment between `sent` and `received`.

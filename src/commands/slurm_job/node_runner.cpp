@@ -18,89 +18,95 @@
 namespace gputare {
 namespace {
 
-class Deputy {
+class NodeRunner {
  public:
-  explicit Deputy(Brief brief) : brief_(std::move(brief)) { uplink_.send(Greeting{::getpid()}); }
+  explicit NodeRunner(RunnerConfig config) : config_(std::move(config)) {
+    connection_.send(Greeting{::getpid()});
+  }
 
   void serve(const RunSubcommand& run_subcommand) {
-    const Flags flags = flags_for_a_node(brief_.typed);
-    if (brief_.mission == Mission::command)
-      uplink_.send(Answer{.output = uplink_.take_output(run_subcommand(brief_.subcommand, flags))});
+    const Flags flags = flags_for_a_node(config_.typed);
+    if (config_.mode == RunnerMode::command)
+      connection_.send(Answer{.output = connection_.take_output(run_subcommand(config_.subcommand, flags))});
 
     const auto options = resolve_options(flags);
     const Options usable = options.value_or(Options{});
-    Lead lead{usable};
-    listen_through(lead);
-    if (brief_.mission == Mission::mend)
-      uplink_.send(Answer{.error = options ? error_of(RunLock{lead, usable, brief_.header.run_id}.release())
-                                           : options.error()});
-    follow_orders(lead, *(options ? choose_duty(lead, usable) : refuse_duty(options.error())));
-    if (const auto signal = lead.interruption(); signal && !uplink_.is_called_off())
-      uplink_.send(Farewell{"gputare was ended there by " + describe_signal(*signal)});
-    uplink_.finish();
+    Supervisor supervisor{usable};
+    listen_through(supervisor);
+    if (config_.mode == RunnerMode::mend)
+      connection_.send(
+          Answer{.error = options ? error_of(RunLock{supervisor, usable, config_.header.run_id}.release())
+                                  : options.error()});
+    follow_orders(supervisor,
+                  *(options ? choose_handler(supervisor, usable) : refuse_handler(options.error())));
+    if (const auto signal = supervisor.interruption(); signal && !connection_.is_called_off())
+      connection_.send(Farewell{"gputare was ended there by " + describe_signal(*signal)});
+    connection_.finish();
     remove_copy();
   }
 
  private:
-  std::unique_ptr<Duty> choose_duty(Lead& lead, const Options& options) {
-    if (brief_.mission == Mission::run) return run_duty(lead, options, brief_, uplink_);
-    if (brief_.mission == Mission::lock) return lock_duty(lead, options, uplink_);
-    return refuse_duty({"its work is done"});
+  std::unique_ptr<Handler> choose_handler(Supervisor& supervisor, const Options& options) {
+    if (config_.mode == RunnerMode::run) return run_handler(supervisor, options, config_, connection_);
+    if (config_.mode == RunnerMode::lock) return lock_handler(supervisor, options, connection_);
+    return refuse_handler({"its work is done"});
   }
 
-  void listen_through(Lead& lead) {
+  void listen_through(Supervisor& supervisor) {
     // A job's warning signals go to all of its steps. Only the one that ends the job is meant for us.
-    lead.on_signal = [](const Signal& signal) { return signal.number != SIGTERM; };
-    lead.also_wait_for = [this] { return uplink_.interests(); };
-    lead.on_wake = [this](Seconds /*waited*/) {
-      uplink_.service();
-      if (brief_.mission == Mission::run) uplink_.pass_on_messages();
-      if (uplink_.has_heard()) remove_copy();
+    supervisor.on_signal = [](const Signal& signal) { return signal.number != SIGTERM; };
+    supervisor.also_wait_for = [this] { return connection_.interests(); };
+    supervisor.on_wake = [this](Seconds /*waited*/) {
+      connection_.service();
+      if (config_.mode == RunnerMode::run) connection_.pass_on_messages();
+      if (connection_.has_heard()) remove_copy();
       // It ends a wait at the gate, as it would in a local run.
-      if (uplink_.is_called_off() && !std::exchange(interrupted_, true)) ::raise(SIGTERM);
+      if (connection_.is_called_off() && !std::exchange(interrupted_, true)) ::raise(SIGTERM);
     };
   }
 
-  void follow_orders(Lead& lead, Duty& duty) {
+  void follow_orders(Supervisor& supervisor, Handler& handler) {
     while (true) {
-      if (const auto order = uplink_.take_order()) {
-        Answer answer = duty.obey(*order);
+      if (const auto order = connection_.take_order()) {
+        Answer answer = handler.obey(*order);
         answer.id = order->id;
-        uplink_.pass_on_messages();
-        uplink_.send(answer);
-      } else if (uplink_.closed() || (lead.interruption() && !uplink_.is_called_off())) {
+        connection_.pass_on_messages();
+        connection_.send(answer);
+      } else if (connection_.closed() || (supervisor.interruption() && !connection_.is_called_off())) {
         break;
       } else {
-        lead.pump(after(BootClock::now(), 1s));
-        duty.tend();
+        supervisor.poll(after(BootClock::now(), 1s));
+        handler.on_tick();
       }
     }
-    duty.end();
-    uplink_.pass_on_messages();
+    handler.end();
+    connection_.pass_on_messages();
   }
 
   void remove_copy() {
-    if (const auto copy = std::exchange(brief_.copy, std::nullopt)) ::unlink(copy->c_str());
+    if (const auto copy = std::exchange(config_.copy, std::nullopt)) ::unlink(copy->c_str());
   }
 
-  Brief brief_;
-  Uplink uplink_{node_name()};
+  RunnerConfig config_;
+  Connection connection_{node_name()};
   bool interrupted_ = false;
 };
 
 }  // namespace
 
-int serve_as_deputy(std::string_view build, const RunSubcommand& run_subcommand) {
-  auto brief =
-      build == build_name() ? decode_brief(environment_variable(brief_variable).value_or("")) : std::nullopt;
-  if (!brief) {
-    tell(Error{fmt::format("this is build {}, and no lead of that build has started it", build_name())});
+int serve_as_node_runner(std::string_view build, const RunSubcommand& run_subcommand) {
+  auto config = build == build_name()
+                    ? decode_runner_config(environment_variable(runner_config_variable).value_or(""))
+                    : std::nullopt;
+  if (!config) {
+    print_message(
+        Error{fmt::format("this is build {}, and no lead of that build has started it", build_name())});
     return exit_code::error;
   }
-  ::unsetenv(brief_variable);
+  ::unsetenv(runner_config_variable);
   ::prctl(PR_SET_NAME, "gputare-deputy");
   for (const int signal : {SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
-  Deputy{std::move(*brief)}.serve(run_subcommand);
+  NodeRunner{std::move(*config)}.serve(run_subcommand);
   return exit_code::ok;
 }
 

@@ -14,11 +14,11 @@ namespace {
 using State = Post::State;
 
 // Linux takes no variable over 128 KiB.
-constexpr std::size_t longest_brief = 120'000;
+constexpr std::size_t longest_runner_config = 120'000;
 constexpr int clock_rounds = 3;
 constexpr double pongs_a_second = 200;
 constexpr Seconds shortest_ping_period = 1s;
-// A deputy has a deadline for every driver call, so this is only against an answer that never arrives.
+// A node runner has a deadline for every driver call, so this is only against an answer that never arrives.
 constexpr int driver_timeouts_per_order = 20;
 // An error that every node has must not look like one node's.
 constexpr Seconds time_for_like_errors = 1s;
@@ -32,18 +32,18 @@ std::optional<Error> failure_of(const Post& post) {
 
 }  // namespace
 
-Deputies::Deputies(Lead& lead, const Options& options, Listener listener)
-    : lead_(lead), options_(options), listener_(std::move(listener)) {
-  lead_.also_wait_for = [this] {
+NodeRunners::NodeRunners(Supervisor& supervisor, const Options& options, Listener listener)
+    : supervisor_(supervisor), options_(options), listener_(std::move(listener)) {
+  supervisor_.also_wait_for = [this] {
     std::vector<pollfd> interests;
     for (const auto& step : steps_) step.add_interests(interests);
     return interests;
   };
-  lead_.on_wake = [this](Seconds waited) { wake(waited); };
+  supervisor_.on_wake = [this](Seconds waited) { wake(waited); };
 }
 
 // A step with a silent node is left running: killing it would take that node's last chance to restore.
-Deputies::~Deputies() {
+NodeRunners::~NodeRunners() {
   listener_ = {};
   ping_period_.reset();
   for (auto& step : steps_) step.dismiss();
@@ -55,13 +55,14 @@ Deputies::~Deputies() {
   }
   const Time deadline = after(BootClock::now(), time_to_leave);
   for (std::size_t at = 0; at < steps_.size(); ++at)
-    while (!is_stuck[at] && !steps_[at].has_ended() && BootClock::now() < deadline) lead_.pump(deadline);
-  lead_.also_wait_for = nullptr;
-  lead_.on_wake = nullptr;
+    while (!is_stuck[at] && !steps_[at].has_ended() && BootClock::now() < deadline)
+      supervisor_.poll(deadline);
+  supervisor_.also_wait_for = nullptr;
+  supervisor_.on_wake = nullptr;
 }
 
-Result<> Deputies::start(const Allocation& job, Brief brief, Seconds limit,
-                         Lead::Interruptible interruptible) {
+Result<> NodeRunners::start(const Allocation& job, RunnerConfig config, Seconds limit,
+                            Supervisor::Interruptible interruptible) {
   for (const auto& group : job.groups)
     for (const auto& node : group.nodes) index_by_node_.emplace(node, 0);
   std::vector<std::string> nodes;
@@ -72,22 +73,22 @@ Result<> Deputies::start(const Allocation& job, Brief brief, Seconds limit,
     index_by_node_[node] = posts_.size();
     posts_.push_back({.node = node, .index = posts_.size()});
   }
-  brief.nodes = static_cast<int>(posts_.size());
+  config.nodes = static_cast<int>(posts_.size());
   const auto await = [&] { return await_start(limit, interruptible); };
-  if (auto started = launch(job, brief).and_then(await); !started) return started;
+  if (auto started = launch(job, config).and_then(await); !started) return started;
 
   // Those nodes lack this program, or have another build in its place.
   std::vector<std::string> lacking;
   for (const auto& post : posts_)
     if (post.state == State::failed_to_start) lacking.push_back(post.node);
   if (lacking.empty()) return {};
-  brief.copy = "/tmp/gputare-" + new_run_id();
-  return launch(job.narrowed(lacking), brief).and_then(await);
+  config.copy = "/tmp/gputare-" + new_run_id();
+  return launch(job.narrowed(lacking), config).and_then(await);
 }
 
-Result<> Deputies::launch(const Allocation& job, const Brief& brief) {
-  const Step::Launch launch{job.job_id, encode_brief(brief), brief.copy};
-  if (launch.brief.size() > longest_brief)
+Result<> NodeRunners::launch(const Allocation& job, const RunnerConfig& config) {
+  const Step::Launch launch{job.job_id, encode_runner_config(config), config.copy};
+  if (launch.config.size() > longest_runner_config)
     return fail("the flags and the config file are too long to send to the nodes", "keep them under 100 KB");
   for (const auto& group : job.groups) {
     auto step = Step::start(group, launch);
@@ -101,13 +102,14 @@ Result<> Deputies::launch(const Allocation& job, const Brief& brief) {
   return {};
 }
 
-Result<> Deputies::await_start(Seconds limit, Lead::Interruptible interruptible) {
+Result<> NodeRunners::await_start(Seconds limit, Supervisor::Interruptible interruptible) {
   starting_ = static_cast<std::size_t>(std::ranges::count(posts_, State::starting, &Post::state));
   unanswered_ =
       static_cast<std::size_t>(std::ranges::count_if(posts_, [](const Post& post) { return !post.answer; }));
   for (const Time deadline = after(BootClock::now(), limit); starting_ > 0 && BootClock::now() < deadline;) {
-    lead_.pump(deadline);
-    if (lead_.interruption() && interruptible == Lead::Interruptible::yes) return lead_.can_go_on();
+    supervisor_.poll(deadline);
+    if (supervisor_.interruption() && interruptible == Supervisor::Interruptible::yes)
+      return supervisor_.can_go_on();
   }
   for (auto& post : posts_)
     if (post.state == State::starting)
@@ -117,7 +119,7 @@ Result<> Deputies::await_start(Seconds limit, Lead::Interruptible interruptible)
   return {};
 }
 
-Result<> Deputies::synchronise() {
+Result<> NodeRunners::synchronise() {
   for (int round = 0; round < clock_rounds; ++round) {
     if (auto well = all_well(); !well) return well;
     ping();
@@ -128,13 +130,13 @@ Result<> Deputies::synchronise() {
   return all_well();
 }
 
-void Deputies::ping() {
+void NodeRunners::ping() {
   ping_id_ = ++last_id_;
   pinged_at_ = BootClock::now();
   for (auto& step : steps_) step.send(encode_order({Verb::ping, ping_id_}));
 }
 
-void Deputies::expect_answers(int id) {
+void NodeRunners::expect_answers(int id) {
   awaited_id_ = id;
   unanswered_ = posts_.size();
   first_error_at_.reset();
@@ -144,14 +146,14 @@ void Deputies::expect_answers(int id) {
   }
 }
 
-void Deputies::ask(Order order, const Patience& patience) {
+void NodeRunners::ask(Order order, const Patience& patience) {
   order.id = ++last_id_;
   expect_answers(order.id);
   for (auto& step : steps_) step.send(encode_order(order));
   await_answers(patience);
 }
 
-void Deputies::await_answers(const Patience& patience) {
+void NodeRunners::await_answers(const Patience& patience) {
   // With no heartbeat yet, nothing else would tell of a node that hangs.
   const Seconds limit = patience.extra + (ping_period_ ? options_.driver_timeout * driver_timeouts_per_order +
                                                              options_.driver_start_timeout + 1min
@@ -160,18 +162,18 @@ void Deputies::await_answers(const Patience& patience) {
   for (bool last_chance = false; unanswered_ > 0 && !last_chance;) {
     const Time give_up_at =
         patience.gives_up && first_error_at_ ? after(*first_error_at_, time_for_like_errors) : Time::max();
-    if (BootClock::now() >= give_up_at || (patience.gives_up && lead_.interruption())) return;
+    if (BootClock::now() >= give_up_at || (patience.gives_up && supervisor_.interruption())) return;
     // We may have been stopped, so what has arrived is read before the deadline is judged.
     last_chance = BootClock::now() >= deadline;
-    lead_.pump(std::min(deadline, give_up_at));
+    supervisor_.poll(std::min(deadline, give_up_at));
     if (patience.is_enough && patience.is_enough()) return;
   }
   for (auto& post : posts_)
     if (!post.answer) lose(post, State::silent, {"it has not answered after " + to_text(limit), see_slurmd});
 }
 
-Result<> Deputies::all_well() const {
-  if (lead_.interruption()) return lead_.can_go_on();
+Result<> NodeRunners::all_well() const {
+  if (supervisor_.interruption()) return supervisor_.can_go_on();
   const Post* first = nullptr;
   for (const auto& post : posts_)
     if (failure_of(post) && (first == nullptr || post.answered_at < first->answered_at)) first = &post;

@@ -14,12 +14,12 @@
 
 namespace gputare {
 
-/// What the lead knows of one node's deputy.
+/// What the supervisor knows of one node's node runner.
 struct Post {
   enum class State { starting, serving, silent, failed_to_start, gone };
 
   std::string node;
-  /// Its place in `Deputies::posts`.
+  /// Its place in `NodeRunners::posts`.
   std::size_t index = 0;
   std::size_t step = 0;
   State state = State::starting;
@@ -31,46 +31,47 @@ struct Post {
 
   FrameReader frames;
   NodeClock clock;
-  /// By `Deputies`' own count of the time that it has listened.
+  /// By `NodeRunners`' own count of the time that it has listened.
   Seconds heard_at{0};
 };
 
-/// The lead's handle on the deputies of a job. It works inside the lead's pump, so a lead has one at a time.
-class Deputies {
+/// The supervisor's handle on the node runners of a job. It works inside the supervisor's poll, so a
+/// supervisor has one at a time.
+class NodeRunners {
  public:
   struct Listener {
-    /// In the lead's time.
+    /// In the supervisor's time.
     std::function<void(const Post&, const Event&)> on_event;
     std::function<void(const Post&, Obstacles)> on_obstacles;
     std::function<void(const Post&, std::string text)> on_notice;
-    /// A deputy has gone or fallen silent, or some of its reports were lost.
+    /// A node runner has gone or fallen silent, or some of its reports were lost.
     std::function<void(const Post&, const Error&)> on_trouble;
   };
 
   /// How `ask` waits.
   struct Patience {
-    /// Beyond the time that the deputies' own deadlines allow.
+    /// Beyond the time that the node runners' own deadlines allow.
     Seconds extra{0};
     /// A signal, or any node's error, ends the wait. Other nodes may then have no answer.
     bool gives_up = true;
-    /// Called after each pump. True ends the wait.
+    /// Called after each poll. True ends the wait.
     std::function<bool()> is_enough;
   };
 
-  Deputies(Lead& lead, const Options& options, Listener listener = {});
+  NodeRunners(Supervisor& supervisor, const Options& options, Listener listener = {});
   /// Dismisses them, and waits a moment for those that can still hear.
-  ~Deputies();
-  Deputies(const Deputies&) = delete;
-  Deputies& operator=(const Deputies&) = delete;
+  ~NodeRunners();
+  NodeRunners(const NodeRunners&) = delete;
+  NodeRunners& operator=(const NodeRunners&) = delete;
 
-  /// Returns when each deputy has started or failed to, or after `limit`. See `all_well` for which.
-  Result<> start(const Allocation& job, Brief brief, Seconds limit,
-                 Lead::Interruptible interruptible = Lead::Interruptible::yes);
-  /// Measures the clocks, and starts the heartbeat. Every deputy must have started.
+  /// Returns when each node runner has started or failed to, or after `limit`. See `all_well` for which.
+  Result<> start(const Allocation& job, RunnerConfig config, Seconds limit,
+                 Supervisor::Interruptible interruptible = Supervisor::Interruptible::yes);
+  /// Measures the clocks, and starts the heartbeat. Every node runner must have started.
   Result<> synchronise();
 
   void ask(Order order, const Patience& patience);
-  /// For the missions that a deputy carries out unasked.
+  /// For the missions that a node runner carries out unasked.
   void await_answers(const Patience& patience);
 
   /// The interruption, or the first error among the answers, which names all nodes that had it.
@@ -80,8 +81,8 @@ class Deputies {
  private:
   static constexpr const char* see_slurmd = "look at the node with sinfo -R, and in its slurmd log";
 
-  Result<> launch(const Allocation& job, const Brief& brief);
-  Result<> await_start(Seconds limit, Lead::Interruptible interruptible);
+  Result<> launch(const Allocation& job, const RunnerConfig& config);
+  Result<> await_start(Seconds limit, Supervisor::Interruptible interruptible);
   void expect_answers(int id);
   void ping();
 
@@ -95,7 +96,7 @@ class Deputies {
   void lose(Post& post, Post::State state, Error why);
   void settle(Post& post, Answer answer);
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   const Options& options_;
   Listener listener_;
   std::vector<Step> steps_;

@@ -1,4 +1,4 @@
-// What the lead makes of its deputies' reports, and of their silence.
+// What the supervisor makes of its node runners' reports, and of their silence.
 
 #include <fmt/format.h>
 
@@ -18,7 +18,7 @@ constexpr int pings_in_a_silence = 4;
 
 }  // namespace
 
-void Deputies::wake(Seconds waited) {
+void NodeRunners::wake(Seconds waited) {
   listened_ += waited;
   for (std::size_t at = 0; at < steps_.size(); ++at) {
     if (steps_[at].has_ended()) continue;
@@ -41,7 +41,7 @@ void Deputies::wake(Seconds waited) {
   }
 }
 
-void Deputies::take_line(std::string_view line) {
+void NodeRunners::take_line(std::string_view line) {
   const auto frame = parse_frame(line);
   const auto found = frame ? index_by_node_.find(frame->node) : index_by_node_.end();
   if (found == index_by_node_.end()) return;
@@ -57,7 +57,7 @@ void Deputies::take_line(std::string_view line) {
   settle(post, {.error = lost});  // The answer may have been among them.
 }
 
-void Deputies::take_report(Post& post, Report& report) {
+void NodeRunners::take_report(Post& post, Report& report) {
   std::visit(Overloaded{[&](Event& event) {
                           event.time = post.clock.to_ours(event.time);
                           event.node = post.node;
@@ -88,7 +88,7 @@ void Deputies::take_report(Post& post, Report& report) {
              report);
 }
 
-void Deputies::take_pong(Post& post, const Pong& pong) {
+void NodeRunners::take_pong(Post& post, const Pong& pong) {
   if (pong.id != ping_id_) return;
   if (ping_period_) return post.clock.follow(pinged_at_, pong.clock, BootClock::now());
   post.clock.measure(pinged_at_, pong.clock, BootClock::now());
@@ -96,7 +96,7 @@ void Deputies::take_pong(Post& post, const Pong& pong) {
 }
 
 // The nodes that never started come first, since they are the cause.
-void Deputies::notice_end(std::size_t step) {
+void NodeRunners::notice_end(std::size_t step) {
   for (auto& post : posts_)
     if (post.step == step && post.state == State::starting)
       lose(post, State::gone,
@@ -109,14 +109,14 @@ void Deputies::notice_end(std::size_t step) {
             "see whether the step was cancelled, or a node has failed (sinfo -R)"});
 }
 
-void Deputies::notice_silence() {
+void NodeRunners::notice_silence() {
   const Seconds limit = std::max(shortest_silence, *ping_period_ * pings_in_a_silence);
   for (auto& post : posts_)
     if (post.state == State::serving && listened_ - post.heard_at >= limit)
       lose(post, State::silent, {"it has been silent for " + to_text(limit), see_slurmd});
 }
 
-void Deputies::lose(Post& post, State state, Error why) {
+void NodeRunners::lose(Post& post, State state, Error why) {
   if (post.state == State::gone || post.state == State::failed_to_start) return;
   if (std::exchange(post.state, state) == State::starting) --starting_;
   post.loss = std::move(why);
@@ -125,7 +125,7 @@ void Deputies::lose(Post& post, State state, Error why) {
   settle(post, {.error = post.loss});
 }
 
-void Deputies::settle(Post& post, Answer answer) {
+void NodeRunners::settle(Post& post, Answer answer) {
   if (post.answer) return;
   if (answer.error && !first_error_at_) first_error_at_ = BootClock::now();
   post.answer = std::move(answer);

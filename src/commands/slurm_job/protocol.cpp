@@ -14,8 +14,8 @@ void fields(auto& f, TypedOptions& x) {
   f("flags", x.flags);
 }
 
-void fields(auto& f, Brief& x) {
-  f("mission", x.mission);
+void fields(auto& f, RunnerConfig& x) {
+  f("mission", x.mode);
   f("subcommand", x.subcommand);
   f("typed", x.typed);
   f("header", x.header);
@@ -74,7 +74,7 @@ std::optional<T> from_line(std::string_view text) {
 
 }  // namespace
 
-std::string encode_brief(const Brief& brief) { return json::to_line(brief); }
+std::string encode_runner_config(const RunnerConfig& config) { return json::to_line(config); }
 
 std::string encode_order(const Order& order) { return json::to_line(order); }
 
@@ -84,7 +84,9 @@ std::string encode_report(const Report& report) {
                     report);
 }
 
-std::optional<Brief> decode_brief(std::string_view text) { return from_line<Brief>(text); }
+std::optional<RunnerConfig> decode_runner_config(std::string_view text) {
+  return from_line<RunnerConfig>(text);
+}
 
 std::optional<Order> decode_order(std::string_view text) { return from_line<Order>(text); }
 

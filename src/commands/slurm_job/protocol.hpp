@@ -10,12 +10,13 @@
 #include "record/model/event.hpp"
 #include "session/config/options.hpp"
 
-// What the lead and its deputies say to each other, as JSON. Both ends are the same build.
+// What the supervisor and its node runners say to each other, as JSON. Both ends are the same build.
 //
-// A deputy finds its `Brief` in the environment, since srun passes no input until every node has started.
-// Orders are lines on its input, and every deputy gets all of them. Reports are framed (frames.hpp).
+// A node runner finds its `RunnerConfig` in the environment, since srun passes no input until every node has
+// started. Orders are lines on its input, and every node runner gets all of them. Reports are framed
+// (frames.hpp).
 //
-//   lead                                 each deputy
+//   supervisor                                 each node runner
 //                                        {"greeting":PID}
 //   {"order":"ping","id":1}              {"pong":1,"clock_us":N}      a few at first, then as a heartbeat
 //   {"order":"open","id":4}              hello, selection, {"answer":4}
@@ -27,42 +28,42 @@
 
 namespace gputare {
 
-constexpr const char* brief_variable = "GPUTARE_DEPUTY_BRIEF";
+constexpr const char* runner_config_variable = "GPUTARE_DEPUTY_BRIEF";
 
-enum class Mission {
-  run,      // the steps of a `Site`, as ordered
+enum class RunnerMode {
+  run,      // the steps of a `Target`, as ordered
   lock,     // `prepare` locks; `keep` makes that final; `release`, or the end of input, undoes it
-  command,  // runs `Brief::subcommand` at once, and answers order 0
-  mend,     // undoes what the run's dead deputy left, at once, and answers order 0
+  command,  // runs `RunnerConfig::subcommand` at once, and answers order 0
+  mend,     // undoes what the run's dead node runner left, at once, and answers order 0
 };
 
-constexpr auto names(Mission /*tag*/) {
-  return std::to_array<Named<Mission>>({{Mission::run, "run"},
-                                        {Mission::lock, "lock"},
-                                        {Mission::command, "command"},
-                                        {Mission::mend, "mend"}});
+constexpr auto names(RunnerMode /*tag*/) {
+  return std::to_array<Named<RunnerMode>>({{RunnerMode::run, "run"},
+                                           {RunnerMode::lock, "lock"},
+                                           {RunnerMode::command, "command"},
+                                           {RunnerMode::mend, "mend"}});
 }
 
-struct Brief {
-  Mission mission = Mission::run;
+struct RunnerConfig {
+  RunnerMode mode = RunnerMode::run;
   std::string subcommand;
   TypedOptions typed;
   RunStarted header;
   int nodes = 1;
-  /// srun has put this program there, and the deputy removes it.
+  /// srun has put this program there, and the node runner removes it.
   std::optional<std::string> copy;
   /// A command follows the gate.
   bool has_command = false;
 };
 
-enum class Verb { ping, open, wait, prepare, look_again, keep, release };
+enum class Verb { ping, open, wait, prepare, take_last_snapshot, keep, release };
 
 constexpr auto names(Verb /*tag*/) {
   return std::to_array<Named<Verb>>({{Verb::ping, "ping"},
                                      {Verb::open, "open"},
                                      {Verb::wait, "wait"},
                                      {Verb::prepare, "prepare"},
-                                     {Verb::look_again, "look-again"},
+                                     {Verb::take_last_snapshot, "look-again"},
                                      {Verb::keep, "keep"},
                                      {Verb::release, "release"}});
 }
@@ -72,7 +73,7 @@ struct Order {
   int id = 0;
   /// For `wait`: how much of --wait-timeout has gone.
   std::optional<Seconds> waited;
-  /// For `look_again`.
+  /// For `take_last_snapshot`.
   std::optional<ProcessId> command;
 };
 
@@ -110,18 +111,18 @@ struct Notice {
   std::string text;
 };
 
-/// The deputy was told to end, by someone other than the lead. It has restored what it could.
+/// The node runner was told to end, by someone other than the supervisor. It has restored what it could.
 struct Farewell {
   std::string reason;
 };
 
 using Report = std::variant<Event, Greeting, Pong, Answer, Obstacles, Notice, Farewell>;
 
-std::string encode_brief(const Brief& brief);
+std::string encode_runner_config(const RunnerConfig& config);
 std::string encode_order(const Order& order);
 std::string encode_report(const Report& report);
 
-std::optional<Brief> decode_brief(std::string_view text);
+std::optional<RunnerConfig> decode_runner_config(std::string_view text);
 std::optional<Order> decode_order(std::string_view text);
 std::optional<Report> decode_report(std::string_view text);
 

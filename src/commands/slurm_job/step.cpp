@@ -46,10 +46,10 @@ std::vector<std::string> srun_words(const NodeGroup& group, const Step::Launch& 
 }
 
 // CMD's own srun is meant to inherit the job's task counts, bindings and containers. Ours is not.
-std::vector<std::string> srun_environment(const std::string& brief) {
+std::vector<std::string> srun_environment(const std::string& config) {
   auto unwanted = steering_variables();
-  unwanted.emplace_back(brief_variable);
-  std::vector<std::string> entries{fmt::format("{}={}", brief_variable, brief)};
+  unwanted.emplace_back(runner_config_variable);
+  std::vector<std::string> entries{fmt::format("{}={}", runner_config_variable, config)};
   for (char** entry = environ; *entry != nullptr; ++entry)
     if (std::ranges::count(unwanted, split(*entry, '=').front()) == 0) entries.emplace_back(*entry);
   return entries;
@@ -98,7 +98,7 @@ Result<Step> Step::start(const NodeGroup& group, const Launch& launch) {
   StreamEnds output;
   StreamEnds messages;
   const auto pid = input.open() && output.open() && messages.open()
-                       ? start_detached(srun_words(group, launch), srun_environment(launch.brief),
+                       ? start_detached(srun_words(group, launch), srun_environment(launch.config),
                                         {input.theirs.get(), output.theirs.get(), messages.theirs.get()})
                        : SystemResult<int>{last_error()};
   if (!pid)

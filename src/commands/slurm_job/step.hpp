@@ -10,16 +10,16 @@
 
 namespace gputare {
 
-/// Names this build. A deputy of another one refuses to serve.
+/// Names this build. A node runner of another one refuses to serve.
 std::string build_name();
 
-/// One srun, which starts a deputy on each node of a group and carries their streams.
+/// One srun, which starts a node runner on each node of a group and carries their streams.
 class Step {
  public:
   struct Launch {
     std::string job_id;
-    /// The encoded `Brief`.
-    std::string brief;
+    /// The encoded `RunnerConfig`.
+    std::string config;
     /// Where on the nodes srun should put a copy of this program, if they lack it.
     std::optional<Path> copy;
   };
@@ -32,19 +32,19 @@ class Step {
 
   static Result<Step> start(const NodeGroup& group, const Launch& launch);
 
-  /// To every deputy.
+  /// To every node runner.
   void send(std::string_view line);
   /// Takes what has arrived, for a moment at most.
   void drain(const Listener& listener);
   void add_interests(std::vector<pollfd>& interests) const;
 
   [[nodiscard]] bool has_ended() const { return output_ended_ && messages_ended_; }
-  /// Adds srun's last errors, and whatever a task printed before it became a deputy.
+  /// Adds srun's last errors, and whatever a task printed before it became a node runner.
   [[nodiscard]] std::string with_last_words(std::string what) const;
 
-  /// Closes the deputies' input, at which they restore and end.
+  /// Closes the node runners' input, at which they restore and end.
   void dismiss() { input_.hang_up(); }
-  /// Slurm then kills the deputies with no notice, so this is only for a step that has changed nothing.
+  /// Slurm then kills the node runners with no notice, so this is only for a step that has changed nothing.
   void abort() const;
 
  private:

@@ -16,10 +16,10 @@ namespace {
 
 constexpr Seconds never_again = 1h;
 
-std::optional<Error> why_unread(const Lead& lead, const GpuState& gpu, const Result<>& looked) {
+std::optional<Error> why_unread(const Supervisor& supervisor, const GpuState& gpu, const Result<>& looked) {
   if (auto error = unusable(gpu)) return error;
   if (gpu.sampled_at) return std::nullopt;
-  if (auto hung = lead.hung_call({gpu.info.uuid}, 0s)) return hung;
+  if (auto hung = supervisor.hung_call({gpu.info.uuid}, 0s)) return hung;
   return looked ? Error{"the agent sent no sample"} : looked.error();
 }
 
@@ -46,13 +46,14 @@ void add_claims(std::vector<GpuState>& gpus, const Path& state_dir) {
 
 }  // namespace
 
-NodeView look_once(Lead& lead, const Options& options) {
-  lead.shows_all_arguments = true;
-  const auto& node = lead.node();
+NodeView take_snapshot(Supervisor& supervisor, const Options& options) {
+  supervisor.shows_all_arguments = true;
+  const auto& node = supervisor.node();
   const auto selection =
-      lead.open(options.driver_timeout).and_then([&] { return check_has_gpus(node.hello()); }).and_then([&] {
-        return options.gpus ? select_listed(node.hello().gpus, *options.gpus) : Selection{};
-      });
+      supervisor.open(options.driver_timeout)
+          .and_then([&] { return check_has_gpus(node.hello()); })
+          .and_then(
+              [&] { return options.gpus ? select_listed(node.hello().gpus, *options.gpus) : Selection{}; });
   NodeView view{.hello = node.hello(), .name = node_name()};
   if (!selection) {
     view.error = selection.error();
@@ -65,11 +66,11 @@ NodeView look_once(Lead& lead, const Options& options) {
   Watch watch{.interval = never_again, .list_interval = never_again};
   for (const auto& gpu : node.gpus())
     if (shown(gpu) && !gpu.info.error) watch.gpus.push_back(gpu.info.uuid);
-  const auto looked = lead.ask(watch, options.driver_timeout, Lead::Interruptible::yes);
+  const auto looked = supervisor.ask(watch, options.driver_timeout, Supervisor::Interruptible::yes);
 
   for (const auto& gpu : node.gpus())
-    if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(lead, gpu, looked);
-  if (options.profiling && looked) add_profiles(view, profile_once(lead, options, watch.gpus));
+    if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(supervisor, gpu, looked);
+  if (options.profiling && looked) add_profiles(view, profile_once(supervisor, options, watch.gpus));
   add_claims(view.gpus, options.state_dir);
   if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
     view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();

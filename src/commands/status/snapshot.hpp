@@ -6,7 +6,7 @@
 namespace gputare {
 
 /// Reads the GPUs once, for `status` and `who`. One that hangs or is lost does not hide the others.
-NodeView look_once(Lead& lead, const Options& options);
+NodeView take_snapshot(Supervisor& supervisor, const Options& options);
 
 /// Asks Slurm for what /proc does not tell us about the holders' jobs.
 void add_job_details(NodeView& view, const Options& options);

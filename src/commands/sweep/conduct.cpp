@@ -44,9 +44,9 @@ ExperimentPlan plan_for(const Options& options, const std::vector<std::string>& 
                       {"fail-on", std::string{name_of(options.policy.fail_on)}}}};
 }
 
-class Conductor {
+class SweepDriver {
  public:
-  Conductor(Series& series, const Options& options)
+  SweepDriver(Series& series, const Options& options)
       : series_(series),
         options_(options),
         axis_(options.sweep.power_limits.empty() ? Axis::clock : Axis::power_limit),
@@ -117,7 +117,7 @@ class Conductor {
     return taken;
   }
 
-  OrHalt<Trial> run(const GpuSettings& value, RunPlace place, const std::string& stage) {
+  OrHalt<PointRun> run(const GpuSettings& value, RunPlace place, const std::string& stage) {
     const auto* const unit = axis_ == Axis::power_limit ? "W" : "MHz";
     place.label = as_typed(value) + (value.named_clock ? "" : unit);
     if (total_ > 0) progress_.show(stage, static_cast<int>(total_ - done_) + 1);
@@ -187,8 +187,8 @@ Result<Experiment> conduct(Options options, const std::vector<std::string>& comm
 
   const auto series = Series::begin(options, plan_for(options, command));
   if (!series) return fail(series.error());
-  Conductor conductor{**series, options};
-  const auto done = options.sweep.searches ? conductor.search() : conductor.visit_list();
+  SweepDriver driver{**series, options};
+  const auto done = options.sweep.searches ? driver.search() : driver.visit_list();
   return (*series)->finish(done ? std::nullopt : std::optional{done.error()});
 }
 

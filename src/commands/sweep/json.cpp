@@ -25,7 +25,7 @@ Json setting_json(const Study& study, std::optional<std::size_t> point) {
 }
 
 Json point_json(const Study& study, const Point& point) {
-  const auto record_of = [](const Trial& trial) { return trial.record; };
+  const auto record_of = [](const PointRun& trial) { return trial.record; };
   Json json{{setting_key(study.axis), point.setting ? number(*point.setting) : Json{}},
             {"clock_mhz", number_or_null(point.clock, 1)},
             {"held", point.hold == Hold::unverified ? Json{} : Json(point.hold == Hold::held)},
@@ -36,8 +36,8 @@ Json point_json(const Study& study, const Point& point) {
   add_estimate(json, "energy", "_joules", point.energy);
   json["temperature_peak_celsius"] = number_or_null(point.temperature, 1);
   json["metrics"] = Json::object();
-  for (const StudiedFigure& figure : study.figures)
-    add_estimate(output::add_new_member(json["metrics"], figure.name), "mean", "", point.figure(figure.name));
+  for (const StudiedMetric& metric : study.metrics)
+    add_estimate(output::add_new_member(json["metrics"], metric.name), "mean", "", point.metric(metric.name));
   json["records"] = array_of(point.trials, record_of);
   json["disturbed_records"] = array_of(point.disturbed, record_of);
   return json;
@@ -69,12 +69,12 @@ Json least_energy_json(const Study& study) {
 }  // namespace
 
 std::string study_json(const Study& study) {
-  const auto figure_json = [&](const StudiedFigure& figure) -> Json {
-    return {{"name", figure.name},
-            {"unit", or_null(figure.unit)},
-            {"better", name_of(figure.better)},
-            {"scaling", scaling_json(figure.scaling)},
-            {"best_per_watt", setting_json(study, figure.best_per_watt)}};
+  const auto metric_json = [&](const StudiedMetric& metric) -> Json {
+    return {{"name", metric.name},
+            {"unit", or_null(metric.unit)},
+            {"better", name_of(metric.better)},
+            {"scaling", scaling_json(metric.scaling)},
+            {"best_per_watt", setting_json(study, metric.best_per_watt)}};
   };
   const auto& failure = study.failure;
   return document(
@@ -93,7 +93,7 @@ std::string study_json(const Study& study) {
        {"points", array_of(study.points, [&](const Point& point) { return point_json(study, point); })},
        {"scaling", time_scaling_json(study.time_scaling)},
        {"scaling_assumes_locks", study.assumes_locks},
-       {"metrics", array_of(study.figures, figure_json)},
+       {"metrics", array_of(study.metrics, metric_json)},
        {"least_energy", least_energy_json(study)},
        {"highest_held_mhz", setting_json(study, study.highest_held)},
        {"flag", or_null(flag_to_use(study))}});

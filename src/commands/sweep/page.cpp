@@ -15,7 +15,7 @@ namespace {
 using exports::Plot;
 using Reader = std::function<std::optional<Estimate>(const Point&)>;
 
-constexpr std::size_t most_figures_plotted = 24;
+constexpr std::size_t most_metrics_plotted = 24;
 constexpr int curve_pieces = 48;
 
 /// A clock is drawn where it ran, not where it was locked.
@@ -71,11 +71,11 @@ std::vector<Plot> plots_of(const Study& study) {
     plots.push_back(plot_of(study, "Clock", "MHz", [](const Point& point) {
       return point.clock ? std::optional{Estimate{point.clock->value}} : std::nullopt;
     }));
-  for (const auto& figure :
-       std::span{study.figures}.first(std::min(study.figures.size(), most_figures_plotted))) {
-    const auto read = [&](const Point& point) { return point.figure(figure.name); };
+  for (const auto& metric :
+       std::span{study.metrics}.first(std::min(study.metrics.size(), most_metrics_plotted))) {
+    const auto read = [&](const Point& point) { return point.metric(metric.name); };
     plots.push_back(
-        with_curve(plot_of(study, figure.name, figure.unit, read), study, figure.scaling, figure.better));
+        with_curve(plot_of(study, metric.name, metric.unit, read), study, metric.scaling, metric.better));
   }
   std::erase_if(plots, [](const Plot& plot) { return plot.series.front().points.size() < 2; });
   return plots;

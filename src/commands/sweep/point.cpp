@@ -21,29 +21,29 @@ std::optional<Estimate> estimate_of(const std::vector<double>& values, std::size
   return estimate;
 }
 
-void estimate_figures(Point& point, Ratio confidence) {
-  const auto over_runs = [&](auto Trial::* member) {
+void estimate_metrics(Point& point, Ratio confidence) {
+  const auto over_runs = [&](auto PointRun::* member) {
     std::vector<double> values;
-    for (const Trial& trial : point.trials)
+    for (const PointRun& trial : point.trials)
       if (const auto& value = trial.*member) values.push_back(to_number(*value));
     return estimate_of(values, point.trials.size(), confidence);
   };
-  point.time = over_runs(&Trial::time);
-  point.power = over_runs(&Trial::power);
-  point.energy = over_runs(&Trial::energy);
-  if (const auto clock = over_runs(&Trial::clock)) point.clock = Megahertz{clock->mean};
+  point.time = over_runs(&PointRun::time);
+  point.power = over_runs(&PointRun::power);
+  point.energy = over_runs(&PointRun::energy);
+  if (const auto clock = over_runs(&PointRun::clock)) point.clock = Megahertz{clock->mean};
 
   std::map<std::string, std::vector<double>> by_name;
-  for (const Trial& trial : point.trials)
-    for (const Figure& figure : trial.figures)
-      if (figure.value) by_name[figure.name].push_back(*figure.value);
+  for (const PointRun& trial : point.trials)
+    for (const Metric& metric : trial.metrics)
+      if (metric.value) by_name[metric.name].push_back(*metric.value);
   for (const auto& [name, values] : by_name)
     if (const auto estimate = estimate_of(values, point.trials.size(), confidence))
-      point.figures.emplace(name, *estimate);
+      point.metrics.emplace(name, *estimate);
 }
 
 void settle_conditions(Point& point) {
-  for (const Trial& trial : point.trials) {
+  for (const PointRun& trial : point.trials) {
     point.temperature = std::max(point.temperature, trial.temperature);
     if (point.limiter == Limiter::none) point.limiter = trial.limiter;
     if (trial.hold == Hold::held) point.hold = Hold::held;
@@ -59,14 +59,14 @@ std::optional<Estimate::Interval> Estimate::interval() const {
   return Interval{is_positive ? std::max(mean - *margin, 0.0) : mean - *margin, mean + *margin};
 }
 
-std::optional<Estimate> Point::figure(const std::string& name) const {
-  const auto found = figures.find(name);
-  return found == figures.end() ? std::nullopt : std::optional{found->second};
+std::optional<Estimate> Point::metric(const std::string& name) const {
+  const auto found = metrics.find(name);
+  return found == metrics.end() ? std::nullopt : std::optional{found->second};
 }
 
-std::vector<Point> points_of(std::span<const Trial> trials, Ratio confidence) {
+std::vector<Point> points_of(std::span<const PointRun> trials, Ratio confidence) {
   std::map<std::optional<double>, Point> by_setting;
-  for (const Trial& trial : trials) {
+  for (const PointRun& trial : trials) {
     Point& point = by_setting[trial.setting];
     point.setting = trial.setting;
     (trial.counts() ? point.trials : point.disturbed).push_back(trial);
@@ -74,7 +74,7 @@ std::vector<Point> points_of(std::span<const Trial> trials, Ratio confidence) {
   std::vector<Point> points;
   points.reserve(by_setting.size());
   for (auto& [setting, point] : by_setting) {
-    estimate_figures(point, confidence);
+    estimate_metrics(point, confidence);
     settle_conditions(point);
     points.push_back(std::move(point));
   }

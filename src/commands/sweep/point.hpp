@@ -29,8 +29,8 @@ struct Estimate {
 struct Point {
   std::optional<double> setting;
   /// Those that count, in the order in which they ran.
-  std::vector<Trial> trials;
-  std::vector<Trial> disturbed;
+  std::vector<PointRun> trials;
+  std::vector<PointRun> disturbed;
 
   /// One run that sagged is enough.
   Hold hold = Hold::unverified;
@@ -43,12 +43,12 @@ struct Point {
   std::optional<Estimate> time;
   std::optional<Estimate> power;
   std::optional<Estimate> energy;
-  std::map<std::string, Estimate> figures;
+  std::map<std::string, Estimate> metrics;
 
-  [[nodiscard]] std::optional<Estimate> figure(const std::string& name) const;
+  [[nodiscard]] std::optional<Estimate> metric(const std::string& name) const;
 };
 
 /// In order of their settings.
-std::vector<Point> points_of(std::span<const Trial> trials, Ratio confidence);
+std::vector<Point> points_of(std::span<const PointRun> trials, Ratio confidence);
 
 }  // namespace gputare::sweep

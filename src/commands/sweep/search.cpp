@@ -13,7 +13,7 @@ constexpr double finest_step = 10;
 // A GPU that holds nothing above this share of its top clock is ill, and few can be locked much lower.
 constexpr double lowest_share = 1.0 / 3;
 
-struct Evidence {
+struct ClockResults {
   /// How often each lock has held.
   std::map<double, int> held;
   /// No higher lock is worth a run.
@@ -24,7 +24,7 @@ struct Evidence {
   int failures = 0;
   int unverified = 0;
 
-  void add(double lock, const Trial& trial, double step) {
+  void add(double lock, const PointRun& trial, double step) {
     top = std::max(top, lock);
     if (trial.hold == Hold::held) ++held[lock];
     if (trial.hold == Hold::unverified) ++unverified;
@@ -40,7 +40,7 @@ struct Evidence {
   }
 };
 
-Search descend(const Evidence& known, double step) {
+Search descend(const ClockResults& known, double step) {
   const double floor =
       std::floor(std::min(known.top * lowest_share, known.lowest_seen) / finest_step) * finest_step;
   if (known.lowest_failed - step < floor - step / 2) return {Search::State::none_holds};
@@ -53,10 +53,10 @@ Search descend(const Evidence& known, double step) {
 
 }  // namespace
 
-Search search_after(std::span<const Trial> trials, Megahertz step, int confirmations) {
+Search search_after(std::span<const PointRun> trials, Megahertz step, int confirmations) {
   const double grid = std::max(step.value, finest_step);
-  Evidence known;
-  for (const Trial& trial : trials) {
+  ClockResults known;
+  for (const PointRun& trial : trials) {
     if (!trial.counts() || !trial.setting) continue;
     if (!trial.used_gpu) return {Search::State::unverified};
     known.add(*trial.setting, trial, grid);

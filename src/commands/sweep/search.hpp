@@ -24,6 +24,6 @@ struct Search {
 
 /// `step` is the widest between two of the GPUs' clocks. The answer has held in `confirmations` runs, and
 /// neither it nor a lower clock has failed in any.
-Search search_after(std::span<const Trial> trials, Megahertz step, int confirmations);
+Search search_after(std::span<const PointRun> trials, Megahertz step, int confirmations);
 
 }  // namespace gputare::sweep

@@ -26,7 +26,7 @@ std::optional<std::size_t> least_point(const std::vector<Point>& points, Value v
 }
 
 /// Only busy samples tell the clock, and a command that leaves the GPU idle half of the time has none.
-std::optional<Megahertz> clock_to_fit(const Trial& trial, Axis axis) {
+std::optional<Megahertz> clock_to_fit(const PointRun& trial, Axis axis) {
   if (trial.clock || axis != Axis::clock || !trial.used_gpu || !trial.time || !trial.setting)
     return trial.clock;
   return Megahertz{*trial.setting};
@@ -34,35 +34,35 @@ std::optional<Megahertz> clock_to_fit(const Trial& trial, Axis axis) {
 
 auto best_per_watt(const Study& study, const std::string& name) {
   return least_point(study.points, [&](const Point& point) -> std::optional<double> {
-    const auto rate = point.figure(name);
+    const auto rate = point.metric(name);
     if (!rate || rate->mean <= 0 || !point.power) return std::nullopt;
     return point.power->mean / rate->mean;
   });
 }
 
-void study_figures(Study& study) {
+void study_metrics(Study& study) {
   std::map<std::string, std::vector<Cost>> costs;
   std::vector<Cost> times;
-  const auto add = [&](std::optional<Megahertz> clock, const Figure& figure) {
-    const auto [known, is_new] = costs.try_emplace(figure.name);
-    if (is_new) study.figures.push_back({figure.name, figure.unit, figure.better});
-    if (!clock || !figure.value) return;
-    const bool is_rate = figure.better == Better::higher && *figure.value > 0;
-    known->second.push_back({*clock, is_rate ? 1 / *figure.value : *figure.value});
+  const auto add = [&](std::optional<Megahertz> clock, const Metric& metric) {
+    const auto [known, is_new] = costs.try_emplace(metric.name);
+    if (is_new) study.metrics.push_back({metric.name, metric.unit, metric.better});
+    if (!clock || !metric.value) return;
+    const bool is_rate = metric.better == Better::higher && *metric.value > 0;
+    known->second.push_back({*clock, is_rate ? 1 / *metric.value : *metric.value});
   };
   for (const Point& point : study.points) {
-    for (const Trial& trial : point.trials) {
+    for (const PointRun& trial : point.trials) {
       const auto clock = clock_to_fit(trial, study.axis);
       study.assumes_locks = study.assumes_locks || clock != trial.clock;
       if (clock && trial.time) times.push_back({*clock, trial.time->count()});
-      for (const Figure& figure : trial.figures) add(clock, figure);
+      for (const Metric& metric : trial.metrics) add(clock, metric);
     }
   }
   study.time_scaling = fit_scaling(times, study.confidence);
-  for (StudiedFigure& figure : study.figures) {
-    figure.scaling = fit_scaling(costs[figure.name], study.confidence);
-    if (figure.better == Better::higher && !study.search)
-      figure.best_per_watt = best_per_watt(study, figure.name);
+  for (StudiedMetric& metric : study.metrics) {
+    metric.scaling = fit_scaling(costs[metric.name], study.confidence);
+    if (metric.better == Better::higher && !study.search)
+      metric.best_per_watt = best_per_watt(study, metric.name);
   }
 }
 
@@ -91,7 +91,7 @@ void object_to_points(Study& study) {
              {fmt::format("{} has {} of its {} runs, since others were disturbed: {}", setting,
                           point.trials.size(), study.planned_runs, point.disturbed.back().objection),
               "find what disturbs the GPU, or allow more --retries"});
-    const auto doubtful = std::ranges::find(point.trials, Verdict::inconclusive, &Trial::verdict);
+    const auto doubtful = std::ranges::find(point.trials, Verdict::inconclusive, &PointRun::verdict);
     if (doubtful != point.trials.end())
       object(study, Verdict::inconclusive,
              {fmt::format("a run at {} is inconclusive: {}", setting, doubtful->objection),
@@ -102,11 +102,11 @@ void object_to_points(Study& study) {
 // A run that knows of its own failures is inconclusive already. Others show only beside a run that did more.
 void object_to_unequal_work(Study& study) {
   for (const Point& point : study.points) {
-    const auto short_run = std::ranges::find_if(point.trials, [](const Trial& trial) {
-      return trial.verdict == Verdict::clean && !trial.accepts_unfinished_work && warning_in(trial.figures);
+    const auto short_run = std::ranges::find_if(point.trials, [](const PointRun& trial) {
+      return trial.verdict == Verdict::clean && !trial.accepts_unfinished_work && warning_in(trial.metrics);
     });
     if (short_run == point.trials.end()) continue;
-    const Error sign = warning_in(short_run->figures).value_or(Error{});
+    const Error sign = warning_in(short_run->metrics).value_or(Error{});
     object(study, Verdict::inconclusive,
            {fmt::format("a run at {} did less work than it should: {}",
                         setting_text(point.setting, study.axis), sign.what),
@@ -116,25 +116,25 @@ void object_to_unequal_work(Study& study) {
 
 /// The times that are zero in every run, as those between tokens are where a server does not stream. None if
 /// that is all that the runs have.
-std::set<std::string> times_never_measured(const std::vector<Trial>& trials) {
+std::set<std::string> times_never_measured(const std::vector<PointRun>& trials) {
   std::set<std::string> zeros;
   std::set<std::string> others;
-  for (const Trial& trial : trials)
-    for (const Figure& figure : trial.figures)
-      if (trial.counts()) (was_a_time_of_zero(figure) ? zeros : others).insert(figure.name);
+  for (const PointRun& trial : trials)
+    for (const Metric& metric : trial.metrics)
+      if (trial.counts()) (was_a_time_of_zero(metric) ? zeros : others).insert(metric.name);
   std::erase_if(zeros, [&](const std::string& name) { return others.empty() || others.contains(name); });
   return zeros;
 }
 
-void object_to_missing_figures(Study& study, const std::vector<Trial>& trials) {
+void object_to_missing_metrics(Study& study, const std::vector<PointRun>& trials) {
   std::set<std::string> named = times_never_measured(trials);
-  for (const Trial& trial : trials)
-    for (const Figure& figure : trial.figures)
-      if (trial.counts() && !figure.value && named.insert(figure.name).second)
+  for (const PointRun& trial : trials)
+    for (const Metric& metric : trial.metrics)
+      if (trial.counts() && !metric.value && named.insert(metric.name).second)
         object(study, Verdict::inconclusive,
-               {fmt::format("the metric {} is missing at {}: {}", figure.name,
-                            setting_text(trial.setting, study.axis), figure.error.value_or(Error{}).what),
-                figure.error.value_or(Error{}).next_step});
+               {fmt::format("the metric {} is missing at {}: {}", metric.name,
+                            setting_text(trial.setting, study.axis), metric.error.value_or(Error{}).what),
+                metric.error.value_or(Error{}).next_step});
 }
 
 void object_to_search(Study& study, Search::State state) {
@@ -148,17 +148,17 @@ void object_to_search(Study& study, Search::State state) {
             "give it a few seconds of work"});
 }
 
-void settle_verdict(Study& study, const Experiment& experiment, const std::vector<Trial>& trials) {
+void settle_verdict(Study& study, const Experiment& experiment, const std::vector<PointRun>& trials) {
   if (!trials.empty()) study.verdict = Verdict::clean;
   object_to_points(study);
   object_to_unequal_work(study);
-  object_to_missing_figures(study, trials);
-  if (!trials.empty() && std::ranges::none_of(trials, &Trial::used_gpu)) {
+  object_to_missing_metrics(study, trials);
+  if (!trials.empty() && std::ranges::none_of(trials, &PointRun::used_gpu)) {
     object(study, Verdict::inconclusive,
            {"the command was not seen to use a GPU",
             "if it drives a server that was already up, name that with --own"});
   } else if (study.search &&
-             std::ranges::all_of(trials, [](const Trial& trial) { return trial.time.has_value(); })) {
+             std::ranges::all_of(trials, [](const PointRun& trial) { return trial.time.has_value(); })) {
     object_to_search(study, study.search->state);
   }
   const bool is_open = study.search && study.search->state == Search::State::going_on;
@@ -168,18 +168,18 @@ void settle_verdict(Study& study, const Experiment& experiment, const std::vecto
 }
 
 /// The experiment's runs, but for warm-ups and those that failed.
-std::vector<Trial> trials_of(const Experiment& experiment, Axis axis) {
-  std::vector<Trial> trials;
+std::vector<PointRun> trials_of(const Experiment& experiment, Axis axis) {
+  std::vector<PointRun> trials;
   for (const ExperimentRun& run : experiment.runs)
     if (!run.place.warmup && !run.dropped) trials.push_back(trial_of(run.summary, axis, run.locks));
   return trials;
 }
 
-void align_trials(std::vector<Trial>& trials) {
-  std::vector<std::vector<Figure>*> runs;
-  for (Trial& trial : trials)
-    if (trial.counts()) runs.push_back(&trial.figures);
-  align_figures(runs, runs.size());
+void align_trials(std::vector<PointRun>& trials) {
+  std::vector<std::vector<Metric>*> runs;
+  for (PointRun& trial : trials)
+    if (trial.counts()) runs.push_back(&trial.metrics);
+  align_metrics(runs, runs.size());
 }
 
 }  // namespace
@@ -227,9 +227,9 @@ Study study_of(const Experiment& experiment, const Options& options) {
   align_trials(trials);
   study.points = points_of(trials, study.confidence);
   if (stored_option(plan, "clocks") == "auto") study.search = search_in(experiment, study.planned_runs);
-  if (!study.search && std::ranges::any_of(trials, &Trial::used_gpu))
+  if (!study.search && std::ranges::any_of(trials, &PointRun::used_gpu))
     study.least_energy = find_least_energy(study.points);
-  study_figures(study);
+  study_metrics(study);
   study.highest_held = find_highest_held(study);
   settle_verdict(study, experiment, trials);
   study.exit_code = study.failure

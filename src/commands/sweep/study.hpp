@@ -14,7 +14,7 @@
 namespace gputare::sweep {
 
 /// One of the benchmark's own figures, over the whole sweep.
-struct StudiedFigure {
+struct StudiedMetric {
   std::string name;
   std::string unit;
   Better better = Better::lower;
@@ -44,7 +44,7 @@ struct Study {
   std::vector<GpuSummary> gpus;
 
   std::vector<Point> points;
-  std::vector<StudiedFigure> figures;
+  std::vector<StudiedMetric> metrics;
   std::optional<Scaling> time_scaling;
   /// The fits take some runs' locks for their clocks, which are not known.
   bool assumes_locks = false;

@@ -21,7 +21,7 @@ std::vector<std::string> csv_heading(const Study& study) {
   add("time", "_seconds");
   add("power", "_watts");
   add("energy", "_joules");
-  for (const StudiedFigure& figure : study.figures) add(figure.name, "");
+  for (const StudiedMetric& metric : study.metrics) add(metric.name, "");
   return cells;
 }
 
@@ -38,13 +38,13 @@ std::vector<std::string> csv_cells(const Study& study, const Point& point) {
     cells.push_back(interval ? csv_number(interval->high) : "");
   };
   for (const auto& estimate : {point.time, point.power, point.energy}) add(estimate);
-  for (const StudiedFigure& figure : study.figures) add(point.figure(figure.name));
+  for (const StudiedMetric& metric : study.metrics) add(point.metric(metric.name));
   return cells;
 }
 
 TestCase case_of_point(const Study& study, const Point& point) {
   TestCase test{"gputare.sweep", setting_text(point.setting, study.axis)};
-  for (const Trial& trial : point.trials) {
+  for (const PointRun& trial : point.trials) {
     test.time += trial.time.value_or(0s);
     test.output_lines.push_back(describe_trial(trial, study.axis));
   }

@@ -13,19 +13,19 @@ namespace {
 // A rule may be turned off, and a clock this far under its lock has not held, whatever the findings say.
 constexpr double plain_sag = 0.05;
 
-bool has_rule(const Summary& run, Rule rule) {
+bool has_rule(const Summary& run, RuleId rule) {
   return std::ranges::count(run.findings, rule, &Finding::rule) > 0;
 }
 
 /// `none` for a finding that comes from outside the setting, such as a power brake or a stranger.
 Limiter limiter_in(const Finding& finding) {
-  if (finding.rule == Rule::power_capped || finding.sag == SagCause::power_limit) return Limiter::power;
+  if (finding.rule == RuleId::power_capped || finding.sag == SagCause::power_limit) return Limiter::power;
   if (finding.sag == SagCause::heat) return Limiter::heat;
   // A GeForce stops at its voltage limit, and an AMD GPU anywhere under its ceiling, without saying so.
   return finding.sag == SagCause::none_given ? Limiter::unnamed : Limiter::none;
 }
 
-void weigh_findings(const Summary& run, Trial& trial) {
+void weigh_findings(const Summary& run, PointRun& trial) {
   trial.verdict = Verdict::clean;
   for (const Finding& finding : run.findings) {
     if (const Limiter limiter = limiter_in(finding); limiter != Limiter::none) {
@@ -42,17 +42,17 @@ bool fell_below_lock(const GpuSummary& gpu, const std::optional<Megahertz>& cloc
   return gpu.lock && clock && *clock < *gpu.lock * (1 - share);
 }
 
-Hold hold_of(const Summary& run, const Trial& trial) {
+Hold hold_of(const Summary& run, const PointRun& trial) {
   if (!trial.used_gpu || !trial.clock) return Hold::unverified;
   // Where the power limit is meant to act, only a note tells of it, and also if the clock did not give way.
-  const bool only_touched_limit = trial.limiter == Limiter::power && !has_rule(run, Rule::clock_off_lock) &&
+  const bool only_touched_limit = trial.limiter == Limiter::power && !has_rule(run, RuleId::clock_off_lock) &&
                                   std::ranges::none_of(run.gpus, [](const GpuSummary& gpu) {
                                     return gpu.busy_time > 0s && fell_below_lock(gpu, gpu.clock_min, 0.005);
                                   });
   if (trial.limiter != Limiter::none && !only_touched_limit) return Hold::sagged;
   const auto is_verified = [&](const GpuSummary& gpu) {
     return gpu.busy_time > 0s && std::ranges::none_of(run.findings, [&](const Finding& finding) {
-             return finding.rule == Rule::lock_unverified && finding.gpu == gpu.info.uuid;
+             return finding.rule == RuleId::lock_unverified && finding.gpu == gpu.info.uuid;
            });
   };
   if (std::ranges::none_of(run.gpus, is_verified)) return Hold::unverified;
@@ -80,14 +80,14 @@ std::optional<Watts> power_of(const Summary& run) {
 
 }  // namespace
 
-Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks) {
-  Trial trial{.used_gpu = !has_rule(run, Rule::gpu_unused),
-              .time = run.duration,
-              .energy = run.energy.amount,
-              .power = power_of(run),
-              .figures = run.figures,
-              .accepts_unfinished_work = accepts_unfinished_work(run),
-              .record = run.record};
+PointRun trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks) {
+  PointRun trial{.used_gpu = !has_rule(run, RuleId::gpu_unused),
+                 .time = run.duration,
+                 .energy = run.energy.amount,
+                 .power = power_of(run),
+                 .metrics = run.metrics,
+                 .accepts_unfinished_work = accepts_unfinished_work(run),
+                 .record = run.record};
   const auto note_setting = [&](const GpuSettings& made) {
     if (axis == Axis::clock && made.clock) keep_least(trial.setting, {made.clock->value});
     if (axis == Axis::power_limit && made.power_limit) keep_least(trial.setting, {made.power_limit->value});

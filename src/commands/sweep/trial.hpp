@@ -31,7 +31,7 @@ constexpr auto names(Limiter /*tag*/) {
 }
 
 /// One run whose command succeeded, as a sweep sees it.
-struct Trial {
+struct PointRun {
   /// The swept setting as it was made, in MHz or W. A base clock may have no figure.
   std::optional<double> setting;
   /// The median busy clock of the slowest GPU that worked, since that one sets the pace.
@@ -49,7 +49,7 @@ struct Trial {
   std::optional<Joules> energy;
   std::optional<Watts> power;
   std::optional<Celsius> temperature;
-  std::vector<Figure> figures;
+  std::vector<Metric> metrics;
   bool accepts_unfinished_work = false;
   std::string record;
 
@@ -57,7 +57,7 @@ struct Trial {
 };
 
 /// `locks` give the setting where the summary has no GPUs.
-Trial trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks = {});
+PointRun trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks = {});
 
 /// "1410 MHz", "base", "300 W".
 std::string setting_text(std::optional<double> setting, Axis axis);

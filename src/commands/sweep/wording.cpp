@@ -15,7 +15,7 @@ namespace {
 
 using exports::Paragraph;
 
-constexpr std::size_t most_figures_told = 3;
+constexpr std::size_t most_metrics_told = 3;
 constexpr std::size_t most_objections_told = 5;
 constexpr double misfit_worth_telling = 0.05;
 
@@ -41,8 +41,8 @@ std::string name_of_point(const Study& study, std::size_t point) {
   return setting_text(study.points[point].setting, study.axis);
 }
 
-std::span<const StudiedFigure> figures_told(const Study& study) {
-  return std::span{study.figures}.first(std::min(study.figures.size(), most_figures_told));
+std::span<const StudiedMetric> metrics_told(const Study& study) {
+  return std::span{study.metrics}.first(std::min(study.metrics.size(), most_metrics_told));
 }
 
 std::string scaling_text(const Scaling& fit, std::string_view of) {
@@ -76,8 +76,8 @@ void add_scaling(std::vector<Paragraph>& said, const Study& study) {
         {"how the time scales is not known: that takes three runs that use a GPU, at clocks that lie 5% "
          "apart"});
   }
-  for (const StudiedFigure& figure : figures_told(study))
-    if (figure.scaling) said.push_back({scaling_text(*figure.scaling, figure.name)});
+  for (const StudiedMetric& metric : metrics_told(study))
+    if (metric.scaling) said.push_back({scaling_text(*metric.scaling, metric.name)});
   if (study.assumes_locks && study.time_scaling)
     said.push_back({"that takes the lock for the clock where the GPU was not busy enough to show it"});
 }
@@ -113,8 +113,8 @@ void add_least_energy(std::vector<Paragraph>& said, const Study& study, const Le
 
 /// Unfinished work that the user does not accept is an objection, and is told as that.
 std::optional<Error> metric_warning_at(const Point& point) {
-  for (const Trial& trial : point.trials)
-    if (auto warning = warning_in(trial.figures); warning && trial.accepts_unfinished_work) return warning;
+  for (const PointRun& trial : point.trials)
+    if (auto warning = warning_in(trial.metrics); warning && trial.accepts_unfinished_work) return warning;
   return std::nullopt;
 }
 
@@ -161,7 +161,7 @@ Tone tone_of(const Study& study) {
   return study.verdict == Verdict::clean ? Tone::good : Tone::doubtful;
 }
 
-std::string describe_trial(const Trial& trial, Axis axis) {
+std::string describe_trial(const PointRun& trial, Axis axis) {
   std::string text =
       setting_text(trial.setting, axis) + ": " + (trial.time ? to_text(*trial.time) : "no time");
   if (trial.power) text += ", " + to_text(*trial.power);
@@ -175,16 +175,16 @@ exports::Table points_table(const Study& study) {
   const bool of_clocks = study.axis == Axis::clock;
   exports::Table table{
       {{of_clocks ? "Lock" : "Limit", true}, {"Clock", true}, {"Runs", true}, {"Time (s)", true}}};
-  for (const StudiedFigure& figure : figures_told(study))
-    table.columns.push_back({figure.name + (figure.unit.empty() ? "" : " (" + figure.unit + ")"), true});
+  for (const StudiedMetric& metric : metrics_told(study))
+    table.columns.push_back({metric.name + (metric.unit.empty() ? "" : " (" + metric.unit + ")"), true});
   table.columns.insert(table.columns.end(),
                        {{"Power", true}, {"Energy (J)", true}, {of_clocks ? "Held" : "Limited by"}});
   for (const Point& point : study.points) {
     auto& row = table.rows.emplace_back();
     row = {setting_text(point.setting, study.axis), point.clock ? to_text(*point.clock) : "n/a",
            std::to_string(point.trials.size()), estimate_text(point.time)};
-    for (const StudiedFigure& figure : figures_told(study))
-      row.emplace_back(estimate_text(point.figure(figure.name)));
+    for (const StudiedMetric& metric : metrics_told(study))
+      row.emplace_back(estimate_text(point.metric(metric.name)));
     row.insert(row.end(), {point.power ? to_text(Watts{point.power->mean}) : "n/a",
                            estimate_text(point.energy), hold_cell(point, study.axis)});
   }
@@ -195,10 +195,10 @@ std::vector<Paragraph> answers(const Study& study) {
   std::vector<Paragraph> said;
   if (!study.search) add_scaling(said, study);
   if (study.least_energy) add_least_energy(said, study, *study.least_energy);
-  for (const StudiedFigure& figure : figures_told(study))
-    if (figure.best_per_watt)
-      said.push_back({fmt::format("most {} for a watt at {}", figure.name,
-                                  name_of_point(study, *figure.best_per_watt))});
+  for (const StudiedMetric& metric : metrics_told(study))
+    if (metric.best_per_watt)
+      said.push_back({fmt::format("most {} for a watt at {}", metric.name,
+                                  name_of_point(study, *metric.best_per_watt))});
   if (auto holding = holding_text(study)) said.push_back(std::move(*holding));
   return said;
 }
@@ -217,8 +217,8 @@ std::vector<Paragraph> caveats(const Study& study) {
       said.push_back({fmt::format("at {}, {}", setting_text(point.setting, study.axis), warning->what),
                       Tone::doubtful, warning->next_step});
   if (disturbed > 0) said.push_back({"left out: " + counted(disturbed, "disturbed run")});
-  if (study.figures.size() > most_figures_told)
-    said.push_back({fmt::format("--json and --csv have all {} metrics", study.figures.size())});
+  if (study.metrics.size() > most_metrics_told)
+    said.push_back({fmt::format("--json and --csv have all {} metrics", study.metrics.size())});
   return said;
 }
 

@@ -13,7 +13,7 @@ namespace gputare::sweep {
 Tone tone_of(const Study& study);
 
 /// "1830 MHz: 2.47 s, 700 W, 1605 MHz, not held (power limit)"
-std::string describe_trial(const Trial& trial, Axis axis);
+std::string describe_trial(const PointRun& trial, Axis axis);
 
 /// A row for each point, with a column for each of the first few of the benchmark's own figures.
 exports::Table points_table(const Study& study);

@@ -27,7 +27,7 @@ constexpr Seconds link_duration_in_a_survey = 1s;
 constexpr Seconds shortest_stretch = 200ms;
 
 /// The values that stand at one point of the command line.
-struct Standing {
+struct ValuesSoFar {
   Trial trial;
   std::optional<std::string> gpus;
   std::optional<Seconds> duration;
@@ -38,7 +38,7 @@ struct Standing {
   std::optional<double> match;
   /// Those of the last -t, which still wait for their values.
   std::optional<std::vector<ChosenField>> fields;
-  Wishes wishes;
+  ValidateOptions wanted;
 };
 
 Result<double> parse_plain_number(Text typed) {
@@ -69,7 +69,7 @@ Result<Seconds> parse_span(Text text, Seconds most) {
   return span;
 }
 
-Result<> apply_mode(Standing& now, Text list) {
+Result<> apply_mode(ValuesSoFar& now, Text list) {
   using Mode = std::pair<Text, bool Trial::*>;
   constexpr std::array modes{Mode{"generateload", &Trial::loads}, Mode{"report", &Trial::reports},
                              Mode{"validate", &Trial::judges}, Mode{"fast", &Trial::fast}};
@@ -87,19 +87,19 @@ Result<> apply_mode(Standing& now, Text list) {
   return {};
 }
 
-Result<> apply_log_level(Standing& now, Text text) {
+Result<> apply_log_level(ValuesSoFar& now, Text text) {
   constexpr auto levels =
       std::to_array<Text>({"none", "fatal", "error", "warn", "warning", "info", "debug", "verb", "verbose"});
   const auto* const level = std::ranges::find(levels, lower_case(trim(text)));
   if (level == levels.end())
     return fail(fmt::format("'{}' is not a level", text),
                 "choose one of none, fatal, error, warn, info, debug, verbose");
-  now.wishes.logs_readings = level >= std::ranges::find(levels, "info");
+  now.wanted.logs_readings = level >= std::ranges::find(levels, "info");
   return {};
 }
 
 /// dcgmproftester's rule: a match, or a lone end, is widened by the tolerance.
-std::optional<std::pair<double, double>> fixed_range(const Standing& now) {
+std::optional<std::pair<double, double>> fixed_range(const ValuesSoFar& now) {
   const double share = now.trial.tolerance.value;
   const auto down = [&](double value) { return now.absolute ? value - *now.absolute : value * (1 - share); };
   const auto up = [&](double value) { return now.absolute ? value + *now.absolute : value * (1 + share); };
@@ -110,7 +110,7 @@ std::optional<std::pair<double, double>> fixed_range(const Standing& now) {
   return std::nullopt;
 }
 
-Trial trial_for(const Standing& now, ChosenField chosen) {
+Trial trial_for(const ValuesSoFar& now, ChosenField chosen) {
   Trial trial = now.trial;
   trial.field = chosen.field;
   trial.named = chosen.named;
@@ -128,7 +128,7 @@ Trial trial_for(const Standing& now, ChosenField chosen) {
   return trial;
 }
 
-Result<> add_trials(Standing& now) {
+Result<> add_trials(ValuesSoFar& now) {
   if (now.match && (now.least || now.most))
     return fail("--match-value contradicts --min-value and --max-value", "give the one or the others");
   if (now.least && now.most && *now.least > *now.most) return fail("--min-value is above --max-value");
@@ -136,33 +136,33 @@ Result<> add_trials(Standing& now) {
     return fail("with nogenerateload and --no-dcgm-validation there is nothing to do",
                 "leave one of them out");
   for (const ChosenField chosen : now.fields.value_or(*parse_fields("all")))
-    now.wishes.trials.push_back({trial_for(now, chosen), now.gpus});
+    now.wanted.trials.push_back({trial_for(now, chosen), now.gpus});
   return {};
 }
 
-Result<> apply_fields(Standing& now, Text list) {
+Result<> apply_fields(ValuesSoFar& now, Text list) {
   const auto earlier = now.fields ? add_trials(now) : Result<>{};
   return earlier.and_then([&] { return parse_fields(list); }).map([&](auto fields) {
     now.fields = std::move(fields);
   });
 }
 
-Result<> apply_gpus(Standing& now, Text list) {
+Result<> apply_gpus(ValuesSoFar& now, Text list) {
   if (trim(list).empty()) return fail("it is empty", "give indexes such as 0,1 or 0-3, or all");
   now.gpus = list;
   return {};
 }
 
-Result<> reset_switches(Standing& now, Text /*none*/) {
+Result<> reset_switches(ValuesSoFar& now, Text /*none*/) {
   now.trial.at_maximum = now.trial.prints_tags = false;
   now.trial.reads = true;
   return {};
 }
 
-Result<> note_ignored(Standing& now, std::string what, std::string next_step = {}) {
+Result<> note_ignored(ValuesSoFar& now, std::string what, std::string next_step = {}) {
   Error warning{std::move(what), std::move(next_step)};
-  if (std::ranges::count(now.wishes.warnings, warning) == 0)
-    now.wishes.warnings.push_back(std::move(warning));
+  if (std::ranges::count(now.wanted.warnings, warning) == 0)
+    now.wanted.warnings.push_back(std::move(warning));
   return {};
 }
 
@@ -172,7 +172,7 @@ Result<> keep(Target& target, Result<Value> parsed) {
 }
 
 template <bool Trial::* Member, bool Value>
-Result<> set_switch(Standing& now, Text /*none*/) {
+Result<> set_switch(ValuesSoFar& now, Text /*none*/) {
   now.trial.*Member = Value;
   return {};
 }
@@ -183,7 +183,7 @@ struct OwnFlag {
   /// Empty for a switch.
   Text value_name;
   Text help;
-  Result<> (*apply)(Standing&, Text);
+  Result<> (*apply)(ValuesSoFar&, Text);
 };
 
 // clang-format off
@@ -193,39 +193,39 @@ constexpr std::array own_flags{
             "(default: all). It may repeat, and takes the values that stand at the next -t or the end", apply_fields},
     OwnFlag{"-i", "--gpuIds", "LIST", "The GPUs for these fields, written as for --gpus", apply_gpus},
     OwnFlag{"-d", "--duration", "SECONDS", "For each field (default: 30 for a counter that -t chooses, else 4)",
-            [](Standing& s, Text t) { return keep(s.duration, parse_span(t, 24h)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.duration, parse_span(t, 24h)); }},
     OwnFlag{"-r", "--report", "SECONDS", "For each step and reading (default: 1)",
-            [](Standing& s, Text t) { return keep(s.trial.stretch, parse_span(t, 10s)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.trial.stretch, parse_span(t, 10s)); }},
     OwnFlag{"", "--mode", "LIST", "generateload, report, validate, fast, each also after no (default: all but fast)", apply_mode},
     OwnFlag{"-w", "--wait-to-check", "PERCENT", "The part of the duration whose readings are not judged (default: 0)",
-            [](Standing& s, Text t) { return keep(s.trial.warm_up, parse_part(t)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.trial.warm_up, parse_part(t)); }},
     OwnFlag{"", "--sync-count", "N", "How often a step is tried again after a miss (default: 1)",
-            [](Standing& s, Text t) { return keep(s.trial.retries, parse_up_to(t, 10)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.trial.retries, parse_up_to(t, 10)); }},
     OwnFlag{"", "--max-lag", "SECONDS", "How long a sensor may take to follow the load (default: 2.5)",
-            [](Standing& s, Text t) { return keep(s.trial.max_lag, parse_span(t, 60s)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.trial.max_lag, parse_span(t, 60s)); }},
     OwnFlag{"", "--percent-tolerance", "PERCENT", "How far a reading may be off (default: 10)",
-            [](Standing& s, Text t) { return (s.absolute.reset(), keep(s.trial.tolerance, parse_part(t))); }},
+            [](ValuesSoFar& s, Text t) { return (s.absolute.reset(), keep(s.trial.tolerance, parse_part(t))); }},
     OwnFlag{"-a", "--absolute-tolerance", "VALUE", "The same as a ratio, or in MB/s, MiB, W or MHz; the later of the two counts",
-            [](Standing& s, Text t) { return keep(s.absolute, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.absolute, parse_plain_number(t)); }},
     OwnFlag{"", "--min-value", "VALUE", "Accept a fixed range under the full load, from here",
-            [](Standing& s, Text t) { return keep(s.least, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.least, parse_plain_number(t)); }},
     OwnFlag{"", "--max-value", "VALUE", "Likewise, up to here",
-            [](Standing& s, Text t) { return keep(s.most, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.most, parse_plain_number(t)); }},
     OwnFlag{"-m", "--match-value", "VALUE", "Likewise, within the tolerance of this",
-            [](Standing& s, Text t) { return keep(s.match, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.match, parse_plain_number(t)); }},
     OwnFlag{"", "--target-max-value", "", "Hold the full load in place of a ramp", set_switch<&Trial::at_maximum, true>},
     OwnFlag{"", "--no-dcgm-validation", "", "Only apply the loads", set_switch<&Trial::reads, false>},
     OwnFlag{"", "--dvs", "", "Print &&&& RUNNING, and PASSED, FAILED or WAIVED, for each field", set_switch<&Trial::prints_tags, true>},
     OwnFlag{"", "--reset", "", "Clear those three flags; it resets no GPU", reset_switches},
     OwnFlag{"", "--max-processes", "N", "How many GPUs are loaded at once (default: 0, all)",
-            [](Standing& s, Text t) { return keep(s.trial.batch, parse_up_to(t, 255)); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.trial.batch, parse_up_to(t, 255)); }},
     OwnFlag{"", "--log-file", "FILE", "Write a copy of the output here (default: none)",
-            [](Standing& s, Text t) { return keep(s.wishes.log_file, Result<Path>{t}); }},
+            [](ValuesSoFar& s, Text t) { return keep(s.wanted.log_file, Result<Path>{t}); }},
     OwnFlag{"", "--log-level", "LEVEL", "Below info, the log gets only the results", apply_log_level},
     OwnFlag{"", "--cublas", "", "Ignored with a warning: the kernels are gputare's own",
-            [](Standing& s, Text) { return note_ignored(s, "--cublas is ignored: gputare's own kernels load the same pipes"); }},
+            [](ValuesSoFar& s, Text) { return note_ignored(s, "--cublas is ignored: gputare's own kernels load the same pipes"); }},
     OwnFlag{"-c", "", "FILE", "Ignored with a warning: dcgmproftester never read it",
-            [](Standing& s, Text) { return note_ignored(s, "-c is ignored, as dcgmproftester ignores it", "gputare's own settings go in --config FILE"); }},
+            [](ValuesSoFar& s, Text) { return note_ignored(s, "-c is ignored, as dcgmproftester ignores it", "gputare's own settings go in --config FILE"); }},
 };
 // clang-format on
 
@@ -280,8 +280,8 @@ std::vector<std::string> take_own_flags(std::vector<std::string>& words,
   return own;
 }
 
-Result<Wishes> parse_wishes(std::span<const std::string> words) {
-  Standing now;
+Result<ValidateOptions> parse_options(std::span<const std::string> words) {
+  ValuesSoFar now;
   FreshValues fresh;
   for (auto word = words.begin(); word != words.end(); ++word) {
     if (find_own_flag(*word) == nullptr)
@@ -301,7 +301,7 @@ Result<Wishes> parse_wishes(std::span<const std::string> words) {
     if (const auto applied = flag.apply(now, *whole); !applied)
       return fail(fmt::format("{}: {}", name, applied.error().what), applied.error().next_step);
   }
-  return add_trials(now).map([&] { return std::move(now.wishes); });
+  return add_trials(now).map([&] { return std::move(now.wanted); });
 }
 
 std::vector<FlagHelp> own_flags_help() {

@@ -21,7 +21,7 @@ struct WantedTrial {
   std::optional<std::string> gpus;
 };
 
-struct Wishes {
+struct ValidateOptions {
   std::vector<WantedTrial> trials;
   std::optional<Path> log_file;
   /// The log gets every reading, not just the results.
@@ -33,7 +33,7 @@ struct Wishes {
 std::vector<std::string> take_own_flags(std::vector<std::string>& words,
                                         bool (*takes_a_value)(std::string_view));
 
-Result<Wishes> parse_wishes(std::span<const std::string> words);
+Result<ValidateOptions> parse_options(std::span<const std::string> words);
 
 struct FlagHelp {
   std::string_view letter;

@@ -21,7 +21,7 @@ void Checker::observe(const Event& event) {
       Overloaded{
           [&](const RunStarted& run) {
             scene_.policy = run.policy;
-            scene_.run = {.run_id = run.run_id, .lead = run.lead};
+            scene_.run = {.run_id = run.run_id, .supervisor = run.supervisor};
           },
           [&](const Hello& hello) {
             scene_.lists_are_complete = hello.sees_host_pids;

@@ -7,13 +7,13 @@ namespace {
 
 using namespace output;
 
-Json figure(const std::optional<double>& value) { return value ? number(*value, 4) : Json(); }
+Json metric(const std::optional<double>& value) { return value ? number(*value, 4) : Json(); }
 
 Json point_json(const Point& point) {
-  return {{"expected", figure(point.expected)},
+  return {{"expected", metric(point.expected)},
           {"measured", point.measured ? number(*point.measured, 4) : Json()},
-          {"least", figure(point.least)},
-          {"most", figure(point.most)},
+          {"least", metric(point.least)},
+          {"most", metric(point.most)},
           {"unit", name_of(point.unit)},
           {"role", name_of(point.role)},
           {"level_ratio", number(point.level.value)},

@@ -30,8 +30,8 @@ Result<int> LoadLink::start(std::vector<GpuInfo> gpus, const std::vector<Variabl
   change_variables(undo);
   if (!peer) return fail(peer.error());
   peer_ = std::move(*peer);
-  lead_.also_wait_for = [this] { return std::vector{peer_->interest()}; };
-  lead_.on_child = [this](int pid, int status) {
+  supervisor_.also_wait_for = [this] { return std::vector{peer_->interest()}; };
+  supervisor_.on_child = [this](int pid, int status) {
     if (pid == peer_->pid() && !WIFCONTINUED(status)) peer_->note_exit(status);
   };
   // No other GPU is named as a peer: it is not leased, and somebody may be measuring on it.
@@ -70,8 +70,8 @@ Result<> LoadLink::drain(const EventSink& sink) {
 
 void LoadLink::end() {
   if (!peer_) return;
-  lead_.also_wait_for = nullptr;
-  lead_.on_child = nullptr;
+  supervisor_.also_wait_for = nullptr;
+  supervisor_.on_child = nullptr;
   peer_->dismiss(time_to_finish_kernels);
   peer_.reset();
   awaited_.reset();

@@ -9,10 +9,11 @@
 
 namespace gputare::validate {
 
-/// The lead's handle on `gputare load --serve`, which works on one request at a time.
+/// The supervisor's handle on `gputare load --serve`, which works on one request at a time.
 class LoadLink {
  public:
-  LoadLink(Lead& lead, Seconds driver_timeout) : lead_(lead), patience_(driver_timeout) {}
+  LoadLink(Supervisor& supervisor, Seconds driver_timeout)
+      : supervisor_(supervisor), patience_(driver_timeout) {}
   ~LoadLink() { end(); }
   LoadLink(const LoadLink&) = delete;
   LoadLink& operator=(const LoadLink&) = delete;
@@ -34,7 +35,7 @@ class LoadLink {
  private:
   void await(Request::Body request, Seconds length);
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   Seconds patience_;
   std::optional<Peer> peer_;
   std::optional<int> awaited_;

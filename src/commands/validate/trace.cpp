@@ -48,7 +48,7 @@ Reading<double> GpuTrace::value_in(const Sample& sample) const {
     case Field::power: return as_number(sample.power);
     case Field::clock: return as_number(sample.clock);
     case Field::processes: break;
-    default: return profiling_metric(*number_of(scene_.field)).get(sample);
+    default: return profiling_field(*number_of(scene_.field)).get(sample);
   }
   if (!sample.process_count) return sample.process_count.error();
   const GpuProcess* const own = own_worker();

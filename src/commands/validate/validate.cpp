@@ -12,9 +12,9 @@ namespace {
 std::vector<std::string> load_command() { return {"gputare", "load", "--serve"}; }
 
 /// Every item of the lists, once.
-std::string united_gpus(const Wishes& wishes) {
+std::string united_gpus(const ValidateOptions& wanted) {
   std::vector<std::string> items;
-  for (const WantedTrial& wanted : wishes.trials) {
+  for (const WantedTrial& wanted : wanted.trials) {
     const std::string list = wanted.gpus.value_or("all");
     for (const auto item : split(list, ','))
       if (std::ranges::count(items, trim(item)) == 0) items.emplace_back(trim(item));
@@ -24,12 +24,12 @@ std::string united_gpus(const Wishes& wishes) {
 
 }  // namespace
 
-Result<> adapt_options(Options& options, const Wishes& wishes) {
-  if (std::ranges::any_of(wishes.trials, [](const WantedTrial& wanted) { return wanted.gpus.has_value(); })) {
+Result<> adapt_options(Options& options, const ValidateOptions& wanted) {
+  if (std::ranges::any_of(wanted.trials, [](const WantedTrial& wanted) { return wanted.gpus.has_value(); })) {
     if (options.gpus) return fail("-i and --gpus both choose the GPUs", "give one of them");
-    options.gpus = united_gpus(wishes);
+    options.gpus = united_gpus(wanted);
   }
-  if (std::ranges::none_of(wishes.trials, [](const WantedTrial& wanted) { return wanted.trial.loads; }))
+  if (std::ranges::none_of(wanted.trials, [](const WantedTrial& wanted) { return wanted.trial.loads; }))
     options.no_wait = true;
   options.validating = options.profiling = true;
   // A config file may hold these for benchmarks.
@@ -38,7 +38,7 @@ Result<> adapt_options(Options& options, const Wishes& wishes) {
   return {};
 }
 
-Validated run_validation(const Options& options, const Wishes& wishes, Progress& progress,
+Validated run_validation(const Options& options, const ValidateOptions& wanted, Progress& progress,
                          const std::function<void(const Event&)>& on_event) {
   Checker checker;
   checker.on_point = [&](const StepOrdered& step, const GpuInfo& gpu, const Point& point) {
@@ -48,18 +48,19 @@ Validated run_validation(const Options& options, const Wishes& wishes, Progress&
     progress.end_trial(trial, checks);
   };
 
-  std::optional<RunContext> context;
-  const RunPlan plan{.command = load_command(),
-                     .make_site = [&](const RunContext& run) { return make_node_site(context.emplace(run)); },
-                     .make_subject =
-                         [&](Lead& /*lead*/, const RunStarted& /*header*/, const Path& /*record*/) {
-                           return std::make_unique<Conductor>(*context, wishes, checker, progress);
-                         },
-                     .on_event =
-                         [&](const Event& event) {
-                           checker.observe(event);
-                           on_event(event);
-                         }};
+  std::optional<TargetContext> context;
+  const RunPlan plan{
+      .command = load_command(),
+      .make_target = [&](const TargetContext& run) { return make_node_target(context.emplace(run)); },
+      .make_workload =
+          [&](Supervisor& /*supervisor*/, const RunStarted& /*header*/, const Path& /*record*/) {
+            return std::make_unique<ValidationDriver>(*context, wanted, checker, progress);
+          },
+      .on_event =
+          [&](const Event& event) {
+            checker.observe(event);
+            on_event(event);
+          }};
   RunResult run = supervise(options, plan);
   progress.finish();
   return {checker.finish(), std::move(run)};

@@ -16,10 +16,10 @@ struct Validated {
 };
 
 /// Makes `options` fit these wishes: their GPUs, and no gate where another's load is to be watched.
-Result<> adapt_options(Options& options, const Wishes& wishes);
+Result<> adapt_options(Options& options, const ValidateOptions& wanted);
 
 /// A run of the load, checked as it goes. `on_event` gets each of the record's events.
-Validated run_validation(const Options& options, const Wishes& wishes, Progress& progress,
+Validated run_validation(const Options& options, const ValidateOptions& wanted, Progress& progress,
                          const std::function<void(const Event&)>& on_event);
 
 /// The same checks, from the events of a stored record.

@@ -18,10 +18,10 @@ constexpr Seconds time_between_steps = 150ms;
 constexpr Bytes enough_to_hold = gibibytes(8);
 constexpr double share_to_hold = 0.25;
 
-Result<std::vector<Trial>> with_gpus(const Wishes& wishes, const NodeState& node,
+Result<std::vector<Trial>> with_gpus(const ValidateOptions& wanted, const NodeState& node,
                                      const std::vector<int>& leased) {
   std::vector<Trial> trials;
-  for (const auto& [trial, list] : wishes.trials) {
+  for (const auto& [trial, list] : wanted.trials) {
     auto chosen = list ? select_listed(node.hello().gpus, *list) : Selection{leased};
     if (!chosen) return fail(chosen.error());
     std::erase_if(chosen->indexes, [&](int index) { return std::ranges::count(leased, index) == 0; });
@@ -36,23 +36,25 @@ Result<std::vector<Trial>> with_gpus(const Wishes& wishes, const NodeState& node
 
 }  // namespace
 
-void Conductor::record(Event::Body body) const { run_.record({BootClock::now(), {}, std::move(body)}); }
+void ValidationDriver::record(Event::Body body) const {
+  run_.record({BootClock::now(), {}, std::move(body)});
+}
 
-tl::expected<ProcessId, Subject::NotStarted> Conductor::start(
+tl::expected<ProcessId, Workload::NotStarted> ValidationDriver::start(
     const std::vector<VariableChange>& environment) {
   return begin(environment).map_error([](const Error& error) { return NotStarted{error, exit_code::error}; });
 }
 
-Result<ProcessId> Conductor::begin(const std::vector<VariableChange>& environment) {
+Result<ProcessId> ValidationDriver::begin(const std::vector<VariableChange>& environment) {
   const std::string& gpu_list = *std::ranges::find(environment, "GPUTARE_GPUS", &VariableChange::name)->value;
-  const NodeState& node = run_.lead.node();
+  const NodeState& node = run_.supervisor.node();
   std::vector<int> leased;
   std::vector<GpuInfo> gpus;
   for (const auto uuid : split(gpu_list, ',')) {
     gpus.push_back(*std::ranges::find(node.hello().gpus, uuid, &GpuInfo::uuid));
     leased.push_back(gpus.back().index);
   }
-  auto trials = with_gpus(wishes_, node, leased);
+  auto trials = with_gpus(wanted_, node, leased);
   if (!trials) return fail(trials.error());
   trials_ = std::move(*trials);
   record(ValidationPlanned{trials_});
@@ -60,16 +62,16 @@ Result<ProcessId> Conductor::begin(const std::vector<VariableChange>& environmen
   return load_.start(std::move(gpus), environment).map([](int pid) { return identify(pid); });
 }
 
-Time Conductor::deadline() const {
+Time ValidationDriver::deadline() const {
   if (pause_) return after(pause_->stretch_start, pause_->step.stretch);
   return load_.is_busy() ? load_.deadline() : Time{};
 }
 
-bool Conductor::over() {
-  const auto going = run_.lead.can_go_on().and_then([&] { return go_on(); });
+bool ValidationDriver::over() {
+  const auto going = run_.supervisor.can_go_on().and_then([&] { return go_on(); });
   if (going && *going) return false;
   load_.end();
-  const auto signal = run_.lead.interruption();
+  const auto signal = run_.supervisor.interruption();
   if (!going && !signal) record(ValidationStopped{going.error()});
   if (!going)
     ending_ = {.exit_code = signal ? exit_code::after_signal(*signal) : exit_code::error, .signal = signal};
@@ -77,7 +79,7 @@ bool Conductor::over() {
   return true;
 }
 
-Result<bool> Conductor::go_on() {
+Result<bool> ValidationDriver::go_on() {
   if (const auto heard = load_.drain(run_.record); !heard) return fail(heard.error());
   keep_pause();
   if (steps_ordered_ > 0 && checker_.step_is_done()) {
@@ -99,18 +101,18 @@ Result<bool> Conductor::go_on() {
   return true;
 }
 
-std::vector<StepOrdered> Conductor::steps_of(const Trial& trial) const {
+std::vector<StepOrdered> ValidationDriver::steps_of(const Trial& trial) const {
   const auto gpus = checker_.taking_part(trial, trial.gpus);
   return plan_steps(trial, gpus, checker_.heaviest_load(gpus));
 }
 
-Result<> Conductor::begin_trial() {
+Result<> ValidationDriver::begin_trial() {
   if (current_ == 0) {
     Seconds length{0};
     for (const Trial& trial : trials_)
       for (const StepOrdered& step : steps_of(trial))
         length += step.stretch * step.stretches + time_between_steps;
-    progress_.announce(trials_, run_.lead.node().hello(), length);
+    progress_.announce(trials_, run_.supervisor.node().hello(), length);
   }
   const Trial& trial = trials_[current_];
   const auto steps = steps_of(trial);
@@ -124,10 +126,10 @@ Result<> Conductor::begin_trial() {
   if (const auto number = number_of(trial.field); number && trial.reads && !steps.empty())
     wanted.fields = {*number};
   if (!std::exchange(is_profiling_, !wanted.fields.empty()) && !is_profiling_) return {};
-  return start_profiling(run_.lead, run_.options, std::move(wanted));
+  return start_profiling(run_.supervisor, run_.options, std::move(wanted));
 }
 
-void Conductor::end_trial() {
+void ValidationDriver::end_trial() {
   const Trial& trial = trials_[current_];
   if (trial.loads && checker_.has_failure() && !std::exchange(had_aftermath_, true))
     return steps_.push_back(plan_aftermath(trial, trial.gpus));
@@ -135,16 +137,16 @@ void Conductor::end_trial() {
   in_trial_ = false;
 }
 
-Bytes Conductor::most_to_hold(const std::vector<std::string>& gpus) const {
+Bytes ValidationDriver::most_to_hold(const std::vector<std::string>& gpus) const {
   Bytes most = enough_to_hold;
-  for (const GpuInfo& gpu : run_.lead.node().hello().gpus)
+  for (const GpuInfo& gpu : run_.supervisor.node().hello().gpus)
     if (gpu.memory_total && std::ranges::count(gpus, gpu.uuid) > 0)
       most = std::min(most, *gpu.memory_total * (share_to_hold / static_cast<double>(std::max<std::size_t>(
                                                                      1, gpu.units.size()))));
   return most;
 }
 
-void Conductor::order(StepOrdered step) {
+void ValidationDriver::order(StepOrdered step) {
   const Trial& trial = trials_[current_];
   step.gpus = checker_.taking_part(trial, step.gpus);
   if (step.gpus.empty()) return;
@@ -166,7 +168,7 @@ void Conductor::order(StepOrdered step) {
   load_.apply(order);
 }
 
-void Conductor::keep_pause() {
+void ValidationDriver::keep_pause() {
   const Time now = BootClock::now();
   if (!pause_ || now < deadline()) return;
   const Time start = std::exchange(pause_->stretch_start, now);

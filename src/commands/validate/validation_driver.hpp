@@ -15,15 +15,16 @@ namespace gputare::validate {
 
 /// Stands in for a run's CMD: it starts the load and orders its steps, each until the checker has seen
 /// enough.
-class Conductor final : public Subject {
+class ValidationDriver final : public Workload {
  public:
   /// `checker` must get every event of the record.
-  Conductor(RunContext run, const Wishes& wishes, const Checker& checker, Progress& progress)
+  ValidationDriver(TargetContext run, const ValidateOptions& wanted, const Checker& checker,
+                   Progress& progress)
       : run_(std::move(run)),
-        wishes_(wishes),
+        wanted_(wanted),
         checker_(checker),
         progress_(progress),
-        load_(run_.lead, run_.options.driver_timeout) {}
+        load_(run_.supervisor, run_.options.driver_timeout) {}
 
   tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
   bool over() override;
@@ -50,8 +51,8 @@ class Conductor final : public Subject {
   [[nodiscard]] std::vector<StepOrdered> steps_of(const Trial& trial) const;
   [[nodiscard]] Bytes most_to_hold(const std::vector<std::string>& gpus) const;
 
-  RunContext run_;
-  const Wishes& wishes_;
+  TargetContext run_;
+  const ValidateOptions& wanted_;
   const Checker& checker_;
   Progress& progress_;
   LoadLink load_;

@@ -64,7 +64,7 @@ Result<Document> parse_document(std::string_view bytes) {
 
 Result<double> number_of(const Document& value) {
   if (value.is_number()) return value.get<double>();
-  if (value.is_string()) return parse_figure(value.get_ref<const std::string&>());
+  if (value.is_string()) return parse_real(value.get_ref<const std::string&>());
   return fail(
       fmt::format("it is {}, not a number", value.is_structured() ? contents_of(value) : value.dump()));
 }

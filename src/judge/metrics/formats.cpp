@@ -21,11 +21,11 @@ constexpr std::size_t longest_error_message = 200;
 constexpr double most_requests = 1e9;
 
 /// It is a time, whatever its case is called.
-Figure time_of_case(std::string name, const Result<double>& value, std::string unit) {
-  Figure figure = figure_of(std::move(name), value);
-  figure.unit = std::move(unit);
-  figure.grounds = Grounds::wording;
-  return figure;
+Metric time_of_case(std::string name, const Result<double>& value, std::string unit) {
+  Metric metric = metric_of(std::move(name), value);
+  metric.unit = std::move(unit);
+  metric.grounds = Grounds::wording;
+  return metric;
 }
 
 /// Google Benchmark gives a case that failed a time of zero.
@@ -48,7 +48,7 @@ Result<double> median_time(const std::vector<const Document*>& rows) {
   return median_of(std::move(times));
 }
 
-std::vector<Figure> google_benchmark_cases(const Document& rows) {
+std::vector<Metric> google_benchmark_cases(const Document& rows) {
   // With --benchmark_report_aggregates_only there are no repetitions.
   constexpr std::array<std::string_view, 3> best_first{"", "median", "mean"};
   using Rows = std::array<std::vector<const Document*>, best_first.size()>;
@@ -64,15 +64,15 @@ std::vector<Figure> google_benchmark_cases(const Document& rows) {
     if (is_new) order.push_back(known->first);
     known->second.at(kind).push_back(&row);
   }
-  std::vector<Figure> figures;
-  figures.reserve(order.size());
+  std::vector<Metric> metrics;
+  metrics.reserve(order.size());
   for (const std::string& name : order) {
     const auto& best = *std::ranges::find_if(cases.at(name), [](const auto& some) { return !some.empty(); });
-    figures.push_back(time_of_case(name, median_time(best), text_member(*best.front(), "time_unit")));
+    metrics.push_back(time_of_case(name, median_time(best), text_member(*best.front(), "time_unit")));
     if (std::ranges::any_of(best, [](const Document* row) { return failure_in(*row).has_value(); }))
-      figures.back().flaw = Flaw::unfinished_work;
+      metrics.back().flaw = Flaw::unfinished_work;
   }
-  return figures;
+  return metrics;
 }
 
 const Document* item_with(const Document& list, const std::string& key, std::string_view text) {
@@ -92,17 +92,17 @@ Result<double> nvbench_time(const Document& state) {
   return fail("it has no mean time");
 }
 
-std::vector<Figure> nvbench_cases(const Document& benchmarks) {
-  std::vector<Figure> figures;
+std::vector<Metric> nvbench_cases(const Document& benchmarks) {
+  std::vector<Metric> metrics;
   for (const Document& benchmark : benchmarks) {
     for (const Document& state : member(benchmark, "states")) {
       if (member(state, "is_skipped") == true) continue;
       const std::string axes = text_member(state, "name");
-      figures.push_back(time_of_case(text_member(benchmark, "name") + (axes.empty() ? "" : "/") + axes,
+      metrics.push_back(time_of_case(text_member(benchmark, "name") + (axes.empty() ? "" : "/") + axes,
                                      nvbench_time(state), "s"));
     }
   }
-  return figures;
+  return metrics;
 }
 
 /// SGLang's has the same keys, but for a few.
@@ -112,21 +112,21 @@ bool is_vllm_result(const Document& document) {
 }
 
 /// False if the key is no measure of speed.
-bool describe_vllm_key(std::string_view key, Figure& figure) {
+bool describe_vllm_key(std::string_view key, Metric& metric) {
   if (key.ends_with("_ms") && !key.starts_with("std_")) {
-    figure.unit = "ms";
+    metric.unit = "ms";
     return true;
   }
   // InferenceX's fork has a colon after "request_goodput".
   if (key == "request_throughput" || key.starts_with("request_goodput")) {
-    figure.unit = "req/s";
+    metric.unit = "req/s";
   } else if (key == "output_throughput" || key == "total_token_throughput" || key == "input_throughput" ||
              key == "max_output_tokens_per_s") {
-    figure.unit = "tok/s";
+    metric.unit = "tok/s";
   } else {
     return false;
   }
-  figure.better = Better::higher;
+  metric.better = Better::higher;
   return true;
 }
 
@@ -145,18 +145,18 @@ std::optional<Requests> requests_in(const Document& result) {
   return Requests{*completed, number_of(member(result, "num_prompts")).value_or(*completed)};
 }
 
-std::vector<Figure> vllm_cases(const Document& result) {
-  std::vector<Figure> figures;
+std::vector<Metric> vllm_cases(const Document& result) {
+  std::vector<Metric> metrics;
   for (const Better direction : {Better::higher, Better::lower}) {
     for (auto item = result.begin(); item != result.end(); ++item) {
-      Figure figure = figure_of(item.key(), number_of(*item));
-      if (figure.name.ends_with(':')) figure.name.pop_back();
-      if (item->is_null() || !describe_vllm_key(item.key(), figure) || figure.better != direction) continue;
-      if (const auto requests = requests_in(result)) weigh_requests(*requests, figure);
-      figures.push_back(std::move(figure));
+      Metric metric = metric_of(item.key(), number_of(*item));
+      if (metric.name.ends_with(':')) metric.name.pop_back();
+      if (item->is_null() || !describe_vllm_key(item.key(), metric) || metric.better != direction) continue;
+      if (const auto requests = requests_in(result)) weigh_requests(*requests, metric);
+      metrics.push_back(std::move(metric));
     }
   }
-  return figures;
+  return metrics;
 }
 
 /// AIPerf, for one, writes each metric as an object of statistics with their unit.
@@ -164,7 +164,7 @@ std::string unit_beside(const Document& document, std::string_view pointer) {
   const auto slash = pointer.rfind('/');
   const auto key = pointer.substr(slash + 1);
   constexpr auto levels = std::to_array<std::string_view>({"value", "avg", "mean", "median", "min", "max"});
-  const bool is_a_percentile = key.starts_with('p') && parse_figure(key.substr(1));
+  const bool is_a_percentile = key.starts_with('p') && parse_real(key.substr(1));
   if (std::ranges::count(levels, key) == 0 && !is_a_percentile) return "";
   const auto parent = value_at(document, pointer.substr(0, slash));
   return parent ? text_member(**parent, "unit").substr(0, longest_error_message) : "";
@@ -181,37 +181,37 @@ const Document* row_at(const Document& document, std::string_view pointer) {
 
 }  // namespace
 
-Result<std::vector<Figure>> recognise_figures(const Document& document) {
+Result<std::vector<Metric>> recognise_metrics(const Document& document) {
   const Document& benchmarks = member(document, "benchmarks");
-  std::vector<Figure> figures;
+  std::vector<Metric> metrics;
   if (benchmarks.is_array() && !benchmarks.empty()) {
-    figures = benchmarks.front().contains("states") ? nvbench_cases(benchmarks)
+    metrics = benchmarks.front().contains("states") ? nvbench_cases(benchmarks)
                                                     : google_benchmark_cases(benchmarks);
   } else if (is_vllm_result(document)) {
-    figures = vllm_cases(document);
+    metrics = vllm_cases(document);
   }
-  if (figures.empty())
+  if (metrics.empty())
     return fail("it holds no finished case of Google Benchmark, nvbench, vLLM or SGLang",
                 "name one figure in it, as in --metric NAME=json:FILE:/POINTER");
-  if (figures.size() > most_cases)
+  if (metrics.size() > most_cases)
     return fail(fmt::format("it holds more than {} cases", most_cases), "run fewer of them at a time");
-  return figures;
+  return metrics;
 }
 
-void describe_figure(const Document& document, std::string_view pointer, Figure& figure) {
-  figure.unit = unit_beside(document, pointer);
-  if (is_vllm_result(document)) describe_vllm_key(pointer.substr(1), figure);
-  if (const auto requests = requests_in(document)) weigh_requests(*requests, figure);
+void describe_metric(const Document& document, std::string_view pointer, Metric& metric) {
+  metric.unit = unit_beside(document, pointer);
+  if (is_vllm_result(document)) describe_vllm_key(pointer.substr(1), metric);
+  if (const auto requests = requests_in(document)) weigh_requests(*requests, metric);
   const Document* const row = row_at(document, pointer);
   if (row == nullptr) return;
   // The row of a coefficient of variation has a time's keys, and ratios in them.
   if ((pointer.ends_with("/real_time") || pointer.ends_with("/cpu_time")) &&
       text_member(*row, "aggregate_unit") != "percentage")
-    figure.unit = text_member(*row, "time_unit");
+    metric.unit = text_member(*row, "time_unit");
   if (const auto failure = failure_in(*row)) {
-    figure.value.reset();
-    figure.error = failure;
-    figure.flaw = Flaw::unfinished_work;
+    metric.value.reset();
+    metric.error = failure;
+    metric.flaw = Flaw::unfinished_work;
   }
 }
 

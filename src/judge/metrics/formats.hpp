@@ -9,10 +9,10 @@
 namespace gputare {
 
 /// The cases of a result of Google Benchmark, nvbench or `vllm bench serve`, in the file's order. Never none.
-Result<std::vector<Figure>> recognise_figures(const Document& document);
+Result<std::vector<Metric>> recognise_metrics(const Document& document);
 
-/// Gives a figure its unit and direction, where the format has one meaning for that pointer.
-/// Where the file tells of work that was left undone, the figure gets that flaw.
-void describe_figure(const Document& document, std::string_view pointer, Figure& figure);
+/// Gives a metric its unit and direction, where the format has one meaning for that pointer.
+/// Where the file tells of work that was left undone, the metric gets that flaw.
+void describe_metric(const Document& document, std::string_view pointer, Metric& metric);
 
 }  // namespace gputare

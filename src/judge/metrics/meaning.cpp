@@ -171,33 +171,33 @@ std::string_view unit_at_start(std::string_view text) {
   return is_a_unit ? unit : text.substr(0, 0);
 }
 
-void interpret(Figure& figure, std::string_view label) {
-  Meaning meaning = meaning_in(figure.unit);
-  for (const std::string_view words : {std::string_view{figure.name}, label})
+void interpret(Metric& metric, std::string_view label) {
+  Meaning meaning = meaning_in(metric.unit);
+  for (const std::string_view words : {std::string_view{metric.name}, label})
     if (meaning == Meaning::unknown) meaning = meaning_in(words);
 
-  if (figure.grounds == Grounds::none) {
+  if (metric.grounds == Grounds::none) {
     // Only a flag makes higher better against the wording, and a record need not say that there was one.
-    if (meaning != Meaning::unknown) figure.grounds = Grounds::wording;
-    if (meaning != Meaning::rate && figure.better == Better::higher) figure.grounds = Grounds::flag;
-    if (meaning == Meaning::rate) figure.better = Better::higher;
+    if (meaning != Meaning::unknown) metric.grounds = Grounds::wording;
+    if (meaning != Meaning::rate && metric.better == Better::higher) metric.grounds = Grounds::flag;
+    if (meaning == Meaning::rate) metric.better = Better::higher;
   }
 
-  if (meaning != Meaning::time || !figure.value || *figure.value > 0 || tells_of_spread(figure.name) ||
+  if (meaning != Meaning::time || !metric.value || *metric.value > 0 || tells_of_spread(metric.name) ||
       tells_of_spread(label))
     return;
-  if (left_work_undone(figure)) {
-    figure.flaw = Flaw::unfinished_work;
+  if (left_work_undone(metric)) {
+    metric.flaw = Flaw::unfinished_work;
   } else {
-    figure.flaw = Flaw::no_time;
-    figure.error = {fmt::format("a time of {} is no measurement", *figure.value),
+    metric.flaw = Flaw::no_time;
+    metric.error = {fmt::format("a time of {} is no measurement", *metric.value),
                     "check that the benchmark measures it, and prints it with enough digits"};
   }
-  figure.value.reset();
+  metric.value.reset();
 }
 
-bool was_a_time_of_zero(const Figure& figure) {
-  return !figure.value && (figure.flaw == Flaw::no_time || (figure.flaw && figure.completed_requests > 0));
+bool was_a_time_of_zero(const Metric& metric) {
+  return !metric.value && (metric.flaw == Flaw::no_time || (metric.flaw && metric.completed_requests > 0));
 }
 
 std::optional<double> conversion_factor(std::string_view from, std::string_view to) {

@@ -5,7 +5,7 @@
 
 #include "record/model/metric.hpp"
 
-// What a figure's unit, its name and the words around it say that it is.
+// What a metric's unit, its name and the words around it say that it is.
 
 namespace gputare {
 
@@ -22,12 +22,12 @@ Meaning meaning_in(std::string_view words);
 /// `text`, and is empty if there is none.
 std::string_view unit_at_start(std::string_view text);
 
-/// Decides which way is better, by the figure's unit, else its name, else `label`. A time of zero becomes no
-/// figure. What has been decided already stays.
-void interpret(Figure& figure, std::string_view label = {});
+/// Decides which way is better, by the metric's unit, else its name, else `label`. A time of zero becomes no
+/// metric. What has been decided already stays.
+void interpret(Metric& metric, std::string_view label = {});
 
 /// It has no value because it was a time of zero, though some requests may have failed as well.
-bool was_a_time_of_zero(const Figure& figure);
+bool was_a_time_of_zero(const Metric& metric);
 
 /// What turns a number in the unit `from` into one in the unit `to`, if anything does.
 std::optional<double> conversion_factor(std::string_view from, std::string_view to);

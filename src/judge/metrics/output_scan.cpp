@@ -17,10 +17,9 @@ constexpr std::size_t context_bytes = 256;
 
 }  // namespace
 
-OutputScan::OutputScan(std::span<const MetricSpec> metrics) {
-  for (const MetricSpec& metric : metrics)
-    if (metric.pattern)
-      searches_.push_back({metric.name, *metric.pattern, Pattern::compile(*metric.pattern)});
+OutputScan::OutputScan(std::span<const MetricSpec> specs) {
+  for (const MetricSpec& spec : specs)
+    if (spec.pattern) searches_.push_back({spec.name, *spec.pattern, Pattern::compile(*spec.pattern)});
 }
 
 // ECMA-48: ESC [ runs to a final letter, ESC ] to a bell or the next ESC, and any other to its first letter.
@@ -72,7 +71,7 @@ void OutputScan::end(std::size_t stream) {
   line.lost_its_start = false;
 }
 
-// vLLM's and SGLang's benchmarks print these lines above their figures.
+// vLLM's and SGLang's benchmarks print these lines above their metrics.
 void OutputScan::count_requests(std::string_view line) {
   const auto count_after = [&](std::string_view label) {
     return line.starts_with(label) ? parse_integer<unsigned>(trim(line.substr(label.size()))) : std::nullopt;
@@ -114,18 +113,18 @@ void OutputScan::Search::look(const Line& line, std::size_t& from, std::size_t u
   }
 }
 
-Figure OutputScan::Search::figure() const {
-  if (!pattern) return figure_of(name, fail(pattern.error()));
-  if (last) return last->to_figure(name, source);
-  return figure_of(name, fail(fmt::format("no line of the command's output matches '{}'", source),
+Metric OutputScan::Search::metric() const {
+  if (!pattern) return metric_of(name, fail(pattern.error()));
+  if (last) return last->to_metric(name, source);
+  return metric_of(name, fail(fmt::format("no line of the command's output matches '{}'", source),
                               "try the regex on that output with grep -P"));
 }
 
-std::vector<Figure> OutputScan::figures() const {
-  std::vector<Figure> found;
+std::vector<Metric> OutputScan::metrics() const {
+  std::vector<Metric> found;
   found.reserve(searches_.size());
   for (const Search& search : searches_) {
-    found.push_back(search.figure());
+    found.push_back(search.metric());
     if (requests_) weigh_requests(*requests_, found.back());
   }
   return found;

@@ -22,14 +22,14 @@ class OutputScan {
   static constexpr std::size_t stream_count = 2;
 
   /// Those without a pattern are passed over.
-  explicit OutputScan(std::span<const MetricSpec> metrics);
+  explicit OutputScan(std::span<const MetricSpec> specs);
 
   void add(std::size_t stream, std::string_view bytes);
   /// Takes its unfinished line as it is.
   void end(std::size_t stream);
 
   /// One for each pattern, by its last match.
-  [[nodiscard]] std::vector<Figure> figures() const;
+  [[nodiscard]] std::vector<Metric> metrics() const;
 
  private:
   enum class Escape { none, begun, sequence, string };
@@ -49,7 +49,7 @@ class OutputScan {
     std::array<std::size_t, stream_count> done{};
 
     void look(const Line& line, std::size_t& from, std::size_t until);
-    [[nodiscard]] Figure figure() const;
+    [[nodiscard]] Metric metric() const;
   };
 
   static bool is_part_of_an_escape(Escape& state, char byte);

@@ -108,20 +108,20 @@ std::string_view PrintedNumber::unit() const {
   return labels_the_next && place > end_ && end_of_match_ <= place ? std::string_view{} : unit;
 }
 
-Figure PrintedNumber::to_figure(std::string name, std::string_view regex) const {
+Metric PrintedNumber::to_metric(std::string name, std::string_view regex) const {
   const auto value =
-      parse_figure(std::string_view{text_}.substr(start_, end_ - start_))
+      parse_real(std::string_view{text_}.substr(start_, end_ - start_))
           .map_error([](const Error& error) {
             return Error{error.what,
                          "the regex's first group must hold the number alone, and its decimals "
                          "must follow a point"};
           })
           .and_then([&](double number) { return check_it_is_whole(regex).map([&] { return number; }); });
-  Figure figure = figure_of(std::move(name), value);
-  if (figure.error) figure.error->what.insert(0, "in its last match, ");
-  if (figure.value) figure.unit = unit();
-  interpret(figure, label());
-  return figure;
+  Metric metric = metric_of(std::move(name), value);
+  if (metric.error) metric.error->what.insert(0, "in its last match, ");
+  if (metric.value) metric.unit = unit();
+  interpret(metric, label());
+  return metric;
 }
 
 }  // namespace gputare

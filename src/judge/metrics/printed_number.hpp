@@ -14,7 +14,7 @@ class PrintedNumber {
   PrintedNumber(std::string_view line, const Pattern::Match& match);
 
   /// It has no value unless the regex took one whole number.
-  [[nodiscard]] Figure to_figure(std::string name, std::string_view regex) const;
+  [[nodiscard]] Metric to_metric(std::string name, std::string_view regex) const;
 
  private:
   [[nodiscard]] Result<> check_it_is_whole(std::string_view regex) const;

@@ -12,7 +12,7 @@ struct Requests {
   std::optional<double> sent;
 };
 
-/// Its figures are of the completed requests alone, so a server that fails the hard ones looks fast.
-void weigh_requests(const Requests& requests, Figure& figure);
+/// Its metrics are of the completed requests alone, so a server that fails the hard ones looks fast.
+void weigh_requests(const Requests& requests, Metric& metric);
 
 }  // namespace gputare

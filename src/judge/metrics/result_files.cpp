@@ -40,31 +40,30 @@ std::string words_of_pointer(std::string pointer) {
   return pointer;
 }
 
-std::vector<Figure> figures_in_file(const Result<Document>& document, const MetricSpec& metric) {
-  const std::string& file = metric.file->native();
-  if (metric.pointer) {
-    Figure figure = figure_of(metric.name, number_in_file(document, *metric.file, *metric.pointer));
-    const auto why_unread = figure.error;
-    if (document) describe_figure(*document, *metric.pointer, figure);
-    interpret(figure, words_of_pointer(*metric.pointer));
-    if (figure.error && figure.error != why_unread) figure.error = error_in(file, *figure.error);
-    return {figure};
+std::vector<Metric> metrics_in_file(const Result<Document>& document, const MetricSpec& spec) {
+  const std::string& file = spec.file->native();
+  if (spec.pointer) {
+    Metric metric = metric_of(spec.name, number_in_file(document, *spec.file, *spec.pointer));
+    const auto why_unread = metric.error;
+    if (document) describe_metric(*document, *spec.pointer, metric);
+    interpret(metric, words_of_pointer(*spec.pointer));
+    if (metric.error && metric.error != why_unread) metric.error = error_in(file, *metric.error);
+    return {metric};
   }
-  auto cases = document.and_then(recognise_figures);
-  if (!cases)
-    return {figure_of(metric.name.empty() ? file : metric.name, fail(error_in(file, cases.error())))};
-  for (Figure& figure : *cases) {
-    interpret(figure);
-    if (!metric.name.empty()) figure.name = metric.name + '/' + figure.name;
-    if (figure.error) figure.error = error_in(file, *figure.error);
+  auto cases = document.and_then(recognise_metrics);
+  if (!cases) return {metric_of(spec.name.empty() ? file : spec.name, fail(error_in(file, cases.error())))};
+  for (Metric& metric : *cases) {
+    interpret(metric);
+    if (!spec.name.empty()) metric.name = spec.name + '/' + metric.name;
+    if (metric.error) metric.error = error_in(file, *metric.error);
   }
   return std::move(*cases);
 }
 
-void tell_apart(std::span<Figure> figures) {
+void tell_apart(std::span<Metric> metrics) {
   std::map<std::string, int> uses;
-  for (Figure& figure : figures)
-    for (int use = 0; (use = ++uses[figure.name]) > 1;) figure.name += fmt::format(" #{}", use);
+  for (Metric& metric : metrics)
+    for (int use = 0; (use = ++uses[metric.name]) > 1;) metric.name += fmt::format(" #{}", use);
 }
 
 }  // namespace
@@ -109,25 +108,24 @@ Result<std::string> ResultReader::read_fresh(const Path& file) const {
   return std::move(*text);
 }
 
-std::vector<Figure> ResultReader::figures(std::span<const MetricSpec> metrics,
-                                          std::span<const Figure> matched) const {
-  std::vector<Figure> all;
+std::vector<Metric> ResultReader::metrics(std::span<const MetricSpec> specs,
+                                          std::span<const Metric> matched) const {
+  std::vector<Metric> all;
   std::optional<Path> open_file;
   Result<Document> document;
-  for (const MetricSpec& metric : metrics) {
-    if (!metric.file) {
-      const auto found = std::ranges::find(matched, metric.name, &Figure::name);
-      all.push_back(found != matched.end()
-                        ? *found
-                        : figure_of(metric.name, fail("the command's output was not read")));
+  for (const MetricSpec& spec : specs) {
+    if (!spec.file) {
+      const auto found = std::ranges::find(matched, spec.name, &Metric::name);
+      all.push_back(found != matched.end() ? *found
+                                           : metric_of(spec.name, fail("the command's output was not read")));
       continue;
     }
-    if (open_file != metric.file) document = read_fresh(*metric.file).and_then(parse_document);
-    open_file = metric.file;
-    std::ranges::move(figures_in_file(document, metric), std::back_inserter(all));
+    if (open_file != spec.file) document = read_fresh(*spec.file).and_then(parse_document);
+    open_file = spec.file;
+    std::ranges::move(metrics_in_file(document, spec), std::back_inserter(all));
   }
-  for (Figure& figure : all)
-    if (figure.grounds == Grounds::none) interpret(figure);
+  for (Metric& metric : all)
+    if (metric.grounds == Grounds::none) interpret(metric);
   tell_apart(all);
   return all;
 }
@@ -143,13 +141,13 @@ WindowRead ResultReader::window(const WindowSpec& spec) const {
   return {Seconds{*from}, Seconds{*to}};
 }
 
-bool is_of_a_later_run(const Figure& figure) {
-  return figure.error && figure.error->what.ends_with(newer_than_the_run);
+bool is_of_a_later_run(const Metric& metric) {
+  return metric.error && metric.error->what.ends_with(newer_than_the_run);
 }
 
-std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<const Direction> directions) {
+std::vector<Direction> apply_directions(std::span<Metric> metrics, std::span<const Direction> directions) {
   const auto is_exact = [&](const Direction& direction) {
-    return std::ranges::count(figures, direction.name, &Figure::name) > 0;
+    return std::ranges::count(metrics, direction.name, &Metric::name) > 0;
   };
   std::vector<Direction> unused;
   for (const bool exact : {false, true}) {
@@ -157,10 +155,10 @@ std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<con
       if (is_exact(direction) != exact) continue;
       const std::string prefix = direction.name + '/';
       bool used = false;
-      for (Figure& figure : figures) {
-        if (exact ? figure.name != direction.name : !figure.name.starts_with(prefix)) continue;
-        figure.better = direction.better;
-        figure.grounds = Grounds::flag;
+      for (Metric& metric : metrics) {
+        if (exact ? metric.name != direction.name : !metric.name.starts_with(prefix)) continue;
+        metric.better = direction.better;
+        metric.grounds = Grounds::flag;
         used = true;
       }
       if (!used) unused.push_back(direction);

@@ -22,9 +22,9 @@ class ResultReader {
     return ResultReader{started, ended};
   }
 
-  /// At least one figure for each, in order. Those with a pattern are taken from `matched`.
-  [[nodiscard]] std::vector<Figure> figures(std::span<const MetricSpec> metrics,
-                                            std::span<const Figure> matched) const;
+  /// At least one metric for each, in order. Those with a pattern are taken from `matched`.
+  [[nodiscard]] std::vector<Metric> metrics(std::span<const MetricSpec> specs,
+                                            std::span<const Metric> matched) const;
   [[nodiscard]] WindowRead window(const WindowSpec& spec) const;
 
  private:
@@ -47,10 +47,10 @@ class ResultReader {
 };
 
 /// It has no value because its file was written after the run had ended.
-bool is_of_a_later_run(const Figure& figure);
+bool is_of_a_later_run(const Metric& metric);
 
-/// A name stands for one figure, or for all the cases of a file. The first wins over the second, and
+/// A name stands for one metric, or for all the cases of a file. The first wins over the second, and
 /// otherwise the later of two. Returns those that fit none.
-std::vector<Direction> apply_directions(std::span<Figure> figures, std::span<const Direction> directions);
+std::vector<Direction> apply_directions(std::span<Metric> metrics, std::span<const Direction> directions);
 
 }  // namespace gputare

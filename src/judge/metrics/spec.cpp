@@ -89,7 +89,7 @@ Result<WindowSpec> parse_window(std::string_view text) {
   });
 }
 
-Result<double> parse_figure(std::string_view text) {
+Result<double> parse_real(std::string_view text) {
   text = trim(text);
   const std::string digits = without_grouping(text.substr(text.starts_with('+') ? 1 : 0));
   double value = 0;

@@ -25,7 +25,7 @@ struct MetricSpec {
   std::string name;
   std::optional<std::string> pattern;
   std::optional<Path> file;
-  /// Without one, the file's format must be known, and each of its cases is a figure.
+  /// Without one, the file's format must be known, and each of its cases is a metric.
   std::optional<std::string> pointer;
 
   [[nodiscard]] bool is_whole_file() const { return file && !pointer; }
@@ -44,9 +44,9 @@ Result<MetricSpec> parse_metric(std::string_view text);
 Result<WindowSpec> parse_window(std::string_view text);
 
 /// A finite number as programs print it: "12", "+1.5e3", "1,234.5".
-Result<double> parse_figure(std::string_view text);
+Result<double> parse_real(std::string_view text);
 
-inline Figure figure_of(std::string name, const Result<double>& value) {
+inline Metric metric_of(std::string name, const Result<double>& value) {
   return {.name = std::move(name),
           .value = value ? std::optional{*value} : std::nullopt,
           .error = error_of(value)};

@@ -8,9 +8,9 @@
 namespace gputare {
 
 /// The first sign of work that was left undone.
-inline std::optional<Error> warning_in(std::span<const Figure> figures) {
-  for (const Figure& figure : figures)
-    if (left_work_undone(figure)) return figure.error;
+inline std::optional<Error> warning_in(std::span<const Metric> metrics) {
+  for (const Metric& metric : metrics)
+    if (left_work_undone(metric)) return metric.error;
   return std::nullopt;
 }
 

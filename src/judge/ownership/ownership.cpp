@@ -60,14 +60,14 @@ bool carries_run_id(const ProcessFacts& facts, const std::string& run_id) {
          std::ranges::any_of(facts.ancestors, [&](const Ancestor& up) { return up.run_id == run_id; });
 }
 
-// A shell that starts a background job and then execs gputare leaves that job a child of the lead, but
+// A shell that starts a background job and then execs gputare leaves that job a child of the supervisor, but
 // one that is older than CMD.
 bool descends_from_command(const ProcessFacts& facts, const RunIdentity& run) {
-  if (!run.command || !run.on_lead_node) return false;
+  if (!run.command || !run.on_supervisor_node) return false;
   ProcessId child = facts.id;
   for (const Ancestor& parent : facts.ancestors) {
     if (child == *run.command) return true;
-    if (parent.id == run.lead) return child > *run.command;
+    if (parent.id == run.supervisor) return child > *run.command;
     child = parent.id;
   }
   return child == *run.command;
@@ -75,16 +75,16 @@ bool descends_from_command(const ProcessFacts& facts, const RunIdentity& run) {
 
 // Sharing a step is not enough: a batch script or a shell is one task, with all that its user starts there.
 bool is_sibling_task(const SlurmStep& theirs, const RunIdentity& run) {
-  const auto& ours = run.lead_step;
+  const auto& ours = run.supervisor_step;
   return ours && theirs.shares_step_with(*ours) && ours->task && theirs.task && ours->task != theirs.task;
 }
 
 bool is_later_step(const SlurmStep& theirs, const RunIdentity& run) {
   const bool our_job = (run.job_id && theirs.is_in_job(*run.job_id)) ||
-                       (run.lead_step && theirs.shares_job_with(*run.lead_step));
+                       (run.supervisor_step && theirs.shares_job_with(*run.supervisor_step));
   // Only srun's steps have numbers. The others are as old as the job, however young a process in them.
   const bool by_srun = theirs.step && parse_integer<unsigned>(*theirs.step);
-  const bool own_step = run.lead_step && theirs.shares_step_with(*run.lead_step);
+  const bool own_step = run.supervisor_step && theirs.shares_step_with(*run.supervisor_step);
   return our_job && by_srun && !own_step && run.began_before(theirs.start_ticks);
 }
 
@@ -112,9 +112,9 @@ bool is_part_of_a_desktop(const GpuProcess& process, const Policy& policy, bool 
 
 RunIdentity identity_on(const std::string& node, const RunStarted& run) {
   return {.run_id = run.run_id,
-          .lead = run.lead,
-          .on_lead_node = run.lead_node.value_or(node) == node,
-          .lead_step = run.lead_step,
+          .supervisor = run.supervisor,
+          .on_supervisor_node = run.supervisor_node.value_or(node) == node,
+          .supervisor_step = run.supervisor_step,
           .job_id = run.job_id,
           .callers = run.callers};
 }
@@ -122,18 +122,18 @@ RunIdentity identity_on(const std::string& node, const RunStarted& run) {
 void note_command_start(RunIdentity& run, ProcessId command, Seconds at) {
   run.command = command;
   // Under `gputare start`, CMD's stand-in is older than the run.
-  const bool own_start_tells = run.on_lead_node && command > run.lead && command.start_ticks > 0;
+  const bool own_start_tells = run.on_supervisor_node && command > run.supervisor && command.start_ticks > 0;
   run.start_ticks = own_start_tells ? command.start_ticks
                                     : static_cast<std::uint64_t>(std::clamp(at / start_tick, 0.0, 0x1p62));
 }
 
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run) {
-  return facts.slurm && run.lead_step && facts.slurm->shares_step_with(*run.lead_step) &&
+  return facts.slurm && run.supervisor_step && facts.slurm->shares_step_with(*run.supervisor_step) &&
          run.began_before(facts.id.start_ticks);
 }
 
 bool is_a_caller(const GpuProcess& process, const RunIdentity& run) {
-  return run.on_lead_node && process.facts && std::ranges::count(run.callers, process.facts->id) > 0;
+  return run.on_supervisor_node && process.facts && std::ranges::count(run.callers, process.facts->id) > 0;
 }
 
 bool adopts_strangers(const GpuProcess& process) {

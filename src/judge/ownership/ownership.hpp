@@ -22,17 +22,18 @@ enum class Owner {
 /// What tells this run's processes from others, on one node. Outside a run, as in `wait`, it has no id.
 struct RunIdentity {
   std::string run_id;
-  ProcessId lead;
+  ProcessId supervisor;
   /// Nothing until CMD has started.
   std::optional<ProcessId> command;
-  /// Elsewhere `lead` and `command` are numbers of unrelated processes.
-  bool on_lead_node = true;
+  /// Elsewhere `supervisor` and `command` are numbers of unrelated processes.
+  bool on_supervisor_node = true;
   /// When CMD started, as this node's processes count their start.
   std::optional<std::uint64_t> start_ticks;
-  std::optional<SlurmStep> lead_step;
-  /// A job of ours that the lead may be outside of.
+  std::optional<SlurmStep> supervisor_step;
+  /// A job of ours that the supervisor may be outside of.
   std::optional<std::string> job_id;
-  /// The lead's ancestors, which wait for it and so cannot be waited for. Their other children are foreign.
+  /// The supervisor's ancestors, which wait for it and so cannot be waited for. Their other children are
+  /// foreign.
   std::vector<ProcessId> callers;
   /// At the gate: they will do the work themselves, as after `wait` and `start`, so they may be busy already.
   bool callers_work = false;
@@ -47,7 +48,7 @@ RunIdentity identity_on(const std::string& node, const RunStarted& run);
 /// `at` is on the node's own boot clock.
 void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
 
-/// It started after CMD, in the lead's own task: the same batch script or `salloc` shell.
+/// It started after CMD, in the supervisor's own task: the same batch script or `salloc` shell.
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
 
 bool is_a_caller(const GpuProcess& process, const RunIdentity& run);

@@ -17,7 +17,7 @@ enum class Presumption {
 };
 
 /// A process on a GPU, with what earlier lists have shown of it.
-struct Occupant {
+struct RosterEntry {
   GpuProcess process;
   Owner owner = Owner::unknown;
   std::optional<Presumption> presumed_ours;
@@ -61,7 +61,7 @@ class Roster {
   /// The list was read again and is the same, but holders may have come free on the node's other GPUs.
   void presume_by_open_devices(int newcomers_elsewhere);
 
-  [[nodiscard]] std::span<const Occupant> occupants() const { return occupants_; }
+  [[nodiscard]] std::span<const RosterEntry> occupants() const { return entries_; }
   /// The driver has listed one of our processes after its exit, just as it does a living one.
   [[nodiscard]] bool lists_the_dead() const { return lists_the_dead_; }
   /// More newcomers have a queue than we have holders, so one is not ours, whichever got the places.
@@ -75,7 +75,7 @@ class Roster {
   void presume_by_company(const Listing& listing, const RunIdentity& run);
 
   /// Oldest first.
-  std::vector<Occupant> occupants_;
+  std::vector<RosterEntry> entries_;
   /// With those that have ended and may still be listed.
   std::ptrdiff_t holders_ = 0;
   bool lists_the_dead_ = false;

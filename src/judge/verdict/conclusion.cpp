@@ -22,7 +22,7 @@ std::vector<Finding> gravest_first(std::vector<Finding> findings) {
   std::vector<Finding> sorted;
   sorted.reserve(findings.size());
   for (const Effect effect : {Effect::contaminated, Effect::inconclusive, Effect::note}) {
-    for (const auto& rule : names(Rule{})) {
+    for (const auto& rule : names(RuleId{})) {
       for (Finding& finding : findings)
         if (finding.effect == effect && finding.rule == rule.value) sorted.push_back(std::move(finding));
     }
@@ -65,7 +65,7 @@ void give_verdict(Summary& summary) {
   summary.verdict = verdict_of(summary.findings);
 }
 
-void reach_verdict(Summary& summary, const RunCase& run) {
+void reach_verdict(Summary& summary, const RunContext& run) {
   compare_twins(summary, run);
   give_verdict(summary);
   summary.energy = total_energy(summary.gpus);

@@ -19,7 +19,7 @@ void settle_nodes(Summary& summary);
 void give_verdict(Summary& summary);
 
 /// From the GPUs and their findings: stragglers, the verdict and the totals.
-void reach_verdict(Summary& summary, const RunCase& run);
+void reach_verdict(Summary& summary, const RunContext& run);
 
 int exit_code_of(Verdict verdict, FailOn fail_on);
 

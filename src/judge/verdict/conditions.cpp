@@ -28,16 +28,16 @@ void Conditions::Tally::add(const Sample& sample, double weight) {
 
 // A counter is a mean since its last reading, so the one after CMD's end speaks for CMD too.
 void Conditions::add_counters(const Tick& tick) {
-  counters_.resize(profiling_metrics.size());
+  counters_.resize(profiling_fields.size());
   for (std::size_t row = 0; row < counters_.size(); ++row) {
     auto& [mean, last_read] = counters_[row];
-    const Metric& metric = profiling_metrics[row];
-    const auto value = metric.get(tick.sample);
+    const TelemetryField& field = profiling_fields[row];
+    const auto value = field.get(tick.sample);
     if (value.is(Missing::not_read)) continue;
     if (value) mean.add(*value, gpu_.run.window.overlap({last_read.value_or(Moment{}), tick.at}).count());
     last_read = tick.at;
     if (mean.value() || !value)
-      metric.set(profile_->values, mean.value() ? Reading<double>{*mean.value()} : value);
+      field.set(profile_->values, mean.value() ? Reading<double>{*mean.value()} : value);
   }
 }
 
@@ -45,8 +45,8 @@ void Conditions::add(const Tick& tick) {
   if (profile_) add_counters(tick);
   energy_.add(tick);
   const Window& window = gpu_.run.window;
-  if (window.is_a_part() ? !PartFilter::speaks_for_part(tick, window) : tick.place != Place::during) {
-    if (window.place(tick.at) == Place::before) around_ = {};
+  if (window.is_a_part() ? !PartFilter::speaks_for_part(tick, window) : tick.period != Period::during) {
+    if (window.period(tick.at) == Period::before) around_ = {};
     around_.add(tick.sample, 1);
     if (tick.sample.clock) around_.clocks.add(tick.sample.clock->value, 1);
     return;

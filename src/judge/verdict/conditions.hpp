@@ -13,7 +13,7 @@ namespace gputare {
 /// Sums up one GPU's samples: clock, power, temperature, memory, energy, and what reading them cost.
 class Conditions {
  public:
-  explicit Conditions(const GpuCase& gpu) : gpu_(gpu), energy_(gpu) {}
+  explicit Conditions(const GpuContext& gpu) : gpu_(gpu), energy_(gpu) {}
 
   void add(const Tick& tick);
   void add(const Fault& fault);
@@ -42,7 +42,7 @@ class Conditions {
 
   void add_counters(const Tick& tick);
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::optional<Profiled> profile_;
   /// One for each profiling counter, once there is a profile.
   std::vector<CounterMean> counters_;

@@ -2,18 +2,18 @@
 
 namespace gputare {
 
-std::optional<Megahertz> GpuCase::lock() const {
+std::optional<Megahertz> GpuContext::lock() const {
   const GpuSettings ours = settings();
   return ours.locks_clock() ? ours.clock : run.policy.expected_clock;
 }
 
-Megahertz GpuCase::tolerance(Megahertz target) const {
+Megahertz GpuContext::tolerance(Megahertz target) const {
   // An AMD GPU lists a few levels that lie far apart, and runs at any clock between them.
   if (info.vendor == Vendor::amd) return target * thresholds().lock_tolerance_amd.value;
   return std::max(target * thresholds().lock_tolerance_nvidia.value, info.clock_step.value_or(Megahertz{0}));
 }
 
-bool GpuCase::is_fixed_power() const {
+bool GpuContext::is_fixed_power() const {
   const GpuSettings ours = settings();
   if (ours.power_limit) return true;
   if (ours.named_clock) return ours.named_clock == NamedClock::max;
@@ -22,13 +22,13 @@ bool GpuCase::is_fixed_power() const {
 }
 
 // NVIDIA's data-centre GPUs reach their top clock. The others stop at a voltage limit, 10 to 20% below it.
-bool GpuCase::boosts_under_max() const {
+bool GpuContext::boosts_under_max() const {
   if (info.vendor != Vendor::nvidia || settings().named_clock != NamedClock::max) return false;
   return std::ranges::any_of(std::array{"GeForce", "RTX", "Quadro", "TITAN", "GB10"},
                              [&](const char* brand) { return info.name.find(brand) != std::string::npos; });
 }
 
-bool GpuCase::runs_free() const {
+bool GpuContext::runs_free() const {
   // A low memory clock goes only with low graphics clocks.
   if (own_lock && own_lock->settings.memory_clock && !boosts_under_max()) return false;
   return boosts_under_max() || (!lock() && !settings().locks_clock());

@@ -15,10 +15,10 @@
 
 namespace gputare {
 
-struct RunCase {
+struct RunContext {
   Policy policy;
   RunStarted header;
-  /// CMD, on the lead's node.
+  /// CMD, on the supervisor's node.
   ProcessId command;
   /// From CMD's start to its end.
   Window lifetime;
@@ -34,8 +34,8 @@ struct RunCase {
   bool complete = false;
 };
 
-struct NodeCase {
-  const RunCase& run;
+struct NodeContext {
+  const RunContext& run;
   std::string name;
   /// Every process on its GPUs is listed.
   bool lists_are_complete = false;
@@ -57,9 +57,9 @@ constexpr auto names(Needed /*tag*/) {
                                        {Needed::throttle_reasons, "throttle reasons"}});
 }
 
-struct GpuCase {
-  const RunCase& run;
-  const NodeCase& node;
+struct GpuContext {
+  const RunContext& run;
+  const NodeContext& node;
   GpuInfo info;
   std::optional<AppliedLock> own_lock;
   std::optional<Watts> power_limit;
@@ -92,7 +92,7 @@ struct GpuCase {
 /// A sample, with what several rules need to know of it.
 struct Tick {
   Moment at;
-  Place place;
+  Period period;
   const Sample& sample;
   /// The part of the window that it stands for.
   Seconds weight{0};

@@ -18,10 +18,10 @@ class Counter {
 
   /// Nothing for the first value, for a step outside the window, or for one in which the counter fell:
   /// it was reset, and what it had gained until then is unknown.
-  std::optional<Step> step(Moment at, Place place, const Reading<T>& reading) {
+  std::optional<Step> step(Moment at, Period period, const Reading<T>& reading) {
     if (!reading || passed_end_) return std::nullopt;
-    passed_end_ = place == Place::after;
-    const bool counts = has_last_ && place != Place::before;
+    passed_end_ = period == Period::after;
+    const bool counts = has_last_ && period != Period::before;
     const Step step{{last_at_, at}, *reading - last_};
     has_last_ = true;
     last_ = *reading;

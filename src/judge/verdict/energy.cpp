@@ -46,11 +46,11 @@ void EnergyMeter::share_out(Span span, Credit credit) {
   }
 }
 
-void EnergyMeter::count(Point<Joules> point, Place place) {
+void EnergyMeter::count(Point<Joules> point, Period period) {
   if (counted_past_the_end_) return;
-  counted_past_the_end_ = place == Place::after;
+  counted_past_the_end_ = period == Period::after;
   const auto last = std::exchange(last_count_, point);
-  if (!last || place == Place::before) return;
+  if (!last || period == Period::before) return;
   const Span step{last->at, point.at};
   const Joules growth = point.value - last->value;
   // The counter lags, so a step that reaches only just past CMD's time is all CMD's.
@@ -81,7 +81,7 @@ void EnergyMeter::integrate(Point<Watts> point, bool is_busy) {
 }
 
 void EnergyMeter::add(const Tick& tick) {
-  if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.place);
+  if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.period);
   if (tick.sample.power) integrate({tick.at, *tick.sample.power}, tick.fully_busy);
 }
 
@@ -178,15 +178,15 @@ Energy EnergyMeter::total() const {
                                             : Extent{"run", window.length(), 1});
 }
 
-Energy EnergyMeter::of_phase(const Phase& phase, std::size_t place) const {
-  return settle(place < phases_.size() ? phases_[place] : Account{},
+Energy EnergyMeter::of_phase(const Phase& phase, std::size_t period) const {
+  return settle(period < phases_.size() ? phases_[period] : Account{},
                 {"phase", phase.duration, phase.stretches.size()});
 }
 
 void add_energy_to(Energy& total, const Energy& more) {
-  for (const auto figure : {&Energy::amount, &Energy::counted, &Energy::integrated})
-    total.*figure =
-        total.*figure && more.*figure ? std::optional{*(total.*figure) + *(more.*figure)} : std::nullopt;
+  for (const auto metric : {&Energy::amount, &Energy::counted, &Energy::integrated})
+    total.*metric =
+        total.*metric && more.*metric ? std::optional{*(total.*metric) + *(more.*metric)} : std::nullopt;
   if (!more.amount || (total.amount && !total.remark)) total.remark = more.remark;
   if (!more.amount || (total.amount && more.method == EnergyMethod::integrated_power))
     total.method = more.method;

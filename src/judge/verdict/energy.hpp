@@ -15,13 +15,13 @@ class EnergyMeter {
   /// Further phases get no energy, so that a name for each step of a loop cannot fill the memory.
   static constexpr std::size_t most_phases = 256;
 
-  explicit EnergyMeter(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit EnergyMeter(const GpuContext& gpu) : gpu_(gpu) {}
 
   /// Every tick, also those outside a judged part.
   void add(const Tick& tick);
   [[nodiscard]] Energy total() const;
-  /// `place` is the phase's in the run's table.
-  [[nodiscard]] Energy of_phase(const Phase& phase, std::size_t place) const;
+  /// `period` is the phase's in the run's table.
+  [[nodiscard]] Energy of_phase(const Phase& phase, std::size_t period) const;
 
  private:
   struct Tally {
@@ -52,7 +52,7 @@ class EnergyMeter {
   /// theirs.
   template <class Credit>
   void share_out(Span span, Credit credit);
-  void count(Point<Joules> point, Place place);
+  void count(Point<Joules> point, Period period);
   void integrate(Point<Watts> point, bool is_busy);
 
   [[nodiscard]] bool agree(Joules counted, Joules integrated, const Extent& extent) const;
@@ -63,7 +63,7 @@ class EnergyMeter {
   [[nodiscard]] Energy choose(const Account& account, const Extent& extent) const;
   [[nodiscard]] Energy settle(const Account& account, const Extent& extent) const;
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::optional<Point<Joules>> last_count_;
   bool counted_past_the_end_ = false;
   std::optional<Point<Watts>> last_power_;

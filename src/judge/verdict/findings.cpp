@@ -5,47 +5,47 @@
 namespace gputare {
 namespace {
 
-Effect default_effect(Rule rule) {
+Effect default_effect(RuleId rule) {
   switch (rule) {
-    case Rule::foreign_process:
-    case Rule::clock_off_lock:
-    case Rule::slow_clock:
-    case Rule::throttled:
-    case Rule::device_error:
-    case Rule::sibling:
-    case Rule::host_starved:
-    case Rule::setting_changed: return Effect::contaminated;
-    case Rule::not_logged:
-    case Rule::unfinished_work:
-    case Rule::unwatched_gpu:
-    case Rule::unknown_process:
-    case Rule::telemetry_gap: return Effect::inconclusive;
-    case Rule::power_capped:
-    case Rule::clock_moved:
-    case Rule::gpu_unused:
-    case Rule::lock_unverified:
-    case Rule::presumed_ours:
-    case Rule::unsupported:
-    case Rule::straggler:
-    case Rule::host_busy:
-    case Rule::display_active:
-    case Rule::unusual_setting: return Effect::note;
+    case RuleId::foreign_process:
+    case RuleId::clock_off_lock:
+    case RuleId::slow_clock:
+    case RuleId::throttled:
+    case RuleId::device_error:
+    case RuleId::sibling:
+    case RuleId::host_starved:
+    case RuleId::setting_changed: return Effect::contaminated;
+    case RuleId::not_logged:
+    case RuleId::unfinished_work:
+    case RuleId::unwatched_gpu:
+    case RuleId::unknown_process:
+    case RuleId::telemetry_gap: return Effect::inconclusive;
+    case RuleId::power_capped:
+    case RuleId::clock_moved:
+    case RuleId::gpu_unused:
+    case RuleId::lock_unverified:
+    case RuleId::presumed_ours:
+    case RuleId::unsupported:
+    case RuleId::straggler:
+    case RuleId::host_busy:
+    case RuleId::display_active:
+    case RuleId::unusual_setting: return Effect::note;
   }
   return Effect::inconclusive;
 }
 
 }  // namespace
 
-Findings::Findings(std::vector<Finding>& all, const RunCase& run, std::string node,
+Findings::Findings(std::vector<Finding>& all, const RunContext& run, std::string node,
                    std::optional<std::string> gpu)
     : all_(all), run_(run), node_(std::move(node)), gpu_(std::move(gpu)) {}
 
-Effect Findings::effect_of(Rule rule) const {
+Effect Findings::effect_of(RuleId rule) const {
   const auto chosen = run_.policy.effects.find(rule);
   return chosen != run_.policy.effects.end() ? chosen->second : default_effect(rule);
 }
 
-void Findings::add(Evidence evidence) {
+void Findings::add(Observation evidence) {
   const Effect effect =
       std::min(effect_of(evidence.rule), evidence.only_a_note ? Effect::note : evidence.at_most);
   if (effect == Effect::off) return;
@@ -67,14 +67,14 @@ void Findings::add(Evidence evidence) {
                   .sag = evidence.sag});
 }
 
-bool Findings::outweighs(Rule spoken, Rule rule) const {
+bool Findings::outweighs(RuleId spoken, RuleId rule) const {
   return std::ranges::any_of(all_, [&](const Finding& finding) {
     return finding.rule == spoken && finding.node == node_ && finding.gpu == gpu_ &&
            finding.effect >= effect_of(rule);
   });
 }
 
-bool Findings::blames(Rule rule, const std::string& cause) const {
+bool Findings::blames(RuleId rule, const std::string& cause) const {
   return std::ranges::any_of(all_, [&](const Finding& finding) {
     return finding.rule == rule && finding.node == node_ && finding.message.ends_with(cause);
   });

@@ -10,8 +10,8 @@
 namespace gputare {
 
 /// What a rule has to say.
-struct Evidence {
-  Rule rule;
+struct Observation {
+  RuleId rule;
   std::string cause;
   /// Nothing stands for the whole window.
   std::optional<Span> when;
@@ -27,22 +27,22 @@ struct Evidence {
 /// Turns the evidence about one GPU, one node or the run into findings, by the policy.
 class Findings {
  public:
-  Findings(std::vector<Finding>& all, const RunCase& run, std::string node = {},
+  Findings(std::vector<Finding>& all, const RunContext& run, std::string node = {},
            std::optional<std::string> gpu = {});
 
-  void add(Evidence evidence);
+  void add(Observation evidence);
   /// Whether `spoken` has a finding about the same GPU, node or run that is as grave as one of `rule` would
   /// be.
-  [[nodiscard]] bool outweighs(Rule spoken, Rule rule) const;
+  [[nodiscard]] bool outweighs(RuleId spoken, RuleId rule) const;
   /// Whether a finding of this rule on this node already gives `cause` as its explanation.
-  [[nodiscard]] bool blames(Rule rule, const std::string& cause) const;
+  [[nodiscard]] bool blames(RuleId rule, const std::string& cause) const;
   [[nodiscard]] Findings about(const std::string& gpu) const { return {all_, run_, node_, gpu}; }
 
  private:
-  [[nodiscard]] Effect effect_of(Rule rule) const;
+  [[nodiscard]] Effect effect_of(RuleId rule) const;
 
   std::vector<Finding>& all_;
-  const RunCase& run_;
+  const RunContext& run_;
   std::string node_;
   std::optional<std::string> gpu_;
 };

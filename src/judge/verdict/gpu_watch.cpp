@@ -9,9 +9,10 @@
 namespace gputare {
 namespace {
 
-/// The lead writes CMD's start and end as they happen, so a GPU's events overtake them by a moment at most.
+/// The supervisor writes CMD's start and end as they happen, so a GPU's events overtake them by a moment at
+/// most.
 constexpr Seconds most_overtaking = 1s;
-/// Another node's times step back a little when its clock is set against the lead's anew.
+/// Another node's times step back a little when its clock is set against the supervisor's anew.
 constexpr Seconds longest_step_back = 50ms;
 
 template <class T>
@@ -33,13 +34,13 @@ std::optional<Missing> why_missing(const Sample& sample, Needed reading) {
 
 }  // namespace
 
-GpuWatch::GpuWatch(const NodeCase& node, GpuInfo info)
-    : case_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(case_)) {
-  if (case_.run.window.is_a_part()) {
-    auto filter = std::make_unique<PartFilter>(case_, std::exchange(checks_, {}));
+GpuWatch::GpuWatch(const NodeContext& node, GpuInfo info)
+    : context_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(context_)) {
+  if (context_.run.window.is_a_part()) {
+    auto filter = std::make_unique<PartFilter>(context_, std::exchange(checks_, {}));
     checks_.push_back(std::move(filter));
   }
-  for (auto& check : unfiltered_checks_for(case_)) checks_.push_back(std::move(check));
+  for (auto& check : unfiltered_checks_for(context_)) checks_.push_back(std::move(check));
 }
 
 bool GpuWatch::accepts(Moment& at) {
@@ -54,7 +55,7 @@ bool GpuWatch::accepts(Moment& at) {
 }
 
 void GpuWatch::on_command_started() {
-  const Moment start = case_.run.lifetime.whole().first;
+  const Moment start = context_.run.lifetime.whole().first;
   if (latest_ && *latest_ - start > most_overtaking) damaged_ = true;
   update_roster(start - 1us, opening_list_, 0);
   show_occupants(start - 1us);
@@ -65,32 +66,32 @@ void GpuWatch::add(Moment at, const Sample& sample) {
   const Tick tick = ticks_.read(at, sample);
   if (sample.process_count) {
     // The gate's last sample may come without its list. Else the event that named the others is missing.
-    const bool has_its_list = listed_count_ || tick.place != Place::before;
+    const bool has_its_list = listed_count_ || tick.period != Period::before;
     if (has_its_list && sample.process_count->value > static_cast<double>(listed_count_.value_or(0)))
       damaged_ = true;
-    if (tick.place != Place::before) show_occupants(at);
+    if (tick.period != Period::before) show_occupants(at);
   }
   cover(tick);
   usage_.add(tick);
   conditions_.add(tick);
   for (const auto& check : checks_) check->on_tick(tick);
-  if (tick.place == Place::after && !sample.uncorrected_errors.is(Missing::not_read)) closing_look_at_ = at;
+  if (tick.period == Period::after && !sample.uncorrected_errors.is(Missing::not_read)) closing_look_at_ = at;
 }
 
 void GpuWatch::cover(const Tick& tick) {
   const Coverage::Pace of_samples = ticks_.pace(Needed::busy);
   const auto activity = rests_.add(tick, of_samples);
   for (const auto& [reading, name] : names(Needed{})) {
-    Coverage& coverage = case_.coverages.at(static_cast<std::size_t>(reading));
+    Coverage& coverage = context_.coverages.at(static_cast<std::size_t>(reading));
     const Coverage::Pace pace = reading == Needed::processes ? ticks_.pace(reading) : of_samples;
-    coverage.note(activity, of_samples, case_.run.window);
+    coverage.note(activity, of_samples, context_.run.window);
     const auto missing = why_missing(tick.sample, reading);
     const bool counted_instead =
         reading == Needed::throttle_reasons && missing == Missing::not_read && tick.sample.thermal_time;
     if (counted_instead) {
-      coverage.add_indirect(tick.at, pace, case_.run.window);
+      coverage.add_indirect(tick.at, pace, context_.run.window);
     } else {
-      coverage.add(tick.at, missing, pace, case_.run.window);
+      coverage.add(tick.at, missing, pace, context_.run.window);
     }
   }
   reasons_were_read_ =
@@ -100,7 +101,7 @@ void GpuWatch::cover(const Tick& tick) {
 void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
   if (!accepts(at)) return;
   listed_count_ = listed.processes.size();
-  if (!case_.run.lifetime.start) {
+  if (!context_.run.lifetime.start) {
     opening_list_ = listed;
     return;
   }
@@ -109,56 +110,57 @@ void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsew
 }
 
 void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
-  case_.managed_memory = listed.managed_memory.value_or(Bytes{0});
-  case_.roster.update({.at = at,
-                       .processes = listed.processes,
-                       .display_active = case_.info.display_active,
-                       .opening = case_.run.lifetime.place(at) == Place::before,
-                       .device_holders = listed.own_device_holders.value_or(0),
-                       .ended_holders = listed.own_ended_holders,
-                       .newcomers_elsewhere = newcomers_elsewhere,
-                       .clients = listed.own_clients},
-                      case_.run.policy, case_.node.identity);
+  context_.managed_memory = listed.managed_memory.value_or(Bytes{0});
+  context_.roster.update({.at = at,
+                          .processes = listed.processes,
+                          .display_active = context_.info.display_active,
+                          .opening = context_.run.lifetime.period(at) == Period::before,
+                          .device_holders = listed.own_device_holders.value_or(0),
+                          .ended_holders = listed.own_ended_holders,
+                          .newcomers_elsewhere = newcomers_elsewhere,
+                          .clients = listed.own_clients},
+                         context_.run.policy, context_.node.identity);
 }
 
 void GpuWatch::show_occupants(Moment at) {
   if (had_closing_list_) return;
-  const Place place = case_.run.lifetime.place(at);
-  had_closing_list_ = place == Place::after;
-  usage_.add(case_.roster.occupants());
-  for (const auto& check : checks_) check->on_occupants(at, place, case_.roster.occupants());
+  const Period period = context_.run.lifetime.period(at);
+  had_closing_list_ = period == Period::after;
+  usage_.add(context_.roster.occupants());
+  for (const auto& check : checks_) check->on_occupants(at, period, context_.roster.occupants());
 }
 
 void GpuWatch::add(Moment at, const SettingsRead& read) {
   if (!accepts(at)) return;
   for (const Setting& setting : read.settings) {
     if (setting.name == "application-clock") {
-      if (const auto clock = parse_clock(setting.value)) case_.application_clock = *clock;
+      if (const auto clock = parse_clock(setting.value)) context_.application_clock = *clock;
     }
   }
-  if (const auto limit = power_limit_in_force(read.settings)) case_.power_limit = limit;
-  for (const auto& check : checks_) check->on_settings(at, case_.run.lifetime.place(at), read.settings);
+  if (const auto limit = power_limit_in_force(read.settings)) context_.power_limit = limit;
+  for (const auto& check : checks_) check->on_settings(at, context_.run.lifetime.period(at), read.settings);
 }
 
 // A fault is timed when it is fetched, so one from the run's last moments comes with the closing look.
 void GpuWatch::add(Moment at, const Fault& fault) {
-  if (case_.run.lifetime.place(at) == Place::before || (closing_look_at_ && at > *closing_look_at_)) return;
+  if (context_.run.lifetime.period(at) == Period::before || (closing_look_at_ && at > *closing_look_at_))
+    return;
   conditions_.add(fault);
   for (const auto& check : checks_) check->on_fault(at, fault);
 }
 
 void GpuWatch::add(Moment at, const Trouble& trouble) {
-  for (const auto& check : checks_) check->on_trouble(at, case_.run.lifetime.place(at), trouble);
+  for (const auto& check : checks_) check->on_trouble(at, context_.run.lifetime.period(at), trouble);
 }
 
 void GpuWatch::add(Moment at, const HostSampled& host) {
-  for (const auto& check : checks_) check->on_host(at, case_.run.lifetime.place(at), host);
+  for (const auto& check : checks_) check->on_host(at, context_.run.lifetime.period(at), host);
 }
 
 void GpuWatch::close() {
   for (const auto& [reading, name] : names(Needed{})) {
-    Coverage& coverage = case_.coverages.at(static_cast<std::size_t>(reading));
-    coverage.close(ticks_.pace(reading), case_.run.window);
+    Coverage& coverage = context_.coverages.at(static_cast<std::size_t>(reading));
+    coverage.close(ticks_.pace(reading), context_.run.window);
     if (reading == Needed::throttle_reasons && latest_ && !reasons_were_read_) coverage.excuse();
   }
 }

@@ -13,16 +13,16 @@ namespace gputare {
 /// Takes one GPU's events, and passes those that bear on CMD's time to its checks.
 class GpuWatch {
  public:
-  GpuWatch(const NodeCase& node, GpuInfo info);
+  GpuWatch(const NodeContext& node, GpuInfo info);
   GpuWatch(const GpuWatch&) = delete;
   GpuWatch& operator=(const GpuWatch&) = delete;
 
-  void set_lock(const AppliedLock& lock) { case_.own_lock = lock; }
+  void set_lock(const AppliedLock& lock) { context_.own_lock = lock; }
   void on_command_started();
 
   void add(Moment at, const Sample& sample);
   void add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
-  void reconsider_newcomers(int elsewhere) { case_.roster.presume_by_open_devices(elsewhere); }
+  void reconsider_newcomers(int elsewhere) { context_.roster.presume_by_open_devices(elsewhere); }
   void add(Moment at, const SettingsRead& read);
   void add(Moment at, const Fault& fault);
   void add(Moment at, const Trouble& trouble);
@@ -34,7 +34,7 @@ class GpuWatch {
   void conclude(Findings& findings);
   [[nodiscard]] Use use() const { return usage_.use(); }
   [[nodiscard]] const Conditions& conditions() const { return conditions_; }
-  [[nodiscard]] const GpuCase& subject() const { return case_; }
+  [[nodiscard]] const GpuContext& subject() const { return context_; }
   /// Its events contradict each other.
   [[nodiscard]] bool is_damaged() const { return damaged_; }
 
@@ -45,11 +45,11 @@ class GpuWatch {
   void show_occupants(Moment at);
   void cover(const Tick& tick);
 
-  GpuCase case_;
-  TickReader ticks_{case_};
-  Usage usage_{case_};
-  Rests rests_{case_};
-  Conditions conditions_{case_};
+  GpuContext context_;
+  TickReader ticks_{context_};
+  Usage usage_{context_};
+  Rests rests_{context_};
+  Conditions conditions_{context_};
   Checks checks_;
 
   /// The latest list, until CMD has started and owners can be told.

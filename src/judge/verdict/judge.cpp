@@ -58,7 +58,7 @@ class Judge::Fold {
               pass_to_node(event);
             },
             [&](const Trouble& trouble) { run_.header.log ? note_of_log(trouble) : pass_to_node(event); },
-            [&](const FiguresRead& read) { summary_.figures = read.figures; },
+            [&](const MetricsRead& read) { summary_.metrics = read.metrics; },
             [&](const auto&) { pass_to_node(event); },
         },
         event.body);
@@ -208,18 +208,18 @@ class Judge::Fold {
   void judge_the_record() {
     Findings findings{summary_.findings, run_, summary_.nodes.size() == 1 ? summary_.nodes.front() : ""};
     for (const std::string& remark : log_remarks_)
-      findings.add({Rule::unsupported, remark, std::nullopt, remark});
+      findings.add({RuleId::unsupported, remark, std::nullopt, remark});
     if (!end_) {
       const Moment last = run_.window.whole().last;
-      findings.add({Rule::telemetry_gap, "incomplete", Span{last, last},
+      findings.add({RuleId::telemetry_gap, "incomplete", Span{last, last},
                     run_.window.start ? "the record is incomplete, and is judged as far as it goes"
                                       : "the record is incomplete, and stops before the command starts",
                     "if gputare is still running, judge it again later; else run again"});
       if (!run_.window.start && !run_.ended) return;
     }
     const auto damaged = [](const std::string& how) {
-      return Evidence{Rule::telemetry_gap, "damaged", std::nullopt, "the record is damaged: " + how,
-                      "run again"};
+      return Observation{RuleId::telemetry_gap, "damaged", std::nullopt, "the record is damaged: " + how,
+                         "run again"};
     };
     if (const auto damage = outline_.damage() ? outline_.damage() : damage_)
       return findings.add(damaged(*damage));
@@ -242,7 +242,7 @@ class Judge::Fold {
   }
 
   std::function<void(Policy&)> amend_;
-  RunCase run_;
+  RunContext run_;
   Outline outline_;
   std::map<std::string, NodeWatch> nodes_;
   /// The place of each GPU in `summary_.delegated`.

@@ -5,8 +5,8 @@
 
 namespace gputare {
 
-NodeWatch::NodeWatch(const RunCase& run, std::string name)
-    : case_{.run = run, .name = std::move(name)}, checks_(checks_for(case_)) {}
+NodeWatch::NodeWatch(const RunContext& run, std::string name)
+    : context_{.run = run, .name = std::move(name)}, checks_(checks_for(context_)) {}
 
 GpuWatch* NodeWatch::find(const std::string& uuid) {
   if (const auto known = gpus_.find(uuid); known != gpus_.end()) return known->second.get();
@@ -16,7 +16,7 @@ GpuWatch* NodeWatch::find(const std::string& uuid) {
     names_a_stranger_ = true;
     return nullptr;
   }
-  return gpus_.emplace(uuid, std::make_unique<GpuWatch>(case_, *info)).first->second.get();
+  return gpus_.emplace(uuid, std::make_unique<GpuWatch>(context_, *info)).first->second.get();
 }
 
 template <class Body>
@@ -26,12 +26,12 @@ void NodeWatch::pass_on(const std::string& uuid, Moment at, const Body& body) {
 
 void NodeWatch::observe(const Event& event) {
   const Moment at = moment_of(event.time) + lag_;
-  const Place place = case_.run.window.place(at);
+  const Period period = context_.run.window.period(at);
   std::visit(Overloaded{
                  [&](const Hello& hello) {
                    hello_ = hello;
-                   case_.lists_are_complete = hello.sees_host_pids;
-                   case_.sandboxed = std::ranges::any_of(hello.gpus, &GpuInfo::sandboxed);
+                   context_.lists_are_complete = hello.sees_host_pids;
+                   context_.sandboxed = std::ranges::any_of(hello.gpus, &GpuInfo::sandboxed);
                  },
                  [&](const Selected& selected) { select(selected); },
                  [&](const Locked& locked) {
@@ -50,7 +50,7 @@ void NodeWatch::observe(const Event& event) {
                  [&](const Fault& fault) { pass_on(fault.gpu, at, fault); },
                  [&](const ProfilingOpened& opened) { pass_on(opened.gpu, at, opened); },
                  [&](const HostSampled& host) {
-                   for (const auto& check : checks_) check->on_host(at, place, host);
+                   for (const auto& check : checks_) check->on_host(at, period, host);
                    for (const auto& [uuid, gpu] : gpus_) gpu->add(at, host);
                  },
                  [&](const Lingered& lingered) {
@@ -66,14 +66,14 @@ void NodeWatch::observe(const Event& event) {
 }
 
 void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
-  if (const auto& end = case_.run.lifetime.end) {
-    // The last look is asked for after CMD's end. A node's clock is set against the lead's by a round trip
-    // and drifts from then on, so it may say otherwise.
+  if (const auto& end = context_.run.lifetime.end) {
+    // The last look is asked for after CMD's end. A node's clock is set against the supervisor's by a round
+    // trip and drifts from then on, so it may say otherwise.
     if (at <= *end) lag_ += *end - at + 1us;
   } else if (watch.interval > 0s) {
     watched_ = true;
-    case_.interval = watch.interval;
-    case_.list_interval = std::max(watch.list_interval, watch.interval);
+    context_.interval = watch.interval;
+    context_.list_interval = std::max(watch.list_interval, watch.interval);
   }
 }
 
@@ -94,8 +94,8 @@ std::set<int> NodeWatch::newcomers_beside(const GpuWatch& gpu) const {
   std::set<int> pids;
   for (const auto& [uuid, other] : gpus_) {
     if (other.get() == &gpu || other->subject().info.vendor != gpu.subject().info.vendor) continue;
-    for (const Occupant& occupant : other->subject().roster.occupants())
-      if (occupant.is_unresolved_newcomer() && occupant.can_work()) pids.insert(occupant.process.driver_pid);
+    for (const RosterEntry& entry : other->subject().roster.occupants())
+      if (entry.is_unresolved_newcomer() && entry.can_work()) pids.insert(entry.process.driver_pid);
   }
   return pids;
 }
@@ -123,7 +123,7 @@ void NodeWatch::list_unwatched(Moment at, const ProcessesListed& listed) {
 void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
   if (const Roster& roster = gpu.subject().roster; sample.process_count && roster.lacks_places()) {
     auto elsewhere = newcomers_beside(gpu);
-    for (const Occupant& occupant : roster.occupants()) elsewhere.erase(occupant.process.driver_pid);
+    for (const RosterEntry& entry : roster.occupants()) elsewhere.erase(entry.process.driver_pid);
     gpu.reconsider_newcomers(static_cast<int>(elsewhere.size()));
   }
   gpu.add(at, sample);
@@ -132,13 +132,13 @@ void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
 void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {
   for (const auto& [uuid, gpu] : gpus_)
     if (!trouble.gpu || *trouble.gpu == uuid) gpu->add(at, trouble);
-  for (const auto& check : checks_) check->on_trouble(at, case_.run.window.place(at), trouble);
+  for (const auto& check : checks_) check->on_trouble(at, context_.run.window.period(at), trouble);
 }
 
 void NodeWatch::on_command_started() {
   const Seconds offset = hello_ ? hello_->clock_offset.value_or(0s) : 0s;
-  case_.identity = identity_on(case_.name, case_.run.header);
-  note_command_start(case_.identity, case_.run.command, case_.run.lifetime.whole().first - offset);
+  context_.identity = identity_on(context_.name, context_.run.header);
+  note_command_start(context_.identity, context_.run.command, context_.run.lifetime.whole().first - offset);
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
   strays_.on_command_started();
 }
@@ -162,7 +162,7 @@ bool NodeWatch::saw_a_gpu_used() const {
 
 void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged) {
   const bool only_the_used = some_gpu_was_used && selected_ && !selected_->named;
-  Findings findings{summary.findings, case_.run, case_.name};
+  Findings findings{summary.findings, context_.run, context_.name};
   std::vector<Use> uses;
   for (GpuWatch* gpu : selected_gpus()) {
     if (uses.emplace_back(gpu->use()) == Use::unused && only_the_used) continue;
@@ -182,7 +182,7 @@ std::optional<std::string> NodeWatch::damage() const {
   if (!hello_) return "it does not describe the GPUs";
   const bool has_gpus = selected_ && !selected_->gpus.empty();
   const bool needs_none =
-      gpus_.empty() && (delegates_ || (selected_ && (case_.run.spans_nodes || case_.run.has_siblings)));
+      gpus_.empty() && (delegates_ || (selected_ && (context_.run.spans_nodes || context_.run.has_siblings)));
   if (!has_gpus && !needs_none) return "it does not say which GPUs were chosen";
   if (has_bad_window_) return "a window of samples cannot be unpacked";
   if (has_gpus && !watched_) return "it does not say how often the GPUs were read";

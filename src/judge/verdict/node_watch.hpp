@@ -14,7 +14,7 @@ namespace gputare {
 /// Takes one node's events, and judges the GPUs that CMD used there.
 class NodeWatch {
  public:
-  NodeWatch(const RunCase& run, std::string name);
+  NodeWatch(const RunContext& run, std::string name);
   NodeWatch(const NodeWatch&) = delete;
   NodeWatch& operator=(const NodeWatch&) = delete;
 
@@ -45,16 +45,16 @@ class NodeWatch {
   void start_watch(Moment at, const WatchStarted& watch);
   [[nodiscard]] std::vector<GpuWatch*> selected_gpus() const;
 
-  NodeCase case_;
+  NodeContext context_;
   Checks checks_;
-  Strays strays_{case_};
+  Strays strays_{context_};
   std::optional<Hello> hello_;
   std::optional<Selected> selected_;
   bool watched_ = false;
   bool names_a_stranger_ = false;
   bool has_bad_window_ = false;
   bool delegates_ = false;
-  /// How far its clock has turned out to lag the lead's.
+  /// How far its clock has turned out to lag the supervisor's.
   Seconds lag_{0};
   std::map<std::string, std::unique_ptr<GpuWatch>> gpus_;
 };

@@ -18,14 +18,14 @@ Reading<Seconds> PartFilter::TimeInside::convert(Moment at, const Reading<Second
 }
 
 bool PartFilter::speaks_for_part(const Tick& tick, const Window& part) {
-  if (part.place(tick.at) == Place::during) return true;
+  if (part.period(tick.at) == Period::during) return true;
   const auto passed = part.touching({tick.since, tick.at});
-  return tick.weight > 0s && tick.place == Place::during && !passed.empty() &&
+  return tick.weight > 0s && tick.period == Period::during && !passed.empty() &&
          passed.back().first > tick.since;
 }
 
-bool PartFilter::closes_the_part(Place place) const {
-  return place == Place::after && part().end >= gpu_.run.lifetime.end;
+bool PartFilter::closes_the_part(Period period) const {
+  return period == Period::after && part().end >= gpu_.run.lifetime.end;
 }
 
 void PartFilter::pass(const Tick& tick) {
@@ -40,69 +40,69 @@ void PartFilter::on_tick(const Tick& tick) {
   saw_past_the_end_ = saw_past_the_end_ || tick.at >= part().whole().last;
 
   if (inside) {
-    pass_settings(tick.at, last_tick_inside_ ? Place::during : Place::before);
+    pass_settings(tick.at, last_tick_inside_ ? Period::during : Period::before);
     last_tick_inside_ = tick.at;
   }
-  if (inside || tick.place == Place::before || closes_the_part(tick.place)) {
-    pass({tick.at, inside ? Place::during : tick.place, sample, tick.weight, tick.busy, tick.fully_busy,
+  if (inside || tick.period == Period::before || closes_the_part(tick.period)) {
+    pass({tick.at, inside ? Period::during : tick.period, sample, tick.weight, tick.busy, tick.fully_busy,
           tick.at_power_limit, tick.shows_work});
-  } else if (was_inside_ || tick.place == Place::after) {
+  } else if (was_inside_ || tick.period == Period::after) {
     // Only its counters say anything of the part. It reads idle, so that a busy stretch ends with the part's.
     const Sample counters{.busy = Ratio{0},
                           .thermal_time = sample.thermal_time,
                           .power_brake_time = sample.power_brake_time,
                           .uncorrected_errors = sample.uncorrected_errors,
                           .corrected_errors = sample.corrected_errors};
-    pass({tick.at, tick.place, counters});
+    pass({tick.at, tick.period, counters});
   }
   was_inside_ = inside;
 }
 
-void PartFilter::on_occupants(Moment at, Place place, std::span<const Occupant> occupants) {
+void PartFilter::on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) {
   const Moment previous = std::exchange(last_list_, at).value_or(at);
-  const auto pass_list = [&](Moment when, Place where, std::span<const Occupant> list) {
+  const auto pass_list = [&](Moment when, Period where, std::span<const RosterEntry> list) {
     for (const auto& check : checks_) check->on_occupants(when, where, list);
   };
-  if (part().place(at) == Place::during) return pass_list(at, Place::during, occupants);
-  if (closes_the_part(place) || (place == Place::before && part().start <= gpu_.run.lifetime.start))
-    return pass_list(at, place, occupants);
+  if (part().period(at) == Period::during) return pass_list(at, Period::during, occupants);
+  if (closes_the_part(period) || (period == Period::before && part().start <= gpu_.run.lifetime.start))
+    return pass_list(at, period, occupants);
 
   // Whoever is in the lists on both sides of some judged time was there during it.
   const auto passed = part().touching({previous, at});
   if (passed.empty()) return;
-  std::vector<Occupant> stayed;
+  std::vector<RosterEntry> stayed;
   std::ranges::copy_if(occupants, std::back_inserter(stayed),
-                       [&](const Occupant& occupant) { return occupant.first_seen <= previous; });
-  pass_list(passed.back().last, Place::during, stayed);
+                       [&](const RosterEntry& entry) { return entry.first_seen <= previous; });
+  pass_list(passed.back().last, Period::during, stayed);
 }
 
-void PartFilter::pass_settings(Moment at, Place place) {
+void PartFilter::pass_settings(Moment at, Period period) {
   if (settings_.empty()) return;
-  for (const auto& check : checks_) check->on_settings(at, place, settings_);
+  for (const auto& check : checks_) check->on_settings(at, period, settings_);
   settings_.clear();
 }
 
-void PartFilter::on_settings(Moment at, Place place, std::span<const Setting> settings) {
-  const bool counts = part().place(at) == Place::during || closes_the_part(place);
-  if (counts && !last_tick_inside_) pass_settings(at, Place::before);
+void PartFilter::on_settings(Moment at, Period period, std::span<const Setting> settings) {
+  const bool counts = part().period(at) == Period::during || closes_the_part(period);
+  if (counts && !last_tick_inside_) pass_settings(at, Period::before);
   settings_.assign(settings.begin(), settings.end());
-  if (counts) pass_settings(at, place);
+  if (counts) pass_settings(at, period);
 }
 
 // A fault is timed when it is fetched, which is just ahead of the process list.
 void PartFilter::on_fault(Moment at, const Fault& fault) {
-  if (part().overlap({last_list_.value_or(at), at}) <= 0s && !closes_the_part(gpu_.run.lifetime.place(at)))
+  if (part().overlap({last_list_.value_or(at), at}) <= 0s && !closes_the_part(gpu_.run.lifetime.period(at)))
     return;
   for (const auto& check : checks_) check->on_fault(at, fault);
 }
 
-void PartFilter::on_trouble(Moment at, Place place, const Trouble& trouble) {
-  for (const auto& check : checks_) check->on_trouble(at, place, trouble);
+void PartFilter::on_trouble(Moment at, Period period, const Trouble& trouble) {
+  for (const auto& check : checks_) check->on_trouble(at, period, trouble);
 }
 
 void PartFilter::conclude(Findings& findings) {
   // The part has had its last look, whatever became of the run's.
-  if (const Sample nothing; saw_past_the_end_) pass({part().whole().last, Place::after, nothing});
+  if (const Sample nothing; saw_past_the_end_) pass({part().whole().last, Period::after, nothing});
   for (const auto& check : checks_) check->conclude(findings);
 }
 

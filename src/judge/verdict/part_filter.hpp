@@ -12,18 +12,18 @@ namespace gputare {
 /// Stands before a GPU's checks where only a part of the run is judged, and shows them a run that consists of
 /// that part: the opening look, what was seen inside, and the closing look. So no rule need know of parts.
 /// The places that it is given are those in CMD's whole time.
-class PartFilter final : public Check {
+class PartFilter final : public Rule {
  public:
-  PartFilter(const GpuCase& gpu, Checks checks) : gpu_(gpu), checks_(std::move(checks)) {}
+  PartFilter(const GpuContext& gpu, Checks checks) : gpu_(gpu), checks_(std::move(checks)) {}
 
   /// A sample inside the part does. So does the first after a stretch that was too short to hold one.
   static bool speaks_for_part(const Tick& tick, const Window& part);
 
   void on_tick(const Tick& tick) override;
-  void on_occupants(Moment at, Place place, std::span<const Occupant> occupants) override;
-  void on_settings(Moment at, Place place, std::span<const Setting> settings) override;
+  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override;
+  void on_settings(Moment at, Period period, std::span<const Setting> settings) override;
   void on_fault(Moment at, const Fault& fault) override;
-  void on_trouble(Moment at, Place place, const Trouble& trouble) override;
+  void on_trouble(Moment at, Period period, const Trouble& trouble) override;
   void conclude(Findings& findings) override;
 
  private:
@@ -39,11 +39,11 @@ class PartFilter final : public Check {
   };
 
   [[nodiscard]] const Window& part() const { return gpu_.run.window; }
-  [[nodiscard]] bool closes_the_part(Place place) const;
+  [[nodiscard]] bool closes_the_part(Period period) const;
   void pass(const Tick& tick);
-  void pass_settings(Moment at, Place place);
+  void pass_settings(Moment at, Period period);
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Checks checks_;
   TimeInside heat_;
   TimeInside brake_;

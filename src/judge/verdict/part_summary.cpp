@@ -38,7 +38,7 @@ void merge_phases(Summary& all, const Summary& task) {
 
 }  // namespace
 
-void measure_times(Summary& summary, const RunCase& run) {
+void measure_times(Summary& summary, const RunContext& run) {
   const Moment origin = run.lifetime.whole().first;
   summary.command_duration = run.lifetime.length();
   summary.duration = run.window.length();
@@ -48,9 +48,9 @@ void measure_times(Summary& summary, const RunCase& run) {
 }
 
 void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus) {
-  for (std::size_t place = 0; place < phases.size(); ++place) {
-    Phase& phase = phases[place];
-    if (place >= EnergyMeter::most_phases) {
+  for (std::size_t period = 0; period < phases.size(); ++period) {
+    Phase& phase = phases[period];
+    if (period >= EnergyMeter::most_phases) {
       phase.energy.remark = fmt::format("only the first {} phases are measured", EnergyMeter::most_phases);
       continue;
     }
@@ -58,7 +58,7 @@ void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gp
     shares.reserve(gpus.size());
     for (const GpuWatch* gpu : gpus)
       shares.push_back({&gpu->subject().node.name, &gpu->subject().info,
-                        gpu->conditions().energy().of_phase(phase, place)});
+                        gpu->conditions().energy().of_phase(phase, period)});
     phase.energy = total_energy(std::span<const EnergyShare>{shares});
   }
 }
@@ -67,7 +67,7 @@ void withdraw_for_unknown_part(Summary& summary, const Error& why) {
   summary.gpus.clear();
   summary.duration.reset();
   // No --rule softens it: nothing has been judged.
-  summary.findings = {{.rule = Rule::telemetry_gap,
+  summary.findings = {{.rule = RuleId::telemetry_gap,
                        .effect = Effect::inconclusive,
                        .cause = unknown_part_cause,
                        .end = summary.command_duration.value_or(0s),
@@ -88,13 +88,13 @@ void merge_parts(Summary& all, const Summary& task) {
   merge_phases(all, task);
   // Most programs print their figures from one rank.
   std::map<std::string, std::size_t> place_of;
-  for (std::size_t at = 0; at < all.figures.size(); ++at) place_of.emplace(all.figures[at].name, at);
-  for (const Figure& figure : task.figures) {
-    const auto [known, is_new] = place_of.try_emplace(figure.name, all.figures.size());
+  for (std::size_t at = 0; at < all.metrics.size(); ++at) place_of.emplace(all.metrics[at].name, at);
+  for (const Metric& metric : task.metrics) {
+    const auto [known, is_new] = place_of.try_emplace(metric.name, all.metrics.size());
     if (is_new) {
-      all.figures.push_back(figure);
-    } else if (!all.figures[known->second].value && figure.value) {
-      all.figures[known->second] = figure;
+      all.metrics.push_back(metric);
+    } else if (!all.metrics[known->second].value && metric.value) {
+      all.metrics[known->second] = metric;
     }
   }
 }

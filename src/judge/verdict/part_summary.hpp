@@ -10,7 +10,7 @@
 namespace gputare {
 
 /// The durations, the judged part and the phases, once CMD's time has both its ends.
-void measure_times(Summary& summary, const RunCase& run);
+void measure_times(Summary& summary, const RunContext& run);
 
 /// Gives each phase the energy of these GPUs, which are in order of node and index.
 void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus);

@@ -42,9 +42,9 @@ std::vector<Phase> PhaseTable::phases(Moment origin) const {
   std::vector<Phase> all;
   all.reserve(names_.size());
   for (const std::string& name : names_) all.push_back({.name = name});
-  for (const auto& [span, place] : pieces_) {
-    all[place].stretches.push_back({span.first - origin, span.last - origin});
-    all[place].duration += span.length();
+  for (const auto& [span, period] : pieces_) {
+    all[period].stretches.push_back({span.first - origin, span.last - origin});
+    all[period].duration += span.length();
   }
   return all;
 }

@@ -12,7 +12,7 @@ constexpr Seconds energy_counter_step = 100ms;
 
 }  // namespace
 
-bool Rests::is_resting(const Tick& tick, const GpuCase& gpu) {
+bool Rests::is_resting(const Tick& tick, const GpuContext& gpu) {
   const Reading<Ratio>& busy = tick.sample.busy;
   if (!busy) return busy.is(Missing::asleep);
   return *busy <= gpu.run.policy.gate.max_busy || tick.has_reason(ThrottleReasons::idle);
@@ -27,7 +27,7 @@ Coverage::Activity Rests::add(const Tick& tick, Coverage::Pace pace) {
                  sample.thermal_time,
                  sample.power_brake_time,
                  sample.power_capped_time};
-  if (last_ && tick.place != Place::before && gpu_.run.lifetime.place(last_->at) == Place::before)
+  if (last_ && tick.period != Period::before && gpu_.run.lifetime.period(last_->at) == Period::before)
     pids_ = opening_pids();
   Coverage::Activity activity{.may_have_worked = !last_ || !last_->rests || !now.rests};
   const bool is_late = last_ && (now.at - last_->at > pace.patience || pace.is_stall(now.at - last_->at));
@@ -61,14 +61,14 @@ bool Rests::counters_moved(const Look& now) const {
 // The roster is filled only once CMD has started.
 std::set<int> Rests::opening_pids() const {
   std::set<int> pids;
-  for (const Occupant& occupant : gpu_.roster.occupants())
-    if (occupant.predates_command) pids.insert(occupant.process.driver_pid);
+  for (const RosterEntry& entry : gpu_.roster.occupants())
+    if (entry.predates_command) pids.insert(entry.process.driver_pid);
   return pids;
 }
 
 std::set<int> Rests::pids() const {
   std::set<int> pids;
-  for (const Occupant& occupant : gpu_.roster.occupants()) pids.insert(occupant.process.driver_pid);
+  for (const RosterEntry& entry : gpu_.roster.occupants()) pids.insert(entry.process.driver_pid);
   return pids;
 }
 

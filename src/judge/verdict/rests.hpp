@@ -11,13 +11,13 @@ namespace gputare {
 /// while the GPU does nothing that could be missed.
 class Rests {
  public:
-  explicit Rests(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Rests(const GpuContext& gpu) : gpu_(gpu) {}
 
   /// `pace` is that of the samples before this one.
   Coverage::Activity add(const Tick& tick, Coverage::Pace pace);
 
   /// It reads idle. A GPU that does not say is not known to rest.
-  static bool is_resting(const Tick& tick, const GpuCase& gpu);
+  static bool is_resting(const Tick& tick, const GpuContext& gpu);
 
  private:
   struct Look {
@@ -34,7 +34,7 @@ class Rests {
   [[nodiscard]] std::set<int> opening_pids() const;
   [[nodiscard]] std::set<int> pids() const;
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::optional<Look> last_;
   /// NVIDIA's counter of power-capped time grows on some idle GPUs.
   bool cap_counter_drifts_ = false;

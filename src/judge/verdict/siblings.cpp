@@ -20,21 +20,21 @@ using GpuOnNode = std::pair<std::string, std::string>;
 
 constexpr std::string_view give_all_records = "give gputare report the records of all the step's tasks";
 
-Evidence doubt_about_sibling(std::string cause, std::string message, std::string_view next_step) {
-  return {.rule = Rule::sibling,
+Observation doubt_about_sibling(std::string cause, std::string message, std::string_view next_step) {
+  return {.rule = RuleId::sibling,
           .cause = std::move(cause),
           .message = std::move(message),
           .next_step = std::string{next_step},
           .at_most = Effect::inconclusive};
 }
 
-std::optional<Evidence> evidence_of(const Delegation& gpu) {
+std::optional<Observation> evidence_of(const Delegation& gpu) {
   if (gpu.verdict == Verdict::clean) return std::nullopt;
   const std::string run = gpu.run_id.empty() ? "" : fmt::format(" (run {})", gpu.run_id);
   const std::string said =
       gpu.verdict ? fmt::format("found its run {}", name_of(*gpu.verdict)) : "gave no verdict";
-  Evidence evidence = doubt_about_sibling(said, fmt::format("the task that watched it{} {}", run, said),
-                                          "see that task's summary, or " + std::string{give_all_records});
+  Observation evidence = doubt_about_sibling(said, fmt::format("the task that watched it{} {}", run, said),
+                                             "see that task's summary, or " + std::string{give_all_records});
   if (gpu.verdict == Verdict::contaminated) evidence.at_most = Effect::contaminated;
   return evidence;
 }
@@ -150,7 +150,7 @@ class Merger {
 
   /// Two rules look at all GPUs, and speak anew. What tasks say alike of their node is said once.
   void add_finding(Finding finding) {
-    if (finding.rule == Rule::sibling || finding.rule == Rule::straggler) return;
+    if (finding.rule == RuleId::sibling || finding.rule == RuleId::straggler) return;
     if (finding.gpu || said_of_nodes_.emplace(finding.node, finding.rule, finding.cause).second)
       all_.findings.push_back(std::move(finding));
   }
@@ -202,7 +202,7 @@ class Merger {
 
   const Round& round_;
   std::optional<int> count_;
-  RunCase run_;
+  RunContext run_;
   Summary all_;
   bool some_task_ran_ = false;
   bool lacks_a_part_ = false;
@@ -210,12 +210,12 @@ class Merger {
   /// GPUs that were left to a task whose record is not here.
   std::map<GpuOnNode, Delegation> unseen_;
   std::set<GpuOnNode> left_early_;
-  std::set<std::tuple<std::string, Rule, std::string>> said_of_nodes_;
+  std::set<std::tuple<std::string, RuleId, std::string>> said_of_nodes_;
 };
 
 }  // namespace
 
-void add_siblings_findings(Summary& summary, const RunCase& run) {
+void add_siblings_findings(Summary& summary, const RunContext& run) {
   for (const Delegation& gpu : summary.delegated)
     if (auto evidence = evidence_of(gpu)) Findings{summary.findings, run, gpu.node, gpu.gpu}.add(*evidence);
 }

@@ -10,7 +10,7 @@
 namespace gputare {
 
 /// For one task's record on its own: adds what its siblings made of the GPUs that it left to them.
-void add_siblings_findings(Summary& summary, const RunCase& run);
+void add_siblings_findings(Summary& summary, const RunContext& run);
 
 /// The summaries of one step's tasks become one, in the place of the first. The others stay as they are.
 /// A task's second run in that step is merged with the others' second runs.

@@ -24,13 +24,13 @@ Megahertz median_without(const std::vector<Megahertz>& clocks, Megahertz own) {
   return clocks[own <= clocks[middle] ? middle + 1 : middle];
 }
 
-std::vector<Standing> standings(const std::vector<GpuSummary>& gpus) {
+std::vector<ClockRank> standings(const std::vector<GpuSummary>& gpus) {
   std::map<std::string, std::vector<Megahertz>> by_model;
   for (const GpuSummary& gpu : gpus)
     if (is_comparable(gpu)) by_model[gpu.info.name].push_back(*gpu.clock_median);
   for (auto& [model, clocks] : by_model) std::ranges::sort(clocks);
 
-  std::vector<Standing> all;
+  std::vector<ClockRank> all;
   for (const GpuSummary& gpu : gpus) {
     const auto& clocks = by_model[gpu.info.name];
     if (is_comparable(gpu) && clocks.size() > 1)
@@ -41,18 +41,18 @@ std::vector<Standing> standings(const std::vector<GpuSummary>& gpus) {
 
 }  // namespace
 
-void compare_twins(Summary& summary, const RunCase& run) {
-  const std::vector<Standing> all = standings(summary.gpus);
+void compare_twins(Summary& summary, const RunContext& run) {
+  const std::vector<ClockRank> all = standings(summary.gpus);
   for (const auto& [node, gpu, clock, usual] : all) {
     if (clock >= usual * (1 - run.policy.thresholds.straggler.value)) continue;
     Findings{summary.findings, run, node, gpu}.add(
-        {Rule::straggler, "clock", std::nullopt,
+        {RuleId::straggler, "clock", std::nullopt,
          fmt::format("ran at {}, {} below its twins' {}", to_text(clock), to_text(Ratio{1 - clock / usual}),
                      to_text(usual))});
   }
   if (!all.empty())
     summary.slowest =
-        std::ranges::min(all, {}, [](const Standing& gpu) { return gpu.clock / gpu.twins_clock; });
+        std::ranges::min(all, {}, [](const ClockRank& gpu) { return gpu.clock / gpu.twins_clock; });
 }
 
 }  // namespace gputare

@@ -7,6 +7,6 @@ namespace gputare {
 
 /// Holds each judged GPU against the others of its model, on whichever node: adds the `straggler` findings,
 /// and names the slowest.
-void compare_twins(Summary& summary, const RunCase& run);
+void compare_twins(Summary& summary, const RunContext& run);
 
 }  // namespace gputare

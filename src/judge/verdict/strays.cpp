@@ -33,59 +33,61 @@ void Strays::update(Unwatched& gpu, Moment at, const ProcessesListed& listed) {
   gpu.roster.update({.at = at,
                      .processes = listed.processes,
                      .display_active = gpu.info.display_active,
-                     .opening = node_.run.lifetime.place(at) == Place::before,
+                     .opening = node_.run.lifetime.period(at) == Period::before,
                      .device_holders = listed.own_device_holders.value_or(0),
                      .clients = listed.own_clients},
                     node_.run.policy, node_.identity);
   std::map<int, bool> present;
   for (const auto& [uuid, each] : gpus_) {
-    for (const Occupant& occupant : each.roster.occupants())
-      present[occupant.process.driver_pid] = is_also_watched_[occupant.process.driver_pid];
+    for (const RosterEntry& entry : each.roster.occupants())
+      present[entry.process.driver_pid] = is_also_watched_[entry.process.driver_pid];
   }
   is_also_watched_ = std::move(present);
 }
 
-void Strays::note_watched(std::span<const Occupant> occupants) {
-  for (const Occupant& occupant : occupants) {
-    const auto stray = is_also_watched_.find(occupant.process.driver_pid);
-    if (stray != is_also_watched_.end() && (occupant.owner == Owner::ours || occupant.presumed_ours))
+void Strays::note_watched(std::span<const RosterEntry> occupants) {
+  for (const RosterEntry& entry : occupants) {
+    const auto stray = is_also_watched_.find(entry.process.driver_pid);
+    if (stray != is_also_watched_.end() && (entry.owner == Owner::ours || entry.presumed_ours))
       stray->second = true;
   }
 }
 
-Strays::Tie Strays::tie_of(const Occupant& occupant) const {
-  const GpuProcess& process = occupant.process;
+Strays::Tie Strays::tie_of(const RosterEntry& entry) const {
+  const GpuProcess& process = entry.process;
   const RunIdentity& run = node_.identity;
   if (owner_of(process, {.own = node_.run.policy.ignore}, nullptr, false) == Owner::ours) return Tie::none;
-  if (occupant.owner != Owner::ours && !occupant.presumed_ours)
+  if (entry.owner != Owner::ours && !entry.presumed_ours)
     return process.short_lived ? Tie::possible : Tie::none;
   // A window may well open on another GPU than the one that computes.
   if (process.graphics && !process.compute) return Tie::possible;
   const auto watched = is_also_watched_.find(process.driver_pid);
   if ((watched != is_also_watched_.end() && watched->second) ||
-      occupant.presumed_ours == Presumption::container ||
+      entry.presumed_ours == Presumption::container ||
       owner_of(process, with_exact_patterns(node_.run.policy), nullptr, false) == Owner::ours)
     return Tie::sure;
   if (!process.facts) return Tie::possible;
   // Another task or step of the job has a GPU of its own, and may have a run of its own too.
-  const RunIdentity without_job{
-      .run_id = run.run_id, .lead = run.lead, .command = run.command, .on_lead_node = run.on_lead_node};
+  const RunIdentity without_job{.run_id = run.run_id,
+                                .supervisor = run.supervisor,
+                                .command = run.command,
+                                .on_supervisor_node = run.on_supervisor_node};
   if (owner_of(process, {}, &without_job, false) == Owner::ours)
     return run.began_before(process.facts->id.start_ticks) ? Tie::sure : Tie::possible;
-  const bool is_in_our_step =
-      process.facts->slurm && run.lead_step && process.facts->slurm->shares_step_with(*run.lead_step);
+  const bool is_in_our_step = process.facts->slurm && run.supervisor_step &&
+                              process.facts->slurm->shares_step_with(*run.supervisor_step);
   return process.facts->run_id || (is_in_our_step && node_.run.has_siblings) ? Tie::none : Tie::possible;
 }
 
 void Strays::account(Unwatched& gpu, Moment until) {
   const Span span{gpu.listed_at, std::max(until, gpu.listed_at)};
   const Window& window = node_.run.window;
-  if (window.overlap(span) <= 0s && window.place(span.first) != Place::during) return;
-  for (const Occupant& occupant : gpu.roster.occupants()) {
-    const Tie tie = tie_of(occupant);
+  if (window.overlap(span) <= 0s && window.period(span.first) != Period::during) return;
+  for (const RosterEntry& entry : gpu.roster.occupants()) {
+    const Tie tie = tie_of(entry);
     if (tie == Tie::none) continue;
     auto& sighting = tie == Tie::sure ? gpu.sure : gpu.possible;
-    if (!sighting) sighting = {occupant.process, span};
+    if (!sighting) sighting = {entry.process, span};
     sighting->when.last = span.last;
   }
 }
@@ -95,7 +97,7 @@ void Strays::conclude(Findings& findings, bool used_no_watched_gpu) {
     account(gpu, node_.run.lifetime.whole().last);
     const auto& sighting = gpu.sure || !used_no_watched_gpu ? gpu.sure : gpu.possible;
     if (!sighting) continue;
-    findings.about(uuid).add({Rule::unwatched_gpu, gpu.sure ? "ours" : "may-be-ours", sighting->when,
+    findings.about(uuid).add({RuleId::unwatched_gpu, gpu.sure ? "ours" : "may-be-ours", sighting->when,
                               fmt::format("{} {} part of the command, and ran on a GPU that was not watched",
                                           describe(sighting->process), gpu.sure ? "is" : "may be"),
                               advice()});
@@ -103,8 +105,8 @@ void Strays::conclude(Findings& findings, bool used_no_watched_gpu) {
 }
 
 std::string Strays::advice() const {
-  const RunCase& run = node_.run;
-  if (run.command < run.header.lead)
+  const RunContext& run = node_.run;
+  if (run.command < run.header.supervisor)
     return "load the variables that --env-file gives, or name this GPU in --gpus";
   if (!run.header.command.empty() && run.header.command.front().ends_with("srun"))
     return "srun chooses the tasks' GPUs itself: drop --gpus, and add --slurm";

@@ -12,12 +12,12 @@ namespace gputare {
 /// The rule `unwatched-gpu`: finds the command's processes on those of a node's GPUs that nobody watched.
 class Strays {
  public:
-  explicit Strays(const NodeCase& node) : node_(node) {}
+  explicit Strays(const NodeContext& node) : node_(node) {}
 
   void add(Moment at, const GpuInfo& gpu, const ProcessesListed& listed);
   void on_command_started();
   /// Who is on a watched GPU. A process that is ours there is ours everywhere.
-  void note_watched(std::span<const Occupant> occupants);
+  void note_watched(std::span<const RosterEntry> occupants);
 
   /// `used_no_watched_gpu` lets a process count that may as well be a neighbour's.
   void conclude(Findings& findings, bool used_no_watched_gpu);
@@ -42,10 +42,10 @@ class Strays {
   void update(Unwatched& gpu, Moment at, const ProcessesListed& listed);
   /// Books the time since the GPU's last list to those who were in that list.
   void account(Unwatched& gpu, Moment until);
-  [[nodiscard]] Tie tie_of(const Occupant& occupant) const;
+  [[nodiscard]] Tie tie_of(const RosterEntry& entry) const;
   [[nodiscard]] std::string advice() const;
 
-  const NodeCase& node_;
+  const NodeContext& node_;
   std::map<std::string, Unwatched> gpus_;
   /// By the driver's PID: it has been seen on an unwatched GPU, and whether also as ours on a watched one.
   std::map<int, bool> is_also_watched_;

@@ -16,7 +16,8 @@ constexpr Megahertz highest_idle_clock{450};
 
 Tick TickReader::read(Moment at, const Sample& sample) {
   const Window& window = gpu_.run.window;
-  Tick tick{.at = at, .place = gpu_.run.lifetime.place(at), .sample = sample, .since = last_at_.value_or(at)};
+  Tick tick{
+      .at = at, .period = gpu_.run.lifetime.period(at), .sample = sample, .since = last_at_.value_or(at)};
   tick.weight = std::min(window.overlap({tick.since, at}), 2 * pace(Needed::busy).period);
   last_at_ = at;
   const Seconds took = sample.driver_time.value_or(0s);
@@ -62,7 +63,7 @@ bool TickReader::may_idle_unsaid(const Sample& sample) const {
 bool TickReader::has_light_load(const Sample& sample) const {
   const auto occupants = gpu_.roster.occupants();
   const bool has_program =
-      std::ranges::any_of(occupants, [](const Occupant& each) { return each.owner != Owner::desktop; });
+      std::ranges::any_of(occupants, [](const RosterEntry& each) { return each.owner != Owner::desktop; });
   // Under MIG there is no utilization, so a program's presence has to do.
   if (!sample.busy) return sample.busy.is(Missing::not_supported) && has_program;
   return *sample.busy > gpu_.thresholds().working && (has_program || occupants.empty());
@@ -71,7 +72,7 @@ bool TickReader::has_light_load(const Sample& sample) const {
 bool TickReader::is_at_power_limit(const Tick& tick) {
   const Sample& sample = tick.sample;
   const Thresholds& thresholds = gpu_.thresholds();
-  const auto step = capped_time_.step(tick.at, tick.place, sample.power_capped_time);
+  const auto step = capped_time_.step(tick.at, tick.period, sample.power_capped_time);
   if (tick.has_reason(ThrottleReasons::power_cap)) return true;
 
   // NVIDIA's counter grows on GPUs that nothing holds back, so it needs the clock and the power to agree.

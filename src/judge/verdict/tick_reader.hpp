@@ -11,7 +11,7 @@ namespace gputare {
 /// mean.
 class TickReader {
  public:
-  explicit TickReader(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit TickReader(const GpuContext& gpu) : gpu_(gpu) {}
 
   /// Its place is that in CMD's whole time.
   Tick read(Moment at, const Sample& sample);
@@ -25,7 +25,7 @@ class TickReader {
   [[nodiscard]] bool may_idle_unsaid(const Sample& sample) const;
   bool is_at_power_limit(const Tick& tick);
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::optional<Moment> last_at_;
   Seconds slowed_period_{0};
   bool list_was_read_ = false;

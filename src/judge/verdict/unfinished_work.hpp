@@ -6,7 +6,7 @@
 namespace gputare {
 
 /// Adds `unfinished-work` where the benchmark's own figures tell of requests or cases that failed.
-void add_unfinished_work(Summary& summary, const RunCase& run);
+void add_unfinished_work(Summary& summary, const RunContext& run);
 
 /// The same for a run that has its verdict, and whose figures have been read anew.
 void rejudge_unfinished_work(Summary& summary, const Policy& policy);

@@ -12,7 +12,7 @@ constexpr Ratio least_busy = percent(5);
 void Usage::add(const Tick& tick) {
   const Sample& sample = tick.sample;
   const bool busy = sample.busy && *sample.busy > least_busy;
-  if (tick.place == Place::before) {
+  if (tick.period == Period::before) {
     if (sample.memory_used) opening_memory_ = *sample.memory_used;
     opened_busy_ = busy;
     return;
@@ -27,13 +27,13 @@ void Usage::add(const Tick& tick) {
   }
 }
 
-void Usage::add(std::span<const Occupant> occupants) {
-  for (const Occupant& occupant : occupants) {
+void Usage::add(std::span<const RosterEntry> occupants) {
+  for (const RosterEntry& entry : occupants) {
     // It came while none of our processes had the device open, such as after the benchmark proper.
-    const bool is_a_neighbour = occupant.is_unresolved_newcomer() && !occupant.met_a_holder;
-    if (occupant.owner == Owner::ours || occupant.presumed_ours) {
+    const bool is_a_neighbour = entry.is_unresolved_newcomer() && !entry.met_a_holder;
+    if (entry.owner == Owner::ours || entry.presumed_ours) {
       ours_listed_ = true;
-    } else if (occupant.owner == Owner::unknown && !occupant.predates_command && !is_a_neighbour) {
+    } else if (entry.owner == Owner::unknown && !entry.predates_command && !is_a_neighbour) {
       untraced_listed_ = true;
     } else {
       others_listed_ = true;

@@ -10,15 +10,15 @@ namespace gputare {
 /// Decides whether CMD used one GPU.
 class Usage {
  public:
-  explicit Usage(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Usage(const GpuContext& gpu) : gpu_(gpu) {}
 
   void add(const Tick& tick);
-  void add(std::span<const Occupant> occupants);
+  void add(std::span<const RosterEntry> occupants);
 
   [[nodiscard]] Use use() const;
 
  private:
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool ours_listed_ = false;
   bool others_listed_ = false;
   bool untraced_listed_ = false;

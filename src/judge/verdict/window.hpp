@@ -14,7 +14,7 @@ using Moment = Seconds;
 
 constexpr Moment moment_of(Time time) { return time.time_since_epoch(); }
 
-enum class Place { before, during, after };
+enum class Period { before, during, after };
 
 /// The first and the last sight of something.
 struct Span {
@@ -49,10 +49,10 @@ struct Window {
   [[nodiscard]] bool is_a_part() const { return !stretches.empty(); }
 
   /// Between two stretches it is `before`.
-  [[nodiscard]] Place place(Moment at) const {
-    if (!start || at < *start) return Place::before;
-    if (end && at > *end) return Place::after;
-    return !is_a_part() || !touching({at, at}).empty() ? Place::during : Place::before;
+  [[nodiscard]] Period period(Moment at) const {
+    if (!start || at < *start) return Period::before;
+    if (end && at > *end) return Period::after;
+    return !is_a_part() || !touching({at, at}).empty() ? Period::during : Period::before;
   }
 
   [[nodiscard]] Moment clamp(Moment at) const {

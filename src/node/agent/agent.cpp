@@ -26,7 +26,7 @@
 namespace gputare {
 namespace {
 
-// Each beat wakes the lead. They come quickly only while it may be waiting to name a call that hangs.
+// Each beat wakes the supervisor. They come quickly only while it may be waiting to name a call that hangs.
 constexpr Seconds quick_beat = 250ms;
 constexpr Seconds calm_beat = 500ms;
 constexpr Seconds calm_after_request = 1s;
@@ -51,7 +51,7 @@ class Agent {
       wait_for_any(wanted, next_heartbeat_);
     }
     keeper_.hang_up();
-    if (is_in_a_run_) clear_up_after_lead();
+    if (is_in_a_run_) clear_up_after_supervisor();
     if (has_profiled_)
       std::ignore = Guarded{[] { return (nvidia::shut_down_dcgm(), true); }}.wait(setup_.driver_timeout);
     ::_exit(0);  // Other threads may be inside the driver, so nothing is torn down.
@@ -59,10 +59,10 @@ class Agent {
 
  private:
   /// It was killed in the middle of a run. Its link may close a moment before its other files do.
-  void clear_up_after_lead() const {
-    const UniqueFd lead = open_process(setup_.lead_pid);
-    std::array ended{pollfd{.fd = lead.get(), .events = POLLIN}};
-    if (lead) wait_for_any(ended, after(BootClock::now(), quick_beat));
+  void clear_up_after_supervisor() const {
+    const UniqueFd supervisor = open_process(setup_.supervisor_pid);
+    std::array ended{pollfd{.fd = supervisor.get(), .events = POLLIN}};
+    if (supervisor) wait_for_any(ended, after(BootClock::now(), quick_beat));
     remove_abandoned_scratch_files(marks_file_prefix);
   }
 
@@ -72,7 +72,7 @@ class Agent {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
                           [&](const Profile& wanted) { profile(request.id, wanted); },
-                          [&](const Examine& wanted) { examine(request.id, wanted); },
+                          [&](const QueryHealth& wanted) { examine(request.id, wanted); },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }
@@ -81,7 +81,8 @@ class Agent {
 
   void open(int id, const Open& setup) {
     setup_ = setup;
-    // A future would keep an exception, such as for a thread that cannot start, and the lead would wait on.
+    // A future would keep an exception, such as for a thread that cannot start, and the supervisor would wait
+    // on.
     opening_ = std::async(std::launch::async, [this, id]() noexcept {
       OpenNode node = open_node(setup_);
       focus_on_instances(node, setup_);
@@ -94,7 +95,7 @@ class Agent {
   }
 
   void make_samplers(OpenNode node) {
-    const OwnProcesses own{setup_.lead_pid, setup_.parent_pid};
+    const OwnProcesses own{setup_.supervisor_pid, setup_.parent_pid};
     containers_.emplace(ContainerWatch::Orders{host_paths(setup_).procfs, setup_.needs_container_names,
                                                setup_.lookup_timeout},
                         own);
@@ -130,7 +131,7 @@ class Agent {
     done();
   }
 
-  void examine(int id, const Examine& wanted) {
+  void examine(int id, const QueryHealth& wanted) {
     if (auto error = find_samplers(wanted.gpus)) return outbox_.reply({id, std::move(error)});
     const auto done = reply_after(id, wanted.gpus.size() + 1);
     for (const auto& gpu : wanted.gpus) samplers_.at(gpu).examine(id == 0 ? nullptr : done);
@@ -200,7 +201,7 @@ class Agent {
 
   Outbox outbox_;
   KeeperLink keeper_{outbox_};
-  LeadWaker waker_;
+  SupervisorWaker waker_;
   Open setup_;
   std::future<OpenNode> opening_;
   std::optional<ContainerWatch> containers_;

@@ -72,7 +72,7 @@ void KeeperLink::hang_up() {
 void KeeperLink::recover_by_new_keeper() {
   auto keeper = start_helper("keeper");
   if (!keeper) return;
-  setup_.lead_pid = 0;  // It may be dead, and its PID another's.
+  setup_.supervisor_pid = 0;  // It may be dead, and its PID another's.
   keeper->link.send(encode(Request{.body = setup_}));
   keeper->link.send(encode(Request{.body = Recover{at_stake_->gpus}}));
   keeper->link.hang_up();

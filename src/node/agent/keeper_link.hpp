@@ -8,7 +8,8 @@
 
 namespace gputare {
 
-/// The agent's keeper. It starts with the first request that needs it, and its answers go on to the lead.
+/// The agent's keeper. It starts with the first request that needs it, and its answers go on to the
+/// supervisor.
 class KeeperLink {
  public:
   explicit KeeperLink(Outbox& outbox) : outbox_(outbox) {}

@@ -13,7 +13,7 @@ void focus_on_instances(OpenNode& node, const Open& setup) {
   std::vector<GpuInfo> gpus;
   gpus.reserve(node.gpus.size());
   for (const OpenGpu& gpu : node.gpus) gpus.push_back(gpu.info);
-  // The lead makes the same choice from our hello, and reports what is wrong with it.
+  // The supervisor makes the same choice from our hello, and reports what is wrong with it.
   const auto selection =
       setup.gpus ? select_listed(gpus, *setup.gpus) : select_visible(gpus, environment_variable);
   if (!selection) return;

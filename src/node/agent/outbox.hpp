@@ -12,8 +12,8 @@
 
 namespace gputare {
 
-/// The agent's link to the lead, for all of its threads. It never blocks: when the lead stops reading,
-/// samples are dropped first, then everything but replies, and the loss is reported afterwards.
+/// The agent's link to the supervisor, for all of its threads. It never blocks: when the supervisor stops
+/// reading, samples are dropped first, then everything but replies, and the loss is reported afterwards.
 class Outbox {
  public:
   Outbox(Link link, std::string node) : link_(std::move(link)), node_(std::move(node)) {}
@@ -43,8 +43,8 @@ class Outbox {
   Link link_;
   std::string node_;
   std::size_t dropped_ = 0;
-  /// Samples that nobody acts on at once wait here for the next heartbeat or other event. Waking the lead,
-  /// and running the JSON code from cold caches, for each one alone costs more than reading it.
+  /// Samples that nobody acts on at once wait here for the next heartbeat or other event. Waking the
+  /// supervisor, and running the JSON code from cold caches, for each one alone costs more than reading it.
   std::vector<std::pair<Time, Event::Body>> held_;
   bool holds_samples_ = false;
   std::map<std::string, ProcessesListed> lists_;

@@ -19,8 +19,7 @@ void ProfileReader::add_to(Sample& sample, Seconds slack, bool full_look) {
   const auto values =
       profiler_ ? (*profiler_)->read() : std::vector<Reading<double>>(fields_.size(), profiler_.error().why);
   pace_.done(start, BootClock::now());
-  for (std::size_t at = 0; at < fields_.size(); ++at)
-    profiling_metric(fields_[at]).set(sample, values.at(at));
+  for (std::size_t at = 0; at < fields_.size(); ++at) profiling_field(fields_[at]).set(sample, values.at(at));
 }
 
 }  // namespace gputare

@@ -36,10 +36,10 @@ std::optional<int> own_stepd() {
 
 StarvationMeter::StarvationMeter(const Open& setup, const Watch& watch, HostPaths paths, Time now)
     : paths_(std::move(paths)),
-      lead_pid_(setup.lead_pid),
+      supervisor_pid_(setup.supervisor_pid),
       policy_{.own = watch.own},
-      family_(setup.lead_pid, environment_variable("SLURM_JOB_ID")),
-      threads_(setup.lead_pid),
+      family_(setup.supervisor_pid, environment_variable("SLURM_JOB_ID")),
+      threads_(setup.supervisor_pid),
       ticks_(read_cpu_ticks(paths_.procfs)),
       started_(now),
       read_at_(now),
@@ -53,7 +53,7 @@ StarvationMeter::StarvationMeter(const Open& setup, const Watch& watch, HostPath
 
 std::set<int> StarvationMeter::members() const {
   std::set<int> pids = family_.members();
-  pids.erase(lead_pid_);
+  pids.erase(supervisor_pid_);
   pids.erase(::getpid());
   return pids;
 }
@@ -62,8 +62,8 @@ void StarvationMeter::consider(const ProcessesListed& listed) {
   for (const GpuProcess& process : listed.processes) {
     // With --procfs, its PID may mean another process in our own /proc.
     if (!process.facts || identify(process.facts->id.pid) != process.facts->id) continue;
-    const bool in_our_container =
-        !listed.own_clients.empty() && process.facts->container && process.facts->id > identify(lead_pid_);
+    const bool in_our_container = !listed.own_clients.empty() && process.facts->container &&
+                                  process.facts->id > identify(supervisor_pid_);
     if (in_our_container || owner_of(process, policy_, nullptr, false) == Owner::ours)
       family_.adopt(process.facts->id.pid);
   }
@@ -93,7 +93,8 @@ void StarvationMeter::read(Time now) {
 
 // CMD starts in our cgroup, and may move to one of its own. Each that holds it back counts by itself.
 Seconds StarvationMeter::take_throttled_time(std::optional<int> busiest) {
-  ThrottledTimes times = throttled_times(Path{"/proc"} / std::to_string(busiest.value_or(lead_pid_)), "/sys");
+  ThrottledTimes times =
+      throttled_times(Path{"/proc"} / std::to_string(busiest.value_or(supervisor_pid_)), "/sys");
   if (paths_.sysfs != "/sys") times.merge(throttled_times(paths_.procfs / "self", paths_.sysfs));
   Seconds longest{0};
   for (const auto& [cgroup, time] : times)
@@ -104,7 +105,7 @@ Seconds StarvationMeter::take_throttled_time(std::optional<int> busiest) {
 }
 
 Seconds StarvationMeter::take_watching_time() {
-  const Seconds total = cpu_clock_of(lead_pid_).value_or(0s) + cpu_clock_of(::getpid()).value_or(0s);
+  const Seconds total = cpu_clock_of(supervisor_pid_).value_or(0s) + cpu_clock_of(::getpid()).value_or(0s);
   return total - std::exchange(watching_time_, total);
 }
 

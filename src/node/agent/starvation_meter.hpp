@@ -31,7 +31,7 @@ class StarvationMeter {
   Seconds take_watching_time();
 
   HostPaths paths_;
-  int lead_pid_;
+  int supervisor_pid_;
   Policy policy_;
   Family family_;
   ThreadTimes threads_;

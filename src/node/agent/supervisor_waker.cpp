@@ -19,22 +19,22 @@ constexpr Seconds longest_waking = 1min;
 bool hold_seems_over(const Open& setup) {
   const auto tickets = TicketReader{leases_folder(setup.state_dir), {}}.read();
   return std::ranges::any_of(tickets, [&](const SeenTicket& seen) {
-    return seen.ticket.pid == setup.lead_pid &&
+    return seen.ticket.pid == setup.supervisor_pid &&
            why_hold_ends(setup.state_dir, seen.ticket, seen.untouched_for);
   });
 }
 
 }  // namespace
 
-void LeadWaker::tick(const Open& setup, Time now) {
-  if (setup.lead_pid != ::getppid()) return;
+void SupervisorWaker::tick(const Open& setup, Time now) {
+  if (setup.supervisor_pid != ::getppid()) return;
   if (woken_at_ && now - *woken_at_ > longest_waking) woken_at_.reset();
-  if (is_stopped(setup.lead_pid)) {
+  if (is_stopped(setup.supervisor_pid)) {
     woken_at_ = hold_seems_over(setup) ? std::optional{now} : std::nullopt;
-    if (woken_at_) ::kill(setup.lead_pid, SIGCONT);
+    if (woken_at_) ::kill(setup.supervisor_pid, SIGCONT);
   } else if (woken_at_ && !hold_seems_over(setup)) {
     woken_at_.reset();
-    ::kill(setup.lead_pid, SIGSTOP);
+    ::kill(setup.supervisor_pid, SIGSTOP);
   }
 }
 

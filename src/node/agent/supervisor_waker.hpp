@@ -6,9 +6,9 @@
 
 namespace gputare {
 
-/// A lead that is stopped, as by Ctrl-Z, cannot give up its GPUs. So when its hold seems to be over, the
-/// agent lets it run until it has seen to that, and then stops it again. CMD is not signalled.
-class LeadWaker {
+/// A supervisor that is stopped, as by Ctrl-Z, cannot give up its GPUs. So when its hold seems to be over,
+/// the agent lets it run until it has seen to that, and then stops it again. CMD is not signalled.
+class SupervisorWaker {
  public:
   void tick(const Open& setup, Time now);
 

@@ -14,13 +14,13 @@ class Keeper {
   explicit Keeper(Link link) : link_(std::move(link)) {}
 
   [[noreturn]] void serve() {
-    for (bool lead_died = false; !lead_died && !link_.closed() && !signals_.take();) {
+    for (bool supervisor_died = false; !supervisor_died && !link_.closed() && !signals_.take();) {
       std::array wanted{link_.interest(), signals_.interest(),
                         routes_ ? routes_->interest() : pollfd{.fd = -1},
-                        pollfd{.fd = lead_.get(), .events = POLLIN}};
+                        pollfd{.fd = supervisor_.get(), .events = POLLIN}};
       wait_for_any(wanted, Time::max());
-      // A stopped or stuck agent would never hang up for the lead.
-      lead_died = wanted.back().revents != 0;
+      // A stopped or stuck agent would never hang up for the supervisor.
+      supervisor_died = wanted.back().revents != 0;
       link_.flush();
       if (routes_ && routes_->notice_lost_daemon())
         post(Trouble{.message = "gputare daemon, which held the settings, has gone"});
@@ -49,7 +49,7 @@ class Keeper {
 
   Result<> handle(const Open& setup) {
     if (routes_) return fail("the keeper is open already");
-    lead_ = open_process(setup.lead_pid);
+    supervisor_ = open_process(setup.supervisor_pid);
     routes_.emplace(setup);
     return {};
   }
@@ -68,7 +68,7 @@ class Keeper {
 
   SignalQueue signals_{keepers_ending_signals};
   Link link_;
-  UniqueFd lead_;
+  UniqueFd supervisor_;
   std::optional<Routes> routes_;
 };
 

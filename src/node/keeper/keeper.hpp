@@ -11,7 +11,7 @@ namespace gputare {
 inline constexpr std::array keepers_ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
 /// `gputare keeper`: changes settings on request, and restores them when asked, when the link closes,
-/// when the lead dies, or when it is told to end. A standing lock's minder is a keeper too.
+/// when the supervisor dies, or when it is told to end. A standing lock's minder is a keeper too.
 [[noreturn]] void serve_as_keeper(Link link);
 
 }  // namespace gputare

@@ -25,7 +25,7 @@ constexpr std::array<std::pair<Route, std::string_view>, 3> routes_in_order{
 }  // namespace
 
 Result<Locked> Routes::lock(Lock request) {
-  request.owner_pid = node_.setup().lead_pid;
+  request.owner_pid = node_.setup().supervisor_pid;
   request.uid = invoking_uid();
   std::string causes;
   std::string remedies;

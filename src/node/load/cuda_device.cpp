@@ -88,9 +88,9 @@ class CudaDevice final : public Device {
     return call_.outcome().map([&] { return Bytes{static_cast<double>(free)}; });
   }
 
-  Result<Memory> allocate(Place place, std::size_t bytes) override {
-    if (place == Place::peer) return allocate_on_peer(bytes);
-    if (place == Place::host) {
+  Result<Memory> allocate(MemoryKind place, std::size_t bytes) override {
+    if (place == MemoryKind::peer) return allocate_on_peer(bytes);
+    if (place == MemoryKind::host) {
       void* pinned = nullptr;
       call_(api_.allocate_host, &pinned, bytes);
       return call_.outcome().map([&] { return Memory{pinned, [this](void* old) { api_.free_host(old); }}; });

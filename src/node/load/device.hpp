@@ -12,7 +12,7 @@ namespace gputare::load {
 /// Of GPU memory, a peer's or pinned host memory, which share one address space.
 using Address = std::uint64_t;
 
-enum class Place { gpu, host, peer };
+enum class MemoryKind { gpu, host, peer };
 
 /// Memory that is freed with its last owner. It must not outlive its device.
 using Memory = std::shared_ptr<void>;
@@ -47,7 +47,7 @@ class Device {
   [[nodiscard]] virtual double ticks_per_second() const = 0;
 
   virtual Result<Bytes> free_memory() = 0;
-  virtual Result<Memory> allocate(Place place, std::size_t bytes) = 0;
+  virtual Result<Memory> allocate(MemoryKind place, std::size_t bytes) = 0;
   /// Compiles it, the first time.
   virtual Result<Kernel> kernel(const std::string& name) = 0;
 

@@ -54,12 +54,12 @@ class HipDevice final : public Device {
     return call_.outcome().map([&] { return Bytes{static_cast<double>(free)}; });
   }
 
-  Result<Memory> allocate(Place place, std::size_t bytes) override {
+  Result<Memory> allocate(MemoryKind place, std::size_t bytes) override {
     void* pointer = nullptr;
-    place == Place::host ? call_(api_.allocate_host, &pointer, bytes, 0)
-                         : call_(api_.allocate, &pointer, bytes);
+    place == MemoryKind::host ? call_(api_.allocate_host, &pointer, bytes, 0)
+                              : call_(api_.allocate, &pointer, bytes);
     return call_.outcome().map(
-        [&] { return Memory{pointer, place == Place::host ? api_.free_host : api_.free}; });
+        [&] { return Memory{pointer, place == MemoryKind::host ? api_.free_host : api_.free}; });
   }
 
   Result<Kernel> kernel(const std::string& name) override {

@@ -14,7 +14,7 @@ namespace {
 constexpr Seconds trial_length = 2ms;
 
 /// A workload whose batch is one launch, with a tally as its first parameter.
-class KernelWorkload : public Workload {
+class KernelWorkload : public Load {
  protected:
   explicit KernelWorkload(Device& device) : device_(device) {}
 
@@ -23,11 +23,11 @@ class KernelWorkload : public Workload {
     return device_.kernel(name)
         .and_then([&](const Kernel& kernel) {
           kernel_ = kernel;
-          return device_.allocate(Place::gpu, sizeof(Tally));
+          return device_.allocate(MemoryKind::gpu, sizeof(Tally));
         })
         .and_then([&](const Memory& tally) {
           tally_ = tally;
-          return device_.allocate(Place::host, slots * sizeof(Tally));
+          return device_.allocate(MemoryKind::host, slots * sizeof(Tally));
         })
         .map([&](const Memory& copies) { copies_ = copies; });
   }
@@ -164,7 +164,7 @@ class DramCopy final : public KernelWorkload {
     tiles_ = bytes / tile_bytes;
     traits.held = {2 * static_cast<double>(bytes)};
     for (Memory* const buffer : {&source_, &target_}) {
-      const auto memory = device_.allocate(Place::gpu, bytes);
+      const auto memory = device_.allocate(MemoryKind::gpu, bytes);
       if (!memory) return fail(memory.error());
       *buffer = *memory;
     }
@@ -190,7 +190,7 @@ class DramCopy final : public KernelWorkload {
 
 }  // namespace
 
-Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Workload::Unit unit) {
+Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Load::Unit unit) {
   auto workload = std::make_unique<TimedKernel>(device, grid);
   if (const auto ready = workload->prepare(kernel, unit); !ready) return fail(ready.error());
   return workload;

@@ -14,7 +14,7 @@ class Probe {
   explicit Probe(Device& device) : device_(device) {}
 
   Result<> open() {
-    return device_.allocate(Place::host, word_bytes).map([&](const Memory& memory) { word_ = memory; });
+    return device_.allocate(MemoryKind::host, word_bytes).map([&](const Memory& memory) { word_ = memory; });
   }
 
   Result<> write(Address target, std::uint64_t value) {
@@ -40,12 +40,12 @@ class Probe {
 };
 
 /// Copies by the GPU's copy engines, over PCIe or NVLink.
-class Transfer final : public Workload {
+class Transfer final : public Load {
  public:
   explicit Transfer(Device& device) : device_(device) {}
 
-  Result<> prepare(Place from, Place to) {
-    const bool over_nvlink = from == Place::peer || to == Place::peer;
+  Result<> prepare(MemoryKind from, MemoryKind to) {
+    const bool over_nvlink = from == MemoryKind::peer || to == MemoryKind::peer;
     size_ = static_cast<std::size_t>(mebibytes(over_nvlink ? 256 : 64).value);
     traits = {.method = over_nvlink ? "peer copy" : "pinned copy",
               .unit = Unit::bytes,
@@ -115,7 +115,7 @@ class Transfer final : public Workload {
 };
 
 /// Runs nothing. With no bytes it is the idle load.
-class HeldMemory final : public Workload {
+class HeldMemory final : public Load {
  public:
   explicit HeldMemory(Device& device) : device_(device) {}
 
@@ -124,7 +124,7 @@ class HeldMemory final : public Workload {
     if (bytes == 0) return {};
     size_ = std::max(bytes, Probe::word_bytes);
     if (auto opened = probe_.open(); !opened) return opened;
-    const auto memory = device_.allocate(Place::gpu, size_);
+    const auto memory = device_.allocate(MemoryKind::gpu, size_);
     if (!memory) return failed_to("hold " + to_text(traits.held), memory.error());
     memory_ = *memory;
     // Where the GPU shares the host's memory, a page that nobody has written is not yet held.
@@ -152,7 +152,7 @@ class HeldMemory final : public Workload {
 
 }  // namespace
 
-Prepared prepare_transfer(Device& device, Place from, Place to) {
+Prepared prepare_transfer(Device& device, MemoryKind from, MemoryKind to) {
   auto workload = std::make_unique<Transfer>(device);
   if (const auto ready = workload->prepare(from, to); !ready) return fail(ready.error());
   return workload;

@@ -37,7 +37,7 @@ LoadApplied event_for(const ApplyLoad& order, Time start) {
 /// Keeps a workload running for its share of the time.
 class Pacer {
  public:
-  Pacer(const ApplyLoad& order, Workload& workload, int sm_count)
+  Pacer(const ApplyLoad& order, Load& workload, int sm_count)
       : order_(order), workload_(workload), sm_count_(sm_count) {}
 
   /// Returns the last stretch, having reported the others.
@@ -62,12 +62,12 @@ class Pacer {
   [[nodiscard]] Seconds left() const { return order_.duration.value_or(Seconds::max()) - elapsed(); }
 
   void queue(Seconds length) {
-    workload_.start(started_++ % Workload::slots, length);
+    workload_.start(started_++ % Load::slots, length);
     queued_.push_back(length);
   }
 
   Result<> collect_oldest() {
-    const std::size_t slot = (started_ - queued_.size()) % Workload::slots;
+    const std::size_t slot = (started_ - queued_.size()) % Load::slots;
     queued_.pop_front();
     return workload_.collect(slot).map([&](const Batch& batch) {
       stretch_.add(batch);
@@ -79,7 +79,7 @@ class Pacer {
   Result<> keep_full() {
     Seconds unplanned = left();
     for (const Seconds length : queued_) unplanned -= length;
-    for (; queued_.size() < Workload::slots && unplanned > shortest_batch; unplanned -= period)
+    for (; queued_.size() < Load::slots && unplanned > shortest_batch; unplanned -= period)
       queue(std::min(period, unplanned));
     return queued_.empty() ? Result<>{} : collect_oldest();
   }
@@ -107,8 +107,8 @@ class Pacer {
       event.sm_share = {stretch_.sm_seconds / stretch_.took.count() / sm_count_};
       event.occupancy = {traits.occupancy};
     }
-    if (traits.unit == Workload::Unit::flop) event.flop = Count{stretch_.work};
-    if (traits.unit == Workload::Unit::bytes) event.moved = Bytes{stretch_.work};
+    if (traits.unit == Load::Unit::flop) event.flop = Count{stretch_.work};
+    if (traits.unit == Load::Unit::bytes) event.moved = Bytes{stretch_.work};
     if (stretch_.cycles > 0) {
       event.cycles = Count{stretch_.cycles};
       event.cycles_time = stretch_.took;
@@ -118,7 +118,7 @@ class Pacer {
   }
 
   const ApplyLoad& order_;
-  Workload& workload_;
+  Load& workload_;
   int sm_count_;
   Time start_ = BootClock::now();
   Seconds next_report_{0};

@@ -36,13 +36,13 @@ Prepared prepare_tensor(Device& device) {
   const int capability = device.facts().compute_capability.value_or(0);
   std::optional<std::string> remark;
   if (capability == hopper) {
-    auto fastest = prepare_timed_kernel(device, "tensor_wgmma", filling(device, 1), Workload::Unit::flop);
+    auto fastest = prepare_timed_kernel(device, "tensor_wgmma", filling(device, 1), Load::Unit::flop);
     if (fastest) return fastest;
     remark = "mma.sync stands in for wgmma, and cannot reach this GPU's peak: " + fastest.error().what;
   }
   auto prepared =
       prepare_timed_kernel(device, capability >= first_with_k16 ? "tensor_mma_k16" : "tensor_mma_k8",
-                           filling(device, 2), Workload::Unit::flop);
+                           filling(device, 2), Load::Unit::flop);
   if (prepared) (*prepared)->traits.remark = remark;
   return prepared;
 }
@@ -64,18 +64,18 @@ Prepared prepare_kind(Device& device, const ApplyLoad& order) {
     case duty_cycle:
     case sm_count:
     case occupancy:
-      return prepare_timed_kernel(device, "spin", spin_grid(device.facts(), order), Workload::Unit::none);
+      return prepare_timed_kernel(device, "spin", spin_grid(device.facts(), order), Load::Unit::none);
     case tensor: return prepare_tensor(device);
     case fp64:
     case fp32:
     case fp16:
       return prepare_timed_kernel(device, std::string{name_of(order.kind)}, filling(device, 4),
-                                  Workload::Unit::flop);
+                                  Load::Unit::flop);
     case dram: return prepare_dram(device);
-    case pcie_tx: return prepare_transfer(device, Place::gpu, Place::host);
-    case pcie_rx: return prepare_transfer(device, Place::host, Place::gpu);
-    case nvlink_tx: return prepare_transfer(device, Place::gpu, Place::peer);
-    case nvlink_rx: return prepare_transfer(device, Place::peer, Place::gpu);
+    case pcie_tx: return prepare_transfer(device, MemoryKind::gpu, MemoryKind::host);
+    case pcie_rx: return prepare_transfer(device, MemoryKind::host, MemoryKind::gpu);
+    case nvlink_tx: return prepare_transfer(device, MemoryKind::gpu, MemoryKind::peer);
+    case nvlink_rx: return prepare_transfer(device, MemoryKind::peer, MemoryKind::gpu);
     case memory:
       return bytes_to_hold(device, order).and_then([&](std::size_t bytes) {
         return prepare_held_memory(device, bytes);

@@ -18,7 +18,7 @@ struct Batch {
 };
 
 /// One kind of load, ready to run in short batches.
-class Workload {
+class Load {
  public:
   /// This many batches can be under way, each in a slot of its own.
   static constexpr std::size_t slots = Device::markers / 2;
@@ -36,7 +36,7 @@ class Workload {
     std::optional<std::string> remark;
   };
 
-  virtual ~Workload() = default;
+  virtual ~Load() = default;
 
   /// Queues work that should take about this long.
   virtual void start(std::size_t slot, Seconds length) = 0;
@@ -47,7 +47,7 @@ class Workload {
   Traits traits;
 };
 
-using Prepared = Result<std::unique_ptr<Workload>>;
+using Prepared = Result<std::unique_ptr<Load>>;
 
 /// Allocates what the order needs, and tries it out.
 Prepared prepare(Device& device, const ApplyLoad& order);
@@ -56,9 +56,9 @@ Prepared prepare(Device& device, const ApplyLoad& order);
 std::vector<UnsupportedLoad> unsupported_loads(const LoadOpened& facts, bool had_peers);
 
 // One for each family of kinds.
-Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Workload::Unit unit);
+Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Load::Unit unit);
 Prepared prepare_dram(Device& device);
-Prepared prepare_transfer(Device& device, Place from, Place to);
+Prepared prepare_transfer(Device& device, MemoryKind from, MemoryKind to);
 Prepared prepare_held_memory(Device& device, std::size_t bytes);
 
 /// For a result that is wrong, and for a load that did less than it was told.
@@ -66,7 +66,7 @@ Error wrong_result(std::string_view method);
 Error missing_work(std::string_view method, std::string_view detail);
 
 /// Runs one batch by itself.
-inline Result<Batch> try_out(Workload& workload, Seconds length) {
+inline Result<Batch> try_out(Load& workload, Seconds length) {
   workload.start(0, length);
   return workload.collect(0);
 }

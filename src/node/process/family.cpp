@@ -19,8 +19,8 @@ std::vector<int> all_pids() {
 
 }  // namespace
 
-Family::Family(int lead_pid, std::optional<std::string> slurm_job)
-    : lead_pid_(lead_pid), slurm_job_(std::move(slurm_job)), known_(all_pids()) {}
+Family::Family(int supervisor_pid, std::optional<std::string> slurm_job)
+    : supervisor_pid_(supervisor_pid), slurm_job_(std::move(slurm_job)), known_(all_pids()) {}
 
 void Family::adopt(int pid) {
   if (!members_.insert(pid).second) return;
@@ -30,7 +30,7 @@ void Family::adopt(int pid) {
 
 // What srun starts descends from a slurmstepd, which names its step only a moment after its start.
 Family::Kinship Family::kinship_of(const ProcessStat& process) const {
-  if (process.parent == lead_pid_ || members_.contains(process.parent)) return Kinship::member;
+  if (process.parent == supervisor_pid_ || members_.contains(process.parent)) return Kinship::member;
   if (!slurm_job_ || !process.name.starts_with("slurmstepd")) return Kinship::stranger;
   const auto step = parse_stepd_title(read_command("/proc", process.id.pid));
   if (!step) return Kinship::undecided;

@@ -13,8 +13,8 @@ namespace gputare {
 /// host only once, and only if that process is new.
 class Family {
  public:
-  /// The lead's later children are members, and so are the later steps of the Slurm job.
-  Family(int lead_pid, std::optional<std::string> slurm_job);
+  /// The supervisor's later children are members, and so are the later steps of the Slurm job.
+  Family(int supervisor_pid, std::optional<std::string> slurm_job);
 
   /// Takes in a process that is there already, with its descendants.
   void adopt(int pid);
@@ -28,7 +28,7 @@ class Family {
 
   [[nodiscard]] Kinship kinship_of(const ProcessStat& process) const;
 
-  int lead_pid_;
+  int supervisor_pid_;
   std::optional<std::string> slurm_job_;
   /// Every process of the last listing, in order.
   std::vector<int> known_;

@@ -10,14 +10,15 @@
 
 namespace gputare {
 
-OwnProcesses::OwnProcesses(int lead_pid, std::optional<int> parent_pid)
-    : lead_pid_(lead_pid), parent_pid_(parent_pid), self_(identify(::getpid())) {}
+OwnProcesses::OwnProcesses(int supervisor_pid, std::optional<int> parent_pid)
+    : supervisor_pid_(supervisor_pid), parent_pid_(parent_pid), self_(identify(::getpid())) {}
 
 std::vector<ProcessId> OwnProcesses::list() const {
   std::set<ProcessId> found;
   if (parent_pid_) found.insert(identify(*parent_pid_));
   const auto is_not_this = [&](const ProcessId& child) { return child.pid != self_.pid; };
-  for (const ProcessId& id : descendants(parent_pid_.value_or(lead_pid_), is_not_this)) found.insert(id);
+  for (const ProcessId& id : descendants(parent_pid_.value_or(supervisor_pid_), is_not_this))
+    found.insert(id);
   for (const ProcessId& id : in_later_steps()) found.insert(id);
   return {found.begin(), found.end()};
 }

@@ -11,7 +11,7 @@ namespace gputare {
 class OwnProcesses {
  public:
   /// `parent_pid` stands in for CMD under `gputare start`.
-  OwnProcesses(int lead_pid, std::optional<int> parent_pid);
+  OwnProcesses(int supervisor_pid, std::optional<int> parent_pid);
 
   /// Their descendants, and the steps of our Slurm job that are younger than this process, which is left
   /// out with its own descendants. Parents come first. It reads all of /proc.
@@ -23,7 +23,7 @@ class OwnProcesses {
  private:
   [[nodiscard]] std::vector<ProcessId> in_later_steps() const;
 
-  int lead_pid_;
+  int supervisor_pid_;
   std::optional<int> parent_pid_;
   ProcessId self_;
 };

@@ -52,13 +52,14 @@ std::optional<Seconds> cpu_clock_of(int pid) {
   return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
 }
 
-ThreadTimes::ThreadTimes(int lead_pid) : lead_pid_(lead_pid), leads_children_(time_of_leads_children()) {}
+ThreadTimes::ThreadTimes(int supervisor_pid)
+    : supervisor_pid_(supervisor_pid), leads_children_(time_of_leads_children()) {}
 
 bool ThreadTimes::are_kept() { return read_schedstat("/proc/self/schedstat").has_value(); }
 
 Seconds ThreadTimes::time_of_leads_children() const {
-  const auto stat = read_stat("/proc", lead_pid_);
-  return stat ? stat->cpu_time - cpu_clock_of(lead_pid_).value_or(0s) : 0s;
+  const auto stat = read_stat("/proc", supervisor_pid_);
+  return stat ? stat->cpu_time - cpu_clock_of(supervisor_pid_).value_or(0s) : 0s;
 }
 
 std::vector<ThreadUse> ThreadTimes::update(int pid, Process& process, std::vector<ThreadUse>& passing) {

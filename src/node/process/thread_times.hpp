@@ -21,8 +21,8 @@ class ThreadTimes {
     std::optional<int> busiest;
   };
 
-  /// The time of CMD and its orphans goes to the lead once they have ended.
-  explicit ThreadTimes(int lead_pid);
+  /// The time of CMD and its orphans goes to the supervisor once they have ended.
+  explicit ThreadTimes(int supervisor_pid);
 
   /// The kernel keeps these times. gVisor does not.
   static bool are_kept();
@@ -48,7 +48,7 @@ class ThreadTimes {
   [[nodiscard]] Seconds time_of_leads_children() const;
   void add_unseen(std::vector<ThreadUse>& threads, const std::vector<ThreadUse>& passing);
 
-  int lead_pid_;
+  int supervisor_pid_;
   Seconds leads_children_{0};
   std::map<int, Process> processes_;
   /// The processes' CPU time, less what was seen of their threads.

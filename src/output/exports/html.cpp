@@ -35,10 +35,10 @@ std::string html_of(const Paragraph& paragraph) {
 
 std::string html_of(const Code& code) { return fmt::format("<pre>{}</pre>\n", html_text(code.text)); }
 
-std::string html_of(const KeyFigures& figures) {
-  if (figures.items.empty()) return "";
+std::string html_of(const KeyFigures& metrics) {
+  if (metrics.items.empty()) return "";
   std::string html = R"(<dl class="figures">)";
-  for (const auto& [label, value, remark] : figures.items)
+  for (const auto& [label, value, remark] : metrics.items)
     html += fmt::format("<div><dt>{}</dt><dd>{}<small>{}</small></dd></div>", html_text(label),
                         html_text(value), html_text(remark));
   return html + "</dl>\n";

@@ -67,9 +67,9 @@ std::string markdown_of(const Table& table) {
   return text;
 }
 
-std::string markdown_of(const KeyFigures& figures) {
+std::string markdown_of(const KeyFigures& metrics) {
   std::string text;
-  for (const auto& [label, value, remark] : figures.items)
+  for (const auto& [label, value, remark] : metrics.items)
     text += fmt::format("- {}: **{}**{}\n", prose(label), prose(value),
                         remark.empty() ? "" : ", " + prose(remark));
   return text;

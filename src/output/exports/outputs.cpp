@@ -39,8 +39,8 @@ SystemResult<> try_writing(const Path& file) {
 
 /// The flag that reads it.
 std::optional<std::string_view> reader_of(const Path& file, const Options& options) {
-  for (const MetricSpec& metric : options.figures.metrics)
-    if (are_one_file(file, metric.file)) return "--metric";
+  for (const MetricSpec& spec : options.metrics.specs)
+    if (are_one_file(file, spec.file)) return "--metric";
   const auto window = parse_window(options.policy.part.window.value_or(""));
   return window && are_one_file(file, window->file) ? std::optional<std::string_view>{"--window"}
                                                     : std::nullopt;

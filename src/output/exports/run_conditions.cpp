@@ -73,15 +73,15 @@ Table gpus_table(const Summary& summary, const Places& places) {
 }
 
 std::string counter_text(int field, const Sample& means) {
-  const auto value = profiling_metric(field).get(means);
+  const auto value = profiling_field(field).get(means);
   if (!value) return "-";
   return is_link_field(field) ? to_text(BytesPerSecond{*value}) : to_text(Ratio{*value});
 }
 
 Table profiles_table(const Summary& summary, const Places& places) {
   Table table{{{"GPU"}}};
-  for (const Metric& metric : profiling_metrics) {
-    std::string name{metric.key.substr(0, std::min(metric.key.find("_ratio"), metric.key.find("_bytes")))};
+  for (const TelemetryField& field : profiling_fields) {
+    std::string name{field.key.substr(0, std::min(field.key.find("_ratio"), field.key.find("_bytes")))};
     std::ranges::replace(name, '_', ' ');
     table.columns.push_back({std::move(name), true});
   }

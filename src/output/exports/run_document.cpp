@@ -78,40 +78,40 @@ Table add_callouts(Document& document, const Summary& summary, const Places& pla
 }
 
 KeyFigures key_figures(const Summary& summary) {
-  KeyFigures figures;
-  const std::size_t shown = summary.figures.size() <= most_key_metrics ? summary.figures.size() : 0;
-  figures.items.reserve(shown + 3);
-  for (const Figure& figure : std::span{summary.figures}.first(shown))
-    figures.items.push_back(
-        {figure.name, figure_value_text(figure),
-         figure.error ? figure.error->what : fmt::format("{} is better", name_of(figure.better))});
-  if (!summary.duration) return figures;
-  figures.items.push_back({"Time", to_text(*summary.duration),
+  KeyFigures metrics;
+  const std::size_t shown = summary.metrics.size() <= most_key_metrics ? summary.metrics.size() : 0;
+  metrics.items.reserve(shown + 3);
+  for (const Metric& metric : std::span{summary.metrics}.first(shown))
+    metrics.items.push_back(
+        {metric.name, metric_value_text(metric),
+         metric.error ? metric.error->what : fmt::format("{} is better", name_of(metric.better))});
+  if (!summary.duration) return metrics;
+  metrics.items.push_back({"Time", to_text(*summary.duration),
                            summary.judged_part.empty()
                                ? ""
                                : fmt::format("judged: {}, of {}", stretches_text(summary.judged_part),
                                              to_text(command_length(summary)))});
-  figures.items.push_back({"Energy", summary.energy.amount ? to_text(*summary.energy.amount) : "unknown",
+  metrics.items.push_back({"Energy", summary.energy.amount ? to_text(*summary.energy.amount) : "unknown",
                            energy_remarks(summary.energy)});
   std::set<std::string> models;
   for (const GpuSummary& gpu : summary.gpus) models.insert(gpu.info.name);
-  figures.items.push_back(
+  metrics.items.push_back(
       {"GPUs judged", fmt::to_string(summary.gpus.size()),
        join(std::vector(models.begin(), models.end()), ", ") +
            (summary.nodes.size() > 1 ? fmt::format(", on {} nodes", summary.nodes.size()) : "")});
-  return figures;
+  return metrics;
 }
 
 Table metrics_table(const Summary& summary) {
   Table table{{{"Metric"}, {"Value", true}, {"Better"}, {"Remark"}}};
-  if (summary.figures.size() <= most_key_metrics) return table;
-  table.rows.reserve(summary.figures.size());
-  for (const Figure& figure : summary.figures)
+  if (summary.metrics.size() <= most_key_metrics) return table;
+  table.rows.reserve(summary.metrics.size());
+  for (const Metric& metric : summary.metrics)
     table.rows.push_back(
-        {figure.name,
-         {figure_value_text(figure), figure.value ? std::nullopt : std::optional{Tone::doubtful}},
-         std::string{name_of(figure.better)},
-         figure.error ? figure.error->what : ""});
+        {metric.name,
+         {metric_value_text(metric), metric.value ? std::nullopt : std::optional{Tone::doubtful}},
+         std::string{name_of(metric.better)},
+         metric.error ? metric.error->what : ""});
   return table;
 }
 

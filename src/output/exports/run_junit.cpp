@@ -26,9 +26,9 @@ void add_finding(TestCase& test, const Finding& finding, const Summary& summary)
 TestCase command_case(const Summary& summary) {
   TestCase test{.group = "gputare", .name = "command", .time = command_length(summary)};
   test.output_lines.push_back(shell_words(summary.command));
-  for (const Figure& figure : summary.figures)
-    test.output_lines.push_back(fmt::format("{}: {}{}", figure.name, figure_value_text(figure),
-                                            figure.error ? ": " + figure.error->what : ""));
+  for (const Metric& metric : summary.metrics)
+    test.output_lines.push_back(fmt::format("{}: {}{}", metric.name, metric_value_text(metric),
+                                            metric.error ? ": " + metric.error->what : ""));
   if (!summary.verdict) {
     test.result = TestResult::error;
     test.reason = summary.error.value_or(Error{"the GPUs were not ready", "see gputare who"});

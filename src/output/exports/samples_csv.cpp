@@ -14,12 +14,12 @@
 namespace gputare::exports {
 namespace {
 
-std::vector<const Metric*> csv_metrics(bool with_profiling) {
-  const Metric* const power = &metrics.at(metric_row("power_watts"));
-  std::vector<const Metric*> columns{power};
-  for (const Metric& metric :
-       std::span{metrics}.first(with_profiling ? metrics.size() : plain_metrics.size()))
-    if (&metric != power) columns.push_back(&metric);
+std::vector<const TelemetryField*> csv_fields(bool with_profiling) {
+  const TelemetryField* const power = &telemetry_fields.at(field_row("power_watts"));
+  std::vector<const TelemetryField*> columns{power};
+  for (const TelemetryField& field :
+       std::span{telemetry_fields}.first(with_profiling ? telemetry_fields.size() : plain_fields.size()))
+    if (&field != power) columns.push_back(&field);
   return columns;
 }
 
@@ -45,7 +45,7 @@ class SampleRows {
  public:
   SampleRows(std::span<const JudgedRun> runs, Sink& sink)
       : sink_(sink),
-        columns_(csv_metrics(
+        columns_(csv_fields(
             std::ranges::any_of(runs, [](const JudgedRun& run) { return run.timeline.has_profiling; }))) {
     std::set<std::string> nodes;
     for (const JudgedRun& run : runs) nodes.insert(run.summary.nodes.begin(), run.summary.nodes.end());
@@ -54,7 +54,7 @@ class SampleRows {
 
   void write_headings() {
     std::string line = "timestamp,gpu";
-    for (const Metric* metric : columns_) line += fmt::format(",{}", metric->key);
+    for (const TelemetryField* field : columns_) line += fmt::format(",{}", field->key);
     sink_.write(line + ",elapsed_seconds,phase,node,uuid,run_id\n");
   }
 
@@ -66,9 +66,9 @@ class SampleRows {
       line_.clear();
       const auto out = std::back_inserter(line_);
       fmt::format_to(out, "{:.6f},{}", (source.began + walked.at).count(), known->second.id);
-      for (const Metric* metric : columns_) {
+      for (const TelemetryField* field : columns_) {
         line_ += ',';
-        if (const auto value = metric->get(walked.sample)) line_ += csv_number(*value);
+        if (const auto value = field->get(walked.sample)) line_ += csv_number(*value);
       }
       fmt::format_to(out, ",{:.6f},{},{}", walked.at.count(), phases.at(walked.at), known->second.rest);
       sink_.write(line_);
@@ -87,7 +87,7 @@ class SampleRows {
   }
 
   Sink& sink_;
-  std::vector<const Metric*> columns_;
+  std::vector<const TelemetryField*> columns_;
   bool names_nodes_ = false;
   std::string line_;
 };

@@ -142,7 +142,7 @@ std::string phases_json(const Summary& summary) {
   });
 }
 
-std::string channel_json(const DrawnMetric& channel) {
+std::string channel_json(const DrawnField& channel) {
   return fmt::format(R"({{"name":"{}","unit":"{}","decimals":{}}})", channel.name, channel.unit,
                      channel.decimals);
 }

@@ -78,16 +78,16 @@ class GpuTrace {
   void add(const WalkedSample& walked, Seconds at) {
     if (walked.silence) add_gap("samples", at - *walked.silence, at);
     latest_ = at;
-    for (const DrawnMetric& channel : channels) add_reading(channel, walked.sample);
-    for (const int field : profiling_fields_) {
-      const Metric& metric = profiling_metric(field);
-      if (const auto value = metric.get(walked.sample))
-        writer_.add_value(process_, "profiling", metric.key, at, *value);
+    for (const DrawnField& channel : channels) add_reading(channel, walked.sample);
+    for (const int id : profiling_fields_) {
+      const TelemetryField& field = profiling_field(id);
+      if (const auto value = field.get(walked.sample))
+        writer_.add_value(process_, "profiling", field.key, at, *value);
     }
   }
 
   void finish() {
-    for (const DrawnMetric& channel : channels) {
+    for (const DrawnField& channel : channels) {
       const Counter& counter = counters_[channel.name];
       if (counter.missing_since) add_gap(channel.name, *counter.missing_since, latest_);
       if (counter.value) writer_.add_value(process_, channel.name, channel.unit, latest_, *counter.value);
@@ -100,8 +100,8 @@ class GpuTrace {
     std::optional<Seconds> missing_since;
   };
 
-  void add_reading(const DrawnMetric& channel, const Sample& sample) {
-    const auto reading = metrics.at(channel.row).get(sample);
+  void add_reading(const DrawnField& channel, const Sample& sample) {
+    const auto reading = telemetry_fields.at(channel.row).get(sample);
     if (reading.is(Missing::not_read) || reading.is(Missing::not_supported)) return;
     Counter& counter = counters_[channel.name];
     if (!reading || !std::isfinite(*reading)) {

@@ -55,7 +55,7 @@ bool is_of_job(const Path& record, const std::string& job) {
   if (is_experiment(record)) add_records(record, runs);
   const auto header = read_record_header(runs.empty() ? record : runs.front().second);
   return header && (header->caller_job_id == job || header->job_id == job ||
-                    (header->lead_step && header->lead_step->is_in_job(job)));
+                    (header->supervisor_step && header->supervisor_step->is_in_job(job)));
 }
 
 }  // namespace

@@ -49,13 +49,13 @@ struct Reader {
 
   void unless_empty(std::string_view key, std::string& member) { defaulted(key, member); }
 
-  void metrics(Sample& sample) {
-    for (const auto& metric : gputare::metrics) {
+  void readings(Sample& sample) {
+    for (const auto& field : gputare::telemetry_fields) {
       Reading<Count> count;
-      (*this)(metric.key, count);
+      (*this)(field.key, count);
       const Reading<double> number = count.map([](Count known) { return known.value; });
-      if (has_a_wrong_sign(metric, number)) throw Malformed{fmt::format("\"{}\" is negative", metric.key)};
-      metric.set(sample, number);
+      if (has_a_wrong_sign(field, number)) throw Malformed{fmt::format("\"{}\" is negative", field.key)};
+      field.set(sample, number);
     }
   }
 };

@@ -50,10 +50,9 @@ class Writer {
     if (!member.empty()) (*this)(key, member);
   }
 
-  void metrics(const Sample& sample) {
-    for (const auto& metric : gputare::metrics)
-      (*this)(metric.key,
-              Reading<Count>{metric.get(sample).map([](double number) { return Count{number}; })});
+  void readings(const Sample& sample) {
+    for (const auto& field : gputare::telemetry_fields)
+      (*this)(field.key, Reading<Count>{field.get(sample).map([](double number) { return Count{number}; })});
   }
 
   // `fields` serves both directions, so it takes a reference that this direction never writes through.

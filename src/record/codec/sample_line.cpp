@@ -80,11 +80,11 @@ std::optional<Event> read_sample_line(std::string_view line) {
   auto& [gpu, sample] = std::get<Sampled>(event.body);
   if (cursor.skip_key("node") && !cursor.take_text(event.node)) return std::nullopt;
   if (!cursor.skip_key("gpu") || !cursor.take_text(gpu)) return std::nullopt;
-  for (const Metric& metric : metrics) {
-    if (!cursor.skip_key(metric.key)) continue;
+  for (const TelemetryField& field : telemetry_fields) {
+    if (!cursor.skip_key(field.key)) continue;
     const auto reading = cursor.take_reading();
     if (!reading) return std::nullopt;
-    metric.set(sample, *reading);
+    field.set(sample, *reading);
   }
   if (cursor.rest() != "}") return std::nullopt;
   return event;

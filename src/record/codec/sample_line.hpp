@@ -7,8 +7,8 @@
 
 namespace gputare {
 
-/// A `sample` event exactly as `encode` writes one. Nearly all that a watching lead reads is that, and the
-/// JSON library takes several times as long. Any other line gives nothing, and is the library's to judge.
+/// A `sample` event exactly as `encode` writes one. Nearly all that a watching supervisor reads is that, and
+/// the JSON library takes several times as long. Any other line gives nothing, and is the library's to judge.
 std::optional<Event> read_sample_line(std::string_view line);
 
 }  // namespace gputare

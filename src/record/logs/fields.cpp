@@ -31,7 +31,7 @@ constexpr Field text(std::string_view spellings, Label label) {
 
 consteval Field reading(std::string_view spellings, std::string_view key, Measure measure,
                         Field::Kind kind = Field::Kind::metric) {
-  return {spellings, kind, metric_row(key), measure.dimension, measure.scale};
+  return {spellings, kind, field_row(key), measure.dimension, measure.scale};
 }
 
 constexpr Field fact(std::string_view spellings, Fact which, Measure measure) {

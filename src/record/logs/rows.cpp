@@ -182,7 +182,7 @@ void RowReader::read_reasons(const Source& source, bool& has_mask) {
 }
 
 bool RowReader::read_values() {
-  static_assert(metrics.size() <= 64);
+  static_assert(telemetry_fields.size() <= 64);
   std::uint64_t filled = 0;
   bool has_mask = false;
   understood_cells_ = 0;
@@ -200,12 +200,12 @@ bool RowReader::read_values() {
     } else if ((filled >> target & 1U) == 0) {
       auto value = read_number(source);
       // dcgmi reads its profiling counters less often than it prints them.
-      if (!value && target >= plain_metrics.size()) value = Missing::not_read;
-      metrics.at(target).set(row_.sample, value);
+      if (!value && target >= plain_fields.size()) value = Missing::not_read;
+      telemetry_fields.at(target).set(row_.sample, value);
       filled |= std::uint64_t{value.has_value()} << target;
     } else if (kind == Field::Kind::summand) {
-      const Metric& metric = metrics.at(target);
-      if (const auto more = read_number(source)) metric.set(row_.sample, *metric.get(row_.sample) + *more);
+      const TelemetryField& field = telemetry_fields.at(target);
+      if (const auto more = read_number(source)) field.set(row_.sample, *field.get(row_.sample) + *more);
     }
   }
   return understood_cells_ > 0 || has_times_;

@@ -116,7 +116,7 @@ void add_to_fingerprint(std::uint64_t& print, const Row& row) {
     print = std::rotl(print ^ std::bit_cast<std::uint64_t>(number), 29) * 0x9e3779b97f4a7c15;
   };
   mix(std::round(row.time.value_or(0s) / 1ms));
-  for (const Metric& metric : metrics) mix(metric.get(row.sample).value_or(-1));
+  for (const TelemetryField& field : telemetry_fields) mix(field.get(row.sample).value_or(-1));
 }
 
 void describe_source(Survey& survey, const Layout& layout, const Row& first) {
@@ -125,7 +125,7 @@ void describe_source(Survey& survey, const Layout& layout, const Row& first) {
   survey.start = first.time.value_or(0s);
   if (!said_to_be_missing(first.label(Label::driver))) survey.driver = first.label(Label::driver);
   survey.has_profiling = std::ranges::any_of(layout.columns, [](const Column& column) {
-    return column.field->kind == Field::Kind::metric && column.field->target >= plain_metrics.size();
+    return column.field->kind == Field::Kind::metric && column.field->target >= plain_fields.size();
   });
 }
 

@@ -56,14 +56,15 @@ struct RunStarted {
   std::optional<std::string> git_commit;
   /// The wall clock at this event's time.
   Seconds unix_time{0};
-  ProcessId lead;
-  /// The lead's ancestors. One that holds a GPU context has called gputare, and is part of the benchmark.
+  ProcessId supervisor;
+  /// The supervisor's ancestors. One that holds a GPU context has called gputare, and is part of the
+  /// benchmark.
   std::vector<ProcessId> callers;
-  /// The node on which `lead`, and CMD's PID, mean something.
-  std::optional<std::string> lead_node;
-  /// The lead's own place in Slurm.
-  std::optional<SlurmStep> lead_step;
-  /// The job that CMD starts its steps in, for a lead that may be outside it (--slurm, --slurm-job).
+  /// The node on which `supervisor`, and CMD's PID, mean something.
+  std::optional<std::string> supervisor_node;
+  /// The supervisor's own place in Slurm.
+  std::optional<SlurmStep> supervisor_step;
+  /// The job that CMD starts its steps in, for a supervisor that may be outside it (--slurm, --slurm-job).
   std::optional<std::string> job_id;
   /// $SLURM_JOB_ID, which a shell from salloc has too, though it is in no step.
   std::optional<std::string> caller_job_id;
@@ -210,8 +211,8 @@ struct SampleWindow {
   int count = 0;
   /// The microseconds from each sample to the next.
   std::string gaps;
-  /// One for each row of `metrics`. It is empty if that reading was never asked for.
-  std::array<std::string, metrics.size()> columns;
+  /// One for each row of `telemetry_fields`. It is empty if that reading was never asked for.
+  std::array<std::string, telemetry_fields.size()> columns;
 };
 
 /// A GPU's process list, when it differs from the last. `Sample::process_count` shows each time it was read.
@@ -220,7 +221,7 @@ struct ProcessesListed {
 
   std::string gpu;
   std::vector<GpuProcess> processes;
-  /// Where some PIDs are another namespace's: how many of the lead's descendants hold the device open.
+  /// Where some PIDs are another namespace's: how many of the supervisor's descendants hold the device open.
   std::optional<int> own_device_holders;
   /// Where some process is in a container: the container clients that CMD has been seen to run.
   std::vector<ContainerClient> own_clients;
@@ -339,7 +340,7 @@ struct Event {
                    SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
                    Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released, RunEnded, LoadOpened,
                    LoadApplied, ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded,
-                   ValidationStopped, FiguresRead, WindowRead, HealthRead, UnwatchedListed>;
+                   ValidationStopped, MetricsRead, WindowRead, HealthRead, UnwatchedListed>;
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

@@ -37,9 +37,9 @@ struct Hold {
   unsigned uid = 0;
   std::string user;
   std::string run_id;
-  /// That of a run's lead. A lock has none.
+  /// That of a run's supervisor. A lock has none.
   std::optional<int> pid;
-  /// The lead has been stopped, as by Ctrl-Z.
+  /// The supervisor has been stopped, as by Ctrl-Z.
   bool stopped = false;
   Seconds age{0};
   /// How long ago anything of its owner's was last seen on the GPU. Nothing where nobody looks.

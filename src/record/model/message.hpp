@@ -8,8 +8,8 @@
 
 #include "record/model/event.hpp"
 
-// What lead, agent and keeper say to each other. Requests go down; events, replies and heartbeats come up.
-// Both ends are the same binary, so unlike a record this may change freely.
+// What supervisor, agent and keeper say to each other. Requests go down; events, replies and heartbeats come
+// up. Both ends are the same binary, so unlike a record this may change freely.
 
 namespace gputare {
 
@@ -33,7 +33,7 @@ struct Open {
   Seconds open_timeout{0};
   /// How long NVML's start may take.
   Seconds start_timeout{0};
-  int lead_pid = 0;
+  int supervisor_pid = 0;
   /// Under `gputare start`: the process that stands in for CMD.
   std::optional<int> parent_pid;
   /// --gpus. Where it names MIG instances, only those are read.
@@ -59,7 +59,7 @@ struct Watch {
   bool awaits_departures = false;
   /// How many nodes write to the same record. The more, the more samples go into one event.
   int nodes = 1;
-  /// The lead acts on each sample, so none is held back for a window.
+  /// The supervisor acts on each sample, so none is held back for a window.
   bool live = false;
   /// It is a run's watch, so the time that CMD's threads lose is counted.
   bool times_threads = false;
@@ -81,7 +81,7 @@ struct Profile {
 };
 
 /// Each of these GPUs answers with `HealthRead`, and the reply comes after the last.
-struct Examine {
+struct QueryHealth {
   static constexpr std::string_view tag = "examine";
 
   std::vector<std::string> gpus;
@@ -134,8 +134,8 @@ struct Mind {
 };
 
 struct Request {
-  using Body =
-      std::variant<Open, Watch, Profile, Examine, Lock, Release, Recover, Mind, OpenLoad, ApplyLoad, EndLoad>;
+  using Body = std::variant<Open, Watch, Profile, QueryHealth, Lock, Release, Recover, Mind, OpenLoad,
+                            ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

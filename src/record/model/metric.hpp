@@ -10,7 +10,7 @@
 #include "base/result.hpp"
 #include "base/time.hpp"
 
-// What a benchmark says of itself: its own figures (--metric), and which part of its run counts.
+// What a benchmark says of itself: its own metrics (--metric), and which part of its run counts.
 
 namespace gputare {
 
@@ -20,7 +20,7 @@ constexpr auto names(Better /*tag*/) {
   return std::to_array<Named<Better>>({{Better::lower, "lower"}, {Better::higher, "higher"}});
 }
 
-/// What a figure's `better` rests on, weakest first.
+/// What a metric's `better` rests on, weakest first.
 enum class Grounds { none, wording, flag };
 
 constexpr auto names(Grounds /*tag*/) {
@@ -28,14 +28,14 @@ constexpr auto names(Grounds /*tag*/) {
       {{Grounds::none, "none"}, {Grounds::wording, "wording"}, {Grounds::flag, "flag"}});
 }
 
-/// What a figure's `error` is about, where the file or the output was read without trouble.
+/// What a metric's `error` is about, where the file or the output was read without trouble.
 enum class Flaw { no_time, unfinished_work };
 
 constexpr auto names(Flaw /*tag*/) {
   return std::to_array<Named<Flaw>>({{Flaw::no_time, "no-time"}, {Flaw::unfinished_work, "unfinished-work"}});
 }
 
-struct Figure {
+struct Metric {
   std::string name;
   /// Finite, or else nothing, and then `error` says why.
   std::optional<double> value;
@@ -46,19 +46,19 @@ struct Figure {
   std::optional<Error> error;
   Grounds grounds = Grounds::none;
   std::optional<Flaw> flaw;
-  /// How many requests it is a figure of, where a serving benchmark counts them.
+  /// How many requests it is a metric of, where a serving benchmark counts them.
   std::optional<double> completed_requests;
 };
 
-inline bool left_work_undone(const Figure& figure) {
-  return figure.error && (figure.value || figure.flaw == Flaw::unfinished_work);
+inline bool left_work_undone(const Metric& metric) {
+  return metric.error && (metric.value || metric.flaw == Flaw::unfinished_work);
 }
 
 /// After CMD has ended.
-struct FiguresRead {
+struct MetricsRead {
   static constexpr std::string_view tag = "metrics";
 
-  std::vector<Figure> figures;
+  std::vector<Metric> metrics;
 };
 
 /// After CMD has ended: the Unix times that it wrote for --window, or why there are none.

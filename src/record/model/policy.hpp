@@ -51,7 +51,7 @@ struct Policy {
   std::vector<ProcessPattern> own;
   std::vector<ProcessPattern> ignore;
   /// Rules whose effect the user changed.
-  std::map<Rule, Effect> effects;
+  std::map<RuleId, Effect> effects;
   Thresholds thresholds;
   FailOn fail_on = FailOn::inconclusive;
   /// A lock made elsewhere, to judge against.

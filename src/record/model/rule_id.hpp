@@ -7,7 +7,7 @@
 
 namespace gputare {
 
-enum class Rule {
+enum class RuleId {
   foreign_process,
   clock_off_lock,
   slow_clock,
@@ -33,31 +33,31 @@ enum class Rule {
   unusual_setting,
 };
 
-constexpr auto names(Rule /*tag*/) {
-  return std::to_array<Named<Rule>>({
-      {Rule::foreign_process, "foreign-process"},
-      {Rule::clock_off_lock, "clock-off-lock"},
-      {Rule::slow_clock, "slow-clock"},
-      {Rule::throttled, "throttled"},
-      {Rule::device_error, "device-error"},
-      {Rule::setting_changed, "setting-changed"},
-      {Rule::host_starved, "host-starved"},
-      {Rule::unwatched_gpu, "unwatched-gpu"},
-      {Rule::unknown_process, "unknown-process"},
-      {Rule::telemetry_gap, "telemetry-gap"},
-      {Rule::not_logged, "not-logged"},
-      {Rule::sibling, "sibling"},
-      {Rule::unfinished_work, "unfinished-work"},
-      {Rule::power_capped, "power-capped"},
-      {Rule::clock_moved, "clock-moved"},
-      {Rule::gpu_unused, "gpu-unused"},
-      {Rule::lock_unverified, "lock-unverified"},
-      {Rule::presumed_ours, "presumed-ours"},
-      {Rule::unsupported, "unsupported"},
-      {Rule::straggler, "straggler"},
-      {Rule::host_busy, "host-busy"},
-      {Rule::display_active, "display-active"},
-      {Rule::unusual_setting, "unusual-setting"},
+constexpr auto names(RuleId /*tag*/) {
+  return std::to_array<Named<RuleId>>({
+      {RuleId::foreign_process, "foreign-process"},
+      {RuleId::clock_off_lock, "clock-off-lock"},
+      {RuleId::slow_clock, "slow-clock"},
+      {RuleId::throttled, "throttled"},
+      {RuleId::device_error, "device-error"},
+      {RuleId::setting_changed, "setting-changed"},
+      {RuleId::host_starved, "host-starved"},
+      {RuleId::unwatched_gpu, "unwatched-gpu"},
+      {RuleId::unknown_process, "unknown-process"},
+      {RuleId::telemetry_gap, "telemetry-gap"},
+      {RuleId::not_logged, "not-logged"},
+      {RuleId::sibling, "sibling"},
+      {RuleId::unfinished_work, "unfinished-work"},
+      {RuleId::power_capped, "power-capped"},
+      {RuleId::clock_moved, "clock-moved"},
+      {RuleId::gpu_unused, "gpu-unused"},
+      {RuleId::lock_unverified, "lock-unverified"},
+      {RuleId::presumed_ours, "presumed-ours"},
+      {RuleId::unsupported, "unsupported"},
+      {RuleId::straggler, "straggler"},
+      {RuleId::host_busy, "host-busy"},
+      {RuleId::display_active, "display-active"},
+      {RuleId::unusual_setting, "unusual-setting"},
   });
 }
 

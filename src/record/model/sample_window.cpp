@@ -149,10 +149,10 @@ SampleWindow pack(std::string gpu, std::span<const TimedSample> samples) {
   for (std::size_t at = 1; at < samples.size(); ++at)
     column.emplace_back(static_cast<double>((samples[at].time - samples[at - 1].time).count()));
   window.gaps = write_column(column, whole_microseconds);
-  for (std::size_t row = 0; row < metrics.size(); ++row) {
+  for (std::size_t row = 0; row < telemetry_fields.size(); ++row) {
     column.clear();
-    for (const TimedSample& timed : samples) column.push_back(metrics.at(row).get(timed.sample));
-    window.columns.at(row) = write_column(column, metrics.at(row).resolution);
+    for (const TimedSample& timed : samples) column.push_back(telemetry_fields.at(row).get(timed.sample));
+    window.columns.at(row) = write_column(column, telemetry_fields.at(row).resolution);
   }
   return window;
 }
@@ -174,7 +174,7 @@ std::optional<std::vector<Time>> unpack_times(const SampleWindow& window, Time l
 
 std::optional<std::vector<Reading<double>>> unpack_column(const SampleWindow& window, std::size_t row) {
   if (!has_a_sane_count(window)) return std::nullopt;
-  const Metric& kind = metrics.at(row);
+  const TelemetryField& kind = telemetry_fields.at(row);
   auto column = read_column(window.columns.at(row), kind.resolution, static_cast<std::size_t>(window.count));
   const auto is_wrong = [&](const Reading<double>& value) { return has_a_wrong_sign(kind, value); };
   if (column && std::ranges::any_of(*column, is_wrong)) return std::nullopt;
@@ -186,11 +186,11 @@ std::optional<std::vector<TimedSample>> unpack(const SampleWindow& window, Time 
   if (!times) return std::nullopt;
   std::vector<TimedSample> samples(times->size());
   for (std::size_t at = 0; at < samples.size(); ++at) samples[at].time = (*times)[at];
-  for (std::size_t row = 0; row < metrics.size(); ++row) {
+  for (std::size_t row = 0; row < telemetry_fields.size(); ++row) {
     if (window.columns.at(row).empty()) continue;
     const auto column = unpack_column(window, row);
     if (!column) return std::nullopt;
-    const Metric& kind = metrics.at(row);
+    const TelemetryField& kind = telemetry_fields.at(row);
     for (std::size_t at = 0; at < samples.size(); ++at) kind.set(samples[at].sample, (*column)[at]);
   }
   return samples;

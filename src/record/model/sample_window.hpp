@@ -26,7 +26,7 @@ SampleWindow pack(std::string gpu, std::span<const TimedSample> samples);
 /// `last` is the event's time. Nothing if the window is malformed.
 std::optional<std::vector<TimedSample>> unpack(const SampleWindow& window, Time last);
 
-/// Its parts, for a reader that wants only some metrics. `row` is a place in `metrics`.
+/// Its parts, for a reader that wants only some metrics. `row` is a place in `telemetry_fields`.
 std::optional<std::vector<Time>> unpack_times(const SampleWindow& window, Time last);
 std::optional<std::vector<Reading<double>>> unpack_column(const SampleWindow& window, std::size_t row);
 

@@ -15,7 +15,7 @@ namespace gputare {
 
 /// What one rule saw on one GPU, or on a node, for one cause.
 struct Finding {
-  Rule rule = Rule::telemetry_gap;
+  RuleId rule = RuleId::telemetry_gap;
   Effect effect = Effect::note;
   std::string node;
   /// Nothing if it is about the node or the whole run.
@@ -95,7 +95,7 @@ struct GpuSummary {
 };
 
 /// A GPU's median busy clock, beside that of the run's other GPUs of its model.
-struct Standing {
+struct ClockRank {
   std::string node;
   std::string gpu;
   Megahertz clock{0};
@@ -167,7 +167,7 @@ struct Summary {
   std::vector<Stretch> judged_part;
   /// In the order of their first marks.
   std::vector<Phase> phases;
-  std::vector<Figure> figures;
+  std::vector<Metric> metrics;
 
   bool simulated = false;
   /// The record has its last line.
@@ -186,12 +186,12 @@ struct Summary {
   std::map<std::string, std::vector<GpuInfo>> known_gpus;
   std::vector<GpuSummary> gpus;
   /// The one that lies furthest below its twins.
-  std::optional<Standing> slowest;
+  std::optional<ClockRank> slowest;
   /// Of the judged GPUs together.
   Energy energy;
   std::optional<Seconds> driver_time;
   /// Rules whose effect the user changed.
-  std::map<Rule, Effect> changed_rules;
+  std::map<RuleId, Effect> changed_rules;
   /// Gravest first.
   std::vector<Finding> findings;
   std::optional<LogSummary> log;

@@ -22,7 +22,7 @@ constexpr Resolution gauge_steps(double steps_per_unit) { return {steps_per_unit
 constexpr Resolution counter_steps(double steps_per_unit) { return {steps_per_unit, true}; }
 
 /// One member of `Sample`, as a plain number.
-struct Metric {
+struct TelemetryField {
   /// Its key in records and JSON, ending in its unit.
   std::string_view key;
   std::string_view help;
@@ -48,7 +48,7 @@ constexpr T from_number(double number) {
 }
 
 template <auto Member>
-constexpr Metric metric(std::string_view key, std::string_view help, Resolution resolution) {
+constexpr TelemetryField field(std::string_view key, std::string_view help, Resolution resolution) {
   using T = typename std::remove_cvref_t<decltype(Sample{}.*Member)>::value_type;
   return {key, help, resolution,
           [](const Sample& sample) -> Reading<double> {
@@ -61,72 +61,74 @@ constexpr Metric metric(std::string_view key, std::string_view help, Resolution 
 }
 
 /// Records and `status` loop over this table, so a new metric is one row here and its driver read.
-inline constexpr std::array metrics{
-    metric<&Sample::memory_used>("memory_used_bytes", "Device memory in use", gauge_steps(1.0 / 4096)),
-    metric<&Sample::busy>("busy_ratio", "Share of time with any kernel running", gauge_steps(100)),
-    metric<&Sample::memory_busy>("memory_busy_ratio", "Share of time with memory traffic", gauge_steps(100)),
-    metric<&Sample::clock>("clock_mhz", "Clock of the compute units", gauge_steps(1)),
-    metric<&Sample::memory_clock>("memory_clock_mhz", "Clock of the memory", gauge_steps(1)),
-    metric<&Sample::power>("power_watts", "Power drawn", gauge_steps(10)),
-    metric<&Sample::temperature>("temperature_celsius", "Temperature of the chip", gauge_steps(1)),
-    metric<&Sample::throttle_reasons>("throttle_reason_bits", "Why the clock is held down", gauge_steps(1)),
-    metric<&Sample::energy>("energy_joules", "Energy used, as a counter", counter_steps(10)),
-    metric<&Sample::power_capped_time>("power_capped_seconds", "Time held at the power limit, as a counter",
-                                       counter_steps(1e4)),
-    metric<&Sample::thermal_time>("thermal_seconds", "Time slowed by heat, as a counter", counter_steps(1e5)),
-    metric<&Sample::power_brake_time>("power_brake_seconds", "Time under the power brake, as a counter",
-                                      counter_steps(1e5)),
-    metric<&Sample::process_count>("process_count", "Processes that the driver lists", gauge_steps(1)),
-    metric<&Sample::unlisted_memory>("unlisted_memory_bytes", "Used memory that no listed process holds",
-                                     gauge_steps(1.0 / 4096)),
-    metric<&Sample::uncorrected_errors>("uncorrected_error_count", "Uncorrected errors, as a counter",
-                                        counter_steps(1)),
-    metric<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver",
-                                 gauge_steps(1e5)),
-    metric<&Sample::corrected_errors>("corrected_error_count", "Corrected errors, as a counter",
-                                      counter_steps(1)),
+inline constexpr std::array telemetry_fields{
+    field<&Sample::memory_used>("memory_used_bytes", "Device memory in use", gauge_steps(1.0 / 4096)),
+    field<&Sample::busy>("busy_ratio", "Share of time with any kernel running", gauge_steps(100)),
+    field<&Sample::memory_busy>("memory_busy_ratio", "Share of time with memory traffic", gauge_steps(100)),
+    field<&Sample::clock>("clock_mhz", "Clock of the compute units", gauge_steps(1)),
+    field<&Sample::memory_clock>("memory_clock_mhz", "Clock of the memory", gauge_steps(1)),
+    field<&Sample::power>("power_watts", "Power drawn", gauge_steps(10)),
+    field<&Sample::temperature>("temperature_celsius", "Temperature of the chip", gauge_steps(1)),
+    field<&Sample::throttle_reasons>("throttle_reason_bits", "Why the clock is held down", gauge_steps(1)),
+    field<&Sample::energy>("energy_joules", "Energy used, as a counter", counter_steps(10)),
+    field<&Sample::power_capped_time>("power_capped_seconds", "Time held at the power limit, as a counter",
+                                      counter_steps(1e4)),
+    field<&Sample::thermal_time>("thermal_seconds", "Time slowed by heat, as a counter", counter_steps(1e5)),
+    field<&Sample::power_brake_time>("power_brake_seconds", "Time under the power brake, as a counter",
+                                     counter_steps(1e5)),
+    field<&Sample::process_count>("process_count", "Processes that the driver lists", gauge_steps(1)),
+    field<&Sample::unlisted_memory>("unlisted_memory_bytes", "Used memory that no listed process holds",
+                                    gauge_steps(1.0 / 4096)),
+    field<&Sample::uncorrected_errors>("uncorrected_error_count", "Uncorrected errors, as a counter",
+                                       counter_steps(1)),
+    field<&Sample::driver_time>("driver_seconds", "Time that this sample spent in the driver",
+                                gauge_steps(1e5)),
+    field<&Sample::corrected_errors>("corrected_error_count", "Corrected errors, as a counter",
+                                     counter_steps(1)),
     // The profiling counters come last, in the order of DCGM's numbers.
-    metric<&Sample::engine_active>("engine_active_ratio",
-                                   "Share of time with the graphics or compute engine at work",
-                                   gauge_steps(1000)),
-    metric<&Sample::sm_active>("sm_active_ratio", "Share of the SMs with a warp on them", gauge_steps(1000)),
-    metric<&Sample::sm_occupancy>("sm_occupancy_ratio", "Warps on the SMs, over all that they can hold",
+    field<&Sample::engine_active>("engine_active_ratio",
+                                  "Share of time with the graphics or compute engine at work",
                                   gauge_steps(1000)),
-    metric<&Sample::tensor_active>("tensor_active_ratio", "Share of cycles with the tensor pipes at work",
-                                   gauge_steps(1000)),
-    metric<&Sample::dram_active>("dram_active_ratio", "Share of the memory bandwidth in use",
+    field<&Sample::sm_active>("sm_active_ratio", "Share of the SMs with a warp on them", gauge_steps(1000)),
+    field<&Sample::sm_occupancy>("sm_occupancy_ratio", "Warps on the SMs, over all that they can hold",
                                  gauge_steps(1000)),
-    metric<&Sample::fp64_active>("fp64_active_ratio", "Share of cycles with the FP64 pipe at work",
-                                 gauge_steps(1000)),
-    metric<&Sample::fp32_active>("fp32_active_ratio", "Share of cycles with the FP32 pipe at work",
-                                 gauge_steps(1000)),
-    metric<&Sample::fp16_active>("fp16_active_ratio", "Share of cycles with the FP16 pipe at work",
-                                 gauge_steps(1000)),
-    metric<&Sample::pcie_tx>("pcie_tx_bytes_per_second", "Sent over PCIe, with headers", gauge_steps(1e-5)),
-    metric<&Sample::pcie_rx>("pcie_rx_bytes_per_second", "Received over PCIe, with headers",
-                             gauge_steps(1e-5)),
-    metric<&Sample::nvlink_tx>("nvlink_tx_bytes_per_second", "Sent over NVLink", gauge_steps(1e-5)),
-    metric<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
+    field<&Sample::tensor_active>("tensor_active_ratio", "Share of cycles with the tensor pipes at work",
+                                  gauge_steps(1000)),
+    field<&Sample::dram_active>("dram_active_ratio", "Share of the memory bandwidth in use",
+                                gauge_steps(1000)),
+    field<&Sample::fp64_active>("fp64_active_ratio", "Share of cycles with the FP64 pipe at work",
+                                gauge_steps(1000)),
+    field<&Sample::fp32_active>("fp32_active_ratio", "Share of cycles with the FP32 pipe at work",
+                                gauge_steps(1000)),
+    field<&Sample::fp16_active>("fp16_active_ratio", "Share of cycles with the FP16 pipe at work",
+                                gauge_steps(1000)),
+    field<&Sample::pcie_tx>("pcie_tx_bytes_per_second", "Sent over PCIe, with headers", gauge_steps(1e-5)),
+    field<&Sample::pcie_rx>("pcie_rx_bytes_per_second", "Received over PCIe, with headers",
+                            gauge_steps(1e-5)),
+    field<&Sample::nvlink_tx>("nvlink_tx_bytes_per_second", "Sent over NVLink", gauge_steps(1e-5)),
+    field<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
 };
 
-consteval std::size_t metric_row(std::string_view key) {
-  return static_cast<std::size_t>(std::ranges::find(metrics, key, &Metric::key) - metrics.begin());
+consteval std::size_t field_row(std::string_view key) {
+  return static_cast<std::size_t>(std::ranges::find(telemetry_fields, key, &TelemetryField::key) -
+                                  telemetry_fields.begin());
 }
 
 constexpr int first_profiling_field = 1001;
-inline constexpr std::span<const Metric, 12> profiling_metrics = std::span{metrics}.last<12>();
+inline constexpr std::span<const TelemetryField, 12> profiling_fields =
+    std::span{telemetry_fields}.last<12>();
 /// Those that are read without being asked for.
-inline constexpr std::span plain_metrics =
-    std::span{metrics}.first(metrics.size() - profiling_metrics.size());
+inline constexpr std::span plain_fields =
+    std::span{telemetry_fields}.first(telemetry_fields.size() - profiling_fields.size());
 
 /// By DCGM's number, from 1001 to 1012.
-constexpr const Metric& profiling_metric(int field) {
-  return profiling_metrics[static_cast<std::size_t>(field - first_profiling_field)];
+constexpr const TelemetryField& profiling_field(int field) {
+  return profiling_fields[static_cast<std::size_t>(field - first_profiling_field)];
 }
 constexpr bool is_link_field(int field) { return field >= 1009; }
 
 inline std::vector<int> all_profiling_fields() {
-  std::vector<int> fields(profiling_metrics.size());
+  std::vector<int> fields(profiling_fields.size());
   std::iota(fields.begin(), fields.end(), first_profiling_field);
   return fields;
 }

@@ -12,6 +12,6 @@ inline constexpr Seconds time_for_a_process_to_end = 5s;
 bool is_living(const ProcessId& process);
 
 /// SIGTERM, then SIGKILL. After each it waits until they have gone, but no longer than `patience`.
-void end_processes(Lead& lead, std::span<const ProcessId> processes, Seconds patience);
+void end_processes(Supervisor& supervisor, std::span<const ProcessId> processes, Seconds patience);
 
 }  // namespace gputare

@@ -12,7 +12,7 @@ namespace gputare {
 
 using EventSink = std::function<void(const Event&)>;
 
-/// The lead's handle on an agent, a keeper or a worker. Nothing here waits without a deadline.
+/// The supervisor's handle on an agent, a keeper or a worker. Nothing here waits without a deadline.
 class Peer {
  public:
   static Result<Peer> start(const char* role);

@@ -9,10 +9,10 @@
 namespace gputare {
 
 /// Has these GPUs' samples carry the profiling counters `fields` from now on, and no others.
-Result<> start_profiling(Lead& lead, const Options& options, Profile wanted);
+Result<> start_profiling(Supervisor& supervisor, const Options& options, Profile wanted);
 
 /// Every counter of these GPUs, over a short while. By UUID.
-std::map<std::string, Profiled> profile_once(Lead& lead, const Options& options,
+std::map<std::string, Profiled> profile_once(Supervisor& supervisor, const Options& options,
                                              const std::vector<std::string>& gpus);
 
 }  // namespace gputare

@@ -27,7 +27,7 @@ Error finished_slow_start(Seconds duration) {
 
 void StartNotice::note(Seconds age) {
   if (age < slow_start || std::exchange(told_, true)) return;
-  tell(
+  print_message(
       "gputare: waiting for NVIDIA's driver to start, which takes up to 4 s for each GPU without persistence "
       "mode\n");
 }

@@ -51,13 +51,14 @@ Open host_setup(const Options& options) {
           .start_timeout = options.driver_start_timeout};
 }
 
-Lead::Lead(const Options& options) : options_(options), uid_(benchmark_uid()), signals_(handled_signals()) {}
+Supervisor::Supervisor(const Options& options)
+    : options_(options), uid_(benchmark_uid()), signals_(handled_signals()) {}
 
-Lead::~Lead() { dismiss_agent(); }
+Supervisor::~Supervisor() { dismiss_agent(); }
 
-Open Lead::setup() const {
+Open Supervisor::setup() const {
   Open request = host_setup(options_);
-  request.lead_pid = ::getpid();
+  request.supervisor_pid = ::getpid();
   request.parent_pid = options_.parent;
   request.gpus = options_.gpus;
   request.follows_visible_devices = !options_.shows_all_gpus;
@@ -66,7 +67,7 @@ Open Lead::setup() const {
   return request;
 }
 
-Result<> Lead::open(Seconds patience, const std::function<Time()>& deadline) {
+Result<> Supervisor::open(Seconds patience, const std::function<Time()>& deadline) {
   if (options_.sysfs != Options{}.sysfs) check_folder("--sysfs and GPUTARE_SYSFS", options_.sysfs);
   if (options_.procfs) check_folder("--procfs and GPUTARE_PROCFS", *options_.procfs);
   if (auto started = start_agent(); !started) return started;
@@ -76,20 +77,20 @@ Result<> Lead::open(Seconds patience, const std::function<Time()>& deadline) {
                   : ask(request, patience * patiences_for_open, Interruptible::yes);
 }
 
-Result<> Lead::replace_agent() {
+Result<> Supervisor::replace_agent() {
   return start_agent().map([&] { send(setup()); });
 }
 
-Result<> Lead::start_agent() {
+Result<> Supervisor::start_agent() {
   dismiss_agent();
   agent_loss_.reset();
   silence_ = start_time_ = 0s;
   return Peer::start("agent").map([&](Peer&& agent) { agent_ = std::move(agent); });
 }
 
-int Lead::send(Request::Body request) { return agent_ ? agent_->send(std::move(request)) : 0; }
+int Supervisor::send(Request::Body request) { return agent_ ? agent_->send(std::move(request)) : 0; }
 
-Result<> Lead::ask(Request::Body request, Seconds limit, Interruptible interruptible) {
+Result<> Supervisor::ask(Request::Body request, Seconds limit, Interruptible interruptible) {
   const Time asked = BootClock::now();
   const Seconds allowed_before = allowed_for_starts_;
   // A keeper starts the driver too, and so does the daemon behind it. The agent holds the GPUs open by now,
@@ -105,8 +106,8 @@ Result<> Lead::ask(Request::Body request, Seconds limit, Interruptible interrupt
   return reply;
 }
 
-Result<> Lead::await_reply(Request::Body request, const std::function<Time()>& deadline,
-                           Interruptible interruptible) {
+Result<> Supervisor::await_reply(Request::Body request, const std::function<Time()>& deadline,
+                                 Interruptible interruptible) {
   const auto* const watch = std::get_if<Watch>(&request);
   const auto watched = watch != nullptr ? watch->gpus : std::vector<std::string>{};
   const int id = send(std::move(request));
@@ -114,7 +115,7 @@ Result<> Lead::await_reply(Request::Body request, const std::function<Time()>& d
   for (bool last_chance = false; agent_ && !agent_loss_ && !last_chance;) {
     // We may have been stopped, so what has arrived is read before the deadline is judged.
     last_chance = BootClock::now() >= deadline();
-    pump(deadline());
+    poll(deadline());
     if (auto reply = agent_->take_reply(id)) return *reply;
     if (interruption_ && interruptible == Interruptible::yes) return can_go_on();
     last_chance = last_chance && BootClock::now() >= deadline();
@@ -125,7 +126,7 @@ Result<> Lead::await_reply(Request::Body request, const std::function<Time()>& d
   return fail(hung_call(watched, 0s).value_or(hung_call_error("a call", deadline() - asked)));
 }
 
-void Lead::follow_start() {
+void Supervisor::follow_start() {
   // A start that was given up goes on showing in the heartbeats.
   const Seconds age =
       std::min(time_in_start(agent_->slow_calls()).value_or(0s), options_.driver_start_timeout);
@@ -135,12 +136,12 @@ void Lead::follow_start() {
   start_notice_.note(age);
 }
 
-void Lead::allow_for_start(Seconds more) {
+void Supervisor::allow_for_start(Seconds more) {
   allowed_for_starts_ += more;
   if (on_start_time && more != 0s) on_start_time(allowed_for_starts_);
 }
 
-void Lead::pump(Time deadline, std::vector<pollfd> wanted) {
+void Supervisor::poll(Time deadline, std::vector<pollfd> wanted) {
   const Time start = BootClock::now();
   if (also_wait_for) std::ranges::copy(also_wait_for(), std::back_inserter(wanted));
   wanted.insert(wanted.end(), {signals_.interest(), agent_ ? agent_->interest() : pollfd{.fd = -1}});
@@ -152,7 +153,7 @@ void Lead::pump(Time deadline, std::vector<pollfd> wanted) {
   handle_signals();
 }
 
-void Lead::listen_to_agent(Seconds waited) {
+void Supervisor::listen_to_agent(Seconds waited) {
   const bool heard = agent_->drain([&](const Event& heard_of) {
     std::optional<Event> list;
     if (!shows_all_arguments && std::holds_alternative<ProcessesListed>(heard_of.body))
@@ -173,7 +174,7 @@ void Lead::listen_to_agent(Seconds waited) {
   }
 }
 
-void Lead::handle_signals() {
+void Supervisor::handle_signals() {
   while (const auto signal = signals_.take()) {
     if (signal->number == SIGCHLD) {
       reap_children();
@@ -186,7 +187,7 @@ void Lead::handle_signals() {
 }
 
 // As a subreaper we inherit CMD's orphans, which would pile up as zombies.
-void Lead::reap_children() {
+void Supervisor::reap_children() {
   int status = 0;
   for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WCONTINUED)) > 0;) {
     if (agent_ && pid == agent_->pid() && !WIFCONTINUED(status)) agent_->note_exit(status);
@@ -194,13 +195,13 @@ void Lead::reap_children() {
   }
 }
 
-void Lead::dismiss_agent() {
+void Supervisor::dismiss_agent() {
   // It may have a DCGM engine to stop.
   if (agent_) agent_->dismiss(options_.profiling ? options_.driver_timeout : 0s);
   agent_.reset();
 }
 
-std::optional<Error> Lead::hung_call(const std::vector<std::string>& gpus, Seconds age) const {
+std::optional<Error> Supervisor::hung_call(const std::vector<std::string>& gpus, Seconds age) const {
   if (!agent_) return std::nullopt;
   const SlowCall* oldest = nullptr;
   for (const auto& call : agent_->slow_calls())
@@ -211,7 +212,7 @@ std::optional<Error> Lead::hung_call(const std::vector<std::string>& gpus, Secon
   return hung_call_error(fmt::format("{} on {}", oldest->call, label(*gpu)), oldest->age);
 }
 
-Result<> Lead::can_go_on() const {
+Result<> Supervisor::can_go_on() const {
   if (interruption_) return fail("interrupted by " + describe_signal(*interruption_));
   return agent_loss_ ? fail(*agent_loss_) : Result<>{};
 }

@@ -17,14 +17,14 @@ Open host_setup(const Options& options);
 
 /// The process that the user started, as an event loop over its signals, its children and its agent.
 /// It never loads a driver, and never waits without a deadline.
-class Lead {
+class Supervisor {
  public:
   enum class Interruptible { no, yes };
 
-  explicit Lead(const Options& options);
-  ~Lead();
-  Lead(const Lead&) = delete;
-  Lead& operator=(const Lead&) = delete;
+  explicit Supervisor(const Options& options);
+  ~Supervisor();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
 
   /// Starts the agent and waits for its hello. One driver call may take `patience`, and the driver's start
   /// has its own limit. A `deadline`, which `on_start_time` may move, ends the wait whatever it is for.
@@ -38,7 +38,7 @@ class Lead {
   Result<> ask(Request::Body request, Seconds limit, Interruptible interruptible);
 
   /// Waits until something happens, or until the deadline, and handles it. `wanted` end this one wait too.
-  void pump(Time deadline, std::vector<pollfd> wanted = {});
+  void poll(Time deadline, std::vector<pollfd> wanted = {});
   /// The part of that which takes the signals that have arrived.
   void handle_signals();
   /// Ends the agent. Its keeper, if any, then restores by itself.
@@ -68,9 +68,9 @@ class Lead {
   std::function<void(int pid, int wait_status)> on_child;
   /// Gets all the time that has been allowed for the driver's starts so far, whenever that changes.
   std::function<void(Seconds allowed)> on_start_time;
-  /// More descriptors that end a pump's wait.
+  /// More descriptors that end a poll's wait.
   std::function<std::vector<pollfd>()> also_wait_for;
-  /// Called in each pump, with the time that was spent listening.
+  /// Called in each poll, with the time that was spent listening.
   std::function<void(Seconds waited)> on_wake;
 
  private:

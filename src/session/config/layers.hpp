@@ -26,7 +26,7 @@ inline constexpr const char* site_config = "/etc/gputare/config.toml";
 /// --config, else GPUTARE_CONFIG.
 std::optional<Path> users_config(const Flags& flags);
 
-/// What the user gave to the lead of a Slurm job, as it applies on one of the nodes.
+/// What the user gave to the supervisor of a Slurm job, as it applies on one of the nodes.
 Flags flags_for_a_node(const TypedOptions& typed);
 
 /// Applies, each over the last: the user's config file, the environment, the flags.

@@ -39,7 +39,7 @@ Result<MemoryLimit> parse_memory_limit(Text text) {
   if (trim(text).ends_with('%'))
     return parse_percent(text).map([](Ratio share) { return MemoryLimit{.share = share}; });
   // Shell gates count in ratios, percent or MiB, and none means bytes by such a number.
-  if (const auto bare = parse_figure(text); bare && *bare > 0 && *bare < 1e6)
+  if (const auto bare = parse_real(text); bare && *bare > 0 && *bare < 1e6)
     return fail(fmt::format("'{}' needs a unit", text), "write it like 10%, 512MiB or 2g");
   return parse_bytes(text).map([](Bytes size) { return MemoryLimit{.bytes = size}; });
 }
@@ -215,7 +215,7 @@ std::span<const Option> option_table() {
   static const auto table = [] {
     std::vector<Option> all;
     for (const auto part : std::initializer_list<std::span<const Option>>{
-             common_flags, load_flags(), daemon_flags(), hook_flags(), figure_flags(), compare_flags(),
+             common_flags, load_flags(), daemon_flags(), hook_flags(), metric_flags(), compare_flags(),
              sweep_flags(), export_flags(), monitor_flags(), check_flags(), host_flags})
       all.insert(all.end(), part.begin(), part.end());
     return all;
@@ -230,7 +230,7 @@ const Option* find_option(std::string_view name) {
 }
 
 Result<> set_rule(Policy& policy, std::string_view id, std::string_view effect) {
-  return parse_choice<Rule>(id, "a rule").and_then([&](Rule rule) {
+  return parse_choice<RuleId>(id, "a rule").and_then([&](RuleId rule) {
     return parse_choice<Effect>(effect, "an effect").map([&](Effect chosen) {
       policy.effects[rule] = chosen;
     });

@@ -81,7 +81,7 @@ struct Options {
 
   LoadOptions load;
   HookOptions hooks;
-  FigureOptions figures;
+  MetricOptions metrics;
   ExportOptions exports;
   CompareOptions compare;
   SweepOptions sweep;

@@ -31,7 +31,7 @@ Result<int> parse_count(Text text, int least, int most) {
 }
 
 Result<Ratio> parse_share(Text text) {
-  const auto number = parse_figure(text).value_or(0);
+  const auto number = parse_real(text).value_or(0);
   if (number <= 0 || number >= 1) return parse_percent(text);
   return fail(
       fmt::format("'{}' needs its %, since it could mean {:g}% or {:g}%", trim(text), number * 100, number),

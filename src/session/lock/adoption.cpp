@@ -23,7 +23,7 @@ bool provides(const SeenLock& lock, const GpuSettings& wanted) {
 
 }  // namespace
 
-Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& hello,
+Result<std::vector<AppliedLock>> adopt_locks(const Reservation& reservation, const Hello& hello,
                                              const std::vector<std::string>& gpus,
                                              const GpuSettings& wanted) {
   std::vector<AppliedLock> adopted;
@@ -31,10 +31,11 @@ Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& he
     const auto refuse = [&](const Error& cause) {
       return failed_to(fmt::format("lock {} at {}", label_uuids(hello, {gpu}), to_text(wanted)), cause);
     };
-    const auto lock = std::ranges::find_if(
-        claim.locks(), [&](const SeenLock& seen) { return seen.gpu == gpu && claim.can_adopt(seen); });
-    if (lock == claim.locks().end()) {
-      if (!wanted.any() || !claim.queue().is_lent(gpu)) continue;
+    const auto lock = std::ranges::find_if(reservation.locks(), [&](const SeenLock& seen) {
+      return seen.gpu == gpu && reservation.can_adopt(seen);
+    });
+    if (lock == reservation.locks().end()) {
+      if (!wanted.any() || !reservation.queue().is_lent(gpu)) continue;
       return refuse(
           {"the gputare run around this one is measuring on it", "give the settings to that run instead"});
     }
@@ -52,19 +53,20 @@ Result<std::vector<AppliedLock>> adopt_locks(const Claim& claim, const Hello& he
   return adopted;
 }
 
-Result<> renew_own_locks(Lead& lead, const Options& options, const Claim& claim,
+Result<> renew_own_locks(Supervisor& supervisor, const Options& options, const Reservation& reservation,
                          const std::vector<std::string>& gpus) {
   std::map<std::string, std::pair<GpuSettings, std::vector<std::string>>> by_lock;
-  for (const SeenLock& lock : claim.locks()) {
+  for (const SeenLock& lock : reservation.locks()) {
     // The run around us is measuring under the lock, and root's lock for a job is not the user's to make.
     if (!is_own_standing_lock(lock) || lock.uid != invoking_uid() ||
-        std::ranges::count(gpus, lock.gpu) == 0 || claim.queue().is_lent(lock.gpu))
+        std::ranges::count(gpus, lock.gpu) == 0 || reservation.queue().is_lent(lock.gpu))
       continue;
     by_lock[lock.run_id].first = lock.requested;
     by_lock[lock.run_id].second.push_back(lock.gpu);
   }
   for (const auto& [id, lock] : by_lock)
-    if (auto made = RunLock{lead, options, claim.lease().ticket().run_id}.make_again(lock.second, lock.first);
+    if (auto made = RunLock{supervisor, options, reservation.lease().ticket().run_id}.make_again(lock.second,
+                                                                                                 lock.first);
         !made)
       return made;
   return {};

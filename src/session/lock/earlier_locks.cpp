@@ -14,7 +14,7 @@
 namespace gputare {
 namespace {
 
-/// What a site has set at boot is gone after one restore, so a user hears of it once in each boot.
+/// What a target has set at boot is gone after one restore, so a user hears of it once in each boot.
 bool is_first_since_boot(const Path& state_dir, const std::string& gpu) {
   const Path mark = state_dir / fmt::format("reset-{}-{}", invoking_uid(), gpu);
   const Seconds booted = unix_now() - BootClock::now().time_since_epoch();

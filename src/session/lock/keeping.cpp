@@ -17,24 +17,24 @@ namespace gputare {
 // The keeper gives up on a call after --driver-timeout by itself.
 Seconds time_to_restore(const Options& options) { return options.driver_timeout + 2s; }
 
-Result<> ask_keeper(Lead& lead, const Options& options, Request::Body request) {
+Result<> ask_keeper(Supervisor& supervisor, const Options& options, Request::Body request) {
   const Seconds limit =
       std::holds_alternative<Release>(request) ? time_to_restore(options) : options.driver_timeout * 4 + 2s;
-  return lead.ask(std::move(request), limit, Lead::Interruptible::no);
+  return supervisor.ask(std::move(request), limit, Supervisor::Interruptible::no);
 }
 
-void recover_leftovers(Lead& lead, const Options& options, const std::vector<SeenLock>& locks,
+void recover_leftovers(Supervisor& supervisor, const Options& options, const std::vector<SeenLock>& locks,
                        const std::vector<std::string>& gpus) {
   std::vector<std::string> abandoned;
   for (const auto& gpu : gpus)
     if (std::ranges::any_of(locks, [&](const SeenLock& lock) { return lock.abandoned && lock.gpu == gpu; }))
       abandoned.push_back(gpu);
   if (abandoned.empty()) return;
-  if (const auto recovered = ask_keeper(lead, options, Recover{abandoned}); !recovered)
+  if (const auto recovered = ask_keeper(supervisor, options, Recover{abandoned}); !recovered)
     return warn(
         {"an earlier run left a setting changed: " + recovered.error().what, recovered.error().next_step});
-  tell(fmt::format("gputare: restored {}, which an earlier run left locked\n",
-                   label_uuids(lead.node().hello(), abandoned)));
+  print_message(fmt::format("gputare: restored {}, which an earlier run left locked\n",
+                            label_uuids(supervisor.node().hello(), abandoned)));
 }
 
 std::vector<Error> take_ended_locks(const Options& options, const Hello& hello) {
@@ -63,7 +63,7 @@ void tell_of_rounding(const Hello& hello, const std::vector<AppliedLock>& locks)
     compare(lock.requested.power_limit, lock.settings.power_limit, "power limit");
   }
   for (const auto& [remark, gpus] : gpus_by_remark)
-    tell(fmt::format("gputare: {}: {}\n", label_uuids(hello, gpus), remark));
+    print_message(fmt::format("gputare: {}: {}\n", label_uuids(hello, gpus), remark));
 }
 
 std::string restore_command(const Options& options) {

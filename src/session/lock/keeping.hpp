@@ -13,10 +13,10 @@ namespace gputare {
 Seconds time_to_restore(const Options& options);
 
 /// Asks for a change, under a deadline that is only for a keeper that is stuck.
-Result<> ask_keeper(Lead& lead, const Options& options, Request::Body request);
+Result<> ask_keeper(Supervisor& supervisor, const Options& options, Request::Body request);
 
 /// Puts back what dead owners left on these GPUs, and says so. A failure is a warning.
-void recover_leftovers(Lead& lead, const Options& options, const std::vector<SeenLock>& locks,
+void recover_leftovers(Supervisor& supervisor, const Options& options, const std::vector<SeenLock>& locks,
                        const std::vector<std::string>& gpus);
 
 /// This user's standing locks that have ended without their asking. Each is given only once.

@@ -41,14 +41,15 @@ bool has_hidden_user(const GpuState& gpu, const Policy& policy) {
 
 }  // namespace
 
-Result<> check_nobody_else_works(Lead& lead, const Options& options, const std::vector<std::string>& gpus) {
+Result<> check_nobody_else_works(Supervisor& supervisor, const Options& options,
+                                 const std::vector<std::string>& gpus) {
   if (options.force || gpus.empty()) return {};
   const Watch watch{.gpus = gpus, .interval = look_interval, .list_interval = look_interval, .live = true};
-  auto checked = lead.ask(watch, options.driver_timeout, Lead::Interruptible::yes);
+  auto checked = supervisor.ask(watch, options.driver_timeout, Supervisor::Interruptible::yes);
   const Time deadline = after(BootClock::now(), time_for_utilization_to_fall);
-  for (const GpuState& gpu : lead.node().gpus()) {
+  for (const GpuState& gpu : supervisor.node().gpus()) {
     if (!checked || std::ranges::count(gpus, gpu.info.uuid) == 0) continue;
-    while (has_hidden_user(gpu, options.policy) && BootClock::now() < deadline) lead.pump(deadline);
+    while (has_hidden_user(gpu, options.policy) && BootClock::now() < deadline) supervisor.poll(deadline);
     auto user = listed_user(gpu, options.policy);
     if (!user && has_hidden_user(gpu, options.policy))
       user = fmt::format("a process that is hidden from us keeps it {} busy, and would be slowed",
@@ -60,7 +61,7 @@ Result<> check_nobody_else_works(Lead& lead, const Options& options, const std::
                            "locks all the same"});
   }
   // The agent's samples would hold up the keeper's calls.
-  lead.send(Watch{.interval = look_interval, .list_interval = look_interval});
+  supervisor.send(Watch{.interval = look_interval, .list_interval = look_interval});
   return checked;
 }
 

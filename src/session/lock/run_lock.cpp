@@ -19,14 +19,14 @@
 namespace gputare {
 
 Result<> RunLock::ask(Request::Body request) {
-  auto listener = std::exchange(lead_.on_event, nullptr);
-  lead_.on_event = [&](const Event& event, const GpuState* sampled) {
+  auto listener = std::exchange(supervisor_.on_event, nullptr);
+  supervisor_.on_event = [&](const Event& event, const GpuState* sampled) {
     if (const auto* const locked = std::get_if<Locked>(&event.body)) locked_ = *locked;
     if (const auto* const released = std::get_if<Released>(&event.body)) keepers_word_ = *released;
     if (listener) listener(event, sampled);
   };
-  auto answer = ask_keeper(lead_, options_, std::move(request));
-  lead_.on_event = std::move(listener);
+  auto answer = ask_keeper(supervisor_, options_, std::move(request));
+  supervisor_.on_event = std::move(listener);
   return answer;
 }
 
@@ -46,9 +46,9 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
   refused_ = !locked;
   if (!locked) return fail(locked.error());
   seen_in_journal_ = locked_.route != Route::daemon || !journalled(true).empty();
-  tell_of_rounding(lead_.node().hello(), locked_.locks);
+  tell_of_rounding(supervisor_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
-      (own_job_id() ? !has_epilog(options_.state_dir) : !lead_.node().hello().sees_host_pids))
+      (own_job_id() ? !has_epilog(options_.state_dir) : !supervisor_.node().hello().sees_host_pids))
     warn({"if this whole job or container is killed, gputare is not left to restore the settings",
           "gputare daemon or gputare slurm epilog would; without them, " + mend({gpus.front()}) +
               (gpus.size() > 1 ? ", and so on for each GPU" : "")});
@@ -58,7 +58,7 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
 Result<> RunLock::make_again(const std::vector<std::string>& gpus, const GpuSettings& settings) {
   return ask(Lock{.gpus = gpus, .settings = settings, .run_id = run_id_, .job_id = own_job_id()})
       .and_then([&]() -> Result<> {
-        const auto names = label_uuids(lead_.node().hello(), gpus);
+        const auto names = label_uuids(supervisor_.node().hello(), gpus);
         if (locked_.route)
           return ask(Release{}).and_then([&]() -> Result<> {
             return fail(fmt::format("your lock on {} has just ended", names), "run again");
@@ -75,7 +75,7 @@ Result<> RunLock::make_again(const std::vector<std::string>& gpus, const GpuSett
 Result<Locked> RunLock::still_held(const std::vector<std::string>& gpus) const {
   if (gpus == gpus_ && (!seen_in_journal_ || journalled(true).size() >= gpus_.size())) return locked_;
   return fail(
-      fmt::format("the lock on {} has ended between two runs", label_uuids(lead_.node().hello(), gpus)),
+      fmt::format("the lock on {} has ended between two runs", label_uuids(supervisor_.node().hello(), gpus)),
       "its keeper or the daemon was ended, or somebody ran gputare restore; start again");
 }
 
@@ -98,22 +98,24 @@ Result<> RunLock::release_now() {
   if (!error) return {};
   auto left = journalled(false);
   if (left.empty()) left = gpus_;  // Somebody has removed the journal.
-  return fail(fmt::format("{} may still be locked: {}", label_uuids(lead_.node().hello(), left), error->what),
-              "once the driver answers, " + mend(left));
+  return fail(
+      fmt::format("{} may still be locked: {}", label_uuids(supervisor_.node().hello(), left), error->what),
+      "once the driver answers, " + mend(left));
 }
 
 Result<> RunLock::clean_up_after_loss() {
-  if (refused_ && !lead_.agent_loss() && journalled(false).empty()) return {};
+  if (refused_ && !supervisor_.agent_loss() && journalled(false).empty()) return {};
   // Without its agent, a keeper that lives restores by itself.
-  lead_.dismiss_agent();
+  supervisor_.dismiss_agent();
   const Time deadline = after(BootClock::now(), time_to_restore(options_));
   while (!journalled(true).empty()) {
     if (BootClock::now() >= deadline) return fail("the keeper is stopped, or stuck in the driver");
-    lead_.pump(after(BootClock::now(), 10ms));
+    supervisor_.poll(after(BootClock::now(), 10ms));
   }
   const auto abandoned = journalled(false);
   if (abandoned.empty()) return {};
-  return lead_.replace_agent().and_then([&] { return ask_keeper(lead_, options_, Recover{abandoned}); });
+  return supervisor_.replace_agent().and_then(
+      [&] { return ask_keeper(supervisor_, options_, Recover{abandoned}); });
 }
 
 std::string RunLock::mend(const std::vector<std::string>& gpus) const {

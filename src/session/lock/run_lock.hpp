@@ -11,8 +11,8 @@ namespace gputare {
 /// journal says what it left.
 class RunLock {
  public:
-  RunLock(Lead& lead, const Options& options, std::string run_id)
-      : lead_(lead), options_(options), run_id_(std::move(run_id)) {}
+  RunLock(Supervisor& supervisor, const Options& options, std::string run_id)
+      : supervisor_(supervisor), options_(options), run_id_(std::move(run_id)) {}
 
   Result<Locked> lock(const std::vector<std::string>& gpus, Until until = Until::run_ends);
   /// Makes the settings of the user's own standing lock again, which a reset of the GPU may have ended.
@@ -31,7 +31,7 @@ class RunLock {
   Result<> clean_up_after_loss();
   [[nodiscard]] std::string mend(const std::vector<std::string>& gpus) const;
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   const Options& options_;
   std::string run_id_;
   std::vector<std::string> gpus_;

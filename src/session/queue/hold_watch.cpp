@@ -31,9 +31,10 @@ Error explain_end(HoldEnd end, const Ticket& ticket) {
 
 }  // namespace
 
-HoldWatch::HoldWatch(Claim& claim, const Options& options) : claim_(claim), options_(options) {
-  claim_.note_use();
-  claim_.knock({});
+HoldWatch::HoldWatch(Reservation& reservation, const Options& options)
+    : reservation_(reservation), options_(options) {
+  reservation_.note_use();
+  reservation_.knock({});
 }
 
 bool HoldWatch::is_in_use(const GpuState& gpu) const {
@@ -48,11 +49,11 @@ std::optional<Error> HoldWatch::check(const NodeState& node, const std::vector<i
   const Time now = BootClock::now();
   if (now - checked_at_ < check_interval || now - std::exchange(checked_at_, now) > longest_pause)
     return std::nullopt;
-  const Ticket& ticket = claim_.lease().ticket();
+  const Ticket& ticket = reservation_.lease().ticket();
   if (std::ranges::any_of(indexes, [&](int index) { return is_in_use(node.at(index)); })) used_at_ = now;
   if (used_at_ == now && now - noted_at_ >= use_interval(ticket.longest_idle)) {
     noted_at_ = now;
-    claim_.note_use();
+    reservation_.note_use();
   }
   const auto end = why_hold_ends(options_.state_dir, ticket, now - used_at_);
   return end ? std::optional{explain_end(*end, ticket)} : std::nullopt;

@@ -12,7 +12,7 @@ namespace gputare {
 /// when they must be given up.
 class HoldWatch {
  public:
-  HoldWatch(Claim& claim, const Options& options);
+  HoldWatch(Reservation& reservation, const Options& options);
 
   /// Why the hold is over, if it is. `indexes` are the GPUs that the run watches.
   std::optional<Error> check(const NodeState& node, const std::vector<int>& indexes);
@@ -20,7 +20,7 @@ class HoldWatch {
  private:
   [[nodiscard]] bool is_in_use(const GpuState& gpu) const;
 
-  Claim& claim_;
+  Reservation& reservation_;
   const Options& options_;
   Time checked_at_ = BootClock::now();
   Time used_at_ = checked_at_;

@@ -18,9 +18,9 @@
 namespace gputare {
 namespace {
 
-// The agent wakes a lead that is stopped, and the keeper restores. So neither may be stopped itself.
-void continue_helpers(int lead) {
-  for (const ProcessId& id : descendants(lead, [](const ProcessId& /*child*/) { return true; })) {
+// The agent wakes a supervisor that is stopped, and the keeper restores. So neither may be stopped itself.
+void continue_helpers(int supervisor) {
+  for (const ProcessId& id : descendants(supervisor, [](const ProcessId& /*child*/) { return true; })) {
     const auto stat = read_stat("/proc", id.pid);
     if (stat && (stat->name == "gputare-agent" || stat->name == "gputare-keeper") && is_stopped(id.pid))
       ::kill(id.pid, SIGCONT);
@@ -58,7 +58,7 @@ bool has_forgotten_hold(const Path& state_dir, const std::vector<std::string>& g
   });
 }
 
-Result<> end_holds(Lead& lead, const Options& options, const std::vector<Hold>& holds) {
+Result<> end_holds(Supervisor& supervisor, const Options& options, const std::vector<Hold>& holds) {
   std::map<std::string, EndOrder> orders;
   for (const Hold& hold : holds)
     if (orders.try_emplace(hold.run_id, options.state_dir, hold.run_id).second) continue_helpers(*hold.pid);
@@ -67,11 +67,11 @@ Result<> end_holds(Lead& lead, const Options& options, const std::vector<Hold>& 
     auto left = survey_holds(options.state_dir);
     std::erase_if(left, [&](const Hold& hold) { return !orders.contains(hold.run_id); });
     if (left.empty()) return {};
-    if (BootClock::now() >= deadline || lead.interruption())
-      return fail(fmt::format("{} is still {}", label_uuids(lead.node().hello(), {left.front().gpu}),
+    if (BootClock::now() >= deadline || supervisor.interruption())
+      return fail(fmt::format("{} is still {}", label_uuids(supervisor.node().hello(), {left.front().gpu}),
                               describe(left.front())),
                   "it does not answer: end that process with kill -KILL, and run gputare restore again");
-    lead.pump(after(BootClock::now(), 50ms));
+    supervisor.poll(after(BootClock::now(), 50ms));
   }
 }
 

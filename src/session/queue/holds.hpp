@@ -18,6 +18,6 @@ std::vector<Hold> survey_holds(const Path& state_dir);
 bool has_forgotten_hold(const Path& state_dir, const std::vector<std::string>& gpus);
 
 /// Tells these runs to give up their GPUs and settings, and waits until they have. No process is ended.
-Result<> end_holds(Lead& lead, const Options& options, const std::vector<Hold>& holds);
+Result<> end_holds(Supervisor& supervisor, const Options& options, const std::vector<Hold>& holds);
 
 }  // namespace gputare

@@ -10,11 +10,12 @@
 namespace gputare {
 
 /// A waiter's conduct in the queue: which GPUs it may try for, and when it lets later runs pass.
-class Turn {
+class QueuePolicy {
  public:
   /// `wanted` are indexes. It needs `any` of them, or else all that no sibling task watches.
-  Turn(Claim& claim, const NodeState& node, std::vector<int> wanted, std::optional<int> any)
-      : claim_(claim), node_(node), wanted_(std::move(wanted)), any_(any) {}
+  QueuePolicy(Reservation& reservation, const NodeState& node, std::vector<int> wanted,
+              std::optional<int> any)
+      : reservation_(reservation), node_(node), wanted_(std::move(wanted)), any_(any) {}
 
   /// Gives back any lease, and reads the queue.
   void survey();
@@ -44,7 +45,7 @@ class Turn {
     return any_ ? static_cast<std::size_t>(*any_) : candidates_.size();
   }
 
-  Claim& claim_;
+  Reservation& reservation_;
   const NodeState& node_;
   std::vector<int> wanted_;
   std::optional<int> any_;

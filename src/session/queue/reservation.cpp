@@ -86,10 +86,10 @@ bool is_own_standing_lock(const SeenLock& lock) {
   return lock.job_id == own_job_id() && (lock.uid == invoking_uid() || lock.uid == 0);
 }
 
-Claim::Claim(const Options& options, Ticket ticket)
+Reservation::Reservation(const Options& options, Ticket ticket)
     : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
 
-void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instances) {
+void Reservation::narrow_to(const Hello& hello, const std::vector<std::string>& instances) {
   // A setting, and the watch that one task keeps for its siblings, are of the whole GPU.
   if (options_.settings.any() || lease_.ticket().sibling_group) return;
   for (const auto& gpu : hello.gpus)
@@ -98,7 +98,7 @@ void Claim::narrow_to(const Hello& hello, const std::vector<std::string>& instan
         lease_.ticket().slices.push_back({gpu.uuid, unit.uuid});
 }
 
-void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
+void Reservation::want(std::vector<std::string> gpus, bool stand_aside) {
   if (!keeps_) lease_.let_go();
   locks_ = survey_locks(options_.state_dir);
   if (keeps_) return lease_.refresh();
@@ -111,16 +111,16 @@ void Claim::want(std::vector<std::string> gpus, bool stand_aside) {
   if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpus_.clear();
 }
 
-bool Claim::can_adopt(const SeenLock& lock) const {
+bool Reservation::can_adopt(const SeenLock& lock) const {
   return is_own_standing_lock(lock) ||
          (!lock.abandoned && (queue().is_around_us(lock.run_id) || siblings_.is_relied_on(lock.run_id)));
 }
 
-bool Claim::is_kept(const std::string& gpu) const {
+bool Reservation::is_kept(const std::string& gpu) const {
   return keeps_ && std::ranges::count(lease_.ticket().gpus, gpu) > 0;
 }
 
-const SeenLock* Claim::others_lock(const std::string& gpu) const {
+const SeenLock* Reservation::others_lock(const std::string& gpu) const {
   // The run around us has settled with whatever lock there is.
   if (queue().is_lent(gpu) || is_kept(gpu)) return nullptr;
   const auto found = std::ranges::find_if(
@@ -128,12 +128,12 @@ const SeenLock* Claim::others_lock(const std::string& gpu) const {
   return found == locks_.end() ? nullptr : &*found;
 }
 
-bool Claim::is_reserved(const std::string& gpu) const {
+bool Reservation::is_reserved(const std::string& gpu) const {
   const auto* const lock = others_lock(gpu);
   return lock != nullptr && lock->until != Until::run_ends;
 }
 
-std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
+std::optional<Obstacle> Reservation::obstacle(const std::string& gpu) const {
   if (is_kept(gpu)) return std::nullopt;
   const auto* const holder = queue().holder(gpu);
   if (const auto* const lock = others_lock(gpu); lock != nullptr && (holder == nullptr || is_reserved(gpu)))
@@ -145,7 +145,7 @@ std::optional<Obstacle> Claim::obstacle(const std::string& gpu) const {
   return std::nullopt;
 }
 
-bool Claim::take(const std::vector<std::string>& gpus) {
+bool Reservation::take(const std::vector<std::string>& gpus) {
   if (keeps_) return true;
   if (const auto taken = lease_.take(gpus); !taken) {
     refused_gpus_.insert(taken.error());
@@ -165,14 +165,14 @@ bool Claim::take(const std::vector<std::string>& gpus) {
   return true;
 }
 
-void Claim::note_use() {
+void Reservation::note_use() {
   lease_.publish();
   for (const auto& lock : locks_)
     if (is_own_standing_lock(lock) && std::ranges::count(lease_.ticket().gpus, lock.gpu) > 0)
       gputare::note_use(options_.state_dir, lock.gpu, lock.uid);
 }
 
-void Claim::give_way() {
+void Reservation::give_way() {
   keeps_ = false;
   lease_.let_go();
   lease_.ticket().gpus.clear();

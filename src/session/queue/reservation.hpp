@@ -28,11 +28,11 @@ bool is_own_standing_lock(const SeenLock& lock);
 
 /// What other gputare commands have to say about our use of GPUs: by their leases, by their places in the
 /// queue, and by their locks.
-class Claim {
+class Reservation {
  public:
-  Claim(const Options& options, Ticket ticket);
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
+  Reservation(const Options& options, Ticket ticket);
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
 
   /// Where CMD gets only some MIG instances of a GPU, others may have the rest meanwhile.
   void narrow_to(const Hello& hello, const std::vector<std::string>& instances);

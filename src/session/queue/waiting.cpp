@@ -36,51 +36,51 @@ std::vector<ProcessId> callers_of_gputare(const Options& options) {
 
 class Waiting {
  public:
-  Waiting(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order)
-      : lead_(lead),
-        claim_(claim),
+  Waiting(Supervisor& supervisor, Reservation& reservation, const Options& options, const WaitOrder& order)
+      : supervisor_(supervisor),
+        reservation_(reservation),
         options_(options),
         order_(order),
         deadline_(after(order.start, options.policy.gate.timeout)),
-        quiet_time_(claim.lease().ticket().sibling_group ? time_for_siblings_to_agree : 0s),
-        turn_(claim, lead.node(), order.candidates, options.any),
-        gate_(order.candidates, options.policy, lead.node().hello().sees_host_pids,
-              {.lead_step = own_slurm_step(),
+        quiet_time_(reservation.lease().ticket().sibling_group ? time_for_siblings_to_agree : 0s),
+        policy_(reservation, supervisor.node(), order.candidates, options.any),
+        gate_(order.candidates, options.policy, supervisor.node().hello().sees_host_pids,
+              {.supervisor_step = own_slurm_step(),
                .callers = callers_of_gputare(options),
                .callers_work = order.callers_work || options.parent}),
-        progress_(lead.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
+        progress_(supervisor.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
-        earlier_listener_(std::exchange(lead.on_event, std::bind_front(&Waiting::take, this))) {}
+        earlier_listener_(std::exchange(supervisor.on_event, std::bind_front(&Waiting::take, this))) {}
 
   ~Waiting() {
-    lead_.on_event = std::move(earlier_listener_);
-    tell(progress_.erase());
+    supervisor_.on_event = std::move(earlier_listener_);
+    print_message(progress_.erase());
   }
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
 
   Result<Admission> run() {
-    turn_.survey();
+    policy_.survey();
     // Even the shortest wait is long enough for a forgotten hold to give way.
-    if (has_forgotten_hold(options_.state_dir, turn_.wanted_from_others()))
+    if (has_forgotten_hold(options_.state_dir, policy_.wanted_from_others()))
       deadline_ = std::max(deadline_, after(BootClock::now(), time_for_a_hold_to_end));
     // On an idle node one look is enough, if the lease comes first.
-    Picked picked = turn_.needs_all() && turn_.free() == turn_.candidates() &&
-                            turn_.may_pass(turn_.candidates(), order_.start)
-                        ? Picked{turn_.candidates()}
+    Picked picked = policy_.needs_all() && policy_.free() == policy_.candidates() &&
+                            policy_.may_pass(policy_.candidates(), order_.start)
+                        ? Picked{policy_.candidates()}
                         : std::nullopt;
     while (true) {
       // Only a fresh look, under the lease, decides. A GPU may hang by now, or we may have been stopped.
       const bool last_look = BootClock::now() >= deadline_;
-      const bool leased = picked && turn_.take(*picked);
+      const bool leased = picked && policy_.take(*picked);
       if (const auto looked = look(); !looked) return fail(looked.error());
       auto status = assess();
       const auto is_ready = [&](int index) { return std::ranges::count(status.ready_gpus, index) > 0; };
       if (leased && std::ranges::all_of(*picked, is_ready)) return admit(std::move(status), *picked);
 
       const bool was_refused = picked && !leased;
-      picked = turn_.pick(status, BootClock::now());
-      if (!picked && (last_look || (status.hopeless && turn_.needs_all())))
+      picked = policy_.pick(status, BootClock::now());
+      if (!picked && (last_look || (status.hopeless && policy_.needs_all())))
         return turn_away(std::move(status));
       if (last_look || (picked && was_refused)) continue;
       const auto chance = wait_for_a_chance();
@@ -95,21 +95,21 @@ class Waiting {
     const auto* const fault = std::get_if<Fault>(&event.body);
     if (fault == nullptr || (fault->xid && is_application_xid(*fault->xid))) return;
     // It came before the run, so no verdict will speak of it.
-    const auto gpu = std::ranges::find(lead_.node().hello().gpus, fault->gpu, &GpuInfo::uuid);
+    const auto gpu = std::ranges::find(supervisor_.node().hello().gpus, fault->gpu, &GpuInfo::uuid);
     interject({fmt::format("{} reported {} during the wait", label(*gpu),
                            fault->xid ? fmt::format("Xid {}", *fault->xid) : "an uncorrectable error"),
                "look for GPU errors in dmesg"});
   }
 
   void interject(const Error& warning) {
-    tell(progress_.erase());
+    print_message(progress_.erase());
     warn(warning);
   }
 
   // Another run's GPUs are left alone: each look at them takes the driver's lock from its benchmark.
   [[nodiscard]] Watch orders() const {
-    const auto& node = lead_.node();
-    Watch watch{.gpus = node.uuids(turn_.free()),
+    const auto& node = supervisor_.node();
+    Watch watch{.gpus = node.uuids(policy_.free()),
                 .interval = gate_interval,
                 .list_interval = list_interval,
                 .awaits_departures = true};
@@ -117,7 +117,7 @@ class Waiting {
     if (!held_up_ || own_job_id()) return watch;
     for (const auto& gpu : node.hello().gpus)
       if (!gpu.error && !gpu.forbidden && std::ranges::count(order_.candidates, gpu.index) == 0 &&
-          !turn_.obstacles().contains(gpu.index))
+          !policy_.obstacles().contains(gpu.index))
         watch.bystanders.push_back(gpu.uuid);
     return watch;
   }
@@ -125,18 +125,18 @@ class Waiting {
   Result<> look() {
     while (true) {
       watch_ = orders();
-      const auto looked = lead_.ask(watch_, gate_patience(options_), Lead::Interruptible::yes);
+      const auto looked = supervisor_.ask(watch_, gate_patience(options_), Supervisor::Interruptible::yes);
       if (drop_a_broken_candidate(looked ? options_.driver_timeout : hung_at_the_deadline)) continue;
       return looked.and_then([&] { return check_sound(false); });
     }
   }
 
   bool drop_a_broken_candidate(Seconds longest_call) {
-    for (const int index : turn_.free()) {
-      const auto& gpu = lead_.node().at(index);
+    for (const int index : policy_.free()) {
+      const auto& gpu = supervisor_.node().at(index);
       auto error = unusable(gpu);
-      if (!error) error = lead_.hung_call({gpu.info.uuid}, longest_call);
-      if (!error || !turn_.drop(index)) continue;
+      if (!error) error = supervisor_.hung_call({gpu.info.uuid}, longest_call);
+      if (!error || !policy_.drop(index)) continue;
       interject(failed_to("use " + label(gpu.info), *error).value());
       return true;
     }
@@ -144,8 +144,8 @@ class Waiting {
   }
 
   [[nodiscard]] GateStatus assess() const {
-    auto status = gate_.status(lead_.node(), BootClock::now(), turn_.obstacles());
-    const auto uuids = lead_.node().uuids(turn_.candidates());
+    auto status = gate_.status(supervisor_.node(), BootClock::now(), policy_.obstacles());
+    const auto uuids = supervisor_.node().uuids(policy_.candidates());
     std::erase_if(status.blockers,
                   [&](const Blocker& blocker) { return std::ranges::count(uuids, blocker.gpu) == 0; });
     return status;
@@ -155,8 +155,8 @@ class Waiting {
     for (Time next_survey;; held_up_ = true) {
       const Time now = BootClock::now();
       if (now >= next_survey) {
-        turn_.survey();
-        next_survey = after(now, turn_.poll_interval());
+        policy_.survey();
+        next_survey = after(now, policy_.poll_interval());
       }
       const bool watch_is_outdated = orders().gpus != watch_.gpus || orders().bystanders != watch_.bystanders;
       const auto sound = watch_is_outdated || drop_a_broken_candidate(options_.driver_timeout)
@@ -164,24 +164,24 @@ class Waiting {
                              : check_sound(now >= deadline_);
       if (!sound) return fail(sound.error());
       const auto status = assess();
-      auto picked = turn_.pick(status, now);
-      if (!picked) claim_.knock(turn_.wanted_from_others());
-      if (now >= deadline_ || (picked && turn_.may_pass(*picked, now))) return picked;
+      auto picked = policy_.pick(status, now);
+      if (!picked) reservation_.knock(policy_.wanted_from_others());
+      if (now >= deadline_ || (picked && policy_.may_pass(*picked, now))) return picked;
       if (!picked) show(status, now);
-      lead_.pump(std::min(deadline_, next_survey));
+      supervisor_.poll(std::min(deadline_, next_survey));
     }
   }
 
   void show(const GateStatus& status, Time now) {
     if (order_.on_progress) {
       order_.on_progress(status);
-    } else if (can_tell() && now - order_.start >= quiet_time_) {
-      tell(progress_.update(status, now - order_.start));
+    } else if (can_print_message() && now - order_.start >= quiet_time_) {
+      print_message(progress_.update(status, now - order_.start));
     }
   }
 
   [[nodiscard]] Admission admit(GateStatus status, const std::vector<int>& picked) const {
-    const auto uuids = lead_.node().uuids(picked);
+    const auto uuids = supervisor_.node().uuids(picked);
     std::erase_if(status.notes,
                   [&](const Blocker& note) { return std::ranges::count(uuids, note.gpu) == 0; });
     return {{.ready = true, .waited = BootClock::now() - order_.start, .notes = std::move(status.notes)},
@@ -195,28 +195,29 @@ class Waiting {
     return {{.waited = BootClock::now() - order_.start,
              .blockers = std::move(status.blockers),
              .notes = std::move(status.notes)},
-            turn_.candidates()};
+            policy_.candidates()};
   }
 
   [[nodiscard]] Result<> check_sound(bool time_is_up) const {
     if (const auto hung =
-            lead_.hung_call(watch_.gpus, time_is_up ? hung_at_the_deadline : options_.driver_timeout))
+            supervisor_.hung_call(watch_.gpus, time_is_up ? hung_at_the_deadline : options_.driver_timeout))
       return fail(*hung);
-    return lead_.can_go_on().and_then([&] { return check_usable(lead_.node(), turn_.candidates()); });
+    return supervisor_.can_go_on().and_then(
+        [&] { return check_usable(supervisor_.node(), policy_.candidates()); });
   }
 
-  Lead& lead_;
-  Claim& claim_;
+  Supervisor& supervisor_;
+  Reservation& reservation_;
   const Options& options_;
   const WaitOrder& order_;
   Time deadline_;
   Seconds quiet_time_;
-  Turn turn_;
+  QueuePolicy policy_;
   Watch watch_;
   bool held_up_ = false;
   Gate gate_;
   GateProgress progress_;
-  decltype(Lead::on_event) earlier_listener_;
+  decltype(Supervisor::on_event) earlier_listener_;
 };
 
 }  // namespace
@@ -227,38 +228,39 @@ Seconds gate_patience(const Options& options) {
   return std::min(options.driver_timeout, std::max(timeout, least_patience));
 }
 
-Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order) {
-  auto admission = Waiting{lead, claim, options, order}.run();
+Result<Admission> wait_at_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
+                               const WaitOrder& order) {
+  auto admission = Waiting{supervisor, reservation, options, order}.run();
   if (!admission || !admission->gate.ready) {
-    claim.want({});
-    claim.knock({});
+    reservation.want({});
+    reservation.knock({});
   }
   return admission;
 }
 
-Admission skip_the_gate(Lead& lead, Claim& claim, const Options& options,
+Admission skip_the_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
                         const std::vector<int>& candidates) {
-  Turn turn{claim, lead.node(), candidates, options.any};
+  QueuePolicy policy{reservation, supervisor.node(), candidates, options.any};
   const auto is_with_a_sibling = [&](const std::string& gpu) {
-    const auto* const holder = claim.queue().holder(gpu);
-    return holder == nullptr || claim.siblings().is_sibling(*holder);  // or it has yet to say
+    const auto* const holder = reservation.queue().holder(gpu);
+    return holder == nullptr || reservation.siblings().is_sibling(*holder);  // or it has yet to say
   };
   // Sibling tasks must still agree on who watches what.
   for (const Time deadline = after(BootClock::now(), options.driver_timeout);;
-       lead.pump(after(BootClock::now(), 20ms))) {
-    turn.survey();
-    auto picked = turn.candidates();
+       supervisor.poll(after(BootClock::now(), 20ms))) {
+    policy.survey();
+    auto picked = policy.candidates();
     if (options.any) {
       std::ranges::sort(picked, {},
-                        [&](int index) { return std::pair{turn.obstacles().contains(index), index}; });
+                        [&](int index) { return std::pair{policy.obstacles().contains(index), index}; });
       picked.resize(static_cast<std::size_t>(*options.any));
     }
-    const auto gpus = lead.node().uuids(picked);
-    const bool taken = claim.take(gpus);
-    if (!taken && claim.lease().ticket().sibling_group && std::ranges::all_of(gpus, is_with_a_sibling) &&
-        BootClock::now() < deadline && lead.can_go_on())
+    const auto gpus = supervisor.node().uuids(picked);
+    const bool taken = reservation.take(gpus);
+    if (!taken && reservation.lease().ticket().sibling_group &&
+        std::ranges::all_of(gpus, is_with_a_sibling) && BootClock::now() < deadline && supervisor.can_go_on())
       continue;
-    if (!taken) claim.want({});
+    if (!taken) reservation.want({});
     return {{.skipped = true, .ready = true}, taken || options.any ? picked : candidates};
   }
 }

@@ -32,9 +32,11 @@ struct Admission {
 
 /// Queues and watches until enough GPUs are leased and ready, or the time is up.
 /// An error means that nobody can tell: a lost GPU, a hung driver, an interruption.
-Result<Admission> wait_at_gate(Lead& lead, Claim& claim, const Options& options, const WaitOrder& order);
+Result<Admission> wait_at_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
+                               const WaitOrder& order);
 
 /// --no-wait: leases the GPUs if they happen to be free.
-Admission skip_the_gate(Lead& lead, Claim& claim, const Options& options, const std::vector<int>& candidates);
+Admission skip_the_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
+                        const std::vector<int>& candidates);
 
 }  // namespace gputare

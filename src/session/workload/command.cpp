@@ -21,15 +21,15 @@ namespace {
 constexpr Seconds grace_after_term = 5s;
 constexpr Seconds grace_after_kill = 5s;
 
-// The lead has one thread, so anything may be called between fork and exec.
+// The supervisor has one thread, so anything may be called between fork and exec.
 [[noreturn]] void become_command(std::vector<std::string> words,
-                                 const std::vector<VariableChange>& environment, int lead_pid,
+                                 const std::vector<VariableChange>& environment, int supervisor_pid,
                                  int failure_pipe) {
   const bool may_run = become_sudo_user();
-  // If the lead is killed its clocks are restored, and CMD must not go on measuring under them. A change of
-  // user clears this, so it comes second.
+  // If the supervisor is killed its clocks are restored, and CMD must not go on measuring under them. A
+  // change of user clears this, so it comes second.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != lead_pid) ::raise(SIGKILL);
+  if (::getppid() != supervisor_pid) ::raise(SIGKILL);
   for (const auto& [name, value] : environment)
     value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
   std::vector<char*> arguments;
@@ -63,8 +63,10 @@ Command::CpuTimes Command::cpu_times_of_children() {
 
 Command::~Command() {
   // Slurm sends TERM twice. CMD has answered the first, so the second must not change how we end.
-  lead_.on_signal = [taken = signals_taken_](const Signal& signal) { return taken.contains(signal.number); };
-  lead_.on_child = nullptr;
+  supervisor_.on_signal = [taken = signals_taken_](const Signal& signal) {
+    return taken.contains(signal.number);
+  };
+  supervisor_.on_child = nullptr;
 }
 
 tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<VariableChange>& environment) {
@@ -74,16 +76,16 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<Va
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words_.front(), {errno}, exit_code::error);
   const UniqueFd failure{ends[0]};
   UniqueFd failure_writer{ends[1]};
-  const int lead_pid = ::getpid();
+  const int supervisor_pid = ::getpid();
   const int pid = ::fork();
   if (pid < 0) return not_started(words_.front(), {errno}, exit_code::error);
   if (pid == 0) {
-    lead_.signals().restore_for_child();
+    supervisor_.signals().restore_for_child();
     for (int stream = 0; const UniqueFd& stand_in : streams) {
       if (stand_in) ::dup2(stand_in.get(), stream);
       ++stream;
     }
-    become_command(words_, environment, lead_pid, failure_writer.get());
+    become_command(words_, environment, supervisor_pid, failure_writer.get());
   }
   failure_writer.reset();
   if (int error = 0; TEMP_FAILURE_RETRY(::read(failure.get(), &error, sizeof error)) == sizeof error)
@@ -92,15 +94,15 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<Va
 
   id_ = identify(pid);
   if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
-  lead_.on_signal = [this](const Signal& signal) { return forward(signal); };
-  lead_.on_child = [this](int child, int status) {
+  supervisor_.on_signal = [this](const Signal& signal) { return forward(signal); };
+  supervisor_.on_child = [this](int child, int status) {
     if (child != id_.pid || wait_status_) return;
     was_stopped_ = was_stopped_ || (WIFCONTINUED(status) && stage_ == Stage::running);
     if (WIFCONTINUED(status)) return;
     wait_status_ = status;
     end_time_ = BootClock::now();
   };
-  lead_.handle_signals();
+  supervisor_.handle_signals();
   just_started_ = false;
   return id_;
 }
@@ -146,7 +148,7 @@ bool Command::over() {
 
 bool Command::was_told_to_end() const {
   return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGHUP, SIGQUIT}, [&](int signal) {
-    return signals_taken_.contains(signal) && !lead_.signals().was_unwanted(signal);
+    return signals_taken_.contains(signal) && !supervisor_.signals().was_unwanted(signal);
   });
 }
 

@@ -11,10 +11,10 @@ namespace gputare {
 
 /// CMD, run as if it were not wrapped: our streams, terminal and process group, and the signal mask and
 /// dispositions that we were started with.
-class Command final : public Subject {
+class Command final : public Workload {
  public:
-  Command(Lead& lead, std::vector<std::string> words, std::optional<Seconds> time_limit)
-      : lead_(lead), words_(std::move(words)), time_limit_(time_limit) {}
+  Command(Supervisor& supervisor, std::vector<std::string> words, std::optional<Seconds> time_limit)
+      : supervisor_(supervisor), words_(std::move(words)), time_limit_(time_limit) {}
   ~Command() override;
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
@@ -42,7 +42,7 @@ class Command final : public Subject {
   bool forward(const Signal& signal);
   [[nodiscard]] std::vector<int> family() const;
 
-  Lead& lead_;
+  Supervisor& supervisor_;
   std::vector<std::string> words_;
   std::optional<Seconds> time_limit_;
   std::array<UniqueFd, 3> streams_;

@@ -35,12 +35,12 @@ UniqueFd open_marks(const std::string& path) {
 }
 
 Result<UniqueFd> ask_for_marks(UniqueFd socket) {
-  Link lead{std::move(socket)};
+  Link supervisor{std::move(socket)};
   const Time deadline = after(BootClock::now(), time_for_the_path);
-  while (!lead.closed() && BootClock::now() < deadline) {
-    std::array wanted{lead.interest()};
+  while (!supervisor.closed() && BootClock::now() < deadline) {
+    std::array wanted{supervisor.interest()};
     wait_for_any(wanted, deadline);
-    const auto path = lead.receive();
+    const auto path = supervisor.receive();
     if (!path) continue;
     if (UniqueFd file = open_marks(*path)) return file;
     return fail(fmt::format("cannot open {}: {}", *path, last_error().value().text()));

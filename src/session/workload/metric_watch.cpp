@@ -10,7 +10,7 @@ namespace gputare {
 namespace {
 
 bool reads_output(const Options& options) {
-  return std::ranges::any_of(options.figures.metrics, [](const MetricSpec& metric) { return !metric.file; });
+  return std::ranges::any_of(options.metrics.specs, [](const MetricSpec& spec) { return !spec.file; });
 }
 
 }  // namespace
@@ -20,59 +20,59 @@ Error names_no_metric(const Direction& direction) {
           "spell it as in --metric, or as the summary does"};
 }
 
-Result<> check_figure_options(const Options& options) {
-  const auto& metrics = options.figures.metrics;
+Result<> check_metric_options(const Options& options) {
+  const auto& specs = options.metrics.specs;
   if (options.parent && reads_output(options))
     return fail("a regex metric needs the command's output, which gputare start does not see",
                 "use --metric NAME=json:FILE:/POINTER, or gputare run");
-  if (metrics.empty() || std::ranges::any_of(metrics, &MetricSpec::is_whole_file)) return {};
-  for (const Direction& direction : options.figures.directions)
-    if (std::ranges::count(metrics, direction.name, &MetricSpec::name) == 0)
+  if (specs.empty() || std::ranges::any_of(specs, &MetricSpec::is_whole_file)) return {};
+  for (const Direction& direction : options.metrics.directions)
+    if (std::ranges::count(specs, direction.name, &MetricSpec::name) == 0)
       return fail(names_no_metric(direction));
   return {};
 }
 
-FigureWatch::FigureWatch(const Options& options) : options_(options) {
+MetricWatch::MetricWatch(const Options& options) : options_(options) {
   if (const auto window = parse_window(options.policy.part.window.value_or(""))) window_ = *window;
 }
 
-Result<> FigureWatch::attach(Subject& subject) {
+Result<> MetricWatch::attach(Workload& workload) {
   if (options_.validating) return {};  // A config file may have metrics, for `run`.
   std::vector<Path> files;
-  for (const MetricSpec& metric : options_.figures.metrics)
-    if (metric.file) files.push_back(*metric.file);
+  for (const MetricSpec& spec : options_.metrics.specs)
+    if (spec.file) files.push_back(*spec.file);
   if (window_) files.push_back(window_->file);
   files_ = ResultReader::before_run(files);
   if (!options_.hides_output && !reads_output(options_)) return {};
-  return Relay::start(options_.figures.metrics, options_.hides_output).map([&](Relay&& relay) {
-    subject.redirect(relay.take_streams());
+  return Relay::start(options_.metrics.specs, options_.hides_output).map([&](Relay&& relay) {
+    workload.redirect(relay.take_streams());
     relay_.emplace(std::move(relay));
   });
 }
 
-void FigureWatch::note_end() {
+void MetricWatch::note_end() {
   ended_ = true;
   if (relay_) relay_->note_end();
 }
 
-std::vector<Event::Body> FigureWatch::read() {
+std::vector<Event::Body> MetricWatch::read() {
   std::vector<Event::Body> events;
   if (!ended_ || !files_) return events;
   Relay::Heard heard = relay_ ? relay_->collect() : Relay::Heard{};
   tail_ = std::move(heard.tail);
-  auto figures = files_->figures(options_.figures.metrics, heard.figures);
-  if (!figures.empty()) {
-    for (const Direction& unused : apply_directions(figures, options_.figures.directions))
+  auto metrics = files_->metrics(options_.metrics.specs, heard.metrics);
+  if (!metrics.empty()) {
+    for (const Direction& unused : apply_directions(metrics, options_.metrics.directions))
       warnings_.push_back(names_no_metric(unused));
-    events.emplace_back(FiguresRead{std::move(figures)});
+    events.emplace_back(MetricsRead{std::move(metrics)});
   }
   if (window_) events.emplace_back(files_->window(*window_));
   return events;
 }
 
-std::vector<Error> FigureWatch::conclude(Lead& lead, bool may_wait) {
+std::vector<Error> MetricWatch::conclude(Supervisor& supervisor, bool may_wait) {
   if (relay_ && ended_)
-    if (auto loss = relay_->await_delivery(lead, may_wait ? Time::max() : after(BootClock::now(), 1s)))
+    if (auto loss = relay_->await_delivery(supervisor, may_wait ? Time::max() : after(BootClock::now(), 1s)))
       warnings_.push_back(std::move(*loss));
   return std::move(warnings_);
 }

@@ -58,9 +58,9 @@ bool output_and_errors_go_together() {
          output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
 }
 
-// The lead has one thread, so its copy can go on without an exec.
+// The supervisor has one thread, so its copy can go on without an exec.
 [[noreturn]] void become_relay(std::vector<Channel> channels, UniqueFd link,
-                               std::span<const MetricSpec> metrics) {
+                               std::span<const MetricSpec> specs) {
   // A lease, or a link that the keeper waits to see closed, must not live on in here.
   std::set kept{link.get()};
   for (const Channel& channel : channels) kept.insert({channel.source.get(), channel.sink.get()});
@@ -68,13 +68,13 @@ bool output_and_errors_go_together() {
     if (const auto fd = parse_integer<int>(name); fd && !kept.contains(*fd)) ::close(*fd);
   ::prctl(PR_SET_NAME, "gputare-relay");
   std::ignore = become_sudo_user();
-  relay_output(std::move(channels), Link{std::move(link)}, metrics);
+  relay_output(std::move(channels), Link{std::move(link)}, specs);
   ::_exit(0);
 }
 
 }  // namespace
 
-Result<Relay> Relay::start(std::span<const MetricSpec> metrics, bool hides_output) {
+Result<Relay> Relay::start(std::span<const MetricSpec> specs, bool hides_output) {
   const auto refuse = [] {
     return fail("cannot read the command's output: " + last_error().value().text(),
                 "check the limits on processes and open files (ulimit -a)");
@@ -102,7 +102,7 @@ Result<Relay> Relay::start(std::span<const MetricSpec> metrics, bool hides_outpu
   UniqueFd theirs{ends[1]};
   const int pid = ::fork();
   if (pid < 0) return refuse();
-  if (pid == 0) become_relay(std::move(channels), std::move(theirs), metrics);
+  if (pid == 0) become_relay(std::move(channels), std::move(theirs), specs);
   return Relay{Link{std::move(ours)}, std::move(streams)};
 }
 
@@ -114,26 +114,26 @@ void Relay::listen() {
     } else if (line->starts_with(relay_says::loss)) {
       loss_ = Error{"some of the command's output could not be passed on: " + rest};
     } else if (const auto event = decode_event(rest); event && *event) {
-      if (const auto* const read = std::get_if<FiguresRead>(&(*event)->body)) figures_ = read->figures;
+      if (const auto* const read = std::get_if<MetricsRead>(&(*event)->body)) metrics_ = read->metrics;
     }
   }
 }
 
 Relay::Heard Relay::collect() {
   const Time deadline = after(BootClock::now(), time_to_answer);
-  for (listen(); !figures_ && !link_.closed() && BootClock::now() < deadline; listen()) {
+  for (listen(); !metrics_ && !link_.closed() && BootClock::now() < deadline; listen()) {
     std::array wanted{link_.interest()};
     wait_for_any(wanted, deadline);
   }
-  return {figures_.value_or(std::vector<Figure>{}), join(tail_lines_, "\n")};
+  return {metrics_.value_or(std::vector<Metric>{}), join(tail_lines_, "\n")};
 }
 
-std::optional<Error> Relay::await_delivery(Lead& lead, Time deadline) {
-  for (listen(); figures_ && !link_.closed() && !lead.interruption() && BootClock::now() < deadline;
+std::optional<Error> Relay::await_delivery(Supervisor& supervisor, Time deadline) {
+  for (listen(); metrics_ && !link_.closed() && !supervisor.interruption() && BootClock::now() < deadline;
        listen()) {
-    std::array wanted{link_.interest(), lead.signals().interest()};
+    std::array wanted{link_.interest(), supervisor.signals().interest()};
     wait_for_any(wanted, deadline);
-    lead.handle_signals();
+    supervisor.handle_signals();
   }
   return loss_;
 }

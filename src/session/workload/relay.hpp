@@ -12,28 +12,28 @@
 
 namespace gputare {
 
-/// The lead's handle on a child that stands between CMD and our output streams, and looks for the regex
-/// metrics. It is a process of its own so that neither a reader nor a regex can hold up the lead, and so that
-/// a server which CMD leaves behind keeps its output after we have gone.
+/// The supervisor's handle on a child that stands between CMD and our output streams, and looks for the regex
+/// metrics. It is a process of its own so that neither a reader nor a regex can hold up the supervisor, and
+/// so that a server which CMD leaves behind keeps its output after we have gone.
 class Relay {
  public:
   struct Heard {
-    std::vector<Figure> figures;
+    std::vector<Metric> metrics;
     /// The last bytes of both streams.
     std::string tail;
   };
 
-  static Result<Relay> start(std::span<const MetricSpec> metrics, bool hides_output);
+  static Result<Relay> start(std::span<const MetricSpec> specs, bool hides_output);
 
   /// For CMD's standard input, output and error. An empty one stays as it is. Close them once CMD has them.
   std::array<UniqueFd, 3> take_streams() { return std::move(streams_); }
 
-  /// What is written from now on counts for no figure.
+  /// What is written from now on counts for no metric.
   void note_end() { link_.send("end"); }
   /// After that. It does not wait for whoever reads our output.
   Heard collect();
   /// Waits until CMD's output is out, or a signal asks us to end. Returns why some of it was lost.
-  std::optional<Error> await_delivery(Lead& lead, Time deadline);
+  std::optional<Error> await_delivery(Supervisor& supervisor, Time deadline);
 
  private:
   Relay(Link link, std::array<UniqueFd, 3> streams) : link_(std::move(link)), streams_(std::move(streams)) {}
@@ -43,7 +43,7 @@ class Relay {
   Link link_;
   std::array<UniqueFd, 3> streams_;
   std::vector<std::string> tail_lines_;
-  std::optional<std::vector<Figure>> figures_;
+  std::optional<std::vector<Metric>> metrics_;
   std::optional<Error> loss_;
 };
 

@@ -17,7 +17,7 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t chunk_bytes = std::size_t{64} << 10U;
-/// More than a pipe can hold, so that the figures need not wait for a slow reader.
+/// More than a pipe can hold, so that the metrics need not wait for a slow reader.
 constexpr std::size_t most_held_at_the_end = std::size_t{2} << 20U;
 constexpr std::size_t tail_bytes = 2048;
 /// For a child of CMD, such as tee, that has yet to pass its last lines on.
@@ -52,8 +52,8 @@ SystemResult<std::size_t> write_briefly(int fd, std::string_view bytes) {
 
 class RelayLoop {
  public:
-  RelayLoop(std::vector<Channel> channels, Link lead, std::span<const MetricSpec> metrics)
-      : lead_(std::move(lead)), scan_(metrics) {
+  RelayLoop(std::vector<Channel> channels, Link supervisor, std::span<const MetricSpec> specs)
+      : supervisor_(std::move(supervisor)), scan_(specs) {
     streams_.reserve(channels.size());
     for (Channel& channel : channels) {
       const bool is_terminal = ::isatty(channel.sink.get()) == 1;
@@ -62,7 +62,7 @@ class RelayLoop {
   }
 
   void run() {
-    while (lead_ ||
+    while (supervisor_ ||
            std::ranges::any_of(streams_, [](const Stream& each) { return each.source || each.sink; })) {
       auto wanted = interests();
       wait_for_any(wanted, answer_at_.value_or(Time::max()));
@@ -72,7 +72,7 @@ class RelayLoop {
         if (wanted[2 * stream.number + 1].revents != 0) pass_on(stream);
         if (!stream.source && stream.held.empty()) stream.sink.reset();
       }
-      if (lead_) serve_the_lead();
+      if (supervisor_) serve_the_supervisor();
     }
   }
 
@@ -87,7 +87,7 @@ class RelayLoop {
     std::size_t owed = 0;
   };
 
-  /// Each stream's source and sink, and then the lead.
+  /// Each stream's source and sink, and then the supervisor.
   [[nodiscard]] std::vector<pollfd> interests() const {
     std::vector<pollfd> wanted;
     wanted.reserve(2 * streams_.size() + 1);
@@ -95,7 +95,7 @@ class RelayLoop {
       wanted.push_back({.fd = has_room(stream) ? stream.source.get() : -1, .events = POLLIN});
       wanted.push_back({.fd = stream.held.empty() ? -1 : stream.sink.get(), .events = POLLOUT});
     }
-    if (lead_) wanted.push_back(lead_->interest());
+    if (supervisor_) wanted.push_back(supervisor_->interest());
     return wanted;
   }
 
@@ -141,8 +141,8 @@ class RelayLoop {
       // The reader has had enough, and CMD learns it as it would have: by SIGPIPE.
       take_the_rest(stream);
       stream.source.reset();
-    } else if (lead_) {
-      lead_->send(relay_says::loss + written.error().text());
+    } else if (supervisor_) {
+      supervisor_->send(relay_says::loss + written.error().text());
     }
   }
 
@@ -152,22 +152,22 @@ class RelayLoop {
       scan_.end(stream.number);
       stream.owed = stream.held.size();
     }
-    for (const auto line : split(tail_, '\n')) lead_->send(relay_says::output + std::string{line});
-    lead_->send(relay_says::figures + encode(Event{.body = FiguresRead{scan_.figures()}}));
+    for (const auto line : split(tail_, '\n')) supervisor_->send(relay_says::output + std::string{line});
+    supervisor_->send(relay_says::metrics + encode(Event{.body = MetricsRead{scan_.metrics()}}));
     answered_ = true;
     answer_at_.reset();
   }
 
-  void serve_the_lead() {
-    if (lead_->receive()) answer_at_ = after(BootClock::now(), time_for_last_words);
+  void serve_the_supervisor() {
+    if (supervisor_->receive()) answer_at_ = after(BootClock::now(), time_for_last_words);
     const bool all_ended =
         std::ranges::none_of(streams_, [](const Stream& each) { return bool{each.source}; });
     if (answer_at_ && (all_ended || BootClock::now() >= *answer_at_)) answer();
-    lead_->flush();
-    const bool done = answered_ && lead_->backlog() == 0 &&
+    supervisor_->flush();
+    const bool done = answered_ && supervisor_->backlog() == 0 &&
                       std::ranges::all_of(streams_, [](const Stream& each) { return each.owed == 0; });
-    if (!done && !lead_->closed()) return;
-    lead_.reset();
+    if (!done && !supervisor_->closed()) return;
+    supervisor_.reset();
     answer_at_.reset();
     answered_ = true;
     // Until here it had to outlast CMD, whatever signal they both got.
@@ -175,7 +175,7 @@ class RelayLoop {
   }
 
   std::vector<Stream> streams_;
-  std::optional<Link> lead_;
+  std::optional<Link> supervisor_;
   OutputScan scan_;
   std::string tail_;
   std::optional<Time> answer_at_;
@@ -185,10 +185,10 @@ class RelayLoop {
 
 }  // namespace
 
-void relay_output(std::vector<Channel> channels, Link lead, std::span<const MetricSpec> metrics) {
+void relay_output(std::vector<Channel> channels, Link supervisor, std::span<const MetricSpec> specs) {
   be_interrupted_by(SIGALRM);
   be_interrupted_by(SIGWINCH);
-  RelayLoop{std::move(channels), std::move(lead), metrics}.run();
+  RelayLoop{std::move(channels), std::move(supervisor), specs}.run();
 }
 
 }  // namespace gputare

@@ -15,15 +15,15 @@ struct Channel {
   UniqueFd sink;
 };
 
-/// The lead sends one line, when CMD has ended. The relay's lines each start with one of these. It hangs up
-/// once all that CMD wrote has been passed on.
+/// The supervisor sends one line, when CMD has ended. The relay's lines each start with one of these. It
+/// hangs up once all that CMD wrote has been passed on.
 namespace relay_says {
 constexpr char output = '|';   // a line of the output's end
-constexpr char figures = '=';  // a `metrics` event, after those
+constexpr char metrics = '=';  // a `specs` event, after those
 constexpr char loss = '!';     // why output could not be passed on
 }  // namespace relay_says
 
-/// Passes output on until its last writer has gone, which may be after the lead has.
-void relay_output(std::vector<Channel> channels, Link lead, std::span<const MetricSpec> metrics);
+/// Passes output on until its last writer has gone, which may be after the supervisor has.
+void relay_output(std::vector<Channel> channels, Link supervisor, std::span<const MetricSpec> specs);
 
 }  // namespace gputare

@@ -5,9 +5,9 @@
 #include "base/os/files.hpp"
 #include "record/model/process.hpp"
 
-// How `stop` and `mark` find a lead: an abstract Unix socket, named for the process that the run belongs to.
-// It needs no folder, and goes when the lead does. Each end deals only with its own user or root. None
-// blocks.
+// How `stop` and `mark` find a supervisor: an abstract Unix socket, named for the process that the run
+// belongs to. It needs no folder, and goes when the supervisor does. Each end deals only with its own user or
+// root. None blocks.
 
 namespace gputare {
 

@@ -18,44 +18,44 @@
 namespace gputare::fuzz {
 namespace {
 
-void check_read_figures(const std::vector<Figure>& figures, std::string_view source) {
+void check_read_metrics(const std::vector<Metric>& metrics, std::string_view source) {
   std::set<std::string> names;
-  for (const Figure& figure : figures) {
-    require(figure.value ? std::isfinite(*figure.value) : figure.error.has_value(),
+  for (const Metric& metric : metrics) {
+    require(metric.value ? std::isfinite(*metric.value) : metric.error.has_value(),
             "a figure is a finite number, or the reason there is none");
-    require(!figure.value || source.find_first_of("0123456789") != std::string_view::npos,
+    require(!metric.value || source.find_first_of("0123456789") != std::string_view::npos,
             "no figure comes from no digits");
-    require(names.insert(figure.name).second, "each figure has a name of its own");
+    require(names.insert(metric.name).second, "each figure has a name of its own");
   }
-  require(!figures.empty(), "no metric is passed over in silence");
-  require(decode_event(encode(Event{.body = FiguresRead{figures}})).has_value(), "figures can be recorded");
+  require(!metrics.empty(), "no metric is passed over in silence");
+  require(decode_event(encode(Event{.body = MetricsRead{metrics}})).has_value(), "figures can be recorded");
 }
 
-std::vector<Figure> figures_in_output(const MetricSpec& metric, std::string_view output, std::size_t cut) {
-  OutputScan scan{{&metric, 1}};
+std::vector<Metric> metrics_in_output(const MetricSpec& spec, std::string_view output, std::size_t cut) {
+  OutputScan scan{{&spec, 1}};
   scan.add(0, output.substr(0, cut));
   scan.add(0, output.substr(cut));
   scan.end(0);
-  return scan.figures();
+  return scan.metrics();
 }
 
-void check_output(const MetricSpec& metric, std::string_view output) {
-  const auto figures = figures_in_output(metric, output, 0);
-  check_read_figures(figures, output);
-  require(figures_in_output(metric, output, output.size() / 2).front().value == figures.front().value,
+void check_output(const MetricSpec& spec, std::string_view output) {
+  const auto metrics = metrics_in_output(spec, output, 0);
+  check_read_metrics(metrics, output);
+  require(metrics_in_output(spec, output, output.size() / 2).front().value == metrics.front().value,
           "it does not matter where a pipe cuts the output");
 }
 
-void check_result_file(MetricSpec metric, std::string_view text) {
+void check_result_file(MetricSpec spec, std::string_view text) {
   const auto read = [&](std::string_view bytes) {
-    metric.file = scratch_file("result.json", bytes);
-    return ResultReader::after_run(0s).figures({&metric, 1}, {});
+    spec.file = scratch_file("result.json", bytes);
+    return ResultReader::after_run(0s).metrics({&spec, 1}, {});
   };
-  const auto figures = read(text);
-  check_read_figures(figures, text);
+  const auto metrics = read(text);
+  check_read_metrics(metrics, text);
   if (text.starts_with('{') && text.find('\0') == std::string_view::npos)
-    require(std::ranges::equal(figures, read("\xEF\xBB\xBF" + std::string{text} + "\r\n"), {}, &Figure::value,
-                               &Figure::value),
+    require(std::ranges::equal(metrics, read("\xEF\xBB\xBF" + std::string{text} + "\r\n"), {}, &Metric::value,
+                               &Metric::value),
             "a byte-order mark and a line's end change no figure");
 }
 
@@ -68,8 +68,8 @@ void check_window_file(WindowSpec spec, std::string_view text) {
 
 using Phases = std::vector<std::optional<std::string>>;
 
-/// What the lead reads of `text`, if it looks once when `cut` bytes are written. With `anew` the rest is
-/// written as by a shell's >, and what was read before is not given.
+/// What the supervisor reads of `text`, if it looks once when `cut` bytes are written. With `anew` the rest
+/// is written as by a shell's >, and what was read before is not given.
 Phases phases_in(std::string_view text, std::size_t cut, bool anew = false) {
   MarksFile marks{"fuzz-" + std::to_string(::getpid()), {.pid = ::getpid()}};
   Phases phases;
@@ -103,21 +103,21 @@ void check_marks(std::string_view text) {
 
 /// The flag's value, and then the file or the output. The file that the flag names is never opened. With no
 /// flag it is the marks file.
-void check_figures(std::string_view input) {
+void check_metrics(std::string_view input) {
   const auto flag = take_part(input);
   if (flag.empty()) check_marks(input);
   if (const auto window = parse_window(flag)) check_window_file(*window, input);
-  const auto metric = parse_metric(flag);
-  if (!metric) return;
-  require(metric->pattern.has_value() != metric->file.has_value(), "a metric has a pattern or a file");
-  if (metric->pattern) {
-    check_output(*metric, input);
+  const auto spec = parse_metric(flag);
+  if (!spec) return;
+  require(spec->pattern.has_value() != spec->file.has_value(), "a metric has a pattern or a file");
+  if (spec->pattern) {
+    check_output(*spec, input);
   } else {
-    check_result_file(*metric, input);
+    check_result_file(*spec, input);
   }
 }
 
-Texts figure_seeds() {
+Texts metric_seeds() {
   return {
       "\f\xEF\xBB\xBFwarm-up\r\n\n  timed part \n--end\nunfinished",
       "\fa\n" + std::string(1020, 'n') + "\n--end\n",
@@ -139,10 +139,10 @@ Texts figure_seeds() {
           R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})")};
 }
 
-const Registration figures{[] {
+const Registration metrics{[] {
   return Target{"figures",
-                check_figures,
-                figure_seeds,
+                check_metrics,
+                metric_seeds,
                 {"error_occurred", "mean", "output_throughput", " #2", "\xE9", "\\ud800", "~0", "\\K",
                  "(?<=", "|", "$"},
                 500};

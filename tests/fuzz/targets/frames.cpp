@@ -46,7 +46,7 @@ void check_framing(const std::string& message, std::size_t lost) {
 void check_frames(std::string_view input) {
   const auto lines = split(input, '\n');
   check_framing(std::string{lines.front()}, input.size() % 8);
-  check_said(decode_brief, encode_brief, lines.front());
+  check_said(decode_runner_config, encode_runner_config, lines.front());
   check_said(decode_order, encode_order, lines.front());
   // A few more digits name 100,000 nodes, and writing those out would take all the time.
   if (const auto nodes = lines.front().size() <= 24 ? expand_hostlist(lines.front()) : std::nullopt)
@@ -61,8 +61,8 @@ void check_frames(std::string_view input) {
 }
 
 Texts frame_seeds() {
-  Texts seeds{"gpu[01-03,07],r[1-2]n[4]", encode_brief({.typed = {.flags = {{"gpus", "0"}}}}),
-              encode_order({Verb::look_again, 7, 1s, ProcessId{19, 8}}), std::string(2100, 'x'),
+  Texts seeds{"gpu[01-03,07],r[1-2]n[4]", encode_runner_config({.typed = {.flags = {{"gpus", "0"}}}}),
+              encode_order({Verb::take_last_snapshot, 7, 1s, ProcessId{19, 8}}), std::string(2100, 'x'),
               "a prolog's line\n@n1 0 + {\"pong\":1,\"clo\n@n1 1 . ck_us\":5}\n"};
   for (const Report& report : std::initializer_list<Report>{
            Greeting{7}, Answer{4, Error{"no", "ask"}, GateEnded{}, NodeOutput{1, "out", "err"}},

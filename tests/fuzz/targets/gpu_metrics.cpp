@@ -10,7 +10,7 @@
 namespace gputare::fuzz {
 namespace {
 
-int count_figures(const amd::GpuMetrics& table) {
+int count_metrics(const amd::GpuMetrics& table) {
   int count = table.energy || table.throttle_bits || table.residencies.ticks ? 1 : 0;
   const auto look_at = [&](const auto&... readings) {
     (require(!readings || (std::isfinite(readings->value) && readings->value >= 0), "figures are finite"),
@@ -37,8 +37,8 @@ void check_gpu_metrics(std::string_view bytes) {
     require(table.is(Missing::garbled), "a table that is refused is garbled");
     return;
   }
-  const int figures = count_figures(*table);
-  require(table->understood || figures == 0, "an unknown version gives no figure");
+  const int metrics = count_metrics(*table);
+  require(table->understood || metrics == 0, "an unknown version gives no figure");
 
   const std::size_t size =
       static_cast<unsigned char>(bytes[0]) + (256U * static_cast<unsigned char>(bytes[1]));
@@ -46,10 +46,10 @@ void check_gpu_metrics(std::string_view bytes) {
   // A copy of its own, so that AddressSanitizer sees a read past the announced size.
   const std::vector<char> exact(bytes.begin(), bytes.begin() + size);
   const auto alone = amd::parse_gpu_metrics({exact.data(), exact.size()});
-  require(alone && count_figures(*alone) == figures && alone->clock == table->clock,
+  require(alone && count_metrics(*alone) == metrics && alone->clock == table->clock,
           "what follows a table does not count");
   const auto blank = amd::parse_gpu_metrics(std::string{bytes.substr(0, 4)}.append(size - 4, '\xff'));
-  require(!blank || count_figures(*blank) == 0, "a field with all bits set is missing, and no number");
+  require(!blank || count_metrics(*blank) == 0, "a field with all bits set is missing, and no number");
   check_throttling(*table, amd::parse_gpu_metrics(bytes.substr(size)).value_or(*table));
 }
 

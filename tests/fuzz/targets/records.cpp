@@ -24,10 +24,10 @@ void check_window(const SampleWindow& window, Time last) {
           "a window has as many samples as it says, and can be packed again");
   for (std::size_t at = 0; at < samples->size(); ++at) {
     require((*again)[at].time == (*samples)[at].time, "packing keeps the times");
-    for (const Metric& metric : metrics) {
-      const auto value = metric.get((*samples)[at].sample);
+    for (const TelemetryField& field : telemetry_fields) {
+      const auto value = field.get((*samples)[at].sample);
       require(!value || std::abs(*value) <= 0x1p64, "a window holds no number that a sample may not");
-      require(value || value == metric.get((*again)[at].sample), "packing keeps what is missing, and why");
+      require(value || value == field.get((*again)[at].sample), "packing keeps what is missing, and why");
     }
   }
 }

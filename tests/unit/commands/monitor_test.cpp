@@ -27,7 +27,7 @@ JobFile note(std::string id, Seconds written) {
           .written = at(written)};
 }
 
-void answer_all(JobBook& book, Seconds now, Life life) {
+void answer_all(JobCache& book, Seconds now, Life life) {
   for (const auto& question : book.questions(at(now)))
     book.take(at(now), {.question = question, .life = life});
 }
@@ -39,37 +39,37 @@ TEST(MonitorPage, HasASeriesForEveryRowOfTheMetricsTableAndNoneForAMissingReadin
     add_own_metrics(page, {.gpus = {{.watched = &gpu}}});
     return std::ranges::count(page.take(), '{');
   };
-  for (const Metric& metric : metrics) {
+  for (const TelemetryField& field : telemetry_fields) {
     // A GPU that gives no reading at all counts as gone.
     Sample sample;
     sample.clock = Megahertz{1410};
     sample.power = Watts{70};
-    metric.set(sample, Missing::not_read);
+    field.set(sample, Missing::not_read);
     const auto without = count_series(sample);
-    metric.set(sample, 1.0);
-    EXPECT_GT(count_series(sample), without) << metric.key;
-    metric.set(sample, Missing::failed);
-    EXPECT_EQ(count_series(sample), without) << metric.key;
+    field.set(sample, 1.0);
+    EXPECT_GT(count_series(sample), without) << field.key;
+    field.set(sample, Missing::failed);
+    EXPECT_EQ(count_series(sample), without) << field.key;
   }
 }
 
 TEST(MonitorBoard, KeepsAGpuThatHasGoneAndTheLabelsOfThoseAfterIt) {
-  Board board;
-  board.seat({listed(0, 1, "GPU-a"), listed(1, 2, "GPU-b"), listed(2, 3, "GPU-c")});
+  LatestState latest;
+  latest.seat({listed(0, 1, "GPU-a"), listed(1, 2, "GPU-b"), listed(2, 3, "GPU-c")});
   GpuInfo broken = listed(1, 3, "");
   broken.error = Error{"lost"};
-  board.seat({listed(0, 2, "GPU-b"), broken});
-  ASSERT_EQ(board.gpus().size(), 3);
-  EXPECT_FALSE(board.gpus()[0].is_present());
-  EXPECT_TRUE(board.gpus()[1].is_present());
-  EXPECT_EQ(board.gpus()[1].info.index, 1);
-  EXPECT_FALSE(board.gpus()[2].is_present());
-  EXPECT_EQ(board.gpus()[2].info.uuid, "GPU-c");
+  latest.seat({listed(0, 2, "GPU-b"), broken});
+  ASSERT_EQ(latest.gpus().size(), 3);
+  EXPECT_FALSE(latest.gpus()[0].is_present());
+  EXPECT_TRUE(latest.gpus()[1].is_present());
+  EXPECT_EQ(latest.gpus()[1].info.index, 1);
+  EXPECT_FALSE(latest.gpus()[2].is_present());
+  EXPECT_EQ(latest.gpus()[2].info.uuid, "GPU-c");
 }
 
 TEST(MonitorJobs, ANoteLastsWhileSomethingConfirmsItAndElseADay) {
   const std::vector files{note("7", 0s)};
-  JobBook book{1min};
+  JobCache book{1min};
   book.update(at(1s), files, {});
   EXPECT_TRUE(book.questions(at(59s)).empty());
   answer_all(book, 100h, Life::runs);
@@ -98,7 +98,7 @@ TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
 TEST(MonitorJobs, AProcessListThatHasSinceFailedConfirmsNoJob) {
   Watched gpu{.processes = {GpuProcess{.facts = ProcessFacts{.slurm = SlurmStep{.job = "7"}}}}};
   const std::vector notes{note("7", 0s)};
-  JobBook book{1min};
+  JobCache book{1min};
   book.update(at(1h), notes, std::vector{gpu});
   EXPECT_TRUE(book.questions(at(1h)).empty());
   gpu.sample.process_count = Missing::failed;
@@ -108,7 +108,7 @@ TEST(MonitorJobs, AProcessListThatHasSinceFailedConfirmsNoJob) {
 }
 
 TEST(MonitorJobs, ANewcomerHasTheLastJobOfItsGpuCheckedAtOnce) {
-  JobBook book{1min};
+  JobCache book{1min};
   book.update(at(1s), std::vector{note("7", 0s)}, {});
   book.update(at(3s), std::vector{note("8", 2s), note("7", 0s)}, {});
   answer_all(book, 3s, Life::over);
@@ -120,7 +120,7 @@ TEST(MonitorJobs, ThePrologsWordBeatsAnEnvironmentAndAnEndedJobIsForgotten) {
   file.sluid = "sABC";
   const GpuProcess process{.facts = ProcessFacts{.slurm = SlurmStep{.job = "sABC", .sluid = "sABC"},
                                                  .job = JobDetails{.user = "forged", .qos = "high"}}};
-  JobBook book{1min};
+  JobCache book{1min};
   book.update(at(1s), std::vector{file}, std::vector{Watched{.processes = {process}}});
   EXPECT_EQ(book.job_of(process), "7");
   EXPECT_EQ(book.details("7"), (JobDetails{.name = "train", .user = "ana", .qos = "high"}));

@@ -72,7 +72,7 @@ TEST(Messages, AreRefusedPastTheLimitOfNesting) {
   };
   for (const std::size_t depth : {32U, 33U, 1'000'000U}) {
     const bool fits = depth <= 32;
-    EXPECT_EQ(decode_brief(nested(encode_brief({}), depth)).has_value(), fits) << depth;
+    EXPECT_EQ(decode_runner_config(nested(encode_runner_config({}), depth)).has_value(), fits) << depth;
     EXPECT_EQ(decode_order(nested(encode_order({}), depth)).has_value(), fits) << depth;
     EXPECT_EQ(decode_report(nested(encode_report(Notice{"text"}), depth)).has_value(), fits) << depth;
     const auto merged = merged_json({{"n1", {.out = nested(R"({"schema":1})", depth)}}});

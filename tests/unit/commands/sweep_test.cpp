@@ -115,7 +115,7 @@ TEST(SweepScaling, MakesNoFitOfTooLittle) {
 /// Searches a GPU of 345 to 1980 MHz, on which a lock above `holds` runs at `sags_to(lock)`.
 std::pair<Search, std::size_t> search_on(double step, double holds, Limiter limiter,
                                          const std::function<double(double)>& sags_to) {
-  std::vector<Trial> trials;
+  std::vector<PointRun> trials;
   while (true) {
     const Search next = search_after(trials, Megahertz{step}, 4);
     if (next.state != Search::State::going_on || trials.size() > 40) return {next, trials.size()};
@@ -163,7 +163,7 @@ TEST(SweepSearch, GivesUpWhereNothingHolds) {
 }
 
 TEST(SweepSearch, AClockThatFailsOnceWhileItIsConfirmedIsNotTheAnswer) {
-  const auto at = [](double lock, double clock) -> Trial {
+  const auto at = [](double lock, double clock) -> PointRun {
     return {.setting = lock,
             .clock = Megahertz{clock},
             .hold = clock < lock ? Hold::sagged : Hold::held,

@@ -17,7 +17,7 @@ using Reasons = ThrottleReasons;
 /// "VERDICT rule rule ...", each rule once.
 inline std::string gist(const Summary& summary) {
   std::string text{summary.verdict ? name_of(*summary.verdict) : "none"};
-  std::set<Rule> seen;
+  std::set<RuleId> seen;
   for (const Finding& finding : summary.findings)
     if (seen.insert(finding.rule).second) text.append(" ").append(name_of(finding.rule));
   return text;

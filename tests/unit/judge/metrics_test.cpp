@@ -11,9 +11,9 @@ namespace gputare {
 namespace {
 
 /// "NAME=VALUE UNIT", with "+" where higher is better, or "NAME: ERROR", each on a line.
-std::string text_of(const std::vector<Figure>& figures) {
+std::string text_of(const std::vector<Metric>& metrics) {
   std::string text;
-  for (const Figure& each : figures)
+  for (const Metric& each : metrics)
     text += each.value ? fmt::format("{}={}{}{}\n", each.name, *each.value, each.unit,
                                      each.better == Better::higher ? "+" : "")
                        : fmt::format("{}: {}\n", each.name, each.error->what);
@@ -23,9 +23,9 @@ std::string text_of(const std::vector<Figure>& figures) {
 std::string read_as(const std::string& bytes, const std::string& pointer = "") {
   const Path file = testing::TempDir() + fmt::format("figures-{}", ::getpid());
   EXPECT_TRUE(replace_file(file, bytes));
-  const std::vector metrics{
+  const std::vector specs{
       parse_metric(fmt::format("m=json:{}{}{}", file.native(), pointer.empty() ? "" : ":", pointer)).value()};
-  std::string text = text_of(ResultReader::after_run(0s).figures(metrics, {}));
+  std::string text = text_of(ResultReader::after_run(0s).metrics(specs, {}));
   std::filesystem::remove(file);
   for (auto at = text.find(file.native()); at != std::string::npos; at = text.find(file.native()))
     text.replace(at, file.native().size(), "F");
@@ -36,19 +36,19 @@ std::string scanned(const std::string& regex, std::string_view output, std::size
   OutputScan scan{std::vector{parse_metric("m=regex:" + regex).value()}};
   for (std::size_t at = 0; at < output.size(); at += chunk) scan.add(0, output.substr(at, chunk));
   scan.end(0);
-  return text_of(scan.figures());
+  return text_of(scan.metrics());
 }
 
-TEST(Figure, IsAFiniteNumberOrNothing) {
+TEST(Metric, IsAFiniteNumberOrNothing) {
   for (const auto& [text, value] :
        {std::pair{" 12 ", 12.0}, {"+1.5e3", 1500}, {"-1,234,567.5", -1234567.5}, {".5", 0.5}, {"0", 0}})
-    EXPECT_EQ(parse_figure(text).value_or(99), value) << text;
+    EXPECT_EQ(parse_real(text).value_or(99), value) << text;
   for (const auto* const text :
        {"", "1,5", "0,125", "1234,567", "1.234,5", "12ms", "nan", "-inf", "1e999", "0x10", "1.2.3"})
-    EXPECT_FALSE(parse_figure(text)) << text;
+    EXPECT_FALSE(parse_real(text)) << text;
 }
 
-TEST(Metric, MayHaveEqualsSignsAndColonsInEachPiece) {
+TEST(TelemetryField, MayHaveEqualsSignsAndColonsInEachPiece) {
   const auto regex = parse_metric("N=8=Regex:t=json:(.)").value();
   EXPECT_EQ(std::pair(regex.name, *regex.pattern), std::pair(std::string{"N=8"}, std::string{"t=json:(.)"}));
   const auto file = parse_metric("g=json:/runs/12:00.json:/request_goodput:").value();
@@ -181,7 +181,7 @@ TEST(ResultFile, IsReadAsPeopleAndProgramsSaveIt) {
     EXPECT_EQ(read_as(bytes, "/a~1b/1"), "m=2.5\n") << bytes;
 }
 
-TEST(ResultFile, NeverMakesUpAFigure) {
+TEST(ResultFile, NeverMakesUpAMetric) {
   const std::pair<std::string, const char*> cases[] = {
       {" \n", "it is empty"},
       {R"({"a": NaN})", "'NaN' is not a finite number"},

@@ -105,7 +105,7 @@ TEST(Part, ThatIsAllOfTheRunIsJudgedAsTheRunIs) {
   }
 }
 
-TEST(Part, ThatIsUnknownGetsNoFigures) {
+TEST(Part, ThatIsUnknownGetsNoMetrics) {
   const Events events = twice_marked(joins(stranger()));
   const std::pair<PartWanted, const char*> cases[] = {
       {{.phase = "c"}, "'c' was never marked; these were: a, b"},
@@ -171,12 +171,12 @@ TEST(Phase, IsTheSameWhereSamplesComeLateInWindows) {
 }
 
 TEST(Phase, OfSiblingTasksAddsUp) {
-  const auto task = [](int rank, const Marks& marks, std::optional<double> figure) {
+  const auto task = [](int rank, const Marks& marks, std::optional<double> metric) {
     Summary summary = judged(marked({}, marks));
     summary.run_id = std::to_string(rank);
     summary.kinship = Kinship{.group = "step", .count = 2, .rank = rank};
     summary.gpus.front().info.index = rank;
-    summary.figures = {{"speed", figure}};
+    summary.metrics = {{"speed", metric}};
     return summary;
   };
   const Summary all =
@@ -184,7 +184,7 @@ TEST(Phase, OfSiblingTasksAddsUp) {
   EXPECT_NEAR(all.phases.at(0).energy.amount.value().value, 2000, 1);
   EXPECT_NEAR(all.phases.at(0).duration.count(), 3, 1e-6);
   EXPECT_FALSE(all.phases.at(1).energy.amount);
-  EXPECT_EQ(all.figures.at(0).value, 7);
+  EXPECT_EQ(all.metrics.at(0).value, 7);
 }
 
 }  // namespace

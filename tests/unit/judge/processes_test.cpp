@@ -9,14 +9,14 @@ namespace {
 GpuProcess larger(int pid) { GpuProcess listed = unresolved(pid); listed.memory = gibibytes(2); return listed; }
 
 TEST(Owner, FollowsDescentThenPatternsThenType) {
-  const RunIdentity run{"run-1", lead, command};
+  const RunIdentity run{"run-1", supervisor, command};
   const Policy policy{.own = {{.name_glob = "vllm*"}, {.name_glob = "text-generation-launcher"}}, .ignore = {{.pid = 77}}};
   const auto with = [](GpuProcess process, auto change) { change(process); return process; };
   const struct { const char* when; GpuProcess process; Owner want; } rows[] = {
       {"it is CMD", ours(), Owner::ours},
-      {"it is an orphan that the lead adopted", process({1020, 150}, "w", {{lead}}), Owner::ours},
-      {"it was the lead's child before CMD", process({1020, 150}, "w", {{{1005, 99}}, {lead}}), Owner::foreign},
-      {"the lead's PID was another's", process({1020, 150}, "w", {{{3, lead.pid}}}), Owner::foreign},
+      {"it is an orphan that the lead adopted", process({1020, 150}, "w", {{supervisor}}), Owner::ours},
+      {"it was the lead's child before CMD", process({1020, 150}, "w", {{{1005, 99}}, {supervisor}}), Owner::foreign},
+      {"the lead's PID was another's", process({1020, 150}, "w", {{{3, supervisor.pid}}}), Owner::foreign},
       {"an ancestor has our run id", process({1020, 150}, "w", {{{5, 5}, "sshd", "run-1"}}), Owner::ours},
       {"an ancestor has another run id", process({1020, 150}, "w", {{{5, 5}, "sh", "run-2"}}), Owner::foreign},
       {"an ancestor matches --own", process({9, 9}, "worker", {{{5, 5}, "vllm-serve"}}), Owner::ours},
@@ -41,8 +41,8 @@ TEST(Verdict, NamesForeignProcessesOfTheRunAlone) {
       {"one shows in a late closing look", "inconclusive unknown-process", {.closing_delay = 2, .change = between(5.9, ever, joins(stranger()))}},
       {"one was born after the end", "clean", {.closing_delay = 2, .change = between(5.9, ever, joins(born_later))}},
       {"it is ignored", "clean", {.policy = {.ignore = {{.name_glob = "py*"}}}, .change = joins(stranger())}},
-      {"the rule is a note", "clean foreign-process", {.policy = {.effects = {{Rule::foreign_process, Effect::note}}}, .change = joins(stranger())}},
-      {"the rule is off", "clean", {.policy = {.effects = {{Rule::foreign_process, Effect::off}}}, .change = joins(stranger())}},
+      {"the rule is a note", "clean foreign-process", {.policy = {.effects = {{RuleId::foreign_process, Effect::note}}}, .change = joins(stranger())}},
+      {"the rule is off", "clean", {.policy = {.effects = {{RuleId::foreign_process, Effect::off}}}, .change = joins(stranger())}},
   });
   const Finding finding = judged({.change = between(2, 3.1, joins(stranger()))}).findings.at(0);
   EXPECT_EQ(finding.message, "pid 4100 (python, user ana, 1024 MiB) used the GPU");
@@ -123,7 +123,7 @@ TEST(Verdict, TakesManagedMemoryOffTheLedger) {
 }
 
 TEST(Verdict, BalancesMemoryLikeALedger) {
-  const Change children = between(0, 6, [](Look& l) { l.processes = {process({1020, 200 + static_cast<int>(l.time * 2)}, "w", {{lead}})}; });
+  const Change children = between(0, 6, [](Look& l) { l.processes = {process({1020, 200 + static_cast<int>(l.time * 2)}, "w", {{supervisor}})}; });
   const Change hidden_tenant = between(2, 5.6, holds_unlisted(gibibytes(7)));
   expect({
       {"N4: it appears in a container", "inconclusive unknown-process", {.in_container = true, .change = hidden_tenant}},

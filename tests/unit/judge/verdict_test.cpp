@@ -47,7 +47,7 @@ TEST(Outcome, IsTheFirstThatApplies) {
 // clang-format on
 
 TEST(Judge, LetsTheCallerAmendThePolicy) {
-  Judge judge{[](Policy& policy) { policy.effects[Rule::power_capped] = Effect::contaminated; }};
+  Judge judge{[](Policy& policy) { policy.effects[RuleId::power_capped] = Effect::contaminated; }};
   for (const Event& event : events_of({.change = flags(Reasons::power_cap)})) judge.observe(event);
   EXPECT_EQ(gist(judge.finish()), "contaminated power-capped");
 }
@@ -95,7 +95,7 @@ class Mangler {
 
   void spoil_numbers(Event::Body& body) {
     if (auto* sampled = std::get_if<Sampled>(&body))
-      metrics.at(below(metrics.size())).set(sampled->sample, wild());
+      telemetry_fields.at(below(telemetry_fields.size())).set(sampled->sample, wild());
     if (auto* watch = std::get_if<WatchStarted>(&body)) *watch = {Seconds{wild()}, Seconds{wild()}};
     if (auto* locked = std::get_if<Locked>(&body)) locked->locks[0].settings.clock = Megahertz{wild()};
     if (auto* run = std::get_if<RunStarted>(&body)) {

@@ -43,7 +43,7 @@ Change busy_at(double share) { return between(0, ever, reads(&Sample::busy, Rati
 TEST(Verdict, NeedsTheCommandOnAWatchedGpu) {
   const char* const strayed = "inconclusive unwatched-gpu";
   const char* const only_strayed = "inconclusive unwatched-gpu gpu-unused";
-  const GpuProcess child = process({1020, 102}, "worker", {{command, "bench"}, {lead, "gputare"}});
+  const GpuProcess child = process({1020, 102}, "worker", {{command, "bench"}, {supervisor, "gputare"}});
   GpuProcess window = child;
   window.compute = false;
   window.graphics = true;
@@ -81,7 +81,7 @@ TEST(Verdict, FindsATenantOfHalfASecondWheneverItComes) {
 TEST(Verdict, TellsATenantFromMemoryThatWasOurs) {
   const Edit on_grace = [](Events& e) { first<Hello>(e).gpus[0].shares_host_memory = true; };
   const Change leaves = between(2, ever, both(idles, holds_unlisted(gibibytes(1))));
-  const Change hands_over = between(2, 6, [](Look& l) { l.processes = {process({1020, 102}, "next", {{lead}})}; });
+  const Change hands_over = between(2, 6, [](Look& l) { l.processes = {process({1020, 102}, "next", {{supervisor}})}; });
   const auto drains = [](double from, double gib) { return [=](Look& l) { l.unlisted += gibibytes(std::max(0.0, gib - 2 * std::max(0.0, l.time - from))); }; };
   expect({
       {"ours drains slowly", "clean", {.change = both(hands_over, between(2, ever, drains(2.4, 1)))}},

@@ -18,7 +18,7 @@ Watch watch_of(int nodes, std::size_t gpus = 8) {
   return {.gpus = std::vector<std::string>(gpus), .interval = 100ms, .list_interval = 500ms, .nodes = nodes};
 }
 
-/// What reaches the lead if the node's events pass through the agent of a job of that size.
+/// What reaches the supervisor if the node's events pass through the agent of a job of that size.
 Events packed(const Events& raw, int nodes) {
   Events events;
   Packer packer{[&](Time time, Event::Body body) { events.push_back({time, "node", std::move(body)}); }};
@@ -138,7 +138,7 @@ std::vector<std::string> gist(const Summary& summary) {
 }
 
 TEST(Packer, ChangesNoFindingAndNoFigure) {
-  std::set<Rule> rules;
+  std::set<RuleId> rules;
   std::set<Verdict> verdicts;
   for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
@@ -161,8 +161,9 @@ TEST(Packer, ChangesNoFindingAndNoFigure) {
     for (const Finding& finding : want.findings) rules.insert(finding.rule);
   }
   EXPECT_EQ(verdicts.size(), 3U);
-  for (const Rule rule : {Rule::foreign_process, Rule::clock_off_lock, Rule::slow_clock, Rule::throttled,
-                          Rule::device_error, Rule::unknown_process, Rule::telemetry_gap, Rule::power_capped})
+  for (const RuleId rule :
+       {RuleId::foreign_process, RuleId::clock_off_lock, RuleId::slow_clock, RuleId::throttled,
+        RuleId::device_error, RuleId::unknown_process, RuleId::telemetry_gap, RuleId::power_capped})
     EXPECT_TRUE(rules.contains(rule)) << "no run had " << name_of(rule);
 }
 
@@ -238,9 +239,8 @@ TEST(SampleWindow, KeepsWildValuesAndEachReasonForAMissingOne) {
   ASSERT_EQ(back.size(), samples.size());
   for (std::size_t at = 0; at < back.size(); ++at) {
     EXPECT_EQ(back[at].time, samples[at].time);
-    for (const Metric& metric : metrics)
-      EXPECT_TRUE(metric.get(back[at].sample) == metric.get(samples[at].sample))
-          << metric.key << " in " << line;
+    for (const TelemetryField& field : telemetry_fields)
+      EXPECT_TRUE(field.get(back[at].sample) == field.get(samples[at].sample)) << field.key << " in " << line;
   }
 }
 

@@ -46,8 +46,8 @@ TEST(Encode, EscapesTextAndMendsInvalidUtf8) {
 TEST(Encode, KeepsEveryBitOfAFiniteNumber) {
   for (const double number : {0.0, -3.0, 0.1, 1.0 / 3, 1e-5, 5e-324, 0x1p53, 0x1p53 + 2, -0x1p63, 0x1p64,
                               1e21, std::numeric_limits<double>::max()}) {
-    const auto line = encode(Event{.body = FiguresRead{{{.name = "x", .value = number}}}});
-    EXPECT_EQ(read_back<FiguresRead>(line).figures.at(0).value, number) << line;
+    const auto line = encode(Event{.body = MetricsRead{{{.name = "x", .value = number}}}});
+    EXPECT_EQ(read_back<MetricsRead>(line).metrics.at(0).value, number) << line;
   }
 }
 
@@ -55,8 +55,8 @@ TEST(Encode, CallsGarbledWhatIsNoMeasurement) {
   for (const double number : {infinity, -infinity, std::numeric_limits<double>::quiet_NaN(), 0x1p64, -1e300})
     EXPECT_EQ(encode(Event{.body = Sampled{"G", {.power = Watts{number}}}}),
               R"({"event":"sample","time_us":0,"gpu":"G","power_watts":"garbled"})");
-  const auto figure = encode(Event{.body = FiguresRead{{{.name = "x", .value = infinity}}}});
-  EXPECT_NE(figure.find(R"("value":"garbled")"), std::string::npos) << figure;
+  const auto metric = encode(Event{.body = MetricsRead{{{.name = "x", .value = infinity}}}});
+  EXPECT_NE(metric.find(R"("value":"garbled")"), std::string::npos) << metric;
 }
 
 TEST(Encode, WritesTheSamplesOfFormat1AsTheyAre) {
@@ -72,7 +72,8 @@ TEST(Encode, WritesTheSamplesOfFormat1AsTheyAre) {
 
 std::string sample_with_every_metric() {
   Sampled sampled{"GPU-a"};
-  for (double number = 0; const Metric& metric : metrics) metric.set(sampled.sample, number += 1.25);
+  for (double number = 0; const TelemetryField& field : telemetry_fields)
+    field.set(sampled.sample, number += 1.25);
   sampled.sample.busy = Ratio{1e-7};
   sampled.sample.clock = Missing::not_supported;
   sampled.sample.memory_used = Bytes{0};
@@ -115,8 +116,8 @@ struct KeyList {
   void operator()(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
   void defaulted(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
   void unless_empty(std::string_view key, const auto& /*member*/) { keys.push_back(key); }
-  void metrics(const Sample& /*sample*/) {
-    for (const Metric& metric : gputare::metrics) keys.push_back(metric.key);
+  void readings(const Sample& /*sample*/) {
+    for (const TelemetryField& field : gputare::telemetry_fields) keys.push_back(field.key);
   }
 
   std::vector<std::string_view> keys;

@@ -131,7 +131,7 @@ std::optional<FreeClock::Low> FreeClock::step(Ratio depth, Ratio least_load) {
   return std::nullopt;
 }
 
-Evidence FreeClock::fell(Rule rule, std::string cause, const Low& low, Effect at_most) const {
+Observation FreeClock::fell(RuleId rule, std::string cause, const Low& low, Effect at_most) const {
   return {.rule = rule,
           .cause = std::move(cause),
           .when = low.stay.when,
@@ -141,10 +141,10 @@ Evidence FreeClock::fell(Rule rule, std::string cause, const Low& low, Effect at
           .at_most = at_most};
 }
 
-Evidence FreeClock::crawled(std::string cause, const Low& low, Effect at_most) const {
+Observation FreeClock::crawled(std::string cause, const Low& low, Effect at_most) const {
   const char* const reset = gpu_.info.vendor == Vendor::nvidia ? "nvidia-smi -rgc" : "rocm-smi --resetclocks";
   return {
-      .rule = Rule::slow_clock,
+      .rule = RuleId::slow_clock,
       .cause = std::move(cause),
       .when = low.stay.when,
       .message = fmt::format("was fully busy at {}, though {} {}", to_text(low.clock),
@@ -167,20 +167,20 @@ void FreeClock::conclude(Findings& findings) {
   if (slow_.found) {
     findings.add(crawled("slow", *slow_.found, Effect::contaminated));
   } else if (const auto low = steady_fall(depth)) {
-    findings.add(fell(Rule::slow_clock, "fell", *low, Effect::contaminated));
+    findings.add(fell(RuleId::slow_clock, "fell", *low, Effect::contaminated));
   } else if (low_.found && !may_be_capped(low_.found->power)) {
     findings.add(crawled("low", *low_.found, Effect::inconclusive));
   } else if (const auto level = step(depth, is_amd ? thresholds.fully_busy : Ratio{0})) {
-    findings.add(fell(Rule::slow_clock, "stepped", *level, Effect::inconclusive));
+    findings.add(fell(RuleId::slow_clock, "stepped", *level, Effect::inconclusive));
   }
 
   auto moved = steady_fall(thresholds.clock_move);
   if (!moved) moved = step(thresholds.clock_move, Ratio{0});
-  if (moved && !findings.outweighs(Rule::slow_clock, Rule::clock_moved))
-    findings.add(fell(Rule::clock_moved, "moved", *moved, Effect::contaminated));
+  if (moved && !findings.outweighs(RuleId::slow_clock, RuleId::clock_moved))
+    findings.add(fell(RuleId::clock_moved, "moved", *moved, Effect::contaminated));
   if (const auto low = steady_fall(depth, /*capped=*/true); low && !gpu_.power_limit)
     findings.add(
-        {Rule::power_capped, "limit-unknown", low->stay.when,
+        {RuleId::power_capped, "limit-unknown", low->stay.when,
          fmt::format("worked at about {} for {}, and ran at up to {} otherwise; its power limit is unknown, "
                      "and may be why",
                      to_text(low->clock), to_text(low->stay.time), to_text(peak_))});

@@ -13,7 +13,7 @@ namespace gputare::clocks {
 /// `slow-clock` and `clock-moved`: holds a clock with no lock against its own peak, and against its top.
 class FreeClock {
  public:
-  explicit FreeClock(const GpuCase& gpu) : gpu_(gpu), plateaus_(gpu) {}
+  explicit FreeClock(const GpuContext& gpu) : gpu_(gpu), plateaus_(gpu) {}
 
   void add(const ClockReading& reading);
   void conclude(Findings& findings);
@@ -49,10 +49,10 @@ class FreeClock {
   [[nodiscard]] bool may_be_capped(Watts power) const;
   [[nodiscard]] std::optional<Low> steady_fall(Ratio depth, bool capped = false) const;
   [[nodiscard]] std::optional<Low> step(Ratio depth, Ratio least_load);
-  [[nodiscard]] Evidence fell(Rule rule, std::string cause, const Low& low, Effect at_most) const;
-  [[nodiscard]] Evidence crawled(std::string cause, const Low& low, Effect at_most) const;
+  [[nodiscard]] Observation fell(RuleId rule, std::string cause, const Low& low, Effect at_most) const;
+  [[nodiscard]] Observation crawled(std::string cause, const Low& low, Effect at_most) const;
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Plateaus plateaus_;
   Megahertz highest_{0};
   /// The highest clock of two readings in a row, since one alone may have caught a spike.

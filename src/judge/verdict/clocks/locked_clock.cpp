@@ -143,7 +143,7 @@ void LockedClock::conclude(Findings& findings) {
   if (below.stay.when) report_below(findings, below, length(below));
   if (above.stay.when) report(findings, above, false, length(above));
   if (!verified && !below.stay.when && !above.stay.when)
-    findings.add({Rule::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
+    findings.add({RuleId::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
                   fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
 }
 
@@ -197,7 +197,7 @@ void LockedClock::report(Findings& findings, const Departure& departure, bool is
                          std::string_view length) const {
   const bool has_cause = is_below && !memory_;
   const std::string_view sag = explain_sag(departure.main_cause());
-  findings.add({.rule = Rule::clock_off_lock,
+  findings.add({.rule = RuleId::clock_off_lock,
                 .cause = cause_text(is_below ? fmt::format("below, {}", sag) : "above"),
                 .when = departure.stay.when,
                 .message = fmt::format("{}ran at {}, {} the {}, for {}{}{}", memory_ ? "its memory " : "",
@@ -211,7 +211,7 @@ void LockedClock::report(Findings& findings, const Departure& departure, bool is
 void LockedClock::report_unreached(Findings& findings, const Departure& below) const {
   const bool is_expected = gpu_.boosts_under_max();
   findings.add(
-      {.rule = Rule::clock_off_lock,
+      {.rule = RuleId::clock_off_lock,
        .cause = "unreached",
        .when = below.stay.when,
        .message = fmt::format(

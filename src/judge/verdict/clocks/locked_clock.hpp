@@ -16,7 +16,7 @@ enum class Domain { graphics, memory };
 /// `clock-off-lock` and `lock-unverified`: holds a clock against its lock.
 class LockedClock {
  public:
-  LockedClock(const GpuCase& gpu, Domain domain)
+  LockedClock(const GpuContext& gpu, Domain domain)
       : gpu_(gpu), memory_(domain == Domain::memory), plateaus_(gpu) {}
 
   void add(const ClockReading& reading);
@@ -47,7 +47,7 @@ class LockedClock {
   void report_below(Findings& findings, const Departure& below, std::string_view length) const;
   void report_unreached(Findings& findings, const Departure& below) const;
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool memory_;
   Plateaus plateaus_;
   /// A named clock may have no figure, and then only the whole run tells its level. So all is kept.

@@ -36,7 +36,7 @@ struct Plateau {
 /// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
 class Plateaus {
  public:
-  explicit Plateaus(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Plateaus(const GpuContext& gpu) : gpu_(gpu) {}
 
   void add(const ClockReading& reading);
   /// One for each level and cause. It ends the current ones.
@@ -53,7 +53,7 @@ class Plateaus {
   [[nodiscard]] bool is_on(Megahertz level, Megahertz clock) const;
   void close(std::optional<Open>& open);
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::optional<Open> work_;
   std::optional<Open> rest_;
   std::vector<Plateau> all_;

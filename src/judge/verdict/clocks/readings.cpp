@@ -24,7 +24,7 @@ SagCause cause_of(const Tick& tick) {
 
 void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const Sample& sample = tick.sample;
-  if (tick.place != Place::during || !clock || (!sample.busy && !tick.shows_work)) return;
+  if (tick.period != Period::during || !clock || (!sample.busy && !tick.shows_work)) return;
   const Window& window = gpu_.run.window;
   const Seconds weight = !window.is_a_part() || PartFilter::speaks_for_part(tick, window) ? tick.weight : 0s;
   const Seconds length = std::max(tick.weight, std::min(tick.at - tick.since, 2 * gpu_.node.interval));

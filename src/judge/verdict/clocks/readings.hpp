@@ -45,7 +45,7 @@ struct ClockReading {
 class Readings {
  public:
   using Sink = std::function<void(const ClockReading&)>;
-  Readings(const GpuCase& gpu, Sink sink) : gpu_(gpu), sink_(std::move(sink)) {}
+  Readings(const GpuContext& gpu, Sink sink) : gpu_(gpu), sink_(std::move(sink)) {}
 
   void add(const Tick& tick, const Reading<Megahertz>& clock);
   void flush();
@@ -55,7 +55,7 @@ class Readings {
   [[nodiscard]] bool holds_around(bool ClockReading::* state, Seconds edge) const;
   void release();
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Sink sink_;
   /// Those before `next_` have been released, and are kept as neighbours.
   std::deque<ClockReading> kept_;

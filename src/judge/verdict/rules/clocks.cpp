@@ -9,12 +9,12 @@ namespace {
 
 using namespace gputare::clocks;
 
-class Clocks final : public Check {
+class Clocks final : public Rule {
  public:
-  explicit Clocks(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Clocks(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    if (tick.place != Place::during) return;
+    if (tick.period != Period::during) return;
     choose_rules();
     graphics_.add(tick, tick.sample.clock);
     if (locked_memory_) memory_.add(tick, tick.sample.memory_clock);
@@ -39,7 +39,7 @@ class Clocks final : public Check {
     if (gpu_.settings().memory_clock) locked_memory_ = std::make_unique<LockedClock>(gpu_, Domain::memory);
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool has_chosen_ = false;
   std::unique_ptr<FreeClock> free_;
   std::unique_ptr<LockedClock> locked_;
@@ -53,6 +53,6 @@ class Clocks final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> clock_rules(const GpuCase& gpu) { return std::make_unique<Clocks>(gpu); }
+std::unique_ptr<Rule> clock_rules(const GpuContext& gpu) { return std::make_unique<Clocks>(gpu); }
 
 }  // namespace gputare::rules

@@ -14,17 +14,17 @@ namespace {
 
 constexpr std::size_t most_xids = 16;
 
-class DeviceError final : public Check {
+class DeviceError final : public Rule {
  public:
-  explicit DeviceError(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit DeviceError(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    const auto step = errors_.step(tick.at, tick.place, tick.sample.uncorrected_errors);
+    const auto step = errors_.step(tick.at, tick.period, tick.sample.uncorrected_errors);
     if (step && step->growth > Count{0}) {
       extend(counted_, step->span);
       error_count_ += step->growth;
     }
-    if (const auto mended = corrections_.step(tick.at, tick.place, tick.sample.corrected_errors);
+    if (const auto mended = corrections_.step(tick.at, tick.period, tick.sample.corrected_errors);
         mended && mended->growth > Count{0}) {
       extend(corrected_, mended->span);
       corrected_count_ += mended->growth;
@@ -33,8 +33,8 @@ class DeviceError final : public Check {
     if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
         !count.is(Missing::asleep))
       count_failed_ = true;
-    if (tick.place == Place::before) return;
-    for (const Metric& row : plain_metrics) {
+    if (tick.period == Period::before) return;
+    for (const TelemetryField& row : plain_fields) {
       const auto reading = row.get(tick.sample);
       if (reading.is(Missing::device_lost)) extend(lost_, tick.at);
       if (reading.is(Missing::resetting)) extend(reset_, tick.at);
@@ -50,12 +50,12 @@ class DeviceError final : public Check {
   void conclude(Findings& findings) override {
     const auto add = [&](std::string cause, std::optional<Span> when, std::string message) {
       findings.add(
-          {Rule::device_error, std::move(cause), when, std::move(message),
+          {RuleId::device_error, std::move(cause), when, std::move(message),
            fmt::format("see the kernel log (dmesg | grep {}), and use another GPU until this one is checked",
                        gpu_.info.vendor == Vendor::amd ? "amdgpu" : "NVRM")});
     };
     if (count_failed_ && !lost_ && !reset_)
-      findings.add({Rule::unsupported, "error-count", std::nullopt,
+      findings.add({RuleId::unsupported, "error-count", std::nullopt,
                     "its count of uncorrectable errors could not be read"});
     if (lost_) add("lost", lost_, "the GPU was lost");
     if (reset_) add("reset", reset_, "the GPU was reset");
@@ -76,7 +76,7 @@ class DeviceError final : public Check {
       add("corrected", corrected_,
           fmt::format("{} in {}: its memory is failing", corrections, to_text(corrected_->length())));
     } else {
-      findings.add({.rule = Rule::device_error,
+      findings.add({.rule = RuleId::device_error,
                     .cause = "corrected",
                     .when = corrected_,
                     .message = corrections,
@@ -92,7 +92,7 @@ class DeviceError final : public Check {
            thresholds.corrected_error_interval * corrected_count_.value >= span;
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Counter<Count> errors_;
   Count error_count_{0};
   Counter<Count> corrections_;
@@ -108,6 +108,6 @@ class DeviceError final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> device_error(const GpuCase& gpu) { return std::make_unique<DeviceError>(gpu); }
+std::unique_ptr<Rule> device_error(const GpuContext& gpu) { return std::make_unique<DeviceError>(gpu); }
 
 }  // namespace gputare::rules

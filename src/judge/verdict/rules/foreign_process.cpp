@@ -10,47 +10,47 @@ namespace {
 /// Processes of further names share one finding.
 constexpr std::size_t most_names = 8;
 
-class ForeignProcess final : public Check {
+class ForeignProcess final : public Rule {
  public:
-  explicit ForeignProcess(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit ForeignProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment at, Place place, std::span<const Occupant> occupants) override {
-    for (const Occupant& occupant : occupants) {
-      if (!occupant.process.facts) continue;
-      if (occupant.owner == Owner::ours || occupant.owner == Owner::ignored || occupant.presumed_ours)
-        acquit(*occupant.process.facts);
-      const bool first_seen_afterwards = place == Place::after && occupant.first_seen == at;
-      if (first_seen_afterwards && born_after_the_end(*occupant.process.facts)) continue;
-      if (occupant.owner == Owner::ours && !occupant.predates_command &&
-          is_ours_by_name_alone(occupant.process, gpu_.run.policy, gpu_.node.identity))
-        note(namesakes_, occupant, at);
-      if (occupant.owner != Owner::foreign || occupant.presumed_ours) continue;
+  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override {
+    for (const RosterEntry& entry : occupants) {
+      if (!entry.process.facts) continue;
+      if (entry.owner == Owner::ours || entry.owner == Owner::ignored || entry.presumed_ours)
+        acquit(*entry.process.facts);
+      const bool first_seen_afterwards = period == Period::after && entry.first_seen == at;
+      if (first_seen_afterwards && born_after_the_end(*entry.process.facts)) continue;
+      if (entry.owner == Owner::ours && !entry.predates_command &&
+          is_ours_by_name_alone(entry.process, gpu_.run.policy, gpu_.node.identity))
+        note(namesakes_, entry, at);
+      if (entry.owner != Owner::foreign || entry.presumed_ours) continue;
       // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
       // That no longer follows if the read was held up.
       if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
-        latecomer_ = occupant.process;
+        latecomer_ = entry.process;
       } else {
-        note(intruders_, occupant, at);
+        note(intruders_, entry, at);
       }
     }
   }
 
   void conclude(Findings& findings) override {
     for (const auto& [cause, intruder] : intruders_) {
-      findings.add({Rule::foreign_process, cause, intruder.when,
+      findings.add({RuleId::foreign_process, cause, intruder.when,
                     fmt::format("{}{} used the GPU", describe(intruder.process),
                                 intruder.has_company ? " and others" : ""),
                     advice(intruder)});
     }
     for (const auto& [cause, namesake] : namesakes_) {
-      findings.add({Rule::presumed_ours, "named " + cause, namesake.when,
+      findings.add({RuleId::presumed_ours, "named " + cause, namesake.when,
                     fmt::format("{}{} came during the run, and only a name in --own makes it the benchmark's",
                                 describe(namesake.process), namesake.has_company ? ", among others," : ""),
                     "to be sure, give the benchmark's processes as --own pid:N"});
     }
     if (latecomer_) {
       const Moment end = gpu_.run.window.whole().last;
-      findings.add({Rule::unknown_process, "latecomer", Span{end, end},
+      findings.add({RuleId::unknown_process, "latecomer", Span{end, end},
                     describe(*latecomer_) + " was there after the run, and may have come before its end",
                     "run again"});
     }
@@ -85,11 +85,11 @@ class ForeignProcess final : public Check {
     if (found != intruders_.end() && found->second.process.facts->id == facts.id) intruders_.erase(found);
   }
 
-  static void note(std::map<std::string, Intruder>& seen, const Occupant& occupant, Moment at) {
-    const GpuProcess& process = occupant.process;
+  static void note(std::map<std::string, Intruder>& seen, const RosterEntry& entry, Moment at) {
+    const GpuProcess& process = entry.process;
     std::string cause = cause_of(*process.facts);
     if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
-    Intruder& intruder = seen.try_emplace(cause, Intruder{process, occupant.predates_command}).first->second;
+    Intruder& intruder = seen.try_emplace(cause, Intruder{process, entry.predates_command}).first->second;
     if (intruder.process.facts->id != process.facts->id) {
       intruder.has_company = true;
     } else {
@@ -109,7 +109,7 @@ class ForeignProcess final : public Check {
     return advice;
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::map<std::string, Intruder> intruders_;
   /// Newcomers that would be intruders, but for a name in --own.
   std::map<std::string, Intruder> namesakes_;
@@ -118,6 +118,6 @@ class ForeignProcess final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> foreign_process(const GpuCase& gpu) { return std::make_unique<ForeignProcess>(gpu); }
+std::unique_ptr<Rule> foreign_process(const GpuContext& gpu) { return std::make_unique<ForeignProcess>(gpu); }
 
 }  // namespace gputare::rules

@@ -3,7 +3,7 @@
 namespace gputare::rules {
 namespace {
 
-class GpuUnused final : public Check {
+class GpuUnused final : public Rule {
  public:
   void on_uses(std::span<const Use> uses) override {
     none_used_ = !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses);
@@ -11,7 +11,7 @@ class GpuUnused final : public Check {
 
   void conclude(Findings& findings) override {
     if (!none_used_) return;
-    findings.add({Rule::gpu_unused, "unused", std::nullopt, "the command was not seen to use a GPU",
+    findings.add({RuleId::gpu_unused, "unused", std::nullopt, "the command was not seen to use a GPU",
                   "if it drives a server that was already up, name that with --own"});
   }
 
@@ -21,6 +21,6 @@ class GpuUnused final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> gpu_unused(const NodeCase& /*node*/) { return std::make_unique<GpuUnused>(); }
+std::unique_ptr<Rule> gpu_unused(const NodeContext& /*node*/) { return std::make_unique<GpuUnused>(); }
 
 }  // namespace gputare::rules

@@ -10,17 +10,17 @@ namespace {
 /// The kernel counts CPU time in steps of 10 ms and quotas in periods of 100 ms.
 constexpr Seconds shortest_window = 500ms;
 
-class HostBusy final : public Check {
+class HostBusy final : public Rule {
  public:
-  explicit HostBusy(const NodeCase& node) : run_(node.run) {}
+  explicit HostBusy(const NodeContext& node) : run_(node.run) {}
 
-  void on_host(Moment at, Place place, const HostSampled& host) override {
+  void on_host(Moment at, Period period, const HostSampled& host) override {
     if (host.cpus) cpus_ = *host.cpus;
-    if (const auto step = busy_.step(at, place, host.cpu_busy_time)) {
+    if (const auto step = busy_.step(at, period, host.cpu_busy_time)) {
       busy_time_ += step->growth;
       watched_time_ += step->span.length();
     }
-    if (const auto step = throttling_.step(at, place, host.cpu_throttled_time); step && step->growth > 0s) {
+    if (const auto step = throttling_.step(at, period, host.cpu_throttled_time); step && step->growth > 0s) {
       throttled_time_ += step->growth;
       extend(throttled_, step->span);
     }
@@ -30,7 +30,7 @@ class HostBusy final : public Check {
     if (run_.window.length() < shortest_window) return;
     const Thresholds& thresholds = run_.policy.thresholds;
     if (throttled_time_ > run_.window.length() * thresholds.host_throttled.value) {
-      findings.add({Rule::host_busy, "cpu-quota", throttled_,
+      findings.add({RuleId::host_busy, "cpu-quota", throttled_,
                     "the cgroup's CPU quota throttled the command for " + to_text(throttled_time_),
                     "raise the CPU limit of the container or job"});
     }
@@ -40,14 +40,14 @@ class HostBusy final : public Check {
     const Ratio load{std::min(1.0, (busy_time_ - run_.ended->cpu_time) / (watched_time_ * cpus_.value))};
     if (load > thresholds.host_load) {
       findings.add(
-          {Rule::host_busy, "cpu-load", std::nullopt,
+          {RuleId::host_busy, "cpu-load", std::nullopt,
            fmt::format("other processes kept the host's {:.0f} CPUs {} busy", cpus_.value, to_text(load)),
            "stop the other work on this host, or run again later"});
     }
   }
 
  private:
-  const RunCase& run_;
+  const RunContext& run_;
   Count cpus_{0};
   Counter<Seconds> busy_;
   Counter<Seconds> throttling_;
@@ -59,6 +59,6 @@ class HostBusy final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> host_busy(const NodeCase& node) { return std::make_unique<HostBusy>(node); }
+std::unique_ptr<Rule> host_busy(const NodeContext& node) { return std::make_unique<HostBusy>(node); }
 
 }  // namespace gputare::rules

@@ -35,8 +35,8 @@ constexpr std::array thieves{
 /// When a counter of lost time grew, in the judged time. The longer the run, the coarser that gets.
 class Losses {
  public:
-  void add(Moment at, Place place, std::optional<Seconds> total, const Window& window) {
-    const auto step = total ? counter_.step(at, place, *total) : std::nullopt;
+  void add(Moment at, Period period, std::optional<Seconds> total, const Window& window) {
+    const auto step = total ? counter_.step(at, period, *total) : std::nullopt;
     const Seconds inside = step ? window.overlap(step->span) : 0s;
     if (inside <= 0s || step->growth <= 0s) return;
     if (steps_.size() == most_steps) coarsen();
@@ -107,13 +107,13 @@ class WorkingLevel {
   Sum core_;
 };
 
-class HostStarved final : public Check {
+class HostStarved final : public Rule {
  public:
-  explicit HostStarved(const GpuCase& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
+  explicit HostStarved(const GpuContext& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
 
-  void on_occupants(Moment /*at*/, Place /*place*/, std::span<const Occupant> occupants) override {
-    we_are_on_it_ = std::ranges::any_of(occupants, [](const Occupant& occupant) {
-      return occupant.owner == Owner::ours || occupant.presumed_ours;
+  void on_occupants(Moment /*at*/, Period /*place*/, std::span<const RosterEntry> occupants) override {
+    we_are_on_it_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+      return entry.owner == Owner::ours || entry.presumed_ours;
     });
   }
 
@@ -126,9 +126,9 @@ class HostStarved final : public Check {
     was_used_ = was_used_ || we_are_on_it_ || tick.busy;
   }
 
-  void on_host(Moment at, Place place, const HostSampled& host) override {
+  void on_host(Moment at, Period period, const HostSampled& host) override {
     for (std::size_t thief = 0; thief < thieves.size(); ++thief)
-      losses_.at(thief).add(at, place, host.*thieves.at(thief).counter, gpu_.run.window);
+      losses_.at(thief).add(at, period, host.*thieves.at(thief).counter, gpu_.run.window);
   }
 
   void conclude(Findings& findings) override {
@@ -143,14 +143,14 @@ class HostStarved final : public Check {
     if (share < gpu_.thresholds().host_starved) return;
 
     const Thief& worst = thieves.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
-    findings.add({Rule::host_starved, worst.cause, work_.span(),
+    findings.add({RuleId::host_starved, worst.cause, work_.span(),
                   fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
                               to_text(work_.level()), to_text(std::min(share, Ratio{1})), worst.name),
                   worst.advice});
   }
 
  private:
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool we_are_on_it_ = false;
   bool was_used_ = false;
   WorkingLevel work_;
@@ -159,6 +159,6 @@ class HostStarved final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> host_starved(const GpuCase& gpu) { return std::make_unique<HostStarved>(gpu); }
+std::unique_ptr<Rule> host_starved(const GpuContext& gpu) { return std::make_unique<HostStarved>(gpu); }
 
 }  // namespace gputare::rules

@@ -10,9 +10,9 @@ namespace {
 
 constexpr std::size_t most_gpus_of_a_node = 256;
 
-class MemoryThatStayed final : public Check {
+class MemoryThatStayed final : public Rule {
  public:
-  explicit MemoryThatStayed(const NodeCase& node) : node_(node) {}
+  explicit MemoryThatStayed(const NodeContext& node) : node_(node) {}
 
   void on_lingered(const Lingered& lingered) override {
     if (by_gpu_.size() < most_gpus_of_a_node) by_gpu_[lingered.gpu] = lingered;
@@ -20,7 +20,7 @@ class MemoryThatStayed final : public Check {
 
   void conclude(Findings& findings) override {
     for (const auto& [gpu, lingered] : by_gpu_) {
-      findings.about(gpu).add({Rule::unknown_process, "lingering-memory", std::nullopt,
+      findings.about(gpu).add({RuleId::unknown_process, "lingering-memory", std::nullopt,
                                fmt::format("{} came during the run and was still in use {} after our "
                                            "processes had gone, and this PID namespace may hide processes",
                                            to_text(lingered.memory), to_text(lingered.lasted)),
@@ -29,13 +29,13 @@ class MemoryThatStayed final : public Check {
   }
 
  private:
-  const NodeCase& node_;
+  const NodeContext& node_;
   std::map<std::string, Lingered> by_gpu_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> lingering_memory(const NodeCase& node) {
+std::unique_ptr<Rule> lingering_memory(const NodeContext& node) {
   return std::make_unique<MemoryThatStayed>(node);
 }
 

@@ -59,7 +59,7 @@ void excuse_limits_set_at_rest(Summary& summary, const GpuWatch& watch) {
   const int changes = watch.conditions().limit_changes_at_work();
   if (changes > 0 && changes <= most_changes_by_hand) return;
   for (Finding& finding : summary.findings) {
-    if (finding.rule != Rule::setting_changed || finding.cause != "power-limit" ||
+    if (finding.rule != RuleId::setting_changed || finding.cause != "power-limit" ||
         finding.gpu != watch.subject().info.uuid)
       continue;
     finding.effect = Effect::note;
@@ -75,24 +75,24 @@ void add_new(std::vector<std::string>& all, const std::vector<std::string>& more
 
 }  // namespace
 
-void judge_as_a_log(Summary& summary, const RunCase& run, std::span<const GpuWatch* const> gpus,
+void judge_as_a_log(Summary& summary, const RunContext& run, std::span<const GpuWatch* const> gpus,
                     Seconds interval) {
   LogSummary& log = summary.log.emplace(LogSummary{*run.header.log, interval});
   const bool is_slow = interval > slowest_telling_pace;
   for (const GpuWatch* const watch : gpus) {
-    const GpuCase& gpu = watch->subject();
+    const GpuContext& gpu = watch->subject();
     const auto [seen, unseen] = contents_of(*watch, log.source);
     add_new(log.seen, seen);
     add_new(log.unseen, unseen);
     Findings{summary.findings, run, gpu.node.name, gpu.info.uuid}.add(
-        {Rule::not_logged, in_words(unseen), std::nullopt,
+        {RuleId::not_logged, in_words(unseen), std::nullopt,
          fmt::format("the log lacks {}{}", in_words(unseen),
                      is_slow ? fmt::format(", and its rows are {} apart", to_text(interval)) : ""),
          advice(gpu.info.vendor, is_slow || unseen.size() > 1)});
-    if (!run.policy.effects.contains(Rule::setting_changed)) excuse_limits_set_at_rest(summary, *watch);
+    if (!run.policy.effects.contains(RuleId::setting_changed)) excuse_limits_set_at_rest(summary, *watch);
   }
   for (Finding& finding : summary.findings)
-    if (finding.rule == Rule::telemetry_gap && !finding.next_step.empty())
+    if (finding.rule == RuleId::telemetry_gap && !finding.next_step.empty())
       finding.next_step = "judge a stretch that has all its readings, with --from and --to";
 }
 

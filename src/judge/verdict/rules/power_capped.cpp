@@ -7,12 +7,12 @@
 namespace gputare::rules {
 namespace {
 
-class PowerCapped final : public Check {
+class PowerCapped final : public Rule {
  public:
-  explicit PowerCapped(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit PowerCapped(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    if (tick.place != Place::during) return;
+    if (tick.period != Period::during) return;
     const Reading<Megahertz>& clock = tick.sample.clock;
     // The clock can sink before utilization, which lags, has begun to read busy.
     if (clock && !when_) peak_before_ = std::max(peak_before_, *clock);
@@ -28,7 +28,7 @@ class PowerCapped final : public Check {
     if (!when_ || !gpu_.is_fixed_power()) return;
     if (capped_time_ <= busy_time_ * gpu_.thresholds().power_capped_share.value) return;
     findings.add(
-        {Rule::power_capped, "power-limit", when_,
+        {RuleId::power_capped, "power-limit", when_,
          fmt::format("held at the {}power limit for {} of the busy time{}",
                      gpu_.power_limit ? to_text(*gpu_.power_limit) + " " : "",
                      to_text(Ratio{capped_time_ / busy_time_}), drift_text()),
@@ -45,7 +45,7 @@ class PowerCapped final : public Check {
     return fmt::format("; the clock fell from {:.0f} to {}", peak_before_.value, to_text(capped));
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Seconds busy_time_{0};
   Seconds capped_time_{0};
   std::optional<Span> when_;
@@ -55,6 +55,6 @@ class PowerCapped final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> power_capped(const GpuCase& gpu) { return std::make_unique<PowerCapped>(gpu); }
+std::unique_ptr<Rule> power_capped(const GpuContext& gpu) { return std::make_unique<PowerCapped>(gpu); }
 
 }  // namespace gputare::rules

@@ -10,16 +10,16 @@ namespace {
 
 constexpr std::size_t most_settings = 64;
 
-class Settings final : public Check {
+class Settings final : public Rule {
  public:
-  explicit Settings(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Settings(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_settings(Moment at, Place place, std::span<const Setting> settings) override {
-    if (place == Place::before || !imposed_) imposed_ = imposed_power_limit(settings);
+  void on_settings(Moment at, Period period, std::span<const Setting> settings) override {
+    if (period == Period::before || !imposed_) imposed_ = imposed_power_limit(settings);
     for (const Setting& setting : settings) {
       if (histories_.size() >= most_settings && !histories_.contains(setting.name)) continue;
       History& history = histories_.try_emplace(setting.name, History{setting}).first->second;
-      if (place == Place::before) history.opening = setting;
+      if (period == Period::before) history.opening = setting;
       const bool differs = setting.value != history.opening.value;
       if (differs && !history.when) history.changed_to = setting.value;
       if (differs || history.differs) extend(history.when, at);
@@ -28,12 +28,12 @@ class Settings final : public Check {
   }
 
   void on_tick(const Tick& tick) override {
-    met_power_limit_ = met_power_limit_ || (tick.place == Place::during && tick.at_power_limit);
+    met_power_limit_ = met_power_limit_ || (tick.period == Period::during && tick.at_power_limit);
   }
 
   void conclude(Findings& findings) override {
     if (imposed_)
-      findings.add({Rule::unusual_setting, enforced_power_limit_setting, std::nullopt, imposed_->what,
+      findings.add({RuleId::unusual_setting, enforced_power_limit_setting, std::nullopt, imposed_->what,
                     imposed_->next_step});
     for (auto& [name, history] : histories_) {
       const Setting& opening = history.opening;
@@ -41,18 +41,18 @@ class Settings final : public Check {
       if (name == enforced_power_limit_setting) {
         report_enforced_limit(history, findings);
       } else if (history.when) {
-        findings.add({Rule::setting_changed, name, history.when,
+        findings.add({RuleId::setting_changed, name, history.when,
                       fmt::format("{} changed from {} to {}", name, opening.value, history.changed_to),
                       "find what else manages this GPU's settings, and run again"});
       } else if (const auto ours = value_we_set(name); ours && *ours != opening.value) {
         findings.add(
-            {Rule::setting_changed, name, std::nullopt,
+            {RuleId::setting_changed, name, std::nullopt,
              fmt::format("{} was set to {}, but was {} when the run began", name, *ours, opening.value),
              "find what else manages this GPU's settings, and lock again"});
       }
       if (opening.default_value && opening.value != *opening.default_value && !moved_by_our_lock(name)) {
         findings.add(
-            {Rule::unusual_setting, name, std::nullopt,
+            {RuleId::unusual_setting, name, std::nullopt,
              fmt::format("{} is {}; the default is {}", name, opening.value, *opening.default_value)});
       }
     }
@@ -74,7 +74,7 @@ class Settings final : public Check {
     const bool moves_by_itself = set == histories_.end() || gpu_.info.shares_host_memory ||
                                  gpu_.info.name.find("Laptop") != std::string::npos;
     findings.add(
-        {.rule = Rule::setting_changed,
+        {.rule = RuleId::setting_changed,
          .cause = enforced_power_limit_setting,
          .when = history.when,
          .message = fmt::format("its enforced power limit changed from {} to {}", history.opening.value,
@@ -92,7 +92,7 @@ class Settings final : public Check {
     return gpu_.own_lock && std::ranges::count(gpu_.own_lock->changed_settings, name) > 0;
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   std::map<std::string, History> histories_;
   std::optional<Error> imposed_;
   bool met_power_limit_ = false;
@@ -100,6 +100,6 @@ class Settings final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> settings(const GpuCase& gpu) { return std::make_unique<Settings>(gpu); }
+std::unique_ptr<Rule> settings(const GpuContext& gpu) { return std::make_unique<Settings>(gpu); }
 
 }  // namespace gputare::rules

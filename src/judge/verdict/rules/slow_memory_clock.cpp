@@ -9,9 +9,9 @@
 namespace gputare::rules {
 namespace {
 
-class SlowMemoryClock final : public Check {
+class SlowMemoryClock final : public Rule {
  public:
-  explicit SlowMemoryClock(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit SlowMemoryClock(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
     const Reading<Megahertz>& clock = tick.sample.memory_clock;
@@ -30,7 +30,7 @@ class SlowMemoryClock final : public Check {
   void conclude(Findings& findings) override {
     if (!slowest_ || !is_slow(slowest_->clock) || is_meant()) return;
     findings.add(
-        {Rule::slow_clock, "memory", slowest_->when,
+        {RuleId::slow_clock, "memory", slowest_->when,
          fmt::format("was fully busy with its memory clock at {}, though {} {}", to_text(slowest_->clock),
                      gpu_.info.top_memory_clock ? "the top one is" : "it also reached", to_text(top())),
          "look for a memory lock that someone left behind, or else reset the GPU; if the clock is "
@@ -54,7 +54,7 @@ class SlowMemoryClock final : public Check {
   // AMD's governor sets the memory clock by the traffic, so it is rightly low under a compute-bound load.
   // NVIDIA's holds it up for any steady work.
   [[nodiscard]] bool wants_fast_memory(const Tick& tick) const {
-    if (tick.place != Place::during || !tick.fully_busy) return false;
+    if (tick.period != Period::during || !tick.fully_busy) return false;
     if (gpu_.settings().power_limit && tick.at_power_limit) return false;
     const auto& traffic = tick.sample.memory_busy;
     return gpu_.info.vendor != Vendor::amd || (traffic && *traffic >= gpu_.thresholds().memory_traffic);
@@ -67,7 +67,7 @@ class SlowMemoryClock final : public Check {
            (gpu_.info.vendor == Vendor::amd && ours.named_clock == NamedClock::base);
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Megahertz highest_{0};
   std::optional<Stretch> stretch_;
   std::optional<Stretch> slowest_;
@@ -75,7 +75,7 @@ class SlowMemoryClock final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> slow_memory_clock(const GpuCase& gpu) {
+std::unique_ptr<Rule> slow_memory_clock(const GpuContext& gpu) {
   return std::make_unique<SlowMemoryClock>(gpu);
 }
 

@@ -24,23 +24,23 @@ std::string_view explain(Missing why) {
   }
 }
 
-class GpuGap final : public Check {
+class GpuGap final : public Rule {
  public:
-  explicit GpuGap(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit GpuGap(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    opened_ = opened_ || tick.place == Place::before;
+    opened_ = opened_ || tick.period == Period::before;
     closed_ = closed_ || (gpu_.run.ended && tick.at >= gpu_.run.window.whole().last);
     if (!Rests::is_resting(tick, gpu_)) working_time_ += tick.weight;
     const Seconds overdue = tick.sample.driver_time.value_or(Seconds{0}) - gpu_.thresholds().late_sample_time;
-    if (tick.place == Place::during && overdue > Seconds{0}) {
+    if (tick.period == Period::during && overdue > Seconds{0}) {
       extend(stuck_, tick.at);
       overdue_ += overdue;
     }
   }
 
-  void on_trouble(Moment /*at*/, Place place, const Trouble& trouble) override {
-    if (place != Place::before || !opened_) trouble_ = trouble.message;
+  void on_trouble(Moment /*at*/, Period period, const Trouble& trouble) override {
+    if (period != Period::before || !opened_) trouble_ = trouble.message;
   }
 
   void conclude(Findings& findings) override {
@@ -52,12 +52,12 @@ class GpuGap final : public Check {
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
       const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
       findings.add(
-          {Rule::telemetry_gap, "no-look", Span{at, at},
+          {RuleId::telemetry_gap, "no-look", Span{at, at},
            fmt::format("it was not read at the command's {}{}", opened_ ? "end" : "start", because()),
            std::string{driver_advice}});
     }
     if (gpu_.coverage(Needed::memory).never_offered() && gpu_.coverage(Needed::processes).never_offered()) {
-      findings.add({Rule::telemetry_gap, "no-evidence", std::nullopt,
+      findings.add({RuleId::telemetry_gap, "no-evidence", std::nullopt,
                     "it offers neither its memory nor its processes, so another user would go unseen",
                     "if nobody else can use this GPU, add --rule telemetry-gap=note"});
     }
@@ -89,7 +89,7 @@ class GpuGap final : public Check {
       if (stalls.time > longest.time) longest = stalls;
     }
     if (!longest.when) return;
-    findings.add({.rule = Rule::telemetry_gap,
+    findings.add({.rule = RuleId::telemetry_gap,
                   .cause = "stall",
                   .when = longest.when,
                   .message = fmt::format("readings stalled for {} of {}{}", to_text(longest.time),
@@ -101,7 +101,7 @@ class GpuGap final : public Check {
     const Coverage::Stalls& stalls = gpu_.coverage(Needed::busy).stalls_at_rest();
     if (!stalls.when) return;
     findings.add(
-        {.rule = Rule::telemetry_gap,
+        {.rule = RuleId::telemetry_gap,
          .cause = "stall-at-rest",
          .when = stalls.when,
          .message = fmt::format("readings stalled for {} while the GPU rested, as they do while host "
@@ -126,7 +126,7 @@ class GpuGap final : public Check {
       const bool everything =
           gap.readings.size() == names(Needed{}).size() || (!why && gap.readings.size() > 2);
       findings.add(
-          {Rule::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, gap.when,
+          {RuleId::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, gap.when,
            fmt::format("no {} for {} of {}{}",
                        everything ? "readings" : "reading of " + in_words(gap.readings), to_text(gap.length),
                        to_text(window.length()), why ? fmt::format(": {}", explain(*why)) : because()),
@@ -139,7 +139,7 @@ class GpuGap final : public Check {
   bool report_stuck_calls(Findings& findings) const {
     const Seconds overdue = overdue_ - gpu_.coverage(Needed::busy).excused();
     if (!stuck_ || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
-    findings.add({Rule::telemetry_gap, "stuck", stuck_,
+    findings.add({RuleId::telemetry_gap, "stuck", stuck_,
                   fmt::format("the driver's answers were {} overdue{}", to_text(overdue), because()),
                   std::string{driver_advice}});
     return true;
@@ -153,7 +153,7 @@ class GpuGap final : public Check {
     return std::string{driver_advice};
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool opened_ = false;
   bool closed_ = false;
   std::optional<Span> stuck_;
@@ -162,32 +162,32 @@ class GpuGap final : public Check {
   std::string trouble_;
 };
 
-class NodeGap final : public Check {
+class NodeGap final : public Rule {
  public:
-  void on_host(Moment at, Place place, const HostSampled& host) override {
+  void on_host(Moment at, Period period, const HostSampled& host) override {
     // The figure is the difference of two clocks that are read one after the other, so it jitters.
     constexpr Seconds shortest_suspend = 250ms;
-    const auto step = suspends_.step(at, place, host.suspended_time);
+    const auto step = suspends_.step(at, period, host.suspended_time);
     if (!step || step->growth < shortest_suspend) return;
     extend(suspended_, step->span);
     suspended_time_ += step->growth;
   }
 
   // Whole events were lost, and any of them may have named an intruder.
-  void on_trouble(Moment at, Place place, const Trouble& trouble) override {
-    if (trouble.gpu || place == Place::after) return;
+  void on_trouble(Moment at, Period period, const Trouble& trouble) override {
+    if (trouble.gpu || period == Period::after) return;
     if (!troubled_) trouble_ = trouble.message;
     extend(troubled_, at);
   }
 
   void conclude(Findings& findings) override {
     if (suspended_) {
-      findings.add({Rule::telemetry_gap, "suspend", suspended_,
+      findings.add({RuleId::telemetry_gap, "suspend", suspended_,
                     "the host was suspended for " + to_text(suspended_time_),
                     "run again, and keep the host awake, as with systemd-inhibit"});
     }
-    if (troubled_ && !findings.blames(Rule::telemetry_gap, trouble_))
-      findings.add({Rule::telemetry_gap, "trouble", troubled_, trouble_, std::string{driver_advice}});
+    if (troubled_ && !findings.blames(RuleId::telemetry_gap, trouble_))
+      findings.add({RuleId::telemetry_gap, "trouble", troubled_, trouble_, std::string{driver_advice}});
   }
 
  private:
@@ -200,7 +200,7 @@ class NodeGap final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> telemetry_gap(const GpuCase& gpu) { return std::make_unique<GpuGap>(gpu); }
-std::unique_ptr<Check> telemetry_gap(const NodeCase& /*node*/) { return std::make_unique<NodeGap>(); }
+std::unique_ptr<Rule> telemetry_gap(const GpuContext& gpu) { return std::make_unique<GpuGap>(gpu); }
+std::unique_ptr<Rule> telemetry_gap(const NodeContext& /*node*/) { return std::make_unique<NodeGap>(); }
 
 }  // namespace gputare::rules

@@ -15,16 +15,16 @@ class Slowdown {
   /// Returns whether the counter has grown since the tick before.
   bool add(const Tick& tick, std::uint64_t mask, const Reading<Seconds>& counter) {
     const bool flagged = tick.has_reason(mask);
-    if (tick.place == Place::during) {
+    if (tick.period == Period::during) {
       sampled_inside_ = true;
       if (flagged) {
         extend(flagged_, tick.at);
         flagged_time_ += tick.weight;
       }
     } else {
-      flagged_around_ = flagged || (tick.place == Place::after && flagged_around_);
+      flagged_around_ = flagged || (tick.period == Period::after && flagged_around_);
     }
-    const auto step = counter_.step(tick.at, tick.place, counter);
+    const auto step = counter_.step(tick.at, tick.period, counter);
     if (!step || step->growth <= 0s) return false;
     extend(counted_, step->span);
     counted_time_ += std::min(step->growth, step->span.length());
@@ -34,7 +34,7 @@ class Slowdown {
   [[nodiscard]] bool is_only_counted() const { return !flagged_ && !flagged_around_; }
 
   /// When it happened, if it did.
-  [[nodiscard]] std::optional<Span> when(const GpuCase& gpu) const {
+  [[nodiscard]] std::optional<Span> when(const GpuContext& gpu) const {
     if (flagged_) return flagged_;
     if (counted_ && counted_time_ >= gpu.thresholds().throttled_time) return counted_;
     if (flagged_around_ && !sampled_inside_) return gpu.run.window.whole();
@@ -57,17 +57,17 @@ class Slowdown {
   bool sampled_inside_ = false;
 };
 
-class Throttled final : public Check {
+class Throttled final : public Rule {
  public:
-  explicit Throttled(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Throttled(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
     const bool counted = heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
     brake_.add(tick, ThrottleReasons::power_brake, tick.sample.power_brake_time);
     if (const auto& temperature = tick.sample.temperature;
-        temperature && (counted || tick.place == Place::during))
+        temperature && (counted || tick.period == Period::during))
       hottest_ = std::max(hottest_.value_or(*temperature), *temperature);
-    if (tick.place != Place::during) return;
+    if (tick.period != Period::during) return;
     note_clock(tick, counted);
 
     if (!tick.has_reason(ThrottleReasons::hardware_slowdown) ||
@@ -81,7 +81,7 @@ class Throttled final : public Check {
 
   void conclude(Findings& findings) override {
     if (const auto when = heat_.when(gpu_); when && is_counter_alone()) {
-      findings.add({.rule = Rule::throttled,
+      findings.add({.rule = RuleId::throttled,
                     .cause = "thermal-counter",
                     .when = when,
                     .message = fmt::format("its thermal counter ran{}, but at up to {} it was far from its "
@@ -89,7 +89,7 @@ class Throttled final : public Check {
                                            heat_.duration_text(), to_text(hottest_.value_or(Celsius{0}))),
                     .only_a_note = true});
     } else if (when) {
-      findings.add({.rule = Rule::throttled,
+      findings.add({.rule = RuleId::throttled,
                     .cause = "thermal",
                     .when = when,
                     .message = fmt::format("thermal slowdown{}{}", heat_.duration_text(),
@@ -98,13 +98,14 @@ class Throttled final : public Check {
                     .sag = SagCause::heat});
     }
     if (const auto when = brake_.when(gpu_)) {
-      findings.add({Rule::throttled, "power-brake", when,
+      findings.add({RuleId::throttled, "power-brake", when,
                     fmt::format("the power brake{} slowed it{}",
                                 gpu_.info.vendor == Vendor::amd ? " (PROCHOT)" : "", brake_.duration_text()),
                     "have the host's power supply checked; the signal comes from outside the GPU"});
     }
     if (bare_) {
-      findings.add({Rule::throttled, "hardware-slowdown", bare_, "a lasting hardware slowdown cut its clock",
+      findings.add({RuleId::throttled, "hardware-slowdown", bare_,
+                    "a lasting hardware slowdown cut its clock",
                     "have the GPU's cooling and power supply checked"});
     }
   }
@@ -135,7 +136,7 @@ class Throttled final : public Check {
                        gpu_.lock() ? "lock at a lower clock" : "draw less power with --lock-clocks");
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   Slowdown heat_;
   Slowdown brake_;
   std::optional<Celsius> hottest_;
@@ -147,6 +148,6 @@ class Throttled final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> throttled(const GpuCase& gpu) { return std::make_unique<Throttled>(gpu); }
+std::unique_ptr<Rule> throttled(const GpuContext& gpu) { return std::make_unique<Throttled>(gpu); }
 
 }  // namespace gputare::rules

@@ -15,10 +15,10 @@ namespace {
 /// free.
 class Departures {
  public:
-  void add(std::span<const Occupant> occupants, Bytes managed) {
+  void add(std::span<const RosterEntry> occupants, Bytes managed) {
     std::map<int, Bytes> present;
-    for (const Occupant& occupant : occupants)
-      present[occupant.process.driver_pid] = occupant.process.memory.value_or(Bytes{0});
+    for (const RosterEntry& entry : occupants)
+      present[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
     bool someone_left = false;
     for (const auto& [pid, size] : present_) {
       if (present.contains(pid)) continue;
@@ -49,28 +49,28 @@ struct Sightings {
   }
 };
 
-class UnaccountedMemory final : public Check {
+class UnaccountedMemory final : public Rule {
  public:
-  explicit UnaccountedMemory(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit UnaccountedMemory(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment /*at*/, Place place, std::span<const Occupant> occupants) override {
-    if (place == Place::before) opening_managed_ = gpu_.managed_memory;
+  void on_occupants(Moment /*at*/, Period period, std::span<const RosterEntry> occupants) override {
+    if (period == Period::before) opening_managed_ = gpu_.managed_memory;
     departures_.add(occupants, gpu_.managed_memory);
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
-        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const Occupant& occupant) {
-          return occupant.process.memory == Reading<Bytes>{Bytes{0}};
+        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+          return entry.process.memory == Reading<Bytes>{Bytes{0}};
         });
     lacks_sizes_ = lacks_sizes_ || sizes_are_false_;
-    lists_the_dead_ = std::ranges::any_of(occupants, [](const Occupant& occupant) {
-      return occupant.process.lookup == Lookup::exited || !occupant.can_work();
+    lists_the_dead_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+      return entry.process.lookup == Lookup::exited || !entry.can_work();
     });
-    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &Occupant::owner) > 0;
+    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &RosterEntry::owner) > 0;
   }
 
   void on_tick(const Tick& tick) override {
     const Sample& sample = tick.sample;
-    if (tick.place == Place::before) return note_opening(sample);
+    if (tick.period == Period::before) return note_opening(sample);
     lacks_sizes_ = lacks_sizes_ || sample.unlisted_memory.is(Missing::not_supported);
     if (!sample.memory_used || has_closed_) return;
     const bool has_entry = sample.unlisted_memory && !sizes_are_false_;
@@ -79,29 +79,29 @@ class UnaccountedMemory final : public Check {
     if (!ledger_) open_ledger();
     ledger_->note_use(gpu_.run.lifetime.clamp(tick.at), *sample.memory_used);
     if (has_entry) enter(tick);
-    has_closed_ = tick.place == Place::after && sample.process_count;
+    has_closed_ = tick.period == Period::after && sample.process_count;
   }
 
   void conclude(Findings& findings) override {
     if (ledger_) ledger_->close();
     const bool reported = report_opening(findings);
     if (managed_.when) {
-      findings.add({Rule::presumed_ours, "managed-memory", managed_.when,
+      findings.add({RuleId::presumed_ours, "managed-memory", managed_.when,
                     to_text(managed_.most) +
                         " that no process is listed with is taken for the command's managed memory"});
     }
     if (like_ours_.when) {
-      findings.add({Rule::presumed_ours, "passing-memory", like_ours_.when,
+      findings.add({RuleId::presumed_ours, "passing-memory", like_ours_.when,
                     to_text(like_ours_.most) + " that no process was listed with for a moment is taken for "
                                                "the command's, whose memory comes and goes"});
     }
     if (unaccounted_.when) {
-      findings.add({Rule::unknown_process, "unaccounted-memory", unaccounted_.when,
+      findings.add({RuleId::unknown_process, "unaccounted-memory", unaccounted_.when,
                     to_text(unaccounted_.most) + " appeared that no listed process holds" + where(),
                     advice()});
     } else if (!reported && hides_processes() && gpu_.coverage(Needed::processes).had_value()) {
       findings.add(
-          {Rule::unsupported, "hidden-processes", std::nullopt,
+          {RuleId::unsupported, "hidden-processes", std::nullopt,
            std::string{"other processes are hidden in this PID namespace, "} +
                (lacks_sizes_ ? "and a passing one may go unseen" : "so only their memory would show"),
            way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"});
@@ -134,10 +134,10 @@ class UnaccountedMemory final : public Check {
   void enter(const Tick& tick) {
     const Bytes unlisted = *tick.sample.unlisted_memory;
     const Bytes managed = std::min(gpu_.managed_memory, unlisted - *opening_ + opening_managed_);
-    if (managed > gpu_.thresholds().unaccounted_memory && gpu_.run.window.place(tick.at) == Place::during)
+    if (managed > gpu_.thresholds().unaccounted_memory && gpu_.run.window.period(tick.at) == Period::during)
       managed_.add(managed, {tick.at, tick.at});
     const bool has_had_time = tick.at - gpu_.run.lifetime.whole().first >= gpu_.thresholds().unaccounted_time;
-    if (!opening_drains_ && (has_had_time || tick.place == Place::after))
+    if (!opening_drains_ && (has_had_time || tick.period == Period::after))
       opening_drains_ = *opening_ - unlisted > gpu_.thresholds().unaccounted_spread;
     ledger_->add({.at = gpu_.run.lifetime.clamp(tick.at),
                   .used = *tick.sample.memory_used,
@@ -173,7 +173,7 @@ class UnaccountedMemory final : public Check {
 
     const Moment start = gpu_.run.window.whole().first;
     findings.add(
-        {Rule::unknown_process, "opening-memory", Span{start, start},
+        {RuleId::unknown_process, "opening-memory", Span{start, start},
          fmt::format("{} that no listed process holds was already in use{}", to_text(level), where()),
          gpu_.run.gate_skipped
              ? "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory"
@@ -182,7 +182,7 @@ class UnaccountedMemory final : public Check {
     return true;
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool sizes_are_false_ = false;
   bool lacks_sizes_ = false;
   bool lists_the_dead_ = false;
@@ -201,7 +201,7 @@ class UnaccountedMemory final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> unaccounted_memory(const GpuCase& gpu) {
+std::unique_ptr<Rule> unaccounted_memory(const GpuContext& gpu) {
   return std::make_unique<UnaccountedMemory>(gpu);
 }
 

@@ -17,28 +17,28 @@ constexpr int fewest_turns = 3;
 /// What else came in the same list as a newcomer. A twin is listed with the same size, and may come later.
 enum class Company { none, others, twin };
 
-class UnknownProcess final : public Check {
+class UnknownProcess final : public Rule {
  public:
-  explicit UnknownProcess(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit UnknownProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment at, Place /*place*/, std::span<const Occupant> occupants) override {
+  void on_occupants(Moment at, Period /*place*/, std::span<const RosterEntry> occupants) override {
     const auto youngest_to_leave = note_departures(occupants);
     std::map<int, Suspect> still_there;
-    for (const Occupant& occupant : occupants) {
-      const int pid = occupant.process.driver_pid;
-      if (occupant.owner == Owner::unknown && !occupant.presumed_ours) {
+    for (const RosterEntry& entry : occupants) {
+      const int pid = entry.process.driver_pid;
+      if (entry.owner == Owner::unknown && !entry.presumed_ours) {
         const auto known = suspects_.extract(pid);
-        Suspect suspect = known ? known.mapped() : Suspect{occupant, at, at, company_of(occupant, occupants)};
-        suspect.occupant = occupant;
+        Suspect suspect = known ? known.mapped() : Suspect{entry, at, at, company_of(entry, occupants)};
+        suspect.entry = entry;
         suspect.last_seen = at;
-        if (occupant.can_work()) suspect.last_able = at;
-        if (has_younger_twin(occupant, occupants)) suspect.company = Company::twin;
+        if (entry.can_work()) suspect.last_able = at;
+        if (has_younger_twin(entry, occupants)) suspect.company = Company::twin;
         // The driver drops the dead in the order in which they came.
-        suspect.outlasted_a_younger = suspect.outlasted_a_younger || youngest_to_leave > occupant.first_seen;
+        suspect.outlasted_a_younger = suspect.outlasted_a_younger || youngest_to_leave > entry.first_seen;
         still_there.emplace(pid, std::move(suspect));
         continue;
       }
-      if (occupant.presumed_ours) presumed_[*occupant.presumed_ours].add(occupant.process, {at, at});
+      if (entry.presumed_ours) presumed_[*entry.presumed_ours].add(entry.process, {at, at});
       const auto suspect = suspects_.find(pid);
       if (suspect != suspects_.end() && suspect->second.span().length() <= handover_time)
         suspects_.erase(suspect);
@@ -55,32 +55,32 @@ class UnknownProcess final : public Check {
     (lists_the_dead || turns_ >= fewest_turns ? ended_ : unknown_).add(came_with_twins_);
     if (!unknown_.when) unknown_.add(crowd_);
     if (unknown_.when) {
-      findings.add({Rule::unknown_process, "process", unknown_.when,
+      findings.add({RuleId::unknown_process, "process", unknown_.when,
                     unknown_.text() + " used the GPU, and gputare cannot tell whose it is", advice()});
     }
     for (const auto& [why, group] : presumed_) findings.add(explain(why, group));
     if (glimpsed_.when) {
       findings.add(
-          {Rule::presumed_ours, "seen-once", glimpsed_.when,
+          {RuleId::presumed_ours, "seen-once", glimpsed_.when,
            glimpsed_.text() + " was seen once and could not be traced; it is taken for the command's"});
     }
     if (ended_.when) {
       findings.add(
-          {Rule::presumed_ours, "ended", ended_.when,
+          {RuleId::presumed_ours, "ended", ended_.when,
            ended_.text() + " is taken for a child of the command's that had ended and was still listed"});
     }
   }
 
  private:
   struct Suspect {
-    Occupant occupant;
+    RosterEntry entry;
     Moment last_seen;
     /// The last list in which it could work, or else the first in which it was a suspect.
     Moment last_able;
     Company company;
     bool outlasted_a_younger = false;
 
-    [[nodiscard]] Span span() const { return {occupant.first_seen, last_seen}; }
+    [[nodiscard]] Span span() const { return {entry.first_seen, last_seen}; }
   };
 
   /// Processes of one kind, of which the first is named.
@@ -106,18 +106,18 @@ class UnknownProcess final : public Check {
     [[nodiscard]] std::string text() const { return describe(*first) + (several ? ", among others," : ""); }
   };
 
-  [[nodiscard]] Evidence explain(Presumption why, const Group& group) const {
+  [[nodiscard]] Observation explain(Presumption why, const Group& group) const {
     const std::string taken = group.text() + " is taken for the command's";
     switch (why) {
       case Presumption::open_device: break;
       case Presumption::container:
-        return {Rule::presumed_ours, "container", group.when, taken + ", which ran a container client",
+        return {RuleId::presumed_ours, "container", group.when, taken + ", which ran a container client",
                 "pass GPUTARE_RUN_ID into the container, or add --own container:NAME, to be sure"};
       case Presumption::same_task:
-        return {Rule::presumed_ours, "same-task", group.when,
+        return {RuleId::presumed_ours, "same-task", group.when,
                 taken + ", since it started meanwhile in the same Slurm step"};
     }
-    return {Rule::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
+    return {RuleId::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
             way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
   }
 
@@ -125,21 +125,20 @@ class UnknownProcess final : public Check {
   [[nodiscard]] Seconds once() const { return gpu_.node.list_interval / 2; }
 
   /// When the youngest of the newcomers that have left since the last list had come.
-  std::optional<Moment> note_departures(std::span<const Occupant> occupants) {
+  std::optional<Moment> note_departures(std::span<const RosterEntry> occupants) {
     auto left = std::exchange(newcomers_, {});
-    for (const Occupant& occupant : occupants) {
-      left.erase(occupant.process.driver_pid);
-      if (occupant.is_unresolved_newcomer())
-        newcomers_.emplace(occupant.process.driver_pid, occupant.first_seen);
+    for (const RosterEntry& entry : occupants) {
+      left.erase(entry.process.driver_pid);
+      if (entry.is_unresolved_newcomer()) newcomers_.emplace(entry.process.driver_pid, entry.first_seen);
     }
     std::optional<Moment> youngest;
     for (const auto& [pid, came] : left) youngest = std::max(youngest.value_or(came), came);
     return youngest;
   }
 
-  void watch_newcomers(Moment at, std::span<const Occupant> occupants) {
-    const auto oldest = std::ranges::find_if(occupants, [](const Occupant& occupant) {
-      return occupant.is_unresolved_newcomer() && occupant.can_work();
+  void watch_newcomers(Moment at, std::span<const RosterEntry> occupants) {
+    const auto oldest = std::ranges::find_if(occupants, [](const RosterEntry& entry) {
+      return entry.is_unresolved_newcomer() && entry.can_work();
     });
     const bool has_newcomers = oldest != occupants.end();
     if (has_newcomers && occupants.back().first_seen > last_turn_) {
@@ -154,41 +153,42 @@ class UnknownProcess final : public Check {
 
   // Queues tell the dead outright, and once the driver is known to list the dead, they have places of their
   // own.
-  [[nodiscard]] bool is_told_by_company(const Occupant& occupant) const {
-    return occupant.is_unresolved_newcomer() && !occupant.process.has_queue.has_value() &&
+  [[nodiscard]] bool is_told_by_company(const RosterEntry& entry) const {
+    return entry.is_unresolved_newcomer() && !entry.process.has_queue.has_value() &&
            !gpu_.roster.lists_the_dead();
   }
 
-  [[nodiscard]] Company company_of(const Occupant& occupant, std::span<const Occupant> occupants) const {
+  [[nodiscard]] Company company_of(const RosterEntry& entry, std::span<const RosterEntry> occupants) const {
     Company company = Company::none;
-    const GpuProcess& process = occupant.process;
-    if (!is_told_by_company(occupant)) return company;
-    for (const Occupant& other : occupants) {
-      if (&other == &occupant || !other.is_unresolved_newcomer() || other.first_seen != occupant.first_seen)
+    const GpuProcess& process = entry.process;
+    if (!is_told_by_company(entry)) return company;
+    for (const RosterEntry& other : occupants) {
+      if (&other == &entry || !other.is_unresolved_newcomer() || other.first_seen != entry.first_seen)
         continue;
       if (process.memory == other.process.memory) return Company::twin;
       // No child comes and goes within the command's first moment.
-      if (occupant.first_seen - gpu_.run.lifetime.whole().first >= once()) company = Company::others;
+      if (entry.first_seen - gpu_.run.lifetime.whole().first >= once()) company = Company::others;
     }
     return company;
   }
 
   // A child that was dead at first sight may be alone in its first list, and meet its successor in the next.
-  [[nodiscard]] bool has_younger_twin(const Occupant& occupant, std::span<const Occupant> occupants) const {
-    const GpuProcess& process = occupant.process;
-    if (!process.memory || !is_told_by_company(occupant)) return false;
-    return std::ranges::any_of(occupants, [&](const Occupant& other) {
-      return other.presumed_ours && other.first_seen > occupant.first_seen &&
+  [[nodiscard]] bool has_younger_twin(const RosterEntry& entry,
+                                      std::span<const RosterEntry> occupants) const {
+    const GpuProcess& process = entry.process;
+    if (!process.memory || !is_told_by_company(entry)) return false;
+    return std::ranges::any_of(occupants, [&](const RosterEntry& other) {
+      return other.presumed_ours && other.first_seen > entry.first_seen &&
              other.process.memory == process.memory;
     });
   }
 
   Group& group_of(const Suspect& suspect) {
-    const Occupant& occupant = suspect.occupant;
-    if (occupant.predates_command) return unknown_;
+    const RosterEntry& entry = suspect.entry;
+    if (entry.predates_command) return unknown_;
     // The driver may list one that was dead at first sight for as long as it takes to tear it down.
-    if (occupant.process.short_lived || suspect.span().length() < once()) return glimpsed_;
-    const bool worked = occupant.could_work && suspect.last_able - occupant.first_seen >= once();
+    if (entry.process.short_lived || suspect.span().length() < once()) return glimpsed_;
+    const bool worked = entry.could_work && suspect.last_able - entry.first_seen >= once();
     if (!worked) return suspect.last_seen - suspect.last_able <= handover_time ? ended_ : unknown_;
     if (suspect.company == Company::none || suspect.outlasted_a_younger ||
         suspect.span().length() > handover_time)
@@ -197,8 +197,7 @@ class UnknownProcess final : public Check {
   }
 
   void settle_suspects() {
-    for (const auto& [pid, suspect] : suspects_)
-      group_of(suspect).add(suspect.occupant.process, suspect.span());
+    for (const auto& [pid, suspect] : suspects_) group_of(suspect).add(suspect.entry.process, suspect.span());
     suspects_.clear();
   }
 
@@ -214,7 +213,7 @@ class UnknownProcess final : public Check {
     }
   }
 
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   /// Unknown, and in the latest list.
   std::map<int, Suspect> suspects_;
   /// By PID, when each came.
@@ -235,6 +234,6 @@ class UnknownProcess final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> unknown_process(const GpuCase& gpu) { return std::make_unique<UnknownProcess>(gpu); }
+std::unique_ptr<Rule> unknown_process(const GpuContext& gpu) { return std::make_unique<UnknownProcess>(gpu); }
 
 }  // namespace gputare::rules

@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::size_t most_notices = 256;
 
-class WithoutLock final : public Check {
+class WithoutLock final : public Rule {
  public:
   void on_unlocked(const Unlocked& notice) override {
     if (notices_.size() < most_notices) notices_.push_back(notice);
@@ -14,7 +14,7 @@ class WithoutLock final : public Check {
   void conclude(Findings& findings) override {
     for (const auto& [refused, gpu, cause] : notices_) {
       Findings about = gpu ? findings.about(*gpu) : findings;
-      about.add({refused ? Rule::lock_unverified : Rule::setting_changed, "unlocked", std::nullopt,
+      about.add({refused ? RuleId::lock_unverified : RuleId::setting_changed, "unlocked", std::nullopt,
                  cause.what, cause.next_step});
     }
   }
@@ -25,6 +25,6 @@ class WithoutLock final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> unlocked(const NodeCase& /*node*/) { return std::make_unique<WithoutLock>(); }
+std::unique_ptr<Rule> unlocked(const NodeContext& /*node*/) { return std::make_unique<WithoutLock>(); }
 
 }  // namespace gputare::rules

@@ -3,9 +3,9 @@
 namespace gputare::rules {
 namespace {
 
-class Unsupported final : public Check {
+class Unsupported final : public Rule {
  public:
-  explicit Unsupported(const GpuCase& gpu) : gpu_(gpu) {}
+  explicit Unsupported(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
     lacks_sizes_ = lacks_sizes_ || (tick.sample.process_count && tick.sample.memory_used &&
@@ -22,20 +22,20 @@ class Unsupported final : public Check {
       absent.emplace_back("top clock");
     if (!absent.empty()) {
       const std::string readings = in_words(absent);
-      findings.add({Rule::unsupported, readings, std::nullopt,
+      findings.add({RuleId::unsupported, readings, std::nullopt,
                     "judged without its " + readings + ", which it does not report"});
     }
     for (const std::string& remark : gpu_.info.remarks)
-      findings.add({Rule::unsupported, remark, std::nullopt, remark});
+      findings.add({RuleId::unsupported, remark, std::nullopt, remark});
   }
 
  private:
-  const GpuCase& gpu_;
+  const GpuContext& gpu_;
   bool lacks_sizes_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> unsupported(const GpuCase& gpu) { return std::make_unique<Unsupported>(gpu); }
+std::unique_ptr<Rule> unsupported(const GpuContext& gpu) { return std::make_unique<Unsupported>(gpu); }
 
 }  // namespace gputare::rules

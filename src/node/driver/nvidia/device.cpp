@@ -24,8 +24,8 @@ namespace {
 
 /// Gives every reading that failed the reason `why`.
 void blame_failures_on(Missing why, Sample& sample) {
-  for (const Metric& metric : metrics)
-    if (metric.get(sample).is(Missing::failed)) metric.set(sample, why);
+  for (const TelemetryField& field : telemetry_fields)
+    if (field.get(sample).is(Missing::failed)) field.set(sample, why);
 }
 
 Sample unreadable_sample(Missing why) {
@@ -50,7 +50,7 @@ bool is_refused(const Reading<T>& reading) {
 
 class NvidiaDevice final : public Device {
  public:
-  NvidiaDevice(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks, Place place)
+  NvidiaDevice(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks, DevicePosition place)
       : api_(std::move(api)), quirks_(quirks), place_(std::move(place)), sampler_(quirks) {}
 
   GpuInfo describe() override {
@@ -87,8 +87,8 @@ class NvidiaDevice final : public Device {
     Sample sample = sampler_.sample(*gpu_);
     sample.memory_used = memory_used();
     // A GPU that has fallen off the bus often answers everything with 999, and never says "lost".
-    const bool answered =
-        std::ranges::any_of(metrics, [&](const Metric& metric) { return metric.get(sample).has_value(); });
+    const bool answered = std::ranges::any_of(
+        telemetry_fields, [&](const TelemetryField& field) { return field.get(sample).has_value(); });
     if (!answered && gpu_->unknown_errors() > errors_before) blame_failures_on(Missing::device_lost, sample);
     return sample;
   }
@@ -217,7 +217,7 @@ class NvidiaDevice final : public Device {
 
   std::shared_ptr<const nvml::Functions> api_;
   Quirks quirks_;
-  Place place_;
+  DevicePosition place_;
   Sampler sampler_;
   GpuInfo info_;
 
@@ -235,7 +235,7 @@ class NvidiaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_device(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks,
-                                    Place place) {
+                                    DevicePosition place) {
   return std::make_unique<NvidiaDevice>(std::move(api), quirks, std::move(place));
 }
 

@@ -11,6 +11,6 @@ namespace gputare::nvidia {
 
 /// Calls nothing: getting the handle starts the GPU, which may take seconds or hang.
 std::unique_ptr<Device> make_device(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks,
-                                    Place place);
+                                    DevicePosition place);
 
 }  // namespace gputare::nvidia

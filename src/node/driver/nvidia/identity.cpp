@@ -43,7 +43,7 @@ void read_identity(Gpu& gpu, GpuInfo& info) {
   info.speed_hint = read_speed_hint(gpu, info.top_clock);
 }
 
-void complete_identity(const Place& place, GpuInfo& info) {
+void complete_identity(const DevicePosition& place, GpuInfo& info) {
   if (!info.uuid.empty() && !info.name.empty() && info.pci_address) return;
   const auto gpus = gpus_of_module(place.procfs);
   auto known = std::ranges::find_if(gpus, [&](const ModuleGpu& gpu) {

@@ -10,7 +10,7 @@
 namespace gputare::nvidia {
 
 /// Where a GPU stands among those that NVML counts.
-struct Place {
+struct DevicePosition {
   unsigned index = 0;
   unsigned count = 0;
   Path procfs;
@@ -24,7 +24,7 @@ tl::expected<std::string, nvml::Return> read_uuid(const Gpu& gpu);
 void read_identity(Gpu& gpu, GpuInfo& info);
 
 /// Takes what `info` lacks of UUID, name and address from the kernel module, which remembers a lost GPU.
-void complete_identity(const Place& place, GpuInfo& info);
+void complete_identity(const DevicePosition& place, GpuInfo& info);
 
 /// Why a GPU cannot be opened, and what to do about it.
 Error why_unusable(std::string_view call, nvml::Return code);

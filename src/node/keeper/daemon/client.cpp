@@ -24,9 +24,9 @@ std::string status_field(int pid, std::string_view key) {
   return std::string{find_value(status, key, ':').value_or("")};
 }
 
-/// The client is a run's keeper, and names its lead by the PID in their own namespace. That is believed
+/// The client is a run's keeper, and names its supervisor by the PID in their own namespace. That is believed
 /// of its parent or grandparent, and put in our numbers.
-int find_lead(int client, int claimed) {
+int find_supervisor(int client, int claimed) {
   int pid = client;
   for (int generation = 0; generation < 3 && pid > 0; ++generation) {
     const auto pids = status_field(pid, "NSpid");
@@ -75,7 +75,7 @@ ChangeResult<Lock> vet_lock(Lock request, const Client& client, const DaemonRule
   if (!is_plain_id(request.run_id) || request.gpus.empty() || !request.settings.any() ||
       request.duration.value_or(1s) <= 0s)
     return final_failure({"the request needs a run's id, GPUs, settings, and no duration or one above 0"});
-  request.owner_pid = find_lead(client.peer.pid, request.owner_pid);
+  request.owner_pid = find_supervisor(client.peer.pid, request.owner_pid);
   if (client.is_root) return request;
 
   request.uid = client.peer.uid;

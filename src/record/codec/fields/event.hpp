@@ -36,10 +36,10 @@ void fields(auto& f, RunStarted& x) {
   f("directory", x.directory);
   f("git_commit", x.git_commit);
   f("unix_seconds", x.unix_time);
-  f("lead", x.lead);
+  f("lead", x.supervisor);
   f.defaulted("callers", x.callers);
-  f("lead_node", x.lead_node);
-  f("lead_step", x.lead_step);
+  f("lead_node", x.supervisor_node);
+  f("lead_step", x.supervisor_step);
   f("job_id", x.job_id);
   f("caller_job_id", x.caller_job_id);
   f("policy", x.policy);
@@ -103,15 +103,15 @@ void fields(auto& f, ProfilingOpened& x) {
 
 void fields(auto& f, Sampled& x) {
   f("gpu", x.gpu);
-  f.metrics(x.sample);
+  f.readings(x.sample);
 }
 
 void fields(auto& f, SampleWindow& x) {
   f("gpu", x.gpu);
   f("count", x.count);
   f("gaps_us", x.gaps);
-  for (std::size_t row = 0; row < metrics.size(); ++row)
-    f.unless_empty(metrics.at(row).key, x.columns.at(row));
+  for (std::size_t row = 0; row < telemetry_fields.size(); ++row)
+    f.unless_empty(telemetry_fields.at(row).key, x.columns.at(row));
 }
 
 void fields(auto& f, ProcessesListed& x) {

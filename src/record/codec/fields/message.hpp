@@ -2,7 +2,7 @@
 
 #include "record/model/message.hpp"
 
-// What lead, agent and keeper say to each other.
+// What supervisor, agent and keeper say to each other.
 
 namespace gputare {
 
@@ -22,7 +22,7 @@ void fields(auto& f, Open& x) {
   f("driver_timeout_seconds", x.driver_timeout);
   f("open_timeout_seconds", x.open_timeout);
   f("start_timeout_seconds", x.start_timeout);
-  f("lead_pid", x.lead_pid);
+  f("lead_pid", x.supervisor_pid);
   f("parent_pid", x.parent_pid);
   f("gpus", x.gpus);
   f("follows_visible_devices", x.follows_visible_devices);
@@ -44,7 +44,7 @@ void fields(auto& f, Watch& x) {
   f("list_interval_seconds", x.list_interval);
 }
 
-void fields(auto& f, Examine& x) { f("gpus", x.gpus); }
+void fields(auto& f, QueryHealth& x) { f("gpus", x.gpus); }
 
 void fields(auto& f, Lock& x) {
   f("gpus", x.gpus);

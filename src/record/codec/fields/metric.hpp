@@ -4,7 +4,7 @@
 
 namespace gputare {
 
-void fields(auto& f, Figure& x) {
+void fields(auto& f, Metric& x) {
   f("name", x.name);
   f("value", x.value);
   f.unless_empty("unit", x.unit);
@@ -15,7 +15,7 @@ void fields(auto& f, Figure& x) {
   f("completed_requests", x.completed_requests);
 }
 
-void fields(auto& f, FiguresRead& x) { f("metrics", x.figures); }
+void fields(auto& f, MetricsRead& x) { f("metrics", x.metrics); }
 
 void fields(auto& f, WindowRead& x) {
   f("from_unix_seconds", x.from);

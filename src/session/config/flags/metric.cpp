@@ -13,23 +13,23 @@ namespace {
 
 // The command line's metric takes the place of a config file's of the same name.
 Result<> apply_metric(Options& options, Text text) {
-  return parse_metric(text).map([&](MetricSpec&& metric) {
-    std::erase_if(options.figures.metrics, [&](const MetricSpec& earlier) {
-      return earlier.name == metric.name && (!metric.name.empty() || earlier.file == metric.file);
+  return parse_metric(text).map([&](MetricSpec&& spec) {
+    std::erase_if(options.metrics.specs, [&](const MetricSpec& earlier) {
+      return earlier.name == spec.name && (!spec.name.empty() || earlier.file == spec.file);
     });
-    options.figures.metrics.push_back(std::move(metric));
+    options.metrics.specs.push_back(std::move(spec));
   });
 }
 
 std::string subject_of_metric(Text text) {
-  const auto metric = parse_metric(text);
-  return metric && !metric->name.empty() ? "metric " + metric->name : "";
+  const auto spec = parse_metric(text);
+  return spec && !spec->name.empty() ? "metric " + spec->name : "";
 }
 
 template <Better Way>
 Result<> apply_direction(Options& options, Text text) {
   return parse_text(trim(text)).map([&](const std::string& name) {
-    options.figures.directions.push_back({name, Way});
+    options.metrics.directions.push_back({name, Way});
   });
 }
 
@@ -53,7 +53,7 @@ Result<> apply_window(Options& options, Text text) {
 
 /// A bare number is a Unix time, so a time from the start needs its unit.
 Result<> apply_bound(std::optional<Seconds>& on_the_clock, std::optional<Seconds>& elapsed, Text text) {
-  const auto number = parse_figure(text);
+  const auto number = parse_real(text);
   on_the_clock = number && *number >= 0 ? Seconds{*number} : DateReader{}.read(trim(text));
   elapsed.reset();
   if (on_the_clock || store(elapsed, parse_duration(text))) return {};
@@ -63,10 +63,10 @@ Result<> apply_bound(std::optional<Seconds>& on_the_clock, std::optional<Seconds
 }
 
 constexpr Text part_group = "The part that counts";
-constexpr Text figure_group = "The benchmark's own figures";
+constexpr Text metric_group = "The benchmark's own figures";
 
 // clang-format off
-constexpr std::array figure_table{
+constexpr std::array metric_table{
     Option{"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked; repeatable",
            command::judged, apply_phases, Option::Kind::several},
     Option{"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
@@ -76,23 +76,23 @@ constexpr std::array figure_table{
     Option{"to", "TIME", part_group, "Judge only up to this time",
            command::report, [](Options& o, Text t) { return apply_bound(o.policy.part.to, o.policy.part.to_elapsed, t); }},
     Option{"whole-run", "", part_group, "Judge all of a stored run, though it was run with --phase or --window",
-           command::report | command::compare, [](Options& o, Text t) { return store(o.figures.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
+           command::report | command::compare, [](Options& o, Text t) { return store(o.metrics.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
     Option{"end", "", "Options", "End the current phase, and start none",
-           command::mark, [](Options& o, Text t) { return store(o.figures.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
+           command::mark, [](Options& o, Text t) { return store(o.metrics.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
 
-    Option{"metric", "NAME=regex:RE|NAME=json:FILE:/POINTER", figure_group,
+    Option{"metric", "NAME=regex:RE|NAME=json:FILE:/POINTER", metric_group,
            R"(Group 1 of the last match in COMMAND's output, as in 'ms=regex:(\d[\d.,eE+-]*) ms', or a number in a file that it writes. )"
            "json:FILE alone takes each case of Google Benchmark, nvbench, vLLM or SGLang; repeatable",
            command::judged, apply_metric, Option::Kind::repeated, nullptr, subject_of_metric},
-    Option{"higher-is-better", "NAME", figure_group, "More of that metric is better (default: where its name or unit says that it is a rate); repeatable",
+    Option{"higher-is-better", "NAME", metric_group, "More of that metric is better (default: where its name or unit says that it is a rate); repeatable",
            command::judged, apply_direction<Better::higher>, Option::Kind::repeated, nullptr, subject_of_direction},
-    Option{"lower-is-better", "NAME", figure_group, "Less of that metric is better, whatever its name or unit says; repeatable",
+    Option{"lower-is-better", "NAME", metric_group, "Less of that metric is better, whatever its name or unit says; repeatable",
            command::judged, apply_direction<Better::lower>, Option::Kind::repeated, nullptr, subject_of_direction},
 };
 // clang-format on
 
 }  // namespace
 
-std::span<const Option> figure_flags() { return figure_table; }
+std::span<const Option> metric_flags() { return metric_table; }
 
 }  // namespace gputare

@@ -10,8 +10,8 @@ namespace gputare {
 
 struct Option;
 
-struct FigureOptions {
-  std::vector<MetricSpec> metrics;
+struct MetricOptions {
+  std::vector<MetricSpec> specs;
   std::vector<Direction> directions;
   /// `report` is to judge all of a run, whatever part its record names.
   bool whole_run = false;
@@ -19,6 +19,6 @@ struct FigureOptions {
   bool ends_phase = false;
 };
 
-std::span<const Option> figure_flags();
+std::span<const Option> metric_flags();
 
 }  // namespace gputare
