@@ -2,7 +2,7 @@
 """How often gputare compare and hyperfine call a command slower than itself, on a simulated shared GPU.
 
 In each trial both tools meet the same timeline, each on a node of its own. Prints a Markdown table.
-docs/compare.md gives the method.
+docs/evidence/accuracy.md gives the method.
 """
 
 import argparse

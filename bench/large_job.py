@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Feeds `gputare run --slurm` a job of 1,024 nodes of 8 GPUs in real time, and measures the lead.
 
-Prints a Markdown table, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints a Markdown table, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import argparse

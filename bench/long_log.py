@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """`report` on a long nvidia-smi log of 8 GPUs, beside Python's csv.reader, which only splits the rows.
 
-Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints Markdown, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import json

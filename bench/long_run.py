@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The record of a 24-hour run on 8 GPUs, and what `report` takes for it, beside a run of a tenth of that.
 
-Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints Markdown, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import json

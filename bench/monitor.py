@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What `gputare monitor` costs on 8 GPUs, beside gpustat, and whether it grows as jobs come and go.
 
-Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints Markdown, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import http.client

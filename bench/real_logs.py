@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Grades `gputare report` on logs of real GPUs: as they are, and with dips of the clock put into them.
 
-Prints Markdown, and exits 1 if a target is missed. docs/accuracy.md gives the method.
+Prints Markdown, and exits 1 if a target is missed. docs/evidence/accuracy.md gives the method.
 """
 
 import argparse

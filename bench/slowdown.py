@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How much `gputare run` slows a command that keeps every core busy.
 
-Prints Markdown, and exits 1 if the target is missed. docs/performance.md gives the method.
+Prints Markdown, and exits 1 if the target is missed. docs/evidence/performance.md gives the method.
 """
 
 import json

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times gputare on simulated nodes: wait and status beside their peers, the gate's delay, and a bare run.
 
-Prints a Markdown table, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints a Markdown table, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What `gputare run` costs while it watches 8 GPUs at 10 Hz, beside gpustat and rocm-smi at 1 Hz.
 
-Prints Markdown, and exits 1 if a target is missed. docs/performance.md gives the method.
+Prints Markdown, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Grades gputare's verdicts on random healthy and disturbed runs of the simulator.
 
 Prints Markdown tables. Exits 1 if a target is missed, and 2 if it cannot run here.
-docs/accuracy.md gives the method.
+docs/evidence/accuracy.md gives the method.
 """
 
 import argparse

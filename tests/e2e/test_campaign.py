@@ -1,4 +1,4 @@
-"""A slice of the campaign behind docs/accuracy.md, and the log that its truth comes from."""
+"""A slice of the campaign behind docs/evidence/accuracy.md, and the log that its truth comes from."""
 
 import json
 import re

@@ -9,6 +9,7 @@ import xml.etree.ElementTree as xml
 
 import pytest
 from harness import GPUTARE, PATIENCE, ROOT, children, eventually, is_alive, read_events, read_until
+from test_docs import blocks
 
 TIME = ["--metric", r"t=regex:t (\S+)"]
 PAUSE = "touch paused; until [ -e go ]; do sleep 0.02; done"
@@ -228,21 +229,20 @@ def test_the_first_format_opens_as_people_save_it_and_damage_is_named(host):
         assert done.code == 125 and cause in done.err
 
 
-def run_recipe(node, title, programs, env=None):
+def run_recipe(node, guide, programs, env=None):
     for name, script in programs.items():
         path = node.folder / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(f"#!/bin/sh\n{script}\n")
         path.chmod(0o755)
-    page = (ROOT / "docs/compare.md").read_text()
-    return node.call("sh", "-ec", re.search(rf"### {title}\n.*?```sh\n(.*?)```", page, re.DOTALL)[1], env=env)
+    return node.call("sh", "-ec", blocks(ROOT / "docs/guides" / guide, "sh")[0], env=env)
 
 
 def test_the_recipe_for_a_kernel_on_a_shared_machine(sim):
     node = sim("2xh100")
     node.inject("tenant", "gpu=0")
     gemm = 'gputare-sim work --seconds 0.02; [ "$2" = old ] && echo 600.0 TFLOP/s || echo 630.0 TFLOP/s'
-    done = run_recipe(node, "A kernel A/B on a shared machine", {"bench_gemm": gemm})
+    done = run_recipe(node, "compare.md", {"bench_gemm": gemm})
     assert done.code == 0 and "better (simulated): B's gemm is 5.00% higher" in done.out
     assert {change["gpu"] for change in node.state()["changes"]} == {1}
     assert "5.00% higher" in (node.folder / "gemm.html").read_text()
@@ -257,7 +257,7 @@ def test_the_recipe_for_a_regression_gate(node):
         return f"echo '{json.dumps({'context': {}, 'benchmarks': rows})}' > \"${{1#*=}}\""
 
     programs = {"base/bench": suite(gemm=100, scan=50), "head/bench": suite(gemm=101, scan=55, sort=9)}
-    done = run_recipe(node, "A CI regression gate", programs, {"GITHUB_STEP_SUMMARY": "step.md"})
+    done = run_recipe(node, "ci.md", programs, {"GITHUB_STEP_SUMMARY": "step.md"})
     assert done.code == 1 and "a benchmark is worse" in done.err
     assert "not compared, as B has them and A does not: sort" in done.out
     assert "1 worse, 1 same" in (node.folder / "step.md").read_text()

@@ -166,7 +166,7 @@ def test_an_empty_container_pattern_is_refused(host):
 
 
 def recipes():
-    page = (ROOT / "docs/containers.md").read_text()
+    page = (ROOT / "docs/guides/containers.md").read_text()
     return re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
 
 

@@ -4,7 +4,8 @@ import os
 import re
 
 import pytest
-from harness import GPUTARE, ROOT, read_events, slow
+from harness import GPUTARE, read_events, slow
+from test_docs import documented_flags
 from validating import BRIEF, PROFILING, finish, start, validate
 
 # From DCGM's own tests.
@@ -202,5 +203,5 @@ def test_the_docs_list_every_field_flag(host):
         for flag in term.split(", ")
     }
     assert {"-t", "--fieldId", "--reset", "-c"} <= flags
-    page = (ROOT / "docs/commands.md").read_text()
-    assert {flag for flag in flags if not re.search(rf"`{flag}\b", page)} == set()
+    page = documented_flags("validate")
+    assert {flag for flag in flags if not re.search(rf"(?<![\w-]){flag}\b", page)} == set()

@@ -1,11 +1,12 @@
-"""The pages stay true to the program: their links, their command lines and config files, and the tutorial."""
+"""The pages stay true to the program, and readable: their links, examples, lengths and words."""
 
 import re
 
 from harness import ROOT
 from trial import PATIENT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+INDEX = ROOT / "docs/README.md"
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
@@ -36,6 +37,15 @@ def command_lines(page):
     return [*scripts, *re.findall(r"^\$ (.*)", sessions, re.MULTILINE), *inline]
 
 
+def documented_flags(command):
+    page = (ROOT / "docs/reference/flags.md").read_text()
+    return page.split(f"\n## gputare {command}\n")[1].split("\n## ")[0]
+
+
+def word_count(pages):
+    return sum(len(page.read_text().split()) for page in pages)
+
+
 def calls(line):
     """(command, flags) for each `gputare COMMAND` of a shell line. CMD's own flags are left out."""
     for command, rest in re.findall(r"(?<![\w/-])gputare ([a-z][\w-]*)(?=(.*))", line):
@@ -43,15 +53,42 @@ def calls(line):
         yield command, re.findall(r"(?<= )--?[a-z][\w-]*", own)
 
 
-def test_every_link_resolves_and_the_readme_leads_to_every_page():
+def test_every_link_resolves_and_the_readme_leads_to_every_page_through_the_index():
     broken = [
-        f"{page.name}: {file.name}#{anchor}"
+        f"{page.relative_to(ROOT)}: {file.name}#{anchor}"
         for page in PAGES
         for file, anchor in links(page)
         if not file.exists() or (anchor and anchor not in anchors(file))
     ]
     assert broken == []
-    assert set(PAGES[1:]) - {file for file, _ in links(PAGES[0])} == set()
+    assert INDEX in {file for file, _ in links(PAGES[0])}
+    assert set(PAGES[1:]) - {INDEX, *(file for file, _ in links(INDEX))} == set()
+
+
+def test_the_readme_with_the_tutorial_and_the_guides_stay_short():
+    assert word_count([ROOT / "README.md", ROOT / "docs/tutorial.md"]) <= 1900
+    assert 0 < word_count(ROOT.glob("docs/guides/*.md")) < 12000
+
+
+def test_no_internal_word_comes_before_the_internals():
+    """Code may have such a word, where it is part of a key, an event or a message that users see."""
+    internal = re.compile(
+        r"\b(?:the lead|supervisor|agent|keeper|deputy|node runner|relay|crew|conductor|tenure|occupant"
+        r"|tenant|holder|newcomer|stranger|health query)s?\b",
+        re.IGNORECASE,
+    )
+    for_users = [page for page in PAGES if page.parent.name != "internals" and page.name != "CONTRIBUTING.md"]
+    texts = {page: re.sub(r"`[^`\n]*`", "", prose(page)) for page in for_users}
+    assert [(page.name, word) for page, text in texts.items() for word in internal.findall(text)] == []
+
+
+def test_every_rule_is_in_the_reference_and_in_troubleshooting(host):
+    refusal = host.gputare("run", "--rule", "no-such-rule=note", "--", "true").err
+    rules = re.search(r"next: .*?((?:[a-z-]+, )+[a-z-]+)$", refusal, re.MULTILINE)[1].split(", ")
+    assert {"foreign-process", "unusual-setting"} <= set(rules)
+    for page in ("docs/reference/rules.md", "docs/guides/troubleshooting.md"):
+        described = re.findall(r"^(?:\||###) `([a-z-]+)`", (ROOT / page).read_text(), re.MULTILINE)
+        assert sorted(described) == sorted(rules), page
 
 
 def test_every_path_in_the_repository_exists():
@@ -68,7 +105,7 @@ def test_every_command_line_has_only_commands_and_flags_that_exist(host):
     known = {
         name: re.findall(r"(?<![\w-])--?\w[\w-]*", host.gputare(name, "--help").out) for name in commands
     }
-    # The lead starts this one itself, so no help shows it.
+    # gputare starts this one itself, so no help shows it.
     exempt = [("load", ["--serve"])]
     found = [(page.name, call) for page in PAGES for line in command_lines(page) for call in calls(line)]
     assert {command for _, (command, _) in found} >= set(commands)

@@ -1,5 +1,6 @@
 """The pages' examples that no other file runs: each line succeeds, on the simulator."""
 
+import json
 import re
 
 import pytest
@@ -14,11 +15,24 @@ echo '{{"results": [{{"p99.9_ms": 3}}]}}' >result.json
 echo '{{"context": {{}}, "benchmarks": [{{"name": "b", "run_name": "b", "run_type": "iteration",
   "real_time": 1, "time_unit": "ns"}}]}}' >cases.json
 """
+# Enough of PyTorch and Triton for the guide's script, whose kernels become work on the simulated GPU.
+TORCH = """import types
+bfloat16 = None
+cuda = types.SimpleNamespace(synchronize=lambda: None)
+def randn(*shape, device, dtype): return types.SimpleNamespace(T=None)
+def mm(left, right): return 1.0 if right is left else 0.5
+"""
+TRITON_TESTING = """import subprocess
+def do_bench(fn, warmup=25, rep=100, grad_to_none=None, quantiles=None, return_mode="mean"):
+    subprocess.run(["gputare-sim", "work", "--seconds", str(rep / 10000)], check=True)
+    return fn()
+"""
 # Their own tests run these, with the servers or the tools that they need.
 ELSEWHERE = re.compile(r"--slurm|gputare monitor(?! --once)")
 SHORTER = [
     (r"(-d|--duration) \d+s?", r"\1 3"),
-    (r"gputare validate(?! [^#]*-t )", "gputare validate -t 1002 -d 3"),
+    (r"-t basic", "-t memory -i 0 -d 3"),
+    (r"gputare validate(?! [^#]*-t )", "gputare validate -t 1002 -i 0 -d 3"),
     (r"(--level \S+|--size \S+)", r"\1 -d 1"),
     (r"gputare (compare|sweep)", r"\g<0> --runs 2 --warmup 0"),
     (r"900-1800:150", "900-1800:450"),
@@ -52,15 +66,20 @@ def node_with_programs(sim, scenario):
     ("page", "first_line"),
     [
         ("README.md", "gputare doctor"),
-        ("docs/check.md", "gputare check"),
-        ("docs/leases.md", "gputare lock"),
-        ("docs/load.md", "gputare load"),
-        ("docs/metrics.md", "gputare run --metric 'ms"),
-        ("docs/metrics.md", "gputare run --metric p99"),
-        ("docs/metrics.md", "gputare run --metric json"),
-        ("docs/reports.md", "gputare run"),
-        ("docs/settings.md", "gputare run"),
-        ("docs/sweep.md", "gputare sweep"),
+        ("docs/guides/clocks.md", "gputare sweep --clocks auto"),
+        ("docs/guides/clocks.md", "gputare sweep --clocks 900"),
+        ("docs/guides/health.md", "gputare check"),
+        ("docs/guides/reports.md", "gputare run"),
+        ("docs/guides/sharing.md", "gputare run"),
+        ("docs/guides/sharing.md", "gputare lock"),
+        ("docs/guides/validate.md", "gputare validate"),
+        ("docs/guides/validate.md", "gputare load"),
+        ("docs/reference/check.md", "gputare check"),
+        ("docs/reference/run.md", "gputare run"),
+        ("docs/reference/metrics.md", "gputare run --metric 'ms"),
+        ("docs/reference/metrics.md", "gputare run --metric p99"),
+        ("docs/reference/metrics.md", "gputare run --metric json"),
+        ("docs/reference/settings.md", "gputare run"),
     ],
 )
 def test_each_line_succeeds(sim, page, first_line):
@@ -74,5 +93,25 @@ def test_each_line_succeeds(sim, page, first_line):
 
 def test_the_script_between_start_and_stop_is_clean(sim):
     node = node_with_programs(sim, "h100")
-    done = node.call("sh", "-c", "\n".join(examples("docs/commands.md", "gputare start")))
+    done = node.call("sh", "-c", "\n".join(examples("docs/guides/scripts.md", "gputare start")))
     assert done.code == 0 and "clean" in done.err, done.err
+
+
+def test_the_pytorch_guide_judges_the_timed_phase_and_compares_the_printed_times(sim):
+    node = node_with_programs(sim, "h100")
+    guide = ROOT / "docs/guides/pytorch.md"
+    (node.folder / "triton").mkdir()
+    (node.folder / "triton/testing.py").write_text(TRITON_TESTING)
+    (node.folder / "torch.py").write_text(TORCH)
+    (node.folder / "bench.py").write_text(blocks(guide, "python")[0])
+    run, compare = blocks(guide, "sh")
+
+    done = node.call("sh", "-ec", run)
+    assert done.code == 0, done.err
+    summary = json.loads((node.folder / "result.json").read_text())
+    warm_up, timed = summary["phases"]
+    assert (warm_up["name"], timed["name"], summary["metrics"]) == ("warm-up", "timed", {"kernel": 1})
+    assert summary["judged_part"] == timed["stretches"]
+
+    done = node.call("sh", "-ec", compare.replace("gputare compare", "gputare compare --runs 2"))
+    assert done.code == 0 and done.out.startswith("better"), done.out + done.err

@@ -23,7 +23,7 @@ def rows_of(path):
 
 
 def energy_as_inferencex_reads_it(path, start, end):
-    """Joules for each GPU, by the rules that docs/reports.md lists. A broken rule fails the test."""
+    """Joules for each GPU, by the needs that docs/reference/outputs.md lists. An unmet one fails the test."""
     rows = rows_of(path)
     time = next(name for name in rows[0] if re.search("time", name, re.I))
     power = next(

@@ -1,4 +1,4 @@
-"""The faults of docs/limits.md that no other file tests: those of a hostile host."""
+"""The faults of docs/evidence/faults.md that no other file tests: those of a hostile host."""
 
 import json
 import os

@@ -65,7 +65,7 @@ def test_report_refuses_a_file_that_was_written_while_the_run_waited(host):
 
 
 def test_a_part_of_a_number_is_no_figure_and_the_documented_pattern_takes_all_of_it(node):
-    (documented,) = set(re.findall(r"'ms=regex:(.*?) ms'", (ROOT / "docs/metrics.md").read_text()))
+    (documented,) = set(re.findall(r"'ms=regex:(.*?) ms'", (ROOT / "docs/reference/metrics.md").read_text()))
     assert f"'ms=regex:{documented} ms'" in re.sub(r"\s+", " ", node.gputare("run", "--help").out)
     printed = {"a": "1,234.5", "b": "1.5e-3", "c": "12,5", "d": "12.5"}
     flags = [f"{key}=regex:([0-9.]+) ms {key}" for key in printed]

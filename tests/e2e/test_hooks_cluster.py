@@ -1,4 +1,4 @@
-"""The hooks under a real slurmd, set up as docs/hooks.md says."""
+"""The hooks under a real slurmd, set up as docs/guides/slurm-hooks.md says."""
 
 import re
 
@@ -12,7 +12,7 @@ HOLD = ["srun", "gputare-sim", "work", "--hold"]
 
 def configure(cluster, *more):
     """The page's config file, with its paths in the test's folder."""
-    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/hooks.md").read_text(), re.DOTALL)[1]
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/guides/slurm-hooks.md").read_text(), re.DOTALL)[1]
     text = re.sub(r'"/(?:\w+/)+', '"', text)
     file = cluster.folder / "config.toml"
     file.write_text("\n".join([text, 'prolog-timeout = "50s"', *more, ""]))

@@ -251,7 +251,7 @@ def test_a_job_that_cannot_be_entered_gets_a_clear_error(slurm):
 
 
 def recipes(heading):
-    section = (ROOT / "docs/slurm.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/guides/slurm.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""A folder of src/ includes only from the rows above its own, as docs/architecture.md lists them."""
+"""A folder of src/ includes only from the rows above its own in docs/internals/architecture.md."""
 
 import re
 
@@ -8,7 +8,7 @@ MAY_INCLUDE_DRIVER = {"driver", "agent", "keeper", "load"}
 
 
 def documented_rows():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/internals/architecture.md").read_text()
     table = page.split("| Folders in `src/` |")[1].split("\n\n")[0]
     cells = [line.split("|")[1] for line in table.splitlines()[2:]]
     return {folder: row for row, cell in enumerate(cells) for folder in re.findall(r"`(\w+)`", cell)}

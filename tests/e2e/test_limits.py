@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md on what a user gives: a refusal that names it, within a cap on memory."""
+"""Past each limit of docs/reference/limits.md on user input: a refusal that names it, in little memory."""
 
 import itertools
 import json
@@ -120,6 +120,6 @@ def test_options_that_are_too_long_for_a_jobs_nodes_start_no_step(host):
 
 
 def test_the_manual_cites_tests_that_exist():
-    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/limits.md").read_text()))
+    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/evidence/faults.md").read_text()))
     sources = "".join(file.read_text() for file in (ROOT / "tests/e2e").glob("test_*.py"))
     assert len(cited) > 20 and {name for name in cited if f"def {name}(" not in sources} == set()

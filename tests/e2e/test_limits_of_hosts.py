@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md on what a host holds: a defined result, within a cap on memory."""
+"""Past each limit of docs/reference/limits.md on what a host holds: a defined result, in little memory."""
 
 import fcntl
 import json

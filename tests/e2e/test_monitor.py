@@ -53,7 +53,7 @@ def test_every_promised_name_is_served_and_documented_and_promtool_accepts_them(
     hold(instinct)
     assert sorted(served | set(once(instinct).series)) == PROMISED
 
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/monitor.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/monitor.md").read_text()))
     short = {re.sub("^(gputare_gpu_|DCGM_FI_(DEV|PROF)_)", "", name) for name in PROMISED}
     assert short - documented == set()
     own = "".join(

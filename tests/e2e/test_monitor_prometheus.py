@@ -42,7 +42,7 @@ def test_a_query_gives_each_jobs_gpus_and_every_panel_has_data(slurm, sim, host)
 
     panels = json.loads((SHIPPED / "dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
-    queries += re.findall(r"```promql\n(.*?)```", (ROOT / "docs/monitor.md").read_text(), re.DOTALL)
+    queries += re.findall(r"```promql\n(.*?)```", (ROOT / "docs/guides/monitor.md").read_text(), re.DOTALL)
     assert len(queries) > 20
     assert [query for query in queries if not prometheus.query(query.replace("$instance", ".+"))] == []
 

@@ -182,9 +182,7 @@ if "--save-result" in sys.argv:
 
 @pytest.mark.skipif(not (shutil.which("jq") and shutil.which("curl")), reason="the recipe needs jq and curl")
 def test_the_inference_recipe_gives_joules_per_token(node):
-    script, command = re.findall(
-        r"```sh\n(.*?)```", (ROOT / "docs/recipe-inference.md").read_text(), re.DOTALL
-    )
+    script, command = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guides/serving.md").read_text(), re.DOTALL)
     (node.folder / "serve.sh").write_text(script)
     vllm = node.folder / "vllm"
     vllm.write_text(f"#!{sys.executable}{STAND_IN_FOR_VLLM}")

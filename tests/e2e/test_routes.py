@@ -44,7 +44,7 @@ def test_the_routes_are_tried_in_order(node):
 
 def test_the_sudoers_lines_of_the_manual_allow_every_setting(shared_sim):
     node = shared_sim('privileged = "root"\npersistence = false\ngpus = ["h100", "a100"]')
-    (rules,) = re.findall(r"```sudoers\n(.*?)```", (ROOT / "docs/admin.md").read_text(), re.DOTALL)
+    (rules,) = re.findall(r"```sudoers\n(.*?)```", (ROOT / "docs/guides/admin.md").read_text(), re.DOTALL)
     node.sudoers(rules.replace("/usr/bin/nvidia-smi", smi(node)).replace("%gputare", f"%{GROUP}"))
     for flags in (
         ["-g", "0", "-lgc", "base", "--power-limit", "400", "--vboost", "1"],

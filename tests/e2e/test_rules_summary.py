@@ -75,5 +75,7 @@ def test_a_failed_command_comes_ahead_of_the_verdict(sim, flags, script, code, w
 
 def test_the_manual_gives_every_threshold_and_its_default(sim):
     recorded = run_to_end(sim("h100"), cmd=["true"], config="").events[0]["policy"]["thresholds"]
-    rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", (ROOT / "docs/verdict.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(\w+)` \| ([\d.]+) \|", (ROOT / "docs/reference/rules.md").read_text(), re.MULTILINE
+    )
     assert {key: float(value) for key, value in rows} == pytest.approx(recorded, rel=2e-3)

@@ -300,7 +300,7 @@ def test_sudo_makes_and_restores_every_setting(sudo_node, rules):
 
 
 def test_sudo_takes_the_narrow_rule_of_the_docs(sudo_node):
-    docs = (ROOT / "docs/admin.md").read_text()
+    docs = (ROOT / "docs/guides/admin.md").read_text()
     rule = docs.split("```sudoers\n")[1].split("```")[0]
     sudo_node.sudoers(rule.replace("/usr/bin/nvidia-smi", sudo_node.smi).replace("%gputare", "user1"))
     made = ALL_MADE | locked_at(1477)

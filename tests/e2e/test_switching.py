@@ -1,4 +1,4 @@
-"""The new lines of docs/switching.md."""
+"""The new lines of docs/guides/switching.md."""
 
 import re
 
@@ -14,7 +14,9 @@ printf '{"benchmark_start_time_unix": %s, "benchmark_end_time_unix": %s}' \\
 
 
 def new_lines():
-    lines = re.findall(r"\| `(gputare [^`]*)` \|$", (ROOT / "docs/switching.md").read_text(), re.MULTILINE)
+    lines = re.findall(
+        r"\| `(gputare [^`]*)` \|$", (ROOT / "docs/guides/switching.md").read_text(), re.MULTILINE
+    )
     assert len(lines) > 10
     return [line for line in lines if "--slurm" not in line]
 

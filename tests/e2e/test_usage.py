@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import ROOT
+from test_docs import documented_flags
 
 
 @pytest.fixture
@@ -73,15 +74,12 @@ def test_a_missing_folder_is_named(node, flag):
 
 
 def test_the_docs_list_every_flag(host):
-    page = (ROOT / "docs/commands.md").read_text()
     commands = re.findall(r"^  ([a-z]+) ", host.gputare("--help").out, re.MULTILINE)
     assert {"run", "monitor"} <= set(commands)
     for command in commands:
         done = host.gputare(command, "--help")
         assert done.code == 0 and "Example: " in done.out
-        # On that page, or on one that the command's own row links to.
-        (row,) = re.findall(rf"^\| [^|]*`gputare {command}\b.*", page, re.MULTILINE)
-        text = page + "".join((ROOT / "docs" / name).read_text() for name in re.findall(r"\((\w+\.md)", row))
+        text = documented_flags(command)
         flags = re.findall(r"^  (?:-\w, )?(--[\w-]+)", done.out, re.MULTILINE)
         assert "--config" in flags
         # No text starts to the right of its column, where it would read as more of a long flag.

@@ -329,9 +329,9 @@ def test_the_manuals_table_is_what_who_prints(made_up):
     )
     (made_up.root / f"var/log/pods/ml_llama-0_{UID}").mkdir(parents=True)
     made_up.node.inject("leftover", "gpu=1", "memory=12GiB")
-    table = re.search(r"```console\n\$ gputare who\n(.*?)```", (ROOT / "docs/who.md").read_text(), re.DOTALL)[
-        1
-    ]
+    table = re.search(
+        r"```console\n\$ gputare who\n(.*?)```", (ROOT / "docs/guides/sharing.md").read_text(), re.DOTALL
+    )[1]
 
     def without_ages(text):
         return re.sub(r" +(AGE|\d+ h \d+ min|\d+ min \d+ s|[\d.]+ s)  ", " AGE ", text)

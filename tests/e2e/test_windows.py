@@ -11,7 +11,7 @@ NODES = 64
 
 
 def steps_in_the_manual():
-    text = (ROOT / "docs/record.md").read_text().partition("### Windows")[2].partition("\n### ")[0]
+    text = (ROOT / "docs/reference/record.md").read_text().partition("### Windows")[2].partition("\n### ")[0]
     rows = re.findall(r"^\| ([\d.]+) \| (.*) \|$", text, re.MULTILINE)
     return {key: float(step) for step, keys in rows for key in re.findall(r"`(\w+)`", keys)}
 
