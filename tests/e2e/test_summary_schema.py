@@ -154,7 +154,7 @@ def test_a_log(host):
 
 def test_a_slurm_job_and_sibling_tasks(slurm):
     cluster = slurm(nodes=2, scenario="h100")
-    job = cluster.allocate()
+    job = cluster.allocate("--ntasks-per-node=2")
     (job.folder / "patient.toml").write_text(PATIENT)
     assert len(checked(job.run("--slurm", cmd=["srun", *WORK]).summary)["nodes"]) == 2
 
