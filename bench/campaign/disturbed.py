@@ -9,6 +9,7 @@ from healthy import draw_healthy
 from plan import Disturbance, Plan, Value, Variant, percent, time
 
 # The id by which the benchmark's log names the disturbance.
+TIME_BETWEEN_LISTS = 0.5
 EVENT_ID = "disturbance"
 # Longer than any run.
 FOR_GOOD = 600
@@ -67,7 +68,10 @@ class Stage:
             )
         else:
             calls = ["nvmlDeviceGetClockInfo", "nvmlDeviceGetComputeRunningProcesses*"]
-            self.lasting(event, call=self.dice.choice(calls))
+            call = self.dice.choice(calls)
+            disturbance = self.lasting(event, call=call)
+            if "Processes" in call:
+                disturbance.latest_start = TIME_BETWEEN_LISTS
 
 
 def compute_process(stage: Stage) -> None:

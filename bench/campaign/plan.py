@@ -20,6 +20,8 @@ class Disturbance:
     # It is a process that the driver does not list, and its memory cannot show it either.
     hidden: bool = False
     is_process: bool = False
+    # A fault in a driver call does nothing until that call is next made, which may be this much later.
+    latest_start: float = 0
 
 
 @dataclass(frozen=True)

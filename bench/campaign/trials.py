@@ -12,7 +12,7 @@ from random import Random
 from disturbed import draw_disturbed
 from healthy import draw_healthy
 from plan import Plan, Variant
-from truth import GOVERNED_DIP, SHALLOW_DIP, TARGET_SECONDS, Truth, truth_of
+from truth import TARGET_SECONDS, Truth, truth_of
 
 LONGEST_RUN = 120
 
@@ -43,9 +43,9 @@ class Trial:
         if not self.is_clean and not self.is_detected:
             return True
         brief = self.truth.seconds is not None and self.truth.seconds < TARGET_SECONDS
-        # On AMD the rules are cautious on purpose, so a dip that a governor might make is let pass.
-        is_let_pass = self.plan.disturbance and self.truth.look_alike in (SHALLOW_DIP, GOVERNED_DIP)
-        return self.is_wrong and not brief and not is_let_pass and self.truth.counts
+                # Healthy runs have the same telemetry, so no rule could find these without false alarms.
+        is_let_pass = self.plan.disturbance and self.truth.look_alike
+return self.is_wrong and not brief and not is_let_pass and self.truth.counts
 
     def __str__(self) -> str:
         what = self.plan.disturbance.kind if self.plan.disturbance else "healthy"

@@ -62,7 +62,8 @@ def truth_of(plan: Plan, log: str) -> Truth:
             return Truth(left_out=NO_EFFECT)
     cost = sum(spell.cost * (spell.end - spell.start) for spell in spells)
     mean_cost = cost / sum(spell.end - spell.start for spell in spells)
-    return Truth(None, disturbance.hidden, look_alike_of(plan, disturbance, mean_cost), length_of(spells))
+    seconds = max(0, length_of(spells) - disturbance.latest_start)
+    return Truth(None, disturbance.hidden, look_alike_of(plan, disturbance, mean_cost), seconds)
 
 
 @dataclass

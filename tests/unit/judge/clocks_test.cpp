@@ -61,6 +61,25 @@ TEST(Verdict, CountsAClockThatStandsStillOffItsLock) {
 Change load_of(double share) { return reads(&Sample::busy, Ratio{share}); }
 Change draws(double watts) { return reads(&Sample::power, Watts{watts}); }
 
+TEST(Verdict, SeesADipBeforeUtilizationHasTurnedUp) {
+  const Change lags = between(0, 1, load_of(0));
+  const Change dips = between(0.2, 1.3, runs_at(1400));
+  expect({
+      {"the dip goes on into the work", "inconclusive slow-clock", {.change = both(lags, dips)}},
+      {"the first utilization is of a part of its window", "inconclusive slow-clock", {.change = both(both(lags, dips), between(1, 2, load_of(0.4)))}},
+      {"the driver calls that time idle", "clean", {.change = both(both(lags, dips), between(0.2, 1, flags(Reasons::idle)))}},
+      {"the GPU rests 5% low, and begins there", "clean", {.change = both(lags, between(0, 1.3, runs_at(1880)))}},
+      {"the GPU has rested there for long", "clean", {.change = both(between(0, 3, load_of(0)), between(0, 3.3, runs_at(1400)))}},
+  });
+}
+
+TEST(Verdict, HoldsAClockAgainstItsLockWithoutUtilization) {
+  const Change mig = reads(&Sample::busy, Missing::not_supported);
+  const Change wanders = [](Look& l) { l.sample.clock = Megahertz{std::fmod(l.time + 0.01, 0.2) < 0.1 ? 1500.0 : 1600.0}; };
+  EXPECT_EQ(judged({.lock = 1410, .change = both(mig, between(2, 4, wanders))}).verdict, Verdict::contaminated);
+  EXPECT_EQ(judged({.lock = 1410, .change = mig}).verdict, Verdict::clean);
+}
+
 TEST(Verdict, SaysWhichClockACardReaches) {
   const auto finding = judged({.lock = 1980, .change = runs_at(1620)}).findings.at(0);
   EXPECT_EQ(finding.effect, Effect::contaminated);

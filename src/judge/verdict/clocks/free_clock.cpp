@@ -123,8 +123,11 @@ std::optional<FreeClock::Low> FreeClock::steady_fall(Ratio depth, bool capped) c
 /// Work that is not steady is judged only where the clock stood still, on a level that its load does not
 /// explain.
 std::optional<FreeClock::Low> FreeClock::step(Ratio depth, Ratio least_load) {
+  // An RTX 4090 rests 5% below its working clock, and may begin its work there.
+  const Ratio unseen_depth = std::max(depth, gpu_.thresholds().clock_fall);
   for (const Plateau& level : plateaus_.finish())
-    if (!level.rests && level.stay.when && level.clock < under_peak(depth) && level.load >= least_load &&
+    if (!level.rests && level.stay.when &&
+        level.clock < under_peak(level.began_unseen ? unseen_depth : depth) && level.load >= least_load &&
         level.cause == SagCause::none_given && !may_be_capped(level.power) &&
         !plateaus_.governor_explains(level))
       return Low{level.clock, level.power, level.stay};

@@ -47,9 +47,13 @@ struct LockedClock::Departure {
 void LockedClock::add(const ClockReading& reading) {
   highest_ = std::max(highest_, reading.clock);
   if (!memory_) plateaus_.add(reading);
-  if (!reading.busy) return;
+  // Under MIG there is no utilization, so a process on the GPU makes work likely.
+  const bool is_presumed_busy = reading.shows_work && !reading.load;
+  if (!reading.busy && !is_presumed_busy) return;
   const SagCause cause = memory_ ? SagCause::none_given : reading.cause;
-  const Work work = reading.long_busy ? Work::certain : reading.amid_work ? Work::likely : Work::doubtful;
+  const Work work = reading.long_busy                       ? Work::certain
+                    : reading.amid_work || is_presumed_busy ? Work::likely
+                                                            : Work::doubtful;
   const auto step = static_cast<int>(std::clamp<double>(reading.clock.value, 0, Histogram::largest) / 5);
   busy_.try_emplace({step, cause, work}, Busy{reading.clock, cause, work, {}})
       .first->second.stay.add(Stay::of(reading));

@@ -22,7 +22,21 @@ bool Plateaus::is_on(Megahertz level, Megahertz clock) const {
   return std::abs((clock - level).value) <= gpu_.tolerance(level).value;
 }
 
+// NVIDIA's utilization is up to a second late. So a short rest that the driver did not call idle, and whose
+// level goes on into the work, was the beginning of that work.
+void Plateaus::credit_unseen_work(const ClockReading& reading) {
+  if (gpu_.info.vendor != Vendor::nvidia || !reading.shows_work || !rest_ || rest_->was_idle ||
+      !is_on(rest_->plateau.clock, reading.clock) || (work_ && is_on(work_->plateau.clock, reading.clock)) ||
+      rest_->length > gpu_.thresholds().busy_edge + reading.length)
+    return;
+  close(work_);
+  work_ = std::exchange(rest_, std::nullopt);
+  work_->plateau.rests = false;
+  work_->plateau.began_unseen = true;
+}
+
 void Plateaus::add(const ClockReading& reading) {
+  if (gpu_.runs_free()) credit_unseen_work(reading);
   // Utilization lags. If it turns busy while the clock stays where it was, the work had begun on that level.
   const bool began_unseen =
       !gpu_.runs_free() && reading.busy && rest_ && is_on(rest_->plateau.clock, reading.clock);
@@ -39,7 +53,10 @@ void Plateaus::add(const ClockReading& reading) {
     close(open);
     open = Open{next};
     open->length = unseen;
+    open->plateau.follows_a_fall = reading.clock < last_clock_ * (1 - gpu_.thresholds().clock_fall.value);
   }
+  last_clock_ = reading.clock;
+  open->was_idle = open->was_idle || reading.is_idle;
   open->length += reading.length;
   ++open->readings;
 }
@@ -75,7 +92,10 @@ bool Plateaus::governor_explains(const Plateau& plateau) const {
                                 });
   const auto levels = std::ranges::count_if(
       all_, [](const Plateau& each) { return !each.rests && each.cause == SagCause::none_given; });
-  return has_rested_there || levels > 2 || plateau.load < heaviest_load_ * gpu_.thresholds().same_load.value;
+  // Late utilization understates the load, and no governor lowers the clock because work has begun.
+  const bool has_light_load = plateau.load < heaviest_load_ * gpu_.thresholds().same_load.value &&
+                              !(plateau.began_unseen && plateau.follows_a_fall);
+  return has_rested_there || levels > 2 || has_light_load;
 }
 
 }  // namespace gputare::clocks

@@ -31,6 +31,10 @@ struct Plateau {
   /// The least power on it.
   Watts power;
   Stay stay;
+  /// Utilization read zero for its first part, and turned up while the clock stayed on this level.
+  bool began_unseen = false;
+  /// The clock came to this level by falling, at least as far as `clock_fall`.
+  bool follows_a_fall = false;
 };
 
 /// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
@@ -49,8 +53,10 @@ class Plateaus {
     Plateau plateau;
     Seconds length{0};
     int readings = 0;
+    bool was_idle = false;
   };
   [[nodiscard]] bool is_on(Megahertz level, Megahertz clock) const;
+  void credit_unseen_work(const ClockReading& reading);
   void close(std::optional<Open>& open);
 
   const GpuContext& gpu_;
@@ -58,6 +64,7 @@ class Plateaus {
   std::optional<Open> rest_;
   std::vector<Plateau> all_;
   Ratio heaviest_load_{0};
+  Megahertz last_clock_{0};
 };
 
 }  // namespace gputare::clocks

@@ -49,6 +49,7 @@ void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
        .clock = *clock,
        .load = sample.busy ? std::optional{*sample.busy} : std::nullopt,
        .shows_work = tick.shows_work,
+       .is_idle = tick.has_reason(ThrottleReasons::idle),
        .busy = tick.busy,
        .fully_busy = tick.fully_busy,
        .cause = cause,

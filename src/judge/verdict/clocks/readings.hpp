@@ -20,6 +20,8 @@ struct ClockReading {
   Megahertz clock;
   std::optional<Ratio> load;
   bool shows_work;
+  /// The driver gives idleness as a reason for the clock.
+  bool is_idle;
   bool busy;
   bool fully_busy;
   /// If none is given, it becomes one that was given nearby for a clock as low.
