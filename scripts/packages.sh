@@ -4,7 +4,7 @@
 build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
   libtomlplusplus-dev libcli11-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
-test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist strace
+test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist python3-jsonschema strace
   sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.

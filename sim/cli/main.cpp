@@ -35,7 +35,7 @@ Flags of work:
   --thread                open the driver from a second thread
   --log FILE              append the events that befall it, and what they cost, as JSON Lines
 
-docs/simulator.md has the keys of scenarios and events.
+docs/reference/simulator.md has the keys of scenarios and events.
 
 Example: gputare-sim 8xh100 -- gputare run --lock-clocks 1410 -- gputare-sim work
 )";

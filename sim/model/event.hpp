@@ -145,7 +145,7 @@ struct PcieLink {
   unsigned replays = 0;
 };
 
-/// The keys of every kind of event, as docs/simulator.md lists them. Times are in seconds.
+/// The keys of every kind of event, as docs/reference/simulator.md lists them. Times are in seconds.
 struct Event {
   EventKind kind = EventKind::end;
   Name id;

@@ -8,7 +8,7 @@
 #include "record/model/event.hpp"
 
 // A window keeps every one of its samples, a column of text for each metric, so the rules need not know of
-// it. docs/record.md gives the notation.
+// it. docs/reference/record.md gives the notation.
 
 namespace gputare {
 
