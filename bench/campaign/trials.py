@@ -43,9 +43,9 @@ class Trial:
         if not self.is_clean and not self.is_detected:
             return True
         brief = self.truth.seconds is not None and self.truth.seconds < TARGET_SECONDS
-                # Healthy runs have the same telemetry, so no rule could find these without false alarms.
+        # Healthy runs have the same telemetry, so no rule could find these without false alarms.
         is_let_pass = self.plan.disturbance and self.truth.look_alike
-return self.is_wrong and not brief and not is_let_pass and self.truth.counts
+        return self.is_wrong and not brief and not is_let_pass and self.truth.counts
 
     def __str__(self) -> str:
         what = self.plan.disturbance.kind if self.plan.disturbance else "healthy"
