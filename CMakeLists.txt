@@ -20,7 +20,6 @@ find_package(fmt REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
-find_package(CLI11 REQUIRED)
 include(cmake/Toolchain.cmake)
 include(cmake/Commit.cmake)
 

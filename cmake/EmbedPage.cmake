@@ -54,7 +54,7 @@ function(gputare_embed_page target folder)
   file(CONFIGURE OUTPUT page_files.cpp @ONLY CONTENT [[
 #include "output/exports/page_files.hpp"
 
-gputare::exports::PageFiles gputare::exports::page_files() {
+gputare::output::PageFiles gputare::output::page_files() {
   const char* const style = R"embedded(@style@)embedded";
   const char* const script = R"embedded(@script@)embedded";
   return {style, script, "@hash@"};

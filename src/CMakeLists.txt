@@ -43,9 +43,8 @@ include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
 gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/exports/page")
 
 gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
-target_link_libraries(gputare_output PUBLIC gputare_session)
 gputare_group(commands gputare_session)
-gputare_group(cli gputare_commands CLI11::CLI11)
+gputare_group(cli gputare_commands)
 
 # These handle each sample of a record or a log. The rest spends its time in system calls, or runs once.
 foreach(name IN ITEMS record judge)

@@ -6,7 +6,8 @@
 #include <cctype>
 
 #include "base/text.hpp"
-#include "cli/flag_docs.hpp"
+#include "cli/help.hpp"
+#include "cli/parser.hpp"
 #include "record/model/load.hpp"
 
 namespace gputare {

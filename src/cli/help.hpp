@@ -1,15 +1,26 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "cli/invocation.hpp"
+#include "commands/subcommand.hpp"
+
+// The help, the manual pages and the manual's reference of flags, which are all made from the tables of
+// commands and flags.
 
 namespace gputare {
 
-constexpr std::string_view general_purpose =
-    "Wait for empty GPUs, lock their clocks, run a benchmark, and say whether to trust its number";
+/// A command's flags, with those of one heading together.
+std::vector<FlagDoc> flag_docs(const Subcommand& subcommand);
 
 std::string general_help();
 std::string help_for(const Subcommand& subcommand);
+
+/// Manual pages, in roff.
+std::string general_manual();
+std::string manual_for(const Subcommand& subcommand);
+
+/// The text of docs/reference/flags.md.
+std::string flags_reference();
 
 }  // namespace gputare

@@ -5,13 +5,12 @@
 
 #include "base/os/helper_process.hpp"
 #include "base/secrets.hpp"
-#include "cli/commands.hpp"
 #include "commands/load/serve.hpp"
 #include "commands/slurm_job/node_runner.hpp"
 #include "node/agent/agent.hpp"
 #include "node/keeper/keeper.hpp"
 #include "node/load/worker.hpp"
-#include "output/console.hpp"
+#include "output/result.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {
@@ -29,10 +28,14 @@ void serve_if_helper(const std::string& role) {
   role == "agent" ? serve_as_agent(std::move(*link)) : serve_as_keeper(std::move(*link));
 }
 
+int execute(const Invocation& invocation) {
+  const auto result = invocation.subcommand->execute(invocation);
+  return emit(result ? *result : refuse(invocation, result.error()));
+}
+
 int run_for_the_supervisor(std::string_view name, const Flags& flags) {
-  const auto table = subcommands();
-  const auto subcommand = std::ranges::find(table, name, &Subcommand::name);
-  return subcommand == table.end() ? exit_code::error : subcommand->execute({&*subcommand, flags});
+  const Subcommand* const subcommand = find_subcommand(name);
+  return subcommand == nullptr ? exit_code::error : execute({subcommand, flags});
 }
 
 /// A usage error quotes what was typed.
@@ -50,16 +53,15 @@ int dispatch(const std::vector<std::string>& arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
   if (arguments.size() == 2 && arguments.front() == "deputy")
-    return serve_as_node_runner(arguments.back(), run_for_the_supervisor);
+    return serve_as_node_runner(arguments.back(), option_table(), run_for_the_supervisor);
   if (arguments == std::vector<std::string>{"load", "--serve"}) {
     if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));
   }
-  Invocation invocation = parse_arguments(arguments);
-  if (invocation.error) mask_quoted_secrets(*invocation.error, arguments);
-  if (invocation.answer) return print(*invocation.answer) ? exit_code::ok : exit_code::error;
-  if (invocation.subcommand == nullptr) return cli::refuse(invocation, *invocation.error);
-  if (invocation.error) return invocation.subcommand->refuse(invocation, *invocation.error);
-  return invocation.subcommand->execute(invocation);
+  auto [invocation, answer, error] = parse_arguments(arguments);
+  if (answer) return emit({.text = *answer});
+  if (!error) return execute(invocation);
+  mask_quoted_secrets(*error, arguments);
+  return emit(refuse(invocation, *error));
 }
 
 }  // namespace

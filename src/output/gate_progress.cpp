@@ -8,6 +8,8 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "output/blockers.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
 
 namespace gputare {
 namespace {
@@ -68,6 +70,25 @@ std::string GateProgress::update(const GateStatus& status, Seconds waited) {
 
 std::string GateProgress::erase() {
   return rows_on_screen_ == 0 ? "" : fmt::format("\r\x1b[{}A\x1b[J", std::exchange(rows_on_screen_, 0));
+}
+
+CommandResult result_of_wait(const GateEnded& gate, const std::vector<std::string>& ready_gpus, bool as_json,
+                             const std::function<std::string(const Style&)>& render) {
+  if (gate.ready)
+    return {.as_json = as_json,
+            .text = render(output_style()),
+            .json = wait_json(gate, std::nullopt, ready_gpus)};
+  return {.exit_code = exit_code::not_ready,
+          .as_json = as_json,
+          .json = wait_json(gate, std::nullopt),
+          .message = render(message_style())};
+}
+
+CommandResult failure_of_wait(const Error& error, Seconds waited, bool as_json) {
+  return {.exit_code = exit_code::error,
+          .as_json = as_json,
+          .json = wait_json({.waited = waited}, error),
+          .errors = {error}};
 }
 
 std::string render_gate_result(const GateEnded& gate, const NodeState& node, const std::vector<int>& chosen,

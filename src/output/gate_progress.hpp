@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "judge/gate/gate.hpp"
+#include "output/result.hpp"
 #include "output/style.hpp"
 
 namespace gputare {
@@ -35,7 +37,14 @@ class GateProgress {
   std::size_t rows_on_screen_ = 0;
 };
 
-/// The last word of `wait`.
+/// The result of `gputare wait`, on one node or over a job. `render` gives its text.
+CommandResult result_of_wait(const GateEnded& gate, const std::vector<std::string>& ready_gpus, bool as_json,
+                             const std::function<std::string(const Style&)>& render);
+
+/// The result of `gputare wait` when nobody can tell whether the GPUs are ready.
+CommandResult failure_of_wait(const Error& error, Seconds waited, bool as_json);
+
+/// The text of `gputare wait` on one node.
 std::string render_gate_result(const GateEnded& gate, const NodeState& node, const std::vector<int>& chosen,
                                const Style& style);
 

@@ -70,19 +70,19 @@ std::string command_cell(const Holder& process) {
 struct HolderColumn {
   const char* heading;
   std::string (*cell)(const Holder&);
-  Table::Align align = Table::Align::left;
+  bool is_numeric = false;
   bool only_if_used = false;
 };
 
 std::vector<HolderColumn> columns_for(std::span<const GpuState> gpus) {
-  std::vector<HolderColumn> columns{{"PID", pid_cell, Table::Align::right},
+  std::vector<HolderColumn> columns{{"PID", pid_cell, true},
                                     {"USER", user_cell},
-                                    {"MEMORY", memory_cell, Table::Align::right},
+                                    {"MEMORY", memory_cell, true},
                                     {"TYPE", type_cell},
                                     {.heading = "AS", .cell = way_cell, .only_if_used = true},
                                     {.heading = "JOB", .cell = job_cell, .only_if_used = true},
                                     {.heading = "CONTAINER", .cell = container_cell, .only_if_used = true},
-                                    {"AGE", age_cell, Table::Align::right},
+                                    {"AGE", age_cell, true},
                                     {"NAME", name_cell},
                                     {"COMMAND", command_cell}};
   const auto processes = holders_in(gpus);
@@ -105,7 +105,7 @@ void add_holders(Table& table, std::span<const HolderColumn> columns, const GpuS
     std::vector row{index, address};
     for (const HolderColumn& column : columns)
       if (row.emplace_back(column.cell(process)).empty()) row.back() = "-";
-    table.add(std::move(row));
+    table.add(row);
   }
   if (gpu.unlisted_memory && *gpu.unlisted_memory >= idle_memory(gpu.info)) {
     say(to_text(*gpu.unlisted_memory) + " in use that no visible process owns");
@@ -161,11 +161,11 @@ std::string render_jobs(std::span<const GpuState> gpus) {
 
 std::string render_holders(std::span<const GpuState> gpus, const Style& style) {
   const auto columns = columns_for(gpus);
-  std::vector<Table::Column> headings{{"GPU", Table::Align::right}, {"PCI ADDRESS"}};
-  for (const HolderColumn& column : columns) headings.push_back({column.heading, column.align});
+  std::vector<Table::Column> headings{{"GPU", true}, {"PCI ADDRESS"}};
+  for (const HolderColumn& column : columns) headings.push_back({column.heading, column.is_numeric});
   Table table{std::move(headings)};
   for (const GpuState& gpu : gpus) add_holders(table, columns, gpu);
-  return table.render(style) + render_jobs(gpus);
+  return to_terminal(table, style) + render_jobs(gpus);
 }
 
 }  // namespace gputare

@@ -1,27 +1,80 @@
 #pragma once
 
-#include <cmath>
-#include <nlohmann/json.hpp>
+#include <concepts>
+#include <initializer_list>
 #include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "base/quantity_text.hpp"
 #include "record/model/event.hpp"
-#include "record/model/telemetry_fields.hpp"
-
-// What the JSON documents have in common. Only their .cpp files include this, since the library is heavy.
 
 namespace gputare::output {
 
-using Json = nlohmann::ordered_json;
+/// A JSON value, held as its text. Strings and numbers are written by the record's own writer. There is no
+/// tree of values, since a page's data or a trace would take many times their size as one.
+class Json {
+ public:
+  struct Member;
 
-/// Rounded to `decimals` places, and an integer where it is whole.
-inline Json number(double value, int decimals = 6) {
-  if (!(std::abs(value) < 0x1p53)) return value;
-  const double scale = std::pow(10, decimals);
-  const double rounded = value == std::floor(value) ? value : std::round(value * scale) / scale;
-  return rounded == std::floor(rounded) ? Json(std::llround(rounded)) : Json(rounded);
-}
+  /// null.
+  Json() = default;
+  Json(std::nullptr_t /*null*/) {}
+  /// An object.
+  Json(std::initializer_list<Member> members);
+  Json(std::string_view text);
+  Json(const std::string& text) : Json(std::string_view{text}) {}
+  Json(const char* text) : Json(std::string_view{text}) {}
+  /// A number that is not finite becomes null.
+  Json(double number);
+  Json(std::same_as<bool> auto truth) : text_(truth ? "true" : "false") {}
+  template <std::integral Integer>
+    requires(!std::same_as<Integer, bool>)
+  Json(Integer number) : text_(std::to_string(number)) {}
+  /// An array.
+  template <std::ranges::range Items>
+    requires(!std::convertible_to<const Items&, std::string_view>)
+  Json(const Items& items) : text_("[]") {
+    for (const auto& item : items) push_back(item);
+  }
 
-/// An optional or a reading: null where it is missing.
+  static Json object() { return from_text("{}"); }
+  static Json array() { return from_text("[]"); }
+  /// `text` must be valid JSON.
+  static Json from_text(std::string text);
+
+  /// Adds a member to an object, which must not have that key yet.
+  Json& add(std::string_view key, const Json& value);
+  /// Adds all the members of another object.
+  Json& add(const Json& members);
+  void push_back(const Json& item);
+
+  [[nodiscard]] bool is_null() const { return text_ == "null"; }
+  /// On one line, with no newline.
+  [[nodiscard]] const std::string& text() const { return text_; }
+  /// With each member and item on a line of its own, and a newline at the end.
+  [[nodiscard]] std::string indented() const;
+
+ private:
+  void insert(std::string_view element);
+
+  std::string text_ = "null";
+};
+
+struct Json::Member {
+  std::string_view key;
+  Json value;
+};
+
+/// A command's JSON output: the schema's number, and then these members.
+std::string document(const Json& members);
+
+/// Rounds to `decimals` places, and writes a whole number as an integer.
+Json number(double value, int decimals = 6);
+
+/// Takes an optional or a reading, and gives null where it is missing.
 template <class Maybe>
 Json number_or_null(const Maybe& quantity, int decimals = 6) {
   return quantity ? number(to_number(*quantity), decimals) : Json{};
@@ -36,63 +89,26 @@ Json or_null(const std::optional<T>& value) {
     return *value;
   }
 }
+/// An empty text becomes null.
+Json or_null(const std::string& text);
+Json or_null(const std::optional<PciAddress>& address);
+Json or_null(const std::optional<Error>& error);
 
-inline Json or_null(const std::string& text) { return text.empty() ? Json{} : Json(text); }
-
-inline Json or_null(const std::optional<PciAddress>& address) {
-  return address ? Json(to_text(*address)) : Json{};
-}
-
-inline Json or_null(const std::optional<Error>& error) {
-  if (!error) return nullptr;
-  return {{"message", error->what}, {"next_step", or_null(error->next_step)}};
-}
-
-template <class T, class Convert>
-Json array_of(const std::vector<T>& items, Convert convert) {
+/// An item that `convert` makes null stays in the array.
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
   Json array = Json::array();
-  for (const T& item : items) array.push_back(convert(item));
+  for (const auto& item : items) array.push_back(convert(item));
   return array;
 }
 
-/// For a key that the object is known to lack. `object[key]` would search all of the others first.
-inline Json& add_new_member(Json& object, const std::string& key, Json value = nullptr) {
-  return object.get_ref<Json::object_t&>().emplace_back(key, std::move(value)).second;
-}
+// The objects that several commands' documents have in common.
 
-inline Json driver_json(const DriverInfo& driver) {
-  return {{"vendor", name_of(driver.vendor)},
-          {"installed", driver.installed},
-          {"version", or_null(driver.version)},
-          {"error", or_null(driver.error)},
-          {"unbound_gpus", driver.unbound_gpus}};
-}
+Json driver_json(const DriverInfo& driver);
+Json blocker_json(const Blocker& blocker);
 
-inline Json blocker_json(const Blocker& blocker) {
-  Json json{
-      {"gpu", or_null(blocker.gpu)}, {"message", blocker.message}, {"next_step", or_null(blocker.next_step)}};
-  if (blocker.node) json["node"] = *blocker.node;
-  if (blocker.age) json["age_seconds"] = number_or_null(blocker.age, 2);
-  return json;
-}
-
-/// Adds every profiling counter to a GPU's object, null where it was not read, and where they came from.
-inline void add_profile(Json& gpu, const std::optional<Profiled>& profile) {
-  for (const TelemetryField& field : profiling_fields) {
-    const auto value = profile ? field.get(profile->values) : Missing::not_read;
-    gpu[std::string{field.key}] = value ? number(*value, 4) : Json();
-    if (profile && !value) gpu["missing"][std::string{field.key}] = name_of(value.error());
-  }
-  gpu["profiling"] =
-      profile ? Json{{"source", or_null(profile->opened.source)}, {"error", or_null(profile->opened.error)}}
-              : Json();
-}
-
-/// With the schema first, and a newline last.
-inline std::string document(const Json& members) {
-  Json whole{{"schema", 1}};
-  whole.update(members);
-  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
+/// Adds every profiling counter to a GPU's object, and where they came from. `missing` gets the reason for
+/// each that was asked for and not read.
+void add_profile(Json& gpu, Json& missing, const std::optional<Profiled>& profile);
 
 }  // namespace gputare::output

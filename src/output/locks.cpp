@@ -9,6 +9,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "output/node_json.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {
@@ -30,6 +31,13 @@ std::string ending_of(const SeenLock& lock) {
                          ? fmt::format("gputare restore, as nothing undoes it when job {} ends", job)
                          : fmt::format("job {} ends", job);
   return fmt::format("until {}{}", lock.expires ? local_time(*lock.expires) + " or " : "", event);
+}
+
+std::vector<Error> errors_of(const auto& result) {
+  std::vector<Error> errors;
+  for (const auto& error : {result.error, result.restore_error})
+    if (error) errors.push_back(*error);
+  return errors;
 }
 
 int exit_code_after(const std::optional<Error>& error, const std::optional<Error>& restore_error) {
@@ -100,17 +108,29 @@ std::string label_uuids(const Hello& hello, const std::vector<std::string>& uuid
   return indexes.size() == uuids.size() ? label_indexes(indexes) : printable(join(uuids, ", "));
 }
 
-std::string render_lock_result(const LockResult& result) { return render_locks(result.hello, result.locks); }
+CommandResult result_of(const LockResult& lock, bool as_json) {
+  return {.exit_code = lock.exit_code(),
+          .as_json = as_json,
+          .text = render_locks(lock.hello, lock.locks),
+          .json = lock_json(lock),
+          .errors = errors_of(lock),
+          .needs_its_output = false};
+}
 
-std::string render_restore_result(const RestoreResult& result) {
-  std::string text = render_locks(result.hello, result.kept, "gputare: left alone ");
-  text += render_holds(result.hello, result.kept_holds, "gputare: left alone ",
+CommandResult result_of(const RestoreResult& restore, bool as_json) {
+  std::string text = render_locks(restore.hello, restore.kept, "gputare: left alone ");
+  text += render_holds(restore.hello, restore.kept_holds, "gputare: left alone ",
                        "; its owner or root ends that with --force");
-  text += render_holds(result.hello, result.ended_holds, "gputare: freed ", "");
-  if (!result.restored.empty())
-    text += fmt::format("gputare: restored {}\n", label_uuids(result.hello, result.restored));
-  return text.empty() && result.exit_code() == exit_code::ok ? "gputare: there is nothing to restore\n"
-                                                             : text;
+  text += render_holds(restore.hello, restore.ended_holds, "gputare: freed ", "");
+  if (!restore.restored.empty())
+    text += fmt::format("gputare: restored {}\n", label_uuids(restore.hello, restore.restored));
+  if (text.empty() && restore.exit_code() == exit_code::ok) text = "gputare: there is nothing to restore\n";
+  return {.exit_code = restore.exit_code(),
+          .as_json = as_json,
+          .json = restore_json(restore),
+          .message = text,
+          .errors = errors_of(restore),
+          .needs_its_output = false};
 }
 
 }  // namespace gputare

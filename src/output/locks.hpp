@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "output/result.hpp"
 #include "output/style.hpp"
 #include "record/model/event.hpp"
 #include "record/model/hold.hpp"
@@ -46,9 +47,8 @@ struct RestoreResult {
   [[nodiscard]] int exit_code() const;
 };
 
-/// These leave the errors out.
-std::string render_lock_result(const LockResult& result);
-std::string render_restore_result(const RestoreResult& result);
+CommandResult result_of(const LockResult& lock, bool as_json);
+CommandResult result_of(const RestoreResult& restore, bool as_json);
 
 /// "GPUs 0-3", or their UUIDs where the node does not list them.
 std::string label_uuids(const Hello& hello, const std::vector<std::string>& uuids);

@@ -46,32 +46,33 @@ Json hold_json(const Hold& hold) {
 
 Json status_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
-  json["memory_total_bytes"] = number_or_null(gpu.info.memory_total);
-  json["shared_memory_used_bytes"] = number_or_null(gpu.info.shared_memory_used);
-  json["shared_memory_total_bytes"] = number_or_null(gpu.info.shared_memory_total);
+  json.add("memory_total_bytes", number_or_null(gpu.info.memory_total));
+  json.add("shared_memory_used_bytes", number_or_null(gpu.info.shared_memory_used));
+  json.add("shared_memory_total_bytes", number_or_null(gpu.info.shared_memory_total));
   Json missing = Json::object();
   for (const auto& field : plain_fields) {
     const auto reading = field.get(gpu.sample);
-    json[std::string{field.key}] = reading ? number(*reading) : Json();
-    if (!reading) missing[std::string{field.key}] = name_of(reading.error());
+    json.add(field.key, reading ? number(*reading) : Json());
+    if (!reading) missing.add(field.key, name_of(reading.error()));
   }
-  json["missing"] = std::move(missing);
-  add_profile(json, gpu.profile);
-  json["top_clock_mhz"] = number_or_null(gpu.info.top_clock);
-  json["top_memory_clock_mhz"] = number_or_null(gpu.info.top_memory_clock);
-  json["memory_includes_reserve"] = gpu.info.memory_includes_reserve;
-  json["power_covers_twin"] = gpu.info.power_covers_twin;
-  json["settings"] = Json::object();
-  for (const auto& setting : gpu.settings) json["settings"][setting.name] = setting.value;
-  json["lock"] = gpu.lock ? seen_lock_json(*gpu.lock) : Json();
-  json["lease"] =
-      gpu.lessee
-          ? Json{{"pid", gpu.lessee->pid}, {"user", gpu.lessee->user}, {"command", gpu.lessee->command}}
-          : Json();
-  json["holds"] = array_of(gpu.holds, hold_json);
-  json["queue_length"] = gpu.queue_length;
-  json["remarks"] = gpu.info.remarks;
-  json["error"] = gpu.info.error ? Json(gpu.info.error->what) : Json();
+  add_profile(json, missing, gpu.profile);
+  json.add("missing", missing);
+  json.add("top_clock_mhz", number_or_null(gpu.info.top_clock));
+  json.add("top_memory_clock_mhz", number_or_null(gpu.info.top_memory_clock));
+  json.add("memory_includes_reserve", gpu.info.memory_includes_reserve);
+  json.add("power_covers_twin", gpu.info.power_covers_twin);
+  Json settings = Json::object();
+  for (const auto& setting : gpu.settings) settings.add(setting.name, setting.value);
+  json.add("settings", settings);
+  json.add("lock", gpu.lock ? seen_lock_json(*gpu.lock) : Json());
+  json.add("lease",
+           gpu.lessee
+               ? Json{{"pid", gpu.lessee->pid}, {"user", gpu.lessee->user}, {"command", gpu.lessee->command}}
+               : Json());
+  json.add("holds", array_of(gpu.holds, hold_json));
+  json.add("queue_length", gpu.queue_length);
+  json.add("remarks", gpu.info.remarks);
+  json.add("error", gpu.info.error ? Json(gpu.info.error->what) : Json());
   return json;
 }
 
@@ -103,13 +104,13 @@ Json container_json(const std::optional<Container>& container) {
 }
 
 Json instance_json(const MigInstance& instance, const GpuInfo& gpu) {
-  Json json{{"gpu_instance", instance.gpu_instance},
-            {"compute_instance", instance.compute_instance},
-            {"uuid", nullptr}};
+  Json uuid;
   for (const ComputeUnit& unit : gpu.units)
     if (unit.gpu_instance == instance.gpu_instance && unit.compute_instance == instance.compute_instance)
-      json["uuid"] = or_null(unit.uuid);
-  return json;
+      uuid = or_null(unit.uuid);
+  return {{"gpu_instance", instance.gpu_instance},
+          {"compute_instance", instance.compute_instance},
+          {"uuid", uuid}};
 }
 
 Json process_json(const GpuProcess& process, const GpuState& gpu) {
@@ -135,16 +136,14 @@ Json process_json(const GpuProcess& process, const GpuState& gpu) {
 Json holders_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
   // A process's own figure can lead the GPU's for a moment.
-  json["unaccounted_memory_bytes"] =
-      gpu.unlisted_memory ? number(std::max(gpu.unlisted_memory->value, 0.0)) : Json();
-  json["processes"] = gpu.processes ? Json::array() : Json();
-  if (gpu.processes)
-    for (const auto& process : *gpu.processes) json["processes"].push_back(process_json(process, gpu));
-  json["error"] =
-      gpu.info.error ? Json(gpu.info.error->what)
-      : !gpu.processes
-          ? Json("its process list cannot be read (" + std::string{name_of(gpu.processes.error())} + ")")
-          : Json();
+  json.add("unaccounted_memory_bytes",
+           gpu.unlisted_memory ? number(std::max(gpu.unlisted_memory->value, 0.0)) : Json());
+  const auto describe = [&](const GpuProcess& process) { return process_json(process, gpu); };
+  json.add("processes", gpu.processes ? array_of(*gpu.processes, describe) : Json());
+  json.add("error", gpu.info.error   ? Json(gpu.info.error->what)
+                    : !gpu.processes ? Json("its process list cannot be read (" +
+                                            std::string{name_of(gpu.processes.error())} + ")")
+                                     : Json());
   return json;
 }
 
@@ -194,11 +193,8 @@ std::string restore_json(const RestoreResult& result) {
                    {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
 }
 
-std::string error_json(const Error& error) { return document({{"error", or_null(std::optional{error})}}); }
-
 std::string reports_json(const std::vector<std::string>& summaries, int exit_code) {
-  const auto parse = [](const std::string& summary) { return Json::parse(summary, nullptr, false); };
-  return document({{"exit_code", exit_code}, {"runs", array_of(summaries, parse)}});
+  return document({{"exit_code", exit_code}, {"runs", array_of(summaries, Json::from_text)}});
 }
 
 }  // namespace gputare

@@ -20,9 +20,6 @@ std::string start_json(const std::string& run_id, const std::vector<std::string>
 std::string lock_json(const LockResult& result);
 std::string restore_json(const RestoreResult& result);
 
-/// For a command that failed before it had anything of its own to say.
-std::string error_json(const Error& error);
-
 /// The summaries of several records, under the gravest of their exit codes.
 std::string reports_json(const std::vector<std::string>& summaries, int exit_code);
 

@@ -15,8 +15,6 @@
 namespace gputare {
 namespace {
 
-using enum Table::Align;
-
 template <class T>
 std::string cell(const Reading<T>& reading) {
   if (reading) return to_text(*reading);
@@ -88,16 +86,16 @@ std::string render_drivers(const NodeView& node, const Style& style) {
 }  // namespace
 
 std::string render_status(const NodeView& node, const Style& style) {
-  Table table{{{"GPU", right},
+  Table table{{{"GPU", true},
                {"PCI ADDRESS"},
                {"NAME"},
-               {"USED", right},
-               {"TOTAL", right},
-               {"BUSY", right},
-               {"CLOCK", right},
-               {"POWER", right},
-               {"TEMP", right},
-               {"PROCS", right}}};
+               {"USED", true},
+               {"TOTAL", true},
+               {"BUSY", true},
+               {"CLOCK", true},
+               {"POWER", true},
+               {"TEMP", true},
+               {"PROCS", true}}};
   for (const auto& gpu : node.gpus) {
     const auto& [info, sample] = std::tie(gpu.info, gpu.sample);
     if (info.error) {
@@ -113,7 +111,7 @@ std::string render_status(const NodeView& node, const Style& style) {
   std::vector<ProfileRow> profiles;
   for (const auto& gpu : node.gpus)
     if (gpu.profile) profiles.push_back({std::to_string(gpu.info.index), *gpu.profile});
-  return table.render(style) + render_profiles(profiles, style) + render_remarks(node) +
+  return to_terminal(table, style) + render_profiles(profiles, style) + render_remarks(node) +
          render_drivers(node, style);
 }
 

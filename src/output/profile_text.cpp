@@ -26,8 +26,8 @@ std::string profile_cell(int field, const Reading<double>& value) {
 }  // namespace
 
 std::string render_profiles(std::span<const ProfileRow> rows, const Style& style) {
-  std::vector<Table::Column> columns{{"GPU", Table::Align::right}};
-  for (const auto heading : profile_headings) columns.push_back({std::string{heading}, Table::Align::right});
+  std::vector<Table::Column> columns{{"GPU", true}};
+  for (const auto heading : profile_headings) columns.push_back({std::string{heading}, true});
   Table table{std::move(columns)};
   bool has_metrics = false;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> refused;
@@ -39,10 +39,10 @@ std::string render_profiles(std::span<const ProfileRow> rows, const Style& style
     std::vector<std::string> cells{gpu};
     for (const int field : all_profiling_fields())
       cells.push_back(profile_cell(field, profiling_field(field).get(profiled.values)));
-    table.add(std::move(cells));
+    table.add(cells);
     has_metrics = true;
   }
-  std::string text = has_metrics ? table.render(style) : "";
+  std::string text = has_metrics ? to_terminal(table, style) : "";
   for (const auto& [error, gpus] : refused) {
     text += printable(fmt::format("GPU{} {}: no profiling counters: {}", gpus.size() > 1 ? "s" : "",
                                   join(gpus, ","), error.first)) +

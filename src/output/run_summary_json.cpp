@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "output/json.hpp"
 #include "output/run_summary.hpp"
 
@@ -30,12 +32,12 @@ void add_energy(Json& json, const Energy& energy) {
   const auto difference = energy.counted && energy.integrated
                               ? std::optional{*energy.integrated - *energy.counted}
                               : std::nullopt;
-  json.update({{"energy_joules", number_or_null(energy.amount, 3)},
-               {"energy_method", or_null(energy.method)},
-               {"energy_remark", or_null(energy.remark)},
-               {"energy_counter_joules", number_or_null(energy.counted, 3)},
-               {"energy_integrated_joules", number_or_null(energy.integrated, 3)},
-               {"energy_difference_joules", number_or_null(difference, 3)}});
+  json.add({{"energy_joules", number_or_null(energy.amount, 3)},
+            {"energy_method", or_null(energy.method)},
+            {"energy_remark", or_null(energy.remark)},
+            {"energy_counter_joules", number_or_null(energy.counted, 3)},
+            {"energy_integrated_joules", number_or_null(energy.integrated, 3)},
+            {"energy_difference_joules", number_or_null(difference, 3)}});
 }
 
 Json stretch_json(const Stretch& stretch) {
@@ -45,7 +47,7 @@ Json stretch_json(const Stretch& stretch) {
 Json phase_json(const Phase& phase) {
   Json json{{"name", phase.name}, {"duration_seconds", number(phase.duration.count())}};
   add_energy(json, phase.energy);
-  json["stretches"] = array_of(phase.stretches, stretch_json);
+  json.add("stretches", array_of(phase.stretches, stretch_json));
   return json;
 }
 
@@ -57,7 +59,7 @@ Json metric_value_json(const Metric& metric) {
 
 Json metric_values_json(const std::vector<Metric>& metrics) {
   Json json = Json::object();
-  for (const Metric& metric : metrics) output::add_new_member(json, metric.name, metric_value_json(metric));
+  for (const Metric& metric : metrics) json.add(metric.name, metric_value_json(metric));
   return json;
 }
 
@@ -89,7 +91,9 @@ Json gpu_json(const GpuSummary& gpu) {
             {"sample_count", gpu.samples},
             {"driver_seconds", number_or_null(gpu.driver_time)}};
   add_energy(json, gpu.energy);
-  if (gpu.profile) add_profile(json, gpu.profile);
+  Json missing = Json::object();
+  if (gpu.profile) add_profile(json, missing, gpu.profile);
+  if (missing.text() != "{}") json.add("missing", missing);
   return json;
 }
 
@@ -159,15 +163,15 @@ std::string summary_json(const Summary& summary) {
       {"command_duration_seconds", number_or_null(summary.command_duration)},
       {"judged_part", summary.judged_part.empty() ? Json{} : array_of(summary.judged_part, stretch_json)}};
   add_energy(json, summary.energy);
-  json.update({{"driver_seconds", number_or_null(summary.driver_time)},
-               {"metrics", metric_values_json(summary.metrics)},
-               {"metric_details", array_of(summary.metrics, metric_details_json)},
-               {"phases", array_of(summary.phases, phase_json)},
-               {"nodes", summary.nodes},
-               {"slowest_gpu", slowest_json(summary.slowest)},
-               {"gpus", array_of(summary.gpus, gpu_json)},
-               {"delegated_gpus", array_of(summary.delegated, delegation_json)},
-               {"findings", array_of(summary.findings, finding_json)}});
+  json.add({{"driver_seconds", number_or_null(summary.driver_time)},
+            {"metrics", metric_values_json(summary.metrics)},
+            {"metric_details", array_of(summary.metrics, metric_details_json)},
+            {"phases", array_of(summary.phases, phase_json)},
+            {"nodes", summary.nodes},
+            {"slowest_gpu", slowest_json(summary.slowest)},
+            {"gpus", array_of(summary.gpus, gpu_json)},
+            {"delegated_gpus", array_of(summary.delegated, delegation_json)},
+            {"findings", array_of(summary.findings, finding_json)}});
   return document(json);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,24 +8,32 @@
 
 namespace gputare {
 
-/// Aligned columns under a heading. A row with fewer cells lets its last one run on.
-class Table {
- public:
-  enum class Align { left, right };
+struct Cell {
+  Cell(std::string words, std::optional<Tone> colour = std::nullopt) : text(std::move(words)), tone(colour) {}
+  Cell(const char* words) : text(words) {}
+
+  std::string text;
+  /// The page and Markdown show the tone. A terminal does not.
+  std::optional<Tone> tone;
+};
+
+/// A table for a terminal, a page or Markdown. Its text is plain, and each writer escapes it. A page and
+/// Markdown leave out a table without rows and cut a very long one short, so the rows that matter most should
+/// come first.
+struct Table {
   struct Column {
     std::string heading;
-    Align align = Align::left;
+    /// Numbers are aligned to the right.
+    bool is_numeric = false;
   };
+  /// If no column has a heading, a page shows the table as a list of labels and their values.
+  std::vector<Column> columns;
+  std::vector<std::vector<Cell>> rows;
 
-  explicit Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
-
-  /// The cells are made printable here.
-  void add(std::vector<std::string> cells);
-  [[nodiscard]] std::string render(const Style& style) const;
-
- private:
-  std::vector<Column> columns_;
-  std::vector<std::vector<std::string>> rows_;
+  void add(const std::vector<std::string>& cells) { rows.emplace_back(cells.begin(), cells.end()); }
 };
+
+/// Aligns the columns under their headings. The last cell of a row that has too few may run on.
+std::string to_terminal(const Table& table, const Style& style);
 
 }  // namespace gputare

@@ -32,9 +32,9 @@ Result<Summary> judge_events_of(const RunInput& input, RecordJudge& judge, const
 /// A config file's --metric and --window are for runs: by now, their files may be those of a later one.
 Options typed_metric_flags(const Flags& flags) {
   Options typed;
+  const auto of_metrics = metric_flags();
   for (const auto& [option, value] : flags.uses)
-    if (std::ranges::count(metric_flags(), option->name, &Option::name) > 0)
-      std::ignore = option->apply(typed, value);
+    if (find_option(of_metrics, option->name) != nullptr) std::ignore = option->apply(typed, value);
   return typed;
 }
 

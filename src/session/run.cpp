@@ -157,7 +157,7 @@ class Run {
 Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
   if (!options.record || is_stream(record)) return record;
   Path aside = attempt_record(record, attempt);
-  const bool is_free = exports::may_replace({"--record", aside});
+  const bool is_free = output::may_replace({"--record", aside});
   if (is_free && ::rename(record.c_str(), aside.c_str()) == 0) return aside;
   return fail(fmt::format("there is no retry, since this record cannot be kept as {}: {}", aside.native(),
                           is_free ? last_error().value().text() : "another file is there"));
@@ -198,7 +198,7 @@ RunResult supervise_once(Supervisor& supervisor, const Options& options, const R
   header.job_id = plan.job_id;
   if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
   if (!plan.job_id) note_siblings(header, options);
-  auto writer = options.record ? RecordWriter::create(exports::place_of({"--record", options.record}), header)
+  auto writer = options.record ? RecordWriter::create(output::place_of({"--record", options.record}), header)
                                : RecordWriter::create_by_default(header.run_id);
   if (!writer) return {summary_of_failure(writer.error())};
   return Run{supervisor, options, plan, std::move(header), std::move(*writer)}.execute();

@@ -168,9 +168,9 @@ void doubt_unused_gpu(Comparison& comparison) {
 }
 
 /// The counted runs are listed, and `verdict` says whether they are enough.
-void conclude(Comparison& comparison, const Options& options) {
-  comparison.confidence = comparison.confidence_of_each = options.compare.confidence;
-  comparison.threshold = options.compare.threshold;
+void conclude(Comparison& comparison, const CompareOptions& options) {
+  comparison.confidence = comparison.confidence_of_each = options.confidence;
+  comparison.threshold = options.threshold;
   if (std::ranges::none_of(comparison.sides, [](const Side& side) { return side.counted.empty(); })) {
     align_runs(comparison);
     compare_conditions(comparison);
@@ -254,11 +254,11 @@ std::string gravest_finding(const Summary& run) {
   return fmt::format("{}: {}", name_of(run.findings.front().rule), run.findings.front().message);
 }
 
-Comparison compare_rounds(const Experiment& experiment, const Options& options) {
+Comparison compare_rounds(const Experiment& experiment, const CompareOptions& options) {
   if (experiment.plan.commands.size() < 2)
     return comparison_of_failure({"the experiment has fewer than two commands"});
   Comparison comparison{.folder = experiment.folder,
-                        .seed = options.compare.seed,
+                        .seed = options.seed,
                         .verdict = Verdict::clean,
                         .failure = failure_of(experiment)};
   for (const auto& words : experiment.plan.commands)
@@ -268,7 +268,7 @@ Comparison compare_rounds(const Experiment& experiment, const Options& options) 
   list_counted(comparison);
 
   const std::size_t counted = comparison.sides.front().counted.size();
-  const int wanted = options.compare.runs.value_or(default_runs);
+  const int wanted = options.runs.value_or(default_runs);
   if (!experiment.end) {
     comparison.verdict = Verdict::inconclusive;
     comparison.doubt = {
@@ -283,7 +283,7 @@ Comparison compare_rounds(const Experiment& experiment, const Options& options) 
   return comparison;
 }
 
-Comparison compare_stored(StoredSide first, StoredSide second, const Options& options) {
+Comparison compare_stored(StoredSide first, StoredSide second, const CompareOptions& options) {
   Comparison comparison{.verdict = Verdict::clean};
   add_stored_side(comparison, std::move(first));
   add_stored_side(comparison, std::move(second));

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "commands/compare/command.hpp"
 #include "commands/compare/comparison.hpp"
-#include "session/config/options.hpp"
 
 namespace gputare::comparing {
 
 /// A series' answer, from the rounds that are whole and undisturbed.
-Comparison compare_rounds(const Experiment& experiment, const Options& options);
+Comparison compare_rounds(const Experiment& experiment, const CompareOptions& options);
 
 /// One side of --records and --against.
 struct StoredSide {
@@ -15,7 +15,7 @@ struct StoredSide {
 };
 
 /// The answer from runs that were made apart. Neither side is empty.
-Comparison compare_stored(StoredSide first, StoredSide second, const Options& options);
+Comparison compare_stored(StoredSide first, StoredSide second, const CompareOptions& options);
 
 /// One that could not begin.
 Comparison comparison_of_failure(const Error& error);

@@ -56,9 +56,8 @@ Json side_json(const Side& side) {
 }
 
 Json trial_json(const Comparison& comparison, const ComparedRun& trial) {
-  Json shown_metrics = Json::object();
-  for (const Metric& metric : trial.summary.metrics)
-    output::add_new_member(shown_metrics, metric.name, or_null(metric.value));
+  Json metrics = Json::object();
+  for (const Metric& metric : trial.summary.metrics) metrics.add(metric.name, or_null(metric.value));
   return {{"record", trial.summary.record},
           {"side", comparison.sides[trial.side].name},
           {"round", or_null(trial.round)},
@@ -66,7 +65,7 @@ Json trial_json(const Comparison& comparison, const ComparedRun& trial) {
           {"reason", or_null(trial.reason)},
           {"verdict", or_null(trial.summary.verdict)},
           {"duration_seconds", number_or_null(trial.summary.duration)},
-          {"metrics", std::move(shown_metrics)}};
+          {"metrics", metrics}};
 }
 
 Json hyperfine_result(const Comparison& comparison, const Side& side) {
@@ -123,11 +122,8 @@ std::string comparison_json(const Comparison& comparison) {
 std::string hyperfine_json(const Comparison& comparison) {
   Json results = Json::array();
   for (const Side& side : comparison.sides)
-    if (Json result = hyperfine_result(comparison, side); !result.is_null())
-      results.push_back(std::move(result));
-  return Json{{"generator", "gputare"}, {"results", results}}.dump(2, ' ', false,
-                                                                   Json::error_handler_t::replace) +
-         '\n';
+    if (Json result = hyperfine_result(comparison, side); !result.is_null()) results.push_back(result);
+  return Json{{"generator", "gputare"}, {"results", results}}.indented();
 }
 
 }  // namespace gputare::comparing

@@ -16,6 +16,6 @@ std::string comparison_json(const Comparison& comparison);
 std::string hyperfine_json(const Comparison& comparison);
 
 /// They refer to `comparison`.
-exports::Contents export_contents(const Comparison& comparison);
+output::Contents export_contents(const Comparison& comparison);
 
 }  // namespace gputare::comparing

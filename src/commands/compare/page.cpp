@@ -14,7 +14,7 @@
 namespace gputare::comparing {
 namespace {
 
-using exports::Plot;
+using output::Plot;
 
 constexpr std::size_t most_intervals_drawn = 40;
 constexpr std::size_t most_measures_drawn = 4;
@@ -62,12 +62,12 @@ Plot order_plot(const Comparison& comparison, const Measure& measure) {
   return plot;
 }
 
-exports::Table run_table(const Comparison& comparison, const Measure* measure) {
-  exports::Table table{{{"Record"},
-                        {"Side"},
-                        {measure != nullptr ? title_of(*measure) : "Figure", true},
-                        {"Verdict"},
-                        {"Use"}}};
+Table run_table(const Comparison& comparison, const Measure* measure) {
+  Table table{{{"Record"},
+               {"Side"},
+               {measure != nullptr ? title_of(*measure) : "Figure", true},
+               {"Verdict"},
+               {"Use"}}};
   for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
     const auto metric = measure != nullptr ? metric_in(run, measure->name) : std::nullopt;
@@ -82,25 +82,24 @@ exports::Table run_table(const Comparison& comparison, const Measure* measure) {
   return table;
 }
 
-exports::Table set_up_table(const Comparison& comparison) {
-  exports::Table table{{{"Side"}, {"GPU"}, {"Settings"}, {"Unlike A"}}};
+Table set_up_table(const Comparison& comparison) {
+  Table table{{{"Side"}, {"GPU"}, {"Settings"}, {"Unlike A"}}};
   for (const Side& side : comparison.sides) {
     std::string differences;
     for (const Difference& difference : side.differences)
       differences += (differences.empty() ? "" : "; ") + difference.message;
-    table.rows.push_back(
-        {side.name, either_of(side.conditions.models), either_of(side.conditions.settings),
-         differences.empty() ? exports::Cell{"-"} : exports::Cell{differences, Tone::doubtful}});
+    table.rows.push_back({side.name, either_of(side.conditions.models), either_of(side.conditions.settings),
+                          differences.empty() ? Cell{"-"} : Cell{differences, Tone::doubtful}});
   }
   return table;
 }
 
-exports::Document opening_of(const Comparison& comparison, const Contrast* gravest) {
-  exports::Document page{"gputare compare", "No result", Tone::bad, "", comparison.simulated};
+output::Document opening_of(const Comparison& comparison, const Contrast* gravest) {
+  output::Document page{"gputare compare", "No result", Tone::bad, "", comparison.simulated};
   if (gravest != nullptr) {
     page.headline = comparison.contrasts.size() > 1
                         ? tally_of(comparison)
-                        : fmt::format("{}: {}", exports::capitalized(std::string{name_of(gravest->change)}),
+                        : fmt::format("{}: {}", output::capitalized(std::string{name_of(gravest->change)}),
                                       describe_change(comparison, *gravest));
     page.tone = tone_of(gravest->change);
     page.explanation = describe(comparison, *gravest) + '.';
@@ -108,18 +107,18 @@ exports::Document opening_of(const Comparison& comparison, const Contrast* grave
   const auto trouble = comparison.failure ? comparison.failure->error : comparison.doubt;
   if (!trouble) return page;
   page.tone = comparison.verdict == Verdict::inconclusive ? Tone::doubtful : Tone::bad;
-  if (comparison.verdict) page.headline = exports::capitalized(std::string{name_of(*comparison.verdict)});
+  if (comparison.verdict) page.headline = output::capitalized(std::string{name_of(*comparison.verdict)});
   if (comparison.failure && gravest != nullptr) page.headline = "Not finished";
-  page.blocks.emplace_back(exports::Paragraph{trouble->what, page.tone, trouble->next_step});
+  page.blocks.emplace_back(output::Paragraph{trouble->what, page.tone, trouble->next_step});
   return page;
 }
 
-exports::Document page_of(const Comparison& comparison) {
+output::Document page_of(const Comparison& comparison) {
   const auto contrasts = gravest_first(comparison);
   auto page = opening_of(comparison, contrasts.empty() ? nullptr : contrasts.front());
   auto& blocks = page.blocks;
   for (const Error& note : comparison.notes)
-    blocks.emplace_back(exports::Paragraph{note.what, Tone::faint, note.next_step});
+    blocks.emplace_back(output::Paragraph{note.what, Tone::faint, note.next_step});
   std::vector<const Measure*> drawn;
   for (const Contrast* const contrast : contrasts)
     if (const auto* const measure = &comparison.measures[contrast->measure];
@@ -127,60 +126,60 @@ exports::Document page_of(const Comparison& comparison) {
       drawn.push_back(measure);
   if (!contrasts.empty()) {
     blocks.emplace_back(contrast_table(comparison));
-    blocks.emplace_back(exports::Paragraph{exports::capitalized(method_of(comparison)) + '.'});
+    blocks.emplace_back(output::Paragraph{output::capitalized(method_of(comparison)) + '.'});
     blocks.emplace_back(interval_plot(comparison, contrasts));
     for (const Measure* const measure : drawn) blocks.emplace_back(order_plot(comparison, *measure));
-    blocks.emplace_back(exports::Heading{"The sides"});
+    blocks.emplace_back(output::Heading{"The sides"});
     blocks.emplace_back(side_table(comparison));
     blocks.emplace_back(set_up_table(comparison));
   }
   if (!comparison.trials.empty()) {
-    blocks.emplace_back(exports::Heading{"The runs"});
+    blocks.emplace_back(output::Heading{"The runs"});
     blocks.emplace_back(run_table(comparison, drawn.empty() ? nullptr : drawn.front()));
   }
   return page;
 }
 
-exports::TestCase trust_case(const Comparison& comparison) {
-  exports::TestCase trust{
+output::TestCase trust_case(const Comparison& comparison) {
+  output::TestCase trust{
       .group = "compare", .name = "the runs can be trusted", .output_lines = left_out_lines(comparison)};
   for (const ComparedRun& trial : comparison.trials)
     trust.time += trial.summary.command_duration.value_or(0s);
   const int code = comparison.exit_code;
   if (comparison.failure || code == exit_code::contaminated || code == exit_code::inconclusive) {
-    trust.result = comparison.verdict == Verdict::contaminated ? exports::TestResult::failure
-                                                               : exports::TestResult::error;
+    trust.result =
+        comparison.verdict == Verdict::contaminated ? output::TestResult::failure : output::TestResult::error;
     trust.reason = comparison.failure ? comparison.failure->error : comparison.doubt.value_or(Error{});
   }
   return trust;
 }
 
-exports::TestReport junit_of(const Comparison& comparison) {
-  exports::TestSuite suite{.name = "gputare compare", .cases = {trust_case(comparison)}};
+output::TestReport junit_of(const Comparison& comparison) {
+  output::TestSuite suite{.name = "gputare compare", .cases = {trust_case(comparison)}};
   if (comparison.simulated) suite.properties.emplace_back("simulated", "true");
   for (const Side& side : comparison.sides) suite.properties.emplace_back(side.name, side.command);
   for (const Contrast& contrast : comparison.contrasts) {
     const std::string message = describe(comparison, contrast);
     suite.cases.push_back({.group = "compare." + comparison.sides[contrast.side].name,
                            .name = title_of(comparison.measures[contrast.measure]),
-                           .result = contrast.change == Change::worse       ? exports::TestResult::failure
-                                     : contrast.change == Change::undecided ? exports::TestResult::skipped
-                                                                            : exports::TestResult::passed,
+                           .result = contrast.change == Change::worse       ? output::TestResult::failure
+                                     : contrast.change == Change::undecided ? output::TestResult::skipped
+                                                                            : output::TestResult::passed,
                            .reason = {message},
                            .output_lines = {message}});
   }
   return {"gputare compare", suite.cases.front().time, {suite}};
 }
 
-void write_csv(const Comparison& comparison, exports::Sink& sink) {
-  using exports::csv_number, exports::csv_text;
+void write_csv(const Comparison& comparison, output::Sink& sink) {
+  using output::csv_number, output::csv_text;
   std::vector<std::string> shown_metrics;
   for (const Measure& measure : comparison.measures)
     if (measure.name != wall_time) shown_metrics.push_back(measure.name);
   std::vector<std::string> cells{"record", "side",    "command",          "round",
                                  "use",    "verdict", "duration_seconds", "energy_joules"};
   std::ranges::transform(shown_metrics, std::back_inserter(cells), csv_text);
-  sink.write(exports::csv_row(cells));
+  sink.write(output::csv_row(cells));
   for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
     cells = {csv_text(run.record),
@@ -194,16 +193,16 @@ void write_csv(const Comparison& comparison, exports::Sink& sink) {
     std::map<std::string_view, std::optional<double>> values;
     for (const Metric& metric : run.metrics) values.emplace(metric.name, metric.value);
     for (const std::string& metric : shown_metrics) cells.push_back(csv_number(values[metric]));
-    sink.write(exports::csv_row(cells));
+    sink.write(output::csv_row(cells));
   }
 }
 
 }  // namespace
 
-exports::Contents export_contents(const Comparison& comparison) {
+output::Contents export_contents(const Comparison& comparison) {
   return {.document = [&] { return page_of(comparison); },
           .junit = [&] { return junit_of(comparison); },
-          .csv = [&](exports::Sink& sink) { return (write_csv(comparison, sink), Result<>{}); }};
+          .csv = [&](output::Sink& sink) { return (write_csv(comparison, sink), Result<>{}); }};
 }
 
 }  // namespace gputare::comparing

@@ -17,14 +17,14 @@ namespace {
 
 class Rounds {
  public:
-  Rounds(Series& series, const Options& options)
+  Rounds(Series& series, const CompareOptions& options)
       : series_(series),
         options_(options),
         sides_(static_cast<int>(series.experiment().plan.commands.size())),
-        wanted_(options.compare.runs.value_or(default_runs)),
-        warmups_(options.compare.warmup.value_or(0)),
+        wanted_(options.runs.value_or(default_runs)),
+        warmups_(options.warmup.value_or(0)),
         retries_left_(options.retries.value_or(wanted_)),
-        order_(sides_, static_cast<std::uint32_t>(options.compare.seed.value_or(0))) {}
+        order_(sides_, static_cast<std::uint32_t>(options.seed.value_or(0))) {}
 
   /// It succeeds too where it gives up on disturbed rounds, as the count of the others then shows.
   OrHalt<> conduct() {
@@ -96,7 +96,7 @@ class Rounds {
   }
 
   Series& series_;
-  const Options& options_;
+  const CompareOptions& options_;
   const int sides_;
   const int wanted_;
   const int warmups_;
@@ -111,15 +111,14 @@ class Rounds {
   bool keeps_doubtful_ = false;
 };
 
-ExperimentPlan plan_of(const std::vector<std::string>& lines, const Options& options) {
-  const CompareOptions& chosen = options.compare;
+ExperimentPlan plan_of(const std::vector<std::string>& lines, const CompareOptions& options) {
   const auto as_percent = [](Ratio share) { return fmt::format("{:.10g}%", share.value * 100); };
   ExperimentPlan plan{.kind = std::string{kind},
-                      .options = {{"runs", std::to_string(chosen.runs.value_or(default_runs))},
-                                  {"warmup", std::to_string(chosen.warmup.value_or(0))},
-                                  {"seed", std::to_string(chosen.seed.value_or(0))},
-                                  {"threshold", as_percent(chosen.threshold)},
-                                  {"confidence", as_percent(chosen.confidence)},
+                      .options = {{"runs", std::to_string(options.runs.value_or(default_runs))},
+                                  {"warmup", std::to_string(options.warmup.value_or(0))},
+                                  {"seed", std::to_string(options.seed.value_or(0))},
+                                  {"threshold", as_percent(options.threshold)},
+                                  {"confidence", as_percent(options.confidence)},
                                   {"fail-on", std::string{name_of(options.policy.fail_on)}}}};
   for (const std::string& line : lines) plan.commands.push_back({"sh", "-c", line});
   return plan;
@@ -127,10 +126,10 @@ ExperimentPlan plan_of(const std::vector<std::string>& lines, const Options& opt
 
 }  // namespace
 
-Comparison compare_commands(const std::vector<std::string>& lines, Options options) {
+Comparison compare_commands(const std::vector<std::string>& lines, CompareOptions options) {
   constexpr unsigned seeds = 1'000'000;
   options.hides_output = true;
-  if (!options.compare.seed) options.compare.seed = static_cast<int>(std::random_device{}() % seeds);
+  if (!options.seed) options.seed = static_cast<int>(std::random_device{}() % seeds);
   const auto series = Series::begin(options, plan_of(lines, options));
   if (!series) return comparison_of_failure(series.error());
   const auto conducted = Rounds{**series, options}.conduct();

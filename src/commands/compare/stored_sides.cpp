@@ -105,11 +105,11 @@ class SideReader {
 
 }  // namespace
 
-Comparison compare_records(const Options& options, const Flags& flags) {
+Comparison compare_records(const CompareOptions& options, const Flags& flags) {
   SideReader reader{flags};
-  auto first = reader.read(options.compare.records);
+  auto first = reader.read(options.records);
   if (!first) return comparison_of_failure(first.error());
-  auto second = reader.read(options.compare.against);
+  auto second = reader.read(options.against);
   if (!second) return comparison_of_failure(second.error());
   std::vector<const Summary*> all;
   all.reserve(first->runs.size() + second->runs.size());

@@ -9,7 +9,7 @@
 #include "commands/compare/conditions.hpp"
 #include "commands/compare/output.hpp"
 #include "commands/compare/wording.hpp"
-#include "output/exports/terminal.hpp"
+#include "output/table.hpp"
 
 namespace gputare::comparing {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t most_sentences = 4;
 constexpr std::size_t most_left_out = 8;
 
-std::string render_table(exports::Table table, const Style& style) {
+std::string render_table(Table table, const Style& style) {
   for (auto& [heading, is_numeric] : table.columns)
     std::ranges::transform(heading, heading.begin(),
                            [](unsigned char c) { return static_cast<char>(std::toupper(c)); });

@@ -192,14 +192,14 @@ std::vector<std::string> left_out_lines(const Comparison& comparison) {
   return lines;
 }
 
-exports::Table contrast_table(const Comparison& comparison) {
-  exports::Table table{{{"Metric"},
-                        {"Side"},
-                        {"A's figure", true},
-                        {"Its figure", true},
-                        {"Change", true},
-                        {"Interval", true},
-                        {"Outcome"}}};
+Table contrast_table(const Comparison& comparison) {
+  Table table{{{"Metric"},
+               {"Side"},
+               {"A's figure", true},
+               {"Its figure", true},
+               {"Change", true},
+               {"Interval", true},
+               {"Outcome"}}};
   for (const Contrast* const contrast : gravest_first(comparison)) {
     const Measure& measure = comparison.measures[contrast->measure];
     const auto runs =
@@ -216,14 +216,14 @@ exports::Table contrast_table(const Comparison& comparison) {
   return table;
 }
 
-exports::Table side_table(const Comparison& comparison) {
-  exports::Table table{{{"Side"},
-                        {"Runs", true},
-                        {"Clock", true},
-                        {"Temp", true},
-                        {"Power", true},
-                        {"Energy", true},
-                        {"Command"}}};
+Table side_table(const Comparison& comparison) {
+  Table table{{{"Side"},
+               {"Runs", true},
+               {"Clock", true},
+               {"Temp", true},
+               {"Power", true},
+               {"Energy", true},
+               {"Command"}}};
   for (const Side& side : comparison.sides) {
     const Conditions& conditions = side.conditions;
     table.rows.push_back(

@@ -33,8 +33,8 @@ std::string method_of(const Comparison& comparison);
 /// "round 3, B: foreign-process: ...", or the same by the record's name.
 std::vector<std::string> left_out_lines(const Comparison& comparison);
 
-exports::Table contrast_table(const Comparison& comparison);
-exports::Table side_table(const Comparison& comparison);
+Table contrast_table(const Comparison& comparison);
+Table side_table(const Comparison& comparison);
 
 /// With the unit, to four digits.
 std::string metric_text(const Measure& measure, double metric);

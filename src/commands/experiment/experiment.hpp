@@ -7,7 +7,7 @@
 
 #include "base/os/files.hpp"
 #include "record/model/summary.hpp"
-#include "session/config/typed_flag.hpp"
+#include "session/config/options.hpp"
 
 // An experiment is many runs that answer one question. These are its facts, alike while it goes on and when
 // its folder is read again. Every answer is a pure function of them.

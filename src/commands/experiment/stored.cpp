@@ -24,16 +24,15 @@ Result<Experiment> read_experiment(const Path& folder, const Flags& flags) {
   return experiment;
 }
 
-Result<Options> options_for(const ExperimentPlan& plan, const Flags& flags) {
-  Options options;
+Result<> apply_stored_options(const ExperimentPlan& plan, const Flags& flags, Options& options) {
   for (const auto& [name, value] : plan.options) {
-    const Option* const option = find_option(name);
+    const Option* const option = find_option(flags.table, name);
     // A folder may come from anybody, and must not choose the files that we write.
     if (option == nullptr || option->kind == Option::Kind::path) continue;
     if (const auto applied = option->apply(options, value); !applied)
       return failed_to("read the experiment's --" + name, applied.error());
   }
-  return apply_user_layers(flags, options).map([&] { return options; });
+  return apply_user_layers(flags, options);
 }
 
 }  // namespace gputare

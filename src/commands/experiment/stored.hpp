@@ -8,8 +8,8 @@ namespace gputare {
 /// The index, with each of its records judged again.
 Result<Experiment> read_experiment(const Path& folder, const Flags& flags);
 
-/// The plan's options, and over them what the user gives now. A name in the plan that is
-/// no flag's is passed over.
-Result<Options> options_for(const ExperimentPlan& plan, const Flags& flags);
+/// Applies the plan's options, and over them what the user gives now. A name in the plan that is no flag's is
+/// passed over.
+Result<> apply_stored_options(const ExperimentPlan& plan, const Flags& flags, Options& options);
 
 }  // namespace gputare

@@ -5,7 +5,7 @@
 
 #include "base/result.hpp"
 #include "base/time.hpp"
-#include "session/config/flags/check.hpp"
+#include "commands/health/options.hpp"
 
 namespace gputare::health {
 

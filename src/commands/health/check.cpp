@@ -15,12 +15,12 @@ namespace gputare::health {
 namespace {
 
 Answer answer_with(const Examination& examination, const std::vector<Finding>& findings,
-                   const Options& options) {
-  return {exit_code_of(worst_of(findings)), options.json ? check_json(examination, findings)
-                                                         : nagios_text(examination, findings, options.check)};
+                   const CheckOptions& options) {
+  return {exit_code_of(worst_of(findings)),
+          options.json ? check_json(examination, findings) : nagios_text(examination, findings, options)};
 }
 
-void look_and_judge(const Options& options, const Deadline& deadline, const Offer& offer) {
+void look_and_judge(const CheckOptions& options, const Deadline& deadline, const Offer& offer) {
   NodeFacts facts;
   const auto begin = [&](std::string_view step) {
     auto findings = judge_node(facts, options);
@@ -38,7 +38,7 @@ void look_and_judge(const Options& options, const Deadline& deadline, const Offe
   begin("the PCI bus in sysfs");
   facts.sees_whole_node = facts.examination.hello.sees_host_pids && !own_slurm_step();
   facts.bus = list_pci_devices(options.sysfs);
-  if (options.check.wants(HealthCheck::locks)) {
+  if (options.wants(HealthCheck::locks)) {
     begin("the state folder, or Slurm about a job's lock");
     facts.locks = survey_locks(options.state_dir);
     facts.holds = survey_holds(options.state_dir);
@@ -50,20 +50,22 @@ void look_and_judge(const Options& options, const Deadline& deadline, const Offe
 
 }  // namespace
 
-Answer check_node(const Options& options, Time start) {
+Answer check_node(const CheckOptions& options, Time start) {
   if (std::ranges::none_of(names(HealthCheck{}),
-                           [&](const auto& check) { return options.check.wants(check.value); }))
+                           [&](const auto& check) { return options.wants(check.value); }))
     return refuse_check({"--skip-checks leaves nothing to check",
                          "skip fewer, here or in the config file, or name more in --checks"},
                         options.json);
-  auto answer = answer_by(start, options.check, [&](const Deadline& deadline, const Offer& offer) {
+  auto answer = answer_by(start, options, [&](const Deadline& deadline, const Offer& offer) {
     look_and_judge(options, deadline, offer);
   });
   return answer ? std::move(*answer) : refuse_check(answer.error(), options.json);
 }
 
 Answer refuse_check(const Error& error, bool as_json) {
-  return answer_with({}, {{.state = State::unknown, .text = error}}, {.json = as_json});
+  CheckOptions options;
+  options.json = as_json;
+  return answer_with({}, {{.state = State::unknown, .text = error}}, options);
 }
 
 }  // namespace gputare::health

@@ -23,13 +23,13 @@ struct NodeFacts {
 };
 
 /// The worst come first.
-std::vector<Finding> judge_node(const NodeFacts& facts, const Options& options);
+std::vector<Finding> judge_node(const NodeFacts& facts, const CheckOptions& options);
 
 /// One GPU that has answered.
 struct GpuFacts {
   const Hello& hello;
   const ExaminedGpu& gpu;
-  const Options& options;
+  const CheckOptions& options;
 };
 
 void check_recovery(const GpuFacts& facts, Notes& notes);

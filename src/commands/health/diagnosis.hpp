@@ -50,14 +50,14 @@ struct Diagnosis {
 };
 
 void describe_system(Diagnosis& diagnosis);
-void diagnose_pid_view(const Options& options, Diagnosis& diagnosis);
-void diagnose_state_folder(const Options& options, Diagnosis& diagnosis);
+void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis);
+void diagnose_state_folder(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_slurm(Diagnosis& diagnosis);
 
 // These go by `examination`.
-void diagnose_drivers(const Options& options, Diagnosis& diagnosis);
+void diagnose_drivers(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_gpus(Diagnosis& diagnosis);
-void diagnose_privilege(const Options& options, Diagnosis& diagnosis);
+void diagnose_privilege(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_libraries(Diagnosis& diagnosis);
 
 std::string doctor_text(const Diagnosis& diagnosis, const Style& style);

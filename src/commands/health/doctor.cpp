@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/os/program.hpp"
 #include "base/text.hpp"
 #include "commands/health/diagnosis.hpp"
 #include "record/model/outcome.hpp"
@@ -22,7 +23,7 @@ Item config_item(const Flags& flags) {
   return {"config", Severity::fine, join(files, ", ")};
 }
 
-void take_steps(const Flags& flags, const Options& options, const Style& style, const Deadline& deadline,
+void take_steps(const Flags& flags, const CheckOptions& options, const Style& style, const Deadline& deadline,
                 const Offer& offer) {
   const auto answer_with = [&](const Diagnosis& found) {
     const bool is_broken = std::ranges::count(found.items, Severity::broken, &Item::standing) > 0;
@@ -39,6 +40,9 @@ void take_steps(const Flags& flags, const Options& options, const Style& style, 
 
   begin("the host");
   describe_system(diagnosis);
+  for (const Option& option : flags.table)
+    if (const auto value = option.variable != nullptr ? environment_variable(option.variable) : std::nullopt)
+      diagnosis.variables.emplace_back(option.variable, *value);
   diagnosis.add(config_item(flags));
   diagnose_pid_view(options, diagnosis);
   diagnose_slurm(diagnosis);
@@ -59,8 +63,8 @@ void take_steps(const Flags& flags, const Options& options, const Style& style, 
 }  // namespace
 
 Result<Answer> diagnose(const Flags& flags, const Style& style, Time start) {
-  const Options options = salvage_options(flags);
-  return answer_by(start, options.check, [&](const Deadline& deadline, const Offer& offer) {
+  const CheckOptions options = salvage_options<CheckOptions>(flags);
+  return answer_by(start, options, [&](const Deadline& deadline, const Offer& offer) {
     take_steps(flags, options, style, deadline, offer);
   });
 }

@@ -56,7 +56,7 @@ void diagnose_persistence(Diagnosis& diagnosis) {
 
 }  // namespace
 
-void diagnose_drivers(const Options& options, Diagnosis& diagnosis) {
+void diagnose_drivers(const CheckOptions& options, Diagnosis& diagnosis) {
   const Hello& hello = diagnosis.examination.hello;
   if (const auto& unread = diagnosis.examination.unread)
     diagnosis.add({"GPUs", Severity::broken, unread->error.what, unread->error.next_step});

@@ -27,7 +27,7 @@ bool needs_a_second_sample(const GpuState& gpu) {
 
 class Examiner {
  public:
-  Examiner(const Options& options, const Deadline& deadline)
+  Examiner(const CheckOptions& options, const Deadline& deadline)
       : options_(options), deadline_(deadline), supervisor_(options) {
     supervisor_.on_start_time = deadline.allow_for_start;
     supervisor_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
@@ -107,7 +107,7 @@ class Examiner {
                   true};
   }
 
-  const Options& options_;
+  const CheckOptions& options_;
   const Deadline& deadline_;
   Supervisor supervisor_;
   std::vector<int> chosen_;
@@ -116,11 +116,11 @@ class Examiner {
 
 }  // namespace
 
-Examination examine(Options options, const Deadline& deadline,
+Examination examine(CheckOptions options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve) {
   const Time start = BootClock::now();
   options.shows_all_gpus = true;
-  options.driver_timeout = std::min(options.driver_timeout, options.check.timeout * 0.4);
+  options.driver_timeout = std::min(options.driver_timeout, options.timeout * 0.4);
   Examiner examiner{options, deadline};
   if (const auto opened = examiner.open(); !opened)
     return {.unread = Unread{with_both_timeouts(opened.error()), !examiner.has_lost_agent()}};
@@ -130,14 +130,14 @@ Examination examine(Options options, const Deadline& deadline,
     return found;
   }
 
-  const bool waits = may_improve && options.check.empty_within > 0s;
-  examiner.look(waits ? look_interval : options.check.timeout);
+  const bool waits = may_improve && options.empty_within > 0s;
+  examiner.look(waits ? look_interval : options.timeout);
   const auto is_final = [&] {
     const Examination now = examiner.result();
     return std::ranges::none_of(now.gpus,
                                 [&](const ExaminedGpu& gpu) { return may_improve(now.hello, gpu); });
   };
-  if (waits) examiner.wait_until(after(start, examiner.start_time() + options.check.empty_within), is_final);
+  if (waits) examiner.wait_until(after(start, examiner.start_time() + options.empty_within), is_final);
   return examiner.result();
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "commands/health/answer.hpp"
+#include "commands/health/options.hpp"
 #include "record/model/gpu_state.hpp"
-#include "session/config/options.hpp"
 
 namespace gputare::health {
 
@@ -37,7 +37,7 @@ struct Examination {
 
 /// Ends by `deadline`. A GPU that hangs or is lost does not hide the others. While `may_improve` holds of
 /// one, they are looked at again, for up to --empty-within.
-Examination examine(Options options, const Deadline& deadline,
+Examination examine(CheckOptions options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve = {});
 
 }  // namespace gputare::health

@@ -7,7 +7,7 @@
 
 #include "base/reading.hpp"
 #include "base/result.hpp"
-#include "session/config/flags/check.hpp"
+#include "commands/health/options.hpp"
 
 namespace gputare::health {
 

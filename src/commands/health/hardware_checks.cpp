@@ -47,7 +47,7 @@ void check_link_figure(const LinkFigure& figure, Notes& notes) {
 /// Whether its temperature, which has been read, is beyond one.
 bool check_heat_limits(const GpuFacts& facts, Notes& notes) {
   const Celsius now = *facts.gpu.state.sample.temperature;
-  const CheckOptions& options = facts.options.check;
+  const CheckOptions& options = facts.options;
   const auto alarm = [&](Celsius limit, State state) {
     notes.add(state, fmt::format("it is at {} (the limit is {})", to_text(now), to_text(limit)),
               check_cooling);
@@ -84,12 +84,12 @@ void check_recovery(const GpuFacts& facts, Notes& notes) {
 }
 
 void check_uncorrected_errors(const GpuFacts& facts, Notes& notes) {
-  check_count(facts.gpu.health.uncorrected_errors, facts.options.check.uncorrected_errors,
-              "uncorrected error", reset_when_free, notes);
+  check_count(facts.gpu.health.uncorrected_errors, facts.options.uncorrected_errors, "uncorrected error",
+              reset_when_free, notes);
 }
 
 void check_corrected_errors(const GpuFacts& facts, Notes& notes) {
-  check_count(facts.gpu.health.corrected_errors, facts.options.check.corrected_errors, "corrected error",
+  check_count(facts.gpu.health.corrected_errors, facts.options.corrected_errors, "corrected error",
               "reset the GPU; if they come back, have it replaced", notes);
 }
 
@@ -107,7 +107,7 @@ void check_remap_pending(const GpuFacts& facts, Notes& notes) {
 
 void check_retired_pages(const GpuFacts& facts, Notes& notes) {
   const GpuHealth& health = facts.gpu.health;
-  const auto& chosen = facts.options.check.retired_pages;
+  const auto& chosen = facts.options.retired_pages;
   const Count most = chosen.value_or(Count{10});
   if (facts.gpu.state.info.vendor == Vendor::amd) {
     // The usual limit was chosen for NVIDIA's pages, and amdgpu's are smaller and go several at a time.
@@ -149,7 +149,7 @@ void check_temperature(const GpuFacts& facts, Notes& notes) {
 // two slowest generations.
 void check_pcie(const GpuFacts& facts, Notes& notes) {
   const GpuHealth& health = facts.gpu.health;
-  const CheckOptions& options = facts.options.check;
+  const CheckOptions& options = facts.options;
   if (facts.gpu.state.info.shares_host_memory && !options.pcie_generation && !options.pcie_width)
     return notes.add(State::skipped, "it reaches the host's memory by another way");
   const auto& busy = facts.gpu.state.sample.busy;
@@ -165,7 +165,7 @@ void check_pcie(const GpuFacts& facts, Notes& notes) {
 
 void check_vbios(const GpuFacts& facts, const std::vector<ExaminedGpu>& all, Notes& notes) {
   const GpuHealth& health = facts.gpu.health;
-  const CheckOptions& options = facts.options.check;
+  const CheckOptions& options = facts.options;
   if (!notes.has(health.vbios, "VBIOS")) return;
   const auto version = lower_case(*health.vbios);
   if (!options.vbios.empty()) {

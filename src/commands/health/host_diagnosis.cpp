@@ -93,15 +93,11 @@ void describe_system(Diagnosis& diagnosis) {
   diagnosis.distribution = distribution();
   diagnosis.libc = fmt::format("glibc {}", ::gnu_get_libc_version());
   diagnosis.user = user_name(::geteuid());
-  const auto note = [&](const char* name) {
+  for (const char* const name : telling_variables)
     if (const auto value = environment_variable(name)) diagnosis.variables.emplace_back(name, *value);
-  };
-  std::ranges::for_each(telling_variables, note);
-  for (const Option& option : option_table())
-    if (option.variable != nullptr) note(option.variable);
 }
 
-void diagnose_pid_view(const Options& options, Diagnosis& diagnosis) {
+void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis) {
   const Path procfs = options.procfs.value_or("/proc");
   if (in_gvisor())
     return diagnosis.add({"PID view", Severity::lacking,
@@ -119,7 +115,7 @@ void diagnose_pid_view(const Options& options, Diagnosis& diagnosis) {
                  options.procfs ? procfs.native() + ", which was given as the host's" : "the host's"});
 }
 
-void diagnose_state_folder(const Options& options, Diagnosis& diagnosis) {
+void diagnose_state_folder(const CheckOptions& options, Diagnosis& diagnosis) {
   diagnosis.add(state_folder_item(options.state_dir));
   for (const SeenLock& lock : survey_locks(options.state_dir))
     diagnosis.add({"lock", lock.abandoned ? Severity::lacking : Severity::fine,

@@ -24,10 +24,10 @@ Json gpu_json(const ExaminedGpu& gpu) {
   const Overloaded to_json{[](double number) { return output::number(number); },
                            [](const auto& other) { return Json(other); }};
   for (const auto& [key, value] : readings_of(gpu)) {
-    json[std::string{key}] = value ? std::visit(to_json, *value) : Json();
-    if (!value) missing[std::string{key}] = name_of(value.error());
+    json.add(key, value ? std::visit(to_json, *value) : Json());
+    if (!value) missing.add(key, name_of(value.error()));
   }
-  json["missing"] = std::move(missing);
+  json.add("missing", missing);
   return json;
 }
 
@@ -59,7 +59,7 @@ std::string doctor_json(const Diagnosis& diagnosis) {
             {"next_step", or_null(item.mend)}};
   };
   Json variables = Json::object();
-  for (const auto& [name, value] : diagnosis.variables) variables[name] = value;
+  for (const auto& [name, value] : diagnosis.variables) variables.add(name, value);
   const Hello& hello = diagnosis.examination.hello;
   return output::document({{"version", version},
                            {"commit", source_commit()},

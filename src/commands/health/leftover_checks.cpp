@@ -41,7 +41,7 @@ Occupants occupants_of(const GpuFacts& facts) {
 
 /// A job may set what it likes while it runs.
 bool is_at_work(const GpuFacts& facts) {
-  return !expects_empty(facts.options.check) && !occupants_of(facts).users.empty();
+  return !expects_empty(facts.options) && !occupants_of(facts).users.empty();
 }
 
 /// Null if what is in use can only have been left behind.
@@ -124,7 +124,7 @@ bool expects_empty(const CheckOptions& options) {
 
 void check_clocks(const GpuFacts& facts, Notes& notes) {
   const GpuHealth& health = facts.gpu.health;
-  const CheckOptions& options = facts.options.check;
+  const CheckOptions& options = facts.options;
   check_application_clock(facts, "application-clock", health.application_clock, options.application_clock,
                           notes);
   check_application_clock(facts, "application-memory-clock", health.application_memory_clock,
@@ -132,7 +132,7 @@ void check_clocks(const GpuFacts& facts, Notes& notes) {
 }
 
 void check_locks(const GpuFacts& facts, const std::vector<SeenLock>& locks, Notes& notes) {
-  const bool strict = expects_empty(facts.options.check);
+  const bool strict = expects_empty(facts.options);
   bool is_locked = false;
   for (const SeenLock& lock : locks) {
     if (lock.gpu != facts.gpu.state.info.uuid) continue;
@@ -158,7 +158,7 @@ void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& n
     // A stopped run notes no use, and neither does a lock whose minder has been killed.
     const bool forgotten =
         hold.is_forgotten() && (hold.stopped || !may_be_in_use_by(gpu.processes, hold.uid));
-    const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(facts.options.check);
+    const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(facts.options);
     if (forgotten || in_the_way) {
       notes.add(State::warning, describe(hold),
                 "ask its owner, or end it as root with gputare restore --force");
@@ -170,7 +170,7 @@ void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& n
 
 void check_processes(const GpuFacts& facts, Notes& notes) {
   constexpr std::size_t most_named = 3;
-  if (!expects_empty(facts.options.check)) return notes.add(State::skipped, "needs --expect-empty");
+  if (!expects_empty(facts.options)) return notes.add(State::skipped, "needs --expect-empty");
   const GpuState& gpu = facts.gpu.state;
   if (!notes.has(gpu.processes, "process list")) return;
   const auto users = occupants_of(facts).users;
@@ -189,7 +189,7 @@ void check_memory(const GpuFacts& facts, Notes& notes) {
     return notes.add(State::skipped, "an APU shares the host's memory");
   if (!notes.has(gpu.sample.memory_used, "memory")) return;
   const Occupants occupants = occupants_of(facts);
-  const bool strict = expects_empty(facts.options.check);
+  const bool strict = expects_empty(facts.options);
   if (!strict) {
     if (!notes.has(gpu.processes, "process list")) return;
     if (const char* const why = why_memory_may_have_an_owner(facts, occupants))
@@ -218,7 +218,7 @@ bool is_occupied(const GpuFacts& facts) {
   for (const auto& [name, check] : std::array{std::pair{HealthCheck::processes, &check_processes},
                                               std::pair{HealthCheck::memory, &check_memory}}) {
     Notes notes{findings, name, std::nullopt};
-    if (facts.options.check.wants(name)) check(facts, notes);
+    if (facts.options.wants(name)) check(facts, notes);
   }
   return worst_of(findings) >= State::warning;
 }

@@ -79,7 +79,7 @@ Finding finding_of(const Unread& unread, std::optional<int> gpu) {
   return {unread.blameless ? State::unknown : State::critical, std::nullopt, gpu, unread.error};
 }
 
-void judge_gpus(const NodeFacts& facts, const Options& options, std::vector<Finding>& findings) {
+void judge_gpus(const NodeFacts& facts, const CheckOptions& options, std::vector<Finding>& findings) {
   for (const ExaminedGpu& gpu : facts.examination.gpus) {
     if (gpu.unread) {
       findings.push_back(finding_of(*gpu.unread, gpu.state.info.index));
@@ -87,14 +87,14 @@ void judge_gpus(const NodeFacts& facts, const Options& options, std::vector<Find
     }
     for (const auto& [check, name] : names(HealthCheck{})) {
       Notes notes{findings, check, gpu.state.info.index};
-      if (options.check.wants(check)) run_check(check, {facts.examination.hello, gpu, options}, facts, notes);
+      if (options.wants(check)) run_check(check, {facts.examination.hello, gpu, options}, facts, notes);
     }
   }
 }
 
 }  // namespace
 
-std::vector<Finding> judge_node(const NodeFacts& facts, const Options& options) {
+std::vector<Finding> judge_node(const NodeFacts& facts, const CheckOptions& options) {
   const Hello& hello = facts.examination.hello;
   std::vector<Finding> findings;
   if (const auto& unread = facts.examination.unread) findings.push_back(finding_of(*unread, std::nullopt));
@@ -103,15 +103,14 @@ std::vector<Finding> judge_node(const NodeFacts& facts, const Options& options) 
 
   if (!hello.drivers.empty()) {
     // A broken driver has already said why there is no GPU.
-    const bool counts =
-        options.check.wants(HealthCheck::count) && (findings.empty() || options.check.gpu_count);
+    const bool counts = options.wants(HealthCheck::count) && (findings.empty() || options.gpu_count);
     if (Notes notes{findings, HealthCheck::count, std::nullopt}; counts)
-      check_gpu_count(hello, options.check, notes);
-    if (hello.gpus.empty() && findings.empty() && options.check.gpu_count != 0)
+      check_gpu_count(hello, options, notes);
+    if (hello.gpus.empty() && findings.empty() && options.gpu_count != 0)
       findings.push_back(
           finding_of({{"there is no GPU to check", "see gputare doctor"}, true}, std::nullopt));
-    if (Notes notes{findings, HealthCheck::bus, std::nullopt}; options.check.wants(HealthCheck::bus))
-      check_bus(facts, options.check, notes);
+    if (Notes notes{findings, HealthCheck::bus, std::nullopt}; options.wants(HealthCheck::bus))
+      check_bus(facts, options, notes);
   }
   if (facts.unread_journal)
     Notes{findings, HealthCheck::locks, std::nullopt}.add(

@@ -36,9 +36,9 @@ Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
 
 }  // namespace
 
-void diagnose_privilege(const Options& options, Diagnosis& diagnosis) {
+void diagnose_privilege(const CheckOptions& options, Diagnosis& diagnosis) {
   const auto daemon =
-      probe_daemon(options.socket, std::min<Seconds>(options.driver_timeout, options.check.timeout / 5));
+      probe_daemon(options.socket, std::min<Seconds>(options.driver_timeout, options.timeout / 5));
   diagnosis.add({"daemon", daemon ? Severity::fine : Severity::absent,
                  daemon ? fmt::format("it listens at {}, and admits this user", options.socket.native())
                         : daemon.error().what});

@@ -100,13 +100,12 @@ std::string render_load_progress(std::span<const LoadTotal> stretches, Seconds e
 }
 
 std::string render_loads(std::span<const LoadTotal> loads, const Style& style) {
-  using enum Table::Align;
-  Table table{{{"GPU", right},
+  Table table{{{"GPU", true},
                {"LOAD"},
-               {"REACHED", right},
-               {"TIME", right},
-               {"BUSY", right},
-               {"CLOCK", right},
+               {"REACHED", true},
+               {"TIME", true},
+               {"BUSY", true},
+               {"CLOCK", true},
                {"METHOD"}}};
   for (const auto& [gpu, part, load] : loads) {
     std::vector<std::string> cells{std::to_string(gpu.index), std::string{name_of(load.kind)}};
@@ -117,9 +116,9 @@ std::string render_loads(std::span<const LoadTotal> loads, const Style& style) {
       cells.insert(cells.end(), {reached(load), to_text(length_of(load)), to_text(load.busy),
                                  clock ? to_text(*clock) : "-", load.method + (part ? ", on " + *part : "")});
     }
-    table.add(std::move(cells));
+    table.add(cells);
   }
-  return loads.empty() ? "" : table.render(style);
+  return loads.empty() ? "" : to_terminal(table, style);
 }
 
 std::string loads_json(const std::vector<LoadTotal>& loads, const std::optional<Error>& error,

@@ -10,10 +10,10 @@
 #include "commands/slurm_job/by_node.hpp"
 #include "commands/slurm_job/job_target.hpp"
 #include "commands/slurm_job/merged_json.hpp"
-#include "output/answers.hpp"
 #include "output/console.hpp"
 #include "output/node_json.hpp"
 #include "output/node_problems.hpp"
+#include "output/result.hpp"
 #include "record/model/outcome.hpp"
 #include "session/header.hpp"
 

@@ -9,10 +9,10 @@
 #include "commands/lock/standing_lock.hpp"
 #include "node/keeper/survey.hpp"
 #include "node/selection/selection.hpp"
-#include "output/answers.hpp"
 #include "output/blockers.hpp"
 #include "output/console.hpp"
 #include "output/locks.hpp"
+#include "output/result.hpp"
 #include "session/lock/keeping.hpp"
 #include "session/node_target.hpp"
 

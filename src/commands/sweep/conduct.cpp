@@ -29,35 +29,32 @@ std::string as_typed(const GpuSettings& value) {
   return fmt::format("{}", value.clock ? value.clock->value : value.power_limit.value_or(Watts{0}).value);
 }
 
-ExperimentPlan plan_for(const Options& options, const std::vector<std::string>& command) {
-  const SweepOptions& swept = options.sweep;
+ExperimentPlan plan_for(const SweepOptions& options, const std::vector<std::string>& command) {
   std::vector<std::string> values;
-  for (const auto* list : {&swept.clocks, &swept.power_limits})
+  for (const auto* list : {&options.clocks, &options.power_limits})
     std::ranges::transform(*list, std::back_inserter(values), as_typed);
   return {.kind = "sweep",
           .commands = {command},
-          .options = {{swept.power_limits.empty() ? "clocks" : "power-limits",
-                       swept.searches ? "auto" : join(values, ",")},
-                      {"runs", std::to_string(*options.compare.runs)},
-                      {"seed", std::to_string(*options.compare.seed)},
-                      {"confidence", fmt::format("{:.6g}%", options.compare.confidence.value * 100)},
+          .options = {{options.power_limits.empty() ? "clocks" : "power-limits",
+                       options.searches ? "auto" : join(values, ",")},
+                      {"runs", std::to_string(*options.runs)},
+                      {"seed", std::to_string(*options.seed)},
+                      {"confidence", fmt::format("{:.6g}%", options.confidence.value * 100)},
                       {"fail-on", std::string{name_of(options.policy.fail_on)}}}};
 }
 
 class SweepDriver {
  public:
-  SweepDriver(Series& series, const Options& options)
+  SweepDriver(Series& series, const SweepOptions& options)
       : series_(series),
         options_(options),
-        axis_(options.sweep.power_limits.empty() ? Axis::clock : Axis::power_limit),
-        runs_(*options.compare.runs) {}
+        axis_(options.power_limits.empty() ? Axis::clock : Axis::power_limit),
+        runs_(*options.runs) {}
 
   OrHalt<> visit_list() {
-    const auto values =
-        check_values(axis_ == Axis::clock ? options_.sweep.clocks : options_.sweep.power_limits);
+    const auto values = check_values(axis_ == Axis::clock ? options_.clocks : options_.power_limits);
     if (!values) return tl::make_unexpected(values.error());
-    const auto order =
-        visiting_order(values->size(), runs_, static_cast<std::uint64_t>(*options_.compare.seed));
+    const auto order = visiting_order(values->size(), runs_, static_cast<std::uint64_t>(*options_.seed));
     total_ = order.size();
     if (auto warm = warm_up((*values)[order.front()]); !warm) return warm;
     for (const std::size_t point : order) {
@@ -129,7 +126,7 @@ class SweepDriver {
   }
 
   OrHalt<> warm_up(const GpuSettings& value) {
-    for (int round = 1; round <= options_.compare.warmup.value_or(default_warmup); ++round) {
+    for (int round = 1; round <= options_.warmup.value_or(default_warmup); ++round) {
       const auto trial = run(value, {.round = round, .warmup = true}, "warming up");
       if (!trial) return tl::make_unexpected(trial.error());
       progress_.interject("warm-up at " + describe_trial(*trial, axis_));
@@ -157,7 +154,7 @@ class SweepDriver {
   }
 
   Series& series_;
-  const Options& options_;
+  const SweepOptions& options_;
   Axis axis_;
   int runs_;
   /// None in a search, which does not know.
@@ -168,12 +165,12 @@ class SweepDriver {
 
 }  // namespace
 
-Result<Experiment> conduct(Options options, const std::vector<std::string>& command) {
-  const bool of_clocks = options.sweep.searches || !options.sweep.clocks.empty();
-  if (!of_clocks && options.sweep.power_limits.empty())
+Result<Experiment> conduct(SweepOptions options, const std::vector<std::string>& command) {
+  const bool of_clocks = options.searches || !options.clocks.empty();
+  if (!of_clocks && options.power_limits.empty())
     return fail("there is nothing to sweep",
                 "give --clocks 900-1800:150, --clocks auto or --power-limits 300-700:100");
-  if (of_clocks && !options.sweep.power_limits.empty())
+  if (of_clocks && !options.power_limits.empty())
     return fail("a sweep is of --clocks or of --power-limits, not of both",
                 "hold the other still, with --lock-clocks or --power-limit");
 
@@ -181,14 +178,13 @@ Result<Experiment> conduct(Options options, const std::vector<std::string>& comm
   options.lock_optional = false;
   options.policy.expected_clock = of_clocks ? std::nullopt : options.policy.expected_clock;
   options.hides_output = true;
-  auto& chosen = options.compare;
-  chosen.runs = chosen.runs.value_or(default_runs);
-  if (!chosen.seed) chosen.seed = static_cast<int>(std::random_device{}() >> 1U);
+  options.runs = options.runs.value_or(default_runs);
+  if (!options.seed) options.seed = static_cast<int>(std::random_device{}() >> 1U);
 
   const auto series = Series::begin(options, plan_for(options, command));
   if (!series) return fail(series.error());
   SweepDriver driver{**series, options};
-  const auto done = options.sweep.searches ? driver.search() : driver.visit_list();
+  const auto done = options.searches ? driver.search() : driver.visit_list();
   return (*series)->finish(done ? std::nullopt : std::optional{done.error()});
 }
 

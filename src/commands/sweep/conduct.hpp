@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "commands/experiment/experiment.hpp"
-#include "session/config/options.hpp"
+#include "commands/sweep/command.hpp"
 
 namespace gputare::sweep {
 
 /// Runs `command` at each of the settings that `options` list, or searches for the highest clock that it
 /// holds. It tells of each run on standard error. An error means that nothing was begun.
-Result<Experiment> conduct(Options options, const std::vector<std::string>& command);
+Result<Experiment> conduct(SweepOptions options, const std::vector<std::string>& command);
 
 }  // namespace gputare::sweep

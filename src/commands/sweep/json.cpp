@@ -12,9 +12,9 @@ using namespace output;
 void add_estimate(Json& object, const std::string& key, const std::string& unit,
                   const std::optional<Estimate>& estimate) {
   const auto interval = estimate ? estimate->interval() : std::nullopt;
-  object[key + unit] = estimate ? Json(estimate->mean) : Json{};
-  object[key + "_low" + unit] = interval ? Json(interval->low) : Json{};
-  object[key + "_high" + unit] = interval ? Json(interval->high) : Json{};
+  object.add(key + unit, estimate ? Json(estimate->mean) : Json{});
+  object.add(key + "_low" + unit, interval ? Json(interval->low) : Json{});
+  object.add(key + "_high" + unit, interval ? Json(interval->high) : Json{});
 }
 
 const char* setting_key(Axis axis) { return axis == Axis::clock ? "lock_mhz" : "power_limit_watts"; }
@@ -34,12 +34,16 @@ Json point_json(const Study& study, const Point& point) {
   add_estimate(json, "time", "_seconds", point.time);
   add_estimate(json, "power", "_watts", point.power);
   add_estimate(json, "energy", "_joules", point.energy);
-  json["temperature_peak_celsius"] = number_or_null(point.temperature, 1);
-  json["metrics"] = Json::object();
-  for (const StudiedMetric& metric : study.metrics)
-    add_estimate(output::add_new_member(json["metrics"], metric.name), "mean", "", point.metric(metric.name));
-  json["records"] = array_of(point.trials, record_of);
-  json["disturbed_records"] = array_of(point.disturbed, record_of);
+  json.add("temperature_peak_celsius", number_or_null(point.temperature, 1));
+  Json metrics = Json::object();
+  for (const StudiedMetric& metric : study.metrics) {
+    Json estimate = Json::object();
+    add_estimate(estimate, "mean", "", point.metric(metric.name));
+    metrics.add(metric.name, estimate);
+  }
+  json.add("metrics", metrics);
+  json.add("records", array_of(point.trials, record_of));
+  json.add("disturbed_records", array_of(point.disturbed, record_of));
   return json;
 }
 
@@ -53,7 +57,7 @@ Json scaling_json(const std::optional<Scaling>& fit) {
 
 Json time_scaling_json(const std::optional<Scaling>& fit) {
   Json json = scaling_json(fit);
-  if (fit) json.update({{"fixed_seconds", number(fit->fixed)}, {"scaled_seconds", number(fit->scaled)}});
+  if (fit) json.add({{"fixed_seconds", number(fit->fixed)}, {"scaled_seconds", number(fit->scaled)}});
   return json;
 }
 

@@ -15,7 +15,7 @@ std::string study_json(const Study& study);
 /// A row for each point.
 std::string study_csv(const Study& study);
 /// A case for each point, and one for the whole.
-exports::TestReport study_junit(const Study& study);
-exports::Document study_document(const Study& study);
+output::TestReport study_junit(const Study& study);
+output::Document study_document(const Study& study);
 
 }  // namespace gputare::sweep

@@ -12,7 +12,7 @@
 namespace gputare::sweep {
 namespace {
 
-using exports::Plot;
+using output::Plot;
 using Reader = std::function<std::optional<Estimate>(const Point&)>;
 
 constexpr std::size_t most_metrics_plotted = 24;
@@ -93,25 +93,25 @@ std::string headline_of(const Study& study) {
 
 }  // namespace
 
-exports::Document study_document(const Study& study) {
-  exports::Document document{.title = "gputare sweep",
-                             .headline = headline_of(study),
-                             .tone = tone_of(study),
-                             .explanation = fmt::format("{}, with {:g}% confidence intervals.",
-                                                        extent_text(study), 100 * study.confidence.value),
-                             .simulated = study.simulated};
+output::Document study_document(const Study& study) {
+  output::Document document{.title = "gputare sweep",
+                            .headline = headline_of(study),
+                            .tone = tone_of(study),
+                            .explanation = fmt::format("{}, with {:g}% confidence intervals.",
+                                                       extent_text(study), 100 * study.confidence.value),
+                            .simulated = study.simulated};
   auto& blocks = document.blocks;
   if (const auto& failure = study.failure)
-    blocks.emplace_back(exports::Paragraph{failure->error.what, Tone::bad, failure->error.next_step});
+    blocks.emplace_back(output::Paragraph{failure->error.what, Tone::bad, failure->error.next_step});
   for (const auto& paragraphs : {caveats(study), answers(study)})
     for (const auto& [text, tone, next_step] : paragraphs)
-      blocks.emplace_back(exports::Paragraph{exports::capitalized(text) + '.', tone, next_step});
-  if (const auto flag = flag_to_use(study)) blocks.emplace_back(exports::Code{*flag});
+      blocks.emplace_back(output::Paragraph{output::capitalized(text) + '.', tone, next_step});
+  if (const auto flag = flag_to_use(study)) blocks.emplace_back(output::Code{*flag});
   for (Plot& plot : plots_of(study)) blocks.emplace_back(std::move(plot));
   add_section(document, "Points", points_table(study));
   if (study.folder.empty()) return document;
-  blocks.insert(blocks.end(), {exports::Heading{"What was run"}, exports::Code{command_text(study.command)},
-                               exports::Paragraph{"Its records are in " + study.folder}});
+  blocks.insert(blocks.end(), {output::Heading{"What was run"}, output::Code{command_text(study.command)},
+                               output::Paragraph{"Its records are in " + study.folder}});
   return document;
 }
 

@@ -211,12 +211,12 @@ Search search_in(const Experiment& experiment, int confirmations) {
   return search_after(trials_of(experiment, Axis::clock), step, confirmations);
 }
 
-Study study_of(const Experiment& experiment, const Options& options) {
+Study study_of(const Experiment& experiment, const ExperimentOptions& options) {
   const ExperimentPlan& plan = experiment.plan;
   Study study{.axis = stored_option(plan, "power-limits") ? Axis::power_limit : Axis::clock,
               .command = plan.commands.empty() ? std::vector<std::string>{} : plan.commands.front(),
               .folder = experiment.folder,
-              .confidence = options.compare.confidence,
+              .confidence = options.confidence,
               .planned_runs = parse_integer<int>(stored_option(plan, "runs").value_or("")).value_or(1),
               .failure = failure_of(experiment)};
   for (const ExperimentRun& run : experiment.runs) {

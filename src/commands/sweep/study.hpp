@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "commands/experiment/experiment.hpp"
+#include "commands/sweep/command.hpp"
 #include "commands/sweep/point.hpp"
 #include "commands/sweep/scaling.hpp"
 #include "commands/sweep/search.hpp"
-#include "session/config/options.hpp"
 
 namespace gputare::sweep {
 
@@ -69,7 +69,7 @@ std::optional<LeastEnergy> find_least_energy(const std::vector<Point>& points);
 Search search_in(const Experiment& experiment, int confirmations);
 
 /// `options` give the confidence and --fail-on.
-Study study_of(const Experiment& experiment, const Options& options);
+Study study_of(const Experiment& experiment, const ExperimentOptions& options);
 
 /// Of a sweep that could not begin.
 Study study_of_failure(const Error& error);

@@ -10,13 +10,13 @@
 namespace gputare::sweep {
 namespace {
 
-using exports::csv_number, exports::TestCase, exports::TestResult;
+using output::csv_number, output::TestCase, output::TestResult;
 
 std::vector<std::string> csv_heading(const Study& study) {
   std::vector<std::string> cells{study.axis == Axis::clock ? "lock_mhz" : "power_limit_watts", "clock_mhz",
                                  "held", "limited_by", "runs"};
   const auto add = [&](const std::string& name, const char* unit) {
-    for (const char* part : {"", "_low", "_high"}) cells.push_back(exports::csv_text(name + part + unit));
+    for (const char* part : {"", "_low", "_high"}) cells.push_back(output::csv_text(name + part + unit));
   };
   add("time", "_seconds");
   add("power", "_watts");
@@ -73,13 +73,13 @@ TestCase case_of_the_whole(const Study& study) {
 }  // namespace
 
 std::string study_csv(const Study& study) {
-  std::string text = exports::csv_row(csv_heading(study));
-  for (const Point& point : study.points) text += exports::csv_row(csv_cells(study, point));
+  std::string text = output::csv_row(csv_heading(study));
+  for (const Point& point : study.points) text += output::csv_row(csv_cells(study, point));
   return text;
 }
 
-exports::TestReport study_junit(const Study& study) {
-  exports::TestSuite suite{
+output::TestReport study_junit(const Study& study) {
+  output::TestSuite suite{
       "gputare sweep",
       {{"command", command_text(study.command)}, {"simulated", fmt::to_string(study.simulated)}},
       {case_of_the_whole(study)}};

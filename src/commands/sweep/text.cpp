@@ -4,12 +4,12 @@
 
 #include "commands/sweep/output.hpp"
 #include "commands/sweep/wording.hpp"
-#include "output/exports/terminal.hpp"
+#include "output/table.hpp"
 
 namespace gputare::sweep {
 namespace {
 
-std::string paragraph_text(const exports::Paragraph& paragraph, const Style& style) {
+std::string paragraph_text(const output::Paragraph& paragraph, const Style& style) {
   const auto words = printable(paragraph.text);
   return (paragraph.tone ? style.paint(*paragraph.tone, words) : words) + '\n' +
          (paragraph.next_step.empty() ? "" : fmt::format("  next: {}\n", printable(paragraph.next_step)));

@@ -13,7 +13,7 @@
 namespace gputare::sweep {
 namespace {
 
-using exports::Paragraph;
+using output::Paragraph;
 
 constexpr std::size_t most_metrics_told = 3;
 constexpr std::size_t most_objections_told = 5;
@@ -140,7 +140,7 @@ std::optional<Paragraph> holding_text(const Study& study) {
 }
 
 /// "yes", "no: power limit" ...; in a sweep of power limits, what kept the clock down.
-exports::Cell hold_cell(const Point& point, Axis axis) {
+Cell hold_cell(const Point& point, Axis axis) {
   if (point.trials.empty()) return {"disturbed", Tone::bad};
   if (axis == Axis::power_limit) {
     if (point.limiter == Limiter::none) return "nothing";
@@ -171,10 +171,9 @@ std::string describe_trial(const PointRun& trial, Axis axis) {
   return text;
 }
 
-exports::Table points_table(const Study& study) {
+Table points_table(const Study& study) {
   const bool of_clocks = study.axis == Axis::clock;
-  exports::Table table{
-      {{of_clocks ? "Lock" : "Limit", true}, {"Clock", true}, {"Runs", true}, {"Time (s)", true}}};
+  Table table{{{of_clocks ? "Lock" : "Limit", true}, {"Clock", true}, {"Runs", true}, {"Time (s)", true}}};
   for (const StudiedMetric& metric : metrics_told(study))
     table.columns.push_back({metric.name + (metric.unit.empty() ? "" : " (" + metric.unit + ")"), true});
   table.columns.insert(table.columns.end(),

@@ -16,13 +16,13 @@ Tone tone_of(const Study& study);
 std::string describe_trial(const PointRun& trial, Axis axis);
 
 /// A row for each point, with a column for each of the first few of the benchmark's own figures.
-exports::Table points_table(const Study& study);
+Table points_table(const Study& study);
 
 /// What the points come to, the most wanted first.
-std::vector<exports::Paragraph> answers(const Study& study);
+std::vector<output::Paragraph> answers(const Study& study);
 
 /// Why it is not clean, and which runs were left out.
-std::vector<exports::Paragraph> caveats(const Study& study);
+std::vector<output::Paragraph> caveats(const Study& study);
 
 /// "--lock-clocks 1605", if a search found it, or a higher clock of the list did not hold.
 std::optional<std::string> flag_to_use(const Study& study);

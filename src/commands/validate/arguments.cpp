@@ -11,8 +11,7 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "commands/validate/fields.hpp"
-#include "session/config/repeats.hpp"
-#include "session/config/values.hpp"
+#include "session/config/option.hpp"
 
 namespace gputare::validate {
 namespace {
@@ -216,7 +215,7 @@ constexpr std::array own_flags{
     OwnFlag{"", "--target-max-value", "", "Hold the full load in place of a ramp", set_switch<&Trial::at_maximum, true>},
     OwnFlag{"", "--no-dcgm-validation", "", "Only apply the loads", set_switch<&Trial::reads, false>},
     OwnFlag{"", "--dvs", "", "Print &&&& RUNNING, and PASSED, FAILED or WAIVED, for each field", set_switch<&Trial::prints_tags, true>},
-    OwnFlag{"", "--reset", "", "Clear those three flags; it resets no GPU", reset_switches},
+    OwnFlag{"", "--reset", "", "Clear --target-max-value, --no-dcgm-validation and --dvs; it resets no GPU", reset_switches},
     OwnFlag{"", "--max-processes", "N", "How many GPUs are loaded at once (default: 0, all)",
             [](ValuesSoFar& s, Text t) { return keep(s.trial.batch, parse_up_to(t, 255)); }},
     OwnFlag{"", "--log-file", "FILE", "Write a copy of the output here (default: none)",
@@ -266,7 +265,7 @@ class FreshValues {
 }  // namespace
 
 std::vector<std::string> take_own_flags(std::vector<std::string>& words,
-                                        bool (*takes_a_value)(std::string_view)) {
+                                        const std::function<bool(std::string_view)>& takes_a_value) {
   std::vector<std::string> own;
   std::vector<std::string> others;
   for (auto word = words.begin(); word != words.end(); ++word) {
@@ -304,12 +303,15 @@ Result<ValidateOptions> parse_options(std::span<const std::string> words) {
   return add_trials(now).map([&] { return std::move(now.wanted); });
 }
 
-std::vector<FlagHelp> own_flags_help() {
-  std::vector<FlagHelp> entries;
-  entries.reserve(own_flags.size());
-  for (const OwnFlag& flag : own_flags)
-    entries.push_back({flag.letter, flag.name, flag.value_name, flag.help});
-  return entries;
+std::vector<FlagDoc> own_flag_docs() {
+  std::vector<FlagDoc> docs;
+  for (const OwnFlag& flag : own_flags) {
+    FlagDoc& doc = docs.emplace_back(FlagDoc{
+        {}, std::string{flag.value_name}, "Field flags, as in dcgmproftester", std::string{flag.help}});
+    for (const auto spelling : {flag.letter, flag.name})
+      if (!spelling.empty()) doc.spellings.emplace_back(spelling);
+  }
+  return docs;
 }
 
 }  // namespace gputare::validate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,10 +8,10 @@
 #include <vector>
 
 #include "base/os/files.hpp"
+#include "commands/subcommand.hpp"
 #include "record/model/validation.hpp"
 
-// dcgmproftester's flags. Their order matters, so they stand apart from the table in
-// session/config/options.cpp.
+// dcgmproftester's flags. Their order matters, so they stand apart from the table of options.
 
 namespace gputare::validate {
 
@@ -31,16 +32,10 @@ struct ValidateOptions {
 
 /// Moves these flags, with their values, out of `words`. `takes_a_value` knows the other flags.
 std::vector<std::string> take_own_flags(std::vector<std::string>& words,
-                                        bool (*takes_a_value)(std::string_view));
+                                        const std::function<bool(std::string_view)>& takes_a_value);
 
 Result<ValidateOptions> parse_options(std::span<const std::string> words);
 
-struct FlagHelp {
-  std::string_view letter;
-  std::string_view name;
-  std::string_view value_name;
-  std::string_view text;
-};
-std::vector<FlagHelp> own_flags_help();
+std::vector<FlagDoc> own_flag_docs();
 
 }  // namespace gputare::validate

@@ -9,10 +9,10 @@
 namespace gputare::validate {
 namespace {
 
-using exports::Plot;
+using output::Plot;
 
-exports::Table results_table(const Validation& validation) {
-  exports::Table table{{{"Field"}, {"Result"}, {"GPUs"}, {"Lag", true}, {"Why"}, {"Next"}}};
+Table results_table(const Validation& validation) {
+  Table table{{{"Field"}, {"Result"}, {"GPUs"}, {"Lag", true}, {"Why"}, {"Next"}}};
   const auto lines = fold_alike(validation.checks);
   for (const bool failures : {true, false}) {
     for (const auto& [check, gpus, lag] : lines) {
@@ -71,28 +71,28 @@ Plot trial_plot(std::span<const FieldCheck* const> checks) {
   return plot;
 }
 
-void add_plots(exports::Document& document, const std::map<int, std::vector<const FieldCheck*>>& trials) {
+void add_plots(output::Document& document, const std::map<int, std::vector<const FieldCheck*>>& trials) {
   bool has_heading = false;
   for (const auto& [trial, checks] : trials) {
     Plot plot = trial_plot(checks);
     if (plot.series.empty()) continue;
     if (!std::exchange(has_heading, true))
-      document.blocks.emplace_back(exports::Heading{"Readings against the load"});
+      document.blocks.emplace_back(output::Heading{"Readings against the load"});
     document.blocks.emplace_back(std::move(plot));
   }
 }
 
 }  // namespace
 
-exports::Document validation_document(const Validation& validation, exports::JudgedRun run) {
+output::Document validation_document(const Validation& validation, output::JudgedRun run) {
   const auto [tone, headline] = headline_of(validation, exit_code_of(validation, run.summary));
   const std::string counts = counts_text(validation);
-  exports::Document document{"gputare validate", exports::capitalized(headline), tone,
-                             counts.empty() ? "No field was tried." : counts + '.', run.summary.simulated};
+  output::Document document{"gputare validate", output::capitalized(headline), tone,
+                            counts.empty() ? "No field was tried." : counts + '.', run.summary.simulated};
   for (const Error& error : errors_of(validation, run.summary))
-    document.blocks.emplace_back(exports::Paragraph{error.what, Tone::bad, error.next_step});
+    document.blocks.emplace_back(output::Paragraph{error.what, Tone::bad, error.next_step});
   for (const std::string& warning : validation.warnings)
-    document.blocks.emplace_back(exports::Paragraph{warning, Tone::doubtful});
+    document.blocks.emplace_back(output::Paragraph{warning, Tone::doubtful});
   document.blocks.emplace_back(results_table(validation));
 
   std::map<int, std::vector<const FieldCheck*>> trials;
@@ -106,8 +106,8 @@ exports::Document validation_document(const Validation& validation, exports::Jud
   return document;
 }
 
-exports::Contents validation_contents(const Validation& validation, const exports::JudgedRun& run) {
-  exports::Contents contents = exports::contents_of(run);
+output::Contents validation_contents(const Validation& validation, const output::JudgedRun& run) {
+  output::Contents contents = output::contents_of(run);
   contents.document = [&] { return validation_document(validation, run); };
   contents.junit = [&] { return validation_junit(validation, run.summary); };
   return contents;

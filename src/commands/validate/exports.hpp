@@ -11,13 +11,13 @@ namespace gputare::validate {
 std::string validation_json(const Validation& validation, const Summary& run);
 
 /// A suite for each GPU and a case for each field. What kept the validation from running is an error case.
-exports::TestReport validation_junit(const Validation& validation, const Summary& run);
+output::TestReport validation_junit(const Validation& validation, const Summary& run);
 
 /// The results, each field's readings beside what was expected, and the run's timelines with a phase for each
 /// field.
-exports::Document validation_document(const Validation& validation, exports::JudgedRun run);
+output::Document validation_document(const Validation& validation, output::JudgedRun run);
 
 /// All of a validation's exports. It refers to both.
-exports::Contents validation_contents(const Validation& validation, const exports::JudgedRun& run);
+output::Contents validation_contents(const Validation& validation, const output::JudgedRun& run);
 
 }  // namespace gputare::validate

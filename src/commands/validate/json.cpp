@@ -26,14 +26,14 @@ Json check_json(const FieldCheck& check) {
             {"field", key_of(check.field)},
             {"name", name_of(check.field)}};
   if (check.result != CheckResult::unjudged) {
-    json.update({{"result", name_of(check.result)},
-                 {"message", or_null(check.reason.what)},
-                 {"next_step", or_null(check.reason.next_step)},
-                 {"disturbed", check.disturbed},
-                 {"shows_gpu", or_null(check.shows_gpu)},
-                 {"lag_seconds", number_or_null(check.lag, 3)}});
+    json.add({{"result", name_of(check.result)},
+              {"message", or_null(check.reason.what)},
+              {"next_step", or_null(check.reason.next_step)},
+              {"disturbed", check.disturbed},
+              {"shows_gpu", or_null(check.shows_gpu)},
+              {"lag_seconds", number_or_null(check.lag, 3)}});
   }
-  json["steps"] = array_of(check.points, point_json);
+  json.add("steps", array_of(check.points, point_json));
   return json;
 }
 
@@ -54,8 +54,8 @@ std::string validation_json(const Validation& validation, const Summary& run) {
                    {"error", errors.empty() ? Json() : error_json(errors.front())},
                    {"errors", array_of(errors, error_json)},
                    {"warnings", validation.warnings},
-                   {"checks", std::move(checks)},
-                   {"unjudged", std::move(unjudged)}});
+                   {"checks", checks},
+                   {"unjudged", unjudged}});
 }
 
 }  // namespace gputare::validate

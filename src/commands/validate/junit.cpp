@@ -7,13 +7,13 @@
 namespace gputare::validate {
 namespace {
 
-using exports::TestResult;
+using output::TestResult;
 
-exports::TestCase case_of(const FieldCheck& check) {
-  exports::TestCase test{.group = fmt::format("gpu{}", check.gpu.index),
-                         .name = title_of(check.field),
-                         .time = check.duration,
-                         .reason = check.reason};
+output::TestCase case_of(const FieldCheck& check) {
+  output::TestCase test{.group = fmt::format("gpu{}", check.gpu.index),
+                        .name = title_of(check.field),
+                        .time = check.duration,
+                        .reason = check.reason};
   if (check.result == CheckResult::failed) {
     test.result = TestResult::failure;
   } else if (check.load_failed) {
@@ -42,22 +42,22 @@ std::vector<Error> junit_errors(const Validation& validation, const Summary& run
 
 }  // namespace
 
-exports::TestReport validation_junit(const Validation& validation, const Summary& run) {
+output::TestReport validation_junit(const Validation& validation, const Summary& run) {
   constexpr int no_gpu = -1;
-  std::map<int, exports::TestSuite> suites;
+  std::map<int, output::TestSuite> suites;
   for (const FieldCheck& check : validation.checks) {
-    exports::TestSuite& suite = suites[check.gpu.index];
+    output::TestSuite& suite = suites[check.gpu.index];
     suite.name = fmt::format("GPU {}", check.gpu.index);
     suite.properties = {
         {"uuid", check.gpu.uuid}, {"model", check.gpu.name}, {"simulated", fmt::to_string(run.simulated)}};
     suite.cases.push_back(case_of(check));
   }
   for (const Error& error : junit_errors(validation, run)) {
-    const auto suite = exports::suite_of_error("validate", error);
+    const auto suite = output::suite_of_error("validate", error);
     if (const auto [known, is_new] = suites.try_emplace(no_gpu, suite); !is_new)
       known->second.cases.push_back(suite.cases.front());
   }
-  exports::TestReport report{"gputare validate", run.duration.value_or(0s)};
+  output::TestReport report{"gputare validate", run.duration.value_or(0s)};
   report.suites.reserve(suites.size());
   for (auto& [index, suite] : suites) report.suites.push_back(std::move(suite));
   return report;

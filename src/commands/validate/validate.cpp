@@ -14,8 +14,8 @@ std::vector<std::string> load_command() { return {"gputare", "load", "--serve"};
 /// Every item of the lists, once.
 std::string united_gpus(const ValidateOptions& wanted) {
   std::vector<std::string> items;
-  for (const WantedTrial& wanted : wanted.trials) {
-    const std::string list = wanted.gpus.value_or("all");
+  for (const WantedTrial& trial : wanted.trials) {
+    const std::string list = trial.gpus.value_or("all");
     for (const auto item : split(list, ','))
       if (std::ranges::count(items, trim(item)) == 0) items.emplace_back(trim(item));
   }
@@ -25,11 +25,11 @@ std::string united_gpus(const ValidateOptions& wanted) {
 }  // namespace
 
 Result<> adapt_options(Options& options, const ValidateOptions& wanted) {
-  if (std::ranges::any_of(wanted.trials, [](const WantedTrial& wanted) { return wanted.gpus.has_value(); })) {
+  if (std::ranges::any_of(wanted.trials, [](const WantedTrial& each) { return each.gpus.has_value(); })) {
     if (options.gpus) return fail("-i and --gpus both choose the GPUs", "give one of them");
     options.gpus = united_gpus(wanted);
   }
-  if (std::ranges::none_of(wanted.trials, [](const WantedTrial& wanted) { return wanted.trial.loads; }))
+  if (std::ranges::none_of(wanted.trials, [](const WantedTrial& each) { return each.trial.loads; }))
     options.no_wait = true;
   options.validating = options.profiling = true;
   // A config file may hold these for benchmarks.

@@ -15,7 +15,7 @@ struct Validated {
   RunResult run;
 };
 
-/// Makes `options` fit these wishes: their GPUs, and no gate where another's load is to be watched.
+/// Makes `options` fit these fields: their GPUs, and no gate where another's load is to be watched.
 Result<> adapt_options(Options& options, const ValidateOptions& wanted);
 
 /// A run of the load, checked as it goes. `on_event` gets each of the record's events.

@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 bool starts_a_formula(std::string_view text) {
@@ -38,4 +38,4 @@ std::string csv_number(std::optional<double> value) {
 
 std::string csv_row(const std::vector<std::string>& cells) { return join(cells, ",") + '\n'; }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

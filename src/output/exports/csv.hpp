@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// A cell that no spreadsheet takes for a formula: where one could start, an apostrophe comes first.
 std::string csv_text(std::string_view text);
@@ -16,4 +16,4 @@ std::string csv_number(std::optional<double> value);
 /// One line, from cells that the two above made.
 std::string csv_row(const std::vector<std::string>& cells);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

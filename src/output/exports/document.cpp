@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-namespace gputare::exports {
+namespace gputare::output {
 
 void add_section(Document& document, std::string heading, Table table) {
   if (table.rows.empty()) return;
@@ -17,4 +17,4 @@ std::string capitalized(std::string_view text) {
   return sentence;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

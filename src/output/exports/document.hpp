@@ -7,11 +7,13 @@
 #include <variant>
 #include <vector>
 
+#include "output/json.hpp"
 #include "output/style.hpp"
+#include "output/table.hpp"
 
 // What a page says, whatever it is written as. All text is plain: the writers escape it.
 
-namespace gputare::exports {
+namespace gputare::output {
 
 struct Heading {
   std::string text;
@@ -40,26 +42,6 @@ struct KeyFigures {
   };
 
   std::vector<Item> items;
-};
-
-struct Cell {
-  Cell(std::string words, std::optional<Tone> colour = std::nullopt) : text(std::move(words)), tone(colour) {}
-  Cell(const char* words) : text(words) {}
-
-  std::string text;
-  std::optional<Tone> tone;
-};
-
-/// One without rows is left out. A very long one is cut short and says so, so put what matters first.
-struct Table {
-  struct Column {
-    std::string heading;
-    bool is_numeric = false;
-  };
-
-  /// With no headings at all, it is a list of labels and their values.
-  std::vector<Column> columns;
-  std::vector<std::vector<Cell>> rows;
 };
 
 /// An x-y plot. Markdown leaves it out, so a table should have its figures too.
@@ -115,7 +97,7 @@ struct Plot {
 
 /// A run's timelines, as output/exports/timeline_block.hpp makes them.
 struct TimelineCharts {
-  std::string json;
+  Json json;
   /// What Markdown shows instead.
   std::vector<std::string> sparklines;
 };
@@ -141,4 +123,4 @@ void add_section(Document& document, std::string heading, Table table);
 /// With a capital letter first, for a headline or a sentence.
 std::string capitalized(std::string_view text);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

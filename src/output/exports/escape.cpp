@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 struct Escape {
@@ -61,15 +61,10 @@ std::string markdown_text(std::string_view text) {
   return escaped;
 }
 
-std::string json_text(std::string_view text) {
-  static constexpr auto escapes = std::to_array<Escape>({{"\\", "\\\\"}, {"\"", "\\\""}, {"<", "\\u003c"}});
-  return '"' + with_escapes(text, escapes) + '"';
-}
-
 std::string shortened(std::string_view text, std::size_t most) {
   if (text.size() <= most) return std::string{text};
   while (most > 0 && continues_a_character(text[most])) --most;
   return std::string{text.substr(0, most)} + "...";
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -5,7 +5,7 @@
 
 // Someone else's text, made to stay text. Each result is printable, so it is valid UTF-8 on one line.
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// For XML and HTML, between tags or in double quotes.
 std::string xml_text(std::string_view text);
@@ -13,10 +13,7 @@ std::string xml_text(std::string_view text);
 /// For GitHub's Markdown, in a paragraph or a table's cell.
 std::string markdown_text(std::string_view text);
 
-/// A JSON string with its quotes, which may stand inside a <script> element.
-std::string json_text(std::string_view text);
-
 /// At most `most` bytes of whole characters, and "..." if there was more.
 std::string shortened(std::string_view text, std::size_t most);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <span>
 
+#include "base/text.hpp"
 #include "base/version.hpp"
 #include "output/exports/escape.hpp"
 #include "output/exports/page_files.hpp"
 #include "output/exports/plot_json.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t most_html_rows = 2000;
@@ -79,8 +80,11 @@ std::string html_of(const Table& table) {
   return html;
 }
 
-std::string data_element(std::string_view json) {
-  return fmt::format(R"(<script type="application/json">{}</script>)", json);
+std::string data_element(const Json& data) {
+  // A "<" can stand only in a string, where "</script>" would end the element.
+  std::vector<std::string> pieces;
+  for (const auto piece : split(data.text(), '<')) pieces.emplace_back(piece);
+  return fmt::format(R"(<script type="application/json">{}</script>)", join(pieces, "\\u003c"));
 }
 
 std::string html_of(const Plot& plot) {
@@ -155,4 +159,4 @@ std::string to_html(const Document& document) {
   return html;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

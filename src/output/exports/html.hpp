@@ -4,9 +4,9 @@
 
 #include "output/exports/document.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// One page that needs no other file and no network.
 std::string to_html(const Document& document);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -6,7 +6,7 @@
 
 #include "output/exports/escape.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 struct Tally {
@@ -83,4 +83,4 @@ TestSuite suite_of_error(std::string command, const Error& error) {
   return suite;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

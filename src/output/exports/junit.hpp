@@ -7,7 +7,7 @@
 #include "base/result.hpp"
 #include "base/time.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 enum class TestResult { passed, failure, error, skipped };
 
@@ -40,4 +40,4 @@ std::string to_junit(const TestReport& report);
 /// A suite whose one case is an error: `command`, such as "compare", could not do its job.
 TestSuite suite_of_error(std::string command, const Error& error);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

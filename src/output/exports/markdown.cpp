@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "output/exports/escape.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t most_markdown_rows = 100;
@@ -108,4 +108,4 @@ std::string to_markdown(const Document& document, std::size_t most_bytes) {
   return text;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

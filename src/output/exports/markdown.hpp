@@ -5,7 +5,7 @@
 
 #include "output/exports/document.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// GitHub drops a step's whole summary if it is larger.
 constexpr std::size_t most_markdown_bytes = std::size_t{1} << 20U;
@@ -13,4 +13,4 @@ constexpr std::size_t most_markdown_bytes = std::size_t{1} << 20U;
 /// GitHub's Markdown, without the plots. What does not fit is left out, and a last line says so.
 std::string to_markdown(const Document& document, std::size_t most_bytes = most_markdown_bytes);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

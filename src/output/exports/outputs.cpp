@@ -9,7 +9,7 @@
 #include "output/exports/html.hpp"
 #include "output/exports/markdown.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 namespace fs = std::filesystem;
@@ -37,13 +37,25 @@ SystemResult<> try_writing(const Path& file) {
   return open_for_output(trial).map([&](const UniqueFd& /*made*/) { ::unlink(trial.c_str()); });
 }
 
-/// The flag that reads it.
-std::optional<std::string_view> reader_of(const Path& file, const Options& options) {
-  for (const MetricSpec& spec : options.metrics.specs)
-    if (are_one_file(file, spec.file)) return "--metric";
-  const auto window = parse_window(options.policy.part.window.value_or(""));
-  return window && are_one_file(file, window->file) ? std::optional<std::string_view>{"--window"}
-                                                    : std::nullopt;
+void clear_stale(const Output& output) {
+  if (!output.file || is_stream(*output.file) || is_step_summary(output)) return;
+  const Path file = *output.file;
+  std::error_code absent;
+  if (place_of(output) != file) {
+    // Our file stays, empty, which tells the next run that the other file is the command's.
+    fs::resize_file(beside(file), 0, absent);
+    return;
+  }
+  if (may_replace({output.flag, beside(file)})) clear_output(beside(file));
+  clear_output(file);
+}
+
+std::vector<Output> list_outputs(const OutputFiles& files) {
+  std::vector<Output> outputs;
+  outputs.reserve(result_files.size() + files.others.size());
+  for (const auto& [flag, member] : result_files) outputs.push_back({flag, files.*member});
+  outputs.insert(outputs.end(), files.others.begin(), files.others.end());
+  return outputs;
 }
 
 Result<> append_step_summary(const Output& output, const Document& document) {
@@ -63,25 +75,6 @@ Result<> append_step_summary(const Output& output, const Document& document) {
 
 }  // namespace
 
-std::vector<std::pair<std::string_view, std::optional<Path>*>> files_of(Options& options) {
-  return {{"--summary", &options.summary},           {"--html", &options.exports.html},
-          {"--markdown", &options.exports.markdown}, {"--junit", &options.exports.junit},
-          {"--csv", &options.exports.csv},           {"--trace", &options.exports.trace}};
-}
-
-std::vector<Output> results_of(const Options& options) {
-  Options copy = options;
-  std::vector<Output> outputs;
-  for (const auto& [flag, file] : files_of(copy)) outputs.push_back({flag, *file});
-  return outputs;
-}
-
-std::vector<Output> outputs_of(const Options& options) {
-  auto outputs = results_of(options);
-  outputs.erase(outputs.begin());
-  return outputs;
-}
-
 Path resolved(const Path& file) {
   std::error_code unresolved;
   const Path path = fs::weakly_canonical(fs::absolute(file, unresolved), unresolved);
@@ -98,11 +91,13 @@ bool is_step_summary(const Output& output) {
   return output.flag == "--markdown" && shared && are_one_file(output.file, Path{*shared});
 }
 
-Result<> check_output(const Output& output, const Options& options) {
+Result<> check_output(const Output& output, const OutputFiles& files) {
   if (!output.file || is_stream(*output.file)) return {};
-  if (const auto reader = reader_of(*output.file, options))
-    return fail(fmt::format("{} and {} name the same file, {}", output.flag, *reader, output.file->native()),
-                fmt::format("the command writes that one, so give {} another", output.flag));
+  for (const Output& input : files.inputs)
+    if (are_one_file(output.file, input.file))
+      return fail(
+          fmt::format("{} and {} name the same file, {}", output.flag, input.flag, output.file->native()),
+          fmt::format("the command writes that one, so give {} another", output.flag));
   if (!is_step_summary(output) &&
       (are_one_file(output.file, Path{"/dev/stdout"}) || are_one_file(output.file, Path{"/dev/stderr"})))
     return fail(fmt::format("{} would overwrite {}, to which the output is redirected", output.flag,
@@ -113,46 +108,31 @@ Result<> check_output(const Output& output, const Options& options) {
   return writable ? Result<>{} : unwritable(output, {writable.error().text()});
 }
 
-Result<> check_outputs(const Options& options, std::span<const Output> others) {
-  auto outputs = outputs_of(options);
-  outputs.insert(outputs.end(), others.begin(), others.end());
-  std::vector<Output> earlier{{"--record", options.record}, {"--summary", options.summary}};
-  for (const Output& output : outputs) {
+Result<> check_outputs(const OutputFiles& files) {
+  std::vector<Output> earlier{{"--record", files.record}};
+  for (const Output& output : list_outputs(files)) {
     for (const Output& other : earlier)
       if (are_one_file(output.file, other.file))
         return fail(fmt::format("{} and {} name the same file", other.flag, output.flag),
                     "give each its own");
-    if (auto usable = check_output(output, options); !usable) return usable;
+    if (auto usable = check_output(output, files); !usable) return usable;
     earlier.push_back(output);
   }
   return {};
 }
 
-void clear_stale(const Output& output) {
-  if (!output.file || is_stream(*output.file) || is_step_summary(output)) return;
-  const Path file = *output.file;
-  std::error_code absent;
-  if (place_of(output) != file) {
-    // It stays as an empty file, which tells the next run that the other is the command's.
-    fs::resize_file(beside(file), 0, absent);
-    return;
-  }
-  if (may_replace({output.flag, beside(file)})) clear_output(beside(file));
-  clear_output(file);
-}
-
-Result<> prepare_outputs(const Options& options, std::string_view command, std::span<const Output> others) {
-  if (auto usable = check_outputs(options, others); !usable) return usable;
-  const Output junit{"--junit", options.exports.junit};
-  for (const Output& output :
-       {{"--html", options.exports.html}, {"--markdown", options.exports.markdown}, junit})
+Result<> prepare_outputs(const OutputFiles& files, std::string_view command) {
+  if (auto usable = check_outputs(files); !usable) return usable;
+  for (const Output& output : {Output{"--summary", files.summary},
+                               {"--html", files.html},
+                               {"--markdown", files.markdown},
+                               {"--junit", files.junit}})
     clear_stale(output);
   // A stream cannot be written over, so it gets only what is final.
   Written written;
-  if (junit.file && !is_stream(*junit.file))
-    write_exports(options, {.junit = contents_of_error(command, {std::string{unfinished}}).junit}, written);
-  for (const Output& output : outputs_of(options)) note_state(output);
-  for (const Output& output : others) note_state(output);
+  if (files.junit && !is_stream(*files.junit))
+    written = write_outputs({.junit = files.junit}, contents_of_error(command, {std::string{unfinished}}));
+  for (const Output& output : list_outputs(files)) note_state(output);
   return written.errors.empty() ? Result<>{} : fail(written.errors.front());
 }
 
@@ -181,13 +161,14 @@ void write_output(const Output& output, const Producer& produce, Written& writte
   if (!is_stream(file) && output.flag != "--summary") written.files.push_back(file);
 }
 
-void write_exports(const Options& options, const Contents& contents, Written& written) {
+Written write_outputs(const OutputFiles& files, const Contents& contents) {
+  Written written;
+  write_output({"--summary", files.summary}, contents.summary, written);
   if (contents.junit)
-    write_output({"--junit", options.exports.junit}, text_of([&] { return to_junit(contents.junit()); }),
-                 written);
-  if (contents.document && (options.exports.html || options.exports.markdown)) {
+    write_output({"--junit", files.junit}, text_of([&] { return to_junit(contents.junit()); }), written);
+  if (contents.document && (files.html || files.markdown)) {
     const Document document = contents.document();
-    const Output markdown{"--markdown", options.exports.markdown};
+    const Output markdown{"--markdown", files.markdown};
     if (!is_step_summary(markdown)) {
       write_output(markdown, text_of([&] { return to_markdown(document); }), written);
     } else if (const auto appended = append_step_summary(markdown, document)) {
@@ -195,10 +176,11 @@ void write_exports(const Options& options, const Contents& contents, Written& wr
     } else {
       written.errors.push_back(appended.error());
     }
-    write_output({"--html", options.exports.html}, text_of([&] { return to_html(document); }), written);
+    write_output({"--html", files.html}, text_of([&] { return to_html(document); }), written);
   }
-  write_output({"--csv", options.exports.csv}, contents.csv, written);
-  write_output({"--trace", options.exports.trace}, contents.trace, written);
+  write_output({"--csv", files.csv}, contents.csv, written);
+  write_output({"--trace", files.trace}, contents.trace, written);
+  return written;
 }
 
 Contents contents_of_error(std::string_view command, const Error& error) {
@@ -213,4 +195,4 @@ Contents contents_of_error(std::string_view command, const Error& error) {
                                                   error)] { return TestReport{title, 0s, {suite}}; }};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -1,28 +1,46 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "output/exports/document.hpp"
 #include "output/exports/junit.hpp"
 #include "output/exports/own_files.hpp"
 #include "output/exports/sink.hpp"
-#include "session/config/options.hpp"
 
 // The files of --html, --markdown, --junit, --csv and --trace: checked before the work, written after it.
 
-namespace gputare::exports {
+namespace gputare::output {
 
-/// The exports.
-std::vector<Output> outputs_of(const Options& options);
-/// Those, and --summary.
-std::vector<Output> results_of(const Options& options);
+/// The files that a command's flags name.
+struct OutputFiles {
+  std::optional<Path> summary;
+  std::optional<Path> html;
+  std::optional<Path> markdown;
+  std::optional<Path> junit;
+  std::optional<Path> csv;
+  std::optional<Path> trace;
+  /// Files under flags that only one command has, such as --env-file. That command writes them.
+  std::vector<Output> others;
+  /// No output may be the record, or a file that the benchmark writes for --metric or --window.
+  std::optional<Path> record;
+  std::vector<Output> inputs;
+};
 
-/// The same, as the members that hold them.
-std::vector<std::pair<std::string_view, std::optional<Path>*>> files_of(Options& options);
+/// The flags of the files that `write_outputs` writes.
+inline constexpr auto result_files =
+    std::to_array<std::pair<std::string_view, std::optional<Path> OutputFiles::*>>(
+        {{"--summary", &OutputFiles::summary},
+         {"--html", &OutputFiles::html},
+         {"--markdown", &OutputFiles::markdown},
+         {"--junit", &OutputFiles::junit},
+         {"--csv", &OutputFiles::csv},
+         {"--trace", &OutputFiles::trace}});
 
 /// Absolute, and with no link in it.
 Path resolved(const Path& file);
@@ -35,25 +53,22 @@ bool is_step_summary(const Output& output);
 
 /// Refuses one that cannot be written, that would replace a file which is not ours, or that is the file of a
 /// --metric or a --window. It changes no file.
-Result<> check_output(const Output& output, const Options& options);
+Result<> check_output(const Output& output, const OutputFiles& files);
 
-/// That for each export and each of `others`, which must also differ from each other, --record and --summary.
-Result<> check_outputs(const Options& options, std::span<const Output> others = {});
+/// Checks each output in that way, and that no two of them are one file.
+Result<> check_outputs(const OutputFiles& files);
 
-/// Takes away what an earlier run left in a checked output, so that no old "clean" is read should we be
-/// killed.
-void clear_stale(const Output& output);
-
-/// Before a run: checks the outputs, clears the page and the Markdown, and leaves an error in --junit.
-/// `command` is "run", "compare" ...
-Result<> prepare_outputs(const Options& options, std::string_view command,
-                         std::span<const Output> others = {});
+/// Checks the outputs before an hour's run and not after it. It then takes away earlier results and leaves an
+/// error in
+/// --junit, so that no old "clean" is read if gputare is killed. `command` is "run", "compare" and so on.
+Result<> prepare_outputs(const OutputFiles& files, std::string_view command);
 
 /// A run has written it since it was prepared.
 bool has_a_result(const Output& output);
 
 /// Each is called only if its flag was given. One that is not set writes no file.
 struct Contents {
+  Producer summary;
   /// For --html and --markdown.
   std::function<Document()> document;
   std::function<TestReport()> junit;
@@ -68,8 +83,9 @@ struct Written {
   std::vector<Error> errors;
 };
 
-/// Writes every export that it can.
-void write_exports(const Options& options, const Contents& contents, Written& written);
+/// Writes every file that it can. Call it before printing, since a terminal may be gone and a pipe may never
+/// be read.
+Written write_outputs(const OutputFiles& files, const Contents& contents);
 
 /// If the command has written the output's path, its file stays, and ours goes beside it.
 void write_output(const Output& output, const Producer& produce, Written& written);
@@ -79,4 +95,4 @@ Producer text_of(std::function<std::string()> make);
 /// The page, the Markdown and the JUnit of a command that could not do its job.
 Contents contents_of_error(std::string_view command, const Error& error);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

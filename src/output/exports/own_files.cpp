@@ -11,7 +11,7 @@
 #include "record/codec/reader.hpp"
 #include "record/model/outcome.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t telling_start = 16384;
@@ -132,4 +132,4 @@ Result<> check_replaceable(const Output& output) {
               "name another file, or remove this one first");
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

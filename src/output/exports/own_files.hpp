@@ -8,7 +8,7 @@
 
 // An output replaces only an empty file, or what gputare wrote for the same flag.
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// A file that a command writes under a flag, such as "--csv".
 struct Output {
@@ -32,4 +32,4 @@ Path place_of(const Output& output);
 /// and passes.
 Result<> check_replaceable(const Output& output);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// The files in exports/page, with the chart library. cmake/EmbedPage.cmake writes the definition.
 struct PageFiles {
@@ -15,4 +15,4 @@ struct PageFiles {
 
 PageFiles page_files();
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

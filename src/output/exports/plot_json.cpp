@@ -4,50 +4,44 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
 #include "output/exports/escape.hpp"
-#include "output/exports/json_writing.hpp"
+#include "output/json.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
-std::string interval_json(const std::optional<Plot::Interval>& interval) {
-  if (!interval || !std::isfinite(interval->low) || !std::isfinite(interval->high)) return "null";
-  return fmt::format("[{},{}]", json_number(interval->low), json_number(interval->high));
+bool is_finite(const Plot::Interval& interval) {
+  return std::isfinite(interval.low) && std::isfinite(interval.high);
 }
 
-std::string axis_json(const Plot::Axis& axis) {
-  return fmt::format(R"({{"label":{},"categories":{},"fromZero":{}}})", json_text(axis.label),
-                     json_array(axis.categories, json_text), axis.from_zero);
+Json interval_json(const std::optional<Plot::Interval>& interval) {
+  return interval && is_finite(*interval) ? Json(std::vector{interval->low, interval->high}) : Json();
 }
 
-std::string point_json(const Plot::Point& point) {
-  if (!std::isfinite(point.x) || !std::isfinite(point.y)) return "";
-  return fmt::format(R"({{"x":{},"y":{},"xRange":{},"yRange":{},"label":{},"tone":"{}"}})",
-                     json_number(point.x), json_number(point.y), interval_json(point.x_interval),
-                     interval_json(point.y_interval), json_text(point.label),
-                     point.tone ? tone_name(*point.tone) : "");
+Json axis_json(const Plot::Axis& axis) {
+  return {{"label", printable(axis.label)},
+          {"categories", array_of(axis.categories, printable)},
+          {"fromZero", axis.from_zero}};
 }
 
-std::string series_json(const Plot::Series& series) {
-  return fmt::format(R"({{"name":{},"dots":{},"line":{},"points":{}}})", json_text(series.name),
-                     series.look != Plot::Look::line, series.look != Plot::Look::points,
-                     json_array(series.points, point_json));
+Json series_json(const Plot::Series& series) {
+  Json points = Json::array();
+  for (const Plot::Point& point : series.points)
+    if (std::isfinite(point.x) && std::isfinite(point.y))
+      points.push_back({{"x", point.x},
+                        {"y", point.y},
+                        {"xRange", interval_json(point.x_interval)},
+                        {"yRange", interval_json(point.y_interval)},
+                        {"label", printable(point.label)},
+                        {"tone", point.tone ? tone_name(*point.tone) : ""}});
+  return {{"name", printable(series.name)},
+          {"dots", series.look != Plot::Look::line},
+          {"line", series.look != Plot::Look::points},
+          {"points", points}};
 }
 
-char letter_of(Plot::On axis) { return axis == Plot::On::x ? 'x' : 'y'; }
-
-std::string line_json(const Plot::Line& line) {
-  if (!std::isfinite(line.value)) return "";
-  return fmt::format(R"({{"axis":"{}","value":{},"label":{}}})", letter_of(line.axis),
-                     json_number(line.value), json_text(line.label));
-}
-
-std::string band_json(const Plot::Band& band) {
-  const std::string range = interval_json(band.range);
-  if (range == "null") return "";
-  return fmt::format(R"({{"axis":"{}","range":{},"label":{},"tone":"{}"}})", letter_of(band.axis), range,
-                     json_text(band.label), tone_name(band.tone));
-}
+const char* letter_of(Plot::On axis) { return axis == Plot::On::x ? "x" : "y"; }
 
 }  // namespace
 
@@ -62,10 +56,23 @@ std::string_view tone_name(Tone tone) {
   return "";
 }
 
-std::string plot_json(const Plot& plot) {
-  return fmt::format(R"({{"x":{},"y":{},"series":{},"lines":{},"bands":{}}})", axis_json(plot.x),
-                     axis_json(plot.y), json_array(plot.series, series_json),
-                     json_array(plot.lines, line_json), json_array(plot.bands, band_json));
+Json plot_json(const Plot& plot) {
+  Json lines = Json::array();
+  for (const auto& [axis, value, label] : plot.lines)
+    if (std::isfinite(value))
+      lines.push_back({{"axis", letter_of(axis)}, {"value", value}, {"label", printable(label)}});
+  Json bands = Json::array();
+  for (const auto& [axis, range, label, tone] : plot.bands)
+    if (is_finite(range))
+      bands.push_back({{"axis", letter_of(axis)},
+                       {"range", interval_json(range)},
+                       {"label", printable(label)},
+                       {"tone", tone_name(tone)}});
+  return {{"x", axis_json(plot.x)},
+          {"y", axis_json(plot.y)},
+          {"series", array_of(plot.series, series_json)},
+          {"lines", lines},
+          {"bands", bands}};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -5,12 +5,12 @@
 
 #include "output/exports/document.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// Its name in the page's style sheet and script.
 std::string_view tone_name(Tone tone);
 
 /// What page/plots.js draws. A point that is not finite is left out.
-std::string plot_json(const Plot& plot);
+Json plot_json(const Plot& plot);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -10,7 +10,7 @@
 #include "output/exports/run_exports.hpp"
 #include "output/run_wording.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 template <class T>
@@ -166,4 +166,4 @@ void add_conditions(Document& document, const JudgedRun& run) {
   document.blocks.emplace_back(facts_table(run));
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

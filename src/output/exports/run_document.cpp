@@ -9,7 +9,7 @@
 #include "output/exports/timeline_block.hpp"
 #include "output/run_wording.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t most_callouts = 4;
@@ -152,4 +152,4 @@ Document run_document(const JudgedRun& run) {
   return document;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

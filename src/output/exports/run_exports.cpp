@@ -8,8 +8,9 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "output/exports/escape.hpp"
+#include "output/run_summary.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t most_runs_in_detail = 50;
@@ -77,10 +78,11 @@ TestReport junit_of_several(std::span<const JudgedRun> runs, std::span<const Con
 
 }  // namespace
 
-Detail detail_for(const Options& options) { return options.exports.html ? page_detail : sparkline_detail; }
+Detail detail_for(const OutputFiles& files) { return files.html ? page_detail : sparkline_detail; }
 
 Contents contents_of(const JudgedRun& run) {
-  return {.document = [&run] { return run_document(run); },
+  return {.summary = text_of([&run] { return summary_json(run.summary); }),
+          .document = [&run] { return run_document(run); },
           .junit = [&run] { return run_junit(run.summary); },
           .csv = [&run](Sink& sink) { return write_samples_csv({&run, 1}, sink); },
           .trace = [&run](Sink& sink) { return write_trace({&run, 1}, sink); }};
@@ -93,4 +95,4 @@ Contents contents_of_several(std::span<const JudgedRun> runs, const std::vector<
           .trace = [runs](Sink& sink) { return write_trace(runs, sink); }};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -8,7 +8,7 @@
 
 // What is exported of runs.
 
-namespace gputare::exports {
+namespace gputare::output {
 
 struct JudgedRun {
   Summary summary;
@@ -16,7 +16,7 @@ struct JudgedRun {
 };
 
 /// As much as these exports draw.
-Detail detail_for(const Options& options);
+Detail detail_for(const OutputFiles& files);
 
 /// It refers to `run`.
 Contents contents_of(const JudgedRun& run);
@@ -35,4 +35,4 @@ TestReport run_junit(const Summary& summary);
 Result<> write_samples_csv(std::span<const JudgedRun> runs, Sink& sink);
 Result<> write_trace(std::span<const JudgedRun> runs, Sink& sink);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -6,7 +6,7 @@
 #include "output/exports/run_exports.hpp"
 #include "output/run_wording.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 /// The first that is no note decides, since the gravest come first.
@@ -76,4 +76,4 @@ TestReport run_junit(const Summary& summary) {
   return {"gputare run", command_length(summary), {std::move(suite)}};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

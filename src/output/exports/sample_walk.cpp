@@ -8,7 +8,7 @@
 #include "record/codec/reader.hpp"
 #include "record/model/sample_window.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 class SampleWalk {
@@ -71,4 +71,4 @@ Result<> walk_samples(const Summary& summary, const Timeline::Source& source,
   return source.replay ? source.replay(observe) : read_record(source.record, observe);
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

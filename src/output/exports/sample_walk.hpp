@@ -4,7 +4,7 @@
 
 #include "output/exports/run_exports.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 struct WalkedSample {
   const GpuSummary& gpu;
@@ -24,4 +24,4 @@ Summary summary_to_walk(const JudgedRun& run);
 Result<> walk_samples(const Summary& summary, const Timeline::Source& source,
                       const std::function<void(const WalkedSample&)>& visit);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

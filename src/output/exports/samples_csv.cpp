@@ -11,7 +11,7 @@
 // InferenceX's script takes the first heading with "time" in it, the first with "power", and one named "gpu".
 // So those come first.
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 std::vector<const TelemetryField*> csv_fields(bool with_profiling) {
@@ -106,4 +106,4 @@ Result<> write_samples_csv(std::span<const JudgedRun> runs, Sink& sink) {
   return {};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t sink_buffer_size = std::size_t{1} << 16U;
@@ -58,4 +58,4 @@ Result<> produce_file(const Path& file, const Producer& produce) {
   return produced ? produce_in_place(file, produce) : produced;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -8,7 +8,7 @@
 #include "base/os/files.hpp"
 #include "base/result.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 /// Takes a file's text piece by piece, in flat memory. After an error it drops what it is given.
 class Sink {
@@ -30,4 +30,4 @@ using Producer = std::function<Result<>(Sink&)>;
 /// The file is replaced only once all is written, where the file and its folder allow that.
 Result<> produce_file(const Path& file, const Producer& produce);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -7,13 +7,14 @@
 #include <tuple>
 
 #include "base/node_list.hpp"
+#include "base/text.hpp"
 #include "output/exports/escape.hpp"
-#include "output/exports/json_writing.hpp"
 #include "output/exports/plot_json.hpp"
+#include "output/json.hpp"
 #include "output/run_wording.hpp"
 #include "output/sparklines.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 constexpr std::size_t most_findings_of_a_gpu = 6;
@@ -62,89 +63,90 @@ std::vector<DrawnGpu> gpus_to_draw(const Summary& summary, const Timeline& timel
 
 /// Two numbers a row, in steps of the last decimal: the lowest as a change from the row before, then the
 /// highest's distance from it. A row with no value has a null and no distance.
-void append_channel(std::string& json, const GpuTimeline& gpu, std::size_t channel) {
+Json channel_values(const GpuTimeline& gpu, std::size_t channel) {
   const double steps = std::pow(10, channels.at(channel).decimals);
   long long previous = 0;
-  const char* separator = "";
-  json += '[';
+  Json values = Json::array();
   for (const Bucket& bucket : gpu.buckets) {
     if (bucket.is_empty()) continue;
-    json += std::exchange(separator, ",");
     const Extent extent = bucket.extents.at(channel);
     if (extent.is_empty()) {
-      json += "null";
+      values.push_back(nullptr);
       continue;
     }
     const long long low = std::llround(extent.low * steps);
-    fmt::format_to(std::back_inserter(json), "{},{}", low - std::exchange(previous, low),
-                   std::llround(extent.high * steps) - low);
+    values.push_back(low - std::exchange(previous, low));
+    values.push_back(std::llround(extent.high * steps) - low);
   }
-  json += ']';
+  return values;
 }
 
-/// A row for each bucket that is not empty: `steps` counts the buckets since the last, and `gaps` has a bit
-/// for each channel.
-void append_rows(std::string& json, const GpuTimeline& gpu) {
-  std::size_t previous = 0;
-  const std::string steps = json_array(gpu.buckets, [&](const Bucket& bucket) {
-    const auto at = static_cast<std::size_t>(&bucket - gpu.buckets.data());
-    return bucket.is_empty() ? "" : fmt::to_string(at - std::exchange(previous, at));
-  });
-  const std::string gaps = json_array(gpu.buckets, [](const Bucket& bucket) {
-    return bucket.is_empty() ? "" : fmt::to_string(bucket.gaps.to_ulong());
-  });
-  json += fmt::format(R"("start":{:.6f},"width":{},"steps":{},"gaps":{},"values":[)", gpu.start.count(),
-                      json_number(gpu.width.count()), steps, gaps);
-  for (std::size_t channel = 0; channel < channels.size(); ++channel) {
-    if (channel > 0) json += ',';
-    append_channel(json, gpu, channel);
+/// Each bucket that is not empty is a row. `steps` counts the buckets since the last row, and `gaps` has a
+/// bit for each channel.
+Json rows_json(const GpuTimeline& gpu) {
+  Json steps = Json::array();
+  Json gaps = Json::array();
+  for (std::size_t at = 0, previous = 0; at < gpu.buckets.size(); ++at) {
+    if (gpu.buckets[at].is_empty()) continue;
+    steps.push_back(at - std::exchange(previous, at));
+    gaps.push_back(gpu.buckets[at].gaps.to_ulong());
   }
-  json += ']';
+  Json values = Json::array();
+  for (std::size_t channel = 0; channel < channels.size(); ++channel)
+    values.push_back(channel_values(gpu, channel));
+  return {{"start", number(gpu.start.count())},
+          {"width", gpu.width.count()},
+          {"steps", steps},
+          {"gaps", gaps},
+          {"values", values}};
 }
 
-std::string finding_json(const Finding* finding) {
-  return fmt::format(R"({{"rule":"{}","tone":"{}","from":{:.3f},"to":{:.3f},"text":{}}})",
-                     name_of(finding->rule), tone_name(tone_of(finding->effect)), finding->start.count(),
-                     finding->end.count(), json_text(shortened(finding->message, longest_label)));
+Json label_json(std::string_view text) { return printable(shortened(text, longest_label)); }
+
+Json finding_json(const Finding* finding) {
+  return {{"rule", name_of(finding->rule)},
+          {"tone", tone_name(tone_of(finding->effect))},
+          {"from", number(finding->start.count(), 3)},
+          {"to", number(finding->end.count(), 3)},
+          {"text", label_json(finding->message)}};
 }
 
-void append_gpu(std::string& json, const DrawnGpu& gpu, const Places& places) {
+Json gpu_json(const DrawnGpu& gpu, const Places& places) {
   const GpuTimeline& lane = *gpu.timeline;
-  const std::string lock =
-      gpu.judged != nullptr && gpu.judged->lock ? json_number(gpu.judged->lock->value) : "null";
-  json += fmt::format(R"({{"label":{},"model":{},"uuid":{},"judged":{},"lock":{},"findings":{},)",
-                      json_text(gpu_label(places, lane.node, lane.uuid)),
-                      json_text(shortened(gpu.info->name, longest_label)), json_text(lane.uuid),
-                      gpu.judged != nullptr, lock, json_array(gpu.findings, finding_json));
-  append_rows(json, lane);
-  json += '}';
+  Json json{{"label", gpu_label(places, lane.node, lane.uuid)},
+            {"model", label_json(gpu.info->name)},
+            {"uuid", printable(lane.uuid)},
+            {"judged", gpu.judged != nullptr},
+            {"lock", gpu.judged != nullptr ? number_or_null(gpu.judged->lock) : Json()},
+            {"findings", array_of(gpu.findings, finding_json)}};
+  json.add(rows_json(lane));
+  return json;
 }
 
 /// Past `most`, those with the least time between them are drawn as one.
-std::string stretches_json(std::span<const Stretch> stretches, std::size_t most, Seconds length) {
+Json stretches_json(std::span<const Stretch> stretches, std::size_t most, Seconds length) {
   const Seconds too_close = stretches.size() > most ? length / static_cast<double>(most) : -1s;
   std::vector<Stretch> drawn;
   for (const Stretch& stretch : stretches) {
     if (drawn.empty() || stretch.start - drawn.back().end > too_close) drawn.push_back(stretch);
     drawn.back().end = stretch.end;
   }
-  return json_array(drawn, [](const Stretch& stretch) {
-    return fmt::format("[{:.3f},{:.3f}]", stretch.start.count(), stretch.end.count());
+  return array_of(drawn, [](const Stretch& stretch) {
+    return std::vector{number(stretch.start.count(), 3), number(stretch.end.count(), 3)};
   });
 }
 
-std::string phases_json(const Summary& summary) {
+Json phases_json(const Summary& summary) {
   const auto phases = std::span{summary.phases}.first(std::min(summary.phases.size(), most_drawn_phases));
-  return json_array(phases, [&](const Phase& phase) {
-    return fmt::format(
-        R"({{"name":{},"stretches":{}}})", json_text(shortened(phase.name, longest_label)),
-        stretches_json(phase.stretches, most_drawn_stretches / phases.size(), command_length(summary)));
+  return array_of(phases, [&](const Phase& phase) -> Json {
+    return {{"name", label_json(phase.name)},
+            {"stretches",
+             stretches_json(phase.stretches, most_drawn_stretches / phases.size(), command_length(summary))}};
   });
 }
 
-std::string channel_json(const DrawnField& channel) {
-  return fmt::format(R"({{"name":"{}","unit":"{}","decimals":{}}})", channel.name, channel.unit,
-                     channel.decimals);
+Json channel_json(const DrawnField& channel) {
+  return {{"name", channel.name}, {"unit", channel.unit}, {"decimals", channel.decimals}};
 }
 
 }  // namespace
@@ -154,20 +156,16 @@ TimelineCharts timeline_block(const Summary& summary, const Timeline& timeline) 
   const Seconds length = command_length(summary);
   const std::vector<Stretch> whole(summary.duration ? 1 : 0, Stretch{0s, length});
   TimelineCharts charts;
-  charts.json = fmt::format(
-      R"({{"length":{},"channels":{},"judged":{},"phases":{},"gpus":[)", json_number(length.count()),
-      json_array(channels, channel_json),
-      stretches_json(summary.judged_part.empty() ? whole : summary.judged_part, most_drawn_stretches, length),
-      phases_json(summary));
-  const char* separator = "";
-  for (const DrawnGpu& gpu : gpus_to_draw(summary, timeline, places)) {
-    charts.json += std::exchange(separator, ",\n");
-    append_gpu(charts.json, gpu, places);
-  }
-  charts.json += "]}";
+  charts.json = {{"length", length.count()},
+                 {"channels", array_of(channels, channel_json)},
+                 {"judged", stretches_json(summary.judged_part.empty() ? whole : summary.judged_part,
+                                           most_drawn_stretches, length)},
+                 {"phases", phases_json(summary)},
+                 {"gpus", array_of(gpus_to_draw(summary, timeline, places),
+                                   [&](const DrawnGpu& gpu) { return gpu_json(gpu, places); })}};
   for (const auto& [label, text] : draw_sparklines(summary, timeline, Glyphs::blocks))
     charts.sparklines.push_back(fmt::format("{:<6} {}", label, text));
   return charts;
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

@@ -6,15 +6,15 @@
 
 #include "base/text.hpp"
 #include "output/exports/escape.hpp"
-#include "output/exports/json_writing.hpp"
 #include "output/exports/run_exports.hpp"
 #include "output/exports/sample_walk.hpp"
+#include "output/json.hpp"
 #include "output/run_wording.hpp"
 
 // Chrome's trace events. A run is a "process", and so is each of its GPUs. Slices of one "thread" must nest,
 // so each kind of slice, and each finding, has a thread of its own.
 
-namespace gputare::exports {
+namespace gputare::output {
 namespace {
 
 struct Track {
@@ -27,37 +27,51 @@ class TraceWriter {
   explicit TraceWriter(Sink& sink) : sink_(sink) {}
 
   int add_process(const std::string& name) {
-    write(fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})", ++last_id_,
-                      json_text(name)));
+    write({{"ph", "M"},
+           {"name", "process_name"},
+           {"pid", ++last_id_},
+           {"args", Json{{"name", printable(name)}}}});
     return last_id_;
   }
 
   Track add_track(int process, std::string_view name) {
-    write(fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})", process,
-                      ++last_id_, json_text(name)));
+    write({{"ph", "M"},
+           {"name", "thread_name"},
+           {"pid", process},
+           {"tid", ++last_id_},
+           {"args", Json{{"name", printable(name)}}}});
     return {process, last_id_};
   }
 
   /// Each end is rounded by itself, so that slices that touch never overlap.
   void add_slice(Track track, std::string_view name, Seconds start, Seconds end,
-                 std::string_view arguments = "") {
-    write(fmt::format(
-        R"({{"ph":"X","name":{},"cat":"gputare","pid":{},"tid":{},"ts":{:.0f},"dur":{:.0f},"args":{{{}}}}})",
-        json_text(name), track.process, track.thread, microseconds(start),
-        std::max(0.0, microseconds(end) - microseconds(start)), arguments));
+                 const Json& arguments = Json::object()) {
+    write({{"ph", "X"},
+           {"name", printable(name)},
+           {"cat", "gputare"},
+           {"pid", track.process},
+           {"tid", track.thread},
+           {"ts", microseconds(start)},
+           {"dur", std::max(0LL, microseconds(end) - microseconds(start))},
+           {"args", arguments}});
   }
 
   void add_value(int process, std::string_view name, std::string_view unit, Seconds at, double value) {
-    write(fmt::format(R"({{"ph":"C","name":"{}","pid":{},"ts":{:.0f},"args":{{"{}":{}}}}})", name, process,
-                      microseconds(at), unit, json_number(value)));
+    write({{"ph", "C"},
+           {"name", name},
+           {"pid", process},
+           {"ts", microseconds(at)},
+           {"args", Json{{unit, number(value, 12)}}}});
   }
 
  private:
-  static double microseconds(Seconds time) { return std::round(std::clamp(time.count(), 0.0, 1e9) * 1e6); }
+  static long long microseconds(Seconds time) {
+    return std::llround(std::clamp(time.count(), 0.0, 1e9) * 1e6);
+  }
 
-  void write(const std::string& event) {
+  void write(const Json& event) {
     sink_.write(std::exchange(separator_, ",\n"));
-    sink_.write(event);
+    sink_.write(event.text());
   }
 
   Sink& sink_;
@@ -130,10 +144,10 @@ class GpuTrace {
 };
 
 void trace_command(TraceWriter& writer, int process, const Summary& summary, Seconds origin) {
-  writer.add_slice(writer.add_track(process, "command"), shortened(shell_words(summary.command), 200), origin,
-                   origin + command_length(summary),
-                   fmt::format(R"("verdict":"{}","simulated":{})",
-                               summary.verdict ? name_of(*summary.verdict) : "none", summary.simulated));
+  writer.add_slice(
+      writer.add_track(process, "command"), shortened(shell_words(summary.command), 200), origin,
+      origin + command_length(summary),
+      {{"verdict", summary.verdict ? name_of(*summary.verdict) : "none"}, {"simulated", summary.simulated}});
   if (!summary.judged_part.empty()) {
     const Track track = writer.add_track(process, "judged part");
     for (const auto& [start, end] : summary.judged_part)
@@ -177,7 +191,7 @@ Result<> trace_run(TraceWriter& writer, const JudgedRun& run, Seconds epoch) {
     writer.add_slice(
         writer.add_track(gpu == gpus.end() ? process : gpu->second.process(), name_of(finding.effect)),
         name_of(finding.rule), from + finding.start, from + finding.end,
-        fmt::format(R"("message":{},"node":{})", json_text(finding.message), json_text(finding.node)));
+        {{"message", printable(finding.message)}, {"node", printable(finding.node)}});
   }
   return {};
 }
@@ -195,8 +209,8 @@ Result<> write_trace(std::span<const JudgedRun> runs, Sink& sink) {
   TraceWriter writer{sink};
   for (const JudgedRun& run : runs)
     if (auto traced = trace_run(writer, run, epoch); !traced) return traced;
-  sink.write(fmt::format("\n],\"otherData\":{{\"start_unix_seconds\":{}}}}}\n", json_number(epoch.count())));
+  sink.write("\n],\"otherData\":" + Json{{"start_unix_seconds", number(epoch.count())}}.text() + "}\n");
   return {};
 }
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

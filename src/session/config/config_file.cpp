@@ -9,7 +9,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "session/config/repeats.hpp"
+#include "session/config/option.hpp"
 
 namespace gputare {
 namespace {
@@ -73,8 +73,9 @@ Result<> set_threshold(Thresholds& thresholds, std::string_view key, std::string
   return outcome ? *outcome : fail("no threshold has that name", "choose one of " + join(keys, ", "));
 }
 
-Result<> set_option(Options& options, const Path& folder, std::string_view key, const toml::node& value) {
-  const Option* const option = find_option(normal_name(key));
+Result<> set_option(OptionTable table, Options& options, const Path& folder, std::string_view key,
+                    const toml::node& value) {
+  const Option* const option = find_option(table, normal_name(key));
   if (option == nullptr)
     return fail("unknown key",
                 "keys are the flags of gputare run --help without their dashes, or the tables [rules], "
@@ -83,12 +84,12 @@ Result<> set_option(Options& options, const Path& folder, std::string_view key, 
   if (!texts) return fail(texts.error());
   if (option->kind != Option::Kind::repeated && option->kind != Option::Kind::several)
     *texts = {join(*texts, ",")};
-  std::vector<Flags::Use> items;
+  std::vector<FlagUse> items;
   items.reserve(texts->size());
   for (std::string& text : *texts) items.push_back({option, std::move(text)});
   auto uses = combine_repeats(items);
   if (!uses) return fail(uses.error());
-  for (Flags::Use& use : *uses) {
+  for (FlagUse& use : *uses) {
     std::string& text = use.value;
     if (option->kind == Option::Kind::path && !text.empty()) text = folder / text;
     if (auto applied = option->apply(options, text); !applied) return applied;
@@ -97,36 +98,40 @@ Result<> set_option(Options& options, const Path& folder, std::string_view key, 
 }
 
 // A line that is added at the end of a file falls into its last table.
-Result<> refuse_top_level_key(std::string_view key) {
-  if (find_option(normal_name(key)) == nullptr) return {};
+Result<> refuse_top_level_key(OptionTable table, std::string_view key) {
+  if (find_option(table, normal_name(key)) == nullptr) return {};
   return fail("it does not belong in this table", "move it to the top of the file, above the first [table]");
 }
 
-Result<> expect_key_among(std::string_view key, const std::vector<std::string>& keys) {
+Result<> expect_key_among(OptionTable table, std::string_view key, const std::vector<std::string>& keys) {
   if (std::ranges::count(keys, normal_name(key)) > 0) return {};
-  if (auto placed = refuse_top_level_key(key); !placed) return placed;
+  if (auto placed = refuse_top_level_key(table, key); !placed) return placed;
   return fail("unknown key", "the keys of this table are " + join(keys, ", "));
 }
 
-Result<> set_baseline(Options& options, std::string_view key, const toml::node& value) {
+Result<> set_baseline(OptionTable table, Options& options, std::string_view key, const toml::node& value) {
   std::vector<std::string> keys;
   for (const auto& [kind, name] : names(SettingKind{})) keys.emplace_back(name);
-  Options as_flags{.settings = options.baseline};
-  return expect_key_among(key, keys).and_then([&] { return set_option(as_flags, {}, key, value); }).map([&] {
-    options.baseline = as_flags.settings;
-  });
+  Options as_flags;
+  as_flags.settings = options.baseline;
+  return expect_key_among(table, key, keys)
+      .and_then([&] { return set_option(table, as_flags, {}, key, value); })
+      .map([&] { options.baseline = as_flags.settings; });
 }
 
-Result<> set_daemon_rule(Options& options, std::string_view key, const toml::node& value) {
+Result<> set_daemon_rule(OptionTable table, Options& options, std::string_view key, const toml::node& value) {
   std::vector<std::string> keys;
-  for (const auto& option : option_table())
-    if (option.commands == command::daemon) keys.emplace_back(option.name);
-  return expect_key_among(key, keys).and_then([&] { return set_option(options, {}, key, value); });
+  for (const auto& option : table)
+    if (option.group == "The daemon") keys.emplace_back(option.name);
+  return expect_key_among(table, key, keys).and_then([&] {
+    return set_option(table, options, {}, key, value);
+  });
 }
 
 class Applier {
  public:
-  Applier(const Path& file, Options& options) : file_(file), options_(options) {}
+  Applier(OptionTable known, const Path& file, Options& options)
+      : known_(known), file_(file), options_(options) {}
 
   Result<> apply(const toml::table& document) {
     return for_each(document, [&](const toml::key& key, const toml::node& value) -> Result<> {
@@ -135,13 +140,14 @@ class Applier {
       if (table != nullptr && (name == "baseline" || name == "daemon")) {
         const auto set = name == "baseline" ? set_baseline : set_daemon_rule;
         return for_each(*table, [&](const toml::key& inner, const toml::node& item) {
-          return locate(inner, set(options_, inner.str(), item));
+          return locate(inner, set(known_, options_, inner.str(), item));
         });
       }
       if (table == nullptr || (name != "rules" && name != "thresholds"))
-        return locate(key, set_option(options_, file_.parent_path(), key.str(), value));
+        return locate(key, set_option(known_, options_, file_.parent_path(), key.str(), value));
       return for_each(*table, [&](const toml::key& inner, const toml::node& item) {
-        if (const auto placed = refuse_top_level_key(inner.str()); !placed) return locate(inner, placed);
+        if (const auto placed = refuse_top_level_key(known_, inner.str()); !placed)
+          return locate(inner, placed);
         return locate(inner, scalar_text(item).and_then([&](const std::string& text) {
           return name == "rules" ? set_rule(options_.policy, inner.str(), text)
                                  : set_threshold(options_.policy.thresholds, inner.str(), text);
@@ -171,15 +177,16 @@ class Applier {
                 outcome.error().next_step);
   }
 
+  OptionTable known_;
   const Path& file_;
   Options& options_;
 };
 
 }  // namespace
 
-Result<> apply_config_file(const Path& file, Options& options) {
+Result<> apply_config_file(OptionTable table, const Path& file, Options& options) {
   return read_config_file(file).and_then(
-      [&](const std::string& text) { return apply_config_text(file, text, options); });
+      [&](const std::string& text) { return apply_config_text(table, file, text, options); });
 }
 
 Result<std::string> read_config_file(const Path& file) {
@@ -193,12 +200,12 @@ Result<std::string> read_config_file(const Path& file) {
   return *text;
 }
 
-Result<> apply_config_text(const Path& file, std::string_view text, Options& options) {
+Result<> apply_config_text(OptionTable table, const Path& file, std::string_view text, Options& options) {
   if (std::ranges::count(text, '.') > most_dots)
     return fail(fmt::format("{} has over {} dots, so its keys may nest too deep", file.native(), most_dots),
                 "check that it is the right file");
   try {
-    return Applier{file, options}.apply(toml::parse(text));
+    return Applier{table, file, options}.apply(toml::parse(text));
   } catch (const toml::parse_error& error) {
     return fail(fmt::format("{}, line {}: {}", file.native(), error.source().begin.line, error.description()),
                 "it is TOML, where a value with a unit needs quotes: wait-timeout = \"5m\"");

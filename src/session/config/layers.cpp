@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/os/user.hpp"
+#include "output/console.hpp"
 #include "session/config/config_file.hpp"
 
 namespace gputare {
@@ -24,7 +25,15 @@ Result<> apply(const Option& option, std::string_view origin, const std::string&
 
 }  // namespace
 
+std::optional<std::string> Flags::value_of(std::string_view name) const {
+  std::optional<std::string> last;
+  for (const auto& [option, value] : uses)
+    if (option->name == name) last = value;
+  return last;
+}
+
 std::optional<Path> users_config(const Flags& flags) {
+  if (flags.table.empty()) return std::nullopt;
   return flags.config ? flags.config : std::optional<Path>{non_empty_variable("GPUTARE_CONFIG")};
 }
 
@@ -34,11 +43,12 @@ Result<> apply_user_layers(const Flags& flags, Options& options) {
   Result<> outcome;
   if (file) {
     const auto text = flags.config_text ? *flags.config_text : read_config_file(*file);
-    outcome = text.and_then([&](const std::string& read) { return apply_config_text(*file, read, options); });
+    outcome = text.and_then(
+        [&](const std::string& read) { return apply_config_text(flags.table, *file, read, options); });
     typed = {file->native(), text.value_or("")};
   }
   for (const auto& [option, value] : flags.uses) typed.flags.push_back({std::string{option->name}, value});
-  for (const auto& option : option_table())
+  for (const auto& option : flags.table)
     if (const auto value = non_empty_variable(option.variable); value && outcome)
       outcome = apply(option, option.variable, *value, options);
   for (const auto& [option, value] : flags.uses)
@@ -46,48 +56,47 @@ Result<> apply_user_layers(const Flags& flags, Options& options) {
   return outcome;
 }
 
-Flags flags_for_a_node(const TypedOptions& typed) {
-  Flags flags;
-  if (typed.config_file) flags = {*typed.config_file, typed.config_text};
+Flags flags_for_a_node(OptionTable table, const TypedOptions& typed) {
+  Flags flags{table};
+  if (typed.config_file) flags = {table, *typed.config_file, typed.config_text};
   const auto use = [&](std::string_view name, const std::string& value) {
-    if (const Option* const option = find_option(name)) flags.uses.push_back({option, value});
+    if (const Option* const option = find_option(table, name)) flags.uses.push_back({option, value});
   };
   for (const auto& [name, value] : typed.flags) use(name, value);
   use("slurm", "false");
   return flags;
 }
 
-Options salvage_options(const Flags& flags) {
-  Options options;
-  std::ignore = apply_config_file(site_config, options);
+void apply_sound_settings(const Flags& flags, Options& options) {
+  options.policy.uid = benchmark_uid();
+  std::ignore = apply_config_file(flags.table, site_config, options);
   if (const auto file = users_config(flags))
-    std::ignore = flags.config_text ? apply_config_text(*file, *flags.config_text, options)
-                                    : apply_config_file(*file, options);
-  for (const auto& option : option_table())
+    std::ignore = flags.config_text ? apply_config_text(flags.table, *file, *flags.config_text, options)
+                                    : apply_config_file(flags.table, *file, options);
+  for (const auto& option : flags.table)
     if (const auto value = non_empty_variable(option.variable)) std::ignore = option.apply(options, *value);
   for (const auto& [option, value] : flags.uses) std::ignore = option->apply(options, value);
-  return options;
 }
 
-Result<Options> resolve_options(const Flags& flags) {
-  Options options;
+Result<> apply_all_layers(const Flags& flags, Options& options) {
   options.policy.uid = benchmark_uid();
-  const auto site = file_exists(site_config) ? apply_config_file(site_config, options) : Result<>{};
-  return site.and_then([&] { return apply_user_layers(flags, options); }).map([&] { return options; });
+  const auto site =
+      file_exists(site_config) ? apply_config_file(flags.table, site_config, options) : Result<>{};
+  return site.and_then([&] { return apply_user_layers(flags, options); });
 }
 
-Result<SalvagedOptions> resolve_despite_config(const Flags& flags) {
+Result<bool> apply_despite_config(const Flags& flags, Options& options) {
   const auto whole = resolve_options(flags);
-  if (whole) return SalvagedOptions{*whole};
+  if (whole) return (options = *whole, false);
   Options as_typed;
   for (const auto& [option, value] : flags.uses)
     if (const auto applied = apply(*option, fmt::format("--{}", option->name), value, as_typed); !applied)
       return fail(applied.error());
-  SalvagedOptions salvaged{salvage_options(flags), whole.error()};
-  salvaged.mistake->what = "going on without what cannot be read: " + whole.error().what;
+  warn({"going on without what cannot be read: " + whole.error().what, whole.error().next_step});
+  apply_sound_settings(flags, options);
   std::ignore = apply_user_layers(flags, as_typed);
-  salvaged.options.typed = std::move(as_typed.typed);
-  return salvaged;
+  options.typed = std::move(as_typed.typed);
+  return true;
 }
 
 }  // namespace gputare

@@ -4,21 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "session/config/options.hpp"
+#include "session/config/option.hpp"
 
 namespace gputare {
 
-/// What was typed on the command line.
+/// What was typed on the command line. `Flags{}` stands for a user who gives nothing, not even a config file.
 struct Flags {
-  struct Use {
-    const Option* option;
-    std::string value;
-  };
-
+  OptionTable table;
   std::optional<Path> config;
-  /// That file's text, where it was read on another node.
+  /// The config file's text, where it was read on another node.
   std::optional<std::string> config_text;
-  std::vector<Use> uses;
+  std::vector<FlagUse> uses;
+
+  /// What was given for a flag. For a flag that can be repeated, this is the last value.
+  [[nodiscard]] std::optional<std::string> value_of(std::string_view name) const;
 };
 
 inline constexpr const char* site_config = "/etc/gputare/config.toml";
@@ -27,25 +26,33 @@ inline constexpr const char* site_config = "/etc/gputare/config.toml";
 std::optional<Path> users_config(const Flags& flags);
 
 /// What the user gave to the supervisor of a Slurm job, as it applies on one of the nodes.
-Flags flags_for_a_node(const TypedOptions& typed);
+Flags flags_for_a_node(OptionTable table, const TypedOptions& typed);
 
 /// Applies, each over the last: the user's config file, the environment, the flags.
 Result<> apply_user_layers(const Flags& flags, Options& options);
 
-/// The defaults, the site's config file, then the user's layers.
-Result<Options> resolve_options(const Flags& flags);
+/// Applies the site's config file, and then the user's layers.
+Result<> apply_all_layers(const Flags& flags, Options& options);
 
-/// The same, less whatever is wrong, for a command that must go on.
-Options salvage_options(const Flags& flags);
+/// Applies as much of that as is sound, for a command that must go on.
+void apply_sound_settings(const Flags& flags, Options& options);
 
-struct SalvagedOptions {
-  Options options;
-  /// What was wrong in a config file, as a warning.
-  std::optional<Error> mistake;
-};
+/// For the commands that put settings back, which a mistake in a config file must not stop. It warns of such
+/// a mistake, and tells whether there was one. A wrong flag is still an error: without its --gpus, a restore
+/// would reach further than was meant.
+Result<bool> apply_despite_config(const Flags& flags, Options& options);
 
-/// For the commands that put settings back, which a mistake in a config file must not stop. A wrong flag is
-/// still an error: without its --gpus, a restore would reach further than was meant.
-Result<SalvagedOptions> resolve_despite_config(const Flags& flags);
+template <class Own = Options>
+Result<Own> resolve_options(const Flags& flags) {
+  Own options;
+  return apply_all_layers(flags, options).map([&] { return options; });
+}
+
+template <class Own = Options>
+Own salvage_options(const Flags& flags) {
+  Own options;
+  apply_sound_settings(flags, options);
+  return options;
+}
 
 }  // namespace gputare

@@ -26,8 +26,8 @@ void note_siblings(RunStarted& header, const Options& options) {
   header.sibling_count = tasks;
   header.sibling_rank = parse_integer<int>(slurm_variable("SLURM_PROCID"));
   auto& paths = header.sibling_outputs.emplace();
-  for (const exports::Output& output : exports::results_of(options))
-    if (output.file) paths.push_back(exports::resolved(*output.file));
+  for (const output::Output& output : output::results_of(options))
+    if (output.file) paths.push_back(output::resolved(*output.file));
 }
 
 std::vector<Error> job_warnings() {

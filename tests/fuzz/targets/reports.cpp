@@ -102,14 +102,14 @@ void check_csv(std::string_view text) {
   }
 }
 
-std::string produced_by(const exports::Producer& produce) {
+std::string produced_by(const output::Producer& produce) {
   const Path file = scratch_folder() / "export";
-  require(exports::produce_file(file, produce).has_value(), "a record that was judged can be exported");
+  require(output::produce_file(file, produce).has_value(), "a record that was judged can be exported");
   return read_file(file, std::size_t{1} << 28U).value_or("");
 }
 
-void check_exports(const exports::Contents& contents) {
-  const exports::Document document = contents.document();
+void check_exports(const output::Contents& contents) {
+  const output::Document document = contents.document();
   check_page(to_html(document));
   check_markdown(to_markdown(document));
   check_markup(to_junit(contents.junit()));
@@ -125,7 +125,7 @@ void check_stretches(const std::vector<Stretch>& stretches) {
   }
 }
 
-void check_judged_run(const exports::JudgedRun& run) {
+void check_judged_run(const output::JudgedRun& run) {
   const Summary& summary = run.summary;
   check_stretches(summary.judged_part);
   for (const Phase& phase : summary.phases) check_stretches(phase.stretches);
@@ -137,7 +137,7 @@ void check_judged_run(const exports::JudgedRun& run) {
   check_exports(contents_of(run));
 }
 
-void check_validation(const validate::Validation& validation, const exports::JudgedRun& run) {
+void check_validation(const validate::Validation& validation, const output::JudgedRun& run) {
   using validate::CheckResult;
   for (const validate::FieldCheck& check : validation.checks) {
     require(check.result != CheckResult::failed || !check.reason.what.empty(), "a failure says why");
@@ -162,7 +162,7 @@ void check_report(std::string_view text) {
         stored.observe(event);
       });
   if (!summary) return;
-  const exports::JudgedRun run{std::move(*summary), std::move(fold).finish(record)};
+  const output::JudgedRun run{std::move(*summary), std::move(fold).finish(record)};
   if (const auto validation = stored.finish()) {
     check_validation(*validation, run);
   } else {

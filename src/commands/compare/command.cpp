@@ -1,0 +1,152 @@
+#include "commands/compare/command.hpp"
+
+#include <fmt/format.h>
+
+#include "base/os/user.hpp"
+#include "base/secrets.hpp"
+#include "base/text.hpp"
+#include "commands/compare/analysis.hpp"
+#include "commands/compare/output.hpp"
+#include "commands/compare/rounds.hpp"
+#include "commands/compare/stored_sides.hpp"
+#include "commands/experiment/index.hpp"
+#include "commands/subcommand.hpp"
+#include "output/console.hpp"
+#include "session/workload/metric_watch.hpp"
+
+namespace gputare {
+namespace {
+
+Result<> append_path(std::vector<Path>& paths, Text text) {
+  return parse_text(text).map([&](const std::string& path) { paths.emplace_back(path); });
+}
+
+std::vector<Option> comparison_flags() {
+  // clang-format off
+  return {
+    {"threshold", "PERCENT", experiment_group, "The smallest difference that matters to a comparison (default: 2%)",
+     [](CompareOptions& o, Text t) { return store(o.threshold, parse_share(t)); }},
+    {"records", "RECORD...", experiment_group, "In place of commands: the stored runs that are the baseline, or their folder",
+     [](CompareOptions& o, Text t) { return append_path(o.records, t); }, Option::Kind::repeated},
+    {"against", "RECORD...", experiment_group, "The stored runs to hold against those",
+     [](CompareOptions& o, Text t) { return append_path(o.against, t); }, Option::Kind::repeated},
+    {"export-json", "FILE", experiment_group, "Write a comparison's times here, as hyperfine does",
+     [](CompareOptions& o, Text t) { return store(o.hyperfine_json, parse_text(t)); }, Option::Kind::path},
+  };
+  // clang-format on
+}
+
+constexpr std::size_t most_compared_commands = 100;
+
+/// Stored runs have their metrics already, so a --metric may be a bare name. Those are taken out of `flags`.
+std::vector<MetricSpec> take_metric_names(Flags& flags) {
+  std::vector<MetricSpec> names;
+  std::erase_if(flags.uses, [&](const FlagUse& use) {
+    const std::string text = lower_case(use.value);
+    if (use.option->name != "metric" || trim(text).empty() || text.find("regex:") != std::string::npos ||
+        text.find("json:") != std::string::npos)
+      return false;
+    names.push_back({.name = std::string{trim(use.value)}});
+    return true;
+  });
+  return names;
+}
+
+Result<> check_stored_sides(const Invocation& invocation, const CompareOptions& chosen) {
+  constexpr const char* usage = "write gputare compare --records OLD.jsonl... --against NEW.jsonl...";
+  if (chosen.records.empty() || chosen.against.empty())
+    return fail("--records and --against go together", usage);
+  if (!invocation.operands.empty()) return fail("commands cannot be compared with stored runs", usage);
+  for (const char* flag : {"runs", "warmup", "seed", "retries", "record", "lock-clocks", "gpus"})
+    if (invocation.flag(flag))
+      return fail(fmt::format("--{} is for commands that are run now, and --records are stored", flag),
+                  "leave it out");
+  return {};
+}
+
+Result<> check_compared_commands(const Invocation& invocation, const CompareOptions& options) {
+  const auto& lines = invocation.operands;
+  const auto example = fmt::format("quote each as one word, as in: {}", invocation.subcommand->example);
+  if (lines.size() < 2) return fail("compare takes two commands at least", example);
+  if (lines.size() > most_compared_commands)
+    return fail(fmt::format("compare takes {} commands at most", most_compared_commands), example);
+  for (const std::string& line : lines)
+    if (trim(line).empty() || line.starts_with('-'))
+      return fail(fmt::format("'{}' is not a command", masked_line(line)), example);
+  if (invocation.flag("whole-run")) return fail("--whole-run is for stored runs", "leave it out");
+  if (options.runs == 1) return fail("one run of each gives no interval", "give --runs 2 or more");
+  const int rounds = options.runs.value_or(comparing::default_runs) + options.warmup.value_or(0);
+  if (lines.size() * static_cast<std::size_t>(rounds) > most_runs_of_an_experiment)
+    return fail(fmt::format("that is over {} runs in all", most_runs_of_an_experiment), "give fewer --runs");
+  return check_metric_options(options);
+}
+
+CommandResult result_of(const comparing::Comparison& comparison, const CompareOptions& options,
+                        const output::OutputFiles& files) {
+  CommandResult result{.exit_code = comparison.exit_code,
+                       .as_json = options.json,
+                       .text = options.json ? "" : render_comparison(comparison, output_style()),
+                       .json = comparison_json(comparison)};
+  output::Contents contents = export_contents(comparison);
+  contents.summary = output::text_of([&] { return result.json; });
+  result.written = output::write_outputs(files, contents);
+  output::write_output({"--export-json", options.hyperfine_json},
+                       output::text_of([&] { return hyperfine_json(comparison); }), result.written);
+  add_halt(result, comparison.failure);
+  return result;
+}
+
+CommandResult failure_of_comparison(const Invocation& invocation, const Error& error) {
+  CompareOptions options;
+  options.json = invocation.wants_json();
+  return result_of(comparing::comparison_of_failure(error), options, {});
+}
+
+Result<CommandResult> compare_sides(const Invocation& invocation) {
+  Flags flags = invocation.flags;
+  const auto names = invocation.flag("records") || invocation.flag("against") ? take_metric_names(flags)
+                                                                              : std::vector<MetricSpec>{};
+  auto options = resolve_options<CompareOptions>(flags);
+  if (!options) return fail(options.error());
+  options->metrics.specs.insert(options->metrics.specs.end(), names.begin(), names.end());
+  open_files_as_sudo_user();
+  auto files = output_files(invocation, *options);
+  files.others = {{"--export-json", options->hyperfine_json}};
+  const bool is_stored = !options->records.empty() || !options->against.empty();
+  const auto usable =
+      (is_stored ? check_stored_sides(invocation, *options) : check_compared_commands(invocation, *options))
+          .and_then([&] { return output::prepare_outputs(files, comparing::kind); });
+  if (!usable) return fail(usable.error());
+  return result_of(is_stored ? comparing::compare_records(*options, flags)
+                             : comparing::compare_commands(invocation.operands, *options),
+                   *options, files);
+}
+
+std::vector<Option> compare_flags() {
+  auto flags = experiment_flags();
+  std::ranges::move(comparison_flags(), std::back_inserter(flags));
+  return flags;
+}
+
+}  // namespace
+
+CommandResult report_comparison(const Experiment& experiment, const CompareOptions& options,
+                                const output::OutputFiles& files) {
+  return result_of(comparing::compare_rounds(experiment, options), options, files);
+}
+
+Subcommand compare_command() {
+  return {.name = "compare",
+          .purpose = "Run commands in turns, and say how each differs from the first, and how surely",
+          .example = "gputare compare --lock-clocks base './bench --old' './bench --new'",
+          .operands = "'COMMAND A' 'COMMAND B'...",
+          .takes = Subcommand::Operands::words,
+          .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
+                           flag_set::exports, "retries whole-run"},
+          .own_flags = compare_flags(),
+          .execute = compare_sides,
+          .failure = failure_of_comparison,
+          .exports_as = "compare"};
+}
+
+}  // namespace gputare

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "session/config/options.hpp"
+
+namespace gputare {
+
+struct ListenAddress {
+  std::string host = "127.0.0.1";
+  /// dcgm-exporter's, so that scrape settings can stay. 0 takes any that is free.
+  int port = 9400;
+};
+
+struct MonitorOptions : Options {
+  std::optional<ListenAddress> listen;
+  std::optional<Path> textfile;
+  Seconds refresh = 2s;
+  bool dcgm_names = false;
+  bool once = false;
+};
+
+}  // namespace gputare

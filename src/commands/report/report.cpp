@@ -1,0 +1,214 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "base/text.hpp"
+#include "commands/experiment/stored.hpp"
+#include "commands/report/inputs.hpp"
+#include "commands/report/stored_runs.hpp"
+#include "commands/subcommand.hpp"
+#include "commands/sweep/command.hpp"
+#include "commands/validate/exports.hpp"
+#include "commands/validate/text.hpp"
+#include "commands/validate/validate.hpp"
+#include "output/console.hpp"
+#include "output/node_json.hpp"
+#include "output/run_summary.hpp"
+#include "record/codec/folders.hpp"
+#include "session/rejudge.hpp"
+
+namespace gputare {
+namespace {
+
+std::vector<Option> report_flags() {
+  // clang-format off
+  return {
+    {"columns", "LIST", "The run", "The columns of a log that has no header, by nvidia-smi's field names; - passes one over",
+     [](ReportOptions& o, Text t) { return store(o.columns, parse_text(t)); }},
+  };
+  // clang-format on
+}
+
+using output::JudgedRun;
+
+struct Judged {
+  std::vector<JudgedRun> runs;
+  /// By record, for those that gputare validate wrote.
+  std::map<std::string, validate::Validation> validations;
+  /// Why --record could not be written.
+  std::optional<Error> unsaved;
+};
+
+/// The records of sibling tasks become one run.
+Result<Judged> judge_records(const std::vector<Path>& records, const ReportInputs& inputs, const Flags& flags,
+                             Detail detail) {
+  Judged judged;
+  for (const Path& record : records) {
+    if (is_experiment(record))
+      return fail(fmt::format("{} is a comparison or a sweep", record.native()),
+                  "give it to gputare report alone");
+    validate::StoredValidation stored;
+    const auto input = inputs.open(record);
+    if (!input) return fail(input.error());
+    auto run = judge_with_timeline({record, input->read, input->can_be_read_again}, flags, ResultFiles::read,
+                                   detail.shared_by(records.size()),
+                                   [&](const Event& event) { stored.observe(event); });
+    if (!run) return fail(run.error());
+    if (const auto& copy = inputs.record()) {
+      judged.unsaved = error_of(save_as_record(input->read, *copy));
+      if (!judged.unsaved) run->summary.record = *copy;
+    }
+    if (auto validation = stored.finish()) judged.validations.emplace(record, std::move(*validation));
+    judged.runs.push_back(std::move(*run));
+  }
+  std::vector<const Summary*> all;
+  all.reserve(judged.runs.size());
+  for (const JudgedRun& run : judged.runs) all.push_back(&run.summary);
+  if (const auto named = check_metric_flags(flags, all); !named) return fail(named.error());
+  judged.runs = merge_sibling_runs(std::move(judged.runs));
+  return judged;
+}
+
+Result<Judged> judge_newest(const Path& newest, const ReportInputs& inputs, const Flags& flags,
+                            Detail detail) {
+  auto judged = judge_records(with_sibling_records(newest), inputs, flags, detail);
+  // The step's tasks may have made earlier runs too.
+  if (judged && judged->runs.size() > 1)
+    std::erase_if(judged->runs, [&](const JudgedRun& run) { return !is_of_record(run, newest); });
+  return judged;
+}
+
+int exit_code_of(const Summary& summary) {
+  // A run whose command never started has no verdict, and ends as it did then.
+  return summary.verdict || !summary.complete ? summary.verdict_exit_code : summary.exit_code;
+}
+
+struct Told {
+  std::string text;
+  int exit_code;
+  output::Contents contents;
+};
+
+Told tell_of(const JudgedRun& run, const Options& options) {
+  const Summary& summary = run.summary;
+  return {options.json ? summary_json(summary) : render_summary(summary, output_style(), run.timeline),
+          exit_code_of(summary), contents_of(run)};
+}
+
+Told tell_of(const validate::Validation& validation, const JudgedRun& run, const Options& options) {
+  const Summary& summary = run.summary;
+  std::string text = render_validation(validation, summary, output_style());
+  for (const Error& error : errors_of(validation, summary)) text += render_error(error, output_style());
+  return {options.json ? validation_json(validation, summary) : text,
+          validate::exit_code_of(validation, summary), validation_contents(validation, run)};
+}
+
+int graver(int a, int b) {
+  const auto rank = [](int code) {
+    return code == exit_code::ok             ? 0
+           : code == exit_code::inconclusive ? 1
+           : code == exit_code::contaminated ? 2
+                                             : 3;
+  };
+  return rank(b) > rank(a) ? b : a;
+}
+
+CommandResult report_runs(const Judged& judged, const Options& options, const output::OutputFiles& files) {
+  const auto& [runs, validations, unsaved] = judged;
+  int code = exit_code::ok;
+  std::vector<std::string> texts;
+  std::vector<output::Contents> each;
+  texts.reserve(runs.size());
+  each.reserve(runs.size());
+  for (const JudgedRun& run : runs) {
+    const auto validation = validations.find(run.summary.record);
+    Told told =
+        validation == validations.end() ? tell_of(run, options) : tell_of(validation->second, run, options);
+    code = graver(code, told.exit_code);
+    texts.push_back(std::move(told.text));
+    each.push_back(std::move(told.contents));
+  }
+  CommandResult result{.exit_code = code,
+                       .written = output::write_outputs(
+                           files, each.size() == 1 ? each.front() : contents_of_several(runs, each))};
+  if (unsaved) result.written.errors.insert(result.written.errors.begin(), *unsaved);
+  // Here the files are named with the result, on standard output.
+  const std::string wrote = written_text({std::exchange(result.written.files, {})}, {});
+  result.text = options.json && texts.size() > 1 ? reports_json(texts, code)
+                                                 : join(texts, "\n") + (options.json ? "" : wrote);
+  return result;
+}
+
+tl::unexpected<Error> export_json_needs_a_comparison() {
+  return fail("--export-json writes a comparison's times, and this is no comparison",
+              "for JSON of any result, add --json");
+}
+
+Result<CommandResult> report_experiment(const Invocation& invocation, const Path& folder) {
+  for (const char* const flag : {"gpus", "record"})
+    if (invocation.flag(flag))
+      return fail(fmt::format("--{} is not for a comparison or a sweep", flag), "leave it out");
+  if (invocation.flag("trace"))
+    return fail(fmt::format("--trace is of runs, and {} is a comparison or a sweep", folder.native()),
+                "name its records, as in gputare report FOLDER/*.jsonl --trace FILE");
+  const auto experiment = read_experiment(folder, invocation.flags);
+  if (!experiment) return fail(experiment.error());
+  const std::string& kind = experiment->plan.kind;
+  if (kind != "compare" && kind != "sweep")
+    return fail(fmt::format("{} is an experiment of an unknown kind, '{}'", folder.native(), kind),
+                "read it with the version of gputare that wrote it");
+  if (kind != "compare" && invocation.flag("export-json")) return export_json_needs_a_comparison();
+  CompareOptions options;
+  if (const auto applied = apply_stored_options(experiment->plan, invocation.flags, options); !applied)
+    return fail(applied.error());
+  const auto files = output_files(invocation, options);
+  return kind == "compare" ? report_comparison(*experiment, options, files)
+                           : report_sweep(*experiment, options, files);
+}
+
+Result<CommandResult> report_stored(const Invocation& invocation) {
+  const auto options = resolve_options<ReportOptions>(invocation.flags);
+  if (!options) return fail(options.error());
+  for (const char* const part : {"phase", "window", "from", "to"})
+    if (options->metrics.whole_run && invocation.flag("whole-run") && invocation.flag(part))
+      return fail(contradiction_between("--whole-run", fmt::format("--{}", part)));
+  std::vector<Path> records{invocation.operands.begin(), invocation.operands.end()};
+  const auto newest = records.empty() ? newest_record() : Result<Path>{};
+  // A script's standard input may be anything, so unless it is named it counts only where no record is meant.
+  if (records.empty() && (!newest || invocation.flag("columns") || invocation.flag("record")) &&
+      standard_input_has_data())
+    records.emplace_back(logs::standard_input);
+  const auto files = output_files(invocation, *options);
+  const auto inputs = ReportInputs::prepare(invocation, *options, records);
+  if (!inputs) return fail(inputs.error());
+  if (const auto usable = output::check_outputs(files); !usable) return fail(usable.error());
+  const bool means_newest = records.empty();
+  if (means_newest && !newest) return fail(newest.error());
+  if (means_newest) records.push_back(*newest);
+  if (records.size() == 1 && is_experiment(records.front()))
+    return report_experiment(invocation, records.front());
+  if (invocation.flag("export-json")) return export_json_needs_a_comparison();
+
+  const Detail detail = output::detail_for(files);
+  const auto judged = means_newest ? judge_newest(*newest, *inputs, invocation.flags, detail)
+                                   : judge_records(records, *inputs, invocation.flags, detail);
+  return judged.map([&](const Judged& all) { return report_runs(all, *options, files); });
+}
+
+}  // namespace
+
+Subcommand report_command() {
+  return {.name = "report",
+          .purpose = "Judge records, or logs of nvidia-smi, dcgmi and amd-smi (default: the newest record)",
+          .example = "gputare report --rule power-capped=contaminated",
+          .operands = "[RECORD|LOG|-]...",
+          .takes = Subcommand::Operands::words,
+          .shared_flags = {flag_set::verdict, flag_set::exports,
+                           "gpus interval record from to whole-run trace confidence threshold export-json"},
+          .own_flags = report_flags(),
+          .execute = report_stored};
+}
+
+}  // namespace gputare

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "output/exports/run_exports.hpp"
+#include "session/rejudge.hpp"
+
+namespace gputare {
+
+/// A stored record's summary and timeline, from one reading.
+Result<output::JudgedRun> judge_with_timeline(const RunInput& input, const Flags& flags, ResultFiles files,
+                                              Detail detail, const OnEvent& on_event = nullptr);
+
+/// The runs of one step's sibling tasks become one.
+std::vector<output::JudgedRun> merge_sibling_runs(std::vector<output::JudgedRun> runs);
+
+/// It is that record's run, or was merged from it.
+bool is_of_record(const output::JudgedRun& run, const Path& record);
+
+}  // namespace gputare

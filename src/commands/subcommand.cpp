@@ -1,0 +1,58 @@
+#include "commands/subcommand.hpp"
+
+#include <algorithm>
+
+#include "base/os/user.hpp"
+#include "base/text.hpp"
+#include "judge/metrics/spec.hpp"
+
+namespace gputare {
+namespace {
+
+output::Written export_refusal(const Invocation& invocation, const Error& error, const std::string& json) {
+  const Subcommand& subcommand = *invocation.subcommand;
+  open_files_as_sudo_user();
+  auto files = output_files(invocation, salvage_options(invocation.flags));
+  // With a flag's value forgotten, the word that it took may be the benchmark.
+  const bool lacks_operands = subcommand.takes != Subcommand::Operands::none && invocation.operands.empty();
+  for (const auto& [flag, member] : output::result_files) {
+    auto& file = files.*member;
+    if ((lacks_operands && flag != "--summary") || output::are_one_file(file, files.record) ||
+        !output::check_output({flag, file}, files))
+      file.reset();
+  }
+  auto contents = output::contents_of_error(subcommand.exports_as, error);
+  contents.summary = output::text_of([&] { return json; });
+  return {.errors = output::write_outputs(files, contents).errors};
+}
+
+}  // namespace
+
+bool Subcommand::takes_flag(std::string_view flag) const {
+  const auto lists_it = [&](std::string_view names) {
+    return std::ranges::count(split(names, ' '), flag) > 0;
+  };
+  return lists_it(flag_set::basic) || std::ranges::any_of(shared_flags, lists_it) ||
+         find_option(own_flags, flag) != nullptr;
+}
+
+output::OutputFiles output_files(const Invocation& invocation, const Options& options) {
+  output::OutputFiles files = options.files;
+  for (const auto& [flag, member] : output::result_files)
+    if (!invocation.subcommand->takes_flag(flag.substr(2))) (files.*member).reset();
+  files.record = options.record;
+  for (const MetricSpec& spec : options.metrics.specs) files.inputs.push_back({"--metric", spec.file});
+  if (const auto window = parse_window(options.policy.part.window.value_or("")))
+    files.inputs.push_back({"--window", window->file});
+  return files;
+}
+
+CommandResult refuse(const Invocation& invocation, const Error& error) {
+  const Subcommand* const subcommand = invocation.subcommand;
+  if (subcommand == nullptr || subcommand->failure == nullptr) return failure(error, invocation.wants_json());
+  CommandResult result = subcommand->failure(invocation, error);
+  if (!subcommand->exports_as.empty()) result.written = export_refusal(invocation, error, result.json);
+  return result;
+}
+
+}  // namespace gputare

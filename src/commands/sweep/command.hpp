@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "commands/experiment/command.hpp"
+
+namespace gputare {
+
+/// Each value is a `GpuSettings` with one setting, since a clock may also be `base` or `max`.
+struct SweepOptions : ExperimentOptions {
+  std::vector<GpuSettings> clocks;
+  /// --clocks auto
+  bool searches = false;
+  std::vector<GpuSettings> power_limits;
+};
+
+std::vector<Option> sweep_flags();
+
+/// `gputare report` of a stored sweep.
+CommandResult report_sweep(const Experiment& experiment, const ExperimentOptions& options,
+                           const output::OutputFiles& files);
+
+}  // namespace gputare
