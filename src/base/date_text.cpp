@@ -7,7 +7,7 @@
 namespace gputare {
 namespace {
 
-/// Takes the parts of a date off the front of a text. After one mistake the whole is wrong.
+/// Takes the parts of a date off the front of a text. One mismatch makes the whole date invalid.
 class DateCursor {
  public:
   explicit DateCursor(std::string_view text) : rest_(text) {}
@@ -26,7 +26,7 @@ class DateCursor {
     return value;
   }
 
-  /// What follows the hour.
+  /// Reads the part of a time that follows the hour.
   Seconds minutes_and_seconds() {
     require(skip(':'));
     const int minutes = number(2, 2, 59);
@@ -41,7 +41,7 @@ class DateCursor {
     return Seconds{minutes * 60 + seconds + fraction / scale};
   }
 
-  /// How far it is ahead of UTC. Nothing if no zone follows.
+  /// Reads the zone's offset from UTC. Returns nothing if no zone follows.
   std::optional<Seconds> zone() {
     skip(' ');
     if (rest_.empty()) return std::nullopt;

@@ -10,10 +10,10 @@
 namespace gputare {
 
 /// Reads dates with the year first, as nvidia-smi and ISO 8601 write them: 2026/08/03 20:44:32.836,
-/// 2026-08-03T20:44:32+02:00, 20260803 20:44 or 2026-08-03. One with no zone is in this host's.
+/// 2026-08-03T20:44:32+02:00, 20260803 20:44 or 2026-08-03. A date without a zone is in this host's zone.
 class DateReader {
  public:
-  /// As a Unix time.
+  /// Returns the Unix time.
   std::optional<Seconds> read(std::string_view text);
 
  private:
@@ -23,7 +23,8 @@ class DateReader {
   std::optional<Seconds> read_any(std::string_view text);
   Seconds local_start_of(const Hour& hour);
 
-  /// Asking for the zone's offset costs more than the rest of a log's row.
+  /// The last hour and minute are cached, because asking for the zone's offset costs more than reading the
+  /// rest of a log's row.
   Hour cached_hour_{};
   Seconds cached_start_{0};
   std::string cached_minute_;

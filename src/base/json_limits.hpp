@@ -6,8 +6,8 @@
 
 namespace gputare {
 
-/// For JSON from another process or from a file, before it is parsed. The library copies a value by
-/// recursion, so a great depth would overflow the stack; and it takes some 80 bytes for each `{}`.
+/// Checks JSON from another process or from a file before it is parsed. The JSON library copies a value by
+/// recursion, so deep nesting would overflow the stack, and it takes some 80 bytes for each `{}`.
 Result<> check_json_limits(std::string_view text);
 
 }  // namespace gputare

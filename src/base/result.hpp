@@ -28,7 +28,7 @@ std::optional<Error> error_of(const Result<T>& result) {
   return result ? std::nullopt : std::optional{result.error()};
 }
 
-/// `cause`, with what the caller was doing: "cannot ACTION: CAUSE".
+/// Adds to `cause` what the caller was doing: "cannot ACTION: CAUSE".
 inline tl::unexpected<Error> failed_to(const std::string& action, const Error& cause) {
   return fail("cannot " + action + ": " + cause.what, cause.next_step);
 }

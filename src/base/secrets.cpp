@@ -32,7 +32,7 @@ std::string_view longest_alphanumeric_run(std::string_view text) {
   return longest;
 }
 
-/// The last group of a UUID is the shortest that counts.
+/// The threshold is 12 characters, which is the length of a UUID's last group.
 bool looks_random(std::string_view value) {
   const auto run = longest_alphanumeric_run(value);
   return run.size() >= 12 && std::ranges::any_of(run, is_digit) && !std::ranges::all_of(run, is_digit);
@@ -45,7 +45,7 @@ bool is_a_known_key(std::string_view word) {
          longest_alphanumeric_run(word).size() >= 20;
 }
 
-/// --api-key, API_KEY and apiKey are all "api" and "key".
+/// --api-key, API_KEY and apiKey all split into "api" and "key".
 std::vector<std::string> parts_of_name(std::string_view name) {
   std::vector<std::string> parts;
   for (char before = '-'; const char c : name) {
@@ -58,7 +58,7 @@ std::vector<std::string> parts_of_name(std::string_view name) {
   return parts;
 }
 
-/// The first may have Java's -D ahead of it.
+/// "api" is matched as a suffix, because Java's -D may come before it.
 bool names_an_account(std::string_view part) {
   return part.ends_with("api") ||
          is_among(part, {"access", "auth",   "private", "license", "encryption", "account", "client",
@@ -90,7 +90,7 @@ bool is_secret(std::string_view name, std::string_view value) {
   const Words kinds_of_key{"key", "token", "pass", "pwd", "pat"};
   const bool is_a_kind_of_key = is_among(last, kinds_of_key);
   const bool is_a_number = std::ranges::all_of(value, is_digit);
-  // More may follow, as in HF_TOKEN_READ. But --user-token-count is a number.
+  // More parts may follow the kind of key, as in HF_TOKEN_READ. But --user-token-count is a number.
   for (std::size_t at = 1; at < parts.size(); ++at)
     if ((is_among(parts[at], kinds_of_key) || parts[at] == "keys") && names_an_account(parts[at - 1]) &&
         (at + 1 == parts.size() || !is_a_number))
@@ -108,7 +108,7 @@ bool is_secret(std::string_view name, std::string_view value) {
          (has_a_part({"key", "keys", "token", "sig", "signature"}) && looks_random(value));
 }
 
-/// Follows a command's words, and tells which is the secret value of the one before it.
+/// Follows a command's words, and tells when a word is the secret value of the flag before it.
 class FlagFollower {
  public:
   [[nodiscard]] bool announces_secret(std::string_view value) const {
@@ -122,12 +122,12 @@ class FlagFollower {
     return (last_.starts_with('-') || last_ == "Bearer") && is_secret(last_, value);
   }
 
-  /// As in sh -c and bash -lc.
+  /// Whether the next word is a line of shell, as after sh -c and bash -lc.
   [[nodiscard]] bool announces_shell() const {
     return last_ == "--wrap" || (last_.starts_with('-') && last_.size() <= 4 && last_.ends_with('c'));
   }
 
-  /// As in curl -uana:X.
+  /// Whether the secret is attached to its flag, as in curl -uana:X.
   [[nodiscard]] bool is_glued_to_a_secret(std::string_view word) const {
     return program_ == "curl" && word.starts_with("-u") && word.size() > 2;
   }
@@ -174,7 +174,7 @@ class LineMasker {
       from += line_[from] == '\\' ? 2U : 1U;
     return from;
   }
-  /// Of the quote that stands here, in one of the ways in which it is written inside other quotes.
+  /// The length of the quote mark at `at`, or 0. Inside other quotes, a quote mark takes several characters.
   [[nodiscard]] std::size_t quote_length(std::size_t at) const {
     for (const std::string_view quote : {R"('"'"')", R"('\'')", R"(\")", R"(\')", "\"", "'"})
       if (line_.substr(std::min(at, line_.size())).starts_with(quote)) return quote.size();
@@ -216,7 +216,7 @@ class LineMasker {
     return {from, std::min(end, line_.size())};
   }
 
-  /// To the end of the quotes that it is in, or of the line.
+  /// The range from `from` to the end of the enclosing quotes, or else of the line.
   [[nodiscard]] Range rest_from(std::size_t from) const {
     return {from, quote_ != 0 ? find_closing({&quote_, 1}, from) : find_any("\n", from)};
   }

@@ -8,11 +8,12 @@
 
 namespace gputare {
 
-/// A command with *** in place of each secret: the value of a flag, variable, header or JSON key whose name
-/// says that it is one, a password in a URL, and a key of a well-known shape. A word may be a line of shell.
+/// Returns the command with *** in place of each secret: the value of a flag, variable, header or JSON key
+/// whose name says that it is one, a password in a URL, and a key of a well-known shape. A word may be a line
+/// of shell.
 std::vector<std::string> masked(std::vector<std::string> words);
 
-/// The same for one line of shell.
+/// Masks the secrets in one line of shell.
 std::string masked_line(std::string_view line);
 
 /// "python" for "/usr/bin/python train.py".

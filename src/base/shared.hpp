@@ -21,7 +21,7 @@ class Shared {
   const T& operator*() const { return *value_; }
   const T* operator->() const { return value_.get(); }
 
-  /// Takes a value of its own, to be changed before this is next copied.
+  /// Makes a private copy of the value and returns it. Finish changing it before this object is copied again.
   T& edit() {
     value_ = std::make_shared<T>(*value_);
     return *value_;

@@ -24,13 +24,13 @@ std::string counted(std::integral auto count, std::string_view thing) {
   return counted(static_cast<double>(count), thing);
 }
 
-/// Less the UTF-8 byte-order mark that some editors put first.
+/// Strips the UTF-8 byte-order mark that some editors put first.
 std::string_view without_byte_order_mark(std::string_view text);
 
-/// A byte of UTF-8 that is not its character's first.
+/// Whether this is a UTF-8 continuation byte.
 constexpr bool continues_a_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
 
-/// The whole of `text` as an integer; no blanks, no prefix.
+/// Parses the whole of `text` as an integer. Blanks and prefixes such as 0x are refused.
 template <class Integer>
 std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   Integer value{};
@@ -47,7 +47,7 @@ std::optional<std::string_view> find_value(std::string_view lines, std::string_v
 /// invalid UTF-8 become escapes such as \x1b.
 std::string printable(std::string_view text);
 
-/// A command as one could paste it into a shell, and printable.
+/// Quotes a command so that it can be pasted into a shell, and makes it printable.
 std::string shell_words(std::span<const std::string> words);
 
 }  // namespace gputare

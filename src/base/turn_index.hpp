@@ -13,7 +13,7 @@ namespace gputare {
 template <class T>
 class TurnIndex {
  public:
-  /// Null if it has none of that name. Adding another moves the values.
+  /// Returns null for an unknown name. The next `add` invalidates the pointer.
   T* find(std::string_view name) {
     for (std::size_t tries = 0; tries < entries_.size(); ++tries) {
       if (++last_ >= entries_.size()) last_ = 0;

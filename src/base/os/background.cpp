@@ -32,7 +32,7 @@ constexpr std::size_t longest_messages = std::size_t{64} << 10U;
   ::_exit(WEXITSTATUS(status));
 }
 
-// All of our own close on exec.
+// gputare opens its own descriptors with close-on-exec, so any other was inherited.
 void close_inherited_descriptors() {
   for (const auto& name : list_folder("/proc/self/fd").value_or(std::vector<std::string>{})) {
     const int fd = parse_integer<int>(name).value_or(0);

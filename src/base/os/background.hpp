@@ -10,14 +10,15 @@ namespace gputare {
 /// A process that begins in its caller's foreground, and later lets the caller go on without it.
 class Background {
  public:
-  /// Returns only in the child. The parent exits 0 once that detaches, and otherwise ends as it does.
-  /// Until then the parent's death sends the child SIGTERM. Call it before any thread.
+  /// Returns only in the child. The parent exits 0 once the child detaches, and otherwise ends the same way
+  /// as the child. Until then, the parent's death sends the child SIGTERM. Call this before starting any
+  /// thread.
   static Result<Background> fork();
 
   /// Leaves the session and every inherited descriptor, which would keep a pipe or a CI step open.
   void detach();
   [[nodiscard]] bool is_detached() const { return !parent_; }
-  /// What has been written to standard error since.
+  /// Returns what has been written to standard error since `detach`.
   [[nodiscard]] static std::string messages();
 
  private:

@@ -14,7 +14,7 @@ namespace gputare {
 class Doorbell {
  public:
   void ring();
-  /// Either may return early.
+  /// Both kinds of wait may return early.
   void wait();
   void wait_for(Seconds longest);
 

@@ -30,7 +30,7 @@ SystemResult<> read_page(const UniqueFd& fd, std::string& text) {
   return {};
 }
 
-/// By path, the outputs that `clear_output` has removed.
+/// The mode and owner of each output that `clear_output` has removed.
 std::map<Path, struct stat>& cleared_outputs() {
   static std::map<Path, struct stat> outputs;
   return outputs;
@@ -106,7 +106,7 @@ void take_mode_of(const Path& replaced, const UniqueFd& file) {
   } else if (::stat(replaced.c_str(), &status) != 0) {
     return;
   }
-  // What the old group was allowed is not meant for another.
+  // If the group cannot be kept, the new group gets no more rights than everybody else.
   if (::fchown(file.get(), status.st_uid, status.st_gid) != 0 &&
       ::fchown(file.get(), static_cast<uid_t>(-1), status.st_gid) != 0)
     status.st_mode &= ~static_cast<mode_t>(S_IRWXG) | ((status.st_mode & S_IRWXO) << 3U);

@@ -13,7 +13,7 @@ namespace gputare {
 
 using Path = std::filesystem::path;
 
-/// An errno. Drivers tell a sleeping GPU from a lost one by it, so it stays a number.
+/// An errno. It stays a number, because the driver code uses it to tell a sleeping GPU from a lost one.
 struct SystemError {
   int code;
 
@@ -26,23 +26,24 @@ using SystemResult = tl::expected<T, SystemError>;
 /// The current errno.
 tl::unexpected<SystemError> last_error();
 
-/// A sysfs attribute: one read of one page, since every read asks the driver anew.
+/// Reads a sysfs attribute with a single read of one page, since every read asks the driver anew.
 SystemResult<std::string> read_attribute(const Path& file);
 
-/// One write to an existing attribute, since the driver takes one command for each.
+/// Writes to an existing sysfs attribute with a single write, since the driver takes each write as one
+/// command.
 SystemResult<> write_attribute(const Path& file, std::string_view text);
 
 /// The start of a file, up to `limit` bytes.
 SystemResult<std::string> read_file(const Path& file, std::size_t limit);
 
-/// A pipe, a device, or a name for one of our descriptors, such as /dev/stdout. Behind the last may be a
-/// file that holds others' output, so a stream is appended to and never emptied.
+/// Whether `file` is a pipe, a device, or a name for one of our descriptors, such as /dev/stdout. Such a name
+/// may lead to a file with other programs' output, so a stream is appended to and never emptied.
 bool is_stream(const Path& file);
 
 /// Opens a file for output, making its folder. It is emptied, unless it is a stream.
 SystemResult<UniqueFd> open_for_output(const Path& file);
 
-/// bench.attempt1.jsonl, for bench.jsonl and "attempt1".
+/// Inserts a tag before the extension: bench.jsonl and "attempt1" give bench.attempt1.jsonl.
 Path with_tag(const Path& file, std::string_view tag);
 
 /// Removes a stale output, or empties it where it cannot be removed. Its mode is remembered for

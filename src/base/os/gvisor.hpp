@@ -2,7 +2,8 @@
 
 namespace gputare {
 
-/// This process runs in a gVisor sandbox, which is a single process to the host's kernel and its GPU driver.
+/// Whether this process runs in a gVisor sandbox, which is a single process to the host's kernel and its GPU
+/// driver.
 bool in_gvisor();
 
 }  // namespace gputare

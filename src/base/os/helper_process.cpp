@@ -20,11 +20,12 @@
 namespace gputare {
 namespace {
 
-// The same on every architecture. Older C libraries have no wrapper and no name for them.
+// These system call numbers are the same on every architecture. Older C libraries have no wrapper and no name
+// for them.
 constexpr long pidfd_open_call = 434;
 constexpr long close_range_call = 436;
 
-/// Nothing without /proc. It is async-signal-safe, which `readdir` is not.
+/// Returns nothing without /proc. This function is async-signal-safe, which `readdir` is not.
 std::optional<int> highest_descriptor() {
   const UniqueFd folder{::open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   alignas(dirent64) std::array<char, 4096> entries{};

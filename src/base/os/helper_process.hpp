@@ -19,22 +19,23 @@ struct HelperProcess {
 /// other descriptors, and a session of its own, out of reach of the terminal and of `kill -- -PGID`.
 Result<HelperProcess> start_helper(const char* role);
 
-/// Starts a program from PATH in the same way, with these as its standard streams and its whole environment.
-/// If it cannot be executed, it exits 127.
+/// Starts a program from PATH, detached as by `start_helper`, with exactly this environment and these
+/// standard streams. If it cannot be executed, it exits 127.
 SystemResult<int> start_detached(std::vector<std::string> words, std::vector<std::string> environment,
                                  const std::array<int, 3>& streams);
 
 /// The wait status of a child, if it ends by the deadline. One that is stuck in the kernel never does.
 std::optional<int> reap(int pid, Time deadline);
 
-/// Becomes readable when the process ends. Empty before Linux 5.3, or if it has ended already.
+/// Returns a pidfd, which becomes readable when the process ends. It is empty before Linux 5.3, or if the
+/// process has ended already.
 UniqueFd open_process(int pid);
 
 /// "was ended by signal 11 (Segmentation fault)", "exited with status 1".
 std::string describe_ending(int wait_status);
 
-/// Opens whichever of descriptors 0 to 2 is closed, so that no file of ours takes its place. They close
-/// on exec, so that CMD finds them as we did.
+/// Opens whichever of descriptors 0 to 2 is closed, so that no file of ours takes its place. They close on
+/// exec, so that the benchmark finds them closed too.
 void fill_standard_streams();
 
 }  // namespace gputare

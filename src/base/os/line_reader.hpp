@@ -8,18 +8,19 @@
 
 namespace gputare {
 
-/// A file or socket line by line, in bounded memory. It can follow a file that is still growing.
+/// Reads a file or socket line by line, in bounded memory. It can follow a file that is still growing.
 class LineReader {
  public:
   LineReader(UniqueFd file, std::size_t longest_line) : file_(std::move(file)), longest_line_(longest_line) {}
 
-  /// The next whole line without its newline, or nothing for now. EMSGSIZE for one that is too long.
+  /// Returns the next whole line without its newline, or nothing if none has arrived. A line that is too long
+  /// gives EMSGSIZE.
   SystemResult<std::optional<std::string>> next();
 
   /// What follows the last newline.
   [[nodiscard]] std::string_view rest() const { return std::string_view{buffer_}.substr(consumed_); }
 
-  /// The last read found the end of the file, not just a pause.
+  /// Whether the last read found the end of the file, not just a pause.
   [[nodiscard]] bool at_end() const { return at_end_; }
   [[nodiscard]] int fd() const { return file_.get(); }
 

@@ -55,7 +55,7 @@ pollfd Link::interest() const {
 }
 
 void wait_for_any(std::span<pollfd> descriptors, Time deadline) {
-  // In steps, because poll's own clock stands still during a suspend.
+  // The wait is at most a second, because poll's own clock stands still during a suspend.
   const auto left = std::clamp<BootClock::duration>(deadline - BootClock::now(), 0s, 1s);
   const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(left).count();
   ::poll(descriptors.data(), descriptors.size(), static_cast<int>(milliseconds));

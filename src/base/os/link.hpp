@@ -12,16 +12,16 @@
 
 namespace gputare {
 
-/// Lines both ways over a stream socket. Nothing here blocks: what cannot be sent yet is kept.
+/// Sends and receives lines over a stream socket. Nothing here blocks: what cannot be sent yet is kept.
 class Link {
  public:
   static constexpr std::size_t longest_line = std::size_t{16} << 20U;
 
-  /// A line over `longest` closes it.
+  /// A line longer than `longest` closes the link.
   explicit Link(UniqueFd socket, std::size_t longest = longest_line);
 
-  /// For a helper: takes the link off standard input, and points the standard streams at /dev/null,
-  /// because the CUDA toolkit's stub of NVML prints a banner. Nothing if the input is not a socket.
+  /// In a helper process, takes the link off standard input, and points the standard streams at /dev/null,
+  /// because the CUDA toolkit's stub of NVML prints a banner. Returns nothing if the input is not a socket.
   static std::optional<Link> take_from_standard_input();
 
   void send(std::string_view line);
@@ -30,9 +30,10 @@ class Link {
 
   /// The next whole line that has arrived.
   std::optional<std::string> receive();
-  /// The other end has gone, and `receive` has given its every line.
+  /// Whether the other end has gone and `receive` has returned all of its lines.
   [[nodiscard]] bool closed() const { return closed_; }
-  /// Unlike closing, this reaches the other end even while a stuck thread keeps our descriptors alive.
+  /// Shuts the socket down. Unlike closing it, this reaches the other end even while a stuck thread keeps our
+  /// descriptors alive.
   void hang_up();
 
   [[nodiscard]] pollfd interest() const;
@@ -43,7 +44,7 @@ class Link {
   bool closed_ = false;
 };
 
-/// Returns when one of them is ready, or at the deadline.
+/// Returns when one of the descriptors is ready, or at the deadline.
 void wait_for_any(std::span<pollfd> descriptors, Time deadline);
 
 }  // namespace gputare

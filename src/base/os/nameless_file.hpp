@@ -4,7 +4,7 @@
 
 namespace gputare {
 
-/// A file in the temporary folder, to write and read, that is gone once it is closed.
+/// Opens a file in the temporary folder, for writing and reading, that disappears once it is closed.
 SystemResult<UniqueFd> open_nameless_file();
 
 }  // namespace gputare

@@ -7,7 +7,7 @@
 namespace gputare {
 namespace {
 
-// These leave out a card's audio function and its bridges, and NVSwitches.
+// Filtering by these classes leaves out a card's audio function and its bridges, and NVSwitches.
 constexpr std::string_view display_class = "0x03";
 constexpr std::string_view accelerator_class = "0x12";
 

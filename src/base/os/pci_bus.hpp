@@ -8,9 +8,9 @@
 namespace gputare {
 
 struct PciDevice {
-  /// As the kernel writes it: 0000:18:00.0.
+  /// The address as the kernel writes it: 0000:18:00.0.
   std::string address;
-  /// These three as sysfs has them, such as "0x10de".
+  /// The vendor, device and class ids as sysfs has them, such as "0x10de".
   std::string vendor;
   std::string device;
   std::string device_class;

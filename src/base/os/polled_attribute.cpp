@@ -13,7 +13,8 @@
 namespace gputare {
 namespace {
 
-/// Descriptors below this may be kept. The rest are left for all else that the process opens.
+/// Only descriptors below this number are kept open. The rest are left for everything else that the process
+/// opens.
 int kept_descriptors_end() {
   static const int end = static_cast<int>(std::min(::sysconf(_SC_OPEN_MAX) / 2, 512L));
   return end;
@@ -43,7 +44,8 @@ bool PolledAttribute::is_still_there(Time now) {
 SystemResult<std::string> PolledAttribute::read(Time now) {
   if (kept_ && is_still_there(now)) {
     auto text = read_from_start(kept_);
-    // Either may say that the file was removed. The device may be back under the same name.
+    // An empty read and ENODEV may both mean that the file was removed. The device may be back under the same
+    // name.
     if (text ? !text->empty() : text.error().code != ENODEV) return text;
   }
   checked_ = now;

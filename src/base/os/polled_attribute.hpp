@@ -13,8 +13,8 @@ namespace gputare {
 /// reading it, and a read from the start asks the driver anew.
 class PolledAttribute {
  public:
-  /// Sysfs tells at once that a file has gone. In a copy of sysfs, one that was removed or replaced is
-  /// looked for only once in `trust`, since asking costs as much as the read.
+  /// Sysfs tells at once that a file has gone. In a copy of sysfs, gputare checks whether a file was removed
+  /// or replaced only once per `trust`, since the check costs as much as the read.
   PolledAttribute(Path file, Seconds trust) : file_(std::move(file)), trust_(trust) {}
 
   SystemResult<std::string> read(Time now);

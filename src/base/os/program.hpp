@@ -14,9 +14,9 @@ namespace gputare {
 std::optional<Path> find_program(std::string_view name);
 
 struct ProgramResult {
-  /// Nothing if it had not ended by the deadline.
+  /// The status is missing if the program had not ended by the deadline.
   std::optional<int> wait_status;
-  /// The start of what it wrote to standard output and standard error.
+  /// The start of what the program wrote to standard output and standard error.
   std::string output;
 
   [[nodiscard]] bool exited_with(int status) const;

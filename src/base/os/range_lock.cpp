@@ -12,7 +12,8 @@ struct flock lock_request(short type, ByteRange range) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = range.start, .l_len = range.length};
 }
 
-// Older gVisor lacks these locks. A flock lasts just as long, but a file has only one, which its start gets.
+// Older gVisor lacks these locks. A flock lasts just as long, but a file has only one, so it stands in only
+// for a range that starts at 0.
 bool takes_a_flock_instead(ByteRange range) { return errno == EINVAL && range.start == 0; }
 
 }  // namespace

@@ -4,18 +4,19 @@
 
 #include "base/os/unique_fd.hpp"
 
-// Write locks of an open file description. One ends with its last descriptor, so it is a sign of life, and
-// unlike a flock it takes a file that is open for writing: a mere reader cannot fake one.
+// These are write locks on an open file description (OFD locks). Such a lock ends with its last descriptor,
+// so it shows that its owner is alive. Unlike a flock it needs a file that is open for writing, so a mere
+// reader cannot fake one.
 
 namespace gputare {
 
-/// By default the whole file, however it grows.
+/// The default range is the whole file, however it grows.
 struct ByteRange {
   off_t start = 0;
   off_t length = 0;
 };
 
-/// It does not wait. On failure errno is set.
+/// Takes the lock without waiting. On failure errno is set.
 bool lock_range(const UniqueFd& file, ByteRange range = {});
 
 void unlock_range(const UniqueFd& file, ByteRange range = {});

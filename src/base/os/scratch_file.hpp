@@ -4,16 +4,17 @@
 
 #include "base/os/files.hpp"
 
-// Named files in the temporary folder. Their maker holds a lock on them, so a killed one's can be told.
+// A scratch file is a named file in the temporary folder. Its creator holds a lock on it, so the files of a
+// killed process can be recognised.
 
 namespace gputare {
 
 constexpr std::string_view marks_file_prefix = "gputare-marks-";
 
-/// A new private file, open for reading and locked.
+/// Creates a private file, and returns it open and locked.
 UniqueFd create_scratch_file(const Path& file);
 
-/// Removes those with this prefix whose maker has gone.
+/// Removes the scratch files with this prefix whose creator has gone.
 void remove_abandoned_scratch_files(std::string_view prefix);
 
 }  // namespace gputare

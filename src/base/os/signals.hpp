@@ -13,11 +13,11 @@ namespace gputare {
 
 struct Signal {
   int number = 0;
-  /// Sent by the kernel, as a terminal's signals are, and not by a process.
+  /// Whether the kernel sent it, as it does a terminal's signals, rather than a process.
   bool from_kernel = false;
 };
 
-/// Blocks signals for good and hands them over one by one. Make it before any thread.
+/// Blocks signals for good and hands them over one by one. Construct it before starting any thread.
 class SignalQueue {
  public:
   explicit SignalQueue(std::span<const int> numbers);
@@ -25,10 +25,10 @@ class SignalQueue {
   std::optional<Signal> take();
   [[nodiscard]] pollfd interest() const { return {.fd = fd_.get(), .events = POLLIN}; }
 
-  /// Whoever started us had it ignored (nohup) or blocked.
+  /// Whether whoever started gputare had this signal ignored (nohup) or blocked.
   [[nodiscard]] bool was_unwanted(int number) const;
 
-  /// Between fork and exec: gives back the mask and dispositions that we were started with.
+  /// Restores the signal mask and dispositions that gputare was started with. Call it between fork and exec.
   void restore_for_child() const;
 
  private:

@@ -7,7 +7,7 @@ namespace gputare {
 /// The user's name, or the uid as text.
 std::string user_name(unsigned uid);
 
-/// On whose behalf this process acts: under sudo the user who typed it, else its own user.
+/// The user on whose behalf this process acts: under sudo the user who typed it, else its own user.
 unsigned invoking_uid();
 
 /// The user whom a benchmark runs as: under `sudo gputare` the one who typed it, else this process's own.
@@ -17,8 +17,8 @@ unsigned benchmark_uid();
 /// the user who typed it. The programs that it starts are root's again.
 void open_files_as_sudo_user();
 
-/// Between fork and exec: becomes that user for good, with their groups, HOME, USER and LOGNAME.
-/// False if it could not.
+/// Becomes the sudo user for good, with their groups, HOME, USER and LOGNAME. Call it between fork and exec.
+/// Returns false on failure.
 bool become_sudo_user();
 
 }  // namespace gputare

@@ -6,7 +6,7 @@ namespace gputare {
 
 double t_quantile(double p, double freedom) {
   namespace policies = boost::math::policies;
-  // No exceptions, and no long double, which is slow where it is emulated.
+  // The policy turns off exceptions, and also long double, which is slow where it is emulated.
   using Policy =
       policies::policy<policies::domain_error<policies::ignore_error>,
                        policies::overflow_error<policies::ignore_error>,

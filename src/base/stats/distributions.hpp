@@ -2,8 +2,7 @@
 
 namespace gputare {
 
-/// The value that Student's t, with `freedom` degrees (over 0), stays below with probability `p` (inside 0 to
-/// 1).
+/// The quantile of Student's t distribution. It needs 0 < `p` < 1 and `freedom` > 0.
 double t_quantile(double p, double freedom);
 
 }  // namespace gputare

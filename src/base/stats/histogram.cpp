@@ -15,7 +15,7 @@ void Histogram::add(double value, double weight) {
   if (bins_.size() > most_values) join_closest();
 }
 
-// The heavier of the two keeps its place, so a value that most samples have is not moved.
+// The heavier of the two bins keeps its value, so a value that most samples have is not moved.
 void Histogram::join_closest() {
   auto low = bins_.begin() + 1;
   for (auto bin = low; bin + 2 < bins_.end(); ++bin)

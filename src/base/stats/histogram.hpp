@@ -15,7 +15,7 @@ class Histogram {
 
   void add(double value, double weight);
 
-  /// The least value with at least `share` of the weight at or below it. Nothing if there is no value.
+  /// The least value with at least `share` of the weight at or below it. An empty histogram has none.
   [[nodiscard]] std::optional<double> quantile(double share) const;
   [[nodiscard]] std::optional<double> median() const { return quantile(0.5); }
   [[nodiscard]] bool empty() const { return bins_.empty(); }
@@ -28,7 +28,7 @@ class Histogram {
 
   void join_closest();
 
-  /// In order of value.
+  /// The bins are sorted by value.
   std::vector<Bin> bins_;
   double total_ = 0;
 };

@@ -19,7 +19,7 @@ struct Moments {
     mean += step / ++count;
     squares += step * (value - mean);
   }
-  /// Of a sample. It takes two values.
+  /// The sample variance, which needs at least two values.
   [[nodiscard]] double variance() const { return squares / (count - 1); }
 };
 
@@ -29,7 +29,7 @@ inline Moments moments_of(std::span<const double> values) {
   return moments;
 }
 
-/// `values` is not empty.
+/// `values` must not be empty.
 inline double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);

@@ -11,7 +11,7 @@ namespace {
 
 // The order's effect costs a degree of freedom, which fewer rounds cannot spare.
 constexpr std::size_t fewest_rounds_for_order = 6;
-// So that 102 against 100 is at a threshold of 2%, and not past it.
+// This slack absorbs rounding, so that 102 against 100 is at a threshold of 2%, and not past it.
 constexpr double rounding_slack = 1e-12;
 
 Moments log_moments(std::span<const double> figures) {
@@ -50,7 +50,7 @@ RatioEstimate paired_ratio(std::span<const Pair> pairs) {
   if (pairs.size() < fewest_rounds_for_order || lags.squares == 0)
     return {ratios.mean, std::sqrt(ratios.variance() / ratios.count), ratios.count - 1, runs};
 
-  // A straight line through the ratios by lag, read where there is no lag.
+  // Fit a straight line to the ratios against the lag, and read it at a lag of zero.
   double products = 0;
   for (const Pair& pair : pairs) products += (pair.lag - lags.mean) * (log_ratio_of(pair) - ratios.mean);
   const double slope = products / lags.squares;

@@ -6,33 +6,34 @@
 
 #include "base/names.hpp"
 
-// The ratio of two sides' figures. All of it is done on logarithms: a benchmark's noise grows with its
-// figure, and A over B then gives the same answer as B over A. Every figure must be finite and above zero.
+// Estimates the ratio of a metric between the two sides of a comparison. All the arithmetic is on logarithms,
+// because a benchmark's noise grows with its value, and because A over B then gives the same answer as B over
+// A. Every value must be finite and above zero.
 
 namespace gputare {
 
-/// Some figures' geometric mean.
+/// The geometric mean of some values, with their spread.
 struct Typical {
   double value = 0;
-  /// The standard deviation, as a share of the value. Nothing for a single figure.
+  /// The standard deviation, as a share of the value. A single value has none.
   std::optional<double> spread;
 };
 
-/// `figures` is not empty.
+/// `values` must not be empty.
 Typical typical_of(std::span<const double> figures);
 
 struct RatioEstimate {
   double log_ratio = 0;
   double standard_error = 0;
-  /// 0 where too few runs leave the error unknown.
+  /// The degrees of freedom. They are 0 where too few runs leave the error unknown.
   double freedom = 0;
-  /// Of the side that has fewer.
+  /// The number of runs of the side that has fewer.
   int runs = 0;
 
   [[nodiscard]] double ratio() const;
 };
 
-/// Both sides' figures from one round.
+/// Both sides' values from one round.
 struct Pair {
   double first = 0;
   double second = 0;
@@ -40,11 +41,11 @@ struct Pair {
   int lag = 0;
 };
 
-/// Second over first. What is common to a round cancels, and what comes of the order within it is fitted and
-/// taken out, as in a crossover trial. `pairs` is not empty.
+/// Estimates second over first from paired runs. Noise that is common to a round cancels, and the effect of
+/// the order within a round is fitted and taken out, as in a crossover trial. `pairs` must not be empty.
 RatioEstimate paired_ratio(std::span<const Pair> pairs);
 
-/// Second over first, by Welch's method. Neither side is empty.
+/// Estimates second over first by Welch's method. Neither side may be empty.
 RatioEstimate unpaired_ratio(std::span<const double> first, std::span<const double> second);
 
 struct RatioInterval {
@@ -54,7 +55,8 @@ struct RatioInterval {
 
 std::optional<RatioInterval> interval_of(const RatioEstimate& estimate, double confidence);
 
-/// What each of `count` intervals needs, for all of them to hold at once with `confidence` (Bonferroni).
+/// The confidence that each of `count` intervals needs, for all of them to hold at once with `confidence`
+/// (Bonferroni).
 double confidence_of_each(double confidence, std::size_t count);
 
 enum class Change { better, worse, same, undecided };
@@ -75,8 +77,8 @@ struct Criterion {
 
 Change decide(const RatioEstimate& estimate, const Criterion& criterion);
 
-/// The fewest runs of each side, up to `most`, that would decide it if the estimate and the noise stayed as
-/// they are.
+/// The fewest runs of each side, up to `most`, that would decide the comparison if the estimate and the noise
+/// stayed as they are.
 std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion& criterion, int most);
 
 }  // namespace gputare

@@ -57,7 +57,7 @@ ChangeResult<Watts> within(Watts wanted, Watts lowest, Watts highest) {
 ChangeResult<Megahertz> nearest_step(Megahertz wanted, std::span<const Megahertz> steps,
                                      std::string_view kind) {
   return within(wanted, steps.front(), steps.back(), kind).map([&](Megahertz /*whole*/) {
-    // Of two that are equally near this takes the lower, which the GPU is more likely to hold.
+    // Of two steps that are equally near this takes the lower, which the GPU is more likely to hold.
     return std::ranges::min(steps, {}, [&](Megahertz step) { return std::abs((step - wanted).value); });
   });
 }

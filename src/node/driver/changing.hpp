@@ -5,12 +5,12 @@
 #include "base/os/unique_fd.hpp"
 #include "node/driver/driver.hpp"
 
-// What both vendors' setters share.
+// Helpers that both vendors use to change a GPU's settings.
 
 namespace gputare {
 
-/// Holds a descriptor open for as long as this thread's changes can still land. A program that makes one gets
-/// it too, since that program may outlive us.
+/// Holds a descriptor open for as long as this thread's changes can still land. A child program that makes a
+/// change inherits the descriptor too, since that program may outlive us.
 class ChangeUnderWay {
  public:
   explicit ChangeUnderWay(UniqueFd token);
@@ -25,22 +25,24 @@ class ChangeUnderWay {
   UniqueFd token_;
 };
 
-/// Nothing has changed, and no other route would do better.
+/// A failure in which nothing has changed, and which no other route would avoid.
 tl::unexpected<ChangeFailure> refuse(Error error);
 tl::unexpected<ChangeFailure> refuse(std::string what, std::string next_step);
 
-/// Nothing has changed, for lack of privilege.
+/// A failure for lack of privilege, in which nothing has changed.
 tl::unexpected<ChangeFailure> deny(std::string what, std::string next_step);
 
-/// `wanted` to a whole unit, or the range. `kind` names it in the message: "clock", "memory clock".
+/// Rounds `wanted` to a whole unit, or refuses it with the valid range. `kind` names the setting in the
+/// message: "clock", "memory clock".
 ChangeResult<Megahertz> within(Megahertz wanted, Megahertz lowest, Megahertz highest, std::string_view kind);
 ChangeResult<Watts> within(Watts wanted, Watts lowest, Watts highest);
 
-/// The nearest of `steps`, which are ascending and not empty, or their range.
+/// Returns the step nearest to `wanted`, or refuses it with the valid range. `steps` must be ascending and
+/// not empty.
 ChangeResult<Megahertz> nearest_step(Megahertz wanted, std::span<const Megahertz> steps,
                                      std::string_view kind);
 
-/// A restore goes on after a failure. This adds one, with the command that mends it, to those before.
+/// A restore goes on after a failure. This adds a failure to `outcome`, with the command that repairs it.
 void add_restore_failure(ChangeResult<>& outcome, ChangeFailure failure, const std::string& mend);
 
 }  // namespace gputare

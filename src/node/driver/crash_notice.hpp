@@ -2,7 +2,7 @@
 
 namespace gputare {
 
-/// If a driver call crashes this process, its name is written to `link` first.
+/// If a driver call crashes this process, the call's name is written to `link` first.
 void report_driver_crashes_to(int link);
 
 }  // namespace gputare

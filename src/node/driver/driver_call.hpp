@@ -33,9 +33,9 @@ class CallSlot {
   std::atomic<Time> since_;
 };
 
-/// Nobody waits for this slot's thread any more.
+/// Records that nobody waits for this slot's thread any more.
 void note_abandoned(const std::shared_ptr<CallSlot>& slot);
-/// The calls that such threads are still in.
+/// The calls that abandoned threads are still in.
 std::vector<CallSlot::Pending> abandoned_calls();
 
 /// Marks its scope as NVML's start, which a process goes through once and which may rightly take long.
@@ -46,9 +46,9 @@ class DriverStart {
   DriverStart(const DriverStart&) = delete;
   DriverStart& operator=(const DriverStart&) = delete;
 
-  /// How long it has lasted, while it lasts.
+  /// How long the start has taken so far, if it is under way.
   static std::optional<Seconds> pending();
-  /// How long it took. Zero until it has ended.
+  /// How long the start took, or zero until it has ended.
   static Seconds duration();
 };
 

@@ -10,8 +10,8 @@
 
 namespace gputare {
 
-/// Driver work on a thread of its own, which is abandoned if a call hangs. So the work must own,
-/// or share, all that it touches.
+/// Runs driver work on a thread of its own, which is abandoned if a call hangs. So the work must own, or
+/// share, all that it touches.
 template <class T>
 class Guarded {
  public:
@@ -25,7 +25,8 @@ class Guarded {
     }}.detach();
   }
 
-  /// Its result, or the name of a call that took longer than `limit`. NVML's start has a limit of its own.
+  /// Returns the work's result, or an error that names a call that took longer than `limit`. NVML's start has
+  /// a limit of its own.
   Result<T> wait(Seconds limit, Seconds start_limit = 0s) {
     constexpr int slow_calls_allowed = 6;
     while (result_.wait_for(20ms) != std::future_status::ready) {

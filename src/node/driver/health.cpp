@@ -14,12 +14,12 @@ Reading<std::string> read_link_file(const Path& device, const char* name) {
   const DriverCall call{name};
   const auto text = read_attribute(device / name);
   if (text) return std::string{trim(*text)};
-  // EINVAL: the device is not on PCI Express.
+  // EINVAL means that the device is not on PCI Express.
   const bool has_none = text.error().code == ENOENT || text.error().code == EINVAL;
   return has_none ? Missing::not_supported : Missing::failed;
 }
 
-/// "16.0 GT/s PCIe"; older kernels write "16 GT/s". A guest's link is "Unknown".
+/// The file reads "16.0 GT/s PCIe", and older kernels write "16 GT/s". A guest's link is "Unknown".
 Reading<Count> read_generation(const Path& device, const char* name) {
   constexpr auto speeds = std::to_array({2, 5, 8, 16, 32, 64, 128});
   const auto text = read_link_file(device, name);

@@ -5,10 +5,10 @@
 
 namespace gputare {
 
-/// Every reading is missing for one reason.
+/// A health report in which every reading is missing for the same reason.
 GpuHealth health_without_readings(Missing why);
 
-/// The link of the PCI device in this folder of sysfs, by what the kernel shows of any device.
+/// Reads the PCIe link of the device in this sysfs folder, from the files that every PCI device has.
 void read_pcie_link(const Path& device, GpuHealth& health);
 
 /// Lowers the link's top generation and width to those of the port that `device` hangs on, if sysfs shows

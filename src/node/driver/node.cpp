@@ -22,7 +22,7 @@ constexpr std::array vendors{VendorDriver{Vendor::nvidia, nvidia::open_driver},
 constexpr Seconds bus_call_limit = 200ms;
 
 struct PlacedGpu {
-  /// Its address, then the order in which the drivers listed it.
+  /// The sort key: the GPU's address, then the order in which the drivers listed it.
   std::pair<PciAddress, std::size_t> place;
   OpenGpu gpu;
 };

@@ -10,7 +10,7 @@ namespace gputare {
 
 struct OpenGpu {
   GpuInfo info;
-  /// Null if `info.error` is set.
+  /// The device is null if `info.error` is set.
   std::shared_ptr<Device> device;
 };
 
@@ -22,7 +22,8 @@ struct OpenNode {
 
 HostPaths host_paths(const Open& request);
 
-/// Opens every driver and GPU. One that hangs gets an error that names the call, and the others go on.
+/// Opens every driver and GPU. A driver or GPU that hangs gets an error that names the call, and the others
+/// go on.
 OpenNode open_node(const Open& request);
 
 }  // namespace gputare

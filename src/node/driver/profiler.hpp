@@ -16,8 +16,8 @@ class Profiler {
 
   /// "gpm" or "dcgm".
   [[nodiscard]] virtual std::string_view source() const = 0;
-  /// For each of its fields the mean since the last read, as a ratio or in bytes a second. `not_read` if the
-  /// driver has nothing new yet.
+  /// Returns each field's mean since the last read, as a ratio or in bytes a second. A field is `not_read` if
+  /// the driver has nothing new yet.
   virtual std::vector<Reading<double>> read() = 0;
 };
 
@@ -32,7 +32,7 @@ inline tl::unexpected<NoProfiler> no_profiler(Missing why, std::string what, std
   return tl::make_unexpected(NoProfiler{why, {std::move(what), std::move(next_step)}});
 }
 
-/// A counter's value, unless it is none that a GPU can give: drivers hand out NaN with success.
+/// Returns `garbled` for a value that no GPU can give, because drivers hand out NaN and report success.
 inline Reading<double> counter_value(double value, bool is_ratio) {
   // Two counters that are latched a moment apart give a little over 100%.
   const double most = is_ratio ? 1.05 : 1e14;
@@ -41,7 +41,8 @@ inline Reading<double> counter_value(double value, bool is_ratio) {
 }
 
 namespace nvidia {
-/// Stops the DCGM engine that runs in this process, if one does. One that was killed has frozen a GPU.
+/// Stops the DCGM engine that runs in this process, if one does. Killing such an engine has been known to
+/// freeze a GPU.
 void shut_down_dcgm();
 }  // namespace nvidia
 

@@ -38,7 +38,7 @@ class Calls {
   std::optional<Error> error_;
 };
 
-/// "cannot compile WHAT: CAUSE", with the start of the compiler's log.
+/// The error "cannot compile WHAT: CAUSE", with the start of the compiler's log.
 Error compile_error(std::string_view what, const Error& cause, std::string_view log);
 
 }  // namespace gputare::load

@@ -229,7 +229,7 @@ class CudaDevice final : public Device {
   cuda::Functions api_;
   Calls call_{[this](const char* call, unsigned code) { return explain(call, code); }};
   LoadOpened facts_;
-  /// By the digits of their UUIDs.
+  /// CUDA's devices, by the digits of their UUIDs.
   std::map<std::string, int> devices_;
   int peer_ = -1;
   cuda::Handle context_ = nullptr;

@@ -9,7 +9,7 @@
 
 namespace gputare::load {
 
-/// Of GPU memory, a peer's or pinned host memory, which share one address space.
+/// An address in the GPU's memory, a peer's memory or pinned host memory. All three share one address space.
 using Address = std::uint64_t;
 
 enum class MemoryKind { gpu, host, peer };
@@ -37,7 +37,7 @@ struct Grid {
 /// failures come out of the next `wait`. Only the thread that opened it may use it.
 class Device {
  public:
-  /// Places in the stream, numbered from 0.
+  /// The number of markers, which are places in the stream, numbered from 0.
   static constexpr std::size_t markers = 8;
 
   virtual ~Device() = default;
@@ -48,7 +48,7 @@ class Device {
 
   virtual Result<Bytes> free_memory() = 0;
   virtual Result<Memory> allocate(MemoryKind place, std::size_t bytes) = 0;
-  /// Compiles it, the first time.
+  /// Finds a kernel, and compiles it on first use.
   virtual Result<Kernel> kernel(const std::string& name) = 0;
 
   /// Each of a kernel's parameters has 64 bits.
@@ -68,7 +68,7 @@ class Device {
   }
 };
 
-/// Each sets the runtime's visibility variables, so a process can open one device, and only once.
+/// Both functions set the runtime's visibility variables, so a process can open one device, and only once.
 Result<std::unique_ptr<Device>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers);
 Result<std::unique_ptr<Device>> open_hip(const GpuInfo& gpu);
 

@@ -172,7 +172,7 @@ class HipDevice final : public Device {
   Calls call_{explain};
   LoadOpened facts_;
   int timer_khz_ = 0;
-  /// HIP reads it again when a kernel is first used.
+  /// The code object is kept, because HIP reads it again when a kernel is first used.
   std::string code_;
   hip::Handle module_ = nullptr;
   hip::Handle stream_ = nullptr;

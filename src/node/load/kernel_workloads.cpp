@@ -13,7 +13,7 @@ namespace {
 
 constexpr Seconds trial_length = 2ms;
 
-/// A workload whose batch is one launch, with a tally as its first parameter.
+/// A load whose batch is one launch, with a tally as its first parameter.
 class KernelWorkload : public Load {
  protected:
   explicit KernelWorkload(Device& device) : device_(device) {}
@@ -119,7 +119,7 @@ class DramCopy final : public KernelWorkload {
     device_.launch(*fill, {static_cast<unsigned>(tiles_ * tile_bytes / 16 / block_threads), block_threads},
                    source);
     device_.set(address_of(target_.get()), 0, tiles_ * tile_bytes);
-    // Once each way, after which both buffers hold the pattern.
+    // Copy once each way, after which both buffers hold the pattern.
     for (int lap = 0; lap < 2; ++lap) {
       copy_tiles(0, static_cast<unsigned>(tiles_));
       if (const auto copied = collect(0); !copied) return fail(copied.error());

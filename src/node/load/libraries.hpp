@@ -11,12 +11,12 @@ namespace gputare::load {
 
 Result<void*> open_cuda_library();
 
-/// The library NAME.so of the newest ROCm that is there.
+/// Loads the library NAME.so of the newest ROCm that is there.
 Result<void*> open_rocm_library(std::string_view name);
 
 struct Library {
   std::string_view name;
-  /// What cannot be done without it.
+  /// What cannot be done without the library.
   std::string_view purpose;
   Result<std::string> file;
   bool is_optional = false;

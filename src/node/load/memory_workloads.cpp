@@ -6,7 +6,7 @@
 namespace gputare::load {
 namespace {
 
-/// Writes and reads single words of any memory, through a pinned one.
+/// Writes and reads single words of any memory, through a word of pinned memory.
 class Probe {
  public:
   static constexpr std::size_t word_bytes = sizeof(std::uint64_t);
@@ -114,7 +114,7 @@ class Transfer final : public Load {
   std::array<std::size_t, slots> queued_{};
 };
 
-/// Runs nothing. With no bytes it is the idle load.
+/// Holds memory and runs nothing. With no bytes it is the idle load.
 class HeldMemory final : public Load {
  public:
   explicit HeldMemory(Device& device) : device_(device) {}

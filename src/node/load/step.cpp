@@ -9,7 +9,8 @@
 namespace gputare::load {
 namespace {
 
-// Well within the window of any utilization sensor, and long beside the microseconds between two launches.
+// The period is well within the window of any utilization sensor, and long beside the microseconds between
+// two launches.
 constexpr Seconds period = 20ms;
 constexpr Seconds shortest_batch = 20us;
 
@@ -34,7 +35,7 @@ LoadApplied event_for(const ApplyLoad& order, Time start) {
       .step = order.step, .kind = order.kind, .level = order.level, .start = start, .end = BootClock::now()};
 }
 
-/// Keeps a workload running for its share of the time.
+/// Keeps a load running for its share of the time.
 class Pacer {
  public:
   Pacer(const ApplyLoad& order, Load& workload, int sm_count)

@@ -6,17 +6,18 @@
 
 namespace gputare::load {
 
-/// What one launch says of itself. The kernels have this layout too.
+/// What a kernel reports about one launch. The kernels have this layout too.
 struct Tally {
-  /// FLOP or bytes.
+  /// The work done, in FLOP or bytes.
   std::uint64_t work;
   /// How many warps or threads saw a wrong result.
   std::uint64_t wrong;
   /// The threads that reached their end, in a timed kernel.
   std::uint64_t threads;
-  /// Of the first thread's SM, from `began` to `ended`. 0 where the kernel cannot count them.
+  /// The cycles of the first thread's SM, from `began` to `ended`. They are 0 where the kernel cannot count
+  /// them.
   std::uint64_t cycles;
-  /// By the GPU's timer.
+  /// The start and the end, by the GPU's timer.
   std::uint64_t began;
   std::uint64_t ended;
   /// A bit for each SM that ran a block. NVIDIA only.

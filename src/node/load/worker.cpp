@@ -20,7 +20,7 @@ namespace gputare {
 namespace {
 
 constexpr Seconds worker_heartbeat = 200ms;
-// Its kernels need a tenth of this. Past it the driver hangs, and waiting would not help.
+// The queued kernels need a tenth of this time. Beyond it the driver is hanging, and waiting would not help.
 constexpr Seconds longest_farewell = 800ms;
 
 /// The thread that makes every call of the runtime, so that the main one can say which of them hangs.
@@ -116,7 +116,7 @@ class GpuThread {
   Doorbell submitted_;
   Doorbell finished_;
   std::mutex mutex_;
-  /// The first is in progress.
+  /// The first request is the one in progress.
   std::deque<Request> requests_;
   std::vector<std::string> lines_;
   UniqueFd news_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};

@@ -9,9 +9,9 @@ namespace gputare::load {
 /// What one batch did, after its checks have passed.
 struct Batch {
   Seconds took{0};
-  /// FLOP or bytes.
+  /// The work done, in FLOP or bytes.
   double work = 0;
-  /// Over `took`. 0 where they are not counted.
+  /// The SM cycles during `took`, or 0 where they are not counted.
   double cycles = 0;
   /// How many SMs it ran on.
   int sms = 0;
@@ -28,10 +28,10 @@ class Load {
   struct Traits {
     std::string method;
     Unit unit = Unit::none;
-    /// 0 for a copy, which is no kernel.
+    /// The occupancy is 0 for a copy, which runs no kernel.
     double occupancy = 0;
     Bytes held{0};
-    /// The share of the time that it is to run.
+    /// The share of the time that the load is to run.
     double duty = 0;
     std::optional<std::string> remark;
   };
@@ -41,7 +41,7 @@ class Load {
   /// Queues work that should take about this long.
   virtual void start(std::size_t slot, Seconds length) = 0;
   virtual Result<Batch> collect(std::size_t slot) = 0;
-  /// After the last batch, for a load that cannot check each one.
+  /// Checks the result after the last batch, for a load that cannot check each one.
   virtual Result<> check_at_end() { return {}; }
 
   Traits traits;
@@ -55,13 +55,13 @@ Prepared prepare(Device& device, const ApplyLoad& order);
 /// The kinds that `prepare` refuses on this GPU.
 std::vector<UnsupportedLoad> unsupported_loads(const LoadOpened& facts, bool had_peers);
 
-// One for each family of kinds.
+// `prepare` calls one of these for each family of loads.
 Prepared prepare_timed_kernel(Device& device, const std::string& kernel, Grid grid, Load::Unit unit);
 Prepared prepare_dram(Device& device);
 Prepared prepare_transfer(Device& device, MemoryKind from, MemoryKind to);
 Prepared prepare_held_memory(Device& device, std::size_t bytes);
 
-/// For a result that is wrong, and for a load that did less than it was told.
+/// The errors for a wrong result, and for a load that did less than it was told.
 Error wrong_result(std::string_view method);
 Error missing_work(std::string_view method, std::string_view detail);
 

@@ -15,7 +15,8 @@ constexpr auto wrappers_that_fork =
 
 Path descriptors_of(int pid) { return Path{"/proc"} / std::to_string(pid) / "fd"; }
 
-// It is a copy of its parent, which reads its output. In a pipeline the parent holds neither end.
+// The subshell of a $(...) is a copy of its parent, which reads its output. In a pipeline the parent holds
+// neither end.
 bool is_command_substitution(const ProcessStat& process) {
   if (read_arguments("/proc", process.id.pid) != read_arguments("/proc", process.parent)) return false;
   const auto output = read_link(descriptors_of(process.id.pid) / "1").value_or("");

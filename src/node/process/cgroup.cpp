@@ -28,7 +28,7 @@ bool is_sluid(std::string_view level) {
          consists_of(level.substr(1), "0123456789ABCDEFGHJKMNPQRSTVWXYZ");
 }
 
-// Where several slurmd may share a host, the node's name is part of it.
+// Where several slurmd may share a host, the node's name is part of the folder's name.
 bool is_slurm_root(std::string_view level) {
   return level == "slurm" || level.starts_with("slurm_") || level.ends_with("slurmstepd.scope");
 }
@@ -79,19 +79,21 @@ bool is_container_id(std::string_view text) {
   return text.size() == 64 && consists_of(text, "0123456789abcdef");
 }
 
-/// "podUID", "kubepods-burstable-podUID.slice", or the latter followed by ":cri-containerd:ID".
+/// Finds a pod's UID in "podUID", "kubepods-burstable-podUID.slice", or the latter followed by
+/// ":cri-containerd:ID".
 std::optional<std::string> pod_uid_in(std::string_view level) {
   level = level.substr(0, level.find(".slice"));
   const auto start = level.starts_with("pod") ? 0 : level.rfind("-pod");
   if (start == std::string_view::npos) return std::nullopt;
   std::string uid{level.substr(level.find("pod", start) + 3)};
   std::ranges::replace(uid, '_', '-');
-  // A static pod's has no dashes.
+  // A static pod's UID has no dashes.
   if ((uid.size() != 36 && uid.size() != 32) || !consists_of(uid, "0123456789abcdef-")) return std::nullopt;
   return uid;
 }
 
-/// "ID" below "docker", "docker-ID.scope", "...:cri-containerd:ID". A monitor's "libpod-conmon-ID" is none.
+/// Recognises "ID" below "docker", "docker-ID.scope" and "...:cri-containerd:ID". A monitor's
+/// "libpod-conmon-ID" is not a container.
 std::optional<Container> container_in(std::string_view parent, std::string_view level) {
   constexpr auto runtimes =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"docker", "docker"},

@@ -17,7 +17,7 @@ struct Membership {
   std::optional<Container> container;
 };
 
-/// The text of /proc/PID/cgroup, of either version.
+/// Parses the text of /proc/PID/cgroup, for cgroup v1 or v2.
 Membership parse_membership(std::string_view text);
 Membership read_membership(const Path& procfs, int pid);
 

@@ -9,11 +9,11 @@
 
 namespace gputare {
 
-/// A command line that has an engine run something, or that waits on a container: `docker run --name a`,
-/// `podman exec a`, `docker compose up`, `nerdctl wait a`. The PID and the start are left unset.
+/// Recognises a command line that has an engine run something, or that waits on a container: `docker run
+/// --name a`, `podman exec a`, `docker compose up`, `nerdctl wait a`. The PID and the start are left unset.
 std::optional<ContainerClient> parse_container_client(std::span<const std::string> words);
 
-/// The clients among these processes of our own PID namespace, which come parents first.
+/// Finds the container clients among these processes of our own PID namespace. Parents must come first.
 std::vector<ContainerClient> find_container_clients(std::span<const ProcessId> processes);
 
 }  // namespace gputare

@@ -22,7 +22,8 @@ std::vector<Path> host_roots(const Path& procfs) {
   return roots;
 }
 
-/// The kubelet joins names with "_", which none of them may hold. These are the three ahead of `ending`.
+/// The kubelet joins names with "_", which none of them may hold. This returns the names that come before
+/// `ending`.
 std::vector<std::string> kubelet_entry(const Path& procfs, const char* folder, const std::string& ending) {
   for (const Path& root : host_roots(procfs)) {
     for (const auto& entry : list_folder(root / folder).value_or(std::vector<std::string>{})) {
@@ -61,7 +62,7 @@ std::optional<std::string> name_from_conmon(const Path& procfs, const ProcessFac
   return std::nullopt;
 }
 
-// Only root may read these.
+// Only root may read Docker's files.
 std::optional<std::string> name_from_docker_files(const Path& procfs, const std::string& id) {
   for (const Path& root : host_roots(procfs)) {
     const auto text =

@@ -14,7 +14,8 @@ std::optional<Container> read_container(const Path& procfs, const ProcessFacts& 
 /// When the oldest process in a container started. It reads all of /proc.
 std::optional<std::uint64_t> read_container_start(const Path& procfs, const std::string& id);
 
-/// Runs the client of the container's runtime, if PATH has one. Nothing for a pod's.
+/// Asks the runtime's client, if PATH has one, for a container's name. Returns nothing for a container in a
+/// pod.
 std::optional<std::string> ask_container_name(const Container& container, Seconds limit);
 
 }  // namespace gputare

@@ -12,13 +12,13 @@
 
 namespace gputare {
 
-/// Adds to process lists what is needed to tell CMD's containers from others. One serves all of a node's
-/// GPUs, from any thread. While no other container uses a GPU, it does nothing.
+/// Adds to process lists what is needed to tell CMD's containers from others. One watch serves all of a
+/// node's GPUs, from any thread. While no other container uses a GPU, it does nothing.
 class ContainerWatch {
  public:
   struct Orders {
     Path procfs;
-    /// Ask for every name, and not only while one of CMD's clients gives a name.
+    /// Whether to ask for every container's name, and not only while one of CMD's clients gives a name.
     bool needs_names = false;
     Seconds lookup_timeout{0};
   };
@@ -27,7 +27,7 @@ class ContainerWatch {
 
   /// Adds CMD's clients and the containers' starts, and has missing names asked for on other threads.
   void inspect(ProcessesListed& listed, Time now);
-  /// Adds the names that have come. It waits for the others only if `patient`.
+  /// Adds the names that have arrived. It waits for the others only if `patient`.
   void add_names(ProcessesListed& listed, bool patient);
 
  private:
@@ -48,7 +48,7 @@ class ContainerWatch {
   std::mutex mutex_;
   std::map<std::string, Known> containers_;
   std::vector<ContainerClient> clients_;
-  /// Processes for whose sake clients have been looked for, and when each was last listed.
+  /// The processes that have prompted a search for clients, and when each was last listed.
   std::map<ProcessId, Time> met_;
   Time last_newcomer_;
   Time last_search_;

@@ -9,16 +9,16 @@
 
 namespace gputare {
 
-/// Keeps up with CMD's processes, in our own /proc. Unlike `OwnProcesses`, it reads of each process on the
-/// host only once, and only if that process is new.
+/// Tracks CMD's processes, in our own /proc. Unlike `OwnProcesses`, it reads each process on the host only
+/// once, when that process is new.
 class Family {
  public:
   /// The supervisor's later children are members, and so are the later steps of the Slurm job.
   Family(int supervisor_pid, std::optional<std::string> slurm_job);
 
-  /// Takes in a process that is there already, with its descendants.
+  /// Adds a process that is running already, with its descendants.
   void adopt(int pid);
-  /// Takes in the processes that were born to it since the last call, and returns them.
+  /// Adds the members that have started since the last call, and returns them.
   std::set<int> refresh();
 
   [[nodiscard]] const std::set<int>& members() const { return members_; }

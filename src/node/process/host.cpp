@@ -14,7 +14,7 @@ namespace {
 // The CPU lines come first, and this holds those of 2,000 CPUs.
 constexpr std::size_t longest_stat = std::size_t{256} << 10U;
 
-// user, nice, system, idle, iowait, irq, softirq and steal. Guests are counted in user.
+// The columns are user, nice, system, idle, iowait, irq, softirq and steal. Guests are counted in user.
 std::optional<CpuTicks> parse_ticks(std::string_view line) {
   const auto columns = split(line, ' ');
   std::array<double, 8> ticks{};

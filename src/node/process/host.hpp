@@ -21,10 +21,11 @@ using CpuTicksByCpu = std::map<std::size_t, CpuTicks>;
 CpuTicksByCpu read_cpu_ticks(const Path& procfs);
 std::map<std::size_t, CpuLoad> loads_between(const CpuTicksByCpu& earlier, const CpuTicksByCpu& later);
 
-/// By cgroup: how long its own CPU quota has held it back.
+/// How long each cgroup's own CPU quota has held it back.
 using ThrottledTimes = std::map<Path, Seconds>;
 
-/// Of a process's cgroup and of those above it, since any may have a quota. `process` is its folder in /proc.
+/// Reads the throttled times of a process's cgroup and of those above it, since any may have a quota.
+/// `process` is the process's folder in /proc.
 ThrottledTimes throttled_times(const Path& process, const Path& sysfs);
 
 std::string host_name();

@@ -8,7 +8,7 @@
 namespace gputare {
 namespace {
 
-/// Enough for the 65,530 mappings that a process may have by default.
+/// This is enough for the 65,530 mappings that a process may have by default.
 constexpr std::size_t longest_maps = std::size_t{8} << 20U;
 
 }  // namespace

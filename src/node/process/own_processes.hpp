@@ -13,11 +13,12 @@ class OwnProcesses {
   /// `parent_pid` stands in for CMD under `gputare start`.
   OwnProcesses(int supervisor_pid, std::optional<int> parent_pid);
 
-  /// Their descendants, and the steps of our Slurm job that are younger than this process, which is left
-  /// out with its own descendants. Parents come first. It reads all of /proc.
+  /// Lists the descendants of the supervisor or the parent, and the steps of our Slurm job that are younger
+  /// than this process. This process and its descendants are left out. Parents come first. It reads all of
+  /// /proc.
   [[nodiscard]] std::vector<ProcessId> list() const;
 
-  /// It started after this process, so it may be part of the run.
+  /// Whether a process started after this one, so that it may be part of the run.
   [[nodiscard]] bool is_young(const ProcessId& process) const { return process > self_; }
 
  private:

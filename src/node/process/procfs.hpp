@@ -15,13 +15,13 @@ struct ProcessStat {
   ProcessId id;
   std::string name;
   int parent = 0;
-  /// A zombie with no thread left.
+  /// Whether it is a zombie with no thread left.
   bool dead = false;
-  /// Its own, and that of the children that it has waited for.
+  /// The process's own CPU time, and that of the children that it has waited for.
   Seconds cpu_time{0};
 };
 
-/// The text of /proc/PID/stat.
+/// Parses the text of /proc/PID/stat.
 std::optional<ProcessStat> parse_stat(std::string_view text);
 std::optional<ProcessStat> read_stat(const Path& procfs, int pid);
 
@@ -32,7 +32,7 @@ std::vector<ProcessStat> read_all_stats(const Path& procfs);
 
 /// The real uid.
 std::optional<unsigned> read_uid(const Path& procfs, int pid);
-/// With blanks between the words, and cut to a few hundred bytes.
+/// The command line, with blanks between the words, and cut to a few hundred bytes.
 std::string read_command(const Path& procfs, int pid);
 std::vector<std::string> read_arguments(const Path& procfs, int pid);
 
@@ -41,17 +41,18 @@ class Environment {
  public:
   Environment(const Path& procfs, int pid);
 
-  /// Nothing for an empty one. A long value is cut.
+  /// Returns nothing for an empty variable. A long value is cut.
   [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
 
  private:
   std::string text_;
 };
 
-/// `id` may be a thread's. Nothing if /proc has no folder for it.
+/// Reads what /proc knows of a process. `id` may be a thread's. Returns nothing if /proc has no folder for
+/// it.
 std::optional<ProcessFacts> read_facts(const Path& procfs, int id);
 
-/// A process of our own PID namespace. Its start time is 0 where /proc does not tell.
+/// Identifies a process of our own PID namespace. Its start time is 0 where /proc does not tell.
 ProcessId identify(int pid);
 
 /// This process, then its ancestors.

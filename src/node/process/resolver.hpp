@@ -14,10 +14,12 @@ namespace gputare {
 /// driver lists the process, which may be well after its death.
 class ProcessResolver {
  public:
-  /// `driver_pids_are_foreign`: the driver's PIDs belong to a namespace that `procfs` does not show.
+  /// `driver_pids_are_foreign` means that the driver's PIDs belong to a namespace that `procfs` does not
+  /// show.
   ProcessResolver(Path procfs, bool driver_pids_are_foreign);
 
-  /// For this GPU's lists. `sees_host_pids`: `procfs` is the host's, or has been given as that.
+  /// Resolves this GPU's lists. `sees_host_pids` means that `procfs` is the host's, or has been given as
+  /// that.
   ProcessResolver(const Path& procfs, const GpuInfo& gpu, bool sees_host_pids);
 
   void resolve(std::vector<GpuProcess>& processes);

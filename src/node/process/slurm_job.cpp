@@ -16,7 +16,7 @@ namespace {
 
 bool is_number(std::string_view text) { return parse_integer<std::uint64_t>(text).has_value(); }
 
-// Anybody can give a process that title, but not to one of root's.
+// Anybody can give their own process slurmstepd's title, so only root's processes count.
 std::optional<SlurmStep> as_stepd(const Path& procfs, const ProcessStat& process) {
   if (!process.name.starts_with("slurmstepd") || read_uid(procfs, process.id.pid) != 0U) return std::nullopt;
   auto step = parse_stepd_title(read_command(procfs, process.id.pid));
@@ -26,7 +26,7 @@ std::optional<SlurmStep> as_stepd(const Path& procfs, const ProcessStat& process
 
 /// The part of a process's ancestry that lies within its step.
 struct StepLine {
-  /// The process first, and last its task, unless it has been orphaned.
+  /// The process comes first and its task last, unless the process has been orphaned.
   std::vector<ProcessId> members;
   std::optional<SlurmStep> stepd;
 };
@@ -156,7 +156,8 @@ JobDetails read_job_details(const Path& procfs, int pid, const SlurmStep& step) 
   const Membership membership = read_membership(procfs, pid);
   const auto members = trace_step(procfs, pid, membership.slurm).members;
   JobDetails details;
-  // The task's comes first: Slurm made it, while its children may have changed or overwritten theirs.
+  // The task's environment comes first, because Slurm made it, while its children may have changed or
+  // overwritten theirs.
   for (const ProcessId& member : std::views::reverse(members)) {
     if (const auto environment = JobEnvironment::of(procfs, member.pid, step)) {
       details = environment->details();
@@ -164,7 +165,8 @@ JobDetails read_job_details(const Path& procfs, int pid, const SlurmStep& step) 
     }
   }
   if (is_number(step.job)) details.number.reset();
-  // A collector's container seldom has the cluster's users, and then the job's own word beats a number.
+  // A collector's container seldom has the cluster's users, and then the name in the job's environment is
+  // better than a uid.
   if (const auto uid = membership.job_uid ? membership.job_uid : read_uid(procfs, members.back().pid))
     if (auto user = user_name(*uid); !details.user || !is_number(user)) details.user = std::move(user);
   return details;

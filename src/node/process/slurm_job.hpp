@@ -12,13 +12,13 @@ namespace gputare {
 /// a process in a job, so a salloc shell on a login node is in none.
 std::optional<SlurmStep> slurm_step_of(const Path& procfs, int pid);
 
-/// The same of this process.
+/// The job and step of this process.
 std::optional<SlurmStep> own_slurm_step();
 
 /// What the environment of a process in `step`, or of its ancestors there, says about that job.
 JobDetails read_job_details(const Path& procfs, int pid, const SlurmStep& step);
 
-/// "slurmstepd: [7.batch]".
+/// Parses a process title such as "slurmstepd: [7.batch]".
 std::optional<SlurmStep> parse_stepd_title(std::string_view title);
 
 }  // namespace gputare

@@ -20,7 +20,8 @@ struct Contention {
 
 using TimeByCpus = std::unordered_map<CpuSet, Seconds>;
 
-// All that our threads may have run on these CPUs is taken to have run there, so doubt blames nobody.
+// Any time that the benchmark's threads may have spent on these CPUs is taken to have been spent there, so
+// that no other process is blamed in doubt.
 Contention contention_on(const CpuSet& cpus, const CpuInterval& interval, const TimeByCpus& ours) {
   Seconds capacity{0};
   Seconds busy{0};
@@ -38,8 +39,8 @@ Contention contention_on(const CpuSet& cpus, const CpuInterval& interval, const 
   return {std::max(0.0, (busy - own) / capacity), stolen / std::max(busy, own)};
 }
 
-// Without the others, a thread would have had their share of the time in which it wanted a CPU. The rest of
-// its wait was for its own kin.
+// Without the other processes, a thread would have had their share of the time in which it wanted a CPU. The
+// rest of its wait was for the benchmark's other threads.
 LostTime loss_of(const ThreadUse& thread, const Contention& contention) {
   const Seconds most = thread.ran * most_loss_per_cpu_time;
   return {.to_others = std::min({thread.waited, (thread.ran + thread.waited) * contention.taken, most}),

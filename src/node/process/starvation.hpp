@@ -16,10 +16,10 @@ using CpuSet = std::bitset<1024>;
 /// What one thread did between two reads.
 struct ThreadUse {
   Seconds ran{0};
-  /// It was ready to run, and had no CPU.
+  /// The time in which the thread was ready to run and had no CPU.
   Seconds waited{0};
   CpuSet cpus;
-  /// It stands for all the threads that ended before they were read.
+  /// Whether this entry stands for all the threads that ended before they were read.
   bool is_several = false;
 };
 
@@ -35,7 +35,7 @@ struct CpuInterval {
   /// gputare's own CPU time, which is neither the benchmark's nor another's.
   Seconds watching{0};
   std::map<std::size_t, CpuLoad> loads;
-  /// By the benchmark's cgroups, summed over CPUs.
+  /// The time for which the benchmark's cgroups were throttled, summed over CPUs.
   Seconds throttled{0};
 };
 

@@ -16,10 +16,11 @@ namespace {
 
 /// The weight that earlier threads keep, at each read, in the guess at those that were not seen.
 constexpr double memory_of_passers = 0.8;
-/// So that the first moments of a single thread decide nothing.
+/// This much time is added to the estimate's divisor, so that the first moments of a single thread decide
+/// nothing.
 constexpr Seconds least_passers_time = 5ms;
 
-// "RAN WAITED TIMESLICES", in nanoseconds.
+// The file reads "RAN WAITED TIMESLICES", with the times in nanoseconds.
 std::optional<ThreadUse> read_schedstat(const Path& file) {
   const auto text = read_attribute(file);
   const auto columns = text ? split(*text, ' ') : std::vector<std::string_view>{};

@@ -9,7 +9,8 @@
 
 namespace gputare {
 
-/// The CPU time of all of a process's threads, living or not. Nothing once it has been waited for.
+/// The CPU time of all of a process's threads, living or not. Returns nothing once the process has been
+/// reaped.
 std::optional<Seconds> cpu_clock_of(int pid);
 
 /// Reads, from time to time, how long the threads of some processes ran and waited.
@@ -24,10 +25,11 @@ class ThreadTimes {
   /// The time of CMD and its orphans goes to the supervisor once they have ended.
   explicit ThreadTimes(int supervisor_pid);
 
-  /// The kernel keeps these times. gVisor does not.
+  /// Whether the kernel keeps these times. gVisor does not.
   static bool are_kept();
 
-  /// What has happened since the last call. Of a process that is new here, but not among `newborn`, nothing.
+  /// Returns what the threads have done since the last call. A process that is seen for the first time
+  /// contributes nothing, unless it is among `newborn`.
   Reading read(const std::set<int>& pids, const std::set<int>& newborn);
 
  private:
@@ -38,7 +40,7 @@ class ThreadTimes {
   };
   struct Process {
     Seconds clock{0};
-    /// With that of the children that it has waited for, in the kernel's coarse steps.
+    /// The process's CPU time with that of the children that it has waited for, in the kernel's coarse steps.
     Seconds family_time{0};
     std::map<int, Thread> threads;
   };

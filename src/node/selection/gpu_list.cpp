@@ -9,7 +9,7 @@
 namespace gputare::selection {
 namespace {
 
-/// Items are parted by commas or blanks, but "0 - 3" is one range.
+/// Items are separated by commas or blanks, but "0 - 3" is one range.
 std::vector<std::string> items_in(std::string_view list) {
   constexpr std::string_view separators = ", \t\r\n";
   std::vector<std::string> items;

@@ -8,7 +8,8 @@
 
 namespace gputare::selection {
 
-/// What a --gpus list names: whole GPUs or MIG instances, never none, each once, in the list's order.
+/// Returns the whole GPUs or MIG instances that a --gpus list names, each once, in the list's order. The
+/// result is never empty.
 Result<RuntimeDevices> parse_gpu_list(std::span<const GpuInfo> gpus, std::string_view list);
 
 }  // namespace gputare::selection

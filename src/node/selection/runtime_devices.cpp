@@ -44,7 +44,7 @@ std::optional<LeadingNumber> leading_number(std::string_view item, int base) {
   return LeadingNumber{value, *end == '\0'};
 }
 
-/// The old spelling: MIG-GPU-<uuid>/<gpu instance>/<compute instance>.
+/// Matches the old spelling: MIG-GPU-<uuid>/<gpu instance>/<compute instance>.
 Match by_mig_path(const RuntimeDevices& devices, std::string_view item) {
   const auto parts = split(item.substr(std::string_view("MIG-").size()), '/');
   const Match parent = parts.size() == 3 ? by_unique_prefix(devices, parts[0]) : std::nullopt;

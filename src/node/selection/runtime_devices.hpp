@@ -32,13 +32,13 @@ struct Filtered {
   RuntimeDevices devices;
   /// The item at which the runtime stopped reading.
   std::optional<std::string> bad_item;
-  /// The items were numbers, not UUIDs. Set for CUDA only.
+  /// Whether the items were numbers rather than UUIDs. It is set for CUDA only.
   bool by_ordinal = false;
 };
 
 /// The NVIDIA GPUs that a child may use, in PCI order.
 RuntimeDevices cuda_devices(std::span<const GpuInfo> gpus);
-/// Whether they are of several models, so that CUDA's default order need not be the PCI order.
+/// Whether the devices are of several models, so that CUDA's default order need not be the PCI order.
 bool are_unlike(const RuntimeDevices& devices);
 /// Whether CUDA counts a lost GPU depends on how it was lost, so the numbers after one are unsure.
 bool follow_a_lost_gpu(const RuntimeDevices& chosen, const RuntimeDevices& devices);
@@ -51,13 +51,13 @@ RuntimeDevices rocm_devices(std::span<const GpuInfo> gpus);
 Filtered filter_as_rocr(const RuntimeDevices& devices, std::string_view list);
 Filtered filter_as_hip(const RuntimeDevices& devices, std::string_view list);
 
-/// The indexes of their GPUs, each once, in order of first appearance.
+/// The indexes of the devices' GPUs, each once, in order of first appearance.
 std::vector<int> gpu_indexes(const RuntimeDevices& devices);
 
-/// For `Selection::instances`.
+/// The UUIDs of the MIG instances among `devices` whose GPU is not also there as a whole.
 std::vector<std::string> mig_instances(const RuntimeDevices& devices);
 
-/// With commas, as a visibility variable takes them.
+/// The devices' UUIDs joined with commas, as a visibility variable takes them.
 std::string uuid_list(const RuntimeDevices& devices);
 
 /// The error for a host that has no GPU, or only forbidden ones.

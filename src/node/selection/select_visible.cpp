@@ -16,7 +16,7 @@ struct View {
   RuntimeDevices devices;
   std::vector<VariableChange> environment;
   std::vector<std::string> warnings;
-  /// Set if a variable hides every device.
+  /// The error to give if a variable hides every device.
   std::optional<Error> why_none;
 };
 

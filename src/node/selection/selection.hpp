@@ -24,15 +24,15 @@ struct VariableChange {
 struct Selection {
   /// Indexes of `GpuInfo`, never empty, each once, in the order that CMD will see them.
   std::vector<int> indexes;
-  /// What makes CMD see just these.
+  /// The changes to CMD's environment that make it see just these GPUs.
   std::vector<VariableChange> environment;
   std::vector<std::string> warnings;
   /// The UUIDs of the MIG instances that were named, on GPUs that were not also named as a whole.
   std::vector<std::string> instances;
 };
 
-/// --gpus LIST: indexes, ranges, UUIDs or their prefixes, PCI addresses, or "all".
-/// GPUs that have an `error` are selected like any other; the caller decides about them.
+/// Selects the GPUs of --gpus LIST: indexes, ranges, UUIDs or their prefixes, PCI addresses, or "all". GPUs
+/// that have an `error` are selected like any other; the caller decides about them.
 Result<Selection> select_listed(std::span<const GpuInfo> gpus, std::string_view list);
 
 /// The GPUs that CMD would see under CUDA_, ROCR_ and HIP_VISIBLE_DEVICES.

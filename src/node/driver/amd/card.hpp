@@ -15,11 +15,12 @@ struct Attribute {
   Path file;
   const char* name = "";
   bool offered = false;
-  /// Set by `polled`.
+  /// The open file, if `polled` has set it.
   std::shared_ptr<PolledAttribute> kept_open;
 };
 
-/// For one that is read again and again, on one thread at a time. `trust` is as for `PolledAttribute`.
+/// Keeps an attribute open, because it is read again and again. Only one thread at a time may read it.
+/// `trust` is as for `PolledAttribute`.
 Attribute polled(Attribute attribute, Seconds trust = 500ms);
 
 /// The folder /sys/class/drm/cardN/device. It knows what the driver's errors mean.
@@ -36,7 +37,7 @@ class Card {
   [[nodiscard]] Reading<std::string> bytes(const Attribute& attribute) const;
   [[nodiscard]] Reading<std::string> text(const Attribute& attribute) const;
 
-  /// The file's number over `divisor`; `garbled` if that is outside what the quantity can be.
+  /// Reads the file's number and divides it by `divisor`. A result outside `least` to `most` is `garbled`.
   template <class T>
   [[nodiscard]] Reading<T> quantity(const Attribute& attribute, double divisor, T least, T most) const {
     const auto raw = number(attribute);
@@ -47,7 +48,7 @@ class Card {
   }
   [[nodiscard]] Reading<Watts> microwatts(const Attribute& attribute) const;
 
-  /// Asking does not wake it.
+  /// Asking does not wake the card.
   [[nodiscard]] bool is_asleep() const { return is_asleep(power_state()); }
   [[nodiscard]] bool is_asleep(const Attribute& state) const;
   [[nodiscard]] Attribute power_state() const;

@@ -95,7 +95,7 @@ class CardDevice final : public Device {
   }
 
  private:
-  /// Made on first use, so that a process that only reads never looks at another card.
+  /// The controls are made on first use, so that a process that only reads never touches another card.
   Controls& controls() {
     if (!controls_) controls_.emplace(*card_, seed_.model, seed_.info.top_clock, seed_.previous_die);
     return *controls_;
@@ -103,7 +103,7 @@ class CardDevice final : public Device {
 
   DeviceSeed seed_;
   std::optional<Controls> controls_;
-  // Made by describe(), on the thread that may hang for this GPU.
+  // describe() makes these, on the thread that may hang for this GPU.
   std::optional<Card> card_;
   std::optional<Sensors> sensors_;
   std::optional<Vram> vram_;

@@ -12,17 +12,17 @@ inline constexpr const char* automatic_level = "auto";
 inline constexpr const char* manual_level = "manual";
 inline constexpr const char* determinism_level = "perf_determinism";
 
-/// A card's clock controls as they read.
+/// The present state of a card's clock controls.
 struct ClockState {
   std::string level;
   std::optional<ClockRange> limits;
-  /// Set if it is a Radeon whose limits can be moved.
+  /// The range within which the limits can be moved, on a Radeon that allows it.
   std::optional<ClockRange> overdrive;
 };
 
 ChangeResult<ClockState> read_clock_state(const Card& card);
 
-/// What to make of the clock controls. What is not set is not written.
+/// A state to bring the clock controls to, with the writes that get there. An unset limit is not written.
 struct ClockTarget {
   std::string level = automatic_level;
   std::optional<Megahertz> floor;

@@ -10,7 +10,7 @@
 namespace gputare::amd {
 namespace {
 
-/// What follows a line's label: " 2100Mhz *", with MHz in any case and perhaps a voltage after it.
+/// Parses what follows a line's label: " 2100Mhz *", with MHz in any case and perhaps a voltage after it.
 std::optional<Megahertz> parse_labelled_clock(std::string_view line) {
   const std::string rest = lower_case(line.substr(line.find(':') + 1));
   const auto unit = rest.find("mhz");
@@ -20,7 +20,7 @@ std::optional<Megahertz> parse_labelled_clock(std::string_view line) {
   return Megahertz{static_cast<double>(*clock)};
 }
 
-/// "1: 2100Mhz *".
+/// Parses a line such as "1: 2100Mhz *".
 std::optional<Megahertz> parse_level(std::string_view line) {
   const auto colon = line.find(':');
   if (colon == std::string_view::npos || !parse_integer<unsigned>(trim(line.substr(0, colon))))
@@ -28,8 +28,9 @@ std::optional<Megahertz> parse_level(std::string_view line) {
   return parse_labelled_clock(line);
 }
 
-/// Up to Linux 6.9 an Instinct repeats its list of levels here: the floor first and the ceiling last. Deep
-/// sleep may come before them, and between them the current clock, which may still be outside new limits.
+/// Up to Linux 6.9 an Instinct repeats its list of levels in the GFXCLK section: the floor first and the
+/// ceiling last. Deep sleep may come before them, and between them the current clock, which may still be
+/// outside new limits.
 std::optional<ClockRange> parse_gfxclk_limits(std::string_view text) {
   const auto section = text.find("GFXCLK:");
   if (section == std::string_view::npos) return std::nullopt;

@@ -7,7 +7,7 @@
 #include "node/driver/amd/card.hpp"
 #include "node/driver/driver.hpp"
 
-// The files through which a card's settings are changed, with errors for people.
+// The functions below read and write a card's control files, and give errors that a user can act on.
 
 namespace gputare::amd {
 
@@ -18,16 +18,16 @@ struct Write {
 
 using Writes = std::vector<Write>;
 
-/// Its trimmed text.
+/// Returns the control file's trimmed text.
 ChangeResult<std::string> read_control(const Card& card, const Attribute& attribute);
 
-/// One after the other, up to the first that fails.
+/// Makes the writes in order, and stops at the first that fails.
 ChangeResult<> write_controls(std::span<const Write> writes);
 
-/// The same writes, as a user would type them.
+/// The writes as a user would type them.
 std::string shell_command(std::span<const Write> writes);
 
-/// The driver took `written`, and shows `read`.
+/// The failure for a driver that accepted `written` but shows `read`.
 tl::unexpected<ChangeFailure> did_not_take(const std::string& written, const std::string& read);
 
 }  // namespace gputare::amd

@@ -26,7 +26,8 @@ class Controls {
   const Card& card_;
   std::unique_ptr<ClockProtocol> protocol_;
   PowerCap power_cap_;
-  /// The last `apply` got part of the way, so what the next `restore` finds is ours, however odd.
+  /// Whether the last `apply` got only part of the way. The next `restore` then takes any state for gputare's
+  /// own, however odd.
   bool broke_off_ = false;
 };
 

@@ -19,10 +19,11 @@ struct DeviceSeed {
   std::optional<Path> previous_die;
 };
 
-/// A GPU with a DRM card, which is the rule.
+/// Makes the device for a GPU with a DRM card, which is the usual case.
 std::unique_ptr<Device> make_card_device(DeviceSeed seed);
 
-/// A GPU on a host that shows KFD and hides /sys/class/drm: it has memory and processes at best.
+/// Makes the device for a GPU on a host that shows KFD and hides /sys/class/drm. It has memory and processes
+/// at best.
 std::unique_ptr<Device> make_kfd_only_device(DeviceSeed seed);
 
 }  // namespace gputare::amd

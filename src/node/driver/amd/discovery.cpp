@@ -24,7 +24,7 @@ std::optional<FoundGpu> unidentified_card(const Path& folder, const SystemResult
                      "look for amdgpu errors in dmesg"}};
 }
 
-/// "1002:74A1" or "0x74a1". A device that does not answer reads as all zeros or all ones.
+/// Parses "1002:74A1" or "0x74a1". A device that does not answer reads as all zeros or all ones.
 std::optional<unsigned> device_id_after(char separator, std::string_view text) {
   const auto pieces = split(text, separator);
   const auto id = pieces.size() == 2 ? parse_integer<unsigned>(pieces.back(), 16) : std::nullopt;
@@ -56,7 +56,7 @@ void add_card(Discovery& found, const Path& drm, int number, const std::vector<s
   found.gpus.push_back(std::move(gpu));
 }
 
-/// In a cloud's virtual machine the GPUs' addresses may differ in nothing else.
+/// In a cloud's virtual machine the GPUs' addresses may differ only in their PCI domain.
 void take_domain_from_card(const std::vector<FoundGpu>& gpus, KfdNode& node) {
   if (node.knows_domain || !node.render_minor) return;
   const DriverCall call{"the list of DRM cards"};

@@ -15,7 +15,7 @@ constexpr Seconds longest_pause = 10s;
 // On a host with very many descriptors, searching then takes about 2% of one CPU.
 constexpr double pause_per_search_time = 50;
 
-/// "KEY:<tab>1196292 KiB", in bytes; "KEY:<tab>5 ns", in nanoseconds.
+/// Reads "KEY:<tab>1196292 KiB" in bytes, and "KEY:<tab>5 ns" in nanoseconds.
 Reading<double> amount(std::string_view text, std::string_view key) {
   const auto value = find_value(text, key, ':');
   if (!value) return Missing::not_supported;
@@ -39,7 +39,8 @@ Reading<Bytes> resident(std::string_view text, std::string_view key, std::string
   return Bytes{0};
 }
 
-/// Parent first. /proc/PID/stat has the parent's PID as the second field after the name's last bracket.
+/// Lists the parent first. /proc/PID/stat has the parent's PID as the second field after the name's last
+/// bracket.
 std::vector<int> ancestors_of(const Path& procfs, int pid) {
   constexpr std::size_t most_ancestors = 64;
   std::vector<int> ancestors;

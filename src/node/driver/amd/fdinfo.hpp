@@ -18,19 +18,19 @@ namespace gputare::amd {
 /// One opening of an amdgpu DRM device, as /proc/PID/fdinfo/FD shows it.
 struct DrmClient {
   PciAddress gpu;
-  /// Duplicated and inherited descriptors repeat it.
+  /// Duplicated and inherited descriptors have the same id.
   std::optional<std::uint64_t> id;
   Reading<Bytes> vram;
   Reading<Bytes> gtt;
-  /// On the graphics and compute engines. Work sent through KFD is not counted.
+  /// The time spent on the graphics and compute engines. Work sent through KFD is not counted.
   std::optional<Seconds> engine_time;
 };
 
-/// Nothing for any other kind of descriptor.
+/// Returns nothing for a descriptor that is not an amdgpu DRM client.
 std::optional<DrmClient> parse_fdinfo(std::string_view text);
 
 struct DrmProcess {
-  /// In the namespace of the /proc that was searched.
+  /// The PID is in the namespace of the /proc that was searched.
   int pid = 0;
   bool holds_kfd = false;
   std::string name;
@@ -50,7 +50,7 @@ class DrmClientFinder {
 
   void search_if_due();
 
-  /// By rising PID. Other users' processes are hidden from all but root.
+  /// Returns this GPU's clients by rising PID. Other users' processes are hidden from all but root.
   std::vector<DrmHolder> holders(const PciAddress& gpu);
 
  private:

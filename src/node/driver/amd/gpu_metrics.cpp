@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::size_t header_size = 4;
 
-/// Where a table keeps `count` little-endian values of `width` bytes. By default, nowhere.
+/// Where a table keeps `count` little-endian values of `width` bytes. The default stands for a field that the
+/// table lacks.
 struct Field {
   std::size_t offset = 0;
   std::size_t width = 0;
@@ -27,7 +28,7 @@ struct Layout {
   std::array<Field, 3> power_residency, heat_residency, prochot_residency;
 };
 
-// The average clock, since an idle RX 7600S gives a "current" one of 1200 MHz where hwmon says 0.
+// This takes the average clock, since an idle RX 7600S gives a "current" one of 1200 MHz where hwmon says 0.
 constexpr Layout layout_1_3(bool has_throttle_bits) {
   return {.hotspot = u16(6),
           .edge = u16(4),

@@ -13,7 +13,7 @@ namespace gputare::amd {
 /// An unsigned field with its width, which decides where it wraps.
 struct RawCounter {
   std::uint64_t value = 0;
-  /// Every bit of the field.
+  /// The mask has every bit of the field set.
   std::uint64_t mask = 0;
 };
 
@@ -41,14 +41,15 @@ struct GpuMetrics {
   Reading<Ratio> memory_busy = Missing::not_supported;
   Reading<Megahertz> clock = Missing::not_supported;
   Reading<Megahertz> memory_clock = Missing::not_supported;
-  /// Its unit depends on the chip.
+  /// The energy counter, whose unit depends on the chip.
   std::optional<std::uint64_t> energy;
-  /// `indep_throttle_status`.
+  /// The table's `indep_throttle_status`.
   std::optional<std::uint64_t> throttle_bits;
   Residencies residencies;
 };
 
-/// The bytes of a `gpu_metrics` file; `garbled` if they do not hold what their header announces.
+/// Parses the bytes of a `gpu_metrics` file. They are `garbled` if they do not hold what their header
+/// announces.
 Reading<GpuMetrics> parse_gpu_metrics(std::string_view bytes);
 
 }  // namespace gputare::amd

@@ -14,7 +14,8 @@ struct BadPages {
   bool failed = false;
 };
 
-/// A line for each page: "0x00000001 : 0x00001000 : R". Unlike the other files it can be longer than a page.
+/// The file has a line for each bad page: "0x00000001 : 0x00001000 : R". Unlike the other files it can be
+/// longer than a page.
 Reading<BadPages> read_bad_pages(const Card& card) {
   constexpr std::size_t longest = std::size_t{4} << 20U;
   const Attribute list = card.attribute("ras/gpu_vram_bad_pages");
@@ -61,7 +62,7 @@ void read_firmware(const Card& card, GpuHealth& health) {
   health.power_limit = unless_zero(card.microwatts(card.hwmon_attribute("power1_cap")));
   health.default_power_limit = unless_zero(card.microwatts(card.hwmon_attribute("power1_cap_default")));
   health.memory_temperature = read_degrees(card, "temp3_input");
-  // The limit of the sensor that a sample's temperature comes from: the junction's, else the edge's.
+  // Take the limit of the sensor that a sample's temperature comes from: the junction's, else the edge's.
   health.slowdown_temperature =
       read_degrees(card, card.hwmon_attribute("temp2_input").offered ? "temp2_crit" : "temp1_crit");
   health.pcie_replays = card.quantity(card.attribute("pcie_replay_count"), 1, Count{0}, Count{0x1p53});

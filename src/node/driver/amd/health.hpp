@@ -6,7 +6,7 @@
 
 namespace gputare::amd {
 
-/// It does not wake a card that sleeps.
+/// Reads a card's health, without waking a card that sleeps.
 GpuHealth read_health(const Card& card, RasCounters& ras);
 
 }  // namespace gputare::amd

@@ -49,8 +49,8 @@ class InstinctProtocol final : public ClockProtocol {
   }
 
  private:
-  // Never `r` or `m`: in determinism mode an MI3xx then takes the memory clock for its ceiling. And always
-  // `s` before `c`, since before Linux 6.16 a value that was staged earlier survives `auto`.
+  // Never write `r` or `m`: in determinism mode an MI3xx then takes the memory clock for its ceiling. Always
+  // write `s` before `c`, since before Linux 6.16 a value that was staged earlier survives `auto`.
   [[nodiscard]] ClockTarget with_writes(ClockTarget target) const {
     target.writes = {{card_.attribute(level_file), target.level}};
     if (!target.ceiling) return target;
@@ -76,7 +76,8 @@ class InstinctProtocol final : public ClockProtocol {
             *now.limits == ClockRange{target.floor.value_or(now.limits->floor), *target.ceiling});
   }
 
-  /// Half-way there or back, the level is ours or the saved one, and the ceiling may be the hardware's.
+  /// Whether somebody else has set the clocks since. Half-way through a lock or a restore, the level is
+  /// gputare's or the saved one, and the ceiling may be the hardware's.
   [[nodiscard]] bool is_anothers(const ClockHistory& history) const {
     const ClockState& now = *history.now;
     if (!history.made || history.broke_off) return false;

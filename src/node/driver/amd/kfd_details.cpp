@@ -10,7 +10,7 @@
 namespace gputare::amd {
 namespace {
 
-/// On any GPU. Nothing where the driver does not show queues.
+/// Whether the process has a queue on any GPU. Returns nothing where the driver does not show queues.
 std::optional<bool> holds_any_queue(const std::vector<Path>& contexts) {
   bool all_are_shown = true;
   for (const Path& context : contexts) {
@@ -28,7 +28,7 @@ Bytes migrated_memory(const Path& counters) {
   const auto pages = [&](const char* name) { return parse_number(read_text(counters, name).value_or("")); };
   const auto in = pages("page_in");
   if (!in || *in == 0) return Bytes{0};
-  // Without the count of those that left, nothing is known to be there, so nothing is excused.
+  // Without the count of the pages that left, nothing is known to be there, so nothing is excused.
   const auto out = pages("page_out");
   if (!out || *out > *in) return Bytes{0};
   return Bytes{static_cast<double>(*in - *out) * static_cast<double>(::sysconf(_SC_PAGESIZE))};

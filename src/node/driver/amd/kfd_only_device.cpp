@@ -34,7 +34,7 @@ class KfdOnlyDevice final : public Device {
     return sample;
   }
 
-  // Only AMD's packaged driver has this file. Each partition repeats the whole GPU's figure.
+  // Only AMD's packaged driver has this file. Each partition repeats the whole GPU's value.
   Reading<Bytes> memory_used() override {
     if (!has_used_memory_) return Missing::not_supported;
     const auto text = read_text(bank_, "used_memory");

@@ -22,7 +22,7 @@ Reading<std::vector<int>> numbered_in(const Path& folder, std::string_view prefi
   return missing_for(names.error());
 }
 
-/// `not_supported` if the file is not there.
+/// Returns `not_supported` if the file is not there.
 Reading<std::uint64_t> number_in(const Path& file) {
   const auto text = read_bytes(file, "KFD's process list");
   if (text) return parse_number(*text);
@@ -70,7 +70,7 @@ Reading<Seconds> evicted_time(const std::vector<Path>& contexts, GpuIds gpu_ids)
   return longest;
 }
 
-/// `not_supported` if the process is not on this GPU.
+/// Returns `not_supported` if the process is not on this GPU.
 Reading<GpuProcess> read_process(int pid, const std::vector<Path>& contexts, GpuIds gpu_ids) {
   const auto memory = memory_of(contexts, gpu_ids);
   if (!memory || *memory == Bytes{0}) {
@@ -82,7 +82,7 @@ Reading<GpuProcess> read_process(int pid, const std::vector<Path>& contexts, Gpu
       .driver_pid = pid, .compute = true, .memory = memory, .evicted_time = evicted_time(contexts, gpu_ids)};
 }
 
-/// "4100" or "pid:4100-id:1".
+/// A process's folder is named "4100" or "pid:4100-id:1".
 std::optional<int> pid_in(std::string_view name) {
   constexpr std::string_view prefix = "pid:";
   if (name.starts_with(prefix)) name = name.substr(0, name.find("-id:")).substr(prefix.size());

@@ -13,18 +13,18 @@ namespace gputare::amd {
 /// The folders of each process's contexts, by its PID, which is the host's.
 using KfdContexts = std::map<int, std::vector<Path>>;
 
-/// `folder` is KFD's `proc`.
+/// `folder` is KFD's `proc` folder.
 Reading<KfdContexts> list_kfd_contexts(const Path& folder);
 
 struct KfdProcesses {
-  /// Those with memory or a queue on the GPU. A monitor that only opened /dev/kfd has neither.
+  /// The processes with memory or a queue on the GPU. A monitor that only opened /dev/kfd has neither.
   std::vector<GpuProcess> on_gpu;
   /// Every process that KFD knows, in rising order.
   std::vector<int> all_pids;
 };
 
 /// Reads KFD's `proc` folder for the GPU whose partitions have these ids. The PIDs are the host's.
-/// `partitions` has the number of each, or is empty if the GPU is whole.
+/// `partitions` has the number of each partition, or is empty if the GPU is whole.
 Reading<KfdProcesses> read_kfd_processes(const Path& folder, std::span<const std::uint64_t> gpu_ids,
                                          std::span<const int> partitions = {});
 

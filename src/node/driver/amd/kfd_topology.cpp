@@ -19,7 +19,7 @@ PciAddress to_address(std::uint64_t domain, std::uint64_t location_id) {
   return {static_cast<unsigned>(domain), location >> 8U & 0xffU, location >> 3U & 0x1fU, location & 7U};
 }
 
-/// `not_supported` for a CPU.
+/// Returns `not_supported` for a CPU's node.
 Reading<KfdNode> read_node(const Path& nodes, int number) {
   KfdNode node{.number = number, .folder = nodes / std::to_string(number)};
   const auto properties = read_text(node.folder, "properties");

@@ -13,9 +13,9 @@ namespace gputare::amd {
 struct KfdNode {
   int number = 0;
   Path folder;
-  /// The key of the per-process files.
+  /// The id that names this node in KFD's per-process files.
   Reading<std::uint64_t> gpu_id;
-  /// On MI3xx the function is the partition's number.
+  /// On MI3xx the address's function is the partition's number.
   PciAddress location;
   std::optional<std::uint64_t> render_minor;
   /// Older kernels leave the PCI domain out, and then `location` has 0 for it.
@@ -27,19 +27,19 @@ struct KfdNode {
 };
 
 struct KfdTopology {
-  /// In KFD's order, without the CPUs.
+  /// The nodes in KFD's order, without the CPUs.
   std::vector<KfdNode> nodes;
-  /// Set if some node could not be read, and so belongs to no known card. A device cgroup gives
+  /// Why some node could not be read. Such a node belongs to no known card. A device cgroup gives
   /// `no_permission`.
   std::optional<Missing> unread;
 };
 
-/// Empty where the host has no KFD.
+/// The topology is empty where the host has no KFD.
 KfdTopology read_kfd_topology(const Path& kfd);
 
 std::vector<ComputeUnit> compute_units(const std::vector<KfdNode>& nodes);
 
-/// The sum over one GPU's partitions.
+/// The memory size, summed over one GPU's partitions.
 Reading<Bytes> bank_size(const std::vector<KfdNode>& nodes);
 
 }  // namespace gputare::amd

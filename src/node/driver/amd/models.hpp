@@ -17,7 +17,7 @@ struct Model {
   std::string name;
   Family family = Family::other;
   bool is_apu = false;
-  /// Two dies on one board, each shown as a GPU.
+  /// Whether the board has two dies, each shown as a GPU.
   bool has_twin = false;
 };
 

@@ -9,7 +9,7 @@
 namespace gputare::amd {
 namespace {
 
-/// `not_supported` for a card that KFD does not drive.
+/// Returns `not_supported` for a card that KFD does not drive.
 Reading<std::vector<std::uint64_t>> gpu_ids(const FoundGpu& gpu) {
   if (gpu.nodes.empty()) return gpu.unread_node.value_or(Missing::not_supported);
   std::vector<std::uint64_t> ids;
@@ -20,7 +20,7 @@ Reading<std::vector<std::uint64_t>> gpu_ids(const FoundGpu& gpu) {
   return ids;
 }
 
-/// "DPX", "CPX", ...; nothing for a GPU that is whole.
+/// Returns a mode such as "DPX" or "CPX", or nothing for a GPU that is whole.
 std::optional<std::string> partition_mode(const FoundGpu& gpu) {
   const auto mode = gpu.card ? read_text(*gpu.card, "current_compute_partition").value_or("") : "";
   if (mode.ends_with("PX") && mode != "SPX") return printable(mode);

@@ -6,7 +6,8 @@
 
 namespace gputare::amd {
 
-/// hwmon's `power1_cap`. The first die of an MI250 holds one cap for both; the second shows 0.
+/// A card's power limit, which is hwmon's `power1_cap`. The first die of an MI250 holds one cap for both; the
+/// second shows 0.
 class PowerCap {
  public:
   /// `previous_die` is the card before this one on the bus, if both are dies of such a board.
@@ -14,9 +15,10 @@ class PowerCap {
 
   /// Adds the limit and its undo to `plan`.
   ChangeResult<> plan(Watts wanted, SettingsPlan& plan) const;
-  /// On a second die it only checks that the first has this limit.
+  /// Sets the limit. On a second die it only checks that the first has this limit.
   [[nodiscard]] ChangeResult<> set(Watts limit) const;
-  /// With no `target`, to the default. If it is no longer `ours`, it is left alone.
+  /// Restores the limit to `target`, or else to the default. A limit that no longer equals `ours` is left
+  /// alone.
   void restore(std::optional<Watts> target, std::optional<Watts> ours, ChangeResult<>& outcome) const;
 
  private:

@@ -16,7 +16,8 @@ constexpr Bytes monitor_memory = mebibytes(16);
 // Engine time is booked when a job ends, so over a shorter span one frame would look like a load.
 constexpr Seconds shortest_busy_span = 400ms;
 
-// These open the device for a compositor, or keep its descriptor safe, and never use it. Names are cut to 15.
+// These programs open the device for a compositor, or keep its descriptor safe, and never use it. The kernel
+// cuts names to 15 characters.
 constexpr auto session_managers =
     std::to_array<std::string_view>({"systemd", "systemd-logind", "elogind", "elogind-daemon", "seatd"});
 
@@ -57,7 +58,7 @@ bool is_likelier_user(const DrmProcess& one, const DrmProcess& other) {
   return descends_from(other, one) && one.name == other.name;
 }
 
-/// Each client once, under the process that uses it, leaving out what KFD has counted.
+/// Counts each client once, under the process that uses it, leaving out what KFD has counted.
 std::map<int, Usage> usage_by_pid(const std::vector<DrmHolder>& holders, const KfdProcesses& kfd) {
   std::set<std::uint64_t> counted;
   std::map<std::uint64_t, const DrmHolder*> users;
@@ -135,7 +136,8 @@ ProcessList::EngineUse ProcessList::engine_use(int pid, Seconds engine_time) con
   const EngineUse& before = known->second;
   const Seconds span = now - before.when;
   if (span < shortest_busy_span) return before;
-  // In whole percent, since a process list is recorded whenever it differs from the last.
+  // The share is rounded to a whole percent, since a process list is recorded whenever it differs from the
+  // last.
   const double share = std::min(1.0, (engine_time - before.engine_time) / span);
   return {now, engine_time, percent(std::round(share * 100))};
 }

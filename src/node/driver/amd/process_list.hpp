@@ -25,7 +25,8 @@ struct ProcessSources {
 /// One GPU's processes: KFD's, then the DRM clients that KFD does not know.
 class ProcessList {
  public:
-  /// `may_draw`: the GPU drives a display or is an APU, so a DRM client is taken for a graphics process.
+  /// `may_draw` means that the GPU drives a display or is an APU, so a DRM client is taken for a graphics
+  /// process.
   ProcessList(ProcessSources sources, bool may_draw) : sources_(std::move(sources)), may_draw_(may_draw) {}
 
   /// `used` is all the memory in use, which decides whether /proc is worth a search.

@@ -115,7 +115,7 @@ class RadeonProtocol final : public ClockProtocol {
   }
 
   [[nodiscard]] std::optional<ClockTarget> way_back(const ClockHistory& history) const override {
-    // No level has an empty name, so one that cannot be read is written.
+    // No level has an empty name, so a level that cannot be read is always written.
     const ClockState now = history.now.value_or(ClockState{});
     const auto& made = history.made;
     Steps steps{card_, now};
@@ -134,7 +134,7 @@ class RadeonProtocol final : public ClockProtocol {
   }
 
  private:
-  /// `auto` does not undo overdrive. The table also shows edits that were never committed, so one that
+  /// `auto` does not undo overdrive. The table also shows edits that were never committed, so a table that
   /// reads as it was saved is replayed all the same, unless we know that we did not get that far.
   static std::optional<ClockRange> limits_to_replay(const ClockHistory& history) {
     if (!history.saved.floor || !history.saved.ceiling) return std::nullopt;

@@ -15,7 +15,7 @@ class RasCounters {
 
   struct Errors {
     Reading<Count> corrected;
-    /// With the deferred ones.
+    /// This count includes the deferred errors.
     Reading<Count> uncorrected;
   };
 
@@ -26,7 +26,8 @@ class RasCounters {
   [[nodiscard]] Reading<std::vector<std::string>> list_blocks() const;
 
   const Card& card_;
-  /// Those of the first total. A later one is over the same blocks, or the two could not be compared.
+  /// The blocks that the first total counted. A later total must be over the same blocks, or the two could
+  /// not be compared.
   std::optional<std::vector<std::string>> blocks_;
 };
 

@@ -29,7 +29,8 @@ void fall_back(Reading<T>& reading, const Reading<GpuMetrics>& metrics, Reading<
   if (reading.is(Missing::not_supported)) reading = metrics ? (*metrics).*member : metrics.error();
 }
 
-/// It is the last resort, since older cards mark the level that was asked for and not the one reached.
+/// The list of levels is the last resort, since older cards mark the level that was asked for and not the one
+/// reached.
 void fall_back_on_levels(Reading<Megahertz>& clock, const Card& card, const Attribute& levels) {
   if (!clock.is(Missing::not_supported)) return;
   const auto text = card.text(levels);

@@ -6,7 +6,7 @@
 
 namespace gputare::amd {
 
-/// A tick in which everything that `Sensors` reads is missing for one reason.
+/// A sample in which everything that `Sensors` reads is missing for one reason.
 Sample sample_without_sensors(Missing why);
 
 /// A card's activity, clocks, power, temperature and throttling: from the text files, which are finer
@@ -15,7 +15,7 @@ class Sensors {
  public:
   Sensors(const Card& card, const Model& model);
 
-  /// All of a tick but the memory in use.
+  /// Reads a whole sample, except for the memory in use.
   Sample read();
 
   [[nodiscard]] bool show_an_apu() const { return show_an_apu_; }

@@ -9,12 +9,12 @@
 namespace gputare::amd {
 namespace {
 
-/// SPX, CPX, NPS1, NPS4 and the like.
+/// Partition modes are named SPX, CPX, NPS1, NPS4 and the like.
 bool is_partition_mode(std::string_view word) {
   return (word.size() == 3 && word.ends_with("PX")) || (word.size() == 4 && word.starts_with("NPS"));
 }
 
-/// A setting is seldom read, and a look just after a change must see it.
+/// A setting is seldom read, and a snapshot just after a change must see it.
 Attribute kept_open(Attribute attribute) { return polled(std::move(attribute), 0s); }
 
 }  // namespace

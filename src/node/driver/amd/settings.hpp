@@ -22,7 +22,7 @@ class Settings {
   /// `default_ceiling` is given where the card's ceiling is known to start at its top clock.
   Settings(const Card& card, Reading<Megahertz> default_ceiling);
 
-  /// One that cannot be read is left out.
+  /// A setting that cannot be read is left out.
   [[nodiscard]] std::vector<Setting> read() const;
 
  private:

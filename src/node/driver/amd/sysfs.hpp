@@ -8,7 +8,8 @@
 #include "base/os/files.hpp"
 #include "base/reading.hpp"
 
-// Access to the driver's files. `name` must be a literal: it is what a hung call is reported as.
+// The functions below reach the driver's files inside a `DriverCall`. `name` must be a literal: it is what a
+// hung call is reported as.
 
 namespace gputare::amd {
 
@@ -26,13 +27,13 @@ bool has_file(const Path& folder, const char* name);
 /// The numbers N of the names that read PREFIX + N, in rising order.
 std::vector<int> numbered(const std::vector<std::string>& names, std::string_view prefix = {});
 
-/// A decimal number alone in a file, else `garbled`.
+/// Parses a file that holds one decimal number. Anything else is `garbled`.
 Reading<std::uint64_t> parse_number(std::string_view text);
 
-/// The file's owner, a process or a device, has gone.
+/// Whether the error means that the file's process or device has gone.
 bool has_vanished(SystemError error);
 
-/// For files that the GPU's power state does not gate.
+/// What an error means for a reading. Use it only for files that can be read while the GPU sleeps.
 Missing missing_for(SystemError error);
 
 }  // namespace gputare::amd

@@ -7,7 +7,8 @@
 
 namespace gputare::amd {
 
-/// Maps `indep_throttle_status`. `critical` is the hotspot's limit, where hwmon gives one.
+/// Maps the bits of `indep_throttle_status` to throttle reasons. `critical` is the hotspot's limit, where
+/// hwmon gives one.
 ThrottleReasons reasons_from_bits(std::uint64_t bits, const Reading<Celsius>& hotspot,
                                   const Reading<Celsius>& critical);
 
@@ -28,7 +29,7 @@ class ResidencyTracker {
   /// The ticks during which any limit of one kind held.
   class Total {
    public:
-    /// How many ticks it gained: `not_read` at first, `counter_reset` if it fell.
+    /// Returns how many ticks the total gained: `not_read` at first, `counter_reset` if it fell.
     Reading<std::uint64_t> advance(const Residencies::Group& now);
     [[nodiscard]] Reading<Seconds> time() const;
 

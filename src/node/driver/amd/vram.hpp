@@ -5,7 +5,7 @@
 
 namespace gputare::amd {
 
-/// A card's memory counters. They need no firmware call, so they also read while it sleeps.
+/// A card's memory counters. They need no firmware call, so they also read while the card sleeps.
 class Vram {
  public:
   Vram(const Card& card, const Model& model);

@@ -11,7 +11,8 @@
 namespace gputare::nvidia {
 namespace {
 
-/// Not even sudo could gain it here: it was dropped for good, or this is not the host's user namespace.
+/// Whether not even sudo could gain CAP_SYS_ADMIN here, because it was dropped for good, or this is not the
+/// host's user namespace.
 bool capability_is_out_of_reach() {
   constexpr std::string_view every_uid = " 4294967295";
   const auto uids = read_attribute("/proc/self/uid_map");

@@ -8,22 +8,23 @@
 
 namespace gputare::nvidia {
 
-/// In the order in which they are set. They are put back in reverse. Persistence mode comes first, since
-/// the others depend on it, and the locked clocks last, since an earlier lock cannot be brought back.
+/// A GPU's controls, in the order in which they are set. They are put back in reverse. Persistence mode comes
+/// first, since the others depend on it, and the locked clocks last, since an earlier lock cannot be brought
+/// back.
 enum class Control { persistence, power_limit, vboost, memory_clock, clock };
 
 /// One call of a setter, or one run of nvidia-smi.
 struct Change {
   Control control;
-  /// Megahertz, watts, the slider's place, or 0 and 1. Nothing releases a locked clock.
+  /// Megahertz, watts, the slider's place, or 0 and 1. A change without a value releases a locked clock.
   std::optional<double> value;
-  /// In place of a value: the base clock, which only the driver knows.
+  /// Whether to lock at the base clock, which only the driver knows.
   bool base = false;
 
   [[nodiscard]] bool releases() const { return !value && !base; }
 };
 
-/// "the power limit".
+/// Names a control for a message, such as "the power limit".
 std::string_view describe(Control control);
 
 /// The changes that make a plan, in order.
@@ -34,19 +35,20 @@ Change undo_of(Control control, const SettingsUndo& undo);
 
 std::vector<std::string> smi_arguments(const Change& change, const std::string& uuid);
 
-/// As a user would type it.
+/// The nvidia-smi command for a change, as a user would type it.
 std::string smi_command(const Change& change, const std::string& uuid);
 
 struct SetterFailure {
   ChangeFailure failure;
-  /// This GPU or driver has no such setting.
+  /// Whether this GPU or driver has no such setting.
   bool unsupported = false;
 };
 
 template <class T = void>
 using SetterResult = tl::expected<T, SetterFailure>;
 
-/// The failure that NVML's `code` stands for. `evidence` says who gave it, and `as_root` whether to root.
+/// The failure that NVML's `code` stands for. `evidence` says which call returned the code, and `as_root`
+/// whether root made that call.
 tl::unexpected<SetterFailure> setter_failure(Control control, unsigned code, const std::string& evidence,
                                              bool as_root);
 

@@ -6,7 +6,7 @@
 
 #include "node/driver/nvidia/gpu.hpp"
 
-// A table is ascending and never empty.
+// A table of clocks is ascending and never empty.
 
 namespace gputare::nvidia {
 

@@ -28,7 +28,7 @@ std::string value_text(Control control, double value) {
   return fmt::format("{:g}{}", value, control == Control::power_limit ? " W" : "");
 }
 
-/// What may have been changed, each with the value that we gave it, if that is known.
+/// What may have been changed, each with the value that gputare gave the control, if that is known.
 std::vector<Change> changes_to_undo(const Restoration& restoration) {
   const SettingsUndo undo = restoration.undo.value_or(SettingsUndo{});
   if (restoration.made) return changes_of(*restoration.made, undo);

@@ -17,21 +17,21 @@ class Controls {
   ChangeResult<> restore(const Restoration& restoration, Setter setter);
 
  private:
-  /// Nothing for a locked clock, which has no getter.
+  /// Reads a control's value. Returns nothing for a locked clock, which has no getter.
   SetterResult<std::optional<double>> read(Control control);
   [[nodiscard]] SetterResult<> call_setter(const Change& change) const;
-  /// Makes it, and reads it back.
+  /// Makes a change, and reads the value back.
   SetterResult<> make(const Change& change, Setter setter);
 
   SetterResult<> restore_clock(Control control, const GpuSettings& baseline, Setter setter);
-  /// `ours` is the value that we gave it, if that is known.
+  /// `ours` is the value that gputare gave the control, if that is known.
   SetterResult<> restore_value(const Change& target, std::optional<double> ours, Setter setter);
   Change target_of(Control control, const Restoration& restoration);
 
   Gpu& gpu_;
   const GpuInfo& info_;
-  /// What an `apply` touched before it failed, for the `restore` that follows. That must leave the rest
-  /// alone, since a reset would take away somebody else's lock.
+  /// What an `apply` touched before it failed, for the `restore` that follows. That restore must leave the
+  /// rest alone, since a reset would take away somebody else's lock.
   std::optional<std::vector<Change>> touched_;
 };
 

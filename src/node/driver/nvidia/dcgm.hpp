@@ -8,7 +8,7 @@
 
 namespace gputare::nvidia {
 
-/// The profiling counters of a GPU before Hopper, through DCGM where that is installed.
+/// Opens the profiling counters of a GPU before Hopper, through DCGM where that is installed.
 OpenedProfiler open_dcgm(const std::string& uuid, const std::vector<int>& fields, Seconds interval);
 
 }  // namespace gputare::nvidia

@@ -66,7 +66,7 @@ NoProfiler dcgm_refusal(std::string_view call, dcgm::Return code) {
 }
 
 DcgmEngine& DcgmEngine::instance() {
-  // Never destroyed: a thread may be inside it when the process exits.
+  // The engine is never destroyed, because a thread may be inside it when the process exits.
   static auto* const engine = new DcgmEngine;
   return *engine;
 }
@@ -127,7 +127,7 @@ DcgmEngine::Answer<void> DcgmEngine::watch(Target target, int field, Seconds int
   if (!*connected_) return *connected_;
   if (!field_groups_.contains(field)) {
     const auto id = static_cast<unsigned short>(field);
-    // The name must be the engine's only one, and containers repeat PIDs.
+    // The name must be unique within the engine, and containers repeat PIDs.
     const auto name = fmt::format("gputare-{}-{}", BootClock::now().time_since_epoch().count(), field);
     dcgm::Handle group = 0;
     if (auto made = ask_dcgm(api_->create_field_group, handle_, 1, &id, name.c_str(), &group); !made)

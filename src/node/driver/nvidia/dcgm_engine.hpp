@@ -24,18 +24,18 @@ class DcgmEngine {
 
   static DcgmEngine& instance();
 
-  /// A group of just this GPU, since DCGM profiles no group of unlike ones.
+  /// A DCGM group of a single GPU, since DCGM cannot profile a group of different models.
   struct Target {
     unsigned gpu = 0;
     dcgm::Handle group = 0;
   };
-  /// Connects, the first time.
+  /// Makes the group for a GPU. The first call also connects to DCGM.
   Answer<Target> open(const std::string& uuid);
   Answer<void> watch(Target target, int field, Seconds interval);
   Answer<std::vector<dcgm::FieldValue>> latest(Target target, std::span<const int> fields);
   void close(Target target, std::span<const int> watched);
 
-  /// Every later call fails.
+  /// Ends the connection. Every later call fails.
   void shut_down();
 
  private:
@@ -48,7 +48,7 @@ class DcgmEngine {
   std::optional<dcgm::Functions> api_;
   dcgm::Handle handle_ = 0;
   bool embedded_ = false;
-  /// One for each field, so that a field that a GPU lacks does not take the others with it.
+  /// Each field has a group of its own, so that a field that a GPU lacks does not take the others with it.
   std::map<int, dcgm::Handle> field_groups_;
 };
 

@@ -14,7 +14,7 @@ std::optional<DriverVersion> parse_driver_version(std::string_view text) {
 }
 
 Quirks quirks_of(DriverVersion version) {
-  // Both are where os_get_pid_info and its callers change in NVIDIA's open kernel modules.
+  // These are the versions at which os_get_pid_info and its callers change in NVIDIA's open kernel modules.
   constexpr DriverVersion first_with_local_pids{535, 113};
   constexpr DriverVersion first_with_sizes_in_containers{565, 57};
   return {

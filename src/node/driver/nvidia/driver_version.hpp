@@ -16,7 +16,8 @@ struct DriverVersion {
 
 std::optional<DriverVersion> parse_driver_version(std::string_view text);
 
-/// What no call reveals, and only the version tells. The defaults suit a version that is not known.
+/// Driver behaviour that no call reveals, and only the version tells. The defaults suit a version that is not
+/// known.
 struct Quirks {
   /// Process lists hold the host's PIDs, even in a container.
   bool lists_host_pids = false;

@@ -16,10 +16,10 @@ class FaultEvents {
   FaultEvents(const FaultEvents&) = delete;
   FaultEvents& operator=(const FaultEvents&) = delete;
 
-  /// Subscribes, unless that is done or impossible. False if no fault will be heard of.
+  /// Subscribes, unless that is done or impossible. Returns false if faults will not be reported.
   bool listen();
 
-  /// What has arrived. It never waits.
+  /// Returns the faults that have arrived, without waiting.
   std::vector<Fault> take();
 
  private:

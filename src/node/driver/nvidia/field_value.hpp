@@ -20,7 +20,7 @@ inline Reading<double> number_in(const nvml::FieldValue& field) {
 
 /// The call succeeds even if every field fails, so each field has a code of its own.
 inline nvml::Return code_of(const nvml::FieldValue& field) {
-  // A driver calls an id from after its time an invalid argument.
+  // A driver answers "invalid argument" to an id that is newer than itself.
   return field.nvmlReturn == nvml::invalid_argument ? nvml::not_supported : field.nvmlReturn;
 }
 

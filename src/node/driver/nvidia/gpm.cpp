@@ -11,7 +11,7 @@ namespace {
 /// The driver refreshes its counters every 100 ms, and two samples must lie further apart (nvml.h).
 constexpr Seconds shortest_gpm_window = 110ms;
 
-/// In the order of DCGM's fields.
+/// GPM's metric ids, in the order of DCGM's fields.
 constexpr std::array gpm_ids{nvml::gpm_engine,  nvml::gpm_sm,      nvml::gpm_occupancy, nvml::gpm_tensor,
                              nvml::gpm_dram,    nvml::gpm_fp64,    nvml::gpm_fp32,      nvml::gpm_fp16,
                              nvml::gpm_pcie_tx, nvml::gpm_pcie_rx, nvml::gpm_nvlink_tx, nvml::gpm_nvlink_rx};

@@ -7,7 +7,7 @@
 
 namespace gputare::nvidia {
 
-/// NVML's own profiling counters, on Hopper and newer.
+/// Whether the GPU has GPM, NVML's own profiling counters on Hopper and newer.
 bool has_gpm(Gpu& gpu);
 
 /// `fields` are DCGM's numbers. `gpu` must outlive the result.

@@ -27,7 +27,8 @@ class Support {
     }
     const Missing why = why_missing(code);
     if (why != Missing::not_supported) return why;
-    // "Not supported" excuses a reading from the gate and the verdict. One that has worked is not excused.
+    // "Not supported" excuses a reading from the gate and the verdict. A reading that has worked before is
+    // not excused.
     if (state_ == State::offered) return Missing::failed;
     state_ = State::lacking;
     return why;
@@ -45,12 +46,12 @@ class Gpu {
 
   [[nodiscard]] const nvml::Functions& api() const { return *api_; }
   [[nodiscard]] nvml::Handle handle() const { return handle_; }
-  /// The old one stays if the driver gives no new one.
+  /// Asks for a new handle. The old one stays if the driver gives no new one.
   void renew_handle(const std::string& uuid) {
     nvml::Handle renewed = nullptr;
     if (api_->handle_by_uuid(uuid.c_str(), &renewed) == nvml::success) handle_ = renewed;
   }
-  /// How many queries have returned 999.
+  /// How many queries have returned NVML's "unknown error", 999.
   [[nodiscard]] std::uint64_t unknown_errors() const { return unknown_errors_; }
 
   /// `variant` tells apart the readings that one function gives, such as the clocks.
@@ -68,21 +69,22 @@ class Gpu {
                  [&] { return function(handle_, selectors..., &result); });
   }
 
-  /// For a structure that carries a version or a question in.
+  /// Calls a function with a structure that also carries input, such as a version.
   template <class Structure>
   Reading<Structure> fill(const Function<nvml::Handle, Structure*>& function, Structure structure,
                           unsigned variant = 0) {
     return query(support(function, variant), structure, [&] { return function(handle_, &structure); });
   }
 
-  /// The first of two results: a mode, without its pending value, or a load, without its period.
+  /// Returns the first of a function's two results: a mode, without its pending value, or a load, without its
+  /// period.
   Reading<unsigned> read_current(const Function<nvml::Handle, unsigned*, unsigned*>& function) {
     unsigned current = 0;
     unsigned pending = 0;
     return query(support(function), current, [&] { return function(handle_, &current, &pending); });
   }
 
-  /// For a call of any other shape, which fills `result`.
+  /// Makes a call of any other shape, which fills `result`.
   template <class T, class Call>
   Reading<T> query(Support& known, const T& result, const Call& call) {
     if (known.is_lacking()) return Missing::not_supported;
@@ -99,8 +101,7 @@ class Gpu {
   std::uint64_t unknown_errors_ = 0;
 };
 
-/// NVML's `number` as a quantity, of which it counts `per_unit` to the unit. More than `most` units is
-/// nonsense.
+/// Converts NVML's `number` to a quantity by dividing it by `per_unit`. A result above `most` is `garbled`.
 template <class Unit, class Number>
 Reading<Unit> in_unit(const Reading<Number>& number, double per_unit, double most) {
   if (!number) return number.error();

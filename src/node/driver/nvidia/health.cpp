@@ -47,7 +47,8 @@ Reading<Celsius> read_threshold(Gpu& gpu, unsigned threshold) {
 Reading<Watts> read_power_limit_in_force(Gpu& gpu) {
   const auto set = from_milliwatts(gpu.read(gpu.api().power_limit));
   const auto enforced = from_milliwatts(gpu.read(gpu.api().enforced_power_limit));
-  // Either limit that fails is told, since each would otherwise be missing from the settings in silence.
+  // A failure to read either limit is reported, since that limit would otherwise be silently missing from the
+  // settings.
   const bool set_has_failed = !set && !set.is(Missing::not_supported);
   return enforced.is(Missing::not_supported) || set_has_failed ? set : enforced;
 }

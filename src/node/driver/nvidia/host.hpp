@@ -16,13 +16,13 @@ struct BusGpu {
   std::string kernel_driver;
 };
 
-/// In PCI order.
+/// Lists the NVIDIA GPUs on the bus, in PCI order.
 std::vector<BusGpu> gpus_on_bus(const Path& sysfs);
 
 struct ModuleGpu {
   PciAddress address;
   std::string name;
-  /// Empty if the module never got as far as reading it.
+  /// The UUID is empty if the module never got as far as reading it.
   std::string uuid;
 };
 

@@ -9,7 +9,7 @@
 namespace gputare::nvidia {
 namespace {
 
-/// CUDA does not publish how it ranks GPUs. It is only a guess, which the selection then pins.
+/// CUDA does not publish how it ranks GPUs. This rank is only a guess, which the selection then pins.
 std::optional<double> read_speed_hint(Gpu& gpu, const Reading<Megahertz>& top_clock) {
   const auto cores = gpu.read(gpu.api().cores);
   if (cores && top_clock) return *cores * top_clock->value;
@@ -49,7 +49,8 @@ void complete_identity(const DevicePosition& place, GpuInfo& info) {
   auto known = std::ranges::find_if(gpus, [&](const ModuleGpu& gpu) {
     return gpu.address == info.pci_address || (!gpu.uuid.empty() && gpu.uuid == info.uuid);
   });
-  // Both are in PCI order. In a device cgroup NVML counts fewer, and then a place says nothing.
+  // NVML and the module both list GPUs in PCI order. In a device cgroup NVML counts fewer, and then a GPU's
+  // position says nothing.
   if (info.uuid.empty() && !info.pci_address && gpus.size() == place.count)
     known = gpus.begin() + place.index;
   if (known == gpus.end()) return;

@@ -17,10 +17,10 @@ struct DevicePosition {
   Path sysfs;
 };
 
-/// The error is NVML's code.
+/// On failure, returns NVML's code.
 tl::expected<std::string, nvml::Return> read_uuid(const Gpu& gpu);
 
-/// The name, address, minor, display and speed hint.
+/// Reads the name, address, minor, display and speed hint.
 void read_identity(Gpu& gpu, GpuInfo& info);
 
 /// Takes what `info` lacks of UUID, name and address from the kernel module, which remembers a lost GPU.

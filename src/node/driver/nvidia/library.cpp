@@ -11,7 +11,7 @@
 namespace gputare::nvidia {
 namespace {
 
-// Never the bare libnvidia-ml.so: that is the name of the CUDA toolkit's stub.
+// Never load the bare libnvidia-ml.so: that is the name of the CUDA toolkit's stub.
 constexpr const char* library_name = "libnvidia-ml.so.1";
 
 /// Where drivers put the library without telling the loader.

@@ -8,7 +8,7 @@
 
 namespace gputare::nvidia {
 
-/// One of the driver's libraries, wherever the driver has put it.
+/// Loads one of the driver's libraries, wherever the driver has put it.
 Result<void*> open_library(const char* name);
 
 /// Loads NVML for the rest of the process's life. It is never shut down or unloaded: a thread may be

@@ -7,7 +7,7 @@ namespace gputare::nvidia {
 struct Memory {
   Bytes total{0};
   Bytes used{0};
-  /// `used` includes what the driver reserves for itself: 100 to 950 MiB on an empty GPU.
+  /// Whether `used` includes what the driver reserves for itself: 100 to 950 MiB on an empty GPU.
   bool includes_reserve = false;
 };
 

@@ -15,17 +15,18 @@ bool is_in_mig_mode(Gpu& gpu);
 /// The MIG instances of one GPU that this process may see.
 class MigInstances {
  public:
-  /// Looks again: handles die, or come to mean another instance, when an admin repartitions the GPU.
+  /// Lists the instances again, because handles die, or come to mean another instance, when an admin
+  /// repartitions the GPU.
   void refresh(Gpu& parent);
 
-  /// Leaves out all others, from the next `refresh` on.
+  /// Leaves out all other instances, from the next `refresh` on.
   void keep_only(std::vector<std::string> uuids) { wanted_ = std::move(uuids); }
 
   [[nodiscard]] bool empty() const { return handles_.empty(); }
   [[nodiscard]] const std::vector<ComputeUnit>& units() const { return units_; }
   std::span<Gpu> handles() { return handles_; }
 
-  /// Of all instances together.
+  /// The memory of all instances together.
   Reading<Memory> memory();
 
  private:

@@ -17,8 +17,8 @@ Driver unusable(bool installed, Error error) {
   return {.info = {.vendor = Vendor::nvidia, .installed = installed, .error = std::move(error)}};
 }
 
-/// There is no library, or it finds no kernel module. That is a fault only where a GPU is waiting for
-/// them: one that was given to nouveau or to a virtual machine is not.
+/// The result where there is no library, or it finds no kernel module. That is a fault only where a GPU is
+/// waiting for the driver, which a GPU that was given to nouveau or to a virtual machine is not.
 Driver absent(const HostPaths& paths, const std::string& cause, const std::string& if_module_is_loaded) {
   const auto gpus = gpus_on_bus(paths.sysfs);
   const auto bound_to = [&](std::string_view name) {

@@ -52,7 +52,7 @@ ChangeResult<> check_clock_lock(Gpu& gpu) {
   return {};
 }
 
-/// No `wanted` clock means the highest.
+/// Without a `wanted` clock, this chooses the highest.
 ChangeResult<Megahertz> choose_clock(const Gpu& gpu, const GpuInfo& info, std::optional<Megahertz> wanted,
                                      std::optional<Megahertz> memory_clock) {
   const auto steps = read_supported_clocks(gpu, memory_clock);

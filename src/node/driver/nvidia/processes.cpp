@@ -14,8 +14,8 @@ using Records = std::vector<nvml::ProcessV2>;
 template <class Record>
 using ListFunction = Function<nvml::Handle, unsigned*, Record*>;
 
-/// NVML's size protocol, around `ask(capacity)`, which sets `count`. Starting with room to spare saves the
-/// call that only asks for the size, and the list may grow again before the next try.
+/// Follows NVML's protocol for the size of a list, around `ask(capacity)`, which sets `count`. Starting with
+/// room to spare saves the call that only asks for the size, and the list may grow again before the next try.
 template <class Ask>
 nvml::Return ask_with_enough_room(unsigned& count, const Ask& ask) {
   constexpr unsigned most_entries = 16384;

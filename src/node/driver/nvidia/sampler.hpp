@@ -15,7 +15,7 @@ class Sampler {
  public:
   explicit Sampler(const Quirks& quirks);
 
-  /// All of a tick's readings but memory, which may have to come from MIG instances.
+  /// Reads a whole sample except for memory, which may have to come from MIG instances.
   Sample sample(Gpu& gpu);
 
  private:
@@ -27,7 +27,7 @@ class Sampler {
   void read_fields(Gpu& gpu);
   void drop_doubtful_slowdown_fields();
 
-  /// By field id.
+  /// The fields that are read in one batch, by their id.
   std::map<unsigned, Field> fields_;
   /// The first id of each triple that may be the slowdown counters. One answer leaves at most one.
   std::vector<unsigned> slowdown_candidates_;

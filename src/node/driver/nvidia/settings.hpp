@@ -9,7 +9,7 @@ namespace gputare::nvidia {
 
 inline constexpr const char* persistence_setting = "persistence-mode";
 
-/// Those that can be read now. Locked clocks are not among them: NVML has no getter.
+/// Returns the settings that can be read now. Locked clocks are not among them: NVML has no getter.
 std::vector<Setting> read_settings(Gpu& gpu);
 
 }  // namespace gputare::nvidia

@@ -93,7 +93,7 @@ SetterResult<std::string> run_smi(Control control, const Words& arguments, Sette
   if (!result)
     return stop({{fmt::format("cannot start {}: {}", printable(words.front()), result.error().text()),
                   "see that it runs from a shell"}});
-  // nvidia-smi has no status 1. sudo has, for all that it refuses.
+  // nvidia-smi never exits with status 1, while sudo does whenever it refuses.
   if (by_sudo && result->exited_with(1))
     return stop(deny(describe_run(words, *result), sudoers_advice(*smi)).value());
   const nvml::Return code = code_of(*result);
@@ -101,7 +101,7 @@ SetterResult<std::string> run_smi(Control control, const Words& arguments, Sette
   return setter_failure(control, code, describe_run(words, *result), by_sudo || ::geteuid() == 0);
 }
 
-/// The rows that read `| GPU vboost HIGHEST CURRENT |`.
+/// Parses the rows that read `| GPU vboost HIGHEST CURRENT |`.
 std::vector<Slider> parse_sliders(const std::string& listing) {
   std::vector<Slider> sliders;
   for (const auto line : split(listing, '\n')) {

@@ -5,11 +5,12 @@
 
 #include "node/driver/nvidia/change.hpp"
 
-// nvidia-smi: the only way to vboost, and the way to every setting for a user whom sudo allows it.
+// nvidia-smi is the only way to set vboost. It also makes every other setting for a user whom sudo allows to
+// run it.
 
 namespace gputare::nvidia {
 
-/// With `Setter::sudo`, under `sudo -n`.
+/// Makes a change with nvidia-smi. With `Setter::sudo` it runs under `sudo -n`.
 SetterResult<> change_by_smi(const Change& change, const std::string& uuid, Setter setter);
 
 struct Slider {
@@ -17,10 +18,11 @@ struct Slider {
   int highest;
 };
 
-/// It starts a process, so it is no `Setting`.
+/// Reading vboost starts a process, so it is not among the settings that are polled.
 SetterResult<Slider> read_vboost(const std::string& uuid);
 
-/// Runs none of them. A password that sudo remembers does not count, since it expires before the undo.
+/// Checks that sudo allows these changes without a password, and makes none of them. A password that sudo
+/// remembers does not count, since it expires before the undo.
 ChangeResult<> prove_sudo_allows(std::span<const Change> changes, const std::string& uuid);
 
 }  // namespace gputare::nvidia

@@ -38,7 +38,8 @@ bool covers(std::string_view rule, const Path& program, const std::string& argum
          (blank == std::string_view::npos || fits(std::string{trim(rule.substr(blank))}, arguments, 0));
 }
 
-/// Whether the last of `wanted` in a list such as "ALL, !root" is affirmed. Nothing if none is there.
+/// Whether the last of `wanted` in a list such as "ALL, !root" is affirmed. Returns nothing if the list has
+/// none of them.
 std::optional<bool> last_mention(std::string_view list, std::initializer_list<std::string_view> wanted) {
   std::optional<bool> affirmed;
   for (const auto piece : split(list, ',')) {
