@@ -4,6 +4,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <cstdlib>
+#include <string>
+
 namespace gputare {
 
 UniqueFd create_scratch_file(const Path& file) {
@@ -23,6 +26,14 @@ void remove_abandoned_scratch_files(std::string_view prefix) {
     const UniqueFd fd{::open(file.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
     if (fd && ::flock(fd.get(), LOCK_SH | LOCK_NB) == 0) ::unlink(file.c_str());
   }
+}
+
+SystemResult<UniqueFd> open_nameless_file() {
+  std::string name = temporary_folder() / "gputare-events-XXXXXX";
+  UniqueFd file{::mkostemp(name.data(), O_CLOEXEC)};
+  if (!file) return last_error();
+  ::unlink(name.c_str());
+  return file;
 }
 
 }  // namespace gputare

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "base/stats/distributions.hpp"
-#include "base/stats/moments.hpp"
+#include "base/stats/statistics.hpp"
 
 namespace gputare {
 namespace {
@@ -14,9 +14,9 @@ constexpr std::size_t fewest_rounds_for_order = 6;
 // This slack absorbs rounding, so that 102 against 100 is at a threshold of 2%, and not past it.
 constexpr double rounding_slack = 1e-12;
 
-Moments log_moments(std::span<const double> figures) {
+Moments log_moments(std::span<const double> values) {
   Moments logs;
-  for (const double figure : figures) logs.add(std::log(figure));
+  for (const double value : values) logs.add(std::log(value));
   return logs;
 }
 
@@ -31,8 +31,8 @@ RatioEstimate with_runs(RatioEstimate estimate, int runs) {
 
 }  // namespace
 
-Typical typical_of(std::span<const double> figures) {
-  const Moments logs = log_moments(figures);
+Typical typical_of(std::span<const double> values) {
+  const Moments logs = log_moments(values);
   return {std::exp(logs.mean), logs.count > 1 ? std::optional{std::sqrt(logs.variance())} : std::nullopt};
 }
 
@@ -105,6 +105,25 @@ std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion
     (decides(middle) ? enough : too_few) = middle;
   }
   return enough;
+}
+
+std::vector<int> BalancedOrder::shuffled() {
+  std::vector<int> numbers(static_cast<std::size_t>(sides_));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  for (std::size_t left = numbers.size(); left > 1; --left)
+    std::swap(numbers[left - 1], numbers[random_() % left]);
+  return numbers;
+}
+
+std::vector<int> BalancedOrder::next() {
+  if (rotations_left_.empty()) {
+    first_row_ = shuffled();
+    rotations_left_ = shuffled();
+  }
+  auto order = first_row_;
+  std::ranges::rotate(order, order.begin() + rotations_left_.back());
+  rotations_left_.pop_back();
+  return order;
 }
 
 }  // namespace gputare

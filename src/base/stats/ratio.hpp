@@ -1,16 +1,19 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
+#include <random>
 #include <span>
+#include <vector>
 
 #include "base/names.hpp"
+
+namespace gputare {
 
 // Estimates the ratio of a metric between the two sides of a comparison. All the arithmetic is on logarithms,
 // because a benchmark's noise grows with its value, and because A over B then gives the same answer as B over
 // A. Every value must be finite and above zero.
-
-namespace gputare {
 
 /// The geometric mean of some values, with their spread.
 struct Typical {
@@ -20,7 +23,7 @@ struct Typical {
 };
 
 /// `values` must not be empty.
-Typical typical_of(std::span<const double> figures);
+Typical typical_of(std::span<const double> values);
 
 struct RatioEstimate {
   double log_ratio = 0;
@@ -80,5 +83,23 @@ Change decide(const RatioEstimate& estimate, const Criterion& criterion);
 /// The fewest runs of each side, up to `most`, that would decide the comparison if the estimate and the noise
 /// stayed as they are.
 std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion& criterion, int most);
+
+/// The order of the sides, round by round. Within every `sides` rounds each side takes each place once.
+/// A seed gives the same order with any standard library.
+class BalancedOrder {
+ public:
+  BalancedOrder(int sides, std::uint32_t seed) : sides_(sides), random_(seed) {}
+
+  std::vector<int> next();
+
+ private:
+  std::vector<int> shuffled();
+
+  int sides_;
+  std::mt19937 random_;
+  /// The rounds of one Latin square are rotations of its first row.
+  std::vector<int> first_row_;
+  std::vector<int> rotations_left_;
+};
 
 }  // namespace gputare

@@ -2,13 +2,46 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/os/files.hpp"
-#include "node/driver/profiler.hpp"
+#include "base/reading.hpp"
+#include "base/result.hpp"
 #include "record/model/event.hpp"
 
 namespace gputare {
+
+/// A watch of some of one GPU's profiling counters, which ends with this object.
+class Profiler {
+ public:
+  virtual ~Profiler() = default;
+
+  /// "gpm" or "dcgm".
+  [[nodiscard]] virtual std::string_view source() const = 0;
+  /// Returns each field's mean since the last read, as a ratio or in bytes a second. A field is `not_read` if
+  /// the driver has nothing new yet.
+  virtual std::vector<Reading<double>> read() = 0;
+};
+
+struct NoProfiler {
+  Missing why = Missing::not_supported;
+  Error cause;
+};
+
+using OpenedProfiler = tl::expected<std::unique_ptr<Profiler>, NoProfiler>;
+
+inline tl::unexpected<NoProfiler> no_profiler(Missing why, std::string what, std::string next_step = {}) {
+  return tl::make_unexpected(NoProfiler{why, {std::move(what), std::move(next_step)}});
+}
+
+/// Returns `garbled` for a value that no GPU can give, because drivers hand out NaN and report success.
+inline Reading<double> counter_value(double value, bool is_ratio) {
+  // Two counters that are latched a moment apart give a little over 100%.
+  const double most = is_ratio ? 1.05 : 1e14;
+  if (value >= 0 && value <= most) return value;
+  return Missing::garbled;
+}
 
 /// How settings are written: by the driver's own interface, or by `sudo -n nvidia-smi`.
 enum class Setter { driver, sudo };
@@ -59,7 +92,7 @@ class Device {
   /// Lists each process once, with the members of `GpuProcess` that a driver knows. This call is costly.
   virtual Reading<std::vector<GpuProcess>> processes() = 0;
   /// Adds what only a container needs, if the driver knows it: `has_queue` and `managed_memory`.
-  virtual void look_closer(ProcessesListed& /*listed*/) {}
+  virtual void add_container_details(ProcessesListed& /*listed*/) {}
   virtual std::vector<Setting> settings() = 0;
   virtual ErrorCounts error_counts() = 0;
   /// This call is costly: on AMD it queries the hardware.
@@ -102,7 +135,11 @@ struct HostPaths {
 
 namespace nvidia {
 Driver open_driver(const HostPaths& paths);
-}
+/// Stops the DCGM engine that runs in this process, if one does. Killing such an engine has been known to
+/// freeze a GPU.
+void shut_down_dcgm();
+}  // namespace nvidia
+
 namespace amd {
 Driver open_driver(const HostPaths& paths);
 }

@@ -55,4 +55,7 @@ class Guarded {
 template <class Work>
 Guarded(Work) -> Guarded<std::invoke_result_t<Work>>;
 
+/// If a driver call crashes this process, the call's name is written to `link` first.
+void report_driver_crashes_to(int link);
+
 }  // namespace gputare

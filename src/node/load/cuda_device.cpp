@@ -50,7 +50,7 @@ const ComputeUnit* mig_instance_of(const GpuInfo& gpu) {
   return &gpu.units.front();
 }
 
-class CudaDevice final : public Device {
+class CudaDevice final : public ComputeDevice {
  public:
   explicit CudaDevice(void* library) : api_{library} {}
 
@@ -88,17 +88,18 @@ class CudaDevice final : public Device {
     return call_.outcome().map([&] { return Bytes{static_cast<double>(free)}; });
   }
 
-  Result<Memory> allocate(MemoryKind place, std::size_t bytes) override {
+  Result<Allocation> allocate(MemoryKind place, std::size_t bytes) override {
     if (place == MemoryKind::peer) return allocate_on_peer(bytes);
     if (place == MemoryKind::host) {
       void* pinned = nullptr;
       call_(api_.allocate_host, &pinned, bytes);
-      return call_.outcome().map([&] { return Memory{pinned, [this](void* old) { api_.free_host(old); }}; });
+      return call_.outcome().map(
+          [&] { return Allocation{pinned, [this](void* old) { api_.free_host(old); }}; });
     }
     cuda::Pointer address = 0;
     call_(api_.allocate, &address, bytes);
     return call_.outcome().map(
-        [&] { return Memory{pointer_to(address), [this](void* old) { api_.free(address_of(old)); }}; });
+        [&] { return Allocation{pointer_to(address), [this](void* old) { api_.free(address_of(old)); }}; });
   }
 
   Result<Kernel> kernel(const std::string& name) override {
@@ -198,7 +199,7 @@ class CudaDevice final : public Device {
   }
 
   /// The context on the peer lasts as long as the memory, so that the peer is empty in other steps.
-  Result<Memory> allocate_on_peer(std::size_t bytes) {
+  Result<Allocation> allocate_on_peer(std::size_t bytes) {
     cuda::Handle theirs = nullptr;
     call_(api_.retain_context, &theirs, peer_);
     if (const auto retained = call_.outcome(); !retained) return fail(retained.error());
@@ -207,11 +208,11 @@ class CudaDevice final : public Device {
     call_(api_.set_context, theirs);
     call_(api_.allocate, &address, bytes);
     api_.set_context(context_);
-    Memory memory{pointer_to(address), [this, theirs](void* old) {
-                    if (old != nullptr) api_.free(address_of(old));
-                    api_.disable_peer(theirs);
-                    api_.release_context(peer_);
-                  }};
+    Allocation memory{pointer_to(address), [this, theirs](void* old) {
+                        if (old != nullptr) api_.free(address_of(old));
+                        api_.disable_peer(theirs);
+                        api_.release_context(peer_);
+                      }};
     return call_.outcome().map([&] { return memory; });
   }
 
@@ -240,7 +241,7 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers) {
+Result<std::unique_ptr<ComputeDevice>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers) {
   const auto library = open_cuda_library();
   if (!library) return fail(library.error());
   auto device = std::make_unique<CudaDevice>(*library);

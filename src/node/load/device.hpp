@@ -15,7 +15,7 @@ using Address = std::uint64_t;
 enum class MemoryKind { gpu, host, peer };
 
 /// Memory that is freed with its last owner. It must not outlive its device.
-using Memory = std::shared_ptr<void>;
+using Allocation = std::shared_ptr<void>;
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
@@ -35,19 +35,19 @@ struct Grid {
 
 /// One GPU through CUDA or HIP, with one stream. Calls that return nothing only queue their work, and their
 /// failures come out of the next `wait`. Only the thread that opened it may use it.
-class Device {
+class ComputeDevice {
  public:
   /// The number of markers, which are places in the stream, numbered from 0.
   static constexpr std::size_t markers = 8;
 
-  virtual ~Device() = default;
+  virtual ~ComputeDevice() = default;
 
   [[nodiscard]] virtual const LoadOpened& facts() const = 0;
   /// The rate of the timer that kernels read.
   [[nodiscard]] virtual double ticks_per_second() const = 0;
 
   virtual Result<Bytes> free_memory() = 0;
-  virtual Result<Memory> allocate(MemoryKind place, std::size_t bytes) = 0;
+  virtual Result<Allocation> allocate(MemoryKind place, std::size_t bytes) = 0;
   /// Finds a kernel, and compiles it on first use.
   virtual Result<Kernel> kernel(const std::string& name) = 0;
 
@@ -69,7 +69,7 @@ class Device {
 };
 
 /// Both functions set the runtime's visibility variables, so a process can open one device, and only once.
-Result<std::unique_ptr<Device>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers);
-Result<std::unique_ptr<Device>> open_hip(const GpuInfo& gpu);
+Result<std::unique_ptr<ComputeDevice>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers);
+Result<std::unique_ptr<ComputeDevice>> open_hip(const GpuInfo& gpu);
 
 }  // namespace gputare::load

@@ -25,7 +25,7 @@ std::optional<std::string> target_of(std::string_view code) {
   return std::string{code.substr(0, code.find_first_not_of("0123456789abcdefgx"))};
 }
 
-class HipDevice final : public Device {
+class HipDevice final : public ComputeDevice {
  public:
   HipDevice(void* runtime, void* compiler) : api_{runtime}, compiler_{compiler} {}
 
@@ -54,12 +54,12 @@ class HipDevice final : public Device {
     return call_.outcome().map([&] { return Bytes{static_cast<double>(free)}; });
   }
 
-  Result<Memory> allocate(MemoryKind place, std::size_t bytes) override {
+  Result<Allocation> allocate(MemoryKind place, std::size_t bytes) override {
     void* pointer = nullptr;
     place == MemoryKind::host ? call_(api_.allocate_host, &pointer, bytes, 0)
                               : call_(api_.allocate, &pointer, bytes);
     return call_.outcome().map(
-        [&] { return Memory{pointer, place == MemoryKind::host ? api_.free_host : api_.free}; });
+        [&] { return Allocation{pointer, place == MemoryKind::host ? api_.free_host : api_.free}; });
   }
 
   Result<Kernel> kernel(const std::string& name) override {
@@ -181,7 +181,7 @@ class HipDevice final : public Device {
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> open_hip(const GpuInfo& gpu) {
+Result<std::unique_ptr<ComputeDevice>> open_hip(const GpuInfo& gpu) {
   const auto runtime = open_rocm_library("libamdhip64");
   if (!runtime) return fail(runtime.error());
   const auto compiler = open_rocm_library("libhiprtc");

@@ -10,10 +10,9 @@
 
 #include "base/os/doorbell.hpp"
 #include "base/os/signals.hpp"
-#include "node/driver/crash_notice.hpp"
 #include "node/driver/driver_call.hpp"
-#include "node/load/step.hpp"
-#include "node/load/workload.hpp"
+#include "node/driver/guarded.hpp"
+#include "node/load/load.hpp"
 #include "record/codec/codec.hpp"
 
 namespace gputare {
@@ -21,7 +20,7 @@ namespace {
 
 constexpr Seconds worker_heartbeat = 200ms;
 // The queued kernels need a tenth of this time. Beyond it the driver is hanging, and waiting would not help.
-constexpr Seconds longest_farewell = 800ms;
+constexpr Seconds longest_shutdown = 800ms;
 
 /// The thread that makes every call of the runtime, so that the main one can say which of them hangs.
 class GpuThread {
@@ -123,7 +122,7 @@ class GpuThread {
   std::atomic<int> ended_before_ = 0;
   CallSlot slot_;
 
-  std::unique_ptr<load::Device> device_;
+  std::unique_ptr<load::ComputeDevice> device_;
   LoadOpened opened_;
 };
 
@@ -163,7 +162,7 @@ void serve_as_worker(Link link) {
     if (link.backlog() == 0) link.send(encode(Message{heartbeat_of(gpu.slot())}));
     next_beat = after(BootClock::now(), worker_heartbeat);
   }
-  gpu.stop(longest_farewell);
+  gpu.stop(longest_shutdown);
   if (signal) end_by_signal(signal->number);
   // The runtime's own exit handlers can hang, and the kernel frees the context anyway.
   ::_exit(0);

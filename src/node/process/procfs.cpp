@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <map>
+#include <string>
 
+#include "base/os/files.hpp"
 #include "base/os/user.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
@@ -47,6 +50,9 @@ std::vector<Ancestor> read_ancestors(const Path& procfs, int parent) {
   return ancestors;
 }
 
+/// This is enough for the 65,530 mappings that a process may have by default.
+constexpr std::size_t longest_maps = std::size_t{8} << 20U;
+
 }  // namespace
 
 std::optional<ProcessStat> parse_stat(std::string_view text) {
@@ -69,6 +75,7 @@ std::optional<ProcessStat> parse_stat(std::string_view text) {
                      .name = std::string{text.substr(open + 1, close - open - 1)},
                      .parent = *parent_pid,
                      .dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1"),
+                     .stopped = fields[state] == "T",
                      .cpu_time = Seconds{ticks / static_cast<double>(::sysconf(_SC_CLK_TCK))}};
 }
 
@@ -183,6 +190,25 @@ std::optional<int> latest_pid(const Path& procfs) {
 bool in_host_pid_namespace() {
   // The kernel gives the first namespace a fixed number, PROC_PID_INIT_INO.
   return read_link("/proc/self/ns/pid") == std::string{"pid:[4026531836]"};
+}
+
+bool is_stopped(int pid) {
+  const auto stat = read_stat("/proc", pid);
+  return stat && stat->stopped;
+}
+
+Bytes mapped_managed_memory(const Path& procfs, int pid) {
+  Bytes total{0};
+  const auto maps = read_file(procfs / std::to_string(pid) / "maps", longest_maps);
+  if (!maps) return total;
+  for (const std::string_view line : split(*maps, '\n')) {
+    if (!line.ends_with("/dev/nvidia-uvm")) continue;
+    const auto range = split(line.substr(0, line.find(' ')), '-');
+    const auto first = parse_integer<std::uint64_t>(range.front(), 16);
+    const auto end = parse_integer<std::uint64_t>(range.back(), 16);
+    if (first && end && *first < *end) total += Bytes{static_cast<double>(*end - *first)};
+  }
+  return total;
 }
 
 }  // namespace gputare

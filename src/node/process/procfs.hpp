@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/os/files.hpp"
+#include "base/units.hpp"
 #include "record/model/process.hpp"
 
 namespace gputare {
@@ -17,6 +18,8 @@ struct ProcessStat {
   int parent = 0;
   /// Whether it is a zombie with no thread left.
   bool dead = false;
+  /// Whether a signal has stopped it.
+  bool stopped = false;
   /// The process's own CPU time, and that of the children that it has waited for.
   Seconds cpu_time{0};
 };
@@ -66,5 +69,12 @@ std::vector<ProcessId> descendants(int pid, const std::function<bool(const Proce
 std::optional<int> latest_pid(const Path& procfs);
 
 bool in_host_pid_namespace();
+
+/// Whether a signal has stopped this process of our own PID namespace. False if /proc does not tell.
+bool is_stopped(int pid);
+
+/// The CUDA managed memory that a process has allocated, wherever its pages are now. Each allocation is a
+/// mapping of /dev/nvidia-uvm. What cannot be read is not counted.
+Bytes mapped_managed_memory(const Path& procfs, int pid);
 
 }  // namespace gputare

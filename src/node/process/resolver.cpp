@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "node/process/container_facts.hpp"
+#include "node/process/containers.hpp"
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
 

@@ -6,9 +6,8 @@
 #include <random>
 #include <vector>
 
-#include "base/stats/balanced_order.hpp"
-#include "base/stats/histogram.hpp"
 #include "base/stats/ratio.hpp"
+#include "base/stats/statistics.hpp"
 
 namespace gputare {
 namespace {

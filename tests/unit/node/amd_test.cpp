@@ -6,8 +6,7 @@
 #include "node/driver/amd/clock_tables.hpp"
 #include "node/driver/amd/fdinfo.hpp"
 #include "node/driver/amd/gpu_metrics.hpp"
-#include "node/driver/amd/kfd_details.hpp"
-#include "node/driver/amd/throttling.hpp"
+#include "node/driver/amd/processes.hpp"
 
 namespace gputare::amd {
 namespace {
@@ -19,7 +18,7 @@ void put(std::string& table, std::size_t offset, std::size_t width, std::uint64_
     table.at(offset + byte) = static_cast<char>(value >> (8 * byte));
 }
 
-/// As the driver starts one: every field says "not available".
+/// A table as the driver initialises it: every field says "not available".
 std::string blank_table(unsigned format, unsigned content, std::size_t size) {
   std::string table(size, '\xff');
   put(table, 0, 4, size | format << 16U | content << 24U);
@@ -176,7 +175,7 @@ TEST(GpuMetrics, RefusesATableThatIsNotWhatItsHeaderSays) {
   for (const auto& [what, bytes] : cases) EXPECT_TRUE(parse_gpu_metrics(bytes).is(Missing::garbled)) << what;
 }
 
-/// Cut, and with a few bytes changed; most often near the start, where the structure is.
+/// Truncates the input and changes a few bytes, most often near the start, where the structure is.
 std::string damaged(std::string text, std::mt19937& random) {
   if (random() % 4 == 0) text.resize(random() % (text.size() + 1));
   for (auto changes = random() % 4; changes > 0 && !text.empty(); --changes)

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "node/driver/nvidia/driver_version.hpp"
-#include "node/driver/nvidia/process_records.hpp"
+#include "node/driver/nvidia/library.hpp"
+#include "node/driver/nvidia/processes.hpp"
 
 namespace gputare::nvidia {
 namespace {

@@ -4,9 +4,9 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "node/process/container_client.hpp"
+#include "node/process/containers.hpp"
 #include "node/process/device_holders.hpp"
-#include "node/process/managed_memory.hpp"
+#include "node/process/procfs.hpp"
 #include "node/process/resolver.hpp"
 
 namespace gputare {

@@ -71,7 +71,7 @@ Result<Selection> visible(const Gpus& gpus, const Variables& variables) {
   });
 }
 
-/// None stands for an error.
+/// An empty result stands for an error.
 Indexes indexes_of(const Result<Selection>& selection) { return selection ? selection->indexes : Indexes{}; }
 
 Variables changed(Variables variables, const Selection& selection) {

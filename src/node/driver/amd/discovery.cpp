@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "base/text.hpp"
@@ -11,6 +12,94 @@
 
 namespace gputare::amd {
 namespace {
+
+struct Row {
+  unsigned id;
+  const char* name;
+  Family family = Family::other;
+  bool is_apu = false;
+  bool has_twin = false;
+};
+
+// `product_name` is absent or blank on most cards. Radeon models cut from one chip share an id.
+constexpr auto rows = std::to_array<Row>({
+    {0x66a1, "Instinct MI50/MI60"},
+    {0x738c, "Instinct MI100"},
+    {.id = 0x7408, .name = "Instinct MI250X", .family = Family::mi2xx, .has_twin = true},
+    {.id = 0x740c, .name = "Instinct MI250/MI250X", .family = Family::mi2xx, .has_twin = true},
+    {0x740f, "Instinct MI210", Family::mi2xx},
+    {.id = 0x74a0, .name = "Instinct MI300A", .family = Family::mi3xx, .is_apu = true},
+    {0x74a1, "Instinct MI300X", Family::mi3xx},
+    {0x74a2, "Instinct MI308X", Family::mi3xx},
+    {0x74a5, "Instinct MI325X", Family::mi3xx},
+    {0x74b5, "Instinct MI300X VF", Family::mi3xx},
+    {0x75a0, "Instinct MI350X", Family::mi3xx},
+    {0x75a3, "Instinct MI355X", Family::mi3xx},
+    {0x75b0, "Instinct MI350X VF", Family::mi3xx},
+    {0x75b3, "Instinct MI355X VF", Family::mi3xx},
+    {0x66af, "Radeon VII"},
+    {0x67df, "Radeon RX 470/480/570/580"},
+    {0x687f, "Radeon RX Vega 56/64"},
+    {0x731f, "Radeon RX 5600/5700"},
+    {0x73a3, "Radeon Pro W6800"},
+    {0x73a5, "Radeon RX 6950 XT"},
+    {0x73af, "Radeon RX 6900 XT"},
+    {0x73bf, "Radeon RX 6800/6900"},
+    {0x73df, "Radeon RX 6700/6750"},
+    {0x73ff, "Radeon RX 6600"},
+    {0x7448, "Radeon Pro W7900"},
+    {0x744c, "Radeon RX 7900"},
+    {0x747e, "Radeon RX 7700/7800"},
+    {0x7480, "Radeon RX 7600"},
+    {0x7550, "Radeon RX 9070"},
+    {.id = 0x150e, .name = "Radeon 880M/890M (Strix Point)", .is_apu = true},
+    {.id = 0x1586, .name = "Radeon 8050S/8060S (Strix Halo)", .is_apu = true},
+    {.id = 0x15bf, .name = "Radeon 760M/780M (Phoenix)", .is_apu = true},
+});
+
+Family family_of(std::uint64_t gfx_target) {
+  if (gfx_target == 90010) return Family::mi2xx;                        // gfx90a
+  if (gfx_target >= 90400 && gfx_target < 90600) return Family::mi3xx;  // gfx94x, gfx95x
+  return Family::other;
+}
+
+std::optional<std::uint64_t> property(std::string_view properties, std::string_view key) {
+  const auto text = find_value(properties, key, ' ');
+  return text ? parse_integer<std::uint64_t>(*text) : std::nullopt;
+}
+
+/// Bits above the low 16 are ignored: for a while they held the partition's number.
+PciAddress to_address(std::uint64_t domain, std::uint64_t location_id) {
+  const auto location = static_cast<unsigned>(location_id);
+  return {static_cast<unsigned>(domain), location >> 8U & 0xffU, location >> 3U & 0x1fU, location & 7U};
+}
+
+/// Returns `not_supported` for a CPU's node.
+Reading<KfdNode> read_node(const Path& nodes, int number) {
+  KfdNode node{.number = number, .folder = nodes / std::to_string(number)};
+  const auto properties = read_text(node.folder, "properties");
+  if (!properties) return missing_for(properties.error());
+  const auto simd_count = property(*properties, "simd_count");
+  if (simd_count == 0U) return Missing::not_supported;
+  const auto location = property(*properties, "location_id");
+  if (!simd_count || !location) return Missing::garbled;
+
+  const auto domain = property(*properties, "domain");
+  node.location = to_address(domain.value_or(0), *location);
+  node.knows_domain = domain.has_value();
+  node.render_minor = property(*properties, "drm_render_minor");
+  if (const auto id = property(*properties, "device_id"); id > 0U)
+    node.device_id = static_cast<unsigned>(*id);
+  node.gfx_target = property(*properties, "gfx_target_version").value_or(0);
+  if (const auto id = property(*properties, "unique_id"); id > 0U) node.unique_id = id;
+  if (const auto clock = property(*properties, "max_engine_clk_fcompute"); clock > 0U)
+    node.top_clock = Megahertz{static_cast<double>(*clock)};
+
+  const auto gpu_id = read_text(node.folder, "gpu_id");
+  node.gpu_id = gpu_id ? parse_number(*gpu_id) : missing_for(gpu_id.error());
+  if (node.gpu_id.is(Missing::no_permission)) return Missing::no_permission;
+  return node;
+}
 
 /// An AMD card whose `uevent` is of no use keeps its place, so that it is not silently left unwatched.
 std::optional<FoundGpu> unidentified_card(const Path& folder, const SystemResult<std::string>& uevent) {
@@ -99,6 +188,53 @@ void name_gpus(std::vector<FoundGpu>& gpus) {
 }
 
 }  // namespace
+
+Model identify(std::optional<unsigned> device_id, std::uint64_t gfx_target) {
+  if (!device_id) return {"AMD GPU (unknown model)", family_of(gfx_target)};
+  const auto* const row = std::ranges::find(rows, *device_id, &Row::id);
+  if (row == rows.end()) return {fmt::format("AMD GPU 1002:{:04x}", *device_id), family_of(gfx_target)};
+  return {fmt::format("AMD {}", row->name), row->family, row->is_apu, row->has_twin};
+}
+
+KfdTopology read_kfd_topology(const Path& kfd) {
+  const Path nodes = kfd / "topology/nodes";
+  const auto names = list_names(nodes, "KFD's topology");
+  if (!names) {
+    if (has_vanished(names.error())) return {};
+    return {.unread = missing_for(names.error())};
+  }
+  KfdTopology topology;
+  for (const int number : numbered(*names)) {
+    auto node = read_node(nodes, number);
+    if (node) {
+      topology.nodes.push_back(std::move(*node));
+    } else if (!node.is(Missing::not_supported)) {
+      topology.unread = node.error();
+    }
+  }
+  return topology;
+}
+
+std::vector<ComputeUnit> compute_units(const std::vector<KfdNode>& nodes) {
+  std::vector<ComputeUnit> units;
+  units.reserve(nodes.size());
+  for (const auto& node : nodes)
+    units.push_back({node.number, node.unique_id ? fmt::format("GPU-{:016x}", *node.unique_id) : ""});
+  return units;
+}
+
+Reading<Bytes> bank_size(const std::vector<KfdNode>& nodes) {
+  Bytes total{0};
+  for (const auto& node : nodes) {
+    const auto properties = read_text(node.folder / "mem_banks/0", "properties");
+    if (!properties)
+      return has_vanished(properties.error()) ? Missing::not_supported : missing_for(properties.error());
+    const auto size = property(*properties, "size_in_bytes");
+    if (!size) return Missing::garbled;
+    total += Bytes{static_cast<double>(*size)};
+  }
+  return total;
+}
 
 Discovery discover(const Path& sysfs) {
   Discovery found;

@@ -90,14 +90,14 @@ void DrmClientFinder::search_process(int pid) {
     if (target ? target->find("/dri/") != std::string::npos : target.error().code == ENOENT)
       candidates.push_back(process / "fdinfo" / descriptor);
   }
-  std::optional<DrmProcess> holder;
+  std::optional<DrmProcess> owner;
   for (auto& fdinfo : candidates) {
     const auto client = read_client(fdinfo);
     if (!client) continue;
-    if (!holder)
-      holder = {pid, holds_kfd, std::string{trim(read_attribute(process / "comm").value_or(""))},
-                ancestors_of(procfs_, pid)};
-    found_.push_back({*holder, client->gpu, std::move(fdinfo)});
+    if (!owner)
+      owner = {pid, holds_kfd, std::string{trim(read_attribute(process / "comm").value_or(""))},
+               ancestors_of(procfs_, pid)};
+    found_.push_back({*owner, client->gpu, std::move(fdinfo)});
   }
 }
 
@@ -116,7 +116,7 @@ void DrmClientFinder::search_if_due() {
   next_search_ = after(end, std::clamp(pause, shortest_pause, longest_pause));
 }
 
-std::vector<DrmHolder> DrmClientFinder::holders(const PciAddress& gpu) {
+std::vector<OpenDrmClient> DrmClientFinder::open_clients(const PciAddress& gpu) {
   const DriverCall call{"DRM fdinfo"};
   std::vector<Descriptor> descriptors;
   {
@@ -124,11 +124,11 @@ std::vector<DrmHolder> DrmClientFinder::holders(const PciAddress& gpu) {
     std::ranges::copy_if(found_, std::back_inserter(descriptors),
                          [&](const Descriptor& descriptor) { return descriptor.gpu == gpu; });
   }
-  std::vector<DrmHolder> holders;
+  std::vector<OpenDrmClient> open_clients;
   for (const auto& descriptor : descriptors)
     if (const auto client = read_client(descriptor.fdinfo); client && client->gpu == gpu)
-      holders.push_back({descriptor.process, *client});
-  return holders;
+      open_clients.push_back({descriptor.process, *client});
+  return open_clients;
 }
 
 }  // namespace gputare::amd

@@ -37,7 +37,7 @@ struct DrmProcess {
   std::vector<int> ancestors;
 };
 
-struct DrmHolder {
+struct OpenDrmClient {
   DrmProcess process;
   DrmClient client;
 };
@@ -51,7 +51,7 @@ class DrmClientFinder {
   void search_if_due();
 
   /// Returns this GPU's clients by rising PID. Other users' processes are hidden from all but root.
-  std::vector<DrmHolder> holders(const PciAddress& gpu);
+  std::vector<OpenDrmClient> open_clients(const PciAddress& gpu);
 
  private:
   struct Descriptor {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "node/driver/amd/card.hpp"
-#include "node/driver/amd/models.hpp"
-#include "node/driver/amd/throttling.hpp"
+#include "node/driver/amd/discovery.hpp"
+#include "node/driver/amd/gpu_metrics.hpp"
+#include "node/driver/amd/sysfs.hpp"
 
 namespace gputare::amd {
 
@@ -40,6 +40,25 @@ class Sensors {
   bool metrics_were_understood_ = false;
   std::optional<std::string> unknown_metrics_version_;
   ResidencyTracker residencies_;
+};
+
+/// A card's memory counters. They need no firmware call, so they also read while the card sleeps.
+class Vram {
+ public:
+  Vram(const Card& card, const Model& model);
+
+  [[nodiscard]] Reading<Bytes> total() const { return total_; }
+  [[nodiscard]] Reading<Bytes> used() const;
+  /// The host memory that is lent to an APU, which is where its processes' memory mostly lies.
+  [[nodiscard]] Reading<Bytes> lent() const;
+  [[nodiscard]] Reading<Bytes> most_lent() const;
+  [[nodiscard]] Reading<Bytes> used_with_lent() const;
+
+ private:
+  const Card& card_;
+  Attribute used_;
+  Attribute lent_;
+  Reading<Bytes> total_;
 };
 
 }  // namespace gputare::amd

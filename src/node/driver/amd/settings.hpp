@@ -1,8 +1,11 @@
 #pragma once
 
+#include <span>
+#include <string>
 #include <vector>
 
-#include "node/driver/amd/card.hpp"
+#include "node/driver/amd/sysfs.hpp"
+#include "node/driver/driver.hpp"
 #include "record/model/gpu.hpp"
 
 namespace gputare::amd {
@@ -31,5 +34,26 @@ class Settings {
   Attribute power_state_, level_, limits_;
   Attribute power_limit_, default_power_limit_, compute_partition_, memory_partition_;
 };
+
+// The functions below read and write a card's control files, and give errors that a user can act on.
+
+struct Write {
+  Attribute attribute;
+  std::string line;
+};
+
+using Writes = std::vector<Write>;
+
+/// Returns the control file's trimmed text.
+ChangeResult<std::string> read_control(const Card& card, const Attribute& attribute);
+
+/// Makes the writes in order, and stops at the first that fails.
+ChangeResult<> write_controls(std::span<const Write> writes);
+
+/// The writes as a user would type them.
+std::string shell_command(std::span<const Write> writes);
+
+/// The failure for a driver that accepted `written` but shows `read`.
+tl::unexpected<ChangeFailure> did_not_take(const std::string& written, const std::string& read);
 
 }  // namespace gputare::amd

@@ -29,7 +29,7 @@ std::string value_text(Control control, double value) {
 }
 
 /// What may have been changed, each with the value that gputare gave the control, if that is known.
-std::vector<Change> changes_to_undo(const Restoration& restoration) {
+std::vector<SettingChange> changes_to_undo(const Restoration& restoration) {
   const SettingsUndo undo = restoration.undo.value_or(SettingsUndo{});
   if (restoration.made) return changes_of(*restoration.made, undo);
   auto changes = changes_of({}, undo);
@@ -52,7 +52,7 @@ SetterResult<std::optional<double>> Controls::read(Control control) {
   return tl::make_unexpected(SetterFailure{{error}, number.is(Missing::not_supported)});
 }
 
-SetterResult<> Controls::call_setter(const Change& change) const {
+SetterResult<> Controls::call_setter(const SettingChange& change) const {
   const auto call = [&](const auto& function, auto... values) -> SetterResult<> {
     const nvml::Return code = function(gpu_.handle(), values...);
     if (code == nvml::success) return {};
@@ -69,7 +69,7 @@ SetterResult<> Controls::call_setter(const Change& change) const {
   return call(memory ? api.lock_memory_clocks : api.lock_clocks, value, value);
 }
 
-SetterResult<> Controls::make(const Change& change, Setter setter) {
+SetterResult<> Controls::make(const SettingChange& change, Setter setter) {
   const bool by_smi = setter == Setter::sudo || change.control == Control::vboost;
   if (auto made = by_smi ? change_by_smi(change, info_.uuid, setter) : call_setter(change); !made)
     return made;
@@ -88,8 +88,8 @@ SetterResult<> Controls::make(const Change& change, Setter setter) {
 
 ChangeResult<> Controls::apply(const SettingsPlan& plan, Setter setter) {
   touched_.reset();
-  std::vector<Change> touched;
-  for (const Change& change : changes_of(plan.settings, plan.undo)) {
+  std::vector<SettingChange> touched;
+  for (const SettingChange& change : changes_of(plan.settings, plan.undo)) {
     const auto made = make(change, setter);
     if (made) {
       touched.push_back(change);
@@ -104,7 +104,7 @@ ChangeResult<> Controls::apply(const SettingsPlan& plan, Setter setter) {
   return {};
 }
 
-Change Controls::target_of(Control control, const Restoration& restoration) {
+SettingChange Controls::target_of(Control control, const Restoration& restoration) {
   SettingsUndo undo = restoration.undo.value_or(SettingsUndo{});
   const GpuSettings& baseline = restoration.baseline;
   if (!undo.vboost) undo.vboost = baseline.vboost;
@@ -115,7 +115,8 @@ Change Controls::target_of(Control control, const Restoration& restoration) {
   return undo_of(control, undo);
 }
 
-SetterResult<> Controls::restore_value(const Change& target, std::optional<double> ours, Setter setter) {
+SetterResult<> Controls::restore_value(const SettingChange& target, std::optional<double> ours,
+                                       Setter setter) {
   const auto now = read(target.control);
   if (!now && now.error().unsupported) return tl::make_unexpected(now.error());
   if (now && (same_value(*now, target.value) || (ours && !same_value(*now, ours)))) return {};
@@ -150,8 +151,8 @@ ChangeResult<> Controls::restore(const Restoration& restoration, Setter setter) 
   GpuSettings clocks = restoration.baseline;
   if (!clocks.locks_clock() && restoration.undo) clocks.clock = restoration.undo->locked_clock;
   ChangeResult<> outcome;
-  for (const Change& made : changes | std::views::reverse) {
-    const Change target = target_of(made.control, restoration);
+  for (const SettingChange& made : changes | std::views::reverse) {
+    const SettingChange target = target_of(made.control, restoration);
     const auto done = is_locked_clock(made.control) ? restore_clock(made.control, clocks, setter)
                                                     : restore_value(target, made.value, setter);
     if (done || (done.error().unsupported && !restoration.made)) continue;

@@ -1,20 +1,23 @@
-#include "node/driver/nvidia/device.hpp"
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 
+#include "base/text.hpp"
 #include "node/driver/changing.hpp"
+#include "node/driver/driver.hpp"
+#include "node/driver/driver_call.hpp"
 #include "node/driver/health.hpp"
-#include "node/driver/nvidia/clock_tables.hpp"
 #include "node/driver/nvidia/controls.hpp"
-#include "node/driver/nvidia/dcgm.hpp"
-#include "node/driver/nvidia/events.hpp"
-#include "node/driver/nvidia/gpm.hpp"
 #include "node/driver/nvidia/health.hpp"
-#include "node/driver/nvidia/memory.hpp"
+#include "node/driver/nvidia/identity.hpp"
+#include "node/driver/nvidia/library.hpp"
 #include "node/driver/nvidia/mig.hpp"
+#include "node/driver/nvidia/nvml_functions.hpp"
 #include "node/driver/nvidia/plan.hpp"
 #include "node/driver/nvidia/processes.hpp"
-#include "node/driver/nvidia/sampler.hpp"
+#include "node/driver/nvidia/profilers.hpp"
+#include "node/driver/nvidia/sensors.hpp"
 #include "node/driver/nvidia/settings.hpp"
 #include "record/model/remarks.hpp"
 #include "record/model/telemetry_fields.hpp"
@@ -50,8 +53,10 @@ bool is_refused(const Reading<T>& reading) {
 
 class NvidiaDevice final : public Device {
  public:
+  /// The constructor calls nothing, because getting the handle starts the GPU, which may take seconds or
+  /// hang.
   NvidiaDevice(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks, DevicePosition place)
-      : api_(std::move(api)), quirks_(quirks), place_(std::move(place)), sampler_(quirks) {}
+      : api_(std::move(api)), quirks_(quirks), place_(std::move(place)), sensors_(quirks) {}
 
   GpuInfo describe() override {
     info_ = {.vendor = Vendor::nvidia, .lists_host_pids = quirks_.lists_host_pids};
@@ -74,7 +79,7 @@ class NvidiaDevice final : public Device {
     instances_.keep_only(info.watched_instances);
     instances_.refresh(*gpu_);
     memory_from_instances_ = processes_from_instances_ = true;
-    info.memory_total = member_of(memory(), &Memory::total);
+    info.memory_total = member_of(memory(), &MemoryUse::total);
     std::erase_if(info.remarks, [](const std::string& remark) { return remark.starts_with("MIG:"); });
     info.remarks.emplace_back(
         "MIG: only the chosen instances are watched; others share the GPU's clocks and power, and are not "
@@ -84,7 +89,7 @@ class NvidiaDevice final : public Device {
   Sample sample() override {
     if (!gpu_) return unreadable_sample(why_closed_);
     const auto errors_before = gpu_->unknown_errors();
-    Sample sample = sampler_.sample(*gpu_);
+    Sample sample = sensors_.sample(*gpu_);
     sample.memory_used = memory_used();
     // A GPU that has fallen off the bus often answers everything with 999, and never says "lost".
     const bool answered = std::ranges::any_of(
@@ -95,7 +100,7 @@ class NvidiaDevice final : public Device {
 
   Reading<Bytes> memory_used() override {
     if (!gpu_) return why_closed_;
-    return member_of(memory(), &Memory::used);
+    return member_of(memory(), &MemoryUse::used);
   }
 
   Reading<std::vector<GpuProcess>> processes() override {
@@ -203,13 +208,13 @@ class NvidiaDevice final : public Device {
               : "MIG: all instances are watched as one GPU, since they share its clocks and power");
     }
     const auto found = memory();
-    info_.memory_total = member_of(found, &Memory::total);
+    info_.memory_total = member_of(found, &MemoryUse::total);
     info_.memory_includes_reserve = found && found->includes_reserve;
     // GB10 has no memory of its own to report. Beside a Grace CPU, the GPU's memory is a NUMA node.
     info_.shares_host_memory = found.is(Missing::not_supported) || gpu_->read(api_->numa_node).has_value();
   }
 
-  Reading<Memory> memory() {
+  Reading<MemoryUse> memory() {
     if (!memory_from_instances_) return read_memory(*gpu_);
     if (instances_.empty()) return Missing::failed;
     return instances_.memory();
@@ -218,7 +223,7 @@ class NvidiaDevice final : public Device {
   std::shared_ptr<const nvml::Functions> api_;
   Quirks quirks_;
   DevicePosition place_;
-  Sampler sampler_;
+  Sensors sensors_;
   GpuInfo info_;
 
   std::optional<Gpu> gpu_;
@@ -232,11 +237,109 @@ class NvidiaDevice final : public Device {
   bool processes_from_instances_ = false;
 };
 
+Driver unusable(bool installed, Error error) {
+  return {.info = {.vendor = Vendor::nvidia, .installed = installed, .error = std::move(error)}};
+}
+
+/// The result where there is no library, or it finds no kernel module. That is a fault only where a GPU is
+/// waiting for the driver, which a GPU that was given to nouveau or to a virtual machine is not.
+Driver absent(const HostPaths& paths, const std::string& cause, const std::string& if_module_is_loaded) {
+  const auto gpus = gpus_on_bus(paths.sysfs);
+  const auto bound_to = [&](std::string_view name) {
+    return std::ranges::find(gpus, name, &BusGpu::kernel_driver);
+  };
+
+  if (const auto gpu = bound_to("nvidia"); gpu != gpus.end())
+    return unusable(true, {fmt::format("the NVIDIA GPU at {} has its kernel module, but {}",
+                                       to_text(gpu->address), cause),
+                           if_module_is_loaded});
+  if (const auto gpu = bound_to(""); gpu != gpus.end())
+    return unusable(true,
+                    {fmt::format("the NVIDIA GPU at {} has no driver: {}", to_text(gpu->address), cause),
+                     "install NVIDIA's driver, or load it with `sudo modprobe nvidia`; `sudo dmesg` says why "
+                     "a load failed"});
+  if (!gpus.empty())
+    return unusable(false,
+                    {fmt::format("the NVIDIA GPU at {} is bound to {}, and {}", to_text(gpus.front().address),
+                                 printable(gpus.front().kernel_driver), cause),
+                     "to use that GPU here, bind it to NVIDIA's own driver"});
+  return unusable(false, {fmt::format("{}, and no NVIDIA GPU is on the PCI bus", cause), {}});
+}
+
+nvml::Return start(const nvml::Functions& api) {
+  const DriverStart starting;
+  return api.init();
+}
+
+Driver failed_to_start(const HostPaths& paths, const nvml::Functions& api, nvml::Return code) {
+  const std::string failure = describe_failure(api.init.name(), code);
+  const std::string file = printable(library_file(api.library));
+  switch (code) {
+    case nvml::driver_not_loaded:
+      return absent(
+          paths, failure,
+          fmt::format("if {} is the CUDA toolkit's stub, take its folder off LD_LIBRARY_PATH; else check "
+                      "that /dev/nvidiactl exists",
+                      file));
+    case nvml::library_mismatch:
+      return unusable(
+          true, {fmt::format("NVIDIA's library and its loaded kernel module differ in version, as after a "
+                             "driver upgrade: {}",
+                             failure),
+                 "reboot, or stop every GPU process and reload the nvidia kernel modules"});
+    case nvml::no_permission:
+    case nvml::blocked_by_system:
+      return unusable(
+          true, {fmt::format("this process may not use the NVIDIA driver: {}", failure),
+                 "check the permissions of /dev/nvidiactl, and that this job or container was given a GPU"});
+    case nvml::function_not_found:
+      return unusable(
+          true, {fmt::format("{} does not export {}", file, api.init.name()), "reinstall NVIDIA's driver"});
+    default:
+      return unusable(true, {fmt::format("the NVIDIA driver does not start: {}", failure),
+                             "see what `nvidia-smi` and `sudo dmesg` say"});
+  }
+}
+
+std::optional<std::string> read_version(const nvml::Functions& api) {
+  std::array<char, nvml::version_size> buffer{};
+  if (api.driver_version(buffer.data(), nvml::version_size) != nvml::success) return std::nullopt;
+  return printable(text_in(buffer));
+}
+
+Result<unsigned> count_gpus(const nvml::Functions& api) {
+  constexpr unsigned most_gpus = 248;  // the device minors that the driver has for them
+  unsigned count = 0;
+  if (const auto code = api.count(&count); code != nvml::success)
+    return fail(describe_failure(api.count.name(), code));
+  if (count > most_gpus) return fail(fmt::format("{} gave {}", api.count.name(), count));
+  return count;
+}
+
 }  // namespace
 
-std::unique_ptr<Device> make_device(std::shared_ptr<const nvml::Functions> api, const Quirks& quirks,
-                                    DevicePosition place) {
-  return std::make_unique<NvidiaDevice>(std::move(api), quirks, std::move(place));
+Driver open_driver(const HostPaths& paths) {
+  const auto library = load_library();
+  if (!library)
+    return absent(paths, library.error().what,
+                  "install the driver's libraries; give a container the GPU with the `utility` capability "
+                  "(NVIDIA_DRIVER_CAPABILITIES=compute,utility)");
+  const nvml::Functions& api = **library;
+  if (const auto code = start(api); code != nvml::success) return failed_to_start(paths, api, code);
+
+  Driver driver{.info = {.vendor = Vendor::nvidia, .version = read_version(api), .installed = true}};
+  const auto count = count_gpus(api);
+  if (!count) {
+    driver.info.error = Error{"the NVIDIA driver cannot count its GPUs: " + count.error().what,
+                              "see what `nvidia-smi` and `sudo dmesg` say"};
+    return driver;
+  }
+  const auto version = parse_driver_version(driver.info.version.value_or(""));
+  const Quirks quirks = version ? quirks_of(*version) : Quirks{};
+  for (unsigned index = 0; index < *count; ++index)
+    driver.devices.push_back(std::make_unique<NvidiaDevice>(
+        *library, quirks, DevicePosition{index, *count, paths.procfs, paths.sysfs}));
+  return driver;
 }
 
 }  // namespace gputare::nvidia

@@ -1,8 +1,7 @@
-#include "node/driver/nvidia/gpm.hpp"
-
 #include <array>
 #include <utility>
 
+#include "node/driver/nvidia/profilers.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::nvidia {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/os/files.hpp"
+#include "base/text.hpp"
 
 namespace gputare::nvidia {
 namespace {
@@ -27,6 +28,34 @@ std::vector<Path> unlisted_places() {
   places.emplace_back("/run/opengl-driver/lib");   // NixOS
   return places;
 }
+
+struct Meaning {
+  nvml::Return code;
+  Missing missing;
+  std::string_view text;
+};
+
+constexpr auto meanings = std::to_array<Meaning>({
+    {nvml::uninitialized, Missing::failed, "not initialized"},
+    {nvml::invalid_argument, Missing::failed, "invalid argument"},
+    {nvml::not_supported, Missing::not_supported, "not supported"},
+    {nvml::no_permission, Missing::no_permission, "no permission"},
+    {nvml::not_found, Missing::failed, "not found"},
+    {nvml::insufficient_power, Missing::device_lost, "a power cable is not attached"},
+    {nvml::driver_not_loaded, Missing::failed, "driver not loaded"},
+    {nvml::timeout, Missing::failed, "timeout"},
+    {nvml::irq_issue, Missing::device_lost, "interrupt fault"},
+    {nvml::function_not_found, Missing::not_supported, "this driver lacks the function"},
+    {nvml::gpu_is_lost, Missing::device_lost, "GPU is lost"},
+    {nvml::reset_required, Missing::device_lost, "GPU needs a reset"},
+    {nvml::blocked_by_system, Missing::no_permission, "blocked by the operating system"},
+    {nvml::library_mismatch, Missing::failed, "version mismatch"},
+    {nvml::in_use, Missing::in_use, "in use"},
+    {nvml::argument_version_mismatch, Missing::not_supported, "unknown structure version"},
+    {nvml::deprecated, Missing::not_supported, "deprecated"},
+    {nvml::gpu_not_found, Missing::device_lost, "GPU not found"},
+    {nvml::unknown_error, Missing::failed, "unknown error"},
+});
 
 }  // namespace
 
@@ -58,6 +87,40 @@ std::string library_file(void* library) {
   const link_map* map = nullptr;
   if (::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return "the library";
   return map->l_name;
+}
+
+Missing why_missing(nvml::Return code) {
+  for (const auto& meaning : meanings)
+    if (meaning.code == code) return meaning.missing;
+  return Missing::failed;
+}
+
+std::string describe_failure(std::string_view call, nvml::Return code) {
+  for (const auto& meaning : meanings)
+    if (meaning.code == code) return fmt::format("{} returned {} ({})", call, code, meaning.text);
+  return fmt::format("{} returned {}", call, code);
+}
+
+std::optional<DriverVersion> parse_driver_version(std::string_view text) {
+  const auto parts = split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
+  if (parts.size() < 2) return std::nullopt;
+  const auto branch = parse_integer<int>(parts[0]);
+  const auto release = parse_integer<int>(parts[1]);
+  if (!branch || !release) return std::nullopt;
+  return DriverVersion{*branch, *release};
+}
+
+Quirks quirks_of(DriverVersion version) {
+  // These are the versions at which os_get_pid_info and its callers change in NVIDIA's open kernel modules.
+  constexpr DriverVersion first_with_local_pids{535, 113};
+  constexpr DriverVersion first_with_sizes_in_containers{565, 57};
+  return {
+      .lists_host_pids = version < first_with_local_pids,
+      .zero_size_is_unknown = version >= first_with_local_pids && version < first_with_sizes_in_containers,
+      // The counters came with branch 575, and were renumbered somewhere inside branch 580.
+      .may_have_old_slowdown_fields = version.branch >= 575 && version.branch < 590,
+      .may_have_new_slowdown_fields = version.branch >= 580,
+  };
 }
 
 }  // namespace gputare::nvidia

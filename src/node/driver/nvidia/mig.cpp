@@ -41,8 +41,8 @@ void MigInstances::refresh(Gpu& parent) {
   }
 }
 
-Reading<Memory> MigInstances::memory() {
-  Memory sum;
+Reading<MemoryUse> MigInstances::memory() {
+  MemoryUse sum;
   std::set<int> counted;
   for (std::size_t place = 0; place < handles_.size(); ++place) {
     // The compute instances of one GPU instance share its memory, and each reports all of it.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "node/driver/nvidia/gpu.hpp"
-#include "node/driver/nvidia/memory.hpp"
+#include "node/driver/nvidia/sensors.hpp"
 #include "record/model/gpu.hpp"
 
 namespace gputare::nvidia {
@@ -27,7 +27,7 @@ class MigInstances {
   std::span<Gpu> handles() { return handles_; }
 
   /// The memory of all instances together.
-  Reading<Memory> memory();
+  Reading<MemoryUse> memory();
 
  private:
   std::vector<std::string> wanted_;

@@ -2,19 +2,95 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <optional>
 #include <ranges>
+#include <thread>
 #include <tuple>
+#include <utility>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "node/driver/changing.hpp"
-#include "node/driver/nvidia/clock_tables.hpp"
-#include "node/driver/nvidia/earlier_lock.hpp"
+#include "node/driver/nvidia/gpu.hpp"
 #include "node/driver/nvidia/settings.hpp"
 #include "node/driver/nvidia/smi.hpp"
+#include "record/model/lock.hpp"
 
 namespace gputare::nvidia {
 namespace {
+
+/// `ask(&count, clocks)` fills a table. The result is ascending.
+template <class Ask>
+Reading<std::vector<Megahertz>> read_clock_table(const Ask& ask) {
+  unsigned count = 2048;  // the longest table seen has 261 entries
+  std::vector<unsigned> table(count);
+  if (const nvml::Return code = ask(&count, table.data()); code != nvml::success) return why_missing(code);
+  if (count == 0) return Missing::not_supported;
+  if (count > table.size()) return Missing::garbled;
+
+  std::vector<Megahertz> clocks;
+  for (const unsigned entry : std::span(table).first(count)) {
+    const auto clock = in_megahertz(entry);
+    if (!clock) return clock.error();
+    clocks.push_back(*clock);
+  }
+  std::ranges::sort(clocks, {}, &Megahertz::value);
+  return clocks;
+}
+
+constexpr int steady_readings = 5;
+constexpr Seconds between_readings = 100ms;
+// A free GPU idles on its lowest step, or a little above it where it drives a screen.
+constexpr double highest_idle_over_lowest_step = 1.5;
+// The second bit says that application clocks are set, which some drivers also say of a lock.
+constexpr std::uint64_t reasons_of_an_idle_gpu = ThrottleReasons::idle | 0x2;
+
+Reading<Megahertz> clock_now(Gpu& gpu, unsigned clock) {
+  return in_megahertz(gpu.read(gpu.api().clock, clock));
+}
+
+/// Only a GPU with no context has the idle bit.
+bool is_idle(Gpu& gpu) {
+  const auto bits = gpu.read(gpu.api().throttle_reasons);
+  return bits && (*bits & ThrottleReasons::idle) != 0 && (*bits & ~reasons_of_an_idle_gpu) == 0;
+}
+
+/// A free GPU also stands on its application clock, and on its working clock for a while after its last work.
+bool may_rest_there(Gpu& gpu, Megahertz clock) {
+  const nvml::Functions& api = gpu.api();
+  const auto application = in_megahertz(gpu.read(api.application_clock, nvml::graphics_clock));
+  if (application && *application == clock) return true;
+  // Where the memory has several clocks, it falls to the lowest only once the GPU has come to rest.
+  if (const auto steps = read_supported_memory_clocks(gpu); steps && steps->size() > 1)
+    return clock_now(gpu, nvml::memory_clock) != Reading<Megahertz>{steps->front()};
+  // From driver 590 on the application clock cannot be read. From Hopper on it is the top clock by default.
+  return !application && gpu.read(api.architecture).value_or(nvml::volta) < nvml::hopper;
+}
+
+bool stays_idle_at(Gpu& gpu, Megahertz clock) {
+  for (int reading = 0; reading < steady_readings; ++reading) {
+    std::this_thread::sleep_for(between_readings);
+    if (!is_idle(gpu) || clock_now(gpu, nvml::sm_clock) != Reading<Megahertz>{clock}) return false;
+  }
+  return true;
+}
+
+/// What the idle GPU's readings say of a lock on its clock, with that clock where they show it. A lock that
+/// is made up would slow every later job, so any other explanation of the readings counts as doubt.
+std::pair<EarlierLock, std::optional<Megahertz>> find_earlier_lock(Gpu& gpu, const GpuInfo& info) {
+  const auto clock = clock_now(gpu, nvml::sm_clock);
+  const auto steps = read_supported_clocks(gpu, std::nullopt);
+  if (!clock || !steps) return {EarlierLock::possible, std::nullopt};
+  if (*clock <= steps->front()) return {EarlierLock::unseen, std::nullopt};
+  // An idle T4 reads its top clock with no lock. Without persistence mode the GPU may have only just woken.
+  const bool shown = *clock > steps->front() * highest_idle_over_lowest_step && *clock < steps->back() &&
+                     std::ranges::count(*steps, *clock) > 0 && !info.display_active &&
+                     gpu.read(gpu.api().persistence_mode).value_or(0) == nvml::enabled && is_idle(gpu) &&
+                     !may_rest_there(gpu, *clock) && stays_idle_at(gpu, *clock);
+  if (!shown) return {EarlierLock::possible, std::nullopt};
+  return {EarlierLock::shown, *clock};
+}
 
 tl::unexpected<ChangeFailure> unreadable(std::string_view what, Missing why, std::string_view section) {
   return refuse(fmt::format("its {} cannot be read ({})", what, name_of(why)),
@@ -111,7 +187,7 @@ ChangeResult<SettingsPlan> with_way_back(SettingsPlan plan, const GpuInfo& info,
   const auto changes = changes_of(plan.settings, plan.undo);
   auto there_and_back = changes;
   std::vector<std::string> mends;
-  for (const Change& change : changes | std::views::reverse) {
+  for (const SettingChange& change : changes | std::views::reverse) {
     there_and_back.push_back(undo_of(change.control, plan.undo));
     mends.push_back(smi_command(there_and_back.back(), info.uuid));
   }
@@ -121,6 +197,31 @@ ChangeResult<SettingsPlan> with_way_back(SettingsPlan plan, const GpuInfo& info,
 }
 
 }  // namespace
+
+Reading<std::vector<Megahertz>> read_supported_memory_clocks(const Gpu& gpu) {
+  return read_clock_table([&](unsigned* count, unsigned* table) {
+    return gpu.api().supported_memory_clocks(gpu.handle(), count, table);
+  });
+}
+
+Reading<std::vector<Megahertz>> read_supported_clocks(const Gpu& gpu, std::optional<Megahertz> memory_clock) {
+  if (!memory_clock) {
+    auto memory_clocks = read_supported_memory_clocks(gpu);
+    if (!memory_clocks) return memory_clocks;
+    memory_clock = memory_clocks->back();
+  }
+  return read_clock_table([&](unsigned* count, unsigned* table) {
+    return gpu.api().supported_clocks(gpu.handle(), static_cast<unsigned>(memory_clock->value), count, table);
+  });
+}
+
+Reading<Megahertz> widest_step(std::span<const Megahertz> clocks) {
+  if (clocks.size() < 2) return Missing::not_supported;
+  Megahertz widest{0};
+  for (std::size_t upper = 1; upper < clocks.size(); ++upper)
+    widest = std::max(widest, clocks[upper] - clocks[upper - 1]);
+  return widest;
+}
 
 ChangeResult<GpuSettings> choose_clocks(Gpu& gpu, const GpuInfo& info, const GpuSettings& wanted) {
   GpuSettings chosen{.named_clock = wanted.named_clock};

@@ -1,23 +1,93 @@
 #include "node/driver/nvidia/smi.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
+#include <regex.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <optional>
 #include <sstream>
+#include <string>
+#include <string_view>
 
-#include "base/os/helper_process.hpp"
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
+#include "base/os/files.hpp"
 #include "base/os/user.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "node/driver/changing.hpp"
 #include "node/driver/driver_call.hpp"
 #include "node/driver/nvidia/nvml_types.hpp"
-#include "node/driver/nvidia/sudo_rules.hpp"
 
 namespace gputare::nvidia {
 namespace {
+
+/// sudo takes a pattern between ^ and $ for a regular expression, and any other for a wildcard.
+bool fits(const std::string& pattern, const std::string& text, int wildcard_flags) {
+  if (!pattern.starts_with('^') || !pattern.ends_with('$'))
+    return ::fnmatch(pattern.c_str(), text.c_str(), wildcard_flags) == 0;
+  regex_t expression;
+  if (::regcomp(&expression, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0) return false;
+  const bool found = ::regexec(&expression, text.c_str(), 0, nullptr, 0) == 0;
+  ::regfree(&expression);
+  return found;
+}
+
+bool names_program(const std::string& pattern, const Path& program) {
+  const Path named = pattern.ends_with('/') ? pattern / program.filename() : Path{pattern};
+  std::error_code absent;
+  return fits(named, program, FNM_PATHNAME) ||
+         (named.filename() == program.filename() && std::filesystem::equivalent(named, program, absent));
+}
+
+bool covers(std::string_view rule, const Path& program, const std::string& arguments) {
+  // A digest may stand before the path. sudo itself checks that.
+  while (rule.starts_with("sha") && rule.find(' ') != std::string_view::npos)
+    rule = trim(rule.substr(rule.find(' ')));
+  if (rule == "ALL") return true;
+  const auto blank = rule.find(' ');
+  return names_program(std::string{rule.substr(0, blank)}, program) &&
+         (blank == std::string_view::npos || fits(std::string{trim(rule.substr(blank))}, arguments, 0));
+}
+
+/// Whether the last of `wanted` in a list such as "ALL, !root" is affirmed. Returns nothing if the list has
+/// none of them.
+std::optional<bool> last_mention(std::string_view list, std::initializer_list<std::string_view> wanted) {
+  std::optional<bool> affirmed;
+  for (const auto piece : split(list, ',')) {
+    const auto item = trim(piece);
+    for (const auto word : wanted)
+      if (item.substr(item.starts_with('!') ? 1 : 0) == word) affirmed = !item.starts_with('!');
+  }
+  return affirmed;
+}
+
+/// Whether the rules that `sudo -ll` has listed let their user run a command as root with no password. A rule
+/// that is not understood counts as a refusal.
+bool needs_no_password(std::string_view listing, const Path& program, const std::string& arguments) {
+  bool asks_by_default = true;
+  bool in_defaults = false;
+  bool as_root = false;
+  bool asks = true;
+  bool granted = false;
+  for (const auto line : split(listing, '\n')) {
+    if (!line.starts_with(' ')) in_defaults = line.starts_with("Matching Defaults");
+    if (in_defaults) {
+      asks_by_default = last_mention(line, {"authenticate"}).value_or(asks_by_default);
+    } else if (const auto users = find_value(trim(line), "RunAsUsers", ':')) {
+      as_root = last_mention(*users, {"ALL", "root", "#0", "%root"}).value_or(false);
+      asks = asks_by_default;
+    } else if (const auto options = find_value(trim(line), "Options", ':')) {
+      asks = last_mention(*options, {"authenticate"}).value_or(asks);
+    } else if (as_root && line.starts_with('\t')) {
+      // The last rule that covers a command decides.
+      const bool forbids = trim(line).starts_with('!');
+      if (covers(trim(line).substr(forbids ? 1 : 0), program, arguments)) granted = !forbids && !asks;
+    }
+  }
+  return granted;
+}
 
 using Words = std::vector<std::string>;
 
@@ -129,7 +199,7 @@ ChangeResult<std::string> ask_sudo(const Path& sudo, const Words& question, cons
 
 }  // namespace
 
-SetterResult<> change_by_smi(const Change& change, const std::string& uuid, Setter setter) {
+SetterResult<> change_by_smi(const SettingChange& change, const std::string& uuid, Setter setter) {
   return run_smi(change.control, smi_arguments(change, uuid), setter).map([](const std::string& /*said*/) {});
 }
 
@@ -149,7 +219,7 @@ SetterResult<Slider> read_vboost(const std::string& uuid) {
   return tl::make_unexpected(SetterFailure{{error}, true});
 }
 
-ChangeResult<> prove_sudo_allows(std::span<const Change> changes, const std::string& uuid) {
+ChangeResult<> prove_sudo_allows(std::span<const SettingChange> changes, const std::string& uuid) {
   const auto sudo = find_for_sudo("sudo");
   const auto smi = find_for_sudo("nvidia-smi");
   if (!sudo || !smi) return tl::make_unexpected(sudo ? smi.error() : sudo.error());
@@ -157,7 +227,7 @@ ChangeResult<> prove_sudo_allows(std::span<const Change> changes, const std::str
   // long listing tells the two apart.
   const auto listing = ask_sudo(*sudo, {"-ll"}, *smi);
   if (!listing) return tl::make_unexpected(listing.error());
-  for (const Change& change : changes) {
+  for (const SettingChange& change : changes) {
     const Words arguments = smi_arguments(change, uuid);
     const Words command = Words{*smi} + arguments;
     if (::getuid() != 0 && !needs_no_password(*listing, *smi, join(arguments, " ")))

@@ -1,0 +1,49 @@
+#include "base/stats/statistics.hpp"
+
+#include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
+#include <cmath>
+
+namespace gputare {
+
+void Histogram::add(double value, double weight) {
+  if (std::isnan(value) || !(weight > 0)) return;
+  const auto whole = static_cast<int>(std::lround(std::clamp<double>(value, 0, largest)));
+  auto bin = std::ranges::lower_bound(bins_, whole, {}, &Bin::value);
+  if (bin == bins_.end() || bin->value != whole) bin = bins_.insert(bin, {whole, 0});
+  bin->weight += weight;
+  total_ += weight;
+  if (bins_.size() > most_values) join_closest();
+}
+
+// The heavier of the two bins keeps its value, so a value that most samples have is not moved.
+void Histogram::join_closest() {
+  auto low = bins_.begin() + 1;
+  for (auto bin = low; bin + 2 < bins_.end(); ++bin)
+    if (bin[1].value - bin->value < low[1].value - low->value) low = bin;
+  if (low[1].weight > low->weight) low->value = low[1].value;
+  low->weight += low[1].weight;
+  bins_.erase(low + 1);
+}
+
+std::optional<double> Histogram::quantile(double share) const {
+  if (bins_.empty()) return std::nullopt;
+  double below = 0;
+  for (const auto& [value, weight] : bins_) {
+    below += weight;
+    if (share < 1 && below >= share * total_) return value;
+  }
+  return bins_.back().value;
+}
+
+double t_quantile(double p, double freedom) {
+  namespace policies = boost::math::policies;
+  // The policy turns off exceptions, and also long double, which is slow where it is emulated.
+  using Policy =
+      policies::policy<policies::domain_error<policies::ignore_error>,
+                       policies::overflow_error<policies::ignore_error>,
+                       policies::evaluation_error<policies::ignore_error>, policies::promote_double<false>>;
+  return quantile(boost::math::students_t_distribution<double, Policy>{freedom}, p);
+}
+
+}  // namespace gputare
