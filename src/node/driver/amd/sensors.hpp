@@ -1,12 +1,12 @@
 #pragma once
 
-#include "node/driver/amd/card.hpp"
-#include "node/driver/amd/models.hpp"
-#include "node/driver/amd/throttling.hpp"
+#include "node/driver/amd/discovery.hpp"
+#include "node/driver/amd/gpu_metrics.hpp"
+#include "node/driver/amd/sysfs.hpp"
 
 namespace gputare::amd {
 
-/// A tick in which everything that `Sensors` reads is missing for one reason.
+/// A sample in which everything that `Sensors` reads is missing for one reason.
 Sample sample_without_sensors(Missing why);
 
 /// A card's activity, clocks, power, temperature and throttling: from the text files, which are finer
@@ -15,7 +15,7 @@ class Sensors {
  public:
   Sensors(const Card& card, const Model& model);
 
-  /// All of a tick but the memory in use.
+  /// Reads a whole sample, except for the memory in use.
   Sample read();
 
   [[nodiscard]] bool show_an_apu() const { return show_an_apu_; }
@@ -40,6 +40,25 @@ class Sensors {
   bool metrics_were_understood_ = false;
   std::optional<std::string> unknown_metrics_version_;
   ResidencyTracker residencies_;
+};
+
+/// A card's memory counters. They need no firmware call, so they also read while the card sleeps.
+class Vram {
+ public:
+  Vram(const Card& card, const Model& model);
+
+  [[nodiscard]] Reading<Bytes> total() const { return total_; }
+  [[nodiscard]] Reading<Bytes> used() const;
+  /// The host memory that is lent to an APU, which is where its processes' memory mostly lies.
+  [[nodiscard]] Reading<Bytes> lent() const;
+  [[nodiscard]] Reading<Bytes> most_lent() const;
+  [[nodiscard]] Reading<Bytes> used_with_lent() const;
+
+ private:
+  const Card& card_;
+  Attribute used_;
+  Attribute lent_;
+  Reading<Bytes> total_;
 };
 
 }  // namespace gputare::amd
