@@ -1,6 +1,7 @@
 # Warnings, sanitizers, and the speed of a build.
 option(GPUTARE_WERROR "Treat warnings as errors" OFF)
 set(GPUTARE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+option(GPUTARE_SANITIZE_THREADS "ThreadSanitizer on the groups that start threads" OFF)
 
 add_library(gputare_warnings INTERFACE)
 # A designated initializer leaves the other members at their defaults on purpose.

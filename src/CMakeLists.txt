@@ -53,7 +53,6 @@ endforeach()
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
-gputare_use_common_headers(gputare)
 install(TARGETS gputare)
 install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-epilog TYPE BIN)
 
@@ -67,4 +66,15 @@ if(MICROHTTPD_INCLUDE_DIR AND MICROHTTPD_LIBRARY)
   install(TARGETS gputare-monitor)
 else()
   message(STATUS "No libmicrohttpd: gputare monitor will have --textfile, but not --listen")
+endif()
+
+# Only these groups start threads. The others keep the flags of the dev preset, so ccache has them already.
+if(GPUTARE_SANITIZE_THREADS)
+  foreach(target IN ITEMS gputare_base gputare_record gputare_node gputare)
+    target_compile_options(${target} PRIVATE -fsanitize=thread)
+    set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endforeach()
+  target_link_options(gputare_base INTERFACE -fsanitize=thread)
+  # The linker keeps the first copy of an inline function, which must be one that the sanitizer can see into.
+  target_sources(gputare PRIVATE $<TARGET_OBJECTS:gputare_node> $<TARGET_OBJECTS:gputare_record> $<TARGET_OBJECTS:gputare_base>)
 endif()

@@ -91,6 +91,12 @@ def test_every_rule_is_in_the_reference_and_in_troubleshooting(host):
         assert sorted(described) == sorted(rules), page
 
 
+def test_the_reference_of_flags_is_what_the_program_generates(host):
+    generated = host.gputare("--generate", "markdown").out
+    page = (ROOT / "docs/reference/flags.md").read_text()
+    assert page == generated, "run: gputare --generate markdown > docs/reference/flags.md"
+
+
 def test_every_path_in_the_repository_exists():
     path = re.compile(r"(?<![\w/.-])(?:src|sim|tests|scripts|bench|packaging|cmake|docs|\.ci)/[\w/.-]*\w")
     named = {(page.name, found) for page in PAGES for found in path.findall(page.read_text())}
