@@ -31,7 +31,7 @@ std::optional<Path> find_git_folder(Path folder) {
   return line && line->starts_with(pointer) ? folder / line->substr(pointer.size()) : folder / ".git";
 }
 
-// Read from the files, since starting git would cost more than the rest of a run's start.
+// The commit is read from git's files, since starting git would cost more than the rest of a run's start.
 std::optional<std::string> git_commit(const Path& directory) {
   const auto git = find_git_folder(directory);
   auto head = git ? first_line(*git / "HEAD") : std::nullopt;

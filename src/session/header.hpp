@@ -9,7 +9,7 @@ namespace gputare {
 
 std::string new_run_id();
 
-/// A new run's first event, with a fresh id.
+/// Makes a new run's first event, with a fresh id.
 RunStarted make_header(std::vector<std::string> command, Policy policy);
 
 }  // namespace gputare

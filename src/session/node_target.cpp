@@ -15,44 +15,44 @@
 #include "session/client/profiling.hpp"
 #include "session/leftovers.hpp"
 #include "session/lock/adoption.hpp"
-#include "session/lock/earlier_locks.hpp"
-#include "session/lock/keeping.hpp"
-#include "session/lock/other_users.hpp"
+#include "session/lock/remarks.hpp"
+#include "session/lock/run_lock.hpp"
 #include "session/queue/waiting.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr Seconds hang_worth_recording = 2s;
-constexpr Seconds time_for_last_look = 3s;
-// Not every task need run gputare. One that comes later still finds us, unless our CMD has ended by then.
+constexpr Seconds time_for_last_snapshot = 3s;
+// Not every task need run gputare, so the wait is short. A task that comes later still finds this run, unless
+// CMD has ended by then.
 constexpr Seconds time_for_siblings_to_come = 2s;
 
 }  // namespace
 
 NodeTarget::NodeTarget(TargetContext run, NodeSession* shared)
-    : run_(std::move(run)), node_session_(shared != nullptr ? *shared : own_node_session_) {
-  run_.supervisor.on_event = [this](const Event& event, const GpuState* /*sampled*/) { take(event); };
-}
+    : run_(std::move(run)),
+      node_session_(shared != nullptr ? *shared : own_node_session_),
+      events_(run_.supervisor.on_event(
+          [this](const Event& event, const GpuState* /*sampled*/) { take(event); })) {}
 
 NodeTarget::~NodeTarget() {
-  run_.supervisor.on_event = nullptr;
-  // The next run in the queue may want the counters, so they go before the leases.
+  // The next run in the queue may want the profiling counters, so they are freed before the leases.
   if (run_.options.profiling && !is_shared()) run_.supervisor.dismiss_agent();
 }
 
 // The gate's own samples stay out of the record: a long wait would outweigh the run.
 void NodeTarget::take(const Event& event) {
-  const bool wanted = std::visit(
-      Overloaded{
-          [&](const Hello& /*hello*/) { return std::exchange(node_session_.node, event.node).empty(); },
-          [](const Locked& /*locked*/) { return false; }, [](const Released& /*released*/) { return false; },
-          [&](const Trouble& /*trouble*/) { return watching_; },
-          [&](const auto& body) {
-            if constexpr (requires { body.gpu; }) return watching_ && std::ranges::count(gpus_, body.gpu) > 0;
-            return watching_;
-          }},
-      event.body);
+  const bool wanted = std::visit(Overloaded{[&](const Hello& /*hello*/) {
+                                              return std::exchange(node_session_.node, event.node).empty();
+                                            },
+                                            [&](const Trouble& /*trouble*/) { return watching_; },
+                                            [&](const auto& body) {
+                                              if constexpr (requires { body.gpu; })
+                                                return watching_ && std::ranges::count(gpus_, body.gpu) > 0;
+                                              return watching_;
+                                            }},
+                                 event.body);
   if (const auto* const listed = std::get_if<ProcessesListed>(&event.body)) lingering_.note(*listed);
   if (wanted) run_.record(event);
 }
@@ -162,7 +162,7 @@ Result<> NodeTarget::lock() {
   return {};
 }
 
-// With --json the summary is all that goes to standard error, so a sign of such a lock becomes a note in it.
+// With --json the summary is all that goes to standard error, so a remark becomes a note in the summary.
 void NodeTarget::remark_on_earlier_locks(std::vector<AppliedLock> locks) const {
   const bool as_note = run_.options.json;
   if (as_note)
@@ -235,7 +235,7 @@ Watch NodeTarget::plain_watch() const {
 
 Watch NodeTarget::run_watch() const {
   Watch watch = plain_watch();
-  // A validation's loads are our own, and copy to other GPUs on purpose.
+  // A validation's loads are gputare's own, and copy to other GPUs on purpose.
   if (run_.options.validating) return watch;
   watch.times_threads = !gpus_.empty();
   watch.own = run_.options.policy.own;
@@ -274,10 +274,10 @@ void NodeTarget::take_last_snapshot(ProcessId command) {
   node_session_.reservation->siblings().close();
   check_adopted_locks();
   if (run_.supervisor.agent_loss()) return;
-  const auto looked =
-      run_.supervisor.ask(plain_watch(), std::min(time_for_last_look, run_.options.driver_timeout),
+  const auto sampled =
+      run_.supervisor.ask(plain_watch(), std::min(time_for_last_snapshot, run_.options.driver_timeout),
                           Supervisor::Interruptible::no);
-  if (!looked) return record(Trouble{.message = looked.error().what});
+  if (!sampled) return record(Trouble{.message = sampled.error().what});
   watching_ = false;
   for (auto& lingered : lingering_.find(run_.supervisor, run_.options.policy.thresholds))
     record(std::move(lingered));

@@ -5,15 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "session/lingering.hpp"
+#include "session/leftovers.hpp"
 #include "session/lock/run_lock.hpp"
-#include "session/queue/hold_watch.hpp"
+#include "session/queue/holds.hpp"
 #include "session/queue/reservation.hpp"
 #include "session/target.hpp"
 
 namespace gputare {
 
-/// What a supervisor has on its node. A single run has its own, and the runs of a series share one.
+/// The GPUs, the lease and the lock that a supervisor has on its node. A single run has its own session, and
+/// the runs of a series share one.
 struct NodeSession {
   std::string node;
   /// Set once the agent is open. With --any, the first gate narrows it.
@@ -22,14 +23,14 @@ struct NodeSession {
   std::optional<RunLock> lock;
   /// Why the settings were refused, where --lock-optional has gone on without them.
   std::optional<Error> refusal;
-  /// Of a lease that does not work.
+  /// Whether the user has been warned that the lease does not work.
   bool has_warned = false;
 };
 
-/// This node, through the supervisor's own agent.
+/// The target of a run on this node, which is reached through the supervisor's own agent.
 class NodeTarget final : public Target {
  public:
-  /// The lease and the lock of a `shared` node session outlast the run: its owner ends them.
+  /// The lease and the lock of a `shared` session outlast the run, and the session's owner ends them.
   explicit NodeTarget(TargetContext run, NodeSession* shared = nullptr);
   ~NodeTarget() override;
   NodeTarget(const NodeTarget&) = delete;
@@ -56,7 +57,7 @@ class NodeTarget final : public Target {
   Result<Locked> lock_or_go_without(const std::vector<std::string>& gpus);
   Result<Locked> make_settings(const std::vector<std::string>& gpus);
   [[nodiscard]] Watch plain_watch() const;
-  /// While CMD runs, its threads and the node's other GPUs are looked at too.
+  /// The watch while CMD runs, which also covers CMD's threads and the node's other GPUs.
   [[nodiscard]] Watch run_watch() const;
   void check_adopted_locks();
   void give_way(const Error& cause);
@@ -65,7 +66,7 @@ class NodeTarget final : public Target {
   TargetContext run_;
   NodeSession own_node_session_;
   NodeSession& node_session_;
-  /// Those of the selection that no sibling task watches, and their UUIDs.
+  /// The indexes and the UUIDs of the selected GPUs that no sibling task watches.
   std::vector<int> watched_;
   std::vector<std::string> gpus_;
   bool selection_recorded_ = false;
@@ -75,11 +76,12 @@ class NodeTarget final : public Target {
   /// Set from just before CMD starts, until the hold is over.
   std::optional<HoldWatch> hold_;
   LingeringMemory lingering_;
-  /// Just before CMD started.
+  /// The time just before CMD started.
   Time prepared_at_;
   bool watching_ = false;
   bool loss_recorded_ = false;
   std::set<std::string> hung_gpus_;
+  Subscription events_;
 };
 
 std::unique_ptr<Target> make_node_target(const TargetContext& run);

@@ -4,15 +4,16 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <iterator>
 
+#include "base/os/files.hpp"
 #include "judge/verdict/record_judge.hpp"
 #include "node/process/procfs.hpp"
 #include "output/console.hpp"
 #include "output/exports/own_files.hpp"
 #include "output/run_summary.hpp"
 #include "record/codec/writer.hpp"
-#include "session/attempts.hpp"
 #include "session/header.hpp"
 #include "session/queue/siblings.hpp"
 #include "session/workload/marks.hpp"
@@ -21,9 +22,28 @@
 namespace gputare {
 namespace {
 
+/// Returns bench.attempt1.jsonl for bench.jsonl.
+Path attempt_record(const Path& record, std::size_t attempt) {
+  return with_tag(record, fmt::format("attempt{}", attempt));
+}
+
+/// Warns of attempts' records beside this one that are numbered past the `kept` records of this run, and so
+/// belong to an earlier run. They are the user's evidence, so they are not removed.
+void warn_of_stale_attempts(const Path& record, std::size_t kept) {
+  std::size_t last = kept;
+  while (file_exists(attempt_record(record, last + 1))) ++last;
+  if (last == kept) return;
+  const Path first = attempt_record(record, kept + 1);
+  warn({last == kept + 1 ? fmt::format("{} is of an earlier run", first.native())
+                         : fmt::format("{} to {} are of an earlier run", first.native(),
+                                       attempt_record(record, last).filename().native()),
+        "move it away if you need it: a later retry replaces a record of that name"});
+}
+
 constexpr int no_retries = 0;
 
-/// All of a record's dates follow from this one, so it is read together with the first event's time.
+/// All of a record's dates follow from the header's, so that date is read together with the first event's
+/// time.
 RunStarted dated_now(RunStarted header) {
   header.unix_time = unix_now();
   return header;
@@ -73,7 +93,7 @@ class Run {
   }
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
 
-  /// One turn of the supervisor's loop, which a mark ends too, so that it is timed at once.
+  /// Takes one turn of the supervisor's loop. A mark ends the wait too, so that the mark is timed at once.
   void follow(MarksFile& marks, Time deadline) {
     supervisor_.poll(std::min(deadline, marks.deadline()), marks.interests());
     for (auto& mark : marks.take()) record(std::move(mark));
@@ -153,7 +173,8 @@ class Run {
   bool told_to_end_ = false;
 };
 
-// --record names the last attempt's, so an earlier one moves from bench.jsonl to bench.attempt1.jsonl.
+// --record names the last attempt's record, so an earlier record moves from bench.jsonl to
+// bench.attempt1.jsonl.
 Result<Path> set_record_aside(const Options& options, const Path& record, std::size_t attempt) {
   if (!options.record || is_stream(record)) return record;
   Path aside = attempt_record(record, attempt);
@@ -185,7 +206,7 @@ RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
     if (!options.json)
       print_message(render_summary(summary, message_style()) +
                     fmt::format("gputare: trying again: attempt {} of {}\n", attempt + 1, retries + 1));
-    supervisor.on_signal = nullptr;
+    supervisor.set_ignored_signals({});
   }
 }
 
@@ -193,10 +214,10 @@ RunResult supervise_with_retries(const Options& options, const RunPlan& plan) {
 
 RunResult supervise_once(Supervisor& supervisor, const Options& options, const RunPlan& plan) {
   if (const auto sound = check_metric_options(options); !sound) return {summary_of_failure(sound.error())};
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that CMD's orphans stay our descendants
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // CMD's orphans then stay this process's descendants.
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
-  if (options.validating) header.policy.part = {};  // A config file may have one, for `run`.
+  if (options.validating) header.policy.part = {};  // A config file may name a part, for `run`.
   if (!plan.job_id) note_siblings(header, options);
   auto writer = options.record ? RecordWriter::create(exports::place_of({"--record", options.record}), header)
                                : RecordWriter::create_by_default(header.run_id);

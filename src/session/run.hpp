@@ -13,16 +13,17 @@ namespace gputare {
 
 struct RunResult {
   Summary summary;
-  /// The signal to end by, once the summary is out: the one that ended CMD, or that came before or after it.
+  /// The signal to end by, once the summary is out. It is the signal that ended CMD, or one that came before
+  /// or after CMD.
   std::optional<int> signal;
-  /// A signal told us to end while CMD ran, whatever became of it.
+  /// A signal told gputare to end while CMD ran, whatever CMD did about it.
   bool was_told_to_end = false;
-  /// Where CMD's output was hidden or searched: its last 2 KiB, as raw bytes.
+  /// The last 2 KiB of CMD's output as raw bytes, if the output was hidden or searched.
   std::string output_tail;
 };
 
 struct RunPlan {
-  /// For the record.
+  /// The command as the record shows it.
   std::vector<std::string> command;
   MakeTarget make_target;
   MakeWorkload make_workload;
@@ -32,10 +33,11 @@ struct RunPlan {
   std::optional<std::string> job_id;
 };
 
-/// A supervised run: lease, gate, lock, CMD, restore, judge. With --retries, again while it is contaminated.
+/// Supervises a run: it takes the lease, waits at the gate, locks, runs CMD, restores and judges. With
+/// --retries it tries again while the run is contaminated.
 RunResult supervise(const Options& options, const RunPlan& plan);
 
-/// One attempt, by a supervisor that may outlive it.
+/// Supervises one attempt, with a supervisor that may outlive the attempt.
 RunResult supervise_once(Supervisor& supervisor, const Options& options, const RunPlan& plan);
 
 /// The summary of a run that could not begin.

@@ -18,39 +18,43 @@ struct TargetContext {
   const RunStarted& header;
   /// Takes the events that belong in the record.
   std::function<void(const Event&)> record;
-  /// For a warning that must wait until after the restore, which a full standard error could hold up.
+  /// Takes a warning that must wait until after the restore, which a full standard error could otherwise hold
+  /// up.
   std::function<void(Error)> warn_later;
-  /// Gets what is in the way, again and again, while the gate is shut. If empty, standard error does.
+  /// Gets what is in the way, again and again, while the gate is shut. If it is empty, progress goes to
+  /// standard error.
   std::function<void(const GateStatus&)> on_progress;
   /// How many nodes write to the same record.
   int nodes = 1;
 };
 
-/// Where a run's GPUs are, as the steps that a run takes there, in this order. A step that fails ends the
-/// run, and `release` comes on every path. Each step polls the supervisor, and none waits without a deadline.
+/// The place where a run's GPUs are, which is this node or a Slurm job. A run calls these steps in this
+/// order. A step that fails ends the run, and `release` is called on every path. Each step polls the
+/// supervisor, and none waits without a deadline.
 class Target {
  public:
   virtual ~Target() = default;
 
   /// Reads what GPUs there are, and which are meant.
   virtual Result<> open() = 0;
-  /// Until the GPUs are leased and ready, or --wait-timeout after `start`. It may be repeated.
+  /// Waits until the GPUs are leased and ready, or until --wait-timeout after `start`. It may be repeated.
   virtual Result<GateEnded> wait(Time start) = 0;
-  /// Undoes dead runs' settings, makes or adopts ours, and starts to record with a first look.
+  /// Undoes dead runs' settings, makes or adopts this run's, and starts to record with a first snapshot.
   virtual Result<> prepare() = 0;
   /// CMD's variables that depend on the GPUs.
   [[nodiscard]] virtual std::vector<VariableChange> environment() const = 0;
 
-  /// While CMD runs, after each poll.
+  /// Is called after each poll while CMD runs.
   virtual void on_tick() = 0;
-  /// CMD has succeeded, and the GPUs are still at work for others who rely on this run's watch.
+  /// Is called after CMD has succeeded. Returns true while other runs are still at work and rely on this
+  /// run's watch.
   virtual bool is_needed_by_others() { return false; }
-  /// The last look, and what CMD has left on the GPUs.
+  /// Takes the last snapshot, and deals with what CMD has left on the GPUs.
   virtual void take_last_snapshot(ProcessId command) = 0;
 
   /// Restores the settings, and stops recording. No signal cuts it short.
   virtual void release() = 0;
-  /// The leases go with the target, after this.
+  /// Gets the verdict. The leases end afterwards, when the target is destroyed.
   virtual void conclude(const Summary& /*summary*/) {}
 };
 

@@ -13,24 +13,24 @@ namespace {
 
 constexpr double per_mebibyte = 1 / mebibytes(1).value;
 
-Reading<double> free_memory(const Watched& gpu) {
-  if (!gpu.info.memory_total || !gpu.sample.memory_used) return Missing::failed;
+Reading<double> free_memory(const GpuState& gpu) {
+  if (!gpu.info.memory_total || !gpu.readings.memory_used) return Missing::failed;
   const auto& reserved = gpu.health.memory_reserved;
   const bool has_a_reserve = gpu.info.vendor == Vendor::nvidia && !gpu.info.memory_includes_reserve;
   if (has_a_reserve && !reserved) return reserved.error();
-  const Bytes taken = *gpu.sample.memory_used + (has_a_reserve ? *reserved : Bytes{0});
+  const Bytes taken = *gpu.readings.memory_used + (has_a_reserve ? *reserved : Bytes{0});
   return std::max(0.0, (*gpu.info.memory_total - taken).value);
 }
 
-Reading<double> last_xid(const Watched& gpu) {
-  if (gpu.xids.empty() && !gpu.hears_of_xids()) return Missing::not_supported;
+Reading<double> last_xid(const GpuState& gpu) {
+  if (gpu.xids.empty() && !reports_xids(gpu.info)) return Missing::not_supported;
   const auto last = std::ranges::max_element(gpu.xids, {}, [](const auto& xid) { return xid.second.last; });
   return last == gpu.xids.end() ? 0.0 : static_cast<double>(last->first);
 }
 
 struct DcgmMetric {
   GpuMetric metric;
-  /// DCGM has an integer field for it.
+  /// Whether DCGM has an integer field for this metric, so that the value is rounded.
   bool whole = true;
   Page::Type type = Page::Type::gauge;
 };
@@ -76,15 +76,15 @@ constexpr std::array dcgm_metrics{
 
 // dcgm-exporter repeats every series for each job, so a sum counts a shared GPU twice. Here a label lists
 // its distinct values instead.
-void add_joined(Labels& labels, const std::vector<Holder>& holders) {
-  if (holders.empty()) return;
-  for (std::size_t at = 0; at < holders.front().attributes.size(); ++at) {
+void add_joined(Labels& labels, const std::vector<ProcessGroup>& groups) {
+  if (groups.empty()) return;
+  for (std::size_t at = 0; at < groups.front().attributes.size(); ++at) {
     std::vector<std::string> values;
-    for (const Holder& holder : holders)
-      if (const auto& value = holder.attributes[at].second;
+    for (const ProcessGroup& group : groups)
+      if (const auto& value = group.attributes[at].second;
           !value.empty() && std::ranges::count(values, value) == 0)
         values.push_back(value);
-    const auto name = holders.front().attributes[at].first;
+    const auto name = groups.front().attributes[at].first;
     if (name == "job_id") labels.add("hpc_job", join(values, ","));
     labels.add(name, join(values, ","));
   }
@@ -95,8 +95,8 @@ std::string as_nvml_writes(const PciAddress& address) {
                      address.function);
 }
 
-Labels dcgm_labels(const GpuSnapshot& gpu, const std::string& host) {
-  const GpuInfo& info = gpu.watched->info;
+Labels dcgm_labels(const GpuPageData& gpu, const std::string& host) {
+  const GpuInfo& info = gpu.state->info;
   const std::string device = info.vendor == Vendor::nvidia ? "nvidia" : "renderD";
   Labels labels;
   labels.add("gpu", std::to_string(info.index))
@@ -104,7 +104,7 @@ Labels dcgm_labels(const GpuSnapshot& gpu, const std::string& host) {
       .add("pci_bus_id", info.pci_address ? as_nvml_writes(*info.pci_address) : "")
       .add("device", info.minor ? device + std::to_string(*info.minor) : "")
       .add("modelName", info.name)
-      .add("Hostname", host)  // Its releases differ in the spelling.
+      .add("Hostname", host)  // dcgm-exporter's releases differ in the spelling.
       .add("hostname", host)
       .add("DCGM_FI_DRIVER_VERSION", gpu.driver_version.value_or(""));
   add_joined(labels, gpu.jobs);
@@ -114,18 +114,18 @@ Labels dcgm_labels(const GpuSnapshot& gpu, const std::string& host) {
 
 }  // namespace
 
-void add_dcgm_metrics(Page& page, const Snapshot& snapshot) {
-  std::vector<std::pair<const GpuSnapshot*, Labels>> gpus;
-  gpus.reserve(snapshot.gpus.size());
-  for (const auto& gpu : snapshot.gpus)
-    gpus.emplace_back(&gpu, dcgm_labels(gpu, snapshot.hello.host_name.value_or("")));
+void add_dcgm_metrics(Page& page, const PageData& data) {
+  std::vector<std::pair<const GpuPageData*, Labels>> gpus;
+  gpus.reserve(data.gpus.size());
+  for (const auto& gpu : data.gpus)
+    gpus.emplace_back(&gpu, dcgm_labels(gpu, data.hello.host_name.value_or("")));
   for (const auto& [metric, whole, type] : dcgm_metrics) {
     page.begin(fmt::format("DCGM_FI_{}", metric.name), type, metric.help);
     for (const auto& [gpu, labels] : gpus) {
       // The last Xid is often why a GPU is down, and sites' alerts go by it.
-      const bool tells_why = metric.read == last_xid && !gpu->watched->xids.empty();
+      const bool tells_why = metric.read == last_xid && !gpu->state->xids.empty();
       if (!gpu->is_up() && !tells_why) continue;
-      auto value = scaled(metric.read(*gpu->watched), metric.factor);
+      auto value = scaled(metric.read(*gpu->state), metric.factor);
       if (value && whole) value = std::round(*value);
       page.add(labels, value);
     }

@@ -30,9 +30,10 @@ class Page {
  public:
   enum class Type { gauge, counter };
 
-  /// A metric that gets no series leaves no trace. `help` must last until the next one begins.
+  /// Starts a metric. A metric that gets no series is left off the page. `help` must last until the next
+  /// call.
   void begin(std::string_view name, Type type, std::string_view help);
-  /// A counter if its name ends in _total.
+  /// Starts a metric, which is a counter if its name ends in _total.
   void begin(std::string_view name, std::string_view help);
   /// A missing reading is left out.
   void add(const Labels& labels, const Reading<double>& value);

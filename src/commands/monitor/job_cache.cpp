@@ -2,10 +2,34 @@
 
 #include <algorithm>
 
+#include "node/process/procfs.hpp"
+#include "node/process/slurm_job.hpp"
+#include "node/process/squeue.hpp"
+
 namespace gputare::monitor {
 namespace {
 
-// Every node of a job asks the same controller.
+std::optional<JobDetails> ask_squeue(const std::string& id, Seconds limit) {
+  const bool is_sluid = id.find_first_not_of("0123456789") != std::string::npos;
+  ProcessFacts member{.slurm = SlurmStep{.job = id, .sluid = is_sluid ? std::optional{id} : std::nullopt}};
+  JobDirectory{limit}.complete(member);
+  return std::move(member.job);
+}
+
+JobAnswer answer_for(const JobQuestion& question, bool has_a_step, Seconds limit) {
+  using enum JobAnswer::Life;
+  JobAnswer answer{.question = question, .life = has_a_step ? runs : unknown};
+  const bool in_doubt = question.may_be_over && !has_a_step;
+  if (limit <= 0s || (!in_doubt && !question.lacks_names)) return answer;
+  if (in_doubt && job_is_over(question.id, question.owner)) return {.question = question, .life = over};
+  // `job_is_over` also returns false when the controller is out of reach, so only details prove that the job
+  // runs.
+  answer.details = ask_squeue(question.id, limit);
+  if (in_doubt && answer.details) answer.life = runs;
+  return answer;
+}
+
+// Every node of a job asks the same controller, so each node asks only a few times.
 constexpr int most_questions_for_names = 3;
 
 void fill_in(JobDetails& details, const JobDetails& more) {
@@ -18,13 +42,36 @@ void fill_in(JobDetails& details, const JobDetails& more) {
 
 }  // namespace
 
+std::set<std::string> jobs_with_a_step(const Path& procfs) {
+  std::set<std::string> jobs;
+  for (const ProcessStat& process : read_all_stats(procfs)) {
+    if (!process.name.starts_with("slurmstepd") || read_uid(procfs, process.id.pid) != 0U) continue;
+    if (const auto step = parse_stepd_title(read_command(procfs, process.id.pid))) jobs.insert(step->job);
+  }
+  return jobs;
+}
+
+std::vector<JobAnswer> look_up_jobs(const std::vector<JobQuestion>& questions, const Path& procfs,
+                                    Seconds limit) {
+  const auto running = std::ranges::any_of(questions, &JobQuestion::may_be_over) ? jobs_with_a_step(procfs)
+                                                                                 : std::set<std::string>{};
+  const Time deadline = after(BootClock::now(), limit);
+  std::vector<JobAnswer> answers;
+  for (const JobQuestion& question : questions) {
+    answers.push_back(answer_for(question, running.contains(question.id), limit));
+    if (limit > 0s && BootClock::now() >= deadline) break;
+  }
+  return answers;
+}
+
 void JobCache::take_files(Time now, std::span<const JobFile> files) {
   for (auto& [id, job] : jobs_)
     if (std::ranges::count(files, id, &JobFile::id) == 0) job.file.reset();
   for (const JobFile& file : files) {
     Known& job = jobs_[file.id];
     if (job.file && job.file->written == file.written) continue;
-    // A requeued job keeps its id. The prolog's word beats that of an environment.
+    // A requeued job keeps its id, so its entry starts anew. The prolog's details override those from an
+    // environment.
     job = {.details = file.details,
            .file = file,
            .confirmed = file.written,
@@ -32,20 +79,19 @@ void JobCache::take_files(Time now, std::span<const JobFile> files) {
     for (auto& [id, other] : jobs_)
       if (other.file && other.file->written < file.written && other.file->shares_a_gpu_with(file))
         other.next_check = now;
-    // The older job's file may be the one that is new to us.
+    // The file that has just appeared may be the older of two on one GPU.
     for (const JobFile& other : files)
       if (other.written > file.written && other.shares_a_gpu_with(file)) job.next_check = now;
   }
 }
 
-void JobCache::update(Time now, std::span<const JobFile> files, std::span<const Watched> gpus) {
+void JobCache::update(Time now, std::span<const JobFile> files, std::span<const GpuState> gpus) {
   take_files(now, files);
   for (auto& [id, job] : jobs_) job.has_a_process = false;
-  for (const Watched& gpu : gpus) {
-    const auto& count = gpu.sample.process_count;
-    const bool list_fails = !count && !count.is(Missing::not_read);
-    if (!gpu.is_present() || list_fails) continue;  // Its last list would confirm a job for ever.
-    for (const GpuProcess& process : gpu.processes) {
+  for (const GpuState& gpu : gpus) {
+    // The last list of a GPU that has gone would confirm a job for ever.
+    if (!is_present(gpu) || !gpu.processes) continue;
+    for (const GpuProcess& process : *gpu.processes) {
       const auto id = job_of(process);
       if (!id) continue;
       Known& job = jobs_[*id];

@@ -12,8 +12,8 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "commands/monitor/slurm_lookup.hpp"
-#include "node/keeper/journal_folder.hpp"
+#include "commands/monitor/job_cache.hpp"
+#include "node/keeper/journal.hpp"
 
 namespace gputare::monitor {
 namespace {
@@ -60,8 +60,8 @@ std::optional<JobFile> from_lines(const std::string& id, std::string_view text) 
   return job;
 }
 
-/// Its files are reached through the descriptor, since a user may own the state folder, and swap what is in
-/// it.
+/// The folder of job files. They are opened through its descriptor, since a user may own the state folder and
+/// swap what is in it.
 class JobFolder {
  public:
   static std::optional<JobFolder> of(const Path& state_dir, unsigned uid) {
@@ -109,11 +109,11 @@ class JobFolder {
   JournalFolder journal_;
 };
 
-void clear_for(const JobFolder& folder, const JobFile& newcomer) {
+void clear_for(const JobFolder& folder, const JobFile& added) {
   std::optional<std::set<std::string>> running;
   for (const auto& id : folder.ids()) {
     const auto old = folder.read(id);
-    if (old && (!old->shares_a_gpu_with(newcomer) || newcomer.written - old->written < age_of_a_left_note))
+    if (old && (!old->shares_a_gpu_with(added) || added.written - old->written < age_of_a_left_note))
       continue;
     if (old && !running) running = jobs_with_a_step("/proc");
     if (!old || !running->contains(id)) folder.remove(id);

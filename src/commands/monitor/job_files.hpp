@@ -9,8 +9,9 @@
 #include "base/time.hpp"
 #include "record/model/slurm.hpp"
 
-// What the prolog leaves for the monitor: STATE/journal-UID/jobs/ID. That folder is proof against other users
-// (node/keeper/journal_folder.hpp), and only root's and the reader's own are believed.
+// The prolog leaves a file for each job at STATE/journal-UID/jobs/ID, for the monitor to read. Other users
+// cannot write there (see node/keeper/journal.hpp), and the monitor believes only root's files and its own
+// user's.
 
 namespace gputare::monitor {
 
@@ -26,11 +27,12 @@ struct JobFile {
   [[nodiscard]] bool shares_a_gpu_with(const JobFile& other) const;
 };
 
-/// Also removes the notes of other boots, and those on the same GPUs that are a day old and have no step.
+/// Writes the job's file. It also removes the files of other boots, and those of day-old jobs on the same
+/// GPUs that have no step.
 Result<> write_job_file(const Path& state_dir, const JobFile& job);
 void remove_job_file(const Path& state_dir, const std::string& id);
 
-/// Those of this boot.
+/// Reads the job files of this boot.
 std::vector<JobFile> read_job_files(const Path& state_dir);
 
 }  // namespace gputare::monitor

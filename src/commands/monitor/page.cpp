@@ -33,17 +33,17 @@ constexpr std::array<std::pair<std::string_view, std::uint64_t>, 7> reasons{
      {"hardware-thermal", ThrottleReasons::hardware_thermal},
      {"power-brake", ThrottleReasons::power_brake}}};
 
-Reading<double> total_memory(const Watched& gpu) { return scaled(gpu.info.memory_total); }
-Reading<double> shares_memory(const Watched& gpu) { return one_if(gpu.info.shares_host_memory); }
-Reading<double> highest_clock(const Watched& gpu) { return scaled(gpu.info.top_clock); }
+Reading<double> total_memory(const GpuState& gpu) { return scaled(gpu.info.memory_total); }
+Reading<double> shares_memory(const GpuState& gpu) { return one_if(gpu.info.shares_host_memory); }
+Reading<double> highest_clock(const GpuState& gpu) { return scaled(gpu.info.top_clock); }
 
-Reading<double> needs_recovery(const Watched& gpu) {
+Reading<double> needs_recovery(const GpuState& gpu) {
   return gpu.health.recovery_action.map([](const std::string& action) { return one_if(!action.empty()); });
 }
 
 // The second die of an MI250 has a limit of 0, since the first has the board's.
 template <auto Member>
-Reading<double> limit_of(const Watched& gpu) {
+Reading<double> limit_of(const GpuState& gpu) {
   auto limit = of_health<Member>(gpu);
   if (limit && *limit <= 0) limit = Missing::not_supported;
   return limit;
@@ -81,10 +81,10 @@ constexpr std::array slow_metrics{
 
 class OwnMetrics {
  public:
-  OwnMetrics(Page& page, const Snapshot& snapshot) : page_(page), snapshot_(snapshot) {
-    labels_.reserve(snapshot.gpus.size());
-    for (const auto& gpu : snapshot.gpus) {
-      const GpuInfo& info = gpu.watched->info;
+  OwnMetrics(Page& page, const PageData& data) : page_(page), data_(data) {
+    labels_.reserve(data.gpus.size());
+    for (const auto& gpu : data.gpus) {
+      const GpuInfo& info = gpu.state->info;
       labels_.push_back(Labels{}.add("gpu", std::to_string(info.index)).add("uuid", info.uuid));
     }
   }
@@ -98,8 +98,8 @@ class OwnMetrics {
       add_readings(std::string{field.name}, field.help, field.read, field.factor);
     add_xids();
     add_jobs();
-    add_holders("container", &GpuSnapshot::containers);
-    add_holders("user", &GpuSnapshot::users);
+    add_groups("container", &GpuPageData::containers);
+    add_groups("user", &GpuPageData::users);
     add_holds();
   }
 
@@ -107,12 +107,12 @@ class OwnMetrics {
   /// `add` gets each GPU with its labels.
   void for_gpus(const std::string& name, std::string_view help, const auto& add) {
     page_.begin("gputare_gpu_" + name, help);
-    for (std::size_t at = 0; at < labels_.size(); ++at) add(snapshot_.gpus[at], labels_[at]);
+    for (std::size_t at = 0; at < labels_.size(); ++at) add(data_.gpus[at], labels_[at]);
   }
 
   void add_readings(const std::string& name, std::string_view help, const auto& read, double factor) {
-    for_gpus(name, help, [&](const GpuSnapshot& gpu, const Labels& labels) {
-      if (gpu.is_up()) page_.add(labels, scaled(read(*gpu.watched), factor));
+    for_gpus(name, help, [&](const GpuPageData& gpu, const Labels& labels) {
+      if (gpu.is_up()) page_.add(labels, scaled(read(*gpu.state), factor));
     });
   }
 
@@ -123,35 +123,34 @@ class OwnMetrics {
 
   void add_monitor() {
     add_one("gputare_build_info", "Always 1", 1, Labels{}.add("version", version));
-    add_one("gputare_refresh_timestamp_seconds", "When this page was made",
-            snapshot_.to_unix(snapshot_.time));
-    add_one("gputare_refresh_interval_seconds", "Time between two pages", snapshot_.refresh.count());
-    add_one("gputare_agent_up", "1 if the process that reads the GPUs answers", one_if(snapshot_.agent_up));
-    add_one("gputare_agent_restarts_total", "Times that it died or fell silent", snapshot_.agent_restarts);
+    add_one("gputare_refresh_timestamp_seconds", "When this page was made", data_.to_unix(data_.time));
+    add_one("gputare_refresh_interval_seconds", "Time between two pages", data_.refresh.count());
+    add_one("gputare_agent_up", "1 if the process that reads the GPUs answers", one_if(data_.agent_up));
+    add_one("gputare_agent_restarts_total", "Times that it died or fell silent", data_.agent_restarts);
     page_.begin("gputare_driver_up", "1 if this installed driver could be opened");
-    for (const auto& driver : snapshot_.hello.drivers)
+    for (const auto& driver : data_.hello.drivers)
       if (driver.installed) page_.add(Labels{}.add("vendor", name_of(driver.vendor)), one_if(!driver.error));
   }
 
   void add_presence() {
-    for_gpus("info", "Always 1", [&](const GpuSnapshot& gpu, Labels labels) {
-      const GpuInfo& info = gpu.watched->info;
+    for_gpus("info", "Always 1", [&](const GpuPageData& gpu, Labels labels) {
+      const GpuInfo& info = gpu.state->info;
       labels.add("vendor", name_of(info.vendor))
           .add("model", info.name)
           .add("pci_bus_id", info.pci_address ? to_text(*info.pci_address) : "")
           .add("minor", info.minor ? std::to_string(*info.minor) : "")
           .add("driver_version", gpu.driver_version.value_or(""))
-          .add("vbios", gpu.watched->health.vbios.value_or(""))
+          .add("vbios", gpu.state->health.vbios.value_or(""))
           .add("power_covers_twin", info.power_covers_twin ? "true" : "");
       page_.add(labels, 1.0);
     });
     for_gpus("up", "1 if the GPU is there and answers. At 0 its readings are left out",
-             [&](const GpuSnapshot& gpu, const Labels& labels) { page_.add(labels, one_if(gpu.is_up())); });
+             [&](const GpuPageData& gpu, const Labels& labels) { page_.add(labels, one_if(gpu.is_up())); });
     for_gpus("stale", "1 if its last sample is too old, as under a hung driver",
-             [&](const GpuSnapshot& gpu, const Labels& labels) { page_.add(labels, one_if(gpu.stale)); });
+             [&](const GpuPageData& gpu, const Labels& labels) { page_.add(labels, one_if(gpu.stale)); });
     for_gpus("sample_timestamp_seconds", "When it was last read",
-             [&](const GpuSnapshot& gpu, const Labels& labels) {
-               if (const auto& time = gpu.watched->sampled_at) page_.add(labels, snapshot_.to_unix(*time));
+             [&](const GpuPageData& gpu, const Labels& labels) {
+               if (const auto& time = gpu.state->sampled_at) page_.add(labels, data_.to_unix(*time));
              });
   }
 
@@ -161,24 +160,25 @@ class OwnMetrics {
     const Ending change = ending == endings.end() ? Ending{} : *ending;
     std::string name{field.key.substr(0, field.key.size() - change.ours.size())};
     name.append(change.theirs).append(field.resolution.is_counter ? "_total" : "");
-    add_readings(name, field.help, [&](const Watched& gpu) { return field.get(gpu.sample); }, change.factor);
+    add_readings(
+        name, field.help, [&](const GpuState& gpu) { return field.get(gpu.readings); }, change.factor);
   }
 
   void add_reasons() {
     for_gpus("throttled", "1 if this reason holds the clock down",
-             [&](const GpuSnapshot& gpu, const Labels& labels) {
-               const auto& now = gpu.watched->sample.throttle_reasons;
+             [&](const GpuPageData& gpu, const Labels& labels) {
+               const auto& now = gpu.state->readings.throttle_reasons;
                if (!gpu.is_up() || !now) return;
                for (const auto& [reason, bit] : reasons)
                  page_.add(labels.with("reason", reason), one_if(now->any_of(bit)));
              });
   }
 
-  // A series is born at 1, which increase() cannot see, so alerts go by the time.
+  // A series starts at 1, which Prometheus's increase() cannot see, so alerts use the timestamp instead.
   void add_xids() {
     const auto each = [&](auto value) {
-      return [this, value](const GpuSnapshot& gpu, const Labels& labels) {
-        for (const auto& [xid, seen] : gpu.watched->xids)
+      return [this, value](const GpuPageData& gpu, const Labels& labels) {
+        for (const auto& [xid, seen] : gpu.state->xids)
           page_.add(labels.with("xid", std::to_string(xid))
                         .add("cause", is_application_xid(xid) ? "program" : "gpu"),
                     value(seen));
@@ -187,47 +187,47 @@ class OwnMetrics {
     for_gpus("xid_errors_total", "Xid errors since the monitor started",
              each([](const XidCount& seen) { return static_cast<double>(seen.count); }));
     for_gpus("xid_timestamp_seconds", "When this Xid was last seen",
-             each([&](const XidCount& seen) { return snapshot_.to_unix(seen.last); }));
+             each([&](const XidCount& seen) { return data_.to_unix(seen.last); }));
   }
 
-  using Kind = std::vector<Holder> GpuSnapshot::*;
+  using Kind = std::vector<ProcessGroup> GpuPageData::*;
 
-  void for_holders(const std::string& name, std::string_view help, Kind kind, const auto& value) {
-    for_gpus(name, help, [&](const GpuSnapshot& gpu, const Labels& of_gpu) {
-      for (const Holder& holder : gpu.*kind) {
+  void for_groups(const std::string& name, std::string_view help, Kind kind, const auto& value) {
+    for_gpus(name, help, [&](const GpuPageData& gpu, const Labels& of_gpu) {
+      for (const ProcessGroup& group : gpu.*kind) {
         Labels labels = of_gpu;
-        for (const auto& [key, text] : holder.attributes) labels.add(key, text);
-        page_.add(labels, value(gpu, holder));
+        for (const auto& [key, text] : group.attributes) labels.add(key, text);
+        page_.add(labels, value(gpu, group));
       }
     });
   }
 
-  void add_holders(const std::string& noun, Kind kind) {
-    for_holders(noun + "_processes", "Its processes on the GPU", kind,
-                [](const GpuSnapshot& /*gpu*/, const Holder& holder) { return holder.processes; });
-    for_holders(noun + "_memory_bytes", "Device memory that its processes hold", kind,
-                [](const GpuSnapshot& /*gpu*/, const Holder& holder) { return holder.memory; });
+  void add_groups(const std::string& noun, Kind kind) {
+    for_groups(noun + "_processes", "Its processes on the GPU", kind,
+               [](const GpuPageData& /*gpu*/, const ProcessGroup& group) { return group.processes; });
+    for_groups(noun + "_memory_bytes", "Device memory that its processes hold", kind,
+               [](const GpuPageData& /*gpu*/, const ProcessGroup& group) { return group.memory; });
   }
 
   void add_jobs() {
-    for_holders("job_info", "1 for each job that has the GPU, or a process on it", &GpuSnapshot::jobs,
-                [](const GpuSnapshot& /*gpu*/, const Holder& /*job*/) { return 1.0; });
-    for_holders("job_allocated", "1 if the prolog has seen Slurm give it the GPU", &GpuSnapshot::jobs,
-                [](const GpuSnapshot& /*gpu*/, const Holder& job) { return one_if(job.allocated); });
-    for_holders("job_share_ratio", "One over the number of the GPU's jobs, to split its figures by",
-                &GpuSnapshot::jobs, [](const GpuSnapshot& gpu, const Holder& /*job*/) {
-                  return 1 / static_cast<double>(gpu.jobs.size());
-                });
-    add_holders("job", &GpuSnapshot::jobs);
+    for_groups("job_info", "1 for each job that has the GPU, or a process on it", &GpuPageData::jobs,
+               [](const GpuPageData& /*gpu*/, const ProcessGroup& /*job*/) { return 1.0; });
+    for_groups("job_allocated", "1 if the prolog has seen Slurm give it the GPU", &GpuPageData::jobs,
+               [](const GpuPageData& /*gpu*/, const ProcessGroup& job) { return one_if(job.allocated); });
+    for_groups("job_share_ratio", "One over the number of the GPU's jobs, to split its figures by",
+               &GpuPageData::jobs, [](const GpuPageData& gpu, const ProcessGroup& /*job*/) {
+                 return 1 / static_cast<double>(gpu.jobs.size());
+               });
+    add_groups("job", &GpuPageData::jobs);
   }
 
   void add_holds() {
     const auto each = [&](auto time) {
-      return [this, time](const GpuSnapshot& gpu, const Labels& of_gpu) {
+      return [this, time](const GpuPageData& gpu, const Labels& of_gpu) {
         // A run inside a run has the labels of the outer one, which stands for both.
         std::set<std::string> seen;
-        for (const Hold& hold : snapshot_.holds) {
-          if (hold.gpu != gpu.watched->info.uuid) continue;
+        for (const Hold& hold : data_.holds) {
+          if (hold.gpu != gpu.state->info.uuid) continue;
           const Labels labels = of_gpu.with("username", hold.user).add("kind", name_of(hold.kind));
           const std::optional<Seconds> value = hold.*time;
           if (seen.insert(labels.text()).second && value) page_.add(labels, std::floor(value->count()));
@@ -241,13 +241,13 @@ class OwnMetrics {
   }
 
   Page& page_;
-  const Snapshot& snapshot_;
-  /// One for each of the snapshot's GPUs.
+  const PageData& data_;
+  /// The labels of each GPU in `data_`, in the same order.
   std::vector<Labels> labels_;
 };
 
 }  // namespace
 
-void add_own_metrics(Page& page, const Snapshot& snapshot) { OwnMetrics{page, snapshot}.add_all(); }
+void add_own_metrics(Page& page, const PageData& data) { OwnMetrics{page, data}.add_all(); }
 
 }  // namespace gputare::monitor

@@ -4,13 +4,20 @@
 #include <string_view>
 #include <type_traits>
 
-#include "commands/monitor/latest_state.hpp"
+#include "record/model/gpu_state.hpp"
 
-// A GPU's readings as plain numbers, for the tables of both sets of names.
+// A GPU's readings as plain numbers, for the tables of gputare's and of DCGM's metric names.
 
 namespace gputare::monitor {
 
-using ReadNumber = Reading<double> (*)(const Watched&);
+/// Returns nothing if the GPU opened, the driver has not lost it since, and it still gives some reading.
+std::optional<Error> why_absent(const GpuState& gpu);
+inline bool is_present(const GpuState& gpu) { return !why_absent(gpu); }
+
+/// Whether the driver tells the agent of this GPU's Xid errors.
+bool reports_xids(const GpuInfo& gpu);
+
+using ReadNumber = Reading<double> (*)(const GpuState&);
 
 template <class T>
 Reading<double> scaled(const Reading<T>& reading, double factor = 1) {
@@ -23,12 +30,12 @@ Reading<double> scaled(const Reading<T>& reading, double factor = 1) {
 }
 
 template <auto Member>
-Reading<double> of_sample(const Watched& gpu) {
-  return scaled(gpu.sample.*Member);
+Reading<double> of_sample(const GpuState& gpu) {
+  return scaled(gpu.readings.*Member);
 }
 
 template <auto Member>
-Reading<double> of_health(const Watched& gpu) {
+Reading<double> of_health(const GpuState& gpu) {
   return scaled(gpu.health.*Member);
 }
 

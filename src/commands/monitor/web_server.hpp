@@ -8,20 +8,21 @@
 
 namespace gputare::monitor {
 
-/// The handle on gputare-monitor, which serves the last page that it was given. It ends with its link.
+/// The handle on gputare-monitor, which serves the last page that it was given, and ends when its link
+/// closes.
 class WebServer {
  public:
   static Result<WebServer> start(const ListenAddress& address);
 
-  /// Never waits: a server that has not taken the last page does not get this one.
+  /// Sends a page without waiting. A server that has not yet taken the last page does not get this one.
   void publish(std::string page, Seconds good_for);
-  /// An error once it has ended.
+  /// Returns an error once the server has ended.
   Result<> step();
 
   [[nodiscard]] pollfd interest() const { return process_.link.interest(); }
-  /// With the port that it really has.
+  /// The page's address, with the port that the server really has.
   [[nodiscard]] const std::string& url() const { return url_; }
-  /// Returns when the port is free again.
+  /// Ends the server, and returns when the port is free again.
   void stop();
 
  private:

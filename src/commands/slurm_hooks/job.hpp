@@ -20,7 +20,7 @@ constexpr auto names(Hook /*tag*/) {
 
 /// One of the job's GPUs, as Slurm names it.
 struct GpuEntry {
-  /// A UUID where Slurm gives one, and otherwise meant to be a number. It is unchecked.
+  /// A UUID where Slurm gives one, and otherwise a number. The text has not been checked.
   std::string text;
   std::optional<unsigned> number;
 
@@ -31,31 +31,33 @@ struct GpuEntry {
 
 /// What Slurm tells a hook about its job.
 struct Job {
-  /// Digits only.
+  /// The job's number, in digits only.
   std::string id;
   std::optional<std::string> sluid;
-  /// Of a heterogeneous job. It is the SLURM_JOB_ID of every component's tasks.
+  /// The leader of a heterogeneous job. Its id is the SLURM_JOB_ID of every component's tasks.
   std::optional<std::string> leader_id;
   std::optional<unsigned> uid;
   std::string user;
   std::string partition;
   std::string cluster;
-  /// For the monitor's labels. Which of them a hook is told depends on Slurm's version.
+  /// The details are for the monitor's labels. Which of them a hook gets depends on Slurm's version.
   JobDetails details;
 
   std::vector<GpuEntry> gpus;
-  /// Where the entries are from.
+  /// The variable that `gpus` was read from.
   std::string gpu_variable;
   /// Slurm has set AMD's visibility variable, and not NVIDIA's.
   bool is_for_amd = false;
-  /// It has a share of a GPU through gres/mps.
+  /// The job has a share of a GPU through gres/mps.
   bool uses_mps = false;
 };
 
-/// Slurm has started this process as one of its hooks, so a failure would drain the node or hold the job.
+/// Whether Slurm has started this process as one of its hooks, so that a failure would drain the node or hold
+/// the job.
 bool is_called_by_slurm();
 
-/// From the environment. It fails where there is no job, or Slurm is at another point than `hook`.
+/// Reads the job from the environment. It fails where there is no job, or where Slurm has called another hook
+/// than `hook`.
 Result<Job> read_job(Hook hook);
 
 }  // namespace gputare::hooks

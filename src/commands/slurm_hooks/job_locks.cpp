@@ -6,7 +6,7 @@
 
 #include "node/keeper/survey.hpp"
 #include "output/locks.hpp"
-#include "session/lock/keeping.hpp"
+#include "session/lock/run_lock.hpp"
 
 namespace gputare::hooks {
 namespace {
@@ -61,7 +61,7 @@ Result<> JobLocks::ask_to_undo(const std::vector<SeenLock>& due) const {
     }
   }
   Supervisor& supervisor = context_.supervisor;
-  // A driver that crashed the agent while it read may still take a setting.
+  // A driver that crashed the agent during a read may still accept a setting.
   Result<> outcome = supervisor.agent_loss() ? supervisor.replace_agent() : Result<>{};
   for (const Recover& request : {left, leaders}) {
     if (request.gpus.empty() && !request.job_id) continue;

@@ -12,14 +12,14 @@ namespace gputare::hooks {
 /// any GPU.
 class JobLocks {
  public:
-  explicit JobLocks(const Context& context) : context_(context) {}
+  explicit JobLocks(const HookContext& context) : context_(context) {}
 
   void set_gpus(std::vector<std::string> gpus) { gpus_ = std::move(gpus); }
 
   /// Reads the journal.
   void survey();
   [[nodiscard]] bool job_has_any() const;
-  /// The job's locks that a process still holds: it is dying, or has escaped.
+  /// The job's locks that a process still holds, because the process is dying or has escaped from the job.
   [[nodiscard]] std::vector<SeenLock> held() const;
 
   /// Undoes the job's locks that no process holds, and abandoned ones. Each is tried once.
@@ -32,10 +32,10 @@ class JobLocks {
   [[nodiscard]] bool is_due(const SeenLock& lock) const;
   [[nodiscard]] Result<> ask_to_undo(const std::vector<SeenLock>& due) const;
 
-  const Context& context_;
+  const HookContext& context_;
   std::vector<std::string> gpus_;
   std::vector<SeenLock> locks_;
-  /// By GPU and run id.
+  /// The locks that `restore_due` has tried, by GPU and run id.
   std::set<std::pair<std::string, std::string>> tried_;
 };
 

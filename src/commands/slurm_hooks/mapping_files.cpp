@@ -1,21 +1,109 @@
 #include "commands/slurm_hooks/mapping_files.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cerrno>
 #include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
 
 #include "base/json_limits.hpp"
+#include "base/os/files.hpp"
+#include "base/result.hpp"
 #include "base/text.hpp"
-#include "commands/slurm_hooks/mapping_folder.hpp"
+#include "base/time.hpp"
 #include "output/json.hpp"
 
 namespace gputare::hooks {
 namespace {
 
-// dcgm-exporter: a job a line. It fails on a file that vanishes while it reads, so none is ever removed.
+/// A folder of small files that an exporter reads, locked against other jobs' hooks. gputare's own files in
+/// it have names that begin with a dot, which every exporter skips.
+class MappingFolder {
+ public:
+  /// Locks the folder, and creates it if it is missing.
+  static Result<MappingFolder> hold(const Path& folder, Time deadline);
+
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// Returns an empty text if there is no such plain file.
+  [[nodiscard]] std::string read(const std::string& name) const;
+  /// Replaces the file at once, so that the exporter sees the old text or the new. The file is readable
+  /// whatever the umask.
+  [[nodiscard]] Result<> write(const std::string& name, std::string_view text) const;
+  [[nodiscard]] Result<> remove(const std::string& name) const;
+
+ private:
+  MappingFolder(Path folder, UniqueFd lock) : folder_(std::move(folder)), lock_(std::move(lock)) {}
+
+  Path folder_;
+  UniqueFd lock_;
+};
+
+constexpr std::size_t largest_mapping_file = std::size_t{1} << 20U;
+
+tl::unexpected<Error> cannot(const char* action, const Path& path, SystemError cause) {
+  return failed_to(action + (" " + path.native()),
+                   {cause.text(), "check the folder that the exporter reads"});
+}
+
+Result<MappingFolder> MappingFolder::hold(const Path& folder, Time deadline) {
+  const mode_t mask = ::umask(022);
+  std::error_code unmade;
+  std::filesystem::create_directories(folder, unmade);
+  ::umask(mask);
+  if (unmade) return cannot("make", folder, {unmade.value()});
+
+  // The lock is on a private file, since any user could flock the folder itself.
+  UniqueFd lock{::open((folder / ".gputare.lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
+  if (!lock) return cannot("write in", folder, {errno});
+  while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return cannot("lock", folder, {errno});
+    if (BootClock::now() >= deadline)
+      return failed_to("write in " + folder.native(),
+                       {"another process holds its .gputare.lock", "look for a hook that is stopped"});
+    std::this_thread::sleep_for(2ms);
+  }
+  return MappingFolder{folder, std::move(lock)};
+}
+
+std::vector<std::string> MappingFolder::names() const {
+  return list_folder(folder_).value_or(std::vector<std::string>{});
+}
+
+std::string MappingFolder::read(const std::string& name) const {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(std::filesystem::symlink_status(folder_ / name, absent))) return "";
+  return read_file(folder_ / name, largest_mapping_file).value_or("");
+}
+
+Result<> MappingFolder::write(const std::string& name, std::string_view text) const {
+  const Path draft = folder_ / ".gputare.draft";
+  ::unlink(draft.c_str());
+  const UniqueFd file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
+  SystemResult<> written =
+      file && ::fchmod(file.get(), 0644) == 0 ? write_all(file.get(), text) : last_error();
+  if (written && ::rename(draft.c_str(), (folder_ / name).c_str()) != 0) written = last_error();
+  if (written) return {};
+  ::unlink(draft.c_str());
+  return cannot("write", folder_ / name, written.error());
+}
+
+Result<> MappingFolder::remove(const std::string& name) const {
+  if (::unlink((folder_ / name).c_str()) == 0 || errno == ENOENT) return {};
+  return cannot("remove", folder_ / name, last_error().value());
+}
+
+// dcgm-exporter reads one job from each line. It fails on a file that vanishes while it reads, so no file is
+// ever removed.
 
 std::string other_jobs_lines(std::string_view text, const Job& job) {
   std::string kept;
@@ -34,8 +122,8 @@ Result<> drop_line(const MappingFolder& folder, const std::string& name, const J
   return folder.write(name, other_jobs_lines(text, job));
 }
 
-// The other two know one job a GPU. Of jobs that share one, the latest to start is shown. Each also keeps a
-// copy of its entry, ".NAME.job-ID", to be shown again when that job has ended.
+// AMD's exporter and Jobstats know only one job for each GPU, so the job that started last is shown. Each job
+// also keeps a copy of its entry, ".NAME.job-ID", to be shown again when the later job has ended.
 
 std::string copy_of(const std::string& name, std::string_view job) {
   return fmt::format(".{}.job-{}", name, job);
@@ -111,7 +199,7 @@ bool is_plain_uuid(const std::string& text) {
   });
 }
 
-void name_nvidia_device(std::span<const GpuInfo> gpus, const Device& device, MappingNames& names) {
+void name_nvidia_device(std::span<const GpuInfo> gpus, const JobDevice& device, MappingNames& names) {
   const auto index = std::ranges::count(gpus.first(static_cast<std::size_t>(device.gpu->index)),
                                         Vendor::nvidia, &GpuInfo::vendor);
   if (device.unit == nullptr) {
@@ -126,7 +214,7 @@ void name_nvidia_device(std::span<const GpuInfo> gpus, const Device& device, Map
   if (is_plain_uuid(uuid)) names.jobstats.push_back(uuid);
 }
 
-MappingNames name_by_driver(std::span<const GpuInfo> gpus, const Devices& devices) {
+MappingNames name_by_driver(std::span<const GpuInfo> gpus, const JobDevices& devices) {
   MappingNames names;
   const auto amd = in_order(gpus, Vendor::amd, GpuOrder::index);
   for (const auto& device : devices) {

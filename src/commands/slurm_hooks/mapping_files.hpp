@@ -18,14 +18,16 @@ struct MappingNames {
   std::vector<std::string> jobstats;
 };
 
-/// Where the driver has not shown the whole node, Slurm's entries serve as far as they are the same names.
+/// Where the driver has not shown the whole node, Slurm's entries are used as far as they match an exporter's
+/// names.
 MappingNames name_for_exporters(std::span<const GpuInfo> gpus, const std::optional<JobGpus>& found,
                                 const Job& job, const HookOptions& options);
 
-/// A folder that fails does not stop the others. `deadline` ends the wait for another job's hook.
+/// Adds the job to each exporter's folder, even if another folder fails. `deadline` ends the wait for another
+/// job's hook.
 std::vector<Error> enter_job(const Job& job, const MappingNames& names, const HookOptions& options,
                              Time deadline);
-/// From whichever files name it, so it needs neither a driver nor a prolog before it.
+/// Removes the job from whichever files name it, and so needs neither a driver nor an earlier prolog.
 std::vector<Error> remove_job(const Job& job, const HookOptions& options, Time deadline);
 
 }  // namespace gputare::hooks

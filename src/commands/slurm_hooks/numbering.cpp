@@ -16,12 +16,13 @@ namespace gputare::hooks {
 namespace {
 
 // Each whole AMD GPU has one unit, and it stands for the GPU.
-Device as_given_out(Device device) {
+JobDevice as_given_out(JobDevice device) {
   if (device.gpu->vendor == Vendor::amd && device.gpu->units.size() == 1) device.unit = nullptr;
   return device;
 }
 
-// A lost NVIDIA GPU no longer tells its minor, and leaves a gap among the others'.
+// A lost NVIDIA GPU no longer reports its minor number, so it gets the gap that it leaves among the other
+// GPUs' numbers.
 std::map<int, int> minors_by_index(std::span<const GpuInfo> gpus, Vendor vendor) {
   std::set<int> taken;
   for (const auto& gpu : gpus)
@@ -36,7 +37,7 @@ std::map<int, int> minors_by_index(std::span<const GpuInfo> gpus, Vendor vendor)
   return minors;
 }
 
-// Beside NVIDIA's GPUs, an AMD one is most often the processor's own.
+// On a node that also has NVIDIA GPUs, an AMD GPU is most often the one built into the processor.
 Vendor vendor_of(std::span<const GpuInfo> gpus, const Job& job) {
   const auto has = [&](Vendor vendor) { return std::ranges::count(gpus, vendor, &GpuInfo::vendor) > 0; };
   return has(Vendor::amd) && (job.is_for_amd || !has(Vendor::nvidia)) ? Vendor::amd : Vendor::nvidia;
@@ -47,8 +48,8 @@ tl::unexpected<Error> matches_nothing(const Job& job, const GpuEntry& entry) {
               "compare gres.conf with gputare status");
 }
 
-Result<Devices> pick(std::span<const GpuInfo> gpus, const Job& job, const Devices& slurms_list) {
-  Devices picked;
+Result<JobDevices> pick(std::span<const GpuInfo> gpus, const Job& job, const JobDevices& slurms_list) {
+  JobDevices picked;
   for (const auto& entry : job.gpus) {
     if (entry.is_uuid()) {
       const auto named = selection::parse_gpu_list(gpus, entry.text);
@@ -63,14 +64,14 @@ Result<Devices> pick(std::span<const GpuInfo> gpus, const Job& job, const Device
   return picked;
 }
 
-Result<Devices> pick_in_any_order(std::span<const GpuInfo> gpus, const Job& job, Vendor vendor) {
+Result<JobDevices> pick_in_any_order(std::span<const GpuInfo> gpus, const Job& job, Vendor vendor) {
   auto by_index = pick(gpus, job, in_order(gpus, vendor, GpuOrder::index));
   if (!by_index) return by_index;
   std::vector<std::string> readings;
   bool agree = true;
   for (const auto& [order, name] : names(GpuOrder{})) {
     if (order == GpuOrder::kfd && vendor != Vendor::amd) continue;
-    const Devices reading = *pick(gpus, job, in_order(gpus, vendor, order));
+    const JobDevices reading = *pick(gpus, job, in_order(gpus, vendor, order));
     agree = agree && std::ranges::is_permutation(reading, *by_index);
     readings.push_back(fmt::format("{} by {}", label_indexes(selection::gpu_indexes(reading)), name));
   }
@@ -81,8 +82,8 @@ Result<Devices> pick_in_any_order(std::span<const GpuInfo> gpus, const Job& job,
       "set gpu-numbers to index if gres.conf has AutoDetect, or to minor if it lists the device files");
 }
 
-Result<Devices> pick_as_configured(std::span<const GpuInfo> gpus, const Job& job, Vendor vendor,
-                                   const std::string& meaning) {
+Result<JobDevices> pick_as_configured(std::span<const GpuInfo> gpus, const Job& job, Vendor vendor,
+                                      const std::string& meaning) {
   if (const auto order = from_name<GpuOrder>(meaning)) return pick(gpus, job, in_order(gpus, vendor, *order));
   if (std::ranges::all_of(job.gpus, &GpuEntry::is_uuid)) return pick(gpus, job, {});
   auto listed = selection::parse_gpu_list(gpus, meaning);
@@ -93,23 +94,24 @@ Result<Devices> pick_as_configured(std::span<const GpuInfo> gpus, const Job& job
 
 }  // namespace
 
-Devices in_order(std::span<const GpuInfo> gpus, Vendor vendor, GpuOrder order) {
-  Devices devices;
+JobDevices in_order(std::span<const GpuInfo> gpus, Vendor vendor, GpuOrder order) {
+  JobDevices devices;
   for (const auto& gpu : gpus) {
     if (gpu.vendor != vendor) continue;
     if (gpu.units.empty()) devices.push_back({&gpu});
     for (const auto& unit : gpu.units) devices.push_back({&gpu, &unit});
   }
   const auto minors = minors_by_index(gpus, vendor);
-  const auto number = [&](const Device& device) {
+  const auto number = [&](const JobDevice& device) {
     if (order == GpuOrder::minor) return minors.at(device.gpu->index);
     if (order == GpuOrder::kfd && vendor == Vendor::amd)
       return device.unit != nullptr ? device.unit->order : INT_MAX;
     return device.gpu->index;
   };
   // Ties keep the order in which they were listed, which is that of their addresses.
-  std::ranges::sort(
-      devices, {}, [&](const Device& device) { return std::tuple{number(device), device.gpu, device.unit}; });
+  std::ranges::sort(devices, {}, [&](const JobDevice& device) {
+    return std::tuple{number(device), device.gpu, device.unit};
+  });
   std::ranges::transform(devices, devices.begin(), as_given_out);
   return devices;
 }
@@ -119,11 +121,11 @@ Result<JobGpus> find_job_gpus(std::span<const GpuInfo> gpus, const Job& job,
   const Vendor vendor = vendor_of(gpus, job);
   // With PrologFlags=RunInJob, the job's device cgroup holds the hook too.
   auto reachable = in_order(gpus, vendor, GpuOrder::index);
-  std::erase_if(reachable, [](const Device& device) { return device.gpu->forbidden; });
+  std::erase_if(reachable, [](const JobDevice& device) { return device.gpu->forbidden; });
   if (inside_job && reachable.size() == job.gpus.size()) return JobGpus{reachable, true};
 
   return (meaning ? pick_as_configured(gpus, job, vendor, *meaning) : pick_in_any_order(gpus, job, vendor))
-      .map([](const Devices& devices) { return JobGpus{devices}; });
+      .map([](const JobDevices& devices) { return JobGpus{devices}; });
 }
 
 }  // namespace gputare::hooks

@@ -7,14 +7,52 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/os/program.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "commands/slurm_job/hostlist.hpp"
+#include "node/process/squeue.hpp"
 
 namespace gputare {
 namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr std::size_t most_nodes = std::size_t{1} << 17U;
+
+// Expands "01-03,07", and keeps the leading zeros.
+std::optional<Names> expand_ranges(std::string_view ranges) {
+  Names numbers;
+  for (const auto range : split(ranges, ',')) {
+    const auto ends = split(range, '-');
+    const auto first = parse_integer<unsigned>(ends.front());
+    const auto last = parse_integer<unsigned>(ends.back());
+    if (ends.size() > 2 || !first || !last || *last < *first) return std::nullopt;
+    if (numbers.size() + (*last - *first) >= most_nodes) return std::nullopt;
+    for (std::size_t number = *first; number <= *last; ++number)
+      numbers.push_back(fmt::format("{:0{}}", number, ends.front().size()));
+  }
+  return numbers;
+}
+
+// Takes one name off the front of the list. It may have several brackets: "rack[1-2]n[1-8]".
+std::optional<Names> expand_first(std::string_view& list) {
+  Names names{""};
+  while (true) {
+    const auto plain = list.substr(0, list.find_first_of("[,"));
+    for (auto& name : names) name += plain;
+    list.remove_prefix(plain.size());
+    if (!list.starts_with('[')) return names;
+    const auto close = list.find(']');
+    const auto numbers =
+        close == std::string_view::npos ? std::nullopt : expand_ranges(list.substr(1, close - 1));
+    if (!numbers || names.size() * numbers->size() > most_nodes) return std::nullopt;
+    list.remove_prefix(close + 1);
+    for (const auto& start : std::exchange(names, {}))
+      for (const auto& number : *numbers) names.push_back(start + number);
+  }
+}
 
 struct Component {
   std::string job_id;
@@ -38,19 +76,22 @@ Result<std::string> wanted_job(const Options& options) {
               "run it in a batch script or under salloc, or name a running job with --slurm-job ID");
 }
 
-Result<std::string> ask_slurm(const std::vector<std::string>& command, const std::string& id, Seconds limit) {
-  std::vector<std::string> words{"/usr/bin/env"};
-  for (const auto& name : steering_variables()) words.insert(words.end(), {"-u", name});
-  words.insert(words.end(), command.begin(), command.end());
-  const auto done = run_program(words, limit);
+/// Returns what `program` printed about job `id`, which is nothing if Slurm does not know the job.
+Result<std::string> output_of(const SystemResult<ProgramResult>& done, std::string_view program,
+                              const std::string& id, Seconds limit) {
   if (done && done->exited_with(0)) return done->output;
   if (done && done->output.find("Invalid job id") != std::string::npos) return "";
-  const auto why = !done ? done.error().text()
-                   : done->wait_status
-                       ? std::string{split(trim(done->output), '\n').back()}
-                       : fmt::format("{} has not answered after {}", command.front(), to_text(limit));
+  const auto why = !done               ? done.error().text()
+                   : done->wait_status ? std::string{split(trim(done->output), '\n').back()}
+                                       : fmt::format("{} has not answered after {}", program, to_text(limit));
   return fail(fmt::format("cannot ask Slurm about job {}: {}", id, why),
               "check that squeue works here; if Slurm is only slow, raise --slurm-timeout");
+}
+
+Result<std::string> ask_scontrol(std::vector<std::string> words, const std::string& id, Seconds limit) {
+  words.insert(words.begin(), "scontrol");
+  return output_of(run_slurm_program(std::move(words), limit, SlurmCluster::users_choice), "scontrol", id,
+                   limit);
 }
 
 // An array's number also lists its other tasks, and a heterogeneous job's lists all of its components.
@@ -102,12 +143,12 @@ std::map<std::string, std::string> gpus_by_node(std::string_view details) {
   return gpus;
 }
 
-// Where Slurm does not hand out GPUs, a job has all of its nodes'. Where it does, they are other jobs'.
+// Where Slurm does not hand out GPUs, a job has all the GPUs of its nodes. Where Slurm does, a job that was
+// given none must leave them to other jobs.
 Result<> check_has_gpus_of_its_own(const Allocation& job, const Options& options) {
   const NodeGroup& group = job.groups.front();
   if (!group.gres.empty() || options.gpus || options.shows_all_gpus) return {};
-  const auto node =
-      ask_slurm({"scontrol", "show", "node", group.nodes.front()}, job.job_id, options.slurm_timeout);
+  const auto node = ask_scontrol({"show", "node", group.nodes.front()}, job.job_id, options.slurm_timeout);
   if (!node) return fail(node.error());
   const auto resources = find_value(*node, "   Gres", '=').value_or("");
   if (resources.find("gpu:") == std::string_view::npos) return {};
@@ -121,6 +162,17 @@ void leave_out(NodeGroup& group, const auto& is_unwanted) {
 }
 
 }  // namespace
+
+std::optional<Names> expand_hostlist(std::string_view list) {
+  Names all;
+  while (!list.empty()) {
+    const auto names = expand_first(list);
+    if (!names || names->front().empty() || all.size() + names->size() > most_nodes) return std::nullopt;
+    all.insert(all.end(), names->begin(), names->end());
+    if (!list.empty()) list.remove_prefix(1);
+  }
+  return all;
+}
 
 Allocation Allocation::narrowed(const std::vector<std::string>& wanted) const {
   const std::set kept(wanted.begin(), wanted.end());
@@ -164,12 +216,11 @@ Result<Allocation> find_allocation(const Options& options) {
       return fail(fmt::format("--slurm needs Slurm's {}, which is not on PATH", program),
                   "add Slurm's folder to PATH, or start gputare outside the container");
   const auto queue =
-      ask_slurm({"squeue", "--noheader", "--all", "--states=all", "--jobs=" + *id, "--format=%A|%i|%T|%N"},
+      output_of(run_squeue(*id, "%A|%i|%T|%N", options.slurm_timeout, SlurmCluster::users_choice), "squeue",
                 *id, options.slurm_timeout);
   const auto components = queue.and_then([&](const auto& text) { return parse_components(*id, text); });
   if (!components) return fail(components.error());
-  return ask_slurm({"scontrol", "--details", "show", "job", components->front().job_id}, *id,
-                   options.slurm_timeout)
+  return ask_scontrol({"--details", "show", "job", components->front().job_id}, *id, options.slurm_timeout)
       .and_then([&](const std::string& details) { return parse_allocation(*id, *queue, details); })
       .and_then([&](const Allocation& job) {
         return check_has_gpus_of_its_own(job, options).map([&] { return job; });
@@ -186,26 +237,11 @@ std::vector<VariableChange> variables_to_enter(const Allocation& job) {
       ours.push_back({name, std::to_string(job.node_count)});
   }
   if (!present) return ours;
-  // The rest describe another job.
+  // The other SLURM variables describe the job that this process is in, so they are unset.
   for (auto& name : steering_variables())
     if (name.starts_with("SLURM") && std::ranges::count(ours, name, &VariableChange::name) == 0)
       ours.push_back({std::move(name)});
   return ours;
-}
-
-std::vector<std::string> steering_variables() {
-  constexpr auto prefixes = std::to_array<std::string_view>({"SLURM_", "SLURMD_", "SRUN_", "SQUEUE_"});
-  constexpr auto kept =
-      std::to_array<std::string_view>({"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS",
-                                       "SLURM_WORKING_CLUSTER", "SLURM_JWT", "SLURM_SACK_SOCKET"});
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const auto name = split(*entry, '=').front();
-    if (std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
-        std::ranges::count(kept, name) == 0)
-      names.emplace_back(name);
-  }
-  return names;
 }
 
 }  // namespace gputare

@@ -7,9 +7,8 @@
 #include "base/node_list.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "commands/slurm_job/by_node.hpp"
 #include "commands/slurm_job/job_target.hpp"
-#include "commands/slurm_job/merged_json.hpp"
+#include "commands/slurm_job/node_outputs.hpp"
 #include "output/answers.hpp"
 #include "output/console.hpp"
 #include "output/node_json.hpp"
@@ -27,15 +26,15 @@ int refuse_job(const Options& options, const Error& error, const Supervisor* sup
   return exit_code::error;
 }
 
-/// A node that did not answer seems to have failed with `unreached`.
+/// A node that did not answer is given the exit code `unreached`.
 std::vector<NamedOutput> outputs_of(const NodeRunners& node_runners, const Options& options, int unreached) {
   std::vector<NamedOutput> outputs;
-  for (const auto& post : node_runners.posts()) {
-    if (!post.answer) continue;
-    const Error error = post.answer->error.value_or(Error{});
+  for (const auto& runner : node_runners.runners()) {
+    if (!runner.answer) continue;
+    const Error error = runner.answer->error.value_or(Error{});
     outputs.push_back(
-        {post.node, post.answer->output.value_or(NodeOutput{unreached, options.json ? error_json(error) : "",
-                                                            render_error(error, {})})});
+        {runner.node, runner.answer->output.value_or(NodeOutput{
+                          unreached, options.json ? error_json(error) : "", render_error(error, {})})});
   }
   return outputs;
 }
@@ -84,8 +83,8 @@ int run_everywhere(std::string_view subcommand, const Options& options, int unre
 std::vector<std::string> undo_locks(NodeRunners& node_runners) {
   node_runners.ask({Verb::release}, {.gives_up = false});
   std::vector<std::string> left;
-  for (const auto& post : node_runners.posts())
-    if (post.answer->error) left.push_back(post.node);
+  for (const auto& runner : node_runners.runners())
+    if (runner.answer->error) left.push_back(runner.node);
   return left;
 }
 
@@ -165,7 +164,7 @@ int lock_job(const Options& options) {
   auto outputs = outputs_of(*node_runners, options, exit_code::error);
   if (gravest_exit_code(outputs) == exit_code::ok) {
     node_runners->ask({Verb::keep}, {.gives_up = false});
-    // A node runner that did not hear that undoes its lock.
+    // A node runner that did not receive the order to keep its lock undoes that lock.
     const auto kept = node_runners->all_well();
     if (!kept && !supervisor.interruption())
       return refuse_job(options, {"not every node has confirmed its lock: " + kept.error().what,

@@ -9,15 +9,15 @@
 
 namespace gputare {
 
-/// `supervise`, with the job in place of the plan's site.
+/// Calls `supervise` with the job in place of the plan's target.
 RunResult supervise_job(const Options& options, RunPlan plan);
 
 int wait_for_job(const Options& options);
 
-/// Every node locks, or none.
+/// Locks the GPUs on every node, or on none.
 int lock_job(const Options& options);
 
-/// `status` or `who`. A node that cannot be read does not hide the others.
+/// Runs `status` or `who` on every node. A node that cannot be read does not hide the others.
 int show_job(std::string_view subcommand, const Options& options);
 
 int restore_job(const Options& options);

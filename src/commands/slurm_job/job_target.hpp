@@ -4,15 +4,45 @@
 #include <string>
 #include <vector>
 
-#include "commands/slurm_job/by_node.hpp"
-#include "commands/slurm_job/job_gate.hpp"
+#include "commands/slurm_job/node_outputs.hpp"
 #include "commands/slurm_job/node_runners.hpp"
+#include "output/gate_progress.hpp"
 #include "session/target.hpp"
 
 namespace gputare {
 
-/// Every node of a Slurm job. Each step is taken by all node runners, and succeeds only if it does on every
-/// node.
+/// Combines the gates of all nodes into one.
+class JobGate {
+ public:
+  /// The wait counts from `start`.
+  JobGate(NodeRunners& node_runners, const Options& options, Time start);
+  ~JobGate();
+  JobGate(const JobGate&) = delete;
+  JobGate& operator=(const JobGate&) = delete;
+
+  /// Waits until every node is ready at the same time, or one never will be. Blockers and notes name their
+  /// nodes.
+  Result<GateEnded> wait();
+  void note(const Runner& runner, Obstacles obstacles);
+
+ private:
+  bool show_progress();
+  [[nodiscard]] bool has_gone_stale() const;
+  [[nodiscard]] GateEnded merge() const;
+
+  NodeRunners& node_runners_;
+  const Options& options_;
+  Time start_;
+  Time deadline_;
+  GateProgress progress_;
+  /// What is in each node's way in this round, by `Runner::index`.
+  std::vector<Obstacles> obstacles_;
+  bool was_held_up_ = false;
+  Time next_showing_;
+};
+
+/// A target that covers every node of a Slurm job. All node runners take each step, and a step succeeds only
+/// if it does on every node.
 class JobTarget final : public Target {
  public:
   enum class Purpose { wait, run };
@@ -29,24 +59,24 @@ class JobTarget final : public Target {
   void release() override;
 
  private:
-  /// What a node may have changed.
-  struct Debt {
-    bool is_owed = false;
+  /// The settings that a node may have changed and not yet restored.
+  struct PendingRestore {
+    bool is_needed = false;
     bool through_daemon = false;
     std::string mend;
   };
 
   [[nodiscard]] RunnerConfig config(RunnerMode mode) const;
-  void take(const Post& post, const Event& event);
-  void tell_notices();
-  void mend(const std::vector<Post>& owing);
-  void report_debt(const Post& post, const std::optional<Error>& mending);
+  void take(const Runner& runner, const Event& event);
+  void print_notices();
+  void mend(const std::vector<Runner>& unrestored);
+  void report_unrestored(const Runner& runner, const std::optional<Error>& mending);
 
   TargetContext run_;
   Allocation job_;
   Purpose purpose_;
-  /// By post.
-  std::vector<Debt> debts_;
+  /// One entry for each node, by `Runner::index`.
+  std::vector<PendingRestore> pending_restores_;
   ByNode notices_;
   bool is_open_ = false;
   bool watching_ = false;

@@ -10,7 +10,8 @@ namespace gputare {
 /// Runs a subcommand as if it had been typed on this node, and gives its exit code.
 using RunSubcommand = std::function<int(std::string_view name, const Flags& flags)>;
 
-/// `gputare node_runner BUILD`, which srun starts on each node of a job: the node's own small supervisor.
+/// Runs `gputare node-runner BUILD`, which srun starts on each node of a job to act as that node's
+/// supervisor.
 int serve_as_node_runner(std::string_view build, const RunSubcommand& run_subcommand);
 
 }  // namespace gputare

@@ -5,41 +5,50 @@
 #include <algorithm>
 
 #include "base/node_list.hpp"
+#include "base/overloaded.hpp"
 #include "base/quantity_text.hpp"
 #include "session/header.hpp"
 
 namespace gputare {
 namespace {
 
-using State = Post::State;
+using State = Runner::State;
 
 // Linux takes no variable over 128 KiB.
 constexpr std::size_t longest_runner_config = 120'000;
 constexpr int clock_rounds = 3;
 constexpr double pongs_a_second = 200;
 constexpr Seconds shortest_ping_period = 1s;
-// A node runner has a deadline for every driver call, so this is only against an answer that never arrives.
+// A node runner has its own deadline for every driver call, so this limit only guards against an answer that
+// never arrives.
 constexpr int driver_timeouts_per_order = 20;
-// An error that every node has must not look like one node's.
+// After the first error the other nodes get this long to answer, so that an error on every node does not look
+// like one node's.
 constexpr Seconds time_for_like_errors = 1s;
 constexpr Seconds time_to_leave = 5s;
 
 // A node that has answered well may have been lost since.
-std::optional<Error> failure_of(const Post& post) {
-  if (!post.answer) return std::nullopt;
-  return post.answer->error || post.state == State::serving ? post.answer->error : post.loss;
+std::optional<Error> failure_of(const Runner& runner) {
+  if (!runner.answer) return std::nullopt;
+  return runner.answer->error || runner.state == State::serving ? runner.answer->error : runner.loss;
 }
+
+constexpr Seconds shortest_silence = 10s;
+constexpr int pings_in_a_silence = 4;
 
 }  // namespace
 
 NodeRunners::NodeRunners(Supervisor& supervisor, const Options& options, Listener listener)
-    : supervisor_(supervisor), options_(options), listener_(std::move(listener)) {
-  supervisor_.also_wait_for = [this] {
-    std::vector<pollfd> interests;
-    for (const auto& step : steps_) step.add_interests(interests);
-    return interests;
-  };
-  supervisor_.on_wake = [this](Seconds waited) { wake(waited); };
+    : supervisor_(supervisor),
+      options_(options),
+      listener_(std::move(listener)),
+      descriptors_(supervisor.also_wait_for([this] { return interests(); })),
+      wakes_(supervisor.on_wake([this](Seconds waited) { wake(waited); })) {}
+
+std::vector<pollfd> NodeRunners::interests() const {
+  std::vector<pollfd> wanted;
+  for (const auto& step : steps_) step.add_interests(wanted);
+  return wanted;
 }
 
 // A step with a silent node is left running: killing it would take that node's last chance to restore.
@@ -48,17 +57,15 @@ NodeRunners::~NodeRunners() {
   ping_period_.reset();
   for (auto& step : steps_) step.dismiss();
   std::vector<bool> is_stuck(steps_.size());
-  for (const auto& post : posts_) {
-    if (post.step >= steps_.size()) continue;
-    if (post.state == State::starting) steps_[post.step].abort();
-    if (post.state == State::silent) is_stuck[post.step] = true;
+  for (const auto& runner : runners_) {
+    if (runner.step >= steps_.size()) continue;
+    if (runner.state == State::starting) steps_[runner.step].abort();
+    if (runner.state == State::silent) is_stuck[runner.step] = true;
   }
   const Time deadline = after(BootClock::now(), time_to_leave);
   for (std::size_t at = 0; at < steps_.size(); ++at)
     while (!is_stuck[at] && !steps_[at].has_ended() && BootClock::now() < deadline)
       supervisor_.poll(deadline);
-  supervisor_.also_wait_for = nullptr;
-  supervisor_.on_wake = nullptr;
 }
 
 Result<> NodeRunners::start(const Allocation& job, RunnerConfig config, Seconds limit,
@@ -70,32 +77,32 @@ Result<> NodeRunners::start(const Allocation& job, RunnerConfig config, Seconds 
   for (const auto& [node, index] : index_by_node_) nodes.push_back(node);
   std::ranges::sort(nodes, node_before);
   for (const auto& node : nodes) {
-    index_by_node_[node] = posts_.size();
-    posts_.push_back({.node = node, .index = posts_.size()});
+    index_by_node_[node] = runners_.size();
+    runners_.push_back({.node = node, .index = runners_.size()});
   }
-  config.nodes = static_cast<int>(posts_.size());
+  config.nodes = static_cast<int>(runners_.size());
   const auto await = [&] { return await_start(limit, interruptible); };
   if (auto started = launch(job, config).and_then(await); !started) return started;
 
   // Those nodes lack this program, or have another build in its place.
   std::vector<std::string> lacking;
-  for (const auto& post : posts_)
-    if (post.state == State::failed_to_start) lacking.push_back(post.node);
+  for (const auto& runner : runners_)
+    if (runner.state == State::failed_to_start) lacking.push_back(runner.node);
   if (lacking.empty()) return {};
   config.copy = "/tmp/gputare-" + new_run_id();
   return launch(job.narrowed(lacking), config).and_then(await);
 }
 
 Result<> NodeRunners::launch(const Allocation& job, const RunnerConfig& config) {
-  const Step::Launch launch{job.job_id, encode_runner_config(config), config.copy};
+  const SrunStep::Launch launch{job.job_id, encode_runner_config(config), config.copy};
   if (launch.config.size() > longest_runner_config)
     return fail("the flags and the config file are too long to send to the nodes", "keep them under 100 KB");
   for (const auto& group : job.groups) {
-    auto step = Step::start(group, launch);
+    auto step = SrunStep::start(group, launch);
     if (!step) return fail(step.error());
     for (const auto& node : group.nodes) {
-      Post& post = posts_[index_by_node_.at(node)];
-      post = {.node = node, .index = post.index, .step = steps_.size()};
+      Runner& runner = runners_[index_by_node_.at(node)];
+      runner = {.node = node, .index = runner.index, .step = steps_.size()};
     }
     steps_.push_back(std::move(*step));
   }
@@ -103,19 +110,20 @@ Result<> NodeRunners::launch(const Allocation& job, const RunnerConfig& config) 
 }
 
 Result<> NodeRunners::await_start(Seconds limit, Supervisor::Interruptible interruptible) {
-  starting_ = static_cast<std::size_t>(std::ranges::count(posts_, State::starting, &Post::state));
-  unanswered_ =
-      static_cast<std::size_t>(std::ranges::count_if(posts_, [](const Post& post) { return !post.answer; }));
+  starting_ = static_cast<std::size_t>(std::ranges::count(runners_, State::starting, &Runner::state));
+  unanswered_ = static_cast<std::size_t>(
+      std::ranges::count_if(runners_, [](const Runner& runner) { return !runner.answer; }));
   for (const Time deadline = after(BootClock::now(), limit); starting_ > 0 && BootClock::now() < deadline;) {
     supervisor_.poll(deadline);
     if (supervisor_.interruption() && interruptible == Supervisor::Interruptible::yes)
       return supervisor_.can_go_on();
   }
-  for (auto& post : posts_)
-    if (post.state == State::starting)
-      settle(post, {.error = Error{steps_[post.step].with_last_words(
-                                       "Slurm has not started gputare there after " + to_text(limit)),
-                                   std::string{see_slurmd} + "; if it is only slow, raise --slurm-timeout"}});
+  for (auto& runner : runners_)
+    if (runner.state == State::starting)
+      settle(runner,
+             {.error = Error{steps_[runner.step].with_last_messages(
+                                 "Slurm has not started gputare there after " + to_text(limit)),
+                             std::string{see_slurmd} + "; if it is only slow, raise --slurm-timeout"}});
   return {};
 }
 
@@ -126,7 +134,8 @@ Result<> NodeRunners::synchronise() {
     expect_answers(ping_id_);
     await_answers({});
   }
-  ping_period_ = std::max(shortest_ping_period, Seconds{static_cast<double>(posts_.size()) / pongs_a_second});
+  ping_period_ =
+      std::max(shortest_ping_period, Seconds{static_cast<double>(runners_.size()) / pongs_a_second});
   return all_well();
 }
 
@@ -138,11 +147,11 @@ void NodeRunners::ping() {
 
 void NodeRunners::expect_answers(int id) {
   awaited_id_ = id;
-  unanswered_ = posts_.size();
+  unanswered_ = runners_.size();
   first_error_at_.reset();
-  for (auto& post : posts_) {
-    post.answer.reset();
-    if (post.state != State::serving) settle(post, {.error = post.loss});
+  for (auto& runner : runners_) {
+    runner.answer.reset();
+    if (runner.state != State::serving) settle(runner, {.error = runner.loss});
   }
 }
 
@@ -163,26 +172,142 @@ void NodeRunners::await_answers(const Patience& patience) {
     const Time give_up_at =
         patience.gives_up && first_error_at_ ? after(*first_error_at_, time_for_like_errors) : Time::max();
     if (BootClock::now() >= give_up_at || (patience.gives_up && supervisor_.interruption())) return;
-    // We may have been stopped, so what has arrived is read before the deadline is judged.
+    // This process may have been stopped, so what has arrived is read before the deadline is judged.
     last_chance = BootClock::now() >= deadline;
     supervisor_.poll(std::min(deadline, give_up_at));
     if (patience.is_enough && patience.is_enough()) return;
   }
-  for (auto& post : posts_)
-    if (!post.answer) lose(post, State::silent, {"it has not answered after " + to_text(limit), see_slurmd});
+  for (auto& runner : runners_)
+    if (!runner.answer)
+      lose(runner, State::silent, {"it has not answered after " + to_text(limit), see_slurmd});
 }
 
 Result<> NodeRunners::all_well() const {
   if (supervisor_.interruption()) return supervisor_.can_go_on();
-  const Post* first = nullptr;
-  for (const auto& post : posts_)
-    if (failure_of(post) && (first == nullptr || post.answered_at < first->answered_at)) first = &post;
+  const Runner* first = nullptr;
+  for (const auto& runner : runners_)
+    if (failure_of(runner) && (first == nullptr || runner.answered_at < first->answered_at)) first = &runner;
   if (first == nullptr) return {};
   const Error error = *failure_of(*first);
   std::vector<std::string> alike;
-  for (const auto& post : posts_)
-    if (failure_of(post) == error) alike.push_back(post.node);
+  for (const auto& runner : runners_)
+    if (failure_of(runner) == error) alike.push_back(runner.node);
   return fail(fmt::format("{}: {}", node_list(alike), error.what), error.next_step);
+}
+
+void NodeRunners::wake(Seconds waited) {
+  listened_ += waited;
+  for (std::size_t at = 0; at < steps_.size(); ++at) {
+    if (steps_[at].has_ended()) continue;
+    const auto on_task_failure = [&](const std::string& node, std::string_view how) {
+      const auto found = index_by_node_.find(node);
+      if (found == index_by_node_.end() || runners_[found->second].step != at) return;
+      Runner& runner = runners_[found->second];
+      if (runner.state == State::starting)
+        return lose(runner, State::failed_to_start,
+                    {steps_[at].with_last_messages(fmt::format("gputare cannot start there: {}", how)),
+                     "install gputare on the nodes, at the same path as here"});
+      lose(runner, State::gone, {fmt::format("gputare's task there has ended: {}", how), see_slurmd});
+    };
+    steps_[at].drain({[this](std::string_view line) { take_line(line); }, on_task_failure});
+    if (steps_[at].has_ended()) notice_end(at);
+  }
+  if (ping_period_ && BootClock::now() - pinged_at_ >= *ping_period_) {
+    notice_silence();
+    ping();
+  }
+}
+
+void NodeRunners::take_line(std::string_view line) {
+  const auto frame = parse_frame(line);
+  const auto found = frame ? index_by_node_.find(frame->node) : index_by_node_.end();
+  if (found == index_by_node_.end()) return;
+  Runner& runner = runners_[found->second];
+  runner.heard_at = listened_;
+  if (runner.state == State::silent) runner.state = State::serving;
+  const auto [gap, message] = runner.frames.take(*frame);
+  auto report = message ? decode_report(*message) : std::nullopt;
+  if (report) take_report(runner, *report);
+  if (!gap && (report || !message)) return;
+  const Error lost{"some of its reports were lost on their way through srun", see_slurmd};
+  if (listener_.on_trouble) listener_.on_trouble(runner, lost);
+  settle(runner, {.error = lost});  // The answer may have been among them.
+}
+
+void NodeRunners::take_report(Runner& runner, Report& report) {
+  std::visit(Overloaded{[&](Event& event) {
+                          event.time = runner.clock.to_ours(event.time);
+                          event.node = runner.node;
+                          if (auto* const hello = std::get_if<Hello>(&event.body))
+                            hello->clock_offset = -runner.clock.offset();
+
+                          if (listener_.on_event) listener_.on_event(runner, event);
+                        },
+                        [&](Greeting& /*greeting*/) {
+                          if (runner.state != State::starting) return;
+                          runner.state = State::serving;
+                          --starting_;
+                        },
+                        [&](Pong& pong) { take_pong(runner, pong); },
+                        [&](Answer& answer) {
+                          if (answer.id == awaited_id_) settle(runner, std::move(answer));
+                        },
+                        [&](Obstacles& obstacles) {
+                          if (listener_.on_obstacles) listener_.on_obstacles(runner, std::move(obstacles));
+                        },
+                        [&](Notice& notice) {
+                          if (listener_.on_notice) listener_.on_notice(runner, std::move(notice.text));
+                        },
+                        [&](Farewell& farewell) {
+                          lose(runner, State::gone,
+                               {farewell.reason, "see whether the job was cancelled, or ran out of time"});
+                        }},
+             report);
+}
+
+void NodeRunners::take_pong(Runner& runner, const Pong& pong) {
+  if (pong.id != ping_id_) return;
+  if (ping_period_) return runner.clock.follow(pinged_at_, pong.clock, BootClock::now());
+  runner.clock.measure(pinged_at_, pong.clock, BootClock::now());
+  settle(runner, {});
+}
+
+// The nodes that never started come first, since they are the cause.
+void NodeRunners::notice_end(std::size_t step) {
+  for (auto& runner : runners_)
+    if (runner.step == step && runner.state == State::starting)
+      lose(runner, State::gone,
+           {steps_[step].with_last_messages("Slurm did not start gputare there"),
+            "check that the job is yours and still runs, and that srun --overlap hostname works in it"});
+  for (auto& runner : runners_)
+    if (runner.step == step)
+      lose(runner, State::gone,
+           {steps_[step].with_last_messages("the srun that links gputare to it has ended"),
+            "see whether the step was cancelled, or a node has failed (sinfo -R)"});
+}
+
+void NodeRunners::notice_silence() {
+  const Seconds limit = std::max(shortest_silence, *ping_period_ * pings_in_a_silence);
+  for (auto& runner : runners_)
+    if (runner.state == State::serving && listened_ - runner.heard_at >= limit)
+      lose(runner, State::silent, {"it has been silent for " + to_text(limit), see_slurmd});
+}
+
+void NodeRunners::lose(Runner& runner, State state, Error why) {
+  if (runner.state == State::gone || runner.state == State::failed_to_start) return;
+  if (std::exchange(runner.state, state) == State::starting) --starting_;
+  runner.loss = std::move(why);
+  if (listener_.on_trouble && state != State::failed_to_start) listener_.on_trouble(runner, runner.loss);
+  first_error_at_ = first_error_at_.value_or(BootClock::now());
+  settle(runner, {.error = runner.loss});
+}
+
+void NodeRunners::settle(Runner& runner, Answer answer) {
+  if (runner.answer) return;
+  if (answer.error && !first_error_at_) first_error_at_ = BootClock::now();
+  runner.answer = std::move(answer);
+  runner.answered_at = BootClock::now();
+  --unanswered_;
 }
 
 }  // namespace gputare

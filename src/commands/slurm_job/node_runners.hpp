@@ -1,56 +1,83 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "commands/slurm_job/frames.hpp"
-#include "commands/slurm_job/node_clock.hpp"
+#include "base/time.hpp"
 #include "commands/slurm_job/protocol.hpp"
-#include "commands/slurm_job/step.hpp"
+#include "commands/slurm_job/srun_step.hpp"
 #include "session/client/supervisor.hpp"
 
 namespace gputare {
 
-/// What the supervisor knows of one node's node runner.
-struct Post {
+/// Estimates from round trips how far a node's clock is ahead of the supervisor's.
+class NodeClock {
+ public:
+  /// The node read `theirs` at some moment between `sent` and `received`.
+  void measure(Time sent, Time theirs, Time received) {
+    least_ = std::max(least_.value_or(theirs - received), theirs - received);
+    most_ = std::min(most_.value_or(theirs - sent), theirs - sent);
+    offset_ = *least_ + (*most_ - *least_) / 2;
+  }
+
+  /// Takes the place of `measure` once events are being converted. The offset then moves only when the clocks
+  /// have plainly drifted apart, since the events of one tick must keep one time.
+  void follow(Time sent, Time theirs, Time received) {
+    if (offset_ < theirs - received - tolerated_drift) offset_ = theirs - received;
+    if (offset_ > theirs - sent + tolerated_drift) offset_ = theirs - sent;
+  }
+
+  [[nodiscard]] BootClock::duration offset() const { return offset_; }
+  [[nodiscard]] Time to_ours(Time theirs) const { return std::max(theirs - offset_, Time{}); }
+
+ private:
+  static constexpr BootClock::duration tolerated_drift = 10ms;
+
+  std::optional<BootClock::duration> least_;
+  std::optional<BootClock::duration> most_;
+  BootClock::duration offset_{0};
+};
+
+/// What the supervisor knows of the node runner on one node.
+struct Runner {
   enum class State { starting, serving, silent, failed_to_start, gone };
 
   std::string node;
-  /// Its place in `NodeRunners::posts`.
+  /// The runner's position in `NodeRunners::runners`.
   std::size_t index = 0;
   std::size_t step = 0;
   State state = State::starting;
-  /// Why it is not serving.
+  /// Why the runner is not serving.
   Error loss;
-  /// To the last order. One that cannot answer gets an error here.
+  /// The answer to the last order. A runner that cannot answer gets an error here.
   std::optional<Answer> answer;
   Time answered_at;
 
   FrameReader frames;
   NodeClock clock;
-  /// By `NodeRunners`' own count of the time that it has listened.
+  /// When the runner was last heard, counted in the time that `NodeRunners` has spent listening.
   Seconds heard_at{0};
 };
 
-/// The supervisor's handle on the node runners of a job. It works inside the supervisor's poll, so a
-/// supervisor has one at a time.
+/// The supervisor's handle on the node runners of a job. It does its work inside the supervisor's poll.
 class NodeRunners {
  public:
   struct Listener {
-    /// In the supervisor's time.
-    std::function<void(const Post&, const Event&)> on_event;
-    std::function<void(const Post&, Obstacles)> on_obstacles;
-    std::function<void(const Post&, std::string text)> on_notice;
+    /// Gets each event, with its time converted to the supervisor's clock.
+    std::function<void(const Runner&, const Event&)> on_event;
+    std::function<void(const Runner&, Obstacles)> on_obstacles;
+    std::function<void(const Runner&, std::string text)> on_notice;
     /// A node runner has gone or fallen silent, or some of its reports were lost.
-    std::function<void(const Post&, const Error&)> on_trouble;
+    std::function<void(const Runner&, const Error&)> on_trouble;
   };
 
   /// How `ask` waits.
   struct Patience {
-    /// Beyond the time that the node runners' own deadlines allow.
+    /// The time to allow beyond what the node runners' own deadlines need.
     Seconds extra{0};
     /// A signal, or any node's error, ends the wait. Other nodes may then have no answer.
     bool gives_up = true;
@@ -59,24 +86,26 @@ class NodeRunners {
   };
 
   NodeRunners(Supervisor& supervisor, const Options& options, Listener listener = {});
-  /// Dismisses them, and waits a moment for those that can still hear.
+  /// Dismisses the node runners, and waits a moment for those that can still be reached.
   ~NodeRunners();
   NodeRunners(const NodeRunners&) = delete;
   NodeRunners& operator=(const NodeRunners&) = delete;
 
-  /// Returns when each node runner has started or failed to, or after `limit`. See `all_well` for which.
+  /// Returns when each node runner has started or failed to, or after `limit`. `all_well` then tells whether
+  /// all started.
   Result<> start(const Allocation& job, RunnerConfig config, Seconds limit,
                  Supervisor::Interruptible interruptible = Supervisor::Interruptible::yes);
   /// Measures the clocks, and starts the heartbeat. Every node runner must have started.
   Result<> synchronise();
 
   void ask(Order order, const Patience& patience);
-  /// For the missions that a node runner carries out unasked.
+  /// Waits for the answers to the last order, or to the work that a node runner does unasked in its mode.
   void await_answers(const Patience& patience);
 
-  /// The interruption, or the first error among the answers, which names all nodes that had it.
+  /// Returns the interruption, or else the first error among the answers, with the names of all nodes that
+  /// had that error.
   [[nodiscard]] Result<> all_well() const;
-  [[nodiscard]] const std::vector<Post>& posts() const { return posts_; }
+  [[nodiscard]] const std::vector<Runner>& runners() const { return runners_; }
 
  private:
   static constexpr const char* see_slurmd = "look at the node with sinfo -R, and in its slurmd log";
@@ -86,21 +115,21 @@ class NodeRunners {
   void expect_answers(int id);
   void ping();
 
-  // In deputies_listening.cpp.
+  [[nodiscard]] std::vector<pollfd> interests() const;
   void wake(Seconds waited);
   void take_line(std::string_view line);
-  void take_report(Post& post, Report& report);
-  void take_pong(Post& post, const Pong& pong);
+  void take_report(Runner& runner, Report& report);
+  void take_pong(Runner& runner, const Pong& pong);
   void notice_end(std::size_t step);
   void notice_silence();
-  void lose(Post& post, Post::State state, Error why);
-  void settle(Post& post, Answer answer);
+  void lose(Runner& runner, Runner::State state, Error why);
+  void settle(Runner& runner, Answer answer);
 
   Supervisor& supervisor_;
   const Options& options_;
   Listener listener_;
-  std::vector<Step> steps_;
-  std::vector<Post> posts_;
+  std::vector<SrunStep> steps_;
+  std::vector<Runner> runners_;
   std::map<std::string, std::size_t, std::less<>> index_by_node_;
   std::size_t starting_ = 0;
 
@@ -114,6 +143,8 @@ class NodeRunners {
   int ping_id_ = 0;
   Time pinged_at_;
   Seconds listened_{0};
+  Subscription descriptors_;
+  Subscription wakes_;
 };
 
 }  // namespace gputare

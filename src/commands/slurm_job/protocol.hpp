@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,22 +14,22 @@
 // What the supervisor and its node runners say to each other, as JSON. Both ends are the same build.
 //
 // A node runner finds its `RunnerConfig` in the environment, since srun passes no input until every node has
-// started. Orders are lines on its input, and every node runner gets all of them. Reports are framed
-// (frames.hpp).
+// started. Orders are lines on its input, and every node runner gets all of them. Reports are cut
+// into the frames that the end of this file describes.
 //
 //   supervisor                                 each node runner
 //                                        {"greeting":PID}
 //   {"order":"ping","id":1}              {"pong":1,"clock_us":N}      a few at first, then as a heartbeat
 //   {"order":"open","id":4}              hello, selection, {"answer":4}
 //   {"order":"wait","id":5,...}          progress*, {"answer":5,"gate":{...}}
-//   {"order":"prepare","id":6}           locked?, the first look, {"answer":6}, then samples unasked
-//   {"order":"look-again","id":7,...}    the last look, {"answer":7}
+//   {"order":"prepare","id":6}           locked?, a snapshot, {"answer":6}, then samples unasked
+//   {"order":"look-again","id":7,...}    a snapshot, {"answer":7}
 //   {"order":"release","id":8}           released?, {"answer":8}
 //   the end of input                     it restores what it still holds, and ends
 
 namespace gputare {
 
-constexpr const char* runner_config_variable = "GPUTARE_DEPUTY_BRIEF";
+constexpr const char* runner_config_variable = "GPUTARE_NODE_RUNNER_CONFIG";
 
 enum class RunnerMode {
   run,      // the steps of a `Target`, as ordered
@@ -50,7 +51,7 @@ struct RunnerConfig {
   TypedOptions typed;
   RunStarted header;
   int nodes = 1;
-  /// srun has put this program there, and the node runner removes it.
+  /// The path to which srun has copied this program. The node runner removes the copy.
   std::optional<std::string> copy;
   /// A command follows the gate.
   bool has_command = false;
@@ -73,7 +74,7 @@ struct Order {
   int id = 0;
   /// For `wait`: how much of --wait-timeout has gone.
   std::optional<Seconds> waited;
-  /// For `take_last_snapshot`.
+  /// For `take_last_snapshot`: the command's process.
   std::optional<ProcessId> command;
 };
 
@@ -125,5 +126,55 @@ std::string encode_report(const Report& report);
 std::optional<RunnerConfig> decode_runner_config(std::string_view text);
 std::optional<Order> decode_order(std::string_view text);
 std::optional<Report> decode_report(std::string_view text);
+
+// srun merges the output of all tasks, and keeps a line whole only up to 1,024 bytes. So a node runner cuts
+// each message into frames, one a line:
+//
+//   @NODE SEQUENCE + PART      more parts follow
+//   @NODE SEQUENCE . PART      the message ends
+//
+// Each node counts its frames from 0.
+
+constexpr std::size_t longest_frame = 1000;
+
+struct Frame {
+  std::string_view node;
+  std::uint64_t sequence = 0;
+  bool more = false;
+  std::string_view part;
+};
+
+/// Returns nothing for any other line, such as one that a site's TaskProlog prints.
+std::optional<Frame> parse_frame(std::string_view line);
+
+class FrameWriter {
+ public:
+  explicit FrameWriter(std::string node) : node_(std::move(node)) {}
+
+  /// Cuts a message, which must hold no newline, into lines.
+  std::string cut(std::string_view message);
+
+ private:
+  std::string node_;
+  std::uint64_t sequence_ = 0;
+};
+
+/// Puts one node's frames together again.
+class FrameReader {
+ public:
+  static constexpr std::size_t longest_message = std::size_t{16} << 20U;
+
+  struct Progress {
+    /// Frames before this one were lost. The next message may then be only the tail of one.
+    bool gap = false;
+    std::optional<std::string> message;
+  };
+
+  Progress take(const Frame& frame);
+
+ private:
+  std::uint64_t expected_ = 0;
+  std::string begun_;
+};
 
 }  // namespace gputare

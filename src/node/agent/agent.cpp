@@ -1,42 +1,107 @@
 #include "node/agent/agent.hpp"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <csignal>
 #include <future>
 #include <map>
+#include <optional>
 
 #include "base/os/helper_process.hpp"
 #include "base/os/polled_attribute.hpp"
 #include "base/os/scratch_file.hpp"
 #include "base/overloaded.hpp"
+#include "node/agent/gpu_reader.hpp"
 #include "node/agent/keeper_link.hpp"
-#include "node/agent/mig_focus.hpp"
-#include "node/agent/sampler.hpp"
 #include "node/agent/starvation_meter.hpp"
-#include "node/agent/supervisor_waker.hpp"
 #include "node/driver/crash_notice.hpp"
 #include "node/driver/guarded.hpp"
+#include "node/driver/node.hpp"
+#include "node/lease/giving_way.hpp"
+#include "node/lease/lease_files.hpp"
 #include "node/process/host.hpp"
 #include "node/process/procfs.hpp"
+#include "node/process/stopped.hpp"
+#include "node/selection/selection.hpp"
 #include "record/codec/codec.hpp"
+#include "record/model/message.hpp"
 
 namespace gputare {
 namespace {
 
-// Each beat wakes the supervisor. They come quickly only while it may be waiting to name a call that hangs.
+/// Where CMD will get only some MIG instances of a GPU, this makes the agent read the GPU through those
+/// instances alone.
+void focus_on_instances(OpenNode& node, const Open& setup) {
+  if (!setup.gpus && !setup.follows_visible_devices) return;
+  // When a step has several tasks on a node, one task watches each GPU for them all, and so must see every
+  // instance.
+  if (environment_variable("SLURM_GTIDS").value_or("").find(',') != std::string::npos) return;
+  std::vector<GpuInfo> gpus;
+  gpus.reserve(node.gpus.size());
+  for (const OpenGpu& gpu : node.gpus) gpus.push_back(gpu.info);
+  // The supervisor makes the same choice from the hello, and reports any error in it.
+  const auto selection =
+      setup.gpus ? select_listed(gpus, *setup.gpus) : select_visible(gpus, environment_variable);
+  if (!selection) return;
+  for (OpenGpu& gpu : node.gpus) {
+    std::vector<ComputeUnit> chosen = gpu.info.units;
+    std::erase_if(chosen, [&](const ComputeUnit& unit) {
+      return std::ranges::count(selection->instances, unit.uuid) == 0;
+    });
+    if (gpu.device && !chosen.empty()) gpu.device->narrow_to(chosen, gpu.info);
+  }
+}
+
+/// A supervisor that is stopped, as by Ctrl-Z, cannot give up its GPUs. So when its hold seems to be over,
+/// the agent continues the supervisor until it has given them up, and then stops it again. CMD is not
+/// signalled.
+class SupervisorWaker {
+ public:
+  void tick(const Open& setup, Time now);
+
+ private:
+  std::optional<Time> woken_at_;
+};
+
+// After this long the user may well have continued the supervisor too, so it is not stopped again.
+constexpr Seconds longest_waking = 1min;
+
+bool hold_seems_over(const Open& setup) {
+  const auto tickets = TicketReader{leases_folder(setup.state_dir), {}}.read();
+  return std::ranges::any_of(tickets, [&](const SeenTicket& seen) {
+    return seen.ticket.pid == setup.supervisor_pid &&
+           why_hold_ends(setup.state_dir, seen.ticket, seen.untouched_for);
+  });
+}
+
+void SupervisorWaker::tick(const Open& setup, Time now) {
+  if (setup.supervisor_pid != ::getppid()) return;
+  if (woken_at_ && now - *woken_at_ > longest_waking) woken_at_.reset();
+  if (is_stopped(setup.supervisor_pid)) {
+    woken_at_ = hold_seems_over(setup) ? std::optional{now} : std::nullopt;
+    if (woken_at_) ::kill(setup.supervisor_pid, SIGCONT);
+  } else if (woken_at_ && !hold_seems_over(setup)) {
+    woken_at_.reset();
+    ::kill(setup.supervisor_pid, SIGSTOP);
+  }
+}
+
+// Each heartbeat wakes the supervisor. So heartbeats come quickly only while the supervisor may need to name
+// a call that hangs.
 constexpr Seconds quick_beat = 250ms;
 constexpr Seconds calm_beat = 500ms;
 constexpr Seconds calm_after_request = 1s;
 constexpr Seconds host_interval = 1s;
 constexpr Seconds bystander_interval = 1s;
-// A real context takes longer than this to come and go.
+// A real GPU context takes longer than this to come and go.
 constexpr Seconds unwatched_interval = 200ms;
 constexpr Seconds slow_call = 100ms;
 
-/// The main thread makes no driver call, so that it can always say which one hangs.
+/// The agent's main thread. It makes no driver call, so that it can always say which call hangs.
 class Agent {
  public:
   explicit Agent(Link link) : outbox_(std::move(link), node_name()) {}
@@ -58,7 +123,8 @@ class Agent {
   }
 
  private:
-  /// It was killed in the middle of a run. Its link may close a moment before its other files do.
+  /// Removes the marks file of a supervisor that was killed during a run. The link may close a moment before
+  /// the supervisor's other files do, so this waits for the process to end.
   void clear_up_after_supervisor() const {
     const UniqueFd supervisor = open_process(setup_.supervisor_pid);
     std::array ended{pollfd{.fd = supervisor.get(), .events = POLLIN}};
@@ -72,7 +138,7 @@ class Agent {
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
                           [&](const Profile& wanted) { profile(request.id, wanted); },
-                          [&](const QueryHealth& wanted) { examine(request.id, wanted); },
+                          [&](const QueryHealth& wanted) { query_health(request.id, wanted); },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},
                request.body);
   }
@@ -81,8 +147,8 @@ class Agent {
 
   void open(int id, const Open& setup) {
     setup_ = setup;
-    // A future would keep an exception, such as for a thread that cannot start, and the supervisor would wait
-    // on.
+    // The lambda is noexcept because a future would swallow an exception, such as for a thread that cannot
+    // start, and the supervisor would go on waiting.
     opening_ = std::async(std::launch::async, [this, id]() noexcept {
       OpenNode node = open_node(setup_);
       focus_on_instances(node, setup_);
@@ -116,7 +182,7 @@ class Agent {
     return std::nullopt;
   }
 
-  /// Replies when it has been called `calls` times, on any thread.
+  /// Returns a function that sends the reply once it has been called `calls` times, from any threads.
   std::function<void()> reply_after(int id, std::size_t calls) {
     return [this, id, left = std::make_shared<std::atomic<std::size_t>>(calls)] {
       if (--*left == 0) outbox_.reply({id});
@@ -131,10 +197,10 @@ class Agent {
     done();
   }
 
-  void examine(int id, const QueryHealth& wanted) {
+  void query_health(int id, const QueryHealth& wanted) {
     if (auto error = find_samplers(wanted.gpus)) return outbox_.reply({id, std::move(error)});
     const auto done = reply_after(id, wanted.gpus.size() + 1);
-    for (const auto& gpu : wanted.gpus) samplers_.at(gpu).examine(id == 0 ? nullptr : done);
+    for (const auto& gpu : wanted.gpus) samplers_.at(gpu).query_health(id == 0 ? nullptr : done);
     done();
   }
 
@@ -143,10 +209,11 @@ class Agent {
 
     const Time now = BootClock::now();
     outbox_.start_watch(now, orders);
-    const auto look_done = reply_after(id, orders.gpus.size() + 1);
+    const auto snapshot_done = reply_after(id, orders.gpus.size() + 1);
     for (auto& [uuid, sampler] : samplers_) {
       if (std::ranges::count(orders.gpus, uuid) > 0) {
-        sampler.watch({{now, orders.interval, orders.list_interval, orders.awaits_departures}, look_done});
+        sampler.watch(
+            {{now, orders.interval, orders.list_interval, orders.awaits_departures}, snapshot_done});
       } else if (std::ranges::count(orders.bystanders, uuid) > 0) {
         sampler.watch({{now, bystander_interval, bystander_interval}});
       } else if (std::ranges::count(orders.unwatched, uuid) > 0) {
@@ -158,10 +225,11 @@ class Agent {
     is_in_a_run_ = orders.times_threads;
     time_threads(orders, now);
     post_host_sample(now);
-    look_done();
+    snapshot_done();
   }
 
-  /// The watch that follows a run's is its last look, whose host sample still has the run's total.
+  /// The watch after a run's watch takes the last snapshot, whose host sample must still have the run's
+  /// total.
   void time_threads(const Watch& orders, Time now) {
     if (meter_ && !orders.times_threads) meter_->read(now);
     times_threads_ = orders.times_threads && ThreadTimes::are_kept() && identify(::getpid()).start_ticks > 0;
@@ -189,7 +257,7 @@ class Agent {
     for (const auto& [uuid, sampler] : samplers_)
       if (const auto pending = sampler.pending_call(); pending && pending->age >= slow_call)
         heartbeat.slow_calls.push_back({uuid, std::string{pending->call}, pending->age});
-    // What hung while a driver or a GPU was opened has no UUID to go by.
+    // A call that hung while a driver or a GPU was being opened has no GPU's UUID.
     for (const auto& [call, age] : abandoned_calls())
       heartbeat.slow_calls.push_back({"unopened", std::string{call}, age});
     if (const auto start = DriverStart::pending())

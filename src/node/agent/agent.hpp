@@ -4,7 +4,7 @@
 
 namespace gputare {
 
-/// `gputare agent`: reads this node's GPUs for a supervisor, until the link closes.
+/// Runs `gputare agent`, which reads this node's GPUs for a supervisor until the link closes.
 [[noreturn]] void serve_as_agent(Link link);
 
 }  // namespace gputare

@@ -2,11 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "node/driver/driver_call.hpp"
+#include "node/process/managed_memory.hpp"
 
 namespace gputare {
 namespace {
+
+/// This step is well under the unlisted memory that the judge tolerates, and well over the 2 MiB that each
+/// CUDA context maps for itself.
+constexpr Bytes managed_step = mebibytes(32);
+/// More memory than this on an empty GPU belongs to an earlier process, and may yet be freed.
+constexpr Bytes most_own_use = mebibytes(320);
 
 // A change that lasts a second must not fit between two reads, even where one comes late.
 constexpr Seconds settings_interval = 700ms;
@@ -30,10 +38,72 @@ Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<G
 
 }  // namespace
 
+std::optional<ProfilingOpened> ProfileReader::restart(Device& device, const Profile& wanted) {
+  profiler_ = nullptr;
+  fields_ = wanted.fields;
+  if (fields_.empty()) return std::nullopt;
+  profiler_ = device.open_profiler(fields_, wanted.interval);
+  pace_.restart(wanted.interval);
+  if (!profiler_) return ProfilingOpened{.error = profiler_.error().cause};
+  pace_.done(BootClock::now(), BootClock::now());
+  return ProfilingOpened{.source = std::string{(*profiler_)->source()}};
+}
+
+void ProfileReader::add_to(Sample& sample, Seconds slack, bool full_snapshot) {
+  const Time start = BootClock::now();
+  if (fields_.empty() || (!full_snapshot && after(start, slack) < pace_.due())) return;
+  const auto values =
+      profiler_ ? (*profiler_)->read() : std::vector<Reading<double>>(fields_.size(), profiler_.error().why);
+  pace_.done(start, BootClock::now());
+  for (std::size_t at = 0; at < fields_.size(); ++at) profiling_field(fields_[at]).set(sample, values.at(at));
+}
+
+void ManagedMemoryEstimate::add_to(ProcessesListed& listed, const Reading<Bytes>& unlisted,
+                                   std::vector<int> holders, Device& device) {
+  for (const GpuProcess& process : listed.processes)
+    if (process.facts) holders.push_back(process.facts->id.pid);
+  std::map<int, Bytes> present;
+  for (const int pid : holders) present[pid] = mapped_.contains(pid) ? mapped_[pid] : Bytes{0};
+  if (present != mapped_) {
+    mapped_ = std::move(present);
+    managed_.reset();
+    unlisted_at_last_maps_.reset();
+  }
+
+  if (unlisted && listed.processes.empty()) own_use_ = std::min(*unlisted, own_use_.value_or(*unlisted));
+  const Bytes worth_reporting = managed_.value_or(Bytes{0}) + managed_step;
+  // An empty AMD GPU uses some memory, which must not cause a call of `look_closer` at every list.
+  const Bytes usual = vendor_ == Vendor::amd ? own_use_.value_or(Bytes{0}) : Bytes{0};
+  if (unlisted && *unlisted - std::min(usual, most_own_use) > worth_reporting) {
+    const Bytes most = most_managed(listed, *unlisted, device);
+    if (most > worth_reporting) managed_ = std::min(most, *unlisted);
+  }
+  listed.managed_memory = managed_;
+}
+
+Bytes ManagedMemoryEstimate::most_managed(const ProcessesListed& listed, Bytes unlisted, Device& device) {
+  if (vendor_ == Vendor::amd) {
+    // A copy is passed, since the rest of what `look_closer` adds is wanted only in a container.
+    ProcessesListed closer = listed;
+    if (!closer.managed_memory) device.look_closer(closer);
+    return closer.managed_memory.value_or(Bytes{0});
+  }
+  // Reading a process's maps holds up its own mmap calls, so it is done only when there is news to explain.
+  if (unlisted_at_last_maps_ && std::abs((unlisted - *unlisted_at_last_maps_).value) <= managed_step.value)
+    return Bytes{0};
+  unlisted_at_last_maps_ = unlisted;
+  Bytes most{0};
+  for (auto& [pid, mapped] : mapped_) {
+    mapped = std::max(mapped, mapped_managed_memory(procfs_, pid));
+    most += mapped;
+  }
+  return most;
+}
+
 void GpuReader::restart(Cadence cadence) {
-  full_look_ = true;
+  full_snapshot_ = true;
   awaits_departures_ = cadence.awaits_departures;
-  lookout_ = cadence.is_unwatched ? std::optional{Lookout{}} : std::nullopt;
+  list_trigger_ = cadence.is_unwatched ? std::optional{ListTrigger{}} : std::nullopt;
   slack_ = std::min(cadence.interval, cadence.list_interval) / 2;
   sample_pace_.restart(cadence.interval, cadence.start);
   list_pace_.restart(cadence.list_interval, cadence.start);
@@ -49,31 +119,31 @@ void GpuReader::profile(const Profile& wanted) {
   outbox_.post(BootClock::now(), std::move(*opened));
 }
 
-void GpuReader::examine() {
+void GpuReader::query_health() {
   GpuHealth health = gpu_.device->health();
   outbox_.post(BootClock::now(), HealthRead{gpu_.info.uuid, std::move(health)});
 }
 
-// A long --interval must not hide an intruder, so the list keeps its own pace.
+// A long --interval must not hide a foreign process, so the process list keeps its own pace.
 Time GpuReader::next_tick() const {
-  return lookout_ ? sample_pace_.due() : std::min(sample_pace_.due(), after(list_pace_.due(), slack_));
+  return list_trigger_ ? sample_pace_.due() : std::min(sample_pace_.due(), after(list_pace_.due(), slack_));
 }
 
 void GpuReader::tick() {
-  if (lookout_) return glance();
+  if (list_trigger_) return tick_unwatched();
   const Time start = BootClock::now();
   Sample sample = gpu_.device->sample();
-  // What was read ahead of a call that hung tells nothing of the time after it. A driver that is always so
-  // slow is not asked twice.
+  // Values that were read before a call that hung are out of date, so the sample is taken again. A driver
+  // that is always this slow is not asked twice.
   if (BootClock::now() - start > stale_after && driver_time_ <= stale_after) sample = gpu_.device->sample();
-  counters_.add_to(sample, slack_, full_look_);
+  counters_.add_to(sample, slack_, full_snapshot_);
   const Time time = BootClock::now();
   sample_pace_.done(start, time);
   driver_time_ = time - start;
 
   if (list_is_due(sample, time)) read_processes(sample, time);
   if (after(time, slack_) >= settings_pace_.due()) read_settings(time);
-  if (std::exchange(full_look_, false)) {
+  if (std::exchange(full_snapshot_, false)) {
     const ErrorCounts errors = gpu_.device->error_counts();
     sample.uncorrected_errors = errors.uncorrected;
     sample.corrected_errors = errors.corrected;
@@ -92,8 +162,8 @@ bool GpuReader::list_is_due(const Sample& sample, Time now) {
   return memory_grew && list_pace_.rested(now) && early_lists_.take(now);
 }
 
-// The gate must open soon after a drain. But while it waits for a benchmark that is in full swing, it
-// must not keep taking the driver's lock from it.
+// The gate must open soon after a GPU drains. But while the gate waits for another benchmark that is in full
+// swing, the agent must not keep taking the driver's lock from that benchmark.
 bool GpuReader::someone_may_be_leaving(const Sample& sample, Time now) const {
   if (!reported_processes_ || reported_processes_->processes.empty()) return false;
   const bool memory_would_not_tell = !sample.memory_used || *sample.memory_used < gibibytes(1);
@@ -121,8 +191,8 @@ void GpuReader::read_processes(Sample& sample, Time time) {
   sample.unlisted_memory = unlisted_memory(sample.memory_used, *processes, memory_at_last_list_);
 
   ProcessesListed listed = trace(std::move(*processes), sample.unlisted_memory, time);
-  // No full look is taken while CMD runs, so it can afford to wait.
-  containers_.add_names(listed, full_look_);
+  // No full snapshot is taken while CMD runs, so a full snapshot can afford to wait for the names.
+  containers_.add_names(listed, full_snapshot_);
   if (listed != reported_processes_ && outbox_.post(time, listed)) reported_processes_ = std::move(listed);
 }
 
@@ -136,7 +206,8 @@ ProcessesListed GpuReader::trace(std::vector<GpuProcess> processes, const Readin
   if (holders_) {
     const bool untraced =
         std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0;
-    // In this order, a process that is found to have a queue was alive while the holders were looked for.
+    // In this order, a process that is found to have a queue was alive during the search for processes with
+    // the device open.
     if (untraced) holders = holders_->look(time);
     gpu_.device->look_closer(listed);
     if (untraced) holders_->count(time, listed);
@@ -146,12 +217,12 @@ ProcessesListed GpuReader::trace(std::vector<GpuProcess> processes, const Readin
   return listed;
 }
 
-void GpuReader::glance() {
+void GpuReader::tick_unwatched() {
   const Time start = BootClock::now();
   const Reading<Bytes> used = gpu_.device->memory_used();
   const Time time = BootClock::now();
   sample_pace_.done(start, time);
-  if (!list_pace_.rested(time) || !lookout_->list_is_due(used, time)) return;
+  if (!list_pace_.rested(time) || !list_trigger_->list_is_due(used, time)) return;
 
   auto processes = gpu_.device->processes();
   list_pace_.done(time, BootClock::now());
@@ -172,6 +243,80 @@ void GpuReader::read_settings(Time time) {
   driver_time_ += end - start;
   if (settings != reported_settings_ && outbox_.post(time, SettingsRead{gpu_.info.uuid, settings}))
     reported_settings_ = std::move(settings);
+}
+
+void Sampler::watch(Orders orders) {
+  {
+    const std::lock_guard lock{mutex_};
+    new_orders_ = std::move(orders);
+    watching_ = true;
+  }
+  wake();
+}
+
+void Sampler::profile(Profile wanted, std::function<void()> on_done) {
+  {
+    const std::lock_guard lock{mutex_};
+    new_profile_.emplace(std::move(wanted), std::move(on_done));
+  }
+  wake();
+}
+
+void Sampler::query_health(std::function<void()> on_done) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (!health_callbacks_) health_callbacks_.emplace();
+    if (on_done) health_callbacks_->push_back(std::move(on_done));
+  }
+  wake();
+}
+
+void Sampler::wake() {
+  changed_.ring();
+  if (!std::exchange(has_thread_, true)) std::thread{[this] { serve(); }}.detach();
+}
+
+void Sampler::pause() {
+  const std::lock_guard lock{mutex_};
+  watching_ = false;
+}
+
+std::unique_lock<std::mutex> Sampler::await_work() {
+  while (true) {
+    std::unique_lock lock{mutex_};
+    const Seconds until_tick = reader_.next_tick() - BootClock::now();
+    if (new_profile_ || health_callbacks_ || (watching_ && (new_orders_ || until_tick <= 0s))) return lock;
+    const bool ticks = watching_;
+    lock.unlock();
+    ticks ? changed_.wait_for(until_tick) : changed_.wait();
+  }
+}
+
+void Sampler::serve() {
+  slot_.attach_this_thread();
+  while (true) {
+    auto lock = await_work();
+    if (const auto profile = std::exchange(new_profile_, std::nullopt)) {
+      lock.unlock();
+      reader_.profile(profile->first);
+      profile->second();
+      continue;
+    }
+    // A watch's first snapshot goes first, so that a health query that hangs does not hold it up.
+    if (health_callbacks_ && (!new_orders_ || !watching_)) {
+      const auto callbacks = *std::exchange(health_callbacks_, std::nullopt);
+      lock.unlock();
+      reader_.query_health();
+      for (const auto& on_done : callbacks) on_done();
+      continue;
+    }
+    const auto orders = std::exchange(new_orders_, std::nullopt);
+    lock.unlock();
+
+    if (orders) reader_.restart(orders->cadence);
+    reader_.tick();
+    if (orders && orders->on_first_snapshot) orders->on_first_snapshot();
+  }
 }
 
 }  // namespace gputare

@@ -33,18 +33,16 @@ pollfd KeeperLink::relay() {
 }
 
 void KeeperLink::take(Message message) {
-  if (auto* const event = std::get_if<Event>(&message)) {
-    const auto* const made = std::get_if<Locked>(&event->body);
-    const bool locked = made != nullptr;
-    // Without a route, all of it was a standing lock's already.
-    const bool stands = locked && (!made->route || (at_stake_ && at_stake_->until != Until::run_ends));
-    if (stands || std::holds_alternative<Released>(event->body)) at_stake_.reset();
-    holds_settings_ = holds_settings_ || (locked && !stands);
-    outbox_.post(event->time, std::move(event->body));
-  } else if (auto* const reply = std::get_if<Reply>(&message);
-             reply != nullptr && unanswered_.erase(reply->id) > 0) {
-    outbox_.reply(std::move(*reply));
-  }
+  if (auto* const event = std::get_if<Event>(&message)) outbox_.post(event->time, std::move(event->body));
+  auto* const reply = std::get_if<Reply>(&message);
+  if (reply == nullptr || unanswered_.erase(reply->id) == 0) return;
+
+  const auto& locked = reply->locked;
+  // A lock without a route has only repeated a standing lock.
+  const bool stands = locked && (!locked->route || (at_stake_ && at_stake_->until != Until::run_ends));
+  if (stands || reply->denied || reply->released) at_stake_.reset();
+  holds_settings_ = holds_settings_ || (locked && !stands);
+  outbox_.reply(std::move(*reply));
 }
 
 void KeeperLink::report_loss() {
@@ -61,7 +59,7 @@ void KeeperLink::report_loss() {
 void KeeperLink::hang_up() {
   if (keeper_) {
     keeper_->link.hang_up();
-    // An idle keeper leaves at once. One that is slow to restore goes on without us.
+    // An idle keeper exits at once. A keeper that is slow to restore goes on after the agent has gone.
     const auto status =
         reap(keeper_->pid, after(BootClock::now(), at_stake_ ? setup_.driver_timeout : 100ms));
     if (!status || !WIFSIGNALED(*status)) return;
@@ -72,7 +70,7 @@ void KeeperLink::hang_up() {
 void KeeperLink::recover_by_new_keeper() {
   auto keeper = start_helper("keeper");
   if (!keeper) return;
-  setup_.supervisor_pid = 0;  // It may be dead, and its PID another's.
+  setup_.supervisor_pid = 0;  // The supervisor may be dead, and its PID reused.
   keeper->link.send(encode(Request{.body = setup_}));
   keeper->link.send(encode(Request{.body = Recover{at_stake_->gpus}}));
   keeper->link.hang_up();

@@ -8,16 +8,16 @@
 
 namespace gputare {
 
-/// The agent's keeper. It starts with the first request that needs it, and its answers go on to the
-/// supervisor.
+/// The agent's link to its keeper. The keeper starts with the first request that needs it, and its answers
+/// are passed on to the supervisor.
 class KeeperLink {
  public:
   explicit KeeperLink(Outbox& outbox) : outbox_(outbox) {}
 
   void forward(const Open& setup, const Request& request);
-  /// Passes on what has arrived, and says what to wait for.
+  /// Passes on what has arrived, and returns the descriptor to wait for.
   pollfd relay();
-  /// Makes the keeper restore. For one that has been killed, a new one does.
+  /// Makes the keeper restore the settings. If the keeper has been killed, a new keeper restores them.
   void hang_up();
 
  private:
@@ -30,7 +30,8 @@ class KeeperLink {
   std::set<int> unanswered_;
   bool holds_settings_ = false;
   Open setup_;
-  /// From when it is asked for until it stands, or has been released.
+  /// The lock that a new keeper would have to undo. It is set from the request until the lock stands, is
+  /// denied or is released.
   std::optional<Lock> at_stake_;
 };
 

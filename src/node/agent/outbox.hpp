@@ -18,9 +18,9 @@ class Outbox {
  public:
   Outbox(Link link, std::string node) : link_(std::move(link)), node_(std::move(node)) {}
 
-  /// Sends the samples that it holds, and then `WatchStarted`.
+  /// Sends the samples that are held back, and then `WatchStarted`.
   void start_watch(Time now, const Watch& watch);
-  /// False if it was dropped.
+  /// Returns false if the event was dropped.
   bool post(Time time, Event::Body body);
   void reply(Reply reply);
   void beat(Heartbeat heartbeat);
@@ -30,7 +30,7 @@ class Outbox {
 
   std::optional<std::string> receive();
   bool closed();
-  /// Sends what it can, and says what to wait for.
+  /// Sends what can be sent, and returns the descriptor to wait for.
   pollfd flush();
 
  private:

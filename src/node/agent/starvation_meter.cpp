@@ -12,12 +12,13 @@ namespace {
 
 /// The kernel counts a CPU's time in steps of 10 ms, so a shorter interval would be mostly noise.
 constexpr Seconds shortest_cpu_interval = 200ms;
-/// A little under the pace of the heartbeats, at which it is asked.
+/// This is a little under the interval of the heartbeats, at which the meter is ticked.
 constexpr Seconds usual_cpu_interval = 450ms;
-/// What threads lose after their last read is only estimated, which weighs in a run as short as this.
+/// The time that threads lose after their last read is only estimated, which matters in a run as short as
+/// this.
 constexpr Seconds short_run = 4s;
 constexpr Seconds longest_cpu_interval = 10s;
-/// Reading takes at most one part in so many of a CPU.
+/// The pause after a read is this many times the read's cost, so reading takes at most 0.5% of a CPU.
 constexpr double rest_per_cost = 200;
 
 Seconds own_thread_time() {
@@ -60,7 +61,7 @@ std::set<int> StarvationMeter::members() const {
 
 void StarvationMeter::consider(const ProcessesListed& listed) {
   for (const GpuProcess& process : listed.processes) {
-    // With --procfs, its PID may mean another process in our own /proc.
+    // With --procfs, the PID may mean another process in the agent's own /proc.
     if (!process.facts || identify(process.facts->id.pid) != process.facts->id) continue;
     const bool in_our_container = !listed.own_clients.empty() && process.facts->container &&
                                   process.facts->id > identify(supervisor_pid_);
@@ -91,7 +92,8 @@ void StarvationMeter::read(Time now) {
   read_at_ = now;
 }
 
-// CMD starts in our cgroup, and may move to one of its own. Each that holds it back counts by itself.
+// CMD starts in the agent's cgroup, and may move to one of its own. The cgroup that throttled it longest
+// counts.
 Seconds StarvationMeter::take_throttled_time(std::optional<int> busiest) {
   ThrottledTimes times =
       throttled_times(Path{"/proc"} / std::to_string(busiest.value_or(supervisor_pid_)), "/sys");

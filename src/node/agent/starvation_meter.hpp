@@ -16,12 +16,12 @@ class StarvationMeter {
  public:
   StarvationMeter(const Open& setup, const Watch& watch, HostPaths paths, Time now);
 
-  /// Takes in those of a watched GPU's processes that are the benchmark's without descending from CMD.
+  /// Adds those of a watched GPU's processes that belong to the benchmark without descending from CMD.
   void consider(const ProcessesListed& listed);
-  /// Reads the threads, if that is due. The more there are, the less often it is. After a run's first
-  /// seconds, it is due only when a host sample `is_about_to_be_posted`.
+  /// Reads the threads if a read is due. The more threads there are, the rarer the reads. After a run's first
+  /// seconds, a read is due only when a host sample `is_about_to_be_posted`.
   void tick(Time now, bool is_about_to_be_posted);
-  /// The last read of a run.
+  /// Reads the threads now, as at the end of a run.
   void read(Time now);
   void add_to(HostSampled& host) const;
 

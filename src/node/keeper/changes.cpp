@@ -9,7 +9,7 @@
 #include "base/quantity_text.hpp"
 #include "node/driver/changing.hpp"
 #include "node/driver/guarded.hpp"
-#include "node/keeper/abandonment.hpp"
+#include "node/keeper/survey.hpp"
 
 namespace gputare {
 namespace {
@@ -33,7 +33,8 @@ Error already_locked(const JournalFile& file, const Lock& request) {
                       file.stands ? "its owner's gputare restore, or root's" : "that run to end")};
 }
 
-/// Another user's abandoned entry is not in the way: we may be unable to remove it, and it may be planted.
+/// Another user's abandoned entry is not in the way, since this keeper may be unable to remove it, and it may
+/// be forged.
 bool is_in_the_way(const JournalFile& file) {
   return file.being_undone || file.uid == ::geteuid() || !is_abandoned(file);
 }
@@ -42,7 +43,9 @@ bool is_about_to_settle(const JournalFile& file) {
   return file.being_undone || (file.held && file.entry && file.entry->until != Until::run_ends);
 }
 
-std::optional<AppliedLock> as_adopted(const JournalFile& file, const Lock& request) {
+/// Returns the entry's lock if the request only repeats it. Whether a run adopts a lock is for the supervisor
+/// to decide. This check protects other users' locks, so the daemon must make it for itself.
+std::optional<AppliedLock> as_repeated(const JournalFile& file, const Lock& request) {
   if (!is_same_owner(file, request) || file.being_undone || is_abandoned(file)) return std::nullopt;
   const JournalEntry& entry = *file.entry;
   if (entry.requested != request.settings && entry.settings != request.settings) return std::nullopt;
@@ -50,7 +53,8 @@ std::optional<AppliedLock> as_adopted(const JournalFile& file, const Lock& reque
   return AppliedLock{file.gpu, request.settings, entry.settings, entry.changed_settings, {}, true};
 }
 
-/// The part of the baseline that the undo will set: NVIDIA's locked clocks cannot be read and saved.
+/// Returns the part of the baseline that the undo will set. NVIDIA's locked clocks cannot be read, so they
+/// cannot be saved.
 GpuSettings way_back(const GpuInfo& gpu, const GpuSettings& wanted, const GpuSettings& baseline) {
   GpuSettings settings;
   if (gpu.vendor != Vendor::nvidia) return settings;
@@ -89,14 +93,14 @@ ChangeResult<> check_both_dies(const KeptNode& node, const GpuInfo& gpu, const L
        "name both dies in --gpus, the first one first"});
 }
 
-/// The entry that is in the way on this GPU, and its lock if the request may take that for its own.
+/// Returns the entry that is in the way on this GPU, and that entry's lock if the request only repeats it.
 std::pair<const JournalFile*, std::optional<AppliedLock>> find_obstacle(
     const std::vector<JournalFile>& journal, const std::string& gpu, const Lock& request) {
   const JournalFile* obstacle = nullptr;
   for (const auto& file : journal) {
     if (file.gpu != gpu || !is_in_the_way(file)) continue;
-    if (auto adopted = file.held ? std::nullopt : as_adopted(file, request))
-      return {&file, std::move(adopted)};
+    if (auto repeated = file.held ? std::nullopt : as_repeated(file, request))
+      return {&file, std::move(repeated)};
     obstacle = &file;
   }
   return {obstacle, std::nullopt};
@@ -111,12 +115,12 @@ std::string new_lock_id() {
 struct Changes::Attempt {
   const Lock& request;
   Route route;
-  const Screen& screen;
+  const PermissionCheck& permits;
   bool outlives_job;
   Locked locked;
   /// The GPU that a failure is about.
   std::string gpu;
-  /// It met another keeper at work, so it is worth repeating.
+  /// The attempt met another keeper at work, so it is worth repeating.
   bool contended = false;
   Time began = BootClock::now();
 
@@ -145,14 +149,14 @@ struct Changes::Attempt {
   }
 };
 
-ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Screen& screen,
+ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const PermissionCheck& permits,
                                    bool outlives_job) {
   if (request.job_id ? !is_plain_id(*request.job_id) : request.until == Until::job_ends)
     return final_failure({"the job's id is not one that Slurm gives", "check SLURM_JOB_ID"});
   const Time deadline = after(BootClock::now(), node_.setup().driver_timeout);
   while (true) {
     lock_id_ = new_lock_id();
-    Attempt attempt{request, route, screen, outlives_job};
+    Attempt attempt{request, route, permits, outlives_job};
     auto done = try_to_lock(attempt);
     if (done) return attempt.locked;
     ChangeFailure& failure = done.error();
@@ -162,17 +166,9 @@ ChangeResult<Locked> Changes::lock(const Lock& request, Route route, const Scree
       if (!failure.denied) failure.error = failed_to(action, failure.error).value();
       return tl::make_unexpected(std::move(failure));
     }
-    // Two keepers that gave way to each other must not come back together.
+    // The pause varies, so that two keepers that gave way to each other do not retry together.
     std::this_thread::sleep_for(10ms + (BootClock::now().time_since_epoch() * 7919) % 20ms);
   }
-}
-
-bool Changes::stands_already(const Lock& request) const {
-  const auto journal = list_journal(node_.setup().state_dir);
-  return std::ranges::all_of(request.gpus, [&](const std::string& gpu) {
-    return std::ranges::any_of(
-        journal, [&](const JournalFile& file) { return file.gpu == gpu && as_adopted(file, request); });
-  });
 }
 
 ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
@@ -186,9 +182,9 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
     const auto gpu = node_.find(uuid);
     if (!gpu) return final_failure(gpu.error());
     if (auto whole = check_both_dies(node_, gpu->info, request); !whole) return whole;
-    auto [obstacle, adopted] = find_obstacle(journal, uuid, request);
-    if (adopted) {
-      attempt.locked.locks.push_back(std::move(*adopted));
+    auto [obstacle, repeated] = find_obstacle(journal, uuid, request);
+    if (repeated) {
+      attempt.locked.locks.push_back(std::move(*repeated));
       standing.emplace_back(*gpu, obstacle);
     } else if (obstacle != nullptr) {
       attempt.contended = is_about_to_settle(*obstacle);
@@ -202,8 +198,8 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
   return free.empty() ? ChangeResult<>{} : set(attempt, free);
 }
 
-// A reset of the GPU, or anybody's nvidia-smi, ends a lock and leaves its entry. The entry stays as it is,
-// with its end and with the values to go back to.
+// A reset of the GPU, or anybody's nvidia-smi, ends a lock but leaves its entry. The settings are made again,
+// and the entry keeps its expiry and the values to go back to.
 ChangeResult<> Changes::make_again(Attempt& attempt, const OpenGpu& gpu, const JournalFile& file) const {
   attempt.gpu = gpu.info.uuid;
   // A user can remove an entry of their own, and then nothing would undo what the daemon had set.
@@ -273,7 +269,7 @@ ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt, const st
   for (std::size_t at = 0; at < gpus.size(); ++at) {
     attempt.gpu = gpus[at].info.uuid;
     const auto allowed = results[at].and_then([&](const SettingsPlan& planned) {
-      return attempt.screen ? attempt.screen(gpus[at], planned.settings, planned.undo) : ChangeResult<>{};
+      return attempt.permits ? attempt.permits(gpus[at], planned.settings, planned.undo) : ChangeResult<>{};
     });
     if (!allowed) return tl::make_unexpected(allowed.error());
     plans.push_back(*results[at]);
@@ -285,7 +281,8 @@ ChangeResult<> Changes::apply(Attempt& attempt, const OpenGpu& gpu, const Settin
   const Open& setup = node_.setup();
   auto written = HeldEntry::write(setup.state_dir, attempt.entry(plan, lock_id_));
   if (!written) return final_failure(written.error());
-  // Each user writes in another folder, so each looks for the others after writing.
+  // Each user writes in a separate folder, so each keeper checks for other users' entries after writing its
+  // own.
   auto& entry = *written;
   attempt.contended = !entry || std::ranges::any_of(list_journal(setup.state_dir), [&](const auto& file) {
     return file.gpu == attempt.gpu && file.path != entry->path() && is_in_the_way(file);
@@ -295,7 +292,7 @@ ChangeResult<> Changes::apply(Attempt& attempt, const OpenGpu& gpu, const Settin
   if (!attempt.contended) done = make_plan(gpu, plan, attempt.setter(), entry, setup.driver_timeout);
 
   if (done && !*done && !done->error().changed) {
-    // The undo would be refused too, or would remove somebody else's lock.
+    // Nothing has changed, and an undo would be refused too, or would remove somebody else's lock.
     const auto removed = entry ? entry->remove() : Result<>{};
     return removed ? *done : final_failure(removed.error());
   }

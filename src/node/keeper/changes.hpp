@@ -6,24 +6,24 @@
 
 namespace gputare {
 
-/// The settings that one keeper has changed. The order is: read, journal, change; restore, unlink.
+/// The settings that one keeper has changed. For each GPU the keeper reads the old values, writes the journal
+/// entry, and then makes the change. Later it restores the values, and then removes the entry.
 class Changes {
  public:
   explicit Changes(const KeptNode& node) : node_(node) {}
 
-  /// All GPUs or none: after a failure, `restore` reports what could not be undone. `route` decides the
-  /// setter. A standing lock is handed over to the journal, and `restore` leaves it alone.
-  ChangeResult<Locked> lock(const Lock& request, Route route, const Screen& screen = {},
+  /// Locks all of the GPUs or none. After a failure, `restore` reports what could not be undone. `route`
+  /// decides how settings are made. A standing lock is handed over to the journal, and `restore` leaves it
+  /// alone.
+  ChangeResult<Locked> lock(const Lock& request, Route route, const PermissionCheck& permits = {},
                             bool outlives_job = false);
 
-  /// Each of its GPUs has a standing lock of the asker's, with these settings.
-  [[nodiscard]] bool stands_already(const Lock& request) const;
-
-  /// What fails stays in the journal, and is reported again by each later call.
+  /// Undoes the changes. A change that cannot be undone stays in the journal, and each later call reports it
+  /// again.
   Result<> restore();
 
   [[nodiscard]] bool holds_settings() const { return !changes_.empty(); }
-  /// That of the latest lock's entries.
+  /// The id in the journal entries of the latest lock.
   [[nodiscard]] const std::string& lock_id() const { return lock_id_; }
 
  private:

@@ -17,7 +17,8 @@ namespace {
 
 constexpr const char* see_daemons_log = "have an administrator look at: journalctl -u gputare";
 
-/// Those that open. The daemon names the others, if it needs them.
+/// Returns the device files that could be opened. The daemon names the other GPUs in its refusal, if it needs
+/// them.
 std::vector<UniqueFd> open_device_files(const KeptNode& node, const std::vector<std::string>& gpus) {
   std::vector<Path> files;
   for (const auto& gpu : gpus)
@@ -44,7 +45,7 @@ ChangeResult<DaemonLink> DaemonLink::knock(const std::string& path, Seconds limi
                 "have an administrator start it (systemctl enable --now gputare); a container needs its "
                 "socket mounted");
   }
-  // Descriptors of our GPUs are not for strangers, and a stranger's word that they are locked is worthless.
+  // Only root may get the GPUs' descriptors, and only root's word that the GPUs are locked is worth anything.
   if (const auto peer = peer_credentials(socket->get()); !peer || peer->uid != 0)
     return deny(fmt::format("what listens at {} is not root's", path), "check --socket");
 

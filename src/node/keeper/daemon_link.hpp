@@ -11,21 +11,23 @@ namespace gputare {
 /// A keeper's connection to `gputare daemon`. It is good for one `Lock` and its `Release`, or one `Recover`.
 class DaemonLink {
  public:
-  /// Shows the daemon that we can open these GPUs. Nothing has been asked yet, so every failure is a denial.
+  /// Connects, and shows the daemon that this process can open these GPUs. Nothing has been asked yet, so
+  /// every failure is a denial.
   static ChangeResult<DaemonLink> connect(const KeptNode& node, const std::vector<std::string>& gpus);
 
-  /// The first half of that: a daemon of root's listens, and lets this user in.
+  /// Only connects, which shows that a daemon of root's listens and lets this user in.
   static ChangeResult<DaemonLink> knock(const std::string& path, Seconds limit);
 
-  /// Where no reply comes, the link is closed, which makes the daemon restore.
+  /// Sends a request and waits for its reply. If none comes, the link is closed, which makes the daemon
+  /// restore.
   ChangeResult<> ask(Request::Body request, Seconds limit);
-  /// Takes in what has arrived.
+  /// Handles what has arrived.
   void listen();
 
   [[nodiscard]] bool closed() const { return link_.closed(); }
   [[nodiscard]] pollfd interest() const { return link_.interest(); }
   [[nodiscard]] const std::optional<Locked>& locked() const { return locked_; }
-  /// The daemon also says this unasked, when it is stopped.
+  /// The daemon's answer to `Release`. The daemon also sends it unasked, when it is stopped.
   [[nodiscard]] const std::optional<Released>& released() const { return released_; }
 
  private:

@@ -9,7 +9,7 @@
 
 #include "base/os/state_folder.hpp"
 #include "base/text.hpp"
-#include "node/keeper/job_state.hpp"
+#include "node/process/squeue.hpp"
 
 namespace gputare {
 namespace {
@@ -27,7 +27,7 @@ bool calls_gputare(const char* script) {
   });
 }
 
-/// Slurm takes a pattern for its epilogs.
+/// Slurm's Epilog setting is a glob pattern.
 bool any_calls_gputare(const std::string& pattern) {
   glob_t scripts{};
   const bool calls = ::glob(pattern.c_str(), 0, nullptr, &scripts) == 0 &&
@@ -55,7 +55,7 @@ bool epilog_restores(const Path& state_dir) {
   if (has_epilog(state_dir)) return true;
   const auto config = controllers_config();
   return std::ranges::any_of(split(config, '\n'), [](std::string_view line) {
-    // Newer versions number their epilogs.
+    // Newer versions of Slurm number their epilogs.
     if (!line.starts_with("Epilog ") && !line.starts_with("Epilog[")) return false;
     const auto pattern = trim(line.substr(line.find('=') + 1));
     return pattern.ends_with("/gputare-epilog") || any_calls_gputare(std::string{pattern});

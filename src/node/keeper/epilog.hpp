@@ -2,7 +2,8 @@
 
 #include "base/os/files.hpp"
 
-// Whether something will restore after a Slurm job, where there is no daemon.
+// Tells whether an epilog will restore the settings after a Slurm job, which matters where there is no
+// daemon.
 
 namespace gputare {
 
@@ -10,7 +11,8 @@ namespace gputare {
 void mark_epilog(const Path& state_dir);
 bool has_epilog(const Path& state_dir);
 
-/// By that mark or, on a node whose first job this is, by Slurm's configuration. It may have to ask Slurm.
+/// Decides by the epilog's mark or, on a node whose first job this is, by Slurm's configuration. It may have
+/// to ask Slurm.
 bool epilog_restores(const Path& state_dir);
 
 }  // namespace gputare

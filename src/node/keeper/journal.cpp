@@ -8,11 +8,13 @@
 #include <array>
 #include <cctype>
 #include <cerrno>
+#include <cstdlib>
 #include <thread>
 
 #include "base/os/range_lock.hpp"
+#include "base/os/state_folder.hpp"
 #include "base/text.hpp"
-#include "node/keeper/journal_folder.hpp"
+#include "base/time.hpp"
 #include "record/codec/codec.hpp"
 
 namespace gputare {
@@ -43,7 +45,7 @@ Seconds change_time(const struct stat& status) {
 }
 
 bool of_this_boot(const std::optional<JournalEntry>& entry) {
-  // Where either is in doubt the entry stands, since undoing twice is harmless.
+  // If either boot id is unknown the entry counts, since undoing twice is harmless.
   return !entry || entry->boot_id.empty() || boot_id().empty() || entry->boot_id == boot_id();
 }
 
@@ -67,9 +69,9 @@ bool is_unfinished(const UniqueFd& folder, const std::string& lock_id) {
   return ::fstatat(folder.get(), unfinished_mark(lock_id).c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-// A keeper finishes its lock, or removes the entry, before it lets go. So the holder is looked for first,
-// and the file's name last.
-std::optional<JournalFile> look_at(const JournalFolder& folder, const Path& name) {
+// A keeper finishes its lock, or removes the entry, before it unlocks the file. So the file's locks are
+// checked first, and whether the file still has a name is checked last.
+std::optional<JournalFile> read_journal_file(const JournalFolder& folder, const Path& name) {
   if (name.extension() != extension || !is_plain_id(name.stem().native())) return std::nullopt;
   const UniqueFd fd = open_entry(folder.fd, name);
   if (!fd) return std::nullopt;
@@ -108,7 +110,7 @@ void clear_litter(const UniqueFd& folder, const Path& path, const std::string& e
   }
 }
 
-// The entry appears whole and already held. Unlike a rename, a link never replaces another.
+// The entry appears whole and already locked. Unlike a rename, a link never replaces another entry.
 SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, const JournalEntry& entry) {
   if (const UniqueFd old = open_entry(folder, name); old && !of_this_boot(read_entry(old)))
     ::unlinkat(folder.get(), name.c_str(), 0);
@@ -126,14 +128,33 @@ SystemResult<UniqueFd> publish(const UniqueFd& folder, const std::string& name, 
   return done.map([&] { return std::move(file); });
 }
 
-/// False if another writer still has it at the deadline. A reader's lock keeps ours off too, but must not
-/// keep a GPU locked.
+/// Locks the byte, and returns false if another writer still has it at the deadline. A reader's lock also
+/// blocks the write lock, but is ignored, since no reader may keep a GPU locked.
 bool await_byte(const UniqueFd& file, ByteRange byte, Time deadline) {
   while (!lock_range(file, byte) && (is_range_locked(file, byte) || lock_range(file, byte))) {
     if (BootClock::now() >= deadline) return false;
     std::this_thread::sleep_for(10ms);
   }
   return true;
+}
+
+constexpr std::string_view folder_prefix = "journal-";
+constexpr int folder_only = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+
+// The sticky bit does not bind a folder's owner, who is whoever created it. So root takes over a state folder
+// that is shared or lies in a shared folder, and moves aside whatever somebody has put in the place of root's
+// journal.
+void claim_for_root(const Path& state_dir, const Path& own_folder) {
+  const UniqueFd folder{::open(state_dir.c_str(), folder_only)};
+  struct stat status{};
+  struct stat parent{};
+  if (::fstat(folder.get(), &status) == 0 && ::fstatat(folder.get(), "..", &parent, 0) == 0 &&
+      status.st_uid != 0 && ((status.st_mode | parent.st_mode) & S_ISVTX) != 0 &&
+      ::fchown(folder.get(), 0, 0) == 0)
+    ::fchmod(folder.get(), 01777);
+  const auto aside = fmt::format("planted-{}", BootClock::now().time_since_epoch().count());
+  if (::lstat(own_folder.c_str(), &status) == 0 && status.st_uid != 0)
+    ::rename(own_folder.c_str(), (state_dir / aside).c_str());
 }
 
 }  // namespace
@@ -152,7 +173,7 @@ std::vector<JournalFile> list_journal(const Path& state_dir) {
     auto names = list_folder(folder.path).value_or(std::vector<std::string>{});
     if (folder.uid != 0) names.resize(std::min(names.size(), most_entries_of_a_user));
     for (const auto& name : names)
-      if (auto file = look_at(folder, name)) files.push_back(std::move(*file));
+      if (auto file = read_journal_file(folder, name)) files.push_back(std::move(*file));
     if (folder.uid != 0 && folder.uid == ::geteuid()) own_names = std::move(names);
   });
   std::erase_if(files, [&](const JournalFile& file) {
@@ -211,7 +232,8 @@ Result<std::optional<HeldEntry>> HeldEntry::stand_in(const Path& state_dir, cons
 Result<UniqueFd> HeldEntry::begin_change(Time deadline) const {
   struct stat status{};
   if (::fstat(file_.get(), &status) != 0 || status.st_nlink == 0) return UniqueFd{};
-  // It is opened anew, so that whoever inherits it does not seem to be the entry's keeper.
+  // The file is opened anew, so that a process that inherits the descriptor does not seem to be the entry's
+  // keeper.
   UniqueFd token = open_entry(folder_, path_.filename(), O_RDWR);
   if (!token || await_byte(token, changers_byte, deadline)) return token;
   return fail("an earlier change to it has not ended, and could still land after this one",
@@ -232,7 +254,7 @@ Result<> HeldEntry::remove() {
     if (UniqueFd{::openat(folder_.get(), path_.filename().c_str(), O_CREAT | O_CLOEXEC, 0644)}) return {};
     return fail("the setting is back, but the journal cannot be told so", "run sudo gputare restore");
   }
-  // Once our file has been removed, its name may be a later lock's.
+  // Once this entry's file has been removed, a later lock may have taken its name.
   struct stat status{};
   const bool gone = ::fstat(file_.get(), &status) == 0 && status.st_nlink == 0;
   if (!gone && ::unlinkat(folder_.get(), path_.filename().c_str(), 0) != 0 && errno != ENOENT)
@@ -240,6 +262,50 @@ Result<> HeldEntry::remove() {
                 "the setting is back; remove that file as its owner");
   clear_litter(folder_, path_.parent_path(), lock_id_);
   return {};
+}
+
+const std::string& boot_id() {
+  static const std::string id{trim(read_attribute("/proc/sys/kernel/random/boot_id").value_or(""))};
+  return id;
+}
+
+SystemResult<JournalFolder> open_journal_folder(const Path& path, unsigned uid) {
+  UniqueFd fd{::open(path.c_str(), folder_only)};
+  struct stat status{};
+  if (!fd || ::fstat(fd.get(), &status) != 0) return last_error();
+  if (status.st_uid != uid || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
+    return tl::make_unexpected(SystemError{EPERM});
+  return JournalFolder{path, uid, std::move(fd)};
+}
+
+void for_each_journal_folder(const Path& state_dir, const std::function<void(JournalFolder&)>& visit) {
+  for (const std::string_view name : list_folder(state_dir).value_or(std::vector<std::string>{})) {
+    if (!name.starts_with(folder_prefix)) continue;
+    const auto uid = parse_integer<unsigned>(split(name.substr(folder_prefix.size()), '.').front());
+    if (!uid) continue;
+    if (auto folder = open_journal_folder(state_dir / name, *uid)) visit(*folder);
+  }
+}
+
+SystemResult<JournalFolder> make_own_journal_folder(const Path& state_dir) {
+  const unsigned uid = ::geteuid();
+  const Path usual = state_dir / fmt::format("{}{}", folder_prefix, uid);
+  make_shared_folder(state_dir);
+  if (uid == 0) claim_for_root(state_dir, usual);
+  const mode_t mask = ::umask(022);
+  const SystemError unmade{::mkdir(usual.c_str(), 0755) == 0 ? 0 : errno};
+  ::umask(mask);
+  if (unmade.code != 0 && unmade.code != EEXIST) return tl::make_unexpected(unmade);
+
+  auto own = open_journal_folder(usual, uid);
+  if (own) return own;
+  for_each_journal_folder(state_dir, [&](JournalFolder& folder) {
+    if (folder.uid == uid) own = std::move(folder);
+  });
+  if (own) return own;
+  std::string other = usual.native() + ".XXXXXX";
+  if (::mkdtemp(other.data()) == nullptr || ::chmod(other.c_str(), 0755) != 0) return last_error();
+  return open_journal_folder(other, uid);
 }
 
 }  // namespace gputare

@@ -7,11 +7,11 @@
 
 namespace gputare {
 
-/// Blocked from the start, so that a second TERM cannot cut a restore short.
+/// These signals are blocked from the start, so that a second TERM cannot cut a restore short.
 inline constexpr std::array keepers_ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
-/// `gputare keeper`: changes settings on request, and restores them when asked, when the link closes,
-/// when the supervisor dies, or when it is told to end. A standing lock's minder is a keeper too.
+/// Runs `gputare keeper`, which changes settings on request. It restores them when asked, when the link
+/// closes, when the supervisor dies, or when it is told to end. A standing lock's minder is a keeper too.
 [[noreturn]] void serve_as_keeper(Link link);
 
 }  // namespace gputare

@@ -96,7 +96,7 @@ Result<> KeptNode::put_back(std::vector<ChangedGpu> changes) const {
     const auto done =
         work.wait(setup_.driver_timeout).and_then([](const Result<>& undone) { return undone; });
     if (!done) add_failure(outcome, failed_to("restore " + name(uuid), done.error()).value());
-    // A thread that hangs still shares the entries, and must not make them look looked after.
+    // A thread that hangs still shares the entries, which must not seem to have a keeper.
     for (auto& change : *by_gpu[uuid]) change.entry.let_go();
   }
   return outcome;

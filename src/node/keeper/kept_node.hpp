@@ -13,18 +13,18 @@ struct ChangedGpu {
   OpenGpu gpu;
   HeldEntry entry;
   Restoration restoration;
-  /// Tried in turn, while they lack the privilege.
+  /// The ways to make the undo. The next is tried only if the last one lacked the privilege.
   std::vector<Setter> setters;
-  /// Set if a call of ours still hangs on this GPU, and might yet take effect after an undo.
+  /// Set if one of the keeper's calls still hangs on this GPU, and might yet take effect after an undo.
   std::optional<Error> hung;
 };
 
-/// The daemon's say on whether its client may change these settings of a GPU. Nothing stands for all.
-/// The last argument has the values that the GPU has now, where those have been read.
-using Screen =
+/// The daemon's check of whether its client may change these settings of a GPU, or any setting if none is
+/// given. The last argument has the values that the GPU has now, where those have been read.
+using PermissionCheck =
     std::function<ChangeResult<>(const OpenGpu&, const std::optional<GpuSettings>&, const SettingsUndo&)>;
 
-/// The GPUs of a keeper. It keeps them open, since without persistence mode a lock goes when the driver's
+/// The GPUs of a keeper. They are kept open, since without persistence mode a lock ends when the driver's
 /// last client does.
 class KeptNode {
  public:
@@ -32,17 +32,18 @@ class KeptNode {
 
   [[nodiscard]] const Open& setup() const { return setup_; }
   [[nodiscard]] Result<OpenGpu> find(const std::string& uuid) const;
-  /// "GPU 3 (0000:65:00.0)", or the UUID of one that is not found.
+  /// Returns a text such as "GPU 3 (0000:65:00.0)", or the UUID of a GPU that is not found.
   [[nodiscard]] std::string name(const std::string& uuid) const;
-  /// The die that this one's power limit also holds down.
+  /// Returns the other die that this GPU's power limit also applies to.
   [[nodiscard]] std::optional<std::string> twin_of(const GpuInfo& gpu) const;
-  /// /dev/nvidiaN or /dev/dri/renderDN: whoever can open that may use the GPU.
+  /// Returns /dev/nvidiaN or /dev/dri/renderDN. Whoever can open that file may use the GPU.
   [[nodiscard]] std::optional<Path> device_file(const std::string& uuid) const;
-  /// With what /proc knows of them. The error is a call that hangs.
+  /// Lists the GPU's processes, with what /proc knows of them. It returns an error if the driver call hangs.
   [[nodiscard]] Result<Reading<std::vector<GpuProcess>>> processes(const OpenGpu& gpu) const;
 
-  /// Restores, then removes the entries. All GPUs go at once, so that one that hangs holds up no other,
-  /// and the changes to one GPU in the order given. What fails stays in the journal.
+  /// Restores the settings, and then removes the entries. The GPUs are restored in parallel, so that a hung
+  /// GPU holds up no other, and one GPU's changes are undone in the order given. A change that cannot be
+  /// undone stays in the journal.
   [[nodiscard]] Result<> put_back(std::vector<ChangedGpu> changes) const;
 
  private:
@@ -53,7 +54,7 @@ class KeptNode {
 /// Adds a failure to those before it.
 void add_failure(Result<>& outcome, const Error& error);
 
-/// An error that no other route would mend.
+/// Makes a failure that no other route would avoid.
 tl::unexpected<ChangeFailure> final_failure(Error error);
 
 }  // namespace gputare

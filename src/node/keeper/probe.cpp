@@ -2,20 +2,24 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/capability.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdint>
 
+#include "base/os/files.hpp"
+#include "base/text.hpp"
 #include "node/driver/amd/settings.hpp"
 #include "node/driver/nvidia/smi.hpp"
-#include "node/keeper/capability.hpp"
 #include "node/keeper/daemon_link.hpp"
 
 namespace gputare {
 namespace {
 
-/// NVIDIA's driver asks for this, and not for uid 0. Only the host's user namespace maps every uid.
+/// NVIDIA's driver asks for CAP_SYS_ADMIN on the host, and not for uid 0. Only the host's user namespace maps
+/// every uid.
 bool has_hosts_admin_capability() {
   const auto uids = read_attribute("/proc/self/uid_map");
   return has_admin_capability("self") && (!uids || uids->find("4294967295") != std::string::npos);
@@ -52,6 +56,12 @@ Result<> probe_sudo(const GpuInfo& gpu) {
       nvidia::Change{nvidia::Control::clock}};
   const auto allowed = nvidia::prove_sudo_allows(there_and_back, gpu.uuid);
   return allowed ? Result<>{} : fail(allowed.error().error);
+}
+
+bool has_admin_capability(const std::string& process) {
+  const auto status = read_file(Path{"/proc"} / process / "status", std::size_t{1} << 20U).value_or("");
+  const auto bits = parse_integer<std::uint64_t>(find_value(status, "CapEff", ':').value_or(""), 16);
+  return (bits.value_or(0) & (std::uint64_t{1} << CAP_SYS_ADMIN)) != 0;
 }
 
 }  // namespace gputare

@@ -1,14 +1,15 @@
 #include "node/keeper/recovery.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <functional>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "node/keeper/abandonment.hpp"
-#include "node/keeper/notices.hpp"
+#include "node/keeper/survey.hpp"
 
 namespace gputare {
 namespace {
@@ -24,7 +25,7 @@ bool is_roots_entry_for_us(const JournalFile& file) {
 }
 
 Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const JournalFile& file,
-                                             const Screen& screen, Time deadline) {
+                                             const PermissionCheck& permits, Time deadline) {
   const bool own = file.uid == ::geteuid();
   const bool stands_in = is_roots_entry_for_us(file);
   if (!own && ::geteuid() != 0 && !(stands_in && is_abandoned(file)))
@@ -35,8 +36,8 @@ Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const Journal
   if (!gpu)
     return fail(gpu.error().what, fmt::format("{}; if there is no such GPU, remove {}", gpu.error().next_step,
                                               printable(file.path.native())));
-  if (!own && screen) {
-    const auto allowed = screen(*gpu, file.entry ? std::optional{file.entry->settings} : std::nullopt, {});
+  if (!own && permits) {
+    const auto allowed = permits(*gpu, file.entry ? std::optional{file.entry->settings} : std::nullopt, {});
     if (!allowed) return fail(allowed.error().error);
   }
   auto entry =
@@ -46,7 +47,8 @@ Result<std::optional<TakenEntry>> take_entry(const KeptNode& node, const Journal
   return TakenEntry{&file, *gpu, std::move(**entry)};
 }
 
-/// No keeper locks a GPU that has a live entry. So of two entries whose lives overlap, the later is planted.
+/// No keeper locks a GPU that has a live entry. So of two entries whose lives overlap, the later one is
+/// forged.
 bool was_alive_when_written(const JournalFile& file, const JournalFile& later) {
   if (!is_abandoned(file)) return true;
   return file.stands && file.entry->duration &&
@@ -57,7 +59,7 @@ bool was_alive_when_written(const JournalFile& file, const JournalFile& later) {
 enum class Fate { undo, discard, keep };
 
 Fate fate_beside(const JournalFile& file, const JournalFile& live) {
-  // Anybody can write a live entry, and none may keep what root has set from being undone.
+  // Anybody can write a live entry, and no such entry may keep root's settings from being undone.
   if (file.uid == 0 && live.uid != 0 && ::geteuid() == 0) return Fate::undo;
   if (file.uid != 0 && file.changed_at >= live.changed_at) return Fate::discard;
   return file.uid == ::geteuid() && was_alive_when_written(file, live) ? Fate::undo : Fate::keep;
@@ -72,8 +74,8 @@ ChangedGpu as_change(TakenEntry taken, const GpuSettings& baseline) {
   return change;
 }
 
-/// Empty if the lock's owner expects its end.
-std::string notice_of(const JournalFile& file, const Occasion& occasion) {
+/// Returns the notice for the lock's owner, which is empty if the owner expects the lock's end.
+std::string notice_of(const JournalFile& file, const EndCause& occasion) {
   if (!file.stands || occasion.asker == file.asker()) return {};
   const auto cause = should_give_way(file)
                          ? fmt::format("nothing of yours had used it for {}, and somebody was waiting",
@@ -84,6 +86,8 @@ std::string notice_of(const JournalFile& file, const Occasion& occasion) {
              ? ""
              : fmt::format("your lock at {} has ended, since {}", to_text(file.entry->settings), cause);
 }
+
+std::string notice_prefix(unsigned uid) { return fmt::format("ended-{}-", uid); }
 
 }  // namespace
 
@@ -105,8 +109,8 @@ DueEntries find_due(const Path& state_dir, const Recover& request, const Asker& 
   return due;
 }
 
-Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& files, const Screen& screen,
-                      const Occasion& occasion) {
+Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& files,
+                      const PermissionCheck& permits, const EndCause& occasion) {
   const Open& setup = node.setup();
   Result<> outcome;
   const auto note = [&](const JournalFile& file, const Error& error) {
@@ -115,11 +119,11 @@ Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& file
   std::vector<TakenEntry> taken;
   const Time deadline = after(BootClock::now(), setup.driver_timeout);
   for (const auto& file : files) {
-    auto entry = take_entry(node, file, screen, deadline);
+    auto entry = take_entry(node, file, permits, deadline);
     if (!entry) note(file, entry.error());
     if (entry && *entry) taken.push_back(std::move(**entry));
   }
-  // The newest first, so that the oldest values are those that stay.
+  // The newest entry is undone first, so that the oldest values are those that stay.
   std::ranges::sort(taken, std::greater{}, [](const TakenEntry& one) { return one.file->changed_at; });
 
   auto live = list_journal(setup.state_dir);
@@ -150,6 +154,32 @@ Result<> undo_entries(const KeptNode& node, const std::vector<JournalFile>& file
     if (!text.empty() && !file_exists(file->path))
       leave_notice(setup.state_dir, file->asker(), file->gpu, text);
   return outcome;
+}
+
+// Everybody can write to the folder, so the file is always created anew.
+void leave_notice(const Path& state_dir, unsigned uid, const std::string& gpu, const std::string& text) {
+  const Path path = state_dir / (notice_prefix(uid) + gpu);
+  ::unlink(path.c_str());
+  const UniqueFd file{::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  if (file && (!write_all(file.get(), text) || ::fchown(file.get(), uid, static_cast<gid_t>(-1)) != 0))
+    ::unlink(path.c_str());
+}
+
+std::vector<LockNotice> take_notices(const Path& state_dir, unsigned uid) {
+  std::vector<LockNotice> notices;
+  const auto prefix = notice_prefix(uid);
+  for (const auto& name : list_folder(state_dir).value_or(std::vector<std::string>{})) {
+    const Path path = state_dir / name;
+    struct stat status{};
+    if (!name.starts_with(prefix) || ::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_uid != uid)
+      continue;
+    if (const auto text = read_attribute(path); text && !text->empty()) {
+      notices.push_back({name.substr(prefix.size()), printable(*text)});
+      ::unlink(path.c_str());
+    }
+  }
+  return notices;
 }
 
 }  // namespace gputare

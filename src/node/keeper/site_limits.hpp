@@ -4,17 +4,19 @@
 #include "record/model/hold.hpp"
 #include "record/model/message.hpp"
 
-// The daemon may have its limits from flags, so it shows them to every command, in SOCKET.limits.
+// The site's limits on holds. The daemon may have its limits from flags, so it publishes them for every
+// command in SOCKET.limits.
 
 namespace gputare {
 
 void publish_limits(const Path& socket, const HoldLimits& limits);
 void withdraw_limits(const Path& socket);
 
-/// The daemon's where there is one, and otherwise the config file's. Of two longest times, the shorter holds.
+/// Returns the daemon's limits where there is a daemon, and otherwise the config file's. If both limit a
+/// hold's length, the shorter limit holds.
 HoldLimits limits_in_force(const Path& socket, const HoldLimits& configured);
 
-/// Binds a standing lock by them. The error is a --for that is too long.
+/// Applies the limits to a standing lock. It fails if --for is too long.
 Result<> apply_limits(Lock& request, const HoldLimits& limits);
 
 }  // namespace gputare

@@ -17,12 +17,12 @@ Path sign_path(const Path& state_dir, const std::string& subject, std::string_vi
   return leases_folder(state_dir) / fmt::format("{}.{}", Path{subject}.filename().native(), ending);
 }
 
-// A user cannot touch root's file, so each of the two has one.
+// A user cannot touch root's file, so the user and root each have their own.
 Path use_path(const Path& state_dir, const std::string& gpu, unsigned uid, bool by_root) {
   return sign_path(state_dir, gpu, fmt::format("{}.{}", uid, by_root ? "seen" : "used"));
 }
 
-// The folder is everybody's, so no link is followed and no file is written to.
+// Everybody can write to the folder, so no link is followed and no file is written to.
 void touch_sign(const Path& path) {
   const UniqueFd folder{::open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   const Path name = path.filename();
@@ -38,7 +38,7 @@ bool is_ordered_to_end(const Path& state_dir, const std::string& run_id) {
 
 }  // namespace
 
-void Knock::on(const std::vector<std::string>& gpus) {
+void WaiterFlag::set(const std::vector<std::string>& gpus) {
   std::erase_if(files_, [&](const auto& file) { return std::ranges::count(gpus, file.first) == 0; });
   for (const auto& gpu : gpus) {
     if (files_.contains(gpu)) continue;

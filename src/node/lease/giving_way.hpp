@@ -8,18 +8,18 @@
 #include "base/os/files.hpp"
 #include "record/model/ticket.hpp"
 
-// The signs, in the folder of the leases, by which a hold is asked to end. Its holder acts on them, since
-// nobody else may be able to undo its settings.
+// The marker files, in the folder of the leases, that ask a hold to end. The process with the hold acts on
+// them itself, since nobody else may be able to undo its settings.
 
 namespace gputare {
 
 /// Shows that this process waits for GPUs that others hold, by a shared flock on GPU-UUID.wanted.
-class Knock {
+class WaiterFlag {
  public:
-  explicit Knock(Path state_dir) : state_dir_(std::move(state_dir)) {}
+  explicit WaiterFlag(Path state_dir) : state_dir_(std::move(state_dir)) {}
 
-  /// From now on, for just these.
-  void on(const std::vector<std::string>& gpus);
+  /// Flags these GPUs, and clears the flag on any others.
+  void set(const std::vector<std::string>& gpus);
 
  private:
   Path state_dir_;
@@ -28,12 +28,12 @@ class Knock {
 
 bool has_waiter(const Path& state_dir, const std::string& gpu);
 
-/// Notes that something of this user's is on a GPU that they have locked.
+/// Notes that one of this user's processes is on a GPU that they have locked.
 void note_use(const Path& state_dir, const std::string& gpu, unsigned uid);
-/// Nothing if there is no such note.
+/// Returns the time since the last `note_use`, if there has been one.
 std::optional<Seconds> time_since_use(const Path& state_dir, const std::string& gpu, unsigned uid);
 
-/// For as long as it lives, it tells a run to give up its GPUs. Only root and the run's user are obeyed.
+/// Tells a run to give up its GPUs, for as long as this object lives. A run obeys only root and its own user.
 class EndOrder {
  public:
   EndOrder(const Path& state_dir, const std::string& run_id);
@@ -47,7 +47,8 @@ class EndOrder {
 
 enum class HoldEnd { ordered, too_long, idle };
 
-/// Why this run of ours must give up its GPUs, if it must. Nothing of ours has been on them for `idle`.
+/// Returns why this user's run must give up its GPUs, if it must. `idle` is the time since the user last had
+/// a process on them.
 std::optional<HoldEnd> why_hold_ends(const Path& state_dir, const Ticket& ticket, Seconds idle);
 
 }  // namespace gputare

@@ -1,40 +1,109 @@
 #include "record/model/gpu_state.hpp"
 
 #include <algorithm>
+#include <type_traits>
+
+#include "base/overloaded.hpp"
 
 namespace gputare {
+namespace {
+
+// NVIDIA has defined fewer than 200 Xids.
+constexpr std::size_t most_kinds_of_xid = 256;
+
+// A GPU that cannot be opened may not tell its UUID, or even its address.
+bool is_listed_again(const GpuInfo& known, const GpuInfo& listed) {
+  if (!known.uuid.empty() && known.uuid == listed.uuid) return true;
+  if (known.pci_address && listed.pci_address) return known.pci_address == listed.pci_address;
+  return known.index == listed.index && (known.uuid.empty() || listed.uuid.empty());
+}
+
+void take_health(GpuState& gpu, const GpuHealth& health) {
+  gpu.health = health;
+  // Samples carry the error counts only at the start of a watch.
+  gpu.readings.corrected_errors = health.corrected_errors;
+  gpu.readings.uncorrected_errors = health.uncorrected_errors;
+}
+
+void count_xid(GpuState& gpu, Time time, int xid) {
+  if (gpu.xids.size() >= most_kinds_of_xid && !gpu.xids.contains(xid)) return;
+  XidCount& seen = gpu.xids[xid];
+  seen = {seen.count + 1, time};
+}
+
+}  // namespace
 
 const GpuState* NodeState::observe(const Event& event) {
-  const auto find = [&](const std::string& uuid) -> GpuState* {
-    const auto gpu =
-        std::ranges::find_if(gpus_, [&](const GpuState& known) { return known.info.uuid == uuid; });
-    return gpu == gpus_.end() ? nullptr : &*gpu;
-  };
-  const auto last_list = [&](const GpuState* gpu) -> auto& {
-    return last_lists_[static_cast<std::size_t>(gpu - gpus_.data())];
-  };
+  const GpuState* sampled_gpu = nullptr;
+  const auto update_gpu =
+      Overloaded{[&](GpuState& gpu, const Sampled& sampled) {
+                   take_sample(gpu, event.time, sampled.sample);
+                   sampled_gpu = &gpu;
+                 },
+                 [&](GpuState& gpu, const ProcessesListed& listed) { last_list(gpu) = listed.processes; },
+                 [](GpuState& gpu, const SettingsRead& read) { gpu.settings = read.settings; },
+                 [](GpuState& gpu, const HealthRead& read) { take_health(gpu, read.health); },
+                 [](GpuState& gpu, const ProfilingOpened& opened) { gpu.profiling_error = opened.error; },
+                 [&](GpuState& gpu, const Fault& fault) {
+                   if (fault.xid) count_xid(gpu, event.time, *fault.xid);
+                 }};
+  std::visit(Overloaded{[&](const Hello& hello) { take_hello(hello); },
+                        [&]<class Body>(const Body& body) {
+                          if constexpr (std::is_invocable_v<decltype(update_gpu), GpuState&, const Body&>) {
+                            if (GpuState* const gpu = find(body.gpu)) update_gpu(*gpu, body);
+                          }
+                        }},
+             event.body);
+  return sampled_gpu;
+}
 
-  if (const auto* const hello = std::get_if<Hello>(&event.body)) {
-    hello_ = *hello;
-    gpus_.clear();
-    for (const auto& info : hello->gpus) gpus_.push_back({.info = info});
-    last_lists_.assign(gpus_.size(), {});
-  } else if (const auto* const listed = std::get_if<ProcessesListed>(&event.body)) {
-    if (const auto* const gpu = find(listed->gpu)) last_list(gpu) = listed->processes;
-  } else if (const auto* const read = std::get_if<SettingsRead>(&event.body)) {
-    if (auto* const gpu = find(read->gpu)) gpu->settings = read->settings;
-  } else if (const auto* const sampled = std::get_if<Sampled>(&event.body)) {
-    auto* const gpu = find(sampled->gpu);
-    if (gpu == nullptr) return nullptr;
-    gpu->sampled_at = event.time;
-    gpu->sample = sampled->sample;
-    if (!gpu->sample.process_count.is(Missing::not_read)) {
-      gpu->processes = gpu->sample.process_count.map([&](Count /*listed*/) { return last_list(gpu); });
-      gpu->unlisted_memory = gpu->sample.unlisted_memory;
+void NodeState::take_hello(const Hello& hello) {
+  hello_ = hello;
+  if (on_hello_ == OnHello::keep_gpus) return;
+  gpus_.clear();
+  for (const auto& info : hello.gpus) gpus_.push_back({.info = info});
+  last_lists_.assign(gpus_.size(), {});
+}
+
+void NodeState::merge_gpus(const std::vector<GpuInfo>& listed_gpus) {
+  for (GpuState& gpu : gpus_)
+    gpu.info.error = Error{"the driver no longer lists it", "look for GPU errors in dmesg"};
+  for (const GpuInfo& listed : listed_gpus) {
+    const auto known =
+        std::ranges::find_if(gpus_, [&](const GpuState& gpu) { return is_listed_again(gpu.info, listed); });
+    if (known == gpus_.end()) {
+      gpus_.push_back({.info = listed});
+    } else if (listed.error) {
+      known->info.error = listed.error;
+    } else {
+      // The driver numbers only the GPUs that it still has, and a new index would start new series.
+      const int index = listed_gpus.size() < gpus_.size() ? known->info.index : listed.index;
+      known->info = listed;
+      known->info.index = index;
     }
-    return gpu;
   }
-  return nullptr;
+  last_lists_.resize(gpus_.size());
+}
+
+GpuState* NodeState::find(const std::string& uuid) {
+  const auto gpu =
+      std::ranges::find_if(gpus_, [&](const GpuState& known) { return known.info.uuid == uuid; });
+  return gpu == gpus_.end() ? nullptr : &*gpu;
+}
+
+std::vector<GpuProcess>& NodeState::last_list(const GpuState& gpu) {
+  return last_lists_[static_cast<std::size_t>(&gpu - gpus_.data())];
+}
+
+void NodeState::take_sample(GpuState& gpu, Time time, const Sample& sample) {
+  gpu.sampled_at = time;
+  gpu.sample = sample;
+  for (const TelemetryField& field : telemetry_fields)
+    if (const auto value = field.get(sample); !value.is(Missing::not_read)) field.set(gpu.readings, value);
+  if (sample.process_count.is(Missing::not_read)) return;
+  gpu.processes = sample.process_count.map([&](Count /*listed*/) { return last_list(gpu); });
+  // Unlisted memory is worked out from the process list, so each new list, or failure to list, outdates it.
+  gpu.unlisted_memory = gpu.readings.unlisted_memory = sample.unlisted_memory;
 }
 
 std::vector<std::string> NodeState::uuids(const std::vector<int>& indexes) const {

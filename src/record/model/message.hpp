@@ -8,8 +8,13 @@
 
 #include "record/model/event.hpp"
 
-// What supervisor, agent and keeper say to each other. Requests go down; events, replies and heartbeats come
-// up. Both ends are the same binary, so unlike a record this may change freely.
+// The messages between a supervisor, its agent, its keeper and the daemon. Requests go down, and events,
+// replies and heartbeats come up.
+//
+// A supervisor and its helpers are the same binary, so what only they exchange may change freely. The daemon
+// outlives an upgrade, so what crosses its socket must stay readable by an earlier release: the requests
+// `Lock`, `Release` and `Recover`, the events `Locked` and `Released`, and `Reply`. Keep their keys and
+// meanings, and add only keys that a reader may ignore and a writer may leave out.
 
 namespace gputare {
 
@@ -18,10 +23,10 @@ struct Open {
   static constexpr std::string_view tag = "open";
 
   std::string sysfs;
-  /// Set if the user gave one, which is then taken to be the host's.
+  /// Set if the user gave --procfs, which is then taken to be the host's /proc.
   std::optional<std::string> procfs;
   std::string state_dir;
-  /// The daemon's.
+  /// The path of the daemon's socket.
   std::string socket;
   /// Where the GPUs' device files are.
   std::string devfs = "/dev";
@@ -29,41 +34,42 @@ struct Open {
   GpuSettings baseline;
   /// How long one driver call may take.
   Seconds driver_timeout{0};
-  /// The same while the GPUs are opened. A short wait for the gate cuts it short.
+  /// How long one driver call may take while the GPUs are opened. A short --wait-timeout shortens it.
   Seconds open_timeout{0};
   /// How long NVML's start may take.
   Seconds start_timeout{0};
   int supervisor_pid = 0;
   /// Under `gputare start`: the process that stands in for CMD.
   std::optional<int> parent_pid;
-  /// --gpus. Where it names MIG instances, only those are read.
+  /// The value of --gpus. Where it names MIG instances, only those are read.
   std::optional<std::string> gpus;
-  /// Without --gpus, the same goes for the instances that the agent's CUDA_VISIBLE_DEVICES names.
+  /// Without --gpus, only the MIG instances that the agent's CUDA_VISIBLE_DEVICES names are read.
   bool follows_visible_devices = false;
-  /// A container whose name is in no file is worth asking `docker` or its like about.
+  /// The agent asks `docker` or its like for the name of a container whose name is in no file.
   bool needs_container_names = false;
-  /// How long that may take.
+  /// How long the lookup of a container's name may take.
   Seconds lookup_timeout{0};
 };
 
-/// Replaces the last watch. The reply comes when each of `gpus` has had a full look.
+/// Replaces the last watch. The reply comes when each of `gpus` has had a full snapshot.
 struct Watch {
   static constexpr std::string_view tag = "watch";
 
   std::vector<std::string> gpus;
-  /// Looked at now and then, to tell a waiting user where there is room.
+  /// GPUs that are sampled now and then, to tell a waiting user where there is room.
   std::vector<std::string> bystanders;
   Seconds interval{0};
   Seconds list_interval{0};
   /// For the gate: list the processes at every tick while one may be about to leave, and hold nothing back.
   bool awaits_departures = false;
-  /// How many nodes write to the same record. The more, the more samples go into one event.
+  /// How many nodes write to the same record. With more nodes, more samples go into one event.
   int nodes = 1;
   /// The supervisor acts on each sample, so none is held back for a window.
   bool live = false;
-  /// It is a run's watch, so the time that CMD's threads lose is counted.
+  /// This is a run's watch, so the time that CMD's threads lose is counted.
   bool times_threads = false;
-  /// Besides CMD's descendants, those are the threads of --own and, with `has_siblings`, of the whole step.
+  /// The threads of --own and, with `has_siblings`, of the whole Slurm step count along with CMD's
+  /// descendants.
   std::vector<ProcessPattern> own;
   bool has_siblings = false;
   /// GPUs that CMD is not meant to use. Only their processes are reported, and no reply waits for them.
@@ -75,7 +81,7 @@ struct Profile {
   static constexpr std::string_view tag = "profile";
 
   std::vector<std::string> gpus;
-  /// DCGM's numbers. None ends the profiling.
+  /// DCGM's field numbers. An empty list ends the profiling.
   std::vector<int> fields;
   Seconds interval{1};
 };
@@ -87,8 +93,8 @@ struct QueryHealth {
   std::vector<std::string> gpus;
 };
 
-/// All of them or none, by the first route that works. The settings of the asker's own standing lock are made
-/// again. Answered with `Locked`, which is empty if a run may adopt that lock and no route can make it again.
+/// Locks all of these GPUs or none, by the first route that works. Where the request repeats the asker's own
+/// standing lock, that lock's settings are made again.
 struct Lock {
   static constexpr std::string_view tag = "lock";
 
@@ -96,36 +102,37 @@ struct Lock {
   GpuSettings settings;
   std::string run_id;
   Until until = Until::run_ends;
-  /// For `Until::job_ends`.
+  /// The job whose end ends a lock with `Until::job_ends`.
   std::optional<std::string> job_id;
-  /// --for: it ends after this long at the latest.
+  /// The value of --for. The lock ends after this long at the latest.
   std::optional<Seconds> duration;
-  /// For `Until::restore`: it gives way to a waiter once it has been idle for so long.
+  /// A lock with `Until::restore` gives way to a waiter once it has been idle for this long.
   std::optional<Seconds> longest_idle;
   /// --force: a job's lock is made even where nothing will undo it at the job's end.
   bool forced = false;
-  /// The keeper fills these in. The daemon checks them against the kernel's word.
+  /// The keeper fills in the owner's PID and uid. The daemon checks them against what the kernel says.
   int owner_pid = 0;
   std::optional<unsigned> uid;
 };
 
-/// Puts back what this keeper changed. Answered with `Released`, unless the keeper has gone.
+/// Puts back what this keeper changed. The reply has `released`, unless the keeper has gone.
 struct Release {
   static constexpr std::string_view tag = "release";
 };
 
-/// Puts back the abandoned locks on these GPUs, and ends those of `gputare lock` that it names.
+/// Undoes the abandoned locks on these GPUs, and the standing locks that the request's other members name.
 struct Recover {
   static constexpr std::string_view tag = "recover";
 
   std::vector<std::string> gpus;
-  /// `gputare restore`: this user's own, and for root everybody's.
+  /// Also ends this user's standing locks or, for root, everybody's. `gputare restore` sets it.
   bool standing = false;
-  /// The epilog: all of this job's.
+  /// Also ends all of this job's locks. The epilog sets it.
   std::optional<std::string> job_id;
 };
 
-/// From the keeper that has made a standing lock to a new one, which stays to end it. It has no reply.
+/// Makes a new keeper the minder of a standing lock. The keeper that made the lock sends it, and it has no
+/// reply.
 struct Mind {
   static constexpr std::string_view tag = "mind";
 
@@ -145,8 +152,15 @@ struct Request {
 struct Reply {
   int id = 0;
   std::optional<Error> error;
-  /// From the daemon: for lack of privilege, so another route may work.
+  /// The request failed for lack of privilege and changed nothing. After the daemon's denial the keeper
+  /// tries its other routes, and after the keeper's denial there is no route left.
   bool denied = false;
+  /// A keeper's answer to `Lock`. The daemon sends its own answer as an event just before the reply.
+  std::optional<Locked> locked;
+  /// A keeper's answer to `Release`. The daemon sends an event instead, since it may also release unasked.
+  std::optional<Released> released;
+
+  [[nodiscard]] Result<> result() const { return error ? fail(*error) : Result<>{}; }
 };
 
 struct SlowCall {
@@ -160,21 +174,23 @@ struct Heartbeat {
   std::vector<SlowCall> slow_calls;
 };
 
-/// An agent's last words.
+/// The last message of an agent that crashes in a driver call.
 struct Crashed {
   std::string call;
 };
 
-/// An encoded `Crashed` is these two around the call's name, so that a signal handler can write one.
+/// An encoded `Crashed` is the call's name between this prefix and suffix, so that a signal handler can write
+/// one.
 constexpr std::string_view crashed_prefix = "\n{\"crashed_in\":\"";
 constexpr std::string_view crashed_suffix = "\"}\n";
 
 using Message = std::variant<Event, Reply, Heartbeat, Crashed>;
 
-/// "CALL has not returned after 10.0 s", and what to do about it.
+/// Returns "CALL has not returned after 10.0 s", and what to do about it.
 Error hung_call_error(std::string_view call, Seconds age);
 
-/// The one call that may rightly take long: without persistence mode it wakes each GPU, for 3 to 4 s.
+/// This is the only call that may rightly take long. Without persistence mode it wakes each GPU, for 3 to 4
+/// s.
 constexpr std::string_view driver_start_call = "nvmlInit_v2";
 constexpr const char* persistence_advice =
     "turn on persistence mode (sudo nvidia-smi -pm 1, or the nvidia-persistenced service)";

@@ -17,7 +17,8 @@ const DriverInfo* broken_driver(const Hello& hello) {
   return found == hello.drivers.end() ? nullptr : &*found;
 }
 
-// With too few that can be read, the others stay in, so that the error names one of them.
+// Drops the GPUs that cannot be read. If too few would remain they stay in, so that the later error names one
+// of them.
 Result<> keep_usable(const NodeState& node, Selection& selection, int needed) {
   if (!selection.instances.empty())
     return fail("--any chooses among whole GPUs, and MIG instances were named",
@@ -52,8 +53,8 @@ Result<Selection> choose_gpus(const NodeState& node, const Options& options) {
   for (const Error& warning : unbound_gpu_warnings(hello)) warn(warning);
   if (const auto found = check_has_gpus(hello); !found) return fail(found.error());
   if (const auto* const broken = broken_driver(hello)) {
-    // CMD may mean the GPUs that we cannot see, and to watch the other vendor's instead would be to fail
-    // open.
+    // CMD may mean the GPUs of the broken driver, and watching the other vendor's GPUs instead could pass a
+    // disturbed run.
     if (!options.gpus)
       return fail(broken->error->what,
                   broken->error->next_step + "; to use the other GPUs, name them with --gpus");

@@ -6,13 +6,13 @@
 
 namespace gputare {
 
-/// An error if the node has no GPU, which says what was looked for.
+/// Fails if the node has no GPU, and says which drivers were tried.
 Result<> check_has_gpus(const Hello& hello);
 
-/// The GPUs that `run` and `wait` are about. Every one of them can be read.
+/// Chooses the GPUs for `run` and `wait`. Every one of them can be read.
 Result<Selection> choose_gpus(const NodeState& node, const Options& options);
 
-/// An error that names the first of these GPUs that cannot be read.
+/// Fails if one of these GPUs cannot be read, and names the first.
 Result<> check_usable(const NodeState& node, const std::vector<int>& indexes);
 
 }  // namespace gputare

@@ -12,7 +12,7 @@ namespace gputare {
 namespace {
 
 constexpr Seconds time_to_exit = 500ms;
-// A peer that talks faster than we can listen must not keep us from our signals.
+// A peer that writes faster than the supervisor can read must not keep the supervisor from its signals.
 constexpr Seconds longest_drain = 1s;
 
 }  // namespace
@@ -36,8 +36,7 @@ bool Peer::drain(const EventSink& sink) {
     auto message = decode_message(*line);
     if (!message) continue;  // A crash cuts a line short.
     std::visit(
-        Overloaded{[&](Event& event) { sink(event); },
-                   [&](Reply& reply) { replies_[reply.id] = reply.error ? fail(*reply.error) : Result<>{}; },
+        Overloaded{[&](Event& event) { sink(event); }, [&](Reply& reply) { replies_[reply.id] = reply; },
                    [&](Heartbeat& heartbeat) { slow_calls_ = std::move(heartbeat.slow_calls); },
                    [&](Crashed& crashed) { crashed_call_ = std::move(crashed.call); }},
         *message);
@@ -45,7 +44,7 @@ bool Peer::drain(const EventSink& sink) {
   return heard;
 }
 
-std::optional<Result<>> Peer::take_reply(int id) {
+std::optional<Reply> Peer::take_reply(int id) {
   auto reply = replies_.extract(id);
   return reply ? std::optional{std::move(reply.mapped())} : std::nullopt;
 }
@@ -65,10 +64,13 @@ Error Peer::explain_loss() {
   return {ending, "if nobody killed it, look in dmesg for GPU errors or a lack of memory"};
 }
 
-void Peer::dismiss(Seconds grace) {
+bool Peer::end_within(Seconds patience) {
   process_.link.hang_up();
-  if (!wait_status_) wait_status_ = reap(pid(), after(BootClock::now(), time_to_exit + grace));
+  if (!wait_status_) wait_status_ = reap(pid(), after(BootClock::now(), patience));
   if (!wait_status_) ::kill(pid(), SIGKILL);
+  return wait_status_.has_value();
 }
+
+void Peer::dismiss(Seconds grace) { end_within(time_to_exit + grace); }
 
 }  // namespace gputare

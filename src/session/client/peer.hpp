@@ -12,31 +12,35 @@ namespace gputare {
 
 using EventSink = std::function<void(const Event&)>;
 
-/// The supervisor's handle on an agent, a keeper or a worker. Nothing here waits without a deadline.
+/// The handle on a helper process, such as an agent or a load worker. No function here waits without a
+/// deadline.
 class Peer {
  public:
   static Result<Peer> start(const char* role);
 
   /// Returns the request's id.
   int send(Request::Body body);
-  /// Hands what has arrived to `sink`. False if nothing had.
+  /// Passes the events that have arrived to `sink`. Returns false if no message of any kind had arrived.
   bool drain(const EventSink& sink);
-  std::optional<Result<>> take_reply(int id);
+  std::optional<Reply> take_reply(int id);
 
   [[nodiscard]] int pid() const { return process_.pid; }
   [[nodiscard]] pollfd interest() const { return process_.link.interest(); }
   [[nodiscard]] bool closed() const { return process_.link.closed(); }
-  /// As of its last heartbeat.
+  /// The driver calls that had not returned at the peer's last heartbeat.
   [[nodiscard]] const std::vector<SlowCall>& slow_calls() const { return slow_calls_; }
 
-  /// For a caller that reaps all of its children itself.
+  /// A caller that reaps all of its children itself reports the peer's exit here.
   void note_exit(int wait_status) { wait_status_ = wait_status; }
-  /// Once `closed`: how it went.
+  /// Says how the peer ended. Call it only once the link is `closed`.
   Error explain_loss();
 
-  /// Asks it to end, ahead of `dismiss`, so that several can end side by side.
+  /// Asks the peer to end, ahead of `dismiss`, so that several peers can end side by side.
   void hang_up() { process_.link.hang_up(); }
-  /// Closes the link, which asks it to end, and gives it a moment, and `grace`, before it is killed.
+  /// Closes the link, which asks the process to end, and kills the process if it is still there after
+  /// `patience`. Returns false if it had to be killed, and so has not been reaped.
+  bool end_within(Seconds patience);
+  /// Ends the process, allowing it half a second and `grace`.
   void dismiss(Seconds grace = 0s);
 
  private:
@@ -45,7 +49,7 @@ class Peer {
   const char* role_;
   HelperProcess process_;
   int last_id_ = 0;
-  std::map<int, Result<>> replies_;
+  std::map<int, Reply> replies_;
   std::vector<SlowCall> slow_calls_;
   std::optional<std::string> crashed_call_;
   std::optional<int> wait_status_;

@@ -5,7 +5,7 @@
 namespace gputare {
 namespace {
 
-// A DCGM engine of our own starts in several calls, for one GPU after the other.
+// An embedded DCGM engine starts in several calls, for one GPU after the other.
 constexpr int patiences_for_profiling = 3;
 constexpr Seconds profile_window = 500ms;
 constexpr Seconds longest_wait_for_counters = 3s;
@@ -24,14 +24,14 @@ Result<> start_profiling(Supervisor& supervisor, const Options& options, Profile
 std::map<std::string, Profiled> profile_once(Supervisor& supervisor, const Options& options,
                                              const std::vector<std::string>& gpus) {
   std::map<std::string, Profiled> found;
-  supervisor.on_event = [&](const Event& event, const GpuState* sampled) {
+  const Subscription events = supervisor.on_event([&](const Event& event, const GpuState* sampled) {
     if (const auto* const opened = std::get_if<ProfilingOpened>(&event.body))
       found[opened->gpu].opened = *opened;
     if (sampled == nullptr || !found.contains(sampled->info.uuid)) return;
     for (const TelemetryField& field : profiling_fields)
       if (const auto value = field.get(sampled->sample); !value.is(Missing::not_read))
         field.set(found[sampled->info.uuid].values, value);
-  };
+  });
   const auto lacks_a_value = [&](const auto& gpu) {
     return std::ranges::any_of(profiling_fields, [&](const TelemetryField& field) {
       return is_pending(field.get(gpu.second.values));
@@ -43,7 +43,6 @@ std::map<std::string, Profiled> profile_once(Supervisor& supervisor, const Optio
   const Time deadline = after(BootClock::now(), longest_wait_for_counters);
   while (std::ranges::any_of(found, lacks_a_value) && supervisor.can_go_on() && BootClock::now() < deadline)
     supervisor.poll(deadline);
-  supervisor.on_event = nullptr;
   for (const auto& gpu : gpus)
     if (!started)
       found.try_emplace(

@@ -8,10 +8,10 @@
 
 namespace gputare {
 
-/// Has these GPUs' samples carry the profiling counters `fields` from now on, and no others.
+/// Makes these GPUs' samples carry the wanted profiling counters from now on, and no others.
 Result<> start_profiling(Supervisor& supervisor, const Options& options, Profile wanted);
 
-/// Every counter of these GPUs, over a short while. By UUID.
+/// Reads every counter of these GPUs over a short while, and returns the values by UUID.
 std::map<std::string, Profiled> profile_once(Supervisor& supervisor, const Options& options,
                                              const std::vector<std::string>& gpus);
 

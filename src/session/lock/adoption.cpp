@@ -55,20 +55,20 @@ Result<std::vector<AppliedLock>> adopt_locks(const Reservation& reservation, con
 
 Result<> renew_own_locks(Supervisor& supervisor, const Options& options, const Reservation& reservation,
                          const std::vector<std::string>& gpus) {
-  std::map<std::string, std::pair<GpuSettings, std::vector<std::string>>> by_lock;
+  std::map<std::string, Lock> requests_by_lock;
   for (const SeenLock& lock : reservation.locks()) {
-    // The run around us is measuring under the lock, and root's lock for a job is not the user's to make.
+    // An enclosing run is measuring under its lock, and root's lock for a job is not the user's to make.
     if (!is_own_standing_lock(lock) || lock.uid != invoking_uid() ||
         std::ranges::count(gpus, lock.gpu) == 0 || reservation.queue().is_lent(lock.gpu))
       continue;
-    by_lock[lock.run_id].first = lock.requested;
-    by_lock[lock.run_id].second.push_back(lock.gpu);
+    Lock& request = requests_by_lock[lock.run_id];
+    request.gpus.push_back(lock.gpu);
+    request.settings = lock.requested;
+    request.run_id = reservation.lease().ticket().run_id;
+    request.job_id = own_job_id();
   }
-  for (const auto& [id, lock] : by_lock)
-    if (auto made = RunLock{supervisor, options, reservation.lease().ticket().run_id}.make_again(lock.second,
-                                                                                                 lock.first);
-        !made)
-      return made;
+  for (const auto& [id, request] : requests_by_lock)
+    if (auto renewed = renew_standing_lock(supervisor, options, request); !renewed) return renewed;
   return {};
 }
 

@@ -3,31 +3,111 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
 #include "base/os/user.hpp"
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "judge/ownership/ownership.hpp"
 #include "node/keeper/epilog.hpp"
+#include "node/keeper/process_users.hpp"
 #include "node/keeper/site_limits.hpp"
 #include "node/keeper/survey.hpp"
 #include "output/console.hpp"
 #include "output/locks.hpp"
-#include "session/lock/keeping.hpp"
+#include "session/lock/remarks.hpp"
 #include "session/queue/reservation.hpp"
 
 namespace gputare {
+namespace {
 
-Result<> RunLock::ask(Request::Body request) {
-  auto listener = std::exchange(supervisor_.on_event, nullptr);
-  supervisor_.on_event = [&](const Event& event, const GpuState* sampled) {
-    if (const auto* const locked = std::get_if<Locked>(&event.body)) locked_ = *locked;
-    if (const auto* const released = std::get_if<Released>(&event.body)) keepers_word_ = *released;
-    if (listener) listener(event, sampled);
-  };
-  auto answer = ask_keeper(supervisor_, options_, std::move(request));
-  supervisor_.on_event = std::move(listener);
-  return answer;
+// Utilization lags behind the work, so a GPU that has just been left still reads busy.
+constexpr Seconds time_for_utilization_to_fall = 1s;
+constexpr Seconds snapshot_interval = 250ms;
+
+std::optional<std::string> listed_user(const GpuState& gpu, const Policy& policy) {
+  if (gpu.processes.is(Missing::not_supported) || gpu.processes.is(Missing::asleep)) return std::nullopt;
+  if (!gpu.processes)
+    return fmt::format("somebody else may be at work on it: its process list cannot be read ({})",
+                       name_of(gpu.processes.error()));
+  const bool screen = has_desktop(gpu.info.display_active, *gpu.processes);
+  for (const GpuProcess& process : *gpu.processes) {
+    const Owner owner = owner_of(process, policy, nullptr, screen);
+    if ((owner == Owner::foreign || owner == Owner::unknown) && is_another_users(process, invoking_uid()))
+      return fmt::format("{} works on it, and would be slowed: {}",
+                         process.facts ? "another user" : "a process of an unknown user", describe(process));
+  }
+  return std::nullopt;
+}
+
+/// A container may hide another user's process, and then only its memory and its load show.
+bool has_hidden_user(const GpuState& gpu, const Policy& policy) {
+  const Sample& sample = gpu.sample;
+  return gpu.processes && gpu.processes->empty() && !gpu.info.display_active && sample.busy &&
+         *sample.busy > policy.gate.max_busy && sample.memory_used &&
+         *sample.memory_used > idle_memory(gpu.info);
+}
+
+Reply exchange_with_keeper(Supervisor& supervisor, const Options& options, Request::Body request) {
+  const Seconds limit =
+      std::holds_alternative<Release>(request) ? time_to_restore(options) : options.driver_timeout * 4 + 2s;
+  return supervisor.exchange(std::move(request), limit, Supervisor::Interruptible::no);
+}
+
+}  // namespace
+
+// The keeper gives up on a call after --driver-timeout by itself, so this is a little longer.
+Seconds time_to_restore(const Options& options) { return options.driver_timeout + 2s; }
+
+Result<> ask_keeper(Supervisor& supervisor, const Options& options, Request::Body request) {
+  return exchange_with_keeper(supervisor, options, std::move(request)).result();
+}
+
+void recover_leftovers(Supervisor& supervisor, const Options& options, const std::vector<SeenLock>& locks,
+                       const std::vector<std::string>& gpus) {
+  std::vector<std::string> abandoned;
+  for (const auto& gpu : gpus)
+    if (std::ranges::any_of(locks, [&](const SeenLock& lock) { return lock.abandoned && lock.gpu == gpu; }))
+      abandoned.push_back(gpu);
+  if (abandoned.empty()) return;
+  if (const auto recovered = ask_keeper(supervisor, options, Recover{abandoned}); !recovered)
+    return warn(
+        {"an earlier run left a setting changed: " + recovered.error().what, recovered.error().next_step});
+  print_message(fmt::format("gputare: restored {}, which an earlier run left locked\n",
+                            label_uuids(supervisor.node().hello(), abandoned)));
+}
+
+std::string restore_command(const Options& options) {
+  std::vector<std::string> words{"gputare", "restore"};
+  if (options.state_dir != Options{}.state_dir) words.insert(words.end(), {"--state-dir", options.state_dir});
+  return shell_words(words);
+}
+
+Result<> check_nobody_else_works(Supervisor& supervisor, const Options& options,
+                                 const std::vector<std::string>& gpus) {
+  if (options.force || gpus.empty()) return {};
+  const Watch watch{
+      .gpus = gpus, .interval = snapshot_interval, .list_interval = snapshot_interval, .live = true};
+  auto checked = supervisor.ask(watch, options.driver_timeout, Supervisor::Interruptible::yes);
+  const Time deadline = after(BootClock::now(), time_for_utilization_to_fall);
+  for (const GpuState& gpu : supervisor.node().gpus()) {
+    if (!checked || std::ranges::count(gpus, gpu.info.uuid) == 0) continue;
+    while (has_hidden_user(gpu, options.policy) && BootClock::now() < deadline) supervisor.poll(deadline);
+    auto user = listed_user(gpu, options.policy);
+    if (!user && has_hidden_user(gpu, options.policy))
+      user = fmt::format("a process that is hidden from us keeps it {} busy, and would be slowed",
+                         to_text(*gpu.sample.busy));
+    if (user)
+      checked = failed_to("lock " + label(gpu.info),
+                          {*user,
+                           "wait for it with gputare wait, or choose another GPU with --gpus; --force "
+                           "locks all the same"});
+  }
+  // The agent's samples would hold up the keeper's calls.
+  supervisor.send(Watch{.interval = snapshot_interval, .list_interval = snapshot_interval});
+  return checked;
 }
 
 Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) {
@@ -39,14 +119,17 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
                .job_id = own_job_id(),
                .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration,
                .forced = options_.force};
-  // Root's standing locks are the site's own.
+  // Root's standing locks are the site's own, so the site's limits do not bind them.
   const auto limits =
       invoking_uid() == 0 ? HoldLimits{} : limits_in_force(options_.socket, options_.daemon.holds);
-  const auto locked = apply_limits(request, limits).and_then([&] { return ask(request); });
-  refused_ = !locked;
-  if (!locked) return fail(locked.error());
+  const auto limited = apply_limits(request, limits);
+  Reply reply =
+      limited ? exchange_with_keeper(supervisor_, options_, request) : Reply{.error = limited.error()};
+  refused_ = reply.error.has_value();
+  if (reply.error) return fail(*reply.error);
+  locked_ = std::move(reply.locked).value_or(Locked{});
   seen_in_journal_ = locked_.route != Route::daemon || !journalled(true).empty();
-  tell_of_rounding(supervisor_.node().hello(), locked_.locks);
+  report_rounding(supervisor_.node().hello(), locked_.locks);
   if (until == Until::run_ends && locked_.route != Route::daemon &&
       (own_job_id() ? !has_epilog(options_.state_dir) : !supervisor_.node().hello().sees_host_pids))
     warn({"if this whole job or container is killed, gputare is not left to restore the settings",
@@ -55,21 +138,21 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
   return locked_;
 }
 
-Result<> RunLock::make_again(const std::vector<std::string>& gpus, const GpuSettings& settings) {
-  return ask(Lock{.gpus = gpus, .settings = settings, .run_id = run_id_, .job_id = own_job_id()})
-      .and_then([&]() -> Result<> {
-        const auto names = label_uuids(supervisor_.node().hello(), gpus);
-        if (locked_.route)
-          return ask(Release{}).and_then([&]() -> Result<> {
-            return fail(fmt::format("your lock on {} has just ended", names), "run again");
-          });
-        if (locked_.locks.empty())
-          warn({fmt::format(
-                    "no route lets you make your lock on {} again, so the run is only judged against it",
-                    names),
-                "see gputare doctor"});
-        return {};
-      });
+Result<> renew_standing_lock(Supervisor& supervisor, const Options& options, const Lock& request) {
+  const Reply reply = exchange_with_keeper(supervisor, options, request);
+  const auto names = label_uuids(supervisor.node().hello(), request.gpus);
+  // A run needs no privilege to go on under its user's lock, and its verdict says whether that lock held.
+  if (reply.denied) {
+    warn({fmt::format("no route lets you make your lock on {} again, so the run is only judged against it",
+                      names),
+          "see gputare doctor"});
+    return {};
+  }
+  if (!reply.locked || !reply.locked->route) return reply.result();
+  // The keeper made a new lock, so the standing lock must have ended in the meantime.
+  return ask_keeper(supervisor, options, Release{}).and_then([&]() -> Result<> {
+    return fail(fmt::format("your lock on {} has just ended", names), "run again");
+  });
 }
 
 Result<Locked> RunLock::still_held(const std::vector<std::string>& gpus) const {
@@ -92,9 +175,9 @@ Result<> RunLock::release() {
 }
 
 Result<> RunLock::release_now() {
-  // Whatever became of the request, only the keeper's own event says that the settings are back.
-  std::ignore = ask(Release{});
-  const auto error = keepers_word_ ? keepers_word_->error : error_of(clean_up_after_loss());
+  // Only the keeper's own answer says that the settings are back. Without one, the journal must show it.
+  const auto released = exchange_with_keeper(supervisor_, options_, Release{}).released;
+  const auto error = released ? released->error : error_of(clean_up_after_loss());
   if (!error) return {};
   auto left = journalled(false);
   if (left.empty()) left = gpus_;  // Somebody has removed the journal.
@@ -105,7 +188,7 @@ Result<> RunLock::release_now() {
 
 Result<> RunLock::clean_up_after_loss() {
   if (refused_ && !supervisor_.agent_loss() && journalled(false).empty()) return {};
-  // Without its agent, a keeper that lives restores by itself.
+  // Once its agent has gone, a keeper that is still alive restores by itself.
   supervisor_.dismiss_agent();
   const Time deadline = after(BootClock::now(), time_to_restore(options_));
   while (!journalled(true).empty()) {

@@ -6,7 +6,8 @@
 namespace gputare {
 namespace {
 
-// What holds up the first in line may be the very server that the second means to measure (--own).
+// The process that holds up the first run in line may be the very server that the second run means to measure
+// (--own).
 constexpr Seconds patience_before_standing_aside = 3s;
 constexpr Seconds time_to_step_back_in = 500ms;
 constexpr Seconds poll_interval_at_the_front = 50ms;

@@ -23,7 +23,8 @@ constexpr const char* wait_or_move = "wait longer with --wait-timeout, or take a
 
 Descent own_descent() { return {environment_variable("GPUTARE_RUN_ID"), own_lineage()}; }
 
-// A shell's line, or the title that a process has given itself, is one word with the arguments in it.
+// Every user can read a ticket, so it names only the program. A shell's line, or the title that a process has
+// given itself, is one word with the arguments in it.
 std::string name_for_everybody(const std::vector<std::string>& command) {
   if (command.empty()) return {};
   if (command.size() > 1 && command[0] == "gputare" && (command[1] == "compare" || command[1] == "sweep"))
@@ -73,7 +74,8 @@ Ticket brief_ticket(std::string_view subcommand) {
 Ticket onlookers_ticket() { return {.place = Seconds::max()}; }
 
 std::optional<std::string> own_job_id() {
-  // In a heterogeneous job the variable names the leader, while the cgroup and the epilog name our part.
+  // In a heterogeneous job SLURM_JOB_ID names the leader, while the cgroup and the epilog name this process's
+  // component.
   static const auto step = own_slurm_step();
   if (step && !step->job.empty()) return step->job;
   auto id = environment_variable("SLURM_JOB_ID");
@@ -90,7 +92,7 @@ Reservation::Reservation(const Options& options, Ticket ticket)
     : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
 
 void Reservation::narrow_to(const Hello& hello, const std::vector<std::string>& instances) {
-  // A setting, and the watch that one task keeps for its siblings, are of the whole GPU.
+  // A setting, and the watch that one task keeps for its siblings, cover the whole GPU.
   if (options_.settings.any() || lease_.ticket().sibling_group) return;
   for (const auto& gpu : hello.gpus)
     for (const auto& unit : gpu.units)
@@ -102,7 +104,8 @@ void Reservation::want(std::vector<std::string> gpus, bool stand_aside) {
   if (!keeps_) lease_.let_go();
   locks_ = survey_locks(options_.state_dir);
   if (keeps_) return lease_.refresh();
-  // The owner of a lock must get past those who wait for its end.
+  // The run does not queue for a reserved GPU, since the lock's owner must get past those who wait for the
+  // lock's end.
   std::erase_if(gpus, [&](const std::string& gpu) { return is_reserved(gpu); });
   lease_.ticket().gpus = std::move(gpus);
   lease_.ticket().stage = stand_aside ? Stage::standing_aside : Stage::waiting;
@@ -121,7 +124,7 @@ bool Reservation::is_kept(const std::string& gpu) const {
 }
 
 const SeenLock* Reservation::others_lock(const std::string& gpu) const {
-  // The run around us has settled with whatever lock there is.
+  // An enclosing run, or an earlier run of the series, has already dealt with whatever lock there is.
   if (queue().is_lent(gpu) || is_kept(gpu)) return nullptr;
   const auto found = std::ranges::find_if(
       locks_, [&](const SeenLock& lock) { return lock.gpu == gpu && !lock.abandoned && !can_adopt(lock); });
@@ -153,7 +156,7 @@ bool Reservation::take(const std::vector<std::string>& gpus) {
     lease_.refresh();
     return false;
   }
-  // Only under the lease can no lock be made behind our back.
+  // The journal is read again, since only under the lease can nobody else make a lock.
   locks_ = survey_locks(options_.state_dir);
   lease_.ticket().gpus = gpus;
   lease_.ticket().stage = Stage::preparing;

@@ -15,19 +15,20 @@
 namespace gputare {
 
 Ticket ticket_for(const RunStarted& header, const Options& options);
-/// For a command such as `lock`, which lets go at once.
+/// The ticket of a command such as `lock`, which lets go of its GPUs at once.
 Ticket brief_ticket(std::string_view subcommand);
-/// For `wait`, which stands behind everybody, unseen, and holds nothing.
+/// The ticket of `wait`, which stands behind everybody, is not published, and holds nothing.
 Ticket onlookers_ticket();
 
 /// The Slurm job that this process is in.
 std::optional<std::string> own_job_id();
 
-/// `gputare lock` made it for this job, as its user or as root; or outside any job, for this user.
+/// Whether `gputare lock` made the lock for this job, as its user or as root, or made it outside any job for
+/// this user.
 bool is_own_standing_lock(const SeenLock& lock);
 
-/// What other gputare commands have to say about our use of GPUs: by their leases, by their places in the
-/// queue, and by their locks.
+/// One command's place in the queue and its lease. It also knows what other gputare commands put in the way,
+/// by their leases, their places in the queue and their locks.
 class Reservation {
  public:
   Reservation(const Options& options, Ticket ticket);
@@ -37,28 +38,28 @@ class Reservation {
   /// Where CMD gets only some MIG instances of a GPU, others may have the rest meanwhile.
   void narrow_to(const Hello& hello, const std::vector<std::string>& instances);
 
-  /// Queues for these, and reads what the others are doing.
+  /// Queues for these GPUs, and reads the other commands' tickets and locks.
   void want(std::vector<std::string> gpus, bool stand_aside = false);
-  /// As of that reading. The text does not name the GPU.
+  /// Returns what was in the way on this GPU at the last `want` or `take`. The text does not name the GPU.
   [[nodiscard]] std::optional<Obstacle> obstacle(const std::string& gpu) const;
-  /// The part of that which may last: another's `gputare lock`.
+  /// Whether somebody else's standing lock is on the GPU, which may last indefinitely.
   [[nodiscard]] bool is_reserved(const std::string& gpu) const;
 
-  /// Tells the holders of just these GPUs that somebody waits for them.
-  void knock(const std::vector<std::string>& gpus) { knock_.on(gpus); }
+  /// Tells the commands that hold these GPUs, and no others, that somebody waits for them.
+  void flag_as_wanted(const std::vector<std::string>& gpus) { waiter_flag_.set(gpus); }
 
-  /// All or none. It does not ask whose turn it is.
+  /// Leases all of these GPUs or none, without asking whose turn it is.
   bool take(const std::vector<std::string>& gpus);
-  /// From here on `want` gives back nothing that is held now, so nobody comes between two runs.
+  /// Makes `want` keep the GPUs that are held now, so that nobody comes between two runs of a series.
   void keep() { keeps_ = lease_.ticket().holds(); }
-  /// Shows that the GPUs that we hold are in use.
+  /// Shows other commands that the held GPUs are in use.
   void note_use();
-  /// Lets go of them for good, though the run goes on.
+  /// Lets go of the held GPUs for good, though the run goes on.
   void give_way();
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }
-  /// We run under it without having made it.
+  /// Whether this run may measure under the lock without having made it.
   [[nodiscard]] bool can_adopt(const SeenLock& lock) const;
 
   [[nodiscard]] const Lease& lease() const { return lease_; }
@@ -72,9 +73,9 @@ class Reservation {
   const Options& options_;
   Lease lease_;
   Siblings siblings_{lease_};
-  Knock knock_{options_.state_dir};
+  WaiterFlag waiter_flag_{options_.state_dir};
   std::vector<SeenLock> locks_;
-  /// Their flocks were held when we last tried.
+  /// The GPUs whose flocks somebody else held at the last `take`.
   std::set<std::string> refused_gpus_;
   Time refused_at_;
   bool keeps_ = false;

@@ -17,7 +17,8 @@ std::size_t tasks_on_this_node() { return split(slurm_variable("SLURM_GTIDS"), '
 }  // namespace
 
 void note_siblings(RunStarted& header, const Options& options) {
-  // A batch script has SLURM_NTASKS too, but no step id. Inside another run, that one holds the GPUs.
+  // A batch script has SLURM_NTASKS too, but no step id. Inside another run, the enclosing run holds the
+  // GPUs.
   const auto step = parse_integer<int>(slurm_variable("SLURM_STEP_ID"));
   const auto tasks = parse_integer<int>(slurm_variable("SLURM_STEP_NUM_TASKS"));
   if (!step || tasks.value_or(1) < 2 || environment_variable("GPUTARE_RUN_ID")) return;
@@ -54,7 +55,8 @@ std::map<std::string, std::string> Siblings::find_watchers(const std::vector<std
   return watchers;
 }
 
-// We write, then read, and so does a sibling that closes. So one of us sees the other.
+// This run writes its ticket and then reads the others, and so does a sibling that closes. So at least one
+// sees the other.
 void Siblings::join(const std::vector<std::string>& gpus) {
   while (true) {
     for (const auto& other : lease_.queue().others())
@@ -112,7 +114,7 @@ bool Siblings::is_needed() {
 }
 
 void Siblings::close() {
-  // One that has come since `is_needed` last looked has seen us closing, and does not rely on us.
+  // A sibling that has come since the last `is_needed` has seen this run closing, and does not rely on it.
   watched_to_the_end_ = lease_.ticket().stage == Stage::closing || !has_dependants(Stage::closing);
 }
 

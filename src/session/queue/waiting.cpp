@@ -50,12 +50,9 @@ class Waiting {
                .callers_work = order.callers_work || options.parent}),
         progress_(supervisor.node().hello().gpus, message_style(), redrawable_width(STDERR_FILENO),
                   options.policy.gate.timeout),
-        earlier_listener_(std::exchange(supervisor.on_event, std::bind_front(&Waiting::take, this))) {}
+        events_(supervisor.on_event(std::bind_front(&Waiting::take, this))) {}
 
-  ~Waiting() {
-    supervisor_.on_event = std::move(earlier_listener_);
-    print_message(progress_.erase());
-  }
+  ~Waiting() { print_message(progress_.erase()); }
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
 
@@ -64,25 +61,26 @@ class Waiting {
     // Even the shortest wait is long enough for a forgotten hold to give way.
     if (has_forgotten_hold(options_.state_dir, policy_.wanted_from_others()))
       deadline_ = std::max(deadline_, after(BootClock::now(), time_for_a_hold_to_end));
-    // On an idle node one look is enough, if the lease comes first.
+    // On an idle node one snapshot is enough, if the lease is taken first.
     Picked picked = policy_.needs_all() && policy_.free() == policy_.candidates() &&
                             policy_.may_pass(policy_.candidates(), order_.start)
                         ? Picked{policy_.candidates()}
                         : std::nullopt;
     while (true) {
-      // Only a fresh look, under the lease, decides. A GPU may hang by now, or we may have been stopped.
-      const bool last_look = BootClock::now() >= deadline_;
+      // Only a fresh snapshot under the lease decides, since a GPU may hang by now, or this process may have
+      // been stopped.
+      const bool last_chance = BootClock::now() >= deadline_;
       const bool leased = picked && policy_.take(*picked);
-      if (const auto looked = look(); !looked) return fail(looked.error());
+      if (const auto sampled = take_snapshot(); !sampled) return fail(sampled.error());
       auto status = assess();
       const auto is_ready = [&](int index) { return std::ranges::count(status.ready_gpus, index) > 0; };
       if (leased && std::ranges::all_of(*picked, is_ready)) return admit(std::move(status), *picked);
 
       const bool was_refused = picked && !leased;
       picked = policy_.pick(status, BootClock::now());
-      if (!picked && (last_look || (status.hopeless && policy_.needs_all())))
+      if (!picked && (last_chance || (status.hopeless && policy_.needs_all())))
         return turn_away(std::move(status));
-      if (last_look || (picked && was_refused)) continue;
+      if (last_chance || (picked && was_refused)) continue;
       const auto chance = wait_for_a_chance();
       if (!chance) return fail(chance.error());
       picked = *chance;
@@ -94,7 +92,7 @@ class Waiting {
     if (sampled != nullptr) gate_.observe(*sampled);
     const auto* const fault = std::get_if<Fault>(&event.body);
     if (fault == nullptr || (fault->xid && is_application_xid(*fault->xid))) return;
-    // It came before the run, so no verdict will speak of it.
+    // The fault came before the run, so no verdict will mention it.
     const auto gpu = std::ranges::find(supervisor_.node().hello().gpus, fault->gpu, &GpuInfo::uuid);
     interject({fmt::format("{} reported {} during the wait", label(*gpu),
                            fault->xid ? fmt::format("Xid {}", *fault->xid) : "an uncorrectable error"),
@@ -106,14 +104,15 @@ class Waiting {
     warn(warning);
   }
 
-  // Another run's GPUs are left alone: each look at them takes the driver's lock from its benchmark.
+  // Another run's GPUs are left alone, since each sample of them takes the driver's lock from that run's
+  // benchmark.
   [[nodiscard]] Watch orders() const {
     const auto& node = supervisor_.node();
     Watch watch{.gpus = node.uuids(policy_.free()),
                 .interval = gate_interval,
                 .list_interval = list_interval,
                 .awaits_departures = true};
-    // An idle node's other GPUs should cost nothing, and in a job they are not ours to suggest.
+    // On an idle node the other GPUs should cost nothing, and in a job they cannot be suggested.
     if (!held_up_ || own_job_id()) return watch;
     for (const auto& gpu : node.hello().gpus)
       if (!gpu.error && !gpu.forbidden && std::ranges::count(order_.candidates, gpu.index) == 0 &&
@@ -122,12 +121,12 @@ class Waiting {
     return watch;
   }
 
-  Result<> look() {
+  Result<> take_snapshot() {
     while (true) {
       watch_ = orders();
-      const auto looked = supervisor_.ask(watch_, gate_patience(options_), Supervisor::Interruptible::yes);
-      if (drop_a_broken_candidate(looked ? options_.driver_timeout : hung_at_the_deadline)) continue;
-      return looked.and_then([&] { return check_sound(false); });
+      const auto sampled = supervisor_.ask(watch_, gate_patience(options_), Supervisor::Interruptible::yes);
+      if (drop_a_broken_candidate(sampled ? options_.driver_timeout : hung_at_the_deadline)) continue;
+      return sampled.and_then([&] { return check_sound(false); });
     }
   }
 
@@ -160,12 +159,12 @@ class Waiting {
       }
       const bool watch_is_outdated = orders().gpus != watch_.gpus || orders().bystanders != watch_.bystanders;
       const auto sound = watch_is_outdated || drop_a_broken_candidate(options_.driver_timeout)
-                             ? look()
+                             ? take_snapshot()
                              : check_sound(now >= deadline_);
       if (!sound) return fail(sound.error());
       const auto status = assess();
       auto picked = policy_.pick(status, now);
-      if (!picked) reservation_.knock(policy_.wanted_from_others());
+      if (!picked) reservation_.flag_as_wanted(policy_.wanted_from_others());
       if (now >= deadline_ || (picked && policy_.may_pass(*picked, now))) return picked;
       if (!picked) show(status, now);
       supervisor_.poll(std::min(deadline_, next_survey));
@@ -217,7 +216,7 @@ class Waiting {
   bool held_up_ = false;
   Gate gate_;
   GateProgress progress_;
-  decltype(Supervisor::on_event) earlier_listener_;
+  Subscription events_;
 };
 
 }  // namespace
@@ -233,7 +232,7 @@ Result<Admission> wait_at_gate(Supervisor& supervisor, Reservation& reservation,
   auto admission = Waiting{supervisor, reservation, options, order}.run();
   if (!admission || !admission->gate.ready) {
     reservation.want({});
-    reservation.knock({});
+    reservation.flag_as_wanted({});
   }
   return admission;
 }
@@ -243,7 +242,8 @@ Admission skip_the_gate(Supervisor& supervisor, Reservation& reservation, const 
   QueuePolicy policy{reservation, supervisor.node(), candidates, options.any};
   const auto is_with_a_sibling = [&](const std::string& gpu) {
     const auto* const holder = reservation.queue().holder(gpu);
-    return holder == nullptr || reservation.siblings().is_sibling(*holder);  // or it has yet to say
+    // A holder that has not yet published its ticket may be a sibling too.
+    return holder == nullptr || reservation.siblings().is_sibling(*holder);
   };
   // Sibling tasks must still agree on who watches what.
   for (const Time deadline = after(BootClock::now(), options.driver_timeout);;

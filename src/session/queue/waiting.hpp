@@ -13,29 +13,29 @@ namespace gputare {
 Seconds gate_patience(const Options& options);
 
 struct WaitOrder {
-  /// Indexes. All are needed or, with --any, that many of them.
+  /// The indexes of the GPUs. All are needed or, with --any, that many of them.
   std::vector<int> candidates;
   /// The wait counts from here.
   Time start;
-  /// If empty, progress goes to standard error.
+  /// Gets what is in the way. If it is empty, progress goes to standard error.
   std::function<void(const GateStatus&)> on_progress;
-  /// Whoever has called gputare may be at work on the GPUs. Under `gputare start` that goes without saying.
+  /// The processes that called gputare may be at work on the GPUs. `gputare start` always implies this.
   bool callers_work = false;
 };
 
 struct Admission {
   GateEnded gate;
-  /// The GPUs that are leased and ready, which leaves out those that a sibling task watches; the candidates,
-  /// if the gate stayed shut.
+  /// The GPUs that are leased and ready, without those that a sibling task watches. If the gate stayed shut,
+  /// these are the candidates.
   std::vector<int> indexes;
 };
 
-/// Queues and watches until enough GPUs are leased and ready, or the time is up.
-/// An error means that nobody can tell: a lost GPU, a hung driver, an interruption.
+/// Queues and watches until enough GPUs are leased and ready, or the time is up. An error, such as a lost
+/// GPU, a hung driver or an interruption, means that nobody can tell whether they are ready.
 Result<Admission> wait_at_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
                                const WaitOrder& order);
 
-/// --no-wait: leases the GPUs if they happen to be free.
+/// Does what --no-wait asks, and leases the GPUs only if they happen to be free.
 Admission skip_the_gate(Supervisor& supervisor, Reservation& reservation, const Options& options,
                         const std::vector<int>& candidates);
 

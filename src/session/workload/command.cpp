@@ -62,11 +62,8 @@ Command::CpuTimes Command::cpu_times_of_children() {
 }
 
 Command::~Command() {
-  // Slurm sends TERM twice. CMD has answered the first, so the second must not change how we end.
-  supervisor_.on_signal = [taken = signals_taken_](const Signal& signal) {
-    return taken.contains(signal.number);
-  };
-  supervisor_.on_child = nullptr;
+  // Slurm sends TERM twice. CMD has answered the first, so the second must not change how gputare ends.
+  supervisor_.set_ignored_signals(signals_taken_);
 }
 
 tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<VariableChange>& environment) {
@@ -94,14 +91,15 @@ tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<Va
 
   id_ = identify(pid);
   if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
-  supervisor_.on_signal = [this](const Signal& signal) { return forward(signal); };
-  supervisor_.on_child = [this](int child, int status) {
+  supervisor_.set_ignored_signals({});
+  signals_ = supervisor_.on_signal([this](const Signal& signal) { return forward(signal); });
+  children_ = supervisor_.on_child([this](int child, int status) {
     if (child != id_.pid || wait_status_) return;
     was_stopped_ = was_stopped_ || (WIFCONTINUED(status) && stage_ == Stage::running);
     if (WIFCONTINUED(status)) return;
     wait_status_ = status;
     end_time_ = BootClock::now();
-  };
+  });
   supervisor_.handle_signals();
   just_started_ = false;
   return id_;
@@ -120,7 +118,7 @@ bool Command::forward(const Signal& signal) {
 }
 
 std::vector<int> Command::family() const {
-  // Children older than CMD are our helpers, or the jobs of a shell that has exec'd us.
+  // Children that are older than CMD are gputare's helpers, or the jobs of a shell that has exec'd gputare.
   std::vector<int> pids;
   for (const auto& id : descendants(::getpid(), [&](const ProcessId& child) { return child >= id_; }))
     pids.push_back(id.pid);
@@ -133,7 +131,7 @@ bool Command::over() {
   if (wait_status_ && (stage_ == Stage::running || family().empty())) return true;
   const Time now = BootClock::now();
   if (now < deadline_) return false;
-  if (stage_ == Stage::killed) {  // It is stuck in the kernel.
+  if (stage_ == Stage::killed) {  // CMD is stuck in the kernel.
     if (!wait_status_) end_time_ = now;
     return true;
   }

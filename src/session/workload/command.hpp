@@ -9,8 +9,8 @@
 
 namespace gputare {
 
-/// CMD, run as if it were not wrapped: our streams, terminal and process group, and the signal mask and
-/// dispositions that we were started with.
+/// Runs CMD as if it were not wrapped. CMD gets gputare's streams, terminal and process group, and the signal
+/// mask and dispositions that gputare was started with.
 class Command final : public Workload {
  public:
   Command(Supervisor& supervisor, std::vector<std::string> words, std::optional<Seconds> time_limit)
@@ -20,7 +20,7 @@ class Command final : public Workload {
   Command& operator=(const Command&) = delete;
 
   void redirect(std::array<UniqueFd, 3>&& streams) override { streams_ = std::move(streams); }
-  /// From here until its end, our signals go on to it.
+  /// Starts CMD. Until CMD ends, gputare's signals are forwarded to it.
   tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
 
   bool over() override;
@@ -55,6 +55,8 @@ class Command final : public Workload {
   std::set<int> signals_taken_;
   std::optional<int> wait_status_;
   Time end_time_;
+  Subscription signals_;
+  Subscription children_;
 };
 
 }  // namespace gputare

@@ -23,13 +23,13 @@ constexpr std::size_t longest_name = 1024;
 constexpr std::size_t most_lines = 100'000;
 constexpr std::string_view end_of_phase = "--end";
 constexpr std::string_view marks_service = "gputare-marks";
-/// Closing an inotify descriptor takes some milliseconds, which a short run is spared. Until then, and where
-/// the user has too many of them, the file is looked at often.
+/// Closing an inotify descriptor takes some milliseconds, which a short run is spared. Until this time, and
+/// where the user has too many inotify descriptors, the file is polled.
 constexpr Seconds time_before_inotify = 100ms;
-constexpr Seconds time_between_looks = 5ms;
+constexpr Seconds time_between_reads = 5ms;
 constexpr Seconds time_for_the_path = 10s;
 
-/// It never makes the file: one that is gone belonged to a run that is over, or is on another node.
+/// This never creates the file, since a missing file belonged to a run that is over, or is on another node.
 UniqueFd open_marks(const std::string& path) {
   return UniqueFd{::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
 }
@@ -53,6 +53,7 @@ Result<UniqueFd> ask_for_marks(UniqueFd socket) {
 MarksFile::MarksFile(const std::string& run_id, ProcessId owner)
     : path_(temporary_folder() / (std::string{marks_file_prefix} + run_id)),
       watch_from_(after(BootClock::now(), time_before_inotify)) {
+  // When a whole job is killed, nothing is left to remove its marks file, so the next run does that.
   remove_abandoned_scratch_files(marks_file_prefix);
   file_ = create_scratch_file(path_);
   if (!file_) return;
@@ -68,7 +69,7 @@ std::vector<pollfd> MarksFile::interests() const {
 }
 
 Time MarksFile::deadline() const {
-  return file_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_looks) : Time::max();
+  return file_ && !changes_ && !overflow_ ? after(BootClock::now(), time_between_reads) : Time::max();
 }
 
 void MarksFile::watch_when_due() {
@@ -78,8 +79,8 @@ void MarksFile::watch_when_due() {
   if (::inotify_add_watch(changes_.get(), path_.c_str(), IN_MODIFY) < 0) changes_.reset();
 }
 
-// A shell's > in place of >> starts the file anew. So each read takes in the end of the last one again, and
-// in the same call, which no write can come between.
+// A shell's > in place of >> starts the file anew. To notice that, each read also covers the end of the
+// previous read, in one call that no write can come between.
 bool MarksFile::read_more() {
   std::array<char, 16 * longest_name> block{};
   const auto count =

@@ -22,20 +22,20 @@ class MarksFile {
   MarksFile(const MarksFile&) = delete;
   MarksFile& operator=(const MarksFile&) = delete;
 
-  /// /dev/null where no file could be made, so that CMD's appends still work.
+  /// Returns /dev/null where no file could be made, so that CMD's appends still work.
   [[nodiscard]] Path path() const { return file_ ? path_ : "/dev/null"; }
 
-  /// `take` has work when one of these is ready, or by the deadline.
+  /// `take` has work when one of these descriptors is ready, or by the deadline.
   [[nodiscard]] std::vector<pollfd> interests() const;
   [[nodiscard]] Time deadline() const;
-  /// What has been appended since the last call.
+  /// Returns the marks that have been appended since the last call.
   std::vector<Marked> take();
-  /// Why marks may be missing.
+  /// Says why marks may be missing.
   [[nodiscard]] std::vector<Error> warnings() const;
 
  private:
   void watch_when_due();
-  /// Adds to `unread_`. False if there is nothing new.
+  /// Appends to `unread_`, and returns false if the file has nothing new.
   bool read_more();
   void take_lines(std::vector<Marked>& marks);
 
@@ -57,8 +57,8 @@ class MarksFile {
 /// Refuses a name that would not come out of the file as it went in.
 Result<> check_phase_name(std::string_view name);
 
-/// Marks the run of $GPUTARE_MARKS, or else that of this process or of its nearest ancestor. False if there
-/// is none.
+/// Adds a mark to the run of $GPUTARE_MARKS, or else to the run of this process or of its nearest ancestor.
+/// Returns false if there is no such run.
 Result<bool> send_mark(const Marked& mark);
 
 }  // namespace gputare

@@ -10,25 +10,25 @@
 
 namespace gputare {
 
-/// What is wrong with --metric and the directions together, as far as it can be told before the run.
+/// Checks --metric and the directions against each other, as far as that is possible before the run.
 Result<> check_metric_options(const Options& options);
 
-/// For a mistyped --higher-is-better or --lower-is-better.
+/// The error for a mistyped --higher-is-better or --lower-is-better.
 Error names_no_metric(const Direction& direction);
 
-/// Gathers what one run's command says of itself: --metric and --window, and the end of output that is
-/// hidden.
+/// Gathers what one run's command reports about itself, which is --metric, --window and the end of any hidden
+/// output.
 class MetricWatch {
  public:
   explicit MetricWatch(const Options& options);
 
-  /// Just before the workload starts.
+  /// Call this just before the workload starts.
   Result<> attach(Workload& workload);
-  /// As soon as it has ended.
+  /// Call this as soon as the workload has ended.
   void note_end();
-  /// The record's events. Call it after the restore, since a file may be large or slow.
+  /// Returns the events for the record. Call it after the restore, since a file may be large or slow.
   std::vector<Event::Body> read();
-  /// Waits until the command's output is out, so that ours comes after it. Returns the warnings.
+  /// Waits until the command's output is out, so that gputare's comes after it. Returns the warnings.
   std::vector<Error> conclude(Supervisor& supervisor, bool may_wait);
 
   [[nodiscard]] const std::string& output_tail() const { return tail_; }

@@ -12,9 +12,9 @@
 
 namespace gputare {
 
-/// The supervisor's handle on a child that stands between CMD and our output streams, and looks for the regex
-/// metrics. It is a process of its own so that neither a reader nor a regex can hold up the supervisor, and
-/// so that a server which CMD leaves behind keeps its output after we have gone.
+/// The supervisor's handle on a child that stands between CMD and gputare's output streams, and searches them
+/// for the regex metrics. The relay is a process of its own so that neither a reader nor a regex can hold up
+/// the supervisor, and so that a server which CMD leaves behind keeps its output after gputare has gone.
 class Relay {
  public:
   struct Heard {
@@ -25,14 +25,16 @@ class Relay {
 
   static Result<Relay> start(std::span<const MetricSpec> specs, bool hides_output);
 
-  /// For CMD's standard input, output and error. An empty one stays as it is. Close them once CMD has them.
+  /// Returns the descriptors for CMD's standard input, output and error. An empty descriptor leaves that
+  /// stream as it is. Close them once CMD has them.
   std::array<UniqueFd, 3> take_streams() { return std::move(streams_); }
 
   /// What is written from now on counts for no metric.
   void note_end() { link_.send("end"); }
-  /// After that. It does not wait for whoever reads our output.
+  /// Returns the metrics, after `note_end`. It does not wait for whoever reads gputare's output.
   Heard collect();
-  /// Waits until CMD's output is out, or a signal asks us to end. Returns why some of it was lost.
+  /// Waits until CMD's output is out, or a signal asks gputare to end. Returns why some of the output was
+  /// lost.
   std::optional<Error> await_delivery(Supervisor& supervisor, Time deadline);
 
  private:

@@ -14,7 +14,8 @@ namespace {
 struct RunAddress {
   sockaddr_un address{.sun_family = AF_UNIX};
 
-  // Containers that share the host's network share these names, but not its PIDs.
+  // Containers that share the host's network share these names but not the host's PIDs, so the name includes
+  // the PID namespace.
   RunAddress(std::string_view service, ProcessId owner) {
     // Older gVisor gives each process another number for the same namespace.
     const auto pids = in_gvisor() ? "" : read_link("/proc/self/ns/pid").value_or("");

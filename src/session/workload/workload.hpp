@@ -20,22 +20,23 @@ class Workload {
 
   virtual ~Workload() = default;
 
-  /// Before `start`: stand-ins for its standard input, output and error, where they are not empty.
+  /// Call this before `start` to replace the workload's standard input, output and error. An empty descriptor
+  /// changes nothing.
   virtual void redirect(std::array<UniqueFd, 3>&& /*streams*/) {}
   /// Returns the process whose descendants are the run's.
   virtual tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) = 0;
 
-  /// Keeps the time limit, so call it after each `Supervisor::poll`. True once there is nothing more to wait
-  /// for.
+  /// Enforces the time limit, so call it after each `Supervisor::poll`. Returns true once there is nothing
+  /// more to wait for.
   virtual bool over() = 0;
   /// When `over` must be called again at the latest.
   [[nodiscard]] virtual Time deadline() const = 0;
 
   [[nodiscard]] virtual Time end_time() const = 0;
   [[nodiscard]] virtual CommandEnded ending() const = 0;
-  /// By Ctrl-Z, say, and then continued.
+  /// Whether the workload was stopped, as by Ctrl-Z, and then continued.
   [[nodiscard]] virtual bool was_stopped() const { return false; }
-  /// A signal told us to end meanwhile, whatever became of it.
+  /// Whether a signal told gputare to end meanwhile, whatever the workload did about it.
   [[nodiscard]] virtual bool was_told_to_end() const { return false; }
 };
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "fuzz/target.hpp"
-#include "node/keeper/daemon/client.hpp"
+#include "node/keeper/daemon_checks.hpp"
 #include "record/codec/codec.hpp"
 
 namespace gputare::fuzz {
@@ -16,7 +16,7 @@ bool is_within(const auto& value, const auto& bounds) {
 }
 
 void check_lock_request(const Lock& wanted, const DaemonRules& rules) {
-  const Client client{{.pid = ::getpid(), .uid = clients_uid}};
+  const DaemonClient client{{.pid = ::getpid(), .uid = clients_uid}};
   const auto lock = vet_lock(wanted, client, rules);
   if (!lock) {
     require_printable(lock.error().error.what);

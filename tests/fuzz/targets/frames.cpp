@@ -1,11 +1,9 @@
 // What travels through srun: frames, the messages in them, and Slurm's lists of nodes.
 
-#include "commands/slurm_job/frames.hpp"
-
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "commands/slurm_job/hostlist.hpp"
+#include "commands/slurm_job/allocation.hpp"
 #include "commands/slurm_job/protocol.hpp"
 #include "fuzz/target.hpp"
 

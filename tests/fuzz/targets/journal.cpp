@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "fuzz/target.hpp"
-#include "node/keeper/abandonment.hpp"
 #include "node/keeper/survey.hpp"
 #include "output/locks.hpp"
 #include "record/codec/codec.hpp"

@@ -27,16 +27,16 @@ JobFile note(std::string id, Seconds written) {
           .written = at(written)};
 }
 
-void answer_all(JobCache& book, Seconds now, Life life) {
-  for (const auto& question : book.questions(at(now)))
-    book.take(at(now), {.question = question, .life = life});
+void answer_all(JobCache& cache, Seconds now, Life life) {
+  for (const auto& question : cache.questions(at(now)))
+    cache.take(at(now), {.question = question, .life = life});
 }
 
 TEST(MonitorPage, HasASeriesForEveryRowOfTheMetricsTableAndNoneForAMissingReading) {
   const auto count_series = [](const Sample& sample) {
-    const Watched gpu{.sample = sample};
+    const GpuState gpu{.sample = sample, .readings = sample};
     Page page;
-    add_own_metrics(page, {.gpus = {{.watched = &gpu}}});
+    add_own_metrics(page, {.gpus = {{.state = &gpu}}});
     return std::ranges::count(page.take(), '{');
   };
   for (const TelemetryField& field : telemetry_fields) {
@@ -53,34 +53,34 @@ TEST(MonitorPage, HasASeriesForEveryRowOfTheMetricsTableAndNoneForAMissingReadin
   }
 }
 
-TEST(MonitorBoard, KeepsAGpuThatHasGoneAndTheLabelsOfThoseAfterIt) {
-  LatestState latest;
-  latest.seat({listed(0, 1, "GPU-a"), listed(1, 2, "GPU-b"), listed(2, 3, "GPU-c")});
+TEST(MonitorGpus, KeepsAGpuThatHasGoneAndTheLabelsOfThoseAfterIt) {
+  NodeState node{NodeState::OnHello::keep_gpus};
+  node.merge_gpus({listed(0, 1, "GPU-a"), listed(1, 2, "GPU-b"), listed(2, 3, "GPU-c")});
   GpuInfo broken = listed(1, 3, "");
   broken.error = Error{"lost"};
-  latest.seat({listed(0, 2, "GPU-b"), broken});
-  ASSERT_EQ(latest.gpus().size(), 3);
-  EXPECT_FALSE(latest.gpus()[0].is_present());
-  EXPECT_TRUE(latest.gpus()[1].is_present());
-  EXPECT_EQ(latest.gpus()[1].info.index, 1);
-  EXPECT_FALSE(latest.gpus()[2].is_present());
-  EXPECT_EQ(latest.gpus()[2].info.uuid, "GPU-c");
+  node.merge_gpus({listed(0, 2, "GPU-b"), broken});
+  ASSERT_EQ(node.gpus().size(), 3);
+  EXPECT_FALSE(is_present(node.gpus()[0]));
+  EXPECT_TRUE(is_present(node.gpus()[1]));
+  EXPECT_EQ(node.gpus()[1].info.index, 1);
+  EXPECT_FALSE(is_present(node.gpus()[2]));
+  EXPECT_EQ(node.gpus()[2].info.uuid, "GPU-c");
 }
 
 TEST(MonitorJobs, ANoteLastsWhileSomethingConfirmsItAndElseADay) {
   const std::vector files{note("7", 0s)};
-  JobCache book{1min};
-  book.update(at(1s), files, {});
-  EXPECT_TRUE(book.questions(at(59s)).empty());
-  answer_all(book, 100h, Life::runs);
-  answer_all(book, 123h, Life::unknown);
-  EXPECT_EQ(book.allocated("GPU-a"), Ids{"7"});
-  answer_all(book, 125h, Life::unknown);
-  book.update(at(126h), files, {});
-  EXPECT_EQ(book.allocated("GPU-a"), Ids{});
+  JobCache cache{1min};
+  cache.update(at(1s), files, {});
+  EXPECT_TRUE(cache.questions(at(59s)).empty());
+  answer_all(cache, 100h, Life::runs);
+  answer_all(cache, 123h, Life::unknown);
+  EXPECT_EQ(cache.allocated("GPU-a"), Ids{"7"});
+  answer_all(cache, 125h, Life::unknown);
+  cache.update(at(126h), files, {});
+  EXPECT_EQ(cache.allocated("GPU-a"), Ids{});
 
-  book.update(at(127h), std::vector{note("7", 127h)}, {});
-  EXPECT_EQ(book.allocated("GPU-a"), Ids{"7"}) << "it was requeued";
+  cache.update(at(127h), std::vector{note("7", 127h)}, {});
+  EXPECT_EQ(cache.allocated("GPU-a"), Ids{"7"}) << "it was requeued";
 }
 
 TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
@@ -96,23 +96,23 @@ TEST(MonitorJobs, APrologClearsOnlyNotesThatAreADayOld) {
 }
 
 TEST(MonitorJobs, AProcessListThatHasSinceFailedConfirmsNoJob) {
-  Watched gpu{.processes = {GpuProcess{.facts = ProcessFacts{.slurm = SlurmStep{.job = "7"}}}}};
+  GpuState gpu{.processes = std::vector{GpuProcess{.facts = ProcessFacts{.slurm = SlurmStep{.job = "7"}}}}};
   const std::vector notes{note("7", 0s)};
-  JobCache book{1min};
-  book.update(at(1h), notes, std::vector{gpu});
-  EXPECT_TRUE(book.questions(at(1h)).empty());
-  gpu.sample.process_count = Missing::failed;
-  book.update(at(2h), notes, std::vector{gpu});
-  answer_all(book, 2h, Life::over);
-  EXPECT_EQ(book.allocated("GPU-a"), Ids{});
+  JobCache cache{1min};
+  cache.update(at(1h), notes, std::vector{gpu});
+  EXPECT_TRUE(cache.questions(at(1h)).empty());
+  gpu.processes = Missing::failed;
+  cache.update(at(2h), notes, std::vector{gpu});
+  answer_all(cache, 2h, Life::over);
+  EXPECT_EQ(cache.allocated("GPU-a"), Ids{});
 }
 
-TEST(MonitorJobs, ANewcomerHasTheLastJobOfItsGpuCheckedAtOnce) {
-  JobCache book{1min};
-  book.update(at(1s), std::vector{note("7", 0s)}, {});
-  book.update(at(3s), std::vector{note("8", 2s), note("7", 0s)}, {});
-  answer_all(book, 3s, Life::over);
-  EXPECT_EQ(book.allocated("GPU-a"), Ids{"8"});
+TEST(MonitorJobs, ANewJobHasTheLastJobOfItsGpuCheckedAtOnce) {
+  JobCache cache{1min};
+  cache.update(at(1s), std::vector{note("7", 0s)}, {});
+  cache.update(at(3s), std::vector{note("8", 2s), note("7", 0s)}, {});
+  answer_all(cache, 3s, Life::over);
+  EXPECT_EQ(cache.allocated("GPU-a"), Ids{"8"});
 }
 
 TEST(MonitorJobs, ThePrologsWordBeatsAnEnvironmentAndAnEndedJobIsForgotten) {
@@ -120,12 +120,12 @@ TEST(MonitorJobs, ThePrologsWordBeatsAnEnvironmentAndAnEndedJobIsForgotten) {
   file.sluid = "sABC";
   const GpuProcess process{.facts = ProcessFacts{.slurm = SlurmStep{.job = "sABC", .sluid = "sABC"},
                                                  .job = JobDetails{.user = "forged", .qos = "high"}}};
-  JobCache book{1min};
-  book.update(at(1s), std::vector{file}, std::vector{Watched{.processes = {process}}});
-  EXPECT_EQ(book.job_of(process), "7");
-  EXPECT_EQ(book.details("7"), (JobDetails{.name = "train", .user = "ana", .qos = "high"}));
-  book.update(at(2s), {}, {});
-  EXPECT_EQ(book.details("7"), JobDetails{});
+  JobCache cache{1min};
+  cache.update(at(1s), std::vector{file}, std::vector{GpuState{.processes = std::vector{process}}});
+  EXPECT_EQ(cache.job_of(process), "7");
+  EXPECT_EQ(cache.details("7"), (JobDetails{.name = "train", .user = "ana", .qos = "high"}));
+  cache.update(at(2s), {}, {});
+  EXPECT_EQ(cache.details("7"), JobDetails{});
 }
 
 }  // namespace

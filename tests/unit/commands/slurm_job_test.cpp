@@ -2,10 +2,8 @@
 
 #include "base/text.hpp"
 #include "commands/slurm_job/allocation.hpp"
-#include "commands/slurm_job/frames.hpp"
-#include "commands/slurm_job/hostlist.hpp"
-#include "commands/slurm_job/merged_json.hpp"
-#include "commands/slurm_job/node_clock.hpp"
+#include "commands/slurm_job/node_outputs.hpp"
+#include "commands/slurm_job/node_runners.hpp"
 #include "commands/slurm_job/protocol.hpp"
 
 namespace gputare {

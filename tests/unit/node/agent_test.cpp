@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "node/agent/lookout.hpp"
 #include "node/agent/pacing.hpp"
 
 namespace gputare {
@@ -22,18 +21,20 @@ int calls_in_ten_seconds(Seconds cost) {
 
 /// How many lists a minute of glances at an unwatched GPU takes, given its memory at each.
 int lists_in_a_minute(const std::function<Reading<Bytes>(int)>& memory) {
-  Lookout lookout;
+  ListTrigger lookout;
   int lists = 0;
-  for (int glance = 0; glance < 300; ++glance)
-    lists += lookout.list_is_due(memory(glance), start + glance * 200ms) ? 1 : 0;
+  for (int tick_unwatched = 0; tick_unwatched < 300; ++tick_unwatched)
+    lists += lookout.list_is_due(memory(tick_unwatched), start + tick_unwatched * 200ms) ? 1 : 0;
   return lists;
 }
 
-TEST(Lookout, ListsOnlyWhereSomebodyMayHaveCome) {
+TEST(ListTrigger, ListsOnlyWhereSomebodyMayHaveCome) {
   EXPECT_EQ(lists_in_a_minute([](int) { return mebibytes(4); }), 0);
-  EXPECT_EQ(lists_in_a_minute([](int glance) { return mebibytes(glance / 2 == 100 ? 500 : 4); }), 2);
+  EXPECT_EQ(
+      lists_in_a_minute([](int tick_unwatched) { return mebibytes(tick_unwatched / 2 == 100 ? 500 : 4); }),
+      2);
   EXPECT_EQ(lists_in_a_minute([](int) { return gibibytes(40); }), 12);
-  EXPECT_LE(lists_in_a_minute([](int glance) { return gibibytes(40 + glance % 2); }), 34);
+  EXPECT_LE(lists_in_a_minute([](int tick_unwatched) { return gibibytes(40 + tick_unwatched % 2); }), 34);
   EXPECT_EQ(lists_in_a_minute([](int) { return Missing::not_supported; }), 60);
 }
 

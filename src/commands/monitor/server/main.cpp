@@ -29,9 +29,9 @@ namespace {
 constexpr unsigned most_connections = 128;
 constexpr std::size_t memory_of_a_connection = 16384;
 constexpr unsigned idle_seconds = 120;
-// While all places are taken, a connection that has had this long gives way to the next.
+// While all connections are taken, a connection that has been open this long is closed to make room.
 constexpr Seconds fair_turn = 250ms;
-// A reader keeps its page in memory, however many newer ones there are.
+// A slow reader keeps its page in memory however many newer pages there are, so an answer has a time limit.
 constexpr Seconds longest_answer = 10s;
 constexpr uid_t nobody = 65534;
 
@@ -72,7 +72,7 @@ class Server {
     MHD_add_response_header(only_get_.get(), "Allow", "GET, HEAD");
   }
 
-  /// False if the library would not start.
+  /// Serves until the link closes. Returns false if the library would not start.
   bool serve(int listener) {
     const std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon{
         MHD_start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request, this, MHD_OPTION_LISTEN_SOCKET,
@@ -107,7 +107,7 @@ class Server {
     const bool was_full = std::exchange(was_full_, is_full());
     MHD_UNSIGNED_LONG_LONG milliseconds = 1000;
     MHD_get_timeout(daemon, &milliseconds);
-    // The library looks at its socket again only in the run after the one that made room.
+    // libmicrohttpd polls its listening socket again only in the MHD_run after the one that made room.
     if (was_full && !was_full_) return 0s;
     return std::min<Seconds>(static_cast<double>(milliseconds) * 1ms, is_full() ? fair_turn / 5 : 1s);
   }
@@ -169,7 +169,7 @@ class Server {
   Link link_;
   Response page_;
   Time good_until_;
-  /// By socket.
+  /// The connected clients, by socket.
   std::map<int, Client> clients_;
   bool was_full_ = false;
 
@@ -191,7 +191,8 @@ int serve_for_the_monitor() {
     return refuse(
         "gputare-monitor: gputare starts this program itself\n  next: run gputare monitor --listen "
         "HOST:PORT\n");
-  // It ends with its link, so a signal to the whole service lets the monitor end first, and in order.
+  // The server ends when its link closes. It ignores signals so that, when the whole service is signalled,
+  // the monitor ends first.
   for (const int signal : {SIGPIPE, SIGTERM, SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
   drop_privileges();
   return Server{std::move(*link)}.serve(listener)

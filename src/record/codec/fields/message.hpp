@@ -76,6 +76,8 @@ void fields(auto& f, Reply& x) {
   f("reply", x.id);
   f.defaulted("denied", x.denied);
   f("error", x.error);
+  f("locked", x.locked);
+  f("released", x.released);
 }
 
 void fields(auto& f, SlowCall& x) {
