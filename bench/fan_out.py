@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Stands in for srun: runs one real deputy, and repeats all that it says for each node of --nodelist=n[1-N].
+"""Stands in for srun: runs one real node runner, and repeats its reports for each node of --nodelist=n[1-N].
 
 src/commands/slurm_job/frames.hpp describes the frames.
 """
@@ -51,9 +51,9 @@ def main() -> None:
     sent = 0
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, env=os.environ | {"SLURMD_NODENAME": "n1"}
-    ) as deputy:
-        assert deputy.stdout is not None
-        for message in messages(deputy.stdout):
+    ) as node_runner:
+        assert node_runner.stdout is not None
+        for message in messages(node_runner.stdout):
             text = roughened(message, dice)
             for start in range(0, len(text), LONGEST_PART):
                 mark = b"+" if start + LONGEST_PART < len(text) else b"."

@@ -52,7 +52,7 @@ void mask_quoted_secrets(Error& error, const std::vector<std::string>& arguments
 int dispatch(const std::vector<std::string>& arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
-  if (arguments.size() == 2 && arguments.front() == "deputy")
+  if (arguments.size() == 2 && arguments.front() == "node-runner")
     return serve_as_node_runner(arguments.back(), option_table(), run_for_the_supervisor);
   if (arguments == std::vector<std::string>{"load", "--serve"}) {
     if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));

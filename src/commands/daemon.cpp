@@ -1,4 +1,4 @@
-#include "node/keeper/daemon/daemon.hpp"
+#include "node/keeper/daemon.hpp"
 
 #include <fmt/format.h>
 

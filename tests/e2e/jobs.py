@@ -27,8 +27,8 @@ def name_of(pid):
         return None
 
 
-def deputy(cluster, node):
-    return next(pid for pid in cluster.processes(node) if name_of(pid) == "gputare-deputy")
+def node_runner(cluster, node):
+    return next(pid for pid in cluster.processes(node) if name_of(pid) == "gputare-runner")
 
 
 def await_unlocked(cluster):

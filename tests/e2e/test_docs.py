@@ -73,7 +73,7 @@ def test_the_readme_with_the_tutorial_and_the_guides_stay_short():
 def test_no_internal_word_comes_before_the_internals():
     """Code may have such a word, where it is part of a key, an event or a message that users see."""
     internal = re.compile(
-        r"\b(?:the lead|supervisor|agent|keeper|deputy|node runner|relay|crew|conductor|tenure|occupant"
+        r"\b(?:the lead|supervisor|agent|keeper|node_runner|node runner|relay|crew|conductor|tenure|occupant"
         r"|tenant|holder|newcomer|stranger|health query)s?\b",
         re.IGNORECASE,
     )

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import children, eventually, read_until
-from jobs import LOCK, NODES, await_unlocked, deputy, gaps, start_locked, train
+from jobs import LOCK, NODES, await_unlocked, gaps, node_runner, start_locked, train
 
 HOLD = "srun gputare-sim work --gpus all --seconds 1000"
 
@@ -68,10 +68,10 @@ def test_a_killed_step_is_inconclusive_and_a_new_one_restores(slurm, how):
     assert not cluster.locks()
 
 
-def test_one_killed_deputy_does_not_end_the_others(slurm):
+def test_one_killed_node_runner_does_not_end_the_others(slurm):
     cluster = slurm(nodes=4)
     running = start_locked(cluster.allocate())
-    os.kill(deputy(cluster, "n2"), signal.SIGKILL)
+    os.kill(node_runner(cluster, "n2"), signal.SIGKILL)
     assert running.await_event("trouble")["node"] == "n2"
     done = running.finish()
     assert (done.code, gaps(done)) == (91, ["n2"]), done.err
@@ -110,7 +110,7 @@ def test_a_lost_node_that_had_no_lock_is_only_inconclusive(slurm):
     cluster = slurm()
     running = cluster.allocate().start("--slurm", cmd="echo started; cat")
     read_until(running.process.stdout, "started")
-    os.kill(deputy(cluster, "n2"), signal.SIGKILL)
+    os.kill(node_runner(cluster, "n2"), signal.SIGKILL)
     done = running.finish()
     assert (done.code, gaps(done)) == (91, ["n2"]), done.err
 
@@ -147,7 +147,7 @@ def test_a_ready_node_that_dies_ends_the_wait_for_the_others(slurm):
     cluster.nodes["n2"].inject("tenant", "gpu=0")
     running = cluster.allocate().start("--slurm", cmd="echo started")
     read_until(running.process.stderr, "n2: GPU 0")
-    os.kill(deputy(cluster, "n1"), signal.SIGKILL)
+    os.kill(node_runner(cluster, "n1"), signal.SIGKILL)
     done = running.finish()
     assert (done.code, done.out) == (125, "")
     assert done.summary["error"]["message"] == "n1: gputare's task there has ended: Killed"

@@ -46,7 +46,7 @@ def kill_lead_and_srun(cluster, job):
 
     def all_are_dead():
         names = {name_of(pid) for node in cluster.nodes for pid in cluster.processes(node)}
-        return not names & {"gputare-deputy", "gputare-agent", "gputare-keeper"}
+        return not names & {"gputare-runner", "gputare-agent", "gputare-keeper"}
 
     eventually(all_are_dead, "the end of gputare's step")
     os.kill(lead, signal.SIGKILL)

@@ -78,7 +78,7 @@ OrHalt<> Series::can_go_on() const {
 }
 
 OrHalt<> Series::turn_to(const GpuSettings& settings) {
-  supervisor_.on_signal = nullptr;
+  supervisor_.set_ignored_signals({});
   if (settings != options_.settings || (node_session_.lock && node_session_.lock->was_refused())) {
     unlock();
     node_session_.refusal.reset();

@@ -7,7 +7,7 @@
 
 #include "base/os/deadline.hpp"
 #include "base/text.hpp"
-#include "session/client/slow_start.hpp"
+#include "session/client/agent_client.hpp"
 
 namespace gputare::health {
 

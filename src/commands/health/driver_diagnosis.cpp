@@ -7,7 +7,7 @@
 #include "base/os/pci_bus.hpp"
 #include "commands/health/diagnosis.hpp"
 #include "node/load/libraries.hpp"
-#include "session/client/slow_start.hpp"
+#include "session/client/agent_client.hpp"
 
 namespace gputare::health {
 namespace {

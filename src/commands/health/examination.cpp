@@ -29,10 +29,10 @@ class Examiner {
  public:
   Examiner(const CheckOptions& options, const Deadline& deadline)
       : options_(options), deadline_(deadline), supervisor_(options) {
-    supervisor_.on_start_time = deadline.allow_for_start;
-    supervisor_.on_event = [this](const Event& event, const GpuState* /*sampled*/) {
+    start_times_ = supervisor_.on_start_time(deadline.allow_for_start);
+    events_ = supervisor_.on_event([this](const Event& event, const GpuState* /*sampled*/) {
       if (const auto* const read = std::get_if<HealthRead>(&event.body)) health_[read->gpu] = read->health;
-    };
+    });
   }
 
   Result<> open() {
@@ -112,6 +112,8 @@ class Examiner {
   Supervisor supervisor_;
   std::vector<int> chosen_;
   std::map<std::string, GpuHealth> health_;
+  Subscription start_times_;
+  Subscription events_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "base/quantity_text.hpp"
 #include "commands/health/checks.hpp"
 #include "judge/ownership/ownership.hpp"
-#include "node/keeper/occupants.hpp"
+#include "node/keeper/process_users.hpp"
 #include "output/locks.hpp"
 
 namespace gputare::health {

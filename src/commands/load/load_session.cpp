@@ -21,16 +21,9 @@ class LoadSession {
         pool_(
             uses_nvlink() ? WorkerPool::Peers::wanted : WorkerPool::Peers::unneeded,
             [this](const Event& event) { take(event); }, [this](const Reply& reply) { note(reply.error); }) {
-    supervisor_.also_wait_for = [this] { return pool_.interests(); };
-    supervisor_.on_child = [this](int pid, int status) { pool_.note_exit(pid, status); };
+    descriptors_ = supervisor_.also_wait_for([this] { return pool_.interests(); });
+    children_ = supervisor_.on_child([this](int pid, int status) { pool_.note_exit(pid, status); });
   }
-
-  ~LoadSession() {
-    supervisor_.also_wait_for = nullptr;
-    supervisor_.on_child = nullptr;
-  }
-  LoadSession(const LoadSession&) = delete;
-  LoadSession& operator=(const LoadSession&) = delete;
 
   AppliedLoads run(const OpenLoad& setup) {
     gpus_ = setup.gpus;
@@ -122,6 +115,8 @@ class LoadSession {
   std::vector<LoadTotal> totals_;
   std::optional<Error> error_;
   WorkerPool pool_;
+  Subscription descriptors_;
+  Subscription children_;
 };
 
 }  // namespace

@@ -9,9 +9,7 @@
 #include "node/keeper/survey.hpp"
 #include "output/console.hpp"
 #include "session/client/choice.hpp"
-#include "session/lock/earlier_locks.hpp"
-#include "session/lock/keeping.hpp"
-#include "session/lock/other_users.hpp"
+#include "session/lock/remarks.hpp"
 #include "session/lock/run_lock.hpp"
 #include "session/queue/holds.hpp"
 #include "session/queue/reservation.hpp"
@@ -64,7 +62,7 @@ void let_forgotten_holds_go(Supervisor& supervisor, Reservation& reservation, co
   const Time deadline = after(BootClock::now(), time_for_a_hold_to_end);
   while (has_forgotten_hold(options.state_dir, gpus) && BootClock::now() < deadline &&
          supervisor.can_go_on()) {
-    reservation.knock(gpus);
+    reservation.flag_as_wanted(gpus);
     supervisor.poll(after(BootClock::now(), 50ms));
   }
 }

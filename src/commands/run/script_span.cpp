@@ -25,7 +25,7 @@ tl::expected<ProcessId, Workload::NotStarted> ScriptSpan::start(
   if (const auto gone_on = let_go_(environment); !gone_on)
     return tl::make_unexpected(NotStarted{gone_on.error(), exit_code::error});
   if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
-  supervisor_.also_wait_for = [this] { return stop_.interests(); };
+  descriptors_ = supervisor_.also_wait_for([this] { return stop_.interests(); });
   return stop_.shell();
 }
 
@@ -33,7 +33,7 @@ bool ScriptSpan::over() {
   end_time_ = BootClock::now();
   const auto signal = supervisor_.interruption();
   if (!signal && !stop_.is_stopped() && end_time_ < deadline_) return false;
-  supervisor_.also_wait_for = nullptr;
+  descriptors_.end();
   ending_ = {.exit_code = signal ? exit_code::after_signal(*signal) : exit_code::ok,
              .signal = signal,
              .passed_time_limit = end_time_ >= deadline_,

@@ -16,9 +16,6 @@ class ScriptSpan final : public Workload {
 
   ScriptSpan(Supervisor& supervisor, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)
       : supervisor_(supervisor), stop_(stop), time_limit_(time_limit), let_go_(std::move(let_go)) {}
-  ~ScriptSpan() override { supervisor_.also_wait_for = nullptr; }
-  ScriptSpan(const ScriptSpan&) = delete;
-  ScriptSpan& operator=(const ScriptSpan&) = delete;
 
   tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
   bool over() override;
@@ -35,6 +32,7 @@ class ScriptSpan final : public Workload {
   Time end_time_;
   Seconds cpu_time_at_start_{0};
   CommandEnded ending_;
+  Subscription descriptors_;
 };
 
 }  // namespace gputare

@@ -13,7 +13,7 @@
 #include "output/console.hpp"
 #include "output/node_json.hpp"
 #include "output/run_summary.hpp"
-#include "session/lock/keeping.hpp"
+#include "session/lock/run_lock.hpp"
 #include "session/node_target.hpp"
 #include "session/run.hpp"
 

@@ -47,7 +47,7 @@ void add_claims(std::vector<GpuState>& gpus, const Path& state_dir) {
 }  // namespace
 
 NodeView take_snapshot(Supervisor& supervisor, const Options& options) {
-  supervisor.shows_all_arguments = true;
+  supervisor.set_shows_all_arguments(true);
   const auto& node = supervisor.node();
   const auto selection =
       supervisor.open(options.driver_timeout)

@@ -30,10 +30,10 @@ Result<int> LoadLink::start(std::vector<GpuInfo> gpus, const std::vector<Variabl
   change_variables(undo);
   if (!peer) return fail(peer.error());
   peer_ = std::move(*peer);
-  supervisor_.also_wait_for = [this] { return std::vector{peer_->interest()}; };
-  supervisor_.on_child = [this](int pid, int status) {
+  descriptors_ = supervisor_.also_wait_for([this] { return std::vector{peer_->interest()}; });
+  children_ = supervisor_.on_child([this](int pid, int status) {
     if (pid == peer_->pid() && !WIFCONTINUED(status)) peer_->note_exit(status);
-  };
+  });
   // No other GPU is named as a peer: it is not leased, and somebody may be measuring on it.
   await(OpenLoad{.gpus = std::move(gpus), .driver_timeout = patience_}, 0s);
   return peer_->pid();
@@ -60,7 +60,7 @@ Result<> LoadLink::drain(const EventSink& sink) {
   if (const auto reply = awaited_ ? peer_->take_reply(*awaited_) : std::nullopt) {
     awaited_.reset();
     // Otherwise the events tell which GPU it concerns, and the others go on.
-    if (!*reply && !heard_event_) return *reply;
+    if (reply->error && !heard_event_) return reply->result();
   }
   if (peer_->closed()) return fail(peer_->explain_loss());
   if (BootClock::now() >= deadline())
@@ -70,8 +70,8 @@ Result<> LoadLink::drain(const EventSink& sink) {
 
 void LoadLink::end() {
   if (!peer_) return;
-  supervisor_.also_wait_for = nullptr;
-  supervisor_.on_child = nullptr;
+  descriptors_.end();
+  children_.end();
   peer_->dismiss(time_to_finish_kernels);
   peer_.reset();
   awaited_.reset();

@@ -42,6 +42,8 @@ class LoadLink {
   bool was_cut_short_ = false;
   bool heard_event_ = false;
   Time deadline_;
+  Subscription descriptors_;
+  Subscription children_;
 };
 
 }  // namespace gputare::validate
