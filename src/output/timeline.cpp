@@ -23,8 +23,6 @@ consteval std::size_t channel_of(std::string_view name) {
   return static_cast<std::size_t>(std::ranges::find(channels, name, &DrawnField::name) - channels.begin());
 }
 
-constexpr double to_number(double number) { return number; }
-
 template <class T>
 void add_reading(Bucket& bucket, std::size_t channel, const Reading<T>& reading) {
   if (reading.is(Missing::not_read)) return;
@@ -34,6 +32,17 @@ void add_reading(Bucket& bucket, std::size_t channel, const Reading<T>& reading)
   } else {
     bucket.gaps[channel] = true;
   }
+}
+
+// The channels are named here, since the table's getters would take a tenth of the time that a long log
+// needs.
+[[gnu::flatten]] void add_sample(Bucket& bucket, const Sample& sample) {
+  add_reading(bucket, channel_of("clock"), sample.clock);
+  add_reading(bucket, channel_of("power"), sample.power);
+  add_reading(bucket, channel_of("temperature"), sample.temperature);
+  add_reading(bucket, channel_of("busy"), sample.busy);
+  add_reading(bucket, channel_of("memory"), sample.memory_used);
+  static_assert(channels.size() == 5);
 }
 
 void halve(GpuTimeline& timeline) {
@@ -94,37 +103,13 @@ TimelineFold::Lane* TimelineFold::find_lane(const std::string& node, const std::
   return &lane;
 }
 
-void TimelineFold::add(const Event& event, const Sampled& sampled) {
-  const Seconds at = event.time.time_since_epoch();
-  Lane* const lane = find_lane(event.node, sampled.gpu, at);
-  if (lane == nullptr) return;
-  Bucket& bucket = lane->reach(at, silence_);
-  const Sample& sample = sampled.sample;
-  // These are named, since the table's getters would take a tenth of the time that a long log needs.
-  add_reading(bucket, channel_of("clock"), sample.clock);
-  add_reading(bucket, channel_of("power"), sample.power);
-  add_reading(bucket, channel_of("temperature"), sample.temperature);
-  add_reading(bucket, channel_of("busy"), sample.busy);
-  add_reading(bucket, channel_of("memory"), sample.memory_used);
-  static_assert(channels.size() == 5);
-}
-
-// Only the drawn columns are unpacked, which costs a small part of what the judge spends on a window.
-void TimelineFold::add(const Event& event, const SampleWindow& window) {
-  const auto times = unpack_times(window, event.time);
-  Lane* const lane = times ? find_lane(event.node, window.gpu, times->front().time_since_epoch()) : nullptr;
-  if (!times || lane == nullptr) return;
-  std::array<std::vector<Reading<double>>, channels.size()> columns;
-  for (std::size_t channel = 0; channel < channels.size(); ++channel) {
-    auto column = unpack_column(window, channels[channel].row);
-    if (!column) return;
-    columns[channel] = std::move(*column);
-  }
-  for (std::size_t at = 0; at < times->size(); ++at) {
-    Bucket& bucket = lane->reach((*times)[at].time_since_epoch(), silence_);
-    for (std::size_t channel = 0; channel < channels.size(); ++channel)
-      add_reading(bucket, channel, columns[channel][at]);
-  }
+void TimelineFold::add_samples(const Event& event, const std::string& gpu) {
+  Lane* lane = nullptr;
+  for_each_sample(event, [&](Time time, const Sample& sample) {
+    const Seconds at = time.time_since_epoch();
+    if (lane == nullptr) lane = find_lane(event.node, gpu, at);
+    if (lane != nullptr) add_sample(lane->reach(at, silence_), sample);
+  });
 }
 
 void TimelineFold::add(const SettingsRead& read) {
@@ -136,6 +121,7 @@ void TimelineFold::add(const SettingsRead& read) {
 }
 
 void TimelineFold::observe(const Event& event) {
+  if (const std::string* const gpu = sampled_gpu(event)) return add_samples(event, *gpu);
   const Seconds at = event.time.time_since_epoch();
   const Seconds in_command = at - command_at_.value_or(at);
   std::visit(
@@ -168,8 +154,6 @@ void TimelineFold::observe(const Event& event) {
               trial->second.end = in_command;
           },
           [&](const SettingsRead& read) { add(read); },
-          [&](const Sampled& sampled) { add(event, sampled); },
-          [&](const SampleWindow& window) { add(event, window); },
           [](const auto&) {},
       },
       event.body);

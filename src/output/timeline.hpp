@@ -125,8 +125,7 @@ class TimelineFold {
   };
 
   Lane* find_lane(const std::string& node, const std::string& gpu, Seconds at);
-  void add(const Event& event, const Sampled& sampled);
-  void add(const Event& event, const SampleWindow& window);
+  void add_samples(const Event& event, const std::string& gpu);
   void add(const SettingsRead& read);
 
   Detail detail_;

@@ -7,12 +7,30 @@
 #include "base/text.hpp"
 #include "judge/metrics/json_text.hpp"
 #include "judge/metrics/spec.hpp"
+#include "record/logs/text_input.hpp"
 
 namespace gputare {
 namespace {
 
 constexpr std::size_t most_keys_named = 12;
 constexpr std::size_t longest_complaint = 200;
+
+Result<std::string> to_utf8(std::string bytes, const char* encoding) {
+  std::string text;
+  return logs::Utf8Decoder::open(encoding)
+      .and_then([&](logs::Utf8Decoder&& decoder) { return decoder.decode(bytes, text); })
+      .map([&] { return std::move(text); });
+}
+
+/// The text of a result file in UTF-8. JSON starts in ASCII, so a NUL in its first two bytes shows UTF-16
+/// too.
+Result<std::string> decode_json_text(std::string_view bytes) {
+  const bool is_little_endian = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0');
+  const bool is_big_endian = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == '\0');
+  if (!is_little_endian && !is_big_endian) return std::string{without_byte_order_mark(bytes)};
+  return to_utf8(std::string{bytes}, is_little_endian ? "UTF-16LE" : "UTF-16BE")
+      .map([](const std::string& text) { return std::string{without_byte_order_mark(text)}; });
+}
 
 Result<Document> parse_strictly(const std::string& text) {
   try {
@@ -53,13 +71,15 @@ std::string contents_of(const Document& value) {
 }  // namespace
 
 Result<Document> parse_document(std::string_view bytes) {
-  return last_json_value(decode_json_text(bytes)).and_then([](const std::string& text) -> Result<Document> {
-    if (trim(text).empty()) return fail("it is empty");
-    auto document = parse_strictly(text);
-    if (document) return document;
-    auto as_latin1 = parse_strictly(latin1_as_json_text(text));
-    return as_latin1 ? std::move(as_latin1) : std::move(document);
-  });
+  return decode_json_text(bytes)
+      .and_then(last_json_value)
+      .and_then([](const std::string& text) -> Result<Document> {
+        if (trim(text).empty()) return fail("it is empty");
+        auto document = parse_strictly(text);
+        if (document) return document;
+        auto as_latin1 = to_utf8(text, "ISO-8859-1").and_then(parse_strictly);
+        return as_latin1 ? std::move(as_latin1) : std::move(document);
+      });
 }
 
 Result<double> number_of(const Document& value) {

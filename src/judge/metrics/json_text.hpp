@@ -9,12 +9,6 @@
 
 namespace gputare {
 
-/// Without its byte-order mark, and from UTF-16 if it is that.
-std::string decode_json_text(std::string_view bytes);
-
-/// For a text that is not UTF-8.
-std::string latin1_as_json_text(std::string_view bytes);
-
 /// The last of the values at the top, of which JSON Lines have many, with bare NaN and Infinity in quotes.
 /// The earlier ones leave their newlines, so that a parser counts lines as an editor does.
 Result<std::string> last_json_value(std::string_view text);

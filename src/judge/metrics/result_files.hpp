@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/os/files.hpp"
 #include "judge/metrics/spec.hpp"
 #include "record/model/metric.hpp"
 

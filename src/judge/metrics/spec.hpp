@@ -1,10 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/os/files.hpp"
 #include "base/result.hpp"
 #include "record/model/metric.hpp"
 
@@ -24,7 +24,7 @@ struct MetricSpec {
   /// Empty only for a file that is read whole.
   std::string name;
   std::optional<std::string> pattern;
-  std::optional<Path> file;
+  std::optional<std::filesystem::path> file;
   /// Without one, the file's format must be known, and each of its cases is a metric.
   std::optional<std::string> pointer;
 
@@ -32,7 +32,7 @@ struct MetricSpec {
 };
 
 struct WindowSpec {
-  Path file;
+  std::filesystem::path file;
   std::string start_pointer;
   std::string end_pointer;
 };

@@ -3,7 +3,7 @@
 namespace gputare {
 
 std::optional<Megahertz> GpuContext::lock() const {
-  const GpuSettings ours = settings();
+  const GpuSettings& ours = settings();
   return ours.locks_clock() ? ours.clock : run.policy.expected_clock;
 }
 
@@ -14,7 +14,7 @@ Megahertz GpuContext::tolerance(Megahertz target) const {
 }
 
 bool GpuContext::is_fixed_power() const {
-  const GpuSettings ours = settings();
+  const GpuSettings& ours = settings();
   if (ours.power_limit) return true;
   if (ours.named_clock) return ours.named_clock == NamedClock::max;
   const auto locked = lock();

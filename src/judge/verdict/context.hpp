@@ -75,8 +75,13 @@ struct GpuContext {
     return coverages.at(static_cast<std::size_t>(reading));
   }
 
+  Coverage& coverage(Needed reading) { return coverages.at(static_cast<std::size_t>(reading)); }
+
   /// What gputare has set, for this run or before it.
-  [[nodiscard]] GpuSettings settings() const { return own_lock ? own_lock->settings : GpuSettings{}; }
+  [[nodiscard]] const GpuSettings& settings() const {
+    static constexpr GpuSettings none;
+    return own_lock ? own_lock->settings : none;
+  }
   /// Ours, or one made elsewhere. Nothing for a named clock that the driver gives no figure for.
   [[nodiscard]] std::optional<Megahertz> lock() const;
   /// How far a clock may lie from `target` and still be on it.

@@ -17,45 +17,26 @@ bool Coverage::Pace::is_stall(Seconds apart) const {
   return is_outage(apart) && (apart > patience || patience <= 2 * period);
 }
 
-void Coverage::note(const Activity& activity, Pace pace, const Window& window) {
-  may_have_worked_ = may_have_worked_ || activity.may_have_worked;
-  if (!activity.rest || !last_answer_) return;
-  const Seconds length = activity.rest->length();
+void Coverage::excuse_rest(Span rest, Pace pace, const Window& window) {
+  const Seconds length = rest.length();
   const Seconds overdue = std::max(length - pace.period, Seconds{0});
-  const Seconds inside = window.overlap(*activity.rest);
+  const Seconds inside = window.overlap(rest);
   *last_answer_ += overdue;
   if (inside <= 0s) return;
   excused_ += inside;
   if (!pace.is_stall(length)) return;
-  extend(at_rest_.when, *activity.rest);
+  extend(at_rest_.when, rest);
   at_rest_.time += overdue * (inside / length);
 }
 
-void Coverage::add(Moment at, std::optional<Missing> missing, Pace pace, const Window& window) {
-  if (missing == Missing::not_read) return;
+bool Coverage::is_an_answer(Missing why) {
   // A reading that once had a value and is now absent or frozen has failed.
-  const bool not_offered = (missing == Missing::not_supported || missing == Missing::stale) && !had_value_;
-  if (missing && missing != Missing::asleep && !not_offered) {
-    failures_ = std::min(failures_ + 1, 2);
-    failure_ = missing;
-    return;
-  }
-  had_value_ = had_value_ || !missing;
+  const bool not_offered = (why == Missing::not_supported || why == Missing::stale) && !had_value_;
   not_offered_ = not_offered_ || not_offered;
-  add_indirect(at, pace, window);
-}
-
-void Coverage::add_indirect(Moment at, Pace pace, const Window& window) {
-  const bool is_on_time = failures_ == 0 && last_answer_ &&
-                          at - *last_answer_ <= pace.period + pace.stall / 2 &&
-                          at - *last_answer_ <= pace.patience;
-  if (is_on_time) {
-    may_have_worked_ = false;
-  } else {
-    count_stretch(at, pace, window);
-  }
-  last_answer_ = at;
-  pace_ = pace;
+  if (not_offered || why == Missing::asleep) return true;
+  failures_ = std::min(failures_ + 1, 2);
+  failure_ = why;
+  return false;
 }
 
 void Coverage::close(Pace pace, const Window& window) {

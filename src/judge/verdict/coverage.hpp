@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/reading.hpp"
@@ -39,13 +40,28 @@ class Coverage {
     Seconds time{0};
   };
 
-  /// Ahead of `add`, for the same sample.
-  void note(const Activity& activity, Pace pace, const Window& window);
+  /// Call this ahead of `add`, for the same sample.
+  void note(const Activity& activity, const Pace& pace, const Window& window) {
+    may_have_worked_ = may_have_worked_ || activity.may_have_worked;
+    if (activity.rest && last_answer_) excuse_rest(*activity.rest, pace, window);
+  }
 
-  /// `missing` is nothing for a reading with a value.
-  void add(Moment at, std::optional<Missing> missing, Pace pace, const Window& window);
-  /// It was not read, but another reading tells the same.
-  void add_indirect(Moment at, Pace pace, const Window& window);
+  template <class T>
+  void add(Moment at, const Reading<T>& reading, const Pace& pace, const Window& window) {
+    had_value_ = had_value_ || reading.has_value();
+    if (reading || (!reading.is(Missing::not_read) && is_an_answer(reading.error())))
+      add_answer(at, pace, window);
+  }
+  /// Takes a sample that covers this moment. Call it directly where another reading tells the same as this
+  /// one.
+  void add_answer(Moment at, const Pace& pace, const Window& window) {
+    const bool is_on_time = failures_ == 0 && last_answer_ &&
+                            at - *last_answer_ <= std::min(pace.period + pace.stall / 2, pace.patience);
+    if (!is_on_time) count_stretch(at, pace, window);
+    may_have_worked_ = false;
+    last_answer_ = at;
+    pace_ = pace;
+  }
   /// Counts the time since the last reading.
   void close(Pace pace, const Window& window);
   /// Accepts that it was never asked for, as with a reading that this GPU does not offer.
@@ -72,6 +88,10 @@ class Coverage {
   [[nodiscard]] Seconds excused() const { return excused_; }
 
  private:
+  void excuse_rest(Span rest, Pace pace, const Window& window);
+  /// Whether a reading that is missing for this reason still covers its moment. If not, it counts as a
+  /// failure.
+  bool is_an_answer(Missing why);
   void count_stretch(Moment until, Pace pace, const Window& window);
 
   bool had_value_ = false;

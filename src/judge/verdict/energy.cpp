@@ -39,6 +39,7 @@ bool is_covered_by_twin(const EnergyShare& share, const EnergyShare* previous) {
 template <class Credit>
 void EnergyMeter::share_out(Span span, Credit credit) {
   credit(window_, gpu_.run.window.overlap(span));
+  if (gpu_.run.phases.names().empty()) return;
   for (const auto& piece : gpu_.run.phases.touching(span)) {
     if (piece.phase >= most_phases) continue;
     if (piece.phase >= phases_.size()) phases_.resize(piece.phase + 1);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/quantity_text.hpp"
 #include "judge/verdict/part_filter.hpp"
 
 namespace gputare {
@@ -14,23 +13,6 @@ namespace {
 constexpr Seconds most_overtaking = 1s;
 /// Another node's times step back a little when its clock is set against the supervisor's anew.
 constexpr Seconds longest_step_back = 50ms;
-
-template <class T>
-std::optional<Missing> why_missing(const Reading<T>& reading) {
-  return reading ? std::nullopt : std::optional{reading.error()};
-}
-
-std::optional<Missing> why_missing(const Sample& sample, Needed reading) {
-  switch (reading) {
-    case Needed::memory: return why_missing(sample.memory_used);
-    case Needed::processes: return why_missing(sample.process_count);
-    case Needed::busy: return why_missing(sample.busy);
-    case Needed::clock: return why_missing(sample.clock);
-    case Needed::throttle_reasons: break;
-  }
-  if (sample.throttle_reasons.is(Missing::not_supported) && sample.thermal_time) return std::nullopt;
-  return why_missing(sample.throttle_reasons);
-}
 
 }  // namespace
 
@@ -75,27 +57,32 @@ void GpuWatch::add(Moment at, const Sample& sample) {
   usage_.add(tick);
   conditions_.add(tick);
   for (const auto& check : checks_) check->on_tick(tick);
-  if (tick.period == Period::after && !sample.uncorrected_errors.is(Missing::not_read)) closing_look_at_ = at;
+  if (tick.period == Period::after && is_full_snapshot(sample)) closing_look_at_ = at;
 }
 
 void GpuWatch::cover(const Tick& tick) {
-  const Coverage::Pace of_samples = ticks_.pace(Needed::busy);
-  const auto activity = rests_.add(tick, of_samples);
-  for (const auto& [reading, name] : names(Needed{})) {
-    Coverage& coverage = context_.coverages.at(static_cast<std::size_t>(reading));
-    const Coverage::Pace pace = reading == Needed::processes ? ticks_.pace(reading) : of_samples;
-    coverage.note(activity, of_samples, context_.run.window);
-    const auto missing = why_missing(tick.sample, reading);
-    const bool counted_instead =
-        reading == Needed::throttle_reasons && missing == Missing::not_read && tick.sample.thermal_time;
-    if (counted_instead) {
-      coverage.add_indirect(tick.at, pace, context_.run.window);
-    } else {
-      coverage.add(tick.at, missing, pace, context_.run.window);
-    }
+  const Sample& sample = tick.sample;
+  const Window& window = context_.run.window;
+  const Coverage::Pace pace = ticks_.pace(Needed::busy);
+  const auto activity = rests_.add(tick, pace);
+  for (Coverage& coverage : context_.coverages) coverage.note(activity, pace, window);
+
+  context_.coverage(Needed::memory).add(tick.at, sample.memory_used, pace, window);
+  context_.coverage(Needed::processes)
+      .add(tick.at, sample.process_count, ticks_.pace(Needed::processes), window);
+  context_.coverage(Needed::busy).add(tick.at, sample.busy, pace, window);
+  context_.coverage(Needed::clock).add(tick.at, sample.clock, pace, window);
+  // Where the throttle reasons are not read, the thermal counter stands in for them.
+  Coverage& reasons = context_.coverage(Needed::throttle_reasons);
+  if (sample.thermal_time && sample.throttle_reasons.is(Missing::not_read)) {
+    reasons.add_answer(tick.at, pace, window);
+  } else if (sample.thermal_time && sample.throttle_reasons.is(Missing::not_supported)) {
+    reasons.add(tick.at, sample.thermal_time, pace, window);
+  } else {
+    reasons.add(tick.at, sample.throttle_reasons, pace, window);
   }
   reasons_were_read_ =
-      reasons_were_read_ || !tick.sample.throttle_reasons.is(Missing::not_read) || tick.sample.thermal_time;
+      reasons_were_read_ || !sample.throttle_reasons.is(Missing::not_read) || sample.thermal_time;
 }
 
 void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
@@ -132,11 +119,9 @@ void GpuWatch::show_occupants(Moment at) {
 
 void GpuWatch::add(Moment at, const SettingsRead& read) {
   if (!accepts(at)) return;
-  for (const Setting& setting : read.settings) {
-    if (setting.name == "application-clock") {
-      if (const auto clock = parse_clock(setting.value)) context_.application_clock = *clock;
-    }
-  }
+  for (const Setting& setting : read.settings)
+    if (setting.name == application_clock_setting && setting.clock)
+      context_.application_clock = setting.clock;
   if (const auto limit = power_limit_in_force(read.settings)) context_.power_limit = limit;
   for (const auto& check : checks_) check->on_settings(at, context_.run.lifetime.period(at), read.settings);
 }
@@ -159,7 +144,7 @@ void GpuWatch::add(Moment at, const HostSampled& host) {
 
 void GpuWatch::close() {
   for (const auto& [reading, name] : names(Needed{})) {
-    Coverage& coverage = context_.coverages.at(static_cast<std::size_t>(reading));
+    Coverage& coverage = context_.coverage(reading);
     coverage.close(ticks_.pace(reading), context_.run.window);
     if (reading == Needed::throttle_reasons && latest_ && !reasons_were_read_) coverage.excuse();
   }

@@ -25,6 +25,7 @@ void NodeWatch::pass_on(const std::string& uuid, Moment at, const Body& body) {
 }
 
 void NodeWatch::observe(const Event& event) {
+  if (const std::string* const uuid = sampled_gpu(event)) return take_samples(event, *uuid);
   const Moment at = moment_of(event.time) + lag_;
   const Period period = context_.run.window.period(at);
   std::visit(Overloaded{
@@ -40,10 +41,6 @@ void NodeWatch::observe(const Event& event) {
                  },
                  [&](const Delegated& /*gpus*/) { delegates_ = true; },
                  [&](const WatchStarted& watch) { start_watch(at, watch); },
-                 [&](const SampleWindow& window) { take_window(event.time, window); },
-                 [&](const Sampled& sampled) {
-                   if (GpuWatch* gpu = find(sampled.gpu)) take_sample(*gpu, at, sampled.sample);
-                 },
                  [&](const ProcessesListed& listed) { list(at, listed); },
                  [&](const UnwatchedListed& unwatched) { list_unwatched(at, unwatched.list); },
                  [&](const SettingsRead& read) { pass_on(read.gpu, at, read); },
@@ -77,12 +74,12 @@ void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
   }
 }
 
-void NodeWatch::take_window(Time last, const SampleWindow& window) {
-  const auto samples = unpack(window, last);
-  has_bad_window_ = has_bad_window_ || !samples;
-  GpuWatch* const gpu = find(window.gpu);
-  if (!samples || gpu == nullptr) return;
-  for (const auto& [time, sample] : *samples) take_sample(*gpu, moment_of(time) + lag_, sample);
+void NodeWatch::take_samples(const Event& event, const std::string& uuid) {
+  GpuWatch* const gpu = find(uuid);
+  const bool is_sound = for_each_sample(event, [&](Time time, const Sample& sample) {
+    if (gpu != nullptr) take_sample(*gpu, moment_of(time) + lag_, sample);
+  });
+  has_bad_window_ = has_bad_window_ || !is_sound;
 }
 
 void NodeWatch::select(const Selected& selected) {

@@ -41,7 +41,7 @@ class NodeWatch {
   /// Their PIDs. Holders are counted over all of a vendor's devices, so they must account for these too.
   [[nodiscard]] std::set<int> newcomers_beside(const GpuWatch& gpu) const;
   void report_trouble(Moment at, const Trouble& trouble);
-  void take_window(Time last, const SampleWindow& window);
+  void take_samples(const Event& event, const std::string& uuid);
   void start_watch(Moment at, const WatchStarted& watch);
   [[nodiscard]] std::vector<GpuWatch*> selected_gpus() const;
 

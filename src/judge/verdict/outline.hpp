@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -20,13 +21,19 @@ class Outline {
 
   template <class Kind>
   [[nodiscard]] bool has() const {
-    return seen_.at(Event::Body{std::in_place_type<Kind>}.index());
+    return seen_[index_of<Kind>(static_cast<const EventVariant*>(nullptr))];
   }
 
  private:
+  template <class Kind, class... Kinds>
+  static consteval std::size_t index_of(const std::variant<Kinds...>* /*tag*/) {
+    constexpr std::array is_it{std::is_same_v<Kind, Kinds>...};
+    return static_cast<std::size_t>(std::ranges::find(is_it, true) - is_it.begin());
+  }
+
   [[nodiscard]] bool is_in_place(const Event::Body& body) const;
 
-  std::array<bool, std::variant_size_v<Event::Body>> seen_{};
+  std::array<bool, std::variant_size_v<EventVariant>> seen_{};
   std::optional<std::string> misplaced_;
   /// A log describes its GPUs anew when the first row of one more comes.
   bool is_of_a_log_ = false;

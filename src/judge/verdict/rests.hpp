@@ -1,7 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <set>
+#include <vector>
 
 #include "judge/verdict/context.hpp"
 
@@ -14,13 +14,13 @@ class Rests {
   explicit Rests(const GpuContext& gpu) : gpu_(gpu) {}
 
   /// `pace` is that of the samples before this one.
-  Coverage::Activity add(const Tick& tick, Coverage::Pace pace);
+  Coverage::Activity add(const Tick& tick, const Coverage::Pace& pace);
 
   /// It reads idle. A GPU that does not say is not known to rest.
   static bool is_resting(const Tick& tick, const GpuContext& gpu);
 
  private:
-  struct Look {
+  struct Earlier {
     Moment at{0};
     bool rests = false;
     Reading<Watts> power;
@@ -30,16 +30,16 @@ class Rests {
     Reading<Seconds> power_capped_time;
   };
 
-  [[nodiscard]] bool counters_moved(const Look& now) const;
-  [[nodiscard]] std::set<int> opening_pids() const;
-  [[nodiscard]] std::set<int> pids() const;
+  [[nodiscard]] bool counters_moved(const Tick& tick) const;
+  void note_pids(bool only_opening);
+  [[nodiscard]] bool has_the_noted_pids() const;
 
   const GpuContext& gpu_;
-  std::optional<Look> last_;
+  std::optional<Earlier> last_;
   /// NVIDIA's counter of power-capped time grows on some idle GPUs.
   bool cap_counter_drifts_ = false;
   /// A list that hung has the time of its start, so these are of the last one that did not.
-  std::set<int> pids_;
+  std::vector<int> pids_;
 };
 
 }  // namespace gputare

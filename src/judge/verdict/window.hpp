@@ -29,7 +29,9 @@ struct Span {
 };
 
 inline void extend(std::optional<Span>& span, Span more) {
-  span = span ? Span{std::min(span->first, more.first), std::max(span->last, more.last)} : more;
+  if (!span) span = more;
+  span->first = std::min(span->first, more.first);
+  span->last = std::max(span->last, more.last);
 }
 inline void extend(std::optional<Span>& span, Moment at) { extend(span, Span{at, at}); }
 
@@ -52,7 +54,7 @@ struct Window {
   [[nodiscard]] Period period(Moment at) const {
     if (!start || at < *start) return Period::before;
     if (end && at > *end) return Period::after;
-    return !is_a_part() || !touching({at, at}).empty() ? Period::during : Period::before;
+    return !is_a_part() || is_in_a_stretch(at) ? Period::during : Period::before;
   }
 
   [[nodiscard]] Moment clamp(Moment at) const {
@@ -68,14 +70,21 @@ struct Window {
 
   /// How much of `span` lies inside.
   [[nodiscard]] Seconds overlap(Span span) const {
-    if (!is_a_part()) return start ? clamp(span.last) - clamp(span.first) : Seconds{0};
-    Seconds total{0};
-    for (const Span& stretch : touching(span)) total += span.within(stretch).length();
-    return total;
+    if (is_a_part()) return overlap_with_stretches(span);
+    return start ? clamp(span.last) - clamp(span.first) : Seconds{0};
   }
 
   [[nodiscard]] Span whole() const { return {start.value_or(0s), end.value_or(start.value_or(0s))}; }
   [[nodiscard]] Seconds length() const { return overlap(whole()); }
+
+ private:
+  // These two stay out of line, so that the rest is small enough to be inlined where each sample is handled.
+  [[nodiscard, gnu::noinline]] bool is_in_a_stretch(Moment at) const { return !touching({at, at}).empty(); }
+  [[nodiscard, gnu::noinline]] Seconds overlap_with_stretches(Span span) const {
+    Seconds total{0};
+    for (const Span& stretch : touching(span)) total += span.within(stretch).length();
+    return total;
+  }
 };
 
 }  // namespace gputare

@@ -88,8 +88,7 @@ void Packer::take_sample(Time time, Sampled sampled) {
   if (held.grown_list && sampled.sample.process_count && time - held.list_sent_at >= wide)
     send_list(time, *std::exchange(held.grown_list, std::nullopt));
 
-  const bool is_full_look = !sampled.sample.uncorrected_errors.is(Missing::not_read);
-  if (is_full_look || wide <= 0s) {
+  if (is_full_snapshot(sampled.sample) || wide <= 0s) {
     send_window(sampled.gpu);
     return send_(time, std::move(sampled));
   }

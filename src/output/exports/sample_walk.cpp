@@ -21,13 +21,9 @@ class SampleWalk {
     if (const auto* header = std::get_if<RunStarted>(&event.body))
       origin_ = event.time.time_since_epoch() + (source_.began - header->unix_time);
     if (const auto* watch = std::get_if<WatchStarted>(&event.body)) silence_ = longest_silence(*watch);
-    if (const auto* sampled = std::get_if<Sampled>(&event.body))
-      if (const GpuSummary* gpu = find(event.node, sampled->gpu)) pass_on(*gpu, event.time, sampled->sample);
-    const auto* const window = std::get_if<SampleWindow>(&event.body);
-    const GpuSummary* const gpu = window != nullptr ? find(event.node, window->gpu) : nullptr;
-    if (gpu == nullptr) return;
-    if (const auto samples = unpack(*window, event.time))
-      for (const auto& [time, sample] : *samples) pass_on(*gpu, time, sample);
+    const std::string* const uuid = sampled_gpu(event);
+    if (const GpuSummary* const gpu = uuid != nullptr ? find(event.node, *uuid) : nullptr)
+      for_each_sample(event, [&](Time time, const Sample& sample) { pass_on(*gpu, time, sample); });
   }
 
  private:

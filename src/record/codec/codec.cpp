@@ -2,6 +2,7 @@
 
 #include "base/json_limits.hpp"
 #include "base/overloaded.hpp"
+#include "base/quantity_text.hpp"
 #include "record/codec/json_reader.hpp"
 #include "record/codec/json_writer.hpp"
 #include "record/codec/sample_line.hpp"
@@ -51,6 +52,16 @@ bool read_tagged(const Json& object, std::string_view tag, std::variant<Bodies..
   return ((tag == Bodies::tag && (json::read(object, body.template emplace<Bodies>()), true)) || ...);
 }
 
+/// Earlier releases recorded a setting only as text for people, such as "700 W".
+void add_missing_number(Setting& setting) {
+  if (setting.power || setting.clock) return;
+  if (setting.name == power_limit_setting || setting.name == enforced_power_limit_setting) {
+    if (const auto power = parse_power(setting.value)) setting.power = *power;
+  } else if (setting.name == application_clock_setting) {
+    if (const auto clock = parse_clock(setting.value)) setting.clock = *clock;
+  }
+}
+
 std::optional<Event> read_event(const Json& object) {
   const auto tag = member<std::string>(object, "event");
   if (tag == RunStarted::tag) refuse_newer(object, RunStarted::current_format);
@@ -58,6 +69,8 @@ std::optional<Event> read_event(const Json& object) {
   if (!read_tagged(object, tag, event.body)) return std::nullopt;
   event.time = member<Time>(object, "time_us");
   if (object.contains("node")) event.node = member<std::string>(object, "node");
+  if (auto* const read = std::get_if<SettingsRead>(&event.body))
+    for (Setting& setting : read->settings) add_missing_number(setting);
   return event;
 }
 

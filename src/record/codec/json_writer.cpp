@@ -1,6 +1,5 @@
 #include "record/codec/json_writer.hpp"
 
-#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <nlohmann/json.hpp>
@@ -8,7 +7,7 @@
 namespace gputare::json {
 
 void append_text(std::string& line, std::string_view text) {
-  if (std::ranges::all_of(text, stands_for_itself)) {
+  if (length_of_plain_text(text) == text.size()) {
     ((line += '"') += text) += '"';
   } else {
     line += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

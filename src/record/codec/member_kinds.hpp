@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "base/shared.hpp"
@@ -25,6 +26,21 @@ concept Measured = is_a<T, Quantity> || std::is_same_v<T, Seconds>;
 
 /// In a JSON string, with no escape and no check of its encoding.
 constexpr bool stands_for_itself(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
+
+/// How many characters at the start of `text` stand for themselves.
+inline std::size_t length_of_plain_text(std::string_view text) {
+  // A window's columns are kilobytes long. The compiler checks a block of fixed size with vector
+  // instructions.
+  constexpr std::size_t block = 32;
+  std::size_t length = 0;
+  for (; length + block <= text.size(); length += block) {
+    unsigned char plain = 0;
+    for (std::size_t at = 0; at < block; ++at) plain += stands_for_itself(text[length + at]) ? 1 : 0;
+    if (plain != block) break;
+  }
+  while (length < text.size() && stands_for_itself(text[length])) ++length;
+  return length;
+}
 
 /// Earlier times are exact in a double.
 constexpr std::int64_t end_of_time_us = std::int64_t{1} << 53;

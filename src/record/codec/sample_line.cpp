@@ -1,6 +1,5 @@
 #include "record/codec/sample_line.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cstdint>
 
@@ -31,7 +30,7 @@ class LineCursor {
 
   bool take_text(std::string& text) {
     if (!skip("\"")) return false;
-    text.assign(rest_.begin(), std::ranges::find_if_not(rest_, json::stands_for_itself));
+    text = rest_.substr(0, json::length_of_plain_text(rest_));
     rest_.remove_prefix(text.size());
     return skip("\"");
   }
@@ -68,26 +67,46 @@ class LineCursor {
   std::string_view rest_;
 };
 
+bool take_members(LineCursor& cursor, Sampled& sampled) {
+  for (const TelemetryField& field : telemetry_fields) {
+    if (!cursor.skip_key(field.key)) continue;
+    const auto reading = cursor.take_reading();
+    if (!reading) return false;
+    field.set(sampled.sample, *reading);
+  }
+  return true;
+}
+
+bool take_members(LineCursor& cursor, SampleWindow& window) {
+  if (!cursor.skip_key("count") || !cursor.take_number(window.count)) return false;
+  if (!cursor.skip_key("gaps_us") || !cursor.take_text(window.gaps)) return false;
+  for (std::size_t row = 0; row < telemetry_fields.size(); ++row)
+    if (cursor.skip_key(telemetry_fields.at(row).key) && !cursor.take_text(window.columns.at(row)))
+      return false;
+  return true;
+}
+
+template <class Body>
+std::optional<Event> take_event(LineCursor& cursor) {
+  std::int64_t microseconds = 0;
+  if (!cursor.skip_key("time_us") || !cursor.take_number(microseconds) ||
+      microseconds >= json::end_of_time_us)
+    return std::nullopt;
+  Event event{.time = Time{BootClock::duration{microseconds}}, .body = Body{}};
+  Body& body = std::get<Body>(event.body);
+  if (cursor.skip_key("node") && !cursor.take_text(event.node)) return std::nullopt;
+  if (!cursor.skip_key("gpu") || !cursor.take_text(body.gpu)) return std::nullopt;
+  if (!take_members(cursor, body) || cursor.rest() != "}") return std::nullopt;
+  return event;
+}
+
 }  // namespace
 
 std::optional<Event> read_sample_line(std::string_view line) {
   LineCursor cursor{line};
-  std::int64_t microseconds = 0;
-  if (!cursor.skip(R"({"event":"sample","time_us":)") || !cursor.take_number(microseconds) ||
-      microseconds >= json::end_of_time_us)
-    return std::nullopt;
-  Event event{.time = Time{BootClock::duration{microseconds}}, .body = Sampled{}};
-  auto& [gpu, sample] = std::get<Sampled>(event.body);
-  if (cursor.skip_key("node") && !cursor.take_text(event.node)) return std::nullopt;
-  if (!cursor.skip_key("gpu") || !cursor.take_text(gpu)) return std::nullopt;
-  for (const TelemetryField& field : telemetry_fields) {
-    if (!cursor.skip_key(field.key)) continue;
-    const auto reading = cursor.take_reading();
-    if (!reading) return std::nullopt;
-    field.set(sample, *reading);
-  }
-  if (cursor.rest() != "}") return std::nullopt;
-  return event;
+  if (cursor.skip(R"({"event":"sample")")) return take_event<Sampled>(cursor);
+  if (cursor.skip(R"({"event":"samples")")) return take_event<SampleWindow>(cursor);
+  return std::nullopt;
 }
 
 }  // namespace gputare

@@ -7,8 +7,9 @@
 
 namespace gputare {
 
-/// A `sample` event exactly as `encode` writes one. Nearly all that a watching supervisor reads is that, and
-/// the JSON library takes several times as long. Any other line gives nothing, and is the library's to judge.
+/// Reads a `sample` or `samples` event that is written exactly as `encode` writes it. Those are nearly all of
+/// a record, and the JSON library takes many times as long for them. Any other line gives nothing, and is
+/// left to the library.
 std::optional<Event> read_sample_line(std::string_view line);
 
 }  // namespace gputare

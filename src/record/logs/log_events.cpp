@@ -156,10 +156,10 @@ class EventMaker {
     const auto [limit, application_clock] = lane.settings;
     const auto usual = row.fact(Fact::default_power_limit);
     if (limit > 0)
-      read.settings.push_back({"power-limit", to_text(Watts{limit}),
-                               usual ? std::optional{to_text(Watts{*usual})} : std::nullopt});
+      read.settings.push_back(
+          setting_of(power_limit_setting, Watts{limit}, usual ? std::optional{Watts{*usual}} : std::nullopt));
     if (application_clock > 0)
-      read.settings.push_back({"application-clock", to_text(Megahertz{application_clock})});
+      read.settings.push_back(setting_of(application_clock_setting, Megahertz{application_clock}));
     visit_({lane.event.time, "", std::move(read)});
   }
 

@@ -31,6 +31,27 @@ constexpr std::array packings{Packing{"\x1f\x8b", "gzip", "zcat"},
 
 }  // namespace
 
+Result<Utf8Decoder> Utf8Decoder::open(const char* encoding) {
+  auto* const state = ::iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(state) == -1)
+    return fail(fmt::format("it is {}, which this host's iconv does not know", encoding), "save it as UTF-8");
+  return Utf8Decoder{encoding, state};
+}
+
+Result<> Utf8Decoder::decode(std::string& bytes, std::string& text) {
+  char* from = bytes.data();
+  std::size_t left = bytes.size();
+  std::size_t room = 2 * left;
+  text.resize(text.size() + room);
+  char* to = text.data() + text.size() - room;
+  const bool stopped = ::iconv(state_.get(), &from, &left, &to, &room) == static_cast<std::size_t>(-1);
+  if (stopped && errno != EINVAL)
+    return fail(fmt::format("it starts as {}, but does not go on so", encoding_), "save it as UTF-8");
+  text.resize(text.size() - room);
+  bytes.erase(0, bytes.size() - left);
+  return {};
+}
+
 Result<> TextInput::fill(std::string& buffer) {
   std::size_t size = buffer.size();
   buffer.resize(size + block_bytes);
@@ -55,27 +76,8 @@ Result<> TextInput::choose_encoding() {
     text_.erase(0, text_.size() - without_byte_order_mark(text_).size());
     return {};
   }
-  auto* const decoder = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(decoder) == -1)
-    return fail("it is UTF-16, which this host's iconv does not know", "save it as UTF-8");
-  decoder_.reset(decoder);
   undecoded_ = std::exchange(text_, {});
-  return {};
-}
-
-Result<> TextInput::decode() {
-  char* from = undecoded_.data();
-  std::size_t left = undecoded_.size();
-  std::size_t room = 2 * left;
-  text_.resize(text_.size() + room);
-  char* to = text_.data() + text_.size() - room;
-  const bool stopped = ::iconv(decoder_.get(), &from, &left, &to, &room) == static_cast<std::size_t>(-1);
-  // A character may lie across two reads, and then it waits for its rest.
-  if (stopped && errno != EINVAL)
-    return fail("it starts as UTF-16, but does not go on so", "save it as UTF-8");
-  text_.resize(text_.size() - room);
-  undecoded_.erase(0, undecoded_.size() - left);
-  return {};
+  return Utf8Decoder::open("UTF-16").map([&](Utf8Decoder&& decoder) { decoder_ = std::move(decoder); });
 }
 
 Result<bool> TextInput::advance() {
@@ -89,7 +91,7 @@ Result<bool> TextInput::advance() {
     const bool is_first = bytes_read_ == 0;
     auto read = fill(decoder_ ? undecoded_ : text_);
     if (read && is_first) read = choose_encoding();
-    if (read && decoder_) read = decode();
+    if (read && decoder_) read = decoder_->decode(undecoded_, text_);
     if (!read) return fail(read.error());
     // Text from a web page has no-break spaces.
     for (auto at = text_.find("\u00a0"); at != std::string::npos; at = text_.find("\u00a0", at))

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -12,6 +13,26 @@
 #include "base/result.hpp"
 
 namespace gputare::logs {
+
+/// Converts text to UTF-8 with the C library's iconv.
+class Utf8Decoder {
+ public:
+  /// `encoding` is one of iconv's names, such as "UTF-16LE".
+  static Result<Utf8Decoder> open(const char* encoding);
+
+  /// Converts `bytes` and appends them to `text`. The start of a character that is cut off stays in `bytes`.
+  Result<> decode(std::string& bytes, std::string& text);
+
+ private:
+  struct Close {
+    void operator()(iconv_t state) const { ::iconv_close(state); }
+  };
+
+  Utf8Decoder(const char* encoding, iconv_t state) : encoding_(encoding), state_(state) {}
+
+  const char* encoding_;
+  std::unique_ptr<std::remove_pointer_t<iconv_t>, Close> state_;
+};
 
 /// A file or a pipe as UTF-8 text, in blocks of whole lines. It takes UTF-16 by its byte-order mark.
 class TextInput {
@@ -28,13 +49,8 @@ class TextInput {
   [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
 
  private:
-  struct CloseDecoder {
-    void operator()(iconv_t decoder) const { ::iconv_close(decoder); }
-  };
-
   Result<> fill(std::string& buffer);
   Result<> choose_encoding();
-  Result<> decode();
 
   int fd_;
   std::size_t most_bytes_;
@@ -42,7 +58,7 @@ class TextInput {
   bool at_end_ = false;
   std::string text_;
   std::size_t block_size_ = 0;
-  std::unique_ptr<std::remove_pointer_t<iconv_t>, CloseDecoder> decoder_;
+  std::optional<Utf8Decoder> decoder_;
   std::string undecoded_;
 };
 

@@ -12,10 +12,7 @@ constexpr double too_large_to_measure = 0x1p64;
 
 /// Negative bits would be stored as none, and so pass for a GPU that nothing holds down.
 inline bool has_a_wrong_sign(const TelemetryField& field, const Reading<double>& number) {
-  if (!number || *number >= 0) return false;
-  Sample sample;
-  field.set(sample, number);
-  return field.get(sample) != number;
+  return field.is_unsigned && number && *number < 0;
 }
 
 }  // namespace gputare

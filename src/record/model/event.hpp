@@ -213,6 +213,8 @@ struct SampleWindow {
   std::string gaps;
   /// One for each row of `telemetry_fields`. It is empty if that reading was never asked for.
   std::array<std::string, telemetry_fields.size()> columns;
+
+  bool operator==(const SampleWindow&) const = default;
 };
 
 /// A GPU's process list, when it differs from the last. `Sample::process_count` shows each time it was read.
@@ -334,13 +336,25 @@ struct RunEnded {
   std::optional<int> exit_code;
 };
 
+using EventVariant =
+    std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
+                 SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
+                 Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released, RunEnded, LoadOpened,
+                 LoadApplied, ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded, ValidationStopped,
+                 MetricsRead, WindowRead, HealthRead, UnwatchedListed>;
+
 struct Event {
-  using Body =
-      std::variant<RunStarted, Hello, Selected, GateEnded, Locked, Unlocked, WatchStarted, Sampled,
-                   SampleWindow, Delegated, SiblingJudged, ProcessesListed, SettingsRead, Fault, HostSampled,
-                   Trouble, CommandStarted, Marked, CommandEnded, Lingered, Released, RunEnded, LoadOpened,
-                   LoadApplied, ProfilingOpened, ValidationPlanned, StepOrdered, TrialEnded,
-                   ValidationStopped, MetricsRead, WindowRead, HealthRead, UnwatchedListed>;
+  /// Use it as the variant that it is. Its special members are defined in event.cpp, since every file that
+  /// copies or destroys an event would otherwise compile hundreds of functions for that.
+  struct Body : EventVariant {
+    using EventVariant::EventVariant;
+    Body();
+    Body(const Body& other);
+    Body(Body&& other) noexcept;
+    Body& operator=(const Body& other);
+    Body& operator=(Body&& other) noexcept;
+    ~Body();
+  };
 
   Time time;
   /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).

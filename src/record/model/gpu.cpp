@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -13,9 +14,7 @@ namespace {
 
 std::optional<Watts> watts_of(std::span<const Setting> settings, std::string_view name) {
   const auto setting = std::ranges::find(settings, name, &Setting::name);
-  if (setting == settings.end()) return std::nullopt;
-  const auto limit = parse_power(setting->value);
-  return limit && *limit > Watts{0} ? std::optional{*limit} : std::nullopt;
+  return setting != settings.end() && setting->power > Watts{0} ? setting->power : std::nullopt;
 }
 
 }  // namespace
@@ -56,6 +55,21 @@ std::string label_indexes(std::vector<int> indexes) {
                                    : fmt::format("{}-{}", indexes[first], indexes[last]));
   }
   return (indexes.size() == 1 ? "GPU " : "GPUs ") + join(ranges, ",");
+}
+
+Setting setting_of(std::string name, Watts value, std::optional<Watts> default_value) {
+  const double steps_per_watt = value < Watts{10} ? 10 : 1;
+  return {.name = std::move(name),
+          .value = to_text(value),
+          .default_value = default_value ? std::optional{to_text(*default_value)} : std::nullopt,
+          .power = Watts{std::nearbyint(value.value * steps_per_watt) / steps_per_watt}};
+}
+
+Setting setting_of(std::string name, Megahertz value, std::optional<Megahertz> default_value) {
+  return {.name = std::move(name),
+          .value = to_text(value),
+          .default_value = default_value ? std::optional{to_text(*default_value)} : std::nullopt,
+          .clock = Megahertz{std::nearbyint(value.value)}};
 }
 
 std::optional<Watts> power_limit_in_force(std::span<const Setting> settings) {

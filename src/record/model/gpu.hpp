@@ -108,10 +108,17 @@ struct Setting {
   std::string value;
   /// Set where there is a default that a benchmark's reader would assume.
   std::optional<std::string> default_value;
+  /// The value as a number, for a setting that is a power or a clock. It is rounded as `value` is.
+  std::optional<Watts> power;
+  std::optional<Megahertz> clock;
 
   bool operator==(const Setting&) const = default;
 };
 
+Setting setting_of(std::string name, Watts value, std::optional<Watts> default_value = std::nullopt);
+Setting setting_of(std::string name, Megahertz value, std::optional<Megahertz> default_value = std::nullopt);
+
+inline constexpr const char* application_clock_setting = "application-clock";
 /// The limit that was set, and the one in force. A BMC or a laptop's firmware can make the two differ.
 inline constexpr const char* power_limit_setting = "power-limit";
 inline constexpr const char* enforced_power_limit_setting = "enforced-power-limit";

@@ -71,4 +71,10 @@ struct Sample {
   Reading<Seconds> driver_time;
 };
 
+/// Whether the sample is one of the full snapshots that the agent takes at the start of each watch, and so
+/// just before CMD starts and just after it ends. Only those ask the driver for the error counts.
+inline bool is_full_snapshot(const Sample& sample) {
+  return !sample.uncorrected_errors.is(Missing::not_read);
+}
+
 }  // namespace gputare

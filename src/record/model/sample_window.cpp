@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
+#include <utility>
+#include <vector>
 
-#include "base/text.hpp"
 #include "record/model/bounds.hpp"
 
 namespace gputare {
@@ -92,54 +94,169 @@ std::string write_column(const Column& column, Resolution resolution) {
   return std::move(writer).finish();
 }
 
-std::optional<double> parse_exact(std::string_view text) {
+// A reason that a later version added is still a failure.
+[[gnu::noinline]] Missing reason_named(std::string_view word) {
+  return from_name<Missing>(word).value_or(Missing::failed);
+}
+
+[[gnu::noinline]] std::optional<double> parse_exact(std::string_view text) {
   double value = 0;
   const char* const end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   return error == std::errc{} && stop == end && std::isfinite(value) ? std::optional{value} : std::nullopt;
 }
 
-/// Adds `repeats` values, or nothing if the word is not one.
-void read_word(std::string_view word, std::size_t repeats, Resolution resolution, Level& level,
-               Column& column) {
-  if (const auto steps = parse_integer<std::int64_t>(word)) {
-    for (std::size_t done = 0; done < repeats; ++done) {
-      level.steps += static_cast<double>(*steps);
-      column.emplace_back(level.origin + level.steps / resolution.steps_per_unit);
+bool is_a_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+Reading<double> measurable(double value) {
+  return std::abs(value) < too_large_to_measure ? Reading<double>{value} : Missing::garbled;
+}
+
+/// Reads one column in a single pass. It relies on the NUL at the end of the text, and so needs no other
+/// bound.
+class ColumnReader {
+ public:
+  ColumnReader(const std::string& text, Resolution resolution)
+      : at_(text.c_str()), end_(at_ + text.size()), steps_per_unit_(resolution.steps_per_unit) {}
+
+  /// Calls `store(place, value)` for each value. Returns false unless the column holds exactly `count`
+  /// values.
+  bool read(std::int64_t count, const auto& store) {
+    std::int64_t done = 0;
+    for (bool has_more = at_ != end_; has_more; has_more = skip(' ')) {
+      std::int64_t steps = 0;
+      Reading<double> value;
+      if (take_integer(steps)) {
+        value = move_by(steps);
+      } else if (!skip(not_read_word.front()) && !take_other_word(value)) {
+        return false;
+      }
+      std::int64_t repeats = 1;
+      if (skip('*') && (!take_integer(repeats) || repeats < 1)) return false;
+      if (repeats > count - done) return false;
+      store(done++, value);
+      if (steps == 0) {
+        while (--repeats > 0) store(done++, value);
+      } else {
+        while (--repeats > 0) store(done++, move_by(steps));
+      }
     }
-  } else if (word == not_read_word) {
-    column.insert(column.end(), repeats, Missing::not_read);
-  } else if (const auto exact = word.starts_with('=') ? parse_exact(word.substr(1)) : std::nullopt) {
-    level = {*exact};
-    column.insert(column.end(), repeats, *exact);
-  } else if (!word.empty() && word.front() >= 'a' && word.front() <= 'z') {
-    // A reason that a later version added is still a failure.
-    column.insert(column.end(), repeats, from_name<Missing>(word).value_or(Missing::failed));
+    return done == count && at_ == end_;
   }
-}
 
-std::optional<Column> read_column(std::string_view text, Resolution resolution, std::size_t count) {
-  if (text.empty()) return Column(count);
-  Column column;
-  column.reserve(count);
-  Level level;
-  for (const std::string_view word : split(text, ' ')) {
-    const auto star = word.find('*');
-    const std::size_t repeats =
-        star == std::string_view::npos ? 1 : parse_integer<std::size_t>(word.substr(star + 1)).value_or(0);
-    const std::size_t before = column.size();
-    if (repeats <= count - before) read_word(word.substr(0, star), repeats, resolution, level, column);
-    if (column.size() == before) return std::nullopt;
+ private:
+  bool skip(char letter) {
+    if (*at_ != letter) return false;
+    ++at_;
+    return true;
   }
-  if (column.size() != count) return std::nullopt;
-  for (Reading<double>& value : column)
-    if (value && std::abs(*value) >= too_large_to_measure) value = Missing::garbled;
-  return column;
-}
 
-bool has_a_sane_count(const SampleWindow& window) {
-  return window.count >= 1 && window.count <= most_samples_in_window;
-}
+  // Most of a long record is such integers, and from_chars takes three times as long for them.
+  bool take_integer(std::int64_t& number) {
+    constexpr std::ptrdiff_t most_digits = 18;
+    // A sign is as likely as none, so arithmetic handles it better than a branch would.
+    const std::int64_t minus_signs = *at_ == '-' ? 1 : 0;
+    const char* const first = at_ + minus_signs;
+    if (!is_a_decimal_digit(*first)) return false;
+    auto size = static_cast<std::uint64_t>(*first - '0');
+    for (at_ = first + 1; is_a_decimal_digit(*at_); ++at_)
+      size = size * 10 + static_cast<std::uint64_t>(*at_ - '0');
+    if (at_ - first > most_digits) {
+      at_ = first;
+      return false;
+    }
+    number = static_cast<std::int64_t>(size) * (1 - 2 * minus_signs);
+    return true;
+  }
+
+  /// Takes an exact value, or the reason why a value is missing.
+  bool take_other_word(Reading<double>& value) {
+    const std::string_view word{at_, std::strcspn(at_, " *")};
+    at_ += word.size();
+    if (const auto exact = word.starts_with('=') ? parse_exact(word.substr(1)) : std::nullopt) {
+      level_ = {*exact};
+      value = measurable(*exact);
+      return true;
+    }
+    value = reason_named(word);
+    return !word.empty() && word.front() >= 'a' && word.front() <= 'z';
+  }
+
+  Reading<double> move_by(std::int64_t steps) {
+    level_.steps += static_cast<double>(steps);
+    return measurable(level_.origin + level_.steps / steps_per_unit_);
+  }
+
+  const char* at_;
+  const char* end_;
+  double steps_per_unit_;
+  Level level_;
+};
+
+/// The window that was unpacked last, with its samples. The next window uses their memory again.
+class Unpacker {
+ public:
+  std::optional<std::span<const TimedSample>> unpack(const SampleWindow& window, Time last) {
+    if (last != last_ || window != window_) {
+      is_sound_ = read(window, last);
+      window_ = window;
+      last_ = last;
+    }
+    if (!is_sound_) return std::nullopt;
+    return std::span{samples_}.first(static_cast<std::size_t>(window.count));
+  }
+
+ private:
+  bool read(const SampleWindow& window, Time last) {
+    if (window.count < 1 || window.count > most_samples_in_window) return false;
+    samples_.resize(std::max(samples_.size(), static_cast<std::size_t>(window.count)));
+    return read_times(window, last) && all_rows<telemetry_fields.size()>([&](auto row) {
+             return read_field<row()>(window.columns[row()], window.count);
+           });
+  }
+
+  bool read_times(const SampleWindow& window, Time last) {
+    TimedSample* const samples = samples_.data();
+    // Each sample first holds the gap from itself to the next.
+    bool are_gaps = true;
+    const auto store = [&](std::int64_t place, const Reading<double>& gap) {
+      are_gaps = are_gaps && gap && *gap >= 0 && *gap <= most_steps;
+      if (are_gaps) samples[place].time = Time{BootClock::duration{static_cast<std::int64_t>(*gap)}};
+    };
+    if (!ColumnReader{window.gaps, whole_microseconds}.read(window.count - 1, store) || !are_gaps)
+      return false;
+    samples[window.count - 1].time = last;
+    for (int place = window.count - 2; place >= 0; --place) {
+      samples[place].time = samples[place + 1].time - samples[place].time.time_since_epoch();
+      if (samples[place].time < Time{}) return false;
+    }
+    return true;
+  }
+
+  template <std::size_t Row>
+  [[gnu::flatten, gnu::noinline]] bool read_field(const std::string& column, int count) {
+    static constexpr TelemetryField field = telemetry_fields[Row];
+    if (column.empty()) {
+      if (std::exchange(was_filled_[Row], false))
+        for (TimedSample& timed : samples_) field.set(timed.sample, Missing::not_read);
+      return true;
+    }
+    was_filled_[Row] = true;
+    bool has_wrong_signs = false;
+    const auto store = [&, samples = samples_.data()](std::int64_t place, const Reading<double>& value) {
+      has_wrong_signs = has_wrong_signs || has_a_wrong_sign(field, value);
+      field.set(samples[place].sample, value);
+    };
+    return ColumnReader{column, field.resolution}.read(count, store) && !has_wrong_signs;
+  }
+
+  SampleWindow window_;
+  Time last_;
+  bool is_sound_ = false;
+  std::vector<TimedSample> samples_;
+  /// For each field, whether an earlier window has left values of it in `samples_`.
+  std::array<bool, telemetry_fields.size()> was_filled_{};
+};
 
 }  // namespace
 
@@ -157,43 +274,9 @@ SampleWindow pack(std::string gpu, std::span<const TimedSample> samples) {
   return window;
 }
 
-std::optional<std::vector<Time>> unpack_times(const SampleWindow& window, Time last) {
-  if (!has_a_sane_count(window)) return std::nullopt;
-  std::vector<Time> times(static_cast<std::size_t>(window.count), last);
-  const auto gaps = read_column(window.gaps, whole_microseconds, times.size() - 1);
-  if (!gaps) return std::nullopt;
-  for (std::size_t at = gaps->size(); at-- > 0;) {
-    const Reading<double>& gap = (*gaps)[at];
-    const Time next = times[at + 1];
-    if (!gap || *gap < 0 || *gap > std::min(most_steps, static_cast<double>(next.time_since_epoch().count())))
-      return std::nullopt;
-    times[at] = next - BootClock::duration{std::llround(*gap)};
-  }
-  return times;
-}
-
-std::optional<std::vector<Reading<double>>> unpack_column(const SampleWindow& window, std::size_t row) {
-  if (!has_a_sane_count(window)) return std::nullopt;
-  const TelemetryField& kind = telemetry_fields.at(row);
-  auto column = read_column(window.columns.at(row), kind.resolution, static_cast<std::size_t>(window.count));
-  const auto is_wrong = [&](const Reading<double>& value) { return has_a_wrong_sign(kind, value); };
-  if (column && std::ranges::any_of(*column, is_wrong)) return std::nullopt;
-  return column;
-}
-
-std::optional<std::vector<TimedSample>> unpack(const SampleWindow& window, Time last) {
-  const auto times = unpack_times(window, last);
-  if (!times) return std::nullopt;
-  std::vector<TimedSample> samples(times->size());
-  for (std::size_t at = 0; at < samples.size(); ++at) samples[at].time = (*times)[at];
-  for (std::size_t row = 0; row < telemetry_fields.size(); ++row) {
-    if (window.columns.at(row).empty()) continue;
-    const auto column = unpack_column(window, row);
-    if (!column) return std::nullopt;
-    const TelemetryField& kind = telemetry_fields.at(row);
-    for (std::size_t at = 0; at < samples.size(); ++at) kind.set(samples[at].sample, (*column)[at]);
-  }
-  return samples;
+std::optional<std::span<const TimedSample>> unpack(const SampleWindow& window, Time last) {
+  thread_local Unpacker unpacker;
+  return unpacker.unpack(window, last);
 }
 
 }  // namespace gputare

@@ -3,12 +3,12 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "record/model/event.hpp"
 
-// A window keeps every one of its samples, a column of text for each metric, so the rules need not know of
-// it. docs/reference/record.md gives the notation.
+// A window keeps every one of its samples, in a column of text for each telemetry field.
+// docs/reference/record.md gives the notation. Whoever wants samples calls `for_each_sample`, and need not
+// know whether they came alone or in a window.
 
 namespace gputare {
 
@@ -19,15 +19,34 @@ struct TimedSample {
   Sample sample;
 };
 
-/// From 1 to `most_samples_in_window` samples, in order of time. Values are rounded to their metric's
-/// resolution, but no counter's first or last.
+/// Packs from 1 to `most_samples_in_window` samples, which are in order of time. Each value is rounded to its
+/// field's resolution, except for the first and the last value of a counter.
 SampleWindow pack(std::string gpu, std::span<const TimedSample> samples);
 
-/// `last` is the event's time. Nothing if the window is malformed.
-std::optional<std::vector<TimedSample>> unpack(const SampleWindow& window, Time last);
+/// The samples of a window, or nothing if the window is malformed. `last` is the time of its event.
+///
+/// Each thread remembers the window that it unpacked last, so several consumers of one event share the work.
+/// The samples stay valid until the thread unpacks another window.
+std::optional<std::span<const TimedSample>> unpack(const SampleWindow& window, Time last);
 
-/// Its parts, for a reader that wants only some metrics. `row` is a place in `telemetry_fields`.
-std::optional<std::vector<Time>> unpack_times(const SampleWindow& window, Time last);
-std::optional<std::vector<Reading<double>>> unpack_column(const SampleWindow& window, std::size_t row);
+/// The UUID of the GPU whose samples the event holds, or null if the event is of another kind.
+inline const std::string* sampled_gpu(const Event& event) {
+  if (const auto* const sampled = std::get_if<Sampled>(&event.body)) return &sampled->gpu;
+  const auto* const window = std::get_if<SampleWindow>(&event.body);
+  return window != nullptr ? &window->gpu : nullptr;
+}
+
+/// Calls `visit(time, sample)` for each sample that the event holds, in order of time. For a malformed window
+/// it visits nothing, and returns false.
+bool for_each_sample(const Event& event, const auto& visit) {
+  if (const auto* const sampled = std::get_if<Sampled>(&event.body)) {
+    visit(event.time, sampled->sample);
+  } else if (const auto* const window = std::get_if<SampleWindow>(&event.body)) {
+    const auto samples = unpack(*window, event.time);
+    if (!samples) return false;
+    for (const auto& [time, sample] : *samples) visit(time, sample);
+  }
+  return true;
+}
 
 }  // namespace gputare

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "record/model/sample.hpp"
@@ -27,6 +28,8 @@ struct TelemetryField {
   std::string_view key;
   std::string_view help;
   Resolution resolution;
+  /// The field is a set of bits, so it cannot hold a negative number.
+  bool is_unsigned;
   Reading<double> (*get)(const Sample&);
   void (*set)(Sample&, const Reading<double>&);
 };
@@ -50,7 +53,10 @@ constexpr T from_number(double number) {
 template <auto Member>
 constexpr TelemetryField field(std::string_view key, std::string_view help, Resolution resolution) {
   using T = typename std::remove_cvref_t<decltype(Sample{}.*Member)>::value_type;
-  return {key, help, resolution,
+  return {key,
+          help,
+          resolution,
+          std::is_same_v<T, ThrottleReasons>,
           [](const Sample& sample) -> Reading<double> {
             if (!(sample.*Member)) return (sample.*Member).error();
             return to_number(*(sample.*Member));
@@ -108,6 +114,15 @@ inline constexpr std::array telemetry_fields{
     field<&Sample::nvlink_tx>("nvlink_tx_bytes_per_second", "Sent over NVLink", gauge_steps(1e-5)),
     field<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
 };
+
+/// Whether `holds(row)` is true for each of the table's first `Count` rows. `row()` is a constant, so the
+/// compiler can inline that row's `get` and `set`, which matters in code that handles every sample.
+template <std::size_t Count>
+bool all_rows(const auto& holds) {
+  return [&]<std::size_t... Rows>(std::index_sequence<Rows...>) {
+    return (holds(std::integral_constant<std::size_t, Rows>{}) && ...);
+  }(std::make_index_sequence<Count>{});
+}
 
 consteval std::size_t field_row(std::string_view key) {
   return static_cast<std::size_t>(std::ranges::find(telemetry_fields, key, &TelemetryField::key) -

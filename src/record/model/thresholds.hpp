@@ -5,7 +5,9 @@
 
 namespace gputare {
 
-/// Every figure that a rule compares against.
+/// The thresholds that a user can change in a config file. A record stores them. Limits that describe a
+/// driver or that bound the judge's memory are not meant to be changed, and are constants beside the code
+/// that uses them.
 struct Thresholds {
   Ratio busy = percent(50);
   Ratio fully_busy = percent(90);

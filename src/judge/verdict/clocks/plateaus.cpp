@@ -36,10 +36,10 @@ void Plateaus::credit_unseen_work(const ClockReading& reading) {
 }
 
 void Plateaus::add(const ClockReading& reading) {
-  if (gpu_.runs_free()) credit_unseen_work(reading);
+  if (runs_free_) credit_unseen_work(reading);
   // Utilization lags. If it turns busy while the clock stays where it was, the work had begun on that level.
   const bool began_unseen =
-      !gpu_.runs_free() && reading.busy && rest_ && is_on(rest_->plateau.clock, reading.clock);
+      !runs_free_ && reading.busy && rest_ && is_on(rest_->plateau.clock, reading.clock);
   const Seconds unseen = began_unseen ? std::min(rest_->length, gpu_.thresholds().dwell_time / 2) : 0s;
   if (reading.shows_work) close(rest_);
   const Plateau next{reading.clock, reading.cause,    !reading.shows_work, reading.load.value_or(Ratio{0}),

@@ -40,7 +40,7 @@ struct Plateau {
 /// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
 class Plateaus {
  public:
-  explicit Plateaus(const GpuContext& gpu) : gpu_(gpu) {}
+  explicit Plateaus(const GpuContext& gpu) : gpu_(gpu), runs_free_(gpu.runs_free()) {}
 
   void add(const ClockReading& reading);
   /// One for each level and cause. It ends the current ones.
@@ -60,6 +60,7 @@ class Plateaus {
   void close(std::optional<Open>& open);
 
   const GpuContext& gpu_;
+  bool runs_free_;
   std::optional<Open> work_;
   std::optional<Open> rest_;
   std::vector<Plateau> all_;

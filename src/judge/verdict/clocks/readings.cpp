@@ -1,6 +1,9 @@
 #include "judge/verdict/clocks/readings.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
 
 #include "judge/verdict/part_filter.hpp"
 
@@ -42,21 +45,26 @@ void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const bool has_some_reasons = log && log->has_some_reasons;
   const bool is_of_the_moment = is_nvidia && sample.throttle_reasons &&
                                 (!tick.at_power_limit || tick.has_reason(ThrottleReasons::power_cap));
-  kept_.push_back(
-      {.at = tick.at,
-       .length = length,
-       .weight = weight,
-       .clock = *clock,
-       .load = sample.busy ? std::optional{*sample.busy} : std::nullopt,
-       .shows_work = tick.shows_work,
-       .is_idle = tick.has_reason(ThrottleReasons::idle),
-       .busy = tick.busy,
-       .fully_busy = tick.fully_busy,
-       .cause = cause,
-       .names_power_limit = sample.throttle_reasons && (is_nvidia ? !has_some_reasons : !gpu_.power_limit),
-       .power = sample.power.value_or(gpu_.power_limit.value_or(Watts{0})),
-       .clock_spoken_for =
-           is_of_the_moment || kept_.empty() ? *clock : std::max(*clock, kept_.back().clock)});
+  const Megahertz spoken_for =
+      is_of_the_moment || kept_.empty() ? *clock : std::max(*clock, kept_.back().clock);
+  if (kept_.size() == kept_.capacity() && oldest_ >= kept_.size() / 8) {
+    kept_.erase(kept_.begin(), kept_.begin() + static_cast<std::ptrdiff_t>(oldest_));
+    next_ -= std::exchange(oldest_, 0);
+  }
+  ClockReading& reading = kept_.emplace_back();
+  reading.at = tick.at;
+  reading.length = length;
+  reading.weight = weight;
+  reading.clock = *clock;
+  if (sample.busy) reading.load = *sample.busy;
+  reading.shows_work = tick.shows_work;
+  reading.is_idle = tick.has_reason(ThrottleReasons::idle);
+  reading.busy = tick.busy;
+  reading.fully_busy = tick.fully_busy;
+  reading.cause = cause;
+  reading.names_power_limit = sample.throttle_reasons && (is_nvidia ? !has_some_reasons : !gpu_.power_limit);
+  reading.power = sample.power.value_or(gpu_.power_limit.value_or(Watts{0}));
+  reading.clock_spoken_for = spoken_for;
   while (tick.at - kept_[next_].at > reach()) release();
 }
 
@@ -68,15 +76,50 @@ Seconds Readings::reach() const {
   return std::clamp<Seconds>(gpu_.thresholds().busy_edge, 0s, longest_reach);
 }
 
-bool Readings::holds_around(bool ClockReading::* state, Seconds edge) const {
-  const auto middle = kept_.begin() + static_cast<std::ptrdiff_t>(next_);
-  const auto holds_along = [&](auto from, const auto& end) {
-    for (; from != end && (*from).*state; ++from)
-      if (abs(from->at - middle->at) >= edge - 1ms) return true;
-    return false;
-  };
-  return (*middle).*state && holds_along(middle + 1, kept_.end()) &&
-         holds_along(std::make_reverse_iterator(middle), kept_.rend());
+/// For how long the state lasts on both sides of the reading being released. It is `Seconds::min()` unless
+/// that reading and both of its neighbours are in that state.
+template <bool ClockReading::* State>
+Seconds Readings::follow(Streak& streak) const {
+  const ClockReading& reading = kept_[next_];
+  if (!(reading.*State)) return Seconds::min();
+  const bool is_first = next_ == oldest_ || !(kept_[next_ - 1].*State);
+  if (is_first) streak.first = reading.at;
+  std::size_t last = next_ + (streak.ahead > 0 ? streak.ahead - 1 : 0);
+  while (last + 1 < kept_.size() && kept_[last + 1].*State) ++last;
+  streak.ahead = last - next_;
+  if (is_first || last == next_) return Seconds::min();
+  return std::min(reading.at - streak.first, kept_[last].at - reading.at);
+}
+
+/// Gives the reading the cause and the highest power of the readings nearby whose clock is as low as its own.
+void Readings::consult_neighbours(ClockReading& reading) const {
+  // In a slow log, the next reading on each side speaks for this one however far away it is.
+  const Seconds before = next_ > oldest_ ? reading.at - kept_[next_ - 1].at : 0s;
+  const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
+  const Seconds furthest = std::max({1.5 * reach(), before, after});
+  std::span nearby = std::span{kept_}.subspan(oldest_);
+  while (reading.at - nearby.front().at > furthest) nearby = nearby.subspan(1);
+  while (nearby.back().at - reading.at > furthest) nearby = nearby.first(nearby.size() - 1);
+
+  const Megahertz as_low = reading.clock * (1 + gpu_.thresholds().clock_move.value);
+  double power = reading.power.value;
+  for (const ClockReading& other : nearby) {
+    // This is minus infinity for a higher clock. A branch would often be mispredicted, since a capped clock
+    // hunts.
+    const double bound =
+        std::copysign(std::numeric_limits<double>::infinity(), (as_low - other.clock_spoken_for).value);
+    power = std::max(power, std::min(other.power.value, bound));
+  }
+  reading.power = Watts{power};
+
+  if (reading.cause != SagCause::none_given) return;
+  // The bare hardware-slowdown bit also shows for a moment when the clock changes, so it speaks for no other
+  // reading.
+  const auto witness = std::ranges::find_if(nearby, [&](const ClockReading& other) {
+    return other.cause != SagCause::none_given && other.cause != SagCause::hardware_slowdown &&
+           other.shows_work && other.clock_spoken_for <= as_low;
+  });
+  if (witness != nearby.end()) reading.cause = witness->cause;
 }
 
 void Readings::release() {
@@ -84,31 +127,18 @@ void Readings::release() {
   ClockReading reading = kept_[next_];
   const Seconds steady_edge =
       gpu_.info.vendor == Vendor::nvidia ? std::min(thresholds.steady_edge, reach()) : reach();
-  reading.steady = holds_around(&ClockReading::fully_busy, steady_edge);
-  reading.long_busy = holds_around(&ClockReading::busy, reach());
-  reading.amid_work = holds_around(&ClockReading::busy, 0s);
-  reading.power_rose = next_ > 0 && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
-  // In a slow log, the next reading on each side speaks for this one however far away it is.
-  const Seconds before = next_ > 0 ? reading.at - kept_[next_ - 1].at : 0s;
-  const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
-  const Seconds furthest = std::max({1.5 * reach(), before, after});
-  const Megahertz as_low = reading.clock * (1 + thresholds.clock_move.value);
-  for (const ClockReading& other : kept_) {
-    if (other.clock_spoken_for > as_low || abs(other.at - reading.at) > furthest) continue;
-    // The bare hardware-slowdown bit also shows for a moment when the clock changes, so it speaks for no
-    // other reading.
-    if (reading.cause == SagCause::none_given && other.shows_work &&
-        other.cause != SagCause::hardware_slowdown)
-      reading.cause = other.cause;
-    reading.power = std::max(reading.power, other.power);
-  }
+  const Seconds busy_around = follow<&ClockReading::busy>(busy_);
+  reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge - 1ms;
+  reading.long_busy = busy_around >= reach() - 1ms;
+  reading.amid_work = busy_around >= 0s;
+  reading.power_rose =
+      next_ > oldest_ && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
+  consult_neighbours(reading);
   sink_(reading);
 
   ++next_;
-  while (next_ > 1 && next_ < kept_.size() && kept_[next_].at - kept_[1].at >= reach()) {
-    kept_.pop_front();
-    --next_;
-  }
+  while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach())
+    ++oldest_;
 }
 
 }  // namespace gputare::clocks

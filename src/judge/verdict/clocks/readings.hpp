@@ -1,8 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "judge/verdict/context.hpp"
 
@@ -53,15 +53,27 @@ class Readings {
   void flush();
 
  private:
+  /// The unbroken row of readings in one state, such as busy, that the reading being released lies in.
+  struct Streak {
+    Moment first{0};
+    /// How many readings after the one being released are known to be in that state too.
+    std::size_t ahead = 0;
+  };
+
   [[nodiscard]] Seconds reach() const;
-  [[nodiscard]] bool holds_around(bool ClockReading::* state, Seconds edge) const;
+  template <bool ClockReading::* State>
+  [[nodiscard]] Seconds follow(Streak& streak) const;
+  void consult_neighbours(ClockReading& reading) const;
   void release();
 
   const GpuContext& gpu_;
   Sink sink_;
-  /// Those before `next_` have been released, and are kept as neighbours.
-  std::deque<ClockReading> kept_;
+  /// The readings from `oldest_` up to `next_` have been released, and are kept as neighbours.
+  std::vector<ClockReading> kept_;
+  std::size_t oldest_ = 0;
   std::size_t next_ = 0;
+  Streak busy_;
+  Streak fully_busy_;
 };
 
 }  // namespace gputare::clocks

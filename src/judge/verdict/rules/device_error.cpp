@@ -14,6 +14,15 @@ namespace {
 
 constexpr std::size_t most_xids = 16;
 
+/// Whether some reading failed because the GPU was lost or was being reset.
+[[gnu::flatten]] bool lacks_the_device(const Sample& sample) {
+  return !all_rows<plain_fields.size()>([&](auto row) {
+    static constexpr TelemetryField field = telemetry_fields[row()];
+    const Reading<double> reading = field.get(sample);
+    return !reading.is(Missing::device_lost) && !reading.is(Missing::resetting);
+  });
+}
+
 class DeviceError final : public Rule {
  public:
   explicit DeviceError(const GpuContext& gpu) : gpu_(gpu) {}
@@ -33,7 +42,7 @@ class DeviceError final : public Rule {
     if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
         !count.is(Missing::asleep))
       count_failed_ = true;
-    if (tick.period == Period::before) return;
+    if (tick.period == Period::before || !lacks_the_device(tick.sample)) return;
     for (const TelemetryField& row : plain_fields) {
       const auto reading = row.get(tick.sample);
       if (reading.is(Missing::device_lost)) extend(lost_, tick.at);

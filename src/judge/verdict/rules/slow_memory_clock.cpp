@@ -62,7 +62,7 @@ class SlowMemoryClock final : public Rule {
 
   // An APU's memory is the host's, and a Radeon's `base` profile also picks a low memory clock.
   [[nodiscard]] bool is_meant() const {
-    const GpuSettings ours = gpu_.settings();
+    const GpuSettings& ours = gpu_.settings();
     return gpu_.info.shares_host_memory || ours.memory_clock ||
            (gpu_.info.vendor == Vendor::amd && ours.named_clock == NamedClock::base);
   }

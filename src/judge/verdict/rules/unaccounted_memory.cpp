@@ -16,23 +16,25 @@ namespace {
 class Departures {
  public:
   void add(std::span<const RosterEntry> occupants, Bytes managed) {
-    std::map<int, Bytes> present;
+    const bool has_same_pids = std::ranges::equal(
+        occupants, present_,
+        [](const RosterEntry& entry, const auto& known) { return entry.process.driver_pid == known.first; });
+    if (!has_same_pids) note_departures(occupants);
     for (const RosterEntry& entry : occupants)
-      present[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
-    bool someone_left = false;
-    for (const auto& [pid, size] : present_) {
-      if (present.contains(pid)) continue;
-      someone_left = true;
-      left_ += size > Bytes{0} ? size : Ledger::any_size;
-    }
-    if (someone_left) left_ += managed_;
+      present_[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
     managed_ = managed;
-    present_ = std::move(present);
   }
 
   Bytes take() { return std::exchange(left_, Bytes{0}); }
 
  private:
+  void note_departures(std::span<const RosterEntry> occupants) {
+    auto gone = std::exchange(present_, {});
+    for (const RosterEntry& entry : occupants) gone.erase(entry.process.driver_pid);
+    for (const auto& [pid, size] : gone) left_ += size > Bytes{0} ? size : Ledger::any_size;
+    if (!gone.empty()) left_ += managed_;
+  }
+
   std::map<int, Bytes> present_;
   Bytes managed_{0};
   Bytes left_{0};

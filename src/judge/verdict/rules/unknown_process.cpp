@@ -22,6 +22,12 @@ class UnknownProcess final : public Rule {
   explicit UnknownProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_occupants(Moment at, Period /*place*/, std::span<const RosterEntry> occupants) override {
+    const auto is_settled = [](const RosterEntry& entry) {
+      return entry.owner != Owner::unknown && !entry.presumed_ours;
+    };
+    if (suspects_.empty() && newcomers_.empty() && std::ranges::all_of(occupants, is_settled))
+      return crowded_.reset();
+
     const auto youngest_to_leave = note_departures(occupants);
     std::map<int, Suspect> still_there;
     for (const RosterEntry& entry : occupants) {

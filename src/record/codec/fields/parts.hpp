@@ -57,6 +57,8 @@ void fields(auto& f, Setting& x) {
   f("name", x.name);
   f("value", x.value);
   f("default", x.default_value);
+  f("power_watts", x.power);
+  f("clock_mhz", x.clock);
 }
 
 void fields(auto& f, ProcessId& x) {
