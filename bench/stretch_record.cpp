@@ -15,7 +15,7 @@
 #include "node/agent/packer.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/writer.hpp"
-#include "record/model/back_off.hpp"
+#include "record/model/sample.hpp"
 
 namespace gputare {
 namespace {

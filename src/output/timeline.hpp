@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/turn_index.hpp"
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 #include "record/model/summary.hpp"
 
 // The course of a run, in bounded memory. Samples are folded to their lowest and highest, never to a mean.

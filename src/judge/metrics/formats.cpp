@@ -8,7 +8,7 @@
 
 #include "base/stats/moments.hpp"
 #include "base/text.hpp"
-#include "judge/metrics/requests.hpp"
+#include "judge/metrics/meaning.hpp"
 #include "judge/metrics/spec.hpp"
 
 namespace gputare {

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
+#include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -148,6 +151,34 @@ std::pair<std::string_view, std::string_view> split_at_divisor(std::string_view 
   return {head, unit.substr(head.size())};
 }
 
+struct Yardstick {
+  std::string unit;
+  double most_requests = 0;
+};
+
+void convert_to(const std::string& unit, Metric& metric) {
+  // A metric that has no unit says nothing against the others'.
+  const auto factor = metric.unit.empty() || unit.empty() ? 1 : conversion_factor(metric.unit, unit);
+  if (metric.value && factor && std::isfinite(*metric.value * *factor)) {
+    *metric.value *= *factor;
+  } else if (metric.value) {
+    metric.value.reset();
+    metric.flaw.reset();
+    metric.error = {fmt::format("it is in '{}', and in '{}' in another run", metric.unit, unit),
+                    "have every run report it in one unit"};
+  }
+  metric.unit = unit;
+}
+
+void hold_against(double most_requests, Metric& metric) {
+  if (!metric.value || metric.error || metric.completed_requests.value_or(most_requests) >= most_requests)
+    return;
+  metric.flaw = Flaw::unfinished_work;
+  metric.error = {fmt::format("only {:.0f} requests were completed, against {:.0f} in another run",
+                              *metric.completed_requests, most_requests),
+                  "send every run the same requests, and see the server's log for those that failed"};
+}
+
 }  // namespace
 
 Meaning meaning_in(std::string_view words) {
@@ -208,6 +239,39 @@ std::optional<double> conversion_factor(std::string_view from, std::string_view 
   const auto to_seconds = seconds_in_unit(to_head);
   if (!from_seconds || !to_seconds || from_divisor != to_divisor) return std::nullopt;
   return *from_seconds / *to_seconds;
+}
+
+void weigh_requests(const Requests& requests, Metric& metric) {
+  const auto [completed, sent] = requests;
+  metric.completed_requests = completed;
+  if (completed <= 0) {
+    // It then writes zeros, which would pass for the best latencies of all.
+    metric.value.reset();
+    metric.error = Error{"no request was completed", "see the server's log"};
+    metric.flaw = Flaw::unfinished_work;
+  } else if (sent && *sent > completed && (metric.value || metric.flaw == Flaw::no_time)) {
+    metric.error = Error{fmt::format("only {:.0f} of {:.0f} requests were completed", completed, *sent),
+                         "the figures leave out those that failed; see the server's log"};
+    metric.flaw = Flaw::unfinished_work;
+  }
+}
+
+void align_metrics(std::span<std::vector<Metric>* const> runs, std::size_t leading) {
+  std::unordered_map<std::string, Yardstick> by_name;
+  for (const auto* const metrics : runs.first(leading)) {
+    for (const Metric& metric : *metrics) {
+      Yardstick& yardstick = by_name[metric.name];
+      if (yardstick.unit.empty()) yardstick.unit = metric.unit;
+      yardstick.most_requests = std::max(yardstick.most_requests, metric.completed_requests.value_or(0));
+    }
+  }
+  for (auto* const metrics : runs) {
+    for (Metric& metric : *metrics) {
+      const Yardstick& yardstick = by_name[metric.name];
+      convert_to(yardstick.unit, metric);
+      hold_against(yardstick.most_requests, metric);
+    }
+  }
 }
 
 }  // namespace gputare

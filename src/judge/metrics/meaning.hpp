@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "record/model/metric.hpp"
 
@@ -31,5 +34,19 @@ bool was_a_time_of_zero(const Metric& metric);
 
 /// What turns a number in the unit `from` into one in the unit `to`, if anything does.
 std::optional<double> conversion_factor(std::string_view from, std::string_view to);
+
+/// What a serving benchmark says of its requests.
+struct Requests {
+  double completed = 0;
+  std::optional<double> sent;
+};
+
+/// Its metrics are of the completed requests alone, so a server that fails the hard ones looks fast.
+void weigh_requests(const Requests& requests, Metric& metric);
+
+/// Makes the metrics of several runs fit to be held against each other, by name. Each takes the unit that the
+/// first run gives, or loses its value. One that is of fewer requests than another has left work undone.
+/// Only the first `leading` runs set those standards.
+void align_metrics(std::span<std::vector<Metric>* const> runs, std::size_t leading);
 
 }  // namespace gputare

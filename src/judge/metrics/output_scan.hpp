@@ -7,13 +7,32 @@
 #include <string_view>
 #include <vector>
 
+#include "judge/metrics/meaning.hpp"
 #include "judge/metrics/pattern.hpp"
-#include "judge/metrics/printed_number.hpp"
-#include "judge/metrics/requests.hpp"
 #include "judge/metrics/spec.hpp"
 #include "record/model/metric.hpp"
 
 namespace gputare {
+
+/// What a regex took from a line of output, with as much of the line as tells what that is.
+class PrintedNumber {
+ public:
+  PrintedNumber(std::string_view line, const Pattern::Match& match);
+
+  /// It has no value unless the regex took one whole number.
+  [[nodiscard]] Metric to_metric(std::string name, std::string_view regex) const;
+
+ private:
+  [[nodiscard]] Result<> check_it_is_whole(std::string_view regex) const;
+  [[nodiscard]] std::string_view label() const;
+  [[nodiscard]] std::string_view unit() const;
+
+  std::string text_;
+  /// Places in `text_`.
+  std::size_t start_ = 0;
+  std::size_t end_ = 0;
+  std::size_t end_of_match_ = 0;
+};
 
 /// Looks for the regex metrics in a command's output, line by line, in bounded memory. A carriage return
 /// ends a line too, and a terminal's escape sequences are not part of it.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "record/model/back_off.hpp"
+#include "record/model/sample.hpp"
 
 namespace gputare {
 namespace {

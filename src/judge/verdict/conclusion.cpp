@@ -1,11 +1,17 @@
 #include "judge/verdict/conclusion.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <iterator>
+#include <map>
+#include <set>
 
 #include "base/node_list.hpp"
+#include "base/quantity_text.hpp"
 #include "judge/verdict/energy.hpp"
-#include "judge/verdict/stragglers.hpp"
+#include "judge/verdict/findings.hpp"
+#include "judge/verdict/gpu_watch.hpp"
 
 namespace gputare {
 namespace {
@@ -36,6 +42,54 @@ void append_blockers(std::vector<Blocker>& all, std::vector<Blocker> more, const
     all.push_back(std::move(blocker));
   }
 }
+
+/// With less, the median clock may be that of a GPU waking up.
+constexpr Seconds least_busy_time = 500ms;
+
+bool is_comparable(const GpuSummary& gpu) {
+  return gpu.busy_time >= least_busy_time && gpu.clock_median > Megahertz{0};
+}
+
+/// The lower median of two or more sorted clocks, with `own` left out.
+Megahertz median_without(const std::vector<Megahertz>& clocks, Megahertz own) {
+  const std::size_t middle = (clocks.size() - 2) / 2;
+  return clocks[own <= clocks[middle] ? middle + 1 : middle];
+}
+
+std::vector<ClockRank> standings(const std::vector<GpuSummary>& gpus) {
+  std::map<std::string, std::vector<Megahertz>> by_model;
+  for (const GpuSummary& gpu : gpus)
+    if (is_comparable(gpu)) by_model[gpu.info.name].push_back(*gpu.clock_median);
+  for (auto& [model, clocks] : by_model) std::ranges::sort(clocks);
+
+  std::vector<ClockRank> all;
+  for (const GpuSummary& gpu : gpus) {
+    const auto& clocks = by_model[gpu.info.name];
+    if (is_comparable(gpu) && clocks.size() > 1)
+      all.push_back({gpu.node, gpu.info.uuid, *gpu.clock_median, median_without(clocks, *gpu.clock_median)});
+  }
+  return all;
+}
+
+/// Compares each judged GPU with the others of its model, on whichever node. It adds the `straggler`
+/// findings, and names the slowest GPU.
+void compare_twins(Summary& summary, const RunContext& run) {
+  const std::vector<ClockRank> all = standings(summary.gpus);
+  for (const auto& [node, gpu, clock, usual] : all) {
+    if (clock >= usual * (1 - run.policy.thresholds.straggler.value)) continue;
+    Findings{summary.findings, run, node, gpu}.add(
+        {RuleId::straggler, "clock", std::nullopt,
+         fmt::format("ran at {}, {} below its twins' {}", to_text(clock), to_text(Ratio{1 - clock / usual}),
+                     to_text(usual))});
+  }
+  if (!all.empty())
+    summary.slowest =
+        std::ranges::min(all, {}, [](const ClockRank& gpu) { return gpu.clock / gpu.twins_clock; });
+}
+
+constexpr const char* unknown_part_cause = "unknown-part";
+
+constexpr std::size_t most_causes_of_unfinished_work = 8;
 
 }  // namespace
 
@@ -77,6 +131,73 @@ int exit_code_of(Verdict verdict, FailOn fail_on) {
   if (verdict == Verdict::contaminated && fail_on != FailOn::never) return exit_code::contaminated;
   if (verdict == Verdict::inconclusive && fail_on == FailOn::inconclusive) return exit_code::inconclusive;
   return exit_code::ok;
+}
+
+void measure_times(Summary& summary, const RunContext& run) {
+  const Moment origin = run.lifetime.whole().first;
+  summary.command_duration = run.lifetime.length();
+  summary.duration = run.window.length();
+  for (const Span& stretch : run.window.stretches)
+    summary.judged_part.push_back({stretch.first - origin, stretch.last - origin});
+  summary.phases = run.phases.phases(origin);
+}
+
+void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus) {
+  for (std::size_t period = 0; period < phases.size(); ++period) {
+    Phase& phase = phases[period];
+    if (period >= EnergyMeter::most_phases) {
+      phase.energy.remark = fmt::format("only the first {} phases are measured", EnergyMeter::most_phases);
+      continue;
+    }
+    std::vector<EnergyShare> shares;
+    shares.reserve(gpus.size());
+    for (const GpuWatch* gpu : gpus)
+      shares.push_back({&gpu->subject().node.name, &gpu->subject().info,
+                        gpu->conditions().energy().of_phase(phase, period)});
+    phase.energy = total_energy(std::span<const EnergyShare>{shares});
+  }
+}
+
+void withdraw_for_unknown_part(Summary& summary, const Error& why) {
+  summary.gpus.clear();
+  summary.duration.reset();
+  // No --rule softens it: nothing has been judged.
+  summary.findings = {{.rule = RuleId::telemetry_gap,
+                       .effect = Effect::inconclusive,
+                       .cause = unknown_part_cause,
+                       .end = summary.command_duration.value_or(0s),
+                       .message = why.what,
+                       .next_step = why.next_step}};
+}
+
+std::optional<Error> why_part_is_unknown(const Summary& summary) {
+  for (const Finding& finding : summary.findings)
+    if (finding.cause == unknown_part_cause) return Error{finding.message, finding.next_step};
+  return std::nullopt;
+}
+
+void add_unfinished_work(Summary& summary, const RunContext& run) {
+  std::set<std::string> causes;
+  for (const Metric& metric : summary.metrics) {
+    if (!left_work_undone(metric) || causes.size() == most_causes_of_unfinished_work) continue;
+    const auto& [what, next_step] = *metric.error;
+    if (causes.insert(what).second)
+      Findings{summary.findings, run}.add({RuleId::unfinished_work, what, std::nullopt, what, next_step});
+  }
+}
+
+void rejudge_unfinished_work(Summary& summary, const Policy& policy) {
+  std::erase_if(summary.findings,
+                [](const Finding& finding) { return finding.rule == RuleId::unfinished_work; });
+  add_unfinished_work(summary, {.policy = policy, .window = {0s, summary.command_duration.value_or(0s)}});
+  give_verdict(summary);
+  summary.verdict_exit_code = exit_code_of(summary.verdict.value_or(Verdict::inconclusive), policy.fail_on);
+  if (summary.outcome == Outcome::judged) summary.exit_code = summary.verdict_exit_code;
+}
+
+bool accepts_unfinished_work(const Summary& summary) {
+  const auto chosen = summary.changed_rules.find(RuleId::unfinished_work);
+  return chosen != summary.changed_rules.end() && chosen->second <= Effect::note;
 }
 
 }  // namespace gputare

@@ -1,7 +1,6 @@
 #include "judge/verdict/conditions.hpp"
 
-#include "judge/verdict/part_filter.hpp"
-#include "judge/verdict/xid.hpp"
+#include "record/model/health.hpp"
 
 namespace gputare {
 namespace {
@@ -45,7 +44,7 @@ void Conditions::add(const Tick& tick) {
   if (profile_) add_counters(tick);
   energy_.add(tick);
   const Window& window = gpu_.run.window;
-  if (window.is_a_part() ? !PartFilter::speaks_for_part(tick, window) : tick.period != Period::during) {
+  if (window.is_a_part() ? !speaks_for_part(tick, window) : tick.period != Period::during) {
     if (window.period(tick.at) == Period::before) around_ = {};
     around_.add(tick.sample, 1);
     if (tick.sample.clock) around_.clocks.add(tick.sample.clock->value, 1);

@@ -34,4 +34,11 @@ bool GpuContext::runs_free() const {
   return boosts_under_max() || (!lock() && !settings().locks_clock());
 }
 
+bool speaks_for_part(const Tick& tick, const Window& part) {
+  if (part.period(tick.at) == Period::during) return true;
+  const auto passed = part.touching({tick.since, tick.at});
+  return tick.weight > 0s && tick.period == Period::during && !passed.empty() &&
+         passed.back().first > tick.since;
+}
+
 }  // namespace gputare

@@ -7,7 +7,7 @@
 
 #include "judge/ownership/roster.hpp"
 #include "judge/verdict/coverage.hpp"
-#include "judge/verdict/phase_table.hpp"
+#include "judge/verdict/part.hpp"
 #include "judge/verdict/window.hpp"
 #include "record/model/event.hpp"
 
@@ -115,5 +115,9 @@ struct Tick {
     return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);
   }
 };
+
+/// Whether a sample counts for the judged part of a run. A sample inside the part does, and so does the first
+/// sample after a stretch that was too short to hold one.
+bool speaks_for_part(const Tick& tick, const Window& part);
 
 }  // namespace gputare

@@ -1,9 +1,10 @@
 #include "judge/verdict/gpu_watch.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 #include <utility>
-
-#include "judge/verdict/part_filter.hpp"
+#include <vector>
 
 namespace gputare {
 namespace {
@@ -13,6 +14,142 @@ namespace {
 constexpr Seconds most_overtaking = 1s;
 /// Another node's times step back a little when its clock is set against the supervisor's anew.
 constexpr Seconds longest_step_back = 50ms;
+
+/// Stands before a GPU's checks where only a part of the run is judged, and shows them a run that consists of
+/// that part: the opening look, what was seen inside, and the closing look. So no rule need know of parts.
+/// The places that it is given are those in CMD's whole time.
+class PartFilter final : public Rule {
+ public:
+  PartFilter(const GpuContext& gpu, Checks checks) : gpu_(gpu), checks_(std::move(checks)) {}
+
+  void on_tick(const Tick& tick) override;
+  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override;
+  void on_settings(Moment at, Period period, std::span<const Setting> settings) override;
+  void on_fault(Moment at, const Fault& fault) override;
+  void on_trouble(Moment at, Period period, const Trouble& trouble) override;
+  void conclude(Findings& findings) override;
+
+ private:
+  /// A counter of time spent throttled, less what it may have gained outside the part.
+  class TimeInside {
+   public:
+    Reading<Seconds> convert(Moment at, const Reading<Seconds>& reading, const Window& part);
+
+   private:
+    std::optional<Seconds> last_;
+    Moment last_at_{0};
+    Seconds total_{0};
+  };
+
+  [[nodiscard]] const Window& part() const { return gpu_.run.window; }
+  [[nodiscard]] bool closes_the_part(Period period) const;
+  void pass(const Tick& tick);
+  void pass_settings(Moment at, Period period);
+
+  const GpuContext& gpu_;
+  Checks checks_;
+  TimeInside heat_;
+  TimeInside brake_;
+  std::optional<Moment> last_tick_inside_;
+  bool was_inside_ = false;
+  bool saw_past_the_end_ = false;
+  std::optional<Moment> last_list_;
+  /// The latest, while the checks have yet to see them.
+  std::vector<Setting> settings_;
+};
+
+Reading<Seconds> PartFilter::TimeInside::convert(Moment at, const Reading<Seconds>& reading,
+                                                 const Window& part) {
+  if (!reading) return reading;
+  const Span step{last_at_, at};
+  if (const Seconds inside = part.overlap(step); last_ && inside > 0s)
+    total_ += std::max(std::min(*reading - *last_, step.length()) - (step.length() - inside), Seconds{0});
+  last_ = *reading;
+  last_at_ = at;
+  return total_;
+}
+
+bool PartFilter::closes_the_part(Period period) const {
+  return period == Period::after && part().end >= gpu_.run.lifetime.end;
+}
+
+void PartFilter::pass(const Tick& tick) {
+  for (const auto& check : checks_) check->on_tick(tick);
+}
+
+void PartFilter::on_tick(const Tick& tick) {
+  Sample sample = tick.sample;
+  sample.thermal_time = heat_.convert(tick.at, sample.thermal_time, part());
+  sample.power_brake_time = brake_.convert(tick.at, sample.power_brake_time, part());
+  const bool inside = speaks_for_part(tick, part());
+  saw_past_the_end_ = saw_past_the_end_ || tick.at >= part().whole().last;
+
+  if (inside) {
+    pass_settings(tick.at, last_tick_inside_ ? Period::during : Period::before);
+    last_tick_inside_ = tick.at;
+  }
+  if (inside || tick.period == Period::before || closes_the_part(tick.period)) {
+    pass({tick.at, inside ? Period::during : tick.period, sample, tick.weight, tick.busy, tick.fully_busy,
+          tick.at_power_limit, tick.shows_work});
+  } else if (was_inside_ || tick.period == Period::after) {
+    // Only its counters say anything of the part. It reads idle, so that a busy stretch ends with the part's.
+    const Sample counters{.busy = Ratio{0},
+                          .thermal_time = sample.thermal_time,
+                          .power_brake_time = sample.power_brake_time,
+                          .uncorrected_errors = sample.uncorrected_errors,
+                          .corrected_errors = sample.corrected_errors};
+    pass({tick.at, tick.period, counters});
+  }
+  was_inside_ = inside;
+}
+
+void PartFilter::on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) {
+  const Moment previous = std::exchange(last_list_, at).value_or(at);
+  const auto pass_list = [&](Moment when, Period where, std::span<const RosterEntry> list) {
+    for (const auto& check : checks_) check->on_occupants(when, where, list);
+  };
+  if (part().period(at) == Period::during) return pass_list(at, Period::during, occupants);
+  if (closes_the_part(period) || (period == Period::before && part().start <= gpu_.run.lifetime.start))
+    return pass_list(at, period, occupants);
+
+  // Whoever is in the lists on both sides of some judged time was there during it.
+  const auto passed = part().touching({previous, at});
+  if (passed.empty()) return;
+  std::vector<RosterEntry> stayed;
+  std::ranges::copy_if(occupants, std::back_inserter(stayed),
+                       [&](const RosterEntry& entry) { return entry.first_seen <= previous; });
+  pass_list(passed.back().last, Period::during, stayed);
+}
+
+void PartFilter::pass_settings(Moment at, Period period) {
+  if (settings_.empty()) return;
+  for (const auto& check : checks_) check->on_settings(at, period, settings_);
+  settings_.clear();
+}
+
+void PartFilter::on_settings(Moment at, Period period, std::span<const Setting> settings) {
+  const bool counts = part().period(at) == Period::during || closes_the_part(period);
+  if (counts && !last_tick_inside_) pass_settings(at, Period::before);
+  settings_.assign(settings.begin(), settings.end());
+  if (counts) pass_settings(at, period);
+}
+
+// A fault is timed when it is fetched, which is just ahead of the process list.
+void PartFilter::on_fault(Moment at, const Fault& fault) {
+  if (part().overlap({last_list_.value_or(at), at}) <= 0s && !closes_the_part(gpu_.run.lifetime.period(at)))
+    return;
+  for (const auto& check : checks_) check->on_fault(at, fault);
+}
+
+void PartFilter::on_trouble(Moment at, Period period, const Trouble& trouble) {
+  for (const auto& check : checks_) check->on_trouble(at, period, trouble);
+}
+
+void PartFilter::conclude(Findings& findings) {
+  // The part has had its last look, whatever became of the run's.
+  if (const Sample nothing; saw_past_the_end_) pass({part().whole().last, Period::after, nothing});
+  for (const auto& check : checks_) check->conclude(findings);
+}
 
 }  // namespace
 

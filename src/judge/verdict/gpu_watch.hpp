@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "judge/verdict/conditions.hpp"
-#include "judge/verdict/rests.hpp"
 #include "judge/verdict/rule.hpp"
 #include "judge/verdict/tick_reader.hpp"
 #include "judge/verdict/usage.hpp"

@@ -6,11 +6,9 @@
 #include "base/overloaded.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/node_watch.hpp"
-#include "judge/verdict/outline.hpp"
-#include "judge/verdict/part_summary.hpp"
-#include "judge/verdict/rules/not_logged.hpp"
+#include "judge/verdict/part.hpp"
+#include "judge/verdict/rule.hpp"
 #include "judge/verdict/siblings.hpp"
-#include "judge/verdict/unfinished_work.hpp"
 
 namespace gputare {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "judge/verdict/gpu_watch.hpp"
-#include "judge/verdict/strays.hpp"
+#include "judge/verdict/usage.hpp"
 
 namespace gputare {
 

@@ -40,6 +40,89 @@ JudgedPart cut_to(const JudgedPart& part, const Result<Span>& bounds) {
 
 }  // namespace
 
+bool Outline::is_in_place(const Event::Body& body) const {
+  if (has<RunEnded>()) return false;
+  const bool started = has<CommandStarted>();
+  return std::visit(Overloaded{
+                        [&](const RunStarted&) { return std::ranges::count(seen_, true) == 0; },
+                        [&](const Hello&) { return !started || is_of_a_log_; },
+                        [&](const Selected&) { return !started || is_of_a_log_; },
+                        [&](const GateEnded&) { return !started; },
+                        [&](const Locked&) { return !started; },
+                        [&](const CommandStarted&) { return !started && !has<CommandEnded>(); },
+                        [&](const CommandEnded&) { return !has<CommandEnded>(); },
+                        [](const auto&) { return true; },
+                    },
+                    body);
+}
+
+bool Outline::admit(const Event::Body& body) {
+  if (is_in_place(body)) {
+    seen_.at(body.index()) = true;
+    if (const auto* const header = std::get_if<RunStarted>(&body)) is_of_a_log_ = header->log.has_value();
+    return true;
+  }
+  if (!misplaced_) misplaced_ = std::visit([](const auto& event) { return std::string{event.tag}; }, body);
+  return false;
+}
+
+std::optional<std::string> Outline::damage() const {
+  const auto lacks = [](std::string_view tag) { return fmt::format("it has no \"{}\" event", tag); };
+  if (misplaced_) return fmt::format("a \"{}\" event is out of place", *misplaced_);
+  if (!has<RunStarted>()) return lacks(RunStarted::tag);
+  if (!has<Hello>()) return lacks(Hello::tag);
+  if (!has<GateEnded>()) return lacks(GateEnded::tag);
+  if (!has<CommandStarted>()) return lacks(CommandStarted::tag);
+  if (has<RunEnded>() && !has<CommandEnded>()) return lacks(CommandEnded::tag);
+  if (has<Released>() && !has<Locked>()) return lacks(Locked::tag);
+  return std::nullopt;
+}
+
+void PhaseTable::mark(Moment at, const Marked& mark) {
+  // A mark that repeats the current phase, as each rank's does, changes nothing.
+  if (is_closed_ || (is_open_ && mark.phase == names_[pieces_.back().phase])) return;
+  latest_ = std::max(latest_, at);
+  if (is_open_) pieces_.back().span.last = latest_;
+  is_open_ = mark.phase.has_value();
+  if (!mark.phase) return;
+  const auto [known, is_new] = places_.try_emplace(*mark.phase, names_.size());
+  if (is_new) names_.push_back(*mark.phase);
+  pieces_.push_back({{latest_, Moment::max()}, known->second});
+}
+
+void PhaseTable::close(Span command) {
+  is_closed_ = true;
+  for (Piece& piece : pieces_) piece.span = piece.span.within(command);
+  std::erase_if(pieces_, [](const Piece& piece) { return piece.span.length() <= 0s; });
+}
+
+std::span<const PhaseTable::Piece> PhaseTable::touching(Span span) const {
+  const auto first =
+      std::ranges::partition_point(pieces_, [&](const Piece& each) { return each.span.last <= span.first; });
+  return {first, std::partition_point(first, pieces_.end(),
+                                      [&](const Piece& each) { return each.span.first < span.last; })};
+}
+
+std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& name) const {
+  const auto known = places_.find(name);
+  if (known == places_.end()) return std::nullopt;
+  std::vector<Span> stretches;
+  for (const Piece& piece : pieces_)
+    if (piece.phase == known->second) stretches.push_back(piece.span);
+  return stretches;
+}
+
+std::vector<Phase> PhaseTable::phases(Moment origin) const {
+  std::vector<Phase> all;
+  all.reserve(names_.size());
+  for (const std::string& name : names_) all.push_back({.name = name});
+  for (const auto& [span, period] : pieces_) {
+    all[period].stretches.push_back({span.first - origin, span.last - origin});
+    all[period].duration += span.length();
+  }
+  return all;
+}
+
 void PartFinder::observe(const Event& event) {
   if (!outline_.admit(event.body)) return;
   const Moment at = moment_of(event.time);

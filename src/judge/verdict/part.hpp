@@ -1,13 +1,79 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <map>
 #include <optional>
+#include <span>
+#include <string>
+#include <variant>
 #include <vector>
 
-#include "judge/verdict/outline.hpp"
-#include "judge/verdict/phase_table.hpp"
+#include "judge/verdict/window.hpp"
 #include "record/model/event.hpp"
+#include "record/model/summary.hpp"
 
 namespace gputare {
+
+/// Checks that the events which frame a run are all there, once each, and in order.
+class Outline {
+ public:
+  /// False for an event that is out of place, and is best left out.
+  bool admit(const Event::Body& body);
+
+  /// What is wrong with the record of a run whose CMD started, but for a missing end.
+  [[nodiscard]] std::optional<std::string> damage() const;
+
+  template <class Kind>
+  [[nodiscard]] bool has() const {
+    return seen_[index_of<Kind>(static_cast<const EventVariant*>(nullptr))];
+  }
+
+ private:
+  template <class Kind, class... Kinds>
+  static consteval std::size_t index_of(const std::variant<Kinds...>* /*tag*/) {
+    constexpr std::array is_it{std::is_same_v<Kind, Kinds>...};
+    return static_cast<std::size_t>(std::ranges::find(is_it, true) - is_it.begin());
+  }
+
+  [[nodiscard]] bool is_in_place(const Event::Body& body) const;
+
+  std::array<bool, std::variant_size_v<EventVariant>> seen_{};
+  std::optional<std::string> misplaced_;
+  /// A log describes its GPUs anew when the first row of one more comes.
+  bool is_of_a_log_ = false;
+};
+
+/// A run's marks, as stretches of time. A phase lasts until the next mark, or CMD's end.
+class PhaseTable {
+ public:
+  /// `phase` is its place in the order of first marks.
+  struct Piece {
+    Span span;
+    std::size_t phase = 0;
+  };
+
+  void mark(Moment at, const Marked& mark);
+  /// Cuts the stretches to CMD's time, and takes no more marks.
+  void close(Span command);
+
+  /// Those that `span` reaches. One that is still open has no end in sight.
+  [[nodiscard]] std::span<const Piece> touching(Span span) const;
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// Nothing if it was never marked.
+  [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
+  /// With no energy yet, and times from CMD's start.
+  [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::map<std::string, std::size_t> places_;
+  std::vector<Piece> pieces_;
+  bool is_open_ = false;
+  bool is_closed_ = false;
+  Moment latest_ = Moment::min();
+};
 
 inline bool is_a_part(const PartWanted& wanted) {
   return wanted.phase || wanted.window || wanted.from || wanted.to || wanted.from_elapsed ||

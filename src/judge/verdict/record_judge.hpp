@@ -5,7 +5,7 @@
 
 #include "base/os/files.hpp"
 #include "judge/verdict/judge.hpp"
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 
 namespace gputare {
 

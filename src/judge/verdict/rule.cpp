@@ -2,8 +2,6 @@
 
 #include <initializer_list>
 
-#include "judge/verdict/rules/rules.hpp"
-
 namespace gputare {
 namespace {
 

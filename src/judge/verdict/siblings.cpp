@@ -10,8 +10,8 @@
 
 #include "base/node_list.hpp"
 #include "judge/verdict/conclusion.hpp"
+#include "judge/verdict/energy.hpp"
 #include "judge/verdict/findings.hpp"
-#include "judge/verdict/part_summary.hpp"
 
 namespace gputare {
 namespace {
@@ -98,6 +98,52 @@ std::vector<GpuSummary> each_once_in_order(std::vector<GpuSummary> gpus) {
   for (auto& [node, own] : by_node)
     for (auto& [index, gpu] : own) gpus.push_back(std::move(gpu));
   return gpus;
+}
+
+Energy not_marked_by_all() { return {.remark = "not every task that watched a GPU marked it"}; }
+
+void merge_phases(Summary& all, const Summary& task) {
+  std::map<std::string, const Phase*> unmatched;
+  for (const Phase& phase : task.phases) unmatched.emplace(phase.name, &phase);
+  for (Phase& phase : all.phases) {
+    const auto twin = unmatched.extract(phase.name);
+    if (twin && twin.mapped()->duration > phase.duration) {
+      phase.duration = twin.mapped()->duration;
+      phase.stretches = twin.mapped()->stretches;
+    }
+    if (task.gpus.empty()) continue;
+    const Energy more = twin ? twin.mapped()->energy : not_marked_by_all();
+    if (all.gpus.empty()) {
+      phase.energy = more;
+    } else {
+      add_energy_to(phase.energy, more);
+    }
+  }
+  for (const Phase& phase : task.phases) {
+    if (!unmatched.contains(phase.name)) continue;
+    all.phases.push_back(phase);
+    if (!all.gpus.empty()) all.phases.back().energy = not_marked_by_all();
+  }
+}
+
+/// Adds one task's durations, phases and metrics to those of the tasks before it. Its GPUs have not been
+/// added yet.
+void merge_parts(Summary& all, const Summary& task) {
+  if (task.duration > all.duration) all.judged_part = task.judged_part;
+  all.duration = std::max(all.duration, task.duration);
+  all.command_duration = std::max(all.command_duration, task.command_duration);
+  merge_phases(all, task);
+  // Most programs print their figures from one rank.
+  std::map<std::string, std::size_t> place_of;
+  for (std::size_t at = 0; at < all.metrics.size(); ++at) place_of.emplace(all.metrics[at].name, at);
+  for (const Metric& metric : task.metrics) {
+    const auto [known, is_new] = place_of.try_emplace(metric.name, all.metrics.size());
+    if (is_new) {
+      all.metrics.push_back(metric);
+    } else if (!all.metrics[known->second].value && metric.value) {
+      all.metrics[known->second] = metric;
+    }
+  }
 }
 
 class Merger {

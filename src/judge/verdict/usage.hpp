@@ -1,8 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
+#include <string>
 
+#include "judge/verdict/findings.hpp"
 #include "judge/verdict/rule.hpp"
 
 namespace gputare {
@@ -29,6 +32,48 @@ class Usage {
   /// The reads of the process list, in a row, at which memory stood above its opening level.
   std::optional<Span> raised_;
   bool raised_for_long_ = false;
+};
+
+/// The rule `unwatched-gpu`: finds the command's processes on those of a node's GPUs that nobody watched.
+class Strays {
+ public:
+  explicit Strays(const NodeContext& node) : node_(node) {}
+
+  void add(Moment at, const GpuInfo& gpu, const ProcessesListed& listed);
+  void on_command_started();
+  /// Who is on a watched GPU. A process that is ours there is ours everywhere.
+  void note_watched(std::span<const RosterEntry> occupants);
+
+  /// `used_no_watched_gpu` lets a process count that may as well be a neighbour's.
+  void conclude(Findings& findings, bool used_no_watched_gpu);
+
+ private:
+  struct Sighting {
+    GpuProcess process;
+    Span when;
+  };
+  struct Unwatched {
+    GpuInfo info;
+    /// The last list before CMD's start.
+    std::optional<ProcessesListed> opening_list;
+    Roster roster;
+    Moment listed_at{0};
+    /// The first process that is surely the command's, and the first that may be.
+    std::optional<Sighting> sure;
+    std::optional<Sighting> possible;
+  };
+  enum class Tie { none, possible, sure };
+
+  void update(Unwatched& gpu, Moment at, const ProcessesListed& listed);
+  /// Books the time since the GPU's last list to those who were in that list.
+  void account(Unwatched& gpu, Moment until);
+  [[nodiscard]] Tie tie_of(const RosterEntry& entry) const;
+  [[nodiscard]] std::string advice() const;
+
+  const NodeContext& node_;
+  std::map<std::string, Unwatched> gpus_;
+  /// By the driver's PID: it has been seen on an unwatched GPU, and whether also as ours on a watched one.
+  std::map<int, bool> is_also_watched_;
 };
 
 }  // namespace gputare

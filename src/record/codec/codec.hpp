@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "record/model/journal_entry.hpp"
+#include "record/model/hold.hpp"
+#include "record/model/lock.hpp"
 #include "record/model/message.hpp"
-#include "record/model/ticket.hpp"
 
 // To and from one line of JSON. Invalid UTF-8 becomes U+FFFD. Decoding skips keys that it does not know.
 

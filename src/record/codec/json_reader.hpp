@@ -8,8 +8,6 @@
 #include <utility>
 
 #include "record/codec/fields.hpp"
-#include "record/codec/member_kinds.hpp"
-#include "record/model/bounds.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 // How each kind of member is read. No header includes this, since the library is heavy.

@@ -11,8 +11,6 @@
 #include <vector>
 
 #include "record/codec/fields.hpp"
-#include "record/codec/member_kinds.hpp"
-#include "record/model/bounds.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 // How each kind of member is written. It goes straight to text: a tree of values in between would cost

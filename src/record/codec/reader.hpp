@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/os/files.hpp"
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 
 namespace gputare {
 

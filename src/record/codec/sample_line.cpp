@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cstdint>
 
-#include "record/codec/member_kinds.hpp"
-#include "record/model/bounds.hpp"
+#include "record/codec/fields.hpp"
+#include "record/model/telemetry_fields.hpp"
 
 namespace gputare {
 namespace {

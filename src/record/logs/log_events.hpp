@@ -4,7 +4,7 @@
 
 #include "record/logs/layout.hpp"
 #include "record/logs/text_input.hpp"
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 
 namespace gputare::logs {
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "base/result.hpp"
 #include "record/model/gpu.hpp"
 #include "record/model/health.hpp"
 #include "record/model/load.hpp"
@@ -361,5 +363,11 @@ struct Event {
   std::string node;
   Body body;
 };
+
+/// Gets each of a run's events once.
+using OnEvent = std::function<void(const Event&)>;
+
+/// Streams the events of a record or a log, from the first, each time that it is called.
+using EventSource = std::function<Result<>(const OnEvent&)>;
 
 }  // namespace gputare

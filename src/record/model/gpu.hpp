@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,9 +11,23 @@
 #include "base/reading.hpp"
 #include "base/result.hpp"
 #include "base/units.hpp"
-#include "record/model/pci_address.hpp"
 
 namespace gputare {
+
+struct PciAddress {
+  unsigned domain = 0;
+  unsigned bus = 0;
+  unsigned device = 0;
+  unsigned function = 0;
+
+  auto operator<=>(const PciAddress&) const = default;
+};
+
+/// [DOMAIN:]BUS:DEVICE[.FUNCTION], in hex of either case and any width.
+std::optional<PciAddress> parse_pci_address(std::string_view text);
+
+/// As the kernel writes it: 0000:1b:00.0.
+std::string to_text(const PciAddress& address);
 
 enum class Vendor { nvidia, amd };
 
@@ -126,5 +141,11 @@ inline constexpr const char* enforced_power_limit_setting = "enforced-power-limi
 std::optional<Watts> power_limit_in_force(std::span<const Setting> settings);
 /// Says so if the limit in force is below the one that was set.
 std::optional<Error> imposed_power_limit(std::span<const Setting> settings);
+
+// Those of `GpuInfo::remarks` that others act on.
+
+inline constexpr const char* unheard_faults_remark =
+    "the driver does not announce its faults, so an Xid would go unseen";
+inline constexpr const char* unheard_faults_mend = "look for Xids in the kernel's log: sudo dmesg | grep Xid";
 
 }  // namespace gputare

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,13 @@ struct Metric {
 
 inline bool left_work_undone(const Metric& metric) {
   return metric.error && (metric.value || metric.flaw == Flaw::unfinished_work);
+}
+
+/// The first sign of work that was left undone.
+inline std::optional<Error> warning_in(std::span<const Metric> metrics) {
+  for (const Metric& metric : metrics)
+    if (left_work_undone(metric)) return metric.error;
+  return std::nullopt;
 }
 
 /// After CMD has ended.

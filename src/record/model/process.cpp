@@ -8,6 +8,19 @@
 
 namespace gputare {
 
+bool goes_by(const Container& container, const std::string& text) {
+  // A shorter text, such as "db", is far more likely to be another container's name.
+  constexpr std::size_t shortest_prefix = 6;
+  return container.name == text || (!text.empty() && container.id == text) ||
+         (text.size() >= shortest_prefix && container.id.starts_with(text));
+}
+
+std::string short_name(const Container& container) {
+  constexpr std::size_t full_id = 64, short_id = 12;
+  return container.name.value_or(container.id.size() == full_id ? container.id.substr(0, short_id)
+                                                                : container.id);
+}
+
 std::optional<std::string> job_id_of(const ProcessFacts& facts) {
   if (facts.job && facts.job->number) return facts.job->number;
   return facts.slurm && !facts.slurm->job.empty() ? std::optional{facts.slurm->job} : std::nullopt;

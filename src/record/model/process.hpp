@@ -10,10 +10,91 @@
 #include "base/shared.hpp"
 #include "base/time.hpp"
 #include "base/units.hpp"
-#include "record/model/container.hpp"
-#include "record/model/slurm.hpp"
 
 namespace gputare {
+
+/// The container that a process is in, by its cgroup.
+struct Container {
+  /// Nearly always 64 hex digits. Empty for a process of a pod that is in none of its containers.
+  std::string id;
+  /// "docker", "podman", "containerd" or "cri-o", where the cgroup tells.
+  std::optional<std::string> runtime;
+  std::optional<std::string> name;
+  std::optional<std::string> pod_uid;
+  std::optional<std::string> pod;
+  std::optional<std::string> pod_namespace;
+  /// When the process came into it: its own start, or that of its oldest ancestor in there.
+  std::uint64_t entered_ticks = 0;
+  /// The start of its oldest process. Looked for only while CMD runs a container client.
+  std::optional<std::uint64_t> start_ticks;
+
+  bool operator==(const Container&) const = default;
+};
+
+/// A `docker run`, `podman exec` or the like among CMD's processes.
+struct ContainerClient {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+  /// It starts a process in a container that is up already.
+  bool enters = false;
+  /// The name or id that its arguments give.
+  std::optional<std::string> target;
+
+  bool operator==(const ContainerClient&) const = default;
+};
+
+/// Whether `text` is its name, or the start of its id.
+bool goes_by(const Container& container, const std::string& text);
+
+/// Its name, or else the 12 digits of its id that `docker ps` shows.
+std::string short_name(const Container& container);
+
+/// Where a process stands in Slurm. All but `task` comes from what its owner cannot change.
+struct SlurmStep {
+  /// The job's number, as its hooks get it. Its SLUID where only that is known, and empty if neither is.
+  std::string job;
+  /// From Slurm 26.05 on, a job's cgroup goes by this.
+  std::optional<std::string> sluid;
+  /// A number, "batch", "extern" or "interactive".
+  std::optional<std::string> step;
+  /// Of a heterogeneous step: the N of "0+N".
+  std::optional<int> component;
+  /// The rank of the task that it is part of.
+  std::optional<int> task;
+  /// When the step began on this node, or else the oldest ancestor that is known to be in it.
+  std::uint64_t start_ticks = 0;
+
+  [[nodiscard]] bool is_in_job(const std::string& id) const {
+    return !id.empty() && (job == id || sluid == id);
+  }
+  [[nodiscard]] bool shares_job_with(const SlurmStep& other) const {
+    return is_in_job(other.sluid.value_or("")) || is_in_job(other.job);
+  }
+  [[nodiscard]] bool shares_step_with(const SlurmStep& other) const {
+    return shares_job_with(other) && step && step == other.step;
+  }
+
+  bool operator==(const SlurmStep&) const = default;
+};
+
+/// What a job is called. It is for people to read, and decides nothing.
+struct JobDetails {
+  /// Only where `SlurmStep::job` is not a number.
+  std::optional<std::string> number;
+  std::optional<std::string> name;
+  std::optional<std::string> user;
+  std::optional<std::string> account;
+  std::optional<std::string> partition;
+  std::optional<std::string> qos;
+  std::optional<int> node_count;
+  std::optional<std::string> array_job;
+  std::optional<std::string> array_task;
+  /// Of a heterogeneous job: its leader, and this component's place.
+  std::optional<std::string> het_job;
+  std::optional<int> het_offset;
+
+  bool operator==(const JobDetails&) const = default;
+};
 
 /// /proc counts start times in USER_HZ, which is 100 on every platform that has these GPUs.
 inline constexpr Seconds start_tick = 10ms;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/reading.hpp"
@@ -76,5 +77,15 @@ struct Sample {
 inline bool is_full_snapshot(const Sample& sample) {
   return !sample.uncorrected_errors.is(Missing::not_read);
 }
+
+/// Process lists take NVIDIA's global lock, which a benchmark needs too, so they are read less often than
+/// counters.
+constexpr Seconds list_interval = 500ms;
+
+constexpr Seconds longest_back_off = 1s;
+
+/// The least period of a driver call that costs this much. The agent gives it a tenth of the time at most,
+/// and the verdict takes that for no gap.
+constexpr Seconds back_off(Seconds cost) { return std::min(cost * 10, longest_back_off); }
 
 }  // namespace gputare

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "record/model/bounds.hpp"
+#include "record/model/telemetry_fields.hpp"
 
 namespace gputare {
 namespace {

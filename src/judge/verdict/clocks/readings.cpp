@@ -5,8 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "judge/verdict/part_filter.hpp"
-
 namespace gputare::clocks {
 namespace {
 
@@ -29,7 +27,7 @@ void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const Sample& sample = tick.sample;
   if (tick.period != Period::during || !clock || (!sample.busy && !tick.shows_work)) return;
   const Window& window = gpu_.run.window;
-  const Seconds weight = !window.is_a_part() || PartFilter::speaks_for_part(tick, window) ? tick.weight : 0s;
+  const Seconds weight = !window.is_a_part() || speaks_for_part(tick, window) ? tick.weight : 0s;
   const Seconds length = std::max(tick.weight, std::min(tick.at - tick.since, 2 * gpu_.node.interval));
   const SagCause cause = cause_of(tick);
   if (!kept_.empty() && tick.at - kept_.back().at < closest_readings) {

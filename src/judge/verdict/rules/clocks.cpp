@@ -1,8 +1,13 @@
-#include <memory>
+#include <fmt/format.h>
 
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "base/quantity_text.hpp"
 #include "judge/verdict/clocks/free_clock.hpp"
 #include "judge/verdict/clocks/locked_clock.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
 
 namespace gputare::rules {
 namespace {
@@ -51,8 +56,76 @@ class Clocks final : public Rule {
   Readings memory_{gpu_, [this](const ClockReading& reading) { locked_memory_->add(reading); }};
 };
 
+class SlowMemoryClock final : public Rule {
+ public:
+  explicit SlowMemoryClock(const GpuContext& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    const Reading<Megahertz>& clock = tick.sample.memory_clock;
+    if (!clock || *clock == Megahertz{0}) return;
+    highest_ = std::max(highest_, *clock);
+    if (!wants_fast_memory(tick)) return stretch_.reset();
+    if (!stretch_ || is_slow(*clock) != is_slow(stretch_->clock)) stretch_ = {{tick.at, tick.at}, *clock};
+    stretch_->when.last = tick.at;
+    stretch_->clock = std::max(stretch_->clock, *clock);
+    // The slowest is kept whatever its clock, since a higher top may yet be seen.
+    if (stretch_->when.length() > gpu_.thresholds().slow_clock_time &&
+        (!slowest_ || stretch_->clock <= slowest_->clock))
+      slowest_ = stretch_;
+  }
+
+  void conclude(Findings& findings) override {
+    if (!slowest_ || !is_slow(slowest_->clock) || is_meant()) return;
+    findings.add(
+        {RuleId::slow_clock, "memory", slowest_->when,
+         fmt::format("was fully busy with its memory clock at {}, though {} {}", to_text(slowest_->clock),
+                     gpu_.info.top_memory_clock ? "the top one is" : "it also reached", to_text(top())),
+         "look for a memory lock that someone left behind, or else reset the GPU; if the clock is "
+         "meant, set it with --lock-memory-clocks"});
+  }
+
+ private:
+  struct Stretch {
+    Span when;
+    /// The highest in it.
+    Megahertz clock;
+  };
+
+  /// A Radeon that sleeps when it is opened does not tell its top, and nor do most logs.
+  [[nodiscard]] Megahertz top() const { return gpu_.info.top_memory_clock.value_or(highest_); }
+
+  [[nodiscard]] bool is_slow(Megahertz clock) const {
+    return clock < top() * gpu_.thresholds().slow_memory_clock.value;
+  }
+
+  // AMD's governor sets the memory clock by the traffic, so it is rightly low under a compute-bound load.
+  // NVIDIA's holds it up for any steady work.
+  [[nodiscard]] bool wants_fast_memory(const Tick& tick) const {
+    if (tick.period != Period::during || !tick.fully_busy) return false;
+    if (gpu_.settings().power_limit && tick.at_power_limit) return false;
+    const auto& traffic = tick.sample.memory_busy;
+    return gpu_.info.vendor != Vendor::amd || (traffic && *traffic >= gpu_.thresholds().memory_traffic);
+  }
+
+  // An APU's memory is the host's, and a Radeon's `base` profile also picks a low memory clock.
+  [[nodiscard]] bool is_meant() const {
+    const GpuSettings& ours = gpu_.settings();
+    return gpu_.info.shares_host_memory || ours.memory_clock ||
+           (gpu_.info.vendor == Vendor::amd && ours.named_clock == NamedClock::base);
+  }
+
+  const GpuContext& gpu_;
+  Megahertz highest_{0};
+  std::optional<Stretch> stretch_;
+  std::optional<Stretch> slowest_;
+};
+
 }  // namespace
 
 std::unique_ptr<Rule> clock_rules(const GpuContext& gpu) { return std::make_unique<Clocks>(gpu); }
+
+std::unique_ptr<Rule> slow_memory_clock(const GpuContext& gpu) {
+  return std::make_unique<SlowMemoryClock>(gpu);
+}
 
 }  // namespace gputare::rules

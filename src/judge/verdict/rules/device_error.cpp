@@ -4,9 +4,9 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "judge/verdict/counter.hpp"
-#include "judge/verdict/rules/rules.hpp"
-#include "judge/verdict/xid.hpp"
+#include "judge/verdict/rule.hpp"
+#include "judge/verdict/window.hpp"
+#include "record/model/health.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::rules {

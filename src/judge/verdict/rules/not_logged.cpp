@@ -1,11 +1,10 @@
-#include "judge/verdict/rules/not_logged.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/quantity_text.hpp"
+#include "judge/verdict/gpu_watch.hpp"
 
 namespace gputare::rules {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/quantity_text.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
 
 namespace gputare::rules {
 namespace {
@@ -98,8 +98,30 @@ class Settings final : public Rule {
   bool met_power_limit_ = false;
 };
 
+constexpr std::size_t most_notices = 256;
+
+class WithoutLock final : public Rule {
+ public:
+  void on_unlocked(const Unlocked& notice) override {
+    if (notices_.size() < most_notices) notices_.push_back(notice);
+  }
+
+  void conclude(Findings& findings) override {
+    for (const auto& [refused, gpu, cause] : notices_) {
+      Findings about = gpu ? findings.about(*gpu) : findings;
+      about.add({refused ? RuleId::lock_unverified : RuleId::setting_changed, "unlocked", std::nullopt,
+                 cause.what, cause.next_step});
+    }
+  }
+
+ private:
+  std::vector<Unlocked> notices_;
+};
+
 }  // namespace
 
 std::unique_ptr<Rule> settings(const GpuContext& gpu) { return std::make_unique<Settings>(gpu); }
+
+std::unique_ptr<Rule> unlocked(const NodeContext& /*node*/) { return std::make_unique<WithoutLock>(); }
 
 }  // namespace gputare::rules

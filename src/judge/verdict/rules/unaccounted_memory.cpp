@@ -6,7 +6,7 @@
 
 #include "base/quantity_text.hpp"
 #include "judge/ownership/ledger.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
 
 namespace gputare::rules {
 namespace {
@@ -201,10 +201,39 @@ class UnaccountedMemory final : public Rule {
   Sightings unaccounted_;
 };
 
+constexpr std::size_t most_gpus_of_a_node = 256;
+
+class MemoryThatStayed final : public Rule {
+ public:
+  explicit MemoryThatStayed(const NodeContext& node) : node_(node) {}
+
+  void on_lingered(const Lingered& lingered) override {
+    if (by_gpu_.size() < most_gpus_of_a_node) by_gpu_[lingered.gpu] = lingered;
+  }
+
+  void conclude(Findings& findings) override {
+    for (const auto& [gpu, lingered] : by_gpu_) {
+      findings.about(gpu).add({RuleId::unknown_process, "lingering-memory", std::nullopt,
+                               fmt::format("{} came during the run and was still in use {} after our "
+                                           "processes had gone, and this PID namespace may hide processes",
+                                           to_text(lingered.memory), to_text(lingered.lasted)),
+                               way_to_see_all_processes(node_.sandboxed)});
+    }
+  }
+
+ private:
+  const NodeContext& node_;
+  std::map<std::string, Lingered> by_gpu_;
+};
+
 }  // namespace
 
 std::unique_ptr<Rule> unaccounted_memory(const GpuContext& gpu) {
   return std::make_unique<UnaccountedMemory>(gpu);
+}
+
+std::unique_ptr<Rule> lingering_memory(const NodeContext& node) {
+  return std::make_unique<MemoryThatStayed>(node);
 }
 
 }  // namespace gputare::rules

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
 
 namespace gputare::rules {
 namespace {

@@ -1,6 +1,10 @@
 #pragma once
 
 #include "record/model/event.hpp"
+#include "record/model/health.hpp"
+#include "record/model/load.hpp"
+#include "record/model/metric.hpp"
+#include "record/model/validation.hpp"
 
 // The events of a run.
 
@@ -174,6 +178,161 @@ void fields(auto& f, Released& x) { f("error", x.error); }
 void fields(auto& f, RunEnded& x) {
   f("error", x.error);
   f("exit_code", x.exit_code);
+}
+
+void fields(auto& f, Metric& x) {
+  f("name", x.name);
+  f("value", x.value);
+  f.unless_empty("unit", x.unit);
+  f("better", x.better);
+  f("error", x.error);
+  f.defaulted("grounds", x.grounds);
+  f("flaw", x.flaw);
+  f("completed_requests", x.completed_requests);
+}
+
+void fields(auto& f, MetricsRead& x) { f("metrics", x.metrics); }
+
+void fields(auto& f, WindowRead& x) {
+  f("from_unix_seconds", x.from);
+  f("to_unix_seconds", x.to);
+  f("error", x.error);
+}
+
+void fields(auto& f, GpuHealth& x) {
+  f("vbios", x.vbios);
+  f("corrected_error_count", x.corrected_errors);
+  f("uncorrected_error_count", x.uncorrected_errors);
+  f("rows_remapped_correctable_count", x.rows_remapped_correctable);
+  f("rows_remapped_uncorrectable_count", x.rows_remapped_uncorrectable);
+  f("remap_pending", x.remap_pending);
+  f("remap_failed", x.remap_failed);
+  f("pages_retired_count", x.pages_retired);
+  f("pages_retired_single_bit_count", x.pages_retired_single_bit);
+  f("pages_retired_double_bit_count", x.pages_retired_double_bit);
+  f("retirement_pending", x.retirement_pending);
+  f("retirement_failed", x.retirement_failed);
+  f("recovery_action", x.recovery_action);
+  f("pcie_generation", x.pcie_generation);
+  f("pcie_top_generation", x.pcie_top_generation);
+  f("pcie_width", x.pcie_width);
+  f("pcie_top_width", x.pcie_top_width);
+  f("pcie_replay_count", x.pcie_replays);
+  f("application_clock_mhz", x.application_clock);
+  f("application_memory_clock_mhz", x.application_memory_clock);
+  f("power_limit_watts", x.power_limit);
+  f("default_power_limit_watts", x.default_power_limit);
+  f("memory_temperature_celsius", x.memory_temperature);
+  f("slowdown_temperature_celsius", x.slowdown_temperature);
+  f("memory_reserved_bytes", x.memory_reserved);
+  f("encoder_busy_ratio", x.encoder_busy);
+  f("decoder_busy_ratio", x.decoder_busy);
+}
+
+void fields(auto& f, HealthRead& x) {
+  f("gpu", x.gpu);
+  fields(f, x.health);
+}
+
+// Known loads and their validation.
+
+void fields(auto& f, Trial& x) {
+  f("field", x.field);
+  f("named", x.named);
+  f("gpus", x.gpus);
+  f("duration_seconds", x.duration);
+  f("stretch_seconds", x.stretch);
+  f("warm_up_ratio", x.warm_up);
+  f("at_maximum", x.at_maximum);
+  f("fast", x.fast);
+  f("batch", x.batch);
+  f("loads", x.loads);
+  f("reads", x.reads);
+  f("judges", x.judges);
+  f("reports", x.reports);
+  f("prints_tags", x.prints_tags);
+  f("tolerance_ratio", x.tolerance);
+  f("absolute_tolerance", x.absolute_tolerance);
+  f("least", x.least);
+  f("most", x.most);
+  f("max_lag_seconds", x.max_lag);
+  f("retries", x.retries);
+}
+
+void fields(auto& f, ValidationPlanned& x) { f("trials", x.trials); }
+
+void fields(auto& f, StepOrdered& x) {
+  f("step", x.step);
+  f("trial", x.trial);
+  f("role", x.role);
+  f("gpus", x.gpus);
+  f("kind", x.kind);
+  f("level_ratio", x.level);
+  f("stretch_seconds", x.stretch);
+  f("stretches", x.stretches);
+  f("unjudged", x.unjudged);
+}
+
+void fields(auto& f, TrialEnded& x) { f("trial", x.trial); }
+
+void fields(auto& f, ValidationStopped& x) { f("error", x.error); }
+
+void fields(auto& f, OpenLoad& x) {
+  f("gpus", x.gpus);
+  f("peers", x.peers);
+  f("driver_timeout_seconds", x.driver_timeout);
+}
+
+void fields(auto& f, ApplyLoad& x) {
+  f("step", x.step);
+  f("gpus", x.gpus);
+  f("kind", x.kind);
+  f("level_ratio", x.level);
+  f("duration_seconds", x.duration);
+  f("bytes", x.bytes);
+  f("report_interval_seconds", x.report_interval);
+}
+
+void fields(auto& /*f*/, EndLoad& /*x*/) {}
+
+void fields(auto& f, UnsupportedLoad& x) {
+  f("kind", x.kind);
+  f("reason", x.reason);
+}
+
+void fields(auto& f, LoadOpened& x) {
+  f("gpu", x.gpu);
+  f("pid", x.pid);
+  f("sm_count", x.sm_count);
+  f("threads_per_sm", x.threads_per_sm);
+  f("compute_capability", x.compute_capability);
+  f("gfx_name", x.gfx_name);
+  f("memory_clock_mhz", x.memory_clock);
+  f("memory_bus_bits", x.memory_bus_bits);
+  f("nvlink_peer", x.nvlink_peer);
+  f("part", x.part);
+  f("unsupported", x.unsupported);
+  f("error", x.error);
+}
+
+void fields(auto& f, LoadApplied& x) {
+  f("step", x.step);
+  f("gpu", x.gpu);
+  f("kind", x.kind);
+  f("level_ratio", x.level);
+  f("start_us", x.start);
+  f("end_us", x.end);
+  f("busy_ratio", x.busy);
+  f("sm_ratio", x.sm_share);
+  f("occupancy_ratio", x.occupancy);
+  f("held_bytes", x.held);
+  f("flop", x.flop);
+  f("moved_bytes", x.moved);
+  f("cycles", x.cycles);
+  f("cycles_seconds", x.cycles_time);
+  f("method", x.method);
+  f("remark", x.remark);
+  f("error", x.error);
 }
 
 }  // namespace gputare

@@ -1,4 +1,4 @@
-#include "judge/verdict/xid.hpp"
+#include "record/model/health.hpp"
 
 #include <algorithm>
 #include <array>
