@@ -13,7 +13,7 @@ from large_job import PLAIN_PARSER, cost_of
 from speed import Environment, call, command_line, simulated_node
 
 MOST_MEGABYTES = 300
-MOST_REPORT_SECONDS = 20
+MOST_TIMES_THE_PARSER = 3
 MOST_REPORT_MEBIBYTES = 100
 MOST_GROWTH_MEBIBYTES = 1
 SAMPLES_AN_HOUR = 8 * 36_000
@@ -41,7 +41,7 @@ def measure(env: Environment, short: Path, hours: float) -> bool:
     )
     return (
         megabytes <= MOST_MEGABYTES
-        and report.cpu_seconds <= MOST_REPORT_SECONDS
+        and report.cpu_seconds < MOST_TIMES_THE_PARSER * parser.cpu_seconds
         and report.mebibytes <= MOST_REPORT_MEBIBYTES
         and last - first <= MOST_GROWTH_MEBIBYTES
     )
@@ -74,7 +74,7 @@ def main() -> None:
         met = measure(env, short, hours)
     print(
         f"\nTargets for the last: {MOST_MEGABYTES} MB; {MOST_GROWTH_MEBIBYTES} MiB of growth; "
-        f"{MOST_REPORT_SECONDS} s and {MOST_REPORT_MEBIBYTES} MiB for `report`."
+        f"for `report`, {MOST_REPORT_MEBIBYTES} MiB and under {MOST_TIMES_THE_PARSER} times Python's time."
     )
     sys.exit(0 if met else 1)
 

@@ -12,7 +12,7 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t fewest_buckets = 32;
-/// Under the shortest --interval, so that a short run keeps each sample by itself.
+/// This is under the shortest --interval, so that a short run keeps each sample by itself.
 constexpr Seconds first_bucket_width = 5ms;
 constexpr std::size_t most_settings = 64;
 constexpr std::size_t most_values_of_a_setting = 4;

@@ -22,10 +22,10 @@ namespace gputare {
 /// One channel of a timeline.
 struct DrawnField {
   std::string_view name;
-  /// Its place in `metrics`.
+  /// The channel's row in `telemetry_fields`.
   std::size_t row;
   std::string_view unit;
-  /// Turns the metric's number into that unit.
+  /// The factor that turns the field's number into `unit`.
   double scale;
   int decimals;
 };
@@ -48,7 +48,7 @@ struct Extent {
 
 /// An equal share of a GPU's time. It is empty if it lies between two samples.
 struct Bucket {
-  /// In each channel's unit.
+  /// The lowest and highest value of each channel, in the channel's unit.
   std::array<Extent, channels.size()> extents;
   /// A reading failed here, or the samples stopped: nothing is known from here to the next value.
   std::bitset<channels.size()> gaps;
@@ -61,7 +61,7 @@ struct Bucket {
 struct GpuTimeline {
   std::string node;
   std::string uuid;
-  /// Of the first bucket, counted from CMD's start.
+  /// The start of the first bucket, counted from CMD's start.
   Seconds start{0};
   Seconds width{0};
   std::vector<Bucket> buckets;
@@ -73,18 +73,18 @@ struct Timeline {
     RunStarted header;
     /// The wall clock at CMD's start.
     Seconds began{0};
-    /// Gives its events again, where `record` cannot: for a log, or for what came through a pipe.
+    /// Gives the source's events again, where `record` cannot: for a log, or for what came through a pipe.
     EventSource replay;
   };
 
-  /// One for each record: sibling tasks have several.
+  /// One source for each record. Sibling tasks have several.
   std::vector<Source> sources;
   std::vector<GpuTimeline> gpus;
   std::set<std::string> drivers;
   /// The first few values that each setting had on any GPU.
   std::map<std::string, std::set<std::string>> settings;
   bool has_profiling = false;
-  /// A validation's, by their place in its plan.
+  /// The times of a validation's trials, by their place in its plan.
   std::map<int, Stretch> trials;
 
   void add_sibling(Timeline sibling);

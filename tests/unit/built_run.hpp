@@ -43,7 +43,7 @@ struct Look {
   std::optional<int> holders;
   std::optional<int> ended_holders;
   std::optional<Bytes> managed;
-  std::vector<Setting> settings{{"power-limit", "700 W", "700 W"}};
+  std::vector<Setting> settings{setting_of("power-limit", Watts{700}, Watts{700})};
   std::optional<Fault> fault;
   Bytes unlisted{0};
   std::optional<Missing> list_failure;

@@ -10,20 +10,20 @@
 namespace gputare {
 
 struct GateStatus {
-  /// Empty if every chosen GPU is ready. Each message names its GPU.
+  /// The list is empty if every chosen GPU is ready. Each message names its GPU.
   std::vector<Blocker> blockers;
   std::vector<Blocker> notes;
-  /// Changes when the blockers do, other than in their figures.
+  /// This text changes when the blockers do, but not when only the numbers in their messages change.
   std::string fingerprint;
-  /// No wait will mend it.
+  /// Some obstacle will not go away, however long the wait is.
   bool hopeless = false;
-  /// Something that is not passing is in the way.
+  /// Some obstacle shows no sign of going away by itself.
   bool lasting = false;
   /// Indexes of the GPUs that are ready, chosen or not.
   std::vector<int> ready_gpus;
 };
 
-/// Ready, or why not: a fold over samples.
+/// Follows the GPUs' samples, and tells whether the chosen GPUs are ready, or why they are not.
 class Gate {
  public:
   Gate(std::vector<int> chosen, Policy policy, bool sees_host_pids, RunIdentity identity = {})
@@ -32,10 +32,11 @@ class Gate {
         sees_host_pids_(sees_host_pids),
         identity_(std::move(identity)) {}
 
-  /// After each of a GPU's samples.
+  /// Call this after each of a GPU's samples.
   void observe(const GpuState& gpu);
 
-  /// `claims`, by index, are other gputare commands'. Each stands in for whatever else is on its GPU.
+  /// `claims` holds, by GPU index, the other gputare commands that are in the way. A claim is reported in
+  /// place of whatever else is on its GPU.
   [[nodiscard]] GateStatus status(const NodeState& node, Time now,
                                   const std::map<int, Obstacle>& claims) const;
 

@@ -15,7 +15,7 @@ constexpr Seconds trend_window = 10s;
 constexpr Seconds shortest_evidence = 400ms;
 constexpr Bytes least_fall = mebibytes(8);
 
-constexpr std::size_t most_holders_named = 8;
+constexpr std::size_t most_processes_named = 8;
 
 std::string_view explain(Missing why) {
   switch (why) {
@@ -27,10 +27,10 @@ std::string_view explain(Missing why) {
   }
 }
 
-class Check {
+class ReadinessCheck {
  public:
-  Check(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
-        const RunIdentity& identity)
+  ReadinessCheck(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
+                 const RunIdentity& identity)
       : gpu_(gpu), trend_(trend), policy_(policy), sees_host_pids_(sees_host_pids), identity_(identity) {}
 
   Readiness run() && {
@@ -88,17 +88,18 @@ class Check {
       // A caller that works beside CMD would slow it.
       beside_own_ = beside_own_ || (owner == Owner::ours && (!is_caller || identity_.callers_work));
       beside_caller_ = beside_caller_ || is_caller;
-      if (blocks && ++holders_ <= most_holders_named) name_holder(process);
+      if (blocks && ++blocking_count_ <= most_processes_named) name_process(process);
       if (process.memory) listed_memory_ += *process.memory;
-      // A desktop is no excuse for any amount: on WSL2 every size is unknown.
+      // A desktop process of unknown size does not excuse the memory in use, since on WSL2 every size is
+      // unknown.
       unsized_ = unsized_ || (!process.memory && owner != Owner::desktop);
     }
-    if (holders_ > most_holders_named)
-      block("more", fmt::format("held by {} more processes", holders_ - most_holders_named),
+    if (blocking_count_ > most_processes_named)
+      block("more", fmt::format("held by {} more processes", blocking_count_ - most_processes_named),
             "see gputare who");
   }
 
-  void name_holder(const GpuProcess& process) {
+  void name_process(const GpuProcess& process) {
     auto message = "held by " + describe(process);
     const auto age = age_of(process, gpu_);
     const auto started = age ? fmt::format("; started {} ago", to_text(*age)) : "";
@@ -117,7 +118,7 @@ class Check {
     result_.obstacles.back().age = age;
   }
 
-  // A pattern takes in a process's descendants, so none is offered where those may be strangers.
+  // A pattern also covers a process's descendants, so the advice offers none where those may be unrelated.
   [[nodiscard]] std::string advice_on(const GpuProcess& process) const {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
     if (process.lookup == Lookup::other_namespace)
@@ -137,7 +138,7 @@ class Check {
     saw_memory_ = !gpu_.sample.memory_used.is(Missing::not_supported);
     if (!available(gpu_.sample.memory_used, "memory")) return;
     if (unsized_) {
-      if (holders_ == 0) skip("memory", "the driver does not say how much an allowed process holds");
+      if (blocking_count_ == 0) skip("memory", "the driver does not say how much an allowed process holds");
       return;
     }
     const auto limit = memory_limit(policy_.gate.max_memory, info, !info.display_active && !beside_desktop_);
@@ -148,7 +149,7 @@ class Check {
       result_.notes.emplace_back(
           "used memory includes the driver's own reserve, so up to 1 GiB counts as empty");
     }
-    // What a blocking process holds is in its own line.
+    // The memory of a blocking process is already named in that process's own obstacle.
     const Bytes unowned = *gpu_.sample.memory_used - listed_memory_;
     if (unowned <= *limit) return;
     if (may_be_kept_pages())
@@ -184,7 +185,7 @@ class Check {
 
   void check_busy() {
     const auto& busy = gpu_.sample.busy;
-    if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || holders_ > 0) return;
+    if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || blocking_count_ > 0) return;
     const auto& used = gpu_.sample.memory_used;
     if (beside_desktop_ || gpu_.info.display_active) return skip("utilization", "a desktop uses this GPU");
     if (beside_own_)
@@ -216,7 +217,7 @@ class Check {
   const RunIdentity& identity_;
 
   Readiness result_;
-  std::size_t holders_ = 0;
+  std::size_t blocking_count_ = 0;
   Bytes listed_memory_{0};
   bool unsized_ = false;
   bool beside_desktop_ = false;
@@ -262,7 +263,7 @@ std::string MemoryTrend::describe(Bytes excess) const {
 
 Readiness check_readiness(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy,
                           bool sees_host_pids, const RunIdentity& identity) {
-  return Check{gpu, trend, policy, sees_host_pids, identity}.run();
+  return ReadinessCheck{gpu, trend, policy, sees_host_pids, identity}.run();
 }
 
 }  // namespace gputare

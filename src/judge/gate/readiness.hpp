@@ -12,8 +12,8 @@
 
 namespace gputare {
 
-/// Whether a GPU's used memory is coming back. It only words the wait: memory may fall in steps with long
-/// flat stretches between, so "stuck" never ends it.
+/// Tells whether a GPU's used memory is falling. That only affects the wording of the wait. Memory may fall
+/// in steps with long flat stretches between them, so "stuck" never ends the wait.
 class MemoryTrend {
  public:
   enum class Course { too_soon, falling, stuck };
@@ -31,21 +31,21 @@ class MemoryTrend {
   };
 
   std::deque<Point> recent_;
-  /// Where the level last stood after a fall, or after a rise.
+  /// The used memory after its last fall or rise.
   std::optional<Bytes> level_;
   Time flat_since_;
 };
 
 struct Obstacle {
-  /// Stays the same while only the figures move.
+  /// Identifies the obstacle, and stays the same while only the numbers in the message change.
   std::string kind;
   std::string message;
   std::string next_step;
-  /// No wait will mend it.
+  /// The obstacle will not go away, however long the wait is.
   bool permanent = false;
-  /// It is on its way out.
+  /// The obstacle is going away by itself.
   bool passing = false;
-  /// Of the process that it is.
+  /// The age of the process, where the obstacle is one.
   std::optional<Seconds> age;
 };
 

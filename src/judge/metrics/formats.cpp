@@ -17,10 +17,10 @@ namespace {
 constexpr std::size_t most_cases = 10'000;
 constexpr std::size_t longest_error_message = 200;
 
-/// More than any benchmark sends, so a larger "completed" is a date.
+/// No benchmark sends this many requests, so a larger value of "completed" is a date.
 constexpr double most_requests = 1e9;
 
-/// It is a time, whatever its case is called.
+/// Makes a metric that is known to be a time, whatever the name of its case suggests.
 Metric time_of_case(std::string name, const Result<double>& value, std::string unit) {
   Metric metric = metric_of(std::move(name), value);
   metric.unit = std::move(unit);
@@ -105,13 +105,13 @@ std::vector<Metric> nvbench_cases(const Document& benchmarks) {
   return metrics;
 }
 
-/// SGLang's has the same keys, but for a few.
+/// SGLang's results have nearly the same keys, and count too.
 bool is_vllm_result(const Document& document) {
   return (document.contains("request_throughput") || document.contains("output_throughput")) &&
          document.contains("total_input_tokens");
 }
 
-/// False if the key is no measure of speed.
+/// Gives the metric the unit and direction of its key. Returns false if the key is no measure of speed.
 bool describe_vllm_key(std::string_view key, Metric& metric) {
   if (key.ends_with("_ms") && !key.starts_with("std_")) {
     metric.unit = "ms";
@@ -131,7 +131,8 @@ bool describe_vllm_key(std::string_view key, Metric& metric) {
 }
 
 std::optional<Requests> requests_in(const Document& result) {
-  // AIPerf may run for a fixed time, so only its failures tell, and its count need not be another run's.
+  // AIPerf may run for a fixed time, so its number of requests may differ between runs, and only failures
+  // count.
   const auto errors = number_of(member(member(result, "error_request_count"), "avg"));
   if (errors && *errors > 0) {
     const double completed = number_of(member(member(result, "request_count"), "avg")).value_or(0);

@@ -8,7 +8,8 @@
 
 namespace gputare {
 
-/// The cases of a result of Google Benchmark, nvbench or `vllm bench serve`, in the file's order. Never none.
+/// One metric for each case in a result of Google Benchmark, nvbench or `vllm bench serve`, in the file's
+/// order. It is an error if there is no case.
 Result<std::vector<Metric>> recognise_metrics(const Document& document);
 
 /// Gives a metric its unit and direction, where the format has one meaning for that pointer.

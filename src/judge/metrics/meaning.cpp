@@ -23,7 +23,7 @@ constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>({
     {" ms msec msecs millis millisecond milliseconds ", 1e-3},
     {" s sec secs second seconds ", 1},
 });
-/// These count only right after a number: in a name, min is the least.
+/// These units count only right after a number, since in a name "min" means the minimum.
 constexpr auto long_time_units = std::to_array<std::pair<std::string_view, double>>({
     {" min mins minute minutes ", 60},
     {" h hr hrs hour hours ", 3600},
@@ -44,7 +44,7 @@ constexpr std::string_view mishaps =
 constexpr std::string_view spreads =
     " std stddev stdev dev deviation variance cv jitter delta diff overhead ";
 constexpr std::string_view statistics = " mean avg average median min max total value p is was ";
-/// What follows one of these tells the conditions, as in latency_at_100_qps.
+/// The words after one of these describe the conditions and not the metric, as in latency_at_100_qps.
 constexpr std::string_view prepositions = " at to for with under vs ";
 
 bool is_among(std::string_view list, std::string_view word) {
@@ -72,7 +72,7 @@ bool is_letter(char byte) {
   return code >= 0x80 || std::isalpha(code) != 0;
 }
 
-/// In lower case. A slash is a word, and so is each part of a name in camel case.
+/// Splits the text into lower-case words. A slash is a word, and so is each part of a name in camel case.
 std::vector<std::string> words_in(std::string_view text) {
   std::vector<std::string> words;
   for (char last = ' '; const char byte : text) {
@@ -89,10 +89,10 @@ bool tells_of_spread(std::string_view text) {
   return std::ranges::any_of(words_in(text), [](const std::string& word) { return is_among(spreads, word); });
 }
 
-/// The last word that tells anything decides, since English puts the noun last.
+/// Finds the meaning of a row of words. The last meaningful word decides, since English puts the noun last.
 class Phrase {
  public:
-  /// False once the rest cannot matter.
+  /// Returns false once the remaining words cannot matter.
   bool add(const std::string& word) {
     if (meaning_ != Meaning::unknown && is_among(prepositions, word)) return false;
     const bool divides = word == "per" || word == "/";
@@ -145,7 +145,7 @@ std::size_t length_of_unit_word(std::string_view text) {
       std::ranges::find_if(text, [](char byte) { return !is_letter(byte) && byte != '/'; }) - text.begin());
 }
 
-/// "ms" and "/token" of "ms/token".
+/// Splits "ms/token" into "ms" and "/token".
 std::pair<std::string_view, std::string_view> split_at_divisor(std::string_view unit) {
   const auto head = unit.substr(0, unit.find_first_of("/ "));
   return {head, unit.substr(head.size())};
@@ -157,7 +157,7 @@ struct Yardstick {
 };
 
 void convert_to(const std::string& unit, Metric& metric) {
-  // A metric that has no unit says nothing against the others'.
+  // A metric without a unit is taken to be in the unit of the other runs.
   const auto factor = metric.unit.empty() || unit.empty() ? 1 : conversion_factor(metric.unit, unit);
   if (metric.value && factor && std::isfinite(*metric.value * *factor)) {
     *metric.value *= *factor;
@@ -208,7 +208,8 @@ void interpret(Metric& metric, std::string_view label) {
     if (meaning == Meaning::unknown) meaning = meaning_in(words);
 
   if (metric.grounds == Grounds::none) {
-    // Only a flag makes higher better against the wording, and a record need not say that there was one.
+    // If higher is better although the wording says otherwise, a flag said so, and the record need not
+    // mention it.
     if (meaning != Meaning::unknown) metric.grounds = Grounds::wording;
     if (meaning != Meaning::rate && metric.better == Better::higher) metric.grounds = Grounds::flag;
     if (meaning == Meaning::rate) metric.better = Better::higher;
@@ -245,7 +246,7 @@ void weigh_requests(const Requests& requests, Metric& metric) {
   const auto [completed, sent] = requests;
   metric.completed_requests = completed;
   if (completed <= 0) {
-    // It then writes zeros, which would pass for the best latencies of all.
+    // A serving benchmark then writes zeros, which would pass for the best latencies of all.
     metric.value.reset();
     metric.error = Error{"no request was completed", "see the server's log"};
     metric.flaw = Flaw::unfinished_work;

@@ -8,7 +8,8 @@
 
 #include "record/model/metric.hpp"
 
-// What a metric's unit, its name and the words around it say that it is.
+// Works out what a metric is from its unit, its name and the words around it, and makes the metrics of
+// several runs comparable.
 
 namespace gputare {
 
@@ -25,11 +26,11 @@ Meaning meaning_in(std::string_view words);
 /// `text`, and is empty if there is none.
 std::string_view unit_at_start(std::string_view text);
 
-/// Decides which way is better, by the metric's unit, else its name, else `label`. A time of zero becomes no
-/// metric. What has been decided already stays.
+/// Decides whether higher or lower is better, from the metric's unit, else its name, else `label`. A
+/// direction that has been decided already stays. A time of zero loses its value, since it is no measurement.
 void interpret(Metric& metric, std::string_view label = {});
 
-/// It has no value because it was a time of zero, though some requests may have failed as well.
+/// Whether the metric has no value because it was a time of zero. Some requests may have failed as well.
 bool was_a_time_of_zero(const Metric& metric);
 
 /// What turns a number in the unit `from` into one in the unit `to`, if anything does.
@@ -41,12 +42,13 @@ struct Requests {
   std::optional<double> sent;
 };
 
-/// Its metrics are of the completed requests alone, so a server that fails the hard ones looks fast.
+/// Marks the metric as unfinished work if some requests failed. A serving benchmark measures only the
+/// completed requests, so a server that fails the hard ones looks fast.
 void weigh_requests(const Requests& requests, Metric& metric);
 
-/// Makes the metrics of several runs fit to be held against each other, by name. Each takes the unit that the
-/// first run gives, or loses its value. One that is of fewer requests than another has left work undone.
-/// Only the first `leading` runs set those standards.
+/// Makes the metrics of one name comparable across runs. Each is converted to the first run's unit, or loses
+/// its value. A metric of fewer requests than another run completed is marked as unfinished work. Only the
+/// first `leading` runs set the unit and the number of requests.
 void align_metrics(std::span<std::vector<Metric>* const> runs, std::size_t leading);
 
 }  // namespace gputare

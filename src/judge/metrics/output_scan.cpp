@@ -50,7 +50,7 @@ bool is_a_digit(char byte) { return byte >= '0' && byte <= '9'; }
 /// A longer line is searched in pieces that overlap by `longest_match`.
 constexpr std::size_t longest_piece = std::size_t{64} << 10U;
 constexpr std::size_t longest_match = 4096;
-/// Kept ahead of a piece, for \b and for a look behind.
+/// This many bytes are kept ahead of a piece, for \b and for a look-behind.
 constexpr std::size_t context_bytes = 256;
 
 }  // namespace
@@ -89,7 +89,7 @@ Result<> PrintedNumber::check_it_is_whole(std::string_view regex) const {
   return {};
 }
 
-/// The words ahead of it, back to the line's last other number and that one's unit.
+/// The words ahead of the number, back to the line's previous number and that number's unit.
 std::string_view PrintedNumber::label() const {
   const std::string_view before = std::string_view{text_}.substr(0, start_);
   std::size_t first = 0;
@@ -108,7 +108,7 @@ std::string_view PrintedNumber::unit() const {
   const std::string_view text = text_;
   const auto unit = unit_at_start(text.substr(end_));
   const auto place = static_cast<std::size_t>(unit.data() - text.data());
-  // In "latency 12 tok/s 900" it is the next number's label, unless the regex says otherwise.
+  // In "latency 12 tok/s 900" the word tok/s labels the next number, unless the regex says otherwise.
   const auto next = trim(text.substr(place + unit.size())).substr(0, 1);
   const bool labels_the_next = !next.empty() && has("0123456789:=", next);
   return labels_the_next && place > end_ && end_of_match_ <= place ? std::string_view{} : unit;
@@ -214,7 +214,7 @@ void OutputScan::Search::look(const Line& line, std::size_t& from, std::size_t u
   const bool goes_on = until < text.size();
   while (pattern && from < until) {
     const auto found = pattern->find(text, from, {line.lost_its_start, goes_on});
-    // It is given up for good, since each further line could hold the command up as long.
+    // The regex is given up for good, since each further line could hold the command up for as long.
     if (!found)
       pattern = fail(fmt::format("the regex '{}' takes too long: {}", source, found.error().what),
                      "simplify it: repeats within repeats, such as (a+)+, are the usual cause");

@@ -14,12 +14,12 @@
 
 namespace gputare {
 
-/// What a regex took from a line of output, with as much of the line as tells what that is.
+/// The text that a regex took from a line of output, with enough of the line around it to tell what it is.
 class PrintedNumber {
  public:
   PrintedNumber(std::string_view line, const Pattern::Match& match);
 
-  /// It has no value unless the regex took one whole number.
+  /// The metric has no value unless the regex took one whole number.
   [[nodiscard]] Metric to_metric(std::string name, std::string_view regex) const;
 
  private:
@@ -28,7 +28,7 @@ class PrintedNumber {
   [[nodiscard]] std::string_view unit() const;
 
   std::string text_;
-  /// Places in `text_`.
+  /// These are offsets into `text_`.
   std::size_t start_ = 0;
   std::size_t end_ = 0;
   std::size_t end_of_match_ = 0;
@@ -40,14 +40,14 @@ class OutputScan {
  public:
   static constexpr std::size_t stream_count = 2;
 
-  /// Those without a pattern are passed over.
+  /// Specs without a pattern are ignored.
   explicit OutputScan(std::span<const MetricSpec> specs);
 
   void add(std::size_t stream, std::string_view bytes);
-  /// Takes its unfinished line as it is.
+  /// Ends a stream, and searches its unfinished line as it is.
   void end(std::size_t stream);
 
-  /// One for each pattern, by its last match.
+  /// One metric for each pattern, from the pattern's last match.
   [[nodiscard]] std::vector<Metric> metrics() const;
 
  private:

@@ -51,7 +51,7 @@ Result<Pattern> Pattern::compile(std::string_view text) {
   if (!compiled->code)
     return fail(fmt::format("the regex '{}' is wrong at offset {}: {}", text, offset, pcre_message(error)),
                 advice);
-  // Where the host forbids this, the interpreter does the same work.
+  // Where the host forbids just-in-time compilation, the interpreter does the same work.
   pcre2_jit_compile(compiled->code.get(), PCRE2_JIT_COMPLETE);
   compiled->groups.reset(pcre2_match_data_create_from_pattern(compiled->code.get(), nullptr));
   if (!compiled->groups || !compiled->limits) return fail("there is no memory for the regex");

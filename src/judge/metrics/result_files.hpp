@@ -12,18 +12,19 @@
 
 namespace gputare {
 
-/// Reads what a run has written, and never takes another run's file for that.
+/// Reads the result files that a run has written, and refuses a file that another run wrote.
 class ResultReader {
  public:
-  /// For a run that starts now. It notes how these files are, so that the clock of a file server need not be
-  /// right.
+  /// Makes a reader for a run that starts now. It notes the present state of these files, so that the clock
+  /// of a file server need not be right.
   static ResultReader before_run(std::span<const Path> files);
-  /// For a run that lasted from one Unix time to another.
+  /// Makes a reader for a run that lasted from one Unix time to another.
   static ResultReader after_run(Seconds started, Seconds ended = Seconds::max()) {
     return ResultReader{started, ended};
   }
 
-  /// At least one metric for each, in order. Those with a pattern are taken from `matched`.
+  /// At least one metric for each spec, in order. The metrics of specs with a pattern are taken from
+  /// `matched`.
   [[nodiscard]] std::vector<Metric> metrics(std::span<const MetricSpec> specs,
                                             std::span<const Metric> matched) const;
   [[nodiscard]] WindowRead window(const WindowSpec& spec) const;
@@ -47,11 +48,12 @@ class ResultReader {
   std::map<Path, Stamp> earlier_;
 };
 
-/// It has no value because its file was written after the run had ended.
+/// Whether the metric has no value because its file was written after the run had ended.
 bool is_of_a_later_run(const Metric& metric);
 
-/// A name stands for one metric, or for all the cases of a file. The first wins over the second, and
-/// otherwise the later of two. Returns those that fit none.
+/// Applies --higher-is-better and --lower-is-better, and returns the directions that fit no metric. A name
+/// stands for one metric or for all the cases of a file. The name of one metric wins, and otherwise the later
+/// flag does.
 std::vector<Direction> apply_directions(std::span<Metric> metrics, std::span<const Direction> directions);
 
 }  // namespace gputare

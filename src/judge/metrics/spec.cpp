@@ -45,7 +45,7 @@ Result<MetricSpec> parse_file_metric(std::string name, std::string_view place) {
       [&] { return MetricSpec{.name = name, .file = file, .pointer = std::string{pointer}}; });
 }
 
-/// Only where each comma has three digits after it, so that "1,5" is never taken for 15.
+/// Removes thousands separators, but only where each comma has three digits after it, so "1,5" is never 15.
 std::string without_grouping(std::string_view text) {
   const auto whole = text.substr(0, text.find('.'));
   const auto groups = split(whole.substr(whole.starts_with('-') ? 1 : 0), ',');

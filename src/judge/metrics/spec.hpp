@@ -21,11 +21,11 @@ struct Direction {
 
 /// One --metric. It has a `pattern` or a `file`.
 struct MetricSpec {
-  /// Empty only for a file that is read whole.
+  /// The name is empty only for a file that is read whole.
   std::string name;
   std::optional<std::string> pattern;
   std::optional<std::filesystem::path> file;
-  /// Without one, the file's format must be known, and each of its cases is a metric.
+  /// Without a pointer, the file's format must be known, and each of its cases is a metric.
   std::optional<std::string> pointer;
 
   [[nodiscard]] bool is_whole_file() const { return file && !pointer; }

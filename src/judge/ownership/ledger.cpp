@@ -12,15 +12,16 @@ namespace {
 /// How long the driver may take to free what a process has given back.
 constexpr Seconds longest_teardown = 3s;
 constexpr Seconds longest_pause_in_a_drain = 1250ms;
-/// A longer teardown would have shown in some list.
+/// A teardown that takes longer than this would have shown in some process list.
 constexpr Seconds longest_unseen_teardown = 700ms;
-/// What the benchmark does so long before and after a sighting tells what it may have done then.
+/// The benchmark's exits and frees this long before and after a sighting show what it may have done during
+/// it.
 constexpr Seconds reach_of_exits = 5s;
 constexpr Seconds reach_of_frees = 10s;
 constexpr Seconds longest_brief_life = 1s;
 constexpr int most_unseen_children = 5;
 constexpr int many_frees = 6;
-/// Chance does not make the lists lack an allocation for longer.
+/// By chance alone, the process lists do not keep missing an allocation for longer than this.
 constexpr Seconds longest_run_of_races = 5s;
 constexpr std::size_t most_kept = 256;
 constexpr Bytes none{0};
@@ -54,7 +55,8 @@ void Ledger::note_use(Seconds at, Bytes used) {
   if (episode_->is_level) prolong(at);
 }
 
-// One low figure may come of a process that grew while the list was read, so it takes two.
+// One low reading may come from a process that grew while the list was read, so it takes two to lower the
+// level.
 void Ledger::follow_drain(const Entry& entry) {
   if (!last_) return;
   const Bytes least = may_be_draining_ ? none : opening_.least_level;
@@ -68,7 +70,7 @@ bool Ledger::is_multiple(Bytes amount, Bytes size) const {
          std::abs(std::remainder(amount.value, size.value)) <= spread_.value / 4;
 }
 
-// What a process leaves behind stands level for long only while it is whole.
+// The memory that a process leaves behind stays level for long only while none of it has been freed.
 bool Ledger::is_too_level(Bytes excess, Seconds now) const {
   if (opening_.host_keeps_pages || now - excess_level_since_ < longest_pause_in_a_drain) return false;
   return !is_multiple(excess, lately_released(now)) &&
@@ -152,8 +154,8 @@ bool Ledger::went_to_a_process(const Entry& entry) const {
          held_by_processes(entry) - held_by_processes(*last_) >= half;
 }
 
-// A child may live and die between two lists, and leave its memory for a moment. That is as much as its
-// fellows held, unless theirs was draining meanwhile.
+// A child may start and end between two process lists, and leave its memory behind for a moment. The amount
+// is what the other children held, unless their memory was draining meanwhile.
 bool Ledger::is_like_a_child(const Unaccounted& found) const {
   int exits = 0;
   int exits_amid = 0;
@@ -173,7 +175,7 @@ bool Ledger::is_like_a_child(const Unaccounted& found) const {
   return (has_twin || exits_amid > 0) && length <= longest_teardown + exits_amid * list_interval;
 }
 
-// A process may free memory and take it again while one list is read, and then the list lacks just that.
+// A process may free memory and allocate it again while a list is read, and then the list lacks that amount.
 bool Ledger::is_like_an_allocation(const Unaccounted& found) const {
   int as_large = 0;
   int alike = 0;

@@ -22,7 +22,7 @@ class Ledger {
     Seconds at{0};
     Bytes used{0};
     Bytes unlisted{0};
-    /// So much of `unlisted` is the listed processes' managed memory.
+    /// The part of `unlisted` that is the listed processes' managed memory.
     Bytes managed{0};
     /// What the processes held that have left the list since the last entry.
     Bytes departed{0};
@@ -34,14 +34,15 @@ class Ledger {
     Bytes amount{0};
     Seconds first{0};
     Seconds last{0};
-    /// It may as well be that of a process of the benchmark that no list caught.
+    /// The memory may just as well belong to a process of the benchmark that no list caught.
     bool may_be_ours = false;
   };
 
   struct Opening {
     /// Unlisted memory before CMD started.
     Bytes level{0};
-    /// The level follows a predecessor's memory down as it drains. After a pause, it does so only to this.
+    /// The opening level follows an earlier program's memory down as it drains. Once the drain has paused,
+    /// the level falls no lower than this.
     Bytes least_level{0};
     /// What a process gives back may stay in use for good, as on Grace.
     bool host_keeps_pages = false;
@@ -51,7 +52,7 @@ class Ledger {
 
   Ledger(Opening opening, const Thresholds& thresholds, Report report);
 
-  /// Of each sample, and ahead of that sample's entry.
+  /// Call this for each sample, ahead of `add` for the same sample.
   void note_use(Seconds at, Bytes used);
   void add(const Entry& entry);
   /// Reports what is still undecided.
@@ -61,7 +62,7 @@ class Ledger {
   /// Successive lists with unaccounted memory.
   struct Episode {
     Unaccounted seen;
-    /// The least since it last fell, and since when.
+    /// The least unaccounted memory since it last fell, and the time of that fall.
     Bytes floor{0};
     Seconds floor_since{0};
     bool has_stood = false;
@@ -72,7 +73,7 @@ class Ledger {
   struct Release {
     Seconds at{0};
     Bytes size{0};
-    /// By a process that ended, and not by one that freed it.
+    /// The memory was released because a process ended, and not because a living process freed it.
     bool by_exit = false;
   };
 
@@ -95,20 +96,21 @@ class Ledger {
   Report report_;
 
   std::optional<Entry> last_;
-  /// Above the opening level at the last entry, and the part of that which nothing accounts for.
+  /// The unlisted memory above the opening level at the last entry, and the part of it that nothing accounts
+  /// for.
   Bytes excess_{0};
   Bytes unaccounted_{0};
   std::optional<Bytes> level_;
-  /// No earlier than the first sample after the last entry.
+  /// Since when used memory has been level. It is no earlier than the first sample after the last entry.
   std::optional<Seconds> level_since_;
-  /// Neither used memory nor the excess has moved since then.
+  /// Neither used memory nor the excess has moved since this time.
   Seconds excess_level_since_{0};
   bool has_just_fallen_ = false;
   /// Unlisted memory has done nothing but fall since CMD's start.
   bool may_be_draining_ = true;
 
   std::optional<Episode> episode_;
-  /// They wait for what the next seconds show of the benchmark's ways.
+  /// These sightings wait until the next seconds have shown how the benchmark uses memory.
   std::deque<Unaccounted> undecided_;
   std::deque<Release> releases_;
   Bytes ever_released_{0};

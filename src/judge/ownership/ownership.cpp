@@ -30,7 +30,7 @@ bool container_matches(const std::string& pattern, const Container& container) {
          (container.pod && fits(container.pod_namespace.value_or("") + "/" + *container.pod));
 }
 
-// A process that ends while /proc is read may have left its name and no owner, and is no stranger for that.
+// A process that ends while /proc is read may leave a name without an owner, which does not make it foreign.
 bool may_belong_to(const std::string& user, const ProcessFacts& facts) {
   if (!facts.uid) return true;
   if (const auto uid = parse_integer<unsigned>(user)) return facts.uid == uid;
@@ -93,7 +93,8 @@ bool is_of_the_run(const ProcessFacts& facts, const RunIdentity& run) {
          (facts.slurm && (is_sibling_task(*facts.slurm, run) || is_later_step(*facts.slurm, run)));
 }
 
-// It does nothing of its own. One that holds much memory holds it for clients that the driver does not list.
+// An MPS server does no work of its own. If it holds much memory, that is for clients that the driver does
+// not list.
 bool is_bare_mps_server(const GpuProcess& process) {
   constexpr Bytes most_memory = mebibytes(128);
   return process.facts && program_name(process.facts->command) == "nvidia-cuda-mps-server" &&

@@ -19,13 +19,14 @@ enum class Owner {
   unknown,
 };
 
-/// What tells this run's processes from others, on one node. Outside a run, as in `wait`, it has no id.
+/// The facts that tell this run's processes from others, on one node. Outside a run, as in `wait`, it has no
+/// id.
 struct RunIdentity {
   std::string run_id;
   ProcessId supervisor;
-  /// Nothing until CMD has started.
+  /// CMD's process, once it has started.
   std::optional<ProcessId> command;
-  /// Elsewhere `supervisor` and `command` are numbers of unrelated processes.
+  /// On any other node, `supervisor` and `command` are the numbers of unrelated processes.
   bool on_supervisor_node = true;
   /// When CMD started, as this node's processes count their start.
   std::optional<std::uint64_t> start_ticks;
@@ -35,10 +36,11 @@ struct RunIdentity {
   /// The supervisor's ancestors, which wait for it and so cannot be waited for. Their other children are
   /// foreign.
   std::vector<ProcessId> callers;
-  /// At the gate: they will do the work themselves, as after `wait` and `start`, so they may be busy already.
+  /// The callers will do the work themselves, as after `wait` and `start`, so the gate lets them be busy
+  /// already.
   bool callers_work = false;
 
-  /// CMD had started by then.
+  /// Whether CMD had started by this time.
   [[nodiscard]] bool began_before(std::uint64_t ticks) const { return start_ticks && ticks >= *start_ticks; }
 };
 
@@ -48,24 +50,27 @@ RunIdentity identity_on(const std::string& node, const RunStarted& run);
 /// `at` is on the node's own boot clock.
 void note_command_start(RunIdentity& run, ProcessId command, Seconds at);
 
-/// It started after CMD, in the supervisor's own task: the same batch script or `salloc` shell.
+/// Whether the process started after CMD in the supervisor's own task: the same batch script or `salloc`
+/// shell.
 bool joined_our_task(const ProcessFacts& facts, const RunIdentity& run);
 
 bool is_a_caller(const GpuProcess& process, const RunIdentity& run);
 
-/// It is an init process, from which unrelated ones descend. No advice may offer a pattern for it.
+/// Whether this is an init process, from which unrelated processes descend. No advice may offer a pattern for
+/// it.
 bool adopts_strangers(const GpuProcess& process);
 
-/// What --own would take to mean this process and no stranger, as a shell word. That is never its name.
+/// A pattern for --own that matches this process and no unrelated one, as a shell word. It is never the name.
 std::string pattern_for(const ProcessFacts& facts);
 
-/// The GPU drives a display, or has a process that only draws.
+/// Whether the GPU drives a display, or has a process that only draws.
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes);
 
-/// Nothing makes it ours but a name in --own, which any other process of that user may bear too.
+/// Whether the process is ours only through a name in --own, which another process of that user may have too.
 bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, const RunIdentity& run);
 
-/// `run` may be null. `beside_desktop` is `has_desktop` of its GPU.
+/// Decides whose a process is. `run` may be null. `beside_desktop` is what `has_desktop` says of the
+/// process's GPU.
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop);
 
 }  // namespace gputare

@@ -19,10 +19,11 @@ bool may_have_started(const ContainerClient& client, const ProcessFacts& process
   const Container& container = *process.container;
   const std::uint64_t born = container.start_ticks.value_or(0);
   if (is_named_by(client, container)) return run.began_before(client.enters ? process.id.start_ticks : born);
-  // No name tells, so the times must. The kubelet starts a pod's containers, whatever clients there are.
+  // No name matches, so the start times must decide. A pod's containers are started by the kubelet, never by
+  // a client.
   if (names_another(client, container) || container.pod_uid) return false;
   if (client.enters) return container.entered_ticks >= client.start_ticks;
-  // One that gives a name may be younger than its container, as `docker wait` is.
+  // A client that gives a name may be younger than its container, as `docker wait` is.
   return client.target ? run.began_before(born) : born >= client.start_ticks;
 }
 
@@ -31,7 +32,7 @@ bool same_process(const GpuProcess& a, const GpuProcess& b) {
 }
 
 bool waits(const RosterEntry& entry) {
-  return !entry.presumed_ours && entry.is_unresolved_newcomer() && entry.can_work();
+  return !entry.presumed_ours && entry.is_new_and_unresolved() && entry.can_work();
 }
 
 }  // namespace
@@ -89,11 +90,11 @@ void Roster::update(const Listing& listing, const Policy& policy, const RunIdent
   entries_ = std::move(next);
   lists_the_dead_ = lists_the_dead_ || listing.ended_holders.has_value();
   const auto queued = std::ranges::count_if(entries_, [](const RosterEntry& one) {
-    return one.is_unresolved_newcomer() && one.process.has_queue.value_or(false);
+    return one.is_new_and_unresolved() && one.process.has_queue.value_or(false);
   });
   is_crowded_ = listing.device_holders > 0 && queued > listing.device_holders;
   holders_ = std::ptrdiff_t{listing.device_holders} + listing.ended_holders.value_or(0);
-  presume_by_open_devices(listing.newcomers_elsewhere);
+  presume_by_open_devices(listing.new_processes_elsewhere);
   presume_by_company(listing, run);
 }
 
@@ -110,22 +111,24 @@ void Roster::presume_by_company(const Listing& listing, const RunIdentity& run) 
   }
 }
 
-// One that can work keeps its presumption, since the driver goes on listing a process after it has closed the
-// device. A GPU's only newcomer needs just one holder: if it is not ours, then we are not on this GPU.
-void Roster::presume_by_open_devices(int newcomers_elsewhere) {
+// Each of our processes that holds the device open accounts for one new process whose PID cannot be looked
+// up, which is called giving it a place. A process that can work keeps its place, since the driver goes on
+// listing it after it has closed the device. A GPU's only new process needs just one holder: if that process
+// is not ours, then we are not on this GPU.
+void Roster::presume_by_open_devices(int new_processes_elsewhere) {
   if (holders_ <= 0) return;
   const auto taken = std::ranges::count_if(entries_, [](const RosterEntry& entry) {
     return entry.presumed_ours == Presumption::open_device && entry.can_work();
   });
-  auto places = place_workers(std::max<std::ptrdiff_t>(1, holders_ - newcomers_elsewhere) - taken);
-  // One that has only ever held memory gets a place for as long as no other needs it.
+  auto places = place_workers(std::max<std::ptrdiff_t>(1, holders_ - new_processes_elsewhere) - taken);
+  // A process that has only ever held memory gets a place for as long as no other needs it.
   for (RosterEntry& entry : entries_)
-    if (!entry.could_work && entry.is_unresolved_newcomer())
+    if (!entry.could_work && entry.is_new_and_unresolved())
       entry.presumed_ours = places-- > 0 ? std::optional{Presumption::open_device} : std::nullopt;
 }
 
-// A new place comes with a new process of ours, so it goes to the last to arrive. If too many arrived
-// together, none is favoured: the one that leaves first may be ours or not.
+// A new place comes with a new process of ours, so it goes to the process that arrived last. If too many
+// arrived together, none gets a place, since nothing tells which of them is ours.
 std::ptrdiff_t Roster::place_workers(std::ptrdiff_t places) {
   // NOLINTNEXTLINE(modernize-loop-convert): older clangs cannot read libstdc++ 12's reverse view
   for (auto latest = entries_.rbegin(); latest != entries_.rend(); ++latest) {

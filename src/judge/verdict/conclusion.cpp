@@ -23,7 +23,7 @@ Verdict verdict_of(std::span<const Finding> findings) {
   return gravest == Effect::inconclusive ? Verdict::inconclusive : Verdict::clean;
 }
 
-/// Within an effect they follow the table of rules, and within a rule they keep their order.
+/// Sorts findings by effect, and then by the table of rules. Those of one rule keep their order.
 std::vector<Finding> gravest_first(std::vector<Finding> findings) {
   std::vector<Finding> sorted;
   sorted.reserve(findings.size());
@@ -43,7 +43,7 @@ void append_blockers(std::vector<Blocker>& all, std::vector<Blocker> more, const
   }
 }
 
-/// With less, the median clock may be that of a GPU waking up.
+/// With less busy time than this, the median clock may be that of a GPU waking up.
 constexpr Seconds least_busy_time = 500ms;
 
 bool is_comparable(const GpuSummary& gpu) {
@@ -56,7 +56,7 @@ Megahertz median_without(const std::vector<Megahertz>& clocks, Megahertz own) {
   return clocks[own <= clocks[middle] ? middle + 1 : middle];
 }
 
-std::vector<ClockRank> standings(const std::vector<GpuSummary>& gpus) {
+std::vector<ClockRank> clock_ranks(const std::vector<GpuSummary>& gpus) {
   std::map<std::string, std::vector<Megahertz>> by_model;
   for (const GpuSummary& gpu : gpus)
     if (is_comparable(gpu)) by_model[gpu.info.name].push_back(*gpu.clock_median);
@@ -74,7 +74,7 @@ std::vector<ClockRank> standings(const std::vector<GpuSummary>& gpus) {
 /// Compares each judged GPU with the others of its model, on whichever node. It adds the `straggler`
 /// findings, and names the slowest GPU.
 void compare_twins(Summary& summary, const RunContext& run) {
-  const std::vector<ClockRank> all = standings(summary.gpus);
+  const std::vector<ClockRank> all = clock_ranks(summary.gpus);
   for (const auto& [node, gpu, clock, usual] : all) {
     if (clock >= usual * (1 - run.policy.thresholds.straggler.value)) continue;
     Findings{summary.findings, run, node, gpu}.add(
@@ -143,17 +143,17 @@ void measure_times(Summary& summary, const RunContext& run) {
 }
 
 void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus) {
-  for (std::size_t period = 0; period < phases.size(); ++period) {
-    Phase& phase = phases[period];
-    if (period >= EnergyMeter::most_phases) {
+  for (std::size_t place = 0; place < phases.size(); ++place) {
+    Phase& phase = phases[place];
+    if (place >= EnergyMeter::most_phases) {
       phase.energy.remark = fmt::format("only the first {} phases are measured", EnergyMeter::most_phases);
       continue;
     }
     std::vector<EnergyShare> shares;
     shares.reserve(gpus.size());
     for (const GpuWatch* gpu : gpus)
-      shares.push_back({&gpu->subject().node.name, &gpu->subject().info,
-                        gpu->conditions().energy().of_phase(phase, period)});
+      shares.push_back({&gpu->context().node.name, &gpu->context().info,
+                        gpu->conditions().energy().of_phase(phase, place)});
     phase.energy = total_energy(std::span<const EnergyShare>{shares});
   }
 }
@@ -161,7 +161,7 @@ void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gp
 void withdraw_for_unknown_part(Summary& summary, const Error& why) {
   summary.gpus.clear();
   summary.duration.reset();
-  // No --rule softens it: nothing has been judged.
+  // No --rule softens this finding, since nothing has been judged.
   summary.findings = {{.rule = RuleId::telemetry_gap,
                        .effect = Effect::inconclusive,
                        .cause = unknown_part_cause,

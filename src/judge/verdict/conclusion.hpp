@@ -7,7 +7,8 @@
 #include "judge/verdict/context.hpp"
 #include "record/model/summary.hpp"
 
-// The steps towards a summary that are the same for one record as for those of sibling tasks.
+// The last steps from findings to a summary. They serve for one record, and for the merged records of sibling
+// tasks.
 
 namespace gputare {
 
@@ -22,29 +23,30 @@ void settle_nodes(Summary& summary);
 /// Puts the findings in order, and gives the verdict that follows from them.
 void give_verdict(Summary& summary);
 
-/// From the GPUs and their findings: stragglers, the verdict and the totals.
+/// Adds the stragglers, the verdict and the totals, which follow from the summary's GPUs and findings.
 void reach_verdict(Summary& summary, const RunContext& run);
 
 int exit_code_of(Verdict verdict, FailOn fail_on);
 
-/// The durations, the judged part and the phases, once CMD's time has both its ends.
+/// Fills in the durations, the judged part and the phases. CMD's start and end must be known.
 void measure_times(Summary& summary, const RunContext& run);
 
 /// Gives each phase the energy of these GPUs, which are in order of node and index.
 void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus);
 
-/// Takes back all that was found of the whole run, which must not pass for the part's, and says why.
+/// Replaces the findings of the whole run, which must not pass for those of the wanted part, with the reason
+/// why that part is unknown.
 void withdraw_for_unknown_part(Summary& summary, const Error& why);
-/// That `why`, if the summary was withdrawn.
+/// The reason that was given to `withdraw_for_unknown_part`, if the summary was withdrawn.
 std::optional<Error> why_part_is_unknown(const Summary& summary);
 
-/// Adds `unfinished-work` where the benchmark's own figures tell of requests or cases that failed.
+/// Adds `unfinished-work` where the benchmark's own metrics tell of requests or cases that failed.
 void add_unfinished_work(Summary& summary, const RunContext& run);
 
-/// The same for a run that has its verdict, and whose figures have been read anew.
+/// Applies `unfinished-work` again to a run that has its verdict, and whose metrics have been read anew.
 void rejudge_unfinished_work(Summary& summary, const Policy& policy);
 
-/// The user has made that rule a note, or turned it off.
+/// Whether the user has made `unfinished-work` a note, or has turned it off.
 bool accepts_unfinished_work(const Summary& summary);
 
 }  // namespace gputare

@@ -25,7 +25,7 @@ void Conditions::Tally::add(const Sample& sample, double weight) {
   raise_to(fullest, sample.memory_used);
 }
 
-// A counter is a mean since its last reading, so the one after CMD's end speaks for CMD too.
+// A profiling counter is a mean since its last reading, so the first reading after CMD's end covers CMD too.
 void Conditions::add_counters(const Tick& tick) {
   counters_.resize(profiling_fields.size());
   for (std::size_t row = 0; row < counters_.size(); ++row) {
@@ -55,7 +55,7 @@ void Conditions::add(const Tick& tick) {
   const double weight =
       samples_ == 1 && gpu_.run.header.log ? std::max(tick.weight.count(), 1e-9) : tick.weight.count();
   inside_.add(tick.sample, weight);
-  // The clocks of all samples count only where none was busy.
+  // The clocks of idle samples count only if no sample was busy.
   if (tick.sample.clock && busy_clocks_.empty()) inside_.clocks.add(tick.sample.clock->value, weight);
   const bool may_work = tick.busy || !tick.sample.busy;
   if (may_work && may_have_worked_ && last_limit_ && last_limit_ != gpu_.power_limit)

@@ -18,11 +18,11 @@ namespace gputare {
 struct RunContext {
   Policy policy;
   RunStarted header;
-  /// CMD, on the supervisor's node.
+  /// CMD's process, on the supervisor's node.
   ProcessId command;
-  /// From CMD's start to its end.
+  /// The time from CMD's start to its end.
   Window lifetime;
-  /// What is judged: the same, or a part of it.
+  /// The time that is judged, which is CMD's lifetime or a part of it.
   Window window;
   PhaseTable phases;
   bool gate_skipped = false;
@@ -30,17 +30,17 @@ struct RunContext {
   bool spans_nodes = false;
   bool has_siblings = false;
   std::optional<CommandEnded> ended;
-  /// The record has its last line. Known only when rules conclude.
+  /// The record has its last line. This is known only when the rules conclude.
   bool complete = false;
 };
 
 struct NodeContext {
   const RunContext& run;
   std::string name;
-  /// Every process on its GPUs is listed.
+  /// Every process on the node's GPUs is listed.
   bool lists_are_complete = false;
   bool sandboxed = false;
-  /// Set when CMD starts.
+  /// This is set when CMD starts.
   RunIdentity identity;
   Seconds interval = 100ms;
   Seconds list_interval = 500ms;
@@ -65,7 +65,7 @@ struct GpuContext {
   std::optional<Watts> power_limit;
   /// NVIDIA: the clock of a GPU that has a context, from which boost rises with the load.
   std::optional<Megahertz> application_clock;
-  /// So much of the unlisted memory may be the listed processes' managed memory.
+  /// At most this much of the unlisted memory is the listed processes' managed memory.
   Bytes managed_memory{0};
   Roster roster;
   std::array<Coverage, names(Needed{}).size()> coverages;
@@ -82,15 +82,18 @@ struct GpuContext {
     static constexpr GpuSettings none;
     return own_lock ? own_lock->settings : none;
   }
-  /// Ours, or one made elsewhere. Nothing for a named clock that the driver gives no figure for.
+  /// The locked clock, whether gputare made the lock or --expect-clocks names it. It is unset for a named
+  /// clock that the driver gives no number for.
   [[nodiscard]] std::optional<Megahertz> lock() const;
   /// How far a clock may lie from `target` and still be on it.
   [[nodiscard]] Megahertz tolerance(Megahertz target) const;
-  /// The power limit is meant to set the pace: it is ours, or there is no lock, or one at the top clock.
+  /// Whether the power limit is meant to set the pace. It is if we set that limit, if there is no lock, or if
+  /// the lock is at the top clock.
   [[nodiscard]] bool is_fixed_power() const;
-  /// `--lock-clocks max` on a card that takes a lock at its top clock, but runs as it does with none.
+  /// Whether the run has `--lock-clocks max` on a card that accepts that lock, but runs as it does without
+  /// one.
   [[nodiscard]] bool boosts_under_max() const;
-  /// Nothing of ours, and no `--expect-clocks`, says what its clock should be.
+  /// Whether neither a lock of ours nor `--expect-clocks` says what the clock should be.
   [[nodiscard]] bool runs_free() const;
 };
 
@@ -99,16 +102,16 @@ struct Tick {
   Moment at;
   Period period;
   const Sample& sample;
-  /// The part of the window that it stands for.
+  /// How much of the judged time this sample stands for.
   Seconds weight{0};
-  /// It reads busy, and nothing shows that reading to be left over or false.
+  /// The GPU reads busy, and nothing shows that reading to be left over or false.
   bool busy = false;
   bool fully_busy = false;
-  /// The power limit holds its clock down.
+  /// The power limit holds the clock down.
   bool at_power_limit = false;
-  /// It has some load, however light.
+  /// The GPU has some load, however light.
   bool shows_work = false;
-  /// The time of the sample before it.
+  /// The time of the previous sample.
   Moment since{0};
 
   [[nodiscard]] bool has_reason(std::uint64_t mask) const {

@@ -12,7 +12,8 @@ bool Coverage::Pace::is_outage(Seconds apart) const {
   return apart - period >= stall - std::min(period, unseen_start_of_a_hang) - 1ms;
 }
 
-// Two periods are only the least patience. A longer one is meant.
+// A patience of two periods is merely the minimum. A longer one was chosen on purpose, so it excuses the
+// delay.
 bool Coverage::Pace::is_stall(Seconds apart) const {
   return is_outage(apart) && (apart > patience || patience <= 2 * period);
 }

@@ -13,30 +13,30 @@ namespace gputare {
 class Coverage {
  public:
   struct Pace {
-    /// How often it is read.
+    /// How often the reading is taken.
     Seconds period{0};
     /// How far apart two readings may be when none has failed.
     Seconds patience{0};
-    /// For how long the readings must stop, to have stalled.
+    /// How long the readings must stop to count as stalled.
     Seconds stall{0};
 
     /// Whether two readings that are this far apart, with no failed one between them, show a stall.
     [[nodiscard]] bool is_stall(Seconds apart) const;
-    /// The same where some have failed.
+    /// Whether two readings that are this far apart, with failed ones between them, show a stall.
     [[nodiscard]] bool is_outage(Seconds apart) const;
   };
 
   /// What the GPU did from its last sample to this one.
   struct Activity {
     bool may_have_worked = true;
-    /// Set if this one is late, and the GPU is known to have rested meanwhile.
+    /// This is set if the sample is late, and the GPU is known to have rested meanwhile.
     std::optional<Span> rest;
   };
 
   /// Stretches without the reading.
   struct Stalls {
     std::optional<Span> when;
-    /// Past the reading's period.
+    /// Their total length, less the reading's period for each.
     Seconds time{0};
   };
 
@@ -64,25 +64,25 @@ class Coverage {
   }
   /// Counts the time since the last reading.
   void close(Pace pace, const Window& window);
-  /// Accepts that it was never asked for, as with a reading that this GPU does not offer.
+  /// Treats a reading that was never asked for like one that this GPU does not offer.
   void excuse();
 
   [[nodiscard]] bool had_value() const { return had_value_; }
-  /// Every answer said that this GPU does not offer it.
+  /// Whether every answer said that this GPU does not offer the reading.
   [[nodiscard]] bool never_offered() const { return not_offered_ && !had_value_; }
-  /// Nothing in or around the window says anything about it.
+  /// Whether there was no answer at all, in the window or around it.
   [[nodiscard]] bool blank() const { return !last_answer_; }
   [[nodiscard]] bool has_gap(const Thresholds& thresholds, const Window& window) const;
 
-  /// From the first gap to the last.
+  /// The time from the start of the first gap to the end of the last.
   [[nodiscard]] const std::optional<Span>& gaps() const { return gaps_; }
   [[nodiscard]] Seconds unobserved() const { return unobserved_; }
-  /// Why it failed in the longest gap. Nothing if there were just no samples.
+  /// Why the reading failed in the longest gap. It is unset if there simply were no samples.
   [[nodiscard]] std::optional<Missing> reason() const { return blank() ? failure_ : reason_; }
   [[nodiscard]] const Stalls& stalls_at_work() const { return at_work_; }
-  /// Those in which the GPU is known to have rested. They are no gaps.
+  /// The stalls in which the GPU is known to have rested. They do not count as gaps.
   [[nodiscard]] const Stalls& stalls_at_rest() const { return at_rest_; }
-  /// Those in which it seemed idle.
+  /// The stalls in which the GPU seemed idle.
   [[nodiscard]] const Stalls& other_stalls() const { return other_; }
   /// All the time by which samples were late while the GPU rested.
   [[nodiscard]] Seconds excused() const { return excused_; }
@@ -97,7 +97,7 @@ class Coverage {
   bool had_value_ = false;
   bool not_offered_ = false;
   std::optional<Moment> last_answer_;
-  /// Since the last answer.
+  /// How many reads have failed since the last answer, counted up to two.
   int failures_ = 0;
   std::optional<Missing> failure_;
   bool may_have_worked_ = false;

@@ -15,7 +15,8 @@ namespace {
 constexpr Seconds counter_step = 100ms;
 /// Readings must span this much of the window to speak for all of it.
 constexpr double least_coverage = 0.9;
-/// Of the power limit. An idle RTX PRO 6000 draws 1.6% of its own.
+/// The least and the most plausible power, as shares of the power limit. An idle RTX PRO 6000 draws 1.6% of
+/// its limit.
 constexpr double least_idle_draw = 0.005;
 constexpr double most_draw = 2;
 /// Where the limit is unknown, it is taken to lie between these.
@@ -142,7 +143,7 @@ Energy EnergyMeter::choose(const Account& account, const Extent& extent) const {
                          : "it reported neither power nor energy");
   }
 
-  // With no counter to hold it against, only the power of a GPU at work is sure to have a floor.
+  // Without a counter to compare with, only the power of a busy GPU has a known lower bound.
   if (account.busy > extent.length / 2 && !is_plausible(*integrated, account, extent))
     return {std::nullopt, std::nullopt, "its readings of power are implausible", counted, integrated};
 
@@ -179,15 +180,15 @@ Energy EnergyMeter::total() const {
                                             : Extent{"run", window.length(), 1});
 }
 
-Energy EnergyMeter::of_phase(const Phase& phase, std::size_t period) const {
-  return settle(period < phases_.size() ? phases_[period] : Account{},
+Energy EnergyMeter::of_phase(const Phase& phase, std::size_t place) const {
+  return settle(place < phases_.size() ? phases_[place] : Account{},
                 {"phase", phase.duration, phase.stretches.size()});
 }
 
 void add_energy_to(Energy& total, const Energy& more) {
-  for (const auto metric : {&Energy::amount, &Energy::counted, &Energy::integrated})
-    total.*metric =
-        total.*metric && more.*metric ? std::optional{*(total.*metric) + *(more.*metric)} : std::nullopt;
+  for (const auto member : {&Energy::amount, &Energy::counted, &Energy::integrated})
+    total.*member =
+        total.*member && more.*member ? std::optional{*(total.*member) + *(more.*member)} : std::nullopt;
   if (!more.amount || (total.amount && !total.remark)) total.remark = more.remark;
   if (!more.amount || (total.amount && more.method == EnergyMethod::integrated_power))
     total.method = more.method;

@@ -8,8 +8,8 @@
 
 namespace gputare {
 
-/// One GPU's energy over the window and over each phase: by its counter where that agrees with its power,
-/// else by whichever is plausible, and by its power if both are.
+/// Measures one GPU's energy over the window and over each phase. It uses the energy counter if that agrees
+/// with the integrated power. Otherwise it uses whichever is plausible, and the power if both are.
 class EnergyMeter {
  public:
   /// Further phases get no energy, so that a name for each step of a loop cannot fill the memory.
@@ -17,11 +17,11 @@ class EnergyMeter {
 
   explicit EnergyMeter(const GpuContext& gpu) : gpu_(gpu) {}
 
-  /// Every tick, also those outside a judged part.
+  /// Takes every tick, also those outside a judged part.
   void add(const Tick& tick);
   [[nodiscard]] Energy total() const;
-  /// `period` is the phase's in the run's table.
-  [[nodiscard]] Energy of_phase(const Phase& phase, std::size_t period) const;
+  /// `place` is the phase's place in the run's table.
+  [[nodiscard]] Energy of_phase(const Phase& phase, std::size_t place) const;
 
  private:
   struct Tally {
@@ -31,7 +31,7 @@ class EnergyMeter {
   struct Account {
     Tally counted;
     Tally integrated;
-    /// Across the gaps of a log, which has no counter to cover them.
+    /// The energy that is interpolated across the gaps of a log, which has no counter to cover them.
     Tally bridged;
     Seconds busy{0};
     bool counter_was_reset = false;
@@ -57,7 +57,7 @@ class EnergyMeter {
 
   [[nodiscard]] bool agree(Joules counted, Joules integrated, const Extent& extent) const;
   [[nodiscard]] bool is_plausible(Joules amount, const Account& account, const Extent& extent) const;
-  /// Of two figures that disagree.
+  /// Chooses between the counted and the integrated energy, where they disagree.
   [[nodiscard]] Energy arbitrate(Joules counted, Joules integrated, const Account& account,
                                  const Extent& extent) const;
   [[nodiscard]] Energy choose(const Account& account, const Extent& extent) const;
@@ -78,11 +78,12 @@ struct EnergyShare {
   Energy energy;
 };
 
-/// No amount unless every GPU's is known, by itself or through its twin. They are in order of node and index.
+/// Sums the GPUs, which are in order of node and index. The sum has no amount unless each GPU's is known, by
+/// itself or through its twin.
 Energy total_energy(std::span<const EnergyShare> gpus);
 Energy total_energy(std::span<const GpuSummary> gpus);
 
-/// Adds `more` to `total`. A figure that either lacks is lacking in the sum.
+/// Adds `more` to `total`. An amount that either one lacks is lacking in the sum.
 void add_energy_to(Energy& total, const Energy& more);
 
 }  // namespace gputare

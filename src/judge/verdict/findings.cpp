@@ -45,26 +45,26 @@ Effect Findings::effect_of(RuleId rule) const {
   return chosen != run_.policy.effects.end() ? chosen->second : default_effect(rule);
 }
 
-void Findings::add(Observation evidence) {
+void Findings::add(Observation observation) {
   const Effect effect =
-      std::min(effect_of(evidence.rule), evidence.only_a_note ? Effect::note : evidence.at_most);
+      std::min(effect_of(observation.rule), observation.only_a_note ? Effect::note : observation.at_most);
   if (effect == Effect::off) return;
 
   const Span whole = run_.window.whole();
-  const Span when = evidence.when.value_or(whole);
+  const Span when = observation.when.value_or(whole);
   // A damaged record's events may be out of order.
   const auto [first, last] = std::minmax(when.first, when.last);
   const Moment origin = run_.lifetime.start.value_or(whole.first);
-  all_.push_back({.rule = evidence.rule,
+  all_.push_back({.rule = observation.rule,
                   .effect = effect,
                   .node = node_,
                   .gpu = gpu_,
-                  .cause = std::move(evidence.cause),
+                  .cause = std::move(observation.cause),
                   .start = run_.window.clamp(first) - origin,
                   .end = run_.window.clamp(last) - origin,
-                  .message = std::move(evidence.message),
-                  .next_step = std::move(evidence.next_step),
-                  .sag = evidence.sag});
+                  .message = std::move(observation.message),
+                  .next_step = std::move(observation.next_step),
+                  .sag = observation.sag});
 }
 
 bool Findings::outweighs(RuleId spoken, RuleId rule) const {

@@ -9,17 +9,17 @@
 
 namespace gputare {
 
-/// What a rule has to say.
+/// What a rule has seen. The policy decides which effect it has as a finding.
 struct Observation {
   RuleId rule;
   std::string cause;
-  /// Nothing stands for the whole window.
+  /// When it was seen. If this is unset, it applies to the whole window.
   std::optional<Span> when;
   std::string message;
   std::string next_step;
-  /// It is too weak to be more than a note, whatever the rule's effect.
+  /// The observation is too weak to be more than a note, whatever the rule's effect is.
   bool only_a_note = false;
-  /// The gravest effect that it can have.
+  /// The gravest effect that the observation can have.
   Effect at_most = Effect::contaminated;
   std::optional<SagCause> sag;
 };
@@ -30,7 +30,7 @@ class Findings {
   Findings(std::vector<Finding>& all, const RunContext& run, std::string node = {},
            std::optional<std::string> gpu = {});
 
-  void add(Observation evidence);
+  void add(Observation observation);
   /// Whether `spoken` has a finding about the same GPU, node or run that is as grave as one of `rule` would
   /// be.
   [[nodiscard]] bool outweighs(RuleId spoken, RuleId rule) const;
@@ -47,7 +47,7 @@ class Findings {
   std::optional<std::string> gpu_;
 };
 
-/// "a", "a and b", "a, b and c".
+/// Joins the items as in "a", "a and b" or "a, b and c".
 std::string in_words(std::vector<std::string> items);
 
 }  // namespace gputare

@@ -15,15 +15,15 @@ constexpr Seconds most_overtaking = 1s;
 /// Another node's times step back a little when its clock is set against the supervisor's anew.
 constexpr Seconds longest_step_back = 50ms;
 
-/// Stands before a GPU's checks where only a part of the run is judged, and shows them a run that consists of
-/// that part: the opening look, what was seen inside, and the closing look. So no rule need know of parts.
-/// The places that it is given are those in CMD's whole time.
+/// Stands in front of a GPU's rules where only a part of the run is judged. It shows them a run that consists
+/// of that part: the opening snapshot, what was seen inside, and the closing snapshot. So no rule need know
+/// of parts. The periods that it is given refer to CMD's whole lifetime.
 class PartFilter final : public Rule {
  public:
-  PartFilter(const GpuContext& gpu, Checks checks) : gpu_(gpu), checks_(std::move(checks)) {}
+  PartFilter(const GpuContext& gpu, Rules inner) : gpu_(gpu), rules_(std::move(inner)) {}
 
   void on_tick(const Tick& tick) override;
-  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override;
+  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override;
   void on_settings(Moment at, Period period, std::span<const Setting> settings) override;
   void on_fault(Moment at, const Fault& fault) override;
   void on_trouble(Moment at, Period period, const Trouble& trouble) override;
@@ -47,14 +47,14 @@ class PartFilter final : public Rule {
   void pass_settings(Moment at, Period period);
 
   const GpuContext& gpu_;
-  Checks checks_;
+  Rules rules_;
   TimeInside heat_;
   TimeInside brake_;
   std::optional<Moment> last_tick_inside_;
   bool was_inside_ = false;
   bool saw_past_the_end_ = false;
   std::optional<Moment> last_list_;
-  /// The latest, while the checks have yet to see them.
+  /// The latest settings, until the rules have seen them.
   std::vector<Setting> settings_;
 };
 
@@ -74,7 +74,7 @@ bool PartFilter::closes_the_part(Period period) const {
 }
 
 void PartFilter::pass(const Tick& tick) {
-  for (const auto& check : checks_) check->on_tick(tick);
+  for (const auto& rule : rules_) rule->on_tick(tick);
 }
 
 void PartFilter::on_tick(const Tick& tick) {
@@ -92,7 +92,8 @@ void PartFilter::on_tick(const Tick& tick) {
     pass({tick.at, inside ? Period::during : tick.period, sample, tick.weight, tick.busy, tick.fully_busy,
           tick.at_power_limit, tick.shows_work});
   } else if (was_inside_ || tick.period == Period::after) {
-    // Only its counters say anything of the part. It reads idle, so that a busy stretch ends with the part's.
+    // Only this sample's counters say anything of the part. It is passed on as idle, so that a busy stretch
+    // ends where the part does.
     const Sample counters{.busy = Ratio{0},
                           .thermal_time = sample.thermal_time,
                           .power_brake_time = sample.power_brake_time,
@@ -103,27 +104,27 @@ void PartFilter::on_tick(const Tick& tick) {
   was_inside_ = inside;
 }
 
-void PartFilter::on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) {
+void PartFilter::on_processes(Moment at, Period period, std::span<const RosterEntry> processes) {
   const Moment previous = std::exchange(last_list_, at).value_or(at);
   const auto pass_list = [&](Moment when, Period where, std::span<const RosterEntry> list) {
-    for (const auto& check : checks_) check->on_occupants(when, where, list);
+    for (const auto& rule : rules_) rule->on_processes(when, where, list);
   };
-  if (part().period(at) == Period::during) return pass_list(at, Period::during, occupants);
+  if (part().period(at) == Period::during) return pass_list(at, Period::during, processes);
   if (closes_the_part(period) || (period == Period::before && part().start <= gpu_.run.lifetime.start))
-    return pass_list(at, period, occupants);
+    return pass_list(at, period, processes);
 
-  // Whoever is in the lists on both sides of some judged time was there during it.
+  // A process that is in the lists on both sides of some judged time was there during that time.
   const auto passed = part().touching({previous, at});
   if (passed.empty()) return;
   std::vector<RosterEntry> stayed;
-  std::ranges::copy_if(occupants, std::back_inserter(stayed),
+  std::ranges::copy_if(processes, std::back_inserter(stayed),
                        [&](const RosterEntry& entry) { return entry.first_seen <= previous; });
   pass_list(passed.back().last, Period::during, stayed);
 }
 
 void PartFilter::pass_settings(Moment at, Period period) {
   if (settings_.empty()) return;
-  for (const auto& check : checks_) check->on_settings(at, period, settings_);
+  for (const auto& rule : rules_) rule->on_settings(at, period, settings_);
   settings_.clear();
 }
 
@@ -138,28 +139,28 @@ void PartFilter::on_settings(Moment at, Period period, std::span<const Setting> 
 void PartFilter::on_fault(Moment at, const Fault& fault) {
   if (part().overlap({last_list_.value_or(at), at}) <= 0s && !closes_the_part(gpu_.run.lifetime.period(at)))
     return;
-  for (const auto& check : checks_) check->on_fault(at, fault);
+  for (const auto& rule : rules_) rule->on_fault(at, fault);
 }
 
 void PartFilter::on_trouble(Moment at, Period period, const Trouble& trouble) {
-  for (const auto& check : checks_) check->on_trouble(at, period, trouble);
+  for (const auto& rule : rules_) rule->on_trouble(at, period, trouble);
 }
 
 void PartFilter::conclude(Findings& findings) {
-  // The part has had its last look, whatever became of the run's.
+  // The part has been seen to its end, even if the run's own closing snapshot is missing.
   if (const Sample nothing; saw_past_the_end_) pass({part().whole().last, Period::after, nothing});
-  for (const auto& check : checks_) check->conclude(findings);
+  for (const auto& rule : rules_) rule->conclude(findings);
 }
 
 }  // namespace
 
 GpuWatch::GpuWatch(const NodeContext& node, GpuInfo info)
-    : context_{.run = node.run, .node = node, .info = std::move(info)}, checks_(checks_for(context_)) {
+    : context_{.run = node.run, .node = node, .info = std::move(info)}, rules_(rules_for(context_)) {
   if (context_.run.window.is_a_part()) {
-    auto filter = std::make_unique<PartFilter>(context_, std::exchange(checks_, {}));
-    checks_.push_back(std::move(filter));
+    auto filter = std::make_unique<PartFilter>(context_, std::exchange(rules_, {}));
+    rules_.push_back(std::move(filter));
   }
-  for (auto& check : unfiltered_checks_for(context_)) checks_.push_back(std::move(check));
+  for (auto& rule : unfiltered_rules_for(context_)) rules_.push_back(std::move(rule));
 }
 
 bool GpuWatch::accepts(Moment& at) {
@@ -168,7 +169,7 @@ bool GpuWatch::accepts(Moment& at) {
     return false;
   }
   at = std::max(at, latest_.value_or(at));
-  if (closing_look_at_ && at > *closing_look_at_) return false;
+  if (closing_snapshot_at_ && at > *closing_snapshot_at_) return false;
   latest_ = at;
   return true;
 }
@@ -177,24 +178,25 @@ void GpuWatch::on_command_started() {
   const Moment start = context_.run.lifetime.whole().first;
   if (latest_ && *latest_ - start > most_overtaking) damaged_ = true;
   update_roster(start - 1us, opening_list_, 0);
-  show_occupants(start - 1us);
+  show_processes(start - 1us);
 }
 
 void GpuWatch::add(Moment at, const Sample& sample) {
   if (!accepts(at)) return;
   const Tick tick = ticks_.read(at, sample);
   if (sample.process_count) {
-    // The gate's last sample may come without its list. Else the event that named the others is missing.
+    // The gate's last sample may come without its process list. Any other sample that counts more processes
+    // than were listed shows that an event is missing.
     const bool has_its_list = listed_count_ || tick.period != Period::before;
     if (has_its_list && sample.process_count->value > static_cast<double>(listed_count_.value_or(0)))
       damaged_ = true;
-    if (tick.period != Period::before) show_occupants(at);
+    if (tick.period != Period::before) show_processes(at);
   }
   cover(tick);
   usage_.add(tick);
   conditions_.add(tick);
-  for (const auto& check : checks_) check->on_tick(tick);
-  if (tick.period == Period::after && is_full_snapshot(sample)) closing_look_at_ = at;
+  for (const auto& rule : rules_) rule->on_tick(tick);
+  if (tick.period == Period::after && is_full_snapshot(sample)) closing_snapshot_at_ = at;
 }
 
 void GpuWatch::cover(const Tick& tick) {
@@ -222,18 +224,18 @@ void GpuWatch::cover(const Tick& tick) {
       reasons_were_read_ || !sample.throttle_reasons.is(Missing::not_read) || sample.thermal_time;
 }
 
-void GpuWatch::add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
+void GpuWatch::add(Moment at, const ProcessesListed& listed, int new_processes_elsewhere) {
   if (!accepts(at)) return;
   listed_count_ = listed.processes.size();
   if (!context_.run.lifetime.start) {
     opening_list_ = listed;
     return;
   }
-  update_roster(at, listed, newcomers_elsewhere);
-  show_occupants(at);
+  update_roster(at, listed, new_processes_elsewhere);
+  show_processes(at);
 }
 
-void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere) {
+void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int new_processes_elsewhere) {
   context_.managed_memory = listed.managed_memory.value_or(Bytes{0});
   context_.roster.update({.at = at,
                           .processes = listed.processes,
@@ -241,17 +243,17 @@ void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int newco
                           .opening = context_.run.lifetime.period(at) == Period::before,
                           .device_holders = listed.own_device_holders.value_or(0),
                           .ended_holders = listed.own_ended_holders,
-                          .newcomers_elsewhere = newcomers_elsewhere,
+                          .new_processes_elsewhere = new_processes_elsewhere,
                           .clients = listed.own_clients},
                          context_.run.policy, context_.node.identity);
 }
 
-void GpuWatch::show_occupants(Moment at) {
+void GpuWatch::show_processes(Moment at) {
   if (had_closing_list_) return;
   const Period period = context_.run.lifetime.period(at);
   had_closing_list_ = period == Period::after;
-  usage_.add(context_.roster.occupants());
-  for (const auto& check : checks_) check->on_occupants(at, period, context_.roster.occupants());
+  usage_.add(context_.roster.processes());
+  for (const auto& rule : rules_) rule->on_processes(at, period, context_.roster.processes());
 }
 
 void GpuWatch::add(Moment at, const SettingsRead& read) {
@@ -260,23 +262,24 @@ void GpuWatch::add(Moment at, const SettingsRead& read) {
     if (setting.name == application_clock_setting && setting.clock)
       context_.application_clock = setting.clock;
   if (const auto limit = power_limit_in_force(read.settings)) context_.power_limit = limit;
-  for (const auto& check : checks_) check->on_settings(at, context_.run.lifetime.period(at), read.settings);
+  for (const auto& rule : rules_) rule->on_settings(at, context_.run.lifetime.period(at), read.settings);
 }
 
-// A fault is timed when it is fetched, so one from the run's last moments comes with the closing look.
+// A fault is timed when it is fetched, so one from the run's last moments comes with the closing snapshot.
 void GpuWatch::add(Moment at, const Fault& fault) {
-  if (context_.run.lifetime.period(at) == Period::before || (closing_look_at_ && at > *closing_look_at_))
+  if (context_.run.lifetime.period(at) == Period::before ||
+      (closing_snapshot_at_ && at > *closing_snapshot_at_))
     return;
   conditions_.add(fault);
-  for (const auto& check : checks_) check->on_fault(at, fault);
+  for (const auto& rule : rules_) rule->on_fault(at, fault);
 }
 
 void GpuWatch::add(Moment at, const Trouble& trouble) {
-  for (const auto& check : checks_) check->on_trouble(at, context_.run.lifetime.period(at), trouble);
+  for (const auto& rule : rules_) rule->on_trouble(at, context_.run.lifetime.period(at), trouble);
 }
 
 void GpuWatch::add(Moment at, const HostSampled& host) {
-  for (const auto& check : checks_) check->on_host(at, context_.run.lifetime.period(at), host);
+  for (const auto& rule : rules_) rule->on_host(at, context_.run.lifetime.period(at), host);
 }
 
 void GpuWatch::close() {
@@ -288,7 +291,7 @@ void GpuWatch::close() {
 }
 
 void GpuWatch::conclude(Findings& findings) {
-  for (const auto& check : checks_) check->conclude(findings);
+  for (const auto& rule : rules_) rule->conclude(findings);
 }
 
 }  // namespace gputare

@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-/// Takes one GPU's events, and passes those that bear on CMD's time to its checks.
+/// Takes one GPU's events, and passes those that bear on CMD's time to the GPU's rules.
 class GpuWatch {
  public:
   GpuWatch(const NodeContext& node, GpuInfo info);
@@ -20,28 +20,29 @@ class GpuWatch {
   void on_command_started();
 
   void add(Moment at, const Sample& sample);
-  void add(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
-  void reconsider_newcomers(int elsewhere) { context_.roster.presume_by_open_devices(elsewhere); }
+  void add(Moment at, const ProcessesListed& listed, int new_processes_elsewhere);
+  void reconsider_new_processes(int elsewhere) { context_.roster.presume_by_open_devices(elsewhere); }
   void add(Moment at, const SettingsRead& read);
   void add(Moment at, const Fault& fault);
   void add(Moment at, const Trouble& trouble);
   void add(Moment at, const HostSampled& host);
   void add(Moment /*at*/, const ProfilingOpened& opened) { conditions_.add(opened); }
 
-  /// Call it once the window has both its ends, and before what follows.
+  /// Call this once the window has both its ends, and before the functions below.
   void close();
   void conclude(Findings& findings);
   [[nodiscard]] Use use() const { return usage_.use(); }
   [[nodiscard]] const Conditions& conditions() const { return conditions_; }
-  [[nodiscard]] const GpuContext& subject() const { return context_; }
-  /// Its events contradict each other.
+  [[nodiscard]] const GpuContext& context() const { return context_; }
+  /// Whether the GPU's events contradict each other.
   [[nodiscard]] bool is_damaged() const { return damaged_; }
 
  private:
-  /// It may move `at` up to the last event's time.
+  /// Whether an event at this time counts. If it is slightly early, `at` is moved up to the last event's
+  /// time.
   bool accepts(Moment& at);
-  void update_roster(Moment at, const ProcessesListed& listed, int newcomers_elsewhere);
-  void show_occupants(Moment at);
+  void update_roster(Moment at, const ProcessesListed& listed, int new_processes_elsewhere);
+  void show_processes(Moment at);
   void cover(const Tick& tick);
 
   GpuContext context_;
@@ -49,16 +50,16 @@ class GpuWatch {
   Usage usage_{context_};
   Rests rests_{context_};
   Conditions conditions_{context_};
-  Checks checks_;
+  Rules rules_;
 
-  /// The latest list, until CMD has started and owners can be told.
+  /// The latest process list, which is kept until CMD has started and owners can be told.
   ProcessesListed opening_list_;
   std::optional<std::size_t> listed_count_;
   std::optional<Moment> latest_;
   /// Only the first process list after CMD's end says anything about the run.
   bool had_closing_list_ = false;
-  /// The full look after CMD's end. Nothing later counts.
-  std::optional<Moment> closing_look_at_;
+  /// The time of the full snapshot after CMD's end. No later event counts.
+  std::optional<Moment> closing_snapshot_at_;
   bool reasons_were_read_ = false;
   bool damaged_ = false;
 };

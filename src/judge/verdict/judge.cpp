@@ -140,7 +140,7 @@ class Judge::Fold {
     }
   }
 
-  /// It says how the log was read. Where rows are missing for that, their times tell.
+  /// In a log, a trouble is only a remark on how the log was read. Missing rows show by their times.
   void note_of_log(const Trouble& trouble) {
     if (log_remarks_.size() < most_log_remarks) log_remarks_.push_back(trouble.message);
   }

@@ -23,7 +23,8 @@ class Judge {
   ~Judge();
 
   void observe(const Event& event);
-  /// The part that was wanted is unknown, so the run is inconclusive, and no figure stands for that part.
+  /// Says that the wanted part is unknown. The run is then inconclusive, and has no measurements for that
+  /// part.
   void give_up_on_part(Error why);
   /// Call it once, after the last event.
   Summary finish();

@@ -6,14 +6,14 @@
 namespace gputare {
 
 NodeWatch::NodeWatch(const RunContext& run, std::string name)
-    : context_{.run = run, .name = std::move(name)}, checks_(checks_for(context_)) {}
+    : context_{.run = run, .name = std::move(name)}, rules_(rules_for(context_)) {}
 
 GpuWatch* NodeWatch::find(const std::string& uuid) {
   if (const auto known = gpus_.find(uuid); known != gpus_.end()) return known->second.get();
   if (!hello_) return nullptr;
   const auto info = std::ranges::find(hello_->gpus, uuid, &GpuInfo::uuid);
   if (info == hello_->gpus.end()) {
-    names_a_stranger_ = true;
+    names_an_unknown_gpu_ = true;
     return nullptr;
   }
   return gpus_.emplace(uuid, std::make_unique<GpuWatch>(context_, *info)).first->second.get();
@@ -47,14 +47,14 @@ void NodeWatch::observe(const Event& event) {
                  [&](const Fault& fault) { pass_on(fault.gpu, at, fault); },
                  [&](const ProfilingOpened& opened) { pass_on(opened.gpu, at, opened); },
                  [&](const HostSampled& host) {
-                   for (const auto& check : checks_) check->on_host(at, period, host);
+                   for (const auto& rule : rules_) rule->on_host(at, period, host);
                    for (const auto& [uuid, gpu] : gpus_) gpu->add(at, host);
                  },
                  [&](const Lingered& lingered) {
-                   for (const auto& check : checks_) check->on_lingered(lingered);
+                   for (const auto& rule : rules_) rule->on_lingered(lingered);
                  },
                  [&](const Unlocked& notice) {
-                   for (const auto& check : checks_) check->on_unlocked(notice);
+                   for (const auto& rule : rules_) rule->on_unlocked(notice);
                  },
                  [&](const Trouble& trouble) { report_trouble(at, trouble); },
                  [](const auto& /*about_the_run*/) {},
@@ -64,8 +64,8 @@ void NodeWatch::observe(const Event& event) {
 
 void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
   if (const auto& end = context_.run.lifetime.end) {
-    // The last look is asked for after CMD's end. A node's clock is set against the supervisor's by a round
-    // trip and drifts from then on, so it may say otherwise.
+    // The closing snapshot is asked for after CMD's end, but its time may say otherwise. A node's clock is
+    // set against the supervisor's by a round trip, and drifts from then on.
     if (at <= *end) lag_ += *end - at + 1us;
   } else if (watch.interval > 0s) {
     watched_ = true;
@@ -87,12 +87,12 @@ void NodeWatch::select(const Selected& selected) {
   for (const std::string& uuid : selected.gpus) find(uuid);
 }
 
-std::set<int> NodeWatch::newcomers_beside(const GpuWatch& gpu) const {
+std::set<int> NodeWatch::new_processes_beside(const GpuWatch& gpu) const {
   std::set<int> pids;
   for (const auto& [uuid, other] : gpus_) {
-    if (other.get() == &gpu || other->subject().info.vendor != gpu.subject().info.vendor) continue;
-    for (const RosterEntry& entry : other->subject().roster.occupants())
-      if (entry.is_unresolved_newcomer() && entry.can_work()) pids.insert(entry.process.driver_pid);
+    if (other.get() == &gpu || other->context().info.vendor != gpu.context().info.vendor) continue;
+    for (const RosterEntry& entry : other->context().roster.processes())
+      if (entry.is_new_and_unresolved() && entry.can_work()) pids.insert(entry.process.driver_pid);
   }
   return pids;
 }
@@ -100,28 +100,29 @@ std::set<int> NodeWatch::newcomers_beside(const GpuWatch& gpu) const {
 void NodeWatch::list(Moment at, const ProcessesListed& listed) {
   GpuWatch* const gpu = find(listed.gpu);
   if (gpu == nullptr) return;
-  auto elsewhere = newcomers_beside(*gpu);
+  auto elsewhere = new_processes_beside(*gpu);
   for (const GpuProcess& process : listed.processes) elsewhere.erase(process.driver_pid);
   gpu->add(at, listed, static_cast<int>(elsewhere.size()));
-  strays_.note_watched(gpu->subject().roster.occupants());
+  unwatched_.note_watched(gpu->context().roster.processes());
 }
 
 void NodeWatch::list_unwatched(Moment at, const ProcessesListed& listed) {
   if (!hello_) return;
   const auto info = std::ranges::find(hello_->gpus, listed.gpu, &GpuInfo::uuid);
-  names_a_stranger_ = names_a_stranger_ || info == hello_->gpus.end();
+  names_an_unknown_gpu_ = names_an_unknown_gpu_ || info == hello_->gpus.end();
   if (info == hello_->gpus.end()) return;
-  strays_.add(at, *info, listed);
-  for (const auto& [uuid, gpu] : gpus_) strays_.note_watched(gpu->subject().roster.occupants());
+  unwatched_.add(at, *info, listed);
+  for (const auto& [uuid, gpu] : gpus_) unwatched_.note_watched(gpu->context().roster.processes());
 }
 
-// When a list changed, another GPU's may still have had a process that had gone. An unchanged list makes no
-// event, so its sample is the only occasion to hand out that place.
+// When this GPU's list last changed, another GPU's list may still have had a process that had gone, and that
+// took up one of our device holders. An unchanged list makes no event, so the holders are counted again at
+// each sample that read the list.
 void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
-  if (const Roster& roster = gpu.subject().roster; sample.process_count && roster.lacks_places()) {
-    auto elsewhere = newcomers_beside(gpu);
-    for (const RosterEntry& entry : roster.occupants()) elsewhere.erase(entry.process.driver_pid);
-    gpu.reconsider_newcomers(static_cast<int>(elsewhere.size()));
+  if (const Roster& roster = gpu.context().roster; sample.process_count && roster.lacks_places()) {
+    auto elsewhere = new_processes_beside(gpu);
+    for (const RosterEntry& entry : roster.processes()) elsewhere.erase(entry.process.driver_pid);
+    gpu.reconsider_new_processes(static_cast<int>(elsewhere.size()));
   }
   gpu.add(at, sample);
 }
@@ -129,7 +130,7 @@ void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
 void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {
   for (const auto& [uuid, gpu] : gpus_)
     if (!trouble.gpu || *trouble.gpu == uuid) gpu->add(at, trouble);
-  for (const auto& check : checks_) check->on_trouble(at, context_.run.window.period(at), trouble);
+  for (const auto& rule : rules_) rule->on_trouble(at, context_.run.window.period(at), trouble);
 }
 
 void NodeWatch::on_command_started() {
@@ -137,14 +138,14 @@ void NodeWatch::on_command_started() {
   context_.identity = identity_on(context_.name, context_.run.header);
   note_command_start(context_.identity, context_.run.command, context_.run.lifetime.whole().first - offset);
   for (const auto& [uuid, gpu] : gpus_) gpu->on_command_started();
-  strays_.on_command_started();
+  unwatched_.on_command_started();
 }
 
 std::vector<GpuWatch*> NodeWatch::selected_gpus() const {
   std::vector<GpuWatch*> chosen;
   for (const auto& [uuid, gpu] : gpus_)
     if (!selected_ || std::ranges::count(selected_->gpus, uuid) > 0) chosen.push_back(gpu.get());
-  std::ranges::sort(chosen, {}, [](const GpuWatch* gpu) { return gpu->subject().info.index; });
+  std::ranges::sort(chosen, {}, [](const GpuWatch* gpu) { return gpu->context().info.index; });
   return chosen;
 }
 
@@ -163,15 +164,15 @@ void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<c
   std::vector<Use> uses;
   for (GpuWatch* gpu : selected_gpus()) {
     if (uses.emplace_back(gpu->use()) == Use::unused && only_the_used) continue;
-    Findings about_gpu = findings.about(gpu->subject().info.uuid);
+    Findings about_gpu = findings.about(gpu->context().info.uuid);
     gpu->conclude(about_gpu);
     summary.gpus.push_back(gpu->conditions().summary());
     judged.push_back(gpu);
   }
-  strays_.conclude(findings, !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses));
-  for (const auto& check : checks_) {
-    check->on_uses(uses);
-    check->conclude(findings);
+  unwatched_.conclude(findings, !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses));
+  for (const auto& rule : rules_) {
+    rule->on_uses(uses);
+    rule->conclude(findings);
   }
 }
 
@@ -183,7 +184,7 @@ std::optional<std::string> NodeWatch::damage() const {
   if (!has_gpus && !needs_none) return "it does not say which GPUs were chosen";
   if (has_bad_window_) return "a window of samples cannot be unpacked";
   if (has_gpus && !watched_) return "it does not say how often the GPUs were read";
-  if (names_a_stranger_) return "it speaks of a GPU that it does not describe";
+  if (names_an_unknown_gpu_) return "it speaks of a GPU that it does not describe";
   for (const auto& [uuid, gpu] : gpus_)
     if (gpu->is_damaged()) return "a GPU's events are missing or out of order";
   return std::nullopt;

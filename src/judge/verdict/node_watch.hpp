@@ -21,13 +21,14 @@ class NodeWatch {
   void observe(const Event& event);
   void on_command_started();
 
-  /// Call it once the window has both its ends, and before what follows.
+  /// Call this once the window has both its ends, and before the functions below.
   void close();
   [[nodiscard]] bool saw_a_gpu_used() const;
-  /// Adds its findings, and its GPUs to both. `some_gpu_was_used` is of the whole run.
+  /// Adds the node's findings to `summary`, and its judged GPUs to `summary` and `judged`.
+  /// `some_gpu_was_used` refers to all nodes.
   void conclude(Summary& summary, bool some_gpu_was_used, std::vector<const GpuWatch*>& judged);
 
-  /// What is wrong with its part of the record, if anything.
+  /// What is wrong with this node's part of the record, if anything.
   [[nodiscard]] std::optional<std::string> damage() const;
 
  private:
@@ -38,23 +39,24 @@ class NodeWatch {
   void list(Moment at, const ProcessesListed& listed);
   void list_unwatched(Moment at, const ProcessesListed& listed);
   void take_sample(GpuWatch& gpu, Moment at, const Sample& sample);
-  /// Their PIDs. Holders are counted over all of a vendor's devices, so they must account for these too.
-  [[nodiscard]] std::set<int> newcomers_beside(const GpuWatch& gpu) const;
+  /// The PIDs of the unresolved new processes on the node's other GPUs. Our device holders are counted over
+  /// all of a vendor's devices, so they must account for these too.
+  [[nodiscard]] std::set<int> new_processes_beside(const GpuWatch& gpu) const;
   void report_trouble(Moment at, const Trouble& trouble);
   void take_samples(const Event& event, const std::string& uuid);
   void start_watch(Moment at, const WatchStarted& watch);
   [[nodiscard]] std::vector<GpuWatch*> selected_gpus() const;
 
   NodeContext context_;
-  Checks checks_;
-  Strays strays_{context_};
+  Rules rules_;
+  UnwatchedGpus unwatched_{context_};
   std::optional<Hello> hello_;
   std::optional<Selected> selected_;
   bool watched_ = false;
-  bool names_a_stranger_ = false;
+  bool names_an_unknown_gpu_ = false;
   bool has_bad_window_ = false;
   bool delegates_ = false;
-  /// How far its clock has turned out to lag the supervisor's.
+  /// How far this node's clock has turned out to lag the supervisor's.
   Seconds lag_{0};
   std::map<std::string, std::unique_ptr<GpuWatch>> gpus_;
 };

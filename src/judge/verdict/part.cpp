@@ -14,7 +14,7 @@ namespace {
 /// Times in whole seconds can lie this far outside the run that wrote them.
 constexpr Seconds most_overhang = 1s;
 constexpr std::size_t most_phases_named = 8;
-/// No Unix time in seconds is later for three thousand years.
+/// A Unix time in seconds will not reach this for three thousand years.
 constexpr Seconds implausibly_late{1e11};
 /// No run was this soon after 1970.
 constexpr Seconds implausibly_early{1e8};
@@ -116,9 +116,9 @@ std::vector<Phase> PhaseTable::phases(Moment origin) const {
   std::vector<Phase> all;
   all.reserve(names_.size());
   for (const std::string& name : names_) all.push_back({.name = name});
-  for (const auto& [span, period] : pieces_) {
-    all[period].stretches.push_back({span.first - origin, span.last - origin});
-    all[period].duration += span.length();
+  for (const auto& [span, place] : pieces_) {
+    all[place].stretches.push_back({span.first - origin, span.last - origin});
+    all[place].duration += span.length();
   }
   return all;
 }

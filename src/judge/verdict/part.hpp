@@ -19,10 +19,10 @@ namespace gputare {
 /// Checks that the events which frame a run are all there, once each, and in order.
 class Outline {
  public:
-  /// False for an event that is out of place, and is best left out.
+  /// Returns false for an event that is out of place, and should be left out.
   bool admit(const Event::Body& body);
 
-  /// What is wrong with the record of a run whose CMD started, but for a missing end.
+  /// What is wrong with the record of a run whose CMD started. A missing last line does not count.
   [[nodiscard]] std::optional<std::string> damage() const;
 
   template <class Kind>
@@ -48,7 +48,7 @@ class Outline {
 /// A run's marks, as stretches of time. A phase lasts until the next mark, or CMD's end.
 class PhaseTable {
  public:
-  /// `phase` is its place in the order of first marks.
+  /// One stretch of a phase. `phase` is the phase's place in the order of first marks.
   struct Piece {
     Span span;
     std::size_t phase = 0;
@@ -58,12 +58,12 @@ class PhaseTable {
   /// Cuts the stretches to CMD's time, and takes no more marks.
   void close(Span command);
 
-  /// Those that `span` reaches. One that is still open has no end in sight.
+  /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
   [[nodiscard]] std::span<const Piece> touching(Span span) const;
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  /// Nothing if it was never marked.
+  /// The stretches of a phase, or nothing if the phase was never marked.
   [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
-  /// With no energy yet, and times from CMD's start.
+  /// The phases, with times counted from `origin` and without their energy.
   [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
 
  private:
@@ -83,13 +83,15 @@ inline bool is_a_part(const PartWanted& wanted) {
 /// The stretches that are to be judged, in order, or why they cannot be told.
 using JudgedPart = Result<std::vector<Span>>;
 
-/// The first of two passes over a run's events. A window is known only once CMD has ended.
+/// Finds the part that is to be judged, in the first of two passes over a run's events. It takes two, since a
+/// window is known only once CMD has ended.
 class PartFinder {
  public:
   void observe(const Event& event);
-  /// In place of the record's own.
+  /// Uses this window in place of the record's own.
   void use_window(const WindowRead& window) { window_ = window; }
-  /// Call it once, after the last event. Where several things are wanted, it is the time that they share.
+  /// Call this once, after the last event. Where several things are wanted, the part is the time that they
+  /// share.
   JudgedPart find(const PartWanted& wanted);
 
  private:

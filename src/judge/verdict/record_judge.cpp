@@ -12,7 +12,8 @@
 namespace gputare {
 namespace {
 
-/// False if the file no longer has them. A record that is still growing has more.
+/// Gives the judge `count` events, after the first `skipped`. Returns false if the file no longer has them. A
+/// record that is still growing has more.
 bool replay(const UniqueFd& file, std::size_t skipped, std::size_t count, Judge& judge) {
   if (count == 0) return true;
   std::size_t seen = 0;
@@ -55,7 +56,7 @@ void RecordJudge::spool(const Event& event) {
   const auto append = [&](const Event& line) { return write_all(spool_.get(), encode(line) + '\n'); };
   SystemResult<> written;
   if (!spool_) {
-    // It starts as a record does, so that the same reader serves.
+    // The spool starts as a record does, so that the same reader can read it.
     written = open_nameless_file().and_then([&](UniqueFd&& file) {
       spool_ = std::move(file);
       return recorded_ > 0 ? append(*header_) : SystemResult<>{};

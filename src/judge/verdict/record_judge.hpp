@@ -21,7 +21,7 @@ class RecordJudge {
 
   /// Once one event is not in the record, no later one is.
   void observe(const Event& event, bool is_in_the_record = true);
-  /// In place of the record's.
+  /// Uses this window in place of the record's own.
   void use_window(WindowRead window) { window_ = std::move(window); }
   /// The second pass is to read this, and not the record. Call it before the first event.
   void read_again_from(EventSource source) { source_ = std::move(source); }
@@ -42,7 +42,7 @@ class RecordJudge {
   std::optional<WindowRead> window_;
 
   EventSource source_;
-  /// Held open, since CMD may remove it or its folder.
+  /// The record is held open, since CMD may remove it or its folder.
   UniqueFd kept_record_;
   std::size_t recorded_ = 0;
   UniqueFd spool_;

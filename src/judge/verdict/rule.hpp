@@ -17,38 +17,39 @@ enum class Use {
   used,
 };
 
-/// One rule, watching one GPU or one node. It keeps a bounded state, and speaks once, at the end.
-/// What it is told comes in order of time, and stops with the last look after CMD's end.
+/// One rule, which watches one GPU or one node. It keeps a bounded state, and gives its findings once, at the
+/// end. The calls come in order of time, and stop with the snapshot after CMD's end.
 class Rule {
  public:
   virtual ~Rule() = default;
 
-  // To a GPU's checks.
+  // These are called for the rules of a GPU.
   virtual void on_tick(const Tick& /*tick*/) {}
-  /// At CMD's start, at each read of the process list while it runs, and at the first one after it.
-  virtual void on_occupants(Moment /*at*/, Period /*place*/, std::span<const RosterEntry> /*occupants*/) {}
-  virtual void on_settings(Moment /*at*/, Period /*place*/, std::span<const Setting> /*settings*/) {}
+  /// This is called at CMD's start, at each read of the process list while CMD runs, and at the first read
+  /// after that.
+  virtual void on_processes(Moment /*at*/, Period /*period*/, std::span<const RosterEntry> /*processes*/) {}
+  virtual void on_settings(Moment /*at*/, Period /*period*/, std::span<const Setting> /*settings*/) {}
   virtual void on_fault(Moment /*at*/, const Fault& /*fault*/) {}
 
-  // To a node's checks.
+  // These are called for the rules of a node.
   virtual void on_lingered(const Lingered& /*lingered*/) {}
   virtual void on_unlocked(const Unlocked& /*notice*/) {}
-  /// At the end, of each selected GPU.
+  /// This is called at the end, and tells for each selected GPU whether CMD used it.
   virtual void on_uses(std::span<const Use> /*uses*/) {}
 
-  // To both.
-  virtual void on_host(Moment /*at*/, Period /*place*/, const HostSampled& /*host*/) {}
-  virtual void on_trouble(Moment /*at*/, Period /*place*/, const Trouble& /*trouble*/) {}
+  // These are called for both kinds of rule.
+  virtual void on_host(Moment /*at*/, Period /*period*/, const HostSampled& /*host*/) {}
+  virtual void on_trouble(Moment /*at*/, Period /*period*/, const Trouble& /*trouble*/) {}
   virtual void conclude(Findings& findings) = 0;
 };
 
-using Checks = std::vector<std::unique_ptr<Rule>>;
+using Rules = std::vector<std::unique_ptr<Rule>>;
 
-/// The checks keep the reference.
-Checks checks_for(const GpuContext& gpu);
-/// These need all of CMD's time to judge a part of it, and keep to the window by themselves.
-Checks unfiltered_checks_for(const GpuContext& gpu);
-Checks checks_for(const NodeContext& node);
+/// The rules keep a reference to the context.
+Rules rules_for(const GpuContext& gpu);
+/// These rules need all of CMD's time to judge a part of it, and keep to the window by themselves.
+Rules unfiltered_rules_for(const GpuContext& gpu);
+Rules rules_for(const NodeContext& node);
 
 class GpuWatch;
 
@@ -64,7 +65,7 @@ std::unique_ptr<Rule> throttled(const GpuContext& gpu);
 std::unique_ptr<Rule> device_error(const GpuContext& gpu);
 /// `setting-changed` and `unusual-setting`.
 std::unique_ptr<Rule> settings(const GpuContext& gpu);
-/// Also `presumed-ours`.
+/// `unknown-process` and `presumed-ours`.
 std::unique_ptr<Rule> unknown_process(const GpuContext& gpu);
 /// The part of `unknown-process` that goes by memory.
 std::unique_ptr<Rule> unaccounted_memory(const GpuContext& gpu);
@@ -72,7 +73,7 @@ std::unique_ptr<Rule> host_starved(const GpuContext& gpu);
 std::unique_ptr<Rule> telemetry_gap(const GpuContext& gpu);
 std::unique_ptr<Rule> power_capped(const GpuContext& gpu);
 std::unique_ptr<Rule> unsupported(const GpuContext& gpu);
-/// Also `foreign-process`, for a desktop's process that is a load.
+/// `display-active`, and `foreign-process` for a desktop's process that loads the GPU.
 std::unique_ptr<Rule> display_active(const GpuContext& gpu);
 
 std::unique_ptr<Rule> telemetry_gap(const NodeContext& node);
@@ -81,7 +82,8 @@ std::unique_ptr<Rule> host_busy(const NodeContext& node);
 std::unique_ptr<Rule> unlocked(const NodeContext& node);
 std::unique_ptr<Rule> lingering_memory(const NodeContext& node);
 
-/// For a run that was made from a log, once its GPUs have concluded: adds `not-logged`, and `Summary::log`.
+/// Adds `not-logged` and `Summary::log` for a run that was made from a log. Call it once the GPUs have
+/// concluded.
 void judge_as_a_log(Summary& summary, const RunContext& run, std::span<const GpuWatch* const> gpus,
                     Seconds interval);
 

@@ -28,20 +28,21 @@ Observation doubt_about_sibling(std::string cause, std::string message, std::str
           .at_most = Effect::inconclusive};
 }
 
-std::optional<Observation> evidence_of(const Delegation& gpu) {
+std::optional<Observation> observation_of(const Delegation& gpu) {
   if (gpu.verdict == Verdict::clean) return std::nullopt;
   const std::string run = gpu.run_id.empty() ? "" : fmt::format(" (run {})", gpu.run_id);
   const std::string said =
       gpu.verdict ? fmt::format("found its run {}", name_of(*gpu.verdict)) : "gave no verdict";
-  Observation evidence = doubt_about_sibling(said, fmt::format("the task that watched it{} {}", run, said),
-                                             "see that task's summary, or " + std::string{give_all_records});
-  if (gpu.verdict == Verdict::contaminated) evidence.at_most = Effect::contaminated;
-  return evidence;
+  Observation observation =
+      doubt_about_sibling(said, fmt::format("the task that watched it{} {}", run, said),
+                          "see that task's summary, or " + std::string{give_all_records});
+  if (gpu.verdict == Verdict::contaminated) observation.at_most = Effect::contaminated;
+  return observation;
 }
 
 /// The records of a step's tasks that ran side by side.
 struct Round {
-  /// Their places among all summaries.
+  /// The places of these records among all the summaries.
   std::vector<std::size_t> members;
   std::set<GpuOnNode> watched;
   std::set<int> ranks;
@@ -80,7 +81,8 @@ std::vector<Round> find_rounds(const std::vector<Summary>& summaries) {
   return rounds;
 }
 
-/// A task that starts after a GPU's watcher has ended watches it anew. The longer watch speaks for both.
+/// A task that starts after a GPU's watcher has ended watches that GPU anew. The longer watch gives the
+/// conditions.
 void join_watches(GpuSummary& gpu, GpuSummary again) {
   if (again.samples > gpu.samples) std::swap(gpu, again);
   gpu.samples += again.samples;
@@ -133,7 +135,7 @@ void merge_parts(Summary& all, const Summary& task) {
   all.duration = std::max(all.duration, task.duration);
   all.command_duration = std::max(all.command_duration, task.command_duration);
   merge_phases(all, task);
-  // Most programs print their figures from one rank.
+  // Most programs print their metrics from one rank.
   std::map<std::string, std::size_t> place_of;
   for (std::size_t at = 0; at < all.metrics.size(); ++at) place_of.emplace(all.metrics[at].name, at);
   for (const Metric& metric : task.metrics) {
@@ -194,7 +196,8 @@ class Merger {
     all_.command_signal = task.command_signal;
   }
 
-  /// Two rules look at all GPUs, and speak anew. What tasks say alike of their node is said once.
+  /// The rules `sibling` and `straggler` compare all GPUs, so they are applied again after merging. A finding
+  /// that several tasks have about their node is kept once.
   void add_finding(Finding finding) {
     if (finding.rule == RuleId::sibling || finding.rule == RuleId::straggler) return;
     if (finding.gpu || said_of_nodes_.emplace(finding.node, finding.rule, finding.cause).second)
@@ -234,7 +237,7 @@ class Merger {
     for (const auto& [key, gpu] : unseen_) {
       all_.delegated.push_back(gpu);
       Findings findings{all_.findings, run_, gpu.node, gpu.gpu};
-      if (gpu.verdict == Verdict::contaminated) findings.add(*evidence_of(gpu));
+      if (gpu.verdict == Verdict::contaminated) findings.add(*observation_of(gpu));
       findings.add(doubt_about_sibling("missing-gpu", "the record of the task that watched it is missing",
                                        give_all_records));
     }
@@ -263,7 +266,8 @@ class Merger {
 
 void add_siblings_findings(Summary& summary, const RunContext& run) {
   for (const Delegation& gpu : summary.delegated)
-    if (auto evidence = evidence_of(gpu)) Findings{summary.findings, run, gpu.node, gpu.gpu}.add(*evidence);
+    if (auto observation = observation_of(gpu))
+      Findings{summary.findings, run, gpu.node, gpu.gpu}.add(*observation);
 }
 
 std::vector<Summary> merge_siblings(std::vector<Summary> summaries) {

@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-/// For one task's record on its own: adds what its siblings made of the GPUs that it left to them.
+/// Adds to one task's summary what its siblings found on the GPUs that it left to them.
 void add_siblings_findings(Summary& summary, const RunContext& run);
 
 /// The summaries of one step's tasks become one, in the place of the first. The others stay as they are.

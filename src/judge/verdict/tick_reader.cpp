@@ -8,7 +8,7 @@
 namespace gputare {
 namespace {
 
-/// A tick that took longer than this was stuck, which excuses nothing.
+/// A sample that took longer than this was stuck, which does not excuse a slower pace.
 constexpr Seconds longest_slow_tick = 500ms;
 /// An H100 idles at 345 MHz, and a GeForce at 210 however high its top clock is.
 constexpr Megahertz highest_idle_clock{450};
@@ -42,8 +42,8 @@ Tick TickReader::read(Moment at, const Sample& sample) {
 
 Coverage::Pace TickReader::pace(Needed reading) const {
   const Seconds period = std::max(gpu_.node.interval, slowed_period_);
-  // A logging loop runs late now and then, and its times may be cut to whole seconds. So a log must lack two
-  // rows.
+  // A logging loop runs late now and then, and its times may be cut to whole seconds. So a log has stalled
+  // only if it lacks two rows.
   const Seconds stall =
       std::max<Seconds>(gpu_.thresholds().stall_time, gpu_.run.header.log ? 1.5 * period : 0s);
   if (reading != Needed::processes)
@@ -52,9 +52,9 @@ Coverage::Pace TickReader::pace(Needed reading) const {
   return {list_period, 2 * std::max(list_period, longest_back_off), stall};
 }
 
-/// No process is listed, and the memory is at its idle level.
+/// Whether no process is listed, and the memory is at its idle level.
 bool TickReader::is_vacant(const Sample& sample) const {
-  if (!gpu_.roster.occupants().empty()) return false;
+  if (!gpu_.roster.processes().empty()) return false;
   if (!sample.memory_used) return list_was_read_ && gpu_.node.lists_are_complete;
   return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
 }
@@ -67,12 +67,12 @@ bool TickReader::may_idle_unsaid(const Sample& sample) const {
 }
 
 bool TickReader::has_light_load(const Sample& sample) const {
-  const auto occupants = gpu_.roster.occupants();
+  const auto processes = gpu_.roster.processes();
   const bool has_program =
-      std::ranges::any_of(occupants, [](const RosterEntry& each) { return each.owner != Owner::desktop; });
+      std::ranges::any_of(processes, [](const RosterEntry& each) { return each.owner != Owner::desktop; });
   // Under MIG there is no utilization, so a program's presence has to do.
   if (!sample.busy) return sample.busy.is(Missing::not_supported) && has_program;
-  return *sample.busy > gpu_.thresholds().working && (has_program || occupants.empty());
+  return *sample.busy > gpu_.thresholds().working && (has_program || processes.empty());
 }
 
 bool TickReader::is_at_power_limit(const Tick& tick) {
@@ -150,13 +150,13 @@ bool Rests::counters_moved(const Tick& tick) const {
 
 void Rests::note_pids(bool only_opening) {
   pids_.clear();
-  for (const RosterEntry& entry : gpu_.roster.occupants())
+  for (const RosterEntry& entry : gpu_.roster.processes())
     if (entry.predates_command || !only_opening) pids_.push_back(entry.process.driver_pid);
 }
 
 bool Rests::has_the_noted_pids() const {
   std::set<int> pids;
-  for (const RosterEntry& entry : gpu_.roster.occupants()) pids.insert(entry.process.driver_pid);
+  for (const RosterEntry& entry : gpu_.roster.processes()) pids.insert(entry.process.driver_pid);
   return pids == std::set<int>{pids_.begin(), pids_.end()};
 }
 

@@ -8,13 +8,13 @@
 
 namespace gputare {
 
-/// Makes ticks of one GPU's samples: decides once, for all rules, what "busy", "at work" and "at the limit"
-/// mean.
+/// Turns one GPU's samples into ticks. It decides once, for all rules, what "busy", "at work" and "at the
+/// power limit" mean.
 class TickReader {
  public:
   explicit TickReader(const GpuContext& gpu) : gpu_(gpu) {}
 
-  /// Its place is that in CMD's whole time.
+  /// The tick's period refers to CMD's whole lifetime, also where only a part is judged.
   Tick read(Moment at, const Sample& sample);
 
   /// How far apart the last sample and the next should be, given how slow the driver has been.
@@ -43,7 +43,7 @@ class Rests {
   /// `pace` is that of the samples before this one.
   Coverage::Activity add(const Tick& tick, const Coverage::Pace& pace);
 
-  /// It reads idle. A GPU that does not say is not known to rest.
+  /// Whether the GPU reads idle. A GPU that gives no utilization is not known to rest.
   static bool is_resting(const Tick& tick, const GpuContext& gpu);
 
  private:
@@ -65,7 +65,8 @@ class Rests {
   std::optional<Earlier> last_;
   /// NVIDIA's counter of power-capped time grows on some idle GPUs.
   bool cap_counter_drifts_ = false;
-  /// A list that hung has the time of its start, so these are of the last one that did not.
+  /// The PIDs in the last process list that did not hang. A list that hung has the time of its start, and
+  /// would mislead.
   std::vector<int> pids_;
 };
 

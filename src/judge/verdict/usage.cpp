@@ -7,11 +7,11 @@
 namespace gputare {
 namespace {
 
-/// Less than any GPU context takes.
+/// Any GPU context takes more memory than this.
 constexpr Bytes least_rise = mebibytes(64);
 constexpr Ratio least_busy = percent(5);
 
-/// A name may be a neighbour's too. A PID or a container is one and no other.
+/// A neighbour's process may have the same name, whereas a PID or a container is unique.
 Policy with_exact_patterns(const Policy& policy) {
   Policy exact{.own = policy.own};
   std::erase_if(exact.own, [](const ProcessPattern& pattern) { return pattern.name_glob.has_value(); });
@@ -56,10 +56,11 @@ void Usage::add(const Tick& tick) {
   }
 }
 
-void Usage::add(std::span<const RosterEntry> occupants) {
-  for (const RosterEntry& entry : occupants) {
-    // It came while none of our processes had the device open, such as after the benchmark proper.
-    const bool is_a_neighbour = entry.is_unresolved_newcomer() && !entry.met_a_holder;
+void Usage::add(std::span<const RosterEntry> processes) {
+  for (const RosterEntry& entry : processes) {
+    // A neighbour is a process that came while none of ours had the device open, such as after the benchmark
+    // proper.
+    const bool is_a_neighbour = entry.is_new_and_unresolved() && !entry.met_a_holder;
     if (entry.owner == Owner::ours || entry.presumed_ours) {
       ours_listed_ = true;
     } else if (entry.owner == Owner::unknown && !entry.predates_command && !is_a_neighbour) {
@@ -78,18 +79,18 @@ Use Usage::use() const {
   return stirred_ && !others_listed_ && !raised_for_long_ ? Use::glimpsed : Use::unused;
 }
 
-void Strays::add(Moment at, const GpuInfo& gpu, const ProcessesListed& listed) {
+void UnwatchedGpus::add(Moment at, const GpuInfo& gpu, const ProcessesListed& listed) {
   Unwatched& unwatched = gpus_.try_emplace(gpu.uuid, Unwatched{.info = gpu}).first->second;
   if (node_.run.lifetime.start) return update(unwatched, at, listed);
   unwatched.opening_list = listed;
 }
 
-void Strays::on_command_started() {
+void UnwatchedGpus::on_command_started() {
   for (auto& [uuid, gpu] : gpus_)
     if (gpu.opening_list) update(gpu, node_.run.lifetime.whole().first - 1us, *gpu.opening_list);
 }
 
-void Strays::update(Unwatched& gpu, Moment at, const ProcessesListed& listed) {
+void UnwatchedGpus::update(Unwatched& gpu, Moment at, const ProcessesListed& listed) {
   account(gpu, at);
   gpu.listed_at = at;
   gpu.roster.update({.at = at,
@@ -101,21 +102,21 @@ void Strays::update(Unwatched& gpu, Moment at, const ProcessesListed& listed) {
                     node_.run.policy, node_.identity);
   std::map<int, bool> present;
   for (const auto& [uuid, each] : gpus_) {
-    for (const RosterEntry& entry : each.roster.occupants())
+    for (const RosterEntry& entry : each.roster.processes())
       present[entry.process.driver_pid] = is_also_watched_[entry.process.driver_pid];
   }
   is_also_watched_ = std::move(present);
 }
 
-void Strays::note_watched(std::span<const RosterEntry> occupants) {
-  for (const RosterEntry& entry : occupants) {
+void UnwatchedGpus::note_watched(std::span<const RosterEntry> processes) {
+  for (const RosterEntry& entry : processes) {
     const auto stray = is_also_watched_.find(entry.process.driver_pid);
     if (stray != is_also_watched_.end() && (entry.owner == Owner::ours || entry.presumed_ours))
       stray->second = true;
   }
 }
 
-Strays::Tie Strays::tie_of(const RosterEntry& entry) const {
+UnwatchedGpus::Tie UnwatchedGpus::tie_of(const RosterEntry& entry) const {
   const GpuProcess& process = entry.process;
   const RunIdentity& run = node_.identity;
   if (owner_of(process, {.own = node_.run.policy.ignore}, nullptr, false) == Owner::ours) return Tie::none;
@@ -141,11 +142,11 @@ Strays::Tie Strays::tie_of(const RosterEntry& entry) const {
   return process.facts->run_id || (is_in_our_step && node_.run.has_siblings) ? Tie::none : Tie::possible;
 }
 
-void Strays::account(Unwatched& gpu, Moment until) {
+void UnwatchedGpus::account(Unwatched& gpu, Moment until) {
   const Span span{gpu.listed_at, std::max(until, gpu.listed_at)};
   const Window& window = node_.run.window;
   if (window.overlap(span) <= 0s && window.period(span.first) != Period::during) return;
-  for (const RosterEntry& entry : gpu.roster.occupants()) {
+  for (const RosterEntry& entry : gpu.roster.processes()) {
     const Tie tie = tie_of(entry);
     if (tie == Tie::none) continue;
     auto& sighting = tie == Tie::sure ? gpu.sure : gpu.possible;
@@ -154,7 +155,7 @@ void Strays::account(Unwatched& gpu, Moment until) {
   }
 }
 
-void Strays::conclude(Findings& findings, bool used_no_watched_gpu) {
+void UnwatchedGpus::conclude(Findings& findings, bool used_no_watched_gpu) {
   for (auto& [uuid, gpu] : gpus_) {
     account(gpu, node_.run.lifetime.whole().last);
     const auto& sighting = gpu.sure || !used_no_watched_gpu ? gpu.sure : gpu.possible;
@@ -166,7 +167,7 @@ void Strays::conclude(Findings& findings, bool used_no_watched_gpu) {
   }
 }
 
-std::string Strays::advice() const {
+std::string UnwatchedGpus::advice() const {
   const RunContext& run = node_.run;
   if (run.command < run.header.supervisor)
     return "load the variables that --env-file gives, or name this GPU in --gpus";

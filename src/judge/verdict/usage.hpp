@@ -16,7 +16,7 @@ class Usage {
   explicit Usage(const GpuContext& gpu) : gpu_(gpu) {}
 
   void add(const Tick& tick);
-  void add(std::span<const RosterEntry> occupants);
+  void add(std::span<const RosterEntry> processes);
 
   [[nodiscard]] Use use() const;
 
@@ -29,22 +29,22 @@ class Usage {
   std::optional<Bytes> opening_memory_;
   bool opened_busy_ = false;
   bool stirred_ = false;
-  /// The reads of the process list, in a row, at which memory stood above its opening level.
+  /// The time spanned by the successive process lists at which memory stood above its opening level.
   std::optional<Span> raised_;
   bool raised_for_long_ = false;
 };
 
 /// The rule `unwatched-gpu`: finds the command's processes on those of a node's GPUs that nobody watched.
-class Strays {
+class UnwatchedGpus {
  public:
-  explicit Strays(const NodeContext& node) : node_(node) {}
+  explicit UnwatchedGpus(const NodeContext& node) : node_(node) {}
 
   void add(Moment at, const GpuInfo& gpu, const ProcessesListed& listed);
   void on_command_started();
-  /// Who is on a watched GPU. A process that is ours there is ours everywhere.
-  void note_watched(std::span<const RosterEntry> occupants);
+  /// Takes the processes of a watched GPU. A process that is ours there is ours on every GPU.
+  void note_watched(std::span<const RosterEntry> processes);
 
-  /// `used_no_watched_gpu` lets a process count that may as well be a neighbour's.
+  /// With `used_no_watched_gpu`, a process counts even if it may as well be a neighbour's.
   void conclude(Findings& findings, bool used_no_watched_gpu);
 
  private:
@@ -65,14 +65,14 @@ class Strays {
   enum class Tie { none, possible, sure };
 
   void update(Unwatched& gpu, Moment at, const ProcessesListed& listed);
-  /// Books the time since the GPU's last list to those who were in that list.
+  /// Books the time since the GPU's last list to the processes in that list.
   void account(Unwatched& gpu, Moment until);
   [[nodiscard]] Tie tie_of(const RosterEntry& entry) const;
   [[nodiscard]] std::string advice() const;
 
   const NodeContext& node_;
   std::map<std::string, Unwatched> gpus_;
-  /// By the driver's PID: it has been seen on an unwatched GPU, and whether also as ours on a watched one.
+  /// For each driver PID that is on an unwatched GPU, whether it has also been seen as ours on a watched one.
   std::map<int, bool> is_also_watched_;
 };
 

@@ -23,7 +23,7 @@ struct Span {
   Moment last{0};
 
   [[nodiscard]] Seconds length() const { return last - first; }
-  /// The part of it that lies in `bounds`, which may have no length.
+  /// The part of this span that lies in `bounds`. It may have no length.
   [[nodiscard]] Span within(Span bounds) const {
     return {std::clamp(first, bounds.first, bounds.last), std::clamp(last, bounds.first, bounds.last)};
   }
@@ -36,22 +36,22 @@ inline void extend(std::optional<Span>& span, Span more) {
 }
 inline void extend(std::optional<Span>& span, Moment at) { extend(span, Span{at, at}); }
 
-/// The time that is judged: all of CMD's, with each end set when the record reaches it, or a part of it that
-/// is known beforehand.
+/// The time that is judged. It is either CMD's whole lifetime, whose ends are set when the record reaches
+/// them, or a part of that which is known beforehand.
 struct Window {
   std::optional<Moment> start;
   std::optional<Moment> end;
-  /// Of a part: in order, apart, and from `start` to `end`.
+  /// The stretches of a part. They are in order, do not overlap, and reach from `start` to `end`.
   std::vector<Span> stretches;
 
-  /// There is at least one.
+  /// Makes a part of at least one stretch.
   static Window of(std::vector<Span> stretches) {
     return {stretches.front().first, stretches.back().last, std::move(stretches)};
   }
 
   [[nodiscard]] bool is_a_part() const { return !stretches.empty(); }
 
-  /// Between two stretches it is `before`.
+  /// A moment between two stretches counts as `before`.
   [[nodiscard]] Period period(Moment at) const {
     if (!start || at < *start) return Period::before;
     if (end && at > *end) return Period::after;
@@ -97,8 +97,8 @@ class Counter {
     T growth;
   };
 
-  /// Nothing for the first value, for a step outside the window, or for one in which the counter fell:
-  /// it was reset, and what it had gained until then is unknown.
+  /// The step that ends with this reading. There is none for the first value, outside the window, or where
+  /// the counter fell. A counter that fell was reset, and what it had gained until then is unknown.
   std::optional<Step> step(Moment at, Period period, const Reading<T>& reading) {
     if (!reading || passed_end_) return std::nullopt;
     passed_end_ = period == Period::after;

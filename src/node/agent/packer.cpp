@@ -8,8 +8,8 @@
 namespace gputare {
 namespace {
 
-/// Of a whole job, in windows and host samples. A list that has grown costs two events more in each window,
-/// which makes under 2,000 in all.
+/// The budget of a whole job, in windows and host samples. A process list that has grown costs two more
+/// events in each window, which makes under 2,000 a second in all.
 constexpr double steady_events_a_second = 600;
 constexpr Seconds narrowest_window = 1s;
 constexpr Seconds widest_by_age = 30s;
@@ -31,8 +31,9 @@ Time end_of_window(Time start, Seconds width) {
   return after(start, width - Seconds{std::fmod(Seconds{start.time_since_epoch()}.count(), width.count())});
 }
 
-/// A size of zero is no figure: it tells that the driver's sizes are false.
-ProcessesListed without_figures(ProcessesListed listed) {
+/// Blanks the sizes and counters of a list. A size of zero stays, since it shows that the driver's sizes are
+/// false.
+ProcessesListed without_sizes(ProcessesListed listed) {
   for (GpuProcess& process : listed.processes) {
     if (process.memory && *process.memory > Bytes{0}) process.memory = Bytes{1};
     if (process.evicted_time) process.evicted_time = Seconds{0};
@@ -40,8 +41,8 @@ ProcessesListed without_figures(ProcessesListed listed) {
   return listed;
 }
 
-bool differ_only_in_figures(const ProcessesListed& a, const ProcessesListed& b) {
-  return without_figures(a) == without_figures(b);
+bool differ_only_in_sizes(const ProcessesListed& a, const ProcessesListed& b) {
+  return without_sizes(a) == without_sizes(b);
 }
 
 bool has_grown(const ProcessesListed& sent, const ProcessesListed& now) {
@@ -100,14 +101,14 @@ void Packer::take_sample(Time time, Sampled sampled) {
 void Packer::take_list(Time time, ProcessesListed listed) {
   Held& held = gpus_[listed.gpu];
   held.grown_list.reset();
-  if (width(time) <= 0s || !held.sent_list || !differ_only_in_figures(*held.sent_list, listed)) {
+  if (width(time) <= 0s || !held.sent_list || !differ_only_in_sizes(*held.sent_list, listed)) {
     send_list(time, std::move(listed));
   } else if (has_grown(*held.sent_list, listed)) {
     held.grown_list = std::move(listed);
   }
 }
 
-// All that it holds are counters, which miss nothing between two samples.
+// A host's sample holds only counters, so nothing is lost by dropping samples in between.
 void Packer::take_host(Time time, const HostSampled& host) {
   if (host_sent_at_ && time - *host_sent_at_ < width(time)) return;
   host_sent_at_ = time;

@@ -14,16 +14,16 @@ namespace gputare {
 /// How long a GPU's samples are gathered into one event, `age` into this watch. Zero keeps them apart.
 Seconds window_width(const Watch& watch, Seconds age);
 
-/// Keeps the events of a long run, or of a large job, few and small: it packs samples into windows, and
-/// thins out the host's samples and the process lists that differ only in their figures. Each GPU's events
-/// stay in order.
+/// Keeps the events of a long run, or of a large job, few and small. It packs samples into windows, and thins
+/// out the host's samples and the process lists that differ only in their sizes and counters. Each GPU's
+/// events stay in order.
 class Packer {
  public:
   using Send = std::function<void(Time, Event::Body)>;
 
   explicit Packer(Send send) : send_(std::move(send)) {}
 
-  /// Sends what it holds of the last watch.
+  /// Sends whatever is left of the last watch, and starts a new one.
   void restart(Time now, const Watch& watch);
   void take(Time time, Event::Body body);
   /// Sends the windows whose time is up. Without it, a GPU that hangs would keep its last one.

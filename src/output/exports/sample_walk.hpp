@@ -8,9 +8,9 @@ namespace gputare::exports {
 
 struct WalkedSample {
   const GpuSummary& gpu;
-  /// Counted from CMD's start.
+  /// The sample's time, counted from CMD's start.
   Seconds at;
-  /// Since that GPU's sample before, if that is long enough to be a gap.
+  /// The time since that GPU's previous sample, if that is long enough to be a gap.
   std::optional<Seconds> silence;
   const Sample& sample;
 };

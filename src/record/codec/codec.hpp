@@ -8,7 +8,8 @@
 #include "record/model/lock.hpp"
 #include "record/model/message.hpp"
 
-// To and from one line of JSON. Invalid UTF-8 becomes U+FFFD. Decoding skips keys that it does not know.
+// Converts to and from one line of JSON. Invalid UTF-8 becomes U+FFFD. Decoding skips keys that it does not
+// know.
 
 namespace gputare {
 
@@ -18,7 +19,7 @@ std::string encode(const Request& request);
 std::string encode(const JournalEntry& entry);
 std::string encode(const Ticket& ticket);
 
-/// Nothing for a kind of event that a later version added. A newer format is refused by its number.
+/// Gives nothing for a kind of event that a later version added. A record of a newer format is refused.
 Result<std::optional<Event>> decode_event(std::string_view line);
 Result<Message> decode_message(std::string_view line);
 Result<Request> decode_request(std::string_view line);

@@ -30,7 +30,7 @@ constexpr bool is_optional = is_a<T, std::optional> || is_a<T, Shared>;
 template <class T>
 concept Measured = is_a<T, Quantity> || std::is_same_v<T, Seconds>;
 
-/// In a JSON string, with no escape and no check of its encoding.
+/// Whether a character can go into a JSON string as it is, with no escape and no check of its encoding.
 constexpr bool stands_for_itself(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
 
 /// How many characters at the start of `text` stand for themselves.
@@ -48,7 +48,7 @@ inline std::size_t length_of_plain_text(std::string_view text) {
   return length;
 }
 
-/// Earlier times are exact in a double.
+/// A time must be earlier than this, so that it is exact in a double.
 constexpr std::int64_t end_of_time_us = std::int64_t{1} << 53;
 
 }  // namespace gputare::json

@@ -10,7 +10,8 @@
 #include "record/codec/fields.hpp"
 #include "record/model/telemetry_fields.hpp"
 
-// How each kind of member is read. No header includes this, since the library is heavy.
+// Reads each kind of member from JSON. No header includes this one, since the JSON library is slow to
+// compile.
 
 namespace gputare::json {
 
@@ -126,7 +127,7 @@ void read_compound(const Json& json, T& value) {
 template <class T>
 void read(const Json& json, T& value) {
   if constexpr (std::is_same_v<T, double>) {
-    // A benchmark's own figure may be of any size.
+    // A benchmark's own metric may be of any size.
     expect(json.is_number(), "a number");
     value = json.get<double>();
   } else if constexpr (Measured<T>) {

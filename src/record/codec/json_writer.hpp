@@ -13,7 +13,7 @@
 #include "record/codec/fields.hpp"
 #include "record/model/telemetry_fields.hpp"
 
-// How each kind of member is written. It goes straight to text: a tree of values in between would cost
+// Writes each kind of member as JSON. It goes straight to text, since a tree of values in between would cost
 // about as much as reading a sample does.
 
 namespace gputare::json {
@@ -66,7 +66,7 @@ class Writer {
   bool is_first_ = true;
 };
 
-/// An object of the members that `fill` gives to a `Writer`.
+/// Appends an object with the members that `fill` gives to a `Writer`.
 void append_object(std::string& line, const auto& fill) {
   line += '{';
   Writer writer{line};

@@ -5,7 +5,7 @@
 namespace gputare {
 namespace {
 
-/// A holder or a run ahead in the queue is named as "... (pid 7, user ana): COMMAND".
+/// A blocker names a process, or a run ahead in the queue, as "... (pid 7, user ana): COMMAND".
 void hide_arguments_in(Blocker& blocker) {
   std::string& message = blocker.message;
   const auto close = message.find("): ", message.find("pid "));

@@ -11,8 +11,8 @@ namespace gputare {
 /// Leaves only the program's name of every process that is not this user's.
 void hide_others_arguments(ProcessesListed& listed, std::optional<unsigned> uid);
 
-/// A record whose policy has no `uid` was stored with whole command lines. This takes out of one of its
-/// events what a run does not store.
+/// A record whose policy has no `uid` was stored with whole command lines. This removes from one of its
+/// events the arguments that a run no longer stores.
 void hide_stored_arguments(Event& event);
 
 }  // namespace gputare

@@ -49,7 +49,7 @@ Result<> RecordParser::take(std::string_view line) {
     return fail(fmt::format("a second run starts at line {}", number_), "keep each run in a file of its own");
   started_ = true;
   if (!event) {
-    // It is an error only if more follows.
+    // A damaged line is an error only if more lines follow it.
     damage_ = Error{fmt::format("line {} is damaged: {}", number_, event.error().what),
                     fmt::format("to judge the part before it: head -n {} FILE > start.jsonl", number_ - 1)};
   } else if (*event) {

@@ -14,7 +14,7 @@ class RecordParser {
   explicit RecordParser(const OnEvent& visit) : visit_(visit) {}
 
   Result<> take(std::string_view line);
-  /// After the last line.
+  /// Call this after the last line.
   [[nodiscard]] Result<> finish() const;
   [[nodiscard]] std::size_t lines_taken() const { return number_; }
 
@@ -26,13 +26,14 @@ class RecordParser {
   std::optional<Error> damage_;
 };
 
-/// Streams a record's events. A last line that was cut off is passed over: the lack of an `end` event tells.
+/// Streams a record's events. A last line that was cut off is ignored, since the lack of an `end` event shows
+/// that.
 Result<> read_record(const Path& file, const OnEvent& visit);
 
-/// It starts as a record, and no other program has appended a line.
+/// Whether the file starts as a record, and no other program has appended a line to it.
 bool is_only_a_record(const Path& file);
 
-/// Nothing if the file does not start as a record.
+/// The record's first event, or nothing if the file does not start as a record.
 std::optional<RunStarted> read_record_header(const Path& file);
 
 }  // namespace gputare

@@ -20,7 +20,7 @@ class LineCursor {
     return true;
   }
 
-  /// Of any member but the first.
+  /// Skips a comma and this key, so it does not serve for an object's first member.
   bool skip_key(std::string_view key) {
     LineCursor ahead = *this;
     if (!ahead.skip(",\"") || !ahead.skip(key) || !ahead.skip("\":")) return false;
@@ -35,7 +35,7 @@ class LineCursor {
     return skip("\"");
   }
 
-  /// One without a sign.
+  /// Takes a number that has no sign.
   template <class Number>
   bool take_number(Number& number) {
     // from_chars also takes 01 and 1., which JSON does not.

@@ -17,7 +17,7 @@
 namespace gputare {
 namespace {
 
-/// The copy is in the temporary folder, which may be memory. This is some hours of a whole node.
+/// The copy is in the temporary folder, which may be in memory. This size holds some hours of a whole node.
 constexpr std::size_t largest_record_copy = std::size_t{64} << 20U;
 
 Error cannot_write_record(const Path& file, SystemError error) {
@@ -33,7 +33,7 @@ std::size_t size_of(const UniqueFd& file) {
   return static_cast<std::size_t>(std::max<off_t>(::lseek(file.get(), 0, SEEK_END), 0));
 }
 
-/// Opens and locks it, and leaves what it holds. EWOULDBLOCK says that another run has it.
+/// Opens and locks a file, and leaves its content. EWOULDBLOCK means that another run has the file.
 SystemResult<UniqueFd> claim(const Path& file) {
   const auto mode = prepare_default_folder(file);
   if (!mode) return tl::make_unexpected(mode.error());
@@ -46,7 +46,7 @@ SystemResult<UniqueFd> claim(const Path& file) {
   return fd;
 }
 
-/// For a name that we have made up: only a record that is there gives way.
+/// Claims a file whose name we made up, and empties it. It refuses a file that holds anything but a record.
 SystemResult<UniqueFd> claim_and_empty(const Path& file) {
   auto fd = claim(file);
   if (!fd || size_of(*fd) == 0) return fd;
@@ -156,7 +156,7 @@ SystemResult<> RecordWriter::replace_earlier(const Earlier& earlier) {
   std::error_code unresolved;
   const Path target = std::filesystem::canonical(earlier.path, unresolved);
   if (::rename(path_.c_str(), (unresolved ? earlier.path : target).c_str()) == 0) return {};
-  // It may be a container's mount point, or be in a folder that we cannot write.
+  // The earlier record may be a container's mount point, or be in a folder that we cannot write.
   if (::ftruncate(earlier.lock.get(), 0) != 0) return last_error();
   return copy_all(file_, earlier.lock).map([&] { ::unlink(path_.c_str()); });
 }

@@ -13,22 +13,22 @@ namespace gputare {
 /// Appends each event at once, so that a crash leaves a readable start. The file is locked meanwhile.
 class RecordWriter {
  public:
-  /// Makes its folder if need be. An earlier record of that name stays until `finish`. If another run is
-  /// writing the file, or a sibling task has, this one takes a name beside it.
+  /// Creates the record, and its folder if need be. An earlier record of that name stays until `finish`. If
+  /// another run is writing the file, or a sibling task has written it, this record takes a name beside it.
   static Result<RecordWriter> create(const Path& file, const RunStarted& header);
 
-  /// A new file in the first of the default folders that takes it.
+  /// Creates a new record in the first of the default folders that can be written.
   static Result<RecordWriter> create_by_default(std::string_view run_id);
 
   /// After one failure nothing more is written, so a record has no holes.
   void append(const Event& event);
 
-  /// After the last event. With a result, the record takes the place of the earlier one. Returns why it is
-  /// not where it was asked for.
+  /// Call this after the last event. If the run has a result, its record replaces the earlier one. Returns
+  /// warnings that say why the record is not where it was asked for.
   std::vector<Error> finish(bool has_result);
 
   [[nodiscard]] const Path& path() const { return path_; }
-  /// Where it will be if the run has a result.
+  /// Where the record will be if the run has a result.
   [[nodiscard]] const Path& final_path() const { return earlier_ ? earlier_->path : path_; }
   [[nodiscard]] const std::optional<SystemError>& failure() const { return failure_; }
 
@@ -57,7 +57,7 @@ class RecordWriter {
   std::optional<SystemError> failure_;
 };
 
-/// A live run has this record open.
+/// Whether a live run has this record open.
 bool is_being_written(const Path& record);
 
 }  // namespace gputare

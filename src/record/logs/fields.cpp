@@ -30,7 +30,7 @@ constexpr Field text(std::string_view spellings, Label label) {
 }
 
 consteval Field reading(std::string_view spellings, std::string_view key, Measure measure,
-                        Field::Kind kind = Field::Kind::metric) {
+                        Field::Kind kind = Field::Kind::sampled) {
   return {spellings, kind, field_row(key), measure.dimension, measure.scale};
 }
 
@@ -187,7 +187,7 @@ constexpr auto unit_names = std::to_array<UnitName>({
     {"ms", {Dimension::time, 1e-3}}, {"us", microseconds}, {"ns", nanoseconds},
 });
 
-/// One that ends in a dot stands for a family.
+/// A name that ends in a dot stands for all the fields that start with it.
 constexpr std::string_view unused_fields =
     "count|serial|gpu_serial|hostname|pstate|fan.speed|vbios_version|compute_mode|compute_cap|persistence_mode|"
     "addressing_mode|display_mode|display_active|display_attached|gpu_recovery_action|edpp_multiplier|"

@@ -35,31 +35,33 @@ enum class Dimension { none, share, clock, power, heat, size, energy, time };
 struct Field {
   enum class Kind {
     label,
-    metric,
-    summand,  // a metric that adds to the one before it in the table
+    sampled,  // a member of `Sample`
+    summand,  // one that adds to the one before it in the table
     fact,
     mask,  // all throttle reasons
     flag,  // one of them
   };
 
-  /// Between bars, in lower case. In a header, any other sign may stand for a dot.
+  /// The column's headings, in lower case and separated by bars. In a header, any other sign may stand for a
+  /// dot.
   std::string_view spellings;
   Kind kind;
-  /// A `Label`, a row of `metrics`, a `Fact`, or a flag's bit.
+  /// A `Label`, a row of `telemetry_fields`, a `Fact`, or a flag's bit.
   std::size_t target;
   Dimension dimension = Dimension::none;
-  /// Turns a number that names no unit into the metric's unit.
+  /// The factor that turns a number without a unit into the field's unit.
   double scale = 1;
 };
 
-/// A tool's own. nvidia-smi's, with those that people type by hand, also hold in the other tools' logs. Of
-/// two with one target, the earlier counts wherever it has a value.
+/// The fields of one tool. Those of nvidia-smi, which include headings that people type by hand, also hold in
+/// the other tools' logs. Of two fields with one target, the earlier counts wherever it has a value.
 std::span<const Field> fields_of(Tool tool);
 
-/// What turns a number with this unit into the metric's unit. Nothing if it is no unit of that dimension.
+/// The factor that turns a number in this unit into the field's unit, or nothing if it is no unit of that
+/// dimension.
 std::optional<double> scale_of(std::string_view unit, Dimension dimension);
 
-/// Whether a GPU can have that much of it, in the metric's unit.
+/// Whether a GPU can have a reading as large as this, in the field's unit.
 constexpr bool is_possible(double value, Dimension dimension) {
   constexpr std::array most{1e18, 1.0, 2e4, 1e4, 200.0, 1e15, 1e18, 1e18};
   return value <= most.at(static_cast<std::size_t>(dimension));

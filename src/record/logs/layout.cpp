@@ -113,7 +113,7 @@ Layout layout_for(Tool tool, char separator, Cells cells) {
   return layout;
 }
 
-/// The tool that knows the most of them. Only amd-smi's own names make a log AMD's.
+/// The layout for the tool that knows the most of these headings. Only amd-smi's own names make a log AMD's.
 Layout best_layout(char separator, Cells cells) {
   Layout best = layout_for(Tool::nvidia_smi, separator, cells);
   for (const Tool tool : {Tool::dmon, Tool::dcgmi, Tool::amd_smi}) {

@@ -106,7 +106,7 @@ class EventMaker {
   static constexpr std::array setting_facts{Fact::power_limit, Fact::application_clock};
 
   struct Lane {
-    /// A `Sampled`, which each row fills anew.
+    /// This event is always a `Sampled`, which each row fills anew.
     Event event;
     RowClock clock;
     std::array<double, setting_facts.size()> settings{};
@@ -117,7 +117,7 @@ class EventMaker {
   void emit(Event::Body body) const { visit_({latest_, "", std::move(body)}); }
   void remark(std::string message) const { emit(Trouble{std::nullopt, std::move(message)}); }
 
-  /// Again for each GPU whose first row comes late.
+  /// This is called again for each GPU whose first row comes late.
   void announce_gpus() {
     const std::vector<GpuInfo>& gpus = survey_.gpus.all();
     Hello hello{.drivers = {{gpus.front().vendor, survey_.driver, true}}, .gpus = gpus};
@@ -139,7 +139,7 @@ class EventMaker {
     if (step <= 0s) return;
     const int side = step > 2 * interval_ ? 1 : 3 * step < interval_ ? -1 : 0;
     lane.steps_off_pace = lane.steps_off_pace * side > 0 ? lane.steps_off_pace + side : side;
-    // A pace that is taken for too quick would make gaps, so that takes more proof.
+    // An interval that is taken to be too short would make gaps, so a quicker pace needs more steps to count.
     if (lane.steps_off_pace < steps_of_a_new_pace && lane.steps_off_pace > -8 * steps_of_a_new_pace) return;
     lane.steps_off_pace = 0;
     interval_ = std::clamp<Seconds>(step, 1ms, 24h);
@@ -168,8 +168,8 @@ class EventMaker {
     sample = row.sample;
     if (sample.memory_used) sample.memory_used = *sample.memory_used * memory_factor(row, survey_.tool);
     if (sample.throttle_reasons && !row.tells_of_power_cap) {
-      // Reasons without the power cap's would make each fall at that limit look unexplained, so they count
-      // only from the first slowdown that they show.
+      // Throttle reasons that lack the power cap would make each fall at that limit look unexplained. So they
+      // count only from the first slowdown that they show.
       constexpr auto slowdowns =
           ThrottleReasons::thermal | ThrottleReasons::power_brake | ThrottleReasons::hardware_slowdown;
       lane.has_shown_a_slowdown = lane.has_shown_a_slowdown || sample.throttle_reasons->any_of(slowdowns);

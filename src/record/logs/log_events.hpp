@@ -10,11 +10,11 @@ namespace gputare::logs {
 
 /// What the user says of a log.
 struct LogOptions {
-  /// From --columns.
+  /// The layout that --columns gives.
   std::optional<Layout> layout;
-  /// Between the rows of a log that has no times.
+  /// The time between the rows of a log that has no times.
   std::optional<Seconds> interval;
-  /// For the `run` event.
+  /// The policy that the `run` event will carry.
   Policy policy;
 };
 

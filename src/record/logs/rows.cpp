@@ -20,7 +20,8 @@ std::string quoted_start(std::string_view text) {
   return fmt::format("'{}{}'", printable(text.substr(0, most)), text.size() > most ? "..." : "");
 }
 
-/// A reading that a verdict needs, and that a log lacks, is one that it never offers.
+/// A reading that a verdict needs, and that the log has no column for, counts as one that the GPU does not
+/// offer.
 Sample sample_without_columns() {
   constexpr Missing absent = Missing::not_supported;
   return {.memory_used = absent,
@@ -125,7 +126,8 @@ bool RowReader::read_time() {
   if (!of_day) return false;
   if (!date.empty())
     return (row_.time = dates_.read(date_and_time_.assign(date).append(" ").append(text))).has_value();
-  // It is taken for the day on which it lies nearest to the row before, so that it goes on past midnight.
+  // A time of day is put on the day that brings it nearest to the row before, so that a log can go on past
+  // midnight.
   const double days = row_count_ == 0 ? 0 : std::round((last_time_of_days_ - *of_day) / 24h);
   row_.time = last_time_of_days_ = *of_day + days * 24h;
   return true;
@@ -256,17 +258,17 @@ void RowReader::count_row() {
     } else {
       strays_ = strays();
     }
-    pending_ = figures_ = {};
+    pending_ = numeric_lines_ = {};
   }
   ++row_count_;
   previous_last_cell_ = cells_.back();
 }
 
-// At either end of a log, one line of figures may be a date or a cut row, and several are rows that were
+// At either end of a log, one line of numbers may be a date or a cut row, but several are rows that were
 // lost.
 Flaws RowReader::strays() const {
   Flaws all = strays_;
-  if (figures_.count > 1) all.add(figures_);
+  if (numeric_lines_.count > 1) all.add(numeric_lines_);
   return all;
 }
 
@@ -281,7 +283,7 @@ bool RowReader::take_header(std::string_view line) {
   if (is_doubtful && row_count_ > 0) return false;
   if (row_count_ > 0 && (layout->tool != layout_->tool || layout->has_times() != has_times_)) return false;
   header_ = line;
-  if (row_count_ == 0 && figures_.count < 2) pending_ = figures_ = {};
+  if (row_count_ == 0 && numeric_lines_.count < 2) pending_ = numeric_lines_ = {};
   adopt(std::move(*layout));
   return true;
 }
@@ -293,7 +295,7 @@ void RowReader::pass_over(std::string_view line) {
   if (pending_.count++ == 0) pending_.first = why_no_row(line);
   const auto digits = std::ranges::count_if(line, [](char c) { return c >= '0' && c <= '9'; });
   const auto signs = std::ranges::count_if(line, [](char c) { return c > ' '; });
-  if (digits * 4 >= signs && figures_.count++ == 0) figures_.first = why_no_row(line);
+  if (digits * 4 >= signs && numeric_lines_.count++ == 0) numeric_lines_.first = why_no_row(line);
 }
 
 Error RowReader::why_no_row(std::string_view line) const {
@@ -320,10 +322,10 @@ Error RowReader::why_no_row(std::string_view line) const {
 
 Error RowReader::why_no_rows() const {
   if (layout_ && layout_->fault) return *layout_->fault;
-  if (layout_ && figures_.first) return *figures_.first;
+  if (layout_ && numeric_lines_.first) return *numeric_lines_.first;
   if (layout_)
     return pending_.first.value_or(Error{"it has no rows", "check that the tool was still running"});
-  if (figures_.count > 0)
+  if (numeric_lines_.count > 0)
     return {"it does not start a record, and has no header that names a GPU's readings", columns_hint};
   return {"it does not start a record, and is no GPU's log",
           fmt::format("give a .jsonl file that gputare run wrote (--record), or a log of nvidia-smi, dcgmi "

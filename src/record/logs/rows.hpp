@@ -12,12 +12,13 @@
 
 namespace gputare::logs {
 
-/// One look at one GPU. Its texts point into the line.
+/// One reading of one GPU. Its texts point into the line.
 struct Row {
   /// A Unix time, where the log has dates.
   std::optional<Seconds> time;
   Sample sample;
-  /// Without that, reasons of 0 would not mean that nothing holds the clock down.
+  /// The row says whether the power cap applies. Otherwise reasons of 0 would not mean that nothing holds the
+  /// clock down.
   bool tells_of_power_cap = false;
   std::array<std::string_view, label_count> labels;
   std::array<std::optional<double>, fact_count> facts;
@@ -44,19 +45,19 @@ struct Flaws {
 /// Takes a log's lines, and tells its rows from its headers, titles and other text.
 class RowReader {
  public:
-  /// `listed` is from --columns.
+  /// `listed` is the layout that --columns gives.
   explicit RowReader(std::optional<Layout> listed);
 
-  /// Null for a line that is no row. `line` has its newline, unless it is the last. The next call overwrites
-  /// the row.
+  /// Returns the line's row, or null if it is no row. `line` has its newline, unless it is the last. The next
+  /// call overwrites the row.
   const Row* read(std::string_view line);
 
   [[nodiscard]] const std::optional<Layout>& layout() const { return layout_; }
   [[nodiscard]] std::size_t row_count() const { return row_count_; }
   /// Lines that are neither rows nor headers, less a title, a footer and a last line that was cut.
   [[nodiscard]] Flaws strays() const;
-  /// Those after the last row that are largely digits.
-  [[nodiscard]] const Flaws& figures_since_last_row() const { return figures_; }
+  /// The lines after the last row that are largely digits.
+  [[nodiscard]] const Flaws& numeric_lines_since_last_row() const { return numeric_lines_; }
   /// Rows with a cell that cannot be read.
   [[nodiscard]] const Flaws& garbled() const { return garbled_; }
   /// Why there has been no row.
@@ -103,7 +104,7 @@ class RowReader {
 
   DateReader dates_;
   std::string date_and_time_;
-  /// Where times have no date: the last, counted from the first day's start.
+  /// In a log whose times have no date, the last time, counted from the start of the first day.
   Seconds last_time_of_days_{0};
 
   std::size_t understood_cells_ = 0;
@@ -112,7 +113,7 @@ class RowReader {
   Flaws strays_;
   /// The lines since the last row that were no headers, and those of them that are largely digits.
   Flaws pending_;
-  Flaws figures_;
+  Flaws numeric_lines_;
 };
 
 }  // namespace gputare::logs

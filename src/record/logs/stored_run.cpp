@@ -42,7 +42,7 @@ class EventRing {
 
   void close() { hand_over(true); }
 
-  /// Returns once the writer has closed it.
+  /// Visits every event, and returns once the writer has closed the ring.
   void read_all(const OnEvent& visit) {
     while (Batch* const batch = await_batch()) {
       for (std::size_t at = 0; at < batch->size; ++at) {
@@ -61,7 +61,8 @@ class EventRing {
     std::size_t size = 0;
   };
 
-  // Waking a thread costs as much as many rows, so one that sleeps is left until half of the ring is its own.
+  // Waking a thread costs as much as many rows, so a sleeping thread is woken only when half of the ring is
+  // ready for it.
   void hand_over(bool is_last) {
     std::unique_lock lock{mutex_};
     is_closed_ = is_last;
@@ -222,7 +223,7 @@ bool is_a_log(const Path& file) {
   TextInput input{fd->get(), 16 * telling_bytes};
   if (!input.advance()) return false;
   RowReader reader{std::nullopt};
-  // gputare's own CSV may be written again.
+  // A CSV file that gputare wrote is no log, and so may be overwritten.
   if (input.block().substr(0, input.block().find('\n')).find("run_id") != std::string_view::npos)
     return false;
   for (std::string_view lines = input.block(); !lines.empty();)

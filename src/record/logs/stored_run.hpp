@@ -16,11 +16,11 @@ struct StoredRun {
   bool can_be_read_again = true;
 };
 
-/// Tells the two apart by their content. With `keep`, what comes through a pipe is first copied to a
-/// temporary file, so that it can be read again.
+/// Opens a record or a log, and tells the two apart by their content. With `keep`, what comes through a pipe
+/// is first copied to a temporary file, so that it can be read again.
 Result<StoredRun> open_stored_run(const Path& file, LogOptions options, bool keep);
 
-/// Whether it is a plain file that starts as a tool's log does.
+/// Whether the path is a plain file that starts as a tool's log does.
 bool is_a_log(const Path& file);
 
 }  // namespace gputare::logs

@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t most_in_turns = 16;
 constexpr std::size_t fingerprinted_rows = 8;
 
-/// What one GPU's first rows hold, or those that are taken for one GPU's.
+/// The values in the first rows of one GPU, or in rows that are taken for one GPU's.
 struct Series {
   std::vector<double> steps;
   std::optional<Seconds> last_time;
@@ -43,7 +43,8 @@ struct Series {
   }
 };
 
-/// nvidia-smi reads its GPUs in quick succession, and then sleeps. 1 if the rows do not come in such bursts.
+/// nvidia-smi reads its GPUs in quick succession, and then sleeps. Returns 1 if the rows do not come in such
+/// bursts.
 std::size_t rows_in_a_burst(std::span<const double> steps) {
   if (steps.empty()) return 1;
   std::vector<double> sorted{steps.begin(), steps.end()};
@@ -67,7 +68,8 @@ std::size_t rows_in_a_burst(std::span<const double> steps) {
   return 1;
 }
 
-/// Rows of several GPUs are much more like those a round away than like their neighbours. 1 if they are not.
+/// If several GPUs take turns, each row is much more like the one a round away than like its neighbours.
+/// Returns 1 if the rows show no such rounds.
 std::size_t rows_in_a_round(std::span<const double> values, double least_difference) {
   const auto mean_distance = [&](std::size_t lag) {
     double sum = 0;
@@ -102,7 +104,8 @@ Result<> check_one_gpu(const Series& series, bool is_named) {
       "of each");
 }
 
-/// Most steps are no longer than twice this, so that an uneven pace is not taken for gaps.
+/// The interval of a log. Most steps are no longer than twice this, so that an uneven pace is not taken for
+/// gaps.
 std::optional<Seconds> usual_step(std::vector<double> steps) {
   std::erase_if(steps, [](double step) { return step < 1e-6; });
   if (steps.empty()) return std::nullopt;
@@ -126,7 +129,7 @@ void describe_source(Survey& survey, const Layout& layout, const Row& first) {
   survey.start = first.time.value_or(0s);
   if (!said_to_be_missing(first.label(Label::driver))) survey.driver = first.label(Label::driver);
   survey.has_profiling = std::ranges::any_of(layout.columns, [](const Column& column) {
-    return column.field->kind == Field::Kind::metric && column.field->target >= plain_fields.size();
+    return column.field->kind == Field::Kind::sampled && column.field->target >= plain_fields.size();
   });
 }
 
@@ -181,8 +184,8 @@ Error too_many_gpus() {
 Result<> check_legible(const RowReader& reader) {
   if (reader.row_count() == 0) return fail(reader.why_no_rows());
   if (reader.garbled().count * 4 > reader.row_count()) return fail(*reader.garbled().first);
-  // A few lines of figures may be a footer, and more are rows in a form that the log did not start in.
-  const Flaws& last_lines = reader.figures_since_last_row();
+  // A few lines of numbers may be a footer, but more are rows in another form than the log started in.
+  const Flaws& last_lines = reader.numeric_lines_since_last_row();
   if (last_lines.count > std::max<std::size_t>(reader.row_count() / 10, 8)) return fail(*last_lines.first);
   return {};
 }

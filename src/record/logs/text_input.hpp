@@ -41,9 +41,10 @@ class TextInput {
   explicit TextInput(int fd, std::size_t most_bytes = std::numeric_limits<std::size_t>::max())
       : fd_(fd), most_bytes_(most_bytes) {}
 
-  /// Drops the block, and reads the next. False after the last.
+  /// Drops the present block, and reads the next. Returns false after the last block.
   Result<bool> advance();
-  /// Several hundred KiB, unless it is the last. Only the last can end in the middle of a line.
+  /// A block is several hundred KiB, unless it is the last. Only the last block can end in the middle of a
+  /// line.
   [[nodiscard]] std::string_view block() const { return {text_.data(), block_size_}; }
   [[nodiscard]] bool is_at_last_block() const { return at_end_; }
   [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }

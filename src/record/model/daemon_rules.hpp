@@ -29,14 +29,15 @@ struct Bounds {
 
 /// What a site lets users do through `gputare daemon`.
 struct DaemonRules {
-  /// A name or a number. Without it, the group `gputare` if there is one.
+  /// The name or number of the group that may use the daemon. By default it is the group `gputare`, if there
+  /// is one.
   std::optional<std::string> group;
   std::vector<SettingKind> allowed{SettingKind::clock, SettingKind::memory_clock, SettingKind::power_limit,
                                    SettingKind::vboost};
   Bounds<Megahertz> clock;
   Bounds<Megahertz> memory_clock;
   Bounds<Watts> power_limit;
-  /// These bind every command, also on a node that has no daemon.
+  /// These limits bind every command, also on a node that has no daemon.
   HoldLimits holds{.longest_idle = 1h};
   int connections_per_user = 32;
   Seconds idle_timeout = 10s;

@@ -39,9 +39,9 @@ namespace gputare {
 struct LogSource {
   /// "nvidia-smi", "nvidia-smi dmon", "dcgmi dmon" or "amd-smi".
   std::string tool;
-  /// Otherwise its rows are taken to lie one interval apart.
+  /// If the log has no times, its rows are taken to lie one interval apart.
   bool has_times = true;
-  /// It has columns for some throttle reasons only, such as dmon's two.
+  /// The log has columns for only some throttle reasons, such as dmon's two.
   bool has_some_reasons = false;
 };
 
@@ -52,7 +52,7 @@ struct RunStarted {
   int format = current_format;
   std::string gputare_version;
   std::string run_id;
-  /// With its secrets masked.
+  /// CMD's words, with their secrets masked.
   std::vector<std::string> command;
   std::string directory;
   std::optional<std::string> git_commit;
@@ -71,13 +71,13 @@ struct RunStarted {
   /// $SLURM_JOB_ID, which a shell from salloc has too, though it is in no step.
   std::optional<std::string> caller_job_id;
   Policy policy;
-  /// The same for all tasks of one Slurm step that are each a run: its cluster, job and step.
+  /// The cluster, job and step. It is the same for all tasks of one Slurm step that are each a run.
   std::optional<std::string> sibling_group;
   /// How many tasks that step has, this one included.
   std::optional<int> sibling_count;
-  /// Which of them this is.
+  /// This task's rank among them.
   std::optional<int> sibling_rank;
-  /// The absolute paths of its --summary and its exports, by which tasks find out that they share one.
+  /// The absolute paths of this task's --summary and exports, by which tasks find out that they share a file.
   std::optional<std::vector<std::string>> sibling_outputs;
   std::optional<LogSource> log;
 };
@@ -99,7 +99,7 @@ struct Hello {
   std::vector<GpuInfo> gpus;
   /// We read the host's /proc, so process lists are complete and host PIDs can be resolved.
   bool sees_host_pids = false;
-  /// It need not be the node's name, which is Slurm's where there is one.
+  /// The host's name. The node's name may differ, since that is Slurm's where there is one.
   std::optional<std::string> host_name;
   /// Added to this node's boot clock, it gives the record's time. Events' times have had it added.
   std::optional<Seconds> clock_offset;
@@ -112,7 +112,7 @@ struct Selected {
   static constexpr std::string_view tag = "selection";
 
   std::vector<std::string> gpus;
-  /// The user listed them with --gpus, so all are judged, used or not.
+  /// The user listed the GPUs with --gpus, so all are judged, whether they are used or not.
   bool named = false;
 };
 
@@ -123,7 +123,7 @@ struct Delegated {
   std::vector<std::string> gpus;
 };
 
-/// After CMD: what the sibling that watched these GPUs made of its run.
+/// The verdict of the sibling task that watched these GPUs. This event comes after CMD's end.
 struct SiblingJudged {
   static constexpr std::string_view tag = "sibling-judged";
 
@@ -136,9 +136,9 @@ struct Blocker {
   std::string gpu;
   std::string message;
   std::string next_step;
-  /// Where one `GateEnded` speaks for several nodes. The message does not repeat it.
+  /// The GPU's node, where one `GateEnded` covers several nodes. The message does not repeat it.
   std::optional<std::string> node;
-  /// Of the process that is in the way, where /proc tells.
+  /// The age of the process that is in the way, where /proc tells it.
   std::optional<Seconds> age;
 };
 
@@ -158,7 +158,7 @@ struct Locked {
   static constexpr std::string_view tag = "locked";
 
   std::vector<AppliedLock> locks;
-  /// Nothing if all are adopted.
+  /// How the locks were made. It is unset if all of them are adopted.
   std::optional<Route> route;
 };
 
@@ -166,13 +166,14 @@ struct Locked {
 struct Unlocked {
   static constexpr std::string_view tag = "unlocked";
 
-  /// They were refused, and --lock-optional let it go on. Otherwise a lock that it had adopted has ended.
+  /// The settings were refused, and --lock-optional let the run go on. If this is false, an adopted lock has
+  /// ended.
   bool refused = false;
   std::optional<std::string> gpu;
   Error cause;
 };
 
-/// The agent (re)starts sampling at this pace, with a full look at each GPU.
+/// The agent starts sampling at this pace, or starts again, with a full snapshot of each GPU.
 struct WatchStarted {
   static constexpr std::string_view tag = "watch";
 
@@ -185,7 +186,7 @@ struct ProfilingOpened {
   static constexpr std::string_view tag = "profiling";
 
   std::string gpu;
-  /// "gpm" or "dcgm". Nothing with `error`.
+  /// "gpm" or "dcgm". It is unset if there is an error.
   std::optional<std::string> source;
   std::optional<Error> error;
 };
@@ -193,7 +194,7 @@ struct ProfilingOpened {
 /// A GPU's profiling counters, for showing.
 struct Profiled {
   ProfilingOpened opened;
-  /// Only its profiling counters are set.
+  /// Only the profiling counters of this sample are set.
   Sample values;
 };
 
@@ -213,7 +214,7 @@ struct SampleWindow {
   int count = 0;
   /// The microseconds from each sample to the next.
   std::string gaps;
-  /// One for each row of `telemetry_fields`. It is empty if that reading was never asked for.
+  /// One column for each row of `telemetry_fields`. A column is empty if its reading was never asked for.
   std::array<std::string, telemetry_fields.size()> columns;
 
   bool operator==(const SampleWindow&) const = default;
@@ -225,11 +226,14 @@ struct ProcessesListed {
 
   std::string gpu;
   std::vector<GpuProcess> processes;
-  /// Where some PIDs are another namespace's: how many of the supervisor's descendants hold the device open.
+  /// How many of the supervisor's descendants hold the device open. It is set where some PIDs are another
+  /// namespace's.
   std::optional<int> own_device_holders;
-  /// Where some process is in a container: the container clients that CMD has been seen to run.
+  /// The container clients that CMD has been seen to run. They are given where some process is in a
+  /// container.
   std::vector<ContainerClient> own_clients;
-  /// Once the driver has been seen to list a holder after its exit: how many may be listed so now.
+  /// How many of those descendants have ended and may still be listed. It is set once the driver has listed
+  /// one.
   std::optional<int> own_ended_holders;
   /// At most so much of the unlisted memory is the listed processes' managed memory.
   std::optional<Bytes> managed_memory;
@@ -237,7 +241,7 @@ struct ProcessesListed {
   bool operator==(const ProcessesListed&) const = default;
 };
 
-/// Who is on a GPU that the run does not watch, when that changes.
+/// The processes on a GPU that the run does not watch, when they change.
 struct UnwatchedListed {
   static constexpr std::string_view tag = "unwatched";
 
@@ -268,11 +272,11 @@ struct HostSampled {
   Reading<Count> cpus;
   /// Summed over all CPUs, stolen time included.
   Reading<Seconds> cpu_busy_time;
-  /// How long our cgroup's CPU quota has held it back.
+  /// How long our cgroup's CPU quota has held its processes back.
   Reading<Seconds> cpu_throttled_time;
   Seconds suspended_time{0};
-  /// How much of the time CMD's threads have lost to other processes, to the hypervisor and to a CPU quota.
-  /// Nothing where the kernel does not tell.
+  /// How much time CMD's threads have lost to other processes, to the hypervisor and to a CPU quota. Each is
+  /// unset where the kernel does not tell.
   std::optional<Seconds> lost_to_others;
   std::optional<Seconds> lost_to_steal;
   std::optional<Seconds> lost_to_quota;
@@ -295,7 +299,7 @@ struct CommandStarted {
 struct Marked {
   static constexpr std::string_view tag = "mark";
 
-  /// Nothing ends the phase.
+  /// The phase that starts. A mark without one ends the current phase.
   std::optional<std::string> phase;
 };
 
@@ -306,13 +310,14 @@ struct CommandEnded {
   int exit_code = 0;
   std::optional<int> signal;
   bool passed_time_limit = false;
-  /// Used by CMD and the descendants that have been waited for.
+  /// The CPU time of CMD and of the descendants that have been waited for.
   Seconds cpu_time{0};
-  /// The part of that which was spent in the kernel.
+  /// The part of `cpu_time` that was spent in the kernel.
   std::optional<Seconds> system_time;
 };
 
-/// After CMD, where the driver gives no sizes: memory above the opening level stayed, with nobody listed.
+/// After CMD's end, memory above the opening level stayed in use, although no process was listed. This is
+/// checked only where the driver gives no sizes.
 struct Lingered {
   static constexpr std::string_view tag = "lingered";
 
@@ -359,7 +364,7 @@ struct Event {
   };
 
   Time time;
-  /// The node that it is about; empty for the run as a whole (run, gate, command-*, mark, end).
+  /// The node that the event is about. It is empty for the run as a whole (run, gate, command-*, mark, end).
   std::string node;
   Body body;
 };

@@ -23,10 +23,10 @@ struct PciAddress {
   auto operator<=>(const PciAddress&) const = default;
 };
 
-/// [DOMAIN:]BUS:DEVICE[.FUNCTION], in hex of either case and any width.
+/// Parses [DOMAIN:]BUS:DEVICE[.FUNCTION], in hex of either case and any width.
 std::optional<PciAddress> parse_pci_address(std::string_view text);
 
-/// As the kernel writes it: 0000:1b:00.0.
+/// Writes the address as the kernel does: 0000:1b:00.0.
 std::string to_text(const PciAddress& address);
 
 enum class Vendor { nvidia, amd };
@@ -37,9 +37,10 @@ constexpr auto names(Vendor /*tag*/) {
 
 /// A piece of a GPU that a runtime shows as a device: a KFD node, or a MIG instance.
 struct ComputeUnit {
-  /// KFD: the node's number, which is HIP's order. MIG: the slot.
+  /// For KFD it is the node's number, which is HIP's order. For MIG it is the slot.
   int order = 0;
-  /// As a visibility variable names it: GPU-<16 hex digits>, or MIG-<uuid>. Empty if it has no name.
+  /// The unit's name in a visibility variable: GPU-<16 hex digits>, or MIG-<uuid>. It is empty if the unit
+  /// has no name.
   std::string uuid;
   /// MIG only, for the old spelling MIG-GPU-<uuid>/<gpu instance>/<compute instance>.
   std::optional<int> gpu_instance;
@@ -48,9 +49,9 @@ struct ComputeUnit {
 
 /// What does not change while a GPU is watched.
 struct GpuInfo {
-  /// Its place in PCI bus order among the node's GPUs of both vendors.
+  /// The GPU's place in PCI bus order among the node's GPUs of both vendors.
   int index = 0;
-  /// Its identity. Empty only if `error` is set and the driver would not say.
+  /// The GPU's identity. It is empty only if `error` is set and the driver would not say.
   std::string uuid;
   Vendor vendor = Vendor::nvidia;
   std::string name;
@@ -62,37 +63,38 @@ struct GpuInfo {
   Reading<Megahertz> top_clock;
   /// The widest step between two neighbouring supported clocks.
   Reading<Megahertz> clock_step;
-  /// The lowest temperature at which it slows itself.
+  /// The lowest temperature at which the GPU slows itself.
   std::optional<Celsius> temperature_limit;
   Reading<Megahertz> top_memory_clock;
-  /// An AMD APU: the host memory that it may borrow (GTT), and how much of that it had when it was opened.
+  /// On an AMD APU, the host memory that the GPU may borrow (GTT), and how much of it was in use when it was
+  /// opened.
   Reading<Bytes> shared_memory_total;
   Reading<Bytes> shared_memory_used;
 
-  /// Its memory is the host's (an APU, GB10) or the host may keep pages in it (Grace).
+  /// The GPU's memory is the host's (an APU, GB10), or the host may keep pages in it (Grace).
   bool shares_host_memory = false;
-  /// The driver has only NVML's old memory call, whose figure includes its own reserve.
+  /// The driver has only NVML's old memory call, which counts the driver's own reserve as used.
   bool memory_includes_reserve = false;
   bool display_active = false;
-  /// Its process lists hold the host's PIDs even in a container (KFD, old NVIDIA drivers).
+  /// The process lists hold the host's PIDs even in a container (KFD, old NVIDIA drivers).
   bool lists_host_pids = false;
-  /// Its power and energy include its twin's (the first die of an MI250).
+  /// The power and energy include those of the board's other die, as on the first die of an MI250.
   bool power_covers_twin = false;
-  /// Our children cannot use it: a device cgroup forbids it, or its device file is absent.
+  /// Our children cannot use the GPU, since a device cgroup forbids it or its device file is absent.
   bool forbidden = false;
-  /// We see it from inside gVisor, whose processes and capabilities are not the host's.
+  /// We see the GPU from inside gVisor, whose processes and capabilities are not the host's.
   bool sandboxed = false;
 
-  /// AMD: its KFD nodes. NVIDIA: its MIG instances, if any.
+  /// An AMD GPU's KFD nodes, or an NVIDIA GPU's MIG instances.
   std::vector<ComputeUnit> units;
   /// The UUIDs of the MIG instances that its memory and processes are read from, if CMD gets only those.
   std::vector<std::string> watched_instances;
-  /// Larger on a faster GPU, to guess CUDA's default order among unlike NVIDIA GPUs.
+  /// This is larger on a faster GPU, and serves to guess CUDA's default order among unlike NVIDIA GPUs.
   std::optional<double> speed_hint;
 
   /// What a user should know about its readings, such as an unknown gpu_metrics version.
   std::vector<std::string> remarks;
-  /// Set if it cannot be read at all. It keeps its index.
+  /// This is set if the GPU cannot be read at all. Such a GPU keeps its index.
   std::optional<Error> error;
 };
 
@@ -102,9 +104,9 @@ Bytes idle_memory(const GpuInfo& gpu);
 /// Beside a Grace CPU, the host may keep a GPU's pages long after the process that used them has ended.
 bool keeps_pages(const GpuInfo& gpu);
 
-/// A UUID's 32 digits and 4 dashes with no prefix, as a Jetson's driver gives it.
+/// Whether the text is a UUID's 32 digits and 4 dashes with no prefix, as a Jetson's driver gives it.
 bool is_bare_uuid(std::string_view text);
-/// With the prefix that a visibility variable needs.
+/// The UUID with the prefix that a visibility variable needs.
 std::string prefixed_uuid(const std::string& uuid);
 /// The advice for a user from whom a PID namespace hides processes. `sandboxed` is `GpuInfo`'s.
 std::string way_to_see_all_processes(bool sandboxed);
@@ -119,7 +121,7 @@ std::string label_indexes(std::vector<int> indexes);
 struct Setting {
   /// "power-limit", "performance-level", ...
   std::string name;
-  /// For people, with the unit: "700 W".
+  /// The value as people read it, with its unit: "700 W".
   std::string value;
   /// Set where there is a default that a benchmark's reader would assume.
   std::optional<std::string> default_value;
@@ -139,11 +141,10 @@ inline constexpr const char* power_limit_setting = "power-limit";
 inline constexpr const char* enforced_power_limit_setting = "enforced-power-limit";
 
 std::optional<Watts> power_limit_in_force(std::span<const Setting> settings);
-/// Says so if the limit in force is below the one that was set.
+/// Gives a message if the power limit in force is below the one that was set.
 std::optional<Error> imposed_power_limit(std::span<const Setting> settings);
 
-// Those of `GpuInfo::remarks` that others act on.
-
+// The entries of `GpuInfo::remarks` that other code acts on.
 inline constexpr const char* unheard_faults_remark =
     "the driver does not announce its faults, so an Xid would go unseen";
 inline constexpr const char* unheard_faults_mend = "look for Xids in the kernel's log: sudo dmesg | grep Xid";

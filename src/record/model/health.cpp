@@ -6,7 +6,7 @@
 namespace gputare {
 
 bool is_application_xid(int xid) {
-  // The same six that NVIDIA's Kubernetes device plugin does not hold against a GPU.
+  // These are the six that NVIDIA's Kubernetes device plugin does not hold against a GPU.
   constexpr std::array blamed_on_programs{13, 31, 43, 45, 68, 109};
   return std::ranges::find(blamed_on_programs, xid) != blamed_on_programs.end();
 }

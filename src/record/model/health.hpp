@@ -8,11 +8,11 @@
 
 namespace gputare {
 
-/// What changes seldom, and is read only on request: for `check`, `doctor` and `monitor`.
+/// The readings that seldom change, and are read only on request, for `check`, `doctor` and `monitor`.
 struct GpuHealth {
   Reading<std::string> vbios;
 
-  /// Since the driver was loaded.
+  /// These are counted since the driver was loaded.
   Reading<Count> corrected_errors;
   Reading<Count> uncorrected_errors;
   Reading<Count> rows_remapped_correctable;
@@ -28,7 +28,7 @@ struct GpuHealth {
   /// What the driver wants done, such as "reset the GPU". Empty if nothing.
   Reading<std::string> recovery_action;
 
-  /// The top ones are what both the GPU and its slot can do.
+  /// The top generation and width are what both the GPU and its slot can do.
   Reading<Count> pcie_generation;
   Reading<Count> pcie_top_generation;
   Reading<Count> pcie_width;
@@ -40,7 +40,7 @@ struct GpuHealth {
   Reading<Watts> power_limit;
   Reading<Watts> default_power_limit;
   Reading<Celsius> memory_temperature;
-  /// Where the GPU starts to slow itself.
+  /// The temperature at which the GPU starts to slow itself.
   Reading<Celsius> slowdown_temperature;
   Reading<Bytes> memory_reserved;
   Reading<Ratio> encoder_busy;
@@ -54,10 +54,10 @@ struct HealthRead {
   GpuHealth health;
 };
 
-/// A program caused it, by a bad address or by being killed, and the GPU is sound.
+/// Whether a program caused this Xid, by a bad address or by being killed, so that the GPU is sound.
 bool is_application_xid(int xid);
 
-/// A few words, or nothing for an Xid that we do not know.
+/// A few words on an Xid. They are empty for one that we do not know.
 std::string_view xid_meaning(int xid);
 
 }  // namespace gputare

@@ -21,10 +21,10 @@ constexpr auto names(HoldKind /*tag*/) {
       {{HoldKind::lock, "lock"}, {HoldKind::run, "run"}, {HoldKind::start, "start"}});
 }
 
-/// What the site allows a hold. Nothing stands for no limit.
+/// The site's limits on a hold. An unset member means no limit.
 struct HoldLimits {
   std::optional<Seconds> longest;
-  /// After so long with nothing of its owner's on the GPU, it gives way to a waiter.
+  /// A hold gives way to a waiter once its owner has had no process on the GPU for this long.
   std::optional<Seconds> longest_idle;
 };
 
@@ -40,26 +40,26 @@ struct Hold {
   unsigned uid = 0;
   std::string user;
   std::string run_id;
-  /// That of a run's supervisor. A lock has none.
+  /// The PID of a run's supervisor. A lock has none.
   std::optional<int> pid;
   /// The supervisor has been stopped, as by Ctrl-Z.
   bool stopped = false;
   Seconds age{0};
-  /// How long ago anything of its owner's was last seen on the GPU. Nothing where nobody looks.
+  /// How long ago a process of the owner was last seen on the GPU. It is unset where nobody watches for that.
   std::optional<Seconds> idle;
   std::optional<Seconds> longest_idle;
 
-  /// It would give way to a waiter.
+  /// Whether the hold has been idle for so long that it would give way to a waiter.
   [[nodiscard]] bool is_forgotten() const { return idle && longest_idle && *idle >= *longest_idle; }
 };
 
 enum class Stage {
   waiting,
-  /// Something that the queue cannot mend is in its way, so later runs may pass it. It keeps its place.
+  /// Something that the queue cannot mend is in the run's way, so later runs may pass it. It keeps its place.
   standing_aside,
   preparing,
   running,
-  /// CMD has ended, and it watches on for the siblings that rely on it.
+  /// CMD has ended, and the run goes on watching for the siblings that rely on it.
   finishing,
   closing,
 };
@@ -87,29 +87,29 @@ struct Ticket {
   int pid = 0;
   /// For people: the name of CMD's program, or the subcommand. Every user reads it, so it has no arguments.
   std::string command;
-  /// It lets go in a moment, as `lock` does.
+  /// The command releases its GPUs in a moment, as `lock` does.
   bool brief = false;
   HoldKind kind = HoldKind::run;
   /// A run that descends from this process is nested in this one.
   ProcessId root;
-  /// On the boot clock. The earlier goes first.
+  /// When the command joined the queue, on the boot clock. The earlier one goes first.
   Seconds place{0};
 
   Stage stage = Stage::waiting;
-  /// Those that it waits for or, from `preparing` on, those that it holds or has borrowed.
+  /// The GPUs that the command waits for or, from `preparing` on, that it holds or has borrowed.
   std::vector<std::string> gpus;
-  /// Of a GPU that has any here, it wants only these.
+  /// If a GPU has slices here, the command wants only those slices of it.
   std::vector<Slice> slices;
-  /// When it took them, on the boot clock, and the site's limits at that time.
+  /// When the command took its GPUs, on the boot clock, and the site's limits at that time.
   Seconds held_since{0};
   std::optional<Seconds> longest_hold;
   std::optional<Seconds> longest_idle;
 
-  /// The same for the tasks of one Slurm step.
+  /// This is the same for the tasks of one Slurm step.
   std::optional<std::string> sibling_group;
   /// The ids of the siblings that watch some of its GPUs for it.
   std::vector<std::string> relies_on;
-  /// Its last word, for the siblings that rely on it.
+  /// The run's verdict, for the siblings that rely on it.
   std::optional<Verdict> verdict;
 
   bool operator==(const Ticket&) const = default;

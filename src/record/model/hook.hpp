@@ -35,7 +35,7 @@ struct HookOptions {
   bool kill = false;
   /// A `GpuOrder`'s name, or Slurm's list itself, written as for --gpus.
   std::optional<std::string> gpu_numbers;
-  /// One that somebody gave holds whatever happens. The defaults leave out the driver's start.
+  /// A timeout that somebody gave holds whatever happens. The default ones do not count the driver's start.
   std::optional<Seconds> prolog_timeout;
   std::optional<Seconds> epilog_timeout;
 

@@ -67,7 +67,7 @@ struct OpenLoad {
   static constexpr std::string_view tag = "open-load";
 
   std::vector<GpuInfo> gpus;
-  /// Other GPUs that may be the far end of an NVLink load. Each of `gpus` may be so anyway.
+  /// Other GPUs that may be the far end of an NVLink load. Each of `gpus` may be that too.
   std::vector<GpuInfo> peers;
   /// A worker that spends longer in one call of the driver is hung.
   Seconds driver_timeout{30};
@@ -84,9 +84,9 @@ struct ApplyLoad {
   /// For `sm_count` a share of the SMs, for `occupancy` of each SM's threads, for `memory` of what is free,
   /// and for the others of the time. At 0 nothing runs.
   Ratio level{1};
-  /// It counts from when the load is ready. Nothing: until `EndLoad`.
+  /// The duration counts from when the load is ready. Without one, the step lasts until `EndLoad`.
   std::optional<Seconds> duration;
-  /// For `memory`, in place of the level.
+  /// The size of a `memory` load, in place of the level.
   std::optional<Bytes> bytes;
   /// Reports the step in stretches of this length, an event for each.
   std::optional<Seconds> report_interval;
@@ -107,16 +107,16 @@ struct LoadOpened {
   static constexpr std::string_view tag = "load-opened";
 
   std::string gpu;
-  /// The worker's, in its own namespace.
+  /// The worker's PID, in its own namespace.
   int pid = 0;
   /// SMs, or AMD's compute units.
   int sm_count = 0;
   int threads_per_sm = 0;
-  /// NVIDIA: 90 for 9.0.
+  /// NVIDIA's compute capability, as 90 for 9.0.
   std::optional<int> compute_capability;
-  /// AMD: "gfx942".
+  /// AMD's name of the architecture, such as "gfx942".
   std::optional<std::string> gfx_name;
-  /// The highest. DRAM moves at most 2 x clock x bits / 8 bytes a second.
+  /// The highest memory clock. DRAM moves at most 2 x clock x bits / 8 bytes a second.
   std::optional<Megahertz> memory_clock;
   std::optional<int> memory_bus_bits;
   /// The next GPU in a ring. During an NVLink step the worker has a context there too.
@@ -127,14 +127,14 @@ struct LoadOpened {
   std::optional<Error> error;
 };
 
-/// What a step really did on one GPU. With `error`, the figures mean nothing.
+/// What a step really did on one GPU. With `error`, the numbers mean nothing.
 struct LoadApplied {
   static constexpr std::string_view tag = "load-applied";
 
   int step = 0;
   std::string gpu;
   LoadKind kind = LoadKind::idle;
-  /// As ordered.
+  /// The level that was ordered.
   Ratio level{0};
   /// The buffers are allocated and the kernel is tried out before the start, and they are freed after the
   /// end.
@@ -150,7 +150,7 @@ struct LoadApplied {
   /// The step's own buffers on the GPU, beyond the context.
   Bytes held{0};
 
-  /// As the kernels counted them. DRAM bytes count once as read and once as written.
+  /// The work as the kernels counted it. DRAM bytes count once as read and once as written.
   std::optional<Count> flop;
   std::optional<Bytes> moved;
   /// One SM's cycles and the GPU's own timer, over the same stretches of the kernels: the true clock.

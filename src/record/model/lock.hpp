@@ -21,7 +21,7 @@ constexpr auto names(NamedClock /*tag*/) {
 
 /// Settings as they are asked for, or as they were made. What is not set is left alone.
 struct GpuSettings {
-  /// Once made, it is set for a named clock too, where the driver tells what that is.
+  /// In settings that have been made, this is set for a named clock too, where the driver tells its number.
   std::optional<Megahertz> clock;
   std::optional<NamedClock> named_clock;
   std::optional<Megahertz> memory_clock;
@@ -71,9 +71,10 @@ struct SettingsPlan {
   /// The supported values nearest to those asked for.
   GpuSettings settings;
   SettingsUndo undo;
-  /// The `Setting`s that it moves, so that they are not taken for someone else's.
+  /// The names of the `Setting`s that the plan changes, so that those changes are not taken for someone
+  /// else's.
   std::vector<std::string> changed_settings;
-  /// The command that undoes it by hand.
+  /// The command that undoes the settings by hand.
   std::string mend;
   EarlierLock earlier_lock = EarlierLock::none;
 };
@@ -103,12 +104,12 @@ struct AppliedLock {
   GpuSettings requested;
   GpuSettings settings;
   std::vector<std::string> changed_settings;
-  /// Empty if it is adopted.
+  /// The command that undoes the lock by hand. It is empty for an adopted lock.
   std::string mend;
-  /// It was there before the run, and stays after it.
+  /// The lock was there before the run, and stays after it.
   bool adopted = false;
   EarlierLock earlier_lock = EarlierLock::none;
-  /// That of an earlier lock that was shown, and so will be put back.
+  /// The clock of an earlier lock that was shown, and so will be put back.
   std::optional<Megahertz> earlier_clock;
 };
 
@@ -116,7 +117,8 @@ struct AppliedLock {
 struct SeenLock {
   std::string gpu;
   Until until = Until::run_ends;
-  /// Its run has died, its job has ended, its time is up, or it is corrupt: it is due to be undone.
+  /// The lock is due to be undone, since its run has died, its job has ended, its time is up, or its entry is
+  /// corrupt.
   bool abandoned = false;
 
   /// Under sudo or through the daemon, the user who asked.
@@ -125,9 +127,9 @@ struct SeenLock {
   int pid = 0;
   std::string run_id;
   std::optional<std::string> job_id;
-  /// Nothing on the node will undo it when that job ends.
+  /// Nothing on the node will undo the lock when its job ends.
   bool outlives_job = false;
-  /// Both in seconds since 1970.
+  /// Both of these are Unix times.
   std::optional<Seconds> since;
   std::optional<Seconds> expires;
 
@@ -137,7 +139,7 @@ struct SeenLock {
   std::vector<std::string> changed_settings;
 };
 
-/// Written before a GPU is changed, and removed once it has been put back.
+/// An entry is written before a GPU is changed, and removed once the GPU has been put back.
 struct JournalEntry {
   static constexpr int current_format = 1;
 
@@ -147,21 +149,21 @@ struct JournalEntry {
   std::string boot_id;
   std::string run_id;
   int owner_pid = 0;
-  /// Who asked for it. Only root's word is taken for that.
+  /// The user who asked for the lock. This is trusted only in an entry that root wrote.
   std::optional<unsigned> uid;
   std::optional<std::string> job_id;
   Route route = Route::own;
 
   Until until = Until::run_ends;
-  /// The same in all entries of one lock.
+  /// This is the same in all entries of one lock.
   std::string lock_id;
   Seconds unix_time{0};
-  /// Both or neither. The end is on the boot clock, which nobody can set.
+  /// Either both of these are set or neither is. The end is on the boot clock, which nobody can set.
   std::optional<Seconds> duration;
   std::optional<Seconds> expires;
-  /// Set if it gives way to a waiter once it has been idle for so long.
+  /// This is set if the lock gives way to a waiter once it has been idle for so long.
   std::optional<Seconds> longest_idle;
-  /// It is a job's, and nothing on the node will undo it when the job ends.
+  /// The lock belongs to a job, and nothing on the node will undo it when the job ends.
   bool outlives_job = false;
 
   std::optional<GpuSettings> requested;

@@ -38,16 +38,17 @@ constexpr auto names(Flaw /*tag*/) {
 
 struct Metric {
   std::string name;
-  /// Finite, or else nothing, and then `error` says why.
+  /// The value is finite. If there is none, `error` says why.
   std::optional<double> value;
-  /// Empty unless the result file or the output tells it.
+  /// The unit is empty unless the result file or the output tells it.
   std::string unit;
   Better better = Better::lower;
-  /// Beside a value it tells of work that was left undone, such as requests that a server failed.
+  /// If there is a value too, the error tells of work that was left undone, such as requests that a server
+  /// failed.
   std::optional<Error> error;
   Grounds grounds = Grounds::none;
   std::optional<Flaw> flaw;
-  /// How many requests it is a metric of, where a serving benchmark counts them.
+  /// How many requests the metric covers, where a serving benchmark counts them.
   std::optional<double> completed_requests;
 };
 
@@ -62,14 +63,14 @@ inline std::optional<Error> warning_in(std::span<const Metric> metrics) {
   return std::nullopt;
 }
 
-/// After CMD has ended.
+/// The benchmark's metrics. This event comes after CMD has ended.
 struct MetricsRead {
   static constexpr std::string_view tag = "metrics";
 
   std::vector<Metric> metrics;
 };
 
-/// After CMD has ended: the Unix times that it wrote for --window, or why there are none.
+/// The Unix times that CMD wrote for --window, or why there are none. This event comes after CMD has ended.
 struct WindowRead {
   static constexpr std::string_view tag = "window";
 
@@ -81,12 +82,12 @@ struct WindowRead {
 /// The part of a run that the user wants judged. With no member set, it is all of it.
 struct PartWanted {
   std::optional<std::string> phase;
-  /// On the wall clock.
+  /// The part's ends, as Unix times.
   std::optional<Seconds> from;
   std::optional<Seconds> to;
   /// --window as it was typed. The record's `WindowRead` has the times.
   std::optional<std::string> window;
-  /// In place of `from` and `to`: counted from CMD's start.
+  /// The part's ends, counted from CMD's start, in place of `from` and `to`.
   std::optional<Seconds> from_elapsed;
   std::optional<Seconds> to_elapsed;
   /// These are judged together with `phase`, and mean nothing without it.

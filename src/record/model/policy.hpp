@@ -87,7 +87,7 @@ struct ProcessPattern {
   std::optional<int> pid;
   std::optional<std::string> name_glob;
   std::optional<std::string> container;
-  /// With a name: only the processes of this user, who is given by uid or by a glob of the name.
+  /// A name matches only the processes of this user, who is given by uid or by a glob of the user name.
   std::optional<std::string> user;
 };
 
@@ -130,7 +130,7 @@ struct Policy {
   std::optional<unsigned> uid;
 };
 
-/// Some pattern is of a container, and may be its name.
+/// Whether some pattern is of a container, and so may need containers' names.
 bool names_containers(const Policy& policy);
 
 /// The limit in bytes on this GPU: by default 10%, or 1 GiB on a headless NVIDIA GPU with its own

@@ -23,9 +23,9 @@ struct Container {
   std::optional<std::string> pod_uid;
   std::optional<std::string> pod;
   std::optional<std::string> pod_namespace;
-  /// When the process came into it: its own start, or that of its oldest ancestor in there.
+  /// When the process entered the container: its own start, or that of its oldest ancestor in there.
   std::uint64_t entered_ticks = 0;
-  /// The start of its oldest process. Looked for only while CMD runs a container client.
+  /// The start of the container's oldest process. It is looked for only while CMD runs a container client.
   std::optional<std::uint64_t> start_ticks;
 
   bool operator==(const Container&) const = default;
@@ -35,7 +35,7 @@ struct Container {
 struct ContainerClient {
   int pid = 0;
   std::uint64_t start_ticks = 0;
-  /// It starts a process in a container that is up already.
+  /// The client starts a process in a container that is up already.
   bool enters = false;
   /// The name or id that its arguments give.
   std::optional<std::string> target;
@@ -43,23 +43,24 @@ struct ContainerClient {
   bool operator==(const ContainerClient&) const = default;
 };
 
-/// Whether `text` is its name, or the start of its id.
+/// Whether `text` is the container's name, or the start of its id.
 bool goes_by(const Container& container, const std::string& text);
 
-/// Its name, or else the 12 digits of its id that `docker ps` shows.
+/// The container's name, or else the 12 digits of its id that `docker ps` shows.
 std::string short_name(const Container& container);
 
 /// Where a process stands in Slurm. All but `task` comes from what its owner cannot change.
 struct SlurmStep {
-  /// The job's number, as its hooks get it. Its SLUID where only that is known, and empty if neither is.
+  /// The job's number, as its hooks get it. It is the SLUID where only that is known, and empty if neither
+  /// is.
   std::string job;
   /// From Slurm 26.05 on, a job's cgroup goes by this.
   std::optional<std::string> sluid;
   /// A number, "batch", "extern" or "interactive".
   std::optional<std::string> step;
-  /// Of a heterogeneous step: the N of "0+N".
+  /// In a heterogeneous step, the N of "0+N".
   std::optional<int> component;
-  /// The rank of the task that it is part of.
+  /// The rank of the task that the process is part of.
   std::optional<int> task;
   /// When the step began on this node, or else the oldest ancestor that is known to be in it.
   std::uint64_t start_ticks = 0;
@@ -79,7 +80,7 @@ struct SlurmStep {
 
 /// What a job is called. It is for people to read, and decides nothing.
 struct JobDetails {
-  /// Only where `SlurmStep::job` is not a number.
+  /// The job's number. It is set only where `SlurmStep::job` is not a number.
   std::optional<std::string> number;
   std::optional<std::string> name;
   std::optional<std::string> user;
@@ -89,7 +90,7 @@ struct JobDetails {
   std::optional<int> node_count;
   std::optional<std::string> array_job;
   std::optional<std::string> array_task;
-  /// Of a heterogeneous job: its leader, and this component's place.
+  /// In a heterogeneous job, the leader and this component's place.
   std::optional<std::string> het_job;
   std::optional<int> het_offset;
 
@@ -118,19 +119,19 @@ struct Ancestor {
 
 /// What /proc said about a process at first sight.
 struct ProcessFacts {
-  /// Of the process, also where the driver named one of its threads.
+  /// The id of the process, also where the driver named one of its threads.
   ProcessId id;
   std::string name;
-  /// With its secrets masked, and cut to a few hundred bytes.
+  /// The command line, with its secrets masked, and cut to a few hundred bytes.
   std::string command;
   std::optional<unsigned> uid;
   /// The user's name, or the uid as text.
   std::optional<std::string> user;
   std::optional<std::string> run_id;
-  /// Parent first.
+  /// The parent comes first.
   std::vector<Ancestor> ancestors;
   std::optional<SlurmStep> slurm;
-  /// Set with `slurm`.
+  /// This is set together with `slurm`.
   std::optional<JobDetails> job;
   std::optional<Container> container;
 
@@ -161,29 +162,31 @@ struct MigInstance {
 
 /// One entry of a GPU's process list. Monitors, which hold neither memory nor a queue, are not listed.
 struct GpuProcess {
-  // From the driver.
+  // These members come from the driver.
   int driver_pid = 0;
   bool compute = false;
   bool graphics = false;
   Reading<Bytes> memory;
-  /// Its own share of the GPU's time. Read only for graphics processes, to tell a desktop from a load.
+  /// The process's share of the GPU's time. It is read only for graphics processes, to tell a desktop from a
+  /// load.
   Reading<Ratio> busy;
-  /// AMD: how long its queues have been evicted, as a counter.
+  /// On AMD, how long the process's queues have been evicted, as a counter.
   Reading<Seconds> evicted_time;
-  /// AMD, in a container: it has a queue, without which it can run no work. A dead process loses its queues.
+  /// On AMD in a container, whether the process has a queue, without which it can run no work. A dead process
+  /// has none.
   std::optional<bool> has_queue;
   /// The PID came from a search of our own /proc (DRM fdinfo), whatever `GpuInfo::lists_host_pids` says.
   bool pid_is_local = false;
-  /// Its work goes through NVIDIA's MPS server.
+  /// The process's work goes through NVIDIA's MPS server.
   bool mps_client = false;
   std::vector<MigInstance> mig_instances;
-  /// AMD: the partitions that it uses, counted from 0 on their GPU. Empty on a GPU that is whole.
+  /// On AMD, the partitions that the process uses, counted from 0 on their GPU. A GPU that is whole has none.
   std::vector<int> partitions;
 
-  // From /proc.
+  // These members come from /proc.
   Lookup lookup = Lookup::hidden;
   Shared<ProcessFacts> facts;
-  /// It was dead at first sight, and its PID is one that the kernel has given out since gputare started.
+  /// The process was dead at first sight, and the kernel has given out its PID since gputare started.
   bool short_lived = false;
 
   bool operator==(const GpuProcess&) const = default;
@@ -192,10 +195,10 @@ struct GpuProcess {
 /// "pid 4100 (python, user ana, job 88, 70.0 GiB)", printable. The gate and the verdict use the same words.
 std::string describe(const GpuProcess& process);
 
-/// Why /proc does not show it alive: "exiting", "hidden from us in /proc", ... Empty if it does.
+/// Why /proc does not show the process alive, such as "exiting". The text is empty if /proc does show it.
 std::string why_untraced(const GpuProcess& process);
 
-/// The job's number, else its SLUID. Nothing outside Slurm, and where neither is known.
+/// The job's number, or else its SLUID. It is unset outside Slurm, and where neither is known.
 std::optional<std::string> job_id_of(const ProcessFacts& facts);
 
 /// "pod NAMESPACE/NAME", "container NAME".

@@ -26,9 +26,9 @@ struct ThrottleReasons {
   bool operator==(const ThrottleReasons&) const = default;
 };
 
-/// One look at one GPU. record/model/telemetry_fields.hpp names each member.
+/// The readings of one GPU at one moment. record/model/telemetry_fields.hpp names each member.
 struct Sample {
-  // At every tick.
+  // These are read at every tick.
   Reading<Bytes> memory_used;
   Reading<Ratio> busy;
   Reading<Ratio> memory_busy;
@@ -38,23 +38,25 @@ struct Sample {
   Reading<Celsius> temperature;
   Reading<ThrottleReasons> throttle_reasons;
 
-  // Counters, at every tick. Only differences mean anything, and one that falls was reset.
+  // These counters are read at every tick. Only differences mean anything, and a counter that falls was
+  // reset.
   Reading<Joules> energy;
   Reading<Seconds> power_capped_time;
   Reading<Seconds> thermal_time;
   Reading<Seconds> power_brake_time;
 
-  // Only at ticks when the process list was read; `not_read` at the others.
+  // These are read only at ticks that read the process list, and are `not_read` at the others.
   Reading<Count> process_count;
   /// Used memory less what the listed processes hold. `not_read` if used memory moved while the list
   /// was read; `not_supported` if the driver does not give some process's size.
   Reading<Bytes> unlisted_memory;
 
-  // Only at the first tick of a watch, so before and after CMD: on AMD each read queries the hardware.
+  // These are read only for a full snapshot, since on AMD each read queries the hardware.
   Reading<Count> uncorrected_errors;
   Reading<Count> corrected_errors;
 
-  // Profiling counters, only where asked for, and at a pace of their own. Each is a mean since its last.
+  // The profiling counters are read only where asked for, at a pace of their own. Each is a mean since its
+  // last reading.
   Reading<Ratio> engine_active;
   Reading<Ratio> sm_active;
   Reading<Ratio> sm_occupancy;
@@ -84,8 +86,8 @@ constexpr Seconds list_interval = 500ms;
 
 constexpr Seconds longest_back_off = 1s;
 
-/// The least period of a driver call that costs this much. The agent gives it a tenth of the time at most,
-/// and the verdict takes that for no gap.
+/// The least period of a driver call that costs this much. The agent spends at most a tenth of its time on
+/// such a call, and the judge does not take that slower pace for a gap.
 constexpr Seconds back_off(Seconds cost) { return std::min(cost * 10, longest_back_off); }
 
 }  // namespace gputare

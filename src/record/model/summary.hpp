@@ -18,11 +18,11 @@ struct Finding {
   RuleId rule = RuleId::telemetry_gap;
   Effect effect = Effect::note;
   std::string node;
-  /// Nothing if it is about the node or the whole run.
+  /// The GPU's UUID. It is unset if the finding is about the node or the whole run.
   std::optional<std::string> gpu;
   /// Tells this rule's findings apart, and is the same for the same trouble on another GPU.
   std::string cause;
-  /// The first and the last sight of it, counted from CMD's start.
+  /// When the trouble was first and last seen, counted from CMD's start.
   Seconds start{0};
   Seconds end{0};
   std::string message;
@@ -40,11 +40,11 @@ constexpr auto names(EnergyMethod /*tag*/) {
 
 struct Energy {
   std::optional<Joules> amount;
-  /// Set with `amount`.
+  /// This is set together with `amount`.
   std::optional<EnergyMethod> method;
   /// Why there is no amount, or what is doubtful about it.
   std::optional<std::string> remark;
-  /// Each way's figure, where it covers the time. `amount` is one of them.
+  /// The result of each method, where it covers the time. `amount` is one of them.
   std::optional<Joules> counted;
   std::optional<Joules> integrated;
 };
@@ -60,7 +60,7 @@ struct Phase {
   std::string name;
   std::vector<Stretch> stretches;
   Seconds duration{0};
-  /// Of the judged GPUs together.
+  /// The energy of the judged GPUs together.
   Energy energy;
 };
 
@@ -69,12 +69,12 @@ struct GpuSummary {
   std::string node;
   GpuInfo info;
 
-  /// From --lock-clocks or --expect-clocks. On AMD it is only a ceiling.
+  /// The clock from --lock-clocks or --expect-clocks. On AMD it is only a ceiling.
   std::optional<Megahertz> lock;
   /// What gputare had set, and whether that was before the run.
   GpuSettings settings;
   bool settings_adopted = false;
-  /// Of the busy samples, where there are any.
+  /// The clocks are those of the busy samples, where there are any.
   std::optional<Megahertz> clock_median;
   std::optional<Megahertz> clock_min;
   std::optional<Megahertz> clock_max;
@@ -86,7 +86,7 @@ struct GpuSummary {
   Energy energy;
   /// Xids that blame a program, not the GPU.
   std::vector<int> application_xids;
-  /// With --profiling: the means.
+  /// The means of the profiling counters, with --profiling.
   std::optional<Profiled> profile;
 
   long samples = 0;
@@ -106,7 +106,7 @@ struct ClockRank {
 struct Delegation {
   std::string node;
   std::string gpu;
-  /// Empty if that task was not heard from.
+  /// The run id of that task. It is empty if the task was not heard from.
   std::string run_id;
   std::optional<Verdict> verdict;
 };
@@ -116,9 +116,9 @@ struct Kinship {
   std::string group;
   std::optional<int> count;
   std::optional<int> rank;
-  /// On the wall clock.
+  /// When the task began, as a Unix time.
   Seconds began{0};
-  /// The node and the UUID of each GPU that it watched, judged or not.
+  /// The node and the UUID of each GPU that the task watched, judged or not.
   std::set<std::pair<std::string, std::string>> watched;
   Policy policy;
 };
@@ -140,16 +140,16 @@ struct LogSummary {
 struct Summary {
   Outcome outcome = Outcome::error;
   int exit_code = exit_code::error;
-  /// Nothing if CMD never ran.
+  /// There is no verdict if CMD never ran.
   std::optional<Verdict> verdict;
-  /// By the verdict and --fail-on alone; with no verdict, as for an inconclusive one.
+  /// The exit code by the verdict and --fail-on alone. A missing verdict counts as inconclusive.
   int verdict_exit_code = exit_code::inconclusive;
 
   /// Why CMD was never started, unless it was the gate.
   std::optional<Error> error;
   /// A setting was left changed. The next step is the command that mends it.
   std::optional<Error> restore_error;
-  /// The same of each node; `restore_error` is the first.
+  /// The restore error of each node. `restore_error` is the first of them.
   std::vector<NodeError> restore_errors;
   std::optional<GateEnded> gate;
 
@@ -157,15 +157,15 @@ struct Summary {
   std::vector<std::string> command;
   std::optional<int> command_exit_code;
   std::optional<int> command_signal;
-  /// Of the judged part, as the energy and the conditions are.
+  /// The length of the judged part, which the energy and the conditions also refer to.
   std::optional<Seconds> duration;
-  /// Of all of CMD.
+  /// The length of CMD's whole lifetime.
   std::optional<Seconds> command_duration;
   std::optional<Seconds> cpu_time;
   std::optional<Seconds> system_time;
-  /// Empty unless only a part was judged.
+  /// This is empty unless only a part was judged.
   std::vector<Stretch> judged_part;
-  /// In the order of their first marks.
+  /// The phases are in the order of their first marks.
   std::vector<Phase> phases;
   std::vector<Metric> metrics;
 
@@ -174,9 +174,9 @@ struct Summary {
   bool complete = false;
   /// The record's path, which the caller fills in.
   std::string record;
-  /// Likewise, those of the contaminated attempts before it (--retries).
+  /// The records of the contaminated attempts before this one (--retries), which the caller fills in too.
   std::vector<std::string> earlier_records;
-  /// The paths of all, where it merges the records of sibling tasks.
+  /// The paths of all the records, where this summary merges those of sibling tasks.
   std::vector<std::string> merged_records;
   std::optional<Kinship> kinship;
   std::vector<Delegation> delegated;
@@ -185,14 +185,14 @@ struct Summary {
   /// Every GPU of every node, judged or not, so that a blocker's UUID can be named.
   std::map<std::string, std::vector<GpuInfo>> known_gpus;
   std::vector<GpuSummary> gpus;
-  /// The one that lies furthest below its twins.
+  /// The GPU whose clock lies furthest below that of the others of its model.
   std::optional<ClockRank> slowest;
-  /// Of the judged GPUs together.
+  /// The energy of the judged GPUs together.
   Energy energy;
   std::optional<Seconds> driver_time;
   /// Rules whose effect the user changed.
   std::map<RuleId, Effect> changed_rules;
-  /// Gravest first.
+  /// The gravest finding comes first.
   std::vector<Finding> findings;
   std::optional<LogSummary> log;
 };

@@ -13,7 +13,7 @@
 
 namespace gputare {
 
-/// How finely a window of samples keeps a metric. It is part of the record's format.
+/// How finely a window of samples keeps a field. It is part of the record's format.
 struct Resolution {
   double steps_per_unit = 1;
   bool is_counter = false;
@@ -24,7 +24,7 @@ constexpr Resolution counter_steps(double steps_per_unit) { return {steps_per_un
 
 /// One member of `Sample`, as a plain number.
 struct TelemetryField {
-  /// Its key in records and JSON, ending in its unit.
+  /// The field's key in records and JSON, which ends in its unit.
   std::string_view key;
   std::string_view help;
   Resolution resolution;
@@ -66,7 +66,8 @@ constexpr TelemetryField field(std::string_view key, std::string_view help, Reso
           }};
 }
 
-/// Records and `status` loop over this table, so a new metric is one row here and its driver read.
+/// Records and `status` loop over this table, so a new field needs only one row here and its read in the
+/// driver.
 inline constexpr std::array telemetry_fields{
     field<&Sample::memory_used>("memory_used_bytes", "Device memory in use", gauge_steps(1.0 / 4096)),
     field<&Sample::busy>("busy_ratio", "Share of time with any kernel running", gauge_steps(100)),
@@ -132,11 +133,11 @@ consteval std::size_t field_row(std::string_view key) {
 constexpr int first_profiling_field = 1001;
 inline constexpr std::span<const TelemetryField, 12> profiling_fields =
     std::span{telemetry_fields}.last<12>();
-/// Those that are read without being asked for.
+/// The fields that are read without being asked for.
 inline constexpr std::span plain_fields =
     std::span{telemetry_fields}.first(telemetry_fields.size() - profiling_fields.size());
 
-/// By DCGM's number, from 1001 to 1012.
+/// Finds a profiling counter by DCGM's number, from 1001 to 1012.
 constexpr const TelemetryField& profiling_field(int field) {
   return profiling_fields[static_cast<std::size_t>(field - first_profiling_field)];
 }
@@ -148,10 +149,8 @@ inline std::vector<int> all_profiling_fields() {
   return fields;
 }
 
-// What a number from a file or a driver must keep to.
-
-/// So that sums of measurements stay finite. A driver's counter that has fallen below zero reads as this
-/// much.
+/// A measurement must be smaller than this, so that sums stay finite. A driver's counter that has fallen
+/// below zero reads as this much.
 constexpr double too_large_to_measure = 0x1p64;
 
 /// Negative bits would be stored as none, and so pass for a GPU that nothing holds down.

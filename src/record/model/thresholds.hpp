@@ -41,14 +41,15 @@ struct Thresholds {
   Ratio clock_fall_amd = percent(25);
   /// A few boost steps, as a GPU warms up, are not worth a note.
   Ratio clock_move = percent(5);
-  /// Where no reason can be had, the power limit may hold the clock down from the first of these shares of
-  /// it, and does from the second.
+  /// Where the driver names no reasons, the power limit may hold the clock down once the power reaches the
+  /// first of these shares of that limit, and surely does from the second.
   Ratio near_power_limit = percent(80);
   Ratio at_power_limit = percent(95);
   /// The share of the time between two samples by which the power-cap counter must grow.
   Ratio power_counter_share = percent(10);
 
-  /// Of the top memory clock. A GeForce runs CUDA a few percent below it, and an MI300X's lowest is 69%.
+  /// A share of the top memory clock. A GeForce runs CUDA a few percent below that, and an MI300X's lowest is
+  /// 69%.
   Ratio slow_memory_clock = percent(60);
   /// With less memory traffic than this, a governor may slow the memory of a busy GPU.
   Ratio memory_traffic = percent(5);
@@ -57,7 +58,7 @@ struct Thresholds {
   Seconds throttled_time = 1ms;
   /// A GPU that stays this far below its temperature limit is not slowed by heat.
   Celsius thermal_margin{10};
-  /// For a GPU that names no limit. A GeForce's target is the lowest of any card's.
+  /// The limit for a GPU that names none. A GeForce's target temperature is the lowest of any card's.
   Celsius assumed_temperature_limit{83};
   /// The bare hardware-slowdown bit also flashes during a clock change.
   Seconds hardware_slowdown_time = 500ms;
@@ -77,7 +78,8 @@ struct Thresholds {
 
   Bytes unaccounted_memory = mebibytes(128);
   Bytes unaccounted_spread = mebibytes(32);
-  /// From its first sample to its last. A tenant of half a second spans that even if one of them is late.
+  /// How long unaccounted memory must stay, from its first sample to its last. A process that lives for half
+  /// a second spans this even if one of those samples is late.
   Seconds unaccounted_time = 250ms;
 
   Ratio straggler = percent(5);
@@ -91,7 +93,7 @@ struct Thresholds {
   /// A fully busy GPU draws at least this much of its power limit, even with the smallest kernels.
   Ratio least_busy_power = percent(10);
 
-  /// Calls `visit(key, member)` for each. Records and config files use these keys.
+  /// Calls `visit(key, member)` for each threshold. Records and config files use these keys.
   template <class Self, class Visit>
   static void for_each(Self& self, Visit&& visit) {
     visit("busy_ratio", self.busy);

@@ -62,13 +62,13 @@ struct Trial {
   std::vector<std::string> gpus;
 
   Seconds duration{30};
-  /// From one reading to the next.
+  /// The time from one reading to the next.
   Seconds stretch{1};
   /// The share of the duration in which readings are not judged.
   Ratio warm_up{0};
-  /// The full load throughout, in place of a ramp.
+  /// The trial uses the full load throughout, in place of a ramp.
   bool at_maximum = false;
-  /// The first match ends it.
+  /// The first reading that matches ends the trial.
   bool fast = false;
   /// How many GPUs are loaded at once. 0 is all.
   int batch = 0;
@@ -81,9 +81,9 @@ struct Trial {
   bool prints_tags = false;
 
   Ratio tolerance = percent(10);
-  /// In the field's own unit, as are the next two. It replaces `tolerance`.
+  /// This replaces `tolerance`. It is in the field's own unit, as are `least` and `most`.
   std::optional<double> absolute_tolerance;
-  /// Both or neither: a fixed range in place of what the load would give.
+  /// A fixed range, in place of what the load would give. Either both ends are set or neither is.
   std::optional<double> least;
   std::optional<double> most;
   /// How long a sensor may take to follow the load.
@@ -112,21 +112,22 @@ constexpr auto names(StepRole /*tag*/) {
                                          {StepRole::aftermath, "aftermath"}});
 }
 
-/// The `LoadApplied` events that follow, one for each GPU and stretch, carry its number.
+/// One step of a validation. The `LoadApplied` events that follow, one for each GPU and stretch, carry its
+/// number.
 struct StepOrdered {
   static constexpr std::string_view tag = "step";
 
   int step = 0;
-  /// Its place in the plan.
+  /// The trial's place in the plan.
   int trial = 0;
   StepRole role = StepRole::main;
   std::vector<std::string> gpus;
   LoadKind kind = LoadKind::idle;
   Ratio level{0};
   Seconds stretch{1};
-  /// It lasts this many, and goes on while a reading has yet to match.
+  /// The step lasts this many stretches, and goes on while a reading has yet to match.
   int stretches = 1;
-  /// The first so many are not judged.
+  /// This many stretches at the start are not judged.
   int unjudged = 0;
 };
 

@@ -17,15 +17,16 @@ namespace gputare::fuzz {
 namespace {
 
 void check_window(const SampleWindow& window, Time last) {
-  const auto samples = unpack(window, last);
-  if (!samples) return;
-  const auto again = unpack(pack(window.gpu, *samples), last);
-  require(std::ssize(*samples) == window.count && again && again->size() == samples->size(),
+  const auto unpacked = unpack(window, last);
+  if (!unpacked) return;
+  const std::vector<TimedSample> samples{unpacked->begin(), unpacked->end()};
+  const auto again = unpack(pack(window.gpu, samples), last);
+  require(std::ssize(samples) == window.count && again && again->size() == samples.size(),
           "a window has as many samples as it says, and can be packed again");
-  for (std::size_t at = 0; at < samples->size(); ++at) {
-    require((*again)[at].time == (*samples)[at].time, "packing keeps the times");
+  for (std::size_t at = 0; at < samples.size(); ++at) {
+    require((*again)[at].time == samples[at].time, "packing keeps the times");
     for (const TelemetryField& field : telemetry_fields) {
-      const auto value = field.get((*samples)[at].sample);
+      const auto value = field.get(samples[at].sample);
       require(!value || std::abs(*value) <= 0x1p64, "a window holds no number that a sample may not");
       require(value || value == field.get((*again)[at].sample), "packing keeps what is missing, and why");
     }
@@ -36,6 +37,10 @@ void check_event(std::string_view line) {
   const auto event = decode_event(line);
   if (!event || !*event) return;
   const auto written = encode(**event);
+  // A trailing blank keeps the line from the short cut for samples.
+  const auto by_library = decode_event(std::string{line} + ' ');
+  require(by_library && *by_library && encode(**by_library) == written,
+          "the short cut reads what the library reads");
   const auto again = decode_event(written);
   require(again && *again && encode(**again) == written, "an event reads back as it was written");
   if (const auto* const window = std::get_if<SampleWindow>(&(*event)->body))

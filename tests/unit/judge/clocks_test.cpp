@@ -151,7 +151,7 @@ TEST(Verdict, TakesNoRestingClockForAFall) {
   expect({
       {"it rests between two pieces of work", "clean", {.change = both(between(2, 4, rests), between(2, 2.3, load_of(1)))}},
       {"it does light work at its resting clock", "clean", {.change = both(both(light, between(0, 1, rests)), between(3, 5, runs_at(1075)))}},
-      {"or at its application clock", "clean", {.change = both(both(light, dip), [](Look& l) { l.settings.push_back({"application-clock", "1650 MHz", "1650 MHz"}); })}},
+      {"or at its application clock", "clean", {.change = both(both(light, dip), [](Look& l) { l.settings.push_back(setting_of("application-clock", Megahertz{1650}, Megahertz{1650})); })}},
       {"its clock follows the load", "clean", {.change = both(dip, between(3, 4, load_of(0.4)))}},
       {"its clock hunts, as a laptop's does", "clean", {.change = both(both(light, dip), between(1, 2, runs_at(1800)))}},
       {"it steps down under the same light load", stepped, {.change = both(light, dip)}},

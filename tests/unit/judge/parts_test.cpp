@@ -63,7 +63,7 @@ TEST(Part, IsDisturbedOnlyByWhatHappensInsideIt) {
       {"contaminated device-error",
        [](double from, double) { return between(from + 0.9, from + 1, raises_xid(48)); }},
       {"contaminated setting-changed",
-       during([](Look& look) { look.settings = {{"mode", "x"}, {"power-limit", "300 W"}}; })},
+       during([](Look& look) { look.settings = {{"mode", "x"}, setting_of("power-limit", Watts{300})}; })},
       {"inconclusive telemetry-gap", during(is_silent)},
       {"inconclusive unknown-process", during(joins(unresolved(77, Lookup::hidden)))},
   };

@@ -13,7 +13,7 @@ Summary judged_under(const GpuSettings& settings, const Change& change = {}, boo
                     .change =
                         [&](Look& look) {
                           look.sample.memory_clock = Megahertz{2619};
-                          if (settings.power_limit) look.settings = {{"power-limit", "300 W"}};
+                          if (settings.power_limit) look.settings = {setting_of("power-limit", Watts{300})};
                           if (change && look.running) change(look);
                         },
                     .edit =

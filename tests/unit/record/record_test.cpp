@@ -70,7 +70,13 @@ TEST(Encode, WritesTheSamplesOfFormat1AsTheyAre) {
   EXPECT_GT(samples, 10);
 }
 
-std::string sample_with_every_metric() {
+std::string window_of_two_samples() {
+  const std::array samples{TimedSample{Time{100us}, {.memory_used = Bytes{4096}, .power = Watts{70}}},
+                           TimedSample{Time{200us}, {.busy = Missing::failed, .power = Watts{60}}}};
+  return encode(Event{Time{200us}, "n1", pack(std::string(70, 'u'), samples)});
+}
+
+std::string sample_with_every_field() {
   Sampled sampled{"GPU-a"};
   for (double number = 0; const TelemetryField& field : telemetry_fields)
     field.set(sampled.sample, number += 1.25);
@@ -90,13 +96,13 @@ bool expect_the_librarys_reading(const std::string& line) {
 }
 
 TEST(SampleLine, TakesWhatEncodeWrites) {
-  const std::string line = sample_with_every_metric();
-  ASSERT_TRUE(expect_the_librarys_reading(line));
-  EXPECT_EQ(encode(read_sample_line(line).value()), line);
+  for (const std::string& line : {sample_with_every_field(), window_of_two_samples()}) {
+    ASSERT_TRUE(expect_the_librarys_reading(line));
+    EXPECT_EQ(encode(read_sample_line(line).value()), line);
+  }
 }
 
-TEST(SampleLine, AgreesWithTheLibraryAfterAnySlip) {
-  const std::string whole = sample_with_every_metric();
+void expect_agreement_after_any_slip(const std::string& whole) {
   const auto slips =
       std::to_array<std::string_view>({"", "0", "-", ".", "e", "e999", "e-999", "e20", "\"", "\\", ",", "}",
                                        " ", "\xff", "9007199254740993", "99999999999999999999"});
@@ -110,6 +116,49 @@ TEST(SampleLine, AgreesWithTheLibraryAfterAnySlip) {
   }
   EXPECT_GT(taken, 100);
   EXPECT_FALSE(read_sample_line(whole + "}"));
+}
+
+TEST(SampleLine, AgreesWithTheLibraryAfterAnySlip) {
+  expect_agreement_after_any_slip(sample_with_every_field());
+  expect_agreement_after_any_slip(window_of_two_samples());
+}
+
+TEST(Decode, GivesNumbersToTheSettingsOfEarlierReleases) {
+  const auto read = read_back<SettingsRead>(
+      R"({"event":"settings","time_us":1,"gpu":"G","settings":[{"name":"power-limit","value":"700 W"},)"
+      R"({"name":"enforced-power-limit","value":"7.5 W"},{"name":"application-clock","value":"1410 MHz"},)"
+      R"({"name":"ecc","value":"on"}]})");
+  const std::vector<Setting> as_written_today{setting_of("power-limit", Watts{700.4}),
+                                              setting_of("enforced-power-limit", Watts{7.54}),
+                                              setting_of("application-clock", Megahertz{1410}),
+                                              {"ecc", "on"}};
+  EXPECT_EQ(read.settings, as_written_today);
+  EXPECT_EQ(power_limit_in_force(read.settings), Watts{7.5});
+}
+
+TEST(Decode, PrefersASettingsNumberToItsText) {
+  const auto line = encode(
+      Event{.body = SettingsRead{"G", {{.name = "power-limit", .value = "1 W", .power = Watts{300}}}}});
+  EXPECT_EQ(power_limit_in_force(read_back<SettingsRead>(line).settings), Watts{300});
+}
+
+TEST(Unpack, LeavesNothingOfOneWindowInTheNext) {
+  const auto powers_in = [](const std::vector<TimedSample>& samples, Time last) {
+    std::vector<std::pair<Time, Reading<Watts>>> powers;
+    EXPECT_TRUE(for_each_sample({last, "", pack("G", samples)}, [&](Time time, const Sample& sample) {
+      powers.emplace_back(time, sample.power);
+    }));
+    return powers;
+  };
+  using Powers = std::vector<std::pair<Time, Reading<Watts>>>;
+  const std::vector<TimedSample> with_power{{Time{1us}, {.power = Watts{5}}},
+                                            {Time{2us}, {.power = Watts{6}}}};
+  const std::vector<TimedSample> without_power{{Time{1us}, {}}, {Time{2us}, {}}};
+  EXPECT_EQ(powers_in(with_power, Time{2us}), (Powers{{Time{1us}, Watts{5}}, {Time{2us}, Watts{6}}}));
+  EXPECT_EQ(powers_in(with_power, Time{9us}), (Powers{{Time{8us}, Watts{5}}, {Time{9us}, Watts{6}}}));
+  EXPECT_EQ(powers_in({without_power.front()}, Time{9us}), (Powers{{Time{9us}, Missing::not_read}}));
+  EXPECT_EQ(powers_in(without_power, Time{2us}),
+            (Powers{{Time{1us}, Missing::not_read}, {Time{2us}, Missing::not_read}}));
 }
 
 struct KeyList {

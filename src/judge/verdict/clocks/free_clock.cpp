@@ -27,8 +27,8 @@ void FreeClock::add(const ClockReading& reading) {
   if (reading.cause == SagCause::power_limit) capped_power_ = std::max(capped_power_, reading.power);
   plateaus_.add(reading);
 
-  // No reason but a power limit of ours excuses a crawl: the one faulty GPU that we know of crawled at its
-  // limit.
+  // Only a power limit that we set excuses a very low clock. The one faulty GPU that we know of was slow
+  // while at its ordinary power limit.
   const Thresholds& thresholds = gpu_.thresholds();
   const bool has_no_reason = reading.cause == SagCause::none_given;
   const bool is_meant = reading.cause == SagCause::power_limit && gpu_.settings().power_limit;
@@ -50,14 +50,15 @@ void FreeClock::follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio sh
   extend(crawl.found->stay.when, *crawl.current);
 }
 
-// A reading is as low as the highest clock in the lowest window of the dwell time that holds it. That removes
-// shorter dips, and keeps the whole length of the others, whatever their shape.
+// Each reading lies in several windows of the dwell time, and counts with the highest clock of the lowest of
+// them. That removes dips shorter than the dwell time, and keeps the whole length of longer ones, whatever
+// their shape.
 void FreeClock::follow_steady_work(const ClockReading& reading) {
   const Seconds window = gpu_.thresholds().dwell_time - 10ms;
   recent_.push_back({reading, std::nullopt});
-  // In a slow log one reading may be of a burst's first moment. And a GPU that has met its power limit may
-  // have met it again, unnamed, if it draws more at a lower clock and nearly as much as it did then. So such
-  // a reading needs a second one.
+  // Two kinds of reading need a second one to count. In a slow log, one reading may have caught a burst's
+  // first moment. And a GPU that has met its power limit before may be at it again without saying so, if its
+  // power has risen to nearly what it drew then.
   const bool is_near_the_cap =
       capped_power_ > Watts{0} && reading.power >= capped_power_ * gpu_.thresholds().near_power_limit.value;
   if (reading.length > 3 * gpu_.thresholds().busy_edge || (reading.power_rose && is_near_the_cap))

@@ -10,7 +10,8 @@
 
 namespace gputare::clocks {
 
-/// `slow-clock` and `clock-moved`: holds a clock with no lock against its own peak, and against its top.
+/// The rules `slow-clock` and `clock-moved`. They compare an unlocked clock with its own peak and with the
+/// GPU's top clock.
 class FreeClock {
  public:
   explicit FreeClock(const GpuContext& gpu) : gpu_(gpu), plateaus_(gpu) {}
@@ -30,7 +31,7 @@ class FreeClock {
   struct Recent {
     ClockReading reading;
     std::optional<Megahertz> stayed_under;
-    /// The highest among those neighbours.
+    /// The highest power among those neighbours.
     Watts power{0};
   };
 
@@ -58,7 +59,7 @@ class FreeClock {
   /// The highest clock of two readings in a row, since one alone may have caught a spike.
   Megahertz peak_{0};
   Megahertz last_{0};
-  /// The power counts only where the driver would not name the power limit.
+  /// The power is used to recognise the power limit only where the driver would not name that limit.
   bool goes_by_power_ = false;
   Watts capped_power_{0};
   Watts highest_steady_power_{0};

@@ -59,7 +59,8 @@ void LockedClock::add(const ClockReading& reading) {
       .first->second.stay.add(Stay::of(reading));
 }
 
-/// Where the driver gives no figure, it is the level on which the clock ran while nothing held it down.
+/// The locked clock. Where the driver gives no number for it, it is the level at which the clock ran while
+/// nothing held it down.
 std::optional<Megahertz> LockedClock::find_lock(const std::vector<Plateau>& plateaus) const {
   if (memory_) return gpu_.settings().memory_clock;
   if (gpu_.lock()) return gpu_.lock();
@@ -77,7 +78,7 @@ std::optional<Megahertz> LockedClock::find_lock(const std::vector<Plateau>& plat
     if (plateau.cause == SagCause::none_given && !plateau.rests)
       likely.add(plateau.clock.value, plateau.stay.time.count());
   const auto level = certain.empty() ? likely.quantile(1) : certain.median();
-  // A few free readings below the clock to which the GPU was otherwise held down are of its ramp.
+  // A few unthrottled readings below the clock to which the GPU was otherwise held down are from its ramp-up.
   if (free_time < gpu_.thresholds().dwell_time && level < held.median()) return std::nullopt;
   return level ? std::optional{Megahertz{*level}} : std::nullopt;
 }
@@ -87,8 +88,8 @@ bool LockedClock::is_off(Megahertz clock, SagCause cause) const {
   return std::abs((clock - *lock_).value) > gpu_.tolerance(*lock_).value;
 }
 
-// Neither a clock above the lock nor one that is being held down is that of an idle GPU. But idle GPUs also
-// name the power limit, at a clock far lower than that limit would give.
+// Whether a reading may be of an idle GPU whose utilization lags. An idle GPU is neither above the lock nor
+// held down. But idle GPUs also name the power limit, at a clock far lower than that limit would give.
 bool LockedClock::lag_explains(const Busy& busy) const {
   if (busy.work != Work::likely) return busy.work == Work::doubtful;
   if (busy.cause == SagCause::power_limit) return busy.clock <= *lock_ * 0.5;

@@ -13,7 +13,7 @@ namespace gputare::clocks {
 
 enum class Domain { graphics, memory };
 
-/// `clock-off-lock` and `lock-unverified`: holds a clock against its lock.
+/// The rules `clock-off-lock` and `lock-unverified`. They compare a clock with its lock.
 class LockedClock {
  public:
   LockedClock(const GpuContext& gpu, Domain domain)
@@ -50,7 +50,8 @@ class LockedClock {
   const GpuContext& gpu_;
   bool memory_;
   Plateaus plateaus_;
-  /// A named clock may have no figure, and then only the whole run tells its level. So all is kept.
+  /// The driver may give no number for a named clock, and then only the whole run shows its level. So the
+  /// busy time is kept for every step of the clock.
   std::map<std::tuple<int, SagCause, Work>, Busy> busy_;
   std::optional<Megahertz> lock_;
   Megahertz highest_{0};

@@ -28,7 +28,7 @@ struct Plateau {
   /// The GPU had no work.
   bool rests;
   Ratio load;
-  /// The least power on it.
+  /// The least power that was drawn on this plateau.
   Watts power;
   Stay stay;
   /// Utilization read zero for its first part, and turned up while the clock stayed on this level.
@@ -37,15 +37,15 @@ struct Plateau {
   bool follows_a_fall = false;
 };
 
-/// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
+/// Finds the plateaus of a clock. Short rests do not end a plateau, so it adds up over the bursts of a load.
 class Plateaus {
  public:
   explicit Plateaus(const GpuContext& gpu) : gpu_(gpu), runs_free_(gpu.runs_free()) {}
 
   void add(const ClockReading& reading);
-  /// One for each level and cause. It ends the current ones.
+  /// Ends the open plateaus, and returns one for each level and cause.
   const std::vector<Plateau>& finish();
-  /// A governor may have chosen that level for the load.
+  /// Whether a governor may have chosen the plateau's level to suit the load.
   [[nodiscard]] bool governor_explains(const Plateau& plateau) const;
 
  private:

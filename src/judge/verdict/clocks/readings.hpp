@@ -14,7 +14,7 @@ namespace gputare::clocks {
 /// One sample of a clock.
 struct ClockReading {
   Moment at;
-  /// The time that it stands for, and how much of that is judged.
+  /// The time that the reading stands for, and how much of that time is judged.
   Seconds length;
   Seconds weight;
   Megahertz clock;
@@ -24,21 +24,23 @@ struct ClockReading {
   bool is_idle;
   bool busy;
   bool fully_busy;
-  /// If none is given, it becomes one that was given nearby for a clock as low.
+  /// What holds the clock down. If the sample names nothing, it takes a cause named nearby for a clock as
+  /// low.
   SagCause cause;
   /// The driver would have said so if the power limit held the clock down.
   bool names_power_limit;
-  /// With the neighbours, it becomes the highest power nearby at a clock as low as this one.
+  /// Once the neighbours are known, this is the highest power nearby at a clock as low as this one.
   Watts power;
   bool power_rose = false;
   /// A reason that comes from a counter or from the power may be of the time before the clock fell, so it
   /// speaks for the higher of this clock and the last.
   Megahertz clock_spoken_for;
 
-  // What its neighbours tell.
-  /// Those on both sides are busy too.
+  // The remaining members come from the neighbours. This one says that the readings on both sides are busy
+  // too.
   bool amid_work = false;
-  /// The GPU is busy, or fully busy, for a whole edge on each side, so lagging utilization cannot mislead.
+  /// The GPU is busy (for `steady`, fully busy) for so long on each side that lagging utilization cannot
+  /// mislead.
   bool long_busy = false;
   bool steady = false;
 };

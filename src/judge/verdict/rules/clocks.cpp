@@ -68,7 +68,7 @@ class SlowMemoryClock final : public Rule {
     if (!stretch_ || is_slow(*clock) != is_slow(stretch_->clock)) stretch_ = {{tick.at, tick.at}, *clock};
     stretch_->when.last = tick.at;
     stretch_->clock = std::max(stretch_->clock, *clock);
-    // The slowest is kept whatever its clock, since a higher top may yet be seen.
+    // The slowest stretch is kept whatever its clock is, since a higher top clock may yet be seen.
     if (stretch_->when.length() > gpu_.thresholds().slow_clock_time &&
         (!slowest_ || stretch_->clock <= slowest_->clock))
       slowest_ = stretch_;
@@ -87,7 +87,7 @@ class SlowMemoryClock final : public Rule {
  private:
   struct Stretch {
     Span when;
-    /// The highest in it.
+    /// The highest memory clock in the stretch.
     Megahertz clock;
   };
 

@@ -9,15 +9,15 @@
 namespace gputare::rules {
 namespace {
 
-/// Processes of further names share one finding.
+/// Beyond this many names, the remaining processes share one finding.
 constexpr std::size_t most_names = 8;
 
 class ForeignProcess final : public Rule {
  public:
   explicit ForeignProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override {
-    for (const RosterEntry& entry : occupants) {
+  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
+    for (const RosterEntry& entry : processes) {
       if (!entry.process.facts) continue;
       if (entry.owner == Owner::ours || entry.owner == Owner::ignored || entry.presumed_ours)
         acquit(*entry.process.facts);
@@ -27,22 +27,22 @@ class ForeignProcess final : public Rule {
           is_ours_by_name_alone(entry.process, gpu_.run.policy, gpu_.node.identity))
         note(namesakes_, entry, at);
       if (entry.owner != Owner::foreign || entry.presumed_ours) continue;
-      // The list is read at once when CMD ends, so a newcomer in it all but surely came while CMD ran.
-      // That no longer follows if the read was held up.
+      // The list is read at once when CMD ends, so a new process in it almost surely came while CMD ran. That
+      // no longer follows if the read was held up.
       if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
         latecomer_ = entry.process;
       } else {
-        note(intruders_, entry, at);
+        note(foreign_, entry, at);
       }
     }
   }
 
   void conclude(Findings& findings) override {
-    for (const auto& [cause, intruder] : intruders_) {
-      findings.add({RuleId::foreign_process, cause, intruder.when,
-                    fmt::format("{}{} used the GPU", describe(intruder.process),
-                                intruder.has_company ? " and others" : ""),
-                    advice(intruder)});
+    for (const auto& [cause, sighted] : foreign_) {
+      findings.add({RuleId::foreign_process, cause, sighted.when,
+                    fmt::format("{}{} used the GPU", describe(sighted.process),
+                                sighted.has_company ? " and others" : ""),
+                    advice(sighted)});
     }
     for (const auto& [cause, namesake] : namesakes_) {
       findings.add({RuleId::presumed_ours, "named " + cause, namesake.when,
@@ -59,7 +59,7 @@ class ForeignProcess final : public Rule {
   }
 
  private:
-  struct Intruder {
+  struct Sighted {
     GpuProcess process;
     bool predates_command = false;
     bool has_company = false;
@@ -83,38 +83,38 @@ class ForeignProcess final : public Rule {
 
   // A container's name, or the client that waits for it, may be learnt a moment after its process is seen.
   void acquit(const ProcessFacts& facts) {
-    const auto found = facts.container ? intruders_.find(cause_of(facts)) : intruders_.end();
-    if (found != intruders_.end() && found->second.process.facts->id == facts.id) intruders_.erase(found);
+    const auto found = facts.container ? foreign_.find(cause_of(facts)) : foreign_.end();
+    if (found != foreign_.end() && found->second.process.facts->id == facts.id) foreign_.erase(found);
   }
 
-  static void note(std::map<std::string, Intruder>& seen, const RosterEntry& entry, Moment at) {
+  static void note(std::map<std::string, Sighted>& seen, const RosterEntry& entry, Moment at) {
     const GpuProcess& process = entry.process;
     std::string cause = cause_of(*process.facts);
     if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
-    Intruder& intruder = seen.try_emplace(cause, Intruder{process, entry.predates_command}).first->second;
-    if (intruder.process.facts->id != process.facts->id) {
-      intruder.has_company = true;
+    Sighted& sighted = seen.try_emplace(cause, Sighted{process, entry.predates_command}).first->second;
+    if (sighted.process.facts->id != process.facts->id) {
+      sighted.has_company = true;
     } else {
-      intruder.process.facts.edit().container = process.facts->container;
-      if (process.memory && *process.memory > intruder.process.memory.value_or(Bytes{0}))
-        intruder.process.memory = process.memory;
+      sighted.process.facts.edit().container = process.facts->container;
+      if (process.memory && *process.memory > sighted.process.memory.value_or(Bytes{0}))
+        sighted.process.memory = process.memory;
     }
-    extend(intruder.when, at);
+    extend(sighted.when, at);
   }
 
-  [[nodiscard]] std::string advice(const Intruder& intruder) const {
-    const bool gate_would_have_helped = intruder.predates_command && gpu_.run.gate_skipped;
+  [[nodiscard]] std::string advice(const Sighted& sighted) const {
+    const bool gate_would_have_helped = sighted.predates_command && gpu_.run.gate_skipped;
     std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
                                                 : "run again, or pick another GPU with --gpus";
-    if (!adopts_strangers(intruder.process))
-      advice += "; if it is part of the benchmark, add --own " + pattern_for(*intruder.process.facts);
+    if (!adopts_strangers(sighted.process))
+      advice += "; if it is part of the benchmark, add --own " + pattern_for(*sighted.process.facts);
     return advice;
   }
 
   const GpuContext& gpu_;
-  std::map<std::string, Intruder> intruders_;
-  /// Newcomers that would be intruders, but for a name in --own.
-  std::map<std::string, Intruder> namesakes_;
+  std::map<std::string, Sighted> foreign_;
+  /// The new processes that would be foreign, were it not for a name in --own.
+  std::map<std::string, Sighted> namesakes_;
   std::optional<GpuProcess> latecomer_;
 };
 
@@ -124,9 +124,9 @@ class DisplayActive final : public Rule {
 
   void on_tick(const Tick& tick) override { gpu_is_busy_ = tick.busy; }
 
-  void on_occupants(Moment at, Period period, std::span<const RosterEntry> occupants) override {
-    if (period == Period::during) watch_for_a_load(at, occupants);
-    for (const RosterEntry& entry : occupants) {
+  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
+    if (period == Period::during) watch_for_a_load(at, processes);
+    for (const RosterEntry& entry : processes) {
       if (entry.owner != Owner::desktop) continue;
       if (!first_) first_ = entry.process;
       several_ = several_ || entry.process.driver_pid != first_->driver_pid;
@@ -155,9 +155,9 @@ class DisplayActive final : public Rule {
     Span when;
   };
 
-  // A game that shares the GPU with the benchmark gets less than the half that makes it foreign outright.
-  // On an idle GPU the clock is low, and then a compositor's share is as large.
-  void watch_for_a_load(Moment at, std::span<const RosterEntry> occupants) {
+  // A game that shares the GPU with the benchmark gets less than half of its time, and so is not foreign
+  // outright. On an idle GPU the clock is low, and then a compositor's share is as large as such a game's.
+  void watch_for_a_load(Moment at, std::span<const RosterEntry> processes) {
     const auto is_load = [&](const RosterEntry& entry) {
       const Reading<Ratio>& busy = entry.process.busy;
       return entry.owner == Owner::desktop && busy && *busy >= gpu_.thresholds().desktop_busy;
@@ -165,16 +165,16 @@ class DisplayActive final : public Rule {
     const auto is_ours = [](const RosterEntry& entry) {
       return entry.owner == Owner::ours || entry.presumed_ours;
     };
-    const auto load = std::ranges::find_if(occupants, is_load);
-    if (load == occupants.end()) return loaded_.reset();
+    const auto load = std::ranges::find_if(processes, is_load);
+    if (load == processes.end()) return loaded_.reset();
     extend(loaded_, at);
-    const bool is_awake = gpu_is_busy_ || std::ranges::any_of(occupants, is_ours);
+    const bool is_awake = gpu_is_busy_ || std::ranges::any_of(processes, is_ours);
     if (is_awake && loaded_->length() > gpu_.node.list_interval / 2) load_ = Load{load->process, *loaded_};
   }
 
   const GpuContext& gpu_;
   bool gpu_is_busy_ = false;
-  /// The lists in a row that have shown a load.
+  /// The time spanned by the successive lists that have shown a load.
   std::optional<Span> loaded_;
   std::optional<Load> load_;
   std::optional<GpuProcess> first_;

@@ -66,23 +66,24 @@ class HostBusy final : public Rule {
 /// The threads are first read after this long.
 constexpr Seconds shortest_starvation = 500ms;
 
-struct Thief {
+struct LossKind {
   std::optional<Seconds> HostSampled::* counter;
   const char* cause;
   const char* name;
   const char* advice;
 };
 
-constexpr std::array thieves{
-    Thief{&HostSampled::lost_to_others, "other-processes", "other processes",
-          "stop the other work on this host, or keep it off the benchmark's CPUs, as with taskset"},
-    Thief{&HostSampled::lost_to_steal, "steal", "the hypervisor (steal time)",
-          "run again, or on a machine whose CPUs are not shared"},
-    Thief{&HostSampled::lost_to_quota, "cpu-quota", "the cgroup's CPU quota",
-          "raise the CPU limit of the container or job"},
+constexpr std::array loss_kinds{
+    LossKind{&HostSampled::lost_to_others, "other-processes", "other processes",
+             "stop the other work on this host, or keep it off the benchmark's CPUs, as with taskset"},
+    LossKind{&HostSampled::lost_to_steal, "steal", "the hypervisor (steal time)",
+             "run again, or on a machine whose CPUs are not shared"},
+    LossKind{&HostSampled::lost_to_quota, "cpu-quota", "the cgroup's CPU quota",
+             "raise the CPU limit of the container or job"},
 };
 
-/// When a counter of lost time grew, in the judged time. The longer the run, the coarser that gets.
+/// Remembers when a counter of lost time grew, within the judged time. The longer the run is, the coarser
+/// that gets.
 class Losses {
  public:
   void add(Moment at, Period period, std::optional<Seconds> total, const Window& window) {
@@ -136,7 +137,7 @@ class WorkingLevel {
   }
 
   [[nodiscard]] const std::optional<Span>& span() const { return span_; }
-  /// Work that is all ends goes by its peak.
+  /// The mean utilization. Work that is too short to have a middle is measured by its peak.
   [[nodiscard]] Ratio level() const {
     return core_.time > edge_ / 4 ? Ratio{core_.busy_time / core_.time} : peak_;
   }
@@ -152,7 +153,7 @@ class WorkingLevel {
   std::optional<Span> span_;
   Ratio peak_{0};
   Sum sum_;
-  /// What `sum_` was in the last edge's time, and before that.
+  /// The values that `sum_` had during the last `edge_`, and the value just before those.
   std::deque<Sum> recent_;
   Sum core_;
 };
@@ -161,8 +162,8 @@ class HostStarved final : public Rule {
  public:
   explicit HostStarved(const GpuContext& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
 
-  void on_occupants(Moment /*at*/, Period /*place*/, std::span<const RosterEntry> occupants) override {
-    we_are_on_it_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+  void on_processes(Moment /*at*/, Period /*period*/, std::span<const RosterEntry> processes) override {
+    we_are_on_it_ = std::ranges::any_of(processes, [](const RosterEntry& entry) {
       return entry.owner == Owner::ours || entry.presumed_ours;
     });
   }
@@ -171,14 +172,14 @@ class HostStarved final : public Rule {
     if (!tick.sample.busy || tick.weight <= 0s) return;
     const Ratio busy = tick.has_reason(ThrottleReasons::idle) ? Ratio{0} : *tick.sample.busy;
     // Processes that are too short to be listed show by the load on an otherwise empty GPU.
-    const bool may_be_us = we_are_on_it_ || (gpu_.roster.occupants().empty() && !gpu_.info.display_active);
+    const bool may_be_us = we_are_on_it_ || (gpu_.roster.processes().empty() && !gpu_.info.display_active);
     work_.add(tick.at, tick.weight, busy, may_be_us && busy > Ratio{0});
     was_used_ = was_used_ || we_are_on_it_ || tick.busy;
   }
 
   void on_host(Moment at, Period period, const HostSampled& host) override {
-    for (std::size_t thief = 0; thief < thieves.size(); ++thief)
-      losses_.at(thief).add(at, period, host.*thieves.at(thief).counter, gpu_.run.window);
+    for (std::size_t kind = 0; kind < loss_kinds.size(); ++kind)
+      losses_.at(kind).add(at, period, host.*loss_kinds.at(kind).counter, gpu_.run.window);
   }
 
   void conclude(Findings& findings) override {
@@ -186,13 +187,14 @@ class HostStarved final : public Rule {
     if (!was_used_ || !work_.span() || work_.level() >= gpu_.thresholds().fully_busy) return;
     const Seconds time = window.overlap(*work_.span());
     if (time < shortest_starvation) return;
-    std::array<Seconds, thieves.size()> lost{};
+    std::array<Seconds, loss_kinds.size()> lost{};
     std::ranges::transform(losses_, lost.begin(),
                            [&](const Losses& losses) { return losses.within(*work_.span(), window); });
     const Ratio share{std::accumulate(lost.begin(), lost.end(), Seconds{0}) / time};
     if (share < gpu_.thresholds().host_starved) return;
 
-    const Thief& worst = thieves.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
+    const LossKind& worst =
+        loss_kinds.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
     findings.add({RuleId::host_starved, worst.cause, work_.span(),
                   fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
                               to_text(work_.level()), to_text(std::min(share, Ratio{1})), worst.name),
@@ -204,7 +206,7 @@ class HostStarved final : public Rule {
   bool we_are_on_it_ = false;
   bool was_used_ = false;
   WorkingLevel work_;
-  std::array<Losses, thieves.size()> losses_;
+  std::array<Losses, loss_kinds.size()> losses_;
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ struct Contents {
 
 Contents contents_of(const GpuWatch& watch, const LogSource& source) {
   const GpuSummary summary = watch.conditions().summary();
-  const auto has = [&](Needed reading) { return watch.subject().coverage(reading).had_value(); };
+  const auto has = [&](Needed reading) { return watch.context().coverage(reading).had_value(); };
   Contents contents{.unseen = {"processes"}};
   const auto sort_in = [&](const char* name, bool is_there, bool is_needed) {
     if (is_there || is_needed) (is_there ? contents.seen : contents.unseen).emplace_back(name);
@@ -59,7 +59,7 @@ void excuse_limits_set_at_rest(Summary& summary, const GpuWatch& watch) {
   if (changes > 0 && changes <= most_changes_by_hand) return;
   for (Finding& finding : summary.findings) {
     if (finding.rule != RuleId::setting_changed || finding.cause != "power-limit" ||
-        finding.gpu != watch.subject().info.uuid)
+        finding.gpu != watch.context().info.uuid)
       continue;
     finding.effect = Effect::note;
     finding.message += changes == 0 ? ", while it was not busy" : ", and kept moving, as a laptop's does";
@@ -79,7 +79,7 @@ void judge_as_a_log(Summary& summary, const RunContext& run, std::span<const Gpu
   LogSummary& log = summary.log.emplace(LogSummary{*run.header.log, interval});
   const bool is_slow = interval > slowest_telling_pace;
   for (const GpuWatch* const watch : gpus) {
-    const GpuContext& gpu = watch->subject();
+    const GpuContext& gpu = watch->context();
     const auto [seen, unseen] = contents_of(*watch, log.source);
     add_new(log.seen, seen);
     add_new(log.unseen, unseen);

@@ -47,7 +47,7 @@ class GpuGap final : public Rule {
     const bool reported = report_gaps(findings) || report_stuck_calls(findings);
     if (!reported) report_lesser_stalls(findings);
     report_stalls_at_rest(findings);
-    // A log has no looks around a command, and `not-logged` tells what it lacks.
+    // A log has no snapshots around a command, and `not-logged` tells what it lacks.
     if (gpu_.run.header.log) return;
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
       const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
@@ -165,7 +165,7 @@ class GpuGap final : public Rule {
 class NodeGap final : public Rule {
  public:
   void on_host(Moment at, Period period, const HostSampled& host) override {
-    // The figure is the difference of two clocks that are read one after the other, so it jitters.
+    // The suspended time is the difference of two clocks that are read one after the other, so it jitters.
     constexpr Seconds shortest_suspend = 250ms;
     const auto step = suspends_.step(at, period, host.suspended_time);
     if (!step || step->growth < shortest_suspend) return;
@@ -173,7 +173,7 @@ class NodeGap final : public Rule {
     suspended_time_ += step->growth;
   }
 
-  // Whole events were lost, and any of them may have named an intruder.
+  // Whole events were lost, and any of them may have named a foreign process.
   void on_trouble(Moment at, Period period, const Trouble& trouble) override {
     if (trouble.gpu || period == Period::after) return;
     if (!troubled_) trouble_ = trouble.message;

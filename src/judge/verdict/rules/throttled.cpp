@@ -10,7 +10,8 @@
 namespace gputare::rules {
 namespace {
 
-/// One kind of slowdown, by its reason bits and by its counter, which sees between samples.
+/// Follows one kind of slowdown by its reason bits, and by its counter, which also covers the time between
+/// samples.
 class Slowdown {
  public:
   /// Returns whether the counter has grown since the tick before.
@@ -34,7 +35,7 @@ class Slowdown {
 
   [[nodiscard]] bool is_only_counted() const { return !flagged_ && !flagged_around_; }
 
-  /// When it happened, if it did.
+  /// When the slowdown happened, if it did.
   [[nodiscard]] std::optional<Span> when(const GpuContext& gpu) const {
     if (flagged_) return flagged_;
     if (counted_ && counted_time_ >= gpu.thresholds().throttled_time) return counted_;

@@ -11,16 +11,16 @@
 namespace gputare::rules {
 namespace {
 
-/// What the processes held that have left the list. A driver may drop a process from it before its memory is
-/// free.
+/// Sums the memory of the processes that have left the list. A driver may drop a process from the list before
+/// its memory is free.
 class Departures {
  public:
-  void add(std::span<const RosterEntry> occupants, Bytes managed) {
+  void add(std::span<const RosterEntry> processes, Bytes managed) {
     const bool has_same_pids = std::ranges::equal(
-        occupants, present_,
+        processes, present_,
         [](const RosterEntry& entry, const auto& known) { return entry.process.driver_pid == known.first; });
-    if (!has_same_pids) note_departures(occupants);
-    for (const RosterEntry& entry : occupants)
+    if (!has_same_pids) note_departures(processes);
+    for (const RosterEntry& entry : processes)
       present_[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
     managed_ = managed;
   }
@@ -28,9 +28,9 @@ class Departures {
   Bytes take() { return std::exchange(left_, Bytes{0}); }
 
  private:
-  void note_departures(std::span<const RosterEntry> occupants) {
+  void note_departures(std::span<const RosterEntry> processes) {
     auto gone = std::exchange(present_, {});
-    for (const RosterEntry& entry : occupants) gone.erase(entry.process.driver_pid);
+    for (const RosterEntry& entry : processes) gone.erase(entry.process.driver_pid);
     for (const auto& [pid, size] : gone) left_ += size > Bytes{0} ? size : Ledger::any_size;
     if (!gone.empty()) left_ += managed_;
   }
@@ -40,7 +40,7 @@ class Departures {
   Bytes left_{0};
 };
 
-/// The most of some memory, and when there was any.
+/// The largest amount of some kind of memory that was seen, and when any was seen.
 struct Sightings {
   Bytes most{0};
   std::optional<Span> when;
@@ -55,19 +55,19 @@ class UnaccountedMemory final : public Rule {
  public:
   explicit UnaccountedMemory(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment /*at*/, Period period, std::span<const RosterEntry> occupants) override {
+  void on_processes(Moment /*at*/, Period period, std::span<const RosterEntry> processes) override {
     if (period == Period::before) opening_managed_ = gpu_.managed_memory;
-    departures_.add(occupants, gpu_.managed_memory);
+    departures_.add(processes, gpu_.managed_memory);
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
-        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(processes, [](const RosterEntry& entry) {
           return entry.process.memory == Reading<Bytes>{Bytes{0}};
         });
     lacks_sizes_ = lacks_sizes_ || sizes_are_false_;
-    lists_the_dead_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+    lists_the_dead_ = std::ranges::any_of(processes, [](const RosterEntry& entry) {
       return entry.process.lookup == Lookup::exited || !entry.can_work();
     });
-    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &RosterEntry::owner) > 0;
+    has_desktop_ = has_desktop_ || std::ranges::count(processes, Owner::desktop, &RosterEntry::owner) > 0;
   }
 
   void on_tick(const Tick& tick) override {
@@ -112,7 +112,8 @@ class UnaccountedMemory final : public Rule {
 
  private:
   void note_opening(const Sample& sample) {
-    // With nobody listed, used memory serves where it moved too fast for the two reads to agree.
+    // If no process is listed, used memory can stand in for unlisted memory, which is missing when memory
+    // moves too fast.
     const bool nobody_listed = sample.process_count == Reading<Count>{Count{0}};
     if (sample.unlisted_memory) {
       opening_ = *sample.unlisted_memory;
@@ -166,7 +167,7 @@ class UnaccountedMemory final : public Rule {
   }
 
   /// The ledger starts from the opening level, so that level must be one that the gate would pass. The gate
-  /// may have been skipped, or a tenant may have come after it, while the clocks were being locked.
+  /// may have been skipped, or a process may have come after it, while the clocks were being locked.
   bool report_opening(Findings& findings) const {
     if (!opening_ || gpu_.info.shares_host_memory) return false;
     const Bytes level = *opening_ - opening_managed_;
@@ -192,7 +193,7 @@ class UnaccountedMemory final : public Rule {
   bool has_closed_ = false;
   std::optional<Bytes> opening_;
   Bytes opening_managed_{0};
-  /// Then it is what a predecessor has left, and nobody's tenancy.
+  /// If the opening memory drains, an earlier program has left it, and no living process holds it.
   std::optional<bool> opening_drains_;
   Departures departures_;
   std::optional<Ledger> ledger_;

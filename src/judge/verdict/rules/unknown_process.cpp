@@ -11,35 +11,35 @@ namespace {
 /// How long one of our processes may stay listed after its exit, while the next one is already there.
 constexpr Seconds handover_time = 3s;
 
-/// So many lists with a newcomer show children that come in turn.
+/// This many lists with a new process show that the benchmark starts children in turn.
 constexpr int fewest_turns = 3;
 
-/// What else came in the same list as a newcomer. A twin is listed with the same size, and may come later.
+/// What else came in the same list as a new process. A twin is listed with the same size, and may come later.
 enum class Company { none, others, twin };
 
 class UnknownProcess final : public Rule {
  public:
   explicit UnknownProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment at, Period /*place*/, std::span<const RosterEntry> occupants) override {
+  void on_processes(Moment at, Period /*period*/, std::span<const RosterEntry> processes) override {
     const auto is_settled = [](const RosterEntry& entry) {
       return entry.owner != Owner::unknown && !entry.presumed_ours;
     };
-    if (suspects_.empty() && newcomers_.empty() && std::ranges::all_of(occupants, is_settled))
+    if (suspects_.empty() && new_processes_.empty() && std::ranges::all_of(processes, is_settled))
       return crowded_.reset();
 
-    const auto youngest_to_leave = note_departures(occupants);
+    const auto youngest_to_leave = note_departures(processes);
     std::map<int, Suspect> still_there;
-    for (const RosterEntry& entry : occupants) {
+    for (const RosterEntry& entry : processes) {
       const int pid = entry.process.driver_pid;
       if (entry.owner == Owner::unknown && !entry.presumed_ours) {
         const auto known = suspects_.extract(pid);
-        Suspect suspect = known ? known.mapped() : Suspect{entry, at, at, company_of(entry, occupants)};
+        Suspect suspect = known ? known.mapped() : Suspect{entry, at, at, company_of(entry, processes)};
         suspect.entry = entry;
         suspect.last_seen = at;
         if (entry.can_work()) suspect.last_able = at;
-        if (has_younger_twin(entry, occupants)) suspect.company = Company::twin;
-        // The driver drops the dead in the order in which they came.
+        if (has_younger_twin(entry, processes)) suspect.company = Company::twin;
+        // The driver drops dead processes from its list in the order in which they came.
         suspect.outlasted_a_younger = suspect.outlasted_a_younger || youngest_to_leave > entry.first_seen;
         still_there.emplace(pid, std::move(suspect));
         continue;
@@ -51,7 +51,7 @@ class UnknownProcess final : public Rule {
     }
     settle_suspects();
     suspects_ = std::move(still_there);
-    watch_newcomers(at, occupants);
+    watch_new_processes(at, processes);
   }
 
   void conclude(Findings& findings) override {
@@ -81,7 +81,7 @@ class UnknownProcess final : public Rule {
   struct Suspect {
     RosterEntry entry;
     Moment last_seen;
-    /// The last list in which it could work, or else the first in which it was a suspect.
+    /// The last list in which the process could work, or else the first in which it was a suspect.
     Moment last_able;
     Company company;
     bool outlasted_a_younger = false;
@@ -91,7 +91,7 @@ class UnknownProcess final : public Rule {
 
   /// Processes of one kind, of which the first is named.
   struct Group {
-    /// Set with `when`.
+    /// This is set together with `when`.
     std::optional<GpuProcess> first;
     bool several = false;
     std::optional<Span> when;
@@ -127,49 +127,51 @@ class UnknownProcess final : public Rule {
             way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
   }
 
-  /// The look at CMD's end can follow the last regular one at once, so "once" is a span of time.
+  /// The snapshot at CMD's end can follow the last regular list at once, so "seen once" means seen for less
+  /// than this.
   [[nodiscard]] Seconds once() const { return gpu_.node.list_interval / 2; }
 
-  /// When the youngest of the newcomers that have left since the last list had come.
-  std::optional<Moment> note_departures(std::span<const RosterEntry> occupants) {
-    auto left = std::exchange(newcomers_, {});
-    for (const RosterEntry& entry : occupants) {
+  /// Of the new processes that have left since the last list, returns when the youngest had come.
+  std::optional<Moment> note_departures(std::span<const RosterEntry> processes) {
+    auto left = std::exchange(new_processes_, {});
+    for (const RosterEntry& entry : processes) {
       left.erase(entry.process.driver_pid);
-      if (entry.is_unresolved_newcomer()) newcomers_.emplace(entry.process.driver_pid, entry.first_seen);
+      if (entry.is_new_and_unresolved()) new_processes_.emplace(entry.process.driver_pid, entry.first_seen);
     }
     std::optional<Moment> youngest;
     for (const auto& [pid, came] : left) youngest = std::max(youngest.value_or(came), came);
     return youngest;
   }
 
-  void watch_newcomers(Moment at, std::span<const RosterEntry> occupants) {
-    const auto oldest = std::ranges::find_if(occupants, [](const RosterEntry& entry) {
-      return entry.is_unresolved_newcomer() && entry.can_work();
+  void watch_new_processes(Moment at, std::span<const RosterEntry> processes) {
+    const auto oldest = std::ranges::find_if(processes, [](const RosterEntry& entry) {
+      return entry.is_new_and_unresolved() && entry.can_work();
     });
-    const bool has_newcomers = oldest != occupants.end();
-    if (has_newcomers && occupants.back().first_seen > last_turn_) {
-      last_turn_ = occupants.back().first_seen;
+    const bool has_new_processes = oldest != processes.end();
+    if (has_new_processes && processes.back().first_seen > last_turn_) {
+      last_turn_ = processes.back().first_seen;
       turns_ = std::min(turns_ + 1, fewest_turns);
     }
-    // An intruder may have taken a place, and then each of our short-lived children is a suspect only once.
-    if (!has_newcomers || !gpu_.roster.is_crowded()) return crowded_.reset();
+    // A foreign process may have been presumed ours, and then each of our short-lived children is a suspect
+    // only once.
+    if (!has_new_processes || !gpu_.roster.is_crowded()) return crowded_.reset();
     extend(crowded_, at);
     if (crowded_->length() >= once()) crowd_.add(oldest->process, *crowded_);
   }
 
-  // Queues tell the dead outright, and once the driver is known to list the dead, they have places of their
-  // own.
+  // Whether only the other processes in the list can show that this one is dead. Queues show that outright,
+  // and once the driver is known to list dead processes, those are accounted for separately.
   [[nodiscard]] bool is_told_by_company(const RosterEntry& entry) const {
-    return entry.is_unresolved_newcomer() && !entry.process.has_queue.has_value() &&
+    return entry.is_new_and_unresolved() && !entry.process.has_queue.has_value() &&
            !gpu_.roster.lists_the_dead();
   }
 
-  [[nodiscard]] Company company_of(const RosterEntry& entry, std::span<const RosterEntry> occupants) const {
+  [[nodiscard]] Company company_of(const RosterEntry& entry, std::span<const RosterEntry> processes) const {
     Company company = Company::none;
     const GpuProcess& process = entry.process;
     if (!is_told_by_company(entry)) return company;
-    for (const RosterEntry& other : occupants) {
-      if (&other == &entry || !other.is_unresolved_newcomer() || other.first_seen != entry.first_seen)
+    for (const RosterEntry& other : processes) {
+      if (&other == &entry || !other.is_new_and_unresolved() || other.first_seen != entry.first_seen)
         continue;
       if (process.memory == other.process.memory) return Company::twin;
       // No child comes and goes within the command's first moment.
@@ -180,10 +182,10 @@ class UnknownProcess final : public Rule {
 
   // A child that was dead at first sight may be alone in its first list, and meet its successor in the next.
   [[nodiscard]] bool has_younger_twin(const RosterEntry& entry,
-                                      std::span<const RosterEntry> occupants) const {
+                                      std::span<const RosterEntry> processes) const {
     const GpuProcess& process = entry.process;
     if (!process.memory || !is_told_by_company(entry)) return false;
-    return std::ranges::any_of(occupants, [&](const RosterEntry& other) {
+    return std::ranges::any_of(processes, [&](const RosterEntry& other) {
       return other.presumed_ours && other.first_seen > entry.first_seen &&
              other.process.memory == process.memory;
     });
@@ -192,7 +194,7 @@ class UnknownProcess final : public Rule {
   Group& group_of(const Suspect& suspect) {
     const RosterEntry& entry = suspect.entry;
     if (entry.predates_command) return unknown_;
-    // The driver may list one that was dead at first sight for as long as it takes to tear it down.
+    // The driver may list a process that was dead at first sight for as long as its teardown takes.
     if (entry.process.short_lived || suspect.span().length() < once()) return glimpsed_;
     const bool worked = entry.could_work && suspect.last_able - entry.first_seen >= once();
     if (!worked) return suspect.last_seen - suspect.last_able <= handover_time ? ended_ : unknown_;
@@ -220,16 +222,16 @@ class UnknownProcess final : public Rule {
   }
 
   const GpuContext& gpu_;
-  /// Unknown, and in the latest list.
+  /// The processes in the latest list whose owner is unknown, by PID.
   std::map<int, Suspect> suspects_;
-  /// By PID, when each came.
-  std::map<int, Moment> newcomers_;
+  /// When each unresolved new process came, by PID.
+  std::map<int, Moment> new_processes_;
   Group unknown_;
   std::map<Presumption, Group> presumed_;
   Group glimpsed_;
   Group ended_;
-  /// Each may be a child that shared its first list with a dead one, or was that one. The rest of the run
-  /// tells.
+  /// Each of these may be a child that shared its first list with a dead child, or may be that dead child.
+  /// The rest of the run decides.
   Group came_with_others_;
   Group came_with_twins_;
   int turns_ = 0;
