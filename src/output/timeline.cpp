@@ -36,7 +36,7 @@ void add_reading(Bucket& bucket, std::size_t channel, const Reading<T>& reading)
 
 // The channels are named here, since the table's getters would take a tenth of the time that a long log
 // needs.
-[[gnu::flatten]] void add_sample(Bucket& bucket, const Sample& sample) {
+void add_sample(Bucket& bucket, const Sample& sample) {
   add_reading(bucket, channel_of("clock"), sample.clock);
   add_reading(bucket, channel_of("power"), sample.power);
   add_reading(bucket, channel_of("temperature"), sample.temperature);
@@ -45,7 +45,7 @@ void add_reading(Bucket& bucket, std::size_t channel, const Reading<T>& reading)
   static_assert(channels.size() == 5);
 }
 
-void halve(GpuTimeline& timeline) {
+[[gnu::noinline]] void halve(GpuTimeline& timeline) {
   auto& buckets = timeline.buckets;
   for (std::size_t at = 1; at < buckets.size(); ++at) {
     const Bucket moved = std::exchange(buckets[at], {});
@@ -88,7 +88,8 @@ Bucket& TimelineFold::Lane::reach(Seconds at, Seconds silence) {
   return buckets[place];
 }
 
-TimelineFold::Lane* TimelineFold::find_lane(const std::string& node, const std::string& gpu, Seconds at) {
+[[gnu::noinline]] TimelineFold::Lane* TimelineFold::find_lane(const std::string& node, const std::string& gpu,
+                                                              Seconds at) {
   const auto lanes = node.empty() && lanes_.size() == 1 ? lanes_.begin() : lanes_.find(node);
   if (lanes == lanes_.end()) return nullptr;
   Lane* const found = lanes->second.find(gpu);
@@ -103,7 +104,7 @@ TimelineFold::Lane* TimelineFold::find_lane(const std::string& node, const std::
   return &lane;
 }
 
-void TimelineFold::add_samples(const Event& event, const std::string& gpu) {
+[[gnu::flatten]] void TimelineFold::add_samples(const Event& event, const std::string& gpu) {
   Lane* lane = nullptr;
   for_each_sample(event, [&](Time time, const Sample& sample) {
     const Seconds at = time.time_since_epoch();

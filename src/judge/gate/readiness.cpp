@@ -123,8 +123,8 @@ class ReadinessCheck {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
     if (process.lookup == Lookup::other_namespace)
       return way_to_see_all_processes(gpu_.info.sandboxed) + " to see whose it is" +
-             (adopts_strangers(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
-    if (adopts_strangers(process))
+             (is_init_process(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
+    if (is_init_process(process))
       return "have it release the GPU; allowing it would allow every process that descends from it";
     return fmt::format(
         "end it, or allow it with --own {0} (part of the benchmark) or --ignore {0} (harmless)",

@@ -137,7 +137,7 @@ bool is_a_caller(const GpuProcess& process, const RunIdentity& run) {
   return run.on_supervisor_node && process.facts && std::ranges::count(run.callers, process.facts->id) > 0;
 }
 
-bool adopts_strangers(const GpuProcess& process) {
+bool is_init_process(const GpuProcess& process) {
   if (!process.facts) return process.driver_pid == 1;
   return process.facts->id.pid == 1 || process.facts->name == "systemd";
 }

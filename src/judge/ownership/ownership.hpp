@@ -58,7 +58,7 @@ bool is_a_caller(const GpuProcess& process, const RunIdentity& run);
 
 /// Whether this is an init process, from which unrelated processes descend. No advice may offer a pattern for
 /// it.
-bool adopts_strangers(const GpuProcess& process);
+bool is_init_process(const GpuProcess& process);
 
 /// A pattern for --own that matches this process and no unrelated one, as a shell word. It is never the name.
 std::string pattern_for(const ProcessFacts& facts);

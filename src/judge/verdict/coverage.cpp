@@ -9,7 +9,7 @@ constexpr Seconds unseen_start_of_a_hang = 100ms;
 }  // namespace
 
 bool Coverage::Pace::is_outage(Seconds apart) const {
-  return apart - period >= stall - std::min(period, unseen_start_of_a_hang) - 1ms;
+  return apart - period >= stall - min_time(period, unseen_start_of_a_hang) - 1ms;
 }
 
 // A patience of two periods is merely the minimum. A longer one was chosen on purpose, so it excuses the

@@ -56,7 +56,7 @@ class Coverage {
   /// one.
   void add_answer(Moment at, const Pace& pace, const Window& window) {
     const bool is_on_time = failures_ == 0 && last_answer_ &&
-                            at - *last_answer_ <= std::min(pace.period + pace.stall / 2, pace.patience);
+                            at - *last_answer_ <= min_time(pace.period + pace.stall / 2, pace.patience);
     if (!is_on_time) count_stretch(at, pace, window);
     may_have_worked_ = false;
     last_answer_ = at;

@@ -168,7 +168,7 @@ bool GpuWatch::accepts(Moment& at) {
     damaged_ = true;
     return false;
   }
-  at = std::max(at, latest_.value_or(at));
+  at = max_time(at, latest_.value_or(at));
   if (closing_snapshot_at_ && at > *closing_snapshot_at_) return false;
   latest_ = at;
   return true;

@@ -24,7 +24,7 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   const Window& window = gpu_.run.window;
   Tick tick{
       .at = at, .period = gpu_.run.lifetime.period(at), .sample = sample, .since = last_at_.value_or(at)};
-  tick.weight = std::min(window.overlap({tick.since, at}), 2 * pace(Needed::busy).period);
+  tick.weight = min_time(window.overlap({tick.since, at}), 2 * max_time(gpu_.node.interval, slowed_period_));
   last_at_ = at;
   const Seconds took = sample.driver_time.value_or(0s);
   slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;
@@ -41,15 +41,14 @@ Tick TickReader::read(Moment at, const Sample& sample) {
 }
 
 Coverage::Pace TickReader::pace(Needed reading) const {
-  const Seconds period = std::max(gpu_.node.interval, slowed_period_);
+  const Seconds period = max_time(gpu_.node.interval, slowed_period_);
   // A logging loop runs late now and then, and its times may be cut to whole seconds. So a log has stalled
   // only if it lacks two rows.
-  const Seconds stall =
-      std::max<Seconds>(gpu_.thresholds().stall_time, gpu_.run.header.log ? 1.5 * period : 0s);
+  const Seconds stall = max_time(gpu_.thresholds().stall_time, gpu_.run.header.log ? 1.5 * period : 0s);
   if (reading != Needed::processes)
-    return {period, std::max(2 * period, gpu_.thresholds().late_sample_time), stall};
-  const Seconds list_period = std::max(period, gpu_.node.list_interval);
-  return {list_period, 2 * std::max(list_period, longest_back_off), stall};
+    return {period, max_time(2 * period, gpu_.thresholds().late_sample_time), stall};
+  const Seconds list_period = max_time(period, gpu_.node.list_interval);
+  return {list_period, 2 * max_time(list_period, longest_back_off), stall};
 }
 
 /// Whether no process is listed, and the memory is at its idle level.

@@ -13,6 +13,38 @@ namespace gputare {
 /// A time on the boot clock. In floating point, no time in a damaged record can overflow.
 using Moment = Seconds;
 
+// g++ compares std::chrono's floating-point durations through <=>, with three branches and often with a call.
+// The judge compares times a hundred times for each sample, so it has plain comparisons of its own, with the
+// same results.
+template <class Rep, class Unit>
+constexpr bool operator<(Seconds a, std::chrono::duration<Rep, Unit> b) {
+  using Common = std::common_type_t<Seconds, decltype(b)>;
+  return Common{a}.count() < Common{b}.count();
+}
+template <class Rep, class Unit>
+constexpr bool operator<=(Seconds a, std::chrono::duration<Rep, Unit> b) {
+  using Common = std::common_type_t<Seconds, decltype(b)>;
+  return Common{a}.count() <= Common{b}.count();
+}
+template <class Rep, class Unit>
+constexpr bool operator>(Seconds a, std::chrono::duration<Rep, Unit> b) {
+  using Common = std::common_type_t<Seconds, decltype(b)>;
+  return Common{a}.count() > Common{b}.count();
+}
+template <class Rep, class Unit>
+constexpr bool operator>=(Seconds a, std::chrono::duration<Rep, Unit> b) {
+  using Common = std::common_type_t<Seconds, decltype(b)>;
+  return Common{a}.count() >= Common{b}.count();
+}
+
+/// std::min and std::max cannot see those comparisons. These two can, and each compiles to one instruction.
+constexpr Seconds min_time(Seconds a, Seconds b) {
+  return Seconds{b.count() < a.count() ? b.count() : a.count()};
+}
+constexpr Seconds max_time(Seconds a, Seconds b) {
+  return Seconds{a.count() < b.count() ? b.count() : a.count()};
+}
+
 constexpr Moment moment_of(Time time) { return time.time_since_epoch(); }
 
 enum class Period { before, during, after };
@@ -30,9 +62,9 @@ struct Span {
 };
 
 inline void extend(std::optional<Span>& span, Span more) {
-  if (!span) span = more;
-  span->first = std::min(span->first, more.first);
-  span->last = std::max(span->last, more.last);
+  if (!span) span.emplace(more);
+  span->first = min_time(span->first, more.first);
+  span->last = max_time(span->last, more.last);
 }
 inline void extend(std::optional<Span>& span, Moment at) { extend(span, Span{at, at}); }
 
@@ -59,8 +91,8 @@ struct Window {
   }
 
   [[nodiscard]] Moment clamp(Moment at) const {
-    if (end) at = std::min(at, *end);
-    return start ? std::max(at, *start) : at;
+    if (end) at = min_time(at, *end);
+    return start ? max_time(at, *start) : at;
   }
 
   /// The stretches of a part that `span` reaches.

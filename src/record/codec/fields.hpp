@@ -41,7 +41,8 @@ inline std::size_t length_of_plain_text(std::string_view text) {
   std::size_t length = 0;
   for (; length + block <= text.size(); length += block) {
     unsigned char plain = 0;
-    for (std::size_t at = 0; at < block; ++at) plain += stands_for_itself(text[length + at]) ? 1 : 0;
+    for (std::size_t at = 0; at < block; ++at)
+      plain += static_cast<unsigned char>(stands_for_itself(text[length + at]));
     if (plain != block) break;
   }
   while (length < text.size() && stands_for_itself(text[length])) ++length;

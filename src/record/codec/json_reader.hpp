@@ -53,7 +53,8 @@ struct Reader {
       Reading<Count> count;
       (*this)(field.key, count);
       const Reading<double> number = count.map([](Count known) { return known.value; });
-      if (has_a_wrong_sign(field, number)) throw Malformed{fmt::format("\"{}\" is negative", field.key)};
+      if (field.is_unsigned && number && *number < 0)
+        throw Malformed{fmt::format("\"{}\" is negative", field.key)};
       field.set(sample, number);
     }
   }

@@ -88,6 +88,8 @@ constexpr Seconds longest_back_off = 1s;
 
 /// The least period of a driver call that costs this much. The agent spends at most a tenth of its time on
 /// such a call, and the judge does not take that slower pace for a gap.
-constexpr Seconds back_off(Seconds cost) { return std::min(cost * 10, longest_back_off); }
+constexpr Seconds back_off(Seconds cost) {
+  return Seconds{std::min(cost.count() * 10, longest_back_off.count())};
+}
 
 }  // namespace gputare

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/overloaded.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare {
@@ -108,10 +109,6 @@ std::string write_column(const Column& column, Resolution resolution) {
 
 bool is_a_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-Reading<double> measurable(double value) {
-  return std::abs(value) < too_large_to_measure ? Reading<double>{value} : Missing::garbled;
-}
-
 /// Reads one column in a single pass. It relies on the NUL at the end of the text, and so needs no other
 /// bound.
 class ColumnReader {
@@ -119,32 +116,38 @@ class ColumnReader {
   ColumnReader(const std::string& text, Resolution resolution)
       : at_(text.c_str()), end_(at_ + text.size()), steps_per_unit_(resolution.steps_per_unit) {}
 
-  /// Calls `store(place, value)` for each value. Returns false unless the column holds exactly `count`
-  /// values.
+  /// Calls `store(place, value)` for each value, which is a double or a `Missing`. Returns false unless the
+  /// column holds exactly `count` values.
   bool read(std::int64_t count, const auto& store) {
     std::int64_t done = 0;
     for (bool has_more = at_ != end_; has_more; has_more = skip(' ')) {
       std::int64_t steps = 0;
-      Reading<double> value;
-      if (take_integer(steps)) {
-        value = move_by(steps);
-      } else if (!skip(not_read_word.front()) && !take_other_word(value)) {
-        return false;
-      }
+      Missing why = Missing::not_read;
+      const bool is_a_number = take_integer(steps) || take_exact_value();
+      if (!is_a_number && !take_reason(why)) return false;
       std::int64_t repeats = 1;
       if (skip('*') && (!take_integer(repeats) || repeats < 1)) return false;
       if (repeats > count - done) return false;
-      store(done++, value);
-      if (steps == 0) {
-        while (--repeats > 0) store(done++, value);
-      } else {
-        while (--repeats > 0) store(done++, move_by(steps));
-      }
+      const std::int64_t end = done + repeats;
+      if (is_a_number) store_numbers(steps, done, end, store);
+      for (; done < end; ++done) store(done, why);
     }
     return done == count && at_ == end_;
   }
 
  private:
+  /// Stores the values from `place` up to `end`, each of which lies `steps` from the one before it.
+  void store_numbers(std::int64_t steps, std::int64_t& place, std::int64_t end, const auto& store) {
+    while (place < end) {
+      level_.steps += static_cast<double>(steps);
+      const double value = level_.origin + level_.steps / steps_per_unit_;
+      const bool is_measurable = std::abs(value) < too_large_to_measure;
+      do {
+        is_measurable ? store(place, value) : store(place, Missing::garbled);
+      } while (++place < end && steps == 0);
+    }
+  }
+
   bool skip(char letter) {
     if (*at_ != letter) return false;
     ++at_;
@@ -169,22 +172,26 @@ class ColumnReader {
     return true;
   }
 
-  /// Takes an exact value, or the reason why a value is missing.
-  bool take_other_word(Reading<double>& value) {
+  std::string_view take_word() {
     const std::string_view word{at_, std::strcspn(at_, " *")};
     at_ += word.size();
-    if (const auto exact = word.starts_with('=') ? parse_exact(word.substr(1)) : std::nullopt) {
-      level_ = {*exact};
-      value = measurable(*exact);
-      return true;
-    }
-    value = reason_named(word);
-    return !word.empty() && word.front() >= 'a' && word.front() <= 'z';
+    return word;
   }
 
-  Reading<double> move_by(std::int64_t steps) {
-    level_.steps += static_cast<double>(steps);
-    return measurable(level_.origin + level_.steps / steps_per_unit_);
+  bool take_exact_value() {
+    if (*at_ != '=') return false;
+    const char* const start = at_;
+    const auto exact = parse_exact(take_word().substr(1));
+    if (exact) level_ = {*exact};
+    if (!exact) at_ = start;
+    return exact.has_value();
+  }
+
+  bool take_reason(Missing& why) {
+    if (skip(not_read_word.front())) return true;
+    if (*at_ < 'a' || *at_ > 'z') return false;
+    why = reason_named(take_word());
+    return true;
   }
 
   const char* at_;
@@ -215,14 +222,17 @@ class Unpacker {
            });
   }
 
-  bool read_times(const SampleWindow& window, Time last) {
+  [[gnu::flatten]] bool read_times(const SampleWindow& window, Time last) {
     TimedSample* const samples = samples_.data();
     // Each sample first holds the gap from itself to the next.
     bool are_gaps = true;
-    const auto store = [&](std::int64_t place, const Reading<double>& gap) {
-      are_gaps = are_gaps && gap && *gap >= 0 && *gap <= most_steps;
-      if (are_gaps) samples[place].time = Time{BootClock::duration{static_cast<std::int64_t>(*gap)}};
-    };
+    const Overloaded store{[&](std::int64_t place, double gap) {
+                             are_gaps = are_gaps && gap >= 0 && gap <= most_steps;
+                             if (are_gaps)
+                               samples[place].time =
+                                   Time{BootClock::duration{static_cast<std::int64_t>(gap)}};
+                           },
+                           [&](std::int64_t /*place*/, Missing /*why*/) { are_gaps = false; }};
     if (!ColumnReader{window.gaps, whole_microseconds}.read(window.count - 1, store) || !are_gaps)
       return false;
     samples[window.count - 1].time = last;
@@ -238,15 +248,18 @@ class Unpacker {
     static constexpr TelemetryField field = telemetry_fields[Row];
     if (column.empty()) {
       if (std::exchange(was_filled_[Row], false))
-        for (TimedSample& timed : samples_) field.set(timed.sample, Missing::not_read);
+        for (TimedSample& timed : samples_) field.set_missing(timed.sample, Missing::not_read);
       return true;
     }
     was_filled_[Row] = true;
     bool has_wrong_signs = false;
-    const auto store = [&, samples = samples_.data()](std::int64_t place, const Reading<double>& value) {
-      has_wrong_signs = has_wrong_signs || has_a_wrong_sign(field, value);
-      field.set(samples[place].sample, value);
-    };
+    TimedSample* const samples = samples_.data();
+    const Overloaded store{
+        [&](std::int64_t place, double number) {
+          has_wrong_signs = has_wrong_signs || (field.is_unsigned && number < 0);
+          field.set_number(samples[place].sample, number);
+        },
+        [&](std::int64_t place, Missing why) { field.set_missing(samples[place].sample, why); }};
     return ColumnReader{column, field.resolution}.read(count, store) && !has_wrong_signs;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <string_view>
@@ -28,10 +29,18 @@ struct TelemetryField {
   std::string_view key;
   std::string_view help;
   Resolution resolution;
-  /// The field is a set of bits, so it cannot hold a negative number.
+  /// The field is a set of bits, so a reader must refuse a negative number. That would be stored as no bits,
+  /// and pass for a GPU that nothing holds down.
   bool is_unsigned;
   Reading<double> (*get)(const Sample&);
-  void (*set)(Sample&, const Reading<double>&);
+  void (*set_number)(Sample&, double);
+  void (*set_missing)(Sample&, Missing);
+  /// Whether the reading is missing for this reason.
+  bool (*is)(const Sample&, Missing);
+
+  void set(Sample& sample, const Reading<double>& number) const {
+    number ? set_number(sample, *number) : set_missing(sample, number.error());
+  }
 };
 
 template <class Tag>
@@ -53,17 +62,16 @@ constexpr T from_number(double number) {
 template <auto Member>
 constexpr TelemetryField field(std::string_view key, std::string_view help, Resolution resolution) {
   using T = typename std::remove_cvref_t<decltype(Sample{}.*Member)>::value_type;
-  return {key,
-          help,
-          resolution,
-          std::is_same_v<T, ThrottleReasons>,
+  return {key, help, resolution, std::is_same_v<T, ThrottleReasons>,
           [](const Sample& sample) -> Reading<double> {
             if (!(sample.*Member)) return (sample.*Member).error();
             return to_number(*(sample.*Member));
           },
-          [](Sample& sample, const Reading<double>& number) {
-            sample.*Member = number ? Reading<T>{from_number<T>(*number)} : Reading<T>{number.error()};
-          }};
+          // A reading is built in place, since the copy of a fresh one stalls the processor for longer than
+          // the rest takes.
+          [](Sample& sample, double number) { std::construct_at(&(sample.*Member), from_number<T>(number)); },
+          [](Sample& sample, Missing why) { std::construct_at(&(sample.*Member), why); },
+          [](const Sample& sample, Missing why) { return (sample.*Member).is(why); }};
 }
 
 /// Records and `status` loop over this table, so a new field needs only one row here and its read in the
@@ -117,7 +125,7 @@ inline constexpr std::array telemetry_fields{
 };
 
 /// Whether `holds(row)` is true for each of the table's first `Count` rows. `row()` is a constant, so the
-/// compiler can inline that row's `get` and `set`, which matters in code that handles every sample.
+/// compiler can inline that row's functions, which matters in code that handles every sample.
 template <std::size_t Count>
 bool all_rows(const auto& holds) {
   return [&]<std::size_t... Rows>(std::index_sequence<Rows...>) {
@@ -152,10 +160,5 @@ inline std::vector<int> all_profiling_fields() {
 /// A measurement must be smaller than this, so that sums stay finite. A driver's counter that has fallen
 /// below zero reads as this much.
 constexpr double too_large_to_measure = 0x1p64;
-
-/// Negative bits would be stored as none, and so pass for a GPU that nothing holds down.
-inline bool has_a_wrong_sign(const TelemetryField& field, const Reading<double>& number) {
-  return field.is_unsigned && number && *number < 0;
-}
 
 }  // namespace gputare

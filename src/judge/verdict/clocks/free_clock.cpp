@@ -86,7 +86,7 @@ void FreeClock::drop_oldest() {
                           goes_by_power_ ? step_of(power.value, 5, 2000) : 0};
     Low& low = unexplained_.try_emplace(steps, Low{*clock, power, {}}).first->second;
     low.power = std::max(low.power, power);
-    low.stay.add(Stay::of(reading));
+    low.stay.add(reading);
   }
   recent_length_ -= reading.length;
   recent_.pop_front();

@@ -56,7 +56,7 @@ void LockedClock::add(const ClockReading& reading) {
                                                             : Work::doubtful;
   const auto step = static_cast<int>(std::clamp<double>(reading.clock.value, 0, Histogram::largest) / 5);
   busy_.try_emplace({step, cause, work}, Busy{reading.clock, cause, work, {}})
-      .first->second.stay.add(Stay::of(reading));
+      .first->second.stay.add(reading);
 }
 
 /// The locked clock. Where the driver gives no number for it, it is the level at which the clock ran while

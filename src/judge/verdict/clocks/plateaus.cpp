@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace gputare::clocks {
 namespace {
@@ -10,71 +11,87 @@ namespace {
 constexpr int fewest_readings = 3;
 constexpr std::size_t most_plateaus = 256;
 
-void join(Plateau& plateau, const Plateau& more) {
-  plateau.load = std::max(plateau.load, more.load);
-  plateau.power = std::min(plateau.power, more.power);
-  plateau.stay.add(more.stay);
-}
-
 }  // namespace
 
 bool Plateaus::is_on(Megahertz level, Megahertz clock) const {
   return std::abs((clock - level).value) <= gpu_.tolerance(level).value;
 }
 
+bool Plateaus::is_on(const Open& open, const ClockReading& reading) const {
+  return open.readings > 0 && is_on(open.plateau.clock, reading.clock);
+}
+
 // NVIDIA's utilization is up to a second late. So a short rest that the driver did not call idle, and whose
 // level goes on into the work, was the beginning of that work.
 void Plateaus::credit_unseen_work(const ClockReading& reading) {
-  if (gpu_.info.vendor != Vendor::nvidia || !reading.shows_work || !rest_ || rest_->was_idle ||
-      !is_on(rest_->plateau.clock, reading.clock) || (work_ && is_on(work_->plateau.clock, reading.clock)) ||
-      rest_->length > gpu_.thresholds().busy_edge + reading.length)
+  if (gpu_.info.vendor != Vendor::nvidia || !reading.shows_work || !is_on(rest_, reading) || rest_.was_idle ||
+      is_on(work_, reading) || rest_.length > gpu_.thresholds().busy_edge + reading.length)
     return;
   close(work_);
-  work_ = std::exchange(rest_, std::nullopt);
-  work_->plateau.rests = false;
-  work_->plateau.began_unseen = true;
+  work_ = std::exchange(rest_, {});
+  work_.plateau.rests = false;
+  work_.plateau.began_unseen = true;
 }
 
 void Plateaus::add(const ClockReading& reading) {
   if (runs_free_) credit_unseen_work(reading);
   // Utilization lags. If it turns busy while the clock stays where it was, the work had begun on that level.
-  const bool began_unseen =
-      !runs_free_ && reading.busy && rest_ && is_on(rest_->plateau.clock, reading.clock);
-  const Seconds unseen = began_unseen ? std::min(rest_->length, gpu_.thresholds().dwell_time / 2) : 0s;
-  if (reading.shows_work) close(rest_);
-  const Plateau next{reading.clock, reading.cause,    !reading.shows_work, reading.load.value_or(Ratio{0}),
-                     reading.power, Stay::of(reading)};
-  if (reading.shows_work) heaviest_load_ = std::max(heaviest_load_, next.load);
-  std::optional<Open>& open = reading.shows_work ? work_ : rest_;
-  if (open && is_on(open->plateau.clock, next.clock) &&
-      (next.rests || open->plateau.cause == next.cause || next.cause == SagCause::hardware_slowdown)) {
-    join(open->plateau, next);
-  } else {
-    close(open);
-    open = Open{next};
-    open->length = unseen;
-    open->plateau.follows_a_fall = reading.clock < last_clock_ * (1 - gpu_.thresholds().clock_fall.value);
+  const bool began_unseen = !runs_free_ && reading.busy && is_on(rest_, reading);
+  const Seconds unseen = began_unseen ? min_time(rest_.length, gpu_.thresholds().dwell_time / 2) : 0s;
+  const Ratio load = reading.load.value_or(Ratio{0});
+  if (reading.shows_work) {
+    close(rest_);
+    heaviest_load_ = std::max(heaviest_load_, load);
   }
+  Open& open = reading.shows_work ? work_ : rest_;
+  const bool keeps_its_cause = !reading.shows_work || open.plateau.cause == reading.cause ||
+                               reading.cause == SagCause::hardware_slowdown;
+  if (!keeps_its_cause || !is_on(open, reading)) {
+    close(open);
+    start(open, reading);
+    open.length = unseen;
+  }
+  open.plateau.load = std::max(open.plateau.load, load);
+  open.plateau.power = std::min(open.plateau.power, reading.power);
+  open.plateau.stay.add(reading);
+  open.was_idle = open.was_idle || reading.is_idle;
+  open.length += reading.length;
+  ++open.readings;
   last_clock_ = reading.clock;
-  open->was_idle = open->was_idle || reading.is_idle;
-  open->length += reading.length;
-  ++open->readings;
 }
 
-void Plateaus::close(std::optional<Open>& open) {
-  if (open && (open->plateau.rests || open->readings >= fewest_readings) &&
-      open->length > gpu_.thresholds().dwell_time + 10ms) {
-    const Plateau& ended = open->plateau;
-    const auto known = std::ranges::find_if(all_, [&](const Plateau& each) {
-      return each.rests == ended.rests && each.cause == ended.cause && is_on(each.clock, ended.clock);
-    });
-    if (known != all_.end()) {
-      join(*known, ended);
-    } else if (all_.size() < most_plateaus) {
-      all_.push_back(ended);
-    }
+// A clock that hunts starts a plateau at almost every reading, and setting the members is quicker than a
+// copy.
+void Plateaus::start(Open& open, const ClockReading& reading) const {
+  Plateau& plateau = open.plateau;
+  plateau.clock = reading.clock;
+  plateau.cause = reading.cause;
+  plateau.rests = !reading.shows_work;
+  plateau.load = reading.load.value_or(Ratio{0});
+  plateau.power = reading.power;
+  plateau.stay.time = 0s;
+  plateau.stay.when.reset();
+  plateau.began_unseen = false;
+  plateau.follows_a_fall = reading.clock < last_clock_ * (1 - gpu_.thresholds().clock_fall.value);
+  open.was_idle = false;
+}
+
+void Plateaus::close(Open& open) {
+  const int readings = std::exchange(open.readings, 0);
+  const Plateau& ended = open.plateau;
+  if (readings == 0 || open.length <= gpu_.thresholds().dwell_time + 10ms ||
+      (!ended.rests && readings < fewest_readings))
+    return;
+  const auto known = std::ranges::find_if(all_, [&](const Plateau& each) {
+    return each.rests == ended.rests && each.cause == ended.cause && is_on(each.clock, ended.clock);
+  });
+  if (known != all_.end()) {
+    known->load = std::max(known->load, ended.load);
+    known->power = std::min(known->power, ended.power);
+    known->stay.add(ended.stay);
+  } else if (all_.size() < most_plateaus) {
+    all_.push_back(ended);
   }
-  open.reset();
 }
 
 const std::vector<Plateau>& Plateaus::finish() {

@@ -12,8 +12,10 @@ struct Stay {
   Seconds time{0};
   std::optional<Span> when;
 
-  static Stay of(const ClockReading& reading) {
-    return reading.weight > 0s ? Stay{reading.weight, Span{reading.at, reading.at}} : Stay{};
+  void add(const ClockReading& reading) {
+    if (reading.weight <= 0s) return;
+    time += reading.weight;
+    extend(when, reading.at);
   }
   void add(const Stay& more) {
     time += more.time;
@@ -49,20 +51,23 @@ class Plateaus {
   [[nodiscard]] bool governor_explains(const Plateau& plateau) const;
 
  private:
+  /// The plateau that the latest readings are on. There is none while `readings` is zero.
   struct Open {
-    Plateau plateau;
+    Plateau plateau{};
     Seconds length{0};
     int readings = 0;
     bool was_idle = false;
   };
   [[nodiscard]] bool is_on(Megahertz level, Megahertz clock) const;
   void credit_unseen_work(const ClockReading& reading);
-  void close(std::optional<Open>& open);
+  [[nodiscard]] bool is_on(const Open& open, const ClockReading& reading) const;
+  void start(Open& open, const ClockReading& reading) const;
+  void close(Open& open);
 
   const GpuContext& gpu_;
   bool runs_free_;
-  std::optional<Open> work_;
-  std::optional<Open> rest_;
+  Open work_;
+  Open rest_;
   std::vector<Plateau> all_;
   Ratio heaviest_load_{0};
   Megahertz last_clock_{0};

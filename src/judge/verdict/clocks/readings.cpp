@@ -23,12 +23,29 @@ SagCause cause_of(const Tick& tick) {
 
 }  // namespace
 
+ClockReading::ClockReading(const Tick& tick, Megahertz value)
+    : at(tick.at),
+      clock(value),
+      shows_work(tick.shows_work),
+      is_idle(tick.has_reason(ThrottleReasons::idle)),
+      busy(tick.busy),
+      fully_busy(tick.fully_busy) {
+  if (tick.sample.busy) load.emplace(*tick.sample.busy);
+}
+
+Readings::Readings(const GpuContext& gpu, Sink sink)
+    : gpu_(gpu),
+      sink_(std::move(sink)),
+      reach_(std::clamp<Seconds>(gpu.thresholds().busy_edge, 0s, longest_reach)),
+      steady_edge_(gpu.info.vendor == Vendor::nvidia ? std::min(gpu.thresholds().steady_edge, reach_)
+                                                     : reach_) {}
+
 void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const Sample& sample = tick.sample;
   if (tick.period != Period::during || !clock || (!sample.busy && !tick.shows_work)) return;
   const Window& window = gpu_.run.window;
   const Seconds weight = !window.is_a_part() || speaks_for_part(tick, window) ? tick.weight : 0s;
-  const Seconds length = std::max(tick.weight, std::min(tick.at - tick.since, 2 * gpu_.node.interval));
+  const Seconds length = max_time(tick.weight, min_time(tick.at - tick.since, 2 * gpu_.node.interval));
   const SagCause cause = cause_of(tick);
   if (!kept_.empty() && tick.at - kept_.back().at < closest_readings) {
     kept_.back().length += length;
@@ -49,29 +66,18 @@ void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
     kept_.erase(kept_.begin(), kept_.begin() + static_cast<std::ptrdiff_t>(oldest_));
     next_ -= std::exchange(oldest_, 0);
   }
-  ClockReading& reading = kept_.emplace_back();
-  reading.at = tick.at;
+  ClockReading& reading = kept_.emplace_back(tick, *clock);
   reading.length = length;
   reading.weight = weight;
-  reading.clock = *clock;
-  if (sample.busy) reading.load = *sample.busy;
-  reading.shows_work = tick.shows_work;
-  reading.is_idle = tick.has_reason(ThrottleReasons::idle);
-  reading.busy = tick.busy;
-  reading.fully_busy = tick.fully_busy;
   reading.cause = cause;
   reading.names_power_limit = sample.throttle_reasons && (is_nvidia ? !has_some_reasons : !gpu_.power_limit);
   reading.power = sample.power.value_or(gpu_.power_limit.value_or(Watts{0}));
   reading.clock_spoken_for = spoken_for;
-  while (tick.at - kept_[next_].at > reach()) release();
+  while (tick.at - kept_[next_].at > reach_) release();
 }
 
 void Readings::flush() {
   while (next_ < kept_.size()) release();
-}
-
-Seconds Readings::reach() const {
-  return std::clamp<Seconds>(gpu_.thresholds().busy_edge, 0s, longest_reach);
 }
 
 /// For how long the state lasts on both sides of the reading being released. It is `Seconds::min()` unless
@@ -86,7 +92,7 @@ Seconds Readings::follow(Streak& streak) const {
   while (last + 1 < kept_.size() && kept_[last + 1].*State) ++last;
   streak.ahead = last - next_;
   if (is_first || last == next_) return Seconds::min();
-  return std::min(reading.at - streak.first, kept_[last].at - reading.at);
+  return min_time(reading.at - streak.first, kept_[last].at - reading.at);
 }
 
 /// Gives the reading the cause and the highest power of the readings nearby whose clock is as low as its own.
@@ -94,7 +100,7 @@ void Readings::consult_neighbours(ClockReading& reading) const {
   // In a slow log, the next reading on each side speaks for this one however far away it is.
   const Seconds before = next_ > oldest_ ? reading.at - kept_[next_ - 1].at : 0s;
   const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
-  const Seconds furthest = std::max({1.5 * reach(), before, after});
+  const Seconds furthest = max_time(1.5 * reach_, max_time(before, after));
   std::span nearby = std::span{kept_}.subspan(oldest_);
   while (reading.at - nearby.front().at > furthest) nearby = nearby.subspan(1);
   while (nearby.back().at - reading.at > furthest) nearby = nearby.first(nearby.size() - 1);
@@ -123,11 +129,9 @@ void Readings::consult_neighbours(ClockReading& reading) const {
 void Readings::release() {
   const Thresholds& thresholds = gpu_.thresholds();
   ClockReading reading = kept_[next_];
-  const Seconds steady_edge =
-      gpu_.info.vendor == Vendor::nvidia ? std::min(thresholds.steady_edge, reach()) : reach();
   const Seconds busy_around = follow<&ClockReading::busy>(busy_);
-  reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge - 1ms;
-  reading.long_busy = busy_around >= reach() - 1ms;
+  reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge_ - 1ms;
+  reading.long_busy = busy_around >= reach_ - 1ms;
   reading.amid_work = busy_around >= 0s;
   reading.power_rose =
       next_ > oldest_ && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
@@ -135,7 +139,7 @@ void Readings::release() {
   sink_(reading);
 
   ++next_;
-  while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach())
+  while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach_)
     ++oldest_;
 }
 

@@ -13,10 +13,12 @@ namespace gputare::clocks {
 
 /// One sample of a clock.
 struct ClockReading {
+  ClockReading(const Tick& tick, Megahertz value);
+
   Moment at;
   /// The time that the reading stands for, and how much of that time is judged.
-  Seconds length;
-  Seconds weight;
+  Seconds length{0};
+  Seconds weight{0};
   Megahertz clock;
   std::optional<Ratio> load;
   bool shows_work;
@@ -26,15 +28,15 @@ struct ClockReading {
   bool fully_busy;
   /// What holds the clock down. If the sample names nothing, it takes a cause named nearby for a clock as
   /// low.
-  SagCause cause;
+  SagCause cause = SagCause::none_given;
   /// The driver would have said so if the power limit held the clock down.
-  bool names_power_limit;
+  bool names_power_limit = false;
   /// Once the neighbours are known, this is the highest power nearby at a clock as low as this one.
-  Watts power;
+  Watts power{0};
   bool power_rose = false;
   /// A reason that comes from a counter or from the power may be of the time before the clock fell, so it
   /// speaks for the higher of this clock and the last.
-  Megahertz clock_spoken_for;
+  Megahertz clock_spoken_for{0};
 
   // The remaining members come from the neighbours. This one says that the readings on both sides are busy
   // too.
@@ -49,7 +51,7 @@ struct ClockReading {
 class Readings {
  public:
   using Sink = std::function<void(const ClockReading&)>;
-  Readings(const GpuContext& gpu, Sink sink) : gpu_(gpu), sink_(std::move(sink)) {}
+  Readings(const GpuContext& gpu, Sink sink);
 
   void add(const Tick& tick, const Reading<Megahertz>& clock);
   void flush();
@@ -62,7 +64,6 @@ class Readings {
     std::size_t ahead = 0;
   };
 
-  [[nodiscard]] Seconds reach() const;
   template <bool ClockReading::* State>
   [[nodiscard]] Seconds follow(Streak& streak) const;
   void consult_neighbours(ClockReading& reading) const;
@@ -70,6 +71,10 @@ class Readings {
 
   const GpuContext& gpu_;
   Sink sink_;
+  /// How far apart two readings may be and still be neighbours.
+  Seconds reach_;
+  /// How long the GPU must be fully busy on each side of a reading, for that reading to be steady.
+  Seconds steady_edge_;
   /// The readings from `oldest_` up to `next_` have been released, and are kept as neighbours.
   std::vector<ClockReading> kept_;
   std::size_t oldest_ = 0;

@@ -18,8 +18,7 @@ constexpr std::size_t most_xids = 16;
 [[gnu::flatten]] bool lacks_the_device(const Sample& sample) {
   return !all_rows<plain_fields.size()>([&](auto row) {
     static constexpr TelemetryField field = telemetry_fields[row()];
-    const Reading<double> reading = field.get(sample);
-    return !reading.is(Missing::device_lost) && !reading.is(Missing::resetting);
+    return !field.is(sample, Missing::device_lost) && !field.is(sample, Missing::resetting);
   });
 }
 
@@ -44,9 +43,8 @@ class DeviceError final : public Rule {
       count_failed_ = true;
     if (tick.period == Period::before || !lacks_the_device(tick.sample)) return;
     for (const TelemetryField& row : plain_fields) {
-      const auto reading = row.get(tick.sample);
-      if (reading.is(Missing::device_lost)) extend(lost_, tick.at);
-      if (reading.is(Missing::resetting)) extend(reset_, tick.at);
+      if (row.is(tick.sample, Missing::device_lost)) extend(lost_, tick.at);
+      if (row.is(tick.sample, Missing::resetting)) extend(reset_, tick.at);
     }
   }
 

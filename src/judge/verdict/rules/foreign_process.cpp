@@ -106,7 +106,7 @@ class ForeignProcess final : public Rule {
     const bool gate_would_have_helped = sighted.predates_command && gpu_.run.gate_skipped;
     std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
                                                 : "run again, or pick another GPU with --gpus";
-    if (!adopts_strangers(sighted.process))
+    if (!is_init_process(sighted.process))
       advice += "; if it is part of the benchmark, add --own " + pattern_for(*sighted.process.facts);
     return advice;
   }

@@ -216,7 +216,7 @@ class UnknownProcess final : public Rule {
       case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info.sandboxed);
       case Lookup::hidden:
         return "run as a user whom /proc shows every process" +
-               (adopts_strangers(*unknown_.first) ? "" : "; " + own);
+               (is_init_process(*unknown_.first) ? "" : "; " + own);
       default: return "run again";
     }
   }
