@@ -11,7 +11,11 @@
 namespace gputare {
 namespace {
 
-constexpr std::size_t most_holders_named = 8;
+constexpr Seconds trend_window = 10s;
+constexpr Seconds shortest_evidence = 400ms;
+constexpr Bytes least_fall = mebibytes(8);
+
+constexpr std::size_t most_processes_named = 8;
 
 std::string_view explain(Missing why) {
   switch (why) {
@@ -23,10 +27,10 @@ std::string_view explain(Missing why) {
   }
 }
 
-class Check {
+class ReadinessCheck {
  public:
-  Check(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
-        const RunIdentity& identity)
+  ReadinessCheck(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
+                 const RunIdentity& identity)
       : gpu_(gpu), trend_(trend), policy_(policy), sees_host_pids_(sees_host_pids), identity_(identity) {}
 
   Readiness run() && {
@@ -84,17 +88,18 @@ class Check {
       // A caller that works beside CMD would slow it.
       beside_own_ = beside_own_ || (owner == Owner::ours && (!is_caller || identity_.callers_work));
       beside_caller_ = beside_caller_ || is_caller;
-      if (blocks && ++holders_ <= most_holders_named) name_holder(process);
+      if (blocks && ++blocking_count_ <= most_processes_named) name_process(process);
       if (process.memory) listed_memory_ += *process.memory;
-      // A desktop is no excuse for any amount: on WSL2 every size is unknown.
+      // A desktop process of unknown size does not excuse the memory in use, since on WSL2 every size is
+      // unknown.
       unsized_ = unsized_ || (!process.memory && owner != Owner::desktop);
     }
-    if (holders_ > most_holders_named)
-      block("more", fmt::format("held by {} more processes", holders_ - most_holders_named),
+    if (blocking_count_ > most_processes_named)
+      block("more", fmt::format("held by {} more processes", blocking_count_ - most_processes_named),
             "see gputare who");
   }
 
-  void name_holder(const GpuProcess& process) {
+  void name_process(const GpuProcess& process) {
     auto message = "held by " + describe(process);
     const auto age = age_of(process, gpu_);
     const auto started = age ? fmt::format("; started {} ago", to_text(*age)) : "";
@@ -113,13 +118,13 @@ class Check {
     result_.obstacles.back().age = age;
   }
 
-  // A pattern takes in a process's descendants, so none is offered where those may be strangers.
+  // A pattern also covers a process's descendants, so the advice offers none where those may be unrelated.
   [[nodiscard]] std::string advice_on(const GpuProcess& process) const {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
     if (process.lookup == Lookup::other_namespace)
       return way_to_see_all_processes(gpu_.info.sandboxed) + " to see whose it is" +
-             (adopts_strangers(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
-    if (adopts_strangers(process))
+             (is_init_process(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
+    if (is_init_process(process))
       return "have it release the GPU; allowing it would allow every process that descends from it";
     return fmt::format(
         "end it, or allow it with --own {0} (part of the benchmark) or --ignore {0} (harmless)",
@@ -133,7 +138,7 @@ class Check {
     saw_memory_ = !gpu_.sample.memory_used.is(Missing::not_supported);
     if (!available(gpu_.sample.memory_used, "memory")) return;
     if (unsized_) {
-      if (holders_ == 0) skip("memory", "the driver does not say how much an allowed process holds");
+      if (blocking_count_ == 0) skip("memory", "the driver does not say how much an allowed process holds");
       return;
     }
     const auto limit = memory_limit(policy_.gate.max_memory, info, !info.display_active && !beside_desktop_);
@@ -144,7 +149,7 @@ class Check {
       result_.notes.emplace_back(
           "used memory includes the driver's own reserve, so up to 1 GiB counts as empty");
     }
-    // What a blocking process holds is in its own line.
+    // The memory of a blocking process is already named in that process's own obstacle.
     const Bytes unowned = *gpu_.sample.memory_used - listed_memory_;
     if (unowned <= *limit) return;
     if (may_be_kept_pages())
@@ -180,7 +185,7 @@ class Check {
 
   void check_busy() {
     const auto& busy = gpu_.sample.busy;
-    if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || holders_ > 0) return;
+    if (!available(busy, "utilization") || *busy <= policy_.gate.max_busy || blocking_count_ > 0) return;
     const auto& used = gpu_.sample.memory_used;
     if (beside_desktop_ || gpu_.info.display_active) return skip("utilization", "a desktop uses this GPU");
     if (beside_own_)
@@ -212,7 +217,7 @@ class Check {
   const RunIdentity& identity_;
 
   Readiness result_;
-  std::size_t holders_ = 0;
+  std::size_t blocking_count_ = 0;
   Bytes listed_memory_{0};
   bool unsized_ = false;
   bool beside_desktop_ = false;
@@ -223,9 +228,42 @@ class Check {
 
 }  // namespace
 
+void MemoryTrend::add(Time time, Bytes used) {
+  if (!level_ || *level_ - used >= least_fall) {
+    level_ = used;
+    flat_since_ = time;
+  } else if (used - *level_ >= least_fall) {
+    level_ = used;
+    recent_.clear();  // What it did before this rise says nothing of a drain.
+  }
+  recent_.push_back({time, used});
+  while (time - recent_.front().time > trend_window) recent_.pop_front();
+}
+
+MemoryTrend::Course MemoryTrend::course() const {
+  if (recent_.empty()) return Course::too_soon;
+  const auto& [now, used] = recent_.back();
+  if (recent_.front().used - used >= least_fall)
+    return now - recent_.front().time >= shortest_evidence ? Course::falling : Course::too_soon;
+  return now - flat_since_ >= shortest_evidence ? Course::stuck : Course::too_soon;
+}
+
+std::string MemoryTrend::describe(Bytes excess) const {
+  switch (course()) {
+    case Course::too_soon: return {};
+    case Course::stuck:
+      return "stuck: it has not fallen for " + to_text(Seconds{recent_.back().time - flat_since_});
+    case Course::falling: break;
+  }
+  const Seconds span = recent_.back().time - recent_.front().time;
+  const Bytes each_second = (recent_.front().used - recent_.back().used) * (1 / span.count());
+  const Seconds left{std::max(excess / each_second, 0.0)};
+  return fmt::format("falling by {}/s, ready in about {}", to_text(each_second), to_text(left));
+}
+
 Readiness check_readiness(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy,
                           bool sees_host_pids, const RunIdentity& identity) {
-  return Check{gpu, trend, policy, sees_host_pids, identity}.run();
+  return ReadinessCheck{gpu, trend, policy, sees_host_pids, identity}.run();
 }
 
 }  // namespace gputare

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
+#include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -20,7 +23,7 @@ constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>({
     {" ms msec msecs millis millisecond milliseconds ", 1e-3},
     {" s sec secs second seconds ", 1},
 });
-/// These count only right after a number: in a name, min is the least.
+/// These units count only right after a number, since in a name "min" means the minimum.
 constexpr auto long_time_units = std::to_array<std::pair<std::string_view, double>>({
     {" min mins minute minutes ", 60},
     {" h hr hrs hour hours ", 3600},
@@ -41,7 +44,7 @@ constexpr std::string_view mishaps =
 constexpr std::string_view spreads =
     " std stddev stdev dev deviation variance cv jitter delta diff overhead ";
 constexpr std::string_view statistics = " mean avg average median min max total value p is was ";
-/// What follows one of these tells the conditions, as in latency_at_100_qps.
+/// The words after one of these describe the conditions and not the metric, as in latency_at_100_qps.
 constexpr std::string_view prepositions = " at to for with under vs ";
 
 bool is_among(std::string_view list, std::string_view word) {
@@ -69,7 +72,7 @@ bool is_letter(char byte) {
   return code >= 0x80 || std::isalpha(code) != 0;
 }
 
-/// In lower case. A slash is a word, and so is each part of a name in camel case.
+/// Splits the text into lower-case words. A slash is a word, and so is each part of a name in camel case.
 std::vector<std::string> words_in(std::string_view text) {
   std::vector<std::string> words;
   for (char last = ' '; const char byte : text) {
@@ -86,10 +89,10 @@ bool tells_of_spread(std::string_view text) {
   return std::ranges::any_of(words_in(text), [](const std::string& word) { return is_among(spreads, word); });
 }
 
-/// The last word that tells anything decides, since English puts the noun last.
+/// Finds the meaning of a row of words. The last meaningful word decides, since English puts the noun last.
 class Phrase {
  public:
-  /// False once the rest cannot matter.
+  /// Returns false once the remaining words cannot matter.
   bool add(const std::string& word) {
     if (meaning_ != Meaning::unknown && is_among(prepositions, word)) return false;
     const bool divides = word == "per" || word == "/";
@@ -142,10 +145,38 @@ std::size_t length_of_unit_word(std::string_view text) {
       std::ranges::find_if(text, [](char byte) { return !is_letter(byte) && byte != '/'; }) - text.begin());
 }
 
-/// "ms" and "/token" of "ms/token".
+/// Splits "ms/token" into "ms" and "/token".
 std::pair<std::string_view, std::string_view> split_at_divisor(std::string_view unit) {
   const auto head = unit.substr(0, unit.find_first_of("/ "));
   return {head, unit.substr(head.size())};
+}
+
+struct Yardstick {
+  std::string unit;
+  double most_requests = 0;
+};
+
+void convert_to(const std::string& unit, Metric& metric) {
+  // A metric without a unit is taken to be in the unit of the other runs.
+  const auto factor = metric.unit.empty() || unit.empty() ? 1 : conversion_factor(metric.unit, unit);
+  if (metric.value && factor && std::isfinite(*metric.value * *factor)) {
+    *metric.value *= *factor;
+  } else if (metric.value) {
+    metric.value.reset();
+    metric.flaw.reset();
+    metric.error = {fmt::format("it is in '{}', and in '{}' in another run", metric.unit, unit),
+                    "have every run report it in one unit"};
+  }
+  metric.unit = unit;
+}
+
+void hold_against(double most_requests, Metric& metric) {
+  if (!metric.value || metric.error || metric.completed_requests.value_or(most_requests) >= most_requests)
+    return;
+  metric.flaw = Flaw::unfinished_work;
+  metric.error = {fmt::format("only {:.0f} requests were completed, against {:.0f} in another run",
+                              *metric.completed_requests, most_requests),
+                  "send every run the same requests, and see the server's log for those that failed"};
 }
 
 }  // namespace
@@ -177,7 +208,8 @@ void interpret(Metric& metric, std::string_view label) {
     if (meaning == Meaning::unknown) meaning = meaning_in(words);
 
   if (metric.grounds == Grounds::none) {
-    // Only a flag makes higher better against the wording, and a record need not say that there was one.
+    // If higher is better although the wording says otherwise, a flag said so, and the record need not
+    // mention it.
     if (meaning != Meaning::unknown) metric.grounds = Grounds::wording;
     if (meaning != Meaning::rate && metric.better == Better::higher) metric.grounds = Grounds::flag;
     if (meaning == Meaning::rate) metric.better = Better::higher;
@@ -208,6 +240,39 @@ std::optional<double> conversion_factor(std::string_view from, std::string_view 
   const auto to_seconds = seconds_in_unit(to_head);
   if (!from_seconds || !to_seconds || from_divisor != to_divisor) return std::nullopt;
   return *from_seconds / *to_seconds;
+}
+
+void weigh_requests(const Requests& requests, Metric& metric) {
+  const auto [completed, sent] = requests;
+  metric.completed_requests = completed;
+  if (completed <= 0) {
+    // A serving benchmark then writes zeros, which would pass for the best latencies of all.
+    metric.value.reset();
+    metric.error = Error{"no request was completed", "see the server's log"};
+    metric.flaw = Flaw::unfinished_work;
+  } else if (sent && *sent > completed && (metric.value || metric.flaw == Flaw::no_time)) {
+    metric.error = Error{fmt::format("only {:.0f} of {:.0f} requests were completed", completed, *sent),
+                         "the figures leave out those that failed; see the server's log"};
+    metric.flaw = Flaw::unfinished_work;
+  }
+}
+
+void align_metrics(std::span<std::vector<Metric>* const> runs, std::size_t leading) {
+  std::unordered_map<std::string, Yardstick> by_name;
+  for (const auto* const metrics : runs.first(leading)) {
+    for (const Metric& metric : *metrics) {
+      Yardstick& yardstick = by_name[metric.name];
+      if (yardstick.unit.empty()) yardstick.unit = metric.unit;
+      yardstick.most_requests = std::max(yardstick.most_requests, metric.completed_requests.value_or(0));
+    }
+  }
+  for (auto* const metrics : runs) {
+    for (Metric& metric : *metrics) {
+      const Yardstick& yardstick = by_name[metric.name];
+      convert_to(yardstick.unit, metric);
+      hold_against(yardstick.most_requests, metric);
+    }
+  }
 }
 
 }  // namespace gputare

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/reading.hpp"
@@ -12,72 +13,91 @@ namespace gputare {
 class Coverage {
  public:
   struct Pace {
-    /// How often it is read.
+    /// How often the reading is taken.
     Seconds period{0};
     /// How far apart two readings may be when none has failed.
     Seconds patience{0};
-    /// For how long the readings must stop, to have stalled.
+    /// How long the readings must stop to count as stalled.
     Seconds stall{0};
 
     /// Whether two readings that are this far apart, with no failed one between them, show a stall.
     [[nodiscard]] bool is_stall(Seconds apart) const;
-    /// The same where some have failed.
+    /// Whether two readings that are this far apart, with failed ones between them, show a stall.
     [[nodiscard]] bool is_outage(Seconds apart) const;
   };
 
   /// What the GPU did from its last sample to this one.
   struct Activity {
     bool may_have_worked = true;
-    /// Set if this one is late, and the GPU is known to have rested meanwhile.
+    /// This is set if the sample is late, and the GPU is known to have rested meanwhile.
     std::optional<Span> rest;
   };
 
   /// Stretches without the reading.
   struct Stalls {
     std::optional<Span> when;
-    /// Past the reading's period.
+    /// Their total length, less the reading's period for each.
     Seconds time{0};
   };
 
-  /// Ahead of `add`, for the same sample.
-  void note(const Activity& activity, Pace pace, const Window& window);
+  /// Call this ahead of `add`, for the same sample.
+  void note(const Activity& activity, const Pace& pace, const Window& window) {
+    may_have_worked_ = may_have_worked_ || activity.may_have_worked;
+    if (activity.rest && last_answer_) excuse_rest(*activity.rest, pace, window);
+  }
 
-  /// `missing` is nothing for a reading with a value.
-  void add(Moment at, std::optional<Missing> missing, Pace pace, const Window& window);
-  /// It was not read, but another reading tells the same.
-  void add_indirect(Moment at, Pace pace, const Window& window);
+  template <class T>
+  void add(Moment at, const Reading<T>& reading, const Pace& pace, const Window& window) {
+    had_value_ = had_value_ || reading.has_value();
+    if (reading || (!reading.is(Missing::not_read) && is_an_answer(reading.error())))
+      add_answer(at, pace, window);
+  }
+  /// Takes a sample that covers this moment. Call it directly where another reading tells the same as this
+  /// one.
+  void add_answer(Moment at, const Pace& pace, const Window& window) {
+    const bool is_on_time = failures_ == 0 && last_answer_ &&
+                            at - *last_answer_ <= min_time(pace.period + pace.stall / 2, pace.patience);
+    if (!is_on_time) count_stretch(at, pace, window);
+    may_have_worked_ = false;
+    last_answer_ = at;
+    pace_ = pace;
+  }
   /// Counts the time since the last reading.
   void close(Pace pace, const Window& window);
-  /// Accepts that it was never asked for, as with a reading that this GPU does not offer.
+  /// Treats a reading that was never asked for like one that this GPU does not offer.
   void excuse();
 
   [[nodiscard]] bool had_value() const { return had_value_; }
-  /// Every answer said that this GPU does not offer it.
+  /// Whether every answer said that this GPU does not offer the reading.
   [[nodiscard]] bool never_offered() const { return not_offered_ && !had_value_; }
-  /// Nothing in or around the window says anything about it.
+  /// Whether there was no answer at all, in the window or around it.
   [[nodiscard]] bool blank() const { return !last_answer_; }
   [[nodiscard]] bool has_gap(const Thresholds& thresholds, const Window& window) const;
 
-  /// From the first gap to the last.
+  /// The time from the start of the first gap to the end of the last.
   [[nodiscard]] const std::optional<Span>& gaps() const { return gaps_; }
   [[nodiscard]] Seconds unobserved() const { return unobserved_; }
-  /// Why it failed in the longest gap. Nothing if there were just no samples.
+  /// Why the reading failed in the longest gap. It is unset if there simply were no samples.
   [[nodiscard]] std::optional<Missing> reason() const { return blank() ? failure_ : reason_; }
   [[nodiscard]] const Stalls& stalls_at_work() const { return at_work_; }
-  /// Those in which the GPU is known to have rested. They are no gaps.
+  /// The stalls in which the GPU is known to have rested. They do not count as gaps.
   [[nodiscard]] const Stalls& stalls_at_rest() const { return at_rest_; }
-  /// Those in which it seemed idle.
+  /// The stalls in which the GPU seemed idle.
   [[nodiscard]] const Stalls& other_stalls() const { return other_; }
   /// All the time by which samples were late while the GPU rested.
   [[nodiscard]] Seconds excused() const { return excused_; }
 
  private:
+  void excuse_rest(Span rest, Pace pace, const Window& window);
+  /// Whether a reading that is missing for this reason still covers its moment. If not, it counts as a
+  /// failure.
+  bool is_an_answer(Missing why);
   void count_stretch(Moment until, Pace pace, const Window& window);
 
   bool had_value_ = false;
   bool not_offered_ = false;
   std::optional<Moment> last_answer_;
-  /// Since the last answer.
+  /// How many reads have failed since the last answer, counted up to two.
   int failures_ = 0;
   std::optional<Missing> failure_;
   bool may_have_worked_ = false;

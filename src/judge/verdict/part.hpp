@@ -1,13 +1,79 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <map>
 #include <optional>
+#include <span>
+#include <string>
+#include <variant>
 #include <vector>
 
-#include "judge/verdict/outline.hpp"
-#include "judge/verdict/phase_table.hpp"
+#include "judge/verdict/window.hpp"
 #include "record/model/event.hpp"
+#include "record/model/summary.hpp"
 
 namespace gputare {
+
+/// Checks that the events which frame a run are all there, once each, and in order.
+class Outline {
+ public:
+  /// Returns false for an event that is out of place, and should be left out.
+  bool admit(const Event::Body& body);
+
+  /// What is wrong with the record of a run whose CMD started. A missing last line does not count.
+  [[nodiscard]] std::optional<std::string> damage() const;
+
+  template <class Kind>
+  [[nodiscard]] bool has() const {
+    return seen_[index_of<Kind>(static_cast<const EventVariant*>(nullptr))];
+  }
+
+ private:
+  template <class Kind, class... Kinds>
+  static consteval std::size_t index_of(const std::variant<Kinds...>* /*tag*/) {
+    constexpr std::array is_it{std::is_same_v<Kind, Kinds>...};
+    return static_cast<std::size_t>(std::ranges::find(is_it, true) - is_it.begin());
+  }
+
+  [[nodiscard]] bool is_in_place(const Event::Body& body) const;
+
+  std::array<bool, std::variant_size_v<EventVariant>> seen_{};
+  std::optional<std::string> misplaced_;
+  /// A log describes its GPUs anew when the first row of one more comes.
+  bool is_of_a_log_ = false;
+};
+
+/// A run's marks, as stretches of time. A phase lasts until the next mark, or CMD's end.
+class PhaseTable {
+ public:
+  /// One stretch of a phase. `phase` is the phase's place in the order of first marks.
+  struct Piece {
+    Span span;
+    std::size_t phase = 0;
+  };
+
+  void mark(Moment at, const Marked& mark);
+  /// Cuts the stretches to CMD's time, and takes no more marks.
+  void close(Span command);
+
+  /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
+  [[nodiscard]] std::span<const Piece> touching(Span span) const;
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// The stretches of a phase, or nothing if the phase was never marked.
+  [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
+  /// The phases, with times counted from `origin` and without their energy.
+  [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::map<std::string, std::size_t> places_;
+  std::vector<Piece> pieces_;
+  bool is_open_ = false;
+  bool is_closed_ = false;
+  Moment latest_ = Moment::min();
+};
 
 inline bool is_a_part(const PartWanted& wanted) {
   return wanted.phase || wanted.window || wanted.from || wanted.to || wanted.from_elapsed ||
@@ -17,13 +83,15 @@ inline bool is_a_part(const PartWanted& wanted) {
 /// The stretches that are to be judged, in order, or why they cannot be told.
 using JudgedPart = Result<std::vector<Span>>;
 
-/// The first of two passes over a run's events. A window is known only once CMD has ended.
+/// Finds the part that is to be judged, in the first of two passes over a run's events. It takes two, since a
+/// window is known only once CMD has ended.
 class PartFinder {
  public:
   void observe(const Event& event);
-  /// In place of the record's own.
+  /// Uses this window in place of the record's own.
   void use_window(const WindowRead& window) { window_ = window; }
-  /// Call it once, after the last event. Where several things are wanted, it is the time that they share.
+  /// Call this once, after the last event. Where several things are wanted, the part is the time that they
+  /// share.
   JudgedPart find(const PartWanted& wanted);
 
  private:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -13,12 +14,31 @@ namespace {
 
 std::optional<Watts> watts_of(std::span<const Setting> settings, std::string_view name) {
   const auto setting = std::ranges::find(settings, name, &Setting::name);
-  if (setting == settings.end()) return std::nullopt;
-  const auto limit = parse_power(setting->value);
-  return limit && *limit > Watts{0} ? std::optional{*limit} : std::nullopt;
+  return setting != settings.end() && setting->power > Watts{0} ? setting->power : std::nullopt;
 }
 
 }  // namespace
+
+std::optional<PciAddress> parse_pci_address(std::string_view text) {
+  const auto halves = split(text, '.');
+  auto parts = split(halves.front(), ':');
+  if (parts.size() == 2) parts.insert(parts.begin(), "0");
+  if (halves.size() > 2 || parts.size() != 3) return std::nullopt;
+
+  const auto hex = [](std::string_view digits) { return parse_integer<unsigned>(digits, 16); };
+  const auto domain = hex(parts[0]);
+  const auto bus = hex(parts[1]);
+  const auto device = hex(parts[2]);
+  const auto function = hex(halves.size() == 2 ? halves[1] : "0");
+  if (!domain || !bus || !device || !function) return std::nullopt;
+  if (*bus > 0xff || *device > 0x1f || *function > 7) return std::nullopt;
+  return PciAddress{*domain, *bus, *device, *function};
+}
+
+std::string to_text(const PciAddress& address) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", address.domain, address.bus, address.device,
+                     address.function);
+}
 
 Bytes idle_memory(const GpuInfo& gpu) {
   // NVML's old memory call counts the driver's reserve, 100 to 950 MiB. An idle Instinct uses about 300 MiB.
@@ -56,6 +76,21 @@ std::string label_indexes(std::vector<int> indexes) {
                                    : fmt::format("{}-{}", indexes[first], indexes[last]));
   }
   return (indexes.size() == 1 ? "GPU " : "GPUs ") + join(ranges, ",");
+}
+
+Setting setting_of(std::string name, Watts value, std::optional<Watts> default_value) {
+  const double steps_per_watt = value < Watts{10} ? 10 : 1;
+  return {.name = std::move(name),
+          .value = to_text(value),
+          .default_value = default_value ? std::optional{to_text(*default_value)} : std::nullopt,
+          .power = Watts{std::nearbyint(value.value * steps_per_watt) / steps_per_watt}};
+}
+
+Setting setting_of(std::string name, Megahertz value, std::optional<Megahertz> default_value) {
+  return {.name = std::move(name),
+          .value = to_text(value),
+          .default_value = default_value ? std::optional{to_text(*default_value)} : std::nullopt,
+          .clock = Megahertz{std::nearbyint(value.value)}};
 }
 
 std::optional<Watts> power_limit_in_force(std::span<const Setting> settings) {

@@ -4,15 +4,23 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "judge/verdict/counter.hpp"
-#include "judge/verdict/rules/rules.hpp"
-#include "judge/verdict/xid.hpp"
+#include "judge/verdict/rule.hpp"
+#include "judge/verdict/window.hpp"
+#include "record/model/health.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::rules {
 namespace {
 
 constexpr std::size_t most_xids = 16;
+
+/// Whether some reading failed because the GPU was lost or was being reset.
+[[gnu::flatten]] bool lacks_the_device(const Sample& sample) {
+  return !all_rows<plain_fields.size()>([&](auto row) {
+    static constexpr TelemetryField field = telemetry_fields[row()];
+    return !field.is(sample, Missing::device_lost) && !field.is(sample, Missing::resetting);
+  });
+}
 
 class DeviceError final : public Rule {
  public:
@@ -33,11 +41,10 @@ class DeviceError final : public Rule {
     if (!count && !count.is(Missing::not_read) && !count.is(Missing::not_supported) &&
         !count.is(Missing::asleep))
       count_failed_ = true;
-    if (tick.period == Period::before) return;
+    if (tick.period == Period::before || !lacks_the_device(tick.sample)) return;
     for (const TelemetryField& row : plain_fields) {
-      const auto reading = row.get(tick.sample);
-      if (reading.is(Missing::device_lost)) extend(lost_, tick.at);
-      if (reading.is(Missing::resetting)) extend(reset_, tick.at);
+      if (row.is(tick.sample, Missing::device_lost)) extend(lost_, tick.at);
+      if (row.is(tick.sample, Missing::resetting)) extend(reset_, tick.at);
     }
   }
 

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/quantity_text.hpp"
-#include "judge/verdict/counter.hpp"
-#include "judge/verdict/rests.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
+#include "judge/verdict/tick_reader.hpp"
+#include "judge/verdict/window.hpp"
 
 namespace gputare::rules {
 namespace {
@@ -47,7 +47,7 @@ class GpuGap final : public Rule {
     const bool reported = report_gaps(findings) || report_stuck_calls(findings);
     if (!reported) report_lesser_stalls(findings);
     report_stalls_at_rest(findings);
-    // A log has no looks around a command, and `not-logged` tells what it lacks.
+    // A log has no snapshots around a command, and `not-logged` tells what it lacks.
     if (gpu_.run.header.log) return;
     if (!reported && (!opened_ || (!closed_ && gpu_.run.complete))) {
       const Moment at = opened_ ? gpu_.run.window.whole().last : gpu_.run.window.whole().first;
@@ -165,7 +165,7 @@ class GpuGap final : public Rule {
 class NodeGap final : public Rule {
  public:
   void on_host(Moment at, Period period, const HostSampled& host) override {
-    // The figure is the difference of two clocks that are read one after the other, so it jitters.
+    // The suspended time is the difference of two clocks that are read one after the other, so it jitters.
     constexpr Seconds shortest_suspend = 250ms;
     const auto step = suspends_.step(at, period, host.suspended_time);
     if (!step || step->growth < shortest_suspend) return;
@@ -173,7 +173,7 @@ class NodeGap final : public Rule {
     suspended_time_ += step->growth;
   }
 
-  // Whole events were lost, and any of them may have named an intruder.
+  // Whole events were lost, and any of them may have named a foreign process.
   void on_trouble(Moment at, Period period, const Trouble& trouble) override {
     if (trouble.gpu || period == Period::after) return;
     if (!troubled_) trouble_ = trouble.message;
@@ -198,9 +198,42 @@ class NodeGap final : public Rule {
   std::string trouble_;
 };
 
+class Unsupported final : public Rule {
+ public:
+  explicit Unsupported(const GpuContext& gpu) : gpu_(gpu) {}
+
+  void on_tick(const Tick& tick) override {
+    lacks_sizes_ = lacks_sizes_ || (tick.sample.process_count && tick.sample.memory_used &&
+                                    tick.sample.unlisted_memory.is(Missing::not_supported));
+  }
+
+  void conclude(Findings& findings) override {
+    if (gpu_.run.header.log) return;  // `not-logged` speaks for a log.
+    std::vector<std::string> absent;
+    for (const auto& [reading, name] : names(Needed{}))
+      if (gpu_.coverage(reading).never_offered()) absent.emplace_back(name);
+    if (lacks_sizes_ && !gpu_.node.lists_are_complete) absent.emplace_back("memory by process");
+    if (!gpu_.info.top_clock && !gpu_.lock() && gpu_.coverage(Needed::clock).had_value())
+      absent.emplace_back("top clock");
+    if (!absent.empty()) {
+      const std::string readings = in_words(absent);
+      findings.add({RuleId::unsupported, readings, std::nullopt,
+                    "judged without its " + readings + ", which it does not report"});
+    }
+    for (const std::string& remark : gpu_.info.remarks)
+      findings.add({RuleId::unsupported, remark, std::nullopt, remark});
+  }
+
+ private:
+  const GpuContext& gpu_;
+  bool lacks_sizes_ = false;
+};
+
 }  // namespace
 
 std::unique_ptr<Rule> telemetry_gap(const GpuContext& gpu) { return std::make_unique<GpuGap>(gpu); }
 std::unique_ptr<Rule> telemetry_gap(const NodeContext& /*node*/) { return std::make_unique<NodeGap>(); }
+
+std::unique_ptr<Rule> unsupported(const GpuContext& gpu) { return std::make_unique<Unsupported>(gpu); }
 
 }  // namespace gputare::rules

@@ -7,32 +7,83 @@
 #include <vector>
 
 #include "base/quantity_text.hpp"
-#include "judge/verdict/counter.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
+#include "judge/verdict/window.hpp"
 
 namespace gputare::rules {
 namespace {
 
+/// The kernel counts CPU time in steps of 10 ms and quotas in periods of 100 ms.
+constexpr Seconds shortest_window = 500ms;
+
+class HostBusy final : public Rule {
+ public:
+  explicit HostBusy(const NodeContext& node) : run_(node.run) {}
+
+  void on_host(Moment at, Period period, const HostSampled& host) override {
+    if (host.cpus) cpus_ = *host.cpus;
+    if (const auto step = busy_.step(at, period, host.cpu_busy_time)) {
+      busy_time_ += step->growth;
+      watched_time_ += step->span.length();
+    }
+    if (const auto step = throttling_.step(at, period, host.cpu_throttled_time); step && step->growth > 0s) {
+      throttled_time_ += step->growth;
+      extend(throttled_, step->span);
+    }
+  }
+
+  void conclude(Findings& findings) override {
+    if (run_.window.length() < shortest_window) return;
+    const Thresholds& thresholds = run_.policy.thresholds;
+    if (throttled_time_ > run_.window.length() * thresholds.host_throttled.value) {
+      findings.add({RuleId::host_busy, "cpu-quota", throttled_,
+                    "the cgroup's CPU quota throttled the command for " + to_text(throttled_time_),
+                    "raise the CPU limit of the container or job"});
+    }
+    // The CPU time of remote or sibling tasks is not known, and would pass for that of others.
+    if (run_.spans_nodes || run_.has_siblings) return;
+    if (!run_.ended || cpus_ <= Count{0} || watched_time_ < shortest_window) return;
+    const Ratio load{std::min(1.0, (busy_time_ - run_.ended->cpu_time) / (watched_time_ * cpus_.value))};
+    if (load > thresholds.host_load) {
+      findings.add(
+          {RuleId::host_busy, "cpu-load", std::nullopt,
+           fmt::format("other processes kept the host's {:.0f} CPUs {} busy", cpus_.value, to_text(load)),
+           "stop the other work on this host, or run again later"});
+    }
+  }
+
+ private:
+  const RunContext& run_;
+  Count cpus_{0};
+  Counter<Seconds> busy_;
+  Counter<Seconds> throttling_;
+  Seconds busy_time_{0};
+  Seconds watched_time_{0};
+  Seconds throttled_time_{0};
+  std::optional<Span> throttled_;
+};
+
 /// The threads are first read after this long.
 constexpr Seconds shortest_starvation = 500ms;
 
-struct Thief {
+struct LossKind {
   std::optional<Seconds> HostSampled::* counter;
   const char* cause;
   const char* name;
   const char* advice;
 };
 
-constexpr std::array thieves{
-    Thief{&HostSampled::lost_to_others, "other-processes", "other processes",
-          "stop the other work on this host, or keep it off the benchmark's CPUs, as with taskset"},
-    Thief{&HostSampled::lost_to_steal, "steal", "the hypervisor (steal time)",
-          "run again, or on a machine whose CPUs are not shared"},
-    Thief{&HostSampled::lost_to_quota, "cpu-quota", "the cgroup's CPU quota",
-          "raise the CPU limit of the container or job"},
+constexpr std::array loss_kinds{
+    LossKind{&HostSampled::lost_to_others, "other-processes", "other processes",
+             "stop the other work on this host, or keep it off the benchmark's CPUs, as with taskset"},
+    LossKind{&HostSampled::lost_to_steal, "steal", "the hypervisor (steal time)",
+             "run again, or on a machine whose CPUs are not shared"},
+    LossKind{&HostSampled::lost_to_quota, "cpu-quota", "the cgroup's CPU quota",
+             "raise the CPU limit of the container or job"},
 };
 
-/// When a counter of lost time grew, in the judged time. The longer the run, the coarser that gets.
+/// Remembers when a counter of lost time grew, within the judged time. The longer the run is, the coarser
+/// that gets.
 class Losses {
  public:
   void add(Moment at, Period period, std::optional<Seconds> total, const Window& window) {
@@ -86,7 +137,7 @@ class WorkingLevel {
   }
 
   [[nodiscard]] const std::optional<Span>& span() const { return span_; }
-  /// Work that is all ends goes by its peak.
+  /// The mean utilization. Work that is too short to have a middle is measured by its peak.
   [[nodiscard]] Ratio level() const {
     return core_.time > edge_ / 4 ? Ratio{core_.busy_time / core_.time} : peak_;
   }
@@ -102,7 +153,7 @@ class WorkingLevel {
   std::optional<Span> span_;
   Ratio peak_{0};
   Sum sum_;
-  /// What `sum_` was in the last edge's time, and before that.
+  /// The values that `sum_` had during the last `edge_`, and the value just before those.
   std::deque<Sum> recent_;
   Sum core_;
 };
@@ -111,8 +162,8 @@ class HostStarved final : public Rule {
  public:
   explicit HostStarved(const GpuContext& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
 
-  void on_occupants(Moment /*at*/, Period /*place*/, std::span<const RosterEntry> occupants) override {
-    we_are_on_it_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+  void on_processes(Moment /*at*/, Period /*period*/, std::span<const RosterEntry> processes) override {
+    we_are_on_it_ = std::ranges::any_of(processes, [](const RosterEntry& entry) {
       return entry.owner == Owner::ours || entry.presumed_ours;
     });
   }
@@ -121,14 +172,14 @@ class HostStarved final : public Rule {
     if (!tick.sample.busy || tick.weight <= 0s) return;
     const Ratio busy = tick.has_reason(ThrottleReasons::idle) ? Ratio{0} : *tick.sample.busy;
     // Processes that are too short to be listed show by the load on an otherwise empty GPU.
-    const bool may_be_us = we_are_on_it_ || (gpu_.roster.occupants().empty() && !gpu_.info.display_active);
+    const bool may_be_us = we_are_on_it_ || (gpu_.roster.processes().empty() && !gpu_.info.display_active);
     work_.add(tick.at, tick.weight, busy, may_be_us && busy > Ratio{0});
     was_used_ = was_used_ || we_are_on_it_ || tick.busy;
   }
 
   void on_host(Moment at, Period period, const HostSampled& host) override {
-    for (std::size_t thief = 0; thief < thieves.size(); ++thief)
-      losses_.at(thief).add(at, period, host.*thieves.at(thief).counter, gpu_.run.window);
+    for (std::size_t kind = 0; kind < loss_kinds.size(); ++kind)
+      losses_.at(kind).add(at, period, host.*loss_kinds.at(kind).counter, gpu_.run.window);
   }
 
   void conclude(Findings& findings) override {
@@ -136,13 +187,14 @@ class HostStarved final : public Rule {
     if (!was_used_ || !work_.span() || work_.level() >= gpu_.thresholds().fully_busy) return;
     const Seconds time = window.overlap(*work_.span());
     if (time < shortest_starvation) return;
-    std::array<Seconds, thieves.size()> lost{};
+    std::array<Seconds, loss_kinds.size()> lost{};
     std::ranges::transform(losses_, lost.begin(),
                            [&](const Losses& losses) { return losses.within(*work_.span(), window); });
     const Ratio share{std::accumulate(lost.begin(), lost.end(), Seconds{0}) / time};
     if (share < gpu_.thresholds().host_starved) return;
 
-    const Thief& worst = thieves.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
+    const LossKind& worst =
+        loss_kinds.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
     findings.add({RuleId::host_starved, worst.cause, work_.span(),
                   fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
                               to_text(work_.level()), to_text(std::min(share, Ratio{1})), worst.name),
@@ -154,10 +206,12 @@ class HostStarved final : public Rule {
   bool we_are_on_it_ = false;
   bool was_used_ = false;
   WorkingLevel work_;
-  std::array<Losses, thieves.size()> losses_;
+  std::array<Losses, loss_kinds.size()> losses_;
 };
 
 }  // namespace
+
+std::unique_ptr<Rule> host_busy(const NodeContext& node) { return std::make_unique<HostBusy>(node); }
 
 std::unique_ptr<Rule> host_starved(const GpuContext& gpu) { return std::make_unique<HostStarved>(gpu); }
 
