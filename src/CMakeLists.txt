@@ -6,7 +6,8 @@ function(gputare_group name)
   target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
   # base/ lies below the data model, and need not be compiled again when that changes.
-  if(NOT name STREQUAL base)
+  # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -O1.
+  if(NOT name STREQUAL base AND NOT (is_a_release AND name MATCHES "^(record|judge)$"))
     gputare_use_common_headers(gputare_${name})
   endif()
 

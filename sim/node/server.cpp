@@ -9,7 +9,7 @@
 #include <cmath>
 #include <csignal>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/overloaded.hpp"
 #include "base/quantity_text.hpp"
 #include "sim/model/changes.hpp"

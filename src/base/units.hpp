@@ -10,6 +10,11 @@ struct Quantity {
   double value;
 
   auto operator<=>(const Quantity&) const = default;
+  // From <=> alone, g++ makes several branches of each comparison, and the judge compares for every sample.
+  friend constexpr bool operator<(Quantity a, Quantity b) { return a.value < b.value; }
+  friend constexpr bool operator<=(Quantity a, Quantity b) { return a.value <= b.value; }
+  friend constexpr bool operator>(Quantity a, Quantity b) { return a.value > b.value; }
+  friend constexpr bool operator>=(Quantity a, Quantity b) { return a.value >= b.value; }
 
   constexpr Quantity& operator+=(Quantity other) {
     value += other.value;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/secrets.hpp"
 #include "commands/load/serve.hpp"
 #include "commands/slurm_job/node_runner.hpp"

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
-#include "commands/lock/standing_lock.hpp"
 #include "commands/slurm_job/commands.hpp"
 #include "commands/subcommand.hpp"
 #include "output/result.hpp"
 #include "record/model/outcome.hpp"
+#include "session/lock/standing_lock.hpp"
 
 namespace gputare {
 namespace {

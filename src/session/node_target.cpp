@@ -10,7 +10,7 @@
 #include "node/keeper/survey.hpp"
 #include "output/console.hpp"
 #include "output/locks.hpp"
-#include "record/model/back_off.hpp"
+#include "record/model/sample.hpp"
 #include "session/client/choice.hpp"
 #include "session/client/profiling.hpp"
 #include "session/leftovers.hpp"
@@ -118,7 +118,7 @@ Result<> NodeTarget::prepare() {
   return run_.supervisor.ask(run_watch(), run_.options.driver_timeout, Supervisor::Interruptible::yes)
       .and_then([&] { return check_usable(run_.supervisor.node(), watched_); })
       .and_then([&] {
-        if (!run_.options.profiling || run_.options.validating) return Result<>{};
+        if (!run_.options.profiling || run_.is_a_validation) return Result<>{};
         return start_profiling(run_.supervisor, run_.options, {gpus_, all_profiling_fields()});
       })
       .and_then([&] {
@@ -230,13 +230,13 @@ Watch NodeTarget::plain_watch() const {
           .interval = run_.options.interval,
           .list_interval = list_interval,
           .nodes = run_.nodes,
-          .live = run_.options.validating};
+          .live = run_.is_a_validation};
 }
 
 Watch NodeTarget::run_watch() const {
   Watch watch = plain_watch();
   // A validation's loads are gputare's own, and copy to other GPUs on purpose.
-  if (run_.options.validating) return watch;
+  if (run_.is_a_validation) return watch;
   watch.times_threads = !gpus_.empty();
   watch.own = run_.options.policy.own;
   watch.has_siblings = run_.header.sibling_group.has_value();

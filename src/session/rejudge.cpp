@@ -8,8 +8,8 @@
 
 #include "judge/metrics/meaning.hpp"
 #include "judge/metrics/result_files.hpp"
+#include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/record_judge.hpp"
-#include "judge/verdict/unfinished_work.hpp"
 #include "record/codec/reader.hpp"
 #include "session/workload/metric_watch.hpp"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 #include "record/model/summary.hpp"
 #include "session/config/layers.hpp"
 

@@ -165,7 +165,7 @@ class Run {
   const RunStarted header_;
   RecordWriter writer_;
   RecordJudge judge_{writer_.path()};
-  MetricWatch metrics_{options_};
+  MetricWatch metrics_{options_, plan_.hides_output};
   std::vector<Error> warnings_;
   std::unique_ptr<Target> target_;
   RunEnded end_;
@@ -217,7 +217,6 @@ RunResult supervise_once(Supervisor& supervisor, const Options& options, const R
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // CMD's orphans then stay this process's descendants.
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
-  if (options.validating) header.policy.part = {};  // A config file may name a part, for `run`.
   if (!plan.job_id) note_siblings(header, options);
   auto writer = options.record ? RecordWriter::create(output::place_of({"--record", options.record}), header)
                                : RecordWriter::create_by_default(header.run_id);

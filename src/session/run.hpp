@@ -31,6 +31,8 @@ struct RunPlan {
   std::function<void(const Event&)> on_event;
   /// The Slurm job that the run covers.
   std::optional<std::string> job_id;
+  /// CMD's output is kept from the user's streams, as in an experiment.
+  bool hides_output = false;
 };
 
 /// Supervises a run: it takes the lease, waits at the gate, locks, runs CMD, restores and judges. With

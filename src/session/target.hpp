@@ -26,6 +26,9 @@ struct TargetContext {
   std::function<void(const GateStatus&)> on_progress;
   /// How many nodes write to the same record.
   int nodes = 1;
+  /// The run is of `validate`, which acts on each sample as it comes, and chooses the profiling counters
+  /// itself.
+  bool is_a_validation = false;
 };
 
 /// The place where a run's GPUs are, which is this node or a Slurm job. A run calls these steps in this

@@ -6,13 +6,11 @@
 
 namespace gputare {
 
-void Histogram::add(double value, double weight) {
-  if (std::isnan(value) || !(weight > 0)) return;
-  const auto whole = static_cast<int>(std::lround(std::clamp<double>(value, 0, largest)));
-  auto bin = std::ranges::lower_bound(bins_, whole, {}, &Bin::value);
-  if (bin == bins_.end() || bin->value != whole) bin = bins_.insert(bin, {whole, 0});
+void Histogram::search_and_add(int value, double weight) {
+  auto bin = std::ranges::lower_bound(bins_, value, {}, &Bin::value);
+  if (bin == bins_.end() || bin->value != value) bin = bins_.insert(bin, {value, 0});
   bin->weight += weight;
-  total_ += weight;
+  places_[static_cast<std::size_t>(value) % places_.size()] = static_cast<unsigned char>(bin - bins_.begin());
   if (bins_.size() > most_values) join_closest();
 }
 

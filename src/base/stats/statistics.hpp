@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -62,7 +64,15 @@ class Histogram {
   static constexpr int largest = 20'000;
   static constexpr std::size_t most_values = 127;
 
-  void add(double value, double weight);
+  void add(double value, double weight) {
+    if (std::isnan(value) || !(weight > 0)) return;
+    // This rounds as lround does, which is a call into the library.
+    const int whole = (static_cast<int>(2 * std::clamp<double>(value, 0, largest)) + 1) / 2;
+    total_ += weight;
+    const std::size_t place = places_[static_cast<std::size_t>(whole) % places_.size()];
+    if (place >= bins_.size() || bins_[place].value != whole) return search_and_add(whole, weight);
+    bins_[place].weight += weight;
+  }
 
   /// The least value with at least `share` of the weight at or below it. An empty histogram has none.
   [[nodiscard]] std::optional<double> quantile(double share) const;
@@ -75,10 +85,13 @@ class Histogram {
     double weight;
   };
 
+  void search_and_add(int value, double weight);
   void join_closest();
 
   /// The bins are sorted by value.
   std::vector<Bin> bins_;
+  /// Where in `bins_` a value was found last, by its remainder. That saves a search for nearly every sample.
+  std::array<unsigned char, 32> places_{};
   double total_ = 0;
 };
 

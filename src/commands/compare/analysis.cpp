@@ -9,10 +9,9 @@
 #include "base/text.hpp"
 #include "commands/compare/conditions.hpp"
 #include "commands/compare/measures.hpp"
-#include "judge/metrics/alignment.hpp"
-#include "judge/metrics/warning.hpp"
+#include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
-#include "judge/verdict/unfinished_work.hpp"
+#include "record/model/metric.hpp"
 
 namespace gputare::comparing {
 namespace {

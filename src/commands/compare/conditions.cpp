@@ -8,9 +8,9 @@
 #include <map>
 
 #include "base/quantity_text.hpp"
-#include "base/stats/mean.hpp"
+#include "base/stats/statistics.hpp"
 #include "base/text.hpp"
-#include "judge/metrics/warning.hpp"
+#include "record/model/metric.hpp"
 
 namespace gputare::comparing {
 namespace {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/stats/mean.hpp"
-#include "base/stats/moments.hpp"
+#include "base/stats/statistics.hpp"
 #include "commands/compare/output.hpp"
 #include "commands/compare/wording.hpp"
 

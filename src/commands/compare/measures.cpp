@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 #include "judge/metrics/meaning.hpp"
-#include "judge/verdict/unfinished_work.hpp"
+#include "judge/verdict/conclusion.hpp"
 
 namespace gputare::comparing {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "base/stats/balanced_order.hpp"
+#include "base/stats/ratio.hpp"
 #include "base/text.hpp"
 #include "commands/compare/analysis.hpp"
 #include "commands/compare/measures.hpp"
@@ -128,7 +128,6 @@ ExperimentPlan plan_of(const std::vector<std::string>& lines, const CompareOptio
 
 Comparison compare_commands(const std::vector<std::string>& lines, CompareOptions options) {
   constexpr unsigned seeds = 1'000'000;
-  options.hides_output = true;
   if (!options.seed) options.seed = static_cast<int>(std::random_device{}() % seeds);
   const auto series = Series::begin(options, plan_of(lines, options));
   if (!series) return comparison_of_failure(series.error());

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/version.hpp"
-#include "judge/verdict/part_summary.hpp"
+#include "judge/verdict/conclusion.hpp"
 #include "output/console.hpp"
 #include "session/header.hpp"
 #include "session/run.hpp"
@@ -126,9 +126,10 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
       .make_workload =
           [&](Supervisor& supervisor, const RunStarted& /*header*/, const Path& /*record*/) {
             return std::make_unique<Command>(supervisor, command, options_.time_limit);
-          }};
+          },
+      .hides_output = true};
   auto result = supervise_once(supervisor_, options_, plan);
-  last_output_ = options_.hides_output ? std::move(result.output_tail) : "";
+  last_output_ = std::move(result.output_tail);
 
   auto halt = halt_at(result.summary);
   if (halt) halt->signal = result.signal;

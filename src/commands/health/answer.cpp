@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "base/os/deadline.hpp"
+#include "base/os/child_process.hpp"
 #include "base/text.hpp"
 #include "session/client/agent_client.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
 #include "base/text.hpp"
 #include "commands/health/diagnosis.hpp"
 #include "record/model/outcome.hpp"

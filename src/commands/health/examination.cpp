@@ -29,6 +29,7 @@ class Examiner {
  public:
   Examiner(const CheckOptions& options, const Deadline& deadline)
       : options_(options), deadline_(deadline), supervisor_(options) {
+    supervisor_.show_all_gpus();
     start_times_ = supervisor_.on_start_time(deadline.allow_for_start);
     events_ = supervisor_.on_event([this](const Event& event, const GpuState* /*sampled*/) {
       if (const auto* const read = std::get_if<HealthRead>(&event.body)) health_[read->gpu] = read->health;
@@ -121,7 +122,7 @@ class Examiner {
 Examination examine(CheckOptions options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve) {
   const Time start = BootClock::now();
-  options.shows_all_gpus = true;
+
   options.driver_timeout = std::min(options.driver_timeout, options.timeout * 0.4);
   Examiner examiner{options, deadline};
   if (const auto opened = examiner.open(); !opened)

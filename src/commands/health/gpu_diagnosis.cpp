@@ -8,7 +8,7 @@
 #include "commands/health/diagnosis.hpp"
 #include "commands/health/readings.hpp"
 #include "node/selection/selection.hpp"
-#include "record/model/remarks.hpp"
+#include "record/model/gpu.hpp"
 
 namespace gputare::health {
 namespace {

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/os/child_process.hpp"
 #include "base/os/gvisor.hpp"
-#include "base/os/program.hpp"
 #include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "commands/health/diagnosis.hpp"

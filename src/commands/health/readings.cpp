@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "record/codec/fields/health.hpp"
+#include "record/codec/fields/event.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::health {

@@ -11,7 +11,7 @@
 #include "base/time.hpp"
 #include "commands/monitor/job_files.hpp"
 #include "commands/monitor/readings.hpp"
-#include "record/model/slurm.hpp"
+#include "record/model/process.hpp"
 
 // Which Slurm jobs have this node's GPUs. Asking Slurm is slow, so the monitor calls `look_up_jobs` on
 // another thread.

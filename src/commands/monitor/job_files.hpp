@@ -7,7 +7,7 @@
 #include "base/os/files.hpp"
 #include "base/result.hpp"
 #include "base/time.hpp"
-#include "record/model/slurm.hpp"
+#include "record/model/process.hpp"
 
 // The prolog leaves a file for each job at STATE/journal-UID/jobs/ID, for the monitor to read. Other users
 // cannot write there (see node/keeper/journal.hpp), and the monitor believes only root's files and its own

@@ -13,15 +13,15 @@
 #include <vector>
 
 #include "base/os/signals.hpp"
+#include "commands/monitor/options.hpp"
 #include "commands/monitor/page.hpp"
 #include "commands/monitor/readings.hpp"
 #include "commands/monitor/web_server.hpp"
 #include "output/console.hpp"
 #include "output/json.hpp"
-#include "record/model/remarks.hpp"
+#include "record/model/gpu.hpp"
 #include "session/client/agent_client.hpp"
 #include "session/client/choice.hpp"
-#include "session/config/options.hpp"
 #include "session/queue/holds.hpp"
 
 namespace gputare::monitor {
@@ -31,7 +31,7 @@ namespace {
 /// replaced. An agent that could not open every GPU is replaced too, at growing intervals.
 class AgentWatch {
  public:
-  explicit AgentWatch(const Options& options);
+  explicit AgentWatch(const MonitorOptions& options);
 
   /// Handles what has arrived, and does what is due. It returns only errors that no later agent would mend.
   Result<> step(Time now);
@@ -61,7 +61,7 @@ class AgentWatch {
   void query_health(Time now);
   [[nodiscard]] bool should_reopen(Time now) const;
 
-  const Options& options_;
+  const MonitorOptions& options_;
   NodeState node_{NodeState::OnHello::keep_gpus};
   AgentClient agent_{options_, node_};
   bool has_had_a_hello_ = false;
@@ -90,7 +90,7 @@ constexpr int refreshes_for_a_reopening = 30;
 
 bool is_broken(const DriverInfo& driver) { return driver.installed && driver.error; }
 
-AgentWatch::AgentWatch(const Options& options)
+AgentWatch::AgentWatch(const MonitorOptions& options)
     : options_(options), events_(agent_.on_event([this](const Event& event, const GpuState* /*sampled*/) {
         if (const auto* const hello = std::get_if<Hello>(&event.body)) watching_ = begin_watching(*hello);
       })) {
@@ -139,7 +139,7 @@ void AgentWatch::retire(Time now, std::optional<Error> loss) {
   health_queries_.clear();
   if (loss && now - started_ > longest_pause) pause_ = 0s;
   next_start_ = after(now, loss ? pause_ : 0s);
-  pause_ = std::clamp(2 * pause_, std::min(options_.monitor.refresh, longest_pause), longest_pause);
+  pause_ = std::clamp(2 * pause_, std::min(options_.refresh, longest_pause), longest_pause);
   if (loss) ++restarts_;
   loss_ = std::move(loss);
 }
@@ -164,7 +164,7 @@ Result<> AgentWatch::begin_watching(const Hello& hello) {
   }
   node_.merge_gpus(chosen);
 
-  const Seconds refresh = options_.monitor.refresh;
+  const Seconds refresh = options_.refresh;
   Watch watch{.interval = refresh, .list_interval = refresh, .live = true};
   for (const GpuInfo& gpu : chosen)
     if (!gpu.error) watch.gpus.push_back(gpu.uuid);
@@ -182,7 +182,7 @@ void AgentWatch::query_health(Time now) {
     }
     if (query.request || now < query.due) continue;
     query.request = agent_.send(QueryHealth{{uuid}});
-    query.due = after(now, options_.monitor.refresh * refreshes_for_a_health_query);
+    query.due = after(now, options_.refresh * refreshes_for_a_health_query);
   }
 }
 
@@ -192,8 +192,7 @@ bool AgentWatch::should_reopen(Time now) const {
   if (!agent_.slow_calls().empty() || !dying_pids_.empty()) return false;
   const bool lacks_something =
       std::ranges::any_of(node_.hello().drivers, is_broken) || !std::ranges::all_of(node_.gpus(), is_present);
-  return lacks_something &&
-         now - started_ >= options_.monitor.refresh * refreshes_for_a_reopening + 4 * pause_;
+  return lacks_something && now - started_ >= options_.refresh * refreshes_for_a_reopening + 4 * pause_;
 }
 
 bool AgentWatch::has_read_all_since(Time time) const {
@@ -235,13 +234,13 @@ constexpr int refreshes_for_a_job_check = 30;
 
 class Monitor {
  public:
-  Monitor(const Options& options, std::optional<WebServer> server)
-      : options_(options), own_(options.monitor), server_(std::move(server)) {}
+  Monitor(const MonitorOptions& options, std::optional<WebServer> server)
+      : options_(options), server_(std::move(server)) {}
 
   Result<> serve(SignalQueue& signals) {
     auto outcome = loop(signals);
     // The file outlives the monitor, and must not go on showing the last readings as current.
-    if (own_.textfile && !own_.once && published_)
+    if (options_.textfile && !options_.once && published_)
       std::ignore = write_textfile(render(BootClock::now(), false));
     if (server_) server_->stop();
     return outcome;
@@ -256,16 +255,16 @@ class Monitor {
       const Time now = BootClock::now();
       if (auto stepped = agent_.step(now); !stepped) return stepped;
       if (auto alive = server_ ? server_->step() : Result<>{}; !alive) return alive;
-      if (own_.once) {
+      if (options_.once) {
         const Time opened = after(start, agent_.start_time());
         deadline = after(opened, stale_after());
         // A profiling counter is a mean since the previous reading, so the first sample is of no use.
-        if (options_.profiling) fresh_from = after(opened, own_.refresh / 2);
+        if (options_.profiling) fresh_from = after(opened, options_.refresh / 2);
       }
       if (now >= deadline || (now >= fresh_from && agent_.has_read_all_since(fresh_from))) {
-        if (auto published = publish(BootClock::now()); !published || own_.once) return published;
-        deadline = after(now, own_.refresh * longest_wait_in_refreshes);
-        fresh_from = after(now, own_.refresh / 2);
+        if (auto published = publish(BootClock::now()); !published || options_.once) return published;
+        deadline = after(now, options_.refresh * longest_wait_in_refreshes);
+        fresh_from = after(now, options_.refresh / 2);
       }
       await_news(signals, deadline);
       if (const auto signal = signals.take(); signal && !signals.was_unwanted(signal->number))
@@ -274,7 +273,7 @@ class Monitor {
   }
 
   [[nodiscard]] Result<> end_by(const Signal& signal) const {
-    return own_.once ? fail("interrupted by " + describe_signal(signal.number)) : Result<>{};
+    return options_.once ? fail("interrupted by " + describe_signal(signal.number)) : Result<>{};
   }
 
   void await_news(const SignalQueue& signals, Time deadline) {
@@ -283,21 +282,21 @@ class Monitor {
     wait_for_any(wanted, deadline);
   }
 
-  [[nodiscard]] Seconds stale_after() const { return own_.refresh + options_.driver_timeout; }
+  [[nodiscard]] Seconds stale_after() const { return options_.refresh + options_.driver_timeout; }
 
   Result<> publish(Time now) {
     follow_jobs(now);
     std::string page = render(now, true);
     std::vector<Error> problems = agent_.problems();
-    if (own_.textfile) {
+    if (options_.textfile) {
       auto written = write_textfile(page);
       if (!written && !published_) return written;
       if (!written) problems.push_back(written.error());
-    } else if (own_.once && !print(page)) {
+    } else if (options_.once && !print(page)) {
       return fail("the metrics were not printed");
     }
-    if (server_) server_->publish(std::move(page), stale_after() + own_.refresh);
-    if (!std::exchange(published_, true) && !own_.once) announce();
+    if (server_) server_->publish(std::move(page), stale_after() + options_.refresh);
+    if (!std::exchange(published_, true) && !options_.once) announce();
     log(std::move(problems));
     return {};
   }
@@ -310,7 +309,7 @@ class Monitor {
     if (questions.empty()) return;
     answers_ = std::async(std::launch::async, look_up_jobs, std::move(questions),
                           options_.procfs.value_or("/proc"), options_.lookup_timeout);
-    if (!own_.once) return;
+    if (!options_.once) return;
     answers_.wait();
     take_answers(now);
   }
@@ -324,7 +323,7 @@ class Monitor {
     PageData data{
         .time = now,
         .unix_time = unix_now(),
-        .refresh = own_.refresh,
+        .refresh = options_.refresh,
         .agent_up = running && agent_.is_up(),
         .agent_restarts = agent_.restarts(),
         .hello = {.drivers = agent_.node().hello().drivers, .host_name = agent_.node().hello().host_name}};
@@ -336,13 +335,13 @@ class Monitor {
     }
     Page page;
     add_own_metrics(page, data);
-    if (own_.dcgm_names) add_dcgm_metrics(page, data);
+    if (options_.dcgm_names) add_dcgm_metrics(page, data);
     return page.take();
   }
 
   [[nodiscard]] Result<> write_textfile(const std::string& page) const {
-    return replace_file(*own_.textfile, page).map_error([&](SystemError cause) {
-      return Error{fmt::format("cannot write {}: {}", own_.textfile->native(), cause.text()),
+    return replace_file(*options_.textfile, page).map_error([&](SystemError cause) {
+      return Error{fmt::format("cannot write {}: {}", options_.textfile->native(), cause.text()),
                    "give --textfile a file in node_exporter's --collector.textfile.directory, where this "
                    "user may write"};
     });
@@ -350,10 +349,10 @@ class Monitor {
 
   void announce() const {
     if (server_) print_message(fmt::format("gputare: serving {}\n", server_->url()));
-    if (own_.textfile) print_message(fmt::format("gputare: writing {}\n", own_.textfile->native()));
+    if (options_.textfile) print_message(fmt::format("gputare: writing {}\n", options_.textfile->native()));
     if (options_.json)
       print(output::document({{"url", output::or_null(server_ ? server_->url() : "")},
-                              {"textfile", output::or_null(own_.textfile.value_or("").native())}}));
+                              {"textfile", output::or_null(options_.textfile.value_or("").native())}}));
   }
 
   /// Prints each problem once, when it begins.
@@ -365,11 +364,10 @@ class Monitor {
     logged_ = std::move(problems);
   }
 
-  const Options& options_;
-  const MonitorOptions& own_;
+  const MonitorOptions& options_;
   std::optional<WebServer> server_;
   AgentWatch agent_{options_};
-  JobCache jobs_{own_.refresh * refreshes_for_a_job_check};
+  JobCache jobs_{options_.refresh * refreshes_for_a_job_check};
   std::future<std::vector<JobAnswer>> answers_;
   std::vector<Error> logged_;
   bool published_ = false;
@@ -377,13 +375,12 @@ class Monitor {
 
 }  // namespace
 
-Result<> serve(const Options& options) {
-  const MonitorOptions& own = options.monitor;
+Result<> serve(const MonitorOptions& options) {
   ::umask(022);  // node_exporter is another user.
   SignalQueue signals{ending_signals};
   std::optional<WebServer> server;
-  if (!own.once && (own.listen || !own.textfile)) {
-    auto started = WebServer::start(own.listen.value_or(ListenAddress{}));
+  if (!options.once && (options.listen || !options.textfile)) {
+    auto started = WebServer::start(options.listen.value_or(ListenAddress{}));
     if (!started) return fail(started.error());
     server = std::move(*started);
   }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "session/config/options.hpp"
+#include "commands/monitor/options.hpp"
 
 namespace gputare::monitor {
 
 /// `gputare monitor`. It returns when it is told to end, or with --once after one page.
-Result<> serve(const Options& options);
+Result<> serve(const MonitorOptions& options);
 
 }  // namespace gputare::monitor

@@ -7,7 +7,7 @@
 
 #include "base/version.hpp"
 #include "commands/monitor/readings.hpp"
-#include "judge/verdict/xid.hpp"
+#include "record/model/health.hpp"
 
 namespace gputare::monitor {
 namespace {

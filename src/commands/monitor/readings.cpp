@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "record/model/remarks.hpp"
+#include "record/model/gpu.hpp"
 
 namespace gputare::monitor {
 namespace {

@@ -13,7 +13,7 @@
 #include <cmath>
 #include <memory>
 
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
 #include "commands/monitor/page_message.hpp"
 
 namespace gputare::monitor {

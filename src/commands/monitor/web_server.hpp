@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/result.hpp"
-#include "session/config/flags/monitor.hpp"
+#include "commands/monitor/options.hpp"
 
 namespace gputare::monitor {
 

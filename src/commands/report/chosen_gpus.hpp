@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "record/model/event_source.hpp"
+#include "record/model/event.hpp"
 
 namespace gputare {
 

@@ -2,14 +2,14 @@
 
 #include <array>
 
-#include "base/os/background.hpp"
+#include "base/os/child_process.hpp"
 #include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "commands/report/stored_runs.hpp"
 #include "commands/run/run_outputs.hpp"
 #include "commands/run/script_span.hpp"
 #include "commands/subcommand.hpp"
-#include "node/process/calling_shell.hpp"
+#include "node/process/own_processes.hpp"
 #include "output/console.hpp"
 #include "output/node_json.hpp"
 #include "output/run_summary.hpp"

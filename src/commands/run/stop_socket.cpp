@@ -7,7 +7,7 @@
 #include <array>
 #include <cerrno>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/os/signals.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands/slurm_hooks/job.hpp"
+#include "commands/slurm_hooks/options.hpp"
 #include "commands/slurm_hooks/report.hpp"
 #include "session/client/supervisor.hpp"
 
@@ -12,7 +13,7 @@ namespace gputare::hooks {
 struct HookContext {
   Hook hook;
   const Job& job;
-  const Options& options;
+  const HookOptions& options;
   Supervisor& supervisor;
   ReportBuilder& progress;
   /// The deadline moves later while the driver starts.

@@ -72,8 +72,8 @@ class GpuChecker {
   }
 
   [[nodiscard]] std::string advice() const {
-    return context_.options.hooks.kill ? "it is stuck in the driver: look for GPU errors in dmesg"
-                                       : "--kill ends such processes";
+    return context_.options.kill ? "it is stuck in the driver: look for GPU errors in dmesg"
+                                 : "--kill ends such processes";
   }
 
   void excuse(const GpuProcess& process) { policy_.own.push_back({.pid = process.driver_pid}); }

@@ -7,7 +7,7 @@
 #include "base/os/files.hpp"
 #include "commands/slurm_hooks/context.hpp"
 #include "commands/slurm_hooks/numbering.hpp"
-#include "judge/gate/memory_trend.hpp"
+#include "judge/gate/readiness.hpp"
 #include "record/model/process.hpp"
 
 namespace gputare::hooks {

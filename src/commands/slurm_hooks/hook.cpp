@@ -14,14 +14,13 @@
 #include <string>
 #include <vector>
 
-#include "base/os/deadline.hpp"
+#include "base/os/child_process.hpp"
 #include "base/os/files.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "commands/slurm_hooks/job.hpp"
 #include "commands/slurm_hooks/report.hpp"
 #include "commands/slurm_hooks/steps.hpp"
-#include "output/console.hpp"
 #include "output/json.hpp"
 #include "record/model/outcome.hpp"
 #include "session/client/agent_client.hpp"
@@ -169,11 +168,11 @@ Deadlines share_out(Time start, std::optional<Hook> hook, const HookOptions& opt
   return {after(start, limit - 4 * margin), after(start, limit - 2 * margin), after(start, limit - margin)};
 }
 
-HookReport inspect_node(Hook hook, const Job& job, const Options& options, Time start) {
-  Deadlines deadlines = share_out(start, hook, options.hooks, 0s);
+HookReport inspect_node(Hook hook, const Job& job, const HookOptions& options, Time start) {
+  Deadlines deadlines = share_out(start, hook, options, 0s);
   const auto work = [&](const TakeLine& send) {
     ReportBuilder progress{[&](const HookReport& so_far) {
-      deadlines = share_out(start, hook, options.hooks, so_far.start_time);
+      deadlines = share_out(start, hook, options, so_far.start_time);
       send(encode_report(so_far));
     }};
     take_steps(hook, job, options, deadlines.for_waiting, progress);
@@ -182,7 +181,7 @@ HookReport inspect_node(Hook hook, const Job& job, const Options& options, Time 
   StartNotice notice;
   const auto in_time = do_by(deadlines.for_the_steps, work, [&](std::string_view line) {
     report = decode_report(line).value_or(report);
-    deadlines = share_out(start, hook, options.hooks, report.start_time);
+    deadlines = share_out(start, hook, options, report.start_time);
     notice.note(report.start_time);
   });
   if (!in_time) {
@@ -196,22 +195,27 @@ HookReport inspect_node(Hook hook, const Job& job, const Options& options, Time 
   return report;
 }
 
-void announce(const Conclusion& conclusion, const Options& options, Time deadline) {
+CommandResult announce(const Conclusion& conclusion, const HookOptions& options, Time deadline) {
   const auto lines = conclusion_lines(conclusion);
-  const auto logged = write_logs(lines, options.hooks, deadline);
-  for (const auto& line : lines) print_message(fmt::format("gputare: {}\n", line.text));
-  if (!logged) warn(logged.error());
-  if (options.json) print(conclusion_json(conclusion));
+  // Slurm drains the node on any other exit code than the conclusion's, so lost output must not change it.
+  CommandResult result{.exit_code = conclusion.exit_code(),
+                       .as_json = options.json,
+                       .json = conclusion_json(conclusion),
+                       .needs_its_output = false};
+  for (const auto& line : lines) result.message += fmt::format("gputare: {}\n", line.text);
+  if (const auto logged = write_logs(lines, options, deadline); !logged) result.warnings = {logged.error()};
+  return result;
 }
 
 }  // namespace
 
-int run_hook(std::optional<Hook> hook, Options options, const std::optional<Error>& misuse, Time start) {
+CommandResult run_hook(std::optional<Hook> hook, HookOptions options, const std::optional<Error>& misuse,
+                       Time start) {
   std::signal(SIGPIPE, SIG_IGN);  // Death by a signal would drain the node.
-  HookOptions& own = options.hooks;
   if (misuse) {
-    own.kill = false;
-    std::erase_if(own.drain_on, [](HookCondition condition) { return condition != HookCondition::error; });
+    options.kill = false;
+    std::erase_if(options.drain_on,
+                  [](HookCondition condition) { return condition != HookCondition::error; });
   }
 
   Conclusion conclusion{.hook = hook};
@@ -224,10 +228,10 @@ int run_hook(std::optional<Hook> hook, Options options, const std::optional<Erro
   }
   if (misuse) findings.insert(findings.begin(), {HookCondition::error, *misuse});
   conclusion.duration = BootClock::now() - start;
-  std::ranges::set_intersection(conclusion.report.conditions(), own.drain_on,
+  std::ranges::set_intersection(conclusion.report.conditions(), options.drain_on,
                                 std::inserter(conclusion.drains_for, conclusion.drains_for.end()));
-  announce(conclusion, options, share_out(start, hook, own, conclusion.report.start_time).for_the_logs);
-  return conclusion.exit_code();
+  return announce(conclusion, options,
+                  share_out(start, hook, options, conclusion.report.start_time).for_the_logs);
 }
 
 }  // namespace gputare::hooks

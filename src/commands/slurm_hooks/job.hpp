@@ -8,7 +8,7 @@
 #include "base/names.hpp"
 #include "base/result.hpp"
 #include "record/model/gpu.hpp"
-#include "record/model/slurm.hpp"
+#include "record/model/process.hpp"
 
 namespace gputare::hooks {
 

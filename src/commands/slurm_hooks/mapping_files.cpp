@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -155,13 +156,13 @@ Result<> add_amd_entry(const MappingFolder& folder, const std::string& name, con
                            {"SLURM_JOB_GPUS", join(numbers, ",")},
                            {"CUDA_VISIBLE_DEVICES", name},
                            {"SLURM_SCRIPT_CONTEXT", "prolog_slurmd"}};
-  return show(folder, name, job, entry.dump(-1, ' ', false, output::Json::error_handler_t::replace) + '\n');
+  return show(folder, name, job, entry.text() + '\n');
 }
 
 Result<> drop_amd_entry(const MappingFolder& folder, const std::string& name, const Job& job) {
   const auto text = folder.read(name);
   if (!check_json_limits(text)) return {};
-  auto entry = output::Json::parse(text, nullptr, false);
+  auto entry = nlohmann::json::parse(text, nullptr, false);
   return entry.is_object() && entry["SLURM_JOB_ID"] == job.id ? show_another(folder, name, job) : Result<>{};
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "commands/slurm_hooks/job.hpp"
+#include "commands/slurm_hooks/options.hpp"
 #include "node/selection/runtime_devices.hpp"
-#include "record/model/hook.hpp"
 
 // Maps the entries of Slurm's variables to GPUs, without reading any file.
 

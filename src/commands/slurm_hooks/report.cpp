@@ -2,31 +2,19 @@
 
 #include <algorithm>
 
-#include "output/json.hpp"
 #include "output/locks.hpp"
+#include "record/codec/fields/parts.hpp"
+#include "record/codec/json_reader.hpp"
+#include "record/codec/json_writer.hpp"
 
 namespace gputare::hooks {
 namespace {
-
-using output::Json;
 
 // Each tool numbers GPUs its own way, so a single GPU is named with its PCI address.
 std::string place_of(const Hello& hello, const std::vector<std::string>& gpus) {
   if (gpus.empty()) return "";
   const auto first = std::ranges::find(hello.gpus, gpus.front(), &GpuInfo::uuid);
   return gpus.size() == 1 && first != hello.gpus.end() ? label(*first) : label_uuids(hello, gpus);
-}
-
-Json encode_finding(const HookFinding& finding) {
-  return Json::array({finding.condition ? name_of(*finding.condition) : "", finding.text.what,
-                      finding.text.next_step, finding.gpus, finding.place});
-}
-
-HookFinding decode_finding(const Json& fields) {
-  return {from_name<HookCondition>(fields.at(0).get<std::string>()),
-          {fields.at(1), fields.at(2)},
-          fields.at(3),
-          fields.at(4)};
 }
 
 }  // namespace
@@ -38,22 +26,27 @@ std::set<HookCondition> HookReport::conditions() const {
   return found;
 }
 
-std::string encode_report(const HookReport& report) {
-  return Json::array({report.gpus, report.place, output::array_of(report.findings, encode_finding),
-                      report.stage, report.start_time.count()})
-      .dump(-1, ' ', false, Json::error_handler_t::replace);
+void fields(auto& f, HookFinding& x) {
+  f("condition", x.condition);
+  f("text", x.text);
+  f("gpus", x.gpus);
+  f("place", x.place);
 }
+
+void fields(auto& f, HookReport& x) {
+  f("gpus", x.gpus);
+  f("place", x.place);
+  f("findings", x.findings);
+  f("stage", x.stage);
+  f("start_seconds", x.start_time);
+}
+
+std::string encode_report(const HookReport& report) { return json::to_line(report); }
 
 std::optional<HookReport> decode_report(std::string_view line) {
   try {
-    const auto fields = Json::parse(line);
-    HookReport report{.gpus = fields.at(0),
-                      .place = fields.at(1),
-                      .stage = fields.at(3),
-                      .start_time = Seconds{fields.at(4).get<double>()}};
-    for (const auto& finding : fields.at(2)) report.findings.push_back(decode_finding(finding));
-    return report;
-  } catch (const Json::exception&) {
+    return json::read_new<HookReport>(json::Json::parse(line, nullptr, false));
+  } catch (const json::Malformed&) {
     return std::nullopt;
   }
 }

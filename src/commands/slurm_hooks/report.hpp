@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "commands/slurm_hooks/options.hpp"
 #include "record/model/event.hpp"
-#include "record/model/hook.hpp"
 
 namespace gputare::hooks {
 

@@ -13,7 +13,7 @@
 #include "commands/slurm_hooks/numbering.hpp"
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
-#include "record/model/back_off.hpp"
+#include "record/model/sample.hpp"
 #include "session/client/choice.hpp"
 #include "session/leftovers.hpp"
 
@@ -49,7 +49,7 @@ class Drain {
       check_all();
       if (context_.time_left() <= 0s || supervisor_.interruption() || !is_worth_waiting(benefit_of_doubt))
         break;
-      if (context_.hook == Hook::epilog && context_.options.hooks.kill) end_leftovers();
+      if (context_.hook == Hook::epilog && context_.options.kill) end_leftovers();
       pause();
       locks_.survey();
       locks_.restore_due();
@@ -168,7 +168,7 @@ constexpr double share_for_other_hooks = 0.3;
 
 // The config file is shared with `run`, whose choice of GPUs and limits for a fair start do not apply to a
 // hook.
-Options for_a_hook(Options options, Seconds time) {
+HookOptions for_a_hook(HookOptions options, Seconds time) {
   options.gpus.reset();
   options.policy.own.clear();
   options.policy.gate.max_temperature.reset();
@@ -186,7 +186,7 @@ class Steps {
     if (context_.hook == Hook::epilog) {
       progress_.begin("removing the job from the mapping files");
       monitor::remove_job_file(context_.options.state_dir, job_.id);
-      add_errors(remove_job(job_, context_.options.hooks, turn_deadline()));
+      add_errors(remove_job(job_, context_.options, turn_deadline()));
       progress_.begin("reading the journal");
       locks_.survey();
     }
@@ -249,8 +249,8 @@ class Steps {
     if (!opened) return give_up(trouble, opened.error());
 
     const auto step = own_slurm_step();
-    auto found = find_job_gpus(hello_.gpus, job_, context_.options.hooks.gpu_numbers,
-                               step && step->is_in_job(job_.id));
+    auto found =
+        find_job_gpus(hello_.gpus, job_, context_.options.gpu_numbers, step && step->is_in_job(job_.id));
     if (!found) return give_up(HookCondition::error, found.error());
     const auto indexes = selection::gpu_indexes(found->devices);
     progress_.learn(hello_, context_.supervisor.node().uuids(indexes));
@@ -262,7 +262,7 @@ class Steps {
   }
 
   void write_mapping_files(const std::optional<JobGpus>& found) {
-    const auto& options = context_.options.hooks;
+    const auto& options = context_.options;
     // The driver has answered, and Slurm's entries do not fit its GPUs.
     if (!found && !hello_.gpus.empty()) return;
     progress_.begin("writing the mapping files");
@@ -305,7 +305,8 @@ class Steps {
 
 }  // namespace
 
-void take_steps(Hook hook, const Job& job, Options options, const Time& deadline, ReportBuilder& progress) {
+void take_steps(Hook hook, const Job& job, HookOptions options, const Time& deadline,
+                ReportBuilder& progress) {
   options = for_a_hook(std::move(options), deadline - BootClock::now());
   Supervisor supervisor{options};
   const Subscription start_times =

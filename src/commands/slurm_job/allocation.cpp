@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "node/process/squeue.hpp"
@@ -147,7 +147,7 @@ std::map<std::string, std::string> gpus_by_node(std::string_view details) {
 // given none must leave them to other jobs.
 Result<> check_has_gpus_of_its_own(const Allocation& job, const Options& options) {
   const NodeGroup& group = job.groups.front();
-  if (!group.gres.empty() || options.gpus || options.shows_all_gpus) return {};
+  if (!group.gres.empty() || options.gpus) return {};
   const auto node = ask_scontrol({"show", "node", group.nodes.front()}, job.job_id, options.slurm_timeout);
   if (!node) return fail(node.error());
   const auto resources = find_value(*node, "   Gres", '=').value_or("");
@@ -208,7 +208,7 @@ Result<Allocation> parse_allocation(const std::string& id, std::string_view queu
   return job;
 }
 
-Result<Allocation> find_allocation(const Options& options) {
+Result<Allocation> find_allocation(const Options& options, bool needs_its_own_gpus) {
   const auto id = wanted_job(options);
   if (!id) return fail(id.error());
   for (const std::string_view program : {"srun", "squeue", "scontrol"})
@@ -223,7 +223,9 @@ Result<Allocation> find_allocation(const Options& options) {
   return ask_scontrol({"--details", "show", "job", components->front().job_id}, *id, options.slurm_timeout)
       .and_then([&](const std::string& details) { return parse_allocation(*id, *queue, details); })
       .and_then([&](const Allocation& job) {
-        return check_has_gpus_of_its_own(job, options).map([&] { return job; });
+        return (needs_its_own_gpus ? check_has_gpus_of_its_own(job, options) : Result<>{}).map([&] {
+          return job;
+        });
       });
 }
 

@@ -40,7 +40,8 @@ struct Allocation {
 };
 
 /// Finds the job that --slurm or --slurm-job means, by asking the controller.
-Result<Allocation> find_allocation(const Options& options);
+/// A command that only shows the GPUs does not need the job to have been given any.
+Result<Allocation> find_allocation(const Options& options, bool needs_its_own_gpus = true);
 
 /// Parses the output of `squeue -o '%A|%i|%T|%N'` and of `scontrol -d show job`.
 Result<Allocation> parse_allocation(const std::string& id, std::string_view queue, std::string_view details);

@@ -9,21 +9,19 @@
 #include "base/text.hpp"
 #include "commands/slurm_job/job_target.hpp"
 #include "commands/slurm_job/node_outputs.hpp"
-#include "output/answers.hpp"
-#include "output/console.hpp"
-#include "output/node_json.hpp"
+#include "output/gate_progress.hpp"
 #include "output/node_problems.hpp"
+#include "output/result.hpp"
 #include "record/model/outcome.hpp"
 #include "session/header.hpp"
 
 namespace gputare {
 namespace {
 
-int refuse_job(const Options& options, const Error& error, const Supervisor* supervisor = nullptr) {
-  print_message(error);
-  if (options.json) print(error_json(error));
-  if (supervisor != nullptr && supervisor->interruption()) end_by_signal(*supervisor->interruption());
-  return exit_code::error;
+CommandResult refuse_job(const Options& options, const Error& error, const Supervisor* supervisor = nullptr) {
+  CommandResult result = failure(error, options.json);
+  if (supervisor != nullptr) result.signal = supervisor->interruption();
+  return result;
 }
 
 /// A node that did not answer is given the exit code `unreached`.
@@ -32,23 +30,25 @@ std::vector<NamedOutput> outputs_of(const NodeRunners& node_runners, const Optio
   for (const auto& runner : node_runners.runners()) {
     if (!runner.answer) continue;
     const Error error = runner.answer->error.value_or(Error{});
-    outputs.push_back(
-        {runner.node, runner.answer->output.value_or(NodeOutput{
-                          unreached, options.json ? error_json(error) : "", render_error(error, {})})});
+    outputs.push_back({runner.node, runner.answer->output.value_or(
+                                        NodeOutput{unreached, options.json ? failure(error, true).json : "",
+                                                   render_error(error, {})})});
   }
   return outputs;
 }
 
-bool print_outputs(const std::vector<NamedOutput>& outputs, const Options& options) {
+CommandResult result_of(const std::vector<NamedOutput>& outputs, const Options& options, int exit_code) {
   ByNode texts;
   ByNode messages;
   for (const auto& [node, output] : outputs) {
     if (!options.json) texts.add(node, output.out);
     messages.add_messages(node, output.err);
   }
-  const bool printed = print(options.json ? merged_json(outputs) : texts.as_sections());
-  print_message(messages.as_messages());
-  return printed;
+  return {.exit_code = exit_code,
+          .as_json = options.json,
+          .text = texts.as_sections(),
+          .json = options.json ? merged_json(outputs) : "",
+          .message = messages.as_messages()};
 }
 
 int exit_code_of(const NamedOutput& node) { return node.output.exit_code; }
@@ -59,9 +59,9 @@ int gravest_exit_code(const std::vector<NamedOutput>& outputs) {
   return exit_code_of(std::ranges::max(outputs, {}, exit_code_of));
 }
 
-int run_everywhere(std::string_view subcommand, const Options& options, int unreached,
-                   int (*conclude)(const std::vector<NamedOutput>&)) {
-  const auto job = find_allocation(options);
+CommandResult run_everywhere(std::string_view subcommand, const Options& options, int unreached,
+                             int (*conclude)(const std::vector<NamedOutput>&)) {
+  const auto job = find_allocation(options, /*needs_its_own_gpus=*/subcommand == "restore");
   if (!job) return refuse_job(options, job.error());
   Supervisor supervisor{options};
   std::optional<NodeRunners> node_runners{std::in_place, supervisor, options};
@@ -76,7 +76,7 @@ int run_everywhere(std::string_view subcommand, const Options& options, int unre
   const auto outputs = outputs_of(*node_runners, options, unreached);
   node_runners.reset();
   if (!done) return refuse_job(options, done.error(), &supervisor);
-  return print_outputs(outputs, options) ? conclude(outputs) : exit_code::error;
+  return result_of(outputs, options, conclude(outputs));
 }
 
 /// Returns the nodes that may have stayed locked.
@@ -117,7 +117,7 @@ RunResult supervise_job(const Options& options, RunPlan plan) {
   return supervise(options, plan);
 }
 
-int wait_for_job(const Options& options) {
+CommandResult wait_for_job(const Options& options) {
   const Time start = BootClock::now();
   const auto job = find_allocation(options);
   Supervisor supervisor{options};
@@ -141,14 +141,14 @@ int wait_for_job(const Options& options) {
   });
 
   if (gate)
-    return answer_wait(*gate, {}, options.json,
-                       [&](const Style& style) { return render_job_gate(*gate, seen, style); });
-  const int code = give_up_waiting(gate.error(), BootClock::now() - start, options.json);
-  if (const auto signal = supervisor.interruption()) end_by_signal(*signal);
-  return code;
+    return result_of_wait(*gate, {}, options.json,
+                          [&](const Style& style) { return render_job_gate(*gate, seen, style); });
+  CommandResult result = failure_of_wait(gate.error(), BootClock::now() - start, options.json);
+  result.signal = supervisor.interruption();
+  return result;
 }
 
-int lock_job(const Options& options) {
+CommandResult lock_job(const Options& options) {
   const auto job = find_allocation(options);
   if (!job) return refuse_job(options, job.error());
   Supervisor supervisor{options};
@@ -169,25 +169,27 @@ int lock_job(const Options& options) {
     if (!kept && !supervisor.interruption())
       return refuse_job(options, {"not every node has confirmed its lock: " + kept.error().what,
                                   "lock again, or undo the others with gputare restore --slurm"});
-    print_outputs(outputs, options);
-    return exit_code::ok;
+    CommandResult locked = result_of(outputs, options, exit_code::ok);
+    locked.needs_its_output = false;
+    return locked;
   }
 
   const auto left = undo_locks(*node_runners);
   std::erase_if(outputs, [](const NamedOutput& node) { return exit_code_of(node) == exit_code::ok; });
-  print_outputs(outputs, options);
-  if (left.empty()) return gravest_exit_code(outputs);
-  print_message(Error{node_list(left) + " may have stayed locked", "run gputare restore --slurm"});
-  return exit_code::restore_failed;
+  CommandResult result =
+      result_of(outputs, options, left.empty() ? gravest_exit_code(outputs) : exit_code::restore_failed);
+  if (!left.empty())
+    result.errors = {{node_list(left) + " may have stayed locked", "run gputare restore --slurm"}};
+  return result;
 }
 
-int show_job(std::string_view subcommand, const Options& options) {
+CommandResult show_job(std::string_view subcommand, const Options& options) {
   return run_everywhere(subcommand, options, exit_code::error, [](const std::vector<NamedOutput>& outputs) {
     return exit_code_of(std::ranges::min(outputs, {}, exit_code_of));
   });
 }
 
-int restore_job(const Options& options) {
+CommandResult restore_job(const Options& options) {
   return run_everywhere("restore", options, exit_code::restore_failed, gravest_exit_code);
 }
 

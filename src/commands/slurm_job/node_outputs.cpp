@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <span>
 
 #include "base/json_limits.hpp"
@@ -23,7 +24,8 @@ std::string indented(std::string_view text) {
   return lines;
 }
 
-using output::Json;
+// The nodes' documents are read and merged, which takes a tree of values.
+using Json = nlohmann::ordered_json;
 
 Json on_node(const std::string& node, const Json& item) {
   if (!item.is_object()) return item;
@@ -110,7 +112,7 @@ std::string merged_json(const std::vector<NamedOutput>& outputs) {
     nodes.push_back(std::move(own));
   }
   whole["nodes"] = std::move(nodes);
-  return output::document(whole);
+  return output::document(output::Json::from_text(whole.dump()));
 }
 
 }  // namespace gputare

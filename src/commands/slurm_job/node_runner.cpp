@@ -22,19 +22,19 @@
 
 #include "base/os/line_reader.hpp"
 #include "base/os/link.hpp"
-#include "commands/lock/standing_lock.hpp"
 #include "commands/slurm_job/protocol.hpp"
 #include "commands/slurm_job/srun_step.hpp"
 #include "node/keeper/survey.hpp"
 #include "node/process/host.hpp"
 #include "node/selection/selection.hpp"
-#include "output/answers.hpp"
 #include "output/blockers.hpp"
 #include "output/console.hpp"
 #include "output/locks.hpp"
+#include "output/result.hpp"
 #include "record/model/outcome.hpp"
 #include "session/client/supervisor.hpp"
 #include "session/lock/run_lock.hpp"
+#include "session/lock/standing_lock.hpp"
 #include "session/node_target.hpp"
 
 namespace gputare {
@@ -335,7 +335,7 @@ class LockHandler final : public Handler {
       };
       if (std::ranges::none_of(before, is_the_same)) made_.push_back(lock.gpu);
     }
-    return {.output = connection_.take_output(answer_lock(result, options_.json))};
+    return {.output = connection_.take_output(emit(result_of(result, options_.json)))};
   }
 
   Result<> undo() {
@@ -382,8 +382,8 @@ class NodeRunner {
     connection_.send(Greeting{::getpid()});
   }
 
-  void serve(const RunSubcommand& run_subcommand) {
-    const Flags flags = flags_for_a_node(config_.typed);
+  void serve(OptionTable table, const RunSubcommand& run_subcommand) {
+    const Flags flags = flags_for_a_node(table, config_.typed);
     if (config_.mode == RunnerMode::command)
       connection_.send(Answer{.output = connection_.take_output(run_subcommand(config_.subcommand, flags))});
 
@@ -455,19 +455,19 @@ class NodeRunner {
 
 }  // namespace
 
-int serve_as_node_runner(std::string_view build, const RunSubcommand& run_subcommand) {
+int serve_as_node_runner(std::string_view build, OptionTable table, const RunSubcommand& run_subcommand) {
   auto config = build == build_name()
                     ? decode_runner_config(environment_variable(runner_config_variable).value_or(""))
                     : std::nullopt;
   if (!config) {
     print_message(
-        Error{fmt::format("this is build {}, and no lead of that build has started it", build_name())});
+        Error{fmt::format("this is build {}, and no gputare of that build has started it", build_name())});
     return exit_code::error;
   }
   ::unsetenv(runner_config_variable);
   ::prctl(PR_SET_NAME, "gputare-runner");
   for (const int signal : {SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
-  NodeRunner{std::move(*config)}.serve(run_subcommand);
+  NodeRunner{std::move(*config)}.serve(table, run_subcommand);
   return exit_code::ok;
 }
 

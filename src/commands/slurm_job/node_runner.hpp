@@ -12,6 +12,6 @@ using RunSubcommand = std::function<int(std::string_view name, const Flags& flag
 
 /// Runs `gputare node-runner BUILD`, which srun starts on each node of a job to act as that node's
 /// supervisor.
-int serve_as_node_runner(std::string_view build, const RunSubcommand& run_subcommand);
+int serve_as_node_runner(std::string_view build, OptionTable table, const RunSubcommand& run_subcommand);
 
 }  // namespace gputare

@@ -8,7 +8,7 @@
 #include <array>
 #include <csignal>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "commands/slurm_job/allocation.hpp"

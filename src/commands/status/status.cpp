@@ -12,11 +12,12 @@ namespace {
 Result<CommandResult> show_node(const Invocation& invocation,
                                 std::string (*as_text)(const NodeView&, const Style&),
                                 std::string (*as_json)(const NodeView&)) {
-  auto options = resolve_options(invocation.flags);
+  const auto options = resolve_options(invocation.flags);
   if (!options) return fail(options.error());
-  options->shows_all_gpus = true;
+
   if (options->slurm) return show_job(invocation.subcommand->name, *options);
   Supervisor supervisor{*options};
+  supervisor.show_all_gpus();
   NodeView node = take_snapshot(supervisor, *options);
   if (invocation.subcommand->name == "who") add_job_details(node, *options);
   if (const auto signal = supervisor.interruption()) return CommandResult{.signal = signal};

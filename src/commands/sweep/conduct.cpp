@@ -177,7 +177,6 @@ Result<Experiment> conduct(SweepOptions options, const std::vector<std::string>&
   // A config file may have these, for `run`.
   options.lock_optional = false;
   options.policy.expected_clock = of_clocks ? std::nullopt : options.policy.expected_clock;
-  options.hides_output = true;
   options.runs = options.runs.value_or(default_runs);
   if (!options.seed) options.seed = static_cast<int>(std::random_device{}() >> 1U);
 

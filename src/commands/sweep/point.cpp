@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/stats/distributions.hpp"
-#include "base/stats/moments.hpp"
+#include "base/stats/statistics.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::sweep {

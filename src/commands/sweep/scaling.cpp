@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/stats/distributions.hpp"
+#include "base/stats/statistics.hpp"
 
 namespace gputare::sweep {
 namespace {

@@ -8,10 +8,9 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "judge/metrics/alignment.hpp"
 #include "judge/metrics/meaning.hpp"
-#include "judge/metrics/warning.hpp"
 #include "judge/verdict/conclusion.hpp"
+#include "record/model/metric.hpp"
 
 namespace gputare::sweep {
 namespace {

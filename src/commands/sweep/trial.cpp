@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/quantity_text.hpp"
-#include "judge/verdict/unfinished_work.hpp"
+#include "judge/verdict/conclusion.hpp"
 
 namespace gputare::sweep {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "judge/metrics/warning.hpp"
+#include "record/model/metric.hpp"
 
 namespace gputare::sweep {
 namespace {

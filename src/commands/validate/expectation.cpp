@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/stats/mean.hpp"
+#include "base/stats/statistics.hpp"
 #include "commands/validate/pipes.hpp"
 #include "commands/validate/plan.hpp"
 

@@ -31,10 +31,12 @@ Result<> adapt_options(Options& options, const ValidateOptions& wanted) {
   }
   if (std::ranges::none_of(wanted.trials, [](const WantedTrial& each) { return each.trial.loads; }))
     options.no_wait = true;
-  options.validating = options.profiling = true;
+  options.profiling = true;
   // A config file may hold these for benchmarks.
   options.interval = Options{}.interval;
   options.retries = 0;
+  options.policy.part = {};
+  options.metrics = {};
   return {};
 }
 
@@ -51,7 +53,11 @@ Validated run_validation(const Options& options, const ValidateOptions& wanted, 
   std::optional<TargetContext> context;
   const RunPlan plan{
       .command = load_command(),
-      .make_target = [&](const TargetContext& run) { return make_node_target(context.emplace(run)); },
+      .make_target =
+          [&](const TargetContext& run) {
+            context.emplace(run).is_a_validation = true;
+            return make_node_target(*context);
+          },
       .make_workload =
           [&](Supervisor& /*supervisor*/, const RunStarted& /*header*/, const Path& /*record*/) {
             return std::make_unique<ValidationDriver>(*context, wanted, checker, progress);

@@ -6,7 +6,7 @@
 #include <array>
 #include <map>
 
-#include "base/stats/moments.hpp"
+#include "base/stats/statistics.hpp"
 #include "base/text.hpp"
 #include "judge/metrics/meaning.hpp"
 #include "judge/metrics/spec.hpp"

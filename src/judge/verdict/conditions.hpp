@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include "base/stats/histogram.hpp"
-#include "base/stats/mean.hpp"
+#include "base/stats/statistics.hpp"
 #include "judge/verdict/context.hpp"
 #include "judge/verdict/energy.hpp"
 #include "record/model/summary.hpp"

@@ -5,7 +5,7 @@
 
 #include <tuple>
 
-#include "base/os/nameless_file.hpp"
+#include "base/os/scratch_file.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/reader.hpp"
 

@@ -11,21 +11,19 @@
 #include <map>
 #include <optional>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/os/polled_attribute.hpp"
 #include "base/os/scratch_file.hpp"
 #include "base/overloaded.hpp"
 #include "node/agent/gpu_reader.hpp"
 #include "node/agent/keeper_link.hpp"
 #include "node/agent/starvation_meter.hpp"
-#include "node/driver/crash_notice.hpp"
 #include "node/driver/guarded.hpp"
 #include "node/driver/node.hpp"
 #include "node/lease/giving_way.hpp"
 #include "node/lease/lease_files.hpp"
 #include "node/process/host.hpp"
 #include "node/process/procfs.hpp"
-#include "node/process/stopped.hpp"
 #include "node/selection/selection.hpp"
 #include "record/codec/codec.hpp"
 #include "record/model/message.hpp"
@@ -162,7 +160,7 @@ class Agent {
 
   void make_samplers(OpenNode node) {
     const OwnProcesses own{setup_.supervisor_pid, setup_.parent_pid};
-    containers_.emplace(ContainerWatch::Orders{host_paths(setup_).procfs, setup_.needs_container_names,
+    containers_.emplace(ContainerWatch::Config{host_paths(setup_).procfs, setup_.needs_container_names,
                                                setup_.lookup_timeout},
                         own);
     for (auto& gpu : node.gpus) {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "node/driver/driver_call.hpp"
-#include "node/process/managed_memory.hpp"
+#include "node/process/procfs.hpp"
 
 namespace gputare {
 namespace {
@@ -72,7 +72,7 @@ void ManagedMemoryEstimate::add_to(ProcessesListed& listed, const Reading<Bytes>
 
   if (unlisted && listed.processes.empty()) own_use_ = std::min(*unlisted, own_use_.value_or(*unlisted));
   const Bytes worth_reporting = managed_.value_or(Bytes{0}) + managed_step;
-  // An empty AMD GPU uses some memory, which must not cause a call of `look_closer` at every list.
+  // An empty AMD GPU uses some memory, which must not cause a call of `add_container_details` at every list.
   const Bytes usual = vendor_ == Vendor::amd ? own_use_.value_or(Bytes{0}) : Bytes{0};
   if (unlisted && *unlisted - std::min(usual, most_own_use) > worth_reporting) {
     const Bytes most = most_managed(listed, *unlisted, device);
@@ -83,9 +83,9 @@ void ManagedMemoryEstimate::add_to(ProcessesListed& listed, const Reading<Bytes>
 
 Bytes ManagedMemoryEstimate::most_managed(const ProcessesListed& listed, Bytes unlisted, Device& device) {
   if (vendor_ == Vendor::amd) {
-    // A copy is passed, since the rest of what `look_closer` adds is wanted only in a container.
+    // A copy is passed, since the rest of what `add_container_details` adds is wanted only in a container.
     ProcessesListed closer = listed;
-    if (!closer.managed_memory) device.look_closer(closer);
+    if (!closer.managed_memory) device.add_container_details(closer);
     return closer.managed_memory.value_or(Bytes{0});
   }
   // Reading a process's maps holds up its own mmap calls, so it is done only when there is news to explain.
@@ -209,7 +209,7 @@ ProcessesListed GpuReader::trace(std::vector<GpuProcess> processes, const Readin
     // In this order, a process that is found to have a queue was alive during the search for processes with
     // the device open.
     if (untraced) holders = holders_->look(time);
-    gpu_.device->look_closer(listed);
+    gpu_.device->add_container_details(listed);
     if (untraced) holders_->count(time, listed);
   }
   managed_.add_to(listed, unlisted, std::move(holders), *gpu_.device);

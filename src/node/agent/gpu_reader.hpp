@@ -13,7 +13,7 @@
 #include "node/driver/driver.hpp"
 #include "node/driver/driver_call.hpp"
 #include "node/driver/node.hpp"
-#include "node/process/container_watch.hpp"
+#include "node/process/containers.hpp"
 #include "node/process/device_holders.hpp"
 #include "node/process/resolver.hpp"
 #include "record/model/message.hpp"

@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "node/agent/outbox.hpp"
 
 namespace gputare {

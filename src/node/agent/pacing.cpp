@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "record/model/back_off.hpp"
+#include "record/model/sample.hpp"
 
 namespace gputare {
 namespace {

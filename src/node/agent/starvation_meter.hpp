@@ -4,9 +4,9 @@
 #include <set>
 
 #include "node/driver/driver.hpp"
-#include "node/process/family.hpp"
 #include "node/process/host.hpp"
-#include "node/process/thread_times.hpp"
+#include "node/process/own_processes.hpp"
+#include "node/process/starvation.hpp"
 #include "record/model/message.hpp"
 
 namespace gputare {

@@ -19,8 +19,8 @@
 #include <string_view>
 #include <tuple>
 
+#include "base/os/child_process.hpp"
 #include "base/os/files.hpp"
-#include "base/os/helper_process.hpp"
 #include "base/os/link.hpp"
 #include "base/os/signals.hpp"
 #include "base/quantity_text.hpp"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/os/unix_socket.hpp"
+#include "base/os/link.hpp"
 #include "node/keeper/kept_node.hpp"
 #include "node/keeper/recovery.hpp"
 #include "record/model/daemon_rules.hpp"

@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "base/os/unix_socket.hpp"
+#include "base/os/link.hpp"
 #include "base/quantity_text.hpp"
 #include "node/driver/changing.hpp"
 #include "node/driver/guarded.hpp"

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <span>
 
-#include "base/os/state_folder.hpp"
+#include "base/os/files.hpp"
 #include "base/text.hpp"
 #include "node/process/squeue.hpp"
 

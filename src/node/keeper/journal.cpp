@@ -11,8 +11,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/os/files.hpp"
 #include "base/os/range_lock.hpp"
-#include "base/os/state_folder.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
 #include "record/codec/codec.hpp"

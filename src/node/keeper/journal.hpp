@@ -8,7 +8,7 @@
 #include "base/os/files.hpp"
 #include "base/os/unique_fd.hpp"
 #include "base/result.hpp"
-#include "record/model/journal_entry.hpp"
+#include "record/model/lock.hpp"
 
 // The journal. STATE/journal-UID/GPU.json says how to undo a change to that GPU. Write locks on the file's
 // bytes show who is at work: the entry's keeper locks the first byte, a process that undoes another's entry

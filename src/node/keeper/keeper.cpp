@@ -9,7 +9,7 @@
 #include <thread>
 #include <tuple>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "base/os/signals.hpp"
 #include "base/os/user.hpp"
 #include "base/text.hpp"

@@ -7,7 +7,7 @@
 #include <iterator>
 #include <tuple>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "node/keeper/process_users.hpp"
 #include "node/keeper/recovery.hpp"
 #include "node/keeper/survey.hpp"

@@ -52,8 +52,8 @@ Result<> probe_sudo(const GpuInfo& gpu) {
   if (gpu.sandboxed) return fail("sudo does not reach outside the sandbox");
   if (::geteuid() == 0) return fail("sudo would add nothing to root's rights");
   const std::array there_and_back{
-      nvidia::Change{nvidia::Control::clock, gpu.top_clock.value_or(Megahertz{1000}).value},
-      nvidia::Change{nvidia::Control::clock}};
+      nvidia::SettingChange{nvidia::Control::clock, gpu.top_clock.value_or(Megahertz{1000}).value},
+      nvidia::SettingChange{nvidia::Control::clock}};
   const auto allowed = nvidia::prove_sudo_allows(there_and_back, gpu.uuid);
   return allowed ? Result<>{} : fail(allowed.error().error);
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/os/files.hpp"
-#include "record/model/ticket.hpp"
+#include "record/model/hold.hpp"
 
 // The marker files, in the folder of the leases, that ask a hold to end. The process with the hold acts on
 // them itself, since nobody else may be able to undo its settings.

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <tuple>
 
-#include "base/os/state_folder.hpp"
+#include "base/os/files.hpp"
 #include "base/text.hpp"
 #include "node/lease/lease_files.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "base/os/files.hpp"
 #include "base/time.hpp"
-#include "record/model/ticket.hpp"
+#include "record/model/hold.hpp"
 
 // The files in STATE/leases. RUN.ticket has a line for each state that its ticket has had, so that a reader
 // never sees half of a state. Its owner holds a write lock on it, so an unlocked ticket is a dead run's.

@@ -4,8 +4,7 @@
 #include <string_view>
 
 #include "base/os/files.hpp"
-#include "record/model/container.hpp"
-#include "record/model/slurm.hpp"
+#include "record/model/process.hpp"
 
 namespace gputare {
 

@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
 #include "base/text.hpp"
 
 namespace gputare {

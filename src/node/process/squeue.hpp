@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/os/program.hpp"
+#include "base/os/child_process.hpp"
 #include "record/model/process.hpp"
 
 // Every question that gputare asks Slurm's controller, by squeue or by scontrol.

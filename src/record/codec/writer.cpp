@@ -9,7 +9,7 @@
 
 #include <cerrno>
 
-#include "base/os/nameless_file.hpp"
+#include "base/os/scratch_file.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/folders.hpp"
 #include "record/codec/reader.hpp"

@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/os/nameless_file.hpp"
+#include "base/os/scratch_file.hpp"
 #include "base/text.hpp"
 #include "record/codec/reader.hpp"
 #include "record/logs/rows.hpp"

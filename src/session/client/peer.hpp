@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/os/helper_process.hpp"
+#include "base/os/child_process.hpp"
 #include "record/model/message.hpp"
 
 namespace gputare {

@@ -56,7 +56,7 @@ Open Supervisor::setup() const {
   request.supervisor_pid = ::getpid();
   request.parent_pid = options_.parent;
   request.gpus = options_.gpus;
-  request.follows_visible_devices = !options_.shows_all_gpus;
+  request.follows_visible_devices = !shows_all_gpus_;
   request.needs_container_names = options_.container_names || names_containers(options_.policy);
   request.lookup_timeout = options_.lookup_timeout;
   return request;

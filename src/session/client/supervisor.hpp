@@ -73,6 +73,8 @@ class Supervisor {
 
   /// `who` and `status` show what ps would. Otherwise other users' processes lose their arguments.
   void set_shows_all_arguments(bool shows) { agent_.set_shows_all_arguments(shows); }
+  /// For the commands that show every GPU, whatever the visibility variables say. Call it before `open`.
+  void show_all_gpus() { shows_all_gpus_ = true; }
 
   [[nodiscard]] const NodeState& node() const { return node_; }
   [[nodiscard]] const SignalQueue& signals() const { return signals_; }
@@ -99,6 +101,7 @@ class Supervisor {
   void reap_children();
 
   const Options& options_;
+  bool shows_all_gpus_ = false;
   SignalQueue signals_;
   NodeState node_;
   AgentClient agent_{options_, node_};

@@ -55,8 +55,6 @@ struct Options {
   std::optional<std::string> gpus;
   std::optional<int> any;
   bool json = false;
-  /// Set by the commands that show every GPU, whatever the visibility variables say.
-  bool shows_all_gpus = false;
   Seconds lookup_timeout = 2s;
   bool container_names = false;
 
@@ -73,14 +71,10 @@ struct Options {
   Seconds interval = 100ms;
 
   bool profiling = false;
-  /// No flag: `validate` acts on each sample as it comes, and chooses the profiling counters itself.
-  bool validating = false;
   std::optional<Seconds> time_limit;
   /// Nothing leaves it to the command.
   std::optional<int> retries;
   bool kill_leftovers = false;
-  /// No flag: `compare` keeps its commands' output from the user's streams.
-  bool hides_output = false;
   /// The shell that stands in for CMD, under `start`.
   std::optional<int> parent;
 

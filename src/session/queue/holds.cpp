@@ -14,7 +14,6 @@
 #include "node/lease/giving_way.hpp"
 #include "node/lease/lease_files.hpp"
 #include "node/process/procfs.hpp"
-#include "node/process/stopped.hpp"
 #include "output/locks.hpp"
 #include "session/lock/run_lock.hpp"
 

@@ -27,8 +27,8 @@ void note_siblings(RunStarted& header, const Options& options) {
   header.sibling_count = tasks;
   header.sibling_rank = parse_integer<int>(slurm_variable("SLURM_PROCID"));
   auto& paths = header.sibling_outputs.emplace();
-  for (const output::Output& output : output::results_of(options))
-    if (output.file) paths.push_back(output::resolved(*output.file));
+  for (const auto& [flag, member] : output::result_files)
+    if (const auto& file = options.files.*member) paths.push_back(output::resolved(*file));
 }
 
 std::vector<Error> job_warnings() {

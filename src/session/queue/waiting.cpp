@@ -6,12 +6,12 @@
 #include <algorithm>
 
 #include "base/os/terminal.hpp"
-#include "judge/verdict/xid.hpp"
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
 #include "output/console.hpp"
 #include "output/gate_progress.hpp"
-#include "record/model/back_off.hpp"
+#include "record/model/health.hpp"
+#include "record/model/sample.hpp"
 #include "session/client/choice.hpp"
 #include "session/queue/holds.hpp"
 #include "session/queue/queue_policy.hpp"

@@ -32,19 +32,19 @@ Result<> check_metric_options(const Options& options) {
   return {};
 }
 
-MetricWatch::MetricWatch(const Options& options) : options_(options) {
+MetricWatch::MetricWatch(const Options& options, bool hides_output)
+    : options_(options), hides_output_(hides_output) {
   if (const auto window = parse_window(options.policy.part.window.value_or(""))) window_ = *window;
 }
 
 Result<> MetricWatch::attach(Workload& workload) {
-  if (options_.validating) return {};  // A config file may have metrics, for `run`.
   std::vector<Path> files;
   for (const MetricSpec& spec : options_.metrics.specs)
     if (spec.file) files.push_back(*spec.file);
   if (window_) files.push_back(window_->file);
   files_ = ResultReader::before_run(files);
-  if (!options_.hides_output && !reads_output(options_)) return {};
-  return Relay::start(options_.metrics.specs, options_.hides_output).map([&](Relay&& relay) {
+  if (!hides_output_ && !reads_output(options_)) return {};
+  return Relay::start(options_.metrics.specs, hides_output_).map([&](Relay&& relay) {
     workload.redirect(relay.take_streams());
     relay_.emplace(std::move(relay));
   });

@@ -20,7 +20,7 @@ Error names_no_metric(const Direction& direction);
 /// output.
 class MetricWatch {
  public:
-  explicit MetricWatch(const Options& options);
+  MetricWatch(const Options& options, bool hides_output);
 
   /// Call this just before the workload starts.
   Result<> attach(Workload& workload);
@@ -35,6 +35,7 @@ class MetricWatch {
 
  private:
   const Options& options_;
+  bool hides_output_;
   std::optional<WindowSpec> window_;
   std::optional<ResultReader> files_;
   std::optional<Relay> relay_;

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "base/os/gvisor.hpp"
-#include "base/os/unix_socket.hpp"
+#include "base/os/link.hpp"
 #include "base/os/user.hpp"
 
 namespace gputare {

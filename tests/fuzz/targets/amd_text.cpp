@@ -5,9 +5,9 @@
 
 #include "fuzz/target.hpp"
 #include "node/driver/amd/clock_tables.hpp"
+#include "node/driver/amd/discovery.hpp"
 #include "node/driver/amd/fdinfo.hpp"
-#include "node/driver/amd/kfd_processes.hpp"
-#include "node/driver/amd/kfd_topology.hpp"
+#include "node/driver/amd/processes.hpp"
 #include "node/driver/amd/sysfs.hpp"
 #include "record/codec/codec.hpp"
 

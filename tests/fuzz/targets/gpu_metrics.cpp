@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "fuzz/target.hpp"
-#include "node/driver/amd/throttling.hpp"
 
 namespace gputare::fuzz {
 namespace {

@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "base/quantity_text.hpp"
-#include "base/stats/histogram.hpp"
+#include "base/stats/statistics.hpp"
 
 namespace gputare::clocks {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/quantity_text.hpp"
-#include "base/stats/histogram.hpp"
+#include "base/stats/statistics.hpp"
 #include "judge/verdict/rule.hpp"
 #include "judge/verdict/window.hpp"
 

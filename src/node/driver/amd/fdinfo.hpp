@@ -11,7 +11,7 @@
 #include "base/reading.hpp"
 #include "base/time.hpp"
 #include "base/units.hpp"
-#include "record/model/pci_address.hpp"
+#include "record/model/gpu.hpp"
 
 namespace gputare::amd {
 

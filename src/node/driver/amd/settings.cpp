@@ -74,7 +74,7 @@ std::vector<Setting> Settings::read() const {
 
   // The second die of an MI250 shows a limit of 0.
   if (const auto limit = card_.microwatts(power_limit_); limit && *limit > Watts{0}) {
-    settings.push_back({power_limit_setting, to_text(*limit)});
+    settings.push_back(setting_of(power_limit_setting, *limit));
     if (const auto usual = card_.microwatts(default_power_limit_); usual && *usual > Watts{0})
       settings.back().default_value = to_text(*usual);
   }

@@ -19,7 +19,7 @@
 #include "node/driver/nvidia/profilers.hpp"
 #include "node/driver/nvidia/sensors.hpp"
 #include "node/driver/nvidia/settings.hpp"
-#include "record/model/remarks.hpp"
+#include "record/model/gpu.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::nvidia {

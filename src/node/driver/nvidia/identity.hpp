@@ -7,7 +7,6 @@
 #include "base/result.hpp"
 #include "node/driver/nvidia/gpu.hpp"
 #include "record/model/gpu.hpp"
-#include "record/model/pci_address.hpp"
 
 namespace gputare::nvidia {
 

@@ -14,11 +14,6 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-template <class Quantity>
-Text text_of(const Reading<Quantity>& quantity) {
-  return quantity ? Text(to_text(*quantity)) : std::nullopt;
-}
-
 Text on_or_off(const Reading<unsigned>& mode) {
   if (!mode || *mode > nvml::enabled) return std::nullopt;
   return *mode == nvml::enabled ? "on" : "off";
@@ -84,16 +79,20 @@ std::vector<Setting> read_settings(Gpu& gpu) {
   const auto add = [&](const char* name, const Text& value, const Text& default_value = std::nullopt) {
     if (value) settings.push_back({name, *value, default_value});
   };
-  const auto watts = [&](const auto& function) { return text_of(from_milliwatts(gpu.read(function))); };
+  const auto add_quantity = [&]<class T>(const char* name, const Reading<T>& value, const Reading<T>& usual) {
+    if (value) settings.push_back(setting_of(name, *value, usual ? std::optional{*usual} : std::nullopt));
+  };
+  const auto watts = [&](const auto& function) { return from_milliwatts(gpu.read(function)); };
   const auto megahertz = [&](const auto& function, unsigned clock) {
-    return text_of(in_megahertz(gpu.read(function, clock)));
+    return in_megahertz(gpu.read(function, clock));
   };
 
-  add(power_limit_setting, watts(api.power_limit), watts(api.default_power_limit));
-  add(enforced_power_limit_setting, watts(api.enforced_power_limit));
-  for (const auto& [name, clock] : {std::pair{"application-clock", nvml::graphics_clock},
+  add_quantity(power_limit_setting, watts(api.power_limit), watts(api.default_power_limit));
+  add_quantity(enforced_power_limit_setting, watts(api.enforced_power_limit), Reading<Watts>{});
+  for (const auto& [name, clock] : {std::pair{application_clock_setting, nvml::graphics_clock},
                                     std::pair{"application-memory-clock", nvml::memory_clock}})
-    add(name, megahertz(api.application_clock, clock), megahertz(api.default_application_clock, clock));
+    add_quantity(name, megahertz(api.application_clock, clock),
+                 megahertz(api.default_application_clock, clock));
   add("clock-offset", clock_offset(gpu, nvml::graphics_clock), "+0 MHz");
   add("memory-clock-offset", clock_offset(gpu, nvml::memory_clock), "+0 MHz");
   add("ecc", on_or_off(gpu.read_current(api.ecc_mode)), on_or_off(gpu.read(api.default_ecc_mode)));

@@ -1,4 +1,4 @@
-#include "commands/lock/standing_lock.hpp"
+#include "session/lock/standing_lock.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>

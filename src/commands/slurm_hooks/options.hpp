@@ -7,6 +7,7 @@
 
 #include "base/names.hpp"
 #include "base/time.hpp"
+#include "session/config/options.hpp"
 
 namespace gputare {
 
@@ -30,7 +31,7 @@ constexpr auto names(GpuOrder /*tag*/) {
       {{GpuOrder::index, "index"}, {GpuOrder::minor, "minor"}, {GpuOrder::kfd, "kfd"}});
 }
 
-struct HookOptions {
+struct HookOptions : Options {
   std::set<HookCondition> drain_on;
   bool kill = false;
   /// A `GpuOrder`'s name, or Slurm's list itself, written as for --gpus.
