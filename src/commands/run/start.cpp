@@ -28,7 +28,7 @@ std::vector<Option> start_flags() {
   // clang-format off
   return {
     {"env-file", "FILE", "The run", "Write the variables that COMMAND would get here, for the shell to source",
-     [](StartOptions& o, Text t) { return store(o.env_file, parse_text(t)); }, path},
+     [](StartOptions& o, Text t) { return store(o.env_file, parse_text(t)); }, Option::Kind::path},
   };
   // clang-format on
 }
