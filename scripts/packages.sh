@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: installs what they need.
 
+# Downloaded tools and clang-tidy's stamps are kept here, and all checkouts share them.
+cache_folder=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare
+
 build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
   libtomlplusplus-dev libcli11-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
@@ -45,9 +48,10 @@ install_servers() {
 # The tests start gVisor sandboxes of their own. The package is one program and starts no service, but not every
 # release and architecture has it.
 install_gvisor() {
+  ! command -v runsc >/dev/null || return 0
   if apt-cache show runsc &>/dev/null; then
     install_packages runsc
-  elif ! command -v runsc >/dev/null; then
+  else
     echo "There is no package runsc here, so the tests under gVisor are skipped." >&2
   fi
 }
@@ -61,7 +65,7 @@ without_conda() {
 
 # install_from_conda NAME PACKAGE...: prints the prefix. It fails where there is no micromamba.
 install_from_conda() {
-  local prefix=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare/$1
+  local prefix=$cache_folder/$1
   shift
   if [[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]]; then
     command -v micromamba >/dev/null || return 1
@@ -83,7 +87,7 @@ export_peers() {
 
 # unpack_from_debian PACKAGE: prints a folder with its files. Installed, it would bring its libraries onto the host.
 unpack_from_debian() {
-  local folder=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare/$1
+  local folder=$cache_folder/$1
   if [[ ! -e $folder/.unpacked ]]; then
     mkdir -p "$folder"
     (cd "$folder" && apt-get download -qq "$1" && dpkg -x ./*.deb . && touch .unpacked) >&2 || return 1
