@@ -6,6 +6,7 @@ import pytest
 from capped import under_the_cap  # noqa: F401
 from cluster import Cluster
 from harness import BIN, Host, Node
+from trial import patient
 from users import SharedNode, public_folder, publish_binaries, require_users
 
 # A shell starts a background job with these ignored, as nohup does SIGHUP, and every command of the tests
@@ -52,6 +53,12 @@ def sim(tmp_path, clean_env):
     yield start
     for node in nodes:
         node.close()
+
+
+@pytest.fixture
+def node(sim):
+    """One H100, whose runs do not mind a busy host. A file that needs another node has its own fixture."""
+    return patient(sim("h100"))
 
 
 @pytest.fixture

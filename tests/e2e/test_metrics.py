@@ -1,4 +1,4 @@
-"""--metric: a benchmark's own figures, from its output and from its files."""
+"""--metric: a benchmark's own numbers, from its output and from its files."""
 
 import fcntl
 import json
@@ -10,23 +10,10 @@ import subprocess
 import sys
 import termios
 
-import pytest
 from harness import PATIENCE, read_until
-from trial import PATIENT
+from trial import metrics
 
 SPEED = ("--metric", r"speed=regex:speed: (\S+)")
-
-
-@pytest.fixture
-def node(sim):
-    started = sim("h100")
-    (started.folder / "config.toml").write_text(PATIENT)
-    started.env["GPUTARE_CONFIG"] = "config.toml"
-    return started
-
-
-def metrics(*specs):
-    return [word for spec in specs for word in ("--metric", spec)]
 
 
 def errors(summary):
@@ -66,7 +53,7 @@ def test_a_terminal_stays_a_terminal_and_lines_come_as_they_are_written(node):
     os.close(theirs)
 
 
-def test_a_reader_that_stalls_holds_up_neither_the_restore_nor_the_figure_and_loses_nothing(node):
+def test_a_reader_that_stalls_holds_up_neither_the_restore_nor_the_metric_and_loses_nothing(node):
     running = node.start(*SPEED, "-lgc", 1410, cmd="head -c 100000 /dev/zero; echo speed: 5")
     assert running.await_event("metrics")["metrics"][0]["value"] == 5
     assert node.state()["gpus"][0]["lock_mhz"] is None
@@ -91,7 +78,7 @@ def test_a_server_that_is_left_behind_keeps_its_output_and_no_lease(node):
     assert (run.out, run.summary["metrics"]) == ("speed: 1\nspeed: 9\n", {"speed": 1})
 
 
-def test_files_give_figures_and_an_earlier_runs_file_never_does(node):
+def test_files_give_metrics_and_an_earlier_runs_file_never_does(node):
     cases = [
         {"name": "gemm/8", "run_name": "gemm/8", "real_time": 1.5e-7, "time_unit": "s", "x": float("nan")}
     ]

@@ -13,14 +13,6 @@ from harness import ROOT, read_until
 from trial import PATIENT
 
 
-@pytest.fixture
-def node(sim):
-    started = sim("h100")
-    (started.folder / "config.toml").write_text(PATIENT)
-    started.env["GPUTARE_CONFIG"] = "config.toml"
-    return started
-
-
 def work(seconds):
     return f"gputare-sim work --seconds {seconds}"
 

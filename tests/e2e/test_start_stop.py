@@ -7,17 +7,14 @@ import signal
 import pytest
 from harness import GPUTARE, PATIENCE, eventually, read_until
 from holding import journal, locks, queue_up, tickets
-from trial import PATIENT
+from trial import patient
 
 WORK = "gputare-sim work --seconds 0.7"
 
 
 @pytest.fixture
 def node(sim):
-    started = sim("2xh100")
-    (started.folder / "config.toml").write_text(PATIENT)
-    started.env["GPUTARE_CONFIG"] = "config.toml"
-    return started
+    return patient(sim("2xh100"))
 
 
 def summary(node, name="out.json"):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import in_container, read_until
-from trial import GPU_OF, PATIENT, Trial, both_vendors, gist, has_list, judged, start
+from trial import GPU_OF, PATIENT, Trial, both_vendors, gist, has_list, judged, patient, start
 
 # With two AMD GPUs, HIP's device 0 is GPU 1.
 TO_GPU_0 = {"nvidia": "CUDA_VISIBLE_DEVICES=0", "amd": "HIP_VISIBLE_DEVICES=1"}
@@ -12,10 +12,7 @@ WORK = "gputare-sim work --seconds 1"
 
 
 def two_gpus(sim, vendor="nvidia"):
-    node = sim("2x" + GPU_OF[vendor])
-    (node.folder / "config.toml").write_text(PATIENT)
-    node.env["GPUTARE_CONFIG"] = "config.toml"
-    return node
+    return patient(sim("2x" + GPU_OF[vendor]))
 
 
 @both_vendors

@@ -31,6 +31,17 @@ def without_sparklines(text):
     return [line for line in text.splitlines() if not re.match(r"  (clock|busy|power|heat) {4}", line)]
 
 
+def patient(node):
+    """Makes PATIENT the config file of every later command on this node."""
+    (node.folder / "config.toml").write_text(PATIENT)
+    node.env["GPUTARE_CONFIG"] = "config.toml"
+    return node
+
+
+def metrics(*specs):
+    return [word for spec in specs for word in ("--metric", spec)]
+
+
 def start(node, *flags, config=PATIENT, **options):
     (node.folder / "config.toml").write_text(config)
     return node.start("--config", "config.toml", *flags, **options)

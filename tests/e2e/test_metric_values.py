@@ -1,4 +1,4 @@
-"""A figure is the benchmark's own whole number, in its unit and with its direction, or there is none."""
+"""A metric is the benchmark's own whole number, in its unit and with its direction, or there is none."""
 
 import json
 import os
@@ -7,21 +7,9 @@ import re
 import pytest
 from built_records import UNIX_START, Built
 from harness import ROOT, shared
-from trial import PATIENT
+from trial import metrics
 
 SERVED = ("--metric", "json:r.json")
-
-
-@pytest.fixture
-def node(sim):
-    started = sim("h100")
-    (started.folder / "config.toml").write_text(PATIENT)
-    started.env["GPUTARE_CONFIG"] = "config.toml"
-    return started
-
-
-def metrics(*specs):
-    return [word for spec in specs for word in ("--metric", spec)]
 
 
 def details(summary, key):
@@ -64,7 +52,7 @@ def test_report_refuses_a_file_that_was_written_while_the_run_waited(host):
         assert done.json["metrics"] == {"v": value}
 
 
-def test_a_part_of_a_number_is_no_figure_and_the_documented_pattern_takes_all_of_it(node):
+def test_a_part_of_a_number_is_no_metric_and_the_documented_pattern_takes_all_of_it(node):
     (documented,) = set(re.findall(r"'ms=regex:(.*?) ms'", (ROOT / "docs/reference/metrics.md").read_text()))
     assert f"'ms=regex:{documented} ms'" in re.sub(r"\s+", " ", node.gputare("run", "--help").out)
     printed = {"a": "1,234.5", "b": "1.5e-3", "c": "12,5", "d": "12.5"}
@@ -222,7 +210,7 @@ def test_real_result_files_have_their_units_and_directions(node):
         (r"tps: ([\d.]+)k", "tps: 1.2k", 1.2),
     ],
 )
-def test_a_spread_or_a_piece_of_a_time_or_of_1k_is_no_figure(sim, regex, line, value):
+def test_a_spread_or_a_piece_of_a_time_or_of_1k_is_no_metric(sim, regex, line, value):
     run = sim("h100").run("--metric", f"x=regex:{regex}", cmd=["echo", line])
     assert run.summary["metrics"]["x"] == value, run.err
 
