@@ -13,7 +13,7 @@ import shlex
 import time
 from contextlib import ExitStack
 
-from harness import BIN, Done, Host, Node, eventually, read_until
+from harness import BIN, SHOW_ENVIRONMENT, Done, Host, Node, eventually, read_environment
 from slurm_daemons import SlurmDaemons, kill_members, members, set_freezer, skip_unless_slurm_can_run
 
 
@@ -151,10 +151,8 @@ class Cluster(SlurmHost):
 
     def allocate(self, *flags, nodes=None, gpus=None, under=()):
         """By default every node, and every GPU of each."""
-        shell = ["sh", "-c", "env -0; echo job-is-up; exec cat"]
-        salloc = self.spawn(*under, "salloc", *self._request(nodes, gpus), *flags, *shell)
-        variables = read_until(salloc.stdout, "\0job-is-up\n").split("\0")[:-1]
-        env = dict(variable.split("=", 1) for variable in variables)
+        salloc = self.spawn(*under, "salloc", *self._request(nodes, gpus), *flags, *SHOW_ENVIRONMENT)
+        env = read_environment(salloc)
         return self._adopt(Job, env, env["SLURM_JOB_ID"])
 
     def sbatch(self, script, *flags, nodes=None, gpus=None, under=()):

@@ -77,17 +77,30 @@ def eventually(condition, what):
     return value
 
 
-def read_until(stream, text):
-    """Reads a pipe, a terminal or a descriptor until `text` has appeared, and returns what was read."""
+def read_until(stream, text, at_once=1):
+    """Reads a pipe, a terminal or a descriptor until `text` has appeared, and returns what was read.
+
+    It takes `at_once` bytes at a time, so by default all that follows `text` stays in the stream.
+    """
     fd = stream if isinstance(stream, int) else stream.fileno()
     seen = b""
     deadline = time.monotonic() + PATIENCE
     while text.encode() not in seen:
         assert select.select([fd], [], [], max(0, deadline - time.monotonic()))[0], f"no {text!r} in {seen!r}"
-        byte = os.read(fd, 1)
-        assert byte, f"the stream ended without {text!r}: {seen!r}"
-        seen += byte
+        more = os.read(fd, at_once)
+        assert more, f"the stream ended without {text!r}: {seen!r}"
+        seen += more
     return seen.decode(errors="replace")
+
+
+# It prints its environment, and stays until its input is closed.
+SHOW_ENVIRONMENT = ["sh", "-c", "env -0; echo that-is-all; exec cat"]
+
+
+def read_environment(process):
+    """The variables that a process which runs SHOW_ENVIRONMENT has printed."""
+    variables = read_until(process.stdout, "\0that-is-all\n", at_once=65536).split("\0")[:-1]
+    return dict(variable.split("=", 1) for variable in variables)
 
 
 def state_of(pid):
@@ -112,10 +125,13 @@ def children(pid):
     return {Path(f"/proc/{child}/comm").read_text().strip(): int(child) for child in pids}
 
 
+def whole_lines(record):
+    """The record may still be growing, so its last line may be incomplete."""
+    return Path(record).read_text().split("\n")[:-1] if Path(record).exists() else []
+
+
 def read_events(record):
-    """The whole lines of a record, which may still be growing."""
-    lines = Path(record).read_text().split("\n")[:-1] if Path(record).exists() else []
-    return [json.loads(line) for line in lines]
+    return [json.loads(line) for line in whole_lines(record)]
 
 
 @dataclass
@@ -153,7 +169,9 @@ class Running:
         self.process, self.record, self.summary_file = process, record, summary
 
     def events(self, kind):
-        return [event for event in read_events(self.record) if event["event"] == kind]
+        # Tests ask fifty times a second, so only the lines that can match are parsed.
+        events = (json.loads(line) for line in whole_lines(self.record) if f'"{kind}"' in line)
+        return [event for event in events if event["event"] == kind]
 
     def await_event(self, kind, matches=lambda event: True):
         return eventually(lambda: next(filter(matches, self.events(kind)), None), f"a {kind} event")
@@ -216,14 +234,13 @@ class Node(Host):
 
     def __init__(self, folder, env, scenario, simulator=SIM):
         self._simulator = subprocess.Popen(
-            [simulator, str(scenario), "--", "sh", "-c", "env -0; echo node-is-up; exec cat"],
+            [simulator, str(scenario), "--", *SHOW_ENVIRONMENT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=env,
             cwd=folder,
         )
-        variables = read_until(self._simulator.stdout, "\0node-is-up\n").split("\0")[:-1]
-        super().__init__(folder, dict(variable.split("=", 1) for variable in variables))
+        super().__init__(folder, read_environment(self._simulator))
 
     def inject(self, *arguments):
         done = self.call(SIM, "inject", *arguments)
