@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, children, eventually, in_container, is_alive, read_until
+from trial import patient
 
 UP = "echo up; exec cat"
 
@@ -97,7 +98,7 @@ def test_inherited_streams_stay_blocking(node):
 @pytest.mark.parametrize("model", ["h100", "mi300x"])
 @pytest.mark.parametrize("teardown", ["0s", "1500ms"])
 def test_short_lived_children_are_not_taken_for_intruders(sim, model, teardown):
-    node = sim(toml=f'gpus = "{model}"\nteardown = "{teardown}"')
+    node = patient(sim(toml=f'gpus = "{model}"\nteardown = "{teardown}"'))
     done = node.run(cmd="for i in $(seq 30); do gputare-sim work --seconds 50ms; done")
     assert any(event.get("processes") for event in done.events)
     assert done.verdict == "clean", done.err
