@@ -211,6 +211,7 @@ def test_a_gpu_that_the_device_cgroup_denies_is_not_taken_for_free(sim):
     assert node.gputare("wait", "--timeout", "0", "--gpus", "1").code != 0
 
 
+@pytest.mark.threads
 def test_a_file_that_hangs_is_named(sim):
     node = live(sim("mi300x"))
     node.inject("hang", "file=gpu_busy_percent")

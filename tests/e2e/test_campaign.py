@@ -34,6 +34,7 @@ def test_the_benchmarks_log_tells_what_an_event_cost_it(sim):
     assert refused.code == 1 and "cannot open no/such/folder" in refused.err
 
 
+@pytest.mark.lengthy
 def test_a_slice_meets_the_targets_and_a_judge_that_sees_nothing_does_not(host):
     done = campaign(host, BIN, "--runs", 16, "--keep-all")
     assert "| **all** | 16 |" in done.out and "Of all 16 disturbed runs" in done.out, done.err
@@ -51,6 +52,7 @@ def test_a_slice_meets_the_targets_and_a_judge_that_sees_nothing_does_not(host):
     assert done.code == 1 and done.err.count("MISSED disturbed-") > 1 and "MISSED healthy-" not in done.err
 
 
+@pytest.mark.lengthy
 def test_a_variant_lengthens_the_benchmark_and_judges_only_its_phase(host):
     done = campaign(host, BIN, "--phase", "--longer", 2, "--only", "healthy-0")
     assert done.code == 0, done.err

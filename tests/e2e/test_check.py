@@ -41,6 +41,7 @@ def scenario(gpus, *events, more=""):
 
 
 @pytest.mark.parametrize("gpus", ["2xh100,t4,rtx4080,gb10", "mi300x,2xmi250,rx6900xt"])
+@pytest.mark.threads
 def test_a_healthy_node_is_ok_at_rest_and_at_work_but_then_not_empty(sim, gpus):
     node = sim(gpus)
     assert plugin(node, "--expect-empty").code == OK
@@ -203,6 +204,7 @@ def test_a_reading_that_fails_is_never_ok_and_one_that_is_absent_is_skipped(sim)
     assert re.search("SKIPPED recovery, uncorrected-errors, .*vbios, clocks: GPU 0 .*: not offered", done.out)
 
 
+@pytest.mark.threads
 def test_a_hung_or_crashed_driver_is_named_and_hides_no_other_gpu(sim):
     node = sim(toml=scenario("2xh100", 'kind = "remap", gpu = 1, failed = true'))
     node.inject("hang", "gpu=0", "call=nvmlDeviceGetVbiosVersion")

@@ -145,6 +145,7 @@ def test_own_and_ignore_take_a_containers_name_or_id(engine, client):
     assert (holder["container"]["id"], holder["container"]["name"]) == (engine.ids["server"], "server")
 
 
+@pytest.mark.threads
 def test_own_covers_a_container_that_is_born_during_the_run(engine):
     running = start(engine.node, "--own", "container:late", cmd=["cat"])
     running.await_event("command-started")
@@ -205,6 +206,7 @@ def test_a_healthy_run_in_a_container_is_clean(sim, driver):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.lengthy
 def test_a_steady_hidden_tenant_is_not_clean(sim, driver):
     trial = Trial(sim(toml=DRIVERS[driver]), work=["--thread"], under=in_container())
     run = trial.samples(8, has_list).inject("tenant", "memory=4GiB", "busy=0%").samples(10, has_list).finish()

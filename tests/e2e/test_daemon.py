@@ -28,6 +28,7 @@ def asks_for(node, user, index=0, flags=os.O_RDWR, under=(), **more):
 
 
 @pytest.mark.parametrize("model", ["h100", "mi300x"])
+@pytest.mark.threads
 def test_a_user_locks_through_the_daemon(shared_sim, model):
     node = shared_sim(f'privileged = "root"\ngpus = "2x{model}"')
     node.require_live_files()
@@ -203,6 +204,7 @@ def test_one_users_connections_are_capped_and_hold_up_nobody_else(node):
     assert (node.user1.run("-lgc", "1410", cmd=["true"]).code, locks(node)) == (0, FREE)
 
 
+@pytest.mark.threads
 def test_a_hung_gpu_holds_up_no_other_clients_restore(node):
     Daemon(node, "--driver-timeout", "1h")
     stuck = hold(node.user1, "-g", "0", "-lgc", "1410")

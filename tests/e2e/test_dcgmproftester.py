@@ -19,6 +19,7 @@ SECOND_LINE = (
 @slow
 @pytest.mark.parametrize("field", PROFILING)
 @pytest.mark.parametrize("line", [FIRST_LINE, SECOND_LINE], ids=["first", "second"])
+@pytest.mark.lengthy
 def test_upstreams_line_passes_on_8_h100s(sim, line, field):
     done = finish(start(sim("8xh100"), *line.format(field).split()))
     assert (done.code, done.results) == (0, {(field, gpu): "passed" for gpu in range(8)}), done.err
@@ -27,6 +28,7 @@ def test_upstreams_line_passes_on_8_h100s(sim, line, field):
 @pytest.mark.parametrize(
     ("line", "fields", "gpus"), [(FIRST_LINE, PROFILING[:1], 8), (SECOND_LINE, PROFILING[1:], 2)]
 )
+@pytest.mark.lengthy
 def test_upstreams_line_passes_in_short(sim, line, fields, gpus):
     words = line.format(",".join(fields)).replace("15.0", "0.6").replace("1.0", "0.3").split()
     done = finish(start(sim(f"{gpus}xh100"), *words))
@@ -97,6 +99,7 @@ def test_the_value_flags_make_upstreams_range(plan, words, least, most):
     assert (trial["least"], trial["most"]) == pytest.approx((least, most))
 
 
+@pytest.mark.lengthy
 def test_the_tolerance_and_value_flags_decide(sim):
     node = sim(toml='gpus = "h100"\nevent = [{kind = "lie", sensor = "1002", way = "factor", factor = 0.7}]')
     flags = ["-t", "1002", "--target-max-value", "-d", "0.3"]

@@ -82,6 +82,7 @@ def node_with_programs(sim, scenario):
         ("docs/reference/settings.md", "gputare run"),
     ],
 )
+@pytest.mark.lengthy
 def test_each_line_succeeds(sim, page, first_line):
     node = node_with_programs(sim, "8xh100")
     lines = list(examples(page, first_line))

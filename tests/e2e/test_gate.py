@@ -184,6 +184,7 @@ def test_a_garbled_reading_blocks(node):
     assert look(node)[0] == 75
 
 
+@pytest.mark.threads
 def test_a_call_that_hangs_in_mid_wait_is_named(node):
     node.inject("leftover", "gpu=0", "memory=40GiB")
     waiting = node.spawn(GPUTARE, "wait", "--driver-timeout", "3s")
@@ -248,6 +249,7 @@ def test_a_hidden_tenant_that_comes_between_the_gate_and_cmd_is_not_clean(sim):
     assert done.code == 91 and done.findings("unknown-process")
 
 
+@pytest.mark.threads
 def test_a_gpu_lost_in_mid_wait_ends_it(node):
     node.inject("leftover", "gpu=0", "memory=40GiB")
     waiting = node.spawn(GPUTARE, "wait")

@@ -23,6 +23,7 @@ BENCHMARK_MAIN();
 """
 
 
+@pytest.mark.heavy
 def test_cases_repetitions_aggregates_counters_and_failures(sim):
     node = sim("h100")
     (node.folder / "suite.cc").write_text(SUITE)

@@ -54,6 +54,7 @@ def sandbox(host):
     return call
 
 
+@pytest.mark.lengthy
 def test_the_hardware_check_passes(sandbox):
     flags = ["--seconds", "0.2", "--loads", "fp32", "--validate-flags=-t busy --mode fast -r 0.3"]
     check = shlex.join([f"GPUTARE_BIN={BIN}", str(ROOT / "scripts/hardware-check"), *flags])

@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from harness import BIN, ROOT
 from validating import finish
 
@@ -39,6 +40,7 @@ def hardware_check(node, *flags, env=None):
     return done, report["parts"]
 
 
+@pytest.mark.lengthy
 def test_every_part_is_in_the_one_file_and_no_setting_changes(sim):
     node = sim(toml='gpus = "2xh100"\nevent = [{kind = "fail", call = "kernel:fp64", code = 700}]')
     tools = node.folder / "tools"

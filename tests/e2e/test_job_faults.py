@@ -30,6 +30,7 @@ def test_scancel_leaves_nothing_locked(slurm, prefix):
         assert '"outcome": "command-failed"' in (job.folder / "out.json").read_text(), done.err
 
 
+@pytest.mark.lengthy
 def test_a_time_limit_leaves_nothing_locked(slurm):
     """It is slow, since the controller looks at time limits every 30 s."""
     cluster = slurm(nodes=4, settings={"KillWait": 30})
@@ -78,6 +79,7 @@ def test_one_killed_deputy_does_not_end_the_others(slurm):
     assert not cluster.locks()
 
 
+@pytest.mark.lengthy
 def test_a_dead_node_is_named_and_the_others_are_restored(slurm):
     cluster = slurm(nodes=4, settings={"MessageTimeout": 3})
     job = cluster.allocate()
@@ -95,6 +97,7 @@ def test_a_dead_node_is_named_and_the_others_are_restored(slurm):
     assert cluster.nodes["n3"].gputare("restore").code == 0 and not cluster.locks()
 
 
+@pytest.mark.lengthy
 def test_a_hung_node_is_named_and_restores_when_it_wakes(slurm):
     cluster = slurm(nodes=4)
     running = start_locked(cluster.allocate())

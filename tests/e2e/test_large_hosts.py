@@ -7,6 +7,8 @@ from amd_tree import Tree, write
 from stand_ins import crowded, put_process
 from trial import PATIENT
 
+pytestmark = pytest.mark.heavy
+
 GIB = 2**30
 CROWD = range(100_000, 100_950)
 

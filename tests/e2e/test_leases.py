@@ -279,6 +279,7 @@ def test_runs_on_different_mig_instances_do_not_queue_for_each_other(sim):
     assert outcomes == ["judged", "not-ready", "not-ready", "not-ready"]
 
 
+@pytest.mark.heavy
 def test_fifty_runs_of_two_users_neither_overlap_nor_pass_each_other(shared_sim):
     node = shared_sim('gpus = "4xh100"')
     log = node.folder / "log"

@@ -14,6 +14,7 @@ SAMPLE = ROOT / "tests/samples/record-1.jsonl"
 pytestmark = pytest.mark.usefixtures("under_the_cap")
 
 
+@pytest.mark.heavy
 def test_a_record_past_its_limits_is_refused(host):
     header = SAMPLE.read_bytes().splitlines(keepends=True)[0]
     sparse(host.folder / "long", 64 << 30, header)

@@ -75,6 +75,7 @@ def test_a_container_whose_file_is_past_the_limits_only_lacks_its_name(host):
     assert [each["container"]["name"] for each in gpu["processes"]] == ["web", None, None]
 
 
+@pytest.mark.heavy
 def test_a_queue_is_read_up_to_its_limit(sim, many_descriptors):
     node = sim("h100")
     running = hold(node)
@@ -109,6 +110,7 @@ def test_a_users_journal_is_read_up_to_its_limit(sim):
 
 
 @slow
+@pytest.mark.heavy
 def test_a_record_of_too_many_nodes_is_never_clean(host):
     with (host.folder / "r").open("w") as record:
         for event in Built(seconds=1, gpus=1).events():

@@ -51,6 +51,7 @@ def start(node, *words, env=None):
     return process
 
 
+@pytest.mark.threads
 def test_every_load_runs_on_h100s_and_reports_its_work(sim):
     done = loads(sim("2xh100"), *ANY_VENDOR, *NVIDIA_ONLY)
     assert [(load["load"], load["index"]) for load in done] == [
@@ -287,6 +288,7 @@ def test_a_run_of_a_load_is_clean(sim, gpus):
     assert not judged.findings("gpu-unused")
 
 
+@pytest.mark.threads
 def test_a_served_load_answers_each_order_in_turn(sim):
     node = sim("3xh100")
     gpus = next(event for event in node.run(cmd="true").events if event["event"] == "hello")["gpus"]

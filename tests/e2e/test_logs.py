@@ -68,6 +68,7 @@ def figures(summary):
     return [tuple(gpu[key] for key in keys) for gpu in summary["gpus"]]
 
 
+@pytest.mark.threads
 def test_every_row_is_a_sample_and_the_headline_says_what_was_not_seen(report, judge):
     summary = judge(CLEAN)
     assert figures(summary) == [(0, 21, 1410, 1, 60)]
@@ -392,6 +393,7 @@ def test_nothing_overwrites_a_log(host, report, flag):
 
 
 @pytest.mark.parametrize("operand", ["-", "/dev/stdin", ""])
+@pytest.mark.threads
 def test_a_pipe_gives_the_same_summary_and_exports(host, judge, operand):
     flags = [
         "--from",

@@ -9,6 +9,8 @@ import pytest
 from harness import BIN, Node
 from trial import Trial, is_busy, without_sparklines
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def healthy(tmp_path_factory):

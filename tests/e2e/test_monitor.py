@@ -65,6 +65,7 @@ def test_every_promised_name_is_served_and_documented_and_promtool_accepts_them(
 
 
 @pytest.mark.parametrize("model", ["h100", "mi250"])
+@pytest.mark.threads
 def test_figures_are_the_drivers_in_both_sets_of_units(sim, model):
     node = sim(f"2x{model}")
     node.inject("leftover", "gpu=1", "memory=3GiB")
@@ -113,6 +114,7 @@ def test_all_who_share_a_gpu_are_shown_and_it_is_counted_once_whatever_their_nam
     assert "evil" not in page.series and promtool("check", "metrics", text=page.text)[0] == 3
 
 
+@pytest.mark.threads
 def test_an_idle_gpu_keeps_its_job_until_the_epilog_or_until_slurm_says_that_it_is_over(sim):
     made_up = Fixture(node := sim("2xh100"))
     ended = node.folder / "ended"
@@ -155,6 +157,8 @@ def test_no_user_can_forge_a_job_and_any_can_read_roots(shared_sim):
     assert re.search(r"Uid:\t65534\t", status) and re.search(r"CapPrm:\t0+\n", status)
 
 
+@pytest.mark.lengthy
+@pytest.mark.threads
 def test_it_serves_what_it_can_through_a_failed_reading_a_hang_a_dead_agent_and_a_lost_gpu(sim):
     node = sim("2xh100")
     monitor = Monitor(node, "--driver-timeout", "1s", "--dcgm-names")

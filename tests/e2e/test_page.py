@@ -9,6 +9,8 @@ from built_records import HOT, Built, during
 from harness import eventually, slow
 from validating import validate
 
+pytestmark = pytest.mark.heavy
+
 HOSTILE = "</script><img src=x onerror=alert(1)><!--'\"&amp;"
 CLOCK = '[data-channel="clock"]'
 OVERVIEW = ".timelines > .panel"

@@ -32,6 +32,7 @@ def calls(node, prefix):
         ('gpus = "3xa100"\ndcgm = "running"\nprivileged = false', "dcgm"),
     ],
 )
+@pytest.mark.threads
 def test_status_shows_each_gpus_own_counters(sim, scenario, source):
     idle, _, busy = profile(sim(toml=f"{scenario}\n{TENANT.replace('1', '2')}"))
     assert [busy[key] for key in KEYS] == pytest.approx(TYPICAL, abs=0.01)
@@ -92,6 +93,7 @@ def test_one_missing_counter_spares_the_others(sim):
     assert (h100["sm_active_ratio"], h100["missing"]["tensor_active_ratio"]) == (0, "garbled")
 
 
+@pytest.mark.threads
 def test_a_run_shows_its_means_and_report_repeats_them(sim):
     node = sim(toml=f'gpus = "2xh100"\n{TENANT}')
     run = node.run("--profiling", "--no-wait", "-g", "1", cmd="sleep 1.3")

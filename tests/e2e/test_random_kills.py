@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from harness import GPUTARE, PATIENCE, eventually, is_alive, state_of
 from holding import journal
 from trial import GPU_OF, both_vendors
@@ -64,6 +65,7 @@ def start_changing(node):
 
 
 @both_vendors
+@pytest.mark.lengthy
 def test_random_kills_leave_nothing_changed(sim, vendor):
     node = sim(f"2x{GPU_OF[vendor]}")
     node.require_live_files()

@@ -22,6 +22,7 @@ def rules(summary):
     return {finding["rule"] for finding in summary["findings"]}
 
 
+@pytest.mark.heavy
 def test_no_healthy_log_is_contaminated_or_clean_or_has_a_finding_on_its_clock(host):
     entries = labelled("healthy")
     assert len(entries) > 50
@@ -39,6 +40,7 @@ def test_the_faulty_gpu_is_contaminated_though_it_is_at_its_power_limit(host):
     assert {"slow-clock", "power-capped"} <= rules(done.json)
 
 
+@pytest.mark.heavy
 def test_a_dip_of_a_tenth_for_a_second_is_caught_in_real_logs(host):
     bench = [sys.executable, "-B", ROOT / "bench/real_logs.py", BIN, shared("data/telemetry")]
     done = host.call(*bench, "--target-only", "--tries", 2)

@@ -94,6 +94,7 @@ def test_harmless_changes_change_nothing(host, change):
     ],
     ids=range(7),
 )
+@pytest.mark.heavy
 def test_what_is_no_record_is_refused_with_the_cause(host, change, cause):
     done = report(host, change(SAMPLE.read_bytes()))
     assert (done.code, done.out) == (125, "") and cause in done.err and "r.jsonl" in done.err

@@ -31,6 +31,7 @@ def test_foreign_process_names_the_intruder(sim, vendor):
 
 
 @both_vendors
+@pytest.mark.threads
 def test_foreign_process_spares_our_server_and_a_neighbour_on_another_gpu(sim, vendor):
     node = sim("2x" + GPU_OF[vendor])
     used, other = (gpu["index"] for gpu in sorted(node.state()["gpus"], key=lambda gpu: gpu["ordinal"]))
@@ -220,6 +221,7 @@ def test_telemetry_gap_names_the_reading_that_failed(sim, vendor):
     assert "no reading of memory" in run.err
 
 
+@pytest.mark.threads
 def test_telemetry_gap_blames_a_hung_call_on_its_own_gpu(sim):
     node = sim("2xh100")
     trial = Trial(node, "--gpus", "all", work=["--gpus", "all"]).inject(

@@ -13,6 +13,7 @@ def summary_lines(run):
     return without_sparklines(run.err[run.err.rindex("gputare: ") :])
 
 
+@pytest.mark.threads
 def test_a_clean_run_on_eight_gpus_takes_five_lines(sim):
     run = Trial(sim("8xh100"), "--lock-clocks", 1410, work=["--gpus", "all"]).finish()
     headline, conditions, time, energy, record = summary_lines(run)

@@ -1,8 +1,10 @@
 """What a newcomer runs first."""
 
+import pytest
 from harness import BIN, ROOT
 
 
+@pytest.mark.lengthy
 def test_the_demo_shows_a_clean_run_and_then_a_contaminated_one(host):
     copy = host.folder / "scripts"
     host.call("cp", "-r", ROOT / "scripts", copy)

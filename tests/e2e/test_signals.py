@@ -206,6 +206,7 @@ def test_a_silent_agent_is_given_up_and_the_clock_restored(node):
     assert (running.finish().code, node.state()["gpus"][0]["lock_mhz"]) == (91, None)
 
 
+@pytest.mark.lengthy
 def test_a_stuck_keeper_is_93_and_keeps_the_journal(node):
     running = node.start("-lgc", "1410", "--driver-timeout", "2s", cmd=UP)
     read_until(running.process.stdout, "up\n")
@@ -248,6 +249,7 @@ def test_an_agent_stuck_in_the_kernel_holds_up_neither_restore_nor_exit(sim):
     node.inject("end", "id=stuck")
 
 
+@pytest.mark.heavy
 def test_a_stopped_lead_does_not_stall_the_agent_and_the_gap_is_recorded(sim):
     node = sim("8xh100")
     running = node.start("--interval", "10ms", cmd=UP)

@@ -104,6 +104,7 @@ def test_another_call_that_hangs_after_a_slow_start_has_only_its_usual_limit(sim
 
 
 @slow
+@pytest.mark.lengthy
 def test_every_default_allows_35_seconds(sim):
     node = slow_node(sim, 35)
     commands = [["status"], ["wait", "-g", "0"], ["check"], ["doctor"], ["monitor", "--once"]]

@@ -7,9 +7,13 @@ import pytest
 from harness import eventually, in_container, read_until
 from trial import judged, start
 
-pytestmark = pytest.mark.skipif(
-    not Path("/proc/self/schedstat").exists(), reason="this kernel does not say how long a thread has waited"
-)
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.skipif(
+        not Path("/proc/self/schedstat").exists(),
+        reason="this kernel does not say how long a thread has waited",
+    ),
+]
 
 ONE_CPU = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
 # In a subshell, it ends with the shell that started it.

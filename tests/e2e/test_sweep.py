@@ -31,6 +31,7 @@ def column(done, key):
     return [point[key] for point in done.found["points"]]
 
 
+@pytest.mark.lengthy
 def test_a_sweep_of_clocks_gives_points_a_fit_and_the_least_energy_and_report_repeats_it(sim):
     # The usual step of the counter, 100 ms, is worth as many joules as lie between two of these points.
     node = sim(toml='gpus = "2xh100"\nenergy_step = "0s"')

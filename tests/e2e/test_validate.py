@@ -44,6 +44,7 @@ def test_a_ramp_is_shown_live_and_report_repeats_the_checks(sim):
         pytest.param("desktop", set(), marks=slow),
     ],
 )
+@pytest.mark.lengthy
 def test_healthy_gpus_pass_the_basic_fields(sim, scenario, unsupported):
     done = validate(sim(toml=scenario) if "=" in scenario else sim(scenario), "-t", "basic")
     assert done.code == 0, done.err
@@ -68,6 +69,7 @@ def test_in_a_container_and_through_dcgm(sim, scenario):
 
 @slow
 @pytest.mark.parametrize("scenario", ["8xh100", "a100-dcgm", "8xmi300x"])
+@pytest.mark.lengthy
 def test_plain_validate_takes_a_few_minutes(sim, scenario):
     done = finish(start(sim(scenario)))
     assert done.code == 0, done.err

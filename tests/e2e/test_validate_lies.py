@@ -31,6 +31,7 @@ def ways_of(model, sensor):
 
 
 @pytest.mark.parametrize(("model", "sensor"), SENSORS)
+@pytest.mark.lengthy
 def test_each_way_of_lying_fails_on_its_own_gpu(sim, model, sensor):
     ways = dict(enumerate(ways_of(model, sensor), start=1))
     lies = [
@@ -69,6 +70,7 @@ BUILT_IN = [
 
 
 @pytest.mark.parametrize(("scenario", "field", "gpu", "honest"), BUILT_IN)
+@pytest.mark.lengthy
 def test_a_built_in_lie_fails_on_the_right_gpu(sim, scenario, field, gpu, honest):
     done = validate(sim(scenario), "-t", field, "-i", f"{gpu},{honest}", "--target-max-value", "-d", "0.3")
     assert (done.code, done.results) == (94, {(field, gpu): "failed", (field, honest): "passed"}), done.err

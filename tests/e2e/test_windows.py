@@ -66,6 +66,7 @@ def pretend_a_job(node):
     return {"PATH": f"{folder}:{node.env['PATH']}", "SLURM_JOB_ID": "7"}
 
 
+@pytest.mark.heavy
 def test_a_disturbance_inside_a_window_is_judged_as_in_single_samples(sim):
     node = sim("h100")
     running = start(node, "--slurm", cmd=["gputare-sim", "work", "--hold"], env=pretend_a_job(node))
