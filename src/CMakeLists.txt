@@ -6,7 +6,8 @@ function(gputare_group name)
   target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
   # base/ lies below the data model, and need not be compiled again when that changes.
-  if(NOT name STREQUAL base)
+  # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -O1.
+  if(NOT name STREQUAL base AND NOT (is_a_release AND name MATCHES "^(record|judge)$"))
     gputare_use_common_headers(gputare_${name})
   endif()
 
@@ -43,9 +44,8 @@ include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
 gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/exports/page")
 
 gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
-target_link_libraries(gputare_output PUBLIC gputare_session)
 gputare_group(commands gputare_session)
-gputare_group(cli gputare_commands CLI11::CLI11)
+gputare_group(cli gputare_commands)
 
 # These handle each sample of a record or a log. The rest spends its time in system calls, or runs once.
 foreach(name IN ITEMS record judge)
@@ -54,7 +54,6 @@ endforeach()
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
-gputare_use_common_headers(gputare)
 install(TARGETS gputare)
 install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-epilog TYPE BIN)
 
@@ -68,4 +67,15 @@ if(MICROHTTPD_INCLUDE_DIR AND MICROHTTPD_LIBRARY)
   install(TARGETS gputare-monitor)
 else()
   message(STATUS "No libmicrohttpd: gputare monitor will have --textfile, but not --listen")
+endif()
+
+# Only these groups start threads. The others keep the flags of the dev preset, so ccache has them already.
+if(GPUTARE_SANITIZE_THREADS)
+  foreach(target IN ITEMS gputare_base gputare_record gputare_node gputare)
+    target_compile_options(${target} PRIVATE -fsanitize=thread)
+    set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endforeach()
+  target_link_options(gputare_base INTERFACE -fsanitize=thread)
+  # The linker keeps the first copy of an inline function, which must be one that the sanitizer can see into.
+  target_sources(gputare PRIVATE $<TARGET_OBJECTS:gputare_node> $<TARGET_OBJECTS:gputare_record> $<TARGET_OBJECTS:gputare_base>)
 endif()

@@ -73,7 +73,7 @@ def test_the_readme_with_the_tutorial_and_the_guides_stay_short():
 def test_no_internal_word_comes_before_the_internals():
     """Code may have such a word, where it is part of a key, an event or a message that users see."""
     internal = re.compile(
-        r"\b(?:the lead|supervisor|agent|keeper|deputy|node runner|relay|crew|conductor|tenure|occupant"
+        r"\b(?:the lead|supervisor|agent|keeper|node_runner|node runner|relay|crew|conductor|tenure|occupant"
         r"|tenant|holder|newcomer|stranger|health query)s?\b",
         re.IGNORECASE,
     )
@@ -89,6 +89,12 @@ def test_every_rule_is_in_the_reference_and_in_troubleshooting(host):
     for page in ("docs/reference/rules.md", "docs/guides/troubleshooting.md"):
         described = re.findall(r"^(?:\||###) `([a-z-]+)`", (ROOT / page).read_text(), re.MULTILINE)
         assert sorted(described) == sorted(rules), page
+
+
+def test_the_reference_of_flags_is_what_the_program_generates(host):
+    generated = host.gputare("--generate", "markdown").out
+    page = (ROOT / "docs/reference/flags.md").read_text()
+    assert page == generated, "run: gputare --generate markdown > docs/reference/flags.md"
 
 
 def test_every_path_in_the_repository_exists():

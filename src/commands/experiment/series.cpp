@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/version.hpp"
-#include "judge/verdict/part_summary.hpp"
+#include "judge/verdict/conclusion.hpp"
 #include "output/console.hpp"
 #include "session/header.hpp"
 #include "session/run.hpp"
@@ -78,7 +78,7 @@ OrHalt<> Series::can_go_on() const {
 }
 
 OrHalt<> Series::turn_to(const GpuSettings& settings) {
-  supervisor_.on_signal = nullptr;
+  supervisor_.set_ignored_signals({});
   if (settings != options_.settings || (node_session_.lock && node_session_.lock->was_refused())) {
     unlock();
     node_session_.refusal.reset();
@@ -126,9 +126,10 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
       .make_workload =
           [&](Supervisor& supervisor, const RunStarted& /*header*/, const Path& /*record*/) {
             return std::make_unique<Command>(supervisor, command, options_.time_limit);
-          }};
+          },
+      .hides_output = true};
   auto result = supervise_once(supervisor_, options_, plan);
-  last_output_ = options_.hides_output ? std::move(result.output_tail) : "";
+  last_output_ = std::move(result.output_tail);
 
   auto halt = halt_at(result.summary);
   if (halt) halt->signal = result.signal;

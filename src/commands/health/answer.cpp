@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "base/os/deadline.hpp"
+#include "base/os/child_process.hpp"
 #include "base/text.hpp"
-#include "session/client/slow_start.hpp"
+#include "session/client/agent_client.hpp"
 
 namespace gputare::health {
 

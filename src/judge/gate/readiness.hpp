@@ -1,25 +1,51 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "judge/gate/memory_trend.hpp"
+#include "base/time.hpp"
+#include "base/units.hpp"
 #include "judge/ownership/ownership.hpp"
 #include "record/model/gpu_state.hpp"
 
 namespace gputare {
 
+/// Tells whether a GPU's used memory is falling. That only affects the wording of the wait. Memory may fall
+/// in steps with long flat stretches between them, so "stuck" never ends the wait.
+class MemoryTrend {
+ public:
+  enum class Course { too_soon, falling, stuck };
+
+  void add(Time time, Bytes used);
+
+  [[nodiscard]] Course course() const;
+  /// "falling by 4.0 GiB/s, ready in about 12 s" or "it has not fallen for 30 s"; empty if it is too soon.
+  [[nodiscard]] std::string describe(Bytes excess) const;
+
+ private:
+  struct Point {
+    Time time;
+    Bytes used;
+  };
+
+  std::deque<Point> recent_;
+  /// The used memory after its last fall or rise.
+  std::optional<Bytes> level_;
+  Time flat_since_;
+};
+
 struct Obstacle {
-  /// Stays the same while only the figures move.
+  /// Identifies the obstacle, and stays the same while only the numbers in the message change.
   std::string kind;
   std::string message;
   std::string next_step;
-  /// No wait will mend it.
+  /// The obstacle will not go away, however long the wait is.
   bool permanent = false;
-  /// It is on its way out.
+  /// The obstacle is going away by itself.
   bool passing = false;
-  /// Of the process that it is.
+  /// The age of the process, where the obstacle is one.
   std::optional<Seconds> age;
 };
 

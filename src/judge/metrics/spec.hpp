@@ -1,10 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/os/files.hpp"
 #include "base/result.hpp"
 #include "record/model/metric.hpp"
 
@@ -21,18 +21,18 @@ struct Direction {
 
 /// One --metric. It has a `pattern` or a `file`.
 struct MetricSpec {
-  /// Empty only for a file that is read whole.
+  /// The name is empty only for a file that is read whole.
   std::string name;
   std::optional<std::string> pattern;
-  std::optional<Path> file;
-  /// Without one, the file's format must be known, and each of its cases is a metric.
+  std::optional<std::filesystem::path> file;
+  /// Without a pointer, the file's format must be known, and each of its cases is a metric.
   std::optional<std::string> pointer;
 
   [[nodiscard]] bool is_whole_file() const { return file && !pointer; }
 };
 
 struct WindowSpec {
-  Path file;
+  std::filesystem::path file;
   std::string start_pointer;
   std::string end_pointer;
 };

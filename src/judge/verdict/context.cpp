@@ -3,7 +3,7 @@
 namespace gputare {
 
 std::optional<Megahertz> GpuContext::lock() const {
-  const GpuSettings ours = settings();
+  const GpuSettings& ours = settings();
   return ours.locks_clock() ? ours.clock : run.policy.expected_clock;
 }
 
@@ -14,7 +14,7 @@ Megahertz GpuContext::tolerance(Megahertz target) const {
 }
 
 bool GpuContext::is_fixed_power() const {
-  const GpuSettings ours = settings();
+  const GpuSettings& ours = settings();
   if (ours.power_limit) return true;
   if (ours.named_clock) return ours.named_clock == NamedClock::max;
   const auto locked = lock();
@@ -32,6 +32,13 @@ bool GpuContext::runs_free() const {
   // A low memory clock goes only with low graphics clocks.
   if (own_lock && own_lock->settings.memory_clock && !boosts_under_max()) return false;
   return boosts_under_max() || (!lock() && !settings().locks_clock());
+}
+
+bool speaks_for_part(const Tick& tick, const Window& part) {
+  if (part.period(tick.at) == Period::during) return true;
+  const auto passed = part.touching({tick.since, tick.at});
+  return tick.weight > 0s && tick.period == Period::during && !passed.empty() &&
+         passed.back().first > tick.since;
 }
 
 }  // namespace gputare

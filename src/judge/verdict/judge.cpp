@@ -6,11 +6,9 @@
 #include "base/overloaded.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/node_watch.hpp"
-#include "judge/verdict/outline.hpp"
-#include "judge/verdict/part_summary.hpp"
-#include "judge/verdict/rules/not_logged.hpp"
+#include "judge/verdict/part.hpp"
+#include "judge/verdict/rule.hpp"
 #include "judge/verdict/siblings.hpp"
-#include "judge/verdict/unfinished_work.hpp"
 
 namespace gputare {
 namespace {
@@ -142,7 +140,7 @@ class Judge::Fold {
     }
   }
 
-  /// It says how the log was read. Where rows are missing for that, their times tell.
+  /// In a log, a trouble is only a remark on how the log was read. Missing rows show by their times.
   void note_of_log(const Trouble& trouble) {
     if (log_remarks_.size() < most_log_remarks) log_remarks_.push_back(trouble.message);
   }

@@ -9,13 +9,13 @@
 
 namespace gputare::load {
 
-/// Of GPU memory, a peer's or pinned host memory, which share one address space.
+/// An address in the GPU's memory, a peer's memory or pinned host memory. All three share one address space.
 using Address = std::uint64_t;
 
 enum class MemoryKind { gpu, host, peer };
 
 /// Memory that is freed with its last owner. It must not outlive its device.
-using Memory = std::shared_ptr<void>;
+using Allocation = std::shared_ptr<void>;
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
@@ -35,20 +35,20 @@ struct Grid {
 
 /// One GPU through CUDA or HIP, with one stream. Calls that return nothing only queue their work, and their
 /// failures come out of the next `wait`. Only the thread that opened it may use it.
-class Device {
+class ComputeDevice {
  public:
-  /// Places in the stream, numbered from 0.
+  /// The number of markers, which are places in the stream, numbered from 0.
   static constexpr std::size_t markers = 8;
 
-  virtual ~Device() = default;
+  virtual ~ComputeDevice() = default;
 
   [[nodiscard]] virtual const LoadOpened& facts() const = 0;
   /// The rate of the timer that kernels read.
   [[nodiscard]] virtual double ticks_per_second() const = 0;
 
   virtual Result<Bytes> free_memory() = 0;
-  virtual Result<Memory> allocate(MemoryKind place, std::size_t bytes) = 0;
-  /// Compiles it, the first time.
+  virtual Result<Allocation> allocate(MemoryKind place, std::size_t bytes) = 0;
+  /// Finds a kernel, and compiles it on first use.
   virtual Result<Kernel> kernel(const std::string& name) = 0;
 
   /// Each of a kernel's parameters has 64 bits.
@@ -68,8 +68,8 @@ class Device {
   }
 };
 
-/// Each sets the runtime's visibility variables, so a process can open one device, and only once.
-Result<std::unique_ptr<Device>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers);
-Result<std::unique_ptr<Device>> open_hip(const GpuInfo& gpu);
+/// Both functions set the runtime's visibility variables, so a process can open one device, and only once.
+Result<std::unique_ptr<ComputeDevice>> open_cuda(const GpuInfo& gpu, std::span<const GpuInfo> peers);
+Result<std::unique_ptr<ComputeDevice>> open_hip(const GpuInfo& gpu);
 
 }  // namespace gputare::load

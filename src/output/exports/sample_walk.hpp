@@ -4,13 +4,13 @@
 
 #include "output/exports/run_exports.hpp"
 
-namespace gputare::exports {
+namespace gputare::output {
 
 struct WalkedSample {
   const GpuSummary& gpu;
-  /// Counted from CMD's start.
+  /// The sample's time, counted from CMD's start.
   Seconds at;
-  /// Since that GPU's sample before, if that is long enough to be a gap.
+  /// The time since that GPU's previous sample, if that is long enough to be a gap.
   std::optional<Seconds> silence;
   const Sample& sample;
 };
@@ -24,4 +24,4 @@ Summary summary_to_walk(const JudgedRun& run);
 Result<> walk_samples(const Summary& summary, const Timeline::Source& source,
                       const std::function<void(const WalkedSample&)>& visit);
 
-}  // namespace gputare::exports
+}  // namespace gputare::output

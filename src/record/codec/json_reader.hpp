@@ -8,11 +8,10 @@
 #include <utility>
 
 #include "record/codec/fields.hpp"
-#include "record/codec/member_kinds.hpp"
-#include "record/model/bounds.hpp"
 #include "record/model/telemetry_fields.hpp"
 
-// How each kind of member is read. No header includes this, since the library is heavy.
+// Reads each kind of member from JSON. No header includes this one, since the JSON library is slow to
+// compile.
 
 namespace gputare::json {
 
@@ -54,7 +53,8 @@ struct Reader {
       Reading<Count> count;
       (*this)(field.key, count);
       const Reading<double> number = count.map([](Count known) { return known.value; });
-      if (has_a_wrong_sign(field, number)) throw Malformed{fmt::format("\"{}\" is negative", field.key)};
+      if (field.is_unsigned && number && *number < 0)
+        throw Malformed{fmt::format("\"{}\" is negative", field.key)};
       field.set(sample, number);
     }
   }
@@ -128,7 +128,7 @@ void read_compound(const Json& json, T& value) {
 template <class T>
 void read(const Json& json, T& value) {
   if constexpr (std::is_same_v<T, double>) {
-    // A benchmark's own figure may be of any size.
+    // A benchmark's own metric may be of any size.
     expect(json.is_number(), "a number");
     value = json.get<double>();
   } else if constexpr (Measured<T>) {

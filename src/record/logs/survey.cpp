@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "base/text.hpp"
 #include "record/logs/cells.hpp"
 #include "record/logs/text_input.hpp"
 
@@ -19,7 +20,7 @@ namespace {
 constexpr std::size_t most_in_turns = 16;
 constexpr std::size_t fingerprinted_rows = 8;
 
-/// What one GPU's first rows hold, or those that are taken for one GPU's.
+/// The values in the first rows of one GPU, or in rows that are taken for one GPU's.
 struct Series {
   std::vector<double> steps;
   std::optional<Seconds> last_time;
@@ -42,7 +43,8 @@ struct Series {
   }
 };
 
-/// nvidia-smi reads its GPUs in quick succession, and then sleeps. 1 if the rows do not come in such bursts.
+/// nvidia-smi reads its GPUs in quick succession, and then sleeps. Returns 1 if the rows do not come in such
+/// bursts.
 std::size_t rows_in_a_burst(std::span<const double> steps) {
   if (steps.empty()) return 1;
   std::vector<double> sorted{steps.begin(), steps.end()};
@@ -66,7 +68,8 @@ std::size_t rows_in_a_burst(std::span<const double> steps) {
   return 1;
 }
 
-/// Rows of several GPUs are much more like those a round away than like their neighbours. 1 if they are not.
+/// If several GPUs take turns, each row is much more like the one a round away than like its neighbours.
+/// Returns 1 if the rows show no such rounds.
 std::size_t rows_in_a_round(std::span<const double> values, double least_difference) {
   const auto mean_distance = [&](std::size_t lag) {
     double sum = 0;
@@ -101,7 +104,8 @@ Result<> check_one_gpu(const Series& series, bool is_named) {
       "of each");
 }
 
-/// Most steps are no longer than twice this, so that an uneven pace is not taken for gaps.
+/// The interval of a log. Most steps are no longer than twice this, so that an uneven pace is not taken for
+/// gaps.
 std::optional<Seconds> usual_step(std::vector<double> steps) {
   std::erase_if(steps, [](double step) { return step < 1e-6; });
   if (steps.empty()) return std::nullopt;
@@ -125,11 +129,52 @@ void describe_source(Survey& survey, const Layout& layout, const Row& first) {
   survey.start = first.time.value_or(0s);
   if (!said_to_be_missing(first.label(Label::driver))) survey.driver = first.label(Label::driver);
   survey.has_profiling = std::ranges::any_of(layout.columns, [](const Column& column) {
-    return column.field->kind == Field::Kind::metric && column.field->target >= plain_fields.size();
+    return column.field->kind == Field::Kind::sampled && column.field->target >= plain_fields.size();
   });
 }
 
 }  // namespace
+
+std::string_view gpu_key(const Row& row) {
+  for (const Label label : {Label::index, Label::bus_id, Label::uuid})
+    if (!row.label(label).empty()) return row.label(label);
+  return {};
+}
+
+std::size_t LoggedGpus::place_of(const Row& row, Tool tool) {
+  const std::string_view key = gpu_key(row);
+  if (const std::size_t* const place = places_.find(key)) return *place;
+  if (gpus_.size() == most) return most;
+  add(row, tool);
+  return places_.add(key, gpus_.size() - 1);
+}
+
+void LoggedGpus::add(const Row& row, Tool tool) {
+  const bool is_amd = tool == Tool::amd_smi;
+  GpuInfo gpu{.index = parse_integer<unsigned short>(row.label(Label::index)).value_or(0),
+              .uuid = printable(row.label(Label::uuid)),
+              .vendor = is_amd ? Vendor::amd : Vendor::nvidia,
+              .name = std::string{row.label(Label::name)},
+              .pci_address = parse_pci_address(row.label(Label::bus_id)),
+              .memory_total = Missing::not_supported,
+              .top_clock = Missing::not_supported,
+              .clock_step = Missing::not_supported};
+  while (std::ranges::count(gpus_, gpu.index, &GpuInfo::index) > 0) ++gpu.index;
+  // Events name a GPU by its UUID, so one that the log lacks, or has masked, needs a stand-in.
+  if (said_to_be_missing(gpu.uuid) || std::ranges::count(gpus_, gpu.uuid, &GpuInfo::uuid) > 0)
+    gpu.uuid = fmt::format("index-{}", gpu.index);
+  if (said_to_be_missing(gpu.name)) gpu.name = is_amd ? "AMD GPU" : "NVIDIA GPU";
+  gpus_.push_back(std::move(gpu));
+  describe(gpus_.size() - 1, row);
+}
+
+void LoggedGpus::describe(std::size_t place, const Row& row) {
+  GpuInfo& gpu = gpus_.at(place);
+  const double factor = memory_factor(row, gpu.vendor == Vendor::amd ? Tool::amd_smi : Tool::nvidia_smi);
+  if (const auto total = row.fact(Fact::memory_total); total && !gpu.memory_total)
+    gpu.memory_total = Bytes{*total * factor};
+  if (const auto top = row.fact(Fact::top_clock); top && !gpu.top_clock) gpu.top_clock = Megahertz{*top};
+}
 
 Error too_many_gpus() {
   return {"its index column counts more GPUs than a host has",
@@ -139,8 +184,8 @@ Error too_many_gpus() {
 Result<> check_legible(const RowReader& reader) {
   if (reader.row_count() == 0) return fail(reader.why_no_rows());
   if (reader.garbled().count * 4 > reader.row_count()) return fail(*reader.garbled().first);
-  // A few lines of figures may be a footer, and more are rows in a form that the log did not start in.
-  const Flaws& last_lines = reader.figures_since_last_row();
+  // A few lines of numbers may be a footer, but more are rows in another form than the log started in.
+  const Flaws& last_lines = reader.numeric_lines_since_last_row();
   if (last_lines.count > std::max<std::size_t>(reader.row_count() / 10, 8)) return fail(*last_lines.first);
   return {};
 }

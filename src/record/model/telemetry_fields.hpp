@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "record/model/sample.hpp"
 
 namespace gputare {
 
-/// How finely a window of samples keeps a metric. It is part of the record's format.
+/// How finely a window of samples keeps a field. It is part of the record's format.
 struct Resolution {
   double steps_per_unit = 1;
   bool is_counter = false;
@@ -23,12 +25,22 @@ constexpr Resolution counter_steps(double steps_per_unit) { return {steps_per_un
 
 /// One member of `Sample`, as a plain number.
 struct TelemetryField {
-  /// Its key in records and JSON, ending in its unit.
+  /// The field's key in records and JSON, which ends in its unit.
   std::string_view key;
   std::string_view help;
   Resolution resolution;
+  /// The field is a set of bits, so a reader must refuse a negative number. That would be stored as no bits,
+  /// and pass for a GPU that nothing holds down.
+  bool is_unsigned;
   Reading<double> (*get)(const Sample&);
-  void (*set)(Sample&, const Reading<double>&);
+  void (*set_number)(Sample&, double);
+  void (*set_missing)(Sample&, Missing);
+  /// Whether the reading is missing for this reason.
+  bool (*is)(const Sample&, Missing);
+
+  void set(Sample& sample, const Reading<double>& number) const {
+    number ? set_number(sample, *number) : set_missing(sample, number.error());
+  }
 };
 
 template <class Tag>
@@ -50,17 +62,20 @@ constexpr T from_number(double number) {
 template <auto Member>
 constexpr TelemetryField field(std::string_view key, std::string_view help, Resolution resolution) {
   using T = typename std::remove_cvref_t<decltype(Sample{}.*Member)>::value_type;
-  return {key, help, resolution,
+  return {key, help, resolution, std::is_same_v<T, ThrottleReasons>,
           [](const Sample& sample) -> Reading<double> {
             if (!(sample.*Member)) return (sample.*Member).error();
             return to_number(*(sample.*Member));
           },
-          [](Sample& sample, const Reading<double>& number) {
-            sample.*Member = number ? Reading<T>{from_number<T>(*number)} : Reading<T>{number.error()};
-          }};
+          // A reading is built in place, since the copy of a fresh one stalls the processor for longer than
+          // the rest takes.
+          [](Sample& sample, double number) { std::construct_at(&(sample.*Member), from_number<T>(number)); },
+          [](Sample& sample, Missing why) { std::construct_at(&(sample.*Member), why); },
+          [](const Sample& sample, Missing why) { return (sample.*Member).is(why); }};
 }
 
-/// Records and `status` loop over this table, so a new metric is one row here and its driver read.
+/// Records and `status` loop over this table, so a new field needs only one row here and its read in the
+/// driver.
 inline constexpr std::array telemetry_fields{
     field<&Sample::memory_used>("memory_used_bytes", "Device memory in use", gauge_steps(1.0 / 4096)),
     field<&Sample::busy>("busy_ratio", "Share of time with any kernel running", gauge_steps(100)),
@@ -109,6 +124,15 @@ inline constexpr std::array telemetry_fields{
     field<&Sample::nvlink_rx>("nvlink_rx_bytes_per_second", "Received over NVLink", gauge_steps(1e-5)),
 };
 
+/// Whether `holds(row)` is true for each of the table's first `Count` rows. `row()` is a constant, so the
+/// compiler can inline that row's functions, which matters in code that handles every sample.
+template <std::size_t Count>
+bool all_rows(const auto& holds) {
+  return [&]<std::size_t... Rows>(std::index_sequence<Rows...>) {
+    return (holds(std::integral_constant<std::size_t, Rows>{}) && ...);
+  }(std::make_index_sequence<Count>{});
+}
+
 consteval std::size_t field_row(std::string_view key) {
   return static_cast<std::size_t>(std::ranges::find(telemetry_fields, key, &TelemetryField::key) -
                                   telemetry_fields.begin());
@@ -117,11 +141,11 @@ consteval std::size_t field_row(std::string_view key) {
 constexpr int first_profiling_field = 1001;
 inline constexpr std::span<const TelemetryField, 12> profiling_fields =
     std::span{telemetry_fields}.last<12>();
-/// Those that are read without being asked for.
+/// The fields that are read without being asked for.
 inline constexpr std::span plain_fields =
     std::span{telemetry_fields}.first(telemetry_fields.size() - profiling_fields.size());
 
-/// By DCGM's number, from 1001 to 1012.
+/// Finds a profiling counter by DCGM's number, from 1001 to 1012.
 constexpr const TelemetryField& profiling_field(int field) {
   return profiling_fields[static_cast<std::size_t>(field - first_profiling_field)];
 }
@@ -132,5 +156,9 @@ inline std::vector<int> all_profiling_fields() {
   std::iota(fields.begin(), fields.end(), first_profiling_field);
   return fields;
 }
+
+/// A measurement must be smaller than this, so that sums stay finite. A driver's counter that has fallen
+/// below zero reads as this much.
+constexpr double too_large_to_measure = 0x1p64;
 
 }  // namespace gputare

@@ -12,8 +12,10 @@ struct Stay {
   Seconds time{0};
   std::optional<Span> when;
 
-  static Stay of(const ClockReading& reading) {
-    return reading.weight > 0s ? Stay{reading.weight, Span{reading.at, reading.at}} : Stay{};
+  void add(const ClockReading& reading) {
+    if (reading.weight <= 0s) return;
+    time += reading.weight;
+    extend(when, reading.at);
   }
   void add(const Stay& more) {
     time += more.time;
@@ -28,7 +30,7 @@ struct Plateau {
   /// The GPU had no work.
   bool rests;
   Ratio load;
-  /// The least power on it.
+  /// The least power that was drawn on this plateau.
   Watts power;
   Stay stay;
   /// Utilization read zero for its first part, and turned up while the clock stayed on this level.
@@ -37,31 +39,35 @@ struct Plateau {
   bool follows_a_fall = false;
 };
 
-/// Finds the plateaus of a clock. Short rests do not end one, so it adds up over the bursts of a load.
+/// Finds the plateaus of a clock. Short rests do not end a plateau, so it adds up over the bursts of a load.
 class Plateaus {
  public:
-  explicit Plateaus(const GpuContext& gpu) : gpu_(gpu) {}
+  explicit Plateaus(const GpuContext& gpu) : gpu_(gpu), runs_free_(gpu.runs_free()) {}
 
   void add(const ClockReading& reading);
-  /// One for each level and cause. It ends the current ones.
+  /// Ends the open plateaus, and returns one for each level and cause.
   const std::vector<Plateau>& finish();
-  /// A governor may have chosen that level for the load.
+  /// Whether a governor may have chosen the plateau's level to suit the load.
   [[nodiscard]] bool governor_explains(const Plateau& plateau) const;
 
  private:
+  /// The plateau that the latest readings are on. There is none while `readings` is zero.
   struct Open {
-    Plateau plateau;
+    Plateau plateau{};
     Seconds length{0};
     int readings = 0;
     bool was_idle = false;
   };
   [[nodiscard]] bool is_on(Megahertz level, Megahertz clock) const;
   void credit_unseen_work(const ClockReading& reading);
-  void close(std::optional<Open>& open);
+  [[nodiscard]] bool is_on(const Open& open, const ClockReading& reading) const;
+  void start(Open& open, const ClockReading& reading) const;
+  void close(Open& open);
 
   const GpuContext& gpu_;
-  std::optional<Open> work_;
-  std::optional<Open> rest_;
+  bool runs_free_;
+  Open work_;
+  Open rest_;
   std::vector<Plateau> all_;
   Ratio heaviest_load_{0};
   Megahertz last_clock_{0};

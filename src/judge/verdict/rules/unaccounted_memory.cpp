@@ -6,39 +6,41 @@
 
 #include "base/quantity_text.hpp"
 #include "judge/ownership/ledger.hpp"
-#include "judge/verdict/rules/rules.hpp"
+#include "judge/verdict/rule.hpp"
 
 namespace gputare::rules {
 namespace {
 
-/// What the processes held that have left the list. A driver may drop a process from it before its memory is
-/// free.
+/// Sums the memory of the processes that have left the list. A driver may drop a process from the list before
+/// its memory is free.
 class Departures {
  public:
-  void add(std::span<const RosterEntry> occupants, Bytes managed) {
-    std::map<int, Bytes> present;
-    for (const RosterEntry& entry : occupants)
-      present[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
-    bool someone_left = false;
-    for (const auto& [pid, size] : present_) {
-      if (present.contains(pid)) continue;
-      someone_left = true;
-      left_ += size > Bytes{0} ? size : Ledger::any_size;
-    }
-    if (someone_left) left_ += managed_;
+  void add(std::span<const RosterEntry> processes, Bytes managed) {
+    const bool has_same_pids = std::ranges::equal(
+        processes, present_,
+        [](const RosterEntry& entry, const auto& known) { return entry.process.driver_pid == known.first; });
+    if (!has_same_pids) note_departures(processes);
+    for (const RosterEntry& entry : processes)
+      present_[entry.process.driver_pid] = entry.process.memory.value_or(Bytes{0});
     managed_ = managed;
-    present_ = std::move(present);
   }
 
   Bytes take() { return std::exchange(left_, Bytes{0}); }
 
  private:
+  void note_departures(std::span<const RosterEntry> processes) {
+    auto gone = std::exchange(present_, {});
+    for (const RosterEntry& entry : processes) gone.erase(entry.process.driver_pid);
+    for (const auto& [pid, size] : gone) left_ += size > Bytes{0} ? size : Ledger::any_size;
+    if (!gone.empty()) left_ += managed_;
+  }
+
   std::map<int, Bytes> present_;
   Bytes managed_{0};
   Bytes left_{0};
 };
 
-/// The most of some memory, and when there was any.
+/// The largest amount of some kind of memory that was seen, and when any was seen.
 struct Sightings {
   Bytes most{0};
   std::optional<Span> when;
@@ -53,19 +55,19 @@ class UnaccountedMemory final : public Rule {
  public:
   explicit UnaccountedMemory(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_occupants(Moment /*at*/, Period period, std::span<const RosterEntry> occupants) override {
+  void on_processes(Moment /*at*/, Period period, std::span<const RosterEntry> processes) override {
     if (period == Period::before) opening_managed_ = gpu_.managed_memory;
-    departures_.add(occupants, gpu_.managed_memory);
+    departures_.add(processes, gpu_.managed_memory);
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
-        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+        gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(processes, [](const RosterEntry& entry) {
           return entry.process.memory == Reading<Bytes>{Bytes{0}};
         });
     lacks_sizes_ = lacks_sizes_ || sizes_are_false_;
-    lists_the_dead_ = std::ranges::any_of(occupants, [](const RosterEntry& entry) {
+    lists_the_dead_ = std::ranges::any_of(processes, [](const RosterEntry& entry) {
       return entry.process.lookup == Lookup::exited || !entry.can_work();
     });
-    has_desktop_ = has_desktop_ || std::ranges::count(occupants, Owner::desktop, &RosterEntry::owner) > 0;
+    has_desktop_ = has_desktop_ || std::ranges::count(processes, Owner::desktop, &RosterEntry::owner) > 0;
   }
 
   void on_tick(const Tick& tick) override {
@@ -110,7 +112,8 @@ class UnaccountedMemory final : public Rule {
 
  private:
   void note_opening(const Sample& sample) {
-    // With nobody listed, used memory serves where it moved too fast for the two reads to agree.
+    // If no process is listed, used memory can stand in for unlisted memory, which is missing when memory
+    // moves too fast.
     const bool nobody_listed = sample.process_count == Reading<Count>{Count{0}};
     if (sample.unlisted_memory) {
       opening_ = *sample.unlisted_memory;
@@ -164,7 +167,7 @@ class UnaccountedMemory final : public Rule {
   }
 
   /// The ledger starts from the opening level, so that level must be one that the gate would pass. The gate
-  /// may have been skipped, or a tenant may have come after it, while the clocks were being locked.
+  /// may have been skipped, or a process may have come after it, while the clocks were being locked.
   bool report_opening(Findings& findings) const {
     if (!opening_ || gpu_.info.shares_host_memory) return false;
     const Bytes level = *opening_ - opening_managed_;
@@ -190,7 +193,7 @@ class UnaccountedMemory final : public Rule {
   bool has_closed_ = false;
   std::optional<Bytes> opening_;
   Bytes opening_managed_{0};
-  /// Then it is what a predecessor has left, and nobody's tenancy.
+  /// If the opening memory drains, an earlier program has left it, and no living process holds it.
   std::optional<bool> opening_drains_;
   Departures departures_;
   std::optional<Ledger> ledger_;
@@ -199,10 +202,39 @@ class UnaccountedMemory final : public Rule {
   Sightings unaccounted_;
 };
 
+constexpr std::size_t most_gpus_of_a_node = 256;
+
+class MemoryThatStayed final : public Rule {
+ public:
+  explicit MemoryThatStayed(const NodeContext& node) : node_(node) {}
+
+  void on_lingered(const Lingered& lingered) override {
+    if (by_gpu_.size() < most_gpus_of_a_node) by_gpu_[lingered.gpu] = lingered;
+  }
+
+  void conclude(Findings& findings) override {
+    for (const auto& [gpu, lingered] : by_gpu_) {
+      findings.about(gpu).add({RuleId::unknown_process, "lingering-memory", std::nullopt,
+                               fmt::format("{} came during the run and was still in use {} after our "
+                                           "processes had gone, and this PID namespace may hide processes",
+                                           to_text(lingered.memory), to_text(lingered.lasted)),
+                               way_to_see_all_processes(node_.sandboxed)});
+    }
+  }
+
+ private:
+  const NodeContext& node_;
+  std::map<std::string, Lingered> by_gpu_;
+};
+
 }  // namespace
 
 std::unique_ptr<Rule> unaccounted_memory(const GpuContext& gpu) {
   return std::make_unique<UnaccountedMemory>(gpu);
+}
+
+std::unique_ptr<Rule> lingering_memory(const NodeContext& node) {
+  return std::make_unique<MemoryThatStayed>(node);
 }
 
 }  // namespace gputare::rules

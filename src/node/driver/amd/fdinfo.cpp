@@ -15,7 +15,7 @@ constexpr Seconds longest_pause = 10s;
 // On a host with very many descriptors, searching then takes about 2% of one CPU.
 constexpr double pause_per_search_time = 50;
 
-/// "KEY:<tab>1196292 KiB", in bytes; "KEY:<tab>5 ns", in nanoseconds.
+/// Reads "KEY:<tab>1196292 KiB" in bytes, and "KEY:<tab>5 ns" in nanoseconds.
 Reading<double> amount(std::string_view text, std::string_view key) {
   const auto value = find_value(text, key, ':');
   if (!value) return Missing::not_supported;
@@ -39,7 +39,8 @@ Reading<Bytes> resident(std::string_view text, std::string_view key, std::string
   return Bytes{0};
 }
 
-/// Parent first. /proc/PID/stat has the parent's PID as the second field after the name's last bracket.
+/// Lists the parent first. /proc/PID/stat has the parent's PID as the second field after the name's last
+/// bracket.
 std::vector<int> ancestors_of(const Path& procfs, int pid) {
   constexpr std::size_t most_ancestors = 64;
   std::vector<int> ancestors;
@@ -89,14 +90,14 @@ void DrmClientFinder::search_process(int pid) {
     if (target ? target->find("/dri/") != std::string::npos : target.error().code == ENOENT)
       candidates.push_back(process / "fdinfo" / descriptor);
   }
-  std::optional<DrmProcess> holder;
+  std::optional<DrmProcess> owner;
   for (auto& fdinfo : candidates) {
     const auto client = read_client(fdinfo);
     if (!client) continue;
-    if (!holder)
-      holder = {pid, holds_kfd, std::string{trim(read_attribute(process / "comm").value_or(""))},
-                ancestors_of(procfs_, pid)};
-    found_.push_back({*holder, client->gpu, std::move(fdinfo)});
+    if (!owner)
+      owner = {pid, holds_kfd, std::string{trim(read_attribute(process / "comm").value_or(""))},
+               ancestors_of(procfs_, pid)};
+    found_.push_back({*owner, client->gpu, std::move(fdinfo)});
   }
 }
 
@@ -115,7 +116,7 @@ void DrmClientFinder::search_if_due() {
   next_search_ = after(end, std::clamp(pause, shortest_pause, longest_pause));
 }
 
-std::vector<DrmHolder> DrmClientFinder::holders(const PciAddress& gpu) {
+std::vector<OpenDrmClient> DrmClientFinder::open_clients(const PciAddress& gpu) {
   const DriverCall call{"DRM fdinfo"};
   std::vector<Descriptor> descriptors;
   {
@@ -123,11 +124,11 @@ std::vector<DrmHolder> DrmClientFinder::holders(const PciAddress& gpu) {
     std::ranges::copy_if(found_, std::back_inserter(descriptors),
                          [&](const Descriptor& descriptor) { return descriptor.gpu == gpu; });
   }
-  std::vector<DrmHolder> holders;
+  std::vector<OpenDrmClient> open_clients;
   for (const auto& descriptor : descriptors)
     if (const auto client = read_client(descriptor.fdinfo); client && client->gpu == gpu)
-      holders.push_back({descriptor.process, *client});
-  return holders;
+      open_clients.push_back({descriptor.process, *client});
+  return open_clients;
 }
 
 }  // namespace gputare::amd
