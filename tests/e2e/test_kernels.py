@@ -97,6 +97,8 @@ def test_wgmma_has_a_short_loop_of_its_own(tmp_path):
 
 HIPRTC = """
 import ctypes, sys
+
+pytestmark = pytest.mark.heavy
 library, source, gpu, output = sys.argv[1:]
 rtc, program, size = ctypes.CDLL(library), ctypes.c_void_p(), ctypes.c_size_t()
 text = open(source, "rb").read()

@@ -7,6 +7,8 @@ import pytest
 from declarations import compile_source, function_checks, type_checks
 from harness import ROOT, peer
 
+pytestmark = pytest.mark.heavy
+
 FOLDER = ROOT / "src/node/driver/nvidia"
 TYPES = (FOLDER / "nvml_types.hpp").read_text()
 FUNCTIONS = (FOLDER / "nvml_functions.hpp").read_text()
