@@ -51,7 +51,7 @@ void Coverage::excuse() {
   last_answer_ = 0s;
 }
 
-void Coverage::count_stretch(Moment until, Pace pace, const Window& window) {
+[[gnu::noinline]] void Coverage::count_stretch(Moment until, Pace pace, const Window& window) {
   const Span silence{last_answer_.value_or(window.whole().first), until};
   const Span stretch{window.clamp(silence.first), window.clamp(silence.last)};
   const Seconds inside = window.overlap(silence);

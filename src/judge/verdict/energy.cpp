@@ -51,10 +51,13 @@ void EnergyMeter::share_out(Span span, Credit credit) {
 void EnergyMeter::count(Point<Joules> point, Period period) {
   if (counted_past_the_end_) return;
   counted_past_the_end_ = period == Period::after;
-  const auto last = std::exchange(last_count_, point);
-  if (!last || period == Period::before) return;
-  const Span step{last->at, point.at};
-  const Joules growth = point.value - last->value;
+  if (!last_count_) {
+    last_count_ = point;
+    return;
+  }
+  const Span step{std::exchange(last_count_->at, point.at), point.at};
+  const Joules growth = point.value - std::exchange(last_count_->value, point.value);
+  if (period == Period::before) return;
   // The counter lags, so a step that reaches only just past CMD's time is all CMD's.
   const Seconds of_command = gpu_.run.lifetime.overlap(step);
   const Seconds length = step.length() - of_command <= counter_step ? of_command : step.length();
@@ -70,13 +73,17 @@ void EnergyMeter::count(Point<Joules> point, Period period) {
 }
 
 void EnergyMeter::integrate(Point<Watts> point, bool is_busy) {
-  const auto last = std::exchange(last_power_, point);
-  if (!last) return;
-  const bool is_a_gap = point.at - last->at > gpu_.thresholds().gap_time + 2 * gpu_.node.interval;
+  if (!last_power_) {
+    last_power_ = point;
+    return;
+  }
+  const Span step{std::exchange(last_power_->at, point.at), point.at};
+  const Watts mean = (std::exchange(last_power_->value, point.value) + point.value) * 0.5;
+  const bool is_a_gap = step.length() > gpu_.thresholds().gap_time + 2 * gpu_.node.interval;
   if (is_a_gap && !gpu_.run.header.log) return;
-  share_out({last->at, point.at}, [&](Account& account, Seconds inside) {
+  share_out(step, [&](Account& account, Seconds inside) {
     Tally& tally = is_a_gap ? account.bridged : account.integrated;
-    tally.amount += Joules{(last->value + point.value).value / 2 * inside.count()};
+    tally.amount += Joules{mean.value * inside.count()};
     tally.covered += inside;
     if (is_busy) account.busy += inside;
   });

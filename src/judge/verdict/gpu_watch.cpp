@@ -181,7 +181,9 @@ void GpuWatch::on_command_started() {
   show_processes(start - 1us);
 }
 
-void GpuWatch::add(Moment at, const Sample& sample) {
+// Each sample passes through dozens of small functions, and inlining them all saves a sixth of the time. The
+// rules that do much for each tick are flattened for the same reason.
+[[gnu::flatten]] void GpuWatch::add(Moment at, const Sample& sample) {
   if (!accepts(at)) return;
   const Tick tick = ticks_.read(at, sample);
   if (sample.process_count) {

@@ -17,12 +17,13 @@ int step_of(double value, double step, double most) {
 
 }  // namespace
 
-void FreeClock::add(const ClockReading& reading) {
+[[gnu::flatten]] void FreeClock::add(const ClockReading& reading) {
   highest_ = std::max(highest_, reading.clock);
   // Only the power limit makes a working NVIDIA GPU slower than a resting one. We do not know that of AMD.
   const bool is_nvidia = gpu_.info.vendor == Vendor::nvidia;
   const Megahertz clock = is_nvidia || reading.shows_work ? reading.clock : Megahertz{0};
-  peak_ = std::max(peak_, std::min(std::exchange(last_, clock), clock));
+  peak_.value = std::max(peak_.value, std::min(last_.value, clock.value));
+  last_ = clock;
   goes_by_power_ = goes_by_power_ || !reading.names_power_limit;
   if (reading.cause == SagCause::power_limit) capped_power_ = std::max(capped_power_, reading.power);
   plateaus_.add(reading);
@@ -79,7 +80,7 @@ void FreeClock::follow_steady_work(const ClockReading& reading) {
   }
 }
 
-void FreeClock::drop_oldest() {
+[[gnu::noinline]] void FreeClock::drop_oldest() {
   const auto& [reading, clock, power] = recent_.front();
   if (clock) {
     const std::pair steps{step_of(clock->value, 10, Histogram::largest),

@@ -40,7 +40,7 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
       steady_edge_(gpu.info.vendor == Vendor::nvidia ? std::min(gpu.thresholds().steady_edge, reach_)
                                                      : reach_) {}
 
-void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
+[[gnu::flatten]] void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const Sample& sample = tick.sample;
   if (tick.period != Period::during || !clock || (!sample.busy && !tick.shows_work)) return;
   const Window& window = gpu_.run.window;

@@ -71,7 +71,7 @@ class SlowMemoryClock final : public Rule {
     // The slowest stretch is kept whatever its clock is, since a higher top clock may yet be seen.
     if (stretch_->when.length() > gpu_.thresholds().slow_clock_time &&
         (!slowest_ || stretch_->clock <= slowest_->clock))
-      slowest_ = stretch_;
+      slowest_.emplace(Stretch{{stretch_->when.first, tick.at}, stretch_->clock});
   }
 
   void conclude(Findings& findings) override {

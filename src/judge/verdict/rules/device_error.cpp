@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t most_xids = 16;
 
 /// Whether some reading failed because the GPU was lost or was being reset.
-[[gnu::flatten]] bool lacks_the_device(const Sample& sample) {
+bool lacks_the_device(const Sample& sample) {
   return !all_rows<plain_fields.size()>([&](auto row) {
     static constexpr TelemetryField field = telemetry_fields[row()];
     return !field.is(sample, Missing::device_lost) && !field.is(sample, Missing::resetting);
@@ -26,7 +26,7 @@ class DeviceError final : public Rule {
  public:
   explicit DeviceError(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_tick(const Tick& tick) override {
+  [[gnu::flatten]] void on_tick(const Tick& tick) override {
     const auto step = errors_.step(tick.at, tick.period, tick.sample.uncorrected_errors);
     if (step && step->growth > Count{0}) {
       extend(counted_, step->span);

@@ -168,7 +168,7 @@ class HostStarved final : public Rule {
     });
   }
 
-  void on_tick(const Tick& tick) override {
+  [[gnu::flatten]] void on_tick(const Tick& tick) override {
     if (!tick.sample.busy || tick.weight <= 0s) return;
     const Ratio busy = tick.has_reason(ThrottleReasons::idle) ? Ratio{0} : *tick.sample.busy;
     // Processes that are too short to be listed show by the load on an otherwise empty GPU.

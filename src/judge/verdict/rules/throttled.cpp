@@ -63,7 +63,7 @@ class Throttled final : public Rule {
  public:
   explicit Throttled(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_tick(const Tick& tick) override {
+  [[gnu::flatten]] void on_tick(const Tick& tick) override {
     const bool counted = heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
     brake_.add(tick, ThrottleReasons::power_brake, tick.sample.power_brake_time);
     if (const auto& temperature = tick.sample.temperature;
@@ -152,7 +152,7 @@ class PowerCapped final : public Rule {
  public:
   explicit PowerCapped(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_tick(const Tick& tick) override {
+  [[gnu::flatten]] void on_tick(const Tick& tick) override {
     if (tick.period != Period::during) return;
     const Reading<Megahertz>& clock = tick.sample.clock;
     // The clock can sink before utilization, which lags, has begun to read busy.
