@@ -97,6 +97,8 @@ Seconds Readings::follow(Streak& streak) const {
 
 /// Gives the reading the cause and the highest power of the readings nearby whose clock is as low as its own.
 void Readings::consult_neighbours(ClockReading& reading) const {
+  // The neighbours are asked only to explain a clock for which the driver gave no reason.
+  if (reading.cause != SagCause::none_given) return;
   // In a slow log, the next reading on each side speaks for this one however far away it is.
   const Seconds before = next_ > oldest_ ? reading.at - kept_[next_ - 1].at : 0s;
   const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
@@ -116,7 +118,6 @@ void Readings::consult_neighbours(ClockReading& reading) const {
   }
   reading.power = Watts{power};
 
-  if (reading.cause != SagCause::none_given) return;
   // The bare hardware-slowdown bit also shows for a moment when the clock changes, so it speaks for no other
   // reading.
   const auto witness = std::ranges::find_if(nearby, [&](const ClockReading& other) {
