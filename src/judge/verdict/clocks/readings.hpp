@@ -31,7 +31,7 @@ struct ClockReading {
   SagCause cause = SagCause::none_given;
   /// The driver would have said so if the power limit held the clock down.
   bool names_power_limit = false;
-  /// Once the neighbours are known, this is the highest power nearby at a clock as low as this one.
+  /// For a reading with no reason of its own, this becomes the highest power nearby at a clock as low.
   Watts power{0};
   bool power_rose = false;
   /// A reason that comes from a counter or from the power may be of the time before the clock fell, so it
