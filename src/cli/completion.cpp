@@ -18,7 +18,7 @@ struct Offer {
   enum class Kind { nothing, words, files, folders, command };
 
   Kind kind = Kind::nothing;
-  /// With blanks between them.
+  /// The words have blanks between them.
   std::string words;
 };
 
@@ -72,7 +72,7 @@ std::string for_zsh(const Offer& offer) {
   return " ";
 }
 
-/// Inside single quotes, for a field of one of zsh's specifications.
+/// Escapes text for a field of one of zsh's specifications, inside single quotes.
 std::string zsh_field(std::string_view text) {
   std::string escaped;
   for (const char character : text) {

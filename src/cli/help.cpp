@@ -79,7 +79,7 @@ constexpr auto variables_given = std::to_array<ManualEntry>({
      "Set for COMMAND: a file. A line appended to it starts a phase of that name, and --end ends it"},
 });
 
-// roff would turn these into typographic ones, which no shell takes when they are pasted.
+// roff would turn hyphens and quotes into typographic ones, which no shell takes when they are pasted.
 std::string roff(std::string_view text) {
   std::string escaped = text.starts_with('.') ? "\\&" : "";
   for (const char character : text) {

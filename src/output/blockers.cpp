@@ -10,10 +10,10 @@
 namespace gputare {
 namespace {
 
-/// A blocker's message, less its GPU.
+/// A blocker's message without the name of its GPU.
 struct BlockerText {
   std::string_view whole;
-  /// What it must share with another to be folded with it.
+  /// The part that two messages must share to be folded into one line.
   std::string_view gist;
   Bytes size{0};
 };

@@ -25,7 +25,7 @@ bool ran_alike(const GpuSummary& a, const GpuSummary& b) {
          within(a.busy_mean, b.busy_mean, 0.25);
 }
 
-/// "352 W", or "352-360 W". Nothing if no GPU has the figure.
+/// Gives "352 W" or "352-360 W", or nothing if no GPU has the value.
 template <class T>
 std::optional<std::string> range_of(const Group& group, std::optional<T> GpuSummary::* member) {
   std::vector<T> values;
@@ -55,7 +55,7 @@ std::string spread_text(const GpuSummary& gpu) {
   return fmt::format(" (from {:.0f} to {:.0f})", gpu.clock_min->value, gpu.clock_max->value);
 }
 
-/// The settings that the clock's figure does not show.
+/// The settings other than the clock, which the line shows already.
 std::string other_settings_text(GpuSettings settings) {
   settings.clock.reset();
   settings.named_clock.reset();

@@ -4,19 +4,21 @@
 
 #include "output/style.hpp"
 
-// A stream that is closed or full loses the text and nothing else: the restore and the exit code go on.
+// If a stream is closed or full, only the text is lost. Settings are still restored, and the exit code
+// stands.
 
 namespace gputare {
 
-/// Data, on standard output. False if it could not be written.
+/// Writes data to standard output. Returns false if it could not be written.
 bool print(std::string_view text);
 Style output_style();
 
-/// Messages, on standard error. Where nobody reads it they wait, until a signal asks us to end.
+/// Writes a message to standard error. If nobody reads the stream this waits, until a signal asks gputare to
+/// end.
 void print_message(std::string_view text);
 void print_message(const Error& error);
 void warn(const Error& warning);
-/// A short message would not have to wait.
+/// Whether a short message could be written now without waiting.
 bool can_print_message();
 Style message_style();
 

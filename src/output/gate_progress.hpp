@@ -11,17 +11,18 @@
 
 namespace gputare {
 
-/// What to print while the gate is shut. A terminal gets one block that is redrawn. A log gets the block
-/// when the blockers change, ever less often while they keep changing, and otherwise now and then.
+/// Makes the text that is printed while the GPUs are not ready. A terminal gets one block that is redrawn. A
+/// log gets the block when the blockers change, ever less often while they keep changing, and otherwise now
+/// and then.
 class GateProgress {
  public:
-  /// `width` is the terminal's, if it can be redrawn.
+  /// `width` is the terminal's width, and is empty where the text cannot be redrawn.
   GateProgress(std::vector<GpuInfo> gpus, Style style, std::optional<std::size_t> width, Seconds timeout)
       : gpus_(std::move(gpus)), style_(style), width_(width), timeout_(timeout) {}
 
-  /// Often empty.
+  /// Returns the text to print now, which is empty if nothing is due.
   std::string update(const GateStatus& status, Seconds waited);
-  /// Takes the block off a terminal.
+  /// Returns the text that erases the block from a terminal.
   std::string erase();
 
  private:

@@ -13,7 +13,7 @@
 namespace gputare {
 namespace {
 
-/// A process, with what only its GPU's state can tell of it.
+/// A process on a GPU, with its age, which only the GPU's state can tell.
 struct Holder : GpuProcess {
   std::optional<Seconds> age;
 };
@@ -135,7 +135,7 @@ std::string render_jobs(std::span<const GpuState> gpus) {
     JobDetails details;
     std::set<int> gpus;
   };
-  // By length first, which puts numbers in order.
+  // The jobs are sorted by the length of their id first, which puts numbers in order.
   std::map<std::pair<std::size_t, std::string>, Job> jobs;
   for (const GpuState& gpu : gpus) {
     for (const Holder& process : holders_in({&gpu, 1})) {

@@ -19,10 +19,10 @@ class Json {
  public:
   struct Member;
 
-  /// null.
+  /// Makes null.
   Json() = default;
   Json(std::nullptr_t /*null*/) {}
-  /// An object.
+  /// Makes an object.
   Json(std::initializer_list<Member> members);
   Json(std::string_view text);
   Json(const std::string& text) : Json(std::string_view{text}) {}
@@ -33,7 +33,7 @@ class Json {
   template <std::integral Integer>
     requires(!std::same_as<Integer, bool>)
   Json(Integer number) : text_(std::to_string(number)) {}
-  /// An array.
+  /// Makes an array.
   template <std::ranges::range Items>
     requires(!std::convertible_to<const Items&, std::string_view>)
   Json(const Items& items) : text_("[]") {
@@ -52,9 +52,9 @@ class Json {
   void push_back(const Json& item);
 
   [[nodiscard]] bool is_null() const { return text_ == "null"; }
-  /// On one line, with no newline.
+  /// The value on one line, with no newline.
   [[nodiscard]] const std::string& text() const { return text_; }
-  /// With each member and item on a line of its own, and a newline at the end.
+  /// The value with each member and item on a line of its own, and a newline at the end.
   [[nodiscard]] std::string indented() const;
 
  private:
@@ -108,7 +108,7 @@ Json driver_json(const DriverInfo& driver);
 Json blocker_json(const Blocker& blocker);
 
 /// Adds every profiling counter to a GPU's object, and where they came from. `missing` gets the reason for
-/// each that was asked for and not read.
+/// each counter that was asked for and not read.
 void add_profile(Json& gpu, Json& missing, const std::optional<Profiled>& profile);
 
 }  // namespace gputare::output

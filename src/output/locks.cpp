@@ -44,7 +44,7 @@ int exit_code_after(const std::optional<Error>& error, const std::optional<Error
   return restore_error ? exit_code::restore_failed : error ? exit_code::error : exit_code::ok;
 }
 
-/// A line for each set of GPUs that are locked alike, between `before` and a newline.
+/// A line for each set of GPUs that are locked alike. Each line starts with `before`.
 std::string render_locks(const Hello& hello, const std::vector<SeenLock>& locks,
                          std::string_view before = "") {
   struct Alike {
@@ -81,7 +81,7 @@ std::string render_holds(const Hello& hello, const std::vector<Hold>& holds, std
 }  // namespace
 
 std::string describe(const Hold& hold) {
-  // Use is noted only twice a minute.
+  // A run notes its use of a GPU only twice a minute, so a shorter idle time means nothing.
   const bool is_idle = hold.is_forgotten() || hold.idle >= Seconds{1min};
   const auto whole = [](Seconds time) {
     return time < 2min ? fmt::format("{} s", static_cast<int>(time.count())) : to_text(time);

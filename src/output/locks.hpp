@@ -23,9 +23,9 @@ struct LockResult {
   /// The journal's entries for the chosen GPUs, once they are locked.
   std::vector<SeenLock> locks;
   std::optional<Route> route;
-  /// Set if nothing was locked.
+  /// Why nothing was locked.
   std::optional<Error> error;
-  /// A lock failed part of the way, and could not be undone.
+  /// Set if a lock failed part of the way and could not be undone.
   std::optional<Error> restore_error;
 
   [[nodiscard]] int exit_code() const;
@@ -35,12 +35,12 @@ struct LockResult {
 struct RestoreResult {
   Hello hello;
   std::vector<std::string> restored;
-  /// Locks that are a live run's, or somebody else's.
+  /// The locks that stay, because they belong to a live run or to another user.
   std::vector<SeenLock> kept;
   /// The leases of runs that were told to give way, and of those that were not.
   std::vector<Hold> ended_holds;
   std::vector<Hold> kept_holds;
-  /// Set if it could not begin.
+  /// Why the restore could not begin.
   std::optional<Error> error;
   std::optional<Error> restore_error;
 

@@ -135,7 +135,7 @@ Json process_json(const GpuProcess& process, const GpuState& gpu) {
 
 Json holders_of(const GpuState& gpu) {
   Json json = identity(gpu.info);
-  // A process's own figure can lead the GPU's for a moment.
+  // The memory of a process can rise a moment before that of its GPU does.
   json.add("unaccounted_memory_bytes",
            gpu.unlisted_memory ? number(std::max(gpu.unlisted_memory->value, 0.0)) : Json());
   const auto describe = [&](const GpuProcess& process) { return process_json(process, gpu); };

@@ -17,9 +17,9 @@ template <class T>
 using ByNode = std::map<std::string, std::vector<T>, decltype(&node_before)>;
 
 struct FoldedProblems {
-  /// Each starts with its nodes.
+  /// Each line starts with the nodes that it concerns.
   std::vector<Error> lines;
-  /// The nodes of those that found no room, or nothing.
+  /// The nodes whose problems did not fit into `lines`.
   std::string further_nodes;
 };
 

@@ -7,8 +7,8 @@
 #include "output/style.hpp"
 #include "record/model/summary.hpp"
 
-// What kept a run from starting, or from cleaning up. What several nodes say alike is told once, and past a
-// few lines the remaining nodes are only named.
+// These two say what kept a run from starting, or from restoring its settings. What several nodes say alike
+// is printed once, and after a few lines the remaining nodes are only named.
 
 namespace gputare {
 

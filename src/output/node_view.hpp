@@ -9,7 +9,7 @@
 
 namespace gputare {
 
-/// One look at a node, for `status` and `who`. A GPU that could not be read has `info.error` set.
+/// A snapshot of a node, for `status` and `who`. A GPU that could not be read has `info.error` set.
 struct NodeView {
   Hello hello;
   std::vector<GpuState> gpus;

@@ -12,7 +12,7 @@
 namespace gputare {
 namespace {
 
-/// With more different sets of GPUs, they are counted instead.
+/// If the nodes have more different sets of GPUs than this, the GPUs are only counted.
 constexpr std::size_t most_gpu_sets = 3;
 
 }  // namespace

@@ -32,7 +32,7 @@ class Places {
   const Summary& summary_;
 };
 
-/// "GPU 3" or "n12 GPU 3". One that the run does not know goes by its UUID.
+/// Gives "GPU 3" or "n12 GPU 3". A GPU that the run does not know is named by its UUID.
 std::string gpu_label(const Places& places, const std::string& node, const std::string& uuid);
 
 }  // namespace gputare

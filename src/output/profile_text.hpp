@@ -14,7 +14,8 @@ struct ProfileRow {
   const Profiled& profiled;
 };
 
-/// The profiling counters as a table, and below it why a GPU has none. Empty if there is no row.
+/// The profiling counters as a table, and below it the reason for each GPU that has none. The text is empty
+/// if there is no row.
 std::string render_profiles(std::span<const ProfileRow> rows, const Style& style);
 
 }  // namespace gputare

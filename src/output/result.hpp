@@ -27,8 +27,8 @@ struct CommandResult {
   std::string message;
   std::vector<Error> warnings;
   std::vector<Error> errors;
-  /// Output that is lost turns exit code 0 into an error, unless the code tells of something else, such as a
-  /// lock.
+  /// Whether output that cannot be written turns exit code 0 into an error. It is false where the exit code
+  /// reports something else, such as a lock that was made.
   bool needs_its_output = true;
   /// The signal that interrupted the command. gputare ends by it once all is printed.
   std::optional<int> signal;

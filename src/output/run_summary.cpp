@@ -18,7 +18,7 @@
 namespace gputare {
 namespace {
 
-/// Further lines are counted, and are all in the JSON.
+/// Lines beyond these limits are only counted. The JSON has all of them.
 constexpr std::size_t most_reasons = 8;
 constexpr std::size_t most_notes = 4;
 constexpr std::size_t most_profiles = 16;

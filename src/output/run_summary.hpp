@@ -8,10 +8,11 @@
 
 namespace gputare {
 
-/// For a terminal, whatever the outcome: the verdict, why, and what to do about it. Ends in a newline.
+/// A run's summary for a terminal, whatever the outcome: the verdict, why, and what to do about it. It ends
+/// in a newline.
 std::string render_summary(const Summary& summary, const Style& style, const Timeline& timeline = {});
 
-/// One JSON document. Ends in a newline.
+/// A run's summary as one JSON document, which ends in a newline.
 std::string summary_json(const Summary& summary);
 
 }  // namespace gputare

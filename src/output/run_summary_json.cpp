@@ -51,7 +51,7 @@ Json phase_json(const Phase& phase) {
   return json;
 }
 
-/// Never rounded: it may be a time of nanoseconds, in seconds.
+/// A metric is never rounded, since it may be a few nanoseconds given in seconds.
 Json metric_value_json(const Metric& metric) {
   if (!metric.value) return nullptr;
   return *metric.value == std::floor(*metric.value) ? number(*metric.value) : Json(*metric.value);

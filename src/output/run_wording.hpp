@@ -11,42 +11,43 @@
 #include "output/style.hpp"
 #include "record/model/summary.hpp"
 
-// What the terminal and the exports say alike of a run. All of it is printable.
+// The wording of a run that the terminal and the exports share. All of it is printable.
 
 namespace gputare {
 
 Tone tone_of(Verdict verdict);
 Tone tone_of(Effect effect);
-/// For a log, it also says what that could and could not show.
+/// Explains a verdict in a few words. For a log, it also says what the log could and could not show.
 std::string meaning_of(Verdict verdict, const Summary& summary);
 /// "nvidia-smi dmon, 398 rows, 1.00 s apart".
 std::string log_text(const LogSummary& log, const Summary& summary);
 
-/// What became of CMD, if it did not simply succeed.
+/// What became of the benchmark's command, unless it succeeded.
 std::optional<std::string> failure_text(const Summary& summary);
 
-/// Of all of CMD, whatever part was judged.
+/// How long the whole command ran, whatever part of it was judged.
 Seconds command_length(const Summary& summary);
 
-/// What is said once for all the GPUs, or all the nodes, that it concerns.
+/// A finding that is printed once for all the GPUs, or all the nodes, that it concerns.
 struct FoldedFinding {
   const Finding* first = nullptr;
   std::vector<Spot> spots;
   bool wordings_differ = false;
 
-  /// "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the figures differ.
+  /// Gives "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the messages differ.
   [[nodiscard]] std::string text(const Places& places) const;
 };
 
 std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, const Places& places);
 
-/// " (1.20 s to 3.40 s)", or nothing if it lasted throughout.
+/// Gives " (1.20 s to 3.40 s)", or an empty text if the finding lasted throughout the run.
 std::string when_text(const Finding& finding, const Summary& summary);
 
 /// "1.20 s to 3.40 s", or "3 stretches from 1.20 s to 9.00 s".
 std::string stretches_text(std::span<const Stretch> stretches);
 
-/// How the amount was measured, what the other way gives, and any doubt; or why there is no amount.
+/// Says how the energy was measured, what the other method gives, and any doubt; or why the energy is
+/// unknown.
 std::string energy_remarks(const Energy& energy);
 
 /// "12.5 ms", to six digits, or "missing".

@@ -9,7 +9,7 @@ namespace gputare {
 
 enum class Glyphs { blocks, ascii };
 
-/// Blocks where the locale is UTF-8.
+/// Chooses blocks where the locale is UTF-8.
 Glyphs glyphs_of_locale();
 
 struct Sparkline {
@@ -18,8 +18,8 @@ struct Sparkline {
   std::string text;
 };
 
-/// Over CMD's time and the judged GPUs. A column shows their lowest clock, utilization and power, and their
-/// highest temperature, on a scale from zero. A run under two seconds has none.
+/// Draws the judged GPUs over the command's time. A column shows their lowest clock, utilization and power,
+/// and their highest temperature, on a scale from zero. A run under two seconds gets no sparklines.
 std::vector<Sparkline> draw_sparklines(const Summary& summary, const Timeline& timeline, Glyphs glyphs);
 
 }  // namespace gputare

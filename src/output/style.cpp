@@ -18,7 +18,7 @@ std::string_view ansi_code(Tone tone) {
   return "0";
 }
 
-/// Made printable. A list of alternatives, "(1) ... (2) ...", gets a line for each.
+/// Makes a message printable. Each alternative of a list, "(1) ... (2) ...", gets a line of its own.
 std::string laid_out(std::string_view message) {
   std::string text = " " + printable(message);
   if (text.find(" (2) ", text.find(" (1) ")) == std::string::npos) return text;

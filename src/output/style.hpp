@@ -9,7 +9,7 @@ namespace gputare {
 
 enum class Tone { good, bad, doubtful, strong, faint };
 
-/// How text for one stream is dressed: a terminal gets colour, a pipe gets plain lines.
+/// How text for one stream is styled: a terminal gets colour, and a pipe gets plain lines.
 struct Style {
   bool colour = false;
 

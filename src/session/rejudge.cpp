@@ -29,7 +29,8 @@ Result<Summary> judge_events_of(const RunInput& input, RecordJudge& judge, const
   });
 }
 
-/// A config file's --metric and --window are for runs: by now, their files may be those of a later one.
+/// The metric flags of the command line alone. A config file's --metric and --window are meant for live runs,
+/// and by now their files may be those of a later run.
 Options typed_metric_flags(const Flags& flags) {
   Options typed;
   const auto of_metrics = metric_flags();
@@ -45,7 +46,7 @@ PartWanted choose_part(const PartWanted& recorded, const Options& layered, const
   return is_a_part(recorded) || layered.policy.part.window ? recorded : layered.policy.part;
 }
 
-/// When a stored run's command can have written its files.
+/// Finds the time in which a stored run's command can have written its files.
 class WritingTime {
  public:
   void observe(const Event& event) {
@@ -146,7 +147,8 @@ Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFil
   });
   if (!summary) return summary;
   if (!amended) return fail(amended.error());
-  // A run has interpreted those metrics that have grounds, and knew the words around them too.
+  // The live run has already interpreted the metrics that have grounds, and it also knew the text around
+  // them.
   for (Metric& metric : summary->metrics)
     if (metric.grounds == Grounds::none) interpret(metric);
   if (files == ResultFiles::read && summary->verdict && !typed.metrics.specs.empty()) {

@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t fewest_runs_to_tell_a_cold_start = 5;
 constexpr double spreads_of_a_cold_start = 5;
 
-/// Why a run's metrics cannot be used, or nothing.
+/// Why a run's metrics cannot be used. The text is empty if they can.
 std::string flaw_of(const Summary& run) {
   if (!run.complete) return "the record is incomplete";
   if (const auto halt = halt_at(run)) return halt->error.what;
@@ -61,7 +61,8 @@ RatioEstimate estimate_of(const Comparison& comparison, const Measure& measure, 
   return paired_ratio(pairs);
 }
 
-// A's unit leads. The runs that do not count are drawn too, but must not set the measure for those that do.
+// All runs are converted to the unit of side A. The runs that do not count are drawn too, but must not decide
+// the unit of those that do.
 void align_runs(Comparison& comparison) {
   std::vector<std::vector<Metric>*> runs;
   for (const Side& side : comparison.sides)
@@ -72,7 +73,8 @@ void align_runs(Comparison& comparison) {
   align_metrics(runs, counted);
 }
 
-// Failed requests are quick, so they can only flatter a side. One that is worse all the same is worse.
+// Failed requests are quick, so they can only flatter a side. A side that is worse in spite of them is really
+// worse.
 bool is_of_unequal_work(const Measure& measure, std::size_t side, Change change) {
   return measure.unfinished_sides.contains(0) ||
          (measure.unfinished_sides.contains(side) && change != Change::worse);
@@ -136,7 +138,7 @@ bool has_regression(const Comparison& comparison) {
   return std::ranges::count(comparison.contrasts, Change::worse, &Contrast::change) > 0;
 }
 
-/// The first doubt is the one that is told.
+/// Makes a clean comparison inconclusive. Only the first doubt is reported.
 void cast_doubt(Comparison& comparison, Error why) {
   if (comparison.verdict != Verdict::clean) return;
   comparison.verdict = Verdict::inconclusive;
@@ -153,8 +155,8 @@ void doubt_unfinished_work(Comparison& comparison) {
   }
 }
 
-// A change that never reaches the GPU is quick, and must not pass for that. A short command may use a GPU
-// unseen, so this counts only where the first side was seen to use one every time.
+// A change that never reaches the GPU is quick, and must not pass for an improvement. A short command may use
+// a GPU unseen, so this counts only where the first side was seen to use one every time.
 void doubt_unused_gpu(Comparison& comparison) {
   if (comparison.sides.front().conditions.runs_without_gpu > 0) return;
   for (const Side& side : std::span{comparison.sides}.subspan(1))
@@ -166,7 +168,7 @@ void doubt_unused_gpu(Comparison& comparison) {
            "if that is as it is meant to be, --fail-on contaminated accepts it"});
 }
 
-/// The counted runs are listed, and `verdict` says whether they are enough.
+/// Finishes a comparison whose counted runs are listed, and whose `verdict` says whether they are enough.
 void conclude(Comparison& comparison, const CompareOptions& options) {
   comparison.confidence = comparison.confidence_of_each = options.confidence;
   comparison.threshold = options.threshold;
@@ -222,7 +224,8 @@ void add_stored_side(Comparison& comparison, StoredSide stored) {
                               .conditions = {.drivers = std::move(stored.drivers)}});
 }
 
-// One run on a side gives no interval. That is only undecided, unless it comes of leaving others out.
+// One run on a side gives no interval. The result is then only undecided, unless the side's other runs were
+// left out as contaminated.
 void check_stored_side(Comparison& comparison, std::size_t side) {
   const auto is_contaminated = [&](const ComparedRun& trial) {
     return trial.side == side && trial.summary.verdict == Verdict::contaminated;

@@ -5,7 +5,7 @@
 
 namespace gputare::comparing {
 
-/// A series' answer, from the rounds that are whole and undisturbed.
+/// Compares the commands of a series, by the rounds that are whole and undisturbed.
 Comparison compare_rounds(const Experiment& experiment, const CompareOptions& options);
 
 /// One side of --records and --against.
@@ -14,10 +14,10 @@ struct StoredSide {
   std::set<std::string> drivers;
 };
 
-/// The answer from runs that were made apart. Neither side is empty.
+/// Compares stored runs that were made separately. Neither side may be empty.
 Comparison compare_stored(StoredSide first, StoredSide second, const CompareOptions& options);
 
-/// One that could not begin.
+/// A comparison that could not begin.
 Comparison comparison_of_failure(const Error& error);
 
 /// "A" to "Z", then "AA".

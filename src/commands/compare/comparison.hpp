@@ -26,28 +26,28 @@ constexpr auto names(Use /*tag*/) {
 
 struct ComparedRun {
   std::size_t side = 0;
-  /// Nothing for stored runs that were made apart.
+  /// Stored runs that were made separately have no round.
   std::optional<int> round;
   Use use = Use::counted;
-  /// Why it is left out. It is empty for a run that only shared a round with the cause.
+  /// Why the run is left out. It is empty for a run that only shared a round with the disturbed one.
   std::string reason;
   Summary summary;
 };
 
-/// Over a side's counted runs.
+/// The conditions under which a side's counted runs were made.
 struct Conditions {
   /// Such as "2 x NVIDIA H100".
   std::set<std::string> models;
   std::set<std::string> uuids;
-  /// Known only for stored runs. A series has one driver.
+  /// The drivers are known only for stored runs. A series has one driver.
   std::set<std::string> drivers;
   std::set<std::string> settings;
-  /// Of each run that kept a GPU busy.
+  /// The clock of each run that kept a GPU busy.
   std::vector<double> clocks;
   std::optional<Celsius> temperature;
   std::optional<Watts> power;
   std::optional<Joules> energy;
-  /// Most of its runs were held at the power limit.
+  /// Whether most of the runs were held at the power limit.
   bool power_capped = false;
   /// How many of its runs were not seen to use a GPU.
   std::size_t runs_without_gpu = 0;
@@ -68,11 +68,12 @@ struct Side {
   /// "A", "B" ...
   std::string name;
   std::string command;
-  /// Indexes of `Comparison::trials`. In a paired comparison, those at one place are of one round.
+  /// Indexes into `Comparison::trials`. In a paired comparison, the runs at the same position of each side
+  /// belong to one round.
   std::vector<std::size_t> counted;
   Conditions conditions;
   std::vector<Difference> differences;
-  /// Its clock over the first side's, where they differ.
+  /// This side's clock divided by the first side's, if they differ.
   std::optional<double> clock_ratio;
 };
 
@@ -80,37 +81,37 @@ struct Measure {
   std::string name;
   std::string unit;
   Better better = Better::lower;
-  /// By side, one for each counted run.
+  /// For each side, the value of each counted run.
   std::vector<std::vector<double>> metrics;
   Grounds grounds = Grounds::none;
-  /// The sides that left some of its work undone, unless the user accepts that.
+  /// The sides that left some of the measured work undone, unless the user accepts that.
   std::set<std::size_t> unfinished_sides;
 };
 
-/// One later side against the first, on one measure.
+/// One later side against the first, on one metric.
 struct Contrast {
   std::size_t measure = 0;
   std::size_t side = 0;
   RatioEstimate estimate;
   std::optional<RatioInterval> interval;
   Change change = Change::undecided;
-  /// For an undecided one, unless no number up to `most_runs` would do.
+  /// How many runs would decide an undecided contrast. It is empty if no number up to `most_runs` would do.
   std::optional<int> runs_to_decide;
-  /// It is undecided because a side left work undone, and no number of runs would mend that.
+  /// Whether the contrast is undecided because a side left work undone, which no number of runs would mend.
   bool is_of_unequal_work = false;
 };
 
 struct Comparison {
-  /// Empty unless the runs were a series, and are paired by round.
+  /// The experiment's folder. It is empty unless the runs were a series, and so are paired by round.
   Path folder;
   std::optional<int> seed;
   Ratio confidence{0};
   Ratio threshold{0};
-  /// What each interval has, so that all hold at once.
+  /// The confidence that each interval needs, so that all hold at once.
   Ratio confidence_of_each{0};
 
   std::vector<Side> sides;
-  /// In the order in which they ran.
+  /// The runs, in the order in which they ran.
   std::vector<ComparedRun> trials;
   std::vector<Measure> measures;
   std::vector<Contrast> contrasts;
@@ -119,7 +120,7 @@ struct Comparison {
   std::optional<Error> lost_metric;
 
   bool simulated = false;
-  /// Whether the answer can be trusted. Nothing with `failure`.
+  /// Whether the answer can be trusted. It is empty if `failure` is set.
   std::optional<Verdict> verdict;
   /// Why the verdict is not clean.
   std::optional<Error> doubt;

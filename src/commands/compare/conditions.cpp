@@ -15,7 +15,7 @@
 namespace gputare::comparing {
 namespace {
 
-// About one step of a clock.
+// This is about one step of a GPU's clock.
 constexpr double least_clock_difference = 0.01;
 constexpr Celsius least_temperature_difference{5};
 
@@ -78,7 +78,7 @@ class ConditionsFold {
 
 std::array<const Side*, 2> both(const Side& first, const Side& side) { return {&first, &side}; }
 
-/// False unless a side did without a GPU that the other used.
+/// Notes each side that was not seen to use a GPU, and returns whether the two differ in that.
 bool compare_use(const Side& first, Side& side) {
   const auto never_used = [](const Side& one) {
     return one.conditions.runs_without_gpu == one.counted.size();

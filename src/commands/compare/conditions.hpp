@@ -4,7 +4,7 @@
 
 namespace gputare::comparing {
 
-/// Fills in each side's conditions, but for its drivers, and how they differ from the first side's.
+/// Fills in each side's conditions, except its drivers, and how they differ from the first side's.
 void compare_conditions(Comparison& comparison);
 
 /// "a or b".

@@ -39,7 +39,7 @@ Result<double> usable_value(const Metric& metric, const Summary& run) {
               "choose a metric that is a time, a rate or a size, or print this one with more digits");
 }
 
-/// The benchmark gave a number for it, but one that measures nothing.
+/// Whether the benchmark gave a number for the metric, but one that measures nothing.
 bool is_void(const Metric& metric) {
   return !metric.value && (metric.flaw == Flaw::no_time || (metric.flaw && metric.completed_requests));
 }
@@ -71,15 +71,15 @@ std::vector<Metric> metrics_to_compare(const Summary& first, std::span<const Met
   return metrics;
 }
 
-/// A measure while the runs are added to it.
+/// A compared metric, while the runs are being added to it.
 struct Gathered {
   Measure measure;
-  /// Why the first run in which it is void has no metric.
+  /// Why the metric has no value, in the first run in which it is void.
   std::optional<Error> gap;
   bool is_always_zero = true;
 };
 
-// A flag is easily left off an older run, and would otherwise turn the answer round.
+// --higher-is-better is easily left off an older run, and that must not turn the answer round.
 Result<> take_direction(Measure& measure, const Metric& metric) {
   if (metric.grounds == measure.grounds && metric.better != measure.better)
     return fail(fmt::format("the runs disagree on whether more of the metric {} is better", measure.name),

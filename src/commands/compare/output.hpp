@@ -7,7 +7,8 @@
 
 namespace gputare::comparing {
 
-/// For a terminal: the answer, then what it rests on. It leaves out `failure`, which is for standard error.
+/// The comparison for a terminal: the answer, and then what it rests on. It leaves out `failure`, which goes
+/// to standard error.
 std::string render_comparison(const Comparison& comparison, const Style& style);
 
 std::string comparison_json(const Comparison& comparison);
@@ -15,7 +16,7 @@ std::string comparison_json(const Comparison& comparison);
 /// The counted runs' times, as hyperfine's --export-json has them.
 std::string hyperfine_json(const Comparison& comparison);
 
-/// They refer to `comparison`.
+/// What goes into a comparison's files. The result refers to `comparison`.
 output::Contents export_contents(const Comparison& comparison);
 
 }  // namespace gputare::comparing

@@ -26,7 +26,8 @@ class Rounds {
         retries_left_(options.retries.value_or(wanted_)),
         order_(sides_, static_cast<std::uint32_t>(options.seed.value_or(0))) {}
 
-  /// It succeeds too where it gives up on disturbed rounds, as the count of the others then shows.
+  /// Runs all rounds. It also succeeds where it gives up on disturbed rounds, since the count of good rounds
+  /// then shows that.
   OrHalt<> conduct() {
     for (int round = 1; round <= warmups_; ++round)
       for (int side = 0; side < sides_; ++side) {
@@ -61,7 +62,7 @@ class Rounds {
     });
   }
 
-  /// False if it is dropped.
+  /// Runs one round. Returns false if the round is dropped.
   OrHalt<bool> play_round(const std::vector<int>& order) {
     ++round_;
     bool is_doubtful = false;
@@ -83,8 +84,8 @@ class Rounds {
     return true;
   }
 
-  // Missing evidence may be a passing gap, which one repeat mends. If it comes twice it is how this host is,
-  // and repeats would only cost time.
+  // Missing evidence may be a passing gap, which one repeat mends. If it comes twice it is normal for this
+  // host, and repeats would only cost time.
   [[nodiscard]] bool may_repeat_for_doubt() const {
     return options_.policy.fail_on == FailOn::inconclusive && !has_doubted_ && retries_left_ > 0;
   }
@@ -105,9 +106,9 @@ class Rounds {
   SeriesProgress progress_;
   int round_ = 0;
   int counted_ = 0;
-  /// The round at hand is the repeat of an inconclusive one.
+  /// Whether the current round repeats an inconclusive one.
   bool has_doubted_ = false;
-  /// An inconclusive round counts already.
+  /// Whether an inconclusive round has been counted already.
   bool keeps_doubtful_ = false;
 };
 

@@ -79,7 +79,7 @@ class SideReader {
     });
     if (!run) return fail(run.error());
     if (auto alike = check_part(record, part_text(part_to_judge(recorded, flags_))); !alike) return alike;
-    // Counted twice, it would make the interval look narrower than it is.
+    // A run that is counted twice would make the interval look narrower than it is.
     if (const auto [earlier, is_new] = record_of_run_.try_emplace(run->run_id, record); !is_new)
       return fail(fmt::format("{} and {} are the same run", earlier->second.native(), record.native()),
                   "name each run once");

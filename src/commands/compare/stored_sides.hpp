@@ -6,7 +6,7 @@
 
 namespace gputare::comparing {
 
-/// --records against --against. Each names records, or folders of them.
+/// Compares the runs of --records with those of --against. Each flag names records, or folders of them.
 Comparison compare_records(const CompareOptions& options, const Flags& flags);
 
 }  // namespace gputare::comparing

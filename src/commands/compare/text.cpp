@@ -14,7 +14,7 @@
 namespace gputare::comparing {
 namespace {
 
-/// The rest is in the table, or in the JSON.
+/// What lies beyond these limits is in the table, or in the JSON.
 constexpr std::size_t most_sentences = 4;
 constexpr std::size_t most_left_out = 8;
 

@@ -17,7 +17,7 @@ constexpr std::array changes_by_gravity{Change::worse, Change::better, Change::u
 
 std::string share_text(Ratio share) { return fmt::format("{:.6g}%", share.value * 100); }
 
-/// In percent, with a second decimal where the first would not show the interval.
+/// A change in percent, with a second decimal where the first would not show the interval.
 std::string shift_text(const Contrast& contrast, double shift, bool is_signed) {
   const int decimals = contrast.interval && contrast.interval->high - contrast.interval->low < 0.003 ? 2 : 1;
   const double scale = std::pow(10, decimals);
@@ -53,7 +53,8 @@ bool has_difference(const Side& side, std::initializer_list<std::string_view> co
   });
 }
 
-/// For a change that goes the way that the clock would take it. At most, a metric moves with the clock.
+/// Advice for a change that the difference of clocks could have caused. At most, a metric moves in proportion
+/// to the clock.
 std::string advice_on_clock(const Comparison& comparison, const Contrast& contrast, double clock_ratio) {
   const double change = contrast.estimate.log_ratio;
   const double of_clock = std::copysign(std::min(std::abs(std::log(clock_ratio)), std::abs(change)), change);
@@ -63,7 +64,7 @@ std::string advice_on_clock(const Comparison& comparison, const Contrast& contra
     advice.push_back(fmt::format("the clock can explain {}% at most, which leaves {}%",
                                  shift_text(contrast, std::abs(std::expm1(of_clock)), false),
                                  shift_text(contrast, left, false)));
-  // It is the command's own appetite that pulls the clock down then.
+  // At the power limit, the command's own load is what pulls the clock down.
   const Side& slower = comparison.sides[contrast.change == Change::worse ? contrast.side : 0];
   if (slower.conditions.power_capped)
     advice.push_back(fmt::format(

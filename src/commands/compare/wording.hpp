@@ -6,7 +6,7 @@
 #include "commands/compare/comparison.hpp"
 #include "output/exports/document.hpp"
 
-// What the terminal and the page both say. All of it is plain text.
+// The wording that the terminal and the page share. All of it is plain text.
 
 namespace gputare::comparing {
 
@@ -21,7 +21,7 @@ std::string describe(const Comparison& comparison, const Contrast& contrast);
 
 Tone tone_of(Change change);
 
-/// Worse, better, undecided, same; and within each, the largest change first.
+/// Sorts the contrasts as worse, better, undecided and same, and within each group the largest change first.
 std::vector<const Contrast*> gravest_first(const Comparison& comparison);
 
 /// "2 worse, 14 same".
@@ -36,7 +36,7 @@ std::vector<std::string> left_out_lines(const Comparison& comparison);
 Table contrast_table(const Comparison& comparison);
 Table side_table(const Comparison& comparison);
 
-/// With the unit, to four digits.
+/// A value of the metric to four digits, with its unit.
 std::string metric_text(const Measure& measure, double metric);
 
 }  // namespace gputare::comparing

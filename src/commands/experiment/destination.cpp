@@ -30,7 +30,8 @@ Error would_replace(const Path& file) {
           "name another folder, or move that file away"};
 }
 
-/// Nothing unless it is a plain file, since a link or a pipe leads to what is not ours.
+/// Gives nothing unless it is a plain file, since a link or a pipe leads to something that gputare did not
+/// write.
 std::optional<long> size_of_plain_file(const Path& file) {
   struct stat status{};
   if (::lstat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;

@@ -12,10 +12,11 @@ namespace gputare {
 /// while this object lives.
 class Destination {
  public:
-  /// It changes nothing, and fails if an experiment there could replace a file that is no experiment's.
+  /// Locks the folder's index and changes nothing. It fails if an experiment in the folder could replace a
+  /// file that belongs to no experiment.
   static Result<Destination> reservation(const Path& folder);
 
-  /// The earlier experiment has a run that counts.
+  /// Whether the earlier experiment has a run that counts.
   [[nodiscard]] bool holds_a_result() const { return holds_a_result_; }
   [[nodiscard]] const Path& folder() const { return folder_; }
 

@@ -9,8 +9,8 @@
 #include "record/model/summary.hpp"
 #include "session/config/options.hpp"
 
-// An experiment is many runs that answer one question. These are its facts, alike while it goes on and when
-// its folder is read again. Every answer is a pure function of them.
+// An experiment is many runs that answer one question. These types hold its facts, both while it goes on and
+// when its folder is read again. Every answer is a pure function of them.
 
 namespace gputare {
 
@@ -21,7 +21,7 @@ struct ExperimentPlan {
   /// The subcommand: "compare" or "sweep".
   std::string kind;
   std::vector<std::vector<std::string>> commands;
-  /// What its answer depends on, beyond each record's own policy.
+  /// The flags that the answer depends on, beyond each record's own policy.
   std::vector<TypedFlag> options;
 
   // `Series` fills in the rest.
@@ -37,7 +37,7 @@ struct RunPlace {
   int command = 0;
   /// The side or the point, such as "a" or "1410MHz". It is part of the record's name.
   std::string label;
-  /// From 1. A round that repeats a dropped one has a number of its own.
+  /// Rounds count from 1. A round that repeats a dropped one has a number of its own.
   int round = 0;
   bool warmup = false;
 };
@@ -48,7 +48,8 @@ struct ExperimentRun {
   std::string record;
   bool dropped = false;
   Summary summary;
-  /// Only when it is read again: a summary has no GPUs, and so no settings, if its part is unknown.
+  /// The run's locks, which are filled in only when a folder is read again. A summary has no GPUs, and so no
+  /// settings, if its judged part is unknown.
   std::vector<AppliedLock> locks;
 };
 
@@ -69,20 +70,20 @@ using OrHalt = tl::expected<T, Halt>;
 /// The index's last line.
 struct ExperimentEnd {
   std::optional<Halt> halt;
-  /// A setting was left changed. The next step is the command that mends it.
+  /// Set if a setting was left changed. Its next step is the command that restores it.
   std::optional<Error> restore_error;
 };
 
 struct Experiment {
   Path folder;
   ExperimentPlan plan;
-  /// In the order in which they ran.
+  /// The runs, in the order in which they ran.
   std::vector<ExperimentRun> runs;
-  /// Nothing while it goes on, or if gputare was killed.
+  /// This is empty while the experiment goes on, or if gputare was killed.
   std::optional<ExperimentEnd> end;
 };
 
-/// Nothing if the run came as far as a verdict, with a command that succeeded.
+/// Why an experiment must end at this run. Gives nothing if the command succeeded and the run has a verdict.
 std::optional<Halt> halt_at(const Summary& run);
 
 /// What overrides the experiment's own answer: a failed restore (93), else its halt.
@@ -94,7 +95,7 @@ std::optional<std::string> stored_option(const ExperimentPlan& plan, std::string
 /// A command as it was typed: the line of `sh -c LINE`, or else its words.
 std::string command_text(const std::vector<std::string>& words);
 
-/// As it is stored and shown.
+/// The plan as it is stored and shown, with the secrets in its commands masked.
 ExperimentPlan without_secrets(ExperimentPlan plan);
 
 }  // namespace gputare

@@ -57,7 +57,7 @@ void fields(auto& f, ExperimentEnd& x) {
 namespace {
 
 constexpr std::size_t longest_index_line = std::size_t{4} << 20U;
-// A run takes two at most, and an editor may double them.
+// A run takes two lines at most, and an editor may add a blank line after each.
 constexpr std::size_t most_index_lines = 4 * most_runs_of_an_experiment;
 
 std::string index_line(std::string_view tag, const auto& body) {

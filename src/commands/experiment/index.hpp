@@ -11,13 +11,14 @@
 
 namespace gputare {
 
-/// Every run's summary is held in memory.
+/// The limit exists because every run's summary is held in memory.
 constexpr std::size_t most_runs_of_an_experiment = 50'000;
 
-/// Appends each line at once, so that a crash leaves a readable start.
+/// Writes the index. Each line is appended at once, so that a crash leaves a readable start.
 class IndexWriter {
  public:
-  /// In `folder`, where it replaces the index, or else in a new one beside the default records.
+  /// Starts an index in `folder`, where it replaces an earlier one, or else in a new folder beside the
+  /// default records.
   static Result<IndexWriter> create(const std::optional<Path>& folder, const ExperimentPlan& plan);
 
   Result<> add_run(const ExperimentRun& run);
@@ -41,7 +42,7 @@ Result<> lock_index(const UniqueFd& index, const Path& folder);
 
 Error cannot_write_in(const Path& folder, SystemError error);
 
-/// All but the runs' summaries. A last line that was cut off is passed over.
+/// Reads all of an experiment but its runs' summaries. A last line that was cut off is skipped.
 Result<Experiment> read_index(const Path& folder);
 
 }  // namespace gputare

@@ -41,7 +41,7 @@ void SeriesProgress::show(std::string_view stage, int runs_left) {
 }
 
 void SeriesProgress::note_run(const Summary& run) {
-  // The first wait is for others, and is not expected again. Later ones, to drain or to cool, are.
+  // The first wait is for other users, and is not expected again. Later waits, to drain or to cool, are.
   spent_ += BootClock::now() - run_start_ - (runs_ == 0 && run.gate ? run.gate->waited : 0s);
   ++runs_;
 }

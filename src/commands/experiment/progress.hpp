@@ -16,11 +16,11 @@ class SeriesProgress {
   SeriesProgress(const SeriesProgress&) = delete;
   SeriesProgress& operator=(const SeriesProgress&) = delete;
 
-  /// Just before a run. `runs_left` includes it.
+  /// Call this just before a run. `runs_left` includes that run.
   void show(std::string_view stage, int runs_left);
-  /// Just after it.
+  /// Call this just after a run.
   void note_run(const Summary& run);
-  /// A line that stays.
+  /// Prints a line that is not redrawn.
   void interject(std::string_view text);
 
  private:

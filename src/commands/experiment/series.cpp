@@ -16,7 +16,8 @@
 namespace gputare {
 namespace {
 
-/// Nothing if the experiment can be written in its own folder from the start.
+/// Keeps an earlier result in the folder until the new one is whole. Gives nothing if the experiment can be
+/// written there from the start.
 Result<std::optional<Destination>> spare_earlier_result(const std::optional<Path>& folder) {
   if (!folder) return std::nullopt;
   auto destination = Destination::reservation(*folder);
@@ -136,7 +137,7 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
   if (halt && !result.was_told_to_end) halt->output = last_output_;
   // The command has answered the signal by succeeding, so its metrics are of a run that was cut short.
   if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
-  // Nothing of it was judged, and the next run would fare no better.
+  // No part of this run was judged, and the next run would fare no better.
   if (const auto why = why_part_is_unknown(result.summary); why && !halt)
     halt = Halt{.error = *why, .output = last_output_};
   if (!result.summary.record.empty()) {

@@ -25,11 +25,11 @@ class Series {
   /// Passes the gate and makes these settings, as a run would, and returns what was made. It runs nothing.
   OrHalt<std::vector<AppliedLock>> try_settings(const GpuSettings& settings);
 
-  /// One run, which is then the last of `experiment().runs`. It fails unless the command succeeded and was
-  /// judged, and nothing has told us to end. A run that failed is dropped.
+  /// Makes one run, which is then the last of `experiment().runs`. It fails unless the command succeeded and
+  /// was judged, and no signal has asked gputare to end. A run that failed is dropped.
   OrHalt<> run(const RunPlace& place, const GpuSettings& settings);
 
-  /// The last `count` runs do not count.
+  /// Marks the last `count` runs as not counting.
   void drop_last(std::size_t count);
 
   [[nodiscard]] const Experiment& experiment() const { return experiment_; }
@@ -47,9 +47,9 @@ class Series {
   void replace_earlier_experiment();
   void note_writing(const Result<>& written);
 
-  /// Its settings and its record are those of the run at hand.
+  /// The settings and the record in these options are those of the current run.
   Options options_;
-  /// As they are run. Those of the plan have their secrets masked.
+  /// The commands as they are run. The plan's copies have their secrets masked.
   std::vector<std::vector<std::string>> commands_;
   Supervisor supervisor_{options_};
   NodeSession node_session_;

@@ -5,7 +5,7 @@
 
 namespace gputare {
 
-/// The index, with each of its records judged again.
+/// Reads the index, and judges each of its records again.
 Result<Experiment> read_experiment(const Path& folder, const Flags& flags);
 
 /// Applies the plan's options, and over them what the user gives now. A name in the plan that is no flag's is

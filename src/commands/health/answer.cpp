@@ -11,8 +11,8 @@
 
 namespace gputare::health {
 
-// An answer crosses the pipe as its lines, each behind a '>', and then its exit status alone. The
-// milliseconds that the driver's start has taken cross it behind a '+'.
+// A report crosses the pipe as its lines, each behind a '>', and then its exit status alone. The milliseconds
+// that the driver's start has taken cross it behind a '+'.
 Result<Answer> answer_by(Time start, const CheckOptions& options,
                          const std::function<void(const Deadline&, const Offer&)>& work) {
   Deadline deadline{after(start, options.timeout)};

@@ -15,17 +15,18 @@ struct Answer {
   std::string text;
 };
 
-/// When the answer is due. The work and its caller each have one, which `answer_by` keeps alike.
+/// When the answer is due. The work and its caller each have a copy, and `answer_by` keeps the two equal.
 struct Deadline {
   Time time;
-  /// Makes it so much later than it first was, for the driver's start, unless the user has given the timeout.
+  /// Postpones the original deadline by the time that the driver's start has taken, unless the user has given
+  /// the timeout.
   std::function<void(Seconds)> allow_for_start;
 };
 
 using Offer = std::function<void(const Answer&)>;
 
-/// Does `work` in a child, and returns by the timeout with the last answer that it has offered. So before
-/// each step that may hang or crash, the work offers what is to be said if it does.
+/// Does `work` in a child process, and returns by the timeout with the last report that the work has offered.
+/// So before each step that may hang or crash, the work offers what is to be printed if it does.
 Result<Answer> answer_by(Time start, const CheckOptions& options,
                          const std::function<void(const Deadline&, const Offer&)>& work);
 

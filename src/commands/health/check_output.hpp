@@ -8,7 +8,7 @@
 
 namespace gputare::health {
 
-/// Nagios's 0 to 3.
+/// The exit code that Nagios gives to this state, from 0 to 3.
 int exit_code_of(State state);
 
 /// The first line, without its state or its performance data.

@@ -6,7 +6,7 @@
 #include "commands/health/examination.hpp"
 #include "commands/health/findings.hpp"
 
-// What `check` makes of its readings. All of it is pure.
+// The checks themselves, which are pure functions of the readings.
 
 namespace gputare::health {
 
@@ -18,11 +18,11 @@ struct NodeFacts {
   std::vector<Hold> holds;
   /// Why the state folder cannot be listed.
   std::optional<SystemError> unread_journal;
-  /// No container or job keeps GPUs from us.
+  /// Whether all GPUs can be seen, since no container or job hides any.
   bool sees_whole_node = false;
 };
 
-/// The worst come first.
+/// Runs all wanted checks. The worst findings come first.
 std::vector<Finding> judge_node(const NodeFacts& facts, const CheckOptions& options);
 
 /// One GPU that has answered.
@@ -48,18 +48,18 @@ void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& n
 void check_processes(const GpuFacts& facts, Notes& notes);
 void check_memory(const GpuFacts& facts, Notes& notes);
 
-/// A process or memory is in the way, which a wait may mend.
+/// Whether a process or memory is in the way, which may go if gputare waits.
 bool is_occupied(const GpuFacts& facts);
 
-/// --expect-empty, which to name the check of processes implies.
+/// Whether --expect-empty is given. Naming the check of processes in --checks implies it.
 bool expects_empty(const CheckOptions& options);
 
-/// Desktop and laptop GPUs have no error counts.
+/// Whether this is a data centre GPU. Desktop and laptop GPUs have no error counts.
 inline bool is_for_servers(const GpuHealth& health) {
   return !health.uncorrected_errors.is(Missing::not_supported);
 }
 
-/// --critical-temperature, else the GPU's own.
+/// The value of --critical-temperature, or else the GPU's own slowdown temperature.
 Reading<Celsius> critical_temperature(const GpuHealth& health, const CheckOptions& options);
 
 }  // namespace gputare::health

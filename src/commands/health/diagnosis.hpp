@@ -31,7 +31,7 @@ struct Item {
   Severity standing = Severity::fine;
   std::string found;
   std::string mend;
-  /// Those that it is about. `found` does not name them.
+  /// The GPUs that the item is about. `found` does not name them.
   std::vector<int> gpus;
 };
 
@@ -40,12 +40,12 @@ struct Diagnosis {
   std::string distribution;
   std::string libc;
   std::string user;
-  /// Only those that steer gputare or a GPU's runtime.
+  /// The environment variables that steer gputare or a GPU's runtime.
   std::vector<std::pair<std::string, std::string>> variables;
   std::vector<Item> items;
   Examination examination;
 
-  /// Joins an item that says the same of other GPUs.
+  /// Adds an item, or joins it to one that says the same of other GPUs.
   void add(Item item);
 };
 
@@ -54,7 +54,7 @@ void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_state_folder(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_slurm(Diagnosis& diagnosis);
 
-// These go by `examination`.
+// These need `snapshot` to be filled in.
 void diagnose_drivers(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_gpus(Diagnosis& diagnosis);
 void diagnose_privilege(const CheckOptions& options, Diagnosis& diagnosis);

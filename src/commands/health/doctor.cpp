@@ -54,7 +54,7 @@ void take_steps(const Flags& flags, const CheckOptions& options, const Style& st
   diagnose_state_folder(options, diagnosis);
   begin("the routes to privilege");
   diagnose_privilege(options, diagnosis);
-  // Last, since a library runs code of its own as it is loaded.
+  // The libraries come last, since a library runs code of its own as it is loaded.
   begin("the vendor's libraries");
   diagnose_libraries(diagnosis);
   answer_with(diagnosis);

@@ -12,7 +12,7 @@ constexpr std::size_t standing_width = 8;
 constexpr std::size_t topic_width = 15;
 constexpr std::size_t page_width = 100;
 
-/// Its lines after the first are indented to the column of the text.
+/// Wraps text, and indents the lines after the first to the text's column.
 std::string wrapped(std::string_view text) {
   constexpr std::size_t indent = standing_width + topic_width;
   const std::string safe = printable(text);

@@ -1,4 +1,3 @@
-// What `doctor` says of the drivers, and of the libraries that a load needs.
 
 #include <fmt/format.h>
 

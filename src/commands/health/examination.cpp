@@ -11,7 +11,7 @@ namespace {
 
 constexpr Seconds look_interval = 250ms;
 constexpr Seconds time_for_counters_to_move = 200ms;
-/// For the answer to be written.
+/// Time that is kept free for writing the report.
 constexpr Seconds time_to_conclude = 300ms;
 
 /// A call gets only a share of --timeout, so the advice on a slow one needs that flag too.

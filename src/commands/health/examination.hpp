@@ -13,7 +13,7 @@ namespace gputare::health {
 /// Why there are no readings.
 struct Unread {
   Error error;
-  /// Nothing shows that the GPU or its driver is at fault: time ran out, or we may not open it.
+  /// Set if nothing shows that the GPU or its driver is at fault: time ran out, or this user may not open it.
   bool blameless = false;
 };
 
@@ -23,20 +23,20 @@ struct ExaminedGpu {
   std::optional<Unread> unread;
 };
 
-/// One look at a node, with every reading that there is.
+/// A snapshot of a node, with every reading that there is.
 struct Examination {
-  /// Empty if the drivers never answered.
+  /// This is empty if the drivers never answered.
   Hello hello;
-  /// Those of --gpus.
+  /// The GPUs that --gpus names, or all.
   std::vector<ExaminedGpu> gpus;
-  /// Set if no GPU was looked at.
+  /// Set if no GPU was read.
   std::optional<Unread> unread;
   /// How long NVIDIA's driver took to start.
   Seconds start_time{0};
 };
 
-/// Ends by `deadline`. A GPU that hangs or is lost does not hide the others. While `may_improve` holds of
-/// one, they are looked at again, for up to --empty-within.
+/// Reads the node, and ends by `deadline`. A GPU that hangs or is lost does not hide the others. While
+/// `may_improve` holds for some GPU, all are read again, for up to --empty-within.
 Examination examine(CheckOptions options, const Deadline& deadline,
                     const std::function<bool(const Hello&, const ExaminedGpu&)>& may_improve = {});
 

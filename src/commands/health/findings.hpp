@@ -11,7 +11,7 @@
 
 namespace gputare::health {
 
-/// From the mildest. As in Nagios's own plugins, a known fault outranks what is not known.
+/// The states, from the mildest. As in Nagios's own plugins, a known fault outranks what is not known.
 enum class State { skipped, ok, unknown, warning, critical };
 
 constexpr auto names(State /*tag*/) {
@@ -22,13 +22,13 @@ constexpr auto names(State /*tag*/) {
                                       {State::critical, "critical"}});
 }
 
-/// A check that passes and has nothing to add leaves none.
+/// What one check has found. A check that passes and has nothing to add leaves no finding.
 struct Finding {
   State state = State::ok;
-  /// Nothing where a driver or a GPU could not be read at all, which no flag skips.
+  /// This is empty where a driver or a GPU could not be read at all, which no flag skips.
   std::optional<HealthCheck> check;
   std::optional<int> gpu;
-  /// It does not name the GPU.
+  /// The text does not name the GPU.
   Error text;
 };
 
@@ -40,8 +40,8 @@ class Notes {
 
   void add(State state, std::string message, std::string next_step = {});
 
-  /// Whether it has a value. If not, that is noted: as skipped where this GPU never offers it, and else as a
-  /// problem.
+  /// Whether the reading has a value. If not, that is noted: as skipped where this GPU never offers it, and
+  /// else as a problem.
   template <class T>
   bool has(const Reading<T>& reading, std::string_view what) {
     if (!reading) add_missing(reading.error(), what);
@@ -56,7 +56,7 @@ class Notes {
   std::optional<int> gpu_;
 };
 
-/// At least `ok`.
+/// The worst state of these findings, and at least `ok`.
 State worst_of(const std::vector<Finding>& findings);
 
 }  // namespace gputare::health

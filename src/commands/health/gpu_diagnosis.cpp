@@ -36,7 +36,7 @@ void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
       failed.push_back(fmt::format("{} ({})", short_name(key), name_of(value.error())));
     }
   }
-  // AMD's come from counters, and so only from the second sample on.
+  // AMD's throttle reasons come from counters, and so only from the second sample on.
   if (gpu.state.sample.throttle_reasons.is(Missing::not_read)) offered.emplace_back("throttle-reasons");
   const std::vector gpus{gpu.state.info.index};
 
@@ -55,7 +55,7 @@ constexpr const char* leave_mig =
 
 bool is_about_mig(const std::string& remark) { return remark.starts_with("MIG:"); }
 
-/// Empty where the hardware is built so.
+/// The next step for a driver's remark. It is empty where the hardware is simply built that way.
 std::string mend_for(const std::string& remark) {
   constexpr auto by_opening = std::to_array<std::pair<std::string_view, const char*>>({
       {unheard_faults_remark, unheard_faults_mend},
@@ -76,7 +76,7 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
   const std::vector gpus{info.index};
   const bool is_contained = !diagnosis.examination.hello.sees_host_pids;
   const bool hides_others = is_contained && !info.lists_host_pids;
-  // Some are there only from the second sample on, or only while the GPU is awake.
+  // Some readings exist only from the second sample on, or only while the GPU is awake.
   const auto works = [](const auto& reading) {
     return reading || reading.is(Missing::not_read) || reading.is(Missing::stale) ||
            reading.is(Missing::asleep);

@@ -21,7 +21,7 @@ void check_count(const Reading<Count>& count, Count most, std::string_view thing
 }
 
 struct LinkFigure {
-  /// Comes before the number.
+  /// The text before the number, such as "gen ".
   std::string_view prefix;
   Reading<Count> now;
   Reading<Count> top;
@@ -44,7 +44,8 @@ void check_link_figure(const LinkFigure& figure, Notes& notes) {
   }
 }
 
-/// Whether its temperature, which has been read, is beyond one.
+/// Notes a temperature that is beyond a limit, and returns whether it is. The temperature must have been
+/// read.
 bool check_heat_limits(const GpuFacts& facts, Notes& notes) {
   const Celsius now = *facts.gpu.state.sample.temperature;
   const CheckOptions& options = facts.options;
@@ -65,7 +66,8 @@ bool check_heat_limits(const GpuFacts& facts, Notes& notes) {
   return warning && now > *warning && alarm(*warning, State::warning);
 }
 
-/// Among the GPUs of its model. Of two that are as common, the first GPU's.
+/// The most common VBIOS among the GPUs of this model. Of two that are equally common, the earlier GPU's
+/// wins.
 std::string usual_vbios(const GpuInfo& model, const std::vector<ExaminedGpu>& all) {
   std::vector<std::string> versions;
   for (const ExaminedGpu& gpu : all)

@@ -12,7 +12,7 @@
 namespace gputare::health {
 namespace {
 
-/// A GPU's processes, sorted out by --ignore and by whether they only draw the screen.
+/// A GPU's processes, without those that --ignore allows or that only draw the screen.
 struct Occupants {
   std::vector<const GpuProcess*> users;
   Bytes excused_memory{0};
@@ -39,12 +39,12 @@ Occupants occupants_of(const GpuFacts& facts) {
   return occupants;
 }
 
-/// A job may set what it likes while it runs.
+/// Whether a job is using the GPU. A job may set what it likes while it runs.
 bool is_at_work(const GpuFacts& facts) {
   return !expects_empty(facts.options) && !occupants_of(facts).users.empty();
 }
 
-/// Null if what is in use can only have been left behind.
+/// Gives null if the used memory can only have been left behind.
 const char* why_memory_may_have_an_owner(const GpuFacts& facts, const Occupants& occupants) {
   const GpuState& gpu = facts.gpu.state;
   // A job's managed memory is not listed as its own.
@@ -90,7 +90,7 @@ bool holds_only_kept_pages(const GpuFacts& facts, const Occupants& occupants) {
          (facts.hello.sees_host_pids || gpu.info.lists_host_pids) && !chosen.bytes && !chosen.share;
 }
 
-/// What somebody has set without gputare, as far as the driver shows it.
+/// Checks what somebody has set without gputare, as far as the driver shows it.
 void check_settings(const GpuFacts& facts, Notes& notes) {
   const GpuHealth& health = facts.gpu.health;
   const GpuSettings& baseline = facts.options.baseline;
@@ -103,7 +103,7 @@ void check_settings(const GpuFacts& facts, Notes& notes) {
                 "gputare did not set it: put it back with the vendor's tool, or name it in the config's "
                 "[baseline]");
   };
-  // A setting that cannot be read is only left out of their list.
+  // A setting that cannot be read is just missing from the list of settings, so it is noted here.
   for (const auto& limit : {health.power_limit, health.default_power_limit})
     if (!limit.is(Missing::not_supported)) notes.has(limit, "power limit");
   const bool is_set_by_site = baseline.power_limit && !has_sites_imposed_limit(facts);
@@ -143,7 +143,7 @@ void check_locks(const GpuFacts& facts, const std::vector<SeenLock>& locks, Note
       notes.add(strict ? State::warning : State::ok, describe(lock), strict ? "see gputare status" : "");
     }
   }
-  // No job and no lock can have made this one.
+  // No job and no lock can have imposed such a limit.
   if (const auto imposed = imposed_power_limit(facts.gpu.state.settings);
       imposed && !has_sites_imposed_limit(facts))
     notes.add(State::warning, imposed->what,
@@ -155,7 +155,7 @@ void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& n
   const GpuState& gpu = facts.gpu.state;
   for (const Hold& hold : holds) {
     if (hold.gpu != gpu.info.uuid) continue;
-    // A stopped run notes no use, and neither does a lock whose minder has been killed.
+    // A stopped run notes no use, and neither does a lock whose watching process has been killed.
     const bool forgotten =
         hold.is_forgotten() && (hold.stopped || !may_be_in_use_by(gpu.processes, hold.uid));
     const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(facts.options);

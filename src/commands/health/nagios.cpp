@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t first_line_width = 80;
 
-/// Findings that say the same.
+/// Findings that say the same, which are printed as one line.
 struct Line {
   const Finding* finding;
   std::vector<int> gpus;
@@ -58,7 +58,7 @@ std::string shortened(std::string text, std::size_t width) {
   return text + "...";
 }
 
-/// The name of a call that hangs would not fit behind the usual words.
+/// Shortens the message about a hung driver, so that the name of the call fits into the first line.
 std::string in_brief(const std::string& message) {
   constexpr std::string_view opening = "the driver hangs: ";
   if (!message.starts_with(opening)) return message;

@@ -50,12 +50,12 @@ constexpr auto names(HealthCheck /*tag*/) {
                                             {memory, "memory"}});
 }
 
-/// For `check`; `doctor` shares the timeout.
+/// The options of `check`. `doctor` shares the timeout.
 struct CheckOptions : Options {
   Seconds timeout = 30s;
   /// A timeout that somebody gave holds whatever happens. The default leaves out the driver's start.
   bool timeout_is_given = false;
-  /// Empty for all of them.
+  /// The checks to run. An empty set means all of them.
   std::set<HealthCheck> only;
   std::set<HealthCheck> skipped;
 

@@ -1,4 +1,3 @@
-// What `doctor` says of the route by which clocks would be locked.
 
 #include <fmt/format.h>
 
@@ -10,7 +9,8 @@
 namespace gputare::health {
 namespace {
 
-/// In the order in which a lock tries them. The daemon tells its rules only by refusing a lock.
+/// Tries the routes to privilege in the order in which a lock does. The daemon reveals its rules only by
+/// refusing a lock.
 Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
   const auto works = [&](std::string_view route) {
     return Item{"privilege", Severity::fine,

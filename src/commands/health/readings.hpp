@@ -17,7 +17,7 @@ struct NamedReading {
   Reading<Value> value;
 };
 
-/// A GPU's sample and its health. What one look cannot read, such as a rate, is left out.
+/// A GPU's sample and its health. What one snapshot cannot read, such as a rate, is left out.
 std::vector<NamedReading> readings_of(const ExaminedGpu& gpu);
 
 }  // namespace gputare::health

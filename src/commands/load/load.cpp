@@ -37,7 +37,7 @@ std::vector<Option> load_flags() {
   // clang-format on
 }
 
-// All of it would leave nothing for the host where the GPU shares its memory.
+// Taking all of the memory would leave none for the host where the GPU shares it.
 constexpr Ratio usual_memory_level = percent(50);
 
 Error unknown_load(std::string what) {
@@ -45,7 +45,7 @@ Error unknown_load(std::string what) {
           fmt::format("choose from {}, or give a DCGM field from 1001 to 1012", all_names<LoadKind>())};
 }
 
-/// By its own name, or by the number or the name of its DCGM field.
+/// Finds a load by its own name, or by the number or the name of its DCGM field.
 Result<LoadKind> parse_load(std::string_view text) {
   std::string name = normal_name(text);
   for (const std::string_view prefix : {"dcgm-fi-prof-", "pipe-"})

@@ -28,7 +28,7 @@ std::string rate_text(double rate, std::string_view unit) {
   return fmt::format("{:.{}f} {}{}/s", scaled, scaled < 10 ? 2 : 1, tera ? 'T' : 'G', unit);
 }
 
-/// The one figure that a load is about.
+/// The one number that matters most for this kind of load.
 std::string reached(const LoadApplied& load) {
   if (const auto rate = per_second(load.flop, length_of(load))) return rate_text(*rate, "FLOP");
   if (const auto rate = per_second(load.moved, length_of(load))) return rate_text(*rate, "B");

@@ -96,7 +96,7 @@ class LoadSession {
     if (!must_end()) show_progress(fresh, stretch.end - total->applied.start);
   }
 
-  /// A line, once every GPU has reported.
+  /// Prints a line once every GPU has reported.
   void show_progress(const LoadTotal& stretch, Seconds elapsed) {
     std::erase_if(latest_, [&](const LoadTotal& each) { return each.gpu.uuid == stretch.gpu.uuid; });
     latest_.push_back(stretch);

@@ -6,11 +6,10 @@
 #include "commands/load/load_result.hpp"
 #include "session/client/supervisor.hpp"
 
-// `gputare load`: a supervisor whose children are the workers.
 
 namespace gputare {
 
-/// How often a load tells how it goes.
+/// How often a load reports its progress.
 constexpr Seconds load_report_interval = 1s;
 
 /// Chooses the GPUs, and leaves the environment as a command on them would have it.
@@ -18,11 +17,11 @@ Result<OpenLoad> find_gpus_to_load(Supervisor& supervisor, const Options& option
 
 struct AppliedLoads {
   std::vector<LoadTotal> totals;
-  /// The first, which ended the rest.
+  /// The first error, which ended the remaining loads.
   std::optional<Error> error;
 };
 
-/// The loads one after another, each on all of the GPUs at once. Progress goes to standard error.
+/// Applies the loads one after another, each on all of the GPUs at once. Progress goes to standard error.
 AppliedLoads apply_loads(Supervisor& supervisor, const OpenLoad& setup, std::vector<ApplyLoad> plan);
 
 }  // namespace gputare

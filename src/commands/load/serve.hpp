@@ -4,7 +4,8 @@
 
 namespace gputare {
 
-/// `gputare load --serve`: puts a crew behind a link, until that closes. Returns the exit code.
+/// `gputare load --serve` hands a link's requests to a `WorkerPool`, until the link closes. Returns the exit
+/// code.
 int serve_loads(Link link);
 
 }  // namespace gputare

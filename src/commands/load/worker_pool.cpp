@@ -13,7 +13,7 @@ constexpr Seconds longest_worker_silence = 5s;
 // A runtime's start takes many seconds when all of a large node's GPUs are opened at once.
 constexpr int patiences_for_a_runtime = 3;
 
-/// The GPUs that follow `own` in a ring, and then the bystanders.
+/// The GPUs that follow `own` in a ring, and then those that get no load.
 std::vector<GpuInfo> possible_peers(const OpenLoad& setup, std::size_t own) {
   std::vector<GpuInfo> peers;
   for (std::size_t step = 1; step < setup.gpus.size(); ++step)
@@ -58,7 +58,7 @@ void WorkerPool::note_exit(int pid, int wait_status) {
 
 void WorkerPool::on_tick() {
   const Time now = BootClock::now();
-  // Beyond a second we were stopped ourselves.
+  // A pause of over a second means that this process was stopped, which is not the workers' silence.
   const auto waited = std::min<Seconds>(now - std::exchange(last_tended_, now), 1s);
   for (Member& member : members_) listen(member, waited);
   while (!requests_.empty()) {

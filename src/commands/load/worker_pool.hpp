@@ -8,8 +8,9 @@
 
 namespace gputare {
 
-/// The workers of a load, one for each GPU, behind the requests of record/model/load.hpp. It never waits, but
-/// to dismiss them. One that crashes or hangs gets an event with the error, and the others go on.
+/// The workers of a load, one for each GPU, which carry out the requests of record/model/load.hpp. The pool
+/// never waits, except to dismiss them. A worker that crashes or hangs gets an event with the error, and the
+/// others go on.
 class WorkerPool {
  public:
   /// To find an NVLink peer, CUDA must start on the other GPUs too, which takes time.
@@ -28,7 +29,7 @@ class WorkerPool {
   [[nodiscard]] std::vector<pollfd> interests() const;
   [[nodiscard]] bool is_idle() const { return requests_.empty(); }
 
-  /// For a caller that reaps all of its children itself.
+  /// Reports a worker's exit, for a caller that reaps all of its children itself.
   void note_exit(int pid, int wait_status);
 
  private:
@@ -59,7 +60,7 @@ class WorkerPool {
   Seconds driver_timeout_{0};
   Time last_tended_ = BootClock::now();
 
-  /// The first is in progress once `begun_`.
+  /// The first request is in progress once `begun_` is set.
   std::deque<Request> requests_;
   bool begun_ = false;
   std::optional<Error> first_error_;

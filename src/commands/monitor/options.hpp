@@ -9,7 +9,7 @@ namespace gputare {
 
 struct ListenAddress {
   std::string host = "127.0.0.1";
-  /// dcgm-exporter's, so that scrape settings can stay. 0 takes any that is free.
+  /// The default is dcgm-exporter's port, so that scrape settings can stay. 0 takes any free port.
   int port = 9400;
 };
 

@@ -19,12 +19,12 @@ struct ReportOptions : CompareOptions {
 /// left out.
 class ReportInputs {
  public:
-  /// It refuses flags that would write over one of `files`, or over any log.
+  /// Refuses flags that would write over one of `files`, or over any log.
   static Result<ReportInputs> prepare(const Invocation& invocation, const ReportOptions& options,
                                       const std::vector<Path>& files);
 
   [[nodiscard]] Result<logs::StoredRun> open(const Path& file) const;
-  /// --record.
+  /// The file of --record.
   [[nodiscard]] const std::optional<Path>& record() const { return record_; }
 
  private:
@@ -36,7 +36,7 @@ class ReportInputs {
 
 Result<> save_as_record(const EventSource& log, const Path& file);
 
-/// Something is being piped in, or soon will be.
+/// Whether something is being piped in, or arrives within a second.
 bool standard_input_has_data();
 
 }  // namespace gputare

@@ -35,13 +35,13 @@ using output::JudgedRun;
 
 struct Judged {
   std::vector<JudgedRun> runs;
-  /// By record, for those that gputare validate wrote.
+  /// The validations, by the name of their record, for the records that `gputare validate` wrote.
   std::map<std::string, validate::Validation> validations;
   /// Why --record could not be written.
   std::optional<Error> unsaved;
 };
 
-/// The records of sibling tasks become one run.
+/// Judges each record. The records of sibling tasks become one run.
 Result<Judged> judge_records(const std::vector<Path>& records, const ReportInputs& inputs, const Flags& flags,
                              Detail detail) {
   Judged judged;

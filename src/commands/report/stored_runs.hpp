@@ -11,10 +11,10 @@ namespace gputare {
 Result<output::JudgedRun> judge_with_timeline(const RunInput& input, const Flags& flags, ResultFiles files,
                                               Detail detail, const OnEvent& on_event = nullptr);
 
-/// The runs of one step's sibling tasks become one.
+/// Merges the runs of one step's sibling tasks into one.
 std::vector<output::JudgedRun> merge_sibling_runs(std::vector<output::JudgedRun> runs);
 
-/// It is that record's run, or was merged from it.
+/// Whether `run` is that record's run, or was merged from it.
 bool is_of_record(const output::JudgedRun& run, const Path& record);
 
 }  // namespace gputare

@@ -18,7 +18,7 @@ std::vector<Option> mark_flags() {
   // clang-format on
 }
 
-// It reads no config file: nothing in one bears on a mark, and the benchmark's clock is running.
+// `mark` reads no config file: nothing in one bears on a mark, and the benchmark's clock is running.
 Result<Marked> mark_of(const Invocation& invocation) {
   MarkOptions options;
   for (const auto& [option, value] : invocation.flags.uses)

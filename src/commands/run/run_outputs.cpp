@@ -18,7 +18,7 @@
 namespace gputare {
 namespace {
 
-/// By record, whether that task is still running.
+/// The records of the tasks that share a file, each with whether its task is still running.
 using Sharers = std::map<Path, bool>;
 
 Sharers sharers_of(const Path& record, const output::Output& output) {
@@ -34,7 +34,7 @@ Sharers sharers_of(const Path& record, const output::Output& output) {
 
 output::Written write_result(const output::OutputFiles& files, const output::JudgedRun& run) {
   auto contents = contents_of(run);
-  // Samples say no "clean" that could go stale, so an earlier run's stay until there are new ones.
+  // Samples hold no verdict that could go stale, so an earlier run's samples stay until there are new ones.
   const auto is_kept = [&](const std::optional<Path>& file) {
     return !run.summary.verdict && file && !is_stream(*file) && !read_file(*file, 1).value_or("").empty();
   };
@@ -65,7 +65,7 @@ class SharedOutputs {
     for (Sharers sharers = sharers_of(own_.summary.record, output), last;;) {
       // Judging all records takes time, so a task with no bad news leaves it to a later one.
       if (passed && std::ranges::any_of(sharers, &Sharers::value_type::second)) return written;
-      // The task that wrote it keeps its record where we do not see it.
+      // Another task has written this file, and keeps its record where this one cannot see it.
       if (passed && sharers.size() == 1 && is_cleared_before_a_run(output) && output::has_a_result(output))
         return written;
       written = write_result(just_this, sharers.size() > 1 ? merged(sharers) : own_);

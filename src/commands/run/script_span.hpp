@@ -7,11 +7,11 @@
 
 namespace gputare {
 
-/// The lines of a script from `gputare start` until `gputare stop`, or until its shell ends. Nothing is
-/// signalled, not even at the time limit: the shell is not ours.
+/// The lines of a script from `gputare start` until `gputare stop`, or until its shell ends. No signal is
+/// sent, not even at the time limit, since gputare did not start the shell.
 class ScriptSpan final : public Workload {
  public:
-  /// Lets the script go on. It gets what would have been CMD's new variables.
+  /// Lets the script go on. It is given the variables that a benchmark's command would get.
   using LetGo = std::function<Result<>(const std::vector<VariableChange>&)>;
 
   ScriptSpan(Supervisor& supervisor, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)

@@ -50,7 +50,7 @@ std::vector<std::string> gpus_in(const std::vector<VariableChange>& variables) {
   return {uuids.begin(), uuids.end()};
 }
 
-/// The supervisor, in the background once the script may go on.
+/// Supervises the script's run, and moves to the background once the script may go on.
 CommandResult supervise_script(const StartOptions& options, const output::OutputFiles& files,
                                StopListener& stop, Background& background) {
   const auto make_span = [&](Supervisor& supervisor, const RunStarted& header, const Path& record) {

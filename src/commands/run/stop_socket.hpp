@@ -17,7 +17,7 @@ namespace gputare {
 struct StopResult {
   int exit_code = 0;
   std::string json;
-  /// For standard error: the warnings, then the summary in plain or in colour.
+  /// These go to standard error: the warnings, and then the summary either plain or in colour.
   std::string warnings;
   std::string plain;
   std::string coloured;
@@ -31,11 +31,12 @@ class StopListener {
 
   [[nodiscard]] ProcessId shell() const { return shell_; }
   [[nodiscard]] std::vector<pollfd> interests() const;
-  /// `stop` has called, or the shell has ended.
+  /// Whether `stop` has called, or the shell has ended.
   bool is_stopped();
-  /// Waits for that. From here on a signal ends the process.
+  /// Waits until `is_stopped`. From here on a signal ends the process.
   void await_stop();
-  /// Frees the name first, since the next line of the script may be another `start`.
+  /// Sends the result to `stop`. The socket's name is freed first, since the next line of the script may be
+  /// another `start`.
   void answer(const StopResult& word);
 
  private:

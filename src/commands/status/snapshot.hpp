@@ -8,7 +8,7 @@ namespace gputare {
 /// Reads the GPUs once, for `status` and `who`. One that hangs or is lost does not hide the others.
 NodeView take_snapshot(Supervisor& supervisor, const Options& options);
 
-/// Asks Slurm for what /proc does not tell us about the holders' jobs.
+/// Asks Slurm for what /proc does not tell about the jobs of the GPUs' processes.
 void add_job_details(NodeView& view, const Options& options);
 
 }  // namespace gputare

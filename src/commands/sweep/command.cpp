@@ -12,7 +12,8 @@
 namespace gputare {
 namespace {
 
-/// A config file may have these for `run`, and the sweep's values win over it. As flags they are a mistake.
+/// Refuses flags that contradict the sweep. A config file may have the same keys for `run`, and the sweep's
+/// values then win.
 Result<> check_sweep_flags(const Invocation& invocation, const SweepOptions& swept) {
   if (invocation.flag("lock-optional"))
     return fail("a sweep cannot go on without its settings", "leave out --lock-optional");

@@ -9,7 +9,7 @@ namespace gputare {
 /// Each value is a `GpuSettings` with one setting, since a clock may also be `base` or `max`.
 struct SweepOptions : ExperimentOptions {
   std::vector<GpuSettings> clocks;
-  /// --clocks auto
+  /// Set by --clocks auto.
   bool searches = false;
   std::vector<GpuSettings> power_limits;
 };

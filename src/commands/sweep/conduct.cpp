@@ -134,7 +134,7 @@ class SweepDriver {
     return {};
   }
 
-  /// False if it was disturbed every time.
+  /// Makes one run that counts. Returns false if every attempt was disturbed.
   OrHalt<bool> measure(const GpuSettings& value, int round) {
     ++done_;
     const auto stage =
@@ -157,7 +157,7 @@ class SweepDriver {
   const SweepOptions& options_;
   Axis axis_;
   int runs_;
-  /// None in a search, which does not know.
+  /// How many runs are planned. It is 0 in a search, where that is not known.
   std::size_t total_ = 0;
   std::size_t done_ = 0;
   SeriesProgress progress_;

@@ -9,7 +9,7 @@
 namespace gputare::sweep {
 
 /// Runs `command` at each of the settings that `options` list, or searches for the highest clock that it
-/// holds. It tells of each run on standard error. An error means that nothing was begun.
+/// holds. It reports each run on standard error. An error means that nothing was begun.
 Result<Experiment> conduct(SweepOptions options, const std::vector<std::string>& command);
 
 }  // namespace gputare::sweep

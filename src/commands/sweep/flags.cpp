@@ -12,7 +12,7 @@
 namespace gputare {
 namespace {
 
-// More than the steps of any GPU's clock table.
+// This is more than the steps of any GPU's clock table.
 constexpr std::size_t most_swept_values = 512;
 constexpr int values_in_a_bare_range = 5;
 
@@ -97,7 +97,7 @@ Result<> add_swept_item(std::vector<GpuSettings>& list, Text item, const SweptKi
   return list.size() > most_swept_values ? too_many_values() : Result<>{};
 }
 
-/// Blanks part the values of "$(seq 900 150 1800)", but not those of "1410 MHz" or "900 - 1800".
+/// Blanks separate the values of "$(seq 900 150 1800)", but not the parts of "1410 MHz" or "900 - 1800".
 std::string with_commas_for_blanks(Text text) {
   constexpr Text blanks = " \t\r\n";
   std::string list;

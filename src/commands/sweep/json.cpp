@@ -8,7 +8,7 @@ namespace {
 
 using namespace output;
 
-/// KEY_UNIT, KEY_low_UNIT and KEY_high_UNIT.
+/// Adds the members KEY_UNIT, KEY_low_UNIT and KEY_high_UNIT.
 void add_estimate(Json& object, const std::string& key, const std::string& unit,
                   const std::optional<Estimate>& estimate) {
   const auto interval = estimate ? estimate->interval() : std::nullopt;

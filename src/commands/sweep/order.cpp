@@ -8,7 +8,8 @@
 namespace gputare::sweep {
 namespace {
 
-/// The size of the covariance of a point's number and its place, up to a factor.
+/// How far a round's settings rise or fall: the size of the covariance of a point's number and its place, up
+/// to a factor.
 double lean_of(const std::vector<std::size_t>& round) {
   const double middle = static_cast<double>(round.size() - 1) / 2;
   double sum = 0;

@@ -9,7 +9,7 @@
 
 namespace gputare::sweep {
 
-/// For a terminal, without its failure. It is empty if there is no point to show.
+/// The sweep for a terminal, without its failure. The text is empty if there is no point to show.
 std::string study_text(const Study& study, const Style& style);
 std::string study_json(const Study& study);
 /// A row for each point.

@@ -17,29 +17,29 @@ struct Estimate {
   };
 
   double mean = 0;
-  /// Half of its confidence interval. One run has none.
+  /// Half of the confidence interval. A single run gives none.
   std::optional<double> margin;
-  /// Every run's value was, as a time or an energy is. Its interval then stops at zero.
+  /// Whether every run's value was positive, as a time or an energy is. The interval then stops at zero.
   bool is_positive = false;
 
   [[nodiscard]] std::optional<Interval> interval() const;
 };
 
-/// The runs at one setting. A figure is missing unless every run that counts has it.
+/// The runs at one setting. A value is missing unless every run that counts has it.
 struct Point {
   std::optional<double> setting;
-  /// Those that count, in the order in which they ran.
+  /// The runs that count, in the order in which they ran.
   std::vector<PointRun> trials;
   std::vector<PointRun> disturbed;
 
-  /// One run that sagged is enough.
+  /// The point has sagged if any one of its runs has.
   Hold hold = Hold::unverified;
   Limiter limiter = Limiter::none;
   int sagged_runs = 0;
 
   std::optional<Megahertz> clock;
   std::optional<Celsius> temperature;
-  /// In seconds, watts and joules.
+  /// These are in seconds, watts and joules.
   std::optional<Estimate> time;
   std::optional<Estimate> power;
   std::optional<Estimate> energy;
@@ -48,7 +48,7 @@ struct Point {
   [[nodiscard]] std::optional<Estimate> metric(const std::string& name) const;
 };
 
-/// In order of their settings.
+/// Groups the runs into points, in order of their settings.
 std::vector<Point> points_of(std::span<const PointRun> trials, Ratio confidence);
 
 }  // namespace gputare::sweep

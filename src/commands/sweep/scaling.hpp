@@ -19,7 +19,7 @@ struct Scaling {
   Megahertz at{0};
   double fixed = 0;
   double scaled = 0;
-  /// `scaled` over the whole cost at that clock: 1% more clock takes this many percent off.
+  /// The share of `scaled` in the whole cost at that clock: 1% more clock takes this many percent off.
   double share = 0;
   double share_low = 0;
   double share_high = 0;
@@ -27,8 +27,8 @@ struct Scaling {
   [[nodiscard]] double cost_at(Megahertz clock) const { return fixed + scaled * (at / clock); }
 };
 
-/// Least squares, for noise that grows with the cost. Nothing with fewer than three runs, with clocks that
-/// lie within 5% of each other, or with a cost that is not positive.
+/// Fits by least squares, for noise that grows with the cost. Gives nothing with fewer than three runs, with
+/// clocks that lie within 5% of each other, or with a cost that is not positive.
 std::optional<Scaling> fit_scaling(std::span<const Cost> runs, Ratio confidence);
 
 }  // namespace gputare::sweep

@@ -8,9 +8,9 @@
 namespace gputare::sweep {
 namespace {
 
-// AMD's GPUs take any clock.
+// AMD's GPUs take any clock, so the search needs a smallest step of its own.
 constexpr double finest_step = 10;
-// A GPU that holds nothing above this share of its top clock is ill, and few can be locked much lower.
+// A GPU that holds no clock above this share of its top clock is faulty, and few can be locked much lower.
 constexpr double lowest_share = 1.0 / 3;
 
 struct ClockResults {

@@ -18,12 +18,12 @@ struct Search {
   };
 
   State state = State::going_on;
-  /// The answer, or the clock to try next. Nothing at the start, which is at the highest.
+  /// The answer, or the clock to try next. It is empty at the start, which is at the highest clock.
   std::optional<Megahertz> clock;
 };
 
-/// `step` is the widest between two of the GPUs' clocks. The answer has held in `confirmations` runs, and
-/// neither it nor a lower clock has failed in any.
+/// Takes the search one step further. `step` is the widest gap between two of the GPUs' clocks. A clock is
+/// the answer once it has held in `confirmations` runs, and neither it nor a lower clock has failed in any.
 Search search_after(std::span<const PointRun> trials, Megahertz step, int confirmations);
 
 }  // namespace gputare::sweep

@@ -15,7 +15,7 @@
 namespace gputare::sweep {
 namespace {
 
-/// The point where `value` is least. It is a choice only among two or more.
+/// The point where `value` is least. Gives nothing unless two points or more have a value.
 template <class Value>
 std::optional<std::size_t> least_point(const std::vector<Point>& points, Value value) {
   std::vector<std::pair<double, std::size_t>> known;
@@ -98,7 +98,8 @@ void object_to_points(Study& study) {
   }
 }
 
-// A run that knows of its own failures is inconclusive already. Others show only beside a run that did more.
+// A run that reports its own failures is inconclusive already. Other shortfalls show only beside a run that
+// did more.
 void object_to_unequal_work(Study& study) {
   for (const Point& point : study.points) {
     const auto short_run = std::ranges::find_if(point.trials, [](const PointRun& trial) {
@@ -113,8 +114,8 @@ void object_to_unequal_work(Study& study) {
   }
 }
 
-/// The times that are zero in every run, as those between tokens are where a server does not stream. None if
-/// that is all that the runs have.
+/// The names of the times that are zero in every run, as those between tokens are where a server does not
+/// stream. The set is empty if the runs have no other metric.
 std::set<std::string> times_never_measured(const std::vector<PointRun>& trials) {
   std::set<std::string> zeros;
   std::set<std::string> others;
@@ -166,7 +167,7 @@ void settle_verdict(Study& study, const Experiment& experiment, const std::vecto
   if (study.failure && study.verdict == Verdict::clean) study.verdict = Verdict::inconclusive;
 }
 
-/// The experiment's runs, but for warm-ups and those that failed.
+/// The experiment's runs, without the warm-ups and those that failed.
 std::vector<PointRun> trials_of(const Experiment& experiment, Axis axis) {
   std::vector<PointRun> trials;
   for (const ExperimentRun& run : experiment.runs)

@@ -5,7 +5,6 @@
 #include "commands/sweep/wording.hpp"
 #include "output/exports/csv.hpp"
 
-// A sweep for spreadsheets and for CI.
 
 namespace gputare::sweep {
 namespace {
@@ -55,7 +54,8 @@ TestCase case_of_point(const Study& study, const Point& point) {
   return test;
 }
 
-// It alone can fail, and does so just when the exit code is not 0: a clock that sags is a result.
+// Only this case can fail, and it does just when the exit code is not 0. A clock that sags is a result and no
+// failure.
 TestCase case_of_the_whole(const Study& study) {
   TestCase test{"gputare.sweep", "verdict"};
   for (const auto& paragraphs : {answers(study), caveats(study)})

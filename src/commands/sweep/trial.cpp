@@ -17,7 +17,8 @@ bool has_rule(const Summary& run, RuleId rule) {
   return std::ranges::count(run.findings, rule, &Finding::rule) > 0;
 }
 
-/// `none` for a finding that comes from outside the setting, such as a power brake or a stranger.
+/// Gives `none` for a finding that comes from outside the setting, such as a power brake or a foreign
+/// process.
 Limiter limiter_in(const Finding& finding) {
   if (finding.rule == RuleId::power_capped || finding.sag == SagCause::power_limit) return Limiter::power;
   if (finding.sag == SagCause::heat) return Limiter::heat;
@@ -44,7 +45,8 @@ bool fell_below_lock(const GpuSummary& gpu, const std::optional<Megahertz>& cloc
 
 Hold hold_of(const Summary& run, const PointRun& trial) {
   if (!trial.used_gpu || !trial.clock) return Hold::unverified;
-  // Where the power limit is meant to act, only a note tells of it, and also if the clock did not give way.
+  // Where the power limit is meant to act, only a note reports it, and that note appears even if the clock
+  // did not give way.
   const bool only_touched_limit = trial.limiter == Limiter::power && !has_rule(run, RuleId::clock_off_lock) &&
                                   std::ranges::none_of(run.gpus, [](const GpuSummary& gpu) {
                                     return gpu.busy_time > 0s && fell_below_lock(gpu, gpu.clock_min, 0.005);

@@ -32,7 +32,7 @@ constexpr auto names(Limiter /*tag*/) {
 
 /// One run whose command succeeded, as a sweep sees it.
 struct PointRun {
-  /// The swept setting as it was made, in MHz or W. A base clock may have no figure.
+  /// The swept setting as it was made, in MHz or W. A base clock may have no number.
   std::optional<double> setting;
   /// The median busy clock of the slowest GPU that worked, since that one sets the pace.
   std::optional<Megahertz> clock;
@@ -40,7 +40,7 @@ struct PointRun {
   Limiter limiter = Limiter::none;
   bool used_gpu = false;
 
-  /// By all findings but those that the setting explains. A contaminated trial is not counted.
+  /// The verdict by all findings except those that the setting explains. A contaminated run is not counted.
   Verdict verdict = Verdict::inconclusive;
   /// The finding behind that verdict, as "RULE: MESSAGE".
   std::string objection;
@@ -56,7 +56,7 @@ struct PointRun {
   [[nodiscard]] bool counts() const { return verdict != Verdict::contaminated; }
 };
 
-/// `locks` give the setting where the summary has no GPUs.
+/// Reduces a run's summary to what a sweep needs. `locks` give the setting where the summary has no GPUs.
 PointRun trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks = {});
 
 /// "1410 MHz", "base", "300 W".

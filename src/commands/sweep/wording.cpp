@@ -111,7 +111,7 @@ void add_least_energy(std::vector<Paragraph>& said, const Study& study, const Le
     said.push_back({fmt::format("these runs do not tell its energy from that at {}", join(ties, ", "))});
 }
 
-/// Unfinished work that the user does not accept is an objection, and is told as that.
+/// A warning about unfinished work that the user accepts. Other unfinished work is reported as an objection.
 std::optional<Error> metric_warning_at(const Point& point) {
   for (const PointRun& trial : point.trials)
     if (auto warning = warning_in(trial.metrics); warning && trial.accepts_unfinished_work) return warning;

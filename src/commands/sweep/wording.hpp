@@ -6,7 +6,7 @@
 #include "commands/sweep/study.hpp"
 #include "output/exports/document.hpp"
 
-// What a sweep says, alike in a terminal, on a page and in Markdown. The text is plain, not yet printable.
+// The wording that the terminal, the page and Markdown share. The text is plain, and not yet printable.
 
 namespace gputare::sweep {
 
@@ -15,13 +15,13 @@ Tone tone_of(const Study& study);
 /// "1830 MHz: 2.47 s, 700 W, 1605 MHz, not held (power limit)"
 std::string describe_trial(const PointRun& trial, Axis axis);
 
-/// A row for each point, with a column for each of the first few of the benchmark's own figures.
+/// A row for each point, with a column for each of the benchmark's first few metrics.
 Table points_table(const Study& study);
 
-/// What the points come to, the most wanted first.
+/// The conclusions from the points, the most important first.
 std::vector<output::Paragraph> answers(const Study& study);
 
-/// Why it is not clean, and which runs were left out.
+/// Why the verdict is not clean, and which runs were left out.
 std::vector<output::Paragraph> caveats(const Study& study);
 
 /// "--lock-clocks 1605", if a search found it, or a higher clock of the list did not hold.

@@ -30,12 +30,12 @@ struct ValuesSoFar {
   Trial trial;
   std::optional<std::string> gpus;
   std::optional<Seconds> duration;
-  /// In the flags' units.
+  /// These are in the units of the flags.
   std::optional<double> absolute;
   std::optional<double> least;
   std::optional<double> most;
   std::optional<double> match;
-  /// Those of the last -t, which still wait for their values.
+  /// The fields of the last -t, which still wait for their values.
   std::optional<std::vector<ChosenField>> fields;
   ValidateOptions wanted;
 };
@@ -179,7 +179,7 @@ Result<> set_switch(ValuesSoFar& now, Text /*none*/) {
 struct OwnFlag {
   Text letter;
   Text name;
-  /// Empty for a switch.
+  /// This is empty for a flag that takes no value.
   Text value_name;
   Text help;
   Result<> (*apply)(ValuesSoFar&, Text);
@@ -245,7 +245,7 @@ bool value_follows(const OwnFlag& flag, Text word) {
 /// The values that were given since the last -t. Those before it are defaults, as in dcgmproftester.
 class FreshValues {
  public:
-  /// What the flag is to be given: a list grows, and any other value may only be said again.
+  /// Returns the value to apply: a list grows, and any other value may only be repeated unchanged.
   Result<std::string> add(const OwnFlag& flag, Text name, Text value) {
     if (flag.letter == "-t") {
       std::erase_if(values_, [](const auto& each) { return !each.first->name.starts_with("--log-"); });

@@ -16,16 +16,16 @@
 namespace gputare::validate {
 
 struct WantedTrial {
-  /// Without its GPUs.
+  /// The trial's GPUs are not filled in yet.
   Trial trial;
-  /// As -i gave them. Nothing: the run's.
+  /// The GPUs as -i gave them. Without -i, the trial takes all GPUs of the run.
   std::optional<std::string> gpus;
 };
 
 struct ValidateOptions {
   std::vector<WantedTrial> trials;
   std::optional<Path> log_file;
-  /// The log gets every reading, not just the results.
+  /// Whether the log gets every reading, and not just the results.
   bool logs_readings = true;
   std::vector<Error> warnings;
 };

@@ -22,13 +22,13 @@ class Checker {
   /// Call it once, after the last event.
   Validation finish();
 
-  /// Those of `gpus` on which more load of this trial can tell something.
+  /// The GPUs among `gpus` on which more load of this trial can still show something.
   [[nodiscard]] std::vector<std::string> taking_part(const Trial& trial,
                                                      const std::vector<std::string>& gpus) const;
-  /// The load for power and clock.
+  /// The load that is used for the power and clock fields.
   [[nodiscard]] LoadKind heaviest_load(const std::vector<std::string>& gpus) const;
   [[nodiscard]] bool step_is_done() const;
-  /// In the current trial.
+  /// Whether a reading of the current trial was wrong.
   [[nodiscard]] bool has_failure() const;
 
   std::function<void(const StepOrdered&, const GpuInfo&, const Point&)> on_point;

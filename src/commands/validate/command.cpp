@@ -28,7 +28,7 @@ class Transcript {
     return transcript;
   }
 
-  /// A log gets no colour, and there is only one text.
+  /// With a log there is no colour, since the log and the terminal get the same text.
   [[nodiscard]] Style style() const { return log_ ? Style{} : as_json_ ? message_style() : output_style(); }
 
   void write(Progress::Line line, std::string_view text) {

@@ -28,7 +28,7 @@ Table results_table(const Validation& validation) {
   return table;
 }
 
-/// How many of an axis's unit the field's is, and its name.
+/// The factor from a field's unit to that of its axis, and the name of the axis's unit.
 std::pair<double, std::string_view> axis_unit(Unit unit) {
   switch (unit) {
     case Unit::ratio: return {100, "%"};

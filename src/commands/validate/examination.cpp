@@ -53,7 +53,7 @@ std::vector<Observation> energy_rates(std::span<const Observation> seen) {
 
 struct Crossing {
   Seconds lag;
-  /// Until when it was seen to be behind. A gap in our own sampling is no lag of the sensor's.
+  /// How long the sensor was seen to be behind. A gap in gputare's own sampling is no lag of the sensor's.
   Seconds at_least;
 };
 
@@ -153,7 +153,7 @@ Mark Examination::mark(const Point& point, const LoadApplied& load) {
 
 Mark Examination::mark_miss(const Point& point, const LoadApplied& load) {
   const Time window_start = after(load.end, -reading_window(trial_.field, load.end - load.start));
-  // Without a load of ours, another's is what the user means to watch.
+  // Without a load of gputare's, another process's load is what the user means to watch.
   if (auto who =
           trial_.loads ? gpu_.intruder(after(window_start, -trial_.max_lag), load.end) : std::nullopt) {
     last_intruder_ = std::move(who);

@@ -15,16 +15,16 @@ struct Truth {
   double level;
 };
 
-/// One field on one GPU, stretch by stretch.
+/// Tests one field on one GPU, stretch by stretch.
 class Examination {
  public:
   Examination(const Trial& trial, int place, const GpuTrace& gpu);
 
   void begin_step(Time ordered, const StepOrdered& step);
-  /// Nothing for the scrap of a stretch that is left when a step is ended.
+  /// Judges one stretch. Gives nothing for the scrap of a stretch that is left when a step is ended.
   std::optional<Point> take(const LoadApplied& load);
 
-  /// More load would tell nothing, since the GPU lacks the reading or the load.
+  /// Whether more load would show nothing, since the GPU lacks the reading or the load.
   [[nodiscard]] bool has_dropped_out() const { return why_not_.has_value(); }
   [[nodiscard]] bool is_done_with_step() const;
   [[nodiscard]] bool has_failed() const { return failure_.has_value() || too_late_.has_value(); }
@@ -33,7 +33,7 @@ class Examination {
   FieldCheck conclude();
 
   [[nodiscard]] const GpuTrace& gpu() const { return gpu_; }
-  /// In order of time, and only under load.
+  /// What the sensor should have shown under load, in order of time.
   [[nodiscard]] const std::vector<Truth>& truths() const { return truths_; }
   /// The first reading that was found wrong.
   [[nodiscard]] const std::optional<Point>& failure() const { return failure_; }
@@ -47,7 +47,7 @@ class Examination {
     int stretches = 0;
     int misses = 0;
     bool matched = false;
-    /// Why its last reading asks for another.
+    /// Why the step's last reading calls for another.
     std::optional<Mark> pending;
   };
 

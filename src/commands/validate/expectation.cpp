@@ -15,20 +15,20 @@ namespace {
 constexpr Seconds energy_step = 110ms;
 /// A process list comes twice a second, and a slow driver's samples once, so a window may hold none.
 constexpr Seconds oldest_usable_observation = 4s;
-/// A first kernel's code and stacks.
+/// The memory that the first kernel's code and stacks may add.
 constexpr Bytes runtime_growth = mebibytes(256);
-/// What a screen's redrawing may add.
+/// How many tolerances a screen's redrawing may add to a reading.
 constexpr double desktop_noise = 5;
 /// At the power limit the clock dips between two reads, and the driver reports the one that it asked for.
 constexpr double clock_overstatement = 1.05;
 constexpr double least_power_rise = 1.05;
-/// dcgmproftester's figures for packet headers, and for ECC that is stored beside the data.
+/// dcgmproftester's factors for packet headers, and for ECC that is stored beside the data.
 constexpr double pcie_headers_since_hopper = 1.08;
 constexpr double pcie_headers = 1.123;
 constexpr double inline_ecc = 9.0 / 8;
 
-/// A share of nothing is nothing, so below this level the tolerance is a share of this. Ratios are means
-/// over windows that cut through the load's 50 ms cycle.
+/// Below this level the tolerance is a share of this level, since a share of zero would allow nothing. Ratios
+/// need a high floor, as they are means over windows that cut through the load's 50 ms cycle.
 double tolerance_floor(Unit unit) {
   switch (unit) {
     case Unit::ratio: return 0.5;
@@ -100,7 +100,7 @@ std::optional<Expectation> expect_of_load(Field field, const LoadApplied& load, 
     default: break;
   }
   const PipeShare pipe = pipe_share(field, load, *gpu.worker);
-  // Its floor is what the default tolerance leaves.
+  // The floor is raised so that it comes out unchanged after the default tolerance is taken off.
   return Expectation{pipe.counted, pipe.floor / (1 - Trial{}.tolerance.value), 1};
 }
 

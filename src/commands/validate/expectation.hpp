@@ -12,8 +12,8 @@ std::optional<Error> why_untried(const Trial& trial, const GpuTrace& gpu);
 
 bool can_apply(const GpuTrace& gpu, LoadKind kind);
 
-/// What was measured in a stretch, and what the load leads one to expect. It is not yet marked. `since` is
-/// the step's start.
+/// What was measured in a stretch, and what the load leads one to expect. The result has no mark yet. `since`
+/// is the step's start.
 Point read_stretch(const Trial& trial, const StepOrdered& step, const LoadApplied& load, const GpuTrace& gpu,
                    Time since);
 

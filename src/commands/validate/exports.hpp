@@ -7,7 +7,7 @@
 
 namespace gputare::validate {
 
-/// One JSON document.
+/// A validation as one JSON document.
 std::string validation_json(const Validation& validation, const Summary& run);
 
 /// A suite for each GPU and a case for each field. What kept the validation from running is an error case.
@@ -17,7 +17,7 @@ output::TestReport validation_junit(const Validation& validation, const Summary&
 /// field.
 output::Document validation_document(const Validation& validation, output::JudgedRun run);
 
-/// All of a validation's exports. It refers to both.
+/// What goes into a validation's files. The result refers to both arguments.
 output::Contents validation_contents(const Validation& validation, const output::JudgedRun& run);
 
 }  // namespace gputare::validate

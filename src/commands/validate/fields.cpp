@@ -12,7 +12,7 @@
 namespace gputare::validate {
 namespace {
 
-/// In the order of the fields' numbers: dcgmproftester's tag, and what follows DCGM_FI_PROF_.
+/// For each field, in the order of their numbers: dcgmproftester's tag, and what follows DCGM_FI_PROF_.
 constexpr auto dcgm_names =
     std::to_array<std::array<std::string_view, 2>>({{"gr_activity", "gr_engine_active"},
                                                     {"sm_activity_sm_count", "sm_active"},

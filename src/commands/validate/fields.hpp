@@ -21,7 +21,7 @@ constexpr auto names(Unit /*tag*/) {
                                      {count, "count"}});
 }
 
-/// DCGM's number, if it is a profiling counter.
+/// DCGM's number for the field, if it is a profiling counter.
 std::optional<int> number_of(Field field);
 bool is_link(Field field);
 Unit unit_of(Field field);

@@ -24,7 +24,8 @@ std::vector<VariableChange> change_variables(const std::vector<VariableChange>& 
 }  // namespace
 
 Result<int> LoadLink::start(std::vector<GpuInfo> gpus, const std::vector<VariableChange>& environment) {
-  // A helper gets our environment, and this one needs CMD's: the run's id, and which GPUs are visible.
+  // A helper process inherits this environment, and the load needs that of a benchmark's command: the run's
+  // id, and which GPUs are visible.
   const auto undo = change_variables(environment);
   auto peer = Peer::start("load --serve");
   change_variables(undo);
@@ -59,7 +60,7 @@ Result<> LoadLink::drain(const EventSink& sink) {
   });
   if (const auto reply = awaited_ ? peer_->take_reply(*awaited_) : std::nullopt) {
     awaited_.reset();
-    // Otherwise the events tell which GPU it concerns, and the others go on.
+    // If there were events, they say which GPU the error concerns, and the other GPUs go on.
     if (reply->error && !heard_event_) return reply->result();
   }
   if (peer_->closed()) return fail(peer_->explain_loss());

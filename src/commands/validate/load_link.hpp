@@ -18,18 +18,18 @@ class LoadLink {
   LoadLink(const LoadLink&) = delete;
   LoadLink& operator=(const LoadLink&) = delete;
 
-  /// Starts it on these GPUs, and returns its PID.
+  /// Starts the load's process on these GPUs, and returns its PID.
   Result<int> start(std::vector<GpuInfo> gpus, const std::vector<VariableChange>& environment);
   void apply(const ApplyLoad& order);
   /// Ends the current step early. It may be repeated.
   void cut_short();
 
-  /// Hands its events to `sink`. An error means that it has gone or hangs.
+  /// Hands the load's events to `sink`. An error means that its process has gone or hangs.
   Result<> drain(const EventSink& sink);
   [[nodiscard]] bool is_busy() const { return awaited_.has_value(); }
   [[nodiscard]] Time deadline() const { return awaited_ ? deadline_ : Time::max(); }
 
-  /// Lets its kernels finish.
+  /// Ends the load's process, after its kernels have finished.
   void end();
 
  private:

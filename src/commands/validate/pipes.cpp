@@ -6,8 +6,8 @@
 namespace gputare::validate {
 namespace {
 
-/// FLOP in one cycle of one SM. Where products of one capability differ it is the highest, which asks least
-/// of the counter.
+/// The FLOP in one cycle of one SM. Where products of one capability differ this is the highest value, which
+/// asks least of the counter.
 struct PipePeaks {
   int capability;
   double tensor;
@@ -66,7 +66,7 @@ PipeShare pipe_share(Field field, const LoadApplied& load, const LoadOpened& wor
 
   const double cycles = clock->value * 1e6 * Seconds{load.end - load.start}.count();
   const double counted = std::min(1.0, load.flop->value / (*peak * worker.sm_count * cycles));
-  // Upstream's kernels are taken to reach nine tenths of the peak.
+  // dcgmproftester's kernels are taken to reach nine tenths of the peak.
   return {counted, is_split(field, capability) ? std::min(floor, floor * counted / 0.9)
                                                : least_share_of_counted * counted};
 }

@@ -6,7 +6,7 @@
 
 namespace gputare::validate {
 
-/// By the kernel's own cycles and the GPU's own timer.
+/// The clock, by the kernel's own count of cycles and the GPU's own timer.
 std::optional<Megahertz> true_clock(const LoadApplied& load);
 
 struct PipeShare {
@@ -17,7 +17,7 @@ struct PipeShare {
   double floor;
 };
 
-/// For the tensor, FP64, FP32 and FP16 counters.
+/// What the tensor, FP64, FP32 or FP16 counter should show.
 PipeShare pipe_share(Field field, const LoadApplied& load, const LoadOpened& worker);
 
 }  // namespace gputare::validate

@@ -124,7 +124,7 @@ int allowed_misses(const Trial& trial) {
   return trial.fast ? std::max(trial.retries, step_count(trial)) : trial.retries;
 }
 
-// One lag for the sensor, and two more to sit out a visitor.
+// One lag is allowed for the sensor, and two more to wait out a foreign process.
 int most_stretches(const Trial& trial, const StepOrdered& step) {
   if (!trial.judges || step.unjudged >= step.stretches) return step.stretches;
   return step.stretches + static_cast<int>(std::ceil(3 * trial.max_lag / step.stretch)) +

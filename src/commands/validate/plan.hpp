@@ -11,18 +11,19 @@ namespace gputare::validate {
 /// each GPU alone. `heavy` is the load for power and clock.
 std::vector<StepOrdered> plan_steps(const Trial& trial, const std::vector<std::string>& gpus, LoadKind heavy);
 
-/// What follows a trial in which a sensor has failed.
+/// The step that follows a trial in which a sensor has failed.
 StepOrdered plan_aftermath(const Trial& trial, const std::vector<std::string>& gpus);
 
 /// "a ramp in 15 steps, then each GPU alone".
 std::string describe_plan(const Trial& trial);
 
-/// The end of a stretch whose samples make its reading. Before that, sensors still show the last stretch.
+/// The length of the last part of a stretch, whose samples make its reading. Before that part, sensors still
+/// show the previous stretch.
 Seconds reading_window(Field field, Seconds stretch);
 
-/// When a step is given up, if a reading has neither matched nor been found wrong.
+/// After how many stretches a step is given up, if a reading has neither matched nor been found wrong.
 int most_stretches(const Trial& trial, const StepOrdered& step);
-/// The misses in a row that are forgiven.
+/// How many misses in a row are forgiven.
 int allowed_misses(const Trial& trial);
 
 }  // namespace gputare::validate

@@ -42,7 +42,7 @@ std::string span_text(const std::vector<double>& values, Unit unit) {
   return high.ends_with(low.substr(unit_at)) ? low.substr(0, unit_at) + "-" + high : low + " to " + high;
 }
 
-// Without it, a reading far below the expected value would look wrongly passed.
+// Names the lowest accepted value where a reading far below the expected one would look wrongly passed.
 std::string wide_range_text(const Point& point) {
   constexpr double far_below = 0.8;
   if (point.mark != Mark::matched || !point.expected || !point.least ||

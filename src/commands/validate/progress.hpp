@@ -10,7 +10,7 @@
 
 namespace gputare::validate {
 
-/// The live lines: expected against measured, one line for the GPUs that read alike.
+/// Prints the live lines of expected against measured values, one line for the GPUs that read alike.
 class Progress {
  public:
   enum class Line { reading, result };
@@ -39,7 +39,7 @@ class Progress {
   Trial trial_;
   bool in_trial_ = false;
   int step_ = 0;
-  /// One stretch of one step.
+  /// The GPUs' readings of one stretch of one step.
   std::vector<Entry> round_;
 };
 

@@ -18,9 +18,9 @@ struct Point {
   StepRole role = StepRole::main;
   Ratio level{0};
   Unit unit = Unit::ratio;
-  /// Nothing where the load does not tell.
+  /// This is empty where the load does not say what to expect.
   std::optional<double> expected;
-  /// What is accepted. Nothing where it cannot be judged.
+  /// The accepted range. It is empty where the reading cannot be judged.
   std::optional<double> least;
   std::optional<double> most;
   Reading<double> measured;
@@ -30,7 +30,7 @@ struct Point {
   std::optional<double> byte_rate;
 };
 
-/// `unjudged`: nobody asked for a judgement.
+/// `unjudged` means that nobody asked for a judgement.
 enum class CheckResult { passed, failed, unsupported, unjudged };
 
 constexpr auto names(CheckResult /*tag*/) {
@@ -42,17 +42,17 @@ constexpr auto names(CheckResult /*tag*/) {
 
 /// One field on one GPU.
 struct FieldCheck {
-  /// Its trial's place in the plan.
+  /// The place of the check's trial in the plan.
   int trial = 0;
   Field field = Field::busy;
   bool named = false;
   GpuInfo gpu;
   CheckResult result = CheckResult::unsupported;
-  /// Why it failed, or could not be checked.
+  /// Why the field failed, or could not be checked.
   Error reason;
-  /// Another process was in the way.
+  /// Whether another process was in the way.
   bool disturbed = false;
-  /// Why it is unsupported, where that is no lack of the GPU's.
+  /// These say why the field is unsupported, where the GPU itself is not the reason.
   bool load_failed = false;
   bool counters_taken = false;
   /// The longest that the sensor took to get halfway to a new level.
@@ -60,7 +60,7 @@ struct FieldCheck {
   /// The UUID of the GPU whose telemetry it shows.
   std::optional<std::string> shows_gpu;
   Seconds duration{0};
-  /// Without those that were superseded by a later reading of the same step.
+  /// The readings, without those that a later reading of the same step has replaced.
   std::vector<Point> points;
 };
 
@@ -70,7 +70,7 @@ struct Validation {
   std::vector<Error> errors;
   /// What loads said of themselves, such as that a slower kernel stood in for one that failed.
   std::set<std::string> warnings;
-  /// Every trial was taken to its end.
+  /// Whether every trial was taken to its end.
   bool complete = false;
 
   [[nodiscard]] long count(CheckResult result) const;

@@ -8,7 +8,7 @@
 namespace gputare::validate {
 namespace {
 
-/// More than a context of ours leaves off the list.
+/// This is more memory than a worker's own context leaves off the process list.
 constexpr Bytes sign_of_a_hidden_process = mebibytes(256);
 
 template <class T>
@@ -94,7 +94,8 @@ std::optional<std::string> GpuTrace::stranger(const Sample& sample) const {
     const Owner owner = owner_of(process, scene_.policy, nullptr, has_desktop());
     if (owner != Owner::ignored && owner != Owner::desktop) return describe(process);
   }
-  // Where memory itself is on trial, this would excuse the very fault that is looked for.
+  // Unlisted memory is no sign of a foreign process while memory itself is on trial, since that would excuse
+  // the very fault that is looked for.
   if (scene_.lists_are_complete || unit_of(scene_.field) == Unit::bytes || !sample.unlisted_memory ||
       !earlier_unlisted_)
     return std::nullopt;

@@ -38,11 +38,11 @@ class GpuTrace {
   void add(const ProcessesListed& listed);
   void forget_observations();
 
-  /// Those after `from` and up to `to`.
+  /// The observations after `from` and up to `to`.
   [[nodiscard]] std::span<const Observation> between(Time from, Time to) const;
   /// The lowest value of this trial.
   [[nodiscard]] double lowest() const { return lowest_.value_or(0); }
-  /// Who else was on the GPU at some time between these.
+  /// Describes a foreign process that was on the GPU at some time between `from` and `to`.
   [[nodiscard]] std::optional<std::string> intruder(Time from, Time to) const;
   [[nodiscard]] bool has_desktop() const { return gputare::has_desktop(info.display_active, processes_); }
   /// The GPU whose worker is on this one's list in place of its own.
@@ -71,7 +71,7 @@ class GpuTrace {
   std::vector<Observation> observations_;
   std::optional<double> lowest_;
   std::vector<GpuProcess> processes_;
-  /// What was there before the load started.
+  /// The processes and the unlisted memory from before the load started.
   std::vector<int> earlier_pids_;
   Reading<Bytes> earlier_unlisted_;
   std::vector<Visit> visits_;

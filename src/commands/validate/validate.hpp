@@ -15,18 +15,19 @@ struct Validated {
   RunResult run;
 };
 
-/// Makes `options` fit these fields: their GPUs, and no gate where another's load is to be watched.
+/// Makes `options` fit these fields: it chooses their GPUs, and skips the gate where another process's load
+/// is to be watched.
 Result<> adapt_options(Options& options, const ValidateOptions& wanted);
 
-/// A run of the load, checked as it goes. `on_event` gets each of the record's events.
+/// Runs the loads, and checks the readings as they come. `on_event` gets each of the record's events.
 Validated run_validation(const Options& options, const ValidateOptions& wanted, Progress& progress,
                          const std::function<void(const Event&)>& on_event);
 
-/// The same checks, from the events of a stored record.
+/// Makes the checks of `run_validation` from the events of a stored record.
 class StoredValidation {
  public:
   void observe(const Event& event);
-  /// Nothing if the record is of another kind of run. Call it once, after the last event.
+  /// Gives nothing if the record is of another kind of run. Call it once, after the last event.
   std::optional<Validation> finish();
 
  private:

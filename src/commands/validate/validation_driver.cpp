@@ -13,7 +13,7 @@ namespace gputare::validate {
 namespace {
 
 constexpr Seconds counter_interval = 200ms;
-/// To allocate, to try the kernel out, and to free.
+/// The time that a step needs to allocate, to try its kernel out, and to free.
 constexpr Seconds time_between_steps = 150ms;
 constexpr Bytes enough_to_hold = gibibytes(8);
 constexpr double share_to_hold = 0.25;

@@ -13,7 +13,7 @@
 
 namespace gputare::validate {
 
-/// Stands in for a run's CMD: it starts the load and orders its steps, each until the checker has seen
+/// Stands in for a run's command. It starts the load and orders its steps, each until the checker has seen
 /// enough.
 class ValidationDriver final : public Workload {
  public:
@@ -42,7 +42,7 @@ class ValidationDriver final : public Workload {
 
   void record(Event::Body body) const;
   Result<ProcessId> begin(const std::vector<VariableChange>& environment);
-  /// False once there is nothing more to do.
+  /// Returns false once there is nothing more to do.
   Result<bool> go_on();
   Result<> begin_trial();
   void end_trial();

@@ -11,19 +11,20 @@
 #include "output/style.hpp"
 #include "output/table.hpp"
 
-// What a page says, whatever it is written as. All text is plain: the writers escape it.
+// The content of a page, whether it is written as HTML or as Markdown. All text is plain, and the writers
+// escape it.
 
 namespace gputare::output {
 
 struct Heading {
   std::string text;
-  /// It starts a part that has headings of its own.
+  /// A major heading starts a part that has headings of its own.
   bool is_major = false;
 };
 
 struct Paragraph {
   std::string text;
-  /// Sets it off as a call-out.
+  /// A paragraph with a tone is set off as a call-out.
   std::optional<Tone> tone;
   std::string next_step;
 };
@@ -33,7 +34,7 @@ struct Code {
   std::string text;
 };
 
-/// A few figures, shown large.
+/// A few numbers that are shown large.
 struct KeyFigures {
   struct Item {
     std::string label;
@@ -44,12 +45,12 @@ struct KeyFigures {
   std::vector<Item> items;
 };
 
-/// An x-y plot. Markdown leaves it out, so a table should have its figures too.
+/// An x-y plot. Markdown leaves it out, so a table should have its numbers too.
 struct Plot {
   struct Axis {
-    /// With the unit: "Clock (MHz)".
+    /// The label includes the unit, as in "Clock (MHz)".
     std::string label;
-    /// If there are any, they name the positions 0, 1, 2 ...; on the y axis, from the top.
+    /// Names for the positions 0, 1, 2 and so on, in place of numbers. On the y axis they run from the top.
     std::vector<std::string> categories;
     bool from_zero = false;
   };
@@ -62,9 +63,9 @@ struct Plot {
     double y = 0;
     std::optional<Interval> x_interval;
     std::optional<Interval> y_interval;
-    /// Shown when the point is pointed at.
+    /// The label is shown when the mouse is over the point.
     std::string label;
-    /// In place of its series' colour.
+    /// A tone takes the place of the series' colour.
     std::optional<Tone> tone;
   };
   enum class Look { points, line, joined_points };
@@ -95,7 +96,7 @@ struct Plot {
   std::vector<Band> bands;
 };
 
-/// A run's timelines, as output/exports/timeline_block.hpp makes them.
+/// A run's timelines, as `add_timelines` makes them.
 struct TimelineCharts {
   Json json;
   /// What Markdown shows instead.
@@ -117,10 +118,10 @@ struct Document {
   std::vector<Block> blocks;
 };
 
-/// A heading and its table, unless that has no rows.
+/// Adds a heading and its table, unless the table has no rows.
 void add_section(Document& document, std::string heading, Table table);
 
-/// With a capital letter first, for a headline or a sentence.
+/// Gives the text a capital first letter, for a headline or a sentence.
 std::string capitalized(std::string_view text);
 
 }  // namespace gputare::output

@@ -56,7 +56,7 @@ std::string properties_xml(const TestSuite& suite) {
 
 std::string to_junit(const TestReport& report) {
   Tally all;
-  // CI servers tell cases apart by these two, across suites.
+  // CI servers tell cases apart by their group and name, even across suites.
   std::map<std::pair<std::string, std::string>, int> uses;
   std::string suites;
   for (const TestSuite& suite : report.suites) {

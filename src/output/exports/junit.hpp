@@ -14,11 +14,11 @@ enum class TestResult { passed, failure, error, skipped };
 struct TestCase {
   /// JUnit's `classname`.
   std::string group;
-  /// One that comes twice in a group gets a number.
+  /// A name that comes twice in a group gets a number.
   std::string name;
   Seconds time{0};
   TestResult result = TestResult::passed;
-  /// Why it did not pass.
+  /// Why the case did not pass.
   Error reason;
   std::vector<std::string> output_lines;
 };

@@ -33,7 +33,8 @@ std::string markdown_of(const Paragraph& paragraph) {
                      next);
 }
 
-// A span, not a fenced block: on a runner's standard output, a line that starts with :: is a command.
+// Code is a span and not a fenced block, since GitHub's runner takes an output line that starts with :: for a
+// command.
 std::string markdown_of(const Code& code) {
   const std::string text = printable(shortened(code.text, most_markdown_text));
   std::string ticks = "`";
@@ -94,7 +95,7 @@ std::string to_markdown(const Document& document, std::size_t most_bytes) {
                                prose(document.headline), document.simulated ? " (simulated)" : ""));
   if (!whole) return "";
   if (!document.explanation.empty()) whole = add(prose(document.explanation) + '\n');
-  // It waits for its section, which may hold only plots.
+  // A heading is held back until its section has content, since Markdown leaves out a section of only plots.
   std::string heading;
   for (auto block = document.blocks.begin(); whole && block != document.blocks.end(); ++block) {
     const std::string piece = std::visit([](const auto& each) { return markdown_of(each); }, *block);

@@ -26,13 +26,14 @@ tl::unexpected<Error> unwritable(const Output& output, const Error& cause) {
       cause.next_step.empty() ? fmt::format("name another file with {}", output.flag) : cause.next_step);
 }
 
-/// Only trying tells: access() knows neither sudo's user nor a root-squashing file server.
+/// Only trying tells whether a file can be written: access() knows neither sudo's user nor a root-squashing
+/// file server.
 SystemResult<> try_writing(const Path& file) {
   std::error_code absent;
   if (fs::is_symlink(file, absent) && !fs::exists(file, absent)) return {};
   if (fs::exists(file, absent))
     return UniqueFd{::open(file.c_str(), O_WRONLY | O_CLOEXEC)} ? SystemResult<>{} : last_error();
-  // Under another name, since a sibling task may be writing this one by now.
+  // The trial file has another name, since a sibling task may be writing the real one by now.
   const Path trial = file.native() + ".tmp" + std::to_string(::getpid());
   return open_for_output(trial).map([&](const UniqueFd& /*made*/) { ::unlink(trial.c_str()); });
 }
@@ -42,7 +43,7 @@ void clear_stale(const Output& output) {
   const Path file = *output.file;
   std::error_code absent;
   if (place_of(output) != file) {
-    // Our file stays, empty, which tells the next run that the other file is the command's.
+    // gputare's file stays but is emptied, which tells the next run that the other file is the benchmark's.
     fs::resize_file(beside(file), 0, absent);
     return;
   }

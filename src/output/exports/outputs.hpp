@@ -13,7 +13,8 @@
 #include "output/exports/own_files.hpp"
 #include "output/exports/sink.hpp"
 
-// The files of --html, --markdown, --junit, --csv and --trace: checked before the work, written after it.
+// The files of --summary, --html, --markdown, --junit, --csv and --trace. They are checked before the work,
+// and written after it.
 
 namespace gputare::output {
 
@@ -42,34 +43,36 @@ inline constexpr auto result_files =
          {"--csv", &OutputFiles::csv},
          {"--trace", &OutputFiles::trace}});
 
-/// Absolute, and with no link in it.
+/// The file's absolute path, with no symbolic link in it.
 Path resolved(const Path& file);
 
-/// Both are given, and one would be written over the other. Streams are only appended to.
+/// Whether both files are given and one would be written over the other. That never holds for streams, which
+/// are only appended to.
 bool are_one_file(const std::optional<Path>& a, const std::optional<Path>& b);
 
-/// Other commands of the same GitHub step write there too, so it is appended to.
+/// Whether the output is GitHub's step summary. Other commands of the same step write there too, so it is
+/// appended to.
 bool is_step_summary(const Output& output);
 
-/// Refuses one that cannot be written, that would replace a file which is not ours, or that is the file of a
-/// --metric or a --window. It changes no file.
+/// Refuses an output that cannot be written, that would replace a file which is not gputare's, or that is the
+/// file of a --metric or a --window. It changes no file.
 Result<> check_output(const Output& output, const OutputFiles& files);
 
-/// Checks each output in that way, and that no two of them are one file.
+/// Calls `check_output` for each output, and checks that no two of them are one file.
 Result<> check_outputs(const OutputFiles& files);
 
-/// Checks the outputs before an hour's run and not after it. It then takes away earlier results and leaves an
-/// error in
-/// --junit, so that no old "clean" is read if gputare is killed. `command` is "run", "compare" and so on.
+/// Checks the outputs before a long run and not after it. It then removes earlier results and leaves an error
+/// in --junit, so that no old "clean" is read if gputare is killed. `command` is "run", "compare" and so on.
 Result<> prepare_outputs(const OutputFiles& files, std::string_view command);
 
-/// A run has written it since it was prepared.
+/// Whether a run has written this output since `prepare_outputs`.
 bool has_a_result(const Output& output);
 
-/// Each is called only if its flag was given. One that is not set writes no file.
+/// What goes into each file. A function is called only if its flag was given, and no file is written for one
+/// that is not set.
 struct Contents {
   Producer summary;
-  /// For --html and --markdown.
+  /// The document serves both --html and --markdown.
   std::function<Document()> document;
   std::function<TestReport()> junit;
   Producer csv;
@@ -87,7 +90,8 @@ struct Written {
 /// be read.
 Written write_outputs(const OutputFiles& files, const Contents& contents);
 
-/// If the command has written the output's path, its file stays, and ours goes beside it.
+/// Writes one file. If the benchmark has written to the same path, its file stays, and gputare's goes beside
+/// it.
 void write_output(const Output& output, const Producer& produce, Written& written);
 
 Producer text_of(std::function<std::string()> make);

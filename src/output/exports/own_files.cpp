@@ -63,13 +63,14 @@ bool is_our_env_file(std::string_view text) {
          });
 }
 
-/// By path, the outputs as they were before the run.
+/// The state of each output before the run, by path.
 std::map<Path, struct stat>& noted_states() {
   static std::map<Path, struct stat> states;
   return states;
 }
 
-/// gputare gives a plain file a new inode each time, so one that has grown in place was written by another.
+/// gputare gives a plain file a new inode each time, so a file that has grown in place was written by another
+/// program.
 bool was_appended_to(const Path& file) {
   const auto noted = noted_states().find(file);
   struct stat now{};
@@ -110,7 +111,8 @@ void note_state(const Output& output) {
 Path place_of(const Output& output) {
   Path file = output.file.value_or("");
   std::error_code absent;
-  // One that the command has appended to still starts as ours. A record is told by its last line.
+  // A file that the benchmark has appended to still starts as gputare's. A record is recognised by its last
+  // line instead.
   const bool was_the_commands = output.flag != "--record" && std::filesystem::is_regular_file(file, absent) &&
                                 !std::filesystem::is_empty(file, absent) && has_ours_beside_it(output, file);
   return !may_replace(output) || was_appended_to(file) || was_the_commands ? beside(file) : file;

@@ -16,20 +16,20 @@ struct Output {
   std::optional<Path> file;
 };
 
-/// It is a stream, absent or empty, or starts as that flag's files do.
+/// Whether the file is a stream, is absent or empty, or starts as the files of its flag do.
 bool may_replace(const Output& output);
 
 /// Where the output goes if the command has written its path: junit.gputare.xml for junit.xml.
 Path beside(const Path& file);
 
-/// Before a run: notes the file's state, by which one that the command appends to is told.
+/// Notes the file's state before a run, so that `place_of` can tell if the benchmark appends to it.
 void note_state(const Output& output);
 
-/// The file, or the one beside it if the file is the command's.
+/// Where the output is written: its own path, or the one beside it if the benchmark has written that file.
 Path place_of(const Output& output);
 
-/// Before a run, refuses another's file. One that has our own beside it is the command's from an earlier run,
-/// and passes.
+/// Refuses, before a run, a file that gputare did not write. A file passes if gputare's own lies beside it,
+/// since the benchmark then wrote it in an earlier run.
 Result<> check_replaceable(const Output& output);
 
 }  // namespace gputare::output

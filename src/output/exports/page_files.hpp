@@ -4,12 +4,13 @@
 
 namespace gputare::output {
 
-/// The files in exports/page, with the chart library. cmake/EmbedPage.cmake writes the definition.
+/// The files in formats/page, with the chart library. cmake/EmbedPage.cmake writes the definition of
+/// `page_files`.
 struct PageFiles {
   std::string_view style;
-  /// Empty if the build found no chart library.
+  /// The script is empty if the build found no chart library.
   std::string_view script;
-  /// In base 64, for the page's security policy.
+  /// The script's hash in base 64, for the page's security policy.
   std::string_view script_sha256;
 };
 

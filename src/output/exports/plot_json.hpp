@@ -7,7 +7,7 @@
 
 namespace gputare::output {
 
-/// Its name in the page's style sheet and script.
+/// A tone's name in the page's style sheet and script.
 std::string_view tone_name(Tone tone);
 
 /// What page/plots.js draws. A point that is not finite is left out.

@@ -46,7 +46,7 @@ std::vector<Cell> gpu_row(const GpuSummary& gpu, const Places& places, Effect gr
           text_or_dash(gpu.energy.integrated)};
 }
 
-/// Those with findings first.
+/// A row for each GPU. Those with findings come first.
 Table gpus_table(const Summary& summary, const Places& places) {
   std::map<std::pair<std::string, std::string>, Effect> gravest;
   for (const Finding& finding : summary.findings)

@@ -56,7 +56,7 @@ void add_problems(Document& document, const Summary& summary, const Places& plac
   document.blocks.emplace_back(std::move(problems));
 }
 
-/// The gravest stand out, and the others are returned.
+/// Adds the gravest findings as call-outs, and returns a table of the others.
 Table add_callouts(Document& document, const Summary& summary, const Places& places) {
   Table others{{{"Rule"}, {"Effect"}, {"What was seen"}, {"Next"}}};
   std::set<std::string> steps_given;

@@ -6,7 +6,7 @@
 #include "output/exports/outputs.hpp"
 #include "output/timeline.hpp"
 
-// What is exported of runs.
+// A run's page, JUnit file, CSV and trace.
 
 namespace gputare::output {
 
@@ -15,20 +15,21 @@ struct JudgedRun {
   Timeline timeline;
 };
 
-/// As much as these exports draw.
+/// How much detail a timeline needs for these files.
 Detail detail_for(const OutputFiles& files);
 
-/// It refers to `run`.
+/// What goes into a run's files. The result refers to `run`.
 Contents contents_of(const JudgedRun& run);
-/// From each run's own, in the same order. The page has a table of the runs, and then the gravest in detail.
+/// Combines the contents of several runs, which `each` has in the same order. The page has a table of the
+/// runs, and then the gravest in detail.
 Contents contents_of_several(std::span<const JudgedRun> runs, const std::vector<Contents>& each);
 
 Document run_document(const JudgedRun& run);
-/// Two of its sections.
+/// Two sections of that document, which the page of `validate` has too.
 void add_timelines(Document& document, const JudgedRun& run);
 void add_conditions(Document& document, const JudgedRun& run);
 
-/// A case for CMD, one for each judged GPU, and one for the findings that are about no GPU.
+/// A case for the command, one for each judged GPU, and one for the findings that are about no GPU.
 TestReport run_junit(const Summary& summary);
 
 // These two read the records again, and hold no sample for longer than its window.

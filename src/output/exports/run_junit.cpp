@@ -9,7 +9,7 @@
 namespace gputare::output {
 namespace {
 
-/// The first that is no note decides, since the gravest come first.
+/// The first finding that is no note decides the result, since the gravest come first.
 void add_finding(TestCase& test, const Finding& finding, const Summary& summary) {
   const std::string text =
       fmt::format("{}: {}{}", name_of(finding.rule), finding.message, when_text(finding, summary));

@@ -10,7 +10,8 @@
 
 namespace gputare::output {
 
-/// Takes a file's text piece by piece, in flat memory. After an error it drops what it is given.
+/// Takes a file's text piece by piece, and holds only a buffer of it in memory. After an error it drops what
+/// it is given.
 class Sink {
  public:
   explicit Sink(int fd) : fd_(fd) {}

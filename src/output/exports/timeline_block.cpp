@@ -26,7 +26,7 @@ struct DrawnGpu {
   const GpuTimeline* timeline = nullptr;
   const GpuInfo* info = nullptr;
   const GpuSummary* judged = nullptr;
-  /// Gravest first: its own, and those of its node and of the whole run.
+  /// The findings of the GPU, of its node and of the whole run, gravest first.
   std::vector<const Finding*> findings;
   Effect gravest_of_its_own = Effect::off;
 };
@@ -61,8 +61,8 @@ std::vector<DrawnGpu> gpus_to_draw(const Summary& summary, const Timeline& timel
   return gpus;
 }
 
-/// Two numbers a row, in steps of the last decimal: the lowest as a change from the row before, then the
-/// highest's distance from it. A row with no value has a null and no distance.
+/// Each row has two numbers, in units of the last decimal: the lowest value as a change from the row before,
+/// and the distance from it to the highest. A row with no value has a null and no distance.
 Json channel_values(const GpuTimeline& gpu, std::size_t channel) {
   const double steps = std::pow(10, channels.at(channel).decimals);
   long long previous = 0;
@@ -123,7 +123,7 @@ Json gpu_json(const DrawnGpu& gpu, const Places& places) {
   return json;
 }
 
-/// Past `most`, those with the least time between them are drawn as one.
+/// If there are more than `most` stretches, those that lie close together are drawn as one.
 Json stretches_json(std::span<const Stretch> stretches, std::size_t most, Seconds length) {
   const Seconds too_close = stretches.size() > most ? length / static_cast<double>(most) : -1s;
   std::vector<Stretch> drawn;

@@ -43,7 +43,7 @@ class TraceWriter {
     return {process, last_id_};
   }
 
-  /// Each end is rounded by itself, so that slices that touch never overlap.
+  /// The start and the end are rounded separately, so that slices that touch never overlap.
   void add_slice(Track track, std::string_view name, Seconds start, Seconds end,
                  const Json& arguments = Json::object()) {
     write({{"ph", "X"},
@@ -79,8 +79,8 @@ class TraceWriter {
   std::string_view separator_ = "\n";
 };
 
-/// A counter keeps its value until the next, so only changes are written, and a slice says where it is not
-/// known.
+/// One GPU's counters. A counter keeps its value until the next one, so only changes are written, and a slice
+/// marks the time in which the value is not known.
 class GpuTrace {
  public:
   GpuTrace(TraceWriter& writer, const std::string& name, Seconds origin)

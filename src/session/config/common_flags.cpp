@@ -30,14 +30,15 @@ Result<> apply_clock(Options& options, Text text) {
 
 Result<> apply_memory_clock(Options& options, Text text) {
   options.settings.memory_clock.reset();
-  // Megatron-Bridge's way to say "no lock".
+  // Megatron-Bridge says "no lock" with -1.
   return trim(text) == "-1" ? Result<>{} : store(options.settings.memory_clock, parse_lock(text));
 }
 
 Result<MemoryLimit> parse_memory_limit(Text text) {
   if (trim(text).ends_with('%'))
     return parse_percent(text).map([](Ratio share) { return MemoryLimit{.share = share}; });
-  // Shell gates count in ratios, percent or MiB, and none means bytes by such a number.
+  // The shell scripts that this flag replaces count in ratios, percent or MiB, so nobody means bytes by such
+  // a small number.
   if (const auto bare = parse_real(text); bare && *bare > 0 && *bare < 1e6)
     return fail(fmt::format("'{}' needs a unit", text), "write it like 10%, 512MiB or 2g");
   return parse_bytes(text).map([](Bytes size) { return MemoryLimit{.bytes = size}; });

@@ -22,7 +22,7 @@ struct Flags {
 
 inline constexpr const char* site_config = "/etc/gputare/config.toml";
 
-/// --config, else GPUTARE_CONFIG.
+/// The file that --config names, or else GPUTARE_CONFIG.
 std::optional<Path> users_config(const Flags& flags);
 
 /// What the user gave to the supervisor of a Slurm job, as it applies on one of the nodes.
@@ -34,12 +34,12 @@ Result<> apply_user_layers(const Flags& flags, Options& options);
 /// Applies the site's config file, and then the user's layers.
 Result<> apply_all_layers(const Flags& flags, Options& options);
 
-/// Applies as much of that as is sound, for a command that must go on.
+/// Applies every setting of all layers that is valid, for a command that must go on despite a mistake.
 void apply_sound_settings(const Flags& flags, Options& options);
 
-/// For the commands that put settings back, which a mistake in a config file must not stop. It warns of such
-/// a mistake, and tells whether there was one. A wrong flag is still an error: without its --gpus, a restore
-/// would reach further than was meant.
+/// Applies all layers for the commands that restore settings, which a mistake in a config file must not stop.
+/// It warns of such a mistake, and returns whether there was one. A wrong flag is still an error: without its
+/// --gpus, a restore would reach further than was meant.
 Result<bool> apply_despite_config(const Flags& flags, Options& options);
 
 template <class Own = Options>

@@ -11,7 +11,8 @@
 namespace gputare {
 namespace {
 
-/// No list can take in an empty value, which is an error by itself, nor the "auto" of LIST|auto.
+/// Whether this use cannot join a list. An empty value is an error by itself, and the "auto" of LIST|auto
+/// stands in place of a list.
 bool stands_alone(const FlagUse& use) {
   const auto value = normal_name(use.value);
   return value.empty() || use.option->value_name.ends_with('|' + value);

@@ -85,9 +85,9 @@ Error contradiction_between(std::string_view first, std::string_view second);
 
 /// The flags of `Options` that several commands take.
 std::vector<Option> common_flags();
-/// Those that choose the part of a run that is judged, and the benchmark's metrics.
+/// The flags that choose the part of a run that is judged, and the benchmark's metrics.
 std::vector<Option> metric_flags();
-/// Those that say where the host keeps things. --help lists them last.
+/// The flags that say where the host keeps things. --help lists them last.
 std::vector<Option> host_flags();
 
 /// Sets a rule's effect, as --rule ID=EFFECT does.
@@ -112,13 +112,13 @@ Result<Enum> parse_choice(Text text, Text what) {
 }
 
 Result<bool> parse_toggle(Text text);
-/// Any text but an empty one.
+/// Accepts any text but an empty one.
 Result<std::string> parse_text(Text text);
 Result<Seconds> parse_at_least(Text text, Seconds least);
 Result<int> parse_count(Text text, int least, int most);
-/// A percentage. A bare number under 1 is refused, since it may as well be meant as a ratio.
+/// Reads a percentage. A bare number under 1 is refused, since it may as well be meant as a ratio.
 Result<Ratio> parse_share(Text text);
-/// A clock to lock at.
+/// Reads a clock to lock at.
 Result<Megahertz> parse_lock(Text text);
 
 }  // namespace gputare

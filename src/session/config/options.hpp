@@ -72,10 +72,10 @@ struct Options {
 
   bool profiling = false;
   std::optional<Seconds> time_limit;
-  /// Nothing leaves it to the command.
+  /// If this is not set, the command has its own default.
   std::optional<int> retries;
   bool kill_leftovers = false;
-  /// The shell that stands in for CMD, under `start`.
+  /// Under `start`, the shell that stands in for the benchmark's command.
   std::optional<int> parent;
 
   bool slurm = false;

@@ -17,15 +17,15 @@
 namespace gputare {
 namespace {
 
-// A waiter takes the lease for the length of one look.
+// A waiter takes the lease for as long as one snapshot lasts.
 constexpr Seconds time_for_a_passing_lease = 1s;
 
 bool is_among(const std::vector<std::string>& gpus, const std::string& gpu) {
   return std::ranges::count(gpus, gpu) > 0;
 }
 
-// It does not queue: only a holder is in its way. Another `lock` is waited for, since each task of a job
-// step may run one.
+// `lock` does not queue, so only the lease's holder is in its way. Another `lock` is waited for, since each
+// task of a job step may run one.
 Result<> lease_for_locking(Supervisor& supervisor, Reservation& reservation, const Options& options,
                            const std::vector<std::string>& gpus) {
   for (const Time start = BootClock::now();; supervisor.poll(after(BootClock::now(), 20ms))) {
@@ -124,7 +124,7 @@ bool may_end(const Hold& hold, const Options& options) {
   return is_root && (hold.kind == HoldKind::start || hold.stopped);
 }
 
-/// Ends the holds of runs on these GPUs, where it may.
+/// Ends those holds of runs on these GPUs that `may_end` allows.
 void end_runs_holds(Supervisor& supervisor, const Options& options, const std::vector<std::string>& gpus,
                     RestoreResult& result) {
   std::vector<Hold> due;
@@ -169,7 +169,7 @@ RestoreResult restore_node(Supervisor& supervisor, const Options& options) {
   for (const auto& lock : survey_locks(options.state_dir)) {
     const bool meant =
         is_among(*in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
-    // A job that is given other GPUs cannot reach this one, and it is not that job's to mend.
+    // A job that was given other GPUs cannot reach this one, so the lock is not that job's to restore.
     const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
                             std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
     if (!meant || walled_off) continue;
