@@ -35,7 +35,7 @@ function(gputare_read_dygraphs result)
   set(${result} "${library}" PARENT_SCOPE)
 endfunction()
 
-# Gives `target` the function page_files() of output/exports/page_files.hpp, over the files of `folder`.
+# Gives `target` the function page_files() of output/formats/page_files.hpp, over the files of `folder`.
 function(gputare_embed_page target folder)
   file(GLOB scripts CONFIGURE_DEPENDS "${folder}/*.js")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts} "${folder}/page.css")
@@ -52,7 +52,7 @@ function(gputare_embed_page target folder)
   endif()
   gputare_sha256_in_base64("${script}" hash)
   file(CONFIGURE OUTPUT page_files.cpp @ONLY CONTENT [[
-#include "output/exports/page_files.hpp"
+#include "output/formats/page_files.hpp"
 
 gputare::output::PageFiles gputare::output::page_files() {
   const char* const style = R"embedded(@style@)embedded";

@@ -41,7 +41,7 @@ gputare_embed_kernels(gputare_node "${CMAKE_CURRENT_SOURCE_DIR}/node/load/kernel
 
 gputare_group(output gputare_judge)
 include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
-gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/exports/page")
+gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/formats/page")
 
 gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
 gputare_group(commands gputare_session)

@@ -1,12 +1,12 @@
 #pragma once
 
+// The help, the manual pages and the manual's reference of flags, which are all made from the tables of
+// commands and flags.
+
 #include <string>
 #include <vector>
 
 #include "commands/subcommand.hpp"
-
-// The help, the manual pages and the manual's reference of flags, which are all made from the tables of
-// commands and flags.
 
 namespace gputare {
 
@@ -22,5 +22,8 @@ std::string manual_for(const Subcommand& subcommand);
 
 /// The text of docs/reference/flags.md.
 std::string flags_reference();
+
+std::string bash_completion();
+std::string zsh_completion();
 
 }  // namespace gputare

@@ -5,7 +5,8 @@
 
 #include "base/os/child_process.hpp"
 #include "base/secrets.hpp"
-#include "commands/load/serve.hpp"
+#include "cli/parser.hpp"
+#include "commands/load/worker_pool.hpp"
 #include "commands/slurm_job/node_runner.hpp"
 #include "node/agent/agent.hpp"
 #include "node/keeper/keeper.hpp"

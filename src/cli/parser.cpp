@@ -8,7 +8,6 @@
 #include "base/commit.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
-#include "cli/completion.hpp"
 #include "cli/help.hpp"
 
 namespace gputare {
@@ -153,7 +152,10 @@ class FlagParser {
   /// Returns whether the next word was the flag's value.
   bool take_flag(const std::string& word, const std::string* next) {
     list_ = nullptr;
-    if (word == "-h" || word == "--help") return (parsed_.answer = help_for(subcommand_), false);
+    if (word == "-h" || word == "--help") {
+      parsed_.answer = help_for(subcommand_);
+      return false;
+    }
     std::string_view spelling = flag_name(word);
     std::optional<std::string> value;
     if (spelling != word) value = word.substr(spelling.size() + 1);

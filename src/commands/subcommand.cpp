@@ -15,11 +15,14 @@ output::Written export_refusal(const Invocation& invocation, const Error& error,
   auto files = output_files(invocation, salvage_options(invocation.flags));
   // With a flag's value forgotten, the word that it took may be the benchmark.
   const bool lacks_operands = subcommand.takes != Subcommand::Operands::none && invocation.operands.empty();
+  std::vector<std::optional<Path>> taken{files.record};
   for (const auto& [flag, member] : output::result_files) {
     auto& file = files.*member;
-    if ((lacks_operands && flag != "--summary") || output::are_one_file(file, files.record) ||
-        !output::check_output({flag, file}, files))
+    const bool is_taken =
+        std::ranges::any_of(taken, [&](const auto& other) { return output::are_one_file(file, other); });
+    if ((lacks_operands && flag != "--summary") || is_taken || !output::check_output({flag, file}, files))
       file.reset();
+    taken.push_back(file);
   }
   auto contents = output::contents_of_error(subcommand.exports_as, error);
   contents.summary = output::text_of([&] { return json; });

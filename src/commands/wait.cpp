@@ -1,6 +1,6 @@
 #include "commands/slurm_job/commands.hpp"
 #include "commands/subcommand.hpp"
-#include "output/gate_progress.hpp"
+#include "output/gate.hpp"
 #include "output/result.hpp"
 #include "session/client/choice.hpp"
 #include "session/queue/waiting.hpp"

@@ -9,11 +9,13 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
-#include "output/node_json.hpp"
+#include "output/json.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {
 namespace {
+
+using namespace output;
 
 std::string local_time(Seconds unix_time) {
   const auto whole = static_cast<std::time_t>(std::clamp(unix_time.count(), 0.0, 1e11));
@@ -78,7 +80,49 @@ std::string render_holds(const Hello& hello, const std::vector<Hold>& holds, std
   return text;
 }
 
+std::string lock_json(const LockResult& result) {
+  return document({{"locks", array_of(result.locks, seen_lock_json)},
+                   {"route", or_null(result.route)},
+                   {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
+}
+
+std::string restore_json(const RestoreResult& result) {
+  return document({{"restored", result.restored},
+                   {"kept", array_of(result.kept, seen_lock_json)},
+                   {"ended_holds", array_of(result.ended_holds, hold_json)},
+                   {"kept_holds", array_of(result.kept_holds, hold_json)},
+                   {"error", or_null(result.restore_error ? result.restore_error : result.error)}});
+}
+
 }  // namespace
+
+Json seen_lock_json(const SeenLock& lock) {
+  return {{"gpu", lock.gpu},
+          {"clock_mhz", number_or_null(lock.settings.clock)},
+          {"named_clock", or_null(lock.settings.named_clock)},
+          {"memory_clock_mhz", number_or_null(lock.settings.memory_clock)},
+          {"power_limit_watts", number_or_null(lock.settings.power_limit)},
+          {"vboost", or_null(lock.settings.vboost)},
+          {"user", lock.user},
+          {"uid", lock.uid},
+          {"pid", lock.until == Until::run_ends && lock.pid > 0 ? Json(lock.pid) : Json()},
+          {"job_id", or_null(lock.job_id)},
+          {"until", name_of(lock.until)},
+          {"since_unix_seconds", number_or_null(lock.since, 3)},
+          {"expires_unix_seconds", number_or_null(lock.expires, 3)},
+          {"abandoned", lock.abandoned}};
+}
+
+Json hold_json(const Hold& hold) {
+  return {{"gpu", hold.gpu},
+          {"kind", name_of(hold.kind)},
+          {"user", hold.user},
+          {"uid", hold.uid},
+          {"pid", or_null(hold.pid)},
+          {"stopped", hold.stopped},
+          {"age_seconds", number_or_null(std::optional{hold.age}, 1)},
+          {"idle_seconds", number_or_null(hold.idle, 1)}};
+}
 
 std::string describe(const Hold& hold) {
   // A run notes its use of a GPU only twice a minute, so a shorter idle time means nothing.

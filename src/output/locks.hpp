@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "output/json.hpp"
 #include "output/result.hpp"
 #include "output/style.hpp"
 #include "record/model/event.hpp"
@@ -52,5 +53,8 @@ CommandResult result_of(const RestoreResult& restore, bool as_json);
 
 /// "GPUs 0-3", or their UUIDs where the node does not list them.
 std::string label_uuids(const Hello& hello, const std::vector<std::string>& uuids);
+
+output::Json seen_lock_json(const SeenLock& lock);
+output::Json hold_json(const Hold& hold);
 
 }  // namespace gputare

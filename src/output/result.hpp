@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "output/exports/outputs.hpp"
+#include "output/files/outputs.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {

@@ -7,8 +7,6 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "commands/compare/conditions.hpp"
-#include "commands/compare/measures.hpp"
 #include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "record/model/metric.hpp"
@@ -30,34 +28,35 @@ void leave_out_spoilt_rounds(Comparison& comparison) {
   std::map<int, std::set<std::size_t>> sound_sides;
   std::map<int, std::size_t> sizes;
   for (const ComparedRun& trial : comparison.trials) {
-    if (trial.use == Use::warmup) continue;
+    if (trial.use == RunUse::warmup) continue;
     ++sizes[*trial.round];
-    if (trial.use == Use::counted) sound_sides[*trial.round].insert(trial.side);
+    if (trial.use == RunUse::counted) sound_sides[*trial.round].insert(trial.side);
   }
   const std::size_t all = comparison.sides.size();
   for (ComparedRun& trial : comparison.trials)
-    if (trial.use == Use::counted && (sizes[*trial.round] != all || sound_sides[*trial.round].size() != all))
-      trial.use = Use::left_out;
+    if (trial.use == RunUse::counted &&
+        (sizes[*trial.round] != all || sound_sides[*trial.round].size() != all))
+      trial.use = RunUse::left_out;
 }
 
 void list_counted(Comparison& comparison) {
   for (std::size_t at = 0; at < comparison.trials.size(); ++at) {
     const ComparedRun& trial = comparison.trials[at];
     comparison.simulated = comparison.simulated || trial.summary.simulated;
-    if (trial.use == Use::counted) comparison.sides[trial.side].counted.push_back(at);
+    if (trial.use == RunUse::counted) comparison.sides[trial.side].counted.push_back(at);
   }
 }
 
-RatioEstimate estimate_of(const Comparison& comparison, const Measure& measure, std::size_t side) {
-  const auto& first = measure.metrics.front();
-  if (!comparison.is_paired()) return unpaired_ratio(first, measure.metrics[side]);
+RatioEstimate estimate_of(const Comparison& comparison, const ComparedMetric& measure, std::size_t side) {
+  const auto& first = measure.values.front();
+  if (!comparison.is_paired()) return unpaired_ratio(first, measure.values[side]);
   const auto place = [&](std::size_t of, std::size_t run) {
     return static_cast<int>(comparison.sides[of].counted[run]);
   };
   std::vector<Pair> pairs;
   pairs.reserve(first.size());
   for (std::size_t run = 0; run < first.size(); ++run)
-    pairs.push_back({first[run], measure.metrics[side][run], place(side, run) - place(0, run)});
+    pairs.push_back({first[run], measure.values[side][run], place(side, run) - place(0, run)});
   return paired_ratio(pairs);
 }
 
@@ -69,13 +68,13 @@ void align_runs(Comparison& comparison) {
     for (const std::size_t trial : side.counted) runs.push_back(&comparison.trials[trial].summary.metrics);
   const std::size_t counted = runs.size();
   for (ComparedRun& trial : comparison.trials)
-    if (trial.use != Use::counted) runs.push_back(&trial.summary.metrics);
+    if (trial.use != RunUse::counted) runs.push_back(&trial.summary.metrics);
   align_metrics(runs, counted);
 }
 
 // Failed requests are quick, so they can only flatter a side. A side that is worse in spite of them is really
 // worse.
-bool is_of_unequal_work(const Measure& measure, std::size_t side, Change change) {
+bool is_of_unequal_work(const ComparedMetric& measure, std::size_t side, Change change) {
   return measure.unfinished_sides.contains(0) ||
          (measure.unfinished_sides.contains(side) && change != Change::worse);
 }
@@ -85,7 +84,7 @@ void add_contrasts(Comparison& comparison) {
                                                comparison.measures.size() * (comparison.sides.size() - 1));
   comparison.confidence_of_each = {confidence};
   for (std::size_t at = 0; at < comparison.measures.size(); ++at) {
-    const Measure& measure = comparison.measures[at];
+    const ComparedMetric& measure = comparison.measures[at];
     const Criterion criterion{confidence, comparison.threshold.value, measure.better == Better::higher};
     for (std::size_t side = 1; side < comparison.sides.size(); ++side) {
       const RatioEstimate estimate = estimate_of(comparison, measure, side);
@@ -100,19 +99,19 @@ void add_contrasts(Comparison& comparison) {
   }
 }
 
-bool starts_cold(std::span<const double> metrics, Ratio threshold) {
-  if (metrics.size() < fewest_runs_to_tell_a_cold_start) return false;
-  const Typical rest = typical_of(metrics.subspan(1));
-  return std::abs(std::log(metrics.front() / rest.value)) >
+bool starts_cold(std::span<const double> values, Ratio threshold) {
+  if (values.size() < fewest_runs_to_tell_a_cold_start) return false;
+  const Typical rest = typical_of(values.subspan(1));
+  return std::abs(std::log(values.front() / rest.value)) >
          std::max(threshold.value, spreads_of_a_cold_start * rest.spread.value_or(0));
 }
 
 void note_cold_start(Comparison& comparison) {
-  if (!comparison.is_paired() || comparison.trials.front().use != Use::counted) return;
+  if (!comparison.is_paired() || comparison.trials.front().use != RunUse::counted) return;
   for (const Contrast& contrast : comparison.contrasts)
     for (const std::size_t side : {std::size_t{0}, contrast.side})
       if (contrast.change == Change::undecided && !contrast.is_of_unequal_work &&
-          starts_cold(comparison.measures[contrast.measure].metrics[side], comparison.threshold)) {
+          starts_cold(comparison.measures[contrast.measure].values[side], comparison.threshold)) {
         comparison.notes.push_back(
             {fmt::format("the first run of {} stands far from its others", side_name(side)),
              "if it fills a cache or compiles kernels, add --warmup 1"});
@@ -122,7 +121,7 @@ void note_cold_start(Comparison& comparison) {
 
 void doubt_inconclusive_runs(Comparison& comparison) {
   const auto is_doubtful = [](const ComparedRun& trial) {
-    return trial.use == Use::counted && trial.summary.verdict == Verdict::inconclusive;
+    return trial.use == RunUse::counted && trial.summary.verdict == Verdict::inconclusive;
   };
   const auto first = std::ranges::find_if(comparison.trials, is_doubtful);
   if (comparison.verdict != Verdict::clean || first == comparison.trials.end()) return;
@@ -147,7 +146,7 @@ void cast_doubt(Comparison& comparison, Error why) {
 
 void doubt_unfinished_work(Comparison& comparison) {
   for (const ComparedRun& trial : comparison.trials) {
-    if (trial.use != Use::counted || accepts_unfinished_work(trial.summary)) continue;
+    if (trial.use != RunUse::counted || accepts_unfinished_work(trial.summary)) continue;
     if (const auto sign = warning_in(trial.summary.metrics))
       return cast_doubt(
           comparison, {fmt::format("{} did less work than it should: {}", side_name(trial.side), sign->what),
@@ -199,13 +198,13 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
 }
 
 ComparedRun trial_of(const ExperimentRun& run) {
-  ComparedRun trial{static_cast<std::size_t>(run.place.command), run.place.round, Use::warmup, "",
+  ComparedRun trial{static_cast<std::size_t>(run.place.command), run.place.round, RunUse::warmup, "",
                     run.summary};
   if (run.place.warmup) return trial;
   trial.reason = flaw_of(run.summary);
   if (run.dropped && trial.reason.empty() && run.summary.verdict != Verdict::clean)
     trial.reason = gravest_finding(run.summary);
-  trial.use = run.dropped || !trial.reason.empty() ? Use::left_out : Use::counted;
+  trial.use = run.dropped || !trial.reason.empty() ? RunUse::left_out : RunUse::counted;
   return trial;
 }
 
@@ -215,7 +214,7 @@ void add_stored_side(Comparison& comparison, StoredSide stored) {
   for (Summary& run : stored.runs) {
     commands.insert(command_text(run.command));
     std::string flaw = flaw_of(run);
-    const Use use = flaw.empty() ? Use::counted : Use::left_out;
+    const RunUse use = flaw.empty() ? RunUse::counted : RunUse::left_out;
     comparison.trials.push_back({side, std::nullopt, use, std::move(flaw), std::move(run)});
   }
   const auto others = commands.size() > 1 ? fmt::format(" (and {} other)", commands.size() - 1) : "";

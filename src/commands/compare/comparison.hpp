@@ -17,25 +17,25 @@ constexpr std::string_view wall_time = "duration_seconds";
 constexpr int most_runs = 10'000;
 constexpr int default_runs = 10;
 
-enum class Use { counted, warmup, left_out };
+enum class RunUse { counted, warmup, left_out };
 
-constexpr auto names(Use /*tag*/) {
-  return std::to_array<Named<Use>>(
-      {{Use::counted, "counted"}, {Use::warmup, "warmup"}, {Use::left_out, "left-out"}});
+constexpr auto names(RunUse /*tag*/) {
+  return std::to_array<Named<RunUse>>(
+      {{RunUse::counted, "counted"}, {RunUse::warmup, "warmup"}, {RunUse::left_out, "left-out"}});
 }
 
 struct ComparedRun {
   std::size_t side = 0;
   /// Stored runs that were made separately have no round.
   std::optional<int> round;
-  Use use = Use::counted;
+  RunUse use = RunUse::counted;
   /// Why the run is left out. It is empty for a run that only shared a round with the disturbed one.
   std::string reason;
   Summary summary;
 };
 
 /// The conditions under which a side's counted runs were made.
-struct Conditions {
+struct SideConditions {
   /// Such as "2 x NVIDIA H100".
   std::set<std::string> models;
   std::set<std::string> uuids;
@@ -71,18 +71,18 @@ struct Side {
   /// Indexes into `Comparison::trials`. In a paired comparison, the runs at the same position of each side
   /// belong to one round.
   std::vector<std::size_t> counted;
-  Conditions conditions;
+  SideConditions conditions;
   std::vector<Difference> differences;
   /// This side's clock divided by the first side's, if they differ.
   std::optional<double> clock_ratio;
 };
 
-struct Measure {
+struct ComparedMetric {
   std::string name;
   std::string unit;
   Better better = Better::lower;
   /// For each side, the value of each counted run.
-  std::vector<std::vector<double>> metrics;
+  std::vector<std::vector<double>> values;
   Grounds grounds = Grounds::none;
   /// The sides that left some of the measured work undone, unless the user accepts that.
   std::set<std::size_t> unfinished_sides;
@@ -113,7 +113,7 @@ struct Comparison {
   std::vector<Side> sides;
   /// The runs, in the order in which they ran.
   std::vector<ComparedRun> trials;
-  std::vector<Measure> measures;
+  std::vector<ComparedMetric> measures;
   std::vector<Contrast> contrasts;
   std::vector<Error> notes;
   /// Why a metric that some runs have is not compared.

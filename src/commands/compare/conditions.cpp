@@ -1,5 +1,3 @@
-#include "commands/compare/conditions.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "base/quantity_text.hpp"
 #include "base/stats/statistics.hpp"
 #include "base/text.hpp"
+#include "commands/compare/analysis.hpp"
 #include "record/model/metric.hpp"
 
 namespace gputare::comparing {
@@ -37,7 +36,7 @@ std::optional<Unit> in_unit(const Mean& mean) {
 
 class ConditionsFold {
  public:
-  explicit ConditionsFold(Conditions& conditions) : conditions_(conditions) {}
+  explicit ConditionsFold(SideConditions& conditions) : conditions_(conditions) {}
 
   void add(const Summary& run) {
     Mean clock;
@@ -69,7 +68,7 @@ class ConditionsFold {
   }
 
  private:
-  Conditions& conditions_;
+  SideConditions& conditions_;
   Mean temperature_;
   Mean power_;
   Mean energy_;
@@ -112,8 +111,8 @@ void note_moved_clocks(const Side& first, Side& side) {
 }
 
 // A run that used no GPU lists all that were watched, so its list says nothing.
-void compare_names(const Conditions& first, Side& side, bool use_differs) {
-  const Conditions& own = side.conditions;
+void compare_names(const SideConditions& first, Side& side, bool use_differs) {
+  const SideConditions& own = side.conditions;
   const auto differs = [&](const char* condition, std::string_view subject, auto member) {
     if (own.*member == first.*member || (own.*member).empty() || (first.*member).empty()) return false;
     side.differences.push_back({condition, fmt::format("{} {} in place of {}", subject,
@@ -121,14 +120,14 @@ void compare_names(const Conditions& first, Side& side, bool use_differs) {
     return true;
   };
   const bool gpus_are_known = !use_differs && !own.uuids.empty() && !first.uuids.empty();
-  if (gpus_are_known && !differs("gpu", "the GPU was", &Conditions::models) && own.uuids != first.uuids)
+  if (gpus_are_known && !differs("gpu", "the GPU was", &SideConditions::models) && own.uuids != first.uuids)
     side.differences.push_back({"gpu", "it ran on another GPU of the same model"});
-  differs("driver", "the driver was", &Conditions::drivers);
-  differs("settings", "the settings were", &Conditions::settings);
+  differs("driver", "the driver was", &SideConditions::drivers);
+  differs("settings", "the settings were", &SideConditions::settings);
 }
 
-void compare_readings(const Conditions& first, Side& side, Ratio confidence) {
-  const Conditions& own = side.conditions;
+void compare_readings(const SideConditions& first, Side& side, Ratio confidence) {
+  const SideConditions& own = side.conditions;
   if (!first.clocks.empty() && !own.clocks.empty()) {
     const auto clock = unpaired_ratio(first.clocks, own.clocks);
     const auto interval = interval_of(clock, confidence.value);

@@ -5,7 +5,6 @@
 
 #include "base/stats/statistics.hpp"
 #include "commands/compare/output.hpp"
-#include "commands/compare/wording.hpp"
 
 namespace gputare::comparing {
 namespace {
@@ -13,14 +12,14 @@ namespace {
 using output::array_of, output::Json, output::number, output::number_or_null, output::or_null;
 
 // A metric may be nanoseconds in seconds, so it is not rounded to decimals.
-Json typical_json(std::span<const double> metrics) {
-  const Typical typical = typical_of(metrics);
+Json typical_json(std::span<const double> values) {
+  const Typical typical = typical_of(values);
   return {
-      {"runs", metrics.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
+      {"runs", values.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
 }
 
 Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
-  const Measure& measure = comparison.measures[contrast.measure];
+  const ComparedMetric& measure = comparison.measures[contrast.measure];
   const Side& side = comparison.sides[contrast.side];
   const auto& interval = contrast.interval;
   return {{"metric", measure.name},
@@ -34,13 +33,13 @@ Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
           {"command", side.command},
           {"unit", or_null(measure.unit)},
           {"better", name_of(measure.better)},
-          {"first", typical_json(measure.metrics.front())},
-          {"later", typical_json(measure.metrics[contrast.side])},
+          {"first", typical_json(measure.values.front())},
+          {"later", typical_json(measure.values[contrast.side])},
           {"message", describe(comparison, contrast)}};
 }
 
 Json side_json(const Side& side) {
-  const Conditions& conditions = side.conditions;
+  const SideConditions& conditions = side.conditions;
   return {{"name", side.name},
           {"command", side.command},
           {"runs", side.counted.size()},

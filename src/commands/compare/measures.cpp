@@ -1,5 +1,3 @@
-#include "commands/compare/measures.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "commands/compare/analysis.hpp"
 #include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
 
@@ -45,9 +44,9 @@ bool is_void(const Metric& metric) {
 }
 
 std::string list_of(std::span<const std::string> names) {
-  const std::size_t told = std::min(names.size(), most_metrics_named);
-  return join(names.first(told), ", ") +
-         (told < names.size() ? fmt::format(" and {} more", names.size() - told) : "");
+  const std::size_t shown = std::min(names.size(), most_metrics_named);
+  return join(names.first(shown), ", ") +
+         (shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
 }
 
 bool is_named_by(const MetricSpec& spec, const std::string& name) {
@@ -73,14 +72,14 @@ std::vector<Metric> metrics_to_compare(const Summary& first, std::span<const Met
 
 /// A compared metric, while the runs are being added to it.
 struct Gathered {
-  Measure measure;
+  ComparedMetric measure;
   /// Why the metric has no value, in the first run in which it is void.
   std::optional<Error> gap;
   bool is_always_zero = true;
 };
 
 // --higher-is-better is easily left off an older run, and that must not turn the answer round.
-Result<> take_direction(Measure& measure, const Metric& metric) {
+Result<> take_direction(ComparedMetric& measure, const Metric& metric) {
   if (metric.grounds == measure.grounds && metric.better != measure.better)
     return fail(fmt::format("the runs disagree on whether more of the metric {} is better", measure.name),
                 "say which, with --higher-is-better or --lower-is-better");
@@ -106,7 +105,7 @@ Result<> add_run(std::vector<Gathered>& all, std::size_t side, const Summary& ru
     if (!value) continue;
     if (auto agreed = take_direction(measure, metric); !agreed) return agreed;
     if (left_work_undone(metric) && !accepts_unfinished_work(run)) measure.unfinished_sides.insert(side);
-    measure.metrics[side].push_back(*value);
+    measure.values[side].push_back(*value);
   }
   return {};
 }

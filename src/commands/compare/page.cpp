@@ -5,11 +5,9 @@
 #include <map>
 #include <span>
 
-#include "commands/compare/conditions.hpp"
-#include "commands/compare/measures.hpp"
+#include "commands/compare/analysis.hpp"
 #include "commands/compare/output.hpp"
-#include "commands/compare/wording.hpp"
-#include "output/exports/csv.hpp"
+#include "output/formats/csv.hpp"
 
 namespace gputare::comparing {
 namespace {
@@ -42,18 +40,18 @@ Plot interval_plot(const Comparison& comparison, std::span<const Contrast* const
   return plot;
 }
 
-Plot order_plot(const Comparison& comparison, const Measure& measure) {
+Plot order_plot(const Comparison& comparison, const ComparedMetric& measure) {
   Plot plot{.title = "Each run: " + title_of(measure),
             .x = {"Run"},
             .y = {title_of(measure) + (measure.unit.empty() ? "" : fmt::format(" ({})", measure.unit))}};
   for (const Side& side : comparison.sides) plot.series.push_back({side.name});
   Plot::Series others{"not counted"};
   for (double place = 1; const ComparedRun& trial : comparison.trials) {
-    const bool counts = trial.use == Use::counted;
-    if (const auto metric = metric_in(trial.summary, measure.name))
+    const bool counts = trial.use == RunUse::counted;
+    if (const auto value = metric_in(trial.summary, measure.name))
       (counts ? plot.series[trial.side] : others)
           .points.push_back({.x = place,
-                             .y = *metric,
+                             .y = *value,
                              .label = Path{trial.summary.record}.filename(),
                              .tone = counts ? std::nullopt : std::optional{Tone::faint}});
     ++place;
@@ -62,7 +60,7 @@ Plot order_plot(const Comparison& comparison, const Measure& measure) {
   return plot;
 }
 
-Table run_table(const Comparison& comparison, const Measure* measure) {
+Table run_table(const Comparison& comparison, const ComparedMetric* measure) {
   Table table{{{"Record"},
                {"Side"},
                {measure != nullptr ? title_of(*measure) : "Figure", true},
@@ -70,11 +68,11 @@ Table run_table(const Comparison& comparison, const Measure* measure) {
                {"Use"}}};
   for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
-    const auto metric = measure != nullptr ? metric_in(run, measure->name) : std::nullopt;
+    const auto value = measure != nullptr ? metric_in(run, measure->name) : std::nullopt;
     table.rows.push_back(
         {comparison.is_paired() ? Path{run.record}.filename().native() : run.record,
          comparison.sides[trial.side].name,
-         metric ? metric_text(*measure, *metric) : "-",
+         value ? metric_text(*measure, *value) : "-",
          {std::string{run.verdict ? name_of(*run.verdict) : "-"},
           run.verdict == Verdict::contaminated ? std::optional{Tone::bad} : std::nullopt},
          std::string{name_of(trial.use)} + (trial.reason.empty() ? "" : ": " + trial.reason)});
@@ -119,7 +117,7 @@ output::Document page_of(const Comparison& comparison) {
   auto& blocks = page.blocks;
   for (const Error& note : comparison.notes)
     blocks.emplace_back(output::Paragraph{note.what, Tone::faint, note.next_step});
-  std::vector<const Measure*> drawn;
+  std::vector<const ComparedMetric*> drawn;
   for (const Contrast* const contrast : contrasts)
     if (const auto* const measure = &comparison.measures[contrast->measure];
         drawn.size() < most_measures_drawn && std::ranges::count(drawn, measure) == 0)
@@ -128,7 +126,7 @@ output::Document page_of(const Comparison& comparison) {
     blocks.emplace_back(contrast_table(comparison));
     blocks.emplace_back(output::Paragraph{output::capitalized(method_of(comparison)) + '.'});
     blocks.emplace_back(interval_plot(comparison, contrasts));
-    for (const Measure* const measure : drawn) blocks.emplace_back(order_plot(comparison, *measure));
+    for (const ComparedMetric* const measure : drawn) blocks.emplace_back(order_plot(comparison, *measure));
     blocks.emplace_back(output::Heading{"The sides"});
     blocks.emplace_back(side_table(comparison));
     blocks.emplace_back(set_up_table(comparison));
@@ -174,7 +172,7 @@ output::TestReport junit_of(const Comparison& comparison) {
 void write_csv(const Comparison& comparison, output::Sink& sink) {
   using output::csv_number, output::csv_text;
   std::vector<std::string> shown_metrics;
-  for (const Measure& measure : comparison.measures)
+  for (const ComparedMetric& measure : comparison.measures)
     if (measure.name != wall_time) shown_metrics.push_back(measure.name);
   std::vector<std::string> cells{"record", "side",    "command",          "round",
                                  "use",    "verdict", "duration_seconds", "energy_joules"};

@@ -1,5 +1,3 @@
-#include "commands/compare/rounds.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,8 +6,6 @@
 #include "base/stats/ratio.hpp"
 #include "base/text.hpp"
 #include "commands/compare/analysis.hpp"
-#include "commands/compare/measures.hpp"
-#include "commands/experiment/progress.hpp"
 #include "commands/experiment/series.hpp"
 
 namespace gputare::comparing {
@@ -28,7 +24,7 @@ class Rounds {
 
   /// Runs all rounds. It also succeeds where it gives up on disturbed rounds, since the count of good rounds
   /// then shows that.
-  OrHalt<> conduct() {
+  OrHalt<> run_all() {
     for (int round = 1; round <= warmups_; ++round)
       for (int side = 0; side < sides_; ++side) {
         progress_.show(fmt::format("warm-up {} of {}", round, warmups_),
@@ -37,7 +33,7 @@ class Rounds {
       }
     // A round is repeated in the same order, so that the balance holds among those that count.
     for (auto order = order_.next(); counted_ < wanted_;) {
-      const auto counts = play_round(order);
+      const auto counts = run_round(order);
       if (!counts) return tl::make_unexpected(counts.error());
       if (!*counts && retries_left_-- == 0) break;
       if (!*counts) continue;
@@ -63,7 +59,7 @@ class Rounds {
   }
 
   /// Runs one round. Returns false if the round is dropped.
-  OrHalt<bool> play_round(const std::vector<int>& order) {
+  OrHalt<bool> run_round(const std::vector<int>& order) {
     ++round_;
     bool is_doubtful = false;
     for (int done = 0; const int side : order) {
@@ -132,8 +128,8 @@ Comparison compare_commands(const std::vector<std::string>& lines, CompareOption
   if (!options.seed) options.seed = static_cast<int>(std::random_device{}() % seeds);
   const auto series = Series::begin(options, plan_of(lines, options));
   if (!series) return comparison_of_failure(series.error());
-  const auto conducted = Rounds{**series, options}.conduct();
-  return compare_rounds((*series)->finish(conducted ? std::nullopt : std::optional{conducted.error()}),
+  const auto finished = Rounds{**series, options}.run_all();
+  return compare_rounds((*series)->finish(finished ? std::nullopt : std::optional{finished.error()}),
                         options);
 }
 

@@ -1,5 +1,3 @@
-#include "commands/compare/stored_sides.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>

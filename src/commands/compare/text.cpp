@@ -4,15 +4,96 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
+#include <initializer_list>
 #include <span>
+#include <tuple>
 
-#include "commands/compare/conditions.hpp"
+#include "base/quantity_text.hpp"
+#include "commands/compare/analysis.hpp"
 #include "commands/compare/output.hpp"
-#include "commands/compare/wording.hpp"
 #include "output/table.hpp"
 
 namespace gputare::comparing {
 namespace {
+
+constexpr std::array changes_by_gravity{Change::worse, Change::better, Change::undecided, Change::same};
+
+std::string share_text(Ratio share) { return fmt::format("{:.6g}%", share.value * 100); }
+
+/// A change in percent, with a second decimal where the first would not show the interval.
+std::string shift_text(const Contrast& contrast, double shift, bool is_signed) {
+  const int decimals = contrast.interval && contrast.interval->high - contrast.interval->low < 0.003 ? 2 : 1;
+  const double scale = std::pow(10, decimals);
+  const double rounded = std::round(shift * 100 * scale) / scale + 0.0;  // The sum has no negative zero.
+  if (std::abs(rounded) >= 1e6) return fmt::format("{:+.1e}", rounded);
+  return is_signed ? fmt::format("{:+.{}f}", rounded, decimals) : fmt::format("{:.{}f}", rounded, decimals);
+}
+
+std::string signed_interval(const Contrast& contrast) {
+  if (!contrast.interval) return "-";
+  return fmt::format("{} to {}%", shift_text(contrast, contrast.interval->low - 1, true),
+                     shift_text(contrast, contrast.interval->high - 1, true));
+}
+
+std::string signed_change(const Contrast& contrast) {
+  return shift_text(contrast, contrast.estimate.ratio() - 1, true) + '%';
+}
+
+bool is_a_change(Change change) { return change == Change::worse || change == Change::better; }
+
+std::string what_would_decide(const Comparison& comparison, const Contrast& contrast) {
+  if (contrast.is_of_unequal_work) return "that decides nothing, as work was left undone";
+  if (!contrast.interval) return "an interval takes 2 runs of each at least";
+  if (!contrast.runs_to_decide)
+    return fmt::format("it lies so near the threshold of {} that more runs will hardly decide it",
+                       share_text(comparison.threshold));
+  return fmt::format("about {} runs of each would decide it", *contrast.runs_to_decide);
+}
+
+bool has_difference(const Side& side, std::initializer_list<std::string_view> conditions) {
+  return std::ranges::any_of(side.differences, [&](const Difference& difference) {
+    return std::ranges::count(conditions, difference.condition) > 0;
+  });
+}
+
+/// Advice for a change that the difference of clocks could have caused. At most, a metric moves in proportion
+/// to the clock.
+std::string advice_on_clock(const Comparison& comparison, const Contrast& contrast, double clock_ratio) {
+  const double change = contrast.estimate.log_ratio;
+  const double of_clock = std::copysign(std::min(std::abs(std::log(clock_ratio)), std::abs(change)), change);
+  const double left = std::abs(std::expm1(change - of_clock));
+  std::vector<std::string> advice;
+  if (left > comparison.threshold.value)
+    advice.push_back(fmt::format("the clock can explain {}% at most, which leaves {}%",
+                                 shift_text(contrast, std::abs(std::expm1(of_clock)), false),
+                                 shift_text(contrast, left, false)));
+  // At the power limit, the command's own load is what pulls the clock down.
+  const Side& slower = comparison.sides[contrast.change == Change::worse ? contrast.side : 0];
+  if (slower.conditions.power_capped)
+    advice.push_back(fmt::format(
+        "{} runs into the power limit; to compare at equal clocks, lock one that it holds", slower.name));
+  return advice.empty() ? "look at the machine, not at your code" : join(advice, "; ");
+}
+
+std::string advice_on(const Comparison& comparison, const Contrast& contrast) {
+  const Side& side = comparison.sides[contrast.side];
+  if (!is_a_change(contrast.change)) return "";
+  if (has_difference(side, {"gpu-unused", "metric-warning"})) return ": check that both do the same work";
+  if (side.clock_ratio && (*side.clock_ratio < 1) == (contrast.change == Change::worse))
+    return ": " + advice_on_clock(comparison, contrast, *side.clock_ratio);
+  return has_difference(side, {"gpu", "driver", "settings", "clock-moved"})
+             ? ": rule that out before you look at your code"
+             : "";
+}
+
+std::string typical_text(const ComparedMetric& measure, std::size_t side) {
+  const Typical typical = typical_of(measure.values[side]);
+  return metric_text(measure, typical.value) +
+         (typical.spread ? fmt::format(" ±{:.1f}%", *typical.spread * 100) : "");
+}
+
+std::string text_or_dash(const auto& quantity) { return quantity ? to_text(*quantity) : "-"; }
 
 /// What lies beyond these limits is in the table, or in the JSON.
 constexpr std::size_t most_sentences = 4;
@@ -49,7 +130,7 @@ std::string render_details(const Comparison& comparison, const Style& style) {
     text += fmt::format("{} {}\n", style.paint(Tone::faint, fmt::format("{:<9}", label)), printable(detail));
   };
   if (!comparison.contrasts.empty()) {
-    const Conditions& first = comparison.sides.front().conditions;
+    const SideConditions& first = comparison.sides.front().conditions;
     if (comparison.is_paired())
       add("GPU", fmt::format("{}; settings: {}", either_of(first.models), either_of(first.settings)));
     add("method", method_of(comparison));
@@ -66,6 +147,149 @@ std::string render_details(const Comparison& comparison, const Style& style) {
 }
 
 }  // namespace
+
+std::string title_of(const ComparedMetric& measure) {
+  return measure.name == wall_time ? "wall time" : measure.name;
+}
+
+std::string metric_text(const ComparedMetric& measure, double value) {
+  constexpr std::array<std::pair<double, std::string_view>, 3> fractions{
+      {{1e-6, "ns"}, {1e-3, "us"}, {1, "ms"}}};
+  std::string_view unit = measure.unit;
+  for (const auto& [below, name] : fractions)
+    if (unit == "s" && value < below) {
+      value *= 1000 / below;
+      unit = name;
+    }
+  const auto digits =
+      value >= 1000 && value < 1e9 ? fmt::format("{:.0f}", value) : fmt::format("{:#.4g}", value);
+  return unit.empty() ? digits : fmt::format("{} {}", digits, unit);
+}
+
+std::string describe_change(const Comparison& comparison, const Contrast& contrast) {
+  if (!is_a_change(contrast.change) || !contrast.interval)
+    return signed_change(contrast) +
+           (contrast.interval ? fmt::format(" ({})", signed_interval(contrast)) : "");
+  const bool rose = contrast.estimate.log_ratio > 0;
+  const bool is_time = comparison.measures[contrast.measure].name == wall_time;
+  const auto size = [&](double ratio) { return shift_text(contrast, std::abs(ratio - 1), false); };
+  const auto [low, high] = *contrast.interval;
+  return fmt::format("{}% {} ({} to {}%)", size(contrast.estimate.ratio()),
+                     is_time ? (rose ? "slower" : "less time") : (rose ? "higher" : "lower"),
+                     size(rose ? low : high), size(rose ? high : low));
+}
+
+std::string describe(const Comparison& comparison, const Contrast& contrast) {
+  const ComparedMetric& measure = comparison.measures[contrast.measure];
+  const Side& side = comparison.sides[contrast.side];
+  const bool is_time = measure.name == wall_time;
+  const std::string subject = is_time ? side.name : fmt::format("{}'s {}", side.name, measure.name);
+  const std::string change = describe_change(comparison, contrast);
+  std::string text;
+  if (contrast.change == Change::same) {
+    text = fmt::format("{} is within {} of A: {}", subject, share_text(comparison.threshold), change);
+  } else if (contrast.change == Change::undecided) {
+    text = fmt::format("{} differs by {}; {}", subject, change, what_would_decide(comparison, contrast));
+  } else {
+    text =
+        fmt::format("{} {} {}", subject, is_time && contrast.estimate.log_ratio < 0 ? "takes" : "is", change);
+    if (!is_time) text += fmt::format(", where {} is better", name_of(measure.better));
+  }
+  for (const Difference& difference : side.differences)
+    text += (is_a_change(contrast.change) ? ", and " : "; ") + difference.message;
+  return text + advice_on(comparison, contrast);
+}
+
+Tone tone_of(Change change) {
+  if (change == Change::worse) return Tone::bad;
+  return change == Change::undecided ? Tone::doubtful : Tone::good;
+}
+
+std::vector<const Contrast*> gravest_first(const Comparison& comparison) {
+  std::vector<const Contrast*> sorted;
+  sorted.reserve(comparison.contrasts.size());
+  for (const Contrast& contrast : comparison.contrasts) sorted.push_back(&contrast);
+  std::ranges::sort(sorted, {}, [](const Contrast* contrast) {
+    return std::tuple{std::ranges::find(changes_by_gravity, contrast->change),
+                      is_a_change(contrast->change) ? -std::abs(contrast->estimate.log_ratio) : 0, contrast};
+  });
+  return sorted;
+}
+
+std::string tally_of(const Comparison& comparison) {
+  std::vector<std::string> counts;
+  for (const Change change : changes_by_gravity)
+    if (const auto count = std::ranges::count(comparison.contrasts, change, &Contrast::change); count > 0)
+      counts.push_back(fmt::format("{} {}", count, name_of(change)));
+  return join(counts, ", ");
+}
+
+std::string method_of(const Comparison& comparison) {
+  const std::size_t count = comparison.contrasts.size();
+  return fmt::format(
+      "{}; threshold {}; {} confidence{}",
+      comparison.is_paired()
+          ? fmt::format("paired by round, in the order of --seed {}", comparison.seed.value_or(0))
+          : "unpaired, so whatever else changed between the runs counts too",
+      share_text(comparison.threshold), share_text(comparison.confidence),
+      count > 1 ? fmt::format(" for all {} intervals at once", count) : "");
+}
+
+std::vector<std::string> left_out_lines(const Comparison& comparison) {
+  std::vector<std::string> lines;
+  for (const ComparedRun& trial : comparison.trials) {
+    const auto& failure = comparison.failure;
+    if (trial.reason.empty() || (failure && failure->error.what == trial.reason)) continue;
+    const Path record = trial.summary.record;
+    lines.push_back(fmt::format("{}: {}",
+                                trial.round ? "the round of " + record.filename().native() : record.native(),
+                                trial.reason));
+  }
+  return lines;
+}
+
+Table contrast_table(const Comparison& comparison) {
+  Table table{{{"Metric"},
+               {"Side"},
+               {"A's figure", true},
+               {"Its figure", true},
+               {"Change", true},
+               {"Interval", true},
+               {"Outcome"}}};
+  for (const Contrast* const contrast : gravest_first(comparison)) {
+    const ComparedMetric& measure = comparison.measures[contrast->measure];
+    const auto runs =
+        contrast->runs_to_decide ? fmt::format(" (needs {} runs)", *contrast->runs_to_decide) : "";
+    const auto way = measure.name == wall_time ? "" : fmt::format(" ({} is better)", name_of(measure.better));
+    table.rows.push_back({title_of(measure) + way,
+                          comparison.sides[contrast->side].name,
+                          typical_text(measure, 0),
+                          typical_text(measure, contrast->side),
+                          signed_change(*contrast),
+                          signed_interval(*contrast),
+                          {std::string{name_of(contrast->change)} + runs, tone_of(contrast->change)}});
+  }
+  return table;
+}
+
+Table side_table(const Comparison& comparison) {
+  Table table{{{"Side"},
+               {"Runs", true},
+               {"Clock", true},
+               {"Temp", true},
+               {"Power", true},
+               {"Energy", true},
+               {"Command"}}};
+  for (const Side& side : comparison.sides) {
+    const SideConditions& conditions = side.conditions;
+    table.rows.push_back(
+        {side.name, std::to_string(side.counted.size()),
+         conditions.clocks.empty() ? "-" : to_text(Megahertz{typical_of(conditions.clocks).value}),
+         text_or_dash(conditions.temperature), text_or_dash(conditions.power),
+         text_or_dash(conditions.energy), side.command});
+  }
+  return table;
+}
 
 std::string render_comparison(const Comparison& comparison, const Style& style) {
   std::string text = render_answer(comparison, style);

@@ -1,11 +1,12 @@
 #pragma once
 
+// What the commands `compare` and `sweep` have in common.
+
 #include <optional>
 
 #include "commands/experiment/experiment.hpp"
 #include "commands/subcommand.hpp"
-
-// What the commands `compare` and `sweep` have in common.
+#include "session/config/layers.hpp"
 
 namespace gputare {
 
@@ -23,5 +24,12 @@ std::vector<Option> experiment_flags();
 /// Adds the reason why an experiment ended early to its result, with the end of the command's output and the
 /// signal.
 void add_halt(CommandResult& result, const std::optional<Halt>& halt);
+
+/// Reads the index, and judges each of its records again.
+Result<Experiment> read_experiment(const Path& folder, const Flags& flags);
+
+/// Applies the plan's options, and over them what the user gives now. A name in the plan that is no flag's is
+/// passed over.
+Result<> apply_stored_options(const ExperimentPlan& plan, const Flags& flags, Options& options);
 
 }  // namespace gputare

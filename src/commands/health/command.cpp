@@ -82,7 +82,7 @@ std::vector<Option> check_flags() {
 }
 
 // The exit status is the node's state, also where nobody reads the text.
-CommandResult result_of_check(const health::Answer& answer) {
+CommandResult result_of_check(const health::HealthReport& answer) {
   std::signal(SIGPIPE, SIG_IGN);
   return {.exit_code = answer.exit_code, .text = answer.text, .needs_its_output = false};
 }
@@ -100,7 +100,7 @@ CommandResult failure_of_check(const Invocation& invocation, const Error& error)
 
 Result<CommandResult> diagnose_host(const Invocation& invocation) {
   return health::diagnose(invocation.flags, output_style(), BootClock::now())
-      .map([](const health::Answer& answer) {
+      .map([](const health::HealthReport& answer) {
         return CommandResult{.exit_code = answer.exit_code, .text = answer.text};
       });
 }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/os/child_process.hpp"
+#include "base/commit.hpp"
 #include "base/text.hpp"
-#include "commands/health/diagnosis.hpp"
+#include "base/version.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare::health {
@@ -26,7 +26,7 @@ Item config_item(const Flags& flags) {
 void take_steps(const Flags& flags, const CheckOptions& options, const Style& style, const Deadline& deadline,
                 const Offer& offer) {
   const auto answer_with = [&](const Diagnosis& found) {
-    const bool is_broken = std::ranges::count(found.items, Severity::broken, &Item::standing) > 0;
+    const bool is_broken = std::ranges::count(found.items, Severity::broken, &Item::severity) > 0;
     offer({is_broken ? exit_code::error : exit_code::ok,
            options.json ? doctor_json(found) : doctor_text(found, style)});
   };
@@ -47,7 +47,7 @@ void take_steps(const Flags& flags, const CheckOptions& options, const Style& st
   diagnose_pid_view(options, diagnosis);
   diagnose_slurm(diagnosis);
   begin("the drivers");
-  diagnosis.examination = examine(options, deadline);
+  diagnosis.snapshot = read_node(options, deadline);
   diagnose_drivers(options, diagnosis);
   diagnose_gpus(diagnosis);
   begin("the state folder");
@@ -60,13 +60,67 @@ void take_steps(const Flags& flags, const CheckOptions& options, const Style& st
   answer_with(diagnosis);
 }
 
+constexpr std::size_t severity_width = 8;
+constexpr std::size_t topic_width = 15;
+constexpr std::size_t page_width = 100;
+
+/// Wraps text, and indents the lines after the first to the text's column.
+std::string wrapped(std::string_view text) {
+  constexpr std::size_t indent = severity_width + topic_width;
+  const std::string safe = printable(text);
+  std::string lines;
+  std::size_t column = indent;
+  for (const auto word : split(safe, ' ')) {
+    if (column > indent && column + 1 + word.size() > page_width) {
+      lines += '\n' + std::string(indent, ' ');
+      column = indent;
+    }
+    if (column > indent) {
+      lines += ' ';
+      ++column;
+    }
+    lines += word;
+    column += word.size();
+  }
+  return lines + '\n';
+}
+
+Tone tone_of(Severity severity) {
+  if (severity == Severity::broken) return Tone::bad;
+  if (severity == Severity::lacking) return Tone::doubtful;
+  return severity == Severity::fine ? Tone::good : Tone::faint;
+}
+
 }  // namespace
 
-Result<Answer> diagnose(const Flags& flags, const Style& style, Time start) {
+Result<HealthReport> diagnose(const Flags& flags, const Style& style, Time start) {
   const CheckOptions options = salvage_options<CheckOptions>(flags);
   return answer_by(start, options, [&](const Deadline& deadline, const Offer& offer) {
     take_steps(flags, options, style, deadline, offer);
   });
+}
+
+std::string doctor_text(const Diagnosis& diagnosis, const Style& style) {
+  const Hello& hello = diagnosis.snapshot.hello;
+  std::string text =
+      printable(fmt::format("gputare {} (commit {}) on {}, {}, {}, as {}{}", version, source_commit(),
+                            diagnosis.distribution, diagnosis.kernel, diagnosis.libc, diagnosis.user,
+                            is_simulated(hello) ? " (simulated GPUs)" : "")) +
+      '\n';
+  for (const auto& [name, value] : diagnosis.variables)
+    text += fmt::format("  {}={}\n", name, printable(value));
+  text += '\n';
+  for (const Item& item : diagnosis.items) {
+    const bool names_gpus =
+        !item.gpus.empty() && (item.topic == "GPUs" || item.gpus.size() < hello.gpus.size());
+    text +=
+        style.paint(tone_of(item.severity), fmt::format("{:<{}}", name_of(item.severity), severity_width));
+    text += fmt::format("{:<{}}", item.topic, topic_width);
+    text += wrapped((names_gpus ? label_indexes(item.gpus) + ": " : "") + item.found);
+    if (!item.next_step.empty())
+      text += std::string(severity_width + topic_width, ' ') + wrapped("next: " + item.next_step);
+  }
+  return text;
 }
 
 }  // namespace gputare::health

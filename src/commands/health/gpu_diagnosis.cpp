@@ -1,17 +1,64 @@
+// What `doctor` says of the drivers, the GPUs, and the libraries that a load needs.
+
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "base/os/pci_bus.hpp"
 #include "base/text.hpp"
-#include "commands/health/diagnosis.hpp"
-#include "commands/health/readings.hpp"
+#include "commands/health/doctor.hpp"
+#include "commands/health/snapshot.hpp"
+#include "node/load/libraries.hpp"
 #include "node/selection/selection.hpp"
 #include "record/model/gpu.hpp"
+#include "session/client/agent_client.hpp"
 
 namespace gputare::health {
 namespace {
+
+void diagnose_bus(const Path& sysfs, Diagnosis& diagnosis) {
+  for (const PciDevice& device : list_pci_devices(sysfs).value_or(std::vector<PciDevice>{})) {
+    const std::string own_driver = device.is_amd_gpu() ? "amdgpu" : "nvidia";
+    if ((!device.is_amd_gpu() && !device.is_nvidia_gpu()) || device.driver == own_driver) continue;
+    if (device.driver.empty() && !device.is_virtual_function) {
+      diagnosis.add(
+          {"PCI bus", Severity::lacking, fmt::format("the GPU at {} has no driver", device.address),
+           fmt::format("sudo modprobe {}; sudo dmesg says why it did not take this GPU", own_driver)});
+    } else if (!device.driver.empty()) {
+      diagnosis.add(
+          {"PCI bus", Severity::absent,
+           fmt::format("the GPU at {} is bound to {}, not {}", device.address, device.driver, own_driver)});
+    }
+  }
+}
+
+void diagnose_persistence(Diagnosis& diagnosis) {
+  const NodeSnapshot& found = diagnosis.snapshot;
+  const bool was_slow = found.start_time >= slow_start && !found.hello.gpus.empty();
+  if (was_slow) {
+    const Error slow = finished_slow_start(found.start_time);
+    diagnosis.add({"persistence", Severity::lacking, slow.what, slow.next_step});
+  }
+  for (const GpuSnapshot& gpu : found.gpus) {
+    const auto& settings = gpu.state.settings;
+    const auto mode = std::ranges::find(settings, "persistence-mode", &Setting::name);
+    if (mode == settings.end()) continue;
+    const std::vector gpus{gpu.state.info.index};
+    if (mode->value == "on") {
+      diagnosis.add({"persistence", Severity::fine, "persistence mode is on", "", gpus});
+    } else if (gpu.state.info.display_active) {
+      diagnosis.add({"persistence", Severity::absent,
+                     "persistence mode is off, but a display keeps the driver loaded", "", gpus});
+    } else {
+      diagnosis.add(
+          {"persistence", Severity::lacking,
+           "persistence mode is off, so each command may wait up to 4 s for each GPU while the driver starts",
+           persistence_advice, gpus});
+    }
+  }
+}
 
 /// "memory_used_bytes" becomes "memory-used".
 std::string short_name(std::string_view key) {
@@ -23,7 +70,7 @@ std::string short_name(std::string_view key) {
   return normal_name(key) + (is_singular ? "s" : "");
 }
 
-void diagnose_readings(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
+void diagnose_readings(const GpuSnapshot& gpu, Diagnosis& diagnosis) {
   std::vector<std::string> offered;
   std::vector<std::string> absent;
   std::vector<std::string> failed;
@@ -56,7 +103,7 @@ constexpr const char* leave_mig =
 bool is_about_mig(const std::string& remark) { return remark.starts_with("MIG:"); }
 
 /// The next step for a driver's remark. It is empty where the hardware is simply built that way.
-std::string mend_for(const std::string& remark) {
+std::string next_step_for(const std::string& remark) {
   constexpr auto by_opening = std::to_array<std::pair<std::string_view, const char*>>({
       {unheard_faults_remark, unheard_faults_mend},
       {"gpu_metrics version", "update gputare; if that does not help, report this version"},
@@ -65,16 +112,16 @@ std::string mend_for(const std::string& remark) {
       {"under gVisor", "run gputare outside the sandbox"},
   });
   if (is_about_mig(remark)) return fmt::format("keep its other instances idle; or {}", leave_mig);
-  for (const auto& [opening, mend] : by_opening)
-    if (remark.starts_with(opening)) return mend;
+  for (const auto& [opening, next_step] : by_opening)
+    if (remark.starts_with(opening)) return next_step;
   return "";
 }
 
-void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
+void diagnose_verdict(const GpuSnapshot& gpu, Diagnosis& diagnosis) {
   const GpuInfo& info = gpu.state.info;
   const Sample& sample = gpu.state.sample;
   const std::vector gpus{info.index};
-  const bool is_contained = !diagnosis.examination.hello.sees_host_pids;
+  const bool is_contained = !diagnosis.snapshot.hello.sees_host_pids;
   const bool hides_others = is_contained && !info.lists_host_pids;
   // Some readings exist only from the second sample on, or only while the GPU is awake.
   const auto works = [](const auto& reading) {
@@ -103,8 +150,8 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
                        : "a reading that is absent has no mend here, but a newer driver may offer it",
                    gpus});
 
-  const auto limit = [&](std::string what, std::string mend, Severity standing = Severity::lacking) {
-    diagnosis.add({"verdict", standing, std::move(what), std::move(mend), gpus});
+  const auto limit = [&](std::string what, std::string next_step, Severity severity = Severity::lacking) {
+    diagnosis.add({"verdict", severity, std::move(what), std::move(next_step), gpus});
   };
   if (hides_others)
     limit("cannot see other processes outside this PID namespace: their memory only makes a run inconclusive",
@@ -118,13 +165,13 @@ void diagnose_verdict(const ExaminedGpu& gpu, Diagnosis& diagnosis) {
     limit("the driver does not show a clock lock that was made without gputare; give --expect-clocks for one",
           "", Severity::absent);
   for (const std::string& remark : info.remarks) {
-    const std::string mend = mend_for(remark);
-    limit(remark, mend, mend.empty() ? Severity::absent : Severity::lacking);
+    const std::string next_step = next_step_for(remark);
+    limit(remark, next_step, next_step.empty() ? Severity::absent : Severity::lacking);
   }
 }
 
 void diagnose_visible(Diagnosis& diagnosis) {
-  const auto visible = select_visible(diagnosis.examination.hello.gpus, environment_variable);
+  const auto visible = select_visible(diagnosis.snapshot.hello.gpus, environment_variable);
   if (!visible)
     return diagnosis.add({"selection", Severity::lacking, visible.error().what, visible.error().next_step});
   diagnosis.add(
@@ -135,9 +182,52 @@ void diagnose_visible(Diagnosis& diagnosis) {
 
 }  // namespace
 
+void diagnose_drivers(const CheckOptions& options, Diagnosis& diagnosis) {
+  const Hello& hello = diagnosis.snapshot.hello;
+  if (const auto& unread = diagnosis.snapshot.unread)
+    diagnosis.add({"GPUs", Severity::broken, unread->error.what, unread->error.next_step});
+  for (const DriverInfo& driver : hello.drivers) {
+    const std::string topic = driver.vendor == Vendor::amd ? "amdgpu" : "NVIDIA driver";
+    const std::string version =
+        driver.version.value_or(driver.vendor == Vendor::amd ? "the kernel's own" : "version unknown");
+    if (!driver.error) {
+      diagnosis.add({topic, Severity::fine, version});
+    } else if (driver.installed) {
+      diagnosis.add({topic, Severity::broken, driver.error->what, driver.error->next_step});
+    } else {
+      diagnosis.add({topic, Severity::absent, driver.error->what});
+    }
+  }
+  diagnose_persistence(diagnosis);
+  diagnose_bus(options.sysfs, diagnosis);
+  const bool is_explained =
+      std::ranges::any_of(hello.drivers, [](const DriverInfo& d) { return d.installed && d.error; });
+  if (!hello.drivers.empty() && hello.gpus.empty() && !is_explained)
+    diagnosis.add(
+        {"GPUs", Severity::broken, "none was found",
+         "install the GPU's driver or, in a container, pass the GPU in. To try gputare without one: "
+         "gputare-sim 8xh100 -- gputare doctor"});
+}
+
+void diagnose_libraries(Diagnosis& diagnosis) {
+  for (const DriverInfo& driver : diagnosis.snapshot.hello.drivers) {
+    if (!driver.installed) continue;
+    for (const load::Library& library : load::find_libraries(driver.vendor)) {
+      const std::string topic{library.name};
+      if (library.file) {
+        diagnosis.add({topic, Severity::fine, *library.file});
+      } else {
+        diagnosis.add({topic, library.is_optional ? Severity::absent : Severity::lacking,
+                       fmt::format("{}; {}", library.file.error().what, library.purpose),
+                       library.file.error().next_step});
+      }
+    }
+  }
+}
+
 void diagnose_gpus(Diagnosis& diagnosis) {
-  const auto& gpus = diagnosis.examination.gpus;
-  for (const ExaminedGpu& gpu : gpus) {
+  const auto& gpus = diagnosis.snapshot.gpus;
+  for (const GpuSnapshot& gpu : gpus) {
     const GpuInfo& info = gpu.state.info;
     if (gpu.unread) {
       diagnosis.add({"GPUs",
@@ -146,7 +236,7 @@ void diagnose_gpus(Diagnosis& diagnosis) {
                      gpu.unread->error.next_step,
                      {info.index}});
     } else {
-      const auto vbios = gpu.health.vbios ? ", VBIOS " + *gpu.health.vbios : "";
+      const auto vbios = gpu.state.health.vbios ? ", VBIOS " + *gpu.state.health.vbios : "";
       diagnosis.add({"GPUs",
                      Severity::fine,
                      info.name + vbios + (info.forbidden ? ", not ours to use" : ""),
@@ -157,9 +247,9 @@ void diagnose_gpus(Diagnosis& diagnosis) {
       diagnosis.add({"power limit", Severity::lacking, imposed->what, imposed->next_step, {info.index}});
   }
   if (!gpus.empty()) diagnose_visible(diagnosis);
-  for (const ExaminedGpu& gpu : gpus)
+  for (const GpuSnapshot& gpu : gpus)
     if (!gpu.unread) diagnose_readings(gpu, diagnosis);
-  for (const ExaminedGpu& gpu : gpus)
+  for (const GpuSnapshot& gpu : gpus)
     if (!gpu.unread) diagnose_verdict(gpu, diagnosis);
 }
 

@@ -1,3 +1,5 @@
+// What `doctor` says of the host, and of the route by which clocks would be locked.
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
@@ -12,7 +14,8 @@
 #include "base/os/gvisor.hpp"
 #include "base/os/user.hpp"
 #include "base/text.hpp"
-#include "commands/health/diagnosis.hpp"
+#include "commands/health/doctor.hpp"
+#include "node/keeper/probe.hpp"
 #include "node/keeper/survey.hpp"
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
@@ -48,12 +51,13 @@ std::string distribution() {
 }
 
 Item state_folder_item(const Path& folder) {
-  const std::string mend =
+  const std::string next_step =
       fmt::format("as root: install -d -m 1777 {}; or give every user the same --state-dir",
                   shell_words(std::array{folder.native()}));
   const auto unusable = [&](const std::string& why) {
     return Item{"state folder", Severity::lacking,
-                fmt::format("{} {}, so runs cannot take turns or lock clocks", folder.native(), why), mend};
+                fmt::format("{} {}, so runs cannot take turns or lock clocks", folder.native(), why),
+                next_step};
   };
   const auto may_write = [](const Path& path) {
     return ::faccessat(AT_FDCWD, path.c_str(), W_OK | X_OK, AT_EACCESS) == 0;
@@ -75,12 +79,37 @@ Item state_folder_item(const Path& folder) {
       fmt::format("{}, which {} can write", folder.native(), is_shared ? "every user" : "not every user")};
 }
 
+/// Tries the routes to privilege in the order in which a lock does. The daemon reveals its rules only by
+/// refusing a lock.
+Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
+  const auto works = [&](std::string_view route) {
+    return Item{"privilege", Severity::fine,
+                fmt::format("clocks would be locked by {}{}",
+                            daemon ? "the daemon, or where its rules refuse, by " : "", route)};
+  };
+  const auto own = probe_own_privilege(gpu, sysfs);
+  if (own) return works("this process");
+  const auto sudo = probe_sudo(gpu);
+  if (sudo) return works("sudo nvidia-smi");
+  if (daemon)
+    return {"privilege", Severity::fine,
+            "only the daemon could lock clocks; whether its rules allow that is not known here",
+            "to find out: gputare run --lock-clocks MHZ -- true"};
+
+  std::string next_step = "for the daemon, " + daemon.error().next_step;
+  for (const Error& denial : {own.error(), sudo.error()})
+    if (!denial.next_step.empty()) next_step += ". Or " + denial.next_step;
+  return {"privilege", Severity::lacking,
+          fmt::format("clocks cannot be locked: no daemon; {}; {}", own.error().what, sudo.error().what),
+          next_step};
+}
+
 }  // namespace
 
 void Diagnosis::add(Item item) {
   const auto same = std::ranges::find_if(items, [&](const Item& other) {
     return !item.gpus.empty() && !other.gpus.empty() && other.topic == item.topic &&
-           other.found == item.found && other.mend == item.mend;
+           other.found == item.found && other.next_step == item.next_step;
   });
   if (same == items.end()) return items.push_back(std::move(item));
   same->gpus.insert(same->gpus.end(), item.gpus.begin(), item.gpus.end());
@@ -138,6 +167,25 @@ void diagnose_slurm(Diagnosis& diagnosis) {
   diagnosis.add(
       {"Slurm", Severity::lacking, fmt::format("not on PATH: {}; {}", join(lacking, ", "), place),
        "add Slurm's programs to PATH: --slurm needs them, and so do the names of other users' jobs"});
+}
+
+void diagnose_privilege(const CheckOptions& options, Diagnosis& diagnosis) {
+  const auto daemon =
+      probe_daemon(options.socket, std::min<Seconds>(options.driver_timeout, options.timeout / 5));
+  diagnosis.add({"daemon", daemon ? Severity::fine : Severity::absent,
+                 daemon ? fmt::format("it listens at {}, and admits this user", options.socket.native())
+                        : daemon.error().what});
+  // The answer is the same for all GPUs of a vendor, and sudo is slow to ask.
+  for (const auto& [vendor, name] : names(Vendor{})) {
+    std::vector<int> gpus;
+    for (const GpuSnapshot& gpu : diagnosis.snapshot.gpus)
+      if (gpu.state.info.vendor == vendor && !gpu.unread) gpus.push_back(gpu.state.info.index);
+    if (gpus.empty()) continue;
+    const GpuInfo& gpu = diagnosis.snapshot.hello.gpus.at(static_cast<std::size_t>(gpus.front()));
+    Item route = route_item(gpu, daemon, options.sysfs);
+    route.gpus = std::move(gpus);
+    diagnosis.add(std::move(route));
+  }
 }
 
 }  // namespace gputare::health

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/quantity_text.hpp"
-#include "commands/health/checks.hpp"
+#include "commands/health/check.hpp"
 #include "judge/ownership/ownership.hpp"
 #include "node/keeper/process_users.hpp"
 #include "output/locks.hpp"
@@ -13,44 +13,44 @@ namespace gputare::health {
 namespace {
 
 /// A GPU's processes, without those that --ignore allows or that only draw the screen.
-struct Occupants {
+struct ProcessesOnGpu {
   std::vector<const GpuProcess*> users;
   Bytes excused_memory{0};
   bool excused_size_is_unknown = false;
   bool has_desktop = false;
 };
 
-Occupants occupants_of(const GpuFacts& facts) {
+ProcessesOnGpu processes_on(const GpuFacts& facts) {
   const GpuState& gpu = facts.gpu.state;
-  Occupants occupants{.has_desktop = gpu.info.display_active};
-  if (!gpu.processes) return occupants;
-  occupants.has_desktop = has_desktop(gpu.info.display_active, *gpu.processes);
+  ProcessesOnGpu present{.has_desktop = gpu.info.display_active};
+  if (!gpu.processes) return present;
+  present.has_desktop = has_desktop(gpu.info.display_active, *gpu.processes);
   for (const GpuProcess& process : *gpu.processes) {
-    const Owner owner = owner_of(process, facts.options.policy, nullptr, occupants.has_desktop);
+    const Owner owner = owner_of(process, facts.options.policy, nullptr, present.has_desktop);
     // A context that has outlived its process, or whose PID we cannot look up, still holds the GPU.
     if (owner == Owner::foreign || owner == Owner::unknown) {
-      occupants.users.push_back(&process);
+      present.users.push_back(&process);
     } else if (process.memory) {
-      occupants.excused_memory += *process.memory;
+      present.excused_memory += *process.memory;
     } else {
-      occupants.excused_size_is_unknown |= owner != Owner::desktop;
+      present.excused_size_is_unknown |= owner != Owner::desktop;
     }
   }
-  return occupants;
+  return present;
 }
 
 /// Whether a job is using the GPU. A job may set what it likes while it runs.
 bool is_at_work(const GpuFacts& facts) {
-  return !expects_empty(facts.options) && !occupants_of(facts).users.empty();
+  return !expects_empty(facts.options) && !processes_on(facts).users.empty();
 }
 
 /// Gives null if the used memory can only have been left behind.
-const char* why_memory_may_have_an_owner(const GpuFacts& facts, const Occupants& occupants) {
+const char* why_memory_may_have_an_owner(const GpuFacts& facts, const ProcessesOnGpu& present) {
   const GpuState& gpu = facts.gpu.state;
   // A job's managed memory is not listed as its own.
-  if (!occupants.users.empty() || gpu.sample.unlisted_memory.is(Missing::not_read)) return "in use";
+  if (!present.users.empty() || gpu.sample.unlisted_memory.is(Missing::not_read)) return "in use";
   if (gpu.info.shares_host_memory) return "the host may keep pages in it";
-  if (occupants.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(facts.gpu.health)))
+  if (present.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(facts.gpu.state.health)))
     return "a desktop may hold it";
   if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
     return "this PID namespace may hide its owner";
@@ -66,7 +66,7 @@ const Setting* find_setting(const GpuFacts& facts, std::string_view name) {
 void check_application_clock(const GpuFacts& facts, std::string_view name, const Reading<Megahertz>& clock,
                              std::optional<Megahertz> least, Notes& notes) {
   if (!notes.has(clock, "application clocks")) return;
-  const State state = least ? State::critical : State::warning;
+  const HealthState state = least ? HealthState::critical : HealthState::warning;
   if (const Setting* const setting = find_setting(facts, name);
       !least && !is_at_work(facts) && setting != nullptr)
     if (const auto usual = parse_clock(setting->default_value.value_or(""))) least = *usual;
@@ -83,23 +83,23 @@ bool has_sites_imposed_limit(const GpuFacts& facts) {
 }
 
 /// Without --max-memory, memory that no process owns is taken for pages that a Grace host has kept.
-bool holds_only_kept_pages(const GpuFacts& facts, const Occupants& occupants) {
+bool holds_only_kept_pages(const GpuFacts& facts, const ProcessesOnGpu& present) {
   const GpuState& gpu = facts.gpu.state;
   const MemoryLimit& chosen = facts.options.policy.gate.max_memory;
-  return keeps_pages(gpu.info) && gpu.processes && occupants.users.empty() &&
+  return keeps_pages(gpu.info) && gpu.processes && present.users.empty() &&
          (facts.hello.sees_host_pids || gpu.info.lists_host_pids) && !chosen.bytes && !chosen.share;
 }
 
 /// Checks what somebody has set without gputare, as far as the driver shows it.
 void check_settings(const GpuFacts& facts, Notes& notes) {
-  const GpuHealth& health = facts.gpu.health;
+  const GpuHealth& health = facts.gpu.state.health;
   const GpuSettings& baseline = facts.options.baseline;
   const auto expect = [&](std::string_view name, const std::optional<std::string>& of_the_site) {
     const Setting* const setting = find_setting(facts, name);
     if (setting == nullptr) return;
     const auto& usual = of_the_site ? of_the_site : setting->default_value;
     if (usual && setting->value != *usual)
-      notes.add(State::warning, fmt::format("its {} is {}, not {}", name, setting->value, *usual),
+      notes.add(HealthState::warning, fmt::format("its {} is {}, not {}", name, setting->value, *usual),
                 "gputare did not set it: put it back with the vendor's tool, or name it in the config's "
                 "[baseline]");
   };
@@ -123,7 +123,7 @@ bool expects_empty(const CheckOptions& options) {
 }
 
 void check_clocks(const GpuFacts& facts, Notes& notes) {
-  const GpuHealth& health = facts.gpu.health;
+  const GpuHealth& health = facts.gpu.state.health;
   const CheckOptions& options = facts.options;
   check_application_clock(facts, "application-clock", health.application_clock, options.application_clock,
                           notes);
@@ -138,15 +138,17 @@ void check_locks(const GpuFacts& facts, const std::vector<SeenLock>& locks, Note
     if (lock.gpu != facts.gpu.state.info.uuid) continue;
     is_locked = true;
     if (lock.abandoned) {
-      notes.add(strict ? State::critical : State::warning, describe(lock), "run gputare restore as root");
+      notes.add(strict ? HealthState::critical : HealthState::warning, describe(lock),
+                "run gputare restore as root");
     } else {
-      notes.add(strict ? State::warning : State::ok, describe(lock), strict ? "see gputare status" : "");
+      notes.add(strict ? HealthState::warning : HealthState::ok, describe(lock),
+                strict ? "see gputare status" : "");
     }
   }
   // No job and no lock can have imposed such a limit.
   if (const auto imposed = imposed_power_limit(facts.gpu.state.settings);
       imposed && !has_sites_imposed_limit(facts))
-    notes.add(State::warning, imposed->what,
+    notes.add(HealthState::warning, imposed->what,
               imposed->next_step + "; if it is meant, name it in the config's [baseline]");
   if (!is_locked && !is_at_work(facts)) check_settings(facts, notes);
 }
@@ -160,53 +162,53 @@ void check_holds(const GpuFacts& facts, const std::vector<Hold>& holds, Notes& n
         hold.is_forgotten() && (hold.stopped || !may_be_in_use_by(gpu.processes, hold.uid));
     const bool in_the_way = hold.kind != HoldKind::lock && expects_empty(facts.options);
     if (forgotten || in_the_way) {
-      notes.add(State::warning, describe(hold),
+      notes.add(HealthState::warning, describe(hold),
                 "ask its owner, or end it as root with gputare restore --force");
     } else {
-      notes.add(State::ok, describe(hold));
+      notes.add(HealthState::ok, describe(hold));
     }
   }
 }
 
 void check_processes(const GpuFacts& facts, Notes& notes) {
   constexpr std::size_t most_named = 3;
-  if (!expects_empty(facts.options)) return notes.add(State::skipped, "needs --expect-empty");
+  if (!expects_empty(facts.options)) return notes.add(HealthState::skipped, "needs --expect-empty");
   const GpuState& gpu = facts.gpu.state;
   if (!notes.has(gpu.processes, "process list")) return;
-  const auto users = occupants_of(facts).users;
+  const auto users = processes_on(facts).users;
   constexpr const char* end_it = "see gputare who; end it, or allow it with --ignore";
   for (std::size_t at = 0; at < std::min(users.size(), most_named); ++at)
-    notes.add(State::critical, "held by " + describe(*users[at]), end_it);
+    notes.add(HealthState::critical, "held by " + describe(*users[at]), end_it);
   if (users.size() > most_named)
-    notes.add(State::critical, fmt::format("held by {} more", users.size() - most_named), end_it);
+    notes.add(HealthState::critical, fmt::format("held by {} more", users.size() - most_named), end_it);
   if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
-    notes.add(State::skipped, "those outside this PID namespace show only by their memory");
+    notes.add(HealthState::skipped, "those outside this PID namespace show only by their memory");
 }
 
 void check_memory(const GpuFacts& facts, Notes& notes) {
   const GpuState& gpu = facts.gpu.state;
   if (gpu.info.vendor == Vendor::amd && gpu.info.shares_host_memory)
-    return notes.add(State::skipped, "an APU shares the host's memory");
+    return notes.add(HealthState::skipped, "an APU shares the host's memory");
   if (!notes.has(gpu.sample.memory_used, "memory")) return;
-  const Occupants occupants = occupants_of(facts);
+  const ProcessesOnGpu present = processes_on(facts);
   const bool strict = expects_empty(facts.options);
   if (!strict) {
     if (!notes.has(gpu.processes, "process list")) return;
-    if (const char* const why = why_memory_may_have_an_owner(facts, occupants))
-      return notes.add(State::skipped, why);
+    if (const char* const why = why_memory_may_have_an_owner(facts, present))
+      return notes.add(HealthState::skipped, why);
   }
-  if (occupants.excused_size_is_unknown)
-    return notes.add(State::skipped, "the driver does not say how much an ignored process holds");
+  if (present.excused_size_is_unknown)
+    return notes.add(HealthState::skipped, "the driver does not say how much an ignored process holds");
 
-  const auto limit = memory_limit(facts.options.policy.gate.max_memory, gpu.info, !occupants.has_desktop);
+  const auto limit = memory_limit(facts.options.policy.gate.max_memory, gpu.info, !present.has_desktop);
   if (!limit)
-    return notes.add(State::unknown, "its total memory cannot be read", "give --max-memory as a size");
-  const Bytes left = *gpu.sample.memory_used - occupants.excused_memory;
+    return notes.add(HealthState::unknown, "its total memory cannot be read", "give --max-memory as a size");
+  const Bytes left = *gpu.sample.memory_used - present.excused_memory;
   if (left <= *limit) return;
-  if (holds_only_kept_pages(facts, occupants))
-    return notes.add(State::skipped, "the host may keep pages in it");
-  const bool is_owned = !occupants.users.empty();
-  notes.add(strict ? State::critical : State::warning,
+  if (holds_only_kept_pages(facts, present))
+    return notes.add(HealthState::skipped, "the host may keep pages in it");
+  const bool is_owned = !present.users.empty();
+  notes.add(strict ? HealthState::critical : HealthState::warning,
             fmt::format("{} is in use{} (the limit is {})", to_text(left), is_owned ? "" : " by no process",
                         to_text(*limit)),
             is_owned ? "see gputare who" : "it may still be draining; if it stays, reset the GPU");
@@ -214,13 +216,13 @@ void check_memory(const GpuFacts& facts, Notes& notes) {
 
 bool is_occupied(const GpuFacts& facts) {
   if (facts.gpu.unread) return false;
-  std::vector<Finding> findings;
+  std::vector<HealthFinding> findings;
   for (const auto& [name, check] : std::array{std::pair{HealthCheck::processes, &check_processes},
                                               std::pair{HealthCheck::memory, &check_memory}}) {
     Notes notes{findings, name, std::nullopt};
     if (facts.options.wants(name)) check(facts, notes);
   }
-  return worst_of(findings) >= State::warning;
+  return worst_of(findings) >= HealthState::warning;
 }
 
 }  // namespace gputare::health

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "commands/health/check_output.hpp"
-#include "commands/health/checks.hpp"
+#include "commands/health/check.hpp"
+#include "output/formats/escape.hpp"
 #include "record/model/telemetry_fields.hpp"
 
 namespace gputare::health {
@@ -15,25 +15,25 @@ namespace {
 constexpr std::size_t first_line_width = 80;
 
 /// Findings that say the same, which are printed as one line.
-struct Line {
-  const Finding* finding;
+struct FindingGroup {
+  const HealthFinding* finding;
   std::vector<int> gpus;
   std::vector<std::string> checks;
 };
 
-std::vector<Line> fold(const std::vector<Finding>& findings) {
-  std::vector<Line> by_gpu;
-  for (const Finding& finding : findings) {
-    auto line = std::ranges::find_if(by_gpu, [&](const Line& other) {
+std::vector<FindingGroup> fold(const std::vector<HealthFinding>& findings) {
+  std::vector<FindingGroup> by_gpu;
+  for (const HealthFinding& finding : findings) {
+    auto line = std::ranges::find_if(by_gpu, [&](const FindingGroup& other) {
       return finding.gpu && other.finding->gpu && other.finding->state == finding.state &&
              other.finding->check == finding.check && other.finding->text == finding.text;
     });
     if (line == by_gpu.end()) line = by_gpu.insert(line, {&finding});
     if (finding.gpu) line->gpus.push_back(*finding.gpu);
   }
-  std::vector<Line> lines;
-  for (const Line& next : by_gpu) {
-    auto line = std::ranges::find_if(lines, [&](const Line& other) {
+  std::vector<FindingGroup> lines;
+  for (const FindingGroup& next : by_gpu) {
+    auto line = std::ranges::find_if(lines, [&](const FindingGroup& other) {
       return other.finding->state == next.finding->state && other.finding->text == next.finding->text &&
              other.gpus == next.gpus;
     });
@@ -50,14 +50,6 @@ std::string inert(std::string_view text) {
   return safe;
 }
 
-std::string shortened(std::string text, std::size_t width) {
-  if (text.size() <= width) return text;
-  std::size_t end = width - 3;
-  while ((static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80U) --end;  // inside a UTF-8 character
-  text.resize(end);
-  return text + "...";
-}
-
 /// Shortens the message about a hung driver, so that the name of the call fits into the first line.
 std::string in_brief(const std::string& message) {
   constexpr std::string_view opening = "the driver hangs: ";
@@ -66,23 +58,23 @@ std::string in_brief(const std::string& message) {
   return "hung in " + message.substr(0, end).substr(opening.size());
 }
 
-std::string all_is_well(const Examination& examination, const std::vector<Finding>& findings) {
+std::string all_is_well(const NodeSnapshot& snapshot, const std::vector<HealthFinding>& findings) {
   std::set<std::optional<HealthCheck>> skipped;
-  for (const Finding& finding : findings)
-    if (finding.state == State::skipped) skipped.insert(finding.check);
-  auto text = "no fault on " + counted(examination.gpus.size(), "GPU");
+  for (const HealthFinding& finding : findings)
+    if (finding.state == HealthState::skipped) skipped.insert(finding.check);
+  auto text = "no fault on " + counted(snapshot.gpus.size(), "GPU");
   if (!skipped.empty()) text += fmt::format(", {} skipped", counted(skipped.size(), "check"));
   return text;
 }
 
-std::string shouted(State state) {
+std::string shouted(HealthState state) {
   std::string word{name_of(state)};
   for (char& letter : word) letter = static_cast<char>(std::toupper(letter));
   return word;
 }
 
-std::string long_line(const Line& line, const Hello& hello) {
-  const Finding& finding = *line.finding;
+std::string long_line(const FindingGroup& line, const Hello& hello) {
+  const HealthFinding& finding = *line.finding;
   std::string text = shouted(finding.state);
   if (!line.checks.empty()) text += " " + join(line.checks, ", ");
   if (line.gpus.size() == 1) text += ": " + label(hello.gpus.at(static_cast<std::size_t>(line.gpus.front())));
@@ -125,9 +117,9 @@ Reading<Count> remapped_rows(const GpuHealth& health) {
   return *health.rows_remapped_correctable + *health.rows_remapped_uncorrectable;
 }
 
-std::string performance_of(const ExaminedGpu& gpu, const CheckOptions& options) {
+std::string performance_of(const GpuSnapshot& gpu, const CheckOptions& options) {
   const Sample& sample = gpu.state.sample;
-  const GpuHealth& health = gpu.health;
+  const GpuHealth& health = gpu.state.health;
   PerformanceData data{fmt::format("gpu{}_", gpu.state.info.index)};
   data.add("temperature", sample.temperature, "",
            bound(options.warning_temperature) + ";" + bound(critical_temperature(health, options)));
@@ -145,45 +137,44 @@ std::string performance_of(const ExaminedGpu& gpu, const CheckOptions& options) 
 
 }  // namespace
 
-int exit_code_of(State state) {
-  if (state == State::unknown) return 3;
-  if (state == State::critical) return 2;
-  return state == State::warning ? 1 : 0;
+int exit_code_of(HealthState state) {
+  if (state == HealthState::unknown) return 3;
+  if (state == HealthState::critical) return 2;
+  return state == HealthState::warning ? 1 : 0;
 }
 
-std::string headline(const Examination& examination, const std::vector<Finding>& findings) {
+std::string headline(const NodeSnapshot& snapshot, const std::vector<HealthFinding>& findings) {
   const auto lines = fold(findings);
-  const auto problems =
-      std::ranges::count_if(lines, [](const Line& line) { return line.finding->state > State::ok; });
-  const std::string mark = is_simulated(examination.hello) ? " (simulated)" : "";
-  if (problems == 0) return all_is_well(examination, findings) + mark;
+  const auto problems = std::ranges::count_if(
+      lines, [](const FindingGroup& line) { return line.finding->state > HealthState::ok; });
+  const std::string mark = is_simulated(snapshot.hello) ? " (simulated)" : "";
+  if (problems == 0) return all_is_well(snapshot, findings) + mark;
 
-  const Line& worst = lines.front();
+  const FindingGroup& worst = lines.front();
   const auto more = problems > 1 ? fmt::format(" (+{} more)", problems - 1) : "";
   const auto text = (worst.gpus.empty() ? "" : label_indexes(worst.gpus) + ": ") +
                     inert(in_brief(worst.finding->text.what));
   // The simulator's mark takes no room, so that the line is worded as on a real node.
   const std::size_t room = first_line_width - std::string_view{"GPUTARE CRITICAL: "}.size() - more.size();
-  return shortened(text, room) + more + mark;
+  return (text.size() <= room ? text : output::shortened(text, room - 3)) + more + mark;
 }
 
 // The GPUs' performance data ends the last line, where Nagios 3 and later look for more, and so the first
 // stays short.
-std::string nagios_text(const Examination& examination, const std::vector<Finding>& findings,
+std::string nagios_text(const NodeSnapshot& snapshot, const std::vector<HealthFinding>& findings,
                         const CheckOptions& options) {
-  std::string text =
-      fmt::format("GPUTARE {}: {}", shouted(worst_of(findings)), headline(examination, findings));
-  if (!examination.hello.drivers.empty())
-    text += fmt::format(" | gpus={};;{};0", examination.hello.gpus.size(),
+  std::string text = fmt::format("GPUTARE {}: {}", shouted(worst_of(findings)), headline(snapshot, findings));
+  if (!snapshot.hello.drivers.empty())
+    text += fmt::format(" | gpus={};;{};0", snapshot.hello.gpus.size(),
                         options.gpu_count ? fmt::format("{0}:{0}", *options.gpu_count) : "1:");
-  for (const Line& line : fold(findings)) text += '\n' + long_line(line, examination.hello);
+  for (const FindingGroup& line : fold(findings)) text += '\n' + long_line(line, snapshot.hello);
 
-  std::vector<std::string> figures;
-  for (const ExaminedGpu& gpu : examination.gpus)
+  std::vector<std::string> performance;
+  for (const GpuSnapshot& gpu : snapshot.gpus)
     if (auto own = performance_of(gpu, options); !gpu.unread && !own.empty())
-      figures.push_back(std::move(own));
-  if (!figures.empty())
-    text += fmt::format("\n{} read | {}", counted(figures.size(), "GPU"), join(figures, " "));
+      performance.push_back(std::move(own));
+  if (!performance.empty())
+    text += fmt::format("\n{} read | {}", counted(performance.size(), "GPU"), join(performance, " "));
   return text + '\n';
 }
 

@@ -48,7 +48,7 @@ void add_to(std::optional<T>& sum, const std::optional<T>& more) {
 output::Json load_json(const LoadTotal& total) {
   using namespace output;
   const LoadApplied& load = total.applied;
-  const auto unless_failed = [&](const Json& metric) { return load.error ? Json{} : metric; };
+  const auto unless_failed = [&](const Json& value) { return load.error ? Json{} : value; };
   const auto rate = [&](const auto& amount) {
     const auto value = per_second(amount, length_of(load));
     return unless_failed(value ? number(*value, 0) : Json{});
@@ -92,11 +92,11 @@ void LoadTotal::add(const LoadApplied& stretch) {
 }
 
 std::string render_load_progress(std::span<const LoadTotal> stretches, Seconds elapsed) {
-  std::vector<std::string> metrics;
+  std::vector<std::string> pieces;
   for (const LoadTotal& each : stretches)
-    metrics.push_back(fmt::format("GPU {} {}", each.gpu.index, reached(each.applied)));
+    pieces.push_back(fmt::format("GPU {} {}", each.gpu.index, reached(each.applied)));
   return fmt::format("{}, {:.0f} s: {}\n", name_of(stretches.front().applied.kind), elapsed.count(),
-                     join(metrics, ", "));
+                     join(pieces, ", "));
 }
 
 std::string render_loads(std::span<const LoadTotal> loads, const Style& style) {

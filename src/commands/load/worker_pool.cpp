@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/quantity_text.hpp"
+#include "record/codec/codec.hpp"
+#include "record/model/outcome.hpp"
 
 namespace gputare {
 namespace {
@@ -59,7 +61,7 @@ void WorkerPool::note_exit(int pid, int wait_status) {
 void WorkerPool::on_tick() {
   const Time now = BootClock::now();
   // A pause of over a second means that this process was stopped, which is not the workers' silence.
-  const auto waited = std::min<Seconds>(now - std::exchange(last_tended_, now), 1s);
+  const auto waited = std::min<Seconds>(now - std::exchange(last_tick_, now), 1s);
   for (Member& member : members_) listen(member, waited);
   while (!requests_.empty()) {
     if (!std::exchange(begun_, true)) begin(requests_.front());
@@ -176,6 +178,32 @@ void WorkerPool::answer_for(Member& member, const Error& error) {
                              .end = now,
                              .error = error};
   take(member, event);
+}
+
+int serve_loads(Link link) {
+  constexpr Seconds heartbeat_interval = 500ms;
+  WorkerPool pool{WorkerPool::Peers::wanted, [&](const Event& event) { link.send(encode(event)); },
+                  [&](const Reply& reply) { link.send(encode(Message{reply})); }};
+  Time next_beat = after(BootClock::now(), heartbeat_interval);
+  while (!link.closed()) {
+    auto wanted = pool.interests();
+    wanted.push_back(link.interest());
+    wait_for_any(wanted, next_beat);
+    link.flush();
+    while (const auto line = link.receive()) {
+      auto request = decode_request(*line);
+      if (request) {
+        pool.submit(std::move(*request));
+      } else {
+        link.send(encode(Message{Reply{.error = failed_to("read a request", request.error()).value()}}));
+      }
+    }
+    if (!link.closed()) pool.on_tick();
+    if (BootClock::now() < next_beat) continue;
+    if (link.backlog() == 0) link.send(encode(Message{Heartbeat{}}));
+    next_beat = after(BootClock::now(), heartbeat_interval);
+  }
+  return exit_code::ok;
 }
 
 }  // namespace gputare

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "base/os/link.hpp"
 #include "session/client/peer.hpp"
 
 namespace gputare {
@@ -58,12 +59,16 @@ class WorkerPool {
   std::function<void(const Reply&)> on_reply_;
   std::vector<Member> members_;
   Seconds driver_timeout_{0};
-  Time last_tended_ = BootClock::now();
+  Time last_tick_ = BootClock::now();
 
   /// The first request is in progress once `begun_` is set.
   std::deque<Request> requests_;
   bool begun_ = false;
   std::optional<Error> first_error_;
 };
+
+/// `gputare load --serve` hands a link's requests to a `WorkerPool`, until the link closes. Returns the exit
+/// code.
+int serve_loads(Link link);
 
 }  // namespace gputare

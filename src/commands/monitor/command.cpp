@@ -5,7 +5,7 @@
 #include "commands/monitor/monitor.hpp"
 #include "commands/monitor/options.hpp"
 #include "commands/subcommand.hpp"
-#include "output/exports/own_files.hpp"
+#include "output/files/own_files.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {

@@ -1,26 +1,162 @@
 #include <fmt/format.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/text.hpp"
-#include "commands/experiment/stored.hpp"
-#include "commands/report/inputs.hpp"
+#include "commands/compare/command.hpp"
+#include "commands/experiment/command.hpp"
 #include "commands/report/stored_runs.hpp"
 #include "commands/subcommand.hpp"
 #include "commands/sweep/command.hpp"
-#include "commands/validate/exports.hpp"
-#include "commands/validate/text.hpp"
+#include "commands/validate/output.hpp"
 #include "commands/validate/validate.hpp"
+#include "judge/verdict/part.hpp"
+#include "node/selection/gpu_list.hpp"
 #include "output/console.hpp"
-#include "output/node_json.hpp"
-#include "output/run_summary.hpp"
+#include "output/files/outputs.hpp"
+#include "output/json.hpp"
+#include "output/run/summary.hpp"
+#include "record/codec/codec.hpp"
 #include "record/codec/folders.hpp"
+#include "record/codec/reader.hpp"
+#include "record/logs/stored_run.hpp"
+#include "record/model/event.hpp"
 #include "session/rejudge.hpp"
 
 namespace gputare {
 namespace {
+
+Result<Selected> narrowed(const Selected& watched, std::vector<GpuInfo> gpus, const std::string& list) {
+  std::erase_if(gpus, [&](const GpuInfo& gpu) { return std::ranges::count(watched.gpus, gpu.uuid) == 0; });
+  if (gpus.empty()) return watched;
+  const auto chosen = selection::parse_gpu_list(gpus, list);
+  if (!chosen) {
+    std::vector<int> indexes(gpus.size());
+    std::ranges::transform(gpus, indexes.begin(), &GpuInfo::index);
+    return fail(chosen.error().what, fmt::format("there are readings of {}", label_indexes(indexes)));
+  }
+  Selected selected{.named = true};
+  for (const auto& device : *chosen) selected.gpus.push_back(device.gpu->uuid);
+  return selected;
+}
+
+/// The same events, with the selection narrowed to the GPUs that a --gpus list names on each node.
+EventSource with_chosen_gpus(EventSource source, std::string list) {
+  return [source = std::move(source), list = std::move(list)](const OnEvent& visit) -> Result<> {
+    std::map<std::string, std::vector<GpuInfo>> gpus;
+    // A log may bring a GPU later, with a new selection, so only a node's last one can be wrong.
+    std::map<std::string, Error> errors;
+    auto read = source([&](const Event& event) {
+      if (const auto* const hello = std::get_if<Hello>(&event.body)) gpus[event.node] = hello->gpus;
+      const auto* const watched = std::get_if<Selected>(&event.body);
+      if (watched == nullptr) return visit(event);
+      const auto selected = narrowed(*watched, gpus[event.node], list);
+      errors.erase(event.node);
+      if (!selected) errors.emplace(event.node, selected.error());
+      visit({event.time, event.node, selected.value_or(*watched)});
+    });
+    return !read || errors.empty() ? read : fail(errors.begin()->second);
+  };
+}
+
+/// `report` takes the flags of a comparison too, since it may be given one.
+struct ReportOptions : CompareOptions {
+  /// The columns of a log that has no header.
+  std::optional<std::string> columns;
+};
+
+/// Opens records and logs as the flags say. A config file's gpus, interval and record are for runs, and are
+/// left out.
+class ReportInputs {
+ public:
+  /// Refuses flags that would write over one of `files`, or over any log.
+  static Result<ReportInputs> prepare(const Invocation& invocation, const ReportOptions& options,
+                                      const std::vector<Path>& files);
+
+  [[nodiscard]] Result<logs::StoredRun> open(const Path& file) const;
+  /// The file of --record.
+  [[nodiscard]] const std::optional<Path>& record() const { return record_; }
+
+ private:
+  logs::LogOptions log_options_;
+  std::optional<std::string> gpus_;
+  std::optional<Path> record_;
+  bool reads_twice_ = false;
+};
+
+Result<> check_inputs_are_spared(const Options& options, const std::optional<Path>& record,
+                                 const std::vector<Path>& files) {
+  std::vector<output::Output> outputs{{"--record", record}};
+  for (const auto& [flag, member] : output::result_files)
+    if (flag != "--summary") outputs.push_back({flag, options.files.*member});
+  for (const output::Output& output : outputs) {
+    const auto is_the_output = [&](const Path& input) {
+      return output::are_one_file(output.file, input == logs::standard_input ? "/dev/stdin" : input);
+    };
+    if (output.file && !read_record_header(*output.file) &&
+        (logs::is_a_log(*output.file) || std::ranges::any_of(files, is_the_output)))
+      return fail(fmt::format("{} would overwrite the log {}", output.flag, output.file->native()),
+                  fmt::format("give {} a file of its own, and name the log after it", output.flag));
+  }
+  return output::check_replaceable({"--record", record});
+}
+
+Result<ReportInputs> ReportInputs::prepare(const Invocation& invocation, const ReportOptions& options,
+                                           const std::vector<Path>& files) {
+  ReportInputs inputs;
+  inputs.gpus_ = invocation.flag("gpus");
+  inputs.record_ = invocation.flag("record");
+  inputs.reads_twice_ =
+      inputs.record_ || options.files.csv || options.files.trace || is_a_part(options.policy.part);
+  inputs.log_options_.policy = options.policy;
+  // A config file's phase and window are those of commands, and a log has none.
+  inputs.log_options_.policy.part.phase.reset();
+  inputs.log_options_.policy.part.window.reset();
+  if (invocation.flag("interval")) inputs.log_options_.interval = options.interval;
+  if (options.columns) {
+    auto layout = logs::layout_of_list(*options.columns);
+    if (!layout) return fail(layout.error());
+    inputs.log_options_.layout = std::move(*layout);
+  }
+  if (inputs.record_ && files.size() > 1)
+    return fail("--record saves one log, and several files are named", "save each by itself");
+  if (std::ranges::count(files, logs::standard_input) > 1)
+    return fail("standard input is named twice", "give - once");
+  return check_inputs_are_spared(options, inputs.record_, files).map([&] { return std::move(inputs); });
+}
+
+Result<logs::StoredRun> ReportInputs::open(const Path& file) const {
+  auto run = logs::open_stored_run(file, log_options_, reads_twice_);
+  if (run && record_ && !run->is_log)
+    return fail(fmt::format("--record saves a log as a record, and {} is no log", file.native()),
+                "leave out --record");
+  if (run && gpus_) run->read = with_chosen_gpus(std::move(run->read), *gpus_);
+  return run;
+}
+
+Result<> save_as_record(const EventSource& log, const Path& file) {
+  const auto saved = output::produce_file(output::place_of({"--record", file}), [&](output::Sink& sink) {
+    return log([&](const Event& event) { sink.write(encode(event) + '\n'); });
+  });
+  if (saved) return {};
+  return fail(fmt::format("cannot write the record {}: {}", file.native(), saved.error().what),
+              "name another file with --record");
+}
+
+/// Whether something is being piped in, or arrives within a second.
+bool standard_input_has_data() {
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  int waiting = 0;
+  return ::isatty(STDIN_FILENO) == 0 && ::poll(&input, 1, 1000) > 0 &&
+         ::ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting != 0;
+}
 
 std::vector<Option> report_flags() {
   // clang-format off
@@ -85,19 +221,19 @@ int exit_code_of(const Summary& summary) {
   return summary.verdict || !summary.complete ? summary.verdict_exit_code : summary.exit_code;
 }
 
-struct Told {
+struct RunReport {
   std::string text;
   int exit_code;
   output::Contents contents;
 };
 
-Told tell_of(const JudgedRun& run, const Options& options) {
+RunReport report_of(const JudgedRun& run, const Options& options) {
   const Summary& summary = run.summary;
   return {options.json ? summary_json(summary) : render_summary(summary, output_style(), run.timeline),
           exit_code_of(summary), contents_of(run)};
 }
 
-Told tell_of(const validate::Validation& validation, const JudgedRun& run, const Options& options) {
+RunReport report_of(const validate::Validation& validation, const JudgedRun& run, const Options& options) {
   const Summary& summary = run.summary;
   std::string text = render_validation(validation, summary, output_style());
   for (const Error& error : errors_of(validation, summary)) text += render_error(error, output_style());
@@ -115,6 +251,12 @@ int graver(int a, int b) {
   return rank(b) > rank(a) ? b : a;
 }
 
+/// The summaries of several records, under the gravest of their exit codes.
+std::string reports_json(const std::vector<std::string>& summaries, int exit_code) {
+  return output::document(
+      {{"exit_code", exit_code}, {"runs", output::array_of(summaries, output::Json::from_text)}});
+}
+
 CommandResult report_runs(const Judged& judged, const Options& options, const output::OutputFiles& files) {
   const auto& [runs, validations, unsaved] = judged;
   int code = exit_code::ok;
@@ -124,11 +266,11 @@ CommandResult report_runs(const Judged& judged, const Options& options, const ou
   each.reserve(runs.size());
   for (const JudgedRun& run : runs) {
     const auto validation = validations.find(run.summary.record);
-    Told told =
-        validation == validations.end() ? tell_of(run, options) : tell_of(validation->second, run, options);
-    code = graver(code, told.exit_code);
-    texts.push_back(std::move(told.text));
-    each.push_back(std::move(told.contents));
+    RunReport report = validation == validations.end() ? report_of(run, options)
+                                                       : report_of(validation->second, run, options);
+    code = graver(code, report.exit_code);
+    texts.push_back(std::move(report.text));
+    each.push_back(std::move(report.contents));
   }
   CommandResult result{.exit_code = code,
                        .written = output::write_outputs(
@@ -163,9 +305,14 @@ Result<CommandResult> report_experiment(const Invocation& invocation, const Path
   CompareOptions options;
   if (const auto applied = apply_stored_options(experiment->plan, invocation.flags, options); !applied)
     return fail(applied.error());
-  const auto files = output_files(invocation, options);
-  return kind == "compare" ? report_comparison(*experiment, options, files)
-                           : report_sweep(*experiment, options, files);
+  auto files = output_files(invocation, options);
+  if (kind == "compare") files.others = {{"--export-json", options.hyperfine_json}};
+  if (const auto usable = output::check_outputs(files); !usable) return fail(usable.error());
+  CommandResult result = kind == "compare" ? report_comparison(*experiment, options, files)
+                                           : report_sweep(*experiment, options, files);
+  // The signal that interrupted the experiment was not sent to this process.
+  result.signal.reset();
+  return result;
 }
 
 Result<CommandResult> report_stored(const Invocation& invocation) {

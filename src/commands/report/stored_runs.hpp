@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "output/exports/run_exports.hpp"
+#include "output/run/exports.hpp"
 #include "session/rejudge.hpp"
 
 namespace gputare {

@@ -35,7 +35,8 @@ Result<CommandResult> mark_phase(const Invocation& invocation) {
   const auto sent = mark_of(invocation).and_then(send_mark);
   if (!sent) return fail(sent.error());
   CommandResult result{.as_json = invocation.wants_json(),
-                       .json = fmt::format("{{\"schema\": 1, \"marked\": {}}}\n", *sent)};
+                       .json = fmt::format("{{\"schema\": 1, \"marked\": {}}}\n", *sent),
+                       .needs_its_output = false};
   if (*sent) return result;
   // Every rank of a job runs the same script, and those on the supervisor's node speak for all.
   if (!environment_variable("GPUTARE_MARKS") || !environment_variable("SLURM_STEP_ID"))

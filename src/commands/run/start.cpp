@@ -1,24 +1,89 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/os/child_process.hpp"
 #include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "commands/report/stored_runs.hpp"
-#include "commands/run/run_outputs.hpp"
-#include "commands/run/script_span.hpp"
+#include "commands/run/run.hpp"
+#include "commands/run/stop_socket.hpp"
 #include "commands/subcommand.hpp"
 #include "node/process/own_processes.hpp"
+#include "node/process/procfs.hpp"
 #include "output/console.hpp"
-#include "output/node_json.hpp"
-#include "output/run_summary.hpp"
+#include "output/json.hpp"
+#include "output/locks.hpp"
+#include "output/run/summary.hpp"
+#include "record/model/outcome.hpp"
 #include "session/lock/run_lock.hpp"
 #include "session/node_target.hpp"
 #include "session/run.hpp"
+#include "session/workload/workload.hpp"
 
 namespace gputare {
 namespace {
+
+/// The lines of a script from `gputare start` until `gputare stop`, or until its shell ends. No signal is
+/// sent, not even at the time limit, since gputare did not start the shell.
+class ScriptSpan final : public Workload {
+ public:
+  /// Lets the script go on. It is given the variables that a benchmark's command would get.
+  using LetGo = std::function<Result<>(const std::vector<VariableChange>&)>;
+
+  ScriptSpan(Supervisor& supervisor, StopListener& stop, std::optional<Seconds> time_limit, LetGo let_go)
+      : supervisor_(supervisor), stop_(stop), time_limit_(time_limit), let_go_(std::move(let_go)) {}
+
+  tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
+  bool over() override;
+  [[nodiscard]] Time deadline() const override { return deadline_; }
+  [[nodiscard]] Time end_time() const override { return end_time_; }
+  [[nodiscard]] CommandEnded ending() const override { return ending_; }
+
+ private:
+  Supervisor& supervisor_;
+  StopListener& stop_;
+  std::optional<Seconds> time_limit_;
+  LetGo let_go_;
+  Time deadline_ = Time::max();
+  Time end_time_;
+  Seconds cpu_time_at_start_{0};
+  CommandEnded ending_;
+  Subscription descriptors_;
+};
+
+Seconds cpu_time_of_family(int pid) {
+  auto family = descendants(pid, [](const ProcessId& /*child*/) { return true; });
+  family.push_back({.pid = pid});
+  Seconds total{0};
+  for (const auto& member : family)
+    if (const auto stat = read_stat("/proc", member.pid)) total += stat->cpu_time;
+  return total;
+}
+
+tl::expected<ProcessId, Workload::NotStarted> ScriptSpan::start(
+    const std::vector<VariableChange>& environment) {
+  cpu_time_at_start_ = cpu_time_of_family(stop_.shell().pid);
+  if (const auto gone_on = let_go_(environment); !gone_on)
+    return tl::make_unexpected(NotStarted{gone_on.error(), exit_code::error});
+  if (time_limit_ && *time_limit_ > 0s) deadline_ = after(BootClock::now(), *time_limit_);
+  descriptors_ = supervisor_.also_wait_for([this] { return stop_.interests(); });
+  return stop_.shell();
+}
+
+bool ScriptSpan::over() {
+  end_time_ = BootClock::now();
+  const auto signal = supervisor_.interruption();
+  if (!signal && !stop_.is_stopped() && end_time_ < deadline_) return false;
+  descriptors_.end();
+  ending_ = {.exit_code = signal ? exit_code::after_signal(*signal) : exit_code::ok,
+             .signal = signal,
+             .passed_time_limit = end_time_ >= deadline_,
+             .cpu_time = std::max(cpu_time_of_family(stop_.shell().pid) - cpu_time_at_start_, Seconds{0})};
+  return true;
+}
 
 struct StartOptions : Options {
   std::optional<Path> env_file;
@@ -50,13 +115,18 @@ std::vector<std::string> gpus_in(const std::vector<VariableChange>& variables) {
   return {uuids.begin(), uuids.end()};
 }
 
+std::string start_json(const std::string& run_id, const std::vector<std::string>& gpus,
+                       const std::string& record) {
+  return output::document({{"run_id", run_id}, {"gpus", gpus}, {"record", record}, {"error", nullptr}});
+}
+
 /// Supervises the script's run, and moves to the background once the script may go on.
 CommandResult supervise_script(const StartOptions& options, const output::OutputFiles& files,
                                StopListener& stop, Background& background) {
   const auto make_span = [&](Supervisor& supervisor, const RunStarted& header, const Path& record) {
     const auto let_go = [&, record](const std::vector<VariableChange>& variables) {
       return (options.env_file ? write_variables(*options.env_file, variables) : Result<>{}).map([&] {
-        options.json ? void(print(start_json(header.run_id, gpus_in(variables), record)))
+        options.json ? void(print(start_json(header.run_id, gpus_in(variables), record.native())))
                      : print_message(fmt::format("gputare: watching {} until gputare stop\n",
                                                  label_uuids(supervisor.node().hello(), gpus_in(variables))));
         background.detach();
@@ -149,7 +219,8 @@ Result<CommandResult> stop_run(const Invocation& invocation) {
   CommandResult result{.exit_code = stopped ? stopped->exit_code : exit_code::error,
                        .as_json = options.json,
                        .json = stopped ? stopped->json : summary_json(summary_of_failure(stopped.error())),
-                       .text_stream = Stream::standard_error};
+                       .text_stream = Stream::standard_error,
+                       .needs_its_output = false};
   // The supervisor has written the exports that a config file names, so only those of this command's flags
   // are left.
   auto files = output_files(invocation, options);

@@ -20,7 +20,7 @@ namespace {
 constexpr std::string_view stop_service = "gputare-run";
 constexpr timeval time_for_the_answer{.tv_sec = 5};
 
-Result<StopResult> read_last_word(const UniqueFd& socket, Seconds limit) {
+Result<StopResult> read_stop_result(const UniqueFd& socket, Seconds limit) {
   std::string text;
   for (const Time deadline = after(BootClock::now(), limit);;) {
     std::array<char, 4096> chunk;
@@ -83,12 +83,12 @@ void StopListener::await_stop() {
   for (auto wanted = interests(); !is_stopped();) wait_for_any(wanted, Time::max());
 }
 
-void StopListener::answer(const StopResult& word) {
+void StopListener::answer(const StopResult& result) {
   socket_.reset();
   if (!caller_) return;
   ::setsockopt(caller_.get(), SOL_SOCKET, SO_SNDTIMEO, &time_for_the_answer, sizeof time_for_the_answer);
-  const auto text = join(std::array{word.json, word.warnings, word.plain, word.coloured,
-                                    std::to_string(word.exit_code), word.record},
+  const auto text = join(std::array{result.json, result.warnings, result.plain, result.coloured,
+                                    std::to_string(result.exit_code), result.record},
                          {"\0", 1});
   ::send(caller_.get(), text.data(), text.size(), MSG_NOSIGNAL);
   caller_.reset();
@@ -97,7 +97,7 @@ void StopListener::answer(const StopResult& word) {
 Result<StopResult> call_stop(std::optional<int> shell_pid, Seconds limit) {
   // A shell may exec its last command, so the search starts with ourselves.
   for (const auto& shell : shell_pid ? std::vector{identify(*shell_pid)} : own_lineage())
-    if (const UniqueFd socket = connect_to_run(stop_service, shell)) return read_last_word(socket, limit);
+    if (const UniqueFd socket = connect_to_run(stop_service, shell)) return read_stop_result(socket, limit);
   return fail(shell_pid ? fmt::format("process {} has no run", *shell_pid)
                         : "neither this shell nor one above it has a run",
               "begin one with gputare start, from this shell or with --parent $$; if there was one, gputare "

@@ -37,7 +37,7 @@ class StopListener {
   void await_stop();
   /// Sends the result to `stop`. The socket's name is freed first, since the next line of the script may be
   /// another `start`.
-  void answer(const StopResult& word);
+  void answer(const StopResult& result);
 
  private:
   StopListener(ProcessId shell, UniqueFd socket);

@@ -9,9 +9,9 @@
 #include "base/text.hpp"
 #include "commands/slurm_job/job_target.hpp"
 #include "commands/slurm_job/node_outputs.hpp"
-#include "output/gate_progress.hpp"
-#include "output/node_problems.hpp"
+#include "output/gate.hpp"
 #include "output/result.hpp"
+#include "output/run/places.hpp"
 #include "record/model/outcome.hpp"
 #include "session/header.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "commands/slurm_job/node_outputs.hpp"
 #include "commands/slurm_job/node_runners.hpp"
-#include "output/gate_progress.hpp"
+#include "output/gate.hpp"
 #include "session/target.hpp"
 
 namespace gputare {

@@ -14,8 +14,6 @@ struct SweepOptions : ExperimentOptions {
   std::vector<GpuSettings> power_limits;
 };
 
-std::vector<Option> sweep_flags();
-
 /// `gputare report` of a stored sweep.
 CommandResult report_sweep(const Experiment& experiment, const ExperimentOptions& options,
                            const output::OutputFiles& files);

@@ -1,9 +1,8 @@
-#include "commands/sweep/scaling.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/stats/statistics.hpp"
+#include "commands/sweep/study.hpp"
 
 namespace gputare::sweep {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 constexpr double narrowest_span = 1.05;
 
 /// cost = level + slope × (x − centre), where x = top / clock − 1. The two estimates are independent.
-struct Line {
+struct FittedLine {
   double centre = 0;
   double level = 0;
   double slope = 0;
@@ -22,7 +21,7 @@ struct Line {
 };
 
 template <class Expected>
-Line fit_line(std::span<const Cost> runs, Megahertz top, Expected expected) {
+FittedLine fit_line(std::span<const Cost> runs, Megahertz top, Expected expected) {
   const auto sum = [&](auto term) {
     double total = 0;
     for (const Cost& run : runs) {
@@ -31,7 +30,7 @@ Line fit_line(std::span<const Cost> runs, Megahertz top, Expected expected) {
     }
     return total;
   };
-  Line line;
+  FittedLine line;
   const double weight = sum([](double /*x*/, double /*cost*/) { return 1.0; });
   line.centre = sum([](double x, double /*cost*/) { return x; }) / weight;
   line.level = sum([](double /*x*/, double cost) { return cost; }) / weight;
@@ -55,8 +54,8 @@ std::optional<Scaling> fit_scaling(std::span<const Cost> runs, Ratio confidence)
   if (top / slowest.clock < narrowest_span) return std::nullopt;
 
   // Weighing each run by its own cost would favour those that chanced to be quick.
-  const Line rough = fit_line(runs, top, [](double /*x*/, double cost) { return cost; });
-  const Line line =
+  const FittedLine rough = fit_line(runs, top, [](double /*x*/, double cost) { return cost; });
+  const FittedLine line =
       fit_line(runs, top, [&](double x, double cost) { return std::max(rough.at(x), cost / 2); });
   const double whole = line.at(0);
   const double share = line.slope / whole;

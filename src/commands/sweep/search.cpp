@@ -1,9 +1,9 @@
-#include "commands/sweep/search.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <map>
+
+#include "commands/sweep/study.hpp"
 
 namespace gputare::sweep {
 namespace {
@@ -26,9 +26,9 @@ struct ClockResults {
 
   void add(double lock, const PointRun& trial, double step) {
     top = std::max(top, lock);
-    if (trial.hold == Hold::held) ++held[lock];
-    if (trial.hold == Hold::unverified) ++unverified;
-    if (trial.hold != Hold::sagged) return;
+    if (trial.hold == ClockStatus::held) ++held[lock];
+    if (trial.hold == ClockStatus::unverified) ++unverified;
+    if (trial.hold != ClockStatus::sagged) return;
     ++failures;
     lowest_failed = std::min(lowest_failed, lock);
     ceiling = std::min(ceiling, lock - step);

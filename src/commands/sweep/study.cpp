@@ -17,7 +17,7 @@ namespace {
 
 /// The point where `value` is least. Gives nothing unless two points or more have a value.
 template <class Value>
-std::optional<std::size_t> least_point(const std::vector<Point>& points, Value value) {
+std::optional<std::size_t> least_point(const std::vector<SweepPoint>& points, Value value) {
   std::vector<std::pair<double, std::size_t>> known;
   for (std::size_t at = 0; at < points.size(); ++at)
     if (const std::optional<double> each = value(points[at])) known.emplace_back(*each, at);
@@ -32,7 +32,7 @@ std::optional<Megahertz> clock_to_fit(const PointRun& trial, Axis axis) {
 }
 
 auto best_per_watt(const Study& study, const std::string& name) {
-  return least_point(study.points, [&](const Point& point) -> std::optional<double> {
+  return least_point(study.points, [&](const SweepPoint& point) -> std::optional<double> {
     const auto rate = point.metric(name);
     if (!rate || rate->mean <= 0 || !point.power) return std::nullopt;
     return point.power->mean / rate->mean;
@@ -49,7 +49,7 @@ void study_metrics(Study& study) {
     const bool is_rate = metric.better == Better::higher && *metric.value > 0;
     known->second.push_back({*clock, is_rate ? 1 / *metric.value : *metric.value});
   };
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     for (const PointRun& trial : point.trials) {
       const auto clock = clock_to_fit(trial, study.axis);
       study.assumes_locks = study.assumes_locks || clock != trial.clock;
@@ -68,9 +68,9 @@ void study_metrics(Study& study) {
 std::optional<std::size_t> find_highest_held(const Study& study) {
   if (study.search && study.search->state != Search::State::found) return std::nullopt;
   std::optional<std::size_t> highest;
-  for (std::size_t at = 0; at < study.points.size() && study.points[at].hold != Hold::sagged; ++at) {
-    const Point& point = study.points[at];
-    if (point.hold == Hold::held && (!study.search || point.setting == study.search->clock->value))
+  for (std::size_t at = 0; at < study.points.size() && study.points[at].hold != ClockStatus::sagged; ++at) {
+    const SweepPoint& point = study.points[at];
+    if (point.hold == ClockStatus::held && (!study.search || point.setting == study.search->clock->value))
       highest = at;
   }
   return highest;
@@ -83,7 +83,7 @@ void object(Study& study, Verdict verdict, Error why) {
 
 void object_to_points(Study& study) {
   const bool search_is_over = study.search && study.search->state != Search::State::going_on;
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     const auto setting = setting_text(point.setting, study.axis);
     if (!point.disturbed.empty() && std::ssize(point.trials) < study.planned_runs && !search_is_over)
       object(study, Verdict::contaminated,
@@ -101,7 +101,7 @@ void object_to_points(Study& study) {
 // A run that reports its own failures is inconclusive already. Other shortfalls show only beside a run that
 // did more.
 void object_to_unequal_work(Study& study) {
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     const auto short_run = std::ranges::find_if(point.trials, [](const PointRun& trial) {
       return trial.verdict == Verdict::clean && !trial.accepts_unfinished_work && warning_in(trial.metrics);
     });
@@ -184,8 +184,8 @@ void align_trials(std::vector<PointRun>& trials) {
 
 }  // namespace
 
-std::optional<LeastEnergy> find_least_energy(const std::vector<Point>& points) {
-  const auto least = least_point(points, [](const Point& point) {
+std::optional<LeastEnergy> find_least_energy(const std::vector<SweepPoint>& points) {
+  const auto least = least_point(points, [](const SweepPoint& point) {
     return point.energy ? std::optional{point.energy->mean} : std::nullopt;
   });
   if (!least) return std::nullopt;

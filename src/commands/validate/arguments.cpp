@@ -16,8 +16,6 @@
 namespace gputare::validate {
 namespace {
 
-using Text = std::string_view;
-
 // Without -t every field is tried, so each gets less time than dcgmproftester's.
 constexpr Seconds duration_of_a_chosen_field = 30s;
 constexpr Seconds duration_in_a_survey = 4s;
@@ -46,12 +44,6 @@ Result<double> parse_plain_number(Text typed) {
   const auto* const end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
   if (end == text.data() + text.size() && number >= 0 && number < 1e12) return number;
   return fail(fmt::format("'{}' is not a number of 0 or more", typed));
-}
-
-Result<int> parse_up_to(Text text, int most) {
-  const auto count = parse_integer<int>(trim(text));
-  if (count && *count >= 0 && *count <= most) return *count;
-  return fail(fmt::format("'{}' is not a whole number from 0 to {}", text, most));
 }
 
 Result<Ratio> parse_part(Text text) {
@@ -165,11 +157,6 @@ Result<> note_ignored(ValuesSoFar& now, std::string what, std::string next_step 
   return {};
 }
 
-template <class Target, class Value>
-Result<> keep(Target& target, Result<Value> parsed) {
-  return parsed.map([&](const Value& value) { target = value; });
-}
-
 template <bool Trial::* Member, bool Value>
 Result<> set_switch(ValuesSoFar& now, Text /*none*/) {
   now.trial.*Member = Value;
@@ -192,34 +179,34 @@ constexpr std::array own_flags{
             "(default: all). It may repeat, and takes the values that stand at the next -t or the end", apply_fields},
     OwnFlag{"-i", "--gpuIds", "LIST", "The GPUs for these fields, written as for --gpus", apply_gpus},
     OwnFlag{"-d", "--duration", "SECONDS", "For each field (default: 30 for a counter that -t chooses, else 4)",
-            [](ValuesSoFar& s, Text t) { return keep(s.duration, parse_span(t, 24h)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.duration, parse_span(t, 24h)); }},
     OwnFlag{"-r", "--report", "SECONDS", "For each step and reading (default: 1)",
-            [](ValuesSoFar& s, Text t) { return keep(s.trial.stretch, parse_span(t, 10s)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.trial.stretch, parse_span(t, 10s)); }},
     OwnFlag{"", "--mode", "LIST", "generateload, report, validate, fast, each also after no (default: all but fast)", apply_mode},
     OwnFlag{"-w", "--wait-to-check", "PERCENT", "The part of the duration whose readings are not judged (default: 0)",
-            [](ValuesSoFar& s, Text t) { return keep(s.trial.warm_up, parse_part(t)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.trial.warm_up, parse_part(t)); }},
     OwnFlag{"", "--sync-count", "N", "How often a step is tried again after a miss (default: 1)",
-            [](ValuesSoFar& s, Text t) { return keep(s.trial.retries, parse_up_to(t, 10)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.trial.retries, parse_count(t, 0, 10)); }},
     OwnFlag{"", "--max-lag", "SECONDS", "How long a sensor may take to follow the load (default: 2.5)",
-            [](ValuesSoFar& s, Text t) { return keep(s.trial.max_lag, parse_span(t, 60s)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.trial.max_lag, parse_span(t, 60s)); }},
     OwnFlag{"", "--percent-tolerance", "PERCENT", "How far a reading may be off (default: 10)",
-            [](ValuesSoFar& s, Text t) { return (s.absolute.reset(), keep(s.trial.tolerance, parse_part(t))); }},
+            [](ValuesSoFar& s, Text t) { return (s.absolute.reset(), store(s.trial.tolerance, parse_part(t))); }},
     OwnFlag{"-a", "--absolute-tolerance", "VALUE", "The same as a ratio, or in MB/s, MiB, W or MHz; the later of the two counts",
-            [](ValuesSoFar& s, Text t) { return keep(s.absolute, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.absolute, parse_plain_number(t)); }},
     OwnFlag{"", "--min-value", "VALUE", "Accept a fixed range under the full load, from here",
-            [](ValuesSoFar& s, Text t) { return keep(s.least, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.least, parse_plain_number(t)); }},
     OwnFlag{"", "--max-value", "VALUE", "Likewise, up to here",
-            [](ValuesSoFar& s, Text t) { return keep(s.most, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.most, parse_plain_number(t)); }},
     OwnFlag{"-m", "--match-value", "VALUE", "Likewise, within the tolerance of this",
-            [](ValuesSoFar& s, Text t) { return keep(s.match, parse_plain_number(t)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.match, parse_plain_number(t)); }},
     OwnFlag{"", "--target-max-value", "", "Hold the full load in place of a ramp", set_switch<&Trial::at_maximum, true>},
     OwnFlag{"", "--no-dcgm-validation", "", "Only apply the loads", set_switch<&Trial::reads, false>},
     OwnFlag{"", "--dvs", "", "Print &&&& RUNNING, and PASSED, FAILED or WAIVED, for each field", set_switch<&Trial::prints_tags, true>},
     OwnFlag{"", "--reset", "", "Clear --target-max-value, --no-dcgm-validation and --dvs; it resets no GPU", reset_switches},
     OwnFlag{"", "--max-processes", "N", "How many GPUs are loaded at once (default: 0, all)",
-            [](ValuesSoFar& s, Text t) { return keep(s.trial.batch, parse_up_to(t, 255)); }},
+            [](ValuesSoFar& s, Text t) { return store(s.trial.batch, parse_count(t, 0, 255)); }},
     OwnFlag{"", "--log-file", "FILE", "Write a copy of the output here (default: none)",
-            [](ValuesSoFar& s, Text t) { return keep(s.wanted.log_file, Result<Path>{t}); }},
+            [](ValuesSoFar& s, Text t) { return store(s.wanted.log_file, Result<Path>{t}); }},
     OwnFlag{"", "--log-level", "LEVEL", "Below info, the log gets only the results", apply_log_level},
     OwnFlag{"", "--cublas", "", "Ignored with a warning: the kernels are gputare's own",
             [](ValuesSoFar& s, Text) { return note_ignored(s, "--cublas is ignored: gputare's own kernels load the same pipes"); }},

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "commands/validate/examination.hpp"
+#include "commands/validate/field_test.hpp"
 
 namespace gputare::validate {
 
@@ -31,7 +31,7 @@ class Checker {
   /// Whether a reading of the current trial was wrong.
   [[nodiscard]] bool has_failure() const;
 
-  std::function<void(const StepOrdered&, const GpuInfo&, const Point&)> on_point;
+  std::function<void(const StepOrdered&, const GpuInfo&, const Measurement&)> on_point;
   std::function<void(const Trial&, std::span<const FieldCheck>)> on_checks;
 
  private:
@@ -48,7 +48,7 @@ class Checker {
   std::map<std::string, GpuTrace> gpus_;
   std::vector<Trial> trials_;
   std::size_t current_ = 0;
-  std::map<std::string, Examination> examinations_;
+  std::map<std::string, FieldTest> tests_;
   std::optional<StepOrdered> step_;
   /// Each load's error, and the indexes of its GPUs.
   std::vector<std::pair<Error, std::vector<int>>> load_errors_;

@@ -4,15 +4,14 @@
 
 #include "base/os/user.hpp"
 #include "commands/subcommand.hpp"
-#include "commands/validate/exports.hpp"
-#include "commands/validate/text.hpp"
+#include "commands/validate/output.hpp"
 #include "commands/validate/validate.hpp"
 #include "output/console.hpp"
 
 namespace gputare {
 namespace {
 
-using validate::Progress;
+using validate::ProgressPrinter;
 
 /// Where the text for people goes: standard output unless that is the JSON's, and --log-file.
 class Transcript {
@@ -31,9 +30,9 @@ class Transcript {
   /// With a log there is no colour, since the log and the terminal get the same text.
   [[nodiscard]] Style style() const { return log_ ? Style{} : as_json_ ? message_style() : output_style(); }
 
-  void write(Progress::Line line, std::string_view text) {
+  void write(ProgressPrinter::LineKind line, std::string_view text) {
     as_json_ ? print_message(text) : void(print(text));
-    if (line == Progress::Line::result || logs_readings_) log(text);
+    if (line == ProgressPrinter::LineKind::result || logs_readings_) log(text);
   }
 
   void log(std::string_view text) {
@@ -66,8 +65,9 @@ Result<CommandResult> validate_telemetry(const Invocation& invocation) {
   if (!transcript) return fail(transcript.error());
   for (const Error& warning : wanted->warnings) warn(warning);
 
-  Progress progress{transcript->style(),
-                    [&](Progress::Line line, std::string_view text) { transcript->write(line, text); }};
+  ProgressPrinter progress{transcript->style(), [&](ProgressPrinter::LineKind line, std::string_view text) {
+                             transcript->write(line, text);
+                           }};
   TimelineFold fold{output::detail_for(files)};
   const auto [validation, run] =
       validate::run_validation(*options, *wanted, progress, [&](const Event& event) { fold.observe(event); });
@@ -81,6 +81,7 @@ Result<CommandResult> validate_telemetry(const Invocation& invocation) {
                        .written = output::write_outputs(files, validation_contents(validation, judged)),
                        .message = options->json ? text : "",
                        .errors = errors_of(validation, run.summary),
+                       .needs_its_output = options->json,
                        .signal = run.signal};
   transcript->log(text);
   for (const auto& errors : {result.errors, result.written.errors})

@@ -14,8 +14,8 @@ bool can_apply(const GpuTrace& gpu, LoadKind kind);
 
 /// What was measured in a stretch, and what the load leads one to expect. The result has no mark yet. `since`
 /// is the step's start.
-Point read_stretch(const Trial& trial, const StepOrdered& step, const LoadApplied& load, const GpuTrace& gpu,
-                   Time since);
+Measurement read_stretch(const Trial& trial, const StepOrdered& step, const LoadApplied& load,
+                         const GpuTrace& gpu, Time since);
 
 /// What is subtracted from this GPU's observations: memory counts from its level at rest.
 double baseline(const Trial& trial, const GpuTrace& gpu);

@@ -7,7 +7,7 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "record/model/telemetry_fields.hpp"
-#include "session/config/options.hpp"
+#include "session/config/option.hpp"
 
 namespace gputare::validate {
 namespace {

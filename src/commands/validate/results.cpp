@@ -15,11 +15,12 @@ int exit_code_of(const Validation& validation, const Summary& run) {
   if (!validation.errors.empty()) return exit_code::error;
   if (validation.count(CheckResult::failed) > 0) return exit_code::wrong_telemetry;
   if (std::ranges::any_of(validation.checks, &FieldCheck::disturbed)) return exit_code::contaminated;
-  const bool a_wish_is_unmet = std::ranges::any_of(validation.checks, [](const FieldCheck& check) {
+  const bool lacks_a_wanted_field = std::ranges::any_of(validation.checks, [](const FieldCheck& check) {
     return (check.named || check.counters_taken) && check.result == CheckResult::unsupported;
   });
   const bool did_nothing = validation.count(CheckResult::unsupported) == std::ssize(validation.checks);
-  return a_wish_is_unmet || did_nothing || !validation.complete ? exit_code::inconclusive : exit_code::ok;
+  return lacks_a_wanted_field || did_nothing || !validation.complete ? exit_code::inconclusive
+                                                                     : exit_code::ok;
 }
 
 std::vector<Error> errors_of(const Validation& validation, const Summary& run) {

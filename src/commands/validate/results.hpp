@@ -14,7 +14,7 @@ namespace gputare::validate {
 enum class Mark { matched, missed, settling, retried, disturbed, unjudged };
 
 /// What one stretch of a step gave on one GPU.
-struct Point {
+struct Measurement {
   StepRole role = StepRole::main;
   Ratio level{0};
   Unit unit = Unit::ratio;
@@ -61,7 +61,7 @@ struct FieldCheck {
   std::optional<std::string> shows_gpu;
   Seconds duration{0};
   /// The readings, without those that a later reading of the same step has replaced.
-  std::vector<Point> points;
+  std::vector<Measurement> points;
 };
 
 struct Validation {

@@ -28,7 +28,7 @@ void GpuTrace::add(const ProcessesListed& listed) {
 void GpuTrace::add(Time at, const Sample& sample) {
   if (sample.memory_clock) memory_clock = sample.memory_clock;
   if (!scene_.run.command && sample.unlisted_memory) earlier_unlisted_ = sample.unlisted_memory;
-  if (sample.process_count) note_visit(at, stranger(sample));
+  if (sample.process_count) note_visit(at, foreign_process(sample));
 
   const auto value = value_in(sample);
   if (value.is(Missing::not_read) || (!observations_.empty() && at < observations_.back().at)) return;
@@ -85,7 +85,7 @@ std::optional<std::string> GpuTrace::listed_in_its_place() const {
   return std::nullopt;
 }
 
-std::optional<std::string> GpuTrace::stranger(const Sample& sample) const {
+std::optional<std::string> GpuTrace::foreign_process(const Sample& sample) const {
   // The far end of an NVLink load has a context here too.
   int nameless_places = scene_.field >= Field::nvlink_tx ? 2 : 1;
   for (const GpuProcess& process : processes_) {
@@ -110,7 +110,7 @@ void GpuTrace::note_visit(Time at, std::optional<std::string> who) {
   if (!who && goes_on) visits_.back().last = at;
 }
 
-std::optional<std::string> GpuTrace::intruder(Time from, Time to) const {
+std::optional<std::string> GpuTrace::foreign_process_between(Time from, Time to) const {
   for (const Visit& visit : visits_)
     if (visit.first <= to && visit.last.value_or(to) >= from) return visit.who;
   return std::nullopt;

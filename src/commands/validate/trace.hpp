@@ -43,7 +43,7 @@ class GpuTrace {
   /// The lowest value of this trial.
   [[nodiscard]] double lowest() const { return lowest_.value_or(0); }
   /// Describes a foreign process that was on the GPU at some time between `from` and `to`.
-  [[nodiscard]] std::optional<std::string> intruder(Time from, Time to) const;
+  [[nodiscard]] std::optional<std::string> foreign_process_between(Time from, Time to) const;
   [[nodiscard]] bool has_desktop() const { return gputare::has_desktop(info.display_active, processes_); }
   /// The GPU whose worker is on this one's list in place of its own.
   [[nodiscard]] std::optional<std::string> listed_in_its_place() const;
@@ -64,7 +64,7 @@ class GpuTrace {
   [[nodiscard]] const std::string* gpu_of_worker(const GpuProcess& process) const;
   [[nodiscard]] bool may_be_ours(const GpuProcess& process) const;
   [[nodiscard]] const GpuProcess* own_worker() const;
-  [[nodiscard]] std::optional<std::string> stranger(const Sample& sample) const;
+  [[nodiscard]] std::optional<std::string> foreign_process(const Sample& sample) const;
   void note_visit(Time at, std::optional<std::string> who);
 
   const Scene& scene_;

@@ -5,7 +5,7 @@
 
 #include "commands/validate/arguments.hpp"
 #include "commands/validate/checker.hpp"
-#include "commands/validate/progress.hpp"
+#include "commands/validate/output.hpp"
 #include "session/run.hpp"
 
 namespace gputare::validate {
@@ -20,7 +20,7 @@ struct Validated {
 Result<> adapt_options(Options& options, const ValidateOptions& wanted);
 
 /// Runs the loads, and checks the readings as they come. `on_event` gets each of the record's events.
-Validated run_validation(const Options& options, const ValidateOptions& wanted, Progress& progress,
+Validated run_validation(const Options& options, const ValidateOptions& wanted, ProgressPrinter& progress,
                          const std::function<void(const Event&)>& on_event);
 
 /// Makes the checks of `run_validation` from the events of a stored record.

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "output/console.hpp"
-#include "output/unbound_gpus.hpp"
+#include "output/gpu_text.hpp"
 
 namespace gputare {
 namespace {

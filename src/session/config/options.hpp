@@ -6,7 +6,7 @@
 
 #include "base/os/files.hpp"
 #include "judge/metrics/spec.hpp"
-#include "output/exports/outputs.hpp"
+#include "output/files/outputs.hpp"
 #include "record/model/daemon_rules.hpp"
 #include "record/model/lock.hpp"
 #include "record/model/policy.hpp"
@@ -42,6 +42,12 @@ struct MetricOptions {
 /// What flags, the environment and config files say about the host, the GPUs and a run. A command with flags
 /// of its own derives its options from these.
 struct Options {
+  Options() = default;
+  Options(const Options&) = default;
+  Options(Options&&) = default;
+  Options& operator=(const Options&) = default;
+  Options& operator=(Options&&) = default;
+  /// It is virtual so that a `Setter` can tell which command's options it has been given.
   virtual ~Options() = default;
 
   Path sysfs = "/sys";

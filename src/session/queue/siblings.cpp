@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "output/exports/outputs.hpp"
+#include "output/files/outputs.hpp"
 
 namespace gputare {
 namespace {

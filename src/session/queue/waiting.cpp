@@ -9,7 +9,7 @@
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
 #include "output/console.hpp"
-#include "output/gate_progress.hpp"
+#include "output/gate.hpp"
 #include "record/model/health.hpp"
 #include "record/model/sample.hpp"
 #include "session/client/choice.hpp"

@@ -7,7 +7,7 @@
 #include "fuzz/target.hpp"
 #include "judge/verdict/judge.hpp"
 #include "judge/verdict/siblings.hpp"
-#include "output/run_summary.hpp"
+#include "output/run/summary.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/reader.hpp"
 #include "record/model/sample_window.hpp"

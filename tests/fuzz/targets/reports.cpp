@@ -7,14 +7,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "commands/validate/exports.hpp"
-#include "commands/validate/text.hpp"
+#include "commands/validate/output.hpp"
 #include "commands/validate/validate.hpp"
 #include "fuzz/target.hpp"
-#include "output/exports/html.hpp"
-#include "output/exports/markdown.hpp"
-#include "output/exports/run_exports.hpp"
-#include "output/run_summary.hpp"
+#include "output/formats/document.hpp"
+#include "output/run/exports.hpp"
+#include "output/run/summary.hpp"
 #include "session/rejudge.hpp"
 
 namespace gputare::fuzz {

@@ -8,9 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "commands/sweep/order.hpp"
-#include "commands/sweep/scaling.hpp"
-#include "commands/sweep/search.hpp"
+#include "commands/sweep/driver.hpp"
 #include "commands/sweep/study.hpp"
 
 namespace gputare::sweep {
@@ -57,7 +55,7 @@ TEST(SweepOrder, DriftDoesNotBecomeASlopeAsItDoesInARisingOrder) {
 }
 
 std::optional<LeastEnergy> least_of(const std::vector<std::optional<double>>& joules) {
-  std::vector<Point> points(joules.size());
+  std::vector<SweepPoint> points(joules.size());
   for (std::size_t at = 0; at < joules.size(); ++at)
     if (const auto mean = joules[at]) points[at].energy = Estimate{.mean = *mean, .margin = 5};
   return find_least_energy(points);
@@ -125,7 +123,7 @@ std::pair<Search, std::size_t> search_on(double step, double holds, Limiter limi
     const bool held = lock <= holds;
     trials.push_back({.setting = lock,
                       .clock = Megahertz{held ? lock : sags_to(lock)},
-                      .hold = held ? Hold::held : Hold::sagged,
+                      .hold = held ? ClockStatus::held : ClockStatus::sagged,
                       .limiter = held ? Limiter::none : limiter,
                       .used_gpu = true,
                       .verdict = Verdict::clean});
@@ -166,7 +164,7 @@ TEST(SweepSearch, AClockThatFailsOnceWhileItIsConfirmedIsNotTheAnswer) {
   const auto at = [](double lock, double clock) -> PointRun {
     return {.setting = lock,
             .clock = Megahertz{clock},
-            .hold = clock < lock ? Hold::sagged : Hold::held,
+            .hold = clock < lock ? ClockStatus::sagged : ClockStatus::held,
             .limiter = Limiter::power,
             .used_gpu = true,
             .verdict = Verdict::clean};

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "output/gate_progress.hpp"
+#include "output/gate.hpp"
 
 namespace gputare {
 namespace {
