@@ -2,6 +2,7 @@
 
 // How the runs of a comparison are made or read, and how they become a `Comparison`.
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>

@@ -1,4 +1,4 @@
-// The x-y plots of exports/document.hpp. dygraphs has the axes and the zoom, and we draw the marks.
+// The x-y plots of formats/document.hpp. dygraphs has the axes and the zoom, and we draw the marks.
 
 /** What an axis shows: every point, interval, line and band, with a margin. */
 function axisRange(plot, name) {

@@ -1,4 +1,4 @@
-// Unpacks what exports/timeline_block.cpp writes. A trace is one channel of one GPU, or of all:
+// Unpacks what output/run/timeline_charts.cpp writes. A trace is one channel of one GPU, or of all:
 // `rows` of [time, lowest, highest], with nulls where the line breaks, and `gaps` of [from, to].
 
 const MOST_ENVELOPE_CELLS = 8192;
