@@ -17,6 +17,7 @@ std::string to_terminal(const Table& table, const Style& style) {
   const auto& columns = table.columns;
   std::vector<std::string> headings;
   std::vector<std::size_t> widths;
+  widths.reserve(columns.size());
   for (const auto& column : columns)
     widths.push_back(width_of(headings.emplace_back(printable(column.heading))));
   std::vector<std::vector<std::string>> rows;
