@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "output/json.hpp"
 #include "output/result.hpp"
 #include "output/style.hpp"
 #include "record/model/event.hpp"
@@ -23,9 +24,9 @@ struct LockResult {
   /// The journal's entries for the chosen GPUs, once they are locked.
   std::vector<SeenLock> locks;
   std::optional<Route> route;
-  /// Set if nothing was locked.
+  /// Why nothing was locked.
   std::optional<Error> error;
-  /// A lock failed part of the way, and could not be undone.
+  /// Set if a lock failed part of the way and could not be undone.
   std::optional<Error> restore_error;
 
   [[nodiscard]] int exit_code() const;
@@ -35,12 +36,12 @@ struct LockResult {
 struct RestoreResult {
   Hello hello;
   std::vector<std::string> restored;
-  /// Locks that are a live run's, or somebody else's.
+  /// The locks that stay, because they belong to a live run or to another user.
   std::vector<SeenLock> kept;
   /// The leases of runs that were told to give way, and of those that were not.
   std::vector<Hold> ended_holds;
   std::vector<Hold> kept_holds;
-  /// Set if it could not begin.
+  /// Why the restore could not begin.
   std::optional<Error> error;
   std::optional<Error> restore_error;
 
@@ -52,5 +53,8 @@ CommandResult result_of(const RestoreResult& restore, bool as_json);
 
 /// "GPUs 0-3", or their UUIDs where the node does not list them.
 std::string label_uuids(const Hello& hello, const std::vector<std::string>& uuids);
+
+output::Json seen_lock_json(const SeenLock& lock);
+output::Json hold_json(const Hold& hold);
 
 }  // namespace gputare

@@ -1,11 +1,15 @@
 #include "commands/experiment/series.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <span>
 #include <utility>
 
+#include "base/os/terminal.hpp"
+#include "base/quantity_text.hpp"
+#include "base/text.hpp"
 #include "base/version.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "output/console.hpp"
@@ -16,10 +20,11 @@
 namespace gputare {
 namespace {
 
-/// Nothing if the experiment can be written in its own folder from the start.
+/// Keeps an earlier result in the folder until the new one is whole. Gives nothing if the experiment can be
+/// written there from the start.
 Result<std::optional<Destination>> spare_earlier_result(const std::optional<Path>& folder) {
   if (!folder) return std::nullopt;
-  auto destination = Destination::reservation(*folder);
+  auto destination = Destination::reserve(*folder);
   if (!destination) return fail(destination.error());
   if (destination->holds_a_result()) return std::optional{std::move(*destination)};
   destination->remove_earlier_records();
@@ -30,6 +35,8 @@ Halt interrupted_by(int signal) {
   return {
       Outcome::error, exit_code::after_signal(signal), {"interrupted by " + describe_signal(signal)}, signal};
 }
+
+constexpr Seconds pause_between_log_lines = 15s;
 
 }  // namespace
 
@@ -136,7 +143,7 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
   if (halt && !result.was_told_to_end) halt->output = last_output_;
   // The command has answered the signal by succeeding, so its metrics are of a run that was cut short.
   if (!halt && result.was_told_to_end) halt = Halt{.error = {"interrupted by a signal"}};
-  // Nothing of it was judged, and the next run would fare no better.
+  // No part of this run was judged, and the next run would fare no better.
   if (const auto why = why_part_is_unknown(result.summary); why && !halt)
     halt = Halt{.error = *why, .output = last_output_};
   if (!result.summary.record.empty()) {
@@ -176,6 +183,40 @@ Experiment Series::finish(std::optional<Halt> halt) {
   note_writing(written);
   if (destination_) replace_earlier_experiment();
   return std::move(experiment_);
+}
+
+SeriesProgress::~SeriesProgress() { erase(); }
+
+void SeriesProgress::erase() {
+  if (std::exchange(is_drawn_, false)) print_message("\r\x1b[K");
+}
+
+void SeriesProgress::show(std::string_view stage, int runs_left) {
+  run_start_ = BootClock::now();
+  std::string line = fmt::format("gputare: {}", stage);
+  if (runs_ > 0)
+    line += fmt::format(", about {} left",
+                        to_text(std::chrono::ceil<std::chrono::seconds>(spent_ / runs_ * runs_left)));
+  if (!can_print_message()) return;
+  if (const auto width = redrawable_width(STDERR_FILENO)) {
+    // The cursor goes back, so that the gate's progress or a warning takes the line over.
+    print_message(fmt::format("\r\x1b[K{}\r", line.substr(0, *width - 1)));
+    is_drawn_ = true;
+  } else if (runs_ > 0 && (!logged_at_ || run_start_ - *logged_at_ >= pause_between_log_lines)) {
+    print_message(line + '\n');
+    logged_at_ = run_start_;
+  }
+}
+
+void SeriesProgress::note_run(const Summary& run) {
+  // The first wait is for other users, and is not expected again. Later waits, to drain or to cool, are.
+  spent_ += BootClock::now() - run_start_ - (runs_ == 0 && run.gate ? run.gate->waited : 0s);
+  ++runs_;
+}
+
+void SeriesProgress::interject(std::string_view text) {
+  erase();
+  print_message(fmt::format("gputare: {}\n", printable(text)));
 }
 
 }  // namespace gputare

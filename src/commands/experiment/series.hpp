@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "commands/experiment/destination.hpp"
-#include "commands/experiment/index.hpp"
+#include "commands/experiment/folder.hpp"
+#include "record/model/summary.hpp"
 #include "session/node_target.hpp"
 
 namespace gputare {
@@ -25,11 +27,11 @@ class Series {
   /// Passes the gate and makes these settings, as a run would, and returns what was made. It runs nothing.
   OrHalt<std::vector<AppliedLock>> try_settings(const GpuSettings& settings);
 
-  /// One run, which is then the last of `experiment().runs`. It fails unless the command succeeded and was
-  /// judged, and nothing has told us to end. A run that failed is dropped.
+  /// Makes one run, which is then the last of `experiment().runs`. It fails unless the command succeeded and
+  /// was judged, and no signal has asked gputare to end. A run that failed is dropped.
   OrHalt<> run(const RunPlace& place, const GpuSettings& settings);
 
-  /// The last `count` runs do not count.
+  /// Marks the last `count` runs as not counting.
   void drop_last(std::size_t count);
 
   [[nodiscard]] const Experiment& experiment() const { return experiment_; }
@@ -47,9 +49,9 @@ class Series {
   void replace_earlier_experiment();
   void note_writing(const Result<>& written);
 
-  /// Its settings and its record are those of the run at hand.
+  /// The settings and the record in these options are those of the current run.
   Options options_;
-  /// As they are run. Those of the plan have their secrets masked.
+  /// The commands as they are run. The plan's copies have their secrets masked.
   std::vector<std::vector<std::string>> commands_;
   Supervisor supervisor_{options_};
   NodeSession node_session_;
@@ -60,6 +62,31 @@ class Series {
   std::string last_output_;
   std::optional<Error> restore_error_;
   std::optional<Error> index_error_;
+};
+
+/// How far a series has come, on standard error: one line that is redrawn, or in a log a line now and then.
+class SeriesProgress {
+ public:
+  SeriesProgress() = default;
+  ~SeriesProgress();
+  SeriesProgress(const SeriesProgress&) = delete;
+  SeriesProgress& operator=(const SeriesProgress&) = delete;
+
+  /// Call this just before a run. `runs_left` includes that run.
+  void show(std::string_view stage, int runs_left);
+  /// Call this just after a run.
+  void note_run(const Summary& run);
+  /// Prints a line that is not redrawn.
+  void interject(std::string_view text);
+
+ private:
+  void erase();
+
+  Time run_start_;
+  Seconds spent_{0};
+  int runs_ = 0;
+  std::optional<Time> logged_at_;
+  bool is_drawn_ = false;
 };
 
 }  // namespace gputare

@@ -9,12 +9,10 @@ namespace gputare {
 /// Each value is a `GpuSettings` with one setting, since a clock may also be `base` or `max`.
 struct SweepOptions : ExperimentOptions {
   std::vector<GpuSettings> clocks;
-  /// --clocks auto
+  /// Set by --clocks auto.
   bool searches = false;
   std::vector<GpuSettings> power_limits;
 };
-
-std::vector<Option> sweep_flags();
 
 /// `gputare report` of a stored sweep.
 CommandResult report_sweep(const Experiment& experiment, const ExperimentOptions& options,

@@ -1,16 +1,16 @@
-#include "commands/sweep/search.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <map>
 
+#include "commands/sweep/study.hpp"
+
 namespace gputare::sweep {
 namespace {
 
-// AMD's GPUs take any clock.
+// AMD's GPUs take any clock, so the search needs a smallest step of its own.
 constexpr double finest_step = 10;
-// A GPU that holds nothing above this share of its top clock is ill, and few can be locked much lower.
+// A GPU that holds no clock above this share of its top clock is faulty, and few can be locked much lower.
 constexpr double lowest_share = 1.0 / 3;
 
 struct ClockResults {
@@ -26,9 +26,9 @@ struct ClockResults {
 
   void add(double lock, const PointRun& trial, double step) {
     top = std::max(top, lock);
-    if (trial.hold == Hold::held) ++held[lock];
-    if (trial.hold == Hold::unverified) ++unverified;
-    if (trial.hold != Hold::sagged) return;
+    if (trial.hold == ClockStatus::held) ++held[lock];
+    if (trial.hold == ClockStatus::unverified) ++unverified;
+    if (trial.hold != ClockStatus::sagged) return;
     ++failures;
     lowest_failed = std::min(lowest_failed, lock);
     ceiling = std::min(ceiling, lock - step);

@@ -15,9 +15,9 @@
 namespace gputare::sweep {
 namespace {
 
-/// The point where `value` is least. It is a choice only among two or more.
+/// The point where `value` is least. Gives nothing unless two points or more have a value.
 template <class Value>
-std::optional<std::size_t> least_point(const std::vector<Point>& points, Value value) {
+std::optional<std::size_t> least_point(const std::vector<SweepPoint>& points, Value value) {
   std::vector<std::pair<double, std::size_t>> known;
   for (std::size_t at = 0; at < points.size(); ++at)
     if (const std::optional<double> each = value(points[at])) known.emplace_back(*each, at);
@@ -32,7 +32,7 @@ std::optional<Megahertz> clock_to_fit(const PointRun& trial, Axis axis) {
 }
 
 auto best_per_watt(const Study& study, const std::string& name) {
-  return least_point(study.points, [&](const Point& point) -> std::optional<double> {
+  return least_point(study.points, [&](const SweepPoint& point) -> std::optional<double> {
     const auto rate = point.metric(name);
     if (!rate || rate->mean <= 0 || !point.power) return std::nullopt;
     return point.power->mean / rate->mean;
@@ -49,7 +49,7 @@ void study_metrics(Study& study) {
     const bool is_rate = metric.better == Better::higher && *metric.value > 0;
     known->second.push_back({*clock, is_rate ? 1 / *metric.value : *metric.value});
   };
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     for (const PointRun& trial : point.trials) {
       const auto clock = clock_to_fit(trial, study.axis);
       study.assumes_locks = study.assumes_locks || clock != trial.clock;
@@ -68,9 +68,9 @@ void study_metrics(Study& study) {
 std::optional<std::size_t> find_highest_held(const Study& study) {
   if (study.search && study.search->state != Search::State::found) return std::nullopt;
   std::optional<std::size_t> highest;
-  for (std::size_t at = 0; at < study.points.size() && study.points[at].hold != Hold::sagged; ++at) {
-    const Point& point = study.points[at];
-    if (point.hold == Hold::held && (!study.search || point.setting == study.search->clock->value))
+  for (std::size_t at = 0; at < study.points.size() && study.points[at].hold != ClockStatus::sagged; ++at) {
+    const SweepPoint& point = study.points[at];
+    if (point.hold == ClockStatus::held && (!study.search || point.setting == study.search->clock->value))
       highest = at;
   }
   return highest;
@@ -83,7 +83,7 @@ void object(Study& study, Verdict verdict, Error why) {
 
 void object_to_points(Study& study) {
   const bool search_is_over = study.search && study.search->state != Search::State::going_on;
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     const auto setting = setting_text(point.setting, study.axis);
     if (!point.disturbed.empty() && std::ssize(point.trials) < study.planned_runs && !search_is_over)
       object(study, Verdict::contaminated,
@@ -98,9 +98,10 @@ void object_to_points(Study& study) {
   }
 }
 
-// A run that knows of its own failures is inconclusive already. Others show only beside a run that did more.
+// A run that reports its own failures is inconclusive already. Other shortfalls show only beside a run that
+// did more.
 void object_to_unequal_work(Study& study) {
-  for (const Point& point : study.points) {
+  for (const SweepPoint& point : study.points) {
     const auto short_run = std::ranges::find_if(point.trials, [](const PointRun& trial) {
       return trial.verdict == Verdict::clean && !trial.accepts_unfinished_work && warning_in(trial.metrics);
     });
@@ -113,8 +114,8 @@ void object_to_unequal_work(Study& study) {
   }
 }
 
-/// The times that are zero in every run, as those between tokens are where a server does not stream. None if
-/// that is all that the runs have.
+/// The names of the times that are zero in every run, as those between tokens are where a server does not
+/// stream. The set is empty if the runs have no other metric.
 std::set<std::string> times_never_measured(const std::vector<PointRun>& trials) {
   std::set<std::string> zeros;
   std::set<std::string> others;
@@ -166,7 +167,7 @@ void settle_verdict(Study& study, const Experiment& experiment, const std::vecto
   if (study.failure && study.verdict == Verdict::clean) study.verdict = Verdict::inconclusive;
 }
 
-/// The experiment's runs, but for warm-ups and those that failed.
+/// The experiment's runs, without the warm-ups and those that failed.
 std::vector<PointRun> trials_of(const Experiment& experiment, Axis axis) {
   std::vector<PointRun> trials;
   for (const ExperimentRun& run : experiment.runs)
@@ -183,8 +184,8 @@ void align_trials(std::vector<PointRun>& trials) {
 
 }  // namespace
 
-std::optional<LeastEnergy> find_least_energy(const std::vector<Point>& points) {
-  const auto least = least_point(points, [](const Point& point) {
+std::optional<LeastEnergy> find_least_energy(const std::vector<SweepPoint>& points) {
+  const auto least = least_point(points, [](const SweepPoint& point) {
     return point.energy ? std::optional{point.energy->mean} : std::nullopt;
   });
   if (!least) return std::nullopt;

@@ -8,7 +8,7 @@
 namespace gputare::validate {
 namespace {
 
-/// More than a context of ours leaves off the list.
+/// This is more memory than a worker's own context leaves off the process list.
 constexpr Bytes sign_of_a_hidden_process = mebibytes(256);
 
 template <class T>
@@ -28,7 +28,7 @@ void GpuTrace::add(const ProcessesListed& listed) {
 void GpuTrace::add(Time at, const Sample& sample) {
   if (sample.memory_clock) memory_clock = sample.memory_clock;
   if (!scene_.run.command && sample.unlisted_memory) earlier_unlisted_ = sample.unlisted_memory;
-  if (sample.process_count) note_visit(at, stranger(sample));
+  if (sample.process_count) note_visit(at, foreign_process(sample));
 
   const auto value = value_in(sample);
   if (value.is(Missing::not_read) || (!observations_.empty() && at < observations_.back().at)) return;
@@ -85,7 +85,7 @@ std::optional<std::string> GpuTrace::listed_in_its_place() const {
   return std::nullopt;
 }
 
-std::optional<std::string> GpuTrace::stranger(const Sample& sample) const {
+std::optional<std::string> GpuTrace::foreign_process(const Sample& sample) const {
   // The far end of an NVLink load has a context here too.
   int nameless_places = scene_.field >= Field::nvlink_tx ? 2 : 1;
   for (const GpuProcess& process : processes_) {
@@ -94,7 +94,8 @@ std::optional<std::string> GpuTrace::stranger(const Sample& sample) const {
     const Owner owner = owner_of(process, scene_.policy, nullptr, has_desktop());
     if (owner != Owner::ignored && owner != Owner::desktop) return describe(process);
   }
-  // Where memory itself is on trial, this would excuse the very fault that is looked for.
+  // Unlisted memory is no sign of a foreign process while memory itself is on trial, since that would excuse
+  // the very fault that is looked for.
   if (scene_.lists_are_complete || unit_of(scene_.field) == Unit::bytes || !sample.unlisted_memory ||
       !earlier_unlisted_)
     return std::nullopt;
@@ -109,7 +110,7 @@ void GpuTrace::note_visit(Time at, std::optional<std::string> who) {
   if (!who && goes_on) visits_.back().last = at;
 }
 
-std::optional<std::string> GpuTrace::intruder(Time from, Time to) const {
+std::optional<std::string> GpuTrace::foreign_process_between(Time from, Time to) const {
   for (const Visit& visit : visits_)
     if (visit.first <= to && visit.last.value_or(to) >= from) return visit.who;
   return std::nullopt;
