@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "load/tally.hpp"
+#include "node/load/tally.hpp"
 
 #define __device__
 #define __global__
@@ -16,7 +16,7 @@ long long clock64() { return 0; }
 long long wall_clock64() { return 0; }
 void atomicAdd(unsigned long long* sum, unsigned long long more) { *sum += more; }
 
-#include "load/kernels/kernels.hip"
+#include "node/load/kernels/kernels.hip"
 
 static_assert(offsetof(Tally, wrong) == offsetof(gputare::load::Tally, wrong));
 static_assert(offsetof(Tally, threads) == offsetof(gputare::load::Tally, threads));

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, ROOT
 
+pytestmark = pytest.mark.heavy
+
 LOAD = ROOT / "src/node/load"
 KERNELS = LOAD / "kernels"
 PTX_FILES = sorted(path.name for path in KERNELS.glob("*.ptx") if path.name != "tally.ptx")
@@ -97,8 +99,6 @@ def test_wgmma_has_a_short_loop_of_its_own(tmp_path):
 
 HIPRTC = """
 import ctypes, sys
-
-pytestmark = pytest.mark.heavy
 library, source, gpu, output = sys.argv[1:]
 rtc, program, size = ctypes.CDLL(library), ctypes.c_void_p(), ctypes.c_size_t()
 text = open(source, "rb").read()

@@ -24,7 +24,7 @@ using namespace gputare::nvidia::nvml;
 def compile_checks(folder, types, functions):
     """The compiler's exit status and messages, with these texts as our two headers."""
     real = peer(f"targets/{'sbsa' if platform.machine() == 'aarch64' else 'x86_64'}-linux/include/nvml.h")
-    headers = folder / "driver/nvidia"
+    headers = folder / "node/driver/nvidia"
     headers.mkdir(parents=True)
     (headers / "nvml_types.hpp").write_text(types)
     (headers / "nvml_functions.hpp").write_text(functions)

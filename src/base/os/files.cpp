@@ -113,22 +113,29 @@ void take_mode_of(const Path& replaced, const UniqueFd& file) {
   ::fchmod(file.get(), status.st_mode & ACCESSPERMS);
 }
 
-SystemResult<> replace_file(const Path& file, std::string_view text) {
+SystemResult<> replace_file(const Path& file, const std::function<SystemResult<>(int fd)>& write) {
   const auto write_in_place = [&] {
-    return open_for_output(file).and_then([&](const UniqueFd& fd) { return write_all(fd.get(), text); });
+    return open_for_output(file).and_then([&](const UniqueFd& fd) { return write(fd.get()); });
   };
   std::error_code absent;
   if (is_stream(file) || std::filesystem::is_symlink(file, absent)) return write_in_place();
+  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), absent);
 
   const Path draft = file.native() + ".tmp" + std::to_string(::getpid());
   const UniqueFd fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (fd) take_mode_of(file, fd);
-  auto written = fd ? write_all(fd.get(), text) : last_error();
-  if (written && ::rename(draft.c_str(), file.c_str()) != 0) written = last_error();
-  if (written) return written;
+  if (!fd && (errno == ENOSPC || errno == EDQUOT)) return last_error();
+  // A file may be writable where its folder is not.
+  if (!fd) return write_in_place();
+  take_mode_of(file, fd);
+  auto written = write(fd.get());
+  if (written && ::rename(draft.c_str(), file.c_str()) == 0) return written;
   ::unlink(draft.c_str());
-  // A file may be writable where its folder is not, or be a container's mount point.
-  return written.error().code == ENOSPC ? written : write_in_place();
+  // Nothing can be renamed over a container's mount point.
+  return written ? write_in_place() : written;
+}
+
+SystemResult<> replace_file(const Path& file, std::string_view text) {
+  return replace_file(file, [&](int fd) { return write_all(fd, text); });
 }
 
 SystemResult<> write_all(int fd, std::string_view text) {

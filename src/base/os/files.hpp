@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -55,6 +56,8 @@ void take_mode_of(const Path& replaced, const UniqueFd& file);
 
 /// Writes `text` so that a reader sees all of it or none, where the file and its folder allow that.
 SystemResult<> replace_file(const Path& file, std::string_view text);
+/// Does that for a text which `write` makes piece by piece. If `write` fails, the old file stays.
+SystemResult<> replace_file(const Path& file, const std::function<SystemResult<>(int fd)>& write);
 
 SystemResult<> write_all(int fd, std::string_view text);
 

@@ -14,19 +14,6 @@ namespace {
 
 constexpr std::size_t sink_buffer_size = std::size_t{1} << 16U;
 
-Result<> produce_into(const UniqueFd& fd, const Producer& produce) {
-  Sink sink{fd.get()};
-  if (auto produced = produce(sink); !produced) return produced;
-  const auto flushed = sink.flush();
-  // A reader such as head has had enough.
-  return flushed || flushed.error().code == EPIPE ? Result<>{} : fail(flushed.error().text());
-}
-
-Result<> produce_in_place(const Path& file, const Producer& produce) {
-  const auto fd = open_for_output(file);
-  return fd ? produce_into(*fd, produce) : fail(fd.error().text());
-}
-
 namespace fs = std::filesystem;
 
 constexpr std::string_view unfinished = "gputare did not finish";
@@ -106,21 +93,14 @@ SystemResult<> Sink::flush() {
 }
 
 Result<> produce_file(const Path& file, const Producer& produce) {
-  std::error_code absent;
-  if (is_stream(file) || std::filesystem::is_symlink(file, absent)) return produce_in_place(file, produce);
-  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), absent);
-
-  const Path draft = file.native() + ".tmp" + std::to_string(::getpid());
-  const UniqueFd fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (!fd && (errno == ENOSPC || errno == EDQUOT)) return fail(last_error().value().text());
-  // A file may be writable where its folder is not.
-  if (!fd) return produce_in_place(file, produce);
-  take_mode_of(file, fd);
-  auto produced = produce_into(fd, produce);
-  if (produced && ::rename(draft.c_str(), file.c_str()) == 0) return produced;
-  ::unlink(draft.c_str());
-  // Nothing can be renamed over a container's mount point.
-  return produced ? produce_in_place(file, produce) : produced;
+  Result<> produced;
+  const auto replaced = replace_file(file, [&](int fd) -> SystemResult<> {
+    Sink sink{fd};
+    produced = produce(sink);
+    return produced ? sink.flush() : tl::make_unexpected(SystemError{ECANCELED});
+  });
+  // A reader such as head has had enough.
+  return !produced || replaced || replaced.error().code == EPIPE ? produced : fail(replaced.error().text());
 }
 
 Path resolved(const Path& file) {

@@ -19,10 +19,10 @@ using Text = std::string_view;
 
 /// Sets one member of a command's options from a flag's value. A config file is shared by all commands, so
 /// the flag may be another command's: then its value is only checked.
-class Setter {
+class OptionSetter {
  public:
   template <class Own>
-  Setter(Result<> (*set)(Own&, Text))
+  OptionSetter(Result<> (*set)(Own&, Text))
       : set_([set](Options& options, Text text) {
           if (auto* const own = dynamic_cast<Own*>(&options)) return set(*own, text);
           Own unused;
@@ -30,7 +30,7 @@ class Setter {
         }) {}
   template <class Lambda>
     requires requires(Lambda lambda) { +lambda; }
-  Setter(Lambda lambda) : Setter(+lambda) {}
+  OptionSetter(Lambda lambda) : OptionSetter(+lambda) {}
 
   Result<> operator()(Options& options, Text text) const { return set_(options, text); }
 
@@ -53,7 +53,7 @@ struct Option {
   /// The heading under which --help lists it.
   std::string_view group;
   std::string_view help;
-  Setter apply;
+  OptionSetter apply;
   Kind kind = Kind::value;
   /// The environment variable that sets it too.
   const char* variable = nullptr;

@@ -47,7 +47,7 @@ struct Options {
   Options(Options&&) = default;
   Options& operator=(const Options&) = default;
   Options& operator=(Options&&) = default;
-  /// It is virtual so that a `Setter` can tell which command's options it has been given.
+  /// It is virtual so that a `OptionSetter` can tell which command's options it has been given.
   virtual ~Options() = default;
 
   Path sysfs = "/sys";
@@ -92,5 +92,9 @@ struct Options {
   MetricOptions metrics;
   output::OutputFiles files;
 };
+
+/// How long a keeper may take to undo what it holds. It gives up on a call after --driver-timeout by itself,
+/// so this is a little longer.
+inline Seconds time_to_restore(const Options& options) { return options.driver_timeout + 2s; }
 
 }  // namespace gputare

@@ -58,9 +58,6 @@ Reply exchange_with_keeper(Supervisor& supervisor, const Options& options, Reque
 
 }  // namespace
 
-// The keeper gives up on a call after --driver-timeout by itself, so this is a little longer.
-Seconds time_to_restore(const Options& options) { return options.driver_timeout + 2s; }
-
 Result<> ask_keeper(Supervisor& supervisor, const Options& options, Request::Body request) {
   return exchange_with_keeper(supervisor, options, std::move(request)).result();
 }

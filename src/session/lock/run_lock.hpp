@@ -10,9 +10,6 @@
 
 namespace gputare {
 
-/// How long a keeper may take to undo what it holds.
-Seconds time_to_restore(const Options& options);
-
 /// Asks the keeper for a change. The deadline only guards against a keeper that is stuck.
 Result<> ask_keeper(Supervisor& supervisor, const Options& options, Request::Body request);
 

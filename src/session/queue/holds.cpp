@@ -15,7 +15,6 @@
 #include "node/lease/lease_files.hpp"
 #include "node/process/procfs.hpp"
 #include "output/locks.hpp"
-#include "session/lock/run_lock.hpp"
 
 namespace gputare {
 namespace {
