@@ -34,6 +34,12 @@ const Option* option_spelled(std::string_view spelling, std::string_view timeout
   return find_option(option_table(), spelling == "--timeout" ? timeout_flag : spelling.substr(2));
 }
 
+/// After a flag whose value was forgotten, the next flag must not become a file's name.
+bool can_be_a_value(std::string_view word) {
+  const std::string_view name = flag_name(word);
+  return word != "--" && name != "--config" && name != "--help" && option_spelled(name) == nullptr;
+}
+
 bool takes_a_value(std::string_view flag) {
   const Option* const option = option_spelled(flag);
   return flag == "--config" || (option != nullptr && option->kind != Option::Kind::toggle);
@@ -113,7 +119,7 @@ class FlagParser {
                                            words.end());
         break;
       }
-      const std::string* const next = word + 1 != words.end() && word[1] != "--" ? &word[1] : nullptr;
+      const std::string* const next = word + 1 != words.end() && can_be_a_value(word[1]) ? &word[1] : nullptr;
       if (!is_flag) take_word(*word);
       if (is_flag && take_flag(*word, next)) ++word;
     }

@@ -7,29 +7,6 @@
 #include "judge/metrics/spec.hpp"
 
 namespace gputare {
-namespace {
-
-output::Written export_refusal(const Invocation& invocation, const Error& error, const std::string& json) {
-  const Subcommand& subcommand = *invocation.subcommand;
-  open_files_as_sudo_user();
-  auto files = output_files(invocation, salvage_options(invocation.flags));
-  // With a flag's value forgotten, the word that it took may be the benchmark.
-  const bool lacks_operands = subcommand.takes != Subcommand::Operands::none && invocation.operands.empty();
-  std::vector<std::optional<Path>> taken{files.record};
-  for (const auto& [flag, member] : output::result_files) {
-    auto& file = files.*member;
-    const bool is_taken =
-        std::ranges::any_of(taken, [&](const auto& other) { return output::are_one_file(file, other); });
-    if ((lacks_operands && flag != "--summary") || is_taken || !output::check_output({flag, file}, files))
-      file.reset();
-    taken.push_back(file);
-  }
-  auto contents = output::contents_of_error(subcommand.exports_as, error);
-  contents.summary = output::text_of([&] { return json; });
-  return {.errors = output::write_outputs(files, contents).errors};
-}
-
-}  // namespace
 
 bool Subcommand::takes_flag(std::string_view flag) const {
   const auto lists_it = [&](std::string_view names) {
@@ -50,12 +27,35 @@ output::OutputFiles output_files(const Invocation& invocation, const Options& op
   return files;
 }
 
+output::OutputFiles files_after_an_error(const Invocation& invocation) {
+  const Subcommand& subcommand = *invocation.subcommand;
+  open_files_as_sudo_user();
+  auto files = output_files(invocation, salvage_options(invocation.flags));
+  // With a flag's value forgotten, the word that it took may be the benchmark.
+  const bool lacks_operands = subcommand.takes != Subcommand::Operands::none && invocation.operands.empty();
+  std::vector<std::optional<Path>> taken{files.record};
+  for (const auto& [flag, member] : output::result_files) {
+    auto& file = files.*member;
+    const bool is_taken =
+        std::ranges::any_of(taken, [&](const auto& other) { return output::are_one_file(file, other); });
+    if ((lacks_operands && flag != "--summary") || is_taken || !output::check_output({flag, file}, files))
+      file.reset();
+    taken.push_back(file);
+  }
+  return files;
+}
+
+void export_error(CommandResult& result, const Invocation& invocation, std::string_view command,
+                  const Error& error) {
+  auto contents = output::contents_of_error(command, error);
+  contents.summary = output::text_of([&] { return result.json; });
+  result.written.errors = output::write_outputs(files_after_an_error(invocation), contents).errors;
+}
+
 CommandResult refuse(const Invocation& invocation, const Error& error) {
   const Subcommand* const subcommand = invocation.subcommand;
-  if (subcommand == nullptr || subcommand->failure == nullptr) return failure(error, invocation.wants_json());
-  CommandResult result = subcommand->failure(invocation, error);
-  if (!subcommand->exports_as.empty()) result.written = export_refusal(invocation, error, result.json);
-  return result;
+  const bool has_its_own = subcommand != nullptr && subcommand->failure != nullptr;
+  return has_its_own ? subcommand->failure(invocation, error) : failure(error, invocation.wants_json());
 }
 
 }  // namespace gputare

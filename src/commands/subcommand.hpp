@@ -54,8 +54,6 @@ struct Subcommand {
   Result<CommandResult> (*execute)(const Invocation&) = nullptr;
   /// Makes the result for an error, if the command's JSON or exit code for one is not the usual.
   CommandResult (*failure)(const Invocation&, const Error&) = nullptr;
-  /// The name that its page and JUnit file give it, if it replaces those files even when it fails.
-  std::string_view exports_as;
 
   /// For flags whose order matters, which the command parses itself: they are moved from `words` to its
   /// operands.
@@ -82,11 +80,19 @@ constexpr std::string_view exports = "html markdown junit csv";
 /// The files that this command writes. A config file may name others, for other commands.
 output::OutputFiles output_files(const Invocation& invocation, const Options& options);
 
-/// The result for bad usage, or for an error that a command has returned. The error also takes the place of
-/// an earlier result in the command's files, where that is safe.
+/// Those of a command's files that it is safe to write after bad usage. The error should take the place of an
+/// earlier result in them.
+output::OutputFiles files_after_an_error(const Invocation& invocation);
+
+/// Writes the result's JSON to --summary, and the error to the page, the Markdown and the JUnit file, which
+/// name it `command`.
+void export_error(CommandResult& result, const Invocation& invocation, std::string_view command,
+                  const Error& error);
+
+/// The result for bad usage, or for an error that a command has returned.
 CommandResult refuse(const Invocation& invocation, const Error& error);
 
-// Each command is defined in the folder or file of its name.
+// README.md says where each command is defined.
 Subcommand run_command();
 Subcommand start_command();
 Subcommand stop_command();

@@ -176,3 +176,22 @@ def test_a_bad_config_still_replaces_the_summary_that_it_names(node):
     (node.folder / "c.toml").write_text('a-mistake = 1\nsummary = "s.json"')
     assert node.gputare("run", "--config", "c.toml", "--", "true").code == 125
     assert json.loads((node.folder / "s.json").read_text())["outcome"] == "error"
+
+
+def test_a_flag_is_not_taken_for_the_value_that_the_flag_before_it_lacks(host):
+    done = host.gputare("run", "--summary", "--junit", "j.xml", "--", "true")
+    assert done.code == 125 and "--summary needs a value" in done.err
+    assert not (host.folder / "--junit").exists()
+
+
+def test_report_refuses_flags_that_would_do_nothing(node):
+    assert node.gputare("run", "--fail-on=never", "--record=r.jsonl", "--", "true").code == 0
+    exported = node.gputare("report", "r.jsonl", "--export-json=times.json")
+    assert exported.code == 125 and "this is no comparison" in exported.err
+    both = node.gputare("report", "r.jsonl", "--whole-run", "--phase=timed")
+    assert both.code == 125 and "--whole-run and --phase are both given" in both.err
+
+
+def test_a_comparison_that_cannot_begin_keeps_its_junit_names(host):
+    assert host.gputare("compare", "--junit=j.xml", "true").code == 125
+    assert 'classname="compare" name="the runs can be trusted"' in (host.folder / "j.xml").read_text()

@@ -97,7 +97,7 @@ CommandResult result_of(const comparing::Comparison& comparison, const CompareOp
 CommandResult failure_of_comparison(const Invocation& invocation, const Error& error) {
   CompareOptions options;
   options.json = invocation.wants_json();
-  return result_of(comparing::comparison_of_failure(error), options, {});
+  return result_of(comparing::comparison_of_failure(error), options, files_after_an_error(invocation));
 }
 
 Result<CommandResult> compare_sides(const Invocation& invocation) {
@@ -143,8 +143,7 @@ Subcommand compare_command() {
                            flag_set::exports, "retries whole-run"},
           .own_flags = compare_flags(),
           .execute = compare_sides,
-          .failure = failure_of_comparison,
-          .exports_as = "compare"};
+          .failure = failure_of_comparison};
 }
 
 }  // namespace gputare

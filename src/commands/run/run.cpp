@@ -154,7 +154,9 @@ CommandResult result_of(const output::JudgedRun& run, bool as_json) {
 }
 
 CommandResult failure_of_run(const Invocation& invocation, const Error& error) {
-  return result_of({summary_of_failure(error)}, invocation.wants_json());
+  CommandResult result = result_of({summary_of_failure(error)}, invocation.wants_json());
+  export_error(result, invocation, "run", error);
+  return result;
 }
 
 Subcommand run_command() {
@@ -166,8 +168,7 @@ Subcommand run_command() {
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
                            flag_set::exports, flag_set::slurm_job, "retries trace"},
           .execute = run_benchmark,
-          .failure = failure_of_run,
-          .exports_as = "run"};
+          .failure = failure_of_run};
 }
 
 }  // namespace gputare

@@ -244,8 +244,7 @@ Subcommand start_command() {
                            flag_set::exports, "parent trace"},
           .own_flags = start_flags(),
           .execute = start_run,
-          .failure = failure_of_run,
-          .exports_as = "run"};
+          .failure = failure_of_run};
 }
 
 Subcommand stop_command() {

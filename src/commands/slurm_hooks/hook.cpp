@@ -197,7 +197,7 @@ HookReport inspect_node(Hook hook, const Job& job, const HookOptions& options, T
 
 CommandResult announce(const Conclusion& conclusion, const HookOptions& options, Time deadline) {
   const auto lines = conclusion_lines(conclusion);
-  // Slurm drains the node on any other exit code than the conclusion's, so lost output must not change it.
+  // A failed write must not change the exit code, or Slurm would drain the node.
   CommandResult result{.exit_code = conclusion.exit_code(),
                        .as_json = options.json,
                        .json = conclusion_json(conclusion),

@@ -175,7 +175,7 @@ CommandResult result_of(const sweep::Study& study, bool as_json, const output::O
 }
 
 CommandResult failure_of_sweep(const Invocation& invocation, const Error& error) {
-  return result_of(sweep::study_of_failure(error), invocation.wants_json(), {});
+  return result_of(sweep::study_of_failure(error), invocation.wants_json(), files_after_an_error(invocation));
 }
 
 Result<CommandResult> sweep_setting(const Invocation& invocation) {
@@ -206,8 +206,7 @@ Subcommand sweep_command() {
                            flag_set::exports, "retries runs warmup seed confidence"},
           .own_flags = sweep_flags(),
           .execute = sweep_setting,
-          .failure = failure_of_sweep,
-          .exports_as = "sweep"};
+          .failure = failure_of_sweep};
 }
 
 }  // namespace gputare

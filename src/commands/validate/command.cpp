@@ -92,6 +92,7 @@ Result<CommandResult> validate_telemetry(const Invocation& invocation) {
 CommandResult failure_of_validation(const Invocation& invocation, const Error& error) {
   CommandResult result = failure(error, invocation.wants_json());
   result.json = validate::validation_json({}, summary_of_failure(error));
+  export_error(result, invocation, "validate", error);
   return result;
 }
 
@@ -106,7 +107,6 @@ Subcommand validate_command() {
                            "no-wait record trace"},
           .execute = validate_telemetry,
           .failure = failure_of_validation,
-          .exports_as = "validate",
           .take_ordered_flags = validate::take_own_flags,
           .ordered_flag_docs = validate::own_flag_docs};
 }

@@ -47,7 +47,8 @@ using Rules = std::vector<std::unique_ptr<Rule>>;
 
 /// The rules keep a reference to the context.
 Rules rules_for(const GpuContext& gpu);
-/// These rules need all of CMD's time to judge a part of it, and keep to the window by themselves.
+/// Where only a part of the run is judged, these rules still get all samples, since they need the neighbours
+/// of that part. Each counts only what lies inside the part.
 Rules unfiltered_rules_for(const GpuContext& gpu);
 Rules rules_for(const NodeContext& node);
 

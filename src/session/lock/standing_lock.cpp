@@ -54,7 +54,7 @@ Result<> lease_for_locking(Supervisor& supervisor, Reservation& reservation, con
   }
 }
 
-/// `lock` does not queue, but a forgotten hold gives way to it as to a waiter.
+/// `lock` does not queue, but it may end a lease or a lock that has long been idle, as a queued run may.
 void let_forgotten_holds_go(Supervisor& supervisor, Reservation& reservation, const Options& options,
                             std::vector<std::string> gpus) {
   reservation.want({});
@@ -115,8 +115,9 @@ Result<std::vector<std::string>> gpus_in_view(const Supervisor& supervisor, cons
   return visible ? supervisor.node().uuids(visible->indexes) : std::vector<std::string>{};
 }
 
-/// A user ends their own runs' holds, and root anybody's. Without --force only root does, and it spares a run
-/// whose command is going on. From inside a job a lease may be a neighbour's, so it must be named.
+/// With --force, users end their own runs' holds, and root anybody's. Without it only root ends any, and
+/// spares a run whose command is going on. From inside a job a lease may be a neighbour's, so its GPU must be
+/// named.
 bool may_end(const Hold& hold, const Options& options) {
   const bool is_root = ::geteuid() == 0;
   if (own_job_id() && !options.gpus && !options.force) return false;

@@ -74,7 +74,8 @@ class GpuGap final : public Rule {
 
   [[nodiscard]] bool stalled_too_much(const Coverage& coverage) const {
     const Seconds stalled = coverage.stalls_at_work().time;
-    // The samples around a stall stand for very little of it, but a reading can fail in many samples.
+    // The working time leaves out a stall in which no samples came, so the stall is added. If only one
+    // reading failed, that counts it twice, and the judged time bounds the sum.
     const Seconds working = std::min(working_time_ + stalled, gpu_.run.window.length());
     return stalled > 0s && stalled >= working * gpu_.thresholds().stall_share.value;
   }
@@ -135,7 +136,8 @@ class GpuGap final : public Rule {
     return !gaps.empty();
   }
 
-  /// A slow tick widens the pace that gaps are held against, which must not excuse a hang after it.
+  /// After a slow sample a longer pause counts as normal. That must not excuse a call that hangs, so those
+  /// are checked here.
   bool report_stuck_calls(Findings& findings) const {
     const Seconds overdue = overdue_ - gpu_.coverage(Needed::busy).excused();
     if (!stuck_ || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;

@@ -186,12 +186,12 @@ std::optional<bool> holds_any_queue(const std::vector<Path>& contexts) {
   return all_are_shown ? std::optional{false} : std::nullopt;
 }
 
-// Pages that are freed on the GPU are not counted out, so this is an upper bound.
+// Pages that are freed on the GPU never appear in page_out, so this is an upper bound.
 Bytes migrated_memory(const Path& counters) {
   const auto pages = [&](const char* name) { return parse_number(read_text(counters, name).value_or("")); };
   const auto in = pages("page_in");
   if (!in || *in == 0) return Bytes{0};
-  // Without the count of the pages that left, nothing is known to be there, so nothing is excused.
+  // Without the count of the pages that left, none is known to be there, so no memory counts as migrated.
   const auto out = pages("page_out");
   if (!out || *out > *in) return Bytes{0};
   return Bytes{static_cast<double>(*in - *out) * static_cast<double>(::sysconf(_SC_PAGESIZE))};
