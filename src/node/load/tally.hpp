@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 // This has a header of its own so that a test can hold it against the kernels' own definition.

@@ -3,7 +3,7 @@
 
 using Word = unsigned long long;
 
-// This has the layout of `Tally` in node/load/kernel_loads.cpp. It starts as zeros.
+// This has the layout of `Tally` in node/load/tally.hpp. It starts as zeros.
 struct Tally {
   Word work, wrong, threads, cycles, began, ended;
 };
