@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Feeds `gputare run --slurm` a job of 1,024 nodes of 8 GPUs in real time, and measures the lead.
+"""Feeds `gputare run --slurm` a job of 1,024 nodes of 8 GPUs in real time, and measures the supervisor.
 
 Prints a Markdown table, and exits 1 if a target is missed. docs/evidence/performance.md gives the method.
 """
@@ -17,10 +17,10 @@ from pathlib import Path
 
 from speed import Environment, simulated_node
 
-MOST_CORES = 1
+MOST_CORES = 0.1
 MOST_MEBIBYTES = 256
 MOST_EVENTS_A_SECOND = 2000
-MOST_SECONDS_ADDED = 15  # A lead that kept up is less than a window behind.
+MOST_SECONDS_ADDED = 15  # A supervisor that kept up is less than a window behind.
 GPUS_A_NODE = 8
 SAMPLES_A_SECOND = 10
 CONTAMINATED = 90
@@ -64,7 +64,7 @@ def install_slurm_stand_ins(folder: Path, nodes: int) -> None:
 
 
 def check_all_was_judged(summary_file: Path, nodes: int, said: str) -> float:
-    """Returns the command's duration. A lead that drops its input would be cheap too."""
+    """Returns the command's duration. A supervisor that drops its input would be cheap too."""
     summary = json.loads(summary_file.read_text())
     hot = [finding for finding in summary["findings"] if finding["rule"] == "throttled"]
     in_doubt = [finding for finding in summary["findings"] if finding["effect"] == "inconclusive"]
@@ -88,7 +88,7 @@ def measure(bin_folder: Path, nodes: int, seconds: int, scratch: Path) -> bool:
     work = f"sleep {seconds} | gputare-sim work --heavy --gpus all --hold"
     flags = ["--slurm", "--expect-clocks=1980", f"--record={record}", f"--summary={summary}"]
     with simulated_node(str(scenario), env) as node:
-        lead = cost_of([gputare, "run", *flags, "--", "sh", "-c", work], node, said)
+        supervisor = cost_of([gputare, "run", *flags, "--", "sh", "-c", work], node, said)
     report = cost_of([gputare, "report", "--json", str(record)], env, scratch / "again.json")
     parser = cost_of([sys.executable, "-c", PLAIN_PARSER, str(record)], env, scratch / "parsed")
     duration = check_all_was_judged(summary, nodes, said.read_text())
@@ -99,7 +99,7 @@ def measure(bin_folder: Path, nodes: int, seconds: int, scratch: Path) -> bool:
     print(f"| {nodes} nodes for {duration:.0f} s | CPU seconds | Share of a core | Peak MiB |")
     print("|---|--:|--:|--:|")
     for what, cost in (
-        ("the lead of `gputare run --slurm`", lead),
+        ("`gputare run --slurm` itself", supervisor),
         ("`gputare report --json` on its record", report),
         ("Python's `json`, only parsing that record", parser),
     ):
@@ -108,14 +108,14 @@ def measure(bin_folder: Path, nodes: int, seconds: int, scratch: Path) -> bool:
         )
     with record.open() as lines:
         rate = sum(1 for _ in lines) / duration
-    print(f"\nTargets for the lead: {MOST_CORES} core and {MOST_MEBIBYTES} MiB.")
+    print(f"\nTargets for `run --slurm`: {MOST_CORES:.0%} of a core and {MOST_MEBIBYTES} MiB.")
     print(f"It took {rate:.0f} events a second (target: {MOST_EVENTS_A_SECOND}), start and end included.")
     print(f"The record grew by {record.stat().st_size / duration / 1e6:.1f} MB a second.")
-    added = lead.wall_seconds - duration
+    added = supervisor.wall_seconds - duration
     print(f"The run lasted {added:.1f} s longer than its command (target: {MOST_SECONDS_ADDED}).")
     return (
-        lead.cpu_seconds <= MOST_CORES * duration
-        and lead.mebibytes <= MOST_MEBIBYTES
+        supervisor.cpu_seconds <= MOST_CORES * duration
+        and supervisor.mebibytes <= MOST_MEBIBYTES
         and rate <= MOST_EVENTS_A_SECOND
         and added <= MOST_SECONDS_ADDED
     )

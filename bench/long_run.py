@@ -24,6 +24,7 @@ def measure(env: Environment, short: Path, hours: float) -> bool:
     stretcher = Path(env["PATH"].split(":")[0]).with_name("bench") / "stretch-record"
     if not stretcher.exists():
         sys.exit(f"{stretcher} is missing: build the target stretch-record")
+    record.unlink(missing_ok=True)
     lines = call([str(stretcher), str(short), f"{hours}h", str(record)], env).splitlines()
     first, *_, last = (int(line.split()[0]) / 1024 for line in lines)
 

@@ -40,12 +40,12 @@ def watching(node: Environment, scratch: Path) -> Iterator[list[int]]:
     command = ["gputare", "run", *flags, "--", "gputare-sim", "work", "--gpus", "all", "--hold"]
     with subprocess.Popen(
         command, env=node, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as lead:
-        assert lead.stdout is not None
-        lead.stdout.readline()
+    ) as supervisor:
+        assert supervisor.stdout is not None
+        supervisor.stdout.readline()
         time.sleep(1)
-        yield with_helpers(lead.pid)
-        said = lead.communicate()[1]
+        yield with_helpers(supervisor.pid)
+        said = supervisor.communicate()[1]
     # A watcher that skips its samples would be cheap too.
     result = json.loads(summary.read_text())
     samples = sum(gpu["sample_count"] for gpu in result["gpus"])

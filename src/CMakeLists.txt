@@ -48,8 +48,8 @@ gputare_group(commands gputare_session)
 gputare_group(cli gputare_commands)
 
 # These handle each sample of a record or a log. The rest spends its time in system calls, or runs once.
-foreach(name IN ITEMS record judge)
-  target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2>")
+foreach(name IN ITEMS base record judge)
+  target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-fno-trapping-math;-fno-math-errno>")
 endforeach()
 
 add_executable(gputare cli/main.cpp)

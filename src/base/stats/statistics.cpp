@@ -8,7 +8,16 @@ namespace gputare {
 
 void Histogram::search_and_add(int value, double weight) {
   auto bin = std::ranges::lower_bound(bins_, value, {}, &Bin::value);
-  if (bin == bins_.end() || bin->value != value) bin = bins_.insert(bin, {value, 0});
+  const bool is_new = bin == bins_.end() || bin->value != value;
+  // A full histogram would join this value with its nearer neighbour at once, and finding that pair is slow.
+  if (is_new && bins_.size() == most_values && bin - bins_.begin() > 1 && bins_.end() - bin > 1) {
+    Bin& nearer = value - bin[-1].value <= bin->value - value ? bin[-1] : *bin;
+    if (std::abs(nearer.value - value) <= least_gap_ && weight <= nearer.weight) {
+      nearer.weight += weight;
+      return;
+    }
+  }
+  if (is_new) bin = bins_.insert(bin, {value, 0});
   bin->weight += weight;
   places_[static_cast<std::size_t>(value) % places_.size()] = static_cast<unsigned char>(bin - bins_.begin());
   if (bins_.size() > most_values) join_closest();
@@ -16,9 +25,11 @@ void Histogram::search_and_add(int value, double weight) {
 
 // The heavier of the two bins keeps its value, so a value that most samples have is not moved.
 void Histogram::join_closest() {
+  least_gap_ = largest;
+  for (auto bin = bins_.begin() + 1; bin + 2 < bins_.end(); ++bin)
+    least_gap_ = std::min(least_gap_, bin[1].value - bin->value);
   auto low = bins_.begin() + 1;
-  for (auto bin = low; bin + 2 < bins_.end(); ++bin)
-    if (bin[1].value - bin->value < low[1].value - low->value) low = bin;
+  while (low[1].value - low->value != least_gap_) ++low;
   if (low[1].weight > low->weight) low->value = low[1].value;
   low->weight += low[1].weight;
   bins_.erase(low + 1);

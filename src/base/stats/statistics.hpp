@@ -92,6 +92,8 @@ class Histogram {
   std::vector<Bin> bins_;
   /// Where in `bins_` a value was found last, by its remainder. That saves a search for nearly every sample.
   std::array<unsigned char, 32> places_{};
+  /// The distance between the closest two inner bins, as of the last join.
+  int least_gap_ = 0;
   double total_ = 0;
 };
 

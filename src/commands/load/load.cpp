@@ -191,7 +191,7 @@ Result<LoadKind> parse_load(std::string_view text) {
   for (const std::string_view prefix : {"dcgm-fi-prof-", "pipe-"})
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   for (const std::string_view suffix : {"-active", "-bytes"})
-    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+    if (name.ends_with(suffix)) name.erase(name.size() - suffix.size());
   if (name == "gr-engine") return LoadKind::duty_cycle;
   if (name == "sm") return LoadKind::sm_count;
   if (name == "sm-occupancy") return LoadKind::occupancy;

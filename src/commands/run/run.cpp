@@ -147,14 +147,16 @@ Result<> prepare_run_outputs(const output::OutputFiles& files) {
 CommandResult result_of(const output::JudgedRun& run, bool as_json) {
   return {.exit_code = run.summary.exit_code,
           .as_json = as_json,
-          .text = render_summary(run.summary, message_style(), run.timeline),
-          .json = summary_json(run.summary),
+          .text = as_json ? "" : render_summary(run.summary, message_style(), run.timeline),
+          .json = as_json ? summary_json(run.summary) : "",
           .text_stream = Stream::standard_error,
           .json_stream = Stream::standard_error};
 }
 
 CommandResult failure_of_run(const Invocation& invocation, const Error& error) {
-  CommandResult result = result_of({summary_of_failure(error)}, invocation.wants_json());
+  const output::JudgedRun run{summary_of_failure(error)};
+  CommandResult result = result_of(run, invocation.wants_json());
+  result.json = summary_json(run.summary);
   export_error(result, invocation, "run", error);
   return result;
 }

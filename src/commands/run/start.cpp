@@ -157,7 +157,7 @@ CommandResult supervise_script(const StartOptions& options, const output::Output
   // Past the time limit the run is over, and the script has yet to hear of it.
   if (!result.signal) stop.await_stop();
   std::error_code no_folder;
-  stop.answer({code, ending.json, Background::messages(), text(Style{false}), text(Style{true}),
+  stop.answer({code, summary_json(run.summary), Background::messages(), text(Style{false}), text(Style{true}),
                std::filesystem::absolute(run.summary.record, no_folder)});
   return {.exit_code = code, .signal = result.signal};
 }

@@ -197,6 +197,9 @@ class Judge::Fold {
       some_gpu_was_used = some_gpu_was_used || node.saw_a_gpu_used();
     }
     std::vector<const GpuWatch*> judged;
+    std::size_t gpu_count = 0;
+    for (const auto& [node, gpus] : summary_.known_gpus) gpu_count += gpus.size();
+    summary_.gpus.reserve(gpu_count);
     for (const std::string& name : summary_.nodes)
       nodes_.at(name).conclude(summary_, some_gpu_was_used, judged);
     measure_phases(summary_.phases, judged);

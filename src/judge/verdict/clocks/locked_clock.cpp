@@ -27,23 +27,6 @@ std::string_view explain_sag(SagCause cause) {
 
 }  // namespace
 
-/// The time spent on one side of the lock.
-struct LockedClock::Departure {
-  Stay stay;
-  Histogram clocks;
-  std::array<Seconds, sag_cause_count> time_by_cause{};
-
-  void add(Megahertz clock, SagCause cause, const Stay& more) {
-    stay.add(more);
-    clocks.add(clock.value, more.time.count());
-    time_by_cause.at(static_cast<std::size_t>(cause)) += more.time;
-  }
-  [[nodiscard]] SagCause main_cause() const {
-    return static_cast<SagCause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
-  }
-  [[nodiscard]] Megahertz clock(double share = 0.5) const { return {clocks.quantile(share).value_or(0)}; }
-};
-
 void LockedClock::add(const ClockReading& reading) {
   highest_ = std::max(highest_, reading.clock);
   if (!memory_) plateaus_.add(reading);
@@ -54,6 +37,12 @@ void LockedClock::add(const ClockReading& reading) {
   const Work work = reading.long_busy                       ? Work::certain
                     : reading.amid_work || is_presumed_busy ? Work::likely
                                                             : Work::doubtful;
+  if (!lock_) lock_ = given_lock();
+  if (lock_) {
+    Busy busy{reading.clock, cause, work, {}};
+    busy.stay.add(reading);
+    return count_busy_time(busy);
+  }
   const auto step = static_cast<int>(std::clamp<double>(reading.clock.value, 0, Histogram::largest) / 5);
   busy_.try_emplace({step, cause, work}, Busy{reading.clock, cause, work, {}})
       .first->second.stay.add(reading);
@@ -62,8 +51,7 @@ void LockedClock::add(const ClockReading& reading) {
 /// The locked clock. Where the driver gives no number for it, it is the level at which the clock ran while
 /// nothing held it down.
 std::optional<Megahertz> LockedClock::find_lock(const std::vector<Plateau>& plateaus) const {
-  if (memory_) return gpu_.settings().memory_clock;
-  if (gpu_.lock()) return gpu_.lock();
+  if (memory_ || gpu_.lock()) return given_lock();
   Histogram certain;
   Histogram likely;
   Histogram held;
@@ -114,40 +102,40 @@ bool LockedClock::sits_level(const Departure& below) const {
          highest_ < *lock_ && below.clock(0.1) >= highest_ * (1 - gpu_.thresholds().clock_fall.value);
 }
 
+void LockedClock::weigh(Megahertz clock, SagCause cause, const Stay& stay, bool may_count) {
+  if (!lock_ || !stay.when) return;
+  const bool off = is_off(clock, cause);
+  verified_ = verified_ || !off;
+  if (may_count && off) (clock < *lock_ ? below_ : above_).add(clock, cause, stay);
+}
+
+void LockedClock::count_busy_time(const Busy& busy) {
+  busy_time_ += busy.stay.time;
+  weigh(busy.clock, busy.cause, busy.stay, lock_ && !lag_explains(busy));
+}
+
 void LockedClock::conclude(Findings& findings) {
   const auto& plateaus = plateaus_.finish();
-  lock_ = find_lock(plateaus);
-  Seconds busy_time{0};
-  bool verified = false;
-  Departure below;
-  Departure above;
-  const auto weigh = [&](Megahertz clock, SagCause cause, const Stay& stay, bool may_count) {
-    if (!lock_ || !stay.when) return;
-    verified = verified || !is_off(clock, cause);
-    if (may_count && is_off(clock, cause)) (clock < *lock_ ? below : above).add(clock, cause, stay);
-  };
-  for (const Busy& busy : std::views::values(busy_)) {
-    busy_time += busy.stay.time;
-    weigh(busy.clock, busy.cause, busy.stay, lock_ && !lag_explains(busy));
-  }
-  if (may_be_of_an_exit(below)) below = {};
+  if (!lock_) lock_ = find_lock(plateaus);
+  for (const Busy& busy : std::views::values(busy_)) count_busy_time(busy);
+  if (may_be_of_an_exit(below_)) below_ = {};
 
   // A plateau off the lock counts wherever it lies in the work, and however long the run is.
   const bool by_share =
-      below.stay.time + above.stay.time > busy_time * gpu_.thresholds().off_lock_share.value;
+      below_.stay.time + above_.stay.time > busy_time_ * gpu_.thresholds().off_lock_share.value;
   if (!by_share) {
-    below = above = {};
+    below_ = above_ = {};
     for (const Plateau& plateau : plateaus)
       if (!plateau.rests) weigh(plateau.clock, plateau.cause, plateau.stay, counts(plateau));
   }
   const auto length = [&](const Departure& departure) {
-    return by_share ? to_text(Ratio{departure.stay.time / busy_time}) + " of the busy time"
+    return by_share ? to_text(Ratio{departure.stay.time / busy_time_}) + " of the busy time"
                     : to_text(departure.stay.time);
   };
 
-  if (below.stay.when) report_below(findings, below, length(below));
-  if (above.stay.when) report(findings, above, false, length(above));
-  if (!verified && !below.stay.when && !above.stay.when)
+  if (below_.stay.when) report_below(findings, below_, length(below_));
+  if (above_.stay.when) report(findings, above_, false, length(above_));
+  if (!verified_ && !below_.stay.when && !above_.stay.when)
     findings.add({RuleId::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
                   fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
 }

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "base/stats/statistics.hpp"
 #include "judge/verdict/clocks/plateaus.hpp"
 #include "judge/verdict/findings.hpp"
 
@@ -31,8 +34,28 @@ class LockedClock {
     Work work;
     Stay stay;
   };
-  struct Departure;
+  /// The time spent on one side of the lock.
+  struct Departure {
+    Stay stay;
+    Histogram clocks;
+    std::array<Seconds, sag_cause_count> time_by_cause{};
 
+    void add(Megahertz clock, SagCause cause, const Stay& more) {
+      stay.add(more);
+      clocks.add(clock.value, more.time.count());
+      time_by_cause.at(static_cast<std::size_t>(cause)) += more.time;
+    }
+    [[nodiscard]] SagCause main_cause() const {
+      return static_cast<SagCause>(std::ranges::max_element(time_by_cause) - time_by_cause.begin());
+    }
+    [[nodiscard]] Megahertz clock(double share = 0.5) const { return {clocks.quantile(share).value_or(0)}; }
+  };
+
+  [[nodiscard]] std::optional<Megahertz> given_lock() const {
+    return memory_ ? gpu_.settings().memory_clock : gpu_.lock();
+  }
+  void count_busy_time(const Busy& busy);
+  void weigh(Megahertz clock, SagCause cause, const Stay& stay, bool may_count);
   [[nodiscard]] std::optional<Megahertz> find_lock(const std::vector<Plateau>& plateaus) const;
   [[nodiscard]] bool is_off(Megahertz clock, SagCause cause) const;
   [[nodiscard]] bool lag_explains(const Busy& busy) const;
@@ -50,11 +73,15 @@ class LockedClock {
   const GpuContext& gpu_;
   bool memory_;
   Plateaus plateaus_;
-  /// The driver may give no number for a named clock, and then only the whole run shows its level. So the
-  /// busy time is kept for every step of the clock.
+  /// The driver may give no number for a named clock, and then only the whole run shows its level. Until
+  /// then, the busy time is kept for every step of the clock.
   std::map<std::tuple<int, SagCause, Work>, Busy> busy_;
   std::optional<Megahertz> lock_;
   Megahertz highest_{0};
+  Seconds busy_time_{0};
+  bool verified_ = false;
+  Departure below_;
+  Departure above_;
 };
 
 }  // namespace gputare::clocks
