@@ -65,8 +65,9 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>" "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 endif()
 
-# A folder as one file builds and lints several times as fast. -DCMAKE_UNITY_BUILD=OFF makes a rebuild
-# smaller, and checks each file's includes.
+# A folder as one file builds and lints several times as fast. -DGPUTARE_UNITY=OFF compiles each file of src/ alone, which
+# makes a rebuild smaller and shows a missing include.
+option(GPUTARE_UNITY "Compile each folder of src/ as one file" ON)
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
@@ -78,12 +79,8 @@ target_link_libraries(gputare_common_headers PRIVATE gputare_fmt tl::expected Th
 set_target_properties(gputare_common_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 target_precompile_headers(gputare_common_headers PRIVATE
   <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
-  <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>)
-# A build with unity off is there to show missing includes, which these would hide.
-if(CMAKE_UNITY_BUILD)
-  target_precompile_headers(gputare_common_headers PRIVATE
-    [["record/model/event.hpp"]] [["record/model/message.hpp"]] [["record/model/summary.hpp"]] [["base/os/files.hpp"]])
-endif()
+    <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>
+  [["record/model/event.hpp"]] [["record/model/message.hpp"]] [["record/model/summary.hpp"]] [["base/os/files.hpp"]])
 
 function(gputare_use_common_headers target)
   target_precompile_headers(${target} REUSE_FROM gputare_common_headers)

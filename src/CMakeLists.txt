@@ -13,6 +13,9 @@ function(gputare_group name)
 
   # A unity build compiles each folder of a group as one file, with the folders inside it.
   set_target_properties(gputare_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+  if(NOT GPUTARE_UNITY)
+    set_target_properties(gputare_${name} PROPERTIES UNITY_BUILD OFF)
+  endif()
   foreach(source IN LISTS sources)
     file(RELATIVE_PATH path "${CMAKE_CURRENT_SOURCE_DIR}/${name}" "${source}")
     set(folder ${name})
