@@ -7,7 +7,7 @@ function(gputare_group name)
   target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
   # base/ lies below the data model, and need not be compiled again when that changes.
   # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -O1.
-  if(NOT name STREQUAL base AND NOT (is_a_release AND name MATCHES "^(record|judge)$"))
+  if(NOT name STREQUAL base AND NOT (is_a_release AND name MATCHES "^(record|judge|node)$"))
     gputare_use_common_headers(gputare_${name})
   endif()
 
@@ -50,8 +50,8 @@ gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
 gputare_group(commands gputare_session)
 gputare_group(cli gputare_commands)
 
-# These handle each sample of a record or a log. The rest spends its time in system calls, or runs once.
-foreach(name IN ITEMS base record judge)
+# These handle each sample of a GPU, a record or a log. The rest spends its time in system calls, or runs once.
+foreach(name IN ITEMS base record judge node)
   target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-fno-trapping-math;-fno-math-errno>")
 endforeach()
 

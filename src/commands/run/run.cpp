@@ -3,6 +3,8 @@
 
 #include "commands/run/run.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <map>
 
@@ -111,6 +113,9 @@ Result<CommandResult> run_benchmark(const Invocation& invocation) {
   Timeline timeline = std::move(fold).finish(result.summary.record);
   const output::JudgedRun run{std::move(result.summary), std::move(timeline)};
 
+  // For a large job the judge has just freed hundreds of megabytes, which the summary's long texts would not
+  // reuse.
+  ::malloc_trim(0);
   CommandResult ending = result_of(run, options->json);
   ending.written = write_run_outputs(files, run);
   ending.signal = result.signal;
