@@ -41,7 +41,16 @@ Ledger::Ledger(Opening opening, const Thresholds& thresholds, Report report)
       shortest_(thresholds.unaccounted_time),
       report_(std::move(report)) {}
 
+// A drain frees about as much in each sample. What a process frees goes at once, and so breaks that pace.
+void Ledger::follow_drain_between_lists(Bytes used) {
+  const Bytes step = even_fall_.used - used;
+  even_fall_.goes_on =
+      step > spread_ && (even_fall_.steps == 0 || std::abs((step - even_fall_.step).value) <= spread_.value);
+  if (even_fall_.goes_on) even_fall_ = {used, step, even_fall_.steps + 1, true};
+}
+
 void Ledger::note_use(Seconds at, Bytes used) {
+  if (even_fall_.goes_on) follow_drain_between_lists(used);
   const bool moved = !level_ || std::abs((used - *level_).value) > spread_.value;
   const bool fell = moved && level_ && used < *level_;
   memory_lingers_ = memory_lingers_ || (fell && has_just_fallen_);
@@ -62,6 +71,12 @@ void Ledger::follow_drain(const Entry& entry) {
   const Bytes least = may_be_draining_ ? none : opening_.least_level;
   const Bytes level = std::max(entry.unlisted, last_->unlisted);
   if (level >= none) opening_.level = std::min(opening_.level, std::max(level, least));
+  // A hidden process that comes while an earlier program's memory drains may hold less than has drained since
+  // the last list.
+  const Bytes held = held_by_processes(*last_);
+  if (may_be_draining_ && even_fall_.steps > 1 && entry.departed == none &&
+      std::abs((held_by_processes(entry) - held).value) <= spread_.value)
+    opening_.level = std::min(opening_.level, std::max(even_fall_.used - held, none));
   may_be_draining_ = may_be_draining_ && last_->unlisted - entry.unlisted > spread_;
 }
 
@@ -105,6 +120,7 @@ void Ledger::add(const Entry& entry) {
   unaccounted_ = unaccounted;
   if (unaccounted > least_) sight(entry);
   last_ = entry;
+  even_fall_ = {.used = entry.used, .goes_on = may_be_draining_};
   level_since_.reset();
   settle(entry.at);
 }

@@ -77,6 +77,7 @@ class Ledger {
     bool by_exit = false;
   };
 
+  void follow_drain_between_lists(Bytes used);
   void follow_drain(const Entry& entry);
   [[nodiscard]] bool is_multiple(Bytes amount, Bytes size) const;
   [[nodiscard]] bool is_too_level(Bytes excess, Seconds now) const;
@@ -108,6 +109,14 @@ class Ledger {
   bool has_just_fallen_ = false;
   /// Unlisted memory has done nothing but fall since CMD's start.
   bool may_be_draining_ = true;
+  /// How far used memory has fallen at an even pace since the last entry, and by how much at its last step.
+  struct EvenFall {
+    Bytes used{0};
+    Bytes step{0};
+    int steps = 0;
+    bool goes_on = false;
+  };
+  EvenFall even_fall_;
 
   std::optional<Episode> episode_;
   /// These sightings wait until the next seconds have shown how the benchmark uses memory.

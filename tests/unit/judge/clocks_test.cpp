@@ -69,6 +69,8 @@ TEST(Verdict, SeesADipBeforeUtilizationHasTurnedUp) {
       {"the first utilization is of a part of its window", "inconclusive slow-clock", {.change = both(both(lags, dips), between(1, 2, load_of(0.4)))}},
       {"the driver calls that time idle", "clean", {.change = both(both(lags, dips), between(0.2, 1, flags(Reasons::idle)))}},
       {"the GPU rests 5% low, and begins there", "clean", {.change = both(lags, between(0, 1.3, runs_at(1880)))}},
+      {"a light load dips, and is heavier for a moment at its end", "inconclusive slow-clock", {.change = both(between(0, 5.5, load_of(0.65)), between(0.1, 1.5, runs_at(1400)))}},
+      {"a light load dips, and later wanders a little", "inconclusive slow-clock", {.change = both(both(load_of(0.65), between(2, 3.1, runs_at(1700))), between(4, 5, runs_at(1920)))}},
       {"the GPU has rested there for long", "clean", {.change = both(between(0, 3, load_of(0)), between(0, 3.3, runs_at(1400)))}},
   });
 }

@@ -157,6 +157,17 @@ TEST(Verdict, TellsAGameFromADesktop) {
   });
 }
 
+TEST(Verdict, FindsAHiddenProcessThatComesAmidADrain) {
+  const auto drains_to = [](double mib) {
+    return [=](Look& l) {
+      const double draining = std::max(900 - 1000 * std::max(l.time - 0.2, 0.0), 0.0);
+      l.unlisted = mebibytes(l.in(0.95, 4) ? mib : draining);
+    };
+  };
+  EXPECT_NE(judged({.in_container = true, .change = drains_to(580)}).verdict, Verdict::clean);
+  EXPECT_EQ(judged({.in_container = true, .change = drains_to(200)}).verdict, Verdict::clean);
+}
+
 TEST(Verdict, JudgesTheGpusThatCmdUsed) {
   const Change neighbour = on_gpu(1, both(idles, joins(stranger())));
   const Change blips = both(idles, on_gpu(0, between(0.1, 0.3, holds_unlisted(gibibytes(1)))));

@@ -42,6 +42,8 @@ void Plateaus::add(const ClockReading& reading) {
   if (reading.shows_work) {
     close(rest_);
     heaviest_load_ = std::max(heaviest_load_, load);
+    work_time_ += reading.length;
+    busy_time_ += reading.length * load.value;
   }
   Open& open = reading.shows_work ? work_ : rest_;
   const bool keeps_its_cause = !reading.shows_work || open.plateau.cause == reading.cause ||
@@ -107,12 +109,25 @@ bool Plateaus::governor_explains(const Plateau& plateau) const {
                                 std::ranges::any_of(all_, [&](const Plateau& each) {
                                   return each.rests && is_on(each.clock, plateau.clock);
                                 });
-  const auto levels = std::ranges::count_if(
-      all_, [](const Plateau& each) { return !each.rests && each.cause == SagCause::none_given; });
+  // A healthy clock wanders by a few percent under its highest level, which makes no further level.
+  Megahertz highest{0};
+  for (const Plateau& each : all_)
+    if (!each.rests && each.cause == SagCause::none_given) highest = std::max(highest, each.clock);
+  const auto lower_levels = std::ranges::count_if(all_, [&](const Plateau& each) {
+    return !each.rests && each.cause == SagCause::none_given &&
+           each.clock < highest * (1 - gpu_.thresholds().clock_move.value);
+  });
+
+  // On NVIDIA a load is light if it is so beside the rest of the work, and not only beside the heaviest
+  // moment.
+  const Seconds other_time = work_time_ - plateau.stay.time;
+  const Ratio usual_load = gpu_.info.vendor == Vendor::nvidia && other_time > 0s
+                               ? Ratio{(busy_time_ - plateau.stay.time * plateau.load.value) / other_time}
+                               : heaviest_load_;
   // Late utilization understates the load, and no governor lowers the clock because work has begun.
-  const bool has_light_load = plateau.load < heaviest_load_ * gpu_.thresholds().same_load.value &&
+  const bool has_light_load = plateau.load < usual_load * gpu_.thresholds().same_load.value &&
                               !(plateau.began_unseen && plateau.follows_a_fall);
-  return has_rested_there || levels > 2 || has_light_load;
+  return has_rested_there || lower_levels > 1 || has_light_load;
 }
 
 }  // namespace gputare::clocks

@@ -70,6 +70,9 @@ class Plateaus {
   Open rest_;
   std::vector<Plateau> all_;
   Ratio heaviest_load_{0};
+  /// The time of all work so far, and the part of that in which the GPU was busy.
+  Seconds work_time_{0};
+  Seconds busy_time_{0};
   Megahertz last_clock_{0};
 };
 
