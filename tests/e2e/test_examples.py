@@ -51,7 +51,8 @@ def examples(page, first_line):
 
 def node_with_programs(sim, scenario):
     node = sim(scenario)
-    lengths = {"bench": 0.3, "old": 0.3, "new": 0.1, "client": 0.3, "decode": 0.3, "bench_gemm": 0.3}
+    # A sweep can tell which clock holds only from several samples of a busy GPU.
+    lengths = {"bench": 0.3, "old": 0.3, "new": 0.1, "client": 0.3, "decode": 0.3, "bench_gemm": 1}
     for name, seconds in lengths.items():
         (node.folder / name).write_text(BENCH.format(seconds=seconds))
     (node.folder / "server").write_text("#!/bin/sh\nexec gputare-sim work --seconds 1000\n")

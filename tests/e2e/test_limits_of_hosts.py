@@ -144,7 +144,7 @@ def test_the_connections_of_all_users_are_capped_too(shared_sim):
 
 
 def test_sruns_messages_and_lists_of_nodes_keep_to_their_limits(host):
-    program = BIN.parent / "tests/job_test"
+    program = BIN.parent / "tests/commands_test"
     if not program.exists():
         pytest.skip("the unit tests are not built beside these programs")
     tests = "Hostlist.ExpandsAsSlurmDoes:Frames.AMessageThatNeverEndsIsLostAtTheLimit"
