@@ -40,12 +40,12 @@ add_library(gputare_toml INTERFACE)
 if(GPUTARE_HAS_STATIC_CXX)
   add_link_options(-static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
   add_compile_options(-ffunction-sections -fdata-sections)
-    # The shared fmt and toml++ would load the shared libstdc++ after all. fmt's header-only mode would compile it again in
+  # The shared fmt and toml++ would load the shared libstdc++ after all. fmt's header-only mode would compile it again in
   # every file, so its functions are compiled once.
   add_library(gputare_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt.cpp")
   target_include_directories(gputare_fmt SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_options(gputare_fmt PRIVATE "$<$<CONFIG:Release>:-O2>")
-target_include_directories(gputare_toml SYSTEM INTERFACE
+  target_include_directories(gputare_toml SYSTEM INTERFACE
     $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
 else()
   add_library(gputare_fmt INTERFACE)
@@ -79,7 +79,7 @@ target_link_libraries(gputare_common_headers PRIVATE gputare_fmt tl::expected Th
 set_target_properties(gputare_common_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 target_precompile_headers(gputare_common_headers PRIVATE
   <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
-    <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>
+  <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>
   [["record/model/event.hpp"]] [["record/model/message.hpp"]] [["record/model/summary.hpp"]] [["base/os/files.hpp"]])
 
 function(gputare_use_common_headers target)

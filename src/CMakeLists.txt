@@ -1,3 +1,6 @@
+# These handle each sample of a GPU, a record or a log. The rest spends its time in system calls, or runs once.
+set(optimised_groups base record judge node)
+
 # One static library for each group, in the order of their layers. tests/e2e/test_layers.py checks who may include whom.
 function(gputare_group name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
@@ -5,9 +8,12 @@ function(gputare_group name)
   add_library(gputare_${name} STATIC ${sources})
   target_include_directories(gputare_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(gputare_${name} PUBLIC ${ARGN} PRIVATE gputare_warnings)
+  if(name IN_LIST optimised_groups)
+    target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-fno-trapping-math;-fno-math-errno>")
+  endif()
   # base/ lies below the data model, and need not be compiled again when that changes.
   # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -O1.
-  if(NOT name STREQUAL base AND NOT (is_a_release AND name MATCHES "^(record|judge|node)$"))
+  if(NOT name STREQUAL base AND NOT (is_a_release AND name IN_LIST optimised_groups))
     gputare_use_common_headers(gputare_${name})
   endif()
 
@@ -49,11 +55,6 @@ gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/formats/pa
 gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
 gputare_group(commands gputare_session)
 gputare_group(cli gputare_commands)
-
-# These handle each sample of a GPU, a record or a log. The rest spends its time in system calls, or runs once.
-foreach(name IN ITEMS base record judge node)
-  target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-fno-trapping-math;-fno-math-errno>")
-endforeach()
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)

@@ -84,7 +84,7 @@ CommandResult result_of(const comparing::Comparison& comparison, const CompareOp
   CommandResult result{.exit_code = comparison.exit_code,
                        .as_json = options.json,
                        .text = options.json ? "" : render_comparison(comparison, output_style()),
-                       .json = comparison_json(comparison)};
+                       .json = options.json || files.summary ? comparison_json(comparison) : ""};
   output::Contents contents = export_contents(comparison);
   contents.summary = output::text_of([&] { return result.json; });
   result.written = output::write_outputs(files, contents);

@@ -132,10 +132,7 @@ output::Written write_run_outputs(const output::OutputFiles& files, const output
     if (!(files.*member)) continue;
     output::OutputFiles just_this;
     just_this.*member = files.*member;
-    const auto written = shared.write({flag, files.*member}, just_this);
-    std::ranges::copy(written.files, std::back_inserter(all.files));
-    std::ranges::copy(written.warnings, std::back_inserter(all.warnings));
-    std::ranges::copy(written.errors, std::back_inserter(all.errors));
+    all.add(shared.write({flag, files.*member}, just_this));
   }
   return all;
 }

@@ -142,15 +142,18 @@ CommandResult supervise_script(const StartOptions& options, const output::Output
                             fold.observe(event);
                           }});
   const output::JudgedRun run{result.summary, std::move(fold).finish(result.summary.record)};
-  CommandResult ending = result_of(run, options.json);
-  ending.json_stream = Stream::standard_output;
-  ending.written = write_run_outputs(files, run);
-  ending.signal = result.signal;
-  if (!background.is_detached()) return ending;
+  const output::Written written = write_run_outputs(files, run);
+  if (!background.is_detached()) {
+    CommandResult ending = result_of(run, options.json);
+    ending.json_stream = Stream::standard_output;
+    ending.written = written;
+    ending.signal = result.signal;
+    return ending;
+  }
 
   // The script hears the result from `gputare stop`, with what this process has printed meanwhile.
-  const output::Written& written = ending.written;
-  const int code = emit({.exit_code = ending.exit_code, .written = {{}, written.warnings, written.errors}});
+  const int code =
+      emit({.exit_code = run.summary.exit_code, .written = {{}, written.warnings, written.errors}});
   const auto text = [&](Style style) {
     return render_summary(run.summary, style, run.timeline) + written_text({written.files}, style);
   };
@@ -203,10 +206,8 @@ output::Written write_after_stop(const output::OutputFiles& files, const Result<
                   return output::write_outputs(exports, contents_of(run));
                 });
           });
-  output::Written all = exported ? *exported : output::Written{.errors = {exported.error()}};
-  all.warnings.insert(all.warnings.begin(), written.warnings.begin(), written.warnings.end());
-  all.errors.insert(all.errors.begin(), written.errors.begin(), written.errors.end());
-  return all;
+  exported ? written.add(*exported) : written.errors.push_back(exported.error());
+  return written;
 }
 
 Result<CommandResult> stop_run(const Invocation& invocation) {

@@ -1,10 +1,8 @@
 #include "commands/validate/validate.hpp"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <deque>
 #include <optional>
 #include <string>
@@ -13,11 +11,11 @@
 #include "base/text.hpp"
 #include "commands/validate/arguments.hpp"
 #include "commands/validate/checker.hpp"
+#include "commands/validate/load_link.hpp"
 #include "commands/validate/output.hpp"
 #include "commands/validate/plan.hpp"
 #include "node/process/procfs.hpp"
 #include "node/selection/selection.hpp"
-#include "session/client/peer.hpp"
 #include "session/client/profiling.hpp"
 #include "session/client/supervisor.hpp"
 #include "session/node_target.hpp"
@@ -26,112 +24,6 @@
 
 namespace gputare::validate {
 namespace {
-
-/// The supervisor's handle on `gputare load --serve`, which works on one request at a time.
-class LoadLink {
- public:
-  LoadLink(Supervisor& supervisor, Seconds driver_timeout)
-      : supervisor_(supervisor), patience_(driver_timeout) {}
-  ~LoadLink() { end(); }
-  LoadLink(const LoadLink&) = delete;
-  LoadLink& operator=(const LoadLink&) = delete;
-
-  /// Starts the load's process on these GPUs, and returns its PID.
-  Result<int> start(std::vector<GpuInfo> gpus, const std::vector<VariableChange>& environment);
-  void apply(const ApplyLoad& order);
-  /// Ends the current step early. It may be repeated.
-  void cut_short();
-
-  /// Hands the load's events to `sink`. An error means that its process has gone or hangs.
-  Result<> drain(const EventSink& sink);
-  [[nodiscard]] bool is_busy() const { return awaited_.has_value(); }
-  [[nodiscard]] Time deadline() const { return awaited_ ? deadline_ : Time::max(); }
-
-  /// Ends the load's process, after its kernels have finished.
-  void end();
-
- private:
-  void await(Request::Body request, Seconds length);
-
-  Supervisor& supervisor_;
-  Seconds patience_;
-  std::optional<Peer> peer_;
-  std::optional<int> awaited_;
-  bool was_cut_short_ = false;
-  bool heard_event_ = false;
-  Time deadline_;
-  Subscription descriptors_;
-  Subscription children_;
-};
-
-// The load reports its own workers' hangs well before this.
-constexpr int patiences_for_a_request = 12;
-constexpr Seconds time_to_finish_kernels = 5s;
-
-/// Returns the changes that undo these.
-std::vector<VariableChange> change_variables(const std::vector<VariableChange>& changes) {
-  std::vector<VariableChange> undo;
-  for (const auto& [name, value] : changes) {
-    undo.insert(undo.begin(), {name, environment_variable(name.c_str())});
-    value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
-  }
-  return undo;
-}
-
-Result<int> LoadLink::start(std::vector<GpuInfo> gpus, const std::vector<VariableChange>& environment) {
-  // A helper process inherits this environment, and the load needs that of a benchmark's command: the run's
-  // id, and which GPUs are visible.
-  const auto undo = change_variables(environment);
-  auto peer = Peer::start("load --serve");
-  change_variables(undo);
-  if (!peer) return fail(peer.error());
-  peer_ = std::move(*peer);
-  descriptors_ = supervisor_.also_wait_for([this] { return std::vector{peer_->interest()}; });
-  children_ = supervisor_.on_child([this](int pid, int status) {
-    if (pid == peer_->pid() && !WIFCONTINUED(status)) peer_->note_exit(status);
-  });
-  // No other GPU is named as a peer: it is not leased, and somebody may be measuring on it.
-  await(OpenLoad{.gpus = std::move(gpus), .driver_timeout = patience_}, 0s);
-  return peer_->pid();
-}
-
-void LoadLink::await(Request::Body request, Seconds length) {
-  awaited_ = peer_->send(std::move(request));
-  was_cut_short_ = heard_event_ = false;
-  deadline_ = after(BootClock::now(), length + patience_ * patiences_for_a_request);
-}
-
-void LoadLink::apply(const ApplyLoad& order) { await(order, order.duration.value_or(0s)); }
-
-void LoadLink::cut_short() {
-  if (awaited_ && !std::exchange(was_cut_short_, true)) peer_->send(EndLoad{});
-}
-
-Result<> LoadLink::drain(const EventSink& sink) {
-  if (!peer_) return {};
-  peer_->drain([&](const Event& event) {
-    heard_event_ = true;
-    sink(event);
-  });
-  if (const auto reply = awaited_ ? peer_->take_reply(*awaited_) : std::nullopt) {
-    awaited_.reset();
-    // If there were events, they say which GPU the error concerns, and the other GPUs go on.
-    if (reply->error && !heard_event_) return reply->result();
-  }
-  if (peer_->closed()) return fail(peer_->explain_loss());
-  if (BootClock::now() >= deadline())
-    return fail("gputare's load does not answer", "look for GPU errors in dmesg");
-  return {};
-}
-
-void LoadLink::end() {
-  if (!peer_) return;
-  descriptors_.end();
-  children_.end();
-  peer_->dismiss(time_to_finish_kernels);
-  peer_.reset();
-  awaited_.reset();
-}
 
 /// Stands in for a run's command. It starts the load and orders its steps, each until the checker has seen
 /// enough.

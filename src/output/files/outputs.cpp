@@ -176,6 +176,12 @@ Producer text_of(std::function<std::string()> make) {
   };
 }
 
+void Written::add(const Written& more) {
+  files.insert(files.end(), more.files.begin(), more.files.end());
+  warnings.insert(warnings.end(), more.warnings.begin(), more.warnings.end());
+  errors.insert(errors.end(), more.errors.begin(), more.errors.end());
+}
+
 void write_output(const Output& output, const Producer& produce, Written& written) {
   if (!output.file || !produce) return;
   const Output placed{output.flag, place_of(output)};

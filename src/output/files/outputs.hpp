@@ -107,6 +107,8 @@ struct Written {
   std::vector<std::string> files;
   std::vector<Error> warnings;
   std::vector<Error> errors;
+
+  void add(const Written& more);
 };
 
 /// Writes every file that it can. Call it before printing, since a terminal may be gone and a pipe may never
