@@ -153,6 +153,7 @@ void Ledger::sight(const Entry& entry) {
   }
   episode_->seen.amount = std::max(episode_->seen.amount, unaccounted_);
   episode_->is_level = true;
+  ++episode_->lists;
   episode_->least_use_since = entry.used;
   prolong(entry.at);
 }
@@ -168,6 +169,15 @@ bool Ledger::went_to_a_process(const Entry& entry) const {
   return episode_->seen.last - episode_->seen.first <= longest_teardown &&
          last_->used - episode_->least_use_since < half &&
          held_by_processes(entry) - held_by_processes(*last_) >= half;
+}
+
+// With no size to go by, the memory is taken for the new process's if only the last list has seen it, or if
+// the process has come without any other memory.
+void Ledger::add_arrival_without_size() {
+  if (!episode_ || episode_->seen.last - episode_->seen.first > longest_teardown) return;
+  if (episode_->lists > 1 && !episode_->is_level) return;
+  episode_.reset();
+  excess_ = unaccounted_ = none;
 }
 
 // A child may start and end between two process lists, and leave its memory behind for a moment. The amount

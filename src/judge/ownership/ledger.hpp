@@ -55,6 +55,8 @@ class Ledger {
   /// Call this for each sample, ahead of `add` for the same sample.
   void note_use(Seconds at, Bytes used);
   void add(const Entry& entry);
+  /// Stands in for `add` where a list has a new process, and the driver gives no sizes.
+  void add_arrival_without_size();
   /// Reports what is still undecided.
   void close();
 
@@ -69,6 +71,7 @@ class Ledger {
     /// Used memory is still where it was at the last sighting.
     bool is_level = true;
     Bytes least_use_since{0};
+    int lists = 0;
   };
   struct Release {
     Seconds at{0};

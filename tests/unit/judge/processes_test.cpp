@@ -141,6 +141,24 @@ TEST(Verdict, BalancesMemoryLikeALedger) {
   });
 }
 
+TEST(Verdict, GivesMemoryThatCameJustAheadToAProcessWithoutASize) {
+  const auto memory_comes_at = [](double time, double with_the_process) -> Change {
+    return [=](Look& l) {
+      if (!l.running) return;
+      l.processes.front().memory = Bytes{0};
+      if (l.time < 2.2) l.idle();
+      l.unlisted = gibibytes(l.in(time, 2.2) ? 8 : 0);
+      l.sample.memory_used = gibibytes(l.time < 2.2 ? 0 : 8 + with_the_process) + l.unlisted;
+    };
+  };
+  expect({
+      {"one list saw it first", "clean unsupported", {.in_container = true, .change = memory_comes_at(1.6, 0)}},
+      {"the process then grew", "clean unsupported", {.in_container = true, .change = memory_comes_at(1.6, 4)}},
+      {"two lists saw it, and the process brought no more", "clean unsupported", {.in_container = true, .change = memory_comes_at(1.1, 0)}},
+      {"two lists saw it, and the process brought its own", "inconclusive unknown-process", {.in_container = true, .change = memory_comes_at(1.1, 4)}},
+  });
+}
+
 TEST(Verdict, TellsAGameFromADesktop) {
   const auto draws = [](double share) {
     GpuProcess game = stranger();

@@ -55,9 +55,10 @@ class UnaccountedMemory final : public Rule {
  public:
   explicit UnaccountedMemory(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_processes(Moment /*at*/, Period period, std::span<const RosterEntry> processes) override {
+  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
     if (period == Period::before) opening_managed_ = gpu_.managed_memory;
     departures_.add(processes, gpu_.managed_memory);
+    has_arrival_ = std::ranges::count(processes, at, &RosterEntry::first_seen) > 0;
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
         gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(processes, [](const RosterEntry& entry) {
@@ -80,7 +81,12 @@ class UnaccountedMemory final : public Rule {
     if (!opening_) return;
     if (!ledger_) open_ledger();
     ledger_->note_use(gpu_.run.lifetime.clamp(tick.at), *sample.memory_used);
-    if (has_entry) enter(tick);
+    if (has_entry) {
+      enter(tick);
+    } else if (has_arrival_ && (sizes_are_false_ || sample.unlisted_memory.is(Missing::not_supported))) {
+      ledger_->add_arrival_without_size();
+    }
+    has_arrival_ = false;
     has_closed_ = tick.period == Period::after && sample.process_count;
   }
 
@@ -188,6 +194,8 @@ class UnaccountedMemory final : public Rule {
   const GpuContext& gpu_;
   bool sizes_are_false_ = false;
   bool lacks_sizes_ = false;
+  /// The list that belongs to the next sample has a new process.
+  bool has_arrival_ = false;
   bool lists_the_dead_ = false;
   bool has_desktop_ = false;
   bool has_closed_ = false;
