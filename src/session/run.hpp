@@ -33,6 +33,8 @@ struct RunPlan {
   std::optional<std::string> job_id;
   /// CMD's output is kept from the user's streams, as in an experiment.
   bool hides_output = false;
+  /// With --suite, only these cases are run. If it is empty, all are.
+  std::vector<std::string> only_cases;
 };
 
 /// Supervises a run: it takes the lease, waits at the gate, locks, runs CMD, restores and judges. With

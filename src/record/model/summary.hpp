@@ -55,13 +55,33 @@ struct Stretch {
   Seconds end{0};
 };
 
-/// All the time that was marked with one name.
+/// The conditions during a phase, over all judged GPUs. Each is unset where no reading tells it.
+struct PhaseConditions {
+  /// The clocks are those of the busy time, where there is any.
+  std::optional<Megahertz> clock_mean;
+  std::optional<Megahertz> clock_min;
+  std::optional<Ratio> busy_mean;
+  /// The share of the time in which the power limit held a clock down.
+  std::optional<Ratio> power_capped;
+  /// The mean power of one GPU.
+  std::optional<Watts> power_mean;
+  std::optional<Celsius> temperature_peak;
+  std::optional<Bytes> memory_peak;
+};
+
+/// All the time that was marked with one name. A case of a suite is a phase with a metric of the same name.
 struct Phase {
   std::string name;
   std::vector<Stretch> stretches;
   Seconds duration{0};
   /// The energy of the judged GPUs together.
   Energy energy;
+  PhaseConditions conditions;
+  Verdict verdict = Verdict::inconclusive;
+  /// The findings that reach into the phase, gravest first. Notes about the whole run are left out.
+  std::vector<Finding> findings;
+  /// How often --suite ran this case. All else is of the last attempt.
+  int attempts = 1;
 };
 
 /// The conditions on one judged GPU while CMD ran.
