@@ -41,6 +41,7 @@ class NodeTarget final : public Target {
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
   void on_tick() override;
+  void look(LookNow wanted) override { run_.supervisor.send(wanted); }
   bool is_needed_by_others() override { return node_session_.reservation->siblings().is_needed(); }
   void take_last_snapshot(ProcessId command) override;
   void release() override;

@@ -16,6 +16,7 @@
 #include "session/queue/siblings.hpp"
 #include "session/workload/marks.hpp"
 #include "session/workload/metric_watch.hpp"
+#include "session/workload/verdict_desk.hpp"
 
 namespace gputare {
 namespace {
@@ -72,14 +73,22 @@ class Run {
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
 
   /// Takes one turn of the supervisor's loop. A mark ends the wait too, so that the mark is timed at once.
-  void follow(MarksFile& marks, Time deadline) {
-    supervisor_.poll(std::min(deadline, marks.deadline()), marks.interests());
-    for (auto& mark : marks.take()) record(std::move(mark));
+  void follow(MarksFile& marks, VerdictDesk& desk, Time deadline) {
+    auto wanted = marks.interests();
+    std::ranges::copy(desk.interests(), std::back_inserter(wanted));
+    supervisor_.poll(std::min({deadline, marks.deadline(), desk.deadline()}), std::move(wanted));
+    desk.listen();
+    const auto marked = marks.take();
+    for (const Event& mark : marked) record(mark);
+    desk.serve(judge_.so_far(), !marked.empty());
+    if (!marked.empty()) target_->look({.is_awaited = desk.has_callers()});
     target_->on_tick();
   }
 
   void measure() {
-    MarksFile marks{header_.run_id, options_.parent ? identify(*options_.parent) : header_.supervisor};
+    const ProcessId owner = options_.parent ? identify(*options_.parent) : header_.supervisor;
+    MarksFile marks{header_.run_id, owner};
+    VerdictDesk desk{owner};
     auto environment = target_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
@@ -95,7 +104,7 @@ class Run {
       return;
     }
     record({start, {}, CommandStarted{*id}});
-    while (!workload->over()) follow(marks, workload->deadline());
+    while (!workload->over()) follow(marks, desk, workload->deadline());
 
     const auto ending = workload->ending();
     metrics_.note_end();
@@ -104,7 +113,7 @@ class Run {
     for (; ending.exit_code == 0 && !told_to_end_ && !supervisor_.interruption() &&
            target_->is_needed_by_others();
          end = BootClock::now())
-      follow(marks, after(BootClock::now(), 20ms));
+      follow(marks, desk, after(BootClock::now(), 20ms));
     record({end, {}, ending});
     signal_ = ending.signal;
     if (workload->was_stopped())

@@ -49,6 +49,8 @@ class Target {
 
   /// Is called after each poll while CMD runs.
   virtual void on_tick() = 0;
+  /// Is called at a mark. The readings come later, as events.
+  virtual void look(LookNow wanted) = 0;
   /// Is called after CMD has succeeded. Returns true while other runs are still at work and rely on this
   /// run's watch.
   virtual bool is_needed_by_others() { return false; }

@@ -207,7 +207,7 @@ def test_names_stay_text(host):
     assert SHOWN in re.sub(r"\\(\W)", r"\1", prose)
     assert not re.search(r"[<\[`@&]|://|:x:", re.sub(r"\\.", " ", prose))
     (phase,) = [line for line in markdown.splitlines() if "9.00 s" in line]
-    assert len(re.findall(r"(?<!\\)\|", phase)) == 6
+    assert len(re.findall(r"(?<!\\)\|", phase)) == 8
 
 
 def test_the_step_summary_is_appended_to_and_kept_under_its_limit(host):

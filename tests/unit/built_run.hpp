@@ -61,6 +61,14 @@ struct Look {
   void flag(std::uint64_t bits) { sample.throttle_reasons = ThrottleReasons{bits}; }
 };
 
+struct Mark {
+  double time;
+  /// An empty name ends the phase.
+  std::string phase;
+  /// How long after the mark the GPUs are read afresh.
+  double look_delay = 0.002;
+};
+
 struct Run {
   double seconds = 6;
   double interval = 0.1;
@@ -74,6 +82,8 @@ struct Run {
   std::optional<double> lock;
   Policy policy;
   std::function<void(Look&)> change;
+  /// The marks are in order, and at least a look's delay apart.
+  std::vector<Mark> marks;
   /// Changes the finished record.
   std::function<void(std::vector<Event>&)> edit;
 };
@@ -97,9 +107,20 @@ class Builder {
     watch(-0.005);
     events_.push_back({at(0), "", CommandStarted{command}});
     const int ticks_per_list = std::max(1, static_cast<int>(std::lround(0.5 / run_.interval)));
-    for (int tick = 1; tick * run_.interval < run_.seconds - 1e-6; ++tick)
-      for (int gpu = 0; gpu < run_.gpus; ++gpu)
-        look(gpu, tick * run_.interval, tick % ticks_per_list == 0, false);
+    // The look after a mark starts the pace anew.
+    double origin = 0;
+    const auto sample_until = [&](double end) {
+      for (int tick = 1; origin + tick * run_.interval < end - 1e-6; ++tick)
+        for (int gpu = 0; gpu < run_.gpus; ++gpu)
+          look(gpu, origin + tick * run_.interval, tick % ticks_per_list == 0, false);
+    };
+    for (const auto& [time, phase, look_delay] : run_.marks) {
+      sample_until(time);
+      events_.push_back({at(time), "", Marked{phase.empty() ? std::nullopt : std::optional{phase}}});
+      origin = time + look_delay;
+      for (int gpu = 0; gpu < run_.gpus; ++gpu) look(gpu, origin, true, false);
+    }
+    sample_until(run_.seconds);
     events_.push_back({at(run_.seconds), "", CommandEnded{}});
     const double end = run_.seconds + run_.closing_delay;
     watch(end);
@@ -173,7 +194,9 @@ class Builder {
     if (with_list && look.list_failure) look.sample.process_count = *look.list_failure;
     if (with_list && !look.list_failure) {
       if (full || look.settings != last->settings)
-        events_.push_back({at(time), "node", SettingsRead{uuid(gpu), look.settings}});
+        events_.push_back({at(time), "node",
+                           SettingsRead{uuid(gpu), look.settings,
+                                        full ? std::nullopt : std::optional{Seconds{time - last->time}}}});
       if (full || look.list() != last->list()) events_.push_back({at(time), "node", look.list(uuid(gpu))});
       look.sample.process_count = Count{static_cast<double>(look.processes.size())};
       look.sample.unlisted_memory = look.unlisted;

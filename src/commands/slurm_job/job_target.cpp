@@ -18,6 +18,8 @@ namespace {
 constexpr Seconds readiness_keeps_for = 1s;
 constexpr Seconds pause_between_showings = 100ms;
 constexpr std::size_t most_obstacles_shown = 7;
+/// So many nodes a second, in all, take a fresh look for a mark.
+constexpr double looks_a_second = 200;
 
 bool stayed_shut(const Runner& runner) {
   return runner.answer && runner.answer->gate && !runner.answer->gate->ready;
@@ -179,6 +181,19 @@ std::vector<VariableChange> JobTarget::environment() const {
   auto variables = variables_to_enter(job_);
   variables.push_back({"GPUTARE_GPUS"});
   return variables;
+}
+
+void JobTarget::look(LookNow wanted) {
+  wants_a_look_ = !wanted.is_awaited;
+  wanted.is_awaited ? node_runners_->tell({Verb::look_at_once}) : on_tick();
+}
+
+void JobTarget::on_tick() {
+  const Time now = BootClock::now();
+  if (!wants_a_look_ || now < next_look_) return;
+  wants_a_look_ = false;
+  next_look_ = after(now, Seconds{static_cast<double>(node_runners_->runners().size()) / looks_a_second});
+  node_runners_->tell({Verb::look});
 }
 
 void JobTarget::take_last_snapshot(ProcessId command) {

@@ -54,7 +54,8 @@ class JobTarget final : public Target {
   Result<GateEnded> wait(Time start) override;
   Result<> prepare() override;
   [[nodiscard]] std::vector<VariableChange> environment() const override;
-  void on_tick() override {}
+  void on_tick() override;
+  void look(LookNow wanted) override;
   void take_last_snapshot(ProcessId command) override;
   void release() override;
 
@@ -80,6 +81,8 @@ class JobTarget final : public Target {
   ByNode notices_;
   bool is_open_ = false;
   bool watching_ = false;
+  bool wants_a_look_ = false;
+  Time next_look_;
   JobGate* gate_ = nullptr;
   std::optional<NodeRunners> node_runners_;
 };

@@ -72,7 +72,7 @@ class NodeRunner {
         Answer answer = handler.obey(*order);
         answer.id = order->id;
         connection_.pass_on_messages();
-        connection_.send(answer);
+        if (answer.id != 0) connection_.send(answer);
       } else if (connection_.closed() || (supervisor.interruption() && !connection_.is_called_off())) {
         break;
       } else {

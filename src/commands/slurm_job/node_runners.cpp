@@ -158,8 +158,12 @@ void NodeRunners::expect_answers(int id) {
 void NodeRunners::ask(Order order, const Patience& patience) {
   order.id = ++last_id_;
   expect_answers(order.id);
-  for (auto& step : steps_) step.send(encode_order(order));
+  tell(order);
   await_answers(patience);
+}
+
+void NodeRunners::tell(const Order& order) {
+  for (auto& step : steps_) step.send(encode_order(order));
 }
 
 void NodeRunners::await_answers(const Patience& patience) {

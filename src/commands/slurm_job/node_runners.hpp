@@ -99,6 +99,8 @@ class NodeRunners {
   Result<> synchronise();
 
   void ask(Order order, const Patience& patience);
+  /// Sends an order that has no answer.
+  void tell(const Order& order);
   /// Waits for the answers to the last order, or to the work that a node runner does unasked in its mode.
   void await_answers(const Patience& patience);
 

@@ -64,6 +64,10 @@ class RunHandler final : public OrderHandler {
         measuring_ = prepared.has_value();
         return {.error = error_of(prepared)};
       }
+      case Verb::look:
+      case Verb::look_at_once:
+        if (measuring_) target_.look({order.verb == Verb::look_at_once});
+        return {};
       case Verb::take_last_snapshot:
         if (std::exchange(measuring_, false)) target_.take_last_snapshot(order.command.value_or(ProcessId{}));
         return {};

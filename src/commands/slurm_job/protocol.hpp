@@ -23,6 +23,7 @@
 //   {"order":"open","id":4}              hello, selection, {"answer":4}
 //   {"order":"wait","id":5,...}          progress*, {"answer":5,"gate":{...}}
 //   {"order":"prepare","id":6}           locked?, a snapshot, {"answer":6}, then samples unasked
+//   {"order":"look","id":0}              no answer; the samples after a mark come with the others
 //   {"order":"look-again","id":7,...}    a snapshot, {"answer":7}
 //   {"order":"release","id":8}           released?, {"answer":8}
 //   the end of input                     it restores what it still holds, and ends
@@ -57,13 +58,15 @@ struct RunnerConfig {
   bool has_command = false;
 };
 
-enum class Verb { ping, open, wait, prepare, take_last_snapshot, keep, release };
+enum class Verb { ping, open, wait, prepare, look, look_at_once, take_last_snapshot, keep, release };
 
 constexpr auto names(Verb /*tag*/) {
   return std::to_array<Named<Verb>>({{Verb::ping, "ping"},
                                      {Verb::open, "open"},
                                      {Verb::wait, "wait"},
                                      {Verb::prepare, "prepare"},
+                                     {Verb::look, "look"},
+                                     {Verb::look_at_once, "look-at-once"},
                                      {Verb::take_last_snapshot, "look-again"},
                                      {Verb::keep, "keep"},
                                      {Verb::release, "release"}});

@@ -58,6 +58,13 @@ void Ledger::note_use(Seconds at, Bytes used) {
   if (moved) level_ = used;
   if (moved) excess_level_since_ = at;
   if (moved || !level_since_) level_since_ = at;
+  // Lists are half a second apart, so memory that stays too level may be gone before the next.
+  if (last_ && excess_level_since_ <= last_->at && unaccounted_ < excess_ && excess_ > least_ &&
+      is_too_level(excess_, at)) {
+    unaccounted_ = excess_;
+    level_since_ = excess_level_since_;
+    sight({.at = at, .used = used});
+  }
   if (!episode_) return;
   episode_->least_use_since = std::min(episode_->least_use_since, used);
   episode_->is_level = episode_->is_level && !moved;

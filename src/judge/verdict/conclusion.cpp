@@ -11,30 +11,9 @@
 #include "base/quantity_text.hpp"
 #include "judge/verdict/energy.hpp"
 #include "judge/verdict/findings.hpp"
-#include "judge/verdict/gpu_watch.hpp"
 
 namespace gputare {
 namespace {
-
-Verdict verdict_of(std::span<const Finding> findings) {
-  Effect gravest = Effect::note;
-  for (const Finding& finding : findings) gravest = std::max(gravest, finding.effect);
-  if (gravest == Effect::contaminated) return Verdict::contaminated;
-  return gravest == Effect::inconclusive ? Verdict::inconclusive : Verdict::clean;
-}
-
-/// Sorts findings by effect, and then by the table of rules. Those of one rule keep their order.
-std::vector<Finding> gravest_first(std::vector<Finding> findings) {
-  std::vector<Finding> sorted;
-  sorted.reserve(findings.size());
-  for (const Effect effect : {Effect::contaminated, Effect::inconclusive, Effect::note}) {
-    for (const auto& rule : names(RuleId{})) {
-      for (Finding& finding : findings)
-        if (finding.effect == effect && finding.rule == rule.value) sorted.push_back(std::move(finding));
-    }
-  }
-  return sorted;
-}
 
 void append_blockers(std::vector<Blocker>& all, std::vector<Blocker> more, const std::string& node) {
   for (Blocker& blocker : more) {
@@ -114,6 +93,25 @@ void settle_nodes(Summary& summary) {
   if (summary.nodes.size() > 1 && !node.empty()) summary.restore_error->what = node + ": " + error.what;
 }
 
+std::vector<Finding> gravest_first(std::vector<Finding> findings) {
+  std::vector<Finding> sorted;
+  sorted.reserve(findings.size());
+  for (const Effect effect : {Effect::contaminated, Effect::inconclusive, Effect::note}) {
+    for (const auto& rule : names(RuleId{})) {
+      for (Finding& finding : findings)
+        if (finding.effect == effect && finding.rule == rule.value) sorted.push_back(std::move(finding));
+    }
+  }
+  return sorted;
+}
+
+Verdict verdict_of(std::span<const Finding> findings) {
+  Effect gravest = Effect::note;
+  for (const Finding& finding : findings) gravest = std::max(gravest, finding.effect);
+  if (gravest == Effect::contaminated) return Verdict::contaminated;
+  return gravest == Effect::inconclusive ? Verdict::inconclusive : Verdict::clean;
+}
+
 void give_verdict(Summary& summary) {
   summary.findings = gravest_first(std::move(summary.findings));
   summary.verdict = verdict_of(summary.findings);
@@ -142,25 +140,12 @@ void measure_times(Summary& summary, const RunContext& run) {
   summary.phases = run.phases.phases(origin);
 }
 
-void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus) {
-  for (std::size_t place = 0; place < phases.size(); ++place) {
-    Phase& phase = phases[place];
-    if (place >= EnergyMeter::most_phases) {
-      phase.energy.remark = fmt::format("only the first {} phases are measured", EnergyMeter::most_phases);
-      continue;
-    }
-    std::vector<EnergyShare> shares;
-    shares.reserve(gpus.size());
-    for (const GpuWatch* gpu : gpus)
-      shares.push_back({&gpu->context().node.name, &gpu->context().info,
-                        gpu->conditions().energy().of_phase(phase, place)});
-    phase.energy = total_energy(std::span<const EnergyShare>{shares});
-  }
-}
-
 void withdraw_for_unknown_part(Summary& summary, const Error& why) {
   summary.gpus.clear();
   summary.duration.reset();
+  summary.slowest.reset();
+  summary.driver_time.reset();
+  summary.energy = {.remark = "the part to judge is unknown"};
   // No --rule softens this finding, since nothing has been judged.
   summary.findings = {{.rule = RuleId::telemetry_gap,
                        .effect = Effect::inconclusive,

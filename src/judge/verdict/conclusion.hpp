@@ -12,13 +12,17 @@
 
 namespace gputare {
 
-class GpuWatch;
-
 /// Adds one node's gate to the run's. `node` is empty if its blockers name their own.
 void add_gate(Summary& summary, GateEnded gate, const std::string& node);
 
 /// Puts the nodes in order, and picks the restore error that stands for all.
 void settle_nodes(Summary& summary);
+
+/// Sorts findings by effect, and then by the table of rules. Those of one rule keep their order.
+std::vector<Finding> gravest_first(std::vector<Finding> findings);
+
+/// The verdict that the gravest of these findings gives.
+Verdict verdict_of(std::span<const Finding> findings);
 
 /// Puts the findings in order, and gives the verdict that follows from them.
 void give_verdict(Summary& summary);
@@ -30,9 +34,6 @@ int exit_code_of(Verdict verdict, FailOn fail_on);
 
 /// Fills in the durations, the judged part and the phases. CMD's start and end must be known.
 void measure_times(Summary& summary, const RunContext& run);
-
-/// Gives each phase the energy of these GPUs, which are in order of node and index.
-void measure_phases(std::span<Phase> phases, std::span<const GpuWatch* const> gpus);
 
 /// Replaces the findings of the whole run, which must not pass for those of the wanted part, with the reason
 /// why that part is unknown.

@@ -42,7 +42,7 @@ void Conditions::add_counters(const Tick& tick) {
 
 void Conditions::add(const Tick& tick) {
   if (profile_) add_counters(tick);
-  energy_.add(tick);
+  phases_.add(tick, energy_.add(tick));
   const Window& window = gpu_.run.window;
   if (window.is_a_part() ? !speaks_for_part(tick, window) : tick.period != Period::during) {
     if (window.period(tick.at) == Period::before) around_ = {};

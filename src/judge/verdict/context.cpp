@@ -2,6 +2,14 @@
 
 namespace gputare {
 
+bool RunContext::weighs_on_a_phase(const Occurrence& seen, Ratio share) const {
+  if (seen.span.length() <= 0s) return false;
+  return std::ranges::any_of(phases.touching(seen.span), [&](const PhaseTable::Piece& piece) {
+    const Seconds inside = seen.span.within(piece.span).length() * (seen.time / seen.span.length());
+    return window.holds(piece.span) && inside > phases.duration_of(piece.phase) * share.value;
+  });
+}
+
 std::optional<Megahertz> GpuContext::lock() const {
   const GpuSettings& ours = settings();
   return ours.locks_clock() ? ours.clock : run.policy.expected_clock;

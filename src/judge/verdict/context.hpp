@@ -7,6 +7,7 @@
 
 #include "judge/ownership/roster.hpp"
 #include "judge/verdict/coverage.hpp"
+#include "judge/verdict/occurrences.hpp"
 #include "judge/verdict/part.hpp"
 #include "judge/verdict/window.hpp"
 #include "record/model/event.hpp"
@@ -32,6 +33,12 @@ struct RunContext {
   std::optional<CommandEnded> ended;
   /// The record has its last line. This is known only when the rules conclude.
   bool complete = false;
+  /// How many GPUs all nodes have described.
+  std::size_t gpu_count = 0;
+
+  /// Whether a disturbance takes more than `share` of some judged phase. It then counts, however small a
+  /// share of the run it is.
+  [[nodiscard]] bool weighs_on_a_phase(const Occurrence& seen, Ratio share) const;
 };
 
 struct NodeContext {
@@ -68,6 +75,10 @@ struct GpuContext {
   /// At most this much of the unlisted memory is the listed processes' managed memory.
   Bytes managed_memory{0};
   Roster roster;
+  /// The time from the previous process list to the latest.
+  Span list_step;
+  /// The last time at which the settings were still what they had been before their latest change.
+  Moment settings_held_until{0};
   std::array<Coverage, names(Needed{}).size()> coverages;
 
   [[nodiscard]] const Thresholds& thresholds() const { return run.policy.thresholds; }

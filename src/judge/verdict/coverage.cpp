@@ -64,7 +64,7 @@ void Coverage::excuse() {
   if (inside > 0s && (stalled || length > allowance)) {
     const double share = inside / length;
     const Seconds unobserved = (length - (last_answer_ ? pace.period : 0s)) * share;
-    extend(gaps_, stretch);
+    gaps_.add(stretch, unobserved);
     unobserved_ += unobserved;
     past_allowance_ += std::max(length - allowance, Seconds{0}) * share;
     if (unobserved > longest_) {
@@ -83,7 +83,7 @@ void Coverage::excuse() {
 
 bool Coverage::has_gap(const Thresholds& thresholds, const Window& window) const {
   if (blank()) return true;
-  return gaps_ &&
+  return !gaps_.empty() &&
          (longest_ >= thresholds.gap_time || past_allowance_ > window.length() * thresholds.gap_share.value);
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/reading.hpp"
+#include "judge/verdict/occurrences.hpp"
 #include "judge/verdict/window.hpp"
 #include "record/model/thresholds.hpp"
 
@@ -74,8 +75,8 @@ class Coverage {
   [[nodiscard]] bool blank() const { return !last_answer_; }
   [[nodiscard]] bool has_gap(const Thresholds& thresholds, const Window& window) const;
 
-  /// The time from the start of the first gap to the end of the last.
-  [[nodiscard]] const std::optional<Span>& gaps() const { return gaps_; }
+  /// Each gap's time is what was not observed of it.
+  [[nodiscard]] const Occurrences& gaps() const { return gaps_; }
   [[nodiscard]] Seconds unobserved() const { return unobserved_; }
   /// Why the reading failed in the longest gap. It is unset if there simply were no samples.
   [[nodiscard]] std::optional<Missing> reason() const { return blank() ? failure_ : reason_; }
@@ -107,7 +108,7 @@ class Coverage {
   Stalls at_rest_;
   Stalls other_;
   Seconds excused_{0};
-  std::optional<Span> gaps_;
+  Occurrences gaps_{0s};
   Seconds unobserved_{0};
   Seconds past_allowance_{0};
   Seconds longest_{0};

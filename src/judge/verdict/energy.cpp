@@ -37,18 +37,7 @@ bool is_covered_by_twin(const EnergyShare& share, const EnergyShare* previous) {
 
 }  // namespace
 
-template <class Credit>
-void EnergyMeter::share_out(Span span, Credit credit) {
-  credit(window_, gpu_.run.window.overlap(span));
-  if (gpu_.run.phases.names().empty()) return;
-  for (const auto& piece : gpu_.run.phases.touching(span)) {
-    if (piece.phase >= most_phases) continue;
-    if (piece.phase >= phases_.size()) phases_.resize(piece.phase + 1);
-    credit(phases_[piece.phase], span.within(piece.span).length());
-  }
-}
-
-void EnergyMeter::count(Point<Joules> point, Period period) {
+void EnergyMeter::count(Point<Joules> point, Period period, Account& account) {
   if (counted_past_the_end_) return;
   counted_past_the_end_ = period == Period::after;
   if (!last_count_) {
@@ -61,18 +50,16 @@ void EnergyMeter::count(Point<Joules> point, Period period) {
   // The counter lags, so a step that reaches only just past CMD's time is all CMD's.
   const Seconds of_command = gpu_.run.lifetime.overlap(step);
   const Seconds length = step.length() - of_command <= counter_step ? of_command : step.length();
-  share_out(step, [&](Account& account, Seconds inside) {
-    const double share = length > 0s ? inside / length : gpu_.run.window.is_a_part() ? 0 : 1;
-    if (growth < Joules{0}) {
-      account.counter_was_reset = account.counter_was_reset || share > 0;
-    } else {
-      account.counted.amount += growth * share;
-      account.counted.covered += inside;
-    }
-  });
+  const Seconds inside = gpu_.run.window.overlap(step);
+  const double share = length > 0s ? inside / length : gpu_.run.window.is_a_part() ? 0 : 1;
+  if (growth < Joules{0}) {
+    account.counter_was_reset = share > 0;
+  } else {
+    account.counted = {growth * share, inside};
+  }
 }
 
-void EnergyMeter::integrate(Point<Watts> point, bool is_busy) {
+void EnergyMeter::integrate(Point<Watts> point, bool is_busy, Account& account) {
   if (!last_power_) {
     last_power_ = point;
     return;
@@ -81,17 +68,18 @@ void EnergyMeter::integrate(Point<Watts> point, bool is_busy) {
   const Watts mean = (std::exchange(last_power_->value, point.value) + point.value) * 0.5;
   const bool is_a_gap = step.length() > gpu_.thresholds().gap_time + 2 * gpu_.node.interval;
   if (is_a_gap && !gpu_.run.header.log) return;
-  share_out(step, [&](Account& account, Seconds inside) {
-    Tally& tally = is_a_gap ? account.bridged : account.integrated;
-    tally.amount += Joules{mean.value * inside.count()};
-    tally.covered += inside;
-    if (is_busy) account.busy += inside;
-  });
+  const Seconds inside = gpu_.run.window.overlap(step);
+  Tally& tally = is_a_gap ? account.bridged : account.integrated;
+  tally = {Joules{mean.value * inside.count()}, inside};
+  if (is_busy) account.busy = inside;
 }
 
-void EnergyMeter::add(const Tick& tick) {
-  if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.period);
-  if (tick.sample.power) integrate({tick.at, *tick.sample.power}, tick.fully_busy);
+EnergyAccount EnergyMeter::add(const Tick& tick) {
+  Account step;
+  if (tick.sample.energy) count({tick.at, *tick.sample.energy}, tick.period, step);
+  if (tick.sample.power) integrate({tick.at, *tick.sample.power}, tick.fully_busy, step);
+  window_.add(step);
+  return step;
 }
 
 bool EnergyMeter::agree(Joules counted, Joules integrated, const Extent& extent) const {
@@ -165,17 +153,23 @@ Energy EnergyMeter::choose(const Account& account, const Extent& extent) const {
   return energy;
 }
 
-Energy EnergyMeter::settle(const Account& account, const Extent& extent) const {
-  const Seconds stretch = extent.length / static_cast<double>(std::max<std::size_t>(extent.stretches, 1));
+bool EnergyMeter::is_too_short(const Extent& extent) const {
   // Inside a run, the readings at a stretch's ends are shared with its neighbours.
   const bool has_neighbours = extent.length < gpu_.run.lifetime.length();
-  if (stretch < std::max(gpu_.thresholds().energy_window, has_neighbours ? gpu_.node.interval : 0s))
+  return extent.mean_stretch() <
+         std::max(gpu_.thresholds().energy_window, has_neighbours ? gpu_.node.interval : 0s);
+}
+
+Energy EnergyMeter::settle(const Account& account, const Extent& extent) const {
+  if (is_too_short(extent))
     return no_amount(fmt::format("the {}{} too short to measure", extent.name,
                                  extent.stretches > 1 ? "'s stretches were" : " was"));
   Energy energy = choose(account, extent);
   // A whole run has a reading at each end, so its counter is off by a step at each, whatever the interval.
-  const bool has_own_ends = !has_neighbours && energy.method == EnergyMethod::counter;
-  if (energy.amount && stretch < 5 * (counter_step + (has_own_ends ? counter_step : gpu_.node.interval)))
+  const bool has_own_ends =
+      extent.length >= gpu_.run.lifetime.length() && energy.method == EnergyMethod::counter;
+  if (energy.amount &&
+      extent.mean_stretch() < 5 * (counter_step + (has_own_ends ? counter_step : gpu_.node.interval)))
     add_remark(energy, "rough, since so short a time holds few readings");
   if (energy.amount && gpu_.info.power_covers_twin) add_remark(energy, "it covers both dies of the board");
   return energy;
@@ -187,9 +181,17 @@ Energy EnergyMeter::total() const {
                                             : Extent{"run", window.length(), 1});
 }
 
-Energy EnergyMeter::of_phase(const Phase& phase, std::size_t place) const {
-  return settle(place < phases_.size() ? phases_[place] : Account{},
-                {"phase", phase.duration, phase.stretches.size()});
+Energy EnergyMeter::of_phase(const Phase& phase, const EnergyAccount& account) const {
+  const Extent extent{"phase", phase.duration, phase.stretches.size()};
+  if (!is_too_short(extent) || phase.duration <= 0s) return settle(account, extent);
+  // The counter may not have moved at all in so short a time, but the power has a reading on each side.
+  Account by_power = account;
+  by_power.counted = {};
+  by_power.counter_was_reset = false;
+  Energy energy = choose(by_power, extent);
+  if (energy.amount) add_remark(energy, "rough, since it shares its readings with its neighbours");
+  if (energy.amount && gpu_.info.power_covers_twin) add_remark(energy, "it covers both dies of the board");
+  return energy.amount ? energy : settle(account, extent);
 }
 
 void add_energy_to(Energy& total, const Energy& more) {

@@ -8,39 +8,54 @@
 
 namespace gputare {
 
-/// Measures one GPU's energy over the window and over each phase. It uses the energy counter if that agrees
-/// with the integrated power. Otherwise it uses whichever is plausible, and the power if both are.
-class EnergyMeter {
- public:
-  /// Further phases get no energy, so that a name for each step of a loop cannot fill the memory.
-  static constexpr std::size_t most_phases = 256;
-
-  explicit EnergyMeter(const GpuContext& gpu) : gpu_(gpu) {}
-
-  /// Takes every tick, also those outside a judged part.
-  void add(const Tick& tick);
-  [[nodiscard]] Energy total() const;
-  /// `place` is the phase's place in the run's table.
-  [[nodiscard]] Energy of_phase(const Phase& phase, std::size_t place) const;
-
- private:
+/// What the readings say of the energy of some time.
+struct EnergyAccount {
   struct Tally {
     Joules amount{0};
     Seconds covered{0};
   };
-  struct Account {
-    Tally counted;
-    Tally integrated;
-    /// The energy that is interpolated across the gaps of a log, which has no counter to cover them.
-    Tally bridged;
-    Seconds busy{0};
-    bool counter_was_reset = false;
-  };
+
+  Tally counted;
+  Tally integrated;
+  /// The energy that is interpolated across the gaps of a log, which has no counter to cover them.
+  Tally bridged;
+  Seconds busy{0};
+  bool counter_was_reset = false;
+
+  void add(const EnergyAccount& more, double share = 1) {
+    for (const auto tally : {&EnergyAccount::counted, &EnergyAccount::integrated, &EnergyAccount::bridged}) {
+      (this->*tally).amount += (more.*tally).amount * share;
+      (this->*tally).covered += (more.*tally).covered * share;
+    }
+    busy += more.busy * share;
+    counter_was_reset = counter_was_reset || more.counter_was_reset;
+  }
+};
+
+/// Measures one GPU's energy. It uses the energy counter if that agrees with the integrated power. Otherwise
+/// it uses whichever is plausible, and the power if both are.
+class EnergyMeter {
+ public:
+  explicit EnergyMeter(const GpuContext& gpu) : gpu_(gpu) {}
+
+  /// Takes every tick, also those outside a judged part. Returns the account of the judged time since the
+  /// last readings.
+  EnergyAccount add(const Tick& tick);
+  [[nodiscard]] Energy total() const;
+  [[nodiscard]] Energy of_phase(const Phase& phase, const EnergyAccount& account) const;
+
+ private:
+  using Account = EnergyAccount;
+  using Tally = EnergyAccount::Tally;
   /// The time that an account is for.
   struct Extent {
     std::string_view name;
     Seconds length;
     std::size_t stretches;
+
+    [[nodiscard]] Seconds mean_stretch() const {
+      return length / static_cast<double>(std::max<std::size_t>(stretches, 1));
+    }
   };
   template <class T>
   struct Point {
@@ -48,13 +63,10 @@ class EnergyMeter {
     T value;
   };
 
-  /// Calls `credit(account, inside)` for the window's account and each phase's, with how much of `span` is
-  /// theirs.
-  template <class Credit>
-  void share_out(Span span, Credit credit);
-  void count(Point<Joules> point, Period period);
-  void integrate(Point<Watts> point, bool is_busy);
+  void count(Point<Joules> point, Period period, Account& account);
+  void integrate(Point<Watts> point, bool is_busy, Account& account);
 
+  [[nodiscard]] bool is_too_short(const Extent& extent) const;
   [[nodiscard]] bool agree(Joules counted, Joules integrated, const Extent& extent) const;
   [[nodiscard]] bool is_plausible(Joules amount, const Account& account, const Extent& extent) const;
   /// Chooses between the counted and the integrated energy, where they disagree.
@@ -68,7 +80,6 @@ class EnergyMeter {
   bool counted_past_the_end_ = false;
   std::optional<Point<Watts>> last_power_;
   Account window_;
-  std::vector<Account> phases_;
 };
 
 /// One GPU's part in a total.

@@ -3,7 +3,6 @@
 #include "base/text.hpp"
 
 namespace gputare {
-namespace {
 
 Effect default_effect(RuleId rule) {
   switch (rule) {
@@ -33,8 +32,6 @@ Effect default_effect(RuleId rule) {
   }
   return Effect::inconclusive;
 }
-
-}  // namespace
 
 Findings::Findings(std::vector<Finding>& all, const RunContext& run, std::string node,
                    std::optional<std::string> gpu)

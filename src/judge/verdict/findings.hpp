@@ -9,11 +9,13 @@
 
 namespace gputare {
 
+Effect default_effect(RuleId rule);
+
 /// What a rule has seen. The policy decides which effect it has as a finding.
 struct Observation {
   RuleId rule;
   std::string cause;
-  /// When it was seen. If this is unset, it applies to the whole window.
+  /// The time that encloses it. If this is unset, it applies to the whole window.
   std::optional<Span> when;
   std::string message;
   std::string next_step;

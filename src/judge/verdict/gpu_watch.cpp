@@ -15,6 +15,9 @@ constexpr Seconds most_overtaking = 1s;
 /// Another node's times step back a little when its clock is set against the supervisor's anew.
 constexpr Seconds longest_step_back = 50ms;
 
+/// This stands in where a record does not say when the settings were read before.
+constexpr Seconds usual_time_between_settings = 800ms;
+
 /// Stands in front of a GPU's rules where only a part of the run is judged. It shows them a run that consists
 /// of that part: the opening snapshot, what was seen inside, and the closing snapshot. So no rule need know
 /// of parts. The periods that it is given refer to CMD's whole lifetime.
@@ -90,7 +93,7 @@ void PartFilter::on_tick(const Tick& tick) {
   }
   if (inside || tick.period == Period::before || closes_the_part(tick.period)) {
     pass({tick.at, inside ? Period::during : tick.period, sample, tick.weight, tick.busy, tick.fully_busy,
-          tick.at_power_limit, tick.shows_work});
+          tick.at_power_limit, tick.shows_work, tick.since});
   } else if (was_inside_ || tick.period == Period::after) {
     // Only this sample's counters say anything of the part. It is passed on as idle, so that a busy stretch
     // ends where the part does.
@@ -99,7 +102,7 @@ void PartFilter::on_tick(const Tick& tick) {
                           .power_brake_time = sample.power_brake_time,
                           .uncorrected_errors = sample.uncorrected_errors,
                           .corrected_errors = sample.corrected_errors};
-    pass({tick.at, tick.period, counters});
+    pass({.at = tick.at, .period = tick.period, .sample = counters, .since = tick.since});
   }
   was_inside_ = inside;
 }
@@ -148,7 +151,9 @@ void PartFilter::on_trouble(Moment at, Period period, const Trouble& trouble) {
 
 void PartFilter::conclude(Findings& findings) {
   // The part has been seen to its end, even if the run's own closing snapshot is missing.
-  if (const Sample nothing; saw_past_the_end_) pass({part().whole().last, Period::after, nothing});
+  const Moment end = part().whole().last;
+  if (const Sample nothing; saw_past_the_end_)
+    pass({.at = end, .period = Period::after, .sample = nothing, .since = end});
   for (const auto& rule : rules_) rule->conclude(findings);
 }
 
@@ -194,6 +199,7 @@ void GpuWatch::on_command_started() {
       damaged_ = true;
     if (tick.period != Period::before) show_processes(at);
   }
+  if (!sample.process_count.is(Missing::not_read)) looked_at_ = at;
   cover(tick);
   usage_.add(tick);
   conditions_.add(tick);
@@ -254,6 +260,8 @@ void GpuWatch::show_processes(Moment at) {
   if (had_closing_list_) return;
   const Period period = context_.run.lifetime.period(at);
   had_closing_list_ = period == Period::after;
+  Span& step = context_.list_step;
+  if (at > step.last) step = {period == Period::before ? at : step.last, at};
   usage_.add(context_.roster.processes());
   for (const auto& rule : rules_) rule->on_processes(at, period, context_.roster.processes());
 }
@@ -264,6 +272,7 @@ void GpuWatch::add(Moment at, const SettingsRead& read) {
     if (setting.name == application_clock_setting && setting.clock)
       context_.application_clock = setting.clock;
   if (const auto limit = power_limit_in_force(read.settings)) context_.power_limit = limit;
+  context_.settings_held_until = at - read.since_last_read.value_or(usual_time_between_settings);
   for (const auto& rule : rules_) rule->on_settings(at, context_.run.lifetime.period(at), read.settings);
 }
 
@@ -285,6 +294,7 @@ void GpuWatch::add(Moment at, const HostSampled& host) {
 }
 
 void GpuWatch::close() {
+  conditions_.close();
   for (const auto& [reading, name] : names(Needed{})) {
     Coverage& coverage = context_.coverage(reading);
     coverage.close(ticks_.pace(reading), context_.run.window);

@@ -34,6 +34,8 @@ class GpuWatch {
   [[nodiscard]] Use use() const { return usage_.use(); }
   [[nodiscard]] const Conditions& conditions() const { return conditions_; }
   [[nodiscard]] const GpuContext& context() const { return context_; }
+  /// When the process list was last asked for.
+  [[nodiscard]] Moment looked_at() const { return looked_at_; }
   /// Whether the GPU's events contradict each other.
   [[nodiscard]] bool is_damaged() const { return damaged_; }
 
@@ -56,6 +58,7 @@ class GpuWatch {
   ProcessesListed opening_list_;
   std::optional<std::size_t> listed_count_;
   std::optional<Moment> latest_;
+  Moment looked_at_{0};
   /// Only the first process list after CMD's end says anything about the run.
   bool had_closing_list_ = false;
   /// The time of the full snapshot after CMD's end. No later event counts.

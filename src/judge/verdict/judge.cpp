@@ -7,6 +7,7 @@
 #include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/node_watch.hpp"
 #include "judge/verdict/part.hpp"
+#include "judge/verdict/phases.hpp"
 #include "judge/verdict/rule.hpp"
 #include "judge/verdict/siblings.hpp"
 
@@ -75,6 +76,33 @@ class Judge::Fold {
         exit_code_of(summary_.verdict.value_or(Verdict::inconclusive), run_.policy.fail_on);
     std::tie(summary_.outcome, summary_.exit_code) = outcome();
     if (summary_.outcome == Outcome::command_failed) summary_.command_exit_code = summary_.exit_code;
+    return std::move(summary_);
+  }
+
+  [[nodiscard]] bool has_looked_since(Moment at) const {
+    return std::ranges::all_of(nodes_, [&](const auto& node) { return node.second.has_looked_since(at); });
+  }
+
+  std::optional<Summary> finish_early(Moment asked, Moment now) {
+    auto last = run_.phases.only_last_ended(asked);
+    if (!last || !run_.lifetime.start) return std::nullopt;
+    run_.phases = std::move(*last);
+    if (!run_.lifetime.end) end_lifetime(std::max(now, *latest_));
+    run_.phases.close(run_.lifetime.whole());
+    settle_nodes(summary_);
+    measure_times(summary_, run_);
+    if (!has_looked_since(asked))
+      Findings{summary_.findings, run_}.add({RuleId::telemetry_gap, "no-look", std::nullopt,
+                                             "the GPUs were not read at the phase's end", "run again"});
+    judge_the_nodes();
+    add_siblings_findings(summary_, run_);
+    reach_verdict(summary_, run_);
+    judge_phases(summary_);
+    Phase& phase = summary_.phases.front();
+    // The meters have shared the samples out among all of the run's phases, and not to this one stretch.
+    phase.energy = {};
+    phase.conditions = {};
+    summary_.exit_code = exit_code_of(phase.verdict, run_.policy.fail_on);
     return std::move(summary_);
   }
 
@@ -158,6 +186,7 @@ class Judge::Fold {
         return;
       }
       run_.spans_nodes = nodes_.size() > 1;
+      run_.gpu_count += hello->gpus.size();
       summary_.known_gpus[event.node] = hello->gpus;
       summary_.simulated = summary_.simulated || is_simulated(*hello);
     }
@@ -180,12 +209,17 @@ class Judge::Fold {
       measure_times(summary_, run_);
       judge_the_nodes();
       add_siblings_findings(summary_, run_);
-      if (unknown_part_) withdraw_for_unknown_part(summary_, *unknown_part_);
     }
     judge_the_record();
     add_unfinished_work(summary_, run_);
     reach_verdict(summary_, run_);
-    if (unknown_part_) summary_.energy = {.remark = "the part to judge is unknown"};
+    judge_phases(summary_);
+    if (unknown_part_ && run_.lifetime.start) {
+      withdraw_for_unknown_part(summary_, *unknown_part_);
+      judge_the_record();
+      add_unfinished_work(summary_, run_);
+      give_verdict(summary_);
+    }
     if (!summary_.delegated.empty() && summary_.gpus.empty())
       summary_.energy.remark = "other tasks watched its GPUs; gputare report sums the step's records";
   }
@@ -197,12 +231,10 @@ class Judge::Fold {
       some_gpu_was_used = some_gpu_was_used || node.saw_a_gpu_used();
     }
     std::vector<const GpuWatch*> judged;
-    std::size_t gpu_count = 0;
-    for (const auto& [node, gpus] : summary_.known_gpus) gpu_count += gpus.size();
-    summary_.gpus.reserve(gpu_count);
+    summary_.gpus.reserve(run_.gpu_count);
     for (const std::string& name : summary_.nodes)
       nodes_.at(name).conclude(summary_, some_gpu_was_used, judged);
-    measure_phases(summary_.phases, judged);
+    measure_phases(summary_.phases, run_, judged);
     if (run_.header.log) rules::judge_as_a_log(summary_, run_, judged, first_interval_.value_or(0s));
   }
 
@@ -267,6 +299,12 @@ Judge::~Judge() = default;
 void Judge::observe(const Event& event) { fold_->observe(event); }
 
 void Judge::give_up_on_part(Error why) { fold_->give_up_on_part(std::move(why)); }
+
+bool Judge::has_looked_since(Time time) const { return fold_->has_looked_since(moment_of(time)); }
+
+std::optional<Summary> Judge::finish_early(Time asked, Time now) {
+  return fold_->finish_early(moment_of(asked), moment_of(now));
+}
 
 Summary Judge::finish() { return fold_->finish(); }
 

@@ -29,6 +29,12 @@ class Judge {
   /// Call it once, after the last event.
   Summary finish();
 
+  /// Whether every GPU's process list has been asked for since this time.
+  [[nodiscard]] bool has_looked_since(Time time) const;
+  /// Takes the place of `finish` while CMD still runs. The summary has just one phase, with the last stretch
+  /// that had ended at `asked`, and that phase's exit code. There is no summary if no phase had ended.
+  std::optional<Summary> finish_early(Time asked, Time now);
+
  private:
   class Fold;
   std::unique_ptr<Fold> fold_;

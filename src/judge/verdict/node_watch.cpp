@@ -149,6 +149,10 @@ std::vector<GpuWatch*> NodeWatch::selected_gpus() const {
   return chosen;
 }
 
+bool NodeWatch::has_looked_since(Moment at) const {
+  return std::ranges::all_of(selected_gpus(), [&](const GpuWatch* gpu) { return gpu->looked_at() >= at; });
+}
+
 void NodeWatch::close() {
   for (const auto& [uuid, gpu] : gpus_) gpu->close();
 }

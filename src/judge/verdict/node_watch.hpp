@@ -21,6 +21,9 @@ class NodeWatch {
   void observe(const Event& event);
   void on_command_started();
 
+  /// Whether every chosen GPU's process list has been asked for since this time.
+  [[nodiscard]] bool has_looked_since(Moment at) const;
+
   /// Call this once the window has both its ends, and before the functions below.
   void close();
   [[nodiscard]] bool saw_a_gpu_used() const;

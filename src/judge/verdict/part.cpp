@@ -1,6 +1,7 @@
 #include "judge/verdict/part.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -94,6 +95,8 @@ void PhaseTable::close(Span command) {
   is_closed_ = true;
   for (Piece& piece : pieces_) piece.span = piece.span.within(command);
   std::erase_if(pieces_, [](const Piece& piece) { return piece.span.length() <= 0s; });
+  durations_.assign(names_.size(), 0s);
+  for (const Piece& piece : pieces_) durations_[piece.phase] += piece.span.length();
 }
 
 std::span<const PhaseTable::Piece> PhaseTable::touching(Span span) const {
@@ -103,13 +106,36 @@ std::span<const PhaseTable::Piece> PhaseTable::touching(Span span) const {
                                       [&](const Piece& each) { return each.span.first < span.last; })};
 }
 
+bool PhaseTable::has_mark_in(Span span) const {
+  // The latest mark may be the end of a phase that will be named only afterwards.
+  return (latest_ > span.first && latest_ <= span.last) ||
+         std::ranges::any_of(touching(span), [&](const Piece& each) {
+           return each.span.first > span.first || each.span.last < span.last;
+         });
+}
+
 std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& name) const {
   const auto known = places_.find(name);
-  if (known == places_.end()) return std::nullopt;
+  std::vector<bool> fits(names_.size());
+  for (std::size_t place = 0; place < names_.size(); ++place)
+    fits[place] = known != places_.end() ? place == known->second
+                                         : ::fnmatch(name.c_str(), names_[place].c_str(), 0) == 0;
+  if (std::ranges::count(fits, true) == 0) return std::nullopt;
   std::vector<Span> stretches;
   for (const Piece& piece : pieces_)
-    if (piece.phase == known->second) stretches.push_back(piece.span);
+    if (fits[piece.phase]) stretches.push_back(piece.span);
   return stretches;
+}
+
+std::optional<PhaseTable> PhaseTable::only_last_ended(Moment by) const {
+  const auto later =
+      std::ranges::partition_point(pieces_, [&](const Piece& each) { return each.span.last <= by; });
+  if (later == pieces_.begin()) return std::nullopt;
+  const auto& [span, phase] = *std::prev(later);
+  PhaseTable table;
+  table.mark(span.first, {names_[phase]});
+  table.mark(span.last, {});
+  return table;
 }
 
 std::vector<Phase> PhaseTable::phases(Moment origin) const {
@@ -195,7 +221,7 @@ JudgedPart PartFinder::phases(const std::string& first, const std::vector<std::s
   std::vector<Span> joined;
   for (const Span& stretch : *all) {
     if (joined.empty() || stretch.first > joined.back().last) joined.push_back(stretch);
-    joined.back().last = stretch.last;
+    joined.back().last = std::max(joined.back().last, stretch.last);
   }
   return joined;
 }

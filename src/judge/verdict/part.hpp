@@ -61,15 +61,25 @@ class PhaseTable {
   /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
   [[nodiscard]] std::span<const Piece> touching(Span span) const;
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  /// The stretches of a phase, or nothing if the phase was never marked.
+  /// Whether a phase starts or ends in this time.
+  [[nodiscard]] bool has_mark_in(Span span) const;
+  /// No later mark can lie before this time.
+  [[nodiscard]] Moment settled_until() const { return is_closed_ ? Moment::max() : latest_; }
+  /// This is known once the table is closed.
+  [[nodiscard]] Seconds duration_of(std::size_t phase) const { return durations_.at(phase); }
+  /// The stretches of the phase with this name, or else of all whose names fit it as a shell's pattern. It is
+  /// unset if there is no such phase.
   [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
-  /// The phases, with times counted from `origin` and without their energy.
+  /// A table of just the last stretch that had ended by this time, if any had.
+  [[nodiscard]] std::optional<PhaseTable> only_last_ended(Moment by) const;
+  /// The phases, with times counted from `origin` and without their conditions or verdicts.
   [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
 
  private:
   std::vector<std::string> names_;
   std::map<std::string, std::size_t> places_;
   std::vector<Piece> pieces_;
+  std::vector<Seconds> durations_;
   bool is_open_ = false;
   bool is_closed_ = false;
   Moment latest_ = Moment::min();

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/os/scratch_file.hpp"
+#include "judge/verdict/phases.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/reader.hpp"
 
@@ -89,7 +90,10 @@ Summary RecordJudge::finish() {
   auto summary = finder_.find(policy_.part).and_then([&](std::vector<Span>&& part) {
     return judge_again(std::move(part));
   });
-  if (summary) return std::move(*summary);
+  if (summary) {
+    if (!summary->phases.empty()) summary->phases = phases_beside_part(whole_.finish().phases, *summary);
+    return std::move(*summary);
+  }
   whole_.give_up_on_part(summary.error());
   return whole_.finish();
 }

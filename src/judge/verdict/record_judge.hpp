@@ -27,6 +27,8 @@ class RecordJudge {
   void read_again_from(EventSource source) { source_ = std::move(source); }
   /// Call it once, after the last event.
   Summary finish();
+  /// The judge of the whole run, as far as that has got.
+  Judge& so_far() { return whole_; }
 
  private:
   void begin(const Event& event, const RunStarted& header);

@@ -12,6 +12,7 @@
 #include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/energy.hpp"
 #include "judge/verdict/findings.hpp"
+#include "judge/verdict/phases.hpp"
 
 namespace gputare {
 namespace {
@@ -104,27 +105,67 @@ std::vector<GpuSummary> each_once_in_order(std::vector<GpuSummary> gpus) {
 
 Energy not_marked_by_all() { return {.remark = "not every task that watched a GPU marked it"}; }
 
+/// `weight` is the share of `more` in the means.
+void merge_conditions(PhaseConditions& all, const PhaseConditions& more, double weight) {
+  const auto merge = [&](auto member, const auto& combine) {
+    all.*member =
+        all.*member && more.*member ? std::optional{combine(*(all.*member), *(more.*member))} : std::nullopt;
+  };
+  const auto mean = [&](auto one, auto other) { return one * (1 - weight) + other * weight; };
+  const auto larger = [](auto one, auto other) { return std::max(one, other); };
+  merge(&PhaseConditions::clock_mean, mean);
+  merge(&PhaseConditions::clock_min, [](auto one, auto other) { return std::min(one, other); });
+  merge(&PhaseConditions::busy_mean, mean);
+  merge(&PhaseConditions::power_capped, mean);
+  merge(&PhaseConditions::power_mean, mean);
+  merge(&PhaseConditions::temperature_peak, larger);
+  merge(&PhaseConditions::memory_peak, larger);
+}
+
+void merge_measurements(Phase& phase, const Phase& twin, std::size_t gpus_before, std::size_t gpus) {
+  if (gpus == 0) return;
+  if (gpus_before == 0) {
+    phase.energy = twin.energy;
+    phase.conditions = twin.conditions;
+    return;
+  }
+  add_energy_to(phase.energy, twin.energy);
+  merge_conditions(phase.conditions, twin.conditions,
+                   static_cast<double>(gpus) / static_cast<double>(gpus_before + gpus));
+}
+
+/// The rules `sibling` and `straggler` compare all GPUs, so they are applied again after merging.
+bool compares_tasks(const Finding& finding) {
+  return finding.rule == RuleId::sibling || finding.rule == RuleId::straggler;
+}
+
+std::vector<Finding> of_one_task(std::vector<Finding> findings) {
+  std::erase_if(findings, compares_tasks);
+  return findings;
+}
+
+// Each task counts its times from its own start. So where a task has not marked a phase, all of its findings
+// count for that phase.
 void merge_phases(Summary& all, const Summary& task) {
+  const Phase unmarked{.energy = not_marked_by_all(), .findings = task.findings};
   std::map<std::string, const Phase*> unmatched;
   for (const Phase& phase : task.phases) unmatched.emplace(phase.name, &phase);
   for (Phase& phase : all.phases) {
-    const auto twin = unmatched.extract(phase.name);
-    if (twin && twin.mapped()->duration > phase.duration) {
-      phase.duration = twin.mapped()->duration;
-      phase.stretches = twin.mapped()->stretches;
+    const auto found = unmatched.extract(phase.name);
+    const Phase& twin = found ? *found.mapped() : unmarked;
+    if (twin.duration > phase.duration) {
+      phase.duration = twin.duration;
+      phase.stretches = twin.stretches;
     }
-    if (task.gpus.empty()) continue;
-    const Energy more = twin ? twin.mapped()->energy : not_marked_by_all();
-    if (all.gpus.empty()) {
-      phase.energy = more;
-    } else {
-      add_energy_to(phase.energy, more);
-    }
+    merge_measurements(phase, twin, all.gpus.size(), task.gpus.size());
+    blame_phase(phase, of_one_task(twin.findings));
   }
   for (const Phase& phase : task.phases) {
     if (!unmatched.contains(phase.name)) continue;
-    all.phases.push_back(phase);
-    if (!all.gpus.empty()) all.phases.back().energy = not_marked_by_all();
+    Phase& added = all.phases.emplace_back(phase);
+    added.findings = of_one_task(phase.findings);
+    merge_measurements(added, unmarked, task.gpus.size(), all.gpus.size());
+    blame_phase(added, all.findings);
   }
 }
 
@@ -196,10 +237,9 @@ class Merger {
     all_.command_signal = task.command_signal;
   }
 
-  /// The rules `sibling` and `straggler` compare all GPUs, so they are applied again after merging. A finding
-  /// that several tasks have about their node is kept once.
+  /// A finding that several tasks have about their node is kept once.
   void add_finding(Finding finding) {
-    if (finding.rule == RuleId::sibling || finding.rule == RuleId::straggler) return;
+    if (compares_tasks(finding)) return;
     if (finding.gpu || said_of_nodes_.emplace(finding.node, finding.rule, finding.cause).second)
       all_.findings.push_back(std::move(finding));
   }
@@ -227,6 +267,9 @@ class Merger {
     }
     const bool lacks_records = report_missing();
     reach_verdict(all_, run_);
+    std::vector<Finding> of_all_tasks;
+    std::ranges::copy_if(all_.findings, std::back_inserter(of_all_tasks), compares_tasks);
+    for (Phase& phase : all_.phases) blame_phase(phase, of_all_tasks);
     if (lacks_a_part_) all_.energy = {.remark = "a task's part to judge is unknown"};
     if (!lacks_records) return;
     all_.energy = {.remark = "not all of the step's records are here"};

@@ -35,6 +35,10 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   tick.busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().busy;
   tick.fully_busy = may_work && sample.busy && *sample.busy >= gpu_.thresholds().fully_busy;
   shows_idleness_ = shows_idleness_ || tick.has_reason(ThrottleReasons::idle);
+  if (tick.period == Period::before)
+    rests_on_its_lock_ = gpu_.lock() && sample.clock && sample.busy &&
+                         *sample.busy <= gpu_.thresholds().working &&
+                         *sample.clock >= *gpu_.lock() - gpu_.tolerance(*gpu_.lock());
   tick.shows_work = (tick.busy || (may_work && has_light_load(sample))) && !may_idle_unsaid(sample);
   tick.at_power_limit = is_at_power_limit(tick);
   return tick;
@@ -58,9 +62,10 @@ bool TickReader::is_vacant(const Sample& sample) const {
   return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
 }
 
-// An idle L40S has been seen to give no reason at all.
+// An idle L40S has been seen to give no reason at all. A GPU that rested on its lock does not idle below it.
 bool TickReader::may_idle_unsaid(const Sample& sample) const {
-  return gpu_.info.vendor == Vendor::nvidia && !shows_idleness_ && sample.clock && gpu_.info.top_clock &&
+  return gpu_.info.vendor == Vendor::nvidia && !shows_idleness_ && !rests_on_its_lock_ && sample.clock &&
+         gpu_.info.top_clock &&
          *sample.clock <=
              std::min(*gpu_.info.top_clock * gpu_.thresholds().idle_clock.value, highest_idle_clock);
 }

@@ -31,6 +31,7 @@ class TickReader {
   Seconds slowed_period_{0};
   bool list_was_read_ = false;
   bool shows_idleness_ = false;
+  bool rests_on_its_lock_ = false;
   Counter<Seconds> capped_time_;
 };
 

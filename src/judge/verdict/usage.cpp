@@ -74,7 +74,7 @@ void Usage::add(std::span<const RosterEntry> processes) {
 Use Usage::use() const {
   if (ours_listed_) return Use::used;
   const Coverage& lists = gpu_.coverage(Needed::processes);
-  if (untraced_listed_ || !lists.had_value() || lists.gaps()) return Use::unsure;
+  if (untraced_listed_ || !lists.had_value() || !lists.gaps().empty()) return Use::unsure;
   // Our own processes are always listed, so memory that outlasts two lists without them is another's.
   return stirred_ && !others_listed_ && !raised_for_long_ ? Use::glimpsed : Use::unused;
 }
@@ -150,7 +150,7 @@ void UnwatchedGpus::account(Unwatched& gpu, Moment until) {
     const Tie tie = tie_of(entry);
     if (tie == Tie::none) continue;
     auto& sighting = tie == Tie::sure ? gpu.sure : gpu.possible;
-    if (!sighting) sighting = {entry.process, span};
+    if (!sighting) sighting = {entry.process, {span.first - unwatched_interval, span.last}};
     sighting->when.last = span.last;
   }
 }

@@ -107,6 +107,8 @@ struct Window {
     return start ? clamp(span.last) - clamp(span.first) : Seconds{0};
   }
 
+  [[nodiscard]] bool holds(Span span) const { return overlap(span) >= span.length() - 1us; }
+
   [[nodiscard]] Span whole() const { return {start.value_or(0s), end.value_or(start.value_or(0s))}; }
   [[nodiscard]] Seconds length() const { return overlap(whole()); }
 

@@ -95,8 +95,6 @@ constexpr Seconds calm_beat = 500ms;
 constexpr Seconds calm_after_request = 1s;
 constexpr Seconds host_interval = 1s;
 constexpr Seconds bystander_interval = 1s;
-// A real GPU context takes longer than this to come and go.
-constexpr Seconds unwatched_interval = 200ms;
 constexpr Seconds slow_call = 100ms;
 
 /// The agent's main thread. It makes no driver call, so that it can always say which call hangs.
@@ -135,6 +133,9 @@ class Agent {
     next_heartbeat_ = std::min(next_heartbeat_, after(last_request_, quick_beat));
     std::visit(Overloaded{[&](const Open& setup) { open(request.id, setup); },
                           [&](const Watch& orders) { watch(request.id, orders); },
+                          [&](const LookNow& look) {
+                            for (auto& [uuid, sampler] : samplers_) sampler.look(look);
+                          },
                           [&](const Profile& wanted) { profile(request.id, wanted); },
                           [&](const QueryHealth& wanted) { query_health(request.id, wanted); },
                           [&](const auto& /*a change*/) { keeper_.forward(setup_, request); }},

@@ -22,6 +22,8 @@ constexpr Seconds settings_interval = 700ms;
 constexpr Bytes sign_of_a_new_process = mebibytes(32);
 constexpr Bytes most_drift_during_list = mebibytes(128);
 constexpr Seconds stale_after = 800ms;
+/// Marks that come faster than this share their readings.
+constexpr Seconds least_time_between_looks = 20ms;
 
 Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<GpuProcess>& processes,
                                const Reading<Bytes>& after) {
@@ -102,6 +104,7 @@ Bytes ManagedMemoryEstimate::most_managed(const ProcessesListed& listed, Bytes u
 
 void GpuReader::restart(Cadence cadence) {
   full_snapshot_ = true;
+  wanted_look_.reset();
   awaits_departures_ = cadence.awaits_departures;
   list_trigger_ = cadence.is_unwatched ? std::optional{ListTrigger{}} : std::nullopt;
   slack_ = std::min(cadence.interval, cadence.list_interval) / 2;
@@ -110,6 +113,16 @@ void GpuReader::restart(Cadence cadence) {
   settings_pace_.restart(settings_interval, cadence.start);
   reported_processes_.reset();
   reported_settings_.reset();
+}
+
+void GpuReader::look(LookNow wanted) {
+  if (!list_trigger_) wanted_look_ = LookNow{wanted.is_awaited || (wanted_look_ && wanted_look_->is_awaited)};
+}
+
+Time GpuReader::next_look() const {
+  if (!wanted_look_) return Time::max();
+  return std::max(
+      {after(looked_at_, least_time_between_looks), sample_pace_.rested_at(), list_pace_.rested_at()});
 }
 
 void GpuReader::profile(const Profile& wanted) {
@@ -126,12 +139,15 @@ void GpuReader::query_health() {
 
 // A long --interval must not hide a foreign process, so the process list keeps its own pace.
 Time GpuReader::next_tick() const {
-  return list_trigger_ ? sample_pace_.due() : std::min(sample_pace_.due(), after(list_pace_.due(), slack_));
+  return list_trigger_ ? sample_pace_.due()
+                       : std::min({sample_pace_.due(), after(list_pace_.due(), slack_), next_look()});
 }
 
 void GpuReader::tick() {
   if (list_trigger_) return tick_unwatched();
   const Time start = BootClock::now();
+  const auto look = start >= next_look() ? std::exchange(wanted_look_, std::nullopt) : std::nullopt;
+  if (look) looked_at_ = start;
   Sample sample = gpu_.device->sample();
   // Values that were read before a call that hung are out of date, so the sample is taken again. A driver
   // that is always this slow is not asked twice.
@@ -141,8 +157,9 @@ void GpuReader::tick() {
   sample_pace_.done(start, time);
   driver_time_ = time - start;
 
-  if (list_is_due(sample, time)) read_processes(sample, time);
-  if (after(time, slack_) >= settings_pace_.due()) read_settings(time);
+  if (look || list_is_due(sample, time)) read_processes(sample, time);
+  if (after(time, slack_) >= settings_pace_.due() || (look && settings_pace_.rested(time)))
+    read_settings(time);
   if (std::exchange(full_snapshot_, false)) {
     const ErrorCounts errors = gpu_.device->error_counts();
     sample.uncorrected_errors = errors.uncorrected;
@@ -150,6 +167,7 @@ void GpuReader::tick() {
   }
   sample.driver_time = driver_time_;
   outbox_.post(time, Sampled{gpu_.info.uuid, sample});
+  if (look && look->is_awaited) outbox_.send_all_of(gpu_.info.uuid);
 }
 
 bool GpuReader::list_is_due(const Sample& sample, Time now) {
@@ -241,8 +259,12 @@ void GpuReader::read_settings(Time time) {
   const Time end = BootClock::now();
   settings_pace_.done(start, end);
   driver_time_ += end - start;
-  if (settings != reported_settings_ && outbox_.post(time, SettingsRead{gpu_.info.uuid, settings}))
+  if (settings != reported_settings_) {
+    const auto since = reported_settings_ ? std::optional<Seconds>{time - settings_read_at_} : std::nullopt;
+    if (!outbox_.post(time, SettingsRead{gpu_.info.uuid, settings, since})) return;
     reported_settings_ = std::move(settings);
+  }
+  settings_read_at_ = time;
 }
 
 void Sampler::watch(Orders orders) {
@@ -250,6 +272,15 @@ void Sampler::watch(Orders orders) {
     const std::lock_guard lock{mutex_};
     new_orders_ = std::move(orders);
     watching_ = true;
+  }
+  wake();
+}
+
+void Sampler::look(LookNow wanted) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (!watching_) return;
+    new_look_ = LookNow{wanted.is_awaited || (new_look_ && new_look_->is_awaited)};
   }
   wake();
 }
@@ -284,6 +315,7 @@ void Sampler::pause() {
 std::unique_lock<std::mutex> Sampler::await_work() {
   while (true) {
     std::unique_lock lock{mutex_};
+    if (const auto look = std::exchange(new_look_, std::nullopt)) reader_.look(*look);
     const Seconds until_tick = reader_.next_tick() - BootClock::now();
     if (new_profile_ || health_callbacks_ || (watching_ && (new_orders_ || until_tick <= 0s))) return lock;
     const bool ticks = watching_;

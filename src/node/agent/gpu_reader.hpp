@@ -88,12 +88,15 @@ class GpuReader {
 
   /// Makes the next tick a full snapshot, which reports everything anew.
   void restart(Cadence cadence);
+  /// Makes a tick due soon that reads the processes and the settings too.
+  void look(LookNow wanted);
   void profile(const Profile& wanted);
   void query_health();
   void tick();
   [[nodiscard]] Time next_tick() const;
 
  private:
+  [[nodiscard]] Time next_look() const;
   bool list_is_due(const Sample& sample, Time now);
   [[nodiscard]] bool someone_may_be_leaving(const Sample& sample, Time now) const;
   void read_processes(Sample& sample, Time time);
@@ -111,6 +114,8 @@ class GpuReader {
 
   bool full_snapshot_ = true;
   bool awaits_departures_ = false;
+  std::optional<LookNow> wanted_look_;
+  Time looked_at_;
   /// Set only while the run does not watch this GPU.
   std::optional<ListTrigger> list_trigger_;
   Seconds slack_{0};
@@ -123,6 +128,7 @@ class GpuReader {
 
   Reading<Bytes> memory_at_last_list_;
   Time memory_fell_at_;
+  Time settings_read_at_;
   std::optional<ProcessesListed> reported_processes_;
   std::optional<std::vector<Setting>> reported_settings_;
 };
@@ -140,6 +146,8 @@ class Sampler {
   explicit Sampler(GpuReader reader) : reader_(std::move(reader)) {}
 
   void watch(Orders orders);
+  /// Does nothing unless the GPU is being watched.
+  void look(LookNow wanted);
   /// `on_done` is called on the sampler's thread.
   void profile(Profile wanted, std::function<void()> on_done);
   /// Requests that pile up behind a slow call share one reading. `on_done` may be empty, and then a GPU that
@@ -161,6 +169,7 @@ class Sampler {
   Doorbell changed_;
   std::mutex mutex_;
   std::optional<Orders> new_orders_;
+  std::optional<LookNow> new_look_;
   std::optional<std::pair<Profile, std::function<void()>>> new_profile_;
   /// Set while a health query is due. It holds the callbacks to call afterwards.
   std::optional<std::vector<std::function<void()>>> health_callbacks_;

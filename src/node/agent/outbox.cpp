@@ -60,6 +60,13 @@ bool Outbox::post(Time time, Event::Body body) {
   return true;
 }
 
+void Outbox::send_all_of(const std::string& gpu) {
+  const std::lock_guard lock{mutex_};
+  pack_held();
+  packer_.send_window(gpu);
+  release_held();
+}
+
 void Outbox::reply(Reply reply) {
   const std::lock_guard lock{mutex_};
   release_held();

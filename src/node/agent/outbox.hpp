@@ -22,6 +22,8 @@ class Outbox {
   void start_watch(Time now, const Watch& watch);
   /// Returns false if the event was dropped.
   bool post(Time time, Event::Body body);
+  /// Sends this GPU's samples that are held back, even those of a window that is not full.
+  void send_all_of(const std::string& gpu);
   void reply(Reply reply);
   void beat(Heartbeat heartbeat);
 

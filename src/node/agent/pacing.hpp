@@ -17,7 +17,8 @@ class Pace {
 
   [[nodiscard]] Time due() const { return due_; }
   /// Whether the call's cost would allow another call now, whatever the interval.
-  [[nodiscard]] bool rested(Time now) const { return now >= after(last_start_, least_period()); }
+  [[nodiscard]] bool rested(Time now) const { return now >= rested_at(); }
+  [[nodiscard]] Time rested_at() const { return after(last_start_, least_period()); }
 
   void done(Time start, Time end);
 

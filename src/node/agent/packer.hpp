@@ -28,6 +28,7 @@ class Packer {
   void take(Time time, Event::Body body);
   /// Sends the windows whose time is up. Without it, a GPU that hangs would keep its last one.
   void send_due(Time now);
+  void send_window(const std::string& gpu);
 
  private:
   struct Held {
@@ -44,7 +45,6 @@ class Packer {
   void take_list(Time time, ProcessesListed listed);
   void take_host(Time time, const HostSampled& host);
   void send_list(Time time, ProcessesListed listed);
-  void send_window(const std::string& gpu);
 
   Send send_;
   Watch watch_;

@@ -9,6 +9,7 @@
 #include "base/node_list.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "output/formats/escape.hpp"
 #include "output/run/exports.hpp"
 #include "output/run/wording.hpp"
 
@@ -17,6 +18,8 @@ namespace {
 
 constexpr std::size_t most_callouts = 4;
 constexpr std::size_t most_key_metrics = 3;
+/// With names this long, both tables of phases still fit into a pull request's comment.
+constexpr std::size_t longest_phase_name = 120;
 
 void set_verdict(Document& document, const Summary& summary) {
   document.tone = Tone::bad;
@@ -67,7 +70,7 @@ Table add_callouts(Document& document, const Summary& summary, const Places& pla
   for (const FoldedFinding& line : fold_findings(summary.findings, places)) {
     const Finding& finding = *line.first;
     const std::string rule{name_of(finding.rule)};
-    const std::string text = line.text(places) + when_text(finding, summary);
+    const std::string text = line.text(places) + when_text(line, summary);
     const std::string step = steps_given.insert(finding.next_step).second ? finding.next_step : "";
     if (finding.effect != Effect::note && ++callouts <= most_callouts) {
       document.blocks.emplace_back(
@@ -105,32 +108,67 @@ KeyFigures key_figures(const Summary& summary) {
   return figures;
 }
 
+template <class T>
+std::string text_or_dash(const std::optional<T>& quantity) {
+  return quantity ? to_text(*quantity) : "-";
+}
+
+/// The metrics that are no phase's.
 Table metrics_table(const Summary& summary) {
   Table table{{{"Metric"}, {"Value", true}, {"Better"}, {"Remark"}}};
   if (summary.metrics.size() <= most_key_metrics) return table;
-  table.rows.reserve(summary.metrics.size());
-  for (const Metric& metric : summary.metrics)
+  std::set<std::string_view> phases;
+  for (const Phase& phase : summary.phases) phases.insert(phase.name);
+  for (const Metric& metric : summary.metrics) {
+    if (phases.contains(metric.name) && !metric.error) continue;
     table.rows.push_back(
         {metric.name,
          {metric_value_text(metric), metric.value ? std::nullopt : std::optional{Tone::doubtful}},
          std::string{name_of(metric.better)},
          metric.error ? metric.error->what : ""});
+  }
   return table;
 }
 
-Table phases_table(const Summary& summary) {
-  Table table{{{"Phase"}, {"When"}, {"Time", true}, {"Energy", true}, {"Measured"}}};
-  table.rows.reserve(summary.phases.size());
+Table phases_table(const Summary& summary, std::span<const Phase* const> phases) {
+  std::map<std::string_view, const Metric*> metrics;
+  for (const Metric& metric : summary.metrics) metrics.emplace(metric.name, &metric);
+  const bool has_cases =
+      std::ranges::any_of(phases, [&](const Phase* each) { return metrics.contains(each->name); });
+  Table table{{{"Phase"}, {"Verdict"}, {"When"}, {"Time", true}, {"Clock", true}, {"Energy", true}}};
+  table.columns.push_back(has_cases ? Table::Column{"Value", true} : Table::Column{"Measured"});
+  table.rows.reserve(phases.size());
+  for (const Phase* phase : phases) {
+    std::string verdict{name_of(phase->verdict)};
+    if (phase->attempts > 1) verdict += fmt::format(" after {} attempts", phase->attempts);
+    if (phase->verdict != Verdict::clean) verdict += ": " + reasons_text(*phase);
+    const auto metric = metrics.find(phase->name);
+    const std::string value = metric == metrics.end() ? "" : metric_value_text(*metric->second);
+    table.rows.push_back(
+        {shortened(phase->name, longest_phase_name),
+         {verdict, phase->verdict == Verdict::clean ? std::nullopt : std::optional{tone_of(phase->verdict)}},
+         stretches_text(phase->stretches),
+         to_text(phase->duration),
+         text_or_dash(phase->conditions.clock_mean),
+         phase->energy.amount ? to_text(*phase->energy.amount) : "unknown",
+         has_cases ? value : energy_remarks(phase->energy)});
+  }
+  return table;
+}
+
+void add_spoiled_phases(Document& document, const Summary& summary) {
+  const auto spoiled = spoiled_phases(summary);
+  if (spoiled.empty()) return;
+  document.blocks.emplace_back(Paragraph{phases_text(summary) + '.'});
+  document.blocks.emplace_back(phases_table(summary, spoiled));
+}
+
+void add_clean_phases(Document& document, const Summary& summary) {
+  std::vector<const Phase*> clean;
   for (const Phase& phase : summary.phases)
-    table.rows.push_back({phase.name, stretches_text(phase.stretches), to_text(phase.duration),
-                          phase.energy.amount ? to_text(*phase.energy.amount) : "unknown",
-                          energy_remarks(phase.energy)});
-  return table;
-}
-
-template <class T>
-std::string text_or_dash(const std::optional<T>& quantity) {
-  return quantity ? to_text(*quantity) : "-";
+    if (phase.verdict == Verdict::clean) clean.push_back(&phase);
+  add_section(document, clean.size() == summary.phases.size() ? "Phases" : "Clean phases",
+              phases_table(summary, clean));
 }
 
 std::string utc_text(Seconds unix_time) {
@@ -278,6 +316,7 @@ Document run_document(const JudgedRun& run) {
   Document document{.title = summary.log ? "gputare report" : "gputare run", .simulated = summary.simulated};
   set_verdict(document, summary);
   add_problems(document, summary, places);
+  add_spoiled_phases(document, summary);
   Table other_findings = add_callouts(document, summary, places);
   const bool all_are_notes = std::ranges::all_of(
       other_findings.rows, [](const std::vector<Cell>& row) { return row.at(1).tone == Tone::faint; });
@@ -286,7 +325,7 @@ Document run_document(const JudgedRun& run) {
   add_timelines(document, run);
   add_section(document, all_are_notes ? "Notes" : "Further findings", std::move(other_findings));
   add_section(document, "Metrics", metrics_table(summary));
-  add_section(document, "Phases", phases_table(summary));
+  add_clean_phases(document, summary);
   add_conditions(document, run);
   return document;
 }

@@ -61,6 +61,22 @@ void add_verdict_cases(TestSuite& suite, const Summary& summary) {
   }
 }
 
+// A phase outside the judged part does not fail the run, so its case is only skipped.
+void add_phase_cases(TestSuite& suite, const Summary& summary) {
+  std::map<std::string_view, const Metric*> metrics;
+  for (const Metric& metric : summary.metrics) metrics.emplace(metric.name, &metric);
+  for (const Phase& phase : summary.phases) {
+    TestCase& test = suite.cases.emplace_back(
+        TestCase{.group = "gputare.phases", .name = phase.name, .time = phase.duration});
+    if (const auto metric = metrics.find(phase.name); metric != metrics.end())
+      test.output_lines.push_back(metric_value_text(*metric->second));
+    if (phase.attempts > 1) test.output_lines.push_back(fmt::format("attempts: {}", phase.attempts));
+    for (const Finding& finding : phase.findings) add_finding(test, finding, summary);
+    if (test.result != TestResult::passed && phase.verdict > summary.verdict)
+      test.result = TestResult::skipped;
+  }
+}
+
 constexpr std::size_t most_runs_in_detail = 50;
 
 std::vector<Cell> overview_row(const Summary& summary, const Document& document) {
@@ -135,6 +151,7 @@ TestReport run_junit(const Summary& summary) {
   if (summary.verdict) {
     suite.properties.emplace_back("verdict", name_of(*summary.verdict));
     add_verdict_cases(suite, summary);
+    add_phase_cases(suite, summary);
   }
   if (summary.restore_error)
     suite.cases.push_back({.group = "gputare",

@@ -16,6 +16,11 @@ std::string render_summary(const Summary& summary, const Style& style, const Tim
 /// A run's summary as one JSON document, which ends in a newline.
 std::string summary_json(const Summary& summary);
 
+/// These two tell of the one phase in a summary from `Judge::finish_early`. The JSON is one line without its
+/// newline.
+std::string early_verdict_text(const Summary& summary);
+std::string early_verdict_json(const Summary& summary);
+
 enum class Glyphs { blocks, ascii };
 
 /// Chooses blocks where the locale is UTF-8.

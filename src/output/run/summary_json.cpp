@@ -44,10 +44,33 @@ Json stretch_json(const Stretch& stretch) {
   return {{"start_seconds", number(stretch.start.count())}, {"end_seconds", number(stretch.end.count())}};
 }
 
+Json finding_json(const Finding& finding) {
+  return {{"rule", name_of(finding.rule)},
+          {"effect", name_of(finding.effect)},
+          {"node", or_null(finding.node)},
+          {"gpu", or_null(finding.gpu)},
+          {"start_seconds", number(finding.start.count())},
+          {"end_seconds", number(finding.end.count())},
+          {"message", finding.message},
+          {"next_step", or_null(finding.next_step)}};
+}
+
 Json phase_json(const Phase& phase) {
-  Json json{{"name", phase.name}, {"duration_seconds", number(phase.duration.count())}};
+  const PhaseConditions& conditions = phase.conditions;
+  Json json{{"name", phase.name},
+            {"verdict", name_of(phase.verdict)},
+            {"attempts", phase.attempts},
+            {"duration_seconds", number(phase.duration.count())},
+            {"clock_mean_mhz", number_or_null(conditions.clock_mean, 0)},
+            {"clock_min_mhz", number_or_null(conditions.clock_min, 0)},
+            {"busy_mean_ratio", number_or_null(conditions.busy_mean, 4)},
+            {"power_mean_watts", number_or_null(conditions.power_mean, 3)},
+            {"power_capped_ratio", number_or_null(conditions.power_capped, 4)},
+            {"temperature_peak_celsius", number_or_null(conditions.temperature_peak, 1)},
+            {"memory_peak_bytes", number_or_null(conditions.memory_peak, 0)}};
   add_energy(json, phase.energy);
   json.add("stretches", array_of(phase.stretches, stretch_json));
+  json.add("findings", array_of(phase.findings, finding_json));
   return json;
 }
 
@@ -118,17 +141,6 @@ Json node_error_json(const NodeError& failure) {
           {"next_step", or_null(failure.error.next_step)}};
 }
 
-Json finding_json(const Finding& finding) {
-  return {{"rule", name_of(finding.rule)},
-          {"effect", name_of(finding.effect)},
-          {"node", or_null(finding.node)},
-          {"gpu", or_null(finding.gpu)},
-          {"start_seconds", number(finding.start.count())},
-          {"end_seconds", number(finding.end.count())},
-          {"message", finding.message},
-          {"next_step", or_null(finding.next_step)}};
-}
-
 Json log_json(const std::optional<LogSummary>& log) {
   if (!log) return nullptr;
   return {{"tool", log->source.tool},
@@ -139,6 +151,19 @@ Json log_json(const std::optional<LogSummary>& log) {
 }
 
 }  // namespace
+
+std::string early_verdict_json(const Summary& summary) {
+  const Phase& phase = summary.phases.front();
+  return Json{{"schema", 1},
+              {"marked", true},
+              {"phase", phase.name},
+              {"verdict", name_of(phase.verdict)},
+              {"exit_code", summary.exit_code},
+              {"simulated", summary.simulated},
+              {"duration_seconds", number(phase.duration.count())},
+              {"findings", array_of(phase.findings, finding_json)}}
+      .text();
+}
 
 std::string summary_json(const Summary& summary) {
   Json json{

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -148,24 +149,44 @@ void add_count_of_the_rest(std::vector<DetailLine>& lines, std::size_t count, st
     lines.push_back({"", fmt::format("and {} more: gputare report --json lists all", count - most)});
 }
 
-void add_phase_lines(std::vector<DetailLine>& lines, std::span<const Phase> phases, const Style& style) {
-  for (const Phase& phase : phases.first(std::min(phases.size(), most_phase_lines))) {
-    const std::size_t count = phase.stretches.size();
-    lines.push_back(
-        {"phase", fmt::format("{}: {}{}, {}{}", printable(phase.name), to_text(phase.duration),
-                              count > 1 ? fmt::format(" in {} stretches", count) : "",
-                              phase.energy.amount ? "" : "energy ", joules_text(phase.energy, style))});
-  }
-  add_count_of_the_rest(lines, phases.size(), most_phase_lines);
+std::string verdict_text(const Phase& phase, const Style& style) {
+  const std::string attempts = phase.attempts > 1 ? fmt::format(" after {} attempts", phase.attempts) : "";
+  if (phase.verdict == Verdict::clean) return "clean" + attempts;
+  return fmt::format("{}{} [{}]", style.paint(tone_of(phase.verdict), name_of(phase.verdict)), attempts,
+                     reasons_text(phase));
 }
 
-void add_metric_lines(std::vector<DetailLine>& lines, std::span<const Metric> metrics, const Style& style) {
+/// A phase with a metric of its name is a case, and has only the metric's line.
+void add_phase_lines(std::vector<DetailLine>& lines, const Summary& summary, const Style& style) {
+  std::set<std::string_view> cases;
+  for (const Metric& metric : summary.metrics) cases.insert(metric.name);
+  std::size_t found = 0;
+  for (const Phase& phase : summary.phases) {
+    if (cases.contains(phase.name) || ++found > most_phase_lines) continue;
+    const std::size_t count = phase.stretches.size();
+    lines.push_back(
+        {"phase", fmt::format("{}: {}{}, {}{}{}", printable(phase.name), to_text(phase.duration),
+                              count > 1 ? fmt::format(" in {} stretches", count) : "",
+                              phase.energy.amount ? "" : "energy ", joules_text(phase.energy, style),
+                              phase.verdict == Verdict::clean ? "" : "; " + verdict_text(phase, style))});
+  }
+  add_count_of_the_rest(lines, found, most_phase_lines);
+}
+
+void add_metric_lines(std::vector<DetailLine>& lines, const Summary& summary, const Style& style) {
+  std::map<std::string_view, const Phase*> remarkable;
+  for (const Phase& phase : summary.phases)
+    if (phase.verdict != Verdict::clean || phase.attempts > 1) remarkable.emplace(phase.name, &phase);
+  const std::span metrics{summary.metrics};
   std::size_t found = 0;
   for (const Metric& metric : metrics) {
     if (!metric.value || ++found > most_metric_lines) continue;
-    lines.push_back({"metric", fmt::format("{}: {}{}", printable(metric.name),
-                                           style.paint(Tone::strong, metric_text(*metric.value, metric.unit)),
-                                           metric.better == Better::higher ? " (higher is better)" : "")});
+    const auto phase = remarkable.find(metric.name);
+    lines.push_back(
+        {"metric", fmt::format("{}: {}{}{}", printable(metric.name),
+                               style.paint(Tone::strong, metric_text(*metric.value, metric.unit)),
+                               metric.better == Better::higher ? " (higher is better)" : "",
+                               phase == remarkable.end() ? "" : "; " + verdict_text(*phase->second, style))});
   }
   add_count_of_the_rest(lines, found, most_metric_lines);
 
@@ -188,8 +209,8 @@ std::vector<DetailLine> describe_part(const Summary& summary, const Style& style
     lines.push_back({"time", judged_time_text(summary)});
     lines.push_back({"energy", joules_text(summary.energy, style)});
   }
-  add_phase_lines(lines, summary.phases, style);
-  add_metric_lines(lines, summary.metrics, style);
+  add_phase_lines(lines, summary, style);
+  add_metric_lines(lines, summary, style);
   return lines;
 }
 
@@ -249,10 +270,11 @@ class SummaryText {
       const Finding& finding = *line.first;
       const Tone tone = tone_of(finding.effect);
       text_ += fmt::format("  {} {}{}\n", style_.paint(tone, fmt::format("{}:", name_of(finding.rule))),
-                           line.text(places_), when_text(finding, summary_));
+                           line.text(places_), when_text(line, summary_));
       add_next_step(finding.next_step);
     }
     add_more(reasons.size(), most_reasons, "findings");
+    if (summary_.phases.size() > 1) add_detail("phases", phases_text(summary_));
 
     const std::span remarks{notes, lines.end()};
     for (const auto& line : remarks.first(std::min(remarks.size(), most_notes)))
@@ -343,6 +365,17 @@ class SummaryText {
 };
 
 }  // namespace
+
+std::string early_verdict_text(const Summary& summary) {
+  const Phase& phase = summary.phases.front();
+  const Places places{summary};
+  std::string text = fmt::format("{}: {}{}\n", printable(phase.name), name_of(phase.verdict),
+                                 summary.simulated ? " (simulated)" : "");
+  for (const FoldedFinding& line : fold_findings(phase.findings, places))
+    text +=
+        fmt::format("  {}: {}{}\n", name_of(line.first->rule), line.text(places), when_text(line, summary));
+  return text;
+}
 
 std::string render_summary(const Summary& summary, const Style& style, const Timeline& timeline) {
   return SummaryText{summary, style, timeline}.render();

@@ -17,7 +17,7 @@
 namespace gputare::output {
 namespace {
 
-constexpr std::size_t most_findings_of_a_gpu = 6;
+constexpr std::size_t most_findings_of_a_gpu = 24;
 constexpr std::size_t most_drawn_phases = 500;
 constexpr std::size_t most_drawn_stretches = 10'000;
 constexpr std::size_t longest_label = 240;
@@ -139,9 +139,11 @@ Json stretches_json(std::span<const Stretch> stretches, std::size_t most, Second
 Json phases_json(const Summary& summary) {
   const auto phases = std::span{summary.phases}.first(std::min(summary.phases.size(), most_drawn_phases));
   return array_of(phases, [&](const Phase& phase) -> Json {
-    return {{"name", label_json(phase.name)},
-            {"stretches",
-             stretches_json(phase.stretches, most_drawn_stretches / phases.size(), command_length(summary))}};
+    return {
+        {"name", label_json(phase.name)},
+        {"tone", phase.findings.empty() ? Json{} : Json(tone_name(tone_of(phase.findings.front().effect)))},
+        {"stretches",
+         stretches_json(phase.stretches, most_drawn_stretches / phases.size(), command_length(summary))}};
   });
 }
 

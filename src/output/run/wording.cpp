@@ -10,8 +10,24 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "judge/verdict/findings.hpp"
+#include "output/formats/escape.hpp"
 
 namespace gputare {
+namespace {
+
+constexpr std::size_t most_phases_named = 8;
+constexpr std::size_t longest_name_shown = 80;
+constexpr std::size_t most_recurrences_shown = 2;
+
+std::string names_text(std::span<const Phase* const> phases) {
+  std::vector<std::string> names;
+  for (const Phase* phase : phases.first(std::min(phases.size(), most_phases_named)))
+    names.push_back(printable(output::shortened(phase->name, longest_name_shown)));
+  const std::size_t more = phases.size() - names.size();
+  return join(names, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+}  // namespace
 
 Tone tone_of(Verdict verdict) {
   if (verdict == Verdict::clean) return Tone::good;
@@ -33,6 +49,15 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
   if (verdict == Verdict::inconclusive && !summary.findings.empty() &&
       summary.findings.front().rule == RuleId::unfinished_work)
     return "the benchmark left work undone";
+  const auto clean_phases = std::ranges::count(summary.phases, Verdict::clean, &Phase::verdict);
+  if (verdict == Verdict::contaminated && summary.judged_part.empty() && clean_phases > 0 &&
+      clean_phases < std::ssize(summary.phases))
+    return "trust only the figures of its clean phases";
+  const auto softened = std::ranges::find_if(summary.findings, [&](const Finding& finding) {
+    return summary.changed_rules.contains(finding.rule) && default_effect(finding.rule) > Effect::note;
+  });
+  if (verdict == Verdict::clean && !summary.log && softened != summary.findings.end())
+    return "no disturbance was seen, other than what --rule lets pass";
   if (!summary.log || summary.gpus.empty()) return plain;
   const std::string seen = in_words(summary.log->seen);
   const std::string unseen = in_words(summary.log->unseen);
@@ -67,6 +92,38 @@ Seconds command_length(const Summary& summary) {
   return std::max(summary.command_duration, summary.duration).value_or(0s);
 }
 
+std::vector<const Phase*> spoiled_phases(const Summary& summary) {
+  std::vector<const Phase*> spoiled;
+  for (const Verdict verdict : {Verdict::contaminated, Verdict::inconclusive})
+    for (const Phase& phase : summary.phases)
+      if (phase.verdict == verdict) spoiled.push_back(&phase);
+  return spoiled;
+}
+
+std::string phases_text(const Summary& summary) {
+  const auto spoiled = spoiled_phases(summary);
+  const std::string all = counted(summary.phases.size(), "phase");
+  if (spoiled.empty()) return fmt::format("none of {} was disturbed", all);
+  const auto first_doubtful = std::ranges::find(spoiled, Verdict::inconclusive, &Phase::verdict);
+  const std::span disturbed{spoiled.begin(), first_doubtful};
+  const std::span doubtful{first_doubtful, spoiled.end()};
+  if (disturbed.empty())
+    return fmt::format("{} of {} may have been disturbed: {}", doubtful.size(), all, names_text(doubtful));
+  return fmt::format("{} of {} {} disturbed: {}{}", disturbed.size(), all,
+                     disturbed.size() == 1 ? "was" : "were", names_text(disturbed),
+                     doubtful.empty()
+                         ? ""
+                         : fmt::format("; {} more may have been: {}", doubtful.size(), names_text(doubtful)));
+}
+
+std::string reasons_text(const Phase& phase) {
+  std::vector<std::string> rules;
+  for (const Finding& finding : phase.findings)
+    if (finding.effect != Effect::note && std::ranges::count(rules, name_of(finding.rule)) == 0)
+      rules.emplace_back(name_of(finding.rule));
+  return join(rules, ", ");
+}
+
 std::string FoldedFinding::text(const Places& places) const {
   std::string message = printable(first->message);
   const std::string all = places.label(spots);
@@ -79,10 +136,20 @@ std::string FoldedFinding::text(const Places& places) const {
 std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, const Places& places) {
   std::vector<FoldedFinding> lines;
   std::map<std::tuple<RuleId, Effect, std::string>, std::size_t> line_of;
+  const Finding* latest = nullptr;
   for (const Finding& finding : findings) {
     const auto [known, is_new] =
         line_of.try_emplace({finding.rule, finding.effect, finding.cause}, lines.size());
     FoldedFinding& line = is_new ? lines.emplace_back(FoldedFinding{&finding}) : lines[known->second];
+    if (!is_new && finding.node == line.first->node && finding.gpu == line.first->gpu &&
+        finding.start != line.first->start) {
+      line.recurrences.push_back(&finding);
+      continue;
+    }
+    const bool recurs_elsewhere = !is_new && finding.node == latest->node && finding.gpu == latest->gpu &&
+                                  finding.cause == latest->cause && finding.rule == latest->rule;
+    latest = &finding;
+    if (recurs_elsewhere) continue;
     line.wordings_differ = line.wordings_differ || finding.message != line.first->message;
     const GpuInfo* const gpu = finding.gpu ? places.find(finding.node, *finding.gpu) : nullptr;
     line.spots.push_back({finding.node, gpu != nullptr ? std::optional{gpu->index} : std::nullopt});
@@ -95,6 +162,20 @@ std::string when_text(const Finding& finding, const Summary& summary) {
   const std::string start = to_text(finding.start);
   if (start == to_text(finding.end)) return fmt::format(" (at {})", start);
   return fmt::format(" ({} to {})", start, to_text(finding.end));
+}
+
+std::string when_text(const FoldedFinding& line, const Summary& summary) {
+  if (line.recurrences.empty()) return when_text(*line.first, summary);
+  const auto times = [](const Finding* each) {
+    return fmt::format("{} to {}", to_text(each->start), to_text(each->end));
+  };
+  std::vector<std::string> again;
+  for (const Finding* each :
+       std::span{line.recurrences}.first(std::min(line.recurrences.size(), most_recurrences_shown)))
+    again.push_back(times(each));
+  if (const std::size_t more = line.recurrences.size() - again.size(); more > 0)
+    again.push_back(counted(more, "more time"));
+  return fmt::format(" ({}; likewise {})", times(line.first), join(again, ", "));
 }
 
 std::string stretches_text(std::span<const Stretch> stretches) {

@@ -28,11 +28,21 @@ std::optional<std::string> failure_text(const Summary& summary);
 /// How long the whole command ran, whatever part of it was judged.
 Seconds command_length(const Summary& summary);
 
-/// A finding that is printed once for all the GPUs, or all the nodes, that it concerns.
+/// The phases that are not clean: the contaminated ones, and then the inconclusive ones.
+std::vector<const Phase*> spoiled_phases(const Summary& summary);
+/// Gives "2 of 30 phases were disturbed: a, b; 1 may have been: c", with no more than a few names.
+std::string phases_text(const Summary& summary);
+/// Gives "foreign-process, throttled": the rules that keep a phase from being clean.
+std::string reasons_text(const Phase& phase);
+
+/// A finding that is printed once for all the GPUs, or all the nodes, that it concerns, and for each time
+/// that it recurs.
 struct FoldedFinding {
   const Finding* first = nullptr;
   std::vector<Spot> spots;
   bool wordings_differ = false;
+  /// The findings of the same cause that came later in the first finding's place.
+  std::vector<const Finding*> recurrences;
 
   /// Gives "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the messages differ.
   [[nodiscard]] std::string text(const Places& places) const;
@@ -42,6 +52,9 @@ std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, c
 
 /// Gives " (1.20 s to 3.40 s)", or an empty text if the finding lasted throughout the run.
 std::string when_text(const Finding& finding, const Summary& summary);
+
+/// Gives " (1.20 s to 1.60 s; again 7.10 s to 7.60 s)".
+std::string when_text(const FoldedFinding& line, const Summary& summary);
 
 /// "1.20 s to 3.40 s", or "3 stretches from 1.20 s to 9.00 s".
 std::string stretches_text(std::span<const Stretch> stretches);

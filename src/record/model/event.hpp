@@ -254,6 +254,8 @@ struct SettingsRead {
 
   std::string gpu;
   std::vector<Setting> settings;
+  /// For a change: how long ago the settings were last read, and were still the old ones.
+  std::optional<Seconds> since_last_read;
 };
 
 /// Something that the driver announced since the GPU was opened.

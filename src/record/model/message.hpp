@@ -76,6 +76,14 @@ struct Watch {
   std::vector<std::string> unwatched;
 };
 
+/// Has each watched GPU read afresh, with its processes, as soon as the cost of that allows. It has no reply.
+struct LookNow {
+  static constexpr std::string_view tag = "look";
+
+  /// The supervisor waits for these readings, so they are not held back.
+  bool is_awaited = false;
+};
+
 /// Replaces the profiling counters that these GPUs' samples carry. Each answers with `ProfilingOpened`.
 struct Profile {
   static constexpr std::string_view tag = "profile";
@@ -141,8 +149,8 @@ struct Mind {
 };
 
 struct Request {
-  using Body = std::variant<Open, Watch, Profile, QueryHealth, Lock, Release, Recover, Mind, OpenLoad,
-                            ApplyLoad, EndLoad>;
+  using Body = std::variant<Open, Watch, LookNow, Profile, QueryHealth, Lock, Release, Recover, Mind,
+                            OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;

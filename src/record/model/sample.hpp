@@ -84,6 +84,10 @@ inline bool is_full_snapshot(const Sample& sample) {
 /// counters.
 constexpr Seconds list_interval = 500ms;
 
+/// How often the memory of a GPU that the run does not watch is read. A real context takes longer to come and
+/// go.
+constexpr Seconds unwatched_interval = 200ms;
+
 constexpr Seconds longest_back_off = 1s;
 
 /// The least period of a driver call that costs this much. The agent spends at most a tenth of its time on

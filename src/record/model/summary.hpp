@@ -13,7 +13,7 @@
 
 namespace gputare {
 
-/// What one rule saw on one GPU, or on a node, for one cause.
+/// One disturbance that a rule saw on one GPU, or on a node.
 struct Finding {
   RuleId rule = RuleId::telemetry_gap;
   Effect effect = Effect::note;
@@ -22,7 +22,7 @@ struct Finding {
   std::optional<std::string> gpu;
   /// Tells this rule's findings apart, and is the same for the same trouble on another GPU.
   std::string cause;
-  /// When the trouble was first and last seen, counted from CMD's start.
+  /// The times that enclose the trouble, counted from CMD's start.
   Seconds start{0};
   Seconds end{0};
   std::string message;

@@ -251,7 +251,7 @@ std::vector<Option> common_flags() {
 std::vector<Option> metric_flags() {
   // clang-format off
   return {
-    {"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked; repeatable",
+    {"phase", "NAME", part_group, "Judge only the phases with this name, or whose names fit this pattern; repeatable",
      apply_phases, Option::Kind::several},
     {"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
      apply_window},

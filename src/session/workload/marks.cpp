@@ -12,6 +12,7 @@
 
 #include "base/os/link.hpp"
 #include "base/os/scratch_file.hpp"
+#include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "node/process/procfs.hpp"
 #include "session/workload/run_socket.hpp"
@@ -20,8 +21,12 @@ namespace gputare {
 namespace {
 
 constexpr std::size_t longest_name = 1024;
+constexpr std::size_t longest_line = longest_name + 32;
 constexpr std::size_t most_lines = 100'000;
 constexpr std::string_view end_of_phase = "--end";
+constexpr std::string_view own_time = "--at ";
+/// A time that is out of place by less than this is moved without a warning.
+constexpr Seconds harmless_error = 100ms;
 constexpr std::string_view marks_service = "gputare-marks";
 /// Closing an inotify descriptor takes some milliseconds, which a short run is spared. Until this time, and
 /// where the user has too many inotify descriptors, the file is polled.
@@ -32,6 +37,20 @@ constexpr Seconds time_for_the_path = 10s;
 /// This never creates the file, since a missing file belonged to a run that is over, or is on another node.
 UniqueFd open_marks(const std::string& path) {
   return UniqueFd{::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
+}
+
+/// A line that only begins like one with a time is a plain name.
+TimedMark parse_mark(std::string_view line) {
+  std::optional<Seconds> time;
+  if (line.starts_with(own_time)) {
+    const auto rest = trim(line.substr(own_time.size()));
+    const auto blank = rest.find(' ');
+    if (const auto seconds = parse_real(rest.substr(0, blank)); seconds && blank != std::string_view::npos) {
+      time = Seconds{*seconds};
+      line = trim(rest.substr(blank));
+    }
+  }
+  return {{line == end_of_phase ? std::nullopt : std::optional<std::string>{line}}, time};
 }
 
 Result<UniqueFd> ask_for_marks(UniqueFd socket) {
@@ -102,23 +121,35 @@ bool MarksFile::read_more() {
   return !added.empty();
 }
 
-void MarksFile::take_lines(std::vector<Marked>& marks) {
+Time MarksFile::time_of(const TimedMark& mark) {
+  const Time now = BootClock::now();
+  const Seconds age = mark.unix_time ? unix_now() - *mark.unix_time : 0s;
+  const Seconds possible = std::clamp<Seconds>(age, 0s, now - latest_);
+  had_a_wrong_time_ = had_a_wrong_time_ || std::chrono::abs(age - possible) > harmless_error;
+  latest_ = std::max(latest_, after(now, -possible));
+  return latest_;
+}
+
+void MarksFile::take_lines(std::vector<Event>& marks) {
   for (std::string_view rest = unread_;;) {
     const auto end = rest.find('\n');
     const auto line = rest.substr(0, end);
     const bool is_whole = end != std::string_view::npos;
-    overflow_ = line.size() > longest_name || (is_whole && ++lines_taken_ > most_lines);
+    overflow_ = line.size() > (line.starts_with(own_time) ? longest_line : longest_name) ||
+                (is_whole && ++lines_taken_ > most_lines);
     if (overflow_ || !is_whole) {
       unread_.erase(0, unread_.size() - rest.size());
       return;
     }
-    if (const auto name = trim(without_byte_order_mark(line)); !name.empty())
-      marks.push_back({name == end_of_phase ? std::nullopt : std::optional<std::string>{name}});
+    if (const auto text = trim(without_byte_order_mark(line)); !text.empty()) {
+      TimedMark mark = parse_mark(text);
+      marks.push_back({time_of(mark), {}, std::move(mark.mark)});
+    }
     rest.remove_prefix(end + 1);
   }
 }
 
-std::vector<Marked> MarksFile::take() {
+std::vector<Event> MarksFile::take() {
   watch_when_due();
   if (const UniqueFd caller = accept_own_user(socket_)) {
     const std::string line = path_.native() + '\n';
@@ -127,7 +158,7 @@ std::vector<Marked> MarksFile::take() {
   std::array<char, 4096> notices{};
   std::ignore = ::read(changes_.get(), notices.data(), notices.size());
 
-  std::vector<Marked> marks;
+  std::vector<Event> marks;
   while (file_ && !overflow_ && read_more()) take_lines(marks);
   return marks;
 }
@@ -141,11 +172,16 @@ std::vector<Error> MarksFile::warnings() const {
   if (was_overwritten_)
     warnings.push_back({"$GPUTARE_MARKS was overwritten, which loses a mark if the next follows at once",
                         "append to it: >> in place of >"});
+  if (had_a_wrong_time_)
+    warnings.push_back(
+        {"a mark's own time lay in the future or before the previous mark, so it was moved to the nearest "
+         "time that does not",
+         "give --at a Unix time in seconds, by the clock of the host where gputare runs"});
   return warnings;
 }
 
 Result<> check_phase_name(std::string_view name) {
-  if (!trim(name).empty() && trim(name) != end_of_phase && name.size() < longest_name &&
+  if (!trim(name).empty() && parse_mark(trim(name)).mark.phase == trim(name) && name.size() < longest_name &&
       name.find('\n') == std::string_view::npos)
     return {};
   return fail(fmt::format("a phase's name is one line of 1 to {} bytes, other than {}", longest_name - 1,
@@ -153,7 +189,7 @@ Result<> check_phase_name(std::string_view name) {
               "write it like gputare mark warm-up");
 }
 
-Result<bool> send_mark(const Marked& mark) {
+Result<bool> send_mark(const TimedMark& mark) {
   UniqueFd file = open_marks(environment_variable("GPUTARE_MARKS").value_or(""));
   for (const ProcessId& owner : file ? std::vector<ProcessId>{} : own_lineage()) {
     UniqueFd socket = connect_to_run(marks_service, owner);
@@ -164,7 +200,9 @@ Result<bool> send_mark(const Marked& mark) {
     break;
   }
   if (!file) return false;
-  const auto written = write_all(file.get(), mark.phase.value_or(std::string{end_of_phase}) + '\n');
+  const std::string time = mark.unix_time ? fmt::format("{}{:.6f} ", own_time, mark.unix_time->count()) : "";
+  const auto written =
+      write_all(file.get(), time + mark.mark.phase.value_or(std::string{end_of_phase}) + '\n');
   if (!written)
     return fail("cannot write the mark: " + written.error().text(), "make room in $TMPDIR or /tmp");
   return true;

@@ -13,7 +13,14 @@
 
 namespace gputare {
 
-/// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts (its name) or ends (--end).
+struct TimedMark {
+  Marked mark;
+  /// The mark's own time, as a Unix time. Without one, a mark takes effect when it is read.
+  std::optional<Seconds> unix_time;
+};
+
+/// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts (its name) or ends (--end). A line
+/// may begin with --at and a Unix time.
 class MarksFile {
  public:
   /// `owner` and its descendants can ask for the file's path, should they lack the variable.
@@ -28,8 +35,8 @@ class MarksFile {
   /// `take` has work when one of these descriptors is ready, or by the deadline.
   [[nodiscard]] std::vector<pollfd> interests() const;
   [[nodiscard]] Time deadline() const;
-  /// Returns the marks that have been appended since the last call.
-  std::vector<Marked> take();
+  /// Returns the marks that have been appended since the last call, in order of time.
+  std::vector<Event> take();
   /// Says why marks may be missing.
   [[nodiscard]] std::vector<Error> warnings() const;
 
@@ -37,7 +44,8 @@ class MarksFile {
   void watch_when_due();
   /// Appends to `unread_`, and returns false if the file has nothing new.
   bool read_more();
-  void take_lines(std::vector<Marked>& marks);
+  void take_lines(std::vector<Event>& marks);
+  Time time_of(const TimedMark& mark);
 
   Path path_;
   Time watch_from_;
@@ -47,6 +55,9 @@ class MarksFile {
   std::size_t tail_offset_ = 0;
   std::string unread_;
   bool was_overwritten_ = false;
+  /// The time of the last mark, or else of the file's making.
+  Time latest_ = BootClock::now();
+  bool had_a_wrong_time_ = false;
   UniqueFd changes_;
   UniqueFd socket_;
   std::size_t lines_taken_ = 0;
@@ -59,6 +70,6 @@ Result<> check_phase_name(std::string_view name);
 
 /// Adds a mark to the run of $GPUTARE_MARKS, or else to the run of this process or of its nearest ancestor.
 /// Returns false if there is no such run.
-Result<bool> send_mark(const Marked& mark);
+Result<bool> send_mark(const TimedMark& mark);
 
 }  // namespace gputare

@@ -139,8 +139,8 @@ TEST(Verdict, FindsAFallOfAFreeClockInSteadyWork) {
   });
   const auto finding = judged({.change = dip}).findings.at(0);
   EXPECT_EQ(finding.message, "worked at 1782 MHz for 1.00 s with no reason given, and ran at up to 1980 MHz otherwise");
-  EXPECT_NEAR(finding.start.count(), 2, 1e-3);
-  EXPECT_NEAR(finding.end.count(), 2.9, 1e-3);
+  EXPECT_NEAR(finding.start.count(), 1.9, 1e-3);
+  EXPECT_NEAR(finding.end.count(), 3, 1e-3);
 }
 
 TEST(Verdict, TakesNoRestingClockForAFall) {

@@ -143,13 +143,13 @@ TEST(Phase, HasItsOwnEnergyByBothMethods) {
   EXPECT_NEAR(part.duration.value().count(), 3, 1e-6);
 }
 
-TEST(Phase, SaysWhereItIsTooShortToMeasure) {
+TEST(Phase, SaysWhereItIsTooShortToMeasureWell) {
   const Summary summary =
       judged(marked({}, {{1, "a"}, {1.1, "b"}, {1.6, "c"}, {1.7, "c"}, {1.75, "d"}, {2, "c"}, {2.15, ""}}));
-  EXPECT_EQ(summary.phases.at(0).energy.remark, "the phase was too short to measure");
+  EXPECT_EQ(summary.phases.at(0).energy.remark, "rough, since it shares its readings with its neighbours");
   EXPECT_TRUE(summary.phases.at(1).energy.remark.value().starts_with("rough"));
-  EXPECT_EQ(summary.phases.at(2).energy.remark, "the phase's stretches were too short to measure");
-  EXPECT_FALSE(summary.phases.at(2).energy.amount);
+  EXPECT_EQ(summary.phases.at(2).energy.method, EnergyMethod::integrated_power);
+  EXPECT_NEAR(summary.phases.at(2).energy.amount.value().value, 400 * 0.3, 1e-3);
 }
 
 TEST(Phase, IsTheSameWhereSamplesComeLateInWindows) {

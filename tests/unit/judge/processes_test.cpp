@@ -46,8 +46,8 @@ TEST(Verdict, NamesForeignProcessesOfTheRunAlone) {
   });
   const Finding finding = judged({.change = between(2, 3.1, joins(stranger()))}).findings.at(0);
   EXPECT_EQ(finding.message, "pid 4100 (python, user ana, 1024 MiB) used the GPU");
-  EXPECT_DOUBLE_EQ(finding.start.count(), 2);
-  EXPECT_DOUBLE_EQ(finding.end.count(), 3);
+  EXPECT_NEAR(finding.start.count(), 1.5, 1e-6);
+  EXPECT_NEAR(finding.end.count(), 3.5, 1e-6);
 }
 
 TEST(Verdict, PresumesHostPidsOursUpToTheDeviceHolders) {
@@ -134,6 +134,7 @@ TEST(Verdict, BalancesMemoryLikeALedger) {
       {"N9: the driver gives 0 bytes a process", "clean unsupported", {.in_container = true, .change = both(hidden_tenant, [](Look& l) { for (auto& p : l.processes) p.memory = Bytes{0}; })}},
       {"each child of ours leaves its memory for a while", "clean unsupported", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(1))))}},
       {"it is more than they held", "inconclusive unknown-process", {.in_container = true, .change = both(children, between(0.6, ever, holds_unlisted(gibibytes(20))))}},
+      {"it stays level among children of another size", "inconclusive unknown-process", {.in_container = true, .change = both(children, between(1.95, 3.35, holds_unlisted(mebibytes(423))))}},
       {"the gate let it pass", "clean unsupported", {.in_container = true, .change = holds_unlisted(mebibytes(900))}},
       {"it came just after the gate", "inconclusive unknown-process", {.in_container = true, .change = holds_unlisted(gibibytes(7))}},
       {"no gate saw it", "inconclusive unknown-process", {.in_container = true, .no_wait = true, .change = holds_unlisted(gibibytes(7))}},
@@ -169,7 +170,12 @@ TEST(Verdict, TellsAGameFromADesktop) {
   };
   expect({
       {"it takes a third of the GPU", "contaminated foreign-process display-active", {.change = between(2, 3, draws(0.33))}},
-      {"it does so in one list", "clean display-active", {.change = between(2, 2.1, draws(0.33))}},
+      {"it cannot be traced, and stays listed after it has ended", "inconclusive unknown-process unsupported display-active", {.in_container = true, .change = between(2, 4, [](Look& l) {
+         GpuProcess game = unresolved(9000);
+         game.compute = false; game.graphics = true; game.busy = Ratio{l.time < 3.1 ? 0.5 : 0};
+         l.processes.push_back(game);
+       })}},
+{"it does so in one list", "clean display-active", {.change = between(2, 2.1, draws(0.33))}},
       {"it takes a tenth", "clean display-active", {.change = draws(0.1)}},
       {"it has the idle GPU to itself", "clean display-active", {.change = between(0, 3, both(idles, draws(0.33)))}},
   });

@@ -147,7 +147,7 @@ TEST(Judge, DoesNotGrowWithTheRun) {
   const auto early = heap_after(1000);
   if (early == 0) GTEST_SKIP() << "a sanitizer's allocator does not report the heap's size";
   EXPECT_LT(heap_after(5000), early + 16'384);
-  EXPECT_LT(judge.finish().findings.size(), 40U);
+  EXPECT_LT(judge.finish().findings.size(), 60U);
 }
 
 }  // namespace

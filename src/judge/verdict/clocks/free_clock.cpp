@@ -44,11 +44,13 @@ int step_of(double value, double step, double most) {
 
 void FreeClock::follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio share) const {
   if (!reading.fully_busy || reading.clock >= top() * share.value) return crawl.current.reset();
+  if (!crawl.current) crawl.began_after = reading.around.first;
   extend(crawl.current, reading.at);
   if (crawl.current->length() <= gpu_.thresholds().slow_clock_time || reading.weight <= 0s) return;
   if (!crawl.found || reading.clock < crawl.found->clock)
     crawl.found = Low{reading.clock, reading.power, crawl.found ? crawl.found->stay : Stay{}, reading.cause};
-  extend(crawl.found->stay.when, *crawl.current);
+  crawl.found->stay.when.add(
+      {{crawl.began_after, reading.around.last}, 0s, reading.clock.value, reading.clock.value});
 }
 
 // Each reading lies in several windows of the dwell time, and counts with the highest clock of the lowest of
@@ -127,39 +129,52 @@ std::optional<FreeClock::Low> FreeClock::steady_fall(Ratio depth, bool capped) c
 std::optional<FreeClock::Low> FreeClock::step(Ratio depth, Ratio least_load) {
   // An RTX 4090 rests 5% below its working clock, and may begin its work there.
   const Ratio unseen_depth = std::max(depth, gpu_.thresholds().clock_fall);
-  for (const Plateau& level : plateaus_.finish())
-    if (!level.rests && level.stay.when &&
-        level.clock < under_peak(level.began_unseen ? unseen_depth : depth) && level.load >= least_load &&
-        level.cause == SagCause::none_given && !may_be_capped(level.power) &&
-        !plateaus_.governor_explains(level))
-      return Low{level.clock, level.power, level.stay};
-  return std::nullopt;
+  std::optional<Low> found;
+  for (const Plateau& level : plateaus_.finish()) {
+    if (level.rests || level.stay.empty() ||
+        level.clock >= under_peak(level.began_unseen ? unseen_depth : depth) || level.load < least_load ||
+        level.cause != SagCause::none_given || may_be_capped(level.power) ||
+        plateaus_.governor_explains(level))
+      continue;
+    if (!found) found = Low{level.clock, level.power, {}};
+    found->stay.add(level.stay);
+  }
+  return found;
 }
 
-Observation FreeClock::fell(RuleId rule, std::string cause, const Low& low, Effect at_most) const {
-  return {.rule = rule,
-          .cause = std::move(cause),
-          .when = low.stay.when,
-          .message = fmt::format("worked at {} for {} with no reason given, and ran at up to {} otherwise",
-                                 to_text(low.clock), to_text(low.stay.time), to_text(peak_)),
-          .next_step = "find what else sets this GPU's clocks; for a steady clock, add --lock-clocks",
-          .at_most = at_most};
+void FreeClock::report_fall(Findings& findings, RuleId rule, const std::string& cause, const Low& low,
+                            Effect at_most) const {
+  for (const Occurrence& each : low.stay.when) {
+    findings.add(
+        {.rule = rule,
+         .cause = cause,
+         .when = each.span,
+         .message = fmt::format("worked at {} for {} with no reason given, and ran at up to {} otherwise",
+                                to_text(low.stay.when.size() == 1 ? low.clock : Megahertz{each.least}),
+                                to_text(each.time), to_text(peak_)),
+         .next_step = "find what else sets this GPU's clocks; for a steady clock, add --lock-clocks",
+         .at_most = at_most});
+  }
 }
 
-Observation FreeClock::crawled(std::string cause, const Low& low, Effect at_most) const {
+void FreeClock::report_crawl(Findings& findings, const std::string& cause, const Low& low,
+                             Effect at_most) const {
   const char* const reset = gpu_.info.vendor == Vendor::nvidia ? "nvidia-smi -rgc" : "rocm-smi --resetclocks";
-  return {
-      .rule = RuleId::slow_clock,
-      .cause = std::move(cause),
-      .when = low.stay.when,
-      .message = fmt::format("was fully busy at {}, though {} {}", to_text(low.clock),
-                             gpu_.info.top_clock ? "its top clock is" : "it has run at", to_text(top())),
-      .next_step = low.cause == SagCause::power_limit
-                       ? "if its power limit is not very low, have the GPU checked"
-                       : fmt::format("if that clock is meant, add --expect-clocks {:.0f}; if someone left a "
-                                     "lock behind, reset it with {}",
-                                     low.clock.value, reset),
-      .at_most = at_most};
+  for (const Occurrence& each : low.stay.when) {
+    findings.add(
+        {.rule = RuleId::slow_clock,
+         .cause = cause,
+         .when = each.span,
+         .message = fmt::format("was fully busy at {}, though {} {}", to_text(Megahertz{each.least}),
+                                gpu_.info.top_clock ? "its top clock is" : "it has run at", to_text(top())),
+         .next_step =
+             low.cause == SagCause::power_limit
+                 ? "if its power limit is not very low, have the GPU checked"
+                 : fmt::format("if that clock is meant, add --expect-clocks {:.0f}; if someone left a "
+                               "lock behind, reset it with {}",
+                               low.clock.value, reset),
+         .at_most = at_most});
+  }
 }
 
 void FreeClock::conclude(Findings& findings) {
@@ -169,23 +184,33 @@ void FreeClock::conclude(Findings& findings) {
   const bool is_amd = gpu_.info.vendor == Vendor::amd;
   const Ratio depth =
       is_amd ? std::max(thresholds.clock_fall, thresholds.clock_fall_amd) : thresholds.clock_fall;
-  if (slow_.found) {
-    findings.add(crawled("slow", *slow_.found, Effect::contaminated));
-  } else if (const auto low = steady_fall(depth)) {
-    findings.add(fell(RuleId::slow_clock, "fell", *low, Effect::contaminated));
-  } else if (low_.found && !may_be_capped(low_.found->power)) {
-    findings.add(crawled("low", *low_.found, Effect::inconclusive));
-  } else if (const auto level = step(depth, is_amd ? thresholds.fully_busy : Ratio{0})) {
-    findings.add(fell(RuleId::slow_clock, "stepped", *level, Effect::inconclusive));
-  }
+  // Each kind of fall is reported only where no graver kind has been.
+  Occurrences reported;
+  const auto unreported = [&](std::optional<Low> low) -> std::optional<Low> {
+    if (!low) return low;
+    Occurrences left;
+    for (const Occurrence& each : low->stay.when)
+      if (!reported.overlaps(each.span)) left.add(each);
+    reported.add(left);
+    low->stay.when = left;
+    return low;
+  };
+  if (const auto low = unreported(slow_.found)) report_crawl(findings, "slow", *low, Effect::contaminated);
+  if (const auto low = unreported(steady_fall(depth)))
+    report_fall(findings, RuleId::slow_clock, "fell", *low, Effect::contaminated);
+  if (const auto low =
+          low_.found && !may_be_capped(low_.found->power) ? unreported(low_.found) : std::nullopt)
+    report_crawl(findings, "low", *low, Effect::inconclusive);
+  if (const auto low = unreported(step(depth, is_amd ? thresholds.fully_busy : Ratio{0})))
+    report_fall(findings, RuleId::slow_clock, "stepped", *low, Effect::inconclusive);
 
   auto moved = steady_fall(thresholds.clock_move);
   if (!moved) moved = step(thresholds.clock_move, Ratio{0});
   if (moved && !findings.outweighs(RuleId::slow_clock, RuleId::clock_moved))
-    findings.add(fell(RuleId::clock_moved, "moved", *moved, Effect::contaminated));
+    report_fall(findings, RuleId::clock_moved, "moved", *moved, Effect::contaminated);
   if (const auto low = steady_fall(depth, /*capped=*/true); low && !gpu_.power_limit)
     findings.add(
-        {RuleId::power_capped, "limit-unknown", low->stay.when,
+        {RuleId::power_capped, "limit-unknown", low->stay.when.whole(),
          fmt::format("worked at about {} for {}, and ran at up to {} otherwise; its power limit is unknown, "
                      "and may be why",
                      to_text(low->clock), to_text(low->stay.time), to_text(peak_))});

@@ -38,6 +38,8 @@ class FreeClock {
   /// Fully busy work that stayed under a share of the top clock for `slow_clock_time`.
   struct Crawl {
     std::optional<Span> current;
+    /// The time of the reading before `current`.
+    Moment began_after{0};
     std::optional<Low> found;
   };
 
@@ -50,8 +52,9 @@ class FreeClock {
   [[nodiscard]] bool may_be_capped(Watts power) const;
   [[nodiscard]] std::optional<Low> steady_fall(Ratio depth, bool capped = false) const;
   [[nodiscard]] std::optional<Low> step(Ratio depth, Ratio least_load);
-  [[nodiscard]] Observation fell(RuleId rule, std::string cause, const Low& low, Effect at_most) const;
-  [[nodiscard]] Observation crawled(std::string cause, const Low& low, Effect at_most) const;
+  void report_fall(Findings& findings, RuleId rule, const std::string& cause, const Low& low,
+                   Effect at_most) const;
+  void report_crawl(Findings& findings, const std::string& cause, const Low& low, Effect at_most) const;
 
   const GpuContext& gpu_;
   Plateaus plateaus_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "base/quantity_text.hpp"
 #include "base/stats/statistics.hpp"
@@ -39,9 +40,12 @@ void LockedClock::add(const ClockReading& reading) {
                                                             : Work::doubtful;
   if (!lock_) lock_ = given_lock();
   if (lock_) {
-    Busy busy{reading.clock, cause, work, {}};
-    busy.stay.add(reading);
-    return count_busy_time(busy);
+    latest_.clock = reading.clock;
+    latest_.cause = cause;
+    latest_.work = work;
+    latest_.stay.clear();
+    latest_.stay.add(reading);
+    return count_busy_time(latest_);
   }
   const auto step = static_cast<int>(std::clamp<double>(reading.clock.value, 0, Histogram::largest) / 5);
   busy_.try_emplace({step, cause, work}, Busy{reading.clock, cause, work, {}})
@@ -93,7 +97,7 @@ bool LockedClock::counts(const Plateau& plateau) const {
 
 // AMD's clock falls at once when a process ends, which may be between the reads of utilization and clock.
 bool LockedClock::may_be_of_an_exit(const Departure& below) const {
-  return gpu_.info.vendor == Vendor::amd && below.stay.when && below.stay.when->length() == 0s &&
+  return gpu_.info.vendor == Vendor::amd && below.stay.readings == 1 &&
          below.stay.time < gpu_.thresholds().dwell_time && below.main_cause() == SagCause::none_given;
 }
 
@@ -103,7 +107,7 @@ bool LockedClock::sits_level(const Departure& below) const {
 }
 
 void LockedClock::weigh(Megahertz clock, SagCause cause, const Stay& stay, bool may_count) {
-  if (!lock_ || !stay.when) return;
+  if (!lock_ || stay.empty()) return;
   const bool off = is_off(clock, cause);
   verified_ = verified_ || !off;
   if (may_count && off) (clock < *lock_ ? below_ : above_).add(clock, cause, stay);
@@ -124,25 +128,36 @@ void LockedClock::conclude(Findings& findings) {
   const bool by_share =
       below_.stay.time + above_.stay.time > busy_time_ * gpu_.thresholds().off_lock_share.value;
   if (!by_share) {
-    below_ = above_ = {};
+    const std::array brief{std::exchange(below_, {}), std::exchange(above_, {})};
     for (const Plateau& plateau : plateaus)
       if (!plateau.rests) weigh(plateau.clock, plateau.cause, plateau.stay, counts(plateau));
+    add_those_of_phases(below_, brief[0]);
+    add_those_of_phases(above_, brief[1]);
   }
-  const auto length = [&](const Departure& departure) {
-    return by_share ? to_text(Ratio{departure.stay.time / busy_time_}) + " of the busy time"
-                    : to_text(departure.stay.time);
-  };
 
-  if (below_.stay.when) report_below(findings, below_, length(below_));
-  if (above_.stay.when) report(findings, above_, false, length(above_));
-  if (!verified_ && !below_.stay.when && !above_.stay.when)
+  if (!below_.stay.empty() && (sits_level(below_) || gpu_.boosts_under_max())) {
+    report_unreached(findings, below_);
+  } else {
+    report(findings, below_, true, by_share);
+  }
+  report(findings, above_, false, by_share);
+  if (!verified_ && below_.stay.empty() && above_.stay.empty())
     findings.add({RuleId::lock_unverified, cause_text("no-busy-sample"), std::nullopt,
                   fmt::format("the {} was not checked: {}", lock_text(), why_unverified())});
 }
 
-void LockedClock::report_below(Findings& findings, const Departure& below, std::string_view length) const {
-  sits_level(below) || gpu_.boosts_under_max() ? report_unreached(findings, below)
-                                               : report(findings, below, true, length);
+void LockedClock::add_those_of_phases(Departure& counted, const Departure& brief) const {
+  for (const Occurrence& each : brief.stay.when) {
+    // As at an exit, AMD's clock falls at once when a phase's work ends.
+    const bool may_be_of_an_end = gpu_.info.vendor == Vendor::amd && each.time <= 1.5 * gpu_.node.interval &&
+                                  brief.main_cause() == SagCause::none_given;
+    if (may_be_of_an_end || counted.stay.when.overlaps(each.span) ||
+        !gpu_.run.weighs_on_a_phase(each, gpu_.thresholds().off_lock_share))
+      continue;
+    Stay stay{.time = each.time};
+    stay.when.add(each);
+    counted.add(Megahertz{each.least}, brief.main_cause(), stay);
+  }
 }
 
 std::string LockedClock::lock_text() const {
@@ -186,18 +201,24 @@ std::string LockedClock::advice(const Departure& departure, bool is_below) const
                      is_adopted ? "renew the lock with gputare restore and gputare lock" : "run again");
 }
 
-void LockedClock::report(Findings& findings, const Departure& departure, bool is_below,
-                         std::string_view length) const {
+void LockedClock::report(Findings& findings, const Departure& departure, bool is_below, bool by_share) const {
   const bool has_cause = is_below && !memory_;
   const std::string_view sag = explain_sag(departure.main_cause());
-  findings.add({.rule = RuleId::clock_off_lock,
-                .cause = cause_text(is_below ? fmt::format("below, {}", sag) : "above"),
-                .when = departure.stay.when,
-                .message = fmt::format("{}ran at {}, {} the {}, for {}{}{}", memory_ ? "its memory " : "",
-                                       to_text(departure.clock()), is_below ? "below" : "above", lock_text(),
-                                       length, has_cause ? ", " : "", has_cause ? sag : ""),
-                .next_step = advice(departure, is_below),
-                .sag = has_cause ? std::optional{departure.main_cause()} : std::nullopt});
+  const bool is_one = departure.stay.when.size() == 1;
+  for (const Occurrence& each : departure.stay.when) {
+    const Megahertz clock = is_one ? departure.clock() : Megahertz{is_below ? each.least : each.most};
+    const std::string length = by_share && is_one
+                                   ? to_text(Ratio{each.time / busy_time_}) + " of the busy time"
+                                   : to_text(each.time);
+    findings.add({.rule = RuleId::clock_off_lock,
+                  .cause = cause_text(is_below ? fmt::format("below, {}", sag) : "above"),
+                  .when = each.span,
+                  .message = fmt::format("{}ran at {}, {} the {}, for {}{}{}", memory_ ? "its memory " : "",
+                                         to_text(clock), is_below ? "below" : "above", lock_text(), length,
+                                         has_cause ? ", " : "", has_cause ? sag : ""),
+                  .next_step = advice(departure, is_below),
+                  .sag = has_cause ? std::optional{departure.main_cause()} : std::nullopt});
+  }
 }
 
 // A GeForce accepts locks up to its top clock, and stops well below that.
@@ -206,7 +227,7 @@ void LockedClock::report_unreached(Findings& findings, const Departure& below) c
   findings.add(
       {.rule = RuleId::clock_off_lock,
        .cause = "unreached",
-       .when = below.stay.when,
+       .when = below.stay.when.whole(),
        .message = fmt::format(
            "does not reach the {}: it stays at {}, {}", lock_text(), to_text(below.clock()),
            is_expected ? "so its clock was judged as an unlocked one" : explain_sag(SagCause::none_given)),

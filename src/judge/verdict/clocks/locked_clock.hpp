@@ -66,8 +66,9 @@ class LockedClock {
   [[nodiscard]] std::string cause_text(std::string_view cause) const;
   [[nodiscard]] std::string_view why_unverified() const;
   [[nodiscard]] std::string advice(const Departure& departure, bool is_below) const;
-  void report(Findings& findings, const Departure& departure, bool is_below, std::string_view length) const;
-  void report_below(Findings& findings, const Departure& below, std::string_view length) const;
+  /// Adds the departures that are too small a share of the run to count, but not of some phase.
+  void add_those_of_phases(Departure& counted, const Departure& brief) const;
+  void report(Findings& findings, const Departure& departure, bool is_below, bool by_share) const;
   void report_unreached(Findings& findings, const Departure& below) const;
 
   const GpuContext& gpu_;
@@ -76,6 +77,8 @@ class LockedClock {
   /// The driver may give no number for a named clock, and then only the whole run shows its level. Until
   /// then, the busy time is kept for every step of the clock.
   std::map<std::tuple<int, SagCause, Work>, Busy> busy_;
+  /// The latest reading. It is a member so that its stay need not be allocated anew each time.
+  Busy latest_{};
   std::optional<Megahertz> lock_;
   Megahertz highest_{0};
   Seconds busy_time_{0};

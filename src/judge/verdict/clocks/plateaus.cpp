@@ -71,8 +71,7 @@ void Plateaus::start(Open& open, const ClockReading& reading) const {
   plateau.rests = !reading.shows_work;
   plateau.load = reading.load.value_or(Ratio{0});
   plateau.power = reading.power;
-  plateau.stay.time = 0s;
-  plateau.stay.when.reset();
+  plateau.stay.clear();
   plateau.began_unseen = false;
   plateau.follows_a_fall = reading.clock < last_clock_ * (1 - gpu_.thresholds().clock_fall.value);
   open.was_idle = false;

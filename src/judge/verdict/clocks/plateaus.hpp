@@ -10,17 +10,28 @@ namespace gputare::clocks {
 /// The judged time of some readings.
 struct Stay {
   Seconds time{0};
-  std::optional<Span> when;
+  /// The readings are counted up to two.
+  int readings = 0;
+  /// Each occurrence has the least and the most of its clocks.
+  Occurrences when;
 
   void add(const ClockReading& reading) {
     if (reading.weight <= 0s) return;
     time += reading.weight;
-    extend(when, reading.at);
+    readings = std::min(readings + 1, 2);
+    when.add({reading.around, reading.weight, reading.clock.value, reading.clock.value});
   }
   void add(const Stay& more) {
     time += more.time;
-    if (more.when) extend(when, *more.when);
+    readings = std::min(readings + more.readings, 2);
+    when.add(more.when);
   }
+  void clear() {
+    time = 0s;
+    readings = 0;
+    when.clear();
+  }
+  [[nodiscard]] bool empty() const { return when.empty(); }
 };
 
 /// A level on which the clock stood still for a while.

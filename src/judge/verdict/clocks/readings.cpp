@@ -47,7 +47,9 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
   const Seconds weight = !window.is_a_part() || speaks_for_part(tick, window) ? tick.weight : 0s;
   const Seconds length = max_time(tick.weight, min_time(tick.at - tick.since, 2 * gpu_.node.interval));
   const SagCause cause = cause_of(tick);
-  if (!kept_.empty() && tick.at - kept_.back().at < closest_readings) {
+  // The reading for a mark may come just after another, and shows on which side of the mark a change lies.
+  if (!kept_.empty() && tick.at - kept_.back().at < closest_readings &&
+      !gpu_.run.phases.has_mark_in({kept_.back().at, tick.at})) {
     kept_.back().length += length;
     kept_.back().weight += weight;
     if (cause != SagCause::none_given) kept_.back().cause = cause;
@@ -134,6 +136,8 @@ void Readings::release() {
   reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge_ - 1ms;
   reading.long_busy = busy_around >= reach_ - 1ms;
   reading.amid_work = busy_around >= 0s;
+  reading.around = {next_ > oldest_ ? kept_[next_ - 1].at : reading.at - reading.length,
+                    next_ + 1 < kept_.size() ? kept_[next_ + 1].at : reading.at + gpu_.node.interval};
   reading.power_rose =
       next_ > oldest_ && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
   consult_neighbours(reading);

@@ -41,6 +41,8 @@ struct ClockReading {
   // The remaining members come from the neighbours. This one says that the readings on both sides are busy
   // too.
   bool amid_work = false;
+  /// The time from the previous reading to the next.
+  Span around;
   /// The GPU is busy (for `steady`, fully busy) for so long on each side that lagging utilization cannot
   /// mislead.
   bool long_busy = false;

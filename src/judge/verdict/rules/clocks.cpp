@@ -68,20 +68,24 @@ class SlowMemoryClock final : public Rule {
     if (!stretch_ || is_slow(*clock) != is_slow(stretch_->clock)) stretch_ = {{tick.at, tick.at}, *clock};
     stretch_->when.last = tick.at;
     stretch_->clock = std::max(stretch_->clock, *clock);
+    if (stretch_->when.length() <= gpu_.thresholds().slow_clock_time) return;
+    const Span around{stretch_->when.first - gpu_.node.interval, tick.at + gpu_.node.interval};
+    if (is_slow(stretch_->clock)) slow_.add({around, 0s, stretch_->clock.value, stretch_->clock.value});
     // The slowest stretch is kept whatever its clock is, since a higher top clock may yet be seen.
-    if (stretch_->when.length() > gpu_.thresholds().slow_clock_time &&
-        (!slowest_ || stretch_->clock <= slowest_->clock))
-      slowest_.emplace(Stretch{{stretch_->when.first, tick.at}, stretch_->clock});
+    if (!slowest_ || stretch_->clock <= slowest_->clock) slowest_.emplace(Stretch{around, stretch_->clock});
   }
 
   void conclude(Findings& findings) override {
     if (!slowest_ || !is_slow(slowest_->clock) || is_meant()) return;
-    findings.add(
-        {RuleId::slow_clock, "memory", slowest_->when,
-         fmt::format("was fully busy with its memory clock at {}, though {} {}", to_text(slowest_->clock),
-                     gpu_.info.top_memory_clock ? "the top one is" : "it also reached", to_text(top())),
-         "look for a memory lock that someone left behind, or else reset the GPU; if the clock is "
-         "meant, set it with --lock-memory-clocks"});
+    slow_.add({slowest_->when, 0s, slowest_->clock.value, slowest_->clock.value});
+    for (const Occurrence& each : slow_)
+      findings.add(
+          {RuleId::slow_clock, "memory", each.span,
+           fmt::format("was fully busy with its memory clock at {}, though {} {}",
+                       to_text(Megahertz{each.least}),
+                       gpu_.info.top_memory_clock ? "the top one is" : "it also reached", to_text(top())),
+           "look for a memory lock that someone left behind, or else reset the GPU; if the clock is "
+           "meant, set it with --lock-memory-clocks"});
   }
 
  private:
@@ -118,6 +122,7 @@ class SlowMemoryClock final : public Rule {
   Megahertz highest_{0};
   std::optional<Stretch> stretch_;
   std::optional<Stretch> slowest_;
+  Occurrences slow_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace gputare::rules {
 namespace {
 
-/// Beyond this many names, the remaining processes share one finding.
+/// Beyond this many names, the remaining processes count as one kind.
 constexpr std::size_t most_names = 8;
 
 class ForeignProcess final : public Rule {
@@ -30,42 +30,38 @@ class ForeignProcess final : public Rule {
       // The list is read at once when CMD ends, so a new process in it almost surely came while CMD ran. That
       // no longer follows if the read was held up.
       if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
-        latecomer_ = entry.process;
+        latecomer_ = Visit{entry.process, {gpu_.list_step.first, at}};
       } else {
         note(foreign_, entry, at);
       }
     }
+    for (auto& [cause, visits] : foreign_) visits.end_absent({gpu_.list_step.first, at});
   }
 
   void conclude(Findings& findings) override {
-    for (const auto& [cause, sighted] : foreign_) {
-      findings.add({RuleId::foreign_process, cause, sighted.when,
-                    fmt::format("{}{} used the GPU", describe(sighted.process),
-                                sighted.has_company ? " and others" : ""),
-                    advice(sighted)});
+    for (const auto& [cause, visits] : foreign_) {
+      for (const Visit& visit : visits.all())
+        findings.add({RuleId::foreign_process, cause, visit.span,
+                      fmt::format("{}{} used the GPU", describe(visit.process),
+                                  visit.has_company ? " and others" : ""),
+                      advice(visit)});
     }
-    for (const auto& [cause, namesake] : namesakes_) {
-      findings.add({RuleId::presumed_ours, "named " + cause, namesake.when,
+    for (const auto& [cause, visits] : namesakes_) {
+      const Visit namesake = visits.together();
+      findings.add({RuleId::presumed_ours, "named " + cause, namesake.span,
                     fmt::format("{}{} came during the run, and only a name in --own makes it the benchmark's",
                                 describe(namesake.process), namesake.has_company ? ", among others," : ""),
                     "to be sure, give the benchmark's processes as --own pid:N"});
     }
     if (latecomer_) {
-      const Moment end = gpu_.run.window.whole().last;
-      findings.add({RuleId::unknown_process, "latecomer", Span{end, end},
-                    describe(*latecomer_) + " was there after the run, and may have come before its end",
-                    "run again"});
+      findings.add(
+          {RuleId::unknown_process, "latecomer", latecomer_->span,
+           describe(latecomer_->process) + " was there after the run, and may have come before its end",
+           "run again"});
     }
   }
 
  private:
-  struct Sighted {
-    GpuProcess process;
-    bool predates_command = false;
-    bool has_company = false;
-    std::optional<Span> when;
-  };
-
   [[nodiscard]] bool born_after_the_end(const ProcessFacts& facts) const {
     if (gpu_.run.spans_nodes) return false;
     const auto& start = gpu_.node.identity.start_ticks;
@@ -84,38 +80,29 @@ class ForeignProcess final : public Rule {
   // A container's name, or the client that waits for it, may be learnt a moment after its process is seen.
   void acquit(const ProcessFacts& facts) {
     const auto found = facts.container ? foreign_.find(cause_of(facts)) : foreign_.end();
-    if (found != foreign_.end() && found->second.process.facts->id == facts.id) foreign_.erase(found);
+    if (found != foreign_.end()) found->second.forget(facts.id);
   }
 
-  static void note(std::map<std::string, Sighted>& seen, const RosterEntry& entry, Moment at) {
-    const GpuProcess& process = entry.process;
-    std::string cause = cause_of(*process.facts);
+  void note(std::map<std::string, Visits>& seen, const RosterEntry& entry, Moment at) const {
+    std::string cause = cause_of(*entry.process.facts);
     if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
-    Sighted& sighted = seen.try_emplace(cause, Sighted{process, entry.predates_command}).first->second;
-    if (sighted.process.facts->id != process.facts->id) {
-      sighted.has_company = true;
-    } else {
-      sighted.process.facts.edit().container = process.facts->container;
-      if (process.memory && *process.memory > sighted.process.memory.value_or(Bytes{0}))
-        sighted.process.memory = process.memory;
-    }
-    extend(sighted.when, at);
+    seen[cause].add({entry.process, {min_time(gpu_.list_step.first, at), at}, false, entry.predates_command});
   }
 
-  [[nodiscard]] std::string advice(const Sighted& sighted) const {
-    const bool gate_would_have_helped = sighted.predates_command && gpu_.run.gate_skipped;
+  [[nodiscard]] std::string advice(const Visit& visit) const {
+    const bool gate_would_have_helped = visit.predates_command && gpu_.run.gate_skipped;
     std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
                                                 : "run again, or pick another GPU with --gpus";
-    if (!is_init_process(sighted.process))
-      advice += "; if it is part of the benchmark, add --own " + pattern_for(*sighted.process.facts);
+    if (!is_init_process(visit.process))
+      advice += "; if it is part of the benchmark, add --own " + pattern_for(*visit.process.facts);
     return advice;
   }
 
   const GpuContext& gpu_;
-  std::map<std::string, Sighted> foreign_;
+  std::map<std::string, Visits> foreign_;
   /// The new processes that would be foreign, were it not for a name in --own.
-  std::map<std::string, Sighted> namesakes_;
-  std::optional<GpuProcess> latecomer_;
+  std::map<std::string, Visits> namesakes_;
+  std::optional<Visit> latecomer_;
 };
 
 class DisplayActive final : public Rule {
@@ -126,6 +113,7 @@ class DisplayActive final : public Rule {
 
   void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
     if (period == Period::during) watch_for_a_load(at, processes);
+    loads_.end_absent({gpu_.list_step.first, at});
     for (const RosterEntry& entry : processes) {
       if (entry.owner != Owner::desktop) continue;
       if (!first_) first_ = entry.process;
@@ -135,10 +123,10 @@ class DisplayActive final : public Rule {
   }
 
   void conclude(Findings& findings) override {
-    if (load_) {
-      findings.add({RuleId::foreign_process, "busy-desktop", load_->when,
-                    fmt::format("{} of the desktop kept the GPU {} busy", describe(load_->process),
-                                to_text(*load_->process.busy)),
+    for (const Visit& load : loads_.all()) {
+      findings.add({RuleId::foreign_process, "busy-desktop", load.span,
+                    fmt::format("{} of the desktop kept the GPU {} busy", describe(load.process),
+                                to_text(*load.process.busy)),
                     "close it, or pick another GPU with --gpus"});
     }
     if (when_) {
@@ -150,11 +138,6 @@ class DisplayActive final : public Rule {
   }
 
  private:
-  struct Load {
-    GpuProcess process;
-    Span when;
-  };
-
   // A game that shares the GPU with the benchmark gets less than half of its time, and so is not foreign
   // outright. On an idle GPU the clock is low, and then a compositor's share is as large as such a game's.
   void watch_for_a_load(Moment at, std::span<const RosterEntry> processes) {
@@ -167,16 +150,20 @@ class DisplayActive final : public Rule {
     };
     const auto load = std::ranges::find_if(processes, is_load);
     if (load == processes.end()) return loaded_.reset();
+    if (!loaded_) unloaded_at_ = min_time(gpu_.list_step.first, at);
     extend(loaded_, at);
     const bool is_awake = gpu_is_busy_ || std::ranges::any_of(processes, is_ours);
-    if (is_awake && loaded_->length() > gpu_.node.list_interval / 2) load_ = Load{load->process, *loaded_};
+    if (is_awake && loaded_->length() > gpu_.node.list_interval / 2)
+      loads_.add({load->process, {unloaded_at_, at}});
   }
 
   const GpuContext& gpu_;
   bool gpu_is_busy_ = false;
   /// The time spanned by the successive lists that have shown a load.
   std::optional<Span> loaded_;
-  std::optional<Load> load_;
+  /// The time of the list before those.
+  Moment unloaded_at_{0};
+  Visits loads_;
   std::optional<GpuProcess> first_;
   bool several_ = false;
   std::optional<Span> when_;

@@ -4,9 +4,11 @@
 #include <array>
 #include <deque>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "base/quantity_text.hpp"
+#include "base/stats/statistics.hpp"
 #include "judge/verdict/rule.hpp"
 #include "judge/verdict/window.hpp"
 
@@ -86,12 +88,14 @@ constexpr std::array loss_kinds{
 /// that gets.
 class Losses {
  public:
-  void add(Moment at, Period period, std::optional<Seconds> total, const Window& window) {
+  /// Returns the time that was lost since the last reading, within the judged time.
+  Seconds add(Moment at, Period period, std::optional<Seconds> total, const Window& window) {
     const auto step = total ? counter_.step(at, period, *total) : std::nullopt;
     const Seconds inside = step ? window.overlap(step->span) : 0s;
-    if (inside <= 0s || step->growth <= 0s) return;
+    if (inside <= 0s || step->growth <= 0s) return 0s;
     if (steps_.size() == most_steps) coarsen();
     steps_.push_back({step->span, step->growth * (inside / step->span.length())});
+    return steps_.back().growth;
   }
 
   [[nodiscard]] Seconds within(Span span, const Window& window) const {
@@ -175,38 +179,84 @@ class HostStarved final : public Rule {
     const bool may_be_us = we_are_on_it_ || (gpu_.roster.processes().empty() && !gpu_.info.display_active);
     work_.add(tick.at, tick.weight, busy, may_be_us && busy > Ratio{0});
     was_used_ = was_used_ || we_are_on_it_ || tick.busy;
+    recent_load_.add(may_be_us ? busy.value : 0, tick.weight.count());
   }
 
   void on_host(Moment at, Period period, const HostSampled& host) override {
+    const Span step{std::exchange(last_read_, at).value_or(at), at};
+    const Window& window = gpu_.run.window;
+    Seconds lost{0};
     for (std::size_t kind = 0; kind < loss_kinds.size(); ++kind)
-      losses_.at(kind).add(at, period, host.*loss_kinds.at(kind).counter, gpu_.run.window);
+      lost += losses_.at(kind).add(at, period, host.*loss_kinds.at(kind).counter, window);
+    const Ratio load{std::exchange(recent_load_, {}).value().value_or(0)};
+    if (lost > window.overlap(step) * gpu_.thresholds().host_starved.value && load > Ratio{0} &&
+        load < gpu_.thresholds().fully_busy)
+      starved_.add({step, lost, load.value, load.value});
   }
 
   void conclude(Findings& findings) override {
-    const Window& window = gpu_.run.window;
-    if (!was_used_ || !work_.span() || work_.level() >= gpu_.thresholds().fully_busy) return;
-    const Seconds time = window.overlap(*work_.span());
-    if (time < shortest_starvation) return;
-    std::array<Seconds, loss_kinds.size()> lost{};
-    std::ranges::transform(losses_, lost.begin(),
-                           [&](const Losses& losses) { return losses.within(*work_.span(), window); });
-    const Ratio share{std::accumulate(lost.begin(), lost.end(), Seconds{0}) / time};
-    if (share < gpu_.thresholds().host_starved) return;
-
-    const LossKind& worst =
-        loss_kinds.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
-    findings.add({RuleId::host_starved, worst.cause, work_.span(),
-                  fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
-                              to_text(work_.level()), to_text(std::min(share, Ratio{1})), worst.name),
-                  worst.advice});
+    if (!was_used_ || !work_.span()) return;
+    const Span work = *work_.span();
+    if (work_.level() < gpu_.thresholds().fully_busy && is_starved(work)) {
+      // The command may have been starved for only a part of its work, though that was much of the whole.
+      const bool has_phases = !gpu_.run.phases.names().empty();
+      if (!has_phases || starved_.empty()) return report(findings, work, work_.level(), lost_share(work));
+      for (const Occurrence& each : starved_) report(findings, each);
+      return;
+    }
+    // Utilization lags, so at the ends of the work it reads low even where the GPU is fully busy.
+    const Seconds edge = gpu_.thresholds().busy_edge;
+    for (const Occurrence& each : starved_) {
+      const bool is_amid_work = each.span.first >= work.first + edge && each.span.last <= work.last - edge;
+      if (is_amid_work && gpu_.run.weighs_on_a_phase(each, gpu_.thresholds().host_starved))
+        report(findings, each);
+    }
   }
 
  private:
+  using LostTimes = std::array<Seconds, loss_kinds.size()>;
+
+  [[nodiscard]] LostTimes lost_within(Span span) const {
+    LostTimes lost{};
+    std::ranges::transform(losses_, lost.begin(),
+                           [&](const Losses& losses) { return losses.within(span, gpu_.run.window); });
+    return lost;
+  }
+
+  [[nodiscard]] Ratio lost_share(Span span) const {
+    const LostTimes lost = lost_within(span);
+    return Ratio{std::accumulate(lost.begin(), lost.end(), Seconds{0}) / gpu_.run.window.overlap(span)};
+  }
+
+  [[nodiscard]] bool is_starved(Span work) const {
+    return gpu_.run.window.overlap(work) >= shortest_starvation &&
+           lost_share(work) >= gpu_.thresholds().host_starved;
+  }
+
+  void report(Findings& findings, Span span, Ratio load, Ratio share) const {
+    const LostTimes lost = lost_within(span);
+    const LossKind& worst =
+        loss_kinds.at(static_cast<std::size_t>(std::ranges::max_element(lost) - lost.begin()));
+    findings.add({RuleId::host_starved, worst.cause, span,
+                  fmt::format("it was only {} busy, while the command's threads lost {} of the time to {}",
+                              to_text(load), to_text(std::min(share, Ratio{1})), worst.name),
+                  worst.advice});
+  }
+
+  void report(Findings& findings, const Occurrence& seen) const {
+    report(findings, seen.span, Ratio{seen.most}, Ratio{seen.time / gpu_.run.window.overlap(seen.span)});
+  }
+
   const GpuContext& gpu_;
   bool we_are_on_it_ = false;
   bool was_used_ = false;
   WorkingLevel work_;
   std::array<Losses, loss_kinds.size()> losses_;
+  std::optional<Moment> last_read_;
+  /// The GPU's utilization since the host was last read.
+  Mean recent_load_;
+  /// The steps between the host's readings in which the command was starved, with the GPU's utilization.
+  Occurrences starved_{0s};
 };
 
 }  // namespace

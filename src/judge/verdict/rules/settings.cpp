@@ -21,8 +21,9 @@ class Settings final : public Rule {
       History& history = histories_.try_emplace(setting.name, History{setting}).first->second;
       if (period == Period::before) history.opening = setting;
       const bool differs = setting.value != history.opening.value;
-      if (differs && !history.when) history.changed_to = setting.value;
-      if (differs || history.differs) extend(history.when, at);
+      if (differs && history.when.empty()) history.changed_to = setting.value;
+      if (differs && !history.differs) history.differs_since = min_time(gpu_.settings_held_until, at);
+      if (differs || history.differs) history.when.add(Span{history.differs_since, at});
       history.differs = differs;
     }
   }
@@ -37,13 +38,16 @@ class Settings final : public Rule {
                     imposed_->next_step});
     for (auto& [name, history] : histories_) {
       const Setting& opening = history.opening;
-      if (history.differs) extend(history.when, gpu_.run.window.whole().last);
+      if (history.differs)
+        history.when.add(
+            Span{history.differs_since, max_time(history.differs_since, gpu_.run.window.whole().last)});
       if (name == enforced_power_limit_setting) {
         report_enforced_limit(history, findings);
-      } else if (history.when) {
-        findings.add({RuleId::setting_changed, name, history.when,
-                      fmt::format("{} changed from {} to {}", name, opening.value, history.changed_to),
-                      "find what else manages this GPU's settings, and run again"});
+      } else if (!history.when.empty()) {
+        for (const Occurrence& each : history.when)
+          findings.add({RuleId::setting_changed, name, each.span,
+                        fmt::format("{} changed from {} to {}", name, opening.value, history.changed_to),
+                        "find what else manages this GPU's settings, and run again"});
       } else if (const auto ours = value_we_set(name); ours && *ours != opening.value) {
         findings.add(
             {RuleId::setting_changed, name, std::nullopt,
@@ -63,20 +67,21 @@ class Settings final : public Rule {
     Setting opening;
     std::string changed_to;
     bool differs = false;
-    std::optional<Span> when;
+    Moment differs_since{0};
+    Occurrences when{0s};
   };
 
   /// A limit that the GPU never reached cost it nothing. A laptop's firmware moves the limit all the time,
   /// and so does a module whose GPU shares a power budget with its CPU.
   void report_enforced_limit(const History& history, Findings& findings) const {
     const auto set = histories_.find(power_limit_setting);
-    if (!history.when || (set != histories_.end() && set->second.when)) return;
+    if (history.when.empty() || (set != histories_.end() && !set->second.when.empty())) return;
     const bool moves_by_itself = set == histories_.end() || gpu_.info.shares_host_memory ||
                                  gpu_.info.name.find("Laptop") != std::string::npos;
     findings.add(
         {.rule = RuleId::setting_changed,
          .cause = enforced_power_limit_setting,
-         .when = history.when,
+         .when = history.when.whole(),
          .message = fmt::format("its enforced power limit changed from {} to {}", history.opening.value,
                                 history.changed_to),
          .next_step = moves_by_itself ? "" : "look at the power capping of the node's BMC, and run again",

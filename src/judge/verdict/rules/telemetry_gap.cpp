@@ -34,7 +34,7 @@ class GpuGap final : public Rule {
     if (!Rests::is_resting(tick, gpu_)) working_time_ += tick.weight;
     const Seconds overdue = tick.sample.driver_time.value_or(Seconds{0}) - gpu_.thresholds().late_sample_time;
     if (tick.period == Period::during && overdue > Seconds{0}) {
-      extend(stuck_, tick.at);
+      stuck_.add(Span{tick.since, tick.at + overdue}, overdue);
       overdue_ += overdue;
     }
   }
@@ -66,7 +66,7 @@ class GpuGap final : public Rule {
  private:
   struct Gap {
     std::vector<std::string> readings;
-    std::optional<Span> when;
+    Occurrences when{0s};
     Seconds length{0};
   };
 
@@ -111,27 +111,43 @@ class GpuGap final : public Rule {
          .only_a_note = true});
   }
 
+  [[nodiscard]] Occurrences gaps_that_count(const Coverage& coverage) const {
+    const Window& window = gpu_.run.window;
+    const bool all_count = coverage.has_gap(gpu_.thresholds(), window) || stalled_too_much(coverage);
+    Occurrences counted{0s};
+    if (coverage.blank()) counted.add(window.whole(), window.length());
+    for (const Occurrence& gap : coverage.blank() ? Occurrences{} : coverage.gaps())
+      if (all_count || gpu_.run.weighs_on_a_phase(gap, gpu_.thresholds().gap_share)) counted.add(gap);
+    return counted;
+  }
+
   /// Readings that failed for the same reason share a finding.
   bool report_gaps(Findings& findings) const {
     const Window& window = gpu_.run.window;
     std::map<std::optional<Missing>, Gap> gaps;
     for (const auto& [reading, name] : names(Needed{})) {
       const Coverage& coverage = gpu_.coverage(reading);
-      if (!coverage.has_gap(gpu_.thresholds(), window) && !stalled_too_much(coverage)) continue;
+      const Occurrences counted = gaps_that_count(coverage);
+      if (counted.empty()) continue;
       Gap& gap = gaps[coverage.reason()];
       gap.readings.emplace_back(name);
-      extend(gap.when, coverage.gaps().value_or(window.whole()));
-      gap.length = std::max(gap.length, coverage.blank() ? window.length() : coverage.unobserved());
+      gap.when.add(counted);
+      Seconds length{0};
+      for (const Occurrence& each : counted) length += each.time;
+      gap.length = std::max(gap.length, length);
     }
     for (const auto& [why, gap] : gaps) {
       const bool everything =
           gap.readings.size() == names(Needed{}).size() || (!why && gap.readings.size() > 2);
-      findings.add(
-          {RuleId::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, gap.when,
-           fmt::format("no {} for {} of {}{}",
-                       everything ? "readings" : "reading of " + in_words(gap.readings), to_text(gap.length),
-                       to_text(window.length()), why ? fmt::format(": {}", explain(*why)) : because()),
-           advice(why)});
+      for (const Occurrence& each : gap.when) {
+        findings.add(
+            {RuleId::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, each.span,
+             fmt::format("no {} for {} of {}{}",
+                         everything ? "readings" : "reading of " + in_words(gap.readings),
+                         to_text(gap.when.size() == 1 ? gap.length : window.overlap(each.span)),
+                         to_text(window.length()), why ? fmt::format(": {}", explain(*why)) : because()),
+             advice(why)});
+      }
     }
     return !gaps.empty();
   }
@@ -140,10 +156,14 @@ class GpuGap final : public Rule {
   /// are checked here.
   bool report_stuck_calls(Findings& findings) const {
     const Seconds overdue = overdue_ - gpu_.coverage(Needed::busy).excused();
-    if (!stuck_ || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value) return false;
-    findings.add({RuleId::telemetry_gap, "stuck", stuck_,
-                  fmt::format("the driver's answers were {} overdue{}", to_text(overdue), because()),
-                  std::string{driver_advice}});
+    if (stuck_.empty() || overdue <= gpu_.run.window.length() * gpu_.thresholds().gap_share.value)
+      return false;
+    for (const Occurrence& each : stuck_) {
+      findings.add({RuleId::telemetry_gap, "stuck", each.span,
+                    fmt::format("the driver's answers were {} overdue{}",
+                                to_text(std::min(each.time, overdue)), because()),
+                    std::string{driver_advice}});
+    }
     return true;
   }
 
@@ -158,7 +178,7 @@ class GpuGap final : public Rule {
   const GpuContext& gpu_;
   bool opened_ = false;
   bool closed_ = false;
-  std::optional<Span> stuck_;
+  Occurrences stuck_;
   Seconds overdue_{0};
   Seconds working_time_{0};
   std::string trouble_;
@@ -171,21 +191,20 @@ class NodeGap final : public Rule {
     constexpr Seconds shortest_suspend = 250ms;
     const auto step = suspends_.step(at, period, host.suspended_time);
     if (!step || step->growth < shortest_suspend) return;
-    extend(suspended_, step->span);
-    suspended_time_ += step->growth;
+    suspended_.add(step->span, step->growth);
   }
 
-  // Whole events were lost, and any of them may have named a foreign process.
+  // Whole events were lost, and any of them may have named a foreign process that then stayed to the end.
   void on_trouble(Moment at, Period period, const Trouble& trouble) override {
     if (trouble.gpu || period == Period::after) return;
     if (!troubled_) trouble_ = trouble.message;
-    extend(troubled_, at);
+    extend(troubled_, Span{at - list_interval, Moment::max()});
   }
 
   void conclude(Findings& findings) override {
-    if (suspended_) {
-      findings.add({RuleId::telemetry_gap, "suspend", suspended_,
-                    "the host was suspended for " + to_text(suspended_time_),
+    for (const Occurrence& each : suspended_) {
+      findings.add({RuleId::telemetry_gap, "suspend", each.span,
+                    "the host was suspended for " + to_text(each.time),
                     "run again, and keep the host awake, as with systemd-inhibit"});
     }
     if (troubled_ && !findings.blames(RuleId::telemetry_gap, trouble_))
@@ -194,8 +213,7 @@ class NodeGap final : public Rule {
 
  private:
   Counter<Seconds> suspends_;
-  std::optional<Span> suspended_;
-  Seconds suspended_time_{0};
+  Occurrences suspended_;
   std::optional<Span> troubled_;
   std::string trouble_;
 };

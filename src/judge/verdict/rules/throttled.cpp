@@ -17,47 +17,48 @@ class Slowdown {
   /// Returns whether the counter has grown since the tick before.
   bool add(const Tick& tick, std::uint64_t mask, const Reading<Seconds>& counter) {
     const bool flagged = tick.has_reason(mask);
-    if (tick.period == Period::during) {
+    const bool is_inside = tick.period == Period::during;
+    flagged_.follow({tick.since, tick.at}, flagged && is_inside, tick.weight);
+    if (is_inside) {
       sampled_inside_ = true;
-      if (flagged) {
-        extend(flagged_, tick.at);
-        flagged_time_ += tick.weight;
-      }
     } else {
       flagged_around_ = flagged || (tick.period == Period::after && flagged_around_);
     }
     const auto step = counter_.step(tick.at, tick.period, counter);
     if (!step || step->growth <= 0s) return false;
-    extend(counted_, step->span);
-    counted_time_ += std::min(step->growth, step->span.length());
+    const Seconds growth = std::min(step->growth, step->span.length());
+    counted_.add(step->span, growth);
+    counted_time_ += growth;
     return true;
   }
 
-  [[nodiscard]] bool is_only_counted() const { return !flagged_ && !flagged_around_; }
+  [[nodiscard]] bool is_only_counted() const { return flagged_.empty() && !flagged_around_; }
 
-  /// When the slowdown happened, if it did.
-  [[nodiscard]] std::optional<Span> when(const GpuContext& gpu) const {
-    if (flagged_) return flagged_;
-    if (counted_ && counted_time_ >= gpu.thresholds().throttled_time) return counted_;
-    if (flagged_around_ && !sampled_inside_) return gpu.run.window.whole();
-    return std::nullopt;
+  /// The slowdowns. Each one's time is by the counter, where that has grown.
+  [[nodiscard]] Occurrences find(const GpuContext& gpu) const {
+    Occurrences all;
+    const bool counts = counted_time_ >= gpu.thresholds().throttled_time;
+    for (const Occurrence& each : flagged_) all.add(each.span, counts ? 0s : each.time);
+    if (counts) all.add(counted_);
+    if (all.empty() && flagged_around_ && !sampled_inside_) all.add(gpu.run.window.whole());
+    return all;
   }
 
-  [[nodiscard]] std::string duration_text() const {
-    const Seconds time = counted_ ? counted_time_ : flagged_time_;
-    if (time <= 0s) return "";
-    return time < 100ms ? fmt::format(" for {:.0f} ms", std::ceil(time / 1ms)) : " for " + to_text(time);
-  }
+  [[nodiscard]] Seconds counted_time() const { return counted_time_; }
 
  private:
   Counter<Seconds> counter_;
-  std::optional<Span> flagged_;
-  std::optional<Span> counted_;
-  Seconds flagged_time_{0};
+  Occurrences flagged_;
+  Occurrences counted_;
   Seconds counted_time_{0};
   bool flagged_around_ = false;
   bool sampled_inside_ = false;
 };
+
+std::string for_how_long(Seconds time) {
+  if (time <= 0s) return "";
+  return time < 100ms ? fmt::format(" for {:.0f} ms", std::ceil(time / 1ms)) : " for " + to_text(time);
+}
 
 class Throttled final : public Rule {
  public:
@@ -69,50 +70,59 @@ class Throttled final : public Rule {
     if (const auto& temperature = tick.sample.temperature;
         temperature && (counted || tick.period == Period::during))
       hottest_ = std::max(hottest_.value_or(*temperature), *temperature);
-    if (tick.period != Period::during) return;
-    note_clock(tick, counted);
-
-    if (!tick.has_reason(ThrottleReasons::hardware_slowdown) ||
-        tick.has_reason(ThrottleReasons::thermal | ThrottleReasons::power_brake)) {
-      bare_stretch_.reset();
-      return;
-    }
-    extend(bare_stretch_, tick.at);
-    if (bare_stretch_->length() >= gpu_.thresholds().hardware_slowdown_time) extend(bare_, *bare_stretch_);
+    const bool is_inside = tick.period == Period::during;
+    if (is_inside) note_clock(tick, counted);
+    follow_hardware_slowdown(tick,
+                             is_inside && tick.has_reason(ThrottleReasons::hardware_slowdown) &&
+                                 !tick.has_reason(ThrottleReasons::thermal | ThrottleReasons::power_brake));
   }
 
   void conclude(Findings& findings) override {
-    if (const auto when = heat_.when(gpu_); when && is_counter_alone()) {
-      findings.add({.rule = RuleId::throttled,
-                    .cause = "thermal-counter",
-                    .when = when,
-                    .message = fmt::format("its thermal counter ran{}, but at up to {} it was far from its "
-                                           "limit, and its clock did not fall",
-                                           heat_.duration_text(), to_text(hottest_.value_or(Celsius{0}))),
-                    .only_a_note = true});
-    } else if (when) {
-      findings.add({.rule = RuleId::throttled,
-                    .cause = "thermal",
-                    .when = when,
-                    .message = fmt::format("thermal slowdown{}{}", heat_.duration_text(),
-                                           hottest_ ? ", at up to " + to_text(*hottest_) : ""),
-                    .next_step = cooling_advice(),
-                    .sag = SagCause::heat});
-    }
-    if (const auto when = brake_.when(gpu_)) {
-      findings.add({RuleId::throttled, "power-brake", when,
+    report_heat(findings, heat_.find(gpu_));
+    for (const Occurrence& each : brake_.find(gpu_)) {
+      findings.add({RuleId::throttled, "power-brake", each.span,
                     fmt::format("the power brake{} slowed it{}",
-                                gpu_.info.vendor == Vendor::amd ? " (PROCHOT)" : "", brake_.duration_text()),
+                                gpu_.info.vendor == Vendor::amd ? " (PROCHOT)" : "", for_how_long(each.time)),
                     "have the host's power supply checked; the signal comes from outside the GPU"});
     }
-    if (bare_) {
-      findings.add({RuleId::throttled, "hardware-slowdown", bare_,
+    for (const Occurrence& each : bare_) {
+      findings.add({RuleId::throttled, "hardware-slowdown", each.span,
                     "a lasting hardware slowdown cut its clock",
                     "have the GPU's cooling and power supply checked"});
     }
   }
 
  private:
+  void follow_hardware_slowdown(const Tick& tick, bool is_bare) {
+    if (is_bare && !bare_stretch_) bare_after_ = tick.since;
+    if (is_bare) extend(bare_stretch_, tick.at);
+    if (bare_stretch_ && bare_stretch_->length() >= gpu_.thresholds().hardware_slowdown_time)
+      bare_.add(Span{bare_after_, tick.at});
+    if (!is_bare) bare_stretch_.reset();
+  }
+
+  void report_heat(Findings& findings, const Occurrences& slowdowns) const {
+    if (!slowdowns.empty() && is_counter_alone()) {
+      return findings.add(
+          {.rule = RuleId::throttled,
+           .cause = "thermal-counter",
+           .when = slowdowns.whole(),
+           .message = fmt::format("its thermal counter ran{}, but at up to {} it was far from its "
+                                  "limit, and its clock did not fall",
+                                  for_how_long(heat_.counted_time()), to_text(hottest_.value_or(Celsius{0}))),
+           .only_a_note = true});
+    }
+    for (const Occurrence& each : slowdowns) {
+      findings.add({.rule = RuleId::throttled,
+                    .cause = "thermal",
+                    .when = each.span,
+                    .message = fmt::format("thermal slowdown{}{}", for_how_long(each.time),
+                                           hottest_ ? ", at up to " + to_text(*hottest_) : ""),
+                    .next_step = cooling_advice(),
+                    .sag = SagCause::heat});
+    }
+  }
+
   // A GB200's thermal counter has been seen to run with its power cap's, so a fall at that limit says
   // nothing.
   void note_clock(const Tick& tick, bool counted) {
@@ -145,7 +155,9 @@ class Throttled final : public Rule {
   Megahertz highest_clock_{0};
   Megahertz lowest_counted_clock_{INFINITY};
   std::optional<Span> bare_stretch_;
-  std::optional<Span> bare_;
+  /// The time of the sample before that stretch.
+  Moment bare_after_{0};
+  Occurrences bare_;
 };
 
 class PowerCapped final : public Rule {

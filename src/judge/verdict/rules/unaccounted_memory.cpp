@@ -103,11 +103,13 @@ class UnaccountedMemory final : public Rule {
                     to_text(like_ours_.most) + " that no process was listed with for a moment is taken for "
                                                "the command's, whose memory comes and goes"});
     }
-    if (unaccounted_.when) {
-      findings.add({RuleId::unknown_process, "unaccounted-memory", unaccounted_.when,
-                    to_text(unaccounted_.most) + " appeared that no listed process holds" + where(),
+    for (const Occurrence& each : unaccounted_) {
+      findings.add({RuleId::unknown_process, "unaccounted-memory", each.span,
+                    to_text(Bytes{each.most}) + " appeared that no listed process holds" + where(),
                     advice()});
-    } else if (!reported && hides_processes() && gpu_.coverage(Needed::processes).had_value()) {
+    }
+    if (unaccounted_.empty() && !reported && hides_processes() &&
+        gpu_.coverage(Needed::processes).had_value()) {
       findings.add(
           {RuleId::unsupported, "hidden-processes", std::nullopt,
            std::string{"other processes are hidden in this PID namespace, "} +
@@ -135,8 +137,10 @@ class UnaccountedMemory final : public Rule {
                                   .host_keeps_pages = gpu_.info.shares_host_memory};
     ledger_.emplace(opening, gpu_.thresholds(), [this](const Ledger::Unaccounted& found) {
       const Span span{found.first, found.last};
-      if (gpu_.run.window.overlap(span) > 0s)
-        (found.may_be_ours ? like_ours_ : unaccounted_).add(found.amount, span);
+      if (gpu_.run.window.overlap(span) <= 0s) return;
+      if (found.may_be_ours) return like_ours_.add(found.amount, span);
+      const Seconds step = gpu_.node.interval;
+      unaccounted_.add({.span = {span.first - step, span.last + step}, .most = found.amount.value});
     });
   }
 
@@ -180,9 +184,8 @@ class UnaccountedMemory final : public Rule {
     const auto limit = memory_limit(gpu_.run.policy.gate.max_memory, gpu_.info, is_headless());
     if (!limit || level <= *limit) return false;
 
-    const Moment start = gpu_.run.window.whole().first;
     findings.add(
-        {RuleId::unknown_process, "opening-memory", Span{start, start},
+        {RuleId::unknown_process, "opening-memory", std::nullopt,
          fmt::format("{} that no listed process holds was already in use{}", to_text(level), where()),
          gpu_.run.gate_skipped
              ? "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory"
@@ -207,7 +210,7 @@ class UnaccountedMemory final : public Rule {
   std::optional<Ledger> ledger_;
   Sightings managed_;
   Sightings like_ours_;
-  Sightings unaccounted_;
+  Occurrences unaccounted_{0s};
 };
 
 constexpr std::size_t most_gpus_of_a_node = 256;

@@ -28,13 +28,16 @@ class UnknownProcess final : public Rule {
     if (suspects_.empty() && new_processes_.empty() && std::ranges::all_of(processes, is_settled))
       return crowded_.reset();
 
+    const Span step{min_time(gpu_.list_step.first, at), at};
     const auto youngest_to_leave = note_departures(processes);
     std::map<int, Suspect> still_there;
     for (const RosterEntry& entry : processes) {
       const int pid = entry.process.driver_pid;
       if (entry.owner == Owner::unknown && !entry.presumed_ours) {
         const auto known = suspects_.extract(pid);
-        Suspect suspect = known ? known.mapped() : Suspect{entry, at, at, company_of(entry, processes)};
+        Suspect suspect = known ? known.mapped()
+                                : Suspect{entry, at, at, company_of(entry, processes),
+                                          min_time(step.first, entry.first_seen)};
         suspect.entry = entry;
         suspect.last_seen = at;
         if (entry.can_work()) suspect.last_able = at;
@@ -44,37 +47,36 @@ class UnknownProcess final : public Rule {
         still_there.emplace(pid, std::move(suspect));
         continue;
       }
-      if (entry.presumed_ours) presumed_[*entry.presumed_ours].add(entry.process, {at, at});
-      const auto suspect = suspects_.find(pid);
+      if (entry.presumed_ours) presumed_[*entry.presumed_ours].add({entry.process, step});
+      // A game passes for a desktop's process once it rests or has ended, which does not undo its work.
+      const auto suspect = entry.owner == Owner::desktop ? suspects_.end() : suspects_.find(pid);
       if (suspect != suspects_.end() && suspect->second.span().length() <= handover_time)
         suspects_.erase(suspect);
     }
-    settle_suspects();
+    settle_suspects(at - 100ns);
     suspects_ = std::move(still_there);
     watch_new_processes(at, processes);
   }
 
   void conclude(Findings& findings) override {
-    settle_suspects();
+    settle_suspects(gpu_.run.window.whole().last);
     const bool lists_the_dead = gpu_.roster.lists_the_dead();
     (lists_the_dead ? ended_ : unknown_).add(came_with_others_);
     (lists_the_dead || turns_ >= fewest_turns ? ended_ : unknown_).add(came_with_twins_);
-    if (!unknown_.when) unknown_.add(crowd_);
-    if (unknown_.when) {
-      findings.add({RuleId::unknown_process, "process", unknown_.when,
-                    unknown_.text() + " used the GPU, and gputare cannot tell whose it is", advice()});
+    if (unknown_.all().empty()) unknown_.add(crowd_);
+    for (const Visit& visit : unknown_.all()) {
+      findings.add({RuleId::unknown_process, "process", visit.span,
+                    text_of(visit) + " used the GPU, and gputare cannot tell whose it is",
+                    advice(visit.process)});
     }
-    for (const auto& [why, group] : presumed_) findings.add(explain(why, group));
-    if (glimpsed_.when) {
-      findings.add(
-          {RuleId::presumed_ours, "seen-once", glimpsed_.when,
-           glimpsed_.text() + " was seen once and could not be traced; it is taken for the command's"});
-    }
-    if (ended_.when) {
-      findings.add(
-          {RuleId::presumed_ours, "ended", ended_.when,
-           ended_.text() + " is taken for a child of the command's that had ended and was still listed"});
-    }
+    for (const auto& [why, visits] : presumed_) findings.add(explain(why, visits.together()));
+    const auto presume = [&](const Visits& visits, std::string cause, const char* how) {
+      if (visits.all().empty()) return;
+      const Visit all = visits.together();
+      findings.add({RuleId::presumed_ours, std::move(cause), all.span, text_of(all) + how});
+    };
+    presume(glimpsed_, "seen-once", " was seen once and could not be traced; it is taken for the command's");
+    presume(ended_, "ended", " is taken for a child of the command's that had ended and was still listed");
   }
 
  private:
@@ -84,46 +86,29 @@ class UnknownProcess final : public Rule {
     /// The last list in which the process could work, or else the first in which it was a suspect.
     Moment last_able;
     Company company;
+    /// The time of the last list in which the process was no suspect.
+    Moment came_after;
     bool outlasted_a_younger = false;
 
     [[nodiscard]] Span span() const { return {entry.first_seen, last_seen}; }
   };
 
-  /// Processes of one kind, of which the first is named.
-  struct Group {
-    /// This is set together with `when`.
-    std::optional<GpuProcess> first;
-    bool several = false;
-    std::optional<Span> when;
+  static std::string text_of(const Visit& visit) {
+    return describe(visit.process) + (visit.has_company ? ", among others," : "");
+  }
 
-    void add(const GpuProcess& process, Span span) {
-      if (!first) first = process;
-      // A container's name may come later.
-      if (first->facts && process.facts && first->facts->id == process.facts->id)
-        first->facts = process.facts;
-      several = several || process.driver_pid != first->driver_pid;
-      extend(when, span);
-    }
-    void add(const Group& other) {
-      if (!other.when) return;
-      add(*other.first, *other.when);
-      several = several || other.several;
-    }
-    [[nodiscard]] std::string text() const { return describe(*first) + (several ? ", among others," : ""); }
-  };
-
-  [[nodiscard]] Observation explain(Presumption why, const Group& group) const {
-    const std::string taken = group.text() + " is taken for the command's";
+  [[nodiscard]] Observation explain(Presumption why, const Visit& all) const {
+    const std::string taken = text_of(all) + " is taken for the command's";
     switch (why) {
       case Presumption::open_device: break;
       case Presumption::container:
-        return {RuleId::presumed_ours, "container", group.when, taken + ", which ran a container client",
+        return {RuleId::presumed_ours, "container", all.span, taken + ", which ran a container client",
                 "pass GPUTARE_RUN_ID into the container, or add --own container:NAME, to be sure"};
       case Presumption::same_task:
-        return {RuleId::presumed_ours, "same-task", group.when,
+        return {RuleId::presumed_ours, "same-task", all.span,
                 taken + ", since it started meanwhile in the same Slurm step"};
     }
-    return {RuleId::presumed_ours, "device-holder", group.when, taken + ", which had the device open",
+    return {RuleId::presumed_ours, "device-holder", all.span, taken + ", which had the device open",
             way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
   }
 
@@ -156,7 +141,9 @@ class UnknownProcess final : public Rule {
     // only once.
     if (!has_new_processes || !gpu_.roster.is_crowded()) return crowded_.reset();
     extend(crowded_, at);
-    if (crowded_->length() >= once()) crowd_.add(oldest->process, *crowded_);
+    if (crowded_->length() >= once())
+      crowd_.add(
+          {oldest->process, {crowded_->first - gpu_.node.list_interval, at + gpu_.node.list_interval}});
   }
 
   // Whether only the other processes in the list can show that this one is dead. Queues show that outright,
@@ -191,7 +178,7 @@ class UnknownProcess final : public Rule {
     });
   }
 
-  Group& group_of(const Suspect& suspect) {
+  Visits& group_of(const Suspect& suspect) {
     const RosterEntry& entry = suspect.entry;
     if (entry.predates_command) return unknown_;
     // The driver may list a process that was dead at first sight for as long as its teardown takes.
@@ -204,19 +191,19 @@ class UnknownProcess final : public Rule {
     return suspect.company == Company::twin ? came_with_twins_ : came_with_others_;
   }
 
-  void settle_suspects() {
-    for (const auto& [pid, suspect] : suspects_) group_of(suspect).add(suspect.entry.process, suspect.span());
+  /// The suspects have left by this time.
+  void settle_suspects(Moment gone) {
+    for (const auto& [pid, suspect] : suspects_)
+      group_of(suspect).add({suspect.entry.process, {suspect.came_after, max_time(suspect.last_seen, gone)}});
     suspects_.clear();
   }
 
-  [[nodiscard]] std::string advice() const {
-    const auto own =
-        fmt::format("if it is part of the benchmark, add --own pid:{}", unknown_.first->driver_pid);
-    switch (unknown_.first->lookup) {
+  [[nodiscard]] std::string advice(const GpuProcess& process) const {
+    const auto own = fmt::format("if it is part of the benchmark, add --own pid:{}", process.driver_pid);
+    switch (process.lookup) {
       case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info.sandboxed);
       case Lookup::hidden:
-        return "run as a user whom /proc shows every process" +
-               (is_init_process(*unknown_.first) ? "" : "; " + own);
+        return "run as a user whom /proc shows every process" + (is_init_process(process) ? "" : "; " + own);
       default: return "run again";
     }
   }
@@ -226,18 +213,18 @@ class UnknownProcess final : public Rule {
   std::map<int, Suspect> suspects_;
   /// When each unresolved new process came, by PID.
   std::map<int, Moment> new_processes_;
-  Group unknown_;
-  std::map<Presumption, Group> presumed_;
-  Group glimpsed_;
-  Group ended_;
+  Visits unknown_;
+  std::map<Presumption, Visits> presumed_;
+  Visits glimpsed_;
+  Visits ended_;
   /// Each of these may be a child that shared its first list with a dead child, or may be that dead child.
   /// The rest of the run decides.
-  Group came_with_others_;
-  Group came_with_twins_;
+  Visits came_with_others_;
+  Visits came_with_twins_;
   int turns_ = 0;
   Moment last_turn_{0};
   std::optional<Span> crowded_;
-  Group crowd_;
+  Visits crowd_;
 };
 
 }  // namespace

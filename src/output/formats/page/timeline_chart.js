@@ -151,8 +151,9 @@ function drawPhaseNames(canvas, chart, run) {
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = "12px system-ui, sans-serif";
   const ink = colour("text");
-  run.phases.forEach(({ name, stretches }, index) => {
-    Object.assign(context, { fillStyle: run.phaseColour(index), globalAlpha: 0.25 });
+  run.phases.forEach(({ name, stretches, tone }, index) => {
+    const isSpoiled = tone === "bad" || tone === "doubtful";
+    Object.assign(context, isSpoiled ? { fillStyle: colour(tone), globalAlpha: 0.6 } : { fillStyle: run.phaseColour(index), globalAlpha: 0.25 });
     fillStretches(context, chart, stretches, { top: 0, height: 20, least: 1 });
     Object.assign(context, { fillStyle: ink, globalAlpha: 1 });
     for (const stretch of stretches) {

@@ -132,6 +132,7 @@ void fields(auto& f, UnwatchedListed& x) { fields(f, x.list); }
 void fields(auto& f, SettingsRead& x) {
   f("gpu", x.gpu);
   f("settings", x.settings);
+  f("since_last_read_seconds", x.since_last_read);
 }
 
 void fields(auto& f, Fault& x) {

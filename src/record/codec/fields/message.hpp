@@ -44,6 +44,8 @@ void fields(auto& f, Watch& x) {
   f("list_interval_seconds", x.list_interval);
 }
 
+void fields(auto& f, LookNow& x) { f("is_awaited", x.is_awaited); }
+
 void fields(auto& f, QueryHealth& x) { f("gpus", x.gpus); }
 
 void fields(auto& f, Lock& x) {

@@ -1,0 +1,130 @@
+#include "judge/verdict/phase_meter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace gputare {
+namespace {
+
+constexpr std::size_t most_recent_slices = 300;
+/// A job's samples come in windows, later than the marks, and its GPUs may be thousands.
+constexpr std::size_t most_recent_slices_of_a_job = 2;
+/// A mark that is meant to lie at the previous one may miss it by this much.
+constexpr Seconds leeway = 100ms;
+constexpr std::size_t most_tallies = 1'000'000;
+constexpr std::size_t fewest_phases = 100;
+
+template <class T>
+std::optional<T> mean_of(const PhaseTally::Sum& sum) {
+  return sum.seconds > 0 ? std::optional{T{sum.amount / sum.seconds}} : std::nullopt;
+}
+
+template <class T>
+std::optional<T> if_seen(double extreme) {
+  return std::isfinite(extreme) ? std::optional{T{extreme}} : std::nullopt;
+}
+
+PhaseTally tally_of(const Tick& tick, const EnergyAccount& energy) {
+  const Sample& sample = tick.sample;
+  const double seconds = tick.weight.count();
+  PhaseTally tally{.energy = energy, .capped = {tick.busy && tick.at_power_limit ? seconds : 0, seconds}};
+  if (sample.busy) tally.busy = {sample.busy->value * seconds, seconds};
+  if (sample.clock) {
+    tally.clock = {sample.clock->value * seconds, seconds};
+    tally.least_clock = sample.clock->value;
+  }
+  if (tick.busy) {
+    tally.busy_clock = tally.clock;
+    tally.least_busy_clock = tally.least_clock;
+  }
+  if (sample.temperature) tally.hottest = sample.temperature->value;
+  if (sample.memory_used) tally.fullest = sample.memory_used->value;
+  return tally;
+}
+
+}  // namespace
+
+void PhaseTally::add(const PhaseTally& more, double share) {
+  energy.add(more.energy, share);
+  for (const auto sum :
+       {&PhaseTally::busy, &PhaseTally::capped, &PhaseTally::clock, &PhaseTally::busy_clock}) {
+    (this->*sum).amount += (more.*sum).amount * share;
+    (this->*sum).seconds += (more.*sum).seconds * share;
+  }
+  least_clock = std::min(least_clock, more.least_clock);
+  least_busy_clock = std::min(least_busy_clock, more.least_busy_clock);
+  hottest = std::max(hottest, more.hottest);
+  fullest = std::max(fullest, more.fullest);
+}
+
+PhaseConditions PhaseTally::conditions() const {
+  const bool was_busy = busy_clock.seconds > 0;
+  return {.clock_mean = mean_of<Megahertz>(was_busy ? busy_clock : clock),
+          .clock_min = if_seen<Megahertz>(was_busy ? least_busy_clock : least_clock),
+          .busy_mean = mean_of<Ratio>(busy),
+          .power_capped = mean_of<Ratio>(capped),
+          .power_mean = mean_of<Watts>({energy.integrated.amount.value, energy.integrated.covered.count()}),
+          .temperature_peak = if_seen<Celsius>(hottest),
+          .memory_peak = if_seen<Bytes>(fullest)};
+}
+
+std::size_t PhaseMeter::most_phases(const RunContext& run) {
+  return std::max(fewest_phases, most_tallies / std::max<std::size_t>(run.gpu_count, 1));
+}
+
+void PhaseMeter::add(const Tick& tick, const EnergyAccount& energy) {
+  const RunContext& run = gpu_.run;
+  // A log has no marks, and where a part is judged, the phases are measured in the pass over the whole run.
+  if (run.header.log || run.window.is_a_part() || !run.lifetime.start) return;
+  const Span span{run.lifetime.clamp(tick.since), run.lifetime.clamp(tick.at)};
+  if (span.length() <= 0s) return;
+  const Moment waits_since = earlier_          ? earlier_->span.first
+                             : recent_.empty() ? span.first
+                                               : recent_[oldest_].span.first;
+  if (run.phases.settled_until() > waits_since) settle();
+
+  if (oldest_ == 0 && recent_.size() < (run.spans_nodes ? most_recent_slices_of_a_job : most_recent_slices))
+    return recent_.push_back({span, tally_of(tick, energy)});
+  Slice& oldest = recent_[oldest_];
+  if (!earlier_) earlier_ = Slice{oldest.span, {}};
+  earlier_->span.last = oldest.span.last;
+  earlier_->tally.add(oldest.tally);
+  oldest = {span, tally_of(tick, energy)};
+  if (++oldest_ == recent_.size()) oldest_ = 0;
+}
+
+void PhaseMeter::credit(const Slice& slice, Span part) {
+  for (const auto& [span, phase] : gpu_.run.phases.touching(part)) {
+    if (phase >= most_phases(gpu_.run)) continue;
+    if (phase >= phases_.size()) phases_.resize(phase + 1);
+    phases_[phase].add(slice.tally, part.within(span).length() / slice.span.length());
+  }
+}
+
+void PhaseMeter::settle() {
+  const Moment until = gpu_.run.phases.settled_until();
+  if (earlier_) {
+    // A sum cannot be shared out, so where a mark lies within it, no phase gets any of it.
+    const Span inner{earlier_->span.first + leeway, earlier_->span.last};
+    if (until <= inner.first) return;
+    const auto pieces = gpu_.run.phases.touching(inner);
+    const bool is_of_one_phase = pieces.size() == 1 && pieces.front().span.first <= inner.first &&
+                                 pieces.front().span.last >= inner.last;
+    if (until >= inner.last && (is_of_one_phase || inner.length() <= 0s)) credit(*earlier_, earlier_->span);
+    earlier_.reset();
+  }
+
+  std::ranges::rotate(recent_, recent_.begin() + static_cast<std::ptrdiff_t>(std::exchange(oldest_, 0)));
+  auto slice = recent_.begin();
+  for (; slice != recent_.end() && slice->span.last <= until; ++slice) credit(*slice, slice->span);
+  if (slice != recent_.end() && slice->span.first < until) {
+    credit(*slice, {slice->span.first, until});
+    PhaseTally rest;
+    rest.add(slice->tally, (slice->span.last - until) / slice->span.length());
+    *slice = {{until, slice->span.last}, rest};
+  }
+  recent_.erase(recent_.begin(), slice);
+}
+
+}  // namespace gputare

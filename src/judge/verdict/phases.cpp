@@ -1,0 +1,103 @@
+#include "judge/verdict/phases.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "judge/verdict/conclusion.hpp"
+#include "judge/verdict/gpu_watch.hpp"
+
+namespace gputare {
+namespace {
+
+/// A finding of the whole run is in every phase, so a phase keeps only the gravest.
+constexpr std::size_t most_findings_of_a_phase = 16;
+
+/// The usual notes describe the run, and unfinished work is a metric's fault and no disturbance.
+bool bears_on_phases(const Finding& finding) {
+  return finding.rule != RuleId::unfinished_work &&
+         (finding.effect != Effect::note || default_effect(finding.rule) != Effect::note);
+}
+
+}  // namespace
+
+void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<const GpuWatch* const> gpus) {
+  const std::size_t most = PhaseMeter::most_phases(run);
+  std::vector<EnergyShare> shares;
+  for (std::size_t place = 0; place < phases.size(); ++place) {
+    Phase& phase = phases[place];
+    if (place >= most) {
+      phase.energy.remark = fmt::format("on so many GPUs, only the first {} phases are measured", most);
+      continue;
+    }
+    shares.clear();
+    PhaseTally all;
+    for (const GpuWatch* gpu : gpus) {
+      const PhaseTally own = gpu->conditions().phases().of(place);
+      all.add(own);
+      shares.push_back({&gpu->context().node.name, &gpu->context().info,
+                        gpu->conditions().energy().of_phase(phase, own.energy)});
+    }
+    phase.energy = total_energy(std::span<const EnergyShare>{shares});
+    phase.conditions = all.conditions();
+  }
+}
+
+void judge_phases(Summary& summary) {
+  struct Piece {
+    Stretch stretch;
+    Phase* phase;
+  };
+  std::vector<Piece> pieces;
+  for (Phase& phase : summary.phases)
+    for (const Stretch& stretch : phase.stretches) pieces.push_back({stretch, &phase});
+  std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.stretch.start; });
+
+  std::vector<const Finding*> last_given(summary.phases.size());
+  for (const Finding& finding : summary.findings) {
+    if (!bears_on_phases(finding)) continue;
+    // A finding that only borders on a phase does not reach into it, unless it has no length.
+    const Seconds reach = finding.end > finding.start ? 0s : Seconds{1us};
+    auto piece = std::ranges::partition_point(
+        pieces, [&](const Piece& each) { return each.stretch.end <= finding.start - reach; });
+    for (; piece != pieces.end() && piece->stretch.start < finding.end + reach; ++piece) {
+      auto& last = last_given[static_cast<std::size_t>(piece->phase - summary.phases.data())];
+      if (std::exchange(last, &finding) != &finding &&
+          piece->phase->findings.size() < most_findings_of_a_phase)
+        piece->phase->findings.push_back(finding);
+    }
+  }
+  for (Phase& phase : summary.phases) {
+    // A phase with no length can be placed nowhere, and so shares the run's verdict.
+    if (phase.stretches.empty()) blame_phase(phase, summary.findings);
+    phase.verdict = verdict_of(phase.findings);
+  }
+}
+
+void blame_phase(Phase& phase, std::span<const Finding> findings) {
+  std::ranges::copy_if(findings, std::back_inserter(phase.findings), bears_on_phases);
+  phase.findings = gravest_first(std::move(phase.findings));
+  phase.findings.resize(std::min(phase.findings.size(), most_findings_of_a_phase));
+  phase.verdict = verdict_of(phase.findings);
+}
+
+std::vector<Phase> phases_beside_part(std::vector<Phase> of_whole, const Summary& part) {
+  if (part.judged_part.empty() || part.phases.size() != of_whole.size()) return of_whole;
+  std::vector<Span> stretches;
+  stretches.reserve(part.judged_part.size());
+  for (const auto& [start, end] : part.judged_part) stretches.push_back({start, end});
+  const Window judged = Window::of(std::move(stretches));
+  for (std::size_t place = 0; place < of_whole.size(); ++place) {
+    const Phase& in_part = part.phases[place];
+    if (!std::ranges::all_of(in_part.stretches,
+                             [&](const Stretch& each) { return judged.holds({each.start, each.end}); }))
+      continue;
+    of_whole[place].verdict = in_part.verdict;
+    of_whole[place].findings = in_part.findings;
+  }
+  return of_whole;
+}
+
+}  // namespace gputare

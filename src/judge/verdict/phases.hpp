@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "judge/verdict/context.hpp"
+#include "record/model/summary.hpp"
+
+// Each phase's conditions and verdict. The rules judge the run once, and a phase gets the findings whose
+// times reach into it.
+
+namespace gputare {
+
+class GpuWatch;
+
+/// Gives each phase its energy and conditions on these GPUs, which are in order of node and index.
+void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<const GpuWatch* const> gpus);
+
+/// Gives each phase its findings and its verdict. The summary's findings must be in their final order.
+void judge_phases(Summary& summary);
+
+/// Adds findings to a phase whatever their times are, and gives it the verdict that then follows.
+void blame_phase(Phase& phase, std::span<const Finding> findings);
+
+/// Returns the whole run's phases. Those that lie in the judged part get the verdicts that they have there.
+std::vector<Phase> phases_beside_part(std::vector<Phase> of_whole, const Summary& part);
+
+}  // namespace gputare
