@@ -29,9 +29,7 @@ def test_every_output_names_the_disturbed_phases(host, suite):
     assert done.code == 90
     assert "2 of 30 phases were disturbed: gemm<3>, gemm<20>" in done.out
     assert "gemm<3>: 1.5 ms; contaminated [throttled]" in done.out
-    assert "(6.45 s to 7.55 s; likewise 40.5 s to 41.5 s)" in done.out.replace("40.4 s", "40.5 s").replace(
-        "41.6 s", "41.5 s"
-    )
+    assert done.out.count("throttled: GPU 0: thermal slowdown for 1.00 s") == 2
 
     phases = host.gputare("report", "--json", suite).json["phases"]
     assert [at for at, phase in enumerate(phases) if phase["verdict"] != "clean"] == [3, 20]
@@ -47,6 +45,18 @@ def test_every_output_names_the_disturbed_phases(host, suite):
     rows = [line for line in (host.folder / "m.md").read_text().splitlines() if line.startswith("| gemm")]
     assert len(rows) == 30 and ["contaminated" in row for row in rows[:3]] == [True, True, False]
     assert "2 of 30 phases were disturbed" in (host.folder / "p.html").read_text()
+
+
+def test_a_cause_that_keeps_recurring_has_a_few_lines_for_all_gpus(host):
+    hot = {}
+    for gpu in (0, 1):
+        for start in range(2, 58, 7):
+            hot |= during("n1", gpu, start, start + 1, HOT)
+    record = Built(seconds=60, changes=hot).write(host.folder / "r.jsonl")
+    lines = [line for line in host.gputare("report", record).out.splitlines() if "throttled:" in line]
+    assert len(lines) == 3 and all("GPUs 0-1" in line for line in lines) and "3 more times)" in lines[2]
+    findings = host.gputare("report", "--json", record).json["findings"]
+    assert sum(finding["rule"] == "throttled" for finding in findings) == 16
 
 
 def test_phase_takes_patterns_and_a_name_comes_first(host, suite):

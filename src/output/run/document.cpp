@@ -136,7 +136,9 @@ Table phases_table(const Summary& summary, std::span<const Phase* const> phases)
   const bool has_cases =
       std::ranges::any_of(phases, [&](const Phase* each) { return metrics.contains(each->name); });
   Table table{{{"Phase"}, {"Verdict"}, {"When"}, {"Time", true}, {"Clock", true}, {"Energy", true}}};
-  table.columns.push_back(has_cases ? Table::Column{"Value", true} : Table::Column{"Measured"});
+  const bool is_in_full = summary.phases.size() <= most_phases_in_full;
+  if (has_cases) table.columns.push_back({"Value", true});
+  if (is_in_full) table.columns.push_back({"Measured"});
   table.rows.reserve(phases.size());
   for (const Phase* phase : phases) {
     std::string verdict{name_of(phase->verdict)};
@@ -150,8 +152,9 @@ Table phases_table(const Summary& summary, std::span<const Phase* const> phases)
          stretches_text(phase->stretches),
          to_text(phase->duration),
          text_or_dash(phase->conditions.clock_mean),
-         phase->energy.amount ? to_text(*phase->energy.amount) : "unknown",
-         has_cases ? value : energy_remarks(phase->energy)});
+         brief_energy_text(phase->energy)});
+    if (has_cases) table.rows.back().emplace_back(value);
+    if (is_in_full) table.rows.back().emplace_back(energy_remarks(phase->energy));
   }
   return table;
 }

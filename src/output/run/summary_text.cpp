@@ -164,10 +164,12 @@ void add_phase_lines(std::vector<DetailLine>& lines, const Summary& summary, con
   for (const Phase& phase : summary.phases) {
     if (cases.contains(phase.name) || ++found > most_phase_lines) continue;
     const std::size_t count = phase.stretches.size();
+    const std::string energy = summary.phases.size() > most_phases_in_full ? brief_energy_text(phase.energy)
+                                                                           : joules_text(phase.energy, style);
     lines.push_back(
         {"phase", fmt::format("{}: {}{}, {}{}{}", printable(phase.name), to_text(phase.duration),
                               count > 1 ? fmt::format(" in {} stretches", count) : "",
-                              phase.energy.amount ? "" : "energy ", joules_text(phase.energy, style),
+                              phase.energy.amount ? "" : "energy ", energy,
                               phase.verdict == Verdict::clean ? "" : "; " + verdict_text(phase, style))});
   }
   add_count_of_the_rest(lines, found, most_phase_lines);

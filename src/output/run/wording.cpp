@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::size_t most_phases_named = 8;
 constexpr std::size_t longest_name_shown = 80;
+constexpr std::size_t most_lines_of_a_cause = 3;
 constexpr std::size_t most_recurrences_shown = 2;
 
 std::string names_text(std::span<const Phase* const> phases) {
@@ -135,21 +136,26 @@ std::string FoldedFinding::text(const Places& places) const {
 
 std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, const Places& places) {
   std::vector<FoldedFinding> lines;
-  std::map<std::tuple<RuleId, Effect, std::string>, std::size_t> line_of;
-  const Finding* latest = nullptr;
+  std::map<std::tuple<RuleId, Effect, std::string, std::size_t>, std::size_t> line_of;
+  const Finding* previous = nullptr;
+  // The findings of one cause and place follow each other, in order of time.
+  std::size_t earlier = 0;
   for (const Finding& finding : findings) {
-    const auto [known, is_new] =
-        line_of.try_emplace({finding.rule, finding.effect, finding.cause}, lines.size());
+    const auto kind = [](const Finding& each) {
+      return std::tie(each.rule, each.effect, each.cause, each.node, each.gpu);
+    };
+    const bool recurs =
+        previous != nullptr && kind(*previous) == kind(finding) && previous->start < finding.start;
+    earlier = recurs ? earlier + 1 : 0;
+    previous = &finding;
+    const auto [known, is_new] = line_of.try_emplace(
+        {finding.rule, finding.effect, finding.cause, std::min(earlier, most_lines_of_a_cause - 1)},
+        lines.size());
     FoldedFinding& line = is_new ? lines.emplace_back(FoldedFinding{&finding}) : lines[known->second];
-    if (!is_new && finding.node == line.first->node && finding.gpu == line.first->gpu &&
-        finding.start != line.first->start) {
-      line.recurrences.push_back(&finding);
+    if (earlier >= most_lines_of_a_cause) {
+      if (kind(*line.first) == kind(finding)) line.recurrences.push_back(&finding);
       continue;
     }
-    const bool recurs_elsewhere = !is_new && finding.node == latest->node && finding.gpu == latest->gpu &&
-                                  finding.cause == latest->cause && finding.rule == latest->rule;
-    latest = &finding;
-    if (recurs_elsewhere) continue;
     line.wordings_differ = line.wordings_differ || finding.message != line.first->message;
     const GpuInfo* const gpu = finding.gpu ? places.find(finding.node, *finding.gpu) : nullptr;
     line.spots.push_back({finding.node, gpu != nullptr ? std::optional{gpu->index} : std::nullopt});
@@ -194,6 +200,11 @@ std::string energy_remarks(const Energy& energy) {
     text += fmt::format(" ({}: {}, {:+.1f}%)", by_counter ? "integrated power" : "the counter",
                         to_text(*other), (*other / *energy.amount - 1) * 100);
   return remark.empty() ? text : text + "; " + remark;
+}
+
+std::string brief_energy_text(const Energy& energy) {
+  if (!energy.amount) return "unknown";
+  return (energy.remark ? "about " : "") + to_text(*energy.amount);
 }
 
 std::string metric_text(double value, const std::string& unit) {

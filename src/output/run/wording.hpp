@@ -35,13 +35,13 @@ std::string phases_text(const Summary& summary);
 /// Gives "foreign-process, throttled": the rules that keep a phase from being clean.
 std::string reasons_text(const Phase& phase);
 
-/// A finding that is printed once for all the GPUs, or all the nodes, that it concerns, and for each time
-/// that it recurs.
+/// A finding that is printed once for all the GPUs, or all the nodes, that it concerns.
 struct FoldedFinding {
   const Finding* first = nullptr;
   std::vector<Spot> spots;
   bool wordings_differ = false;
-  /// The findings of the same cause that came later in the first finding's place.
+  /// A cause that keeps recurring gets only a few lines. The last of them has the later findings in its first
+  /// finding's place.
   std::vector<const Finding*> recurrences;
 
   /// Gives "GPUs 0-7: MESSAGE", or "GPU 0: MESSAGE; likewise GPUs 1-7" where the messages differ.
@@ -53,7 +53,7 @@ std::vector<FoldedFinding> fold_findings(const std::vector<Finding>& findings, c
 /// Gives " (1.20 s to 3.40 s)", or an empty text if the finding lasted throughout the run.
 std::string when_text(const Finding& finding, const Summary& summary);
 
-/// Gives " (1.20 s to 1.60 s; again 7.10 s to 7.60 s)".
+/// Gives " (1.20 s to 1.60 s; likewise 7.10 s to 7.60 s)".
 std::string when_text(const FoldedFinding& line, const Summary& summary);
 
 /// "1.20 s to 3.40 s", or "3 stretches from 1.20 s to 9.00 s".
@@ -62,6 +62,11 @@ std::string stretches_text(std::span<const Stretch> stretches);
 /// Says how the energy was measured, what the other method gives, and any doubt; or why the energy is
 /// unknown.
 std::string energy_remarks(const Energy& energy);
+
+/// Gives "126 J", or "about 126 J" where there is a doubt.
+std::string brief_energy_text(const Energy& energy);
+/// Beyond this many phases, each has only `brief_energy_text`.
+constexpr std::size_t most_phases_in_full = 4;
 
 /// Gives "1234.57 tok/s": six digits, or all the digits of a large number.
 std::string metric_text(double value, const std::string& unit);
