@@ -6,6 +6,7 @@
 
 #include "record/model/summary.hpp"
 #include "session/config/options.hpp"
+#include "session/suite/suite.hpp"
 #include "session/target.hpp"
 #include "session/workload/workload.hpp"
 
@@ -35,10 +36,15 @@ struct RunPlan {
   bool hides_output = false;
   /// With --suite, only these cases are run. If it is empty, all are.
   std::vector<std::string> only_cases;
+  /// With --suite, the command as a suite. It outlives the run, since it learns from each how to choose cases.
+  Suite* suite = nullptr;
+  /// The runs whose cases this one repeats.
+  std::vector<EarlierAttempt> earlier_attempts;
 };
 
 /// Supervises a run: it takes the lease, waits at the gate, locks, runs CMD, restores and judges. With
-/// --retries it tries again while the run is contaminated.
+/// --retries it tries again while the run is contaminated. With --suite too, it repeats only the cases that
+/// are not clean, and the summary is of all the attempts.
 RunResult supervise(const Options& options, const RunPlan& plan);
 
 /// Supervises one attempt, with a supervisor that may outlive the attempt.

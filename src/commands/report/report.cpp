@@ -18,7 +18,6 @@
 #include "commands/validate/output.hpp"
 #include "commands/validate/validate.hpp"
 #include "judge/verdict/part.hpp"
-#include "node/selection/gpu_list.hpp"
 #include "output/console.hpp"
 #include "output/files/outputs.hpp"
 #include "output/json.hpp"
@@ -32,39 +31,6 @@
 
 namespace gputare {
 namespace {
-
-Result<Selected> narrowed(const Selected& watched, std::vector<GpuInfo> gpus, const std::string& list) {
-  std::erase_if(gpus, [&](const GpuInfo& gpu) { return std::ranges::count(watched.gpus, gpu.uuid) == 0; });
-  if (gpus.empty()) return watched;
-  const auto chosen = selection::parse_gpu_list(gpus, list);
-  if (!chosen) {
-    std::vector<int> indexes(gpus.size());
-    std::ranges::transform(gpus, indexes.begin(), &GpuInfo::index);
-    return fail(chosen.error().what, fmt::format("there are readings of {}", label_indexes(indexes)));
-  }
-  Selected selected{.named = true};
-  for (const auto& device : *chosen) selected.gpus.push_back(device.gpu->uuid);
-  return selected;
-}
-
-/// The same events, with the selection narrowed to the GPUs that a --gpus list names on each node.
-EventSource with_chosen_gpus(EventSource source, std::string list) {
-  return [source = std::move(source), list = std::move(list)](const OnEvent& visit) -> Result<> {
-    std::map<std::string, std::vector<GpuInfo>> gpus;
-    // A log may bring a GPU later, with a new selection, so only a node's last one can be wrong.
-    std::map<std::string, Error> errors;
-    auto read = source([&](const Event& event) {
-      if (const auto* const hello = std::get_if<Hello>(&event.body)) gpus[event.node] = hello->gpus;
-      const auto* const watched = std::get_if<Selected>(&event.body);
-      if (watched == nullptr) return visit(event);
-      const auto selected = narrowed(*watched, gpus[event.node], list);
-      errors.erase(event.node);
-      if (!selected) errors.emplace(event.node, selected.error());
-      visit({event.time, event.node, selected.value_or(*watched)});
-    });
-    return !read || errors.empty() ? read : fail(errors.begin()->second);
-  };
-}
 
 /// `report` takes the flags of a comparison too, since it may be given one.
 struct ReportOptions : CompareOptions {
@@ -203,6 +169,7 @@ Result<Judged> judge_records(const std::vector<Path>& records, const ReportInput
   all.reserve(judged.runs.size());
   for (const JudgedRun& run : judged.runs) all.push_back(&run.summary);
   if (const auto named = check_metric_flags(flags, all); !named) return fail(named.error());
+  drop_earlier_attempts(judged.runs);
   judged.runs = merge_sibling_runs(std::move(judged.runs));
   return judged;
 }

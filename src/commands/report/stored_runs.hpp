@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "output/run/exports.hpp"
@@ -7,9 +8,29 @@
 
 namespace gputare {
 
-/// A stored record's summary and timeline, from one reading.
+/// The same events, with the selection narrowed to the GPUs that a --gpus list names on each node.
+EventSource with_chosen_gpus(EventSource source, std::string list);
+
+/// The timeline of a run's last attempt or, where the attempts each ran some of a suite's cases, of them all.
+class AttemptsTimeline {
+ public:
+  explicit AttemptsTimeline(Detail detail) : fold_(detail) {}
+
+  void observe(const Event& event);
+  Timeline finish(const Summary& summary) &&;
+
+ private:
+  TimelineFold fold_;
+  bool has_begun_ = false;
+  std::vector<RunStarted> later_;
+};
+
+/// A stored record's summary and timeline, from one reading. For a suite they cover its earlier attempts too.
 Result<output::JudgedRun> judge_with_timeline(const RunInput& input, const Flags& flags, ResultFiles files,
                                               Detail detail, const OnEvent& on_event = nullptr);
+
+/// Removes the runs that are part of another, as an earlier attempt at its suite.
+void drop_earlier_attempts(std::vector<output::JudgedRun>& runs);
 
 /// Merges the runs of one step's sibling tasks into one.
 std::vector<output::JudgedRun> merge_sibling_runs(std::vector<output::JudgedRun> runs);

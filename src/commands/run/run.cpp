@@ -106,11 +106,11 @@ Result<CommandResult> run_benchmark(const Invocation& invocation) {
                                 const Path& /*record*/) {
     return std::make_unique<Command>(supervisor, invocation.operands, options->time_limit);
   };
-  TimelineFold fold{output::detail_for(files)};
+  AttemptsTimeline fold{output::detail_for(files)};
   const RunPlan plan{invocation.operands, make_node_target, make_command,
                      [&](const Event& event) { fold.observe(event); }};
   RunResult result = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
-  Timeline timeline = std::move(fold).finish(result.summary.record);
+  Timeline timeline = std::move(fold).finish(result.summary);
   const output::JudgedRun run{std::move(result.summary), std::move(timeline)};
 
   // For a large job the judge has just freed hundreds of megabytes, which the summary's long texts would not
@@ -170,7 +170,7 @@ Subcommand run_command() {
           .operands = "-- COMMAND...",
           .takes = Subcommand::Operands::command_line,
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
-                           flag_set::exports, flag_set::slurm_job, "retries trace"},
+                           flag_set::exports, flag_set::slurm_job, "retries suite trace"},
           .execute = run_benchmark,
           .failure = failure_of_run};
 }

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/names.hpp"
 #include "base/result.hpp"
 #include "record/model/gpu.hpp"
 #include "record/model/health.hpp"
@@ -45,6 +46,20 @@ struct LogSource {
   bool has_some_reasons = false;
 };
 
+/// The frameworks whose cases --suite can follow.
+enum class SuiteKind { google_benchmark, nvbench };
+
+constexpr auto names(SuiteKind /*tag*/) {
+  return std::to_array<Named<SuiteKind>>(
+      {{SuiteKind::google_benchmark, "google-benchmark"}, {SuiteKind::nvbench, "nvbench"}});
+}
+
+struct EarlierAttempt {
+  std::string run_id;
+  /// The name of its record, without the folder.
+  std::string record;
+};
+
 struct RunStarted {
   static constexpr std::string_view tag = "run";
   static constexpr int current_format = 1;
@@ -80,6 +95,10 @@ struct RunStarted {
   /// The absolute paths of this task's --summary and exports, by which tasks find out that they share a file.
   std::optional<std::vector<std::string>> sibling_outputs;
   std::optional<LogSource> log;
+  /// The value of --suite. It is text, so that a record of a framework that a later version adds still opens.
+  std::optional<std::string> suite;
+  /// If this run repeats some of a suite's cases, the runs that have the others, oldest first.
+  std::optional<std::vector<EarlierAttempt>> earlier_attempts;
 };
 
 struct DriverInfo {

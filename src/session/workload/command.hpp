@@ -20,6 +20,7 @@ class Command final : public Workload {
   Command& operator=(const Command&) = delete;
 
   void redirect(std::array<UniqueFd, 3>&& streams) override { streams_ = std::move(streams); }
+  void replace_command(std::vector<std::string>&& words) override { words_ = std::move(words); }
   /// Starts CMD. Until CMD ends, gputare's signals are forwarded to it.
   tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) override;
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "judge/metrics/result_files.hpp"
+#include "session/suite/suite_watch.hpp"
 #include "session/workload/relay.hpp"
 #include "session/workload/workload.hpp"
 
@@ -16,14 +18,15 @@ Result<> check_metric_options(const Options& options);
 /// The error for a mistyped --higher-is-better or --lower-is-better.
 Error names_no_metric(const Direction& direction);
 
-/// Gathers what one run's command reports about itself, which is --metric, --window and the end of any hidden
-/// output.
+/// Gathers what one run's command reports about itself, which is --metric, --window, the cases of --suite,
+/// and the end of any hidden output.
 class MetricWatch {
  public:
-  MetricWatch(const Options& options, bool hides_output);
+  /// `suite` is null unless the command is one.
+  MetricWatch(const Options& options, bool hides_output, SuiteWatch* suite);
 
-  /// Call this just before the workload starts.
-  Result<> attach(Workload& workload);
+  /// Call this just before the workload starts. It may add to the workload's environment.
+  Result<> attach(Workload& workload, std::vector<VariableChange>& environment);
   /// Call this as soon as the workload has ended.
   void note_end();
   /// Returns the events for the record. Call it after the restore, since a file may be large or slow.
@@ -34,8 +37,11 @@ class MetricWatch {
   [[nodiscard]] const std::string& output_tail() const { return tail_; }
 
  private:
+  std::vector<Metric> read_metrics(std::span<const Metric> matched);
+
   const Options& options_;
   bool hides_output_;
+  SuiteWatch* suite_;
   std::optional<WindowSpec> window_;
   std::optional<ResultReader> files_;
   std::optional<Relay> relay_;

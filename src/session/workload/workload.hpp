@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "node/selection/selection.hpp"
@@ -23,6 +24,8 @@ class Workload {
   /// Call this before `start` to replace the workload's standard input, output and error. An empty descriptor
   /// changes nothing.
   virtual void redirect(std::array<UniqueFd, 3>&& /*streams*/) {}
+  /// Call this before `start` to run these words in place of those that the user typed.
+  virtual void replace_command(std::vector<std::string>&& /*words*/) {}
   /// Returns the process whose descendants are the run's.
   virtual tl::expected<ProcessId, NotStarted> start(const std::vector<VariableChange>& environment) = 0;
 

@@ -32,6 +32,11 @@ void fields(auto& f, LogSource& x) {
   f("has_some_reasons", x.has_some_reasons);
 }
 
+void fields(auto& f, EarlierAttempt& x) {
+  f("run_id", x.run_id);
+  f("record", x.record);
+}
+
 void fields(auto& f, RunStarted& x) {
   f("format", x.format);
   f("gputare_version", x.gputare_version);
@@ -52,6 +57,8 @@ void fields(auto& f, RunStarted& x) {
   f("sibling_rank", x.sibling_rank);
   f("sibling_outputs", x.sibling_outputs);
   f("log", x.log);
+  f("suite", x.suite);
+  f("earlier_attempts", x.earlier_attempts);
 }
 
 void fields(auto& f, Hello& x) {
