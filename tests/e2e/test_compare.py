@@ -198,6 +198,8 @@ def test_bad_usage_is_125_with_its_cause_and_a_summary(host):
         (["--runs", "1", "true", "true"], "no interval"),
         (["--confidence", "0.95", "true", "true"], "write it like 95%"),
         (["--records", "a.jsonl"], "go together"),
+        (["--rename", "old=", "true", "true"], "does not give two names"),
+        (["--metric", "joules_per_token", "true", "true"], "needs a serving benchmark's result"),
         (["--records", "a.jsonl", "--against", "b.jsonl"], "cannot read the record a.jsonl"),
         (["--record", "/dev/null/x", "true", "true"], "cannot write the experiment in /dev/null/x"),
     ]:
@@ -259,8 +261,8 @@ def test_the_recipe_for_a_regression_gate(node):
     programs = {"base/bench": suite(gemm=100, scan=50), "head/bench": suite(gemm=101, scan=55, sort=9)}
     done = run_recipe(node, "ci.md", programs, {"GITHUB_STEP_SUMMARY": "step.md"})
     assert done.code == 1 and "a benchmark is worse" in done.err
-    assert "not compared, as B has them and A does not: sort" in done.out
-    assert "1 worse, 1 same" in (node.folder / "step.md").read_text()
+    assert re.search(r"^sort +B +- +9.000 us.* added$", done.out, re.MULTILINE), done.out
+    assert "1 worse, 1 same, 1 added" in (node.folder / "step.md").read_text()
     assert [case.get("name") for case in xml.parse(node.folder / "gate.xml").iterfind(".//failure/..")] == [
         "scan"
     ]

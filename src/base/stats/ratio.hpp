@@ -40,8 +40,9 @@ struct RatioEstimate {
 struct Pair {
   double first = 0;
   double second = 0;
-  /// How many places after the first side the second ran: negative if before it.
-  int lag = 0;
+  /// How many places after the first side the second ran: negative if before it. A run that has only a part
+  /// of the work takes up only that part of a place.
+  double lag = 0;
 };
 
 /// Estimates second over first from paired runs. Noise that is common to a round cancels, and the effect of

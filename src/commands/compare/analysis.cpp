@@ -5,8 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <tuple>
+#include <utility>
 
+#include "base/stats/statistics.hpp"
 #include "base/text.hpp"
+#include "commands/compare/figures.hpp"
 #include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "record/model/metric.hpp"
@@ -17,11 +22,14 @@ namespace {
 constexpr std::size_t fewest_runs_to_tell_a_cold_start = 5;
 constexpr double spreads_of_a_cold_start = 5;
 
-/// Why a run's metrics cannot be used. The text is empty if they can.
-std::string flaw_of(const Summary& run) {
+/// Why none of a run's metrics can be used. The text is empty if some can.
+std::string flaw_of(const Summary& run, const CompareOptions& options) {
   if (!run.complete) return "the record is incomplete";
-  if (const auto halt = halt_at(run)) return halt->error.what;
-  return run.verdict == Verdict::contaminated ? gravest_finding(run) : "";
+  if (const auto halt = halt_at(run); halt && !has_failed_by_its_cases(run)) return halt->error.what;
+  const RunFigures figures{run};
+  const auto chosen = names_to_compare(run, options.compared);
+  if (figures.best_verdict_of(chosen) != Verdict::contaminated) return "";
+  return figures.objection_to(chosen.empty() ? "" : chosen.front());
 }
 
 void leave_out_spoilt_rounds(Comparison& comparison) {
@@ -40,6 +48,7 @@ void leave_out_spoilt_rounds(Comparison& comparison) {
 }
 
 void list_counted(Comparison& comparison) {
+  for (Side& side : comparison.sides) side.counted.clear();
   for (std::size_t at = 0; at < comparison.trials.size(); ++at) {
     const ComparedRun& trial = comparison.trials[at];
     comparison.simulated = comparison.simulated || trial.summary.simulated;
@@ -47,16 +56,49 @@ void list_counted(Comparison& comparison) {
   }
 }
 
-RatioEstimate estimate_of(const Comparison& comparison, const ComparedMetric& measure, std::size_t side) {
+/// Leaves out each run in which no metric has counted after all.
+void leave_out_unused_runs(Comparison& comparison) {
+  std::set<std::size_t> used;
+  for (const ComparedMetric& measure : comparison.measures)
+    for (const auto& trials : measure.trials) used.insert(trials.begin(), trials.end());
+  for (std::size_t at = 0; at < comparison.trials.size(); ++at) {
+    ComparedRun& trial = comparison.trials[at];
+    if (trial.use != RunUse::counted || trial.left_out.empty() || used.contains(at)) continue;
+    trial.use = RunUse::left_out;
+    for (const auto& [name, reason] : std::exchange(trial.left_out, {}))
+      if (trial.reason.empty()) trial.reason = reason;
+  }
+  list_counted(comparison);
+}
+
+/// For each run, the share of a whole run's time that it took. The machine drifts less during a partial run.
+std::vector<double> lengths_of_runs(const Comparison& comparison) {
+  std::vector<Mean> whole(comparison.sides.size());
+  for (const ComparedRun& trial : comparison.trials)
+    if (trial.use == RunUse::counted && !trial.is_partial && trial.summary.command_duration > 0s)
+      whole[trial.side].add(trial.summary.command_duration->count(), 1);
+  std::vector<double> lengths;
+  lengths.reserve(comparison.trials.size());
+  for (const ComparedRun& trial : comparison.trials) {
+    const auto usual = whole[trial.side].value();
+    const auto& own = trial.summary.command_duration;
+    lengths.push_back(trial.is_partial && usual && own ? own->count() / *usual : 1);
+  }
+  return lengths;
+}
+
+RatioEstimate estimate_of(const Comparison& comparison, const ComparedMetric& measure, std::size_t side,
+                          std::span<const double> lengths) {
   const auto& first = measure.values.front();
   if (!comparison.is_paired()) return unpaired_ratio(first, measure.values[side]);
-  const auto place = [&](std::size_t of, std::size_t run) {
-    return static_cast<int>(comparison.sides[of].counted[run]);
-  };
   std::vector<Pair> pairs;
   pairs.reserve(first.size());
-  for (std::size_t run = 0; run < first.size(); ++run)
-    pairs.push_back({first[run], measure.values[side][run], place(side, run) - place(0, run)});
+  for (std::size_t run = 0; run < first.size(); ++run) {
+    const std::size_t a = measure.trials.front()[run];
+    const std::size_t b = measure.trials[side][run];
+    const double places = static_cast<double>(b) - static_cast<double>(a);
+    pairs.push_back({first[run], measure.values[side][run], places * (lengths[a] + lengths[b]) / 2});
+  }
   return paired_ratio(pairs);
 }
 
@@ -79,23 +121,64 @@ bool is_of_unequal_work(const ComparedMetric& measure, std::size_t side, Change 
          (measure.unfinished_sides.contains(side) && change != Change::worse);
 }
 
-void add_contrasts(Comparison& comparison) {
-  const double confidence = confidence_of_each(comparison.confidence.value,
-                                               comparison.measures.size() * (comparison.sides.size() - 1));
-  comparison.confidence_of_each = {confidence};
+/// Gives each metric a row for each later side, unless neither that side nor A has it. The contrasts are
+/// still without their estimates.
+void list_rows(Comparison& comparison) {
   for (std::size_t at = 0; at < comparison.measures.size(); ++at) {
     const ComparedMetric& measure = comparison.measures[at];
-    const Criterion criterion{confidence, comparison.threshold.value, measure.better == Better::higher};
+    const bool first_has_it = measure.sides.contains(0);
     for (std::size_t side = 1; side < comparison.sides.size(); ++side) {
-      const RatioEstimate estimate = estimate_of(comparison, measure, side);
-      const Change change = decide(estimate, criterion);
-      Contrast contrast{at, side, estimate, interval_of(estimate, confidence)};
-      contrast.is_of_unequal_work = is_of_unequal_work(measure, side, change);
-      if (!contrast.is_of_unequal_work) contrast.change = change;
-      if (!contrast.is_of_unequal_work && change == Change::undecided)
-        contrast.runs_to_decide = runs_to_decide(estimate, criterion, most_runs);
-      comparison.contrasts.push_back(contrast);
+      if (measure.failures.contains(0) || measure.failures.contains(side)) {
+        comparison.uncompared.push_back({at, side, Obstacle::failed});
+      } else if (first_has_it != measure.sides.contains(side)) {
+        comparison.uncompared.push_back({at, side, first_has_it ? Obstacle::removed : Obstacle::added});
+      } else if (!measure.values.front().empty() && !measure.values[side].empty()) {
+        comparison.contrasts.push_back({at, side});
+      } else if (first_has_it) {
+        comparison.uncompared.push_back({at, side, Obstacle::undecided});
+      }
     }
+  }
+  std::ranges::sort(comparison.uncompared, {},
+                    [](const Uncompared& row) { return std::tuple{row.obstacle, row.measure, row.side}; });
+}
+
+void estimate_contrasts(Comparison& comparison) {
+  const double confidence = confidence_of_each(comparison.confidence.value, comparison.contrasts.size());
+  comparison.confidence_of_each = {confidence};
+  const auto lengths = lengths_of_runs(comparison);
+  for (Contrast& contrast : comparison.contrasts) {
+    const ComparedMetric& measure = comparison.measures[contrast.measure];
+    const Criterion criterion{confidence, comparison.threshold.value, measure.better == Better::higher};
+    contrast.estimate = estimate_of(comparison, measure, contrast.side, lengths);
+    contrast.interval = interval_of(contrast.estimate, confidence);
+    const Change change = decide(contrast.estimate, criterion);
+    contrast.is_of_unequal_work = is_of_unequal_work(measure, contrast.side, change);
+    if (contrast.is_of_unequal_work) continue;
+    contrast.change = change;
+    if (change == Change::undecided)
+      contrast.runs_to_decide = runs_to_decide(contrast.estimate, criterion, most_runs);
+  }
+}
+
+void note_unmatched_names(Comparison& comparison) {
+  const auto has = [&](Obstacle obstacle) {
+    return std::ranges::count(comparison.uncompared, obstacle, &Uncompared::obstacle) > 0;
+  };
+  if (has(Obstacle::added) && has(Obstacle::removed))
+    comparison.notes.push_back(
+        {comparison.contrasts.empty() ? "no metric was compared" : "some cases were removed and others added",
+         "if one is another's new name, pair them with --rename OLD=NEW"});
+}
+
+void note_doubtful_energy(Comparison& comparison) {
+  for (const ComparedMetric& measure : comparison.measures) {
+    if (measure.name != gpu_energy) continue;
+    for (const auto& trials : measure.trials)
+      for (const std::size_t trial : trials)
+        if (const auto& remark = comparison.trials[trial].summary.energy.remark)
+          return comparison.notes.push_back(
+              {fmt::format("on the energy of {}: {}", side_name(comparison.trials[trial].side), *remark)});
   }
 }
 
@@ -121,14 +204,14 @@ void note_cold_start(Comparison& comparison) {
 
 void doubt_inconclusive_runs(Comparison& comparison) {
   const auto is_doubtful = [](const ComparedRun& trial) {
-    return trial.use == RunUse::counted && trial.summary.verdict == Verdict::inconclusive;
+    return trial.use == RunUse::counted && trial.doubt;
   };
   const auto first = std::ranges::find_if(comparison.trials, is_doubtful);
   if (comparison.verdict != Verdict::clean || first == comparison.trials.end()) return;
   comparison.verdict = Verdict::inconclusive;
   comparison.doubt = {
       fmt::format("a disturbance cannot be ruled out in {} of the runs that count: {}",
-                  std::ranges::count_if(comparison.trials, is_doubtful), gravest_finding(first->summary)),
+                  std::ranges::count_if(comparison.trials, is_doubtful), first->doubt.value_or("")),
       fmt::format("see gputare report {}; --fail-on contaminated accepts such runs",
                   shell_words(std::array{first->summary.record}))};
 }
@@ -147,7 +230,7 @@ void cast_doubt(Comparison& comparison, Error why) {
 void doubt_unfinished_work(Comparison& comparison) {
   for (const ComparedRun& trial : comparison.trials) {
     if (trial.use != RunUse::counted || accepts_unfinished_work(trial.summary)) continue;
-    if (const auto sign = warning_in(trial.summary.metrics))
+    if (const auto sign = unfinished_work_in(trial))
       return cast_doubt(
           comparison, {fmt::format("{} did less work than it should: {}", side_name(trial.side), sign->what),
                        "find out why; if it is meant to be so, --rule unfinished-work=note accepts it"});
@@ -167,18 +250,46 @@ void doubt_unused_gpu(Comparison& comparison) {
            "if that is as it is meant to be, --fail-on contaminated accepts it"});
 }
 
-/// Finishes a comparison whose counted runs are listed, and whose `verdict` says whether they are enough.
-void conclude(Comparison& comparison, const CompareOptions& options) {
+bool every_side_counts(const Comparison& comparison) {
+  return std::ranges::none_of(comparison.sides, [](const Side& side) { return side.counted.empty(); });
+}
+
+/// Makes the rows of a comparison whose runs are marked as usable or not.
+void compare_metrics(Comparison& comparison, const CompareOptions& options) {
   comparison.confidence = comparison.confidence_of_each = options.confidence;
   comparison.threshold = options.threshold;
-  if (std::ranges::none_of(comparison.sides, [](const Side& side) { return side.counted.empty(); })) {
+  list_counted(comparison);
+  if (!every_side_counts(comparison)) return;
+  const auto gathered = rename_metrics(comparison, options.renames).and_then([&] {
     align_runs(comparison);
-    compare_conditions(comparison);
-    const auto gathered = gather_measures(comparison, options.metrics.specs);
-    if (!gathered && !comparison.failure) comparison.failure = Halt{.error = gathered.error()};
-    add_contrasts(comparison);
-    note_cold_start(comparison);
-  }
+    return gather_measures(comparison, options);
+  });
+  if (!gathered && !comparison.failure) comparison.failure = Halt{.error = gathered.error()};
+  leave_out_unused_runs(comparison);
+  if (!every_side_counts(comparison)) return;
+  compare_conditions(comparison);
+  list_rows(comparison);
+  estimate_contrasts(comparison);
+  note_unmatched_names(comparison);
+  note_doubtful_energy(comparison);
+  note_cold_start(comparison);
+}
+
+/// A failed case ends the comparison with the exit code of its command, if that has failed too.
+std::optional<Halt> failure_of_cases(const Comparison& comparison) {
+  std::optional<Halt> failure;
+  for (const ComparedRun& trial : comparison.trials)
+    if (!failure && trial.use == RunUse::counted) failure = halt_at(trial.summary);
+  if (!comparison.failed_case) return failure;
+  if (!failure) failure.emplace();
+  failure->error = *comparison.failed_case;
+  return failure;
+}
+
+/// Finishes a comparison whose rows are made, and whose `verdict` says whether its runs are enough.
+void conclude(Comparison& comparison, const CompareOptions& options) {
+  comparison.was_cut_short = comparison.failure.has_value();
+  if (!comparison.failure) comparison.failure = failure_of_cases(comparison);
   doubt_unfinished_work(comparison);
   doubt_inconclusive_runs(comparison);
   if (!has_regression(comparison)) {
@@ -186,6 +297,8 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
     if (!comparison.contrasts.empty()) doubt_unused_gpu(comparison);
   }
   if (comparison.failure) {
+    // The other cases' rows are an answer, so the reader must still learn what speaks against them.
+    if (comparison.doubt && !comparison.was_cut_short) comparison.notes.push_back(*comparison.doubt);
     comparison.verdict.reset();
     comparison.doubt.reset();
     comparison.exit_code = comparison.failure->exit_code;
@@ -197,25 +310,35 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
     comparison.exit_code = exit_code::regression;
 }
 
-ComparedRun trial_of(const ExperimentRun& run) {
-  ComparedRun trial{static_cast<std::size_t>(run.place.command), run.place.round, RunUse::warmup, "",
-                    run.summary};
+/// The gravest finding against a run or one of its phases. The text is empty if all are clean.
+std::string gravest_objection(const Summary& run) {
+  const auto phase = std::ranges::max_element(run.phases, {}, &Phase::verdict);
+  if (phase != run.phases.end() && phase->verdict > run.verdict) return gravest_finding(phase->findings);
+  return run.verdict == Verdict::clean ? "" : gravest_finding(run.findings);
+}
+
+ComparedRun trial_of(const ExperimentRun& run, const CompareOptions& options) {
+  ComparedRun trial{static_cast<std::size_t>(run.place.command),
+                    run.place.round,
+                    RunUse::warmup,
+                    "",
+                    run.summary,
+                    run.place.only_some_cases};
   if (run.place.warmup) return trial;
-  trial.reason = flaw_of(run.summary);
-  if (run.dropped && trial.reason.empty() && run.summary.verdict != Verdict::clean)
-    trial.reason = gravest_finding(run.summary);
+  trial.reason = flaw_of(run.summary, options);
+  if (run.dropped && trial.reason.empty()) trial.reason = gravest_objection(run.summary);
   trial.use = run.dropped || !trial.reason.empty() ? RunUse::left_out : RunUse::counted;
   return trial;
 }
 
-void add_stored_side(Comparison& comparison, StoredSide stored) {
+void add_stored_side(Comparison& comparison, StoredSide stored, const CompareOptions& options) {
   const std::size_t side = comparison.sides.size();
   std::set<std::string> commands;
   for (Summary& run : stored.runs) {
     commands.insert(command_text(run.command));
-    std::string flaw = flaw_of(run);
+    std::string flaw = flaw_of(run, options);
     const RunUse use = flaw.empty() ? RunUse::counted : RunUse::left_out;
-    comparison.trials.push_back({side, std::nullopt, use, std::move(flaw), std::move(run)});
+    comparison.trials.push_back({side, std::nullopt, use, std::move(flaw), std::move(run), true});
   }
   const auto others = commands.size() > 1 ? fmt::format(" (and {} other)", commands.size() - 1) : "";
   comparison.sides.push_back({.name = side_name(side),
@@ -226,17 +349,59 @@ void add_stored_side(Comparison& comparison, StoredSide stored) {
 // One run on a side gives no interval. The result is then only undecided, unless the side's other runs were
 // left out as contaminated.
 void check_stored_side(Comparison& comparison, std::size_t side) {
-  const auto is_contaminated = [&](const ComparedRun& trial) {
-    return trial.side == side && trial.summary.verdict == Verdict::contaminated;
+  const auto was_disturbed = [&](const std::string& metric) {
+    return std::ranges::any_of(comparison.trials, [&](const ComparedRun& trial) {
+      return trial.side == side && RunFigures{trial.summary}.verdict_of(metric) == Verdict::contaminated;
+    });
   };
+  std::vector<std::string> lacking;
+  for (const ComparedMetric& measure : comparison.measures)
+    if (measure.is_paired_up && measure.sides.contains(side) && measure.values[side].size() < 2 &&
+        was_disturbed(measure.name))
+      lacking.push_back(measure.name);
   const std::size_t counted = comparison.sides[side].counted.size();
-  if (counted < 2 && std::ranges::any_of(comparison.trials, is_contaminated)) {
+  const auto is_spoilt = [&](const ComparedRun& trial) {
+    return trial.side == side && trial.use == RunUse::left_out &&
+           (trial.summary.verdict == Verdict::contaminated ||
+            std::ranges::count(trial.summary.phases, Verdict::contaminated, &Phase::verdict) > 0);
+  };
+  if (!lacking.empty() || (counted < 2 && std::ranges::any_of(comparison.trials, is_spoilt))) {
     comparison.verdict = Verdict::contaminated;
-    comparison.doubt = {fmt::format("too few of {}'s runs were undisturbed", side_name(side)),
+    comparison.doubt = {fmt::format("too few of {}'s runs were undisturbed{}", side_name(side),
+                                    counted < 2 ? "" : " in " + list_of(lacking)),
                         "make more, with gputare run --retries N"};
   } else if (counted == 0) {
     comparison.failure = Halt{.error = {fmt::format("none of {}'s runs can be used", side_name(side)),
                                         "give the records of runs whose command succeeded"}};
+  }
+}
+
+// Each metric has rounds of its own, so the one that has the fewest decides.
+void check_rounds(Comparison& comparison, bool has_ended, int wanted) {
+  std::size_t fewest = comparison.sides.front().counted.size();
+  const bool all_lack_rounds = std::cmp_less(fewest, wanted);
+  std::vector<std::string> lacking;
+  for (const ComparedMetric& measure : comparison.measures) {
+    if (!measure.is_paired_up || std::cmp_greater_equal(measure.values.front().size(), wanted)) continue;
+    fewest = std::min(fewest, measure.values.front().size());
+    lacking.push_back(measure.name);
+  }
+  if (!has_ended) {
+    comparison.verdict = Verdict::inconclusive;
+    comparison.doubt = {fmt::format("the experiment is incomplete, with {} of its {} rounds", fewest, wanted),
+                        "if gputare is still running, ask again later; else compare again"};
+  } else if (std::cmp_less(fewest, wanted)) {
+    const bool is_an_unmarked_suite =
+        std::ranges::count(comparison.measures, false, &ComparedMetric::is_a_case) > 1;
+    comparison.verdict = Verdict::contaminated;
+    comparison.doubt = {
+        all_lack_rounds ? fmt::format("rounds kept being disturbed, and only {} of {} count", fewest, wanted)
+                        : fmt::format("{} kept being disturbed, and as few as {} of {} rounds count",
+                                      list_of(lacking), fewest, wanted),
+        fmt::format("remove the cause, or allow more --retries{}",
+                    is_an_unmarked_suite
+                        ? "; with --suite, a disturbance costs only the cases that it touches"
+                        : "")};
   }
 }
 
@@ -250,11 +415,6 @@ std::string side_name(std::size_t side) {
   return name;
 }
 
-std::string gravest_finding(const Summary& run) {
-  if (run.findings.empty()) return "";
-  return fmt::format("{}: {}", name_of(run.findings.front().rule), run.findings.front().message);
-}
-
 Comparison compare_rounds(const Experiment& experiment, const CompareOptions& options) {
   if (experiment.plan.commands.size() < 2)
     return comparison_of_failure({"the experiment has fewer than two commands"});
@@ -264,31 +424,19 @@ Comparison compare_rounds(const Experiment& experiment, const CompareOptions& op
                         .failure = failure_of(experiment)};
   for (const auto& words : experiment.plan.commands)
     comparison.sides.push_back({side_name(comparison.sides.size()), command_text(words)});
-  for (const ExperimentRun& run : experiment.runs) comparison.trials.push_back(trial_of(run));
+  for (const ExperimentRun& run : experiment.runs) comparison.trials.push_back(trial_of(run, options));
   leave_out_spoilt_rounds(comparison);
-  list_counted(comparison);
-
-  const std::size_t counted = comparison.sides.front().counted.size();
-  const int wanted = options.runs.value_or(default_runs);
-  if (!experiment.end) {
-    comparison.verdict = Verdict::inconclusive;
-    comparison.doubt = {
-        fmt::format("the experiment is incomplete, with {} of its {} rounds", counted, wanted),
-        "if gputare is still running, ask again later; else compare again"};
-  } else if (std::cmp_less(counted, wanted)) {
-    comparison.verdict = Verdict::contaminated;
-    comparison.doubt = {fmt::format("rounds kept being disturbed, and only {} of {} count", counted, wanted),
-                        "remove the cause, or allow more --retries"};
-  }
+  compare_metrics(comparison, options);
+  check_rounds(comparison, experiment.end.has_value(), options.runs.value_or(default_runs));
   conclude(comparison, options);
   return comparison;
 }
 
 Comparison compare_stored(StoredSide first, StoredSide second, const CompareOptions& options) {
   Comparison comparison{.verdict = Verdict::clean};
-  add_stored_side(comparison, std::move(first));
-  add_stored_side(comparison, std::move(second));
-  list_counted(comparison);
+  add_stored_side(comparison, std::move(first), options);
+  add_stored_side(comparison, std::move(second), options);
+  compare_metrics(comparison, options);
   for (std::size_t side = 0; side < comparison.sides.size(); ++side) check_stored_side(comparison, side);
   conclude(comparison, options);
   return comparison;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/os/user.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
@@ -19,11 +21,21 @@ Result<> append_path(std::vector<Path>& paths, Text text) {
   return parse_text(text).map([&](const std::string& path) { paths.emplace_back(path); });
 }
 
+Result<> append_rename(CompareOptions& options, Text text) {
+  const Text pair = trim(text);
+  if (const auto at = pair.find('=', 1); at == Text::npos || at + 1 == pair.size())
+    return fail(fmt::format("'{}' does not give two names", text), "write it like BM_matmul=BM_gemm");
+  options.renames.emplace_back(pair);
+  return {};
+}
+
 std::vector<Option> comparison_flags() {
   // clang-format off
   return {
     {"threshold", "PERCENT", experiment_group, "The smallest difference that matters to a comparison (default: 2%)",
      [](CompareOptions& o, Text t) { return store(o.threshold, parse_share(t)); }},
+    {"rename", "OLD=NEW", experiment_group, "Compare the first command's case OLD, or all cases under OLD/, with a later one's NEW; repeatable",
+     append_rename, Option::Kind::repeated},
     {"records", "RECORD...", experiment_group, "In place of commands: the stored runs that are the baseline, or their folder",
      [](CompareOptions& o, Text t) { return append_path(o.records, t); }, Option::Kind::repeated},
     {"against", "RECORD...", experiment_group, "The stored runs to hold against those",
@@ -36,18 +48,19 @@ std::vector<Option> comparison_flags() {
 
 constexpr std::size_t most_compared_commands = 100;
 
-/// Stored runs have their metrics already, so a --metric may be a bare name. Those are taken out of `flags`.
-std::vector<MetricSpec> take_metric_names(Flags& flags) {
-  std::vector<MetricSpec> names;
-  std::erase_if(flags.uses, [&](const FlagUse& use) {
-    const std::string text = lower_case(use.value);
-    if (use.option->name != "metric" || trim(text).empty() || text.find("regex:") != std::string::npos ||
-        text.find("json:") != std::string::npos)
-      return false;
-    names.push_back({.name = std::string{trim(use.value)}});
-    return true;
-  });
-  return names;
+/// Stored runs have their metrics already, so there a whole --metric only picks by its name.
+void pick_by_specs(CompareOptions& options) {
+  for (const MetricSpec& spec : options.metrics.specs) options.compared.push_back(spec.name);
+}
+
+/// Refuses a bare name that no run could have, since it is more likely half of a --metric.
+Result<> check_picked_names(const Invocation& invocation, const CompareOptions& options) {
+  const auto& specs = options.metrics.specs;
+  if (invocation.flag("suite") || std::ranges::any_of(specs, &MetricSpec::is_whole_file)) return {};
+  for (const std::string& name : options.compared)
+    if (!name.empty() && std::ranges::count(specs, name, &MetricSpec::name) == 0)
+      if (auto known = check_own_figure(name, options); !known) return known;
+  return {};
 }
 
 Result<> check_stored_sides(const Invocation& invocation, const CompareOptions& chosen) {
@@ -55,7 +68,7 @@ Result<> check_stored_sides(const Invocation& invocation, const CompareOptions& 
   if (chosen.records.empty() || chosen.against.empty())
     return fail("--records and --against go together", usage);
   if (!invocation.operands.empty()) return fail("commands cannot be compared with stored runs", usage);
-  for (const char* flag : {"runs", "warmup", "seed", "retries", "record", "lock-clocks", "gpus"})
+  for (const char* flag : {"runs", "warmup", "seed", "retries", "record", "lock-clocks", "gpus", "suite"})
     if (invocation.flag(flag))
       return fail(fmt::format("--{} is for commands that are run now, and --records are stored", flag),
                   "leave it out");
@@ -76,7 +89,7 @@ Result<> check_compared_commands(const Invocation& invocation, const CompareOpti
   const int rounds = options.runs.value_or(comparing::default_runs) + options.warmup.value_or(0);
   if (lines.size() * static_cast<std::size_t>(rounds) > most_runs_of_an_experiment)
     return fail(fmt::format("that is over {} runs in all", most_runs_of_an_experiment), "give fewer --runs");
-  return check_metric_options(options);
+  return check_picked_names(invocation, options).and_then([&] { return check_metric_options(options); });
 }
 
 CommandResult result_of(const comparing::Comparison& comparison, const CompareOptions& options,
@@ -102,15 +115,18 @@ CommandResult failure_of_comparison(const Invocation& invocation, const Error& e
 
 Result<CommandResult> compare_sides(const Invocation& invocation) {
   Flags flags = invocation.flags;
-  const auto names = invocation.flag("records") || invocation.flag("against") ? take_metric_names(flags)
-                                                                              : std::vector<MetricSpec>{};
+  auto picked = take_metric_names(flags);
   auto options = resolve_options<CompareOptions>(flags);
   if (!options) return fail(options.error());
-  options->metrics.specs.insert(options->metrics.specs.end(), names.begin(), names.end());
+  const bool is_stored = !options->records.empty() || !options->against.empty();
+  options->compared = std::move(picked);
+  if (is_stored) pick_by_specs(*options);
+  // A metric that is read for this very comparison is compared, whatever else is picked.
+  if (!is_stored && !options->compared.empty() && !options->metrics.specs.empty())
+    options->compared.insert(options->compared.begin(), "");
   open_files_as_sudo_user();
   auto files = output_files(invocation, *options);
   files.others = {{"--export-json", options->hyperfine_json}};
-  const bool is_stored = !options->records.empty() || !options->against.empty();
   const auto usable =
       (is_stored ? check_stored_sides(invocation, *options) : check_compared_commands(invocation, *options))
           .and_then([&] { return output::prepare_outputs(files, comparing::kind); });
@@ -128,8 +144,12 @@ std::vector<Option> compare_flags() {
 
 }  // namespace
 
-CommandResult report_comparison(const Experiment& experiment, const CompareOptions& options,
+CommandResult report_comparison(const Experiment& experiment, CompareOptions options,
                                 const output::OutputFiles& files) {
+  if (std::ranges::count(options.typed.flags, "metric", &TypedFlag::name) > 0) pick_by_specs(options);
+  if (options.compared.empty())
+    for (const auto& [name, value] : experiment.plan.options)
+      if (name == comparing::compared_metric_option) options.compared.push_back(value);
   return result_of(comparing::compare_rounds(experiment, options), options, files);
 }
 
@@ -140,7 +160,7 @@ Subcommand compare_command() {
           .operands = "'COMMAND A' 'COMMAND B'...",
           .takes = Subcommand::Operands::words,
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
-                           flag_set::exports, "retries whole-run"},
+                           flag_set::exports, "retries suite whole-run"},
           .own_flags = compare_flags(),
           .execute = compare_sides,
           .failure = failure_of_comparison};

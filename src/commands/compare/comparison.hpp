@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,8 +13,8 @@
 namespace gputare::comparing {
 
 constexpr std::string_view kind = "compare";
-/// The metric's name where the runs have none of their own.
-constexpr std::string_view wall_time = "duration_seconds";
+/// The name under which an experiment's plan has each of `CompareOptions::compared`.
+constexpr std::string_view compared_metric_option = "compared-metric";
 constexpr int most_runs = 10'000;
 constexpr int default_runs = 10;
 
@@ -32,6 +33,23 @@ struct ComparedRun {
   /// Why the run is left out. It is empty for a run that only shared a round with the disturbed one.
   std::string reason;
   Summary summary;
+
+  bool may_be_partial = false;
+  /// Whether --suite ran only some of the cases. No figure of such a run as a whole is used.
+  bool is_partial = false;
+  /// The metrics of a counted run that do not count, each with the finding against it. That is empty where
+  /// the cause lies in another run of the round, or the run is partial.
+  std::map<std::string, std::string> left_out;
+  /// Why a metric of this run that counts is inconclusive.
+  std::optional<std::string> doubt;
+
+  [[nodiscard]] bool counts_for(const std::string& metric) const {
+    return use == RunUse::counted && !left_out.contains(metric);
+  }
+  /// Whether the run's time and energy can stand beside those of other runs.
+  [[nodiscard]] bool is_whole_and_undisturbed() const {
+    return !is_partial && summary.verdict != Verdict::contaminated && summary.outcome == Outcome::judged;
+  }
 };
 
 /// The conditions under which a side's counted runs were made.
@@ -68,24 +86,60 @@ struct Side {
   /// "A", "B" ...
   std::string name;
   std::string command;
-  /// Indexes into `Comparison::trials`. In a paired comparison, the runs at the same position of each side
-  /// belong to one round.
+  /// The runs in which some metric counts, as indexes into `Comparison::trials`.
   std::vector<std::size_t> counted;
   SideConditions conditions;
   std::vector<Difference> differences;
   /// This side's clock divided by the first side's, if they differ.
   std::optional<double> clock_ratio;
+  /// What this side's benchmark calls the metrics that --rename has given another name.
+  std::map<std::string, std::string> own_names;
+
+  [[nodiscard]] const std::string& own_name_of(const std::string& metric) const {
+    const auto found = own_names.find(metric);
+    return found == own_names.end() ? metric : found->second;
+  }
 };
 
 struct ComparedMetric {
   std::string name;
   std::string unit;
   Better better = Better::lower;
-  /// For each side, the value of each counted run.
+  /// For each side, the runs that count for this metric, and its value in each. In a paired comparison, the
+  /// runs at the same position of each side belong to one round.
+  std::vector<std::vector<std::size_t>> trials;
   std::vector<std::vector<double>> values;
   Grounds grounds = Grounds::none;
   /// The sides that left some of the measured work undone, unless the user accepts that.
   std::set<std::size_t> unfinished_sides;
+
+  /// The sides that have the metric, except those on which it has failed.
+  std::set<std::size_t> sides;
+  /// The sides on which it has failed, each with the cause.
+  std::map<std::size_t, std::string> failures;
+  /// Whether A and a later side are among `sides`.
+  bool is_paired_up = false;
+  /// Whether every run has a phase for it.
+  bool is_a_case = true;
+  std::set<int> doubtful_rounds;
+};
+
+/// Why a later side has no ratio to the first, gravest first. An `undecided` metric was disturbed in every
+/// round.
+enum class Obstacle { failed, undecided, removed, added };
+
+constexpr auto names(Obstacle /*tag*/) {
+  return std::to_array<Named<Obstacle>>({{Obstacle::failed, "failed"},
+                                         {Obstacle::undecided, "undecided"},
+                                         {Obstacle::removed, "removed"},
+                                         {Obstacle::added, "added"}});
+}
+
+/// A row of the answer that has no ratio.
+struct Uncompared {
+  std::size_t measure = 0;
+  std::size_t side = 0;
+  Obstacle obstacle = Obstacle::failed;
 };
 
 /// One later side against the first, on one metric.
@@ -115,7 +169,11 @@ struct Comparison {
   std::vector<ComparedRun> trials;
   std::vector<ComparedMetric> measures;
   std::vector<Contrast> contrasts;
+  /// The gravest obstacle comes first.
+  std::vector<Uncompared> uncompared;
   std::vector<Error> notes;
+  /// The error of the first metric that has a row `failed`.
+  std::optional<Error> failed_case;
   /// Why a metric that some runs have is not compared.
   std::optional<Error> lost_metric;
 
@@ -125,8 +183,11 @@ struct Comparison {
   /// Why the verdict is not clean.
   std::optional<Error> doubt;
   std::optional<Halt> failure;
+  /// Whether `failure` ended the runs early. A failed case does not.
+  bool was_cut_short = false;
   int exit_code = exit_code::error;
 
+  [[nodiscard]] bool has_rows() const { return !contrasts.empty() || !uncompared.empty(); }
   [[nodiscard]] bool is_paired() const { return !folder.empty(); }
 };
 

@@ -38,26 +38,20 @@ class ConditionsFold {
  public:
   explicit ConditionsFold(SideConditions& conditions) : conditions_(conditions) {}
 
-  void add(const Summary& run) {
-    Mean clock;
+  void add(const ComparedRun& trial) {
+    const Summary& run = trial.summary;
     for (const GpuSummary& gpu : run.gpus) {
       conditions_.uuids.insert(gpu.info.uuid);
       conditions_.settings.insert(gpu.settings.any() ? to_text(gpu.settings) : "none");
-      // An idle GPU's clock says nothing of how fast it would work.
-      if (gpu.clock_median && gpu.clock_median->value > 0 && gpu.busy_time > 0s)
-        clock.add(gpu.clock_median->value, 1);
-      if (gpu.temperature_peak) temperature_.add(gpu.temperature_peak->value, 1);
-      if (gpu.power_mean) power_.add(gpu.power_mean->value, 1);
     }
     if (!run.gpus.empty()) conditions_.models.insert(models_of(run));
-    if (const auto mean = clock.value()) conditions_.clocks.push_back(*mean);
     if (std::ranges::count(run.findings, RuleId::gpu_unused, &Finding::rule) > 0)
       ++conditions_.runs_without_gpu;
     if (std::ranges::count(run.findings, RuleId::clock_moved, &Finding::rule) > 0)
       ++conditions_.runs_with_moved_clock;
-    if (!conditions_.metric_warning) conditions_.metric_warning = warning_in(run.metrics);
-    if (run.energy.amount) energy_.add(run.energy.amount->value, 1);
-    capped_.add(std::ranges::count(run.findings, RuleId::power_capped, &Finding::rule) > 0 ? 1 : 0, 1);
+    if (!conditions_.metric_warning) conditions_.metric_warning = unfinished_work_in(trial);
+    if (!trial.is_partial) add_readings(run);
+    if (trial.is_whole_and_undisturbed()) add_consumption(run);
   }
 
   void finish() {
@@ -68,6 +62,24 @@ class ConditionsFold {
   }
 
  private:
+  void add_readings(const Summary& run) {
+    Mean clock;
+    for (const GpuSummary& gpu : run.gpus) {
+      // An idle GPU's clock says nothing of how fast it would work.
+      if (gpu.clock_median && gpu.clock_median->value > 0 && gpu.busy_time > 0s)
+        clock.add(gpu.clock_median->value, 1);
+      if (gpu.temperature_peak) temperature_.add(gpu.temperature_peak->value, 1);
+    }
+    if (const auto mean = clock.value()) conditions_.clocks.push_back(*mean);
+    capped_.add(std::ranges::count(run.findings, RuleId::power_capped, &Finding::rule) > 0 ? 1 : 0, 1);
+  }
+
+  void add_consumption(const Summary& run) {
+    for (const GpuSummary& gpu : run.gpus)
+      if (gpu.power_mean) power_.add(gpu.power_mean->value, 1);
+    if (run.energy.amount) energy_.add(run.energy.amount->value, 1);
+  }
+
   SideConditions& conditions_;
   Mean temperature_;
   Mean power_;
@@ -148,6 +160,13 @@ void compare_readings(const SideConditions& first, Side& side, Ratio confidence)
 
 }  // namespace
 
+std::optional<Error> unfinished_work_in(const ComparedRun& trial) {
+  for (const Metric& metric : trial.summary.metrics)
+    if (left_work_undone(metric) && !is_failed_case(metric) && trial.counts_for(metric.name))
+      return metric.error;
+  return std::nullopt;
+}
+
 std::string either_of(const std::set<std::string>& texts) {
   return join(std::vector<std::string>{texts.begin(), texts.end()}, " or ");
 }
@@ -155,7 +174,7 @@ std::string either_of(const std::set<std::string>& texts) {
 void compare_conditions(Comparison& comparison) {
   for (Side& side : comparison.sides) {
     ConditionsFold fold{side.conditions};
-    for (const std::size_t trial : side.counted) fold.add(comparison.trials[trial].summary);
+    for (const std::size_t trial : side.counted) fold.add(comparison.trials[trial]);
     fold.finish();
     const Side& first = comparison.sides.front();
     if (&side == &first) continue;

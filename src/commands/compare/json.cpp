@@ -13,9 +13,35 @@ using output::array_of, output::Json, output::number, output::number_or_null, ou
 
 // A metric may be nanoseconds in seconds, so it is not rounded to decimals.
 Json typical_json(std::span<const double> values) {
+  if (values.empty()) return nullptr;
   const Typical typical = typical_of(values);
   return {
       {"runs", values.size()}, {"geometric_mean", typical.value}, {"spread_ratio", or_null(typical.spread)}};
+}
+
+Json old_name_json(const Comparison& comparison, const ComparedMetric& measure) {
+  const std::string& old = comparison.sides.front().own_name_of(measure.name);
+  return old == measure.name ? Json() : Json(old);
+}
+
+Json uncompared_json(const Comparison& comparison, const Uncompared& row) {
+  const ComparedMetric& measure = comparison.measures[row.measure];
+  const Side& side = comparison.sides[row.side];
+  return {{"metric", measure.name},
+          {"renamed_from", old_name_json(comparison, measure)},
+          {"runs", 0},
+          {"ratio", Json()},
+          {"ratio_low", Json()},
+          {"ratio_high", Json()},
+          {"outcome", name_of(row.obstacle)},
+          {"runs_to_decide", Json()},
+          {"side", side.name},
+          {"command", side.command},
+          {"unit", or_null(measure.unit)},
+          {"better", name_of(measure.better)},
+          {"first", typical_json(measure.values.front())},
+          {"later", typical_json(measure.values[row.side])},
+          {"message", describe(comparison, row)}};
 }
 
 Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
@@ -23,6 +49,7 @@ Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
   const Side& side = comparison.sides[contrast.side];
   const auto& interval = contrast.interval;
   return {{"metric", measure.name},
+          {"renamed_from", old_name_json(comparison, measure)},
           {"runs", contrast.estimate.runs},
           {"ratio", contrast.estimate.ratio()},
           {"ratio_low", interval ? Json(interval->low) : Json()},
@@ -36,6 +63,13 @@ Json contrast_json(const Comparison& comparison, const Contrast& contrast) {
           {"first", typical_json(measure.values.front())},
           {"later", typical_json(measure.values[contrast.side])},
           {"message", describe(comparison, contrast)}};
+}
+
+Json rows_json(const Comparison& comparison) {
+  Json rows = Json::array();
+  for (const Contrast& contrast : comparison.contrasts) rows.push_back(contrast_json(comparison, contrast));
+  for (const Uncompared& row : comparison.uncompared) rows.push_back(uncompared_json(comparison, row));
+  return rows;
 }
 
 Json side_json(const Side& side) {
@@ -56,6 +90,9 @@ Json side_json(const Side& side) {
 Json trial_json(const Comparison& comparison, const ComparedRun& trial) {
   Json metrics = Json::object();
   for (const Metric& metric : trial.summary.metrics) metrics.add(metric.name, or_null(metric.value));
+  Json left_out = Json::array();
+  for (const auto& [metric, reason] : trial.left_out)
+    left_out.push_back({{"metric", metric}, {"reason", or_null(reason)}});
   return {{"record", trial.summary.record},
           {"side", comparison.sides[trial.side].name},
           {"round", or_null(trial.round)},
@@ -63,7 +100,9 @@ Json trial_json(const Comparison& comparison, const ComparedRun& trial) {
           {"reason", or_null(trial.reason)},
           {"verdict", or_null(trial.summary.verdict)},
           {"duration_seconds", number_or_null(trial.summary.duration)},
-          {"metrics", metrics}};
+          {"partial", trial.is_partial},
+          {"metrics", metrics},
+          {"left_out_metrics", left_out}};
 }
 
 Json hyperfine_result(const Comparison& comparison, const Side& side) {
@@ -71,6 +110,7 @@ Json hyperfine_result(const Comparison& comparison, const Side& side) {
   Mean user;
   Mean system;
   for (const std::size_t trial : side.counted) {
+    if (!comparison.trials[trial].is_whole_and_undisturbed()) continue;
     const Summary& run = comparison.trials[trial].summary;
     if (run.duration) times.push_back(run.duration->count());
     if (!run.cpu_time || !run.system_time) continue;
@@ -103,8 +143,7 @@ std::string comparison_json(const Comparison& comparison) {
        {"simulated", comparison.simulated},
        {"error", or_null(failure ? std::optional{failure->error} : std::nullopt)},
        {"doubt", or_null(comparison.doubt)},
-       {"comparisons", array_of(comparison.contrasts,
-                                [&](const Contrast& each) { return contrast_json(comparison, each); })},
+       {"comparisons", rows_json(comparison)},
        {"threshold_ratio", share(comparison.threshold)},
        {"confidence_ratio", share(comparison.confidence)},
        {"interval_confidence_ratio", share(comparison.confidence_of_each)},

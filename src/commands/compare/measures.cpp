@@ -1,82 +1,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
 #include <span>
+#include <utility>
 
-#include "base/text.hpp"
 #include "commands/compare/analysis.hpp"
+#include "commands/compare/figures.hpp"
 #include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
 
 namespace gputare::comparing {
 namespace {
-
-constexpr std::size_t most_metrics_named = 12;
-
-Metric time_of(const Summary& run) {
-  Metric time{.name = std::string{wall_time}, .unit = "s"};
-  if (run.duration) {
-    time.value = run.duration->count();
-  } else if (!run.findings.empty()) {
-    time.error = {run.findings.front().message, run.findings.front().next_step};
-  }
-  return time;
-}
-
-Result<double> usable_value(const Metric& metric, const Summary& run) {
-  if (metric.value > 0) return *metric.value;
-  const auto what =
-      fmt::format("{} of {} ({})", metric.name == wall_time ? "the time" : "the metric " + metric.name,
-                  command_text(run.command), run.record);
-  if (!metric.value) {
-    const Error cause =
-        metric.error.value_or(Error{"the run has none of that name", "give every run the same --metric"});
-    return fail(fmt::format("{} is missing: {}", what, cause.what), cause.next_step);
-  }
-  return fail(fmt::format("{} is {}, and a ratio needs figures above zero", what, *metric.value),
-              "choose a metric that is a time, a rate or a size, or print this one with more digits");
-}
-
-/// Whether the benchmark gave a number for the metric, but one that measures nothing.
-bool is_void(const Metric& metric) {
-  return !metric.value && (metric.flaw == Flaw::no_time || (metric.flaw && metric.completed_requests));
-}
-
-std::string list_of(std::span<const std::string> names) {
-  const std::size_t shown = std::min(names.size(), most_metrics_named);
-  return join(names.first(shown), ", ") +
-         (shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
-}
-
-bool is_named_by(const MetricSpec& spec, const std::string& name) {
-  return spec.name.empty() || name == spec.name || name.starts_with(spec.name + '/');
-}
-
-std::vector<Metric> metrics_to_compare(const Summary& first, std::span<const MetricSpec> wanted) {
-  std::vector<Metric> metrics = first.metrics;
-  std::erase_if(metrics, [&](const Metric& metric) {
-    return !wanted.empty() && std::ranges::none_of(wanted, [&](const MetricSpec& spec) {
-      return is_named_by(spec, metric.name);
-    });
-  });
-  for (const MetricSpec& spec : wanted)
-    if (std::ranges::none_of(metrics, [&](const Metric& metric) { return is_named_by(spec, metric.name); }))
-      metrics.push_back(
-          spec.name == wall_time
-              ? time_of(first)
-              : Metric{.name = spec.name.empty() ? spec.file.value_or("").native() : spec.name});
-  if (metrics.empty()) metrics.push_back(time_of(first));
-  return metrics;
-}
-
-/// A compared metric, while the runs are being added to it.
-struct Gathered {
-  ComparedMetric measure;
-  /// Why the metric has no value, in the first run in which it is void.
-  std::optional<Error> gap;
-  bool is_always_zero = true;
-};
 
 // --higher-is-better is easily left off an older run, and that must not turn the answer round.
 Result<> take_direction(ComparedMetric& measure, const Metric& metric) {
@@ -90,86 +27,257 @@ Result<> take_direction(ComparedMetric& measure, const Metric& metric) {
   return {};
 }
 
-Result<> add_run(std::vector<Gathered>& all, std::size_t side, const Summary& run) {
-  const Metric time = time_of(run);
-  std::map<std::string_view, const Metric*> by_name{{wall_time, &time}};
-  for (const Metric& metric : run.metrics) by_name[metric.name] = &metric;
-  for (auto& [measure, gap, is_always_zero] : all) {
-    const auto found = by_name.find(measure.name);
-    const Metric missing{.name = measure.name};
-    const Metric& metric = found != by_name.end() ? *found->second : missing;
-    const auto value = usable_value(metric, run);
-    if (!value && !is_void(metric)) return fail(value.error());
-    is_always_zero = is_always_zero && was_a_time_of_zero(metric);
-    if (!value && !gap) gap = value.error();
-    if (!value) continue;
-    if (auto agreed = take_direction(measure, metric); !agreed) return agreed;
-    if (left_work_undone(metric) && !accepts_unfinished_work(run)) measure.unfinished_sides.insert(side);
-    measure.values[side].push_back(*value);
-  }
-  return {};
+std::string cause_of_failure(const Metric& metric) {
+  if (metric.value) return fmt::format("it is {}, and a ratio needs figures above zero", *metric.value);
+  return metric.error ? metric.error->what : "some of its runs lack it";
 }
 
-// A server that does not stream has no time between tokens, and its other metrics still count.
-Result<> keep_whole_measures(Comparison& comparison, std::vector<Gathered> all) {
-  std::vector<std::string> zeros;
-  for (auto& [measure, gap, is_always_zero] : all) {
-    if (!gap) {
-      comparison.measures.push_back(std::move(measure));
-    } else if (is_always_zero) {
-      zeros.push_back(measure.name);
-    } else if (!comparison.lost_metric) {
-      comparison.lost_metric = gap;
+/// What the undisturbed runs have in place of a metric's value.
+struct Gaps {
+  /// Why the metric has no value, in the first run in which it is void.
+  std::optional<Error> of_void;
+  /// The same, for the first run in which it has failed.
+  std::optional<Error> of_failure;
+  bool is_always_zero = true;
+  bool has_other_zeros_than_times = false;
+};
+
+/// Decides, metric by metric, which runs count.
+class Gatherer {
+ public:
+  Gatherer(Comparison& comparison, const CompareOptions& options)
+      : comparison_(comparison), options_(options), names_of_side_(comparison.sides.size()) {
+    figures_.reserve(comparison.trials.size());
+    for (const ComparedRun& trial : comparison.trials) figures_.emplace_back(trial.summary);
+  }
+
+  Result<> gather() {
+    mark_partial_runs();
+    for (const ComparedRun& trial : comparison_.trials)
+      if (trial.use == RunUse::counted && !trial.is_partial)
+        if (auto sound = check_named_metrics(trial.summary, {}, options_.compared); !sound) return sound;
+    list_names();
+    if (auto present = check_wanted_names(); !present) return present;
+    for (const std::string& name : names_)
+      if (auto added = add(name); !added) return added;
+    // A side that has nothing but a failure has lost its results, and has not had its cases removed.
+    const auto is_shared = [&](const std::string& name) {
+      return std::ranges::count_if(names_of_side_, [&](const auto& names) { return names.contains(name); }) >
+             1;
+    };
+    if (comparison_.failed_case && std::ranges::none_of(names_, is_shared))
+      return fail(*comparison_.failed_case);
+    return note_zeros();
+  }
+
+ private:
+  [[nodiscard]] const Summary& first_run_of(std::size_t side) const {
+    return comparison_.trials[comparison_.sides[side].counted.front()].summary;
+  }
+
+  /// A's names come first, and each side's are in the order of its benchmark.
+  void list_names() {
+    std::set<std::string> known;
+    for (std::size_t side = 0; side < comparison_.sides.size(); ++side)
+      for (std::size_t trial = 0; trial < comparison_.trials.size(); ++trial) {
+        if (comparison_.trials[trial].side != side) continue;
+        for (const std::string& name : names_shown_by(trial)) {
+          names_of_side_[side].insert(name);
+          if (known.insert(name).second) names_.push_back(name);
+        }
+      }
+    // Where A has no metric, its wall time is compared, whatever metrics a later side has.
+    if (names_of_side_.front().contains(std::string{wall_time}))
+      for (auto& names : names_of_side_) names.emplace(wall_time);
+  }
+
+  // A run that does not count may have lost its result file, so it shows only the metrics that it has values
+  // of.
+  [[nodiscard]] std::vector<std::string> names_shown_by(std::size_t trial) const {
+    const ComparedRun& run = comparison_.trials[trial];
+    const bool counts = run.use == RunUse::counted;
+    if (!counts && (run.summary.metrics.empty() || run.summary.outcome != Outcome::judged)) return {};
+    auto names = names_to_compare(run.summary, options_.compared);
+    std::erase_if(names, [&](const std::string& name) {
+      return !figures_[trial].find(name)->value &&
+             (!counts || figures_[trial].verdict_of(name) == Verdict::contaminated);
+    });
+    return names;
+  }
+
+  [[nodiscard]] Result<> check_wanted_names() const {
+    for (std::size_t side = 0; side < comparison_.sides.size(); ++side) {
+      const Summary& run = first_run_of(side);
+      // A side with no metric at all has no result file from which cases could have been removed.
+      auto wanted = options_.compared;
+      if (wanted.empty() && run.metrics.empty() && !names_.empty()) wanted.push_back(names_.front());
+      for (const std::string& group : wanted) {
+        if (std::ranges::any_of(names_of_side_[side],
+                                [&](const auto& name) { return is_under(group, name); }))
+          continue;
+        if (group.empty()) return fail(run.record + " has no metrics", "give every run the same --metric");
+        return fail(usable_value({.name = group}, run).error());
+      }
+    }
+    return {};
+  }
+
+  // A stored run does not say whether --suite repeated only some cases in it, but its metrics show that.
+  void mark_partial_runs() {
+    std::vector<std::set<std::string_view>> of_side(comparison_.sides.size());
+    for (const ComparedRun& trial : comparison_.trials)
+      for (const Metric& metric : trial.summary.metrics)
+        if (metric.value) of_side[trial.side].insert(metric.name);
+    for (std::size_t at = 0; at < comparison_.trials.size(); ++at) {
+      ComparedRun& trial = comparison_.trials[at];
+      trial.is_partial = trial.may_be_partial && figures_[at].has_any_case() &&
+                         std::ranges::any_of(of_side[trial.side], [&](std::string_view name) {
+                           return figures_[at].find(name) == nullptr;
+                         });
     }
   }
-  if (zeros.size() == all.size()) return fail(all.front().gap.value_or(Error{}));
-  if (!zeros.empty())
-    comparison.notes.push_back({"not compared, as a time of zero is no figure: " + list_of(zeros)});
-  return {};
-}
 
-// A change that adds a case to a benchmark is no regression.
-void note_new_metrics(Comparison& comparison, const Side& side, const Summary& first) {
-  std::set<std::string> known;
-  for (const Metric& metric : first.metrics) known.insert(metric.name);
-  std::vector<std::string> added;
-  for (const Metric& metric : comparison.trials[side.counted.front()].summary.metrics)
-    if (!known.contains(metric.name)) added.push_back(metric.name);
-  if (!added.empty())
-    comparison.notes.push_back(
-        {fmt::format("not compared, as {} has them and A does not: {}", side.name, list_of(added))});
-}
+  /// Lists the side's runs in which the metric was measured undisturbed.
+  void list_undisturbed(ComparedMetric& measure, std::size_t side) {
+    for (const std::size_t at : comparison_.sides[side].counted) {
+      ComparedRun& trial = comparison_.trials[at];
+      const RunFigures& figures = figures_[at];
+      const bool is_a_case = figures.has_case(measure.name);
+      if (trial.is_partial && !is_a_case) {
+        if (figures.find(measure.name) != nullptr) trial.left_out.emplace(measure.name, "");
+        continue;
+      }
+      measure.is_a_case = measure.is_a_case && is_a_case;
+      if (figures.verdict_of(measure.name) == Verdict::contaminated) {
+        trial.left_out.emplace(measure.name, figures.objection_to(measure.name));
+      } else {
+        measure.trials[side].push_back(at);
+      }
+    }
+  }
+
+  void look_for_gaps(ComparedMetric& measure, std::size_t side, Gaps& gaps) const {
+    const Metric missing{.name = measure.name};
+    for (const std::size_t trial : measure.trials[side]) {
+      const Metric* const found = figures_[trial].find(measure.name);
+      const Metric& metric = found != nullptr ? *found : missing;
+      if (measure.unit.empty()) measure.unit = metric.unit;
+      gaps.is_always_zero = gaps.is_always_zero && (was_a_time_of_zero(metric) || metric.value == 0);
+      gaps.has_other_zeros_than_times = gaps.has_other_zeros_than_times || metric.value == 0;
+      const auto value = usable_value(metric, comparison_.trials[trial].summary);
+      if (value) continue;
+      auto& gap = is_void(metric) ? gaps.of_void : gaps.of_failure;
+      if (!gap) gap = value.error();
+      if (!is_void(metric)) measure.failures.try_emplace(side, cause_of_failure(metric));
+    }
+  }
+
+  [[nodiscard]] bool is_doubtful(std::size_t trial, const ComparedMetric& measure) const {
+    return figures_[trial].verdict_of(measure.name) == Verdict::inconclusive;
+  }
+
+  /// Keeps the rounds in which every side has the metric undisturbed. The inconclusive ones among them are
+  /// dropped too, if the clean ones are enough.
+  void keep_whole_rounds(ComparedMetric& measure) {
+    std::map<int, std::size_t> sides_in;
+    for (const std::size_t side : measure.sides)
+      for (const std::size_t trial : measure.trials[side]) {
+        const int round = comparison_.trials[trial].round.value_or(0);
+        ++sides_in[round];
+        if (is_doubtful(trial, measure)) measure.doubtful_rounds.insert(round);
+      }
+    std::erase_if(sides_in, [&](const auto& round) { return round.second != measure.sides.size(); });
+    const auto is_clean = [&](const auto& round) { return !measure.doubtful_rounds.contains(round.first); };
+    if (std::ranges::count_if(sides_in, is_clean) >= options_.runs.value_or(default_runs))
+      std::erase_if(sides_in, std::not_fn(is_clean));
+    for (const std::size_t side : measure.sides)
+      std::erase_if(measure.trials[side], [&](std::size_t at) {
+        ComparedRun& trial = comparison_.trials[at];
+        if (sides_in.contains(trial.round.value_or(0))) return false;
+        trial.left_out.emplace(measure.name,
+                               is_doubtful(at, measure) ? figures_[at].objection_to(measure.name) : "");
+        return true;
+      });
+  }
+
+  Result<> take_values(ComparedMetric& measure) {
+    bool is_first = true;
+    for (const std::size_t side : measure.sides)
+      for (const std::size_t at : measure.trials[side]) {
+        ComparedRun& trial = comparison_.trials[at];
+        const Metric& metric = *figures_[at].find(measure.name);
+        if (std::exchange(is_first, false)) {
+          measure.better = metric.better;
+          measure.grounds = metric.grounds;
+        }
+        if (auto agreed = take_direction(measure, metric); !agreed) return agreed;
+        if (left_work_undone(metric) && !accepts_unfinished_work(trial.summary))
+          measure.unfinished_sides.insert(side);
+        if (measure.is_paired_up && !trial.doubt && is_doubtful(at, measure))
+          trial.doubt = figures_[at].objection_to(measure.name);
+        measure.values[side].push_back(metric.value.value_or(0));
+      }
+    return {};
+  }
+
+  Result<> add(const std::string& name) {
+    const std::size_t sides = comparison_.sides.size();
+    ComparedMetric measure{.name = name,
+                           .trials = std::vector<std::vector<std::size_t>>(sides),
+                           .values = std::vector<std::vector<double>>(sides)};
+    Gaps gaps;
+    for (std::size_t side = 0; side < sides; ++side) {
+      if (!names_of_side_[side].contains(name)) continue;
+      list_undisturbed(measure, side);
+      look_for_gaps(measure, side, gaps);
+      if (!measure.failures.contains(side)) measure.sides.insert(side);
+    }
+    // A server that does not stream has no time between tokens, and its other metrics still count.
+    if (const auto& gap = gaps.of_void ? gaps.of_void : gaps.of_failure; gap && gaps.is_always_zero) {
+      (gaps.has_other_zeros_than_times ? zeros_ : zero_times_).push_back(name);
+      if (!first_zero_) first_zero_ = gap;
+      return {};
+    }
+    if (!comparison_.failed_case) comparison_.failed_case = gaps.of_failure;
+    if (gaps.of_void && !comparison_.lost_metric) comparison_.lost_metric = gaps.of_void;
+    if (gaps.of_void) return {};
+    measure.is_paired_up = measure.sides.contains(0) && measure.sides.size() > 1;
+    if (measure.is_paired_up && comparison_.is_paired()) keep_whole_rounds(measure);
+    return take_values(measure).map([&] { comparison_.measures.push_back(std::move(measure)); });
+  }
+
+  Result<> note_zeros() {
+    if (first_zero_ && zeros_.size() + zero_times_.size() == names_.size()) return fail(*first_zero_);
+    if (!zero_times_.empty())
+      comparison_.notes.push_back({"not compared, as a time of zero is no figure: " + list_of(zero_times_)});
+    if (!zeros_.empty())
+      comparison_.notes.push_back({"not compared, as they are zero in every run: " + list_of(zeros_)});
+    return {};
+  }
+
+  Comparison& comparison_;
+  const CompareOptions& options_;
+  /// There is one for each of the comparison's trials.
+  std::vector<RunFigures> figures_;
+  std::vector<std::string> names_;
+  std::vector<std::set<std::string>> names_of_side_;
+  std::vector<std::string> zero_times_;
+  std::vector<std::string> zeros_;
+  std::optional<Error> first_zero_;
+};
 
 }  // namespace
 
-Result<> check_metrics(const Summary& run) {
-  const auto metrics = metrics_to_compare(run, {});
-  const bool has_no_time = std::ranges::count(metrics, Flaw::no_time, &Metric::flaw) == std::ssize(metrics);
-  for (const Metric& metric : metrics)
-    if (const auto value = usable_value(metric, run); !value && (has_no_time || !is_void(metric)))
-      return fail(value.error());
-  return {};
+Result<> gather_measures(Comparison& comparison, const CompareOptions& options) {
+  auto gathered = Gatherer{comparison, options}.gather();
+  if (!gathered) comparison.measures.clear();
+  return gathered;
 }
 
 std::optional<double> metric_in(const Summary& run, std::string_view name) {
-  const auto found = std::ranges::find(run.metrics, name, &Metric::name);
-  if (found != run.metrics.end()) return found->value;
-  return name == wall_time ? time_of(run).value : std::nullopt;
-}
-
-Result<> gather_measures(Comparison& comparison, std::span<const MetricSpec> wanted) {
-  const auto& sides = comparison.sides;
-  const Summary& first = comparison.trials[sides.front().counted.front()].summary;
-  std::vector<Gathered> measures;
-  for (const Metric& metric : metrics_to_compare(first, wanted))
-    measures.push_back({{metric.name, metric.unit, metric.better,
-                         std::vector<std::vector<double>>(sides.size()), metric.grounds}});
-  for (std::size_t side = 0; side < sides.size(); ++side) {
-    for (const std::size_t trial : sides[side].counted)
-      if (auto added = add_run(measures, side, comparison.trials[trial].summary); !added) return added;
-    note_new_metrics(comparison, sides[side], first);
-  }
-  return keep_whole_measures(comparison, std::move(measures));
+  const RunFigures figures{run};
+  const Metric* const metric = figures.find(name);
+  return metric != nullptr ? metric->value : std::nullopt;
 }
 
 }  // namespace gputare::comparing

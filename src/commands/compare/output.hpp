@@ -32,12 +32,16 @@ std::string describe_change(const Comparison& comparison, const Contrast& contra
 /// "B is 3.1% slower (2.4 to 3.8%), and the clock was 3% lower: look at the machine, not at your code".
 std::string describe(const Comparison& comparison, const Contrast& contrast);
 
+/// "B has sort, and A does not".
+std::string describe(const Comparison& comparison, const Uncompared& row);
+
 Tone tone_of(Change change);
+Tone tone_of(Obstacle obstacle);
 
 /// Sorts the contrasts as worse, better, undecided and same, and within each group the largest change first.
 std::vector<const Contrast*> gravest_first(const Comparison& comparison);
 
-/// "2 worse, 14 same".
+/// "1 failed, 2 worse, 14 same, 1 added".
 std::string tally_of(const Comparison& comparison);
 
 /// How the intervals were made.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
-#include <map>
 #include <span>
 
 #include "commands/compare/analysis.hpp"
+#include "commands/compare/figures.hpp"
 #include "commands/compare/output.hpp"
 #include "output/formats/csv.hpp"
 
@@ -47,7 +47,7 @@ Plot order_plot(const Comparison& comparison, const ComparedMetric& measure) {
   for (const Side& side : comparison.sides) plot.series.push_back({side.name});
   Plot::Series others{"not counted"};
   for (double place = 1; const ComparedRun& trial : comparison.trials) {
-    const bool counts = trial.use == RunUse::counted;
+    const bool counts = trial.counts_for(measure.name);
     if (const auto value = metric_in(trial.summary, measure.name))
       (counts ? plot.series[trial.side] : others)
           .points.push_back({.x = place,
@@ -60,6 +60,14 @@ Plot order_plot(const Comparison& comparison, const ComparedMetric& measure) {
   return plot;
 }
 
+std::string use_text(const ComparedRun& trial) {
+  std::vector<std::string> dropped;
+  for (const auto& [metric, reason] : trial.left_out) dropped.push_back(metric);
+  return fmt::format("{}{}{}{}", name_of(trial.use), trial.is_partial ? ", a repeat of some cases" : "",
+                     dropped.empty() ? "" : ", but for " + list_of(dropped),
+                     trial.reason.empty() ? "" : ": " + trial.reason);
+}
+
 Table run_table(const Comparison& comparison, const ComparedMetric* measure) {
   Table table{{{"Record"},
                {"Side"},
@@ -69,13 +77,12 @@ Table run_table(const Comparison& comparison, const ComparedMetric* measure) {
   for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
     const auto value = measure != nullptr ? metric_in(run, measure->name) : std::nullopt;
-    table.rows.push_back(
-        {comparison.is_paired() ? Path{run.record}.filename().native() : run.record,
-         comparison.sides[trial.side].name,
-         value ? metric_text(*measure, *value) : "-",
-         {std::string{run.verdict ? name_of(*run.verdict) : "-"},
-          run.verdict == Verdict::contaminated ? std::optional{Tone::bad} : std::nullopt},
-         std::string{name_of(trial.use)} + (trial.reason.empty() ? "" : ": " + trial.reason)});
+    table.rows.push_back({comparison.is_paired() ? Path{run.record}.filename().native() : run.record,
+                          comparison.sides[trial.side].name,
+                          value ? metric_text(*measure, *value) : "-",
+                          {std::string{run.verdict ? name_of(*run.verdict) : "-"},
+                           run.verdict == Verdict::contaminated ? std::optional{Tone::bad} : std::nullopt},
+                          use_text(trial)});
   }
   return table;
 }
@@ -94,8 +101,12 @@ Table set_up_table(const Comparison& comparison) {
 
 output::Document opening_of(const Comparison& comparison, const Contrast* gravest) {
   output::Document page{"gputare compare", "No result", Tone::bad, "", comparison.simulated};
+  if (gravest == nullptr && comparison.has_rows()) {
+    page.headline = tally_of(comparison);
+    page.tone = Tone::doubtful;
+  }
   if (gravest != nullptr) {
-    page.headline = comparison.contrasts.size() > 1
+    page.headline = comparison.contrasts.size() + comparison.uncompared.size() > 1
                         ? tally_of(comparison)
                         : fmt::format("{}: {}", output::capitalized(std::string{name_of(gravest->change)}),
                                       describe_change(comparison, *gravest));
@@ -106,7 +117,7 @@ output::Document opening_of(const Comparison& comparison, const Contrast* graves
   if (!trouble) return page;
   page.tone = comparison.verdict == Verdict::inconclusive ? Tone::doubtful : Tone::bad;
   if (comparison.verdict) page.headline = output::capitalized(std::string{name_of(*comparison.verdict)});
-  if (comparison.failure && gravest != nullptr) page.headline = "Not finished";
+  if (comparison.was_cut_short && gravest != nullptr) page.headline = "Not finished";
   page.blocks.emplace_back(output::Paragraph{trouble->what, page.tone, trouble->next_step});
   return page;
 }
@@ -122,8 +133,8 @@ output::Document page_of(const Comparison& comparison) {
     if (const auto* const measure = &comparison.measures[contrast->measure];
         drawn.size() < most_measures_drawn && std::ranges::count(drawn, measure) == 0)
       drawn.push_back(measure);
+  if (comparison.has_rows()) blocks.emplace_back(contrast_table(comparison));
   if (!contrasts.empty()) {
-    blocks.emplace_back(contrast_table(comparison));
     blocks.emplace_back(output::Paragraph{output::capitalized(method_of(comparison)) + '.'});
     blocks.emplace_back(interval_plot(comparison, contrasts));
     for (const ComparedMetric* const measure : drawn) blocks.emplace_back(order_plot(comparison, *measure));
@@ -131,6 +142,9 @@ output::Document page_of(const Comparison& comparison) {
     blocks.emplace_back(side_table(comparison));
     blocks.emplace_back(set_up_table(comparison));
   }
+  Table left_out{{{"What, and why"}}};
+  for (const std::string& line : left_out_lines(comparison)) left_out.add({line});
+  output::add_section(page, "Left out", std::move(left_out));
   if (!comparison.trials.empty()) {
     blocks.emplace_back(output::Heading{"The runs"});
     blocks.emplace_back(run_table(comparison, drawn.empty() ? nullptr : drawn.front()));
@@ -166,6 +180,15 @@ output::TestReport junit_of(const Comparison& comparison) {
                            .reason = {message},
                            .output_lines = {message}});
   }
+  for (const Uncompared& row : comparison.uncompared) {
+    const auto message = fmt::format("{}: {}", name_of(row.obstacle), describe(comparison, row));
+    suite.cases.push_back(
+        {.group = "compare." + comparison.sides[row.side].name,
+         .name = title_of(comparison.measures[row.measure]),
+         .result = row.obstacle == Obstacle::failed ? output::TestResult::error : output::TestResult::skipped,
+         .reason = {message},
+         .output_lines = {message}});
+  }
   return {"gputare compare", suite.cases.front().time, {suite}};
 }
 
@@ -173,24 +196,29 @@ void write_csv(const Comparison& comparison, output::Sink& sink) {
   using output::csv_number, output::csv_text;
   std::vector<std::string> shown_metrics;
   for (const ComparedMetric& measure : comparison.measures)
-    if (measure.name != wall_time) shown_metrics.push_back(measure.name);
+    if (measure.name != wall_time && measure.name != gpu_energy) shown_metrics.push_back(measure.name);
   std::vector<std::string> cells{"record", "side",    "command",          "round",
                                  "use",    "verdict", "duration_seconds", "energy_joules"};
   std::ranges::transform(shown_metrics, std::back_inserter(cells), csv_text);
   sink.write(output::csv_row(cells));
   for (const ComparedRun& trial : comparison.trials) {
     const Summary& run = trial.summary;
+    const RunFigures figures{run};
+    // Whoever averages the counted rows must not meet a figure that does not count.
+    const auto cell_of = [&](std::string_view name, bool counts) {
+      const Metric* const metric = figures.find(name);
+      return metric != nullptr && (counts || trial.use != RunUse::counted) ? csv_number(metric->value) : "";
+    };
     cells = {csv_text(run.record),
              comparison.sides[trial.side].name,
              csv_text(command_text(run.command)),
              csv_number(trial.round),
              csv_text(name_of(trial.use)),
              csv_text(run.verdict ? name_of(*run.verdict) : ""),
-             csv_number(metric_in(run, wall_time)),
-             run.energy.amount ? csv_number(run.energy.amount->value) : ""};
-    std::map<std::string_view, std::optional<double>> values;
-    for (const Metric& metric : run.metrics) values.emplace(metric.name, metric.value);
-    for (const std::string& metric : shown_metrics) cells.push_back(csv_number(values[metric]));
+             cell_of(wall_time, trial.is_whole_and_undisturbed()),
+             cell_of(gpu_energy, trial.is_whole_and_undisturbed())};
+    for (const std::string& metric : shown_metrics)
+      cells.push_back(cell_of(metric, trial.counts_for(metric)));
     sink.write(output::csv_row(cells));
   }
 }

@@ -6,11 +6,13 @@
 #include <cctype>
 #include <cmath>
 #include <initializer_list>
+#include <map>
 #include <span>
 #include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "commands/compare/analysis.hpp"
+#include "commands/compare/figures.hpp"
 #include "commands/compare/output.hpp"
 #include "output/table.hpp"
 
@@ -88,9 +90,43 @@ std::string advice_on(const Comparison& comparison, const Contrast& contrast) {
 }
 
 std::string typical_text(const ComparedMetric& measure, std::size_t side) {
+  if (measure.values[side].empty()) return "-";
   const Typical typical = typical_of(measure.values[side]);
   return metric_text(measure, typical.value) +
          (typical.spread ? fmt::format(" ±{:.1f}%", *typical.spread * 100) : "");
+}
+
+/// The metric as a table's row names it.
+std::string row_title(const Comparison& comparison, const ComparedMetric& measure, bool with_direction) {
+  std::vector<std::string> remarks;
+  if (const auto& old = comparison.sides.front().own_name_of(measure.name); old != measure.name)
+    remarks.push_back("was " + old);
+  if (with_direction && measure.name != wall_time)
+    remarks.push_back(fmt::format("{} is better", name_of(measure.better)));
+  return title_of(measure) + (remarks.empty() ? "" : fmt::format(" ({})", join(remarks, "; ")));
+}
+
+std::vector<Cell> row_of(const Comparison& comparison, const Contrast& contrast) {
+  const ComparedMetric& measure = comparison.measures[contrast.measure];
+  const auto runs = contrast.runs_to_decide ? fmt::format(" (needs {} runs)", *contrast.runs_to_decide) : "";
+  return {row_title(comparison, measure, true),
+          comparison.sides[contrast.side].name,
+          typical_text(measure, 0),
+          typical_text(measure, contrast.side),
+          signed_change(contrast),
+          signed_interval(contrast),
+          {std::string{name_of(contrast.change)} + runs, tone_of(contrast.change)}};
+}
+
+std::vector<Cell> row_of(const Comparison& comparison, const Uncompared& row) {
+  const ComparedMetric& measure = comparison.measures[row.measure];
+  return {row_title(comparison, measure, false),
+          comparison.sides[row.side].name,
+          typical_text(measure, 0),
+          typical_text(measure, row.side),
+          "-",
+          "-",
+          {std::string{name_of(row.obstacle)}, tone_of(row.obstacle)}};
 }
 
 std::string text_or_dash(const auto& quantity) { return quantity ? to_text(*quantity) : "-"; }
@@ -114,13 +150,19 @@ std::string render_answer(const Comparison& comparison, const Style& style) {
     text = fmt::format("{}{}: {}\n  next: {}\n", style.paint(tone, name_of(*comparison.verdict)), mark,
                        printable(doubt->what), printable(doubt->next_step));
   }
+  const auto& uncompared = comparison.uncompared;
+  for (const Uncompared& row : std::span{uncompared}.first(std::min(uncompared.size(), most_sentences)))
+    if (row.obstacle == Obstacle::failed)
+      text += fmt::format("{}{}: {}\n", style.paint(Tone::bad, name_of(row.obstacle)), mark,
+                          printable(describe(comparison, row)));
   const auto contrasts = gravest_first(comparison);
-  const std::string_view so_far = comparison.failure ? " so far" : "";
+  const std::string_view so_far = comparison.was_cut_short ? " so far" : "";
   for (const Contrast* const contrast :
        std::span{contrasts}.first(std::min(contrasts.size(), most_sentences)))
     text += fmt::format("{}{}{}: {}\n", style.paint(tone_of(contrast->change), name_of(contrast->change)),
                         so_far, mark, printable(describe(comparison, *contrast)));
-  if (contrasts.size() > most_sentences) text += fmt::format("in all: {}\n", tally_of(comparison));
+  if (contrasts.size() > most_sentences || !uncompared.empty())
+    text += fmt::format("in all: {}\n", tally_of(comparison));
   return text;
 }
 
@@ -200,6 +242,25 @@ std::string describe(const Comparison& comparison, const Contrast& contrast) {
   return text + advice_on(comparison, contrast);
 }
 
+std::string describe(const Comparison& comparison, const Uncompared& row) {
+  const ComparedMetric& measure = comparison.measures[row.measure];
+  const std::string& side = comparison.sides[row.side].name;
+  if (row.obstacle == Obstacle::added) return fmt::format("{} has {}, and A does not", side, measure.name);
+  if (row.obstacle == Obstacle::removed) return fmt::format("A has {}, and {} does not", measure.name, side);
+  if (row.obstacle == Obstacle::undecided)
+    return fmt::format("{} has no undisturbed runs to compare", title_of(measure));
+  std::vector<std::string> failures;
+  for (const auto& [failed, cause] : measure.failures)
+    if (failed == 0 || failed == row.side)
+      failures.push_back(fmt::format("{}'s {} has no figure: {}", side_name(failed), measure.name, cause));
+  return join(failures, "; ");
+}
+
+Tone tone_of(Obstacle obstacle) {
+  if (obstacle == Obstacle::failed) return Tone::bad;
+  return obstacle == Obstacle::undecided ? Tone::doubtful : Tone::faint;
+}
+
 Tone tone_of(Change change) {
   if (change == Change::worse) return Tone::bad;
   return change == Change::undecided ? Tone::doubtful : Tone::good;
@@ -217,10 +278,13 @@ std::vector<const Contrast*> gravest_first(const Comparison& comparison) {
 }
 
 std::string tally_of(const Comparison& comparison) {
+  std::map<std::string_view, int> rows;
+  for (const Contrast& contrast : comparison.contrasts) ++rows[name_of(contrast.change)];
+  for (const Uncompared& row : comparison.uncompared) ++rows[name_of(row.obstacle)];
   std::vector<std::string> counts;
-  for (const Change change : changes_by_gravity)
-    if (const auto count = std::ranges::count(comparison.contrasts, change, &Contrast::change); count > 0)
-      counts.push_back(fmt::format("{} {}", count, name_of(change)));
+  for (const std::string_view outcome :
+       {"failed", "worse", "better", "undecided", "same", "removed", "added"})
+    if (const int count = rows[outcome]; count > 0) counts.push_back(fmt::format("{} {}", count, outcome));
   return join(counts, ", ");
 }
 
@@ -239,11 +303,15 @@ std::vector<std::string> left_out_lines(const Comparison& comparison) {
   std::vector<std::string> lines;
   for (const ComparedRun& trial : comparison.trials) {
     const auto& failure = comparison.failure;
-    if (trial.reason.empty() || (failure && failure->error.what == trial.reason)) continue;
     const Path record = trial.summary.record;
-    lines.push_back(fmt::format("{}: {}",
-                                trial.round ? "the round of " + record.filename().native() : record.native(),
-                                trial.reason));
+    const std::string place = trial.round ? "the round of " + record.filename().native() : record.native();
+    if (!trial.reason.empty() && (!failure || failure->error.what != trial.reason))
+      lines.push_back(fmt::format("{}: {}", place, trial.reason));
+    std::map<std::string_view, std::vector<std::string>> by_reason;
+    for (const auto& [metric, reason] : trial.left_out)
+      if (!reason.empty()) by_reason[reason].push_back(metric);
+    for (const auto& [reason, metrics] : by_reason)
+      lines.push_back(fmt::format("{} in {}: {}", list_of(metrics), place, reason));
   }
   return lines;
 }
@@ -256,19 +324,16 @@ Table contrast_table(const Comparison& comparison) {
                {"Change", true},
                {"Interval", true},
                {"Outcome"}}};
-  for (const Contrast* const contrast : gravest_first(comparison)) {
-    const ComparedMetric& measure = comparison.measures[contrast->measure];
-    const auto runs =
-        contrast->runs_to_decide ? fmt::format(" (needs {} runs)", *contrast->runs_to_decide) : "";
-    const auto way = measure.name == wall_time ? "" : fmt::format(" ({} is better)", name_of(measure.better));
-    table.rows.push_back({title_of(measure) + way,
-                          comparison.sides[contrast->side].name,
-                          typical_text(measure, 0),
-                          typical_text(measure, contrast->side),
-                          signed_change(*contrast),
-                          signed_interval(*contrast),
-                          {std::string{name_of(contrast->change)} + runs, tone_of(contrast->change)}});
-  }
+  // Markdown cuts a long table short, so the rows that are the same come last.
+  const auto contrasts = gravest_first(comparison);
+  for (const Uncompared& row : comparison.uncompared)
+    if (row.obstacle == Obstacle::failed) table.rows.push_back(row_of(comparison, row));
+  for (const Contrast* const contrast : contrasts)
+    if (contrast->change != Change::same) table.rows.push_back(row_of(comparison, *contrast));
+  for (const Uncompared& row : comparison.uncompared)
+    if (row.obstacle != Obstacle::failed) table.rows.push_back(row_of(comparison, row));
+  for (const Contrast* const contrast : contrasts)
+    if (contrast->change == Change::same) table.rows.push_back(row_of(comparison, *contrast));
   return table;
 }
 
@@ -293,7 +358,7 @@ Table side_table(const Comparison& comparison) {
 
 std::string render_comparison(const Comparison& comparison, const Style& style) {
   std::string text = render_answer(comparison, style);
-  if (!comparison.contrasts.empty())
+  if (comparison.has_rows())
     text +=
         render_table(contrast_table(comparison), style) + render_table(side_table(comparison), style) + '\n';
   return comparison.trials.empty() ? text : text + render_details(comparison, style);

@@ -19,6 +19,13 @@ Result<Ratio> parse_confidence(Text text) {
   });
 }
 
+bool says_where_to_read(std::string_view metric) {
+  const std::string text = lower_case(metric);
+  return std::ranges::any_of(split(text, '='), [](std::string_view piece) {
+    return piece.starts_with("regex:") || piece.starts_with("json:") || piece.starts_with("file:");
+  });
+}
+
 }  // namespace
 
 std::vector<Option> experiment_flags() {
@@ -34,6 +41,30 @@ std::vector<Option> experiment_flags() {
      [](ExperimentOptions& o, Text t) { return store(o.confidence, parse_confidence(t)); }},
   };
   // clang-format on
+}
+
+std::vector<std::string> take_metric_names(Flags& flags) {
+  std::vector<std::string> taken;
+  std::erase_if(flags.uses, [&](const FlagUse& use) {
+    if (use.option->name != "metric" || trim(use.value).empty() || says_where_to_read(use.value))
+      return false;
+    taken.emplace_back(trim(use.value));
+    return true;
+  });
+  return taken;
+}
+
+Result<> check_own_figure(const std::string& name, const Options& options) {
+  if (name == wall_time || name == gpu_energy) return {};
+  if (name == energy_of_a_token) {
+    if (options.policy.part.window) return {};
+    return fail(fmt::format("--metric {} needs a serving benchmark's result", name),
+                "name it with --window file:PATH");
+  }
+  return parse_metric(name).map([](const MetricSpec& /*spec*/) {}).map_error([](const Error& error) {
+    return Error{"--metric: " + error.what,
+                 fmt::format("{}; or name {} or {}", error.next_step, wall_time, gpu_energy)};
+  });
 }
 
 void add_halt(CommandResult& result, const std::optional<Halt>& halt) {

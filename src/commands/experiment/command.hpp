@@ -3,6 +3,8 @@
 // What the commands `compare` and `sweep` have in common.
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "commands/experiment/experiment.hpp"
 #include "commands/subcommand.hpp"
@@ -20,6 +22,13 @@ struct ExperimentOptions : Options {
 
 constexpr std::string_view experiment_group = "The experiment";
 std::vector<Option> experiment_flags();
+
+/// Takes each --metric that is a bare name out of `flags`, and returns those names. Such a flag picks a
+/// figure that the runs have anyway.
+std::vector<std::string> take_metric_names(Flags& flags);
+
+/// Refuses a bare --metric unless it names a figure that gputare itself gives the runs.
+Result<> check_own_figure(const std::string& name, const Options& options);
 
 /// Adds the reason why an experiment ended early to its result, with the end of the command's output and the
 /// signal.

@@ -43,6 +43,16 @@ std::optional<Halt> halt_at(const Summary& run) {
   return Halt{run.outcome, run.exit_code, why_it_failed(run)};
 }
 
+bool is_failed_case(const Metric& metric) {
+  return !metric.value && metric.flaw == Flaw::unfinished_work && !metric.completed_requests;
+}
+
+bool has_failed_by_its_cases(const Summary& run) {
+  return run.outcome == Outcome::command_failed && !run.command_signal && run.verdict &&
+         std::ranges::any_of(run.metrics, is_failed_case) &&
+         std::ranges::any_of(run.metrics, [](const Metric& metric) { return metric.value.has_value(); });
+}
+
 std::optional<Halt> failure_of(const Experiment& experiment) {
   const auto& end = experiment.end;
   if (!end) return std::nullopt;

@@ -14,6 +14,13 @@
 
 namespace gputare {
 
+// Every run has these two figures of its own, beside the benchmark's metrics. They have their keys in the
+// summary for names.
+constexpr std::string_view wall_time = "duration_seconds";
+constexpr std::string_view gpu_energy = "energy_joules";
+/// The metric that gputare adds to a serving benchmark's own.
+constexpr std::string_view energy_of_a_token = "joules_per_token";
+
 /// The index's first line.
 struct ExperimentPlan {
   static constexpr int current_format = 1;
@@ -40,6 +47,8 @@ struct RunPlace {
   /// Rounds count from 1. A round that repeats a dropped one has a number of its own.
   int round = 0;
   bool warmup = false;
+  /// Whether the run was asked for only some cases. Without --suite it has all of them even so.
+  bool only_some_cases = false;
 };
 
 struct ExperimentRun {
@@ -85,6 +94,13 @@ struct Experiment {
 
 /// Why an experiment must end at this run. Gives nothing if the command succeeded and the run has a verdict.
 std::optional<Halt> halt_at(const Summary& run);
+
+/// Whether the benchmark itself says that this case has failed.
+bool is_failed_case(const Metric& metric);
+
+/// Whether the command ran to its end, and its exit code stands for cases that have failed. Its other cases
+/// can then be used.
+bool has_failed_by_its_cases(const Summary& run);
 
 /// What overrides the experiment's own answer: a failed restore (93), else its halt.
 std::optional<Halt> failure_of(const Experiment& experiment);

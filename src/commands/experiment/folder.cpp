@@ -70,6 +70,7 @@ void fields(auto& f, ExperimentRun& x) {
   f("label", x.place.label);
   f("round", x.place.round);
   f("warmup", x.place.warmup);
+  f.defaulted("only_some_cases", x.place.only_some_cases);
 }
 
 void fields(auto& f, DroppedRuns& x) { f("records", x.records); }

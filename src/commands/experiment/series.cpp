@@ -117,7 +117,8 @@ OrHalt<std::vector<AppliedLock>> Series::try_settings(const GpuSettings& setting
                 .known_gpus = {{node_session_.node, supervisor_.node().hello().gpus}}}));
 }
 
-OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
+OrHalt<> Series::run(RunPlace place, const GpuSettings& settings, const CaseChoice& cases) {
+  place.only_some_cases = !cases.only.empty();
   if (auto turned = turn_to(settings); !turned) return turned;
   if (experiment_.runs.size() == most_runs_of_an_experiment)
     return tl::make_unexpected(
@@ -134,11 +135,13 @@ OrHalt<> Series::run(const RunPlace& place, const GpuSettings& settings) {
           [&](Supervisor& supervisor, const RunStarted& /*header*/, const Path& /*record*/) {
             return std::make_unique<Command>(supervisor, command, options_.time_limit);
           },
-      .hides_output = true};
+      .hides_output = true,
+      .only_cases = cases.only};
   auto result = supervise_once(supervisor_, options_, plan);
   last_output_ = std::move(result.output_tail);
 
-  auto halt = halt_at(result.summary);
+  auto halt =
+      cases.may_fail && has_failed_by_its_cases(result.summary) ? std::nullopt : halt_at(result.summary);
   if (halt) halt->signal = result.signal;
   if (halt && !result.was_told_to_end) halt->output = last_output_;
   // The command has answered the signal by succeeding, so its metrics are of a run that was cut short.

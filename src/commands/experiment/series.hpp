@@ -12,6 +12,14 @@
 
 namespace gputare {
 
+/// How a run treats the cases of a suite.
+struct CaseChoice {
+  /// With --suite, only these cases are run. If it is empty, all are.
+  std::vector<std::string> only;
+  /// Whether the series goes on after a command that `has_failed_by_its_cases`.
+  bool may_fail = false;
+};
+
 /// Many runs under one lease, and under one lock for as long as their settings stay the same. Each passes the
 /// gate again and has a whole record of its own. Call `finish` on every path.
 class Series {
@@ -29,7 +37,7 @@ class Series {
 
   /// Makes one run, which is then the last of `experiment().runs`. It fails unless the command succeeded and
   /// was judged, and no signal has asked gputare to end. A run that failed is dropped.
-  OrHalt<> run(const RunPlace& place, const GpuSettings& settings);
+  OrHalt<> run(RunPlace place, const GpuSettings& settings, const CaseChoice& cases = {});
 
   /// Marks the last `count` runs as not counting.
   void drop_last(std::size_t count);

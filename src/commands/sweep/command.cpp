@@ -179,8 +179,13 @@ CommandResult failure_of_sweep(const Invocation& invocation, const Error& error)
 }
 
 Result<CommandResult> sweep_setting(const Invocation& invocation) {
-  const auto options = resolve_options<SweepOptions>(invocation.flags);
+  Flags flags = invocation.flags;
+  const auto named = take_metric_names(flags);
+  const auto options = resolve_options<SweepOptions>(flags);
   if (!options) return fail(options.error());
+  // A sweep shows gputare's own figures anyway, and they may be named as in compare.
+  for (const std::string& name : named)
+    if (const auto known = check_own_figure(name, *options); !known) return fail(known.error());
   open_files_as_sudo_user();
   const auto files = output_files(invocation, *options);
   return check_sweep_flags(invocation, *options)

@@ -39,6 +39,13 @@ auto best_per_watt(const Study& study, const std::string& name) {
   });
 }
 
+auto least_of_metric(const Study& study, const std::string& name) {
+  return least_point(study.points, [&](const SweepPoint& point) {
+    const auto estimate = point.metric(name);
+    return estimate ? std::optional{estimate->mean} : std::nullopt;
+  });
+}
+
 void study_metrics(Study& study) {
   std::map<std::string, std::vector<Cost>> costs;
   std::vector<Cost> times;
@@ -59,6 +66,11 @@ void study_metrics(Study& study) {
   }
   study.time_scaling = fit_scaling(times, study.confidence);
   for (StudiedMetric& metric : study.metrics) {
+    // An energy has a least value somewhere in the range, which the curve of a time cannot follow.
+    if (metric.name == energy_of_a_token) {
+      if (!study.search) metric.best_per_watt = least_of_metric(study, metric.name);
+      continue;
+    }
     metric.scaling = fit_scaling(costs[metric.name], study.confidence);
     if (metric.better == Better::higher && !study.search)
       metric.best_per_watt = best_per_watt(study, metric.name);

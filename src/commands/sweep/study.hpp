@@ -63,7 +63,8 @@ struct StudiedMetric {
   Better better = Better::lower;
   /// How the metric scales with the clock, or how its reciprocal does if higher is better.
   std::optional<Scaling> scaling;
-  /// If higher is better, the point that gives the most of the metric for a watt.
+  /// If higher is better, the point that gives the most of the metric for a watt. For joules_per_token it is
+  /// the point with the least, which is the most tokens for a joule.
   std::optional<std::size_t> best_per_watt;
 };
 

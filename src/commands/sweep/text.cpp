@@ -204,8 +204,11 @@ std::vector<Paragraph> answers(const Study& study) {
   if (study.least_energy) add_least_energy(said, study, *study.least_energy);
   for (const StudiedMetric& metric : metrics_shown(study))
     if (metric.best_per_watt)
-      said.push_back({fmt::format("most {} for a watt at {}", metric.name,
-                                  name_of_point(study, *metric.best_per_watt))});
+      said.push_back(
+          {fmt::format("{} at {}",
+                       metric.name == energy_of_a_token ? "least " + metric.name
+                                                        : fmt::format("most {} for a watt", metric.name),
+                       name_of_point(study, *metric.best_per_watt))});
   if (auto holding = holding_text(study)) said.push_back(std::move(*holding));
   return said;
 }

@@ -137,7 +137,7 @@ TEST(Ratio, ManyIntervalsHoldAtOnce) {
 
 TEST(Ratio, DriftCancelsEvenWhereTheOrderIsNotBalanced) {
   std::vector<Pair> pairs;
-  for (double level = 1; const int lag : {1, 1, -1, 1, 1, -1, 1}) {
+  for (double level = 1; const double lag : {1, 1, -1, 1, 1, -1, 1}) {
     pairs.push_back({level, level * 1.03 * std::pow(1.02, lag), lag});
     level *= 1.04;
   }
