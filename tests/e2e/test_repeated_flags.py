@@ -6,7 +6,7 @@ import pytest
 from built_records import HOT, Built, during
 from harness import read_events
 
-ADDING = re.compile(r"LIST(\|\w+)?|RECORD\.\.\.|pid:.*|NAME|NAME=.*|ID=EFFECT")
+ADDING = re.compile(r"LIST(\|\w+)?|RECORD\.\.\.|pid:.*|NAME|NAME=.*|ID=EFFECT|OLD=NEW")
 
 
 def test_every_flag_of_every_command_adds_up_or_refuses_a_second_value(host):
