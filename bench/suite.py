@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """How long a suite takes to come out clean on a simulated GPU that somebody visits again and again.
 
-The suite is built with the real Google Benchmark. In each trial, --suite and a retry of the whole run meet the
-same visits, each on a node of its own, beside a run on a quiet node. Prints a Markdown table, and fails unless
---suite made every case clean within 1.5 times the quiet run's time.
+The suite is built with the real Google Benchmark. In each trial, --suite and a retry of the whole run meet
+the same visits, each on a node of its own, beside a run on a quiet node. Prints a Markdown table, and fails
+unless --suite made every case clean within 1.5 times the quiet run's time.
 """
 
 import argparse
@@ -62,7 +62,9 @@ class Trial:
 def visits(seed: int) -> str:
     first = random.Random(seed).uniform(0, SECONDS_BETWEEN_VISITS)
     times = (first + visit * SECONDS_BETWEEN_VISITS for visit in range(VISITS))
-    return "".join(f'[[event]]\nkind = "tenant"\nat = "{at:.3f}s"\nfor = "{VISIT_SECONDS}s"\n' for at in times)
+    return "".join(
+        f'[[event]]\nkind = "tenant"\nat = "{at:.3f}s"\nfor = "{VISIT_SECONDS}s"\n' for at in times
+    )
 
 
 def run_trial(way: Way, seed: int, program: Path, env: dict[str, str]) -> Trial:

@@ -129,7 +129,8 @@ std::string spoiled_cases_text(std::span<const Phase* const> spoiled, std::size_
                                  spoiled.size() == 1 ? "was" : "were");
   for (const Phase* const phase : spoiled.first(std::min(spoiled.size(), most_named))) {
     const Finding& gravest = phase->findings.front();
-    text += fmt::format("  {}: {}: {}\n", printable(phase->name), name_of(gravest.rule), printable(gravest.message));
+    text += fmt::format("  {}: {}: {}\n", printable(phase->name), name_of(gravest.rule),
+                        printable(gravest.message));
   }
   if (spoiled.size() > most_named) text += fmt::format("  and {} more\n", spoiled.size() - most_named);
   return text;
@@ -154,7 +155,8 @@ RunResult retry_spoiled_cases(Options options, RunPlan plan) {
     result.summary = merge_attempts(attempts, options.policy);
 
     const auto spoiled = spoiled_cases(result.summary);
-    if (spoiled.empty() || !may_go_on || !prepare_retry(supervisor, options, attempt.summary, attempts.size()))
+    if (spoiled.empty() || !may_go_on ||
+        !prepare_retry(supervisor, options, attempt.summary, attempts.size()))
       return result;
     if (!options.json)
       print_message(spoiled_cases_text(spoiled, result.summary.phases.size()) +
@@ -169,7 +171,8 @@ RunResult retry_spoiled_cases(Options options, RunPlan plan) {
 }
 
 RunResult supervise_suite(const Options& options, RunPlan plan) {
-  const auto suite = make_suite(*options.metrics.suite, plan.command, options.retries.value_or(no_retries) > 0);
+  const auto suite =
+      make_suite(*options.metrics.suite, plan.command, options.retries.value_or(no_retries) > 0);
   const auto usable = suite.and_then([&](const auto& made) { return check_suite_options(options, *made); });
   if (!usable) return {summary_of_failure(usable.error())};
   plan.suite = suite->get();

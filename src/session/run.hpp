@@ -36,7 +36,8 @@ struct RunPlan {
   bool hides_output = false;
   /// With --suite, only these cases are run. If it is empty, all are.
   std::vector<std::string> only_cases;
-  /// With --suite, the command as a suite. It outlives the run, since it learns from each how to choose cases.
+  /// With --suite, the command as a suite. It outlives the run, since it learns from each how to choose
+  /// cases.
   Suite* suite = nullptr;
   /// The runs whose cases this one repeats.
   std::vector<EarlierAttempt> earlier_attempts;

@@ -117,7 +117,9 @@ def main():
         data = [{"name": "value", "type": "float64", "value": str(result / 1e3)}]
         state["summaries"] = [{"tag": "nv/cold/time/gpu/mean", "data": data}]
     log("```\n\n# Benchmark Results")
-    write(("--json", "--jsonbin"), json.dumps({"meta": {"argv": sys.argv}, "benchmarks": benchmarks}, indent=2))
+    write(
+        ("--json", "--jsonbin"), json.dumps({"meta": {"argv": sys.argv}, "benchmarks": benchmarks}, indent=2)
+    )
     write(("--csv",), "\n".join(f"{benchmark},{state['name']}" for benchmark, state in states))
 
 

@@ -18,25 +18,26 @@ def lines_of(file):
     return file.read_text().split("\n")[:-1] if file.exists() else []
 
 
-def count_in_record(text):
+def events(kind):
     records = (lines_of(file) for file in Path().rglob("*.jsonl"))
-    (record,) = (lines for lines in records if lines and RUN in lines[0].partition('"command"')[0])
-    return sum(text in line for line in record)
+    (record,) = (lines for lines in records if lines and json.loads(lines[0])["run_id"] == RUN)
+    return [json.loads(line) for line in record if f'"event":"{kind}"' in line]
 
 
-def wait_for_more(text, count):
-    while count_in_record(text) <= count:
+def wait_for(condition):
+    while not condition():
         time.sleep(0.01)
 
 
-def wait_for_process_lists():
-    """One list may have been read already, and be on its way."""
-    wait_for_more('"process_count"', count_in_record('"process_count"') + 1)
+def wait_for_process_list():
+    now = time.clock_gettime(time.CLOCK_BOOTTIME) * 1e6
+    # A list that is dated later may still have been begun earlier, so it takes two.
+    wait_for(lambda: sum("process_count" in each and each["time_us"] > now for each in events("sample")) > 1)
 
 
 def inject(*words):
     subprocess.run(["gputare-sim", "inject", *words], check=True, stdout=subprocess.DEVNULL)
-    wait_for_process_lists()
+    wait_for_process_list()
 
 
 def perform(name):
@@ -44,19 +45,20 @@ def perform(name):
     ran = [json.loads(line) for line in lines_of(Path("ran"))]
     is_a_repetition = bool(ran) and ran[-1][:2] == [RUN, name]
     if not is_a_repetition:
-        wait_for_more('"event":"mark"', ran[-1][2] if ran and ran[-1][0] == RUN else 0)
+        marks = ran[-1][2] if ran and ran[-1][0] == RUN else 0
+        wait_for(lambda: len(events("mark")) > marks)
     attempt = len({run for run, case, _ in ran if case == name} | {RUN})
     planned = json.loads(Path("plan.json").read_text()).get(name, [])
     actions = planned[attempt - 1].split() if attempt <= len(planned) and not is_a_repetition else []
     if {"visit", "arrive"} & {*actions}:
-        wait_for_process_lists()
+        wait_for_process_list()
         inject("tenant", "gpu=0")
     if {"visit", "leave"} & {*actions}:
         inject("end")
     # gputare takes a case of under a millisecond to have been reported with the one before it.
     time.sleep(0.002)
     with open("ran", "a") as log:
-        print(json.dumps([RUN, name, count_in_record('"event":"mark"')]), file=log)
+        print(json.dumps([RUN, name, len(events("mark"))]), file=log)
     return next((action for action in actions if action in ("fail", "skip", "crash")), attempt)
 
 

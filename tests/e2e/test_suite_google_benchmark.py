@@ -66,9 +66,13 @@ def program(tmp_path_factory):
         if not (folder / "suite").exists():
             source.truncate(0)
             print(SOURCE, file=source, flush=True)
-            if subprocess.run("g++ -E suite.cc", shell=True, cwd=folder, capture_output=True, check=False).returncode:
+            if subprocess.run(
+                "g++ -E suite.cc", shell=True, cwd=folder, capture_output=True, check=False
+            ).returncode:
                 pytest.skip("it needs g++ and Google Benchmark, which Debian has as libbenchmark-dev")
-            subprocess.run(["g++", "suite.cc", "-o", "suite", "-lbenchmark", "-pthread"], cwd=folder, check=True)
+            subprocess.run(
+                ["g++", "suite.cc", "-o", "suite", "-lbenchmark", "-pthread"], cwd=folder, check=True
+            )
     return folder / "suite"
 
 
@@ -211,7 +215,9 @@ def test_a_name_is_matched_whole_and_to_the_letter(suite):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("family", "fits"), [("instant", True), ("instant" * 9 + "{}", False)], ids=["fits", "long"])
+@pytest.mark.parametrize(
+    ("family", "fits"), [("instant", True), ("instant" * 9 + "{}", False)], ids=["fits", "long"]
+)
 def test_very_many_spoiled_cases_are_chosen_by_a_filter_or_else_picked_from_a_whole_run(suite, family, fits):
     many = [f"{family.format(number)}/{number}" for number in range(1200)]
     node = suite(["quiet", "first", *many, "last"], {"first": ["arrive"], "last": ["leave"]})
@@ -226,7 +232,10 @@ def test_a_failed_case_is_repeated_only_if_it_was_disturbed(suite):
     node = suite("abc", {"a": ["fail"], "b": ["visit fail"]})
     run = node.run(*RETRY, cmd=["./bench"])
     assert (run.code, times(run)) == (91, {"a": None, "b": 2, "c": 1}), run.err
-    assert runs_of_cases(node)[1:] == [["b"]] and "out of memory" in run.findings("unfinished-work")[0]["message"]
+    assert (
+        runs_of_cases(node)[1:] == [["b"]]
+        and "out of memory" in run.findings("unfinished-work")[0]["message"]
+    )
     reported_again(node, run)
 
 
@@ -289,7 +298,11 @@ def test_the_suite_keeps_its_terminal_and_its_colours(suite):
     ("flags", "command", "cause"),
     [
         ([], ["./bench", "--benchmark_enable_random_interleaving=true"], "interleaves its cases"),
-        ([], ["./bench", "--benchmark_out=o", "--benchmark_out_format=csv"], "needs the suite's file in JSON"),
+        (
+            [],
+            ["./bench", "--benchmark_out=o", "--benchmark_out_format=csv"],
+            "needs the suite's file in JSON",
+        ),
         ([], ["./bench", "--benchmark_out=no/folder"], "cannot write the suite's result no/folder"),
         ([], "./bench --benchmark_format=json >o", "redirects the suite's output"),
         ([], "./bench --benchmark_out=o; cat o", "only in the last command"),

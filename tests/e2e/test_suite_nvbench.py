@@ -50,6 +50,13 @@ def test_a_number_is_repeated_exactly_and_a_value_that_cannot_be_chosen_brings_i
     assert states(run.out)[3]["axis_values"][0]["value"] == str(1 / 3)
 
 
+def test_a_retry_waits_for_the_gpu_that_any_chose_at_first(sim):
+    node = patient(sim("2xh100"))
+    plan(node, {F64: ["arrive"]})
+    run = node.run(*RETRY, "--any", "1", "--wait-timeout", "0", cmd=[*BENCH, "-b", "copy"])
+    assert (run.code, runs_of_cases(node)) == (90, [[I32, F64]]) and "not ready" in run.err
+
+
 def test_a_skipped_state_is_no_case_and_a_failed_one_is_unfinished_work(node):
     plan(node, {I32: ["visit skip"], FLAT: ["fail"]})
     run = node.run(*RETRY, cmd=BENCH)
@@ -74,7 +81,9 @@ def test_a_wrapper_that_drops_its_arguments_is_named_as_the_cause(node):
 def test_compare_repeats_only_the_case_that_lacks_a_run(node):
     plan(node, {F64: ["visit"]})
     line = f"cd . && {' '.join(BENCH)} -b 'copy' 2>&1 | cat"
-    done = node.gputare("compare", "--suite", "nvbench", "--runs", "2", "--threshold", "99%", "--json", line, line)
+    done = node.gputare(
+        "compare", "--suite", "nvbench", "--runs", "2", "--threshold", "99%", "--json", line, line
+    )
     assert done.json["verdict"] == "clean", done.err
     assert runs_of_cases(node) == [[I32, F64]] * 4 + [[F64]] * 2
 

@@ -34,7 +34,7 @@ Result<Selected> narrowed(const Selected& watched, std::vector<GpuInfo> gpus, co
 /// An earlier attempt's record lies beside the last one's, and may have been renamed since.
 Result<Path> find_attempt(const EarlierAttempt& attempt, const Path& last) {
   const Path folder = last.parent_path();
-  const Path named = folder / Path{attempt.record}.filename();
+  Path named = folder / Path{attempt.record}.filename();
   const auto is_it = [&](const Path& file) {
     const auto header = is_stream(file) ? std::nullopt : read_record_header(file);
     return header && header->run_id == attempt.run_id;
@@ -42,9 +42,10 @@ Result<Path> find_attempt(const EarlierAttempt& attempt, const Path& last) {
   if (is_it(named)) return named;
   for (const auto& name : list_folder(folder.empty() ? "." : folder).value_or(std::vector<std::string>{}))
     if (name.ends_with(record_extension) && is_it(folder / name)) return folder / name;
-  return fail(fmt::format("this run repeated only some cases, and the record of an earlier attempt, {}, is missing",
-                          named.filename().native()),
-              "keep the records of all the attempts in one folder");
+  return fail(
+      fmt::format("this run repeated only some cases, and the record of an earlier attempt, {}, is missing",
+                  named.filename().native()),
+      "keep the records of all the attempts in one folder");
 }
 
 /// The attempts of a stored suite. They are judged by the same flags.
@@ -52,8 +53,8 @@ class StoredAttempts {
  public:
   StoredAttempts(const Flags& flags, AttemptsTimeline& timeline) : flags_(flags), timeline_(timeline) {}
 
-  /// Takes the last attempt's events. Its header names the earlier attempts, which are read at once, since the
-  /// timeline needs them first.
+  /// Takes the last attempt's events. Its header names the earlier attempts, which are read at once, since
+  /// the timeline needs them first.
   void observe(const Event& event, const Path& record) {
     const auto* const header = std::get_if<RunStarted>(&event.body);
     if (header != nullptr && header->suite && !last_.header.suite) read_earlier(*header, record);
@@ -136,7 +137,8 @@ Timeline AttemptsTimeline::finish(const Summary& summary) && {
   Timeline timeline = std::move(fold_).finish(record_of(0));
   // Every source counts its times from the first attempt's command, as the summary does.
   for (RunStarted& header : later_)
-    timeline.sources.push_back({record_of(timeline.sources.size()), std::move(header), timeline.sources.front().began});
+    timeline.sources.push_back(
+        {record_of(timeline.sources.size()), std::move(header), timeline.sources.front().began});
   return timeline;
 }
 

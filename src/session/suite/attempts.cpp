@@ -15,9 +15,6 @@
 namespace gputare {
 namespace {
 
-/// A case that seems shorter than this was reported together with the one before it.
-constexpr Seconds shortest_timed_case = 1ms;
-
 bool is_a_disturbance(const Finding& finding) {
   return finding.effect > Effect::note && finding.rule != RuleId::unfinished_work;
 }
@@ -35,23 +32,6 @@ std::set<std::string> metric_names(const Summary& summary) {
   std::set<std::string> names;
   for (const Metric& metric : summary.metrics) names.insert(metric.name);
   return names;
-}
-
-/// When cases are reported at once, it is not known which of them ran when, so they share their evidence.
-void share_evidence(std::span<Phase> phases) {
-  for (std::size_t at = 1; at < phases.size(); ++at) {
-    Phase& phase = phases[at];
-    if (phase.duration >= shortest_timed_case) continue;
-    for (const Finding& finding : phases[at - 1].findings) {
-      if (!is_a_disturbance(finding) ||
-          std::ranges::any_of(phase.findings, [&](const Finding& own) { return tells_of(own, finding); }))
-        continue;
-      const auto milder = std::ranges::find_if(phase.findings, [&](const Finding& own) { return own.effect < finding.effect; });
-      phase.findings.insert(milder, finding);
-      phase.verdict = std::max(
-          phase.verdict, finding.effect == Effect::contaminated ? Verdict::contaminated : Verdict::inconclusive);
-    }
-  }
 }
 
 void shift_times(Summary& run, Seconds offset) {
@@ -75,7 +55,6 @@ void add_time(std::optional<Seconds>& total, const std::optional<Seconds>& more)
 class AttemptMerger {
  public:
   void add(Summary run, Seconds offset) {
-    share_evidence(run.phases);
     shift_times(run, offset);
     if (runs_.empty()) {
       all_ = run;
@@ -162,7 +141,8 @@ class AttemptMerger {
     // Without cases there is only the run to judge, and a record that is cut short may lack some of them.
     const bool counts_whole = !has_cases_ || !run.complete;
     for (Finding finding : run.findings) {
-      const bool counts = std::ranges::any_of(of_cases, [&](const Finding& own) { return tells_of(finding, own); });
+      const bool counts =
+          std::ranges::any_of(of_cases, [&](const Finding& own) { return tells_of(finding, own); });
       if (is_a_disturbance(finding) && !counts && !counts_whole) {
         finding.effect = Effect::note;
         finding.message += "; it touched no case's last attempt";

@@ -21,7 +21,8 @@ struct Attempt {
 
 /// Makes one summary in which each case has the figure, the verdict and the findings of its last attempt. Its
 /// verdict is the gravest of the cases', and its times count from the start of the first attempt's command.
-/// If the policy names a part, that belongs to one attempt, so the last is returned as it is. `lost` says why an attempt is missing, if one is.
+/// If the policy names a part, that belongs to one attempt, so the last is returned as it is. `lost` says why
+/// an attempt is missing, if one is.
 Summary merge_attempts(const std::vector<Attempt>& attempts, const Policy& policy,
                        const std::optional<Error>& lost = {});
 

@@ -26,7 +26,8 @@ ShellWord first_shell_word(std::string_view line) {
   std::string text;
   char closing = 0;
   std::size_t at = 0;
-  for (; at < line.size() && (closing != 0 || ends_of_a_word.find(line[at]) == std::string_view::npos); ++at) {
+  for (; at < line.size() && (closing != 0 || ends_of_a_word.find(line[at]) == std::string_view::npos);
+       ++at) {
     const char c = line[at];
     if (c == '\\' && closing != '\'' && at + 1 < line.size()) {
       if (line[++at] != '\n') text += line[at];

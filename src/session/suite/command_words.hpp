@@ -8,8 +8,8 @@
 
 namespace gputare {
 
-/// The words that start a suite, which can be changed. If CMD is `sh -c LINE`, as each of `compare`'s is, they
-/// are those of the line's last command, and the rest of the line stays as it is.
+/// The words that start a suite, which can be changed. If CMD is `sh -c LINE`, as each of `compare`'s is,
+/// they are those of the line's last command, and the rest of the line stays as it is.
 class CommandWords {
  public:
   explicit CommandWords(std::vector<std::string> command);

@@ -100,7 +100,9 @@ struct BenchmarkRow {
   [[nodiscard]] std::string name() const { return text_member(fields, "run_name"); }
   /// The fit of a family's complexity has rows of its own, which belong to no case.
   [[nodiscard]] bool is_a_fit() const { return fields.contains("big_o") || fields.contains("rms"); }
-  [[nodiscard]] double number(std::string_view key) const { return number_of(member(fields, key)).value_or(0); }
+  [[nodiscard]] double number(std::string_view key) const {
+    return number_of(member(fields, key)).value_or(0);
+  }
   [[nodiscard]] std::pair<double, double> place() const {
     return {number("family_index"), number("per_family_instance_index")};
   }
@@ -134,7 +136,8 @@ class GoogleBenchmark final : public Suite {
   using Suite::Suite;
 
   Result<> read_flags() {
-    if (is_switched_on(benchmark_flag(command(), "enable_random_interleaving"))) return fail(interleaving_error());
+    if (is_switched_on(benchmark_flag(command(), "enable_random_interleaving")))
+      return fail(interleaving_error());
     if (command().has_elsewhere("--benchmark_out"))
       return fail("--suite can change --benchmark_out only in the last command of a shell line",
                   "make the suite the line's last command");
@@ -142,8 +145,9 @@ class GoogleBenchmark final : public Suite {
     const std::string file = benchmark_flag(command(), "out").value_or("");
     if (file.empty()) return {};
     if (const auto format = benchmark_flag(command(), "out_format"); format.value_or("json") != "json")
-      return fail(fmt::format("--suite needs the suite's file in JSON, and --benchmark_out_format is {}", *format),
-                  fmt::format("leave that flag out; --benchmark_format={} prints the same table", *format));
+      return fail(
+          fmt::format("--suite needs the suite's file in JSON, and --benchmark_out_format is {}", *format),
+          fmt::format("leave that flag out; --benchmark_format={} prints the same table", *format));
     return add_result_file("--benchmark_out", file);
   }
 
@@ -156,7 +160,8 @@ class GoogleBenchmark final : public Suite {
     set_benchmark_flag(launch, "out", pipe);
     set_benchmark_flag(launch, "out_format", "json");
     if (prints_its_result()) set_benchmark_flag(launch, "format", "console");
-    if (const std::string filter = filter_for(only); !only.empty() && filter.size() <= longest_choice_of_cases)
+    if (const std::string filter = filter_for(only);
+        !only.empty() && filter.size() <= longest_choice_of_cases)
       set_benchmark_flag(launch, "filter", filter);
     launch.command = command().command_with(launch.command);
     return launch;
@@ -185,9 +190,10 @@ class GoogleBenchmark final : public Suite {
   Result<std::vector<Metric>> figures() override {
     if (run_.is_interleaved) return fail(interleaving_error());
     if (run_.text.empty())
-      return fail("Google Benchmark reported no case",
-                  "check its filter; a wrapper must keep the variable BENCHMARK_OUT, and give no --benchmark_out "
-                  "of its own");
+      return fail(
+          "Google Benchmark reported no case",
+          "check its filter; a wrapper must keep the variable BENCHMARK_OUT, and give no --benchmark_out "
+          "of its own");
     Document rows = Document::array();
     for (const BenchmarkRow& row : run_.rows) rows.push_back(row.fields);
     const Document document{{"context", Document::object()}, {"benchmarks", std::move(rows)}};
@@ -263,7 +269,8 @@ class GoogleBenchmark final : public Suite {
     }
     auto warnings = amend_result(merged + result().substr(done));
     if (has_stale_fit && (prints_its_result() || !result_files().empty()))
-      warnings.push_back({"the BigO and RMS rows of the suite's result are still fitted to the first attempt"});
+      warnings.push_back(
+          {"the BigO and RMS rows of the suite's result are still fitted to the first attempt"});
     return warnings;
   }
 

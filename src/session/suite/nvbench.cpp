@@ -1,5 +1,5 @@
-// nvbench takes any number of outputs. gputare adds two: a Markdown log into the pipe, whose lines are flushed
-// as each state starts, and a JSON file, which is written at the end.
+// nvbench takes any number of outputs. gputare adds two: a Markdown log into the pipe, whose lines are
+// flushed as each state starts, and a JSON file, which is written at the end.
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -149,7 +149,8 @@ class Nvbench final : public Suite {
       if (!merges() || !output.is_json()) continue;
       if (output.file == "stdout") {
         print_result_at_the_end();
-      } else if (auto added = add_result_file(output.flag, output.file == "stderr" ? "/dev/stderr" : output.file);
+      } else if (auto added =
+                     add_result_file(output.flag, output.file == "stderr" ? "/dev/stderr" : output.file);
                  !added) {
         return added;
       }
@@ -229,8 +230,8 @@ class Nvbench final : public Suite {
     auto warnings = merge(run.document, counted);
     for (const NvbenchOutput& output : typed_.outputs)
       if (!output.is_json() && !output.is_a_stream())
-        warnings.push_back({fmt::format("{} is of the first attempt, and the repeated cases are in {}", output.file,
-                                        beside(output)),
+        warnings.push_back({fmt::format("{} is of the first attempt, and the repeated cases are in {}",
+                                        output.file, beside(output)),
                             "only a file of --json gets each case's last result"});
     return warnings;
   }
@@ -256,8 +257,8 @@ class Nvbench final : public Suite {
     return with_tag(output.file, fmt::format("attempt{}", runs_));
   }
 
-  /// Where this run writes one of the user's outputs, if it does. --jsonbin keeps its samples in a folder that
-  /// is named after its file, so a retry needs a file of its own for them.
+  /// Where this run writes one of the user's outputs, if it does. --jsonbin keeps its samples in a folder
+  /// that is named after its file, so a retry needs a file of its own for them.
   [[nodiscard]] std::optional<std::string> place_for(const NvbenchOutput& output) const {
     if (output.is_a_stream()) return merges() && output.is_json() ? std::nullopt : std::optional{output.file};
     if (run_.is_whole) return output.file;
@@ -265,7 +266,8 @@ class Nvbench final : public Suite {
     return beside(output);
   }
 
-  /// A state's name rounds its numbers and may have blanks in its axes, so only a result says how to choose it.
+  /// A state's name rounds its numbers and may have blanks in its axes, so only a result says how to choose
+  /// it.
   void learn_choices(const Document& document) {
     const Document& benchmarks = member(document, "benchmarks");
     choices_.clear();
@@ -273,7 +275,8 @@ class Nvbench final : public Suite {
     for (std::size_t index = 0; benchmarks.is_array() && index < benchmarks.size(); ++index) {
       const Document& benchmark = benchmarks[index];
       const std::string name = text_member(benchmark, "name");
-      // nvbench takes a name that starts with a digit for an index, and of two equal names it finds the first.
+      // nvbench takes a name that starts with a digit for an index, and of two equal names it finds the
+      // first.
       const bool is_plain = names.insert(name).second && name.find_first_of("0123456789") != 0;
       const Arguments head = typed_.benchmarks.size() == benchmarks.size()
                                  ? typed_.benchmarks[index]
@@ -310,7 +313,9 @@ class Nvbench final : public Suite {
     Document merged = parse_document(result()).value_or(Document{});
     if (repeated.empty() || !member(merged, "benchmarks").is_array()) {
       if (result_files().empty() && !prints_its_result()) return {};
-      return {{"the suite's JSON result is still the first attempt's, since nvbench wrote none to amend it with"}};
+      return {
+          {"the suite's JSON result is still the first attempt's, since nvbench wrote none to amend it "
+           "with"}};
     }
     for (Document& benchmark : merged["benchmarks"]) {
       if (!member(benchmark, "states").is_array()) continue;

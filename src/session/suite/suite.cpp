@@ -47,8 +47,9 @@ std::vector<Error> Suite::deliver() const {
 Result<std::unique_ptr<Suite>> make_suite(SuiteKind kind, std::vector<std::string> command, bool merges) {
   CommandWords words{std::move(command)};
   if (merges && words.is_redirected())
-    return fail("the shell line redirects the suite's output, which a retry would replace with that of a few cases",
-                "redirect the output of gputare itself");
+    return fail(
+        "the shell line redirects the suite's output, which a retry would replace with that of a few cases",
+        "redirect the output of gputare itself");
   return (kind == SuiteKind::nvbench ? make_nvbench : make_google_benchmark)(std::move(words), merges);
 }
 

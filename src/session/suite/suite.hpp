@@ -20,8 +20,8 @@ using CaseNames = std::set<std::string>;
 /// than this is left out, so the whole suite runs.
 inline constexpr std::size_t longest_choice_of_cases = 64'000;
 
-/// Knows how one benchmark framework reports its cases, and how it is made to run only some. One object serves
-/// all the runs of a command, and each run calls `begin`, `follow`, `figures` and `end` in this order.
+/// Knows how one benchmark framework reports its cases, and how it is made to run only some. One object
+/// serves all the runs of a command, and each run calls `begin`, `follow`, `figures` and `end` in this order.
 class Suite {
  public:
   struct Launch {
@@ -31,8 +31,8 @@ class Suite {
   /// The suite has just left a case behind. There is no name if it was starting up, or skipped that case.
   using Boundary = std::optional<std::string>;
 
-  /// With `merges`, a run of only some cases puts their results into the user's result files. Without it, such
-  /// a run leaves those files alone.
+  /// With `merges`, a run of only some cases puts their results into the user's result files. Without it,
+  /// such a run leaves those files alone.
   Suite(CommandWords command, bool merges) : command_(std::move(command)), merges_(merges) {}
   virtual ~Suite() = default;
   Suite(const Suite&) = delete;

@@ -36,7 +36,8 @@ UniqueFd create_scratch_pipe(const Path& path) {
 SuiteWatch::SuiteWatch(Suite& suite, std::span<const std::string> only, const std::string& run_id)
     : suite_(suite), only_(only.begin(), only.end()) {
   std::error_code no_folder;
-  path_ = std::filesystem::absolute(temporary_folder(), no_folder) / (std::string{suite_file_prefix} + run_id);
+  path_ =
+      std::filesystem::absolute(temporary_folder(), no_folder) / (std::string{suite_file_prefix} + run_id);
 }
 
 SuiteWatch::~SuiteWatch() {
@@ -68,7 +69,7 @@ std::vector<Event> SuiteWatch::take_marks(Time start, Time end) {
   std::vector<Event> marks;
   marks.reserve(boundaries.size() + 1);
   Time at = std::max(last_boundary_, start);
-  for (auto left = std::ssize(boundaries); Suite::Boundary& name : boundaries) {
+  for (auto left = std::ssize(boundaries); Suite::Boundary & name : boundaries) {
     marks.push_back({at, {}, Marked{std::move(name)}});
     at = std::max(at, now - --left * tick);
   }

@@ -32,11 +32,14 @@ class SuiteWatch {
   std::vector<Metric> end(std::vector<Error>& warnings);
 
   [[nodiscard]] bool has_all_cases() const { return only_.empty(); }
-  /// Whether --metric may be read. A file that a run of some cases has left alone tells nothing about that run.
+  /// Whether --metric may be read. A file that a run of some cases has left alone tells nothing about that
+  /// run.
   [[nodiscard]] bool leaves_fresh_files() const { return only_.empty() || suite_.merges(); }
 
  private:
-  [[nodiscard]] bool is_wanted(const std::string& name) const { return only_.empty() || only_.contains(name); }
+  [[nodiscard]] bool is_wanted(const std::string& name) const {
+    return only_.empty() || only_.contains(name);
+  }
 
   Suite& suite_;
   CaseNames only_;

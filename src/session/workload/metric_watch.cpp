@@ -26,7 +26,8 @@ Result<> check_metric_options(const Options& options) {
   if (options.parent && reads_output(options))
     return fail("a regex metric needs the command's output, which gputare start does not see",
                 "use --metric NAME=json:FILE:/POINTER, or gputare run");
-  if (specs.empty() || options.metrics.suite || std::ranges::any_of(specs, &MetricSpec::is_whole_file)) return {};
+  if (specs.empty() || options.metrics.suite || std::ranges::any_of(specs, &MetricSpec::is_whole_file))
+    return {};
   for (const Direction& direction : options.metrics.directions)
     if (std::ranges::count(specs, direction.name, &MetricSpec::name) == 0)
       return fail(names_no_metric(direction));
