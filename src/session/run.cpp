@@ -76,13 +76,22 @@ class Run {
   void follow(MarksFile& marks, VerdictDesk& desk, Time deadline) {
     auto wanted = marks.interests();
     std::ranges::copy(desk.interests(), std::back_inserter(wanted));
+    if (suite_) wanted.push_back(suite_->interest());
     supervisor_.poll(std::min({deadline, marks.deadline(), desk.deadline()}), std::move(wanted));
     desk.listen();
-    const auto marked = marks.take();
+    auto marked = marks.take();
+    // A suite's own marks would cut its cases short.
+    if (suite_) marked.clear();
     for (const Event& mark : marked) record(mark);
     desk.serve(judge_.so_far(), !marked.empty());
     if (!marked.empty()) target_->look({.is_awaited = desk.has_callers()});
     target_->on_tick();
+  }
+
+  void mark_cases(Time start, Time end) {
+    const auto marked = suite_ ? suite_->take_marks(start, end) : std::vector<Event>{};
+    for (const Event& mark : marked) record(mark);
+    if (!marked.empty()) target_->look({});
   }
 
   void measure() {
@@ -93,7 +102,7 @@ class Run {
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
     const auto workload = plan_.make_workload(supervisor_, header_, writer_.final_path());
-    if (const auto attached = metrics_.attach(*workload); !attached) {
+    if (const auto attached = metrics_.attach(*workload, environment); !attached) {
       end_.error = attached.error();
       return;
     }
@@ -104,7 +113,11 @@ class Run {
       return;
     }
     record({start, {}, CommandStarted{*id}});
-    while (!workload->over()) follow(marks, desk, workload->deadline());
+    while (!workload->over()) {
+      mark_cases(start, Time::max());
+      follow(marks, desk, workload->deadline());
+    }
+    mark_cases(start, workload->end_time());
 
     const auto ending = workload->ending();
     metrics_.note_end();
@@ -112,8 +125,10 @@ class Run {
     Time end = workload->end_time();
     for (; ending.exit_code == 0 && !told_to_end_ && !supervisor_.interruption() &&
            target_->is_needed_by_others();
-         end = BootClock::now())
+         end = BootClock::now()) {
       follow(marks, desk, after(BootClock::now(), 20ms));
+      mark_cases(start, Time::max());
+    }
     record({end, {}, ending});
     signal_ = ending.signal;
     if (workload->was_stopped())
@@ -152,7 +167,10 @@ class Run {
   const RunStarted header_;
   RecordWriter writer_;
   RecordJudge judge_{writer_.path()};
-  MetricWatch metrics_{options_, plan_.hides_output};
+  const std::unique_ptr<SuiteWatch> suite_ =
+      plan_.suite != nullptr ? std::make_unique<SuiteWatch>(*plan_.suite, plan_.only_cases, header_.run_id)
+                             : nullptr;
+  MetricWatch metrics_{options_, plan_.hides_output, suite_.get()};
   std::vector<Error> warnings_;
   std::unique_ptr<Target> target_;
   RunEnded end_;
@@ -167,6 +185,8 @@ RunResult supervise_once(Supervisor& supervisor, const Options& options, const R
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // CMD's orphans then stay this process's descendants.
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
+  if (plan.suite != nullptr) header.suite = name_of(*options.metrics.suite);
+  if (!plan.earlier_attempts.empty()) header.earlier_attempts = plan.earlier_attempts;
   if (!plan.job_id) note_siblings(header, options);
   auto writer = options.record ? RecordWriter::create(output::place_of({"--record", options.record}), header)
                                : RecordWriter::create_by_default(header.run_id);

@@ -41,6 +41,12 @@ constexpr Seconds pause_between_log_lines = 15s;
 }  // namespace
 
 Result<std::unique_ptr<Series>> Series::begin(const Options& options, ExperimentPlan plan) {
+  std::vector<std::unique_ptr<Suite>> suites;
+  for (std::size_t at = 0; options.metrics.suite && at < plan.commands.size(); ++at) {
+    auto suite = make_suite(*options.metrics.suite, plan.commands[at], false);
+    if (!suite) return fail(suite.error());
+    suites.push_back(std::move(*suite));
+  }
   plan.gputare_version = version;
   plan.id = new_run_id();
   plan.unix_time = unix_now();
@@ -48,13 +54,15 @@ Result<std::unique_ptr<Series>> Series::begin(const Options& options, Experiment
   if (!destination) return fail(destination.error());
   auto index = IndexWriter::create(*destination ? std::nullopt : options.record, without_secrets(plan));
   if (!index) return fail(index.error());
-  return std::make_unique<Series>(options, std::move(plan), std::move(*index), std::move(*destination));
+  return std::make_unique<Series>(options, std::move(plan), std::move(*index), std::move(*destination),
+                                  std::move(suites));
 }
 
 Series::Series(Options options, ExperimentPlan plan, IndexWriter index,
-               std::optional<Destination> destination)
+               std::optional<Destination> destination, std::vector<std::unique_ptr<Suite>> suites)
     : options_(std::move(options)),
       commands_(plan.commands),
+      suites_(std::move(suites)),
       index_(std::move(index)),
       destination_(std::move(destination)),
       experiment_{.folder = index_.folder(), .plan = without_secrets(std::move(plan))} {
@@ -136,7 +144,8 @@ OrHalt<> Series::run(RunPlace place, const GpuSettings& settings, const CaseChoi
             return std::make_unique<Command>(supervisor, command, options_.time_limit);
           },
       .hides_output = true,
-      .only_cases = cases.only};
+      .only_cases = cases.only,
+      .suite = suites_.empty() ? nullptr : suites_.at(static_cast<std::size_t>(place.command)).get()};
   auto result = supervise_once(supervisor_, options_, plan);
   last_output_ = std::move(result.output_tail);
 

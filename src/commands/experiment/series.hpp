@@ -9,6 +9,7 @@
 #include "commands/experiment/folder.hpp"
 #include "record/model/summary.hpp"
 #include "session/node_target.hpp"
+#include "session/suite/suite.hpp"
 
 namespace gputare {
 
@@ -27,7 +28,8 @@ class Series {
   /// Makes the folder (--record), and joins the queue. From here on a signal ends the series, not the
   /// process. If that folder holds an earlier result, the runs go to a default one until `finish`.
   static Result<std::unique_ptr<Series>> begin(const Options& options, ExperimentPlan plan);
-  Series(Options options, ExperimentPlan plan, IndexWriter index, std::optional<Destination> destination);
+  Series(Options options, ExperimentPlan plan, IndexWriter index, std::optional<Destination> destination,
+         std::vector<std::unique_ptr<Suite>> suites);
   ~Series();
   Series(const Series&) = delete;
   Series& operator=(const Series&) = delete;
@@ -61,6 +63,8 @@ class Series {
   Options options_;
   /// The commands as they are run. The plan's copies have their secrets masked.
   std::vector<std::vector<std::string>> commands_;
+  /// With --suite, one for each command.
+  std::vector<std::unique_ptr<Suite>> suites_;
   Supervisor supervisor_{options_};
   NodeSession node_session_;
   IndexWriter index_;

@@ -169,7 +169,9 @@ Result<CommandResult> start_run(const Invocation& invocation) {
   auto options = resolve_options<StartOptions>(invocation.flags);
   if (!options) return fail(options.error());
   options->parent = options->parent.value_or(calling_shell());
-  options->retries = 0;  // A config file may have it, for `run`.
+  // A config file may have these, for `run`.
+  options->retries = 0;
+  options->metrics.suite.reset();
   auto stop = StopListener::open(*options->parent);
   // This error must clear no file, since --summary may be that of the run that is still going.
   if (!stop) return failure(stop.error(), invocation.wants_json());

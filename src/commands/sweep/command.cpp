@@ -208,7 +208,7 @@ Subcommand sweep_command() {
           .operands = "-- COMMAND...",
           .takes = Subcommand::Operands::command_line,
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
-                           flag_set::exports, "retries runs warmup seed confidence"},
+                           flag_set::exports, "retries suite runs warmup seed confidence"},
           .own_flags = sweep_flags(),
           .execute = sweep_setting,
           .failure = failure_of_sweep};

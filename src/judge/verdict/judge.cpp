@@ -214,6 +214,7 @@ class Judge::Fold {
     add_unfinished_work(summary_, run_);
     reach_verdict(summary_, run_);
     judge_phases(summary_);
+    if (run_.header.suite) share_findings_of_cases(summary_.phases);
     if (unknown_part_ && run_.lifetime.start) {
       withdraw_for_unknown_part(summary_, *unknown_part_);
       judge_the_record();

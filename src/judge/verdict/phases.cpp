@@ -76,6 +76,13 @@ void judge_phases(Summary& summary) {
   }
 }
 
+void share_findings_of_cases(std::span<Phase> cases) {
+  constexpr Seconds shortest_timed_case = 1ms;
+  for (std::size_t at = 1; at < cases.size(); ++at)
+    if (cases[at].duration < shortest_timed_case && cases[at].verdict < cases[at - 1].verdict)
+      blame_phase(cases[at], cases[at - 1].findings);
+}
+
 void blame_phase(Phase& phase, std::span<const Finding> findings) {
   std::ranges::copy_if(findings, std::back_inserter(phase.findings), bears_on_phases);
   phase.findings = gravest_first(std::move(phase.findings));

@@ -18,6 +18,10 @@ void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<co
 /// Gives each phase its findings and its verdict. The summary's findings must be in their final order.
 void judge_phases(Summary& summary);
 
+/// Where a suite has reported several cases at once, it is not known which ran when. The later ones then seem
+/// to take no time, and get the findings of the first as well.
+void share_findings_of_cases(std::span<Phase> cases);
+
 /// Adds findings to a phase whatever their times are, and gives it the verdict that then follows.
 void blame_phase(Phase& phase, std::span<const Finding> findings);
 

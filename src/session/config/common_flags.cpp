@@ -266,6 +266,9 @@ std::vector<Option> metric_flags() {
      R"(Group 1 of the last match in COMMAND's output, as in 'ms=regex:(\d[\d.,eE+-]*) ms', or a number in a file that it writes. )"
      "json:FILE alone takes each case of Google Benchmark, nvbench, vLLM or SGLang; repeatable",
      apply_metric, Option::Kind::repeated, nullptr, subject_of_metric},
+    {"suite", "google-benchmark|nvbench", metric_group,
+     "Follow the cases of COMMAND, which is such a suite: each gets a figure and a verdict, and --retries repeats only those that are not clean",
+     [](Options& o, Text t) { return store(o.metrics.suite, parse_choice<SuiteKind>(t, "a kind of suite")); }},
     {"higher-is-better", "NAME", metric_group, "More of that metric is better (default: where its name or unit says that it is a rate); repeatable",
      apply_direction<Better::higher>, Option::Kind::repeated, nullptr, subject_of_direction},
     {"lower-is-better", "NAME", metric_group, "Less of that metric is better, whatever its name or unit says; repeatable",

@@ -8,6 +8,7 @@
 #include "judge/metrics/spec.hpp"
 #include "output/files/outputs.hpp"
 #include "record/model/daemon_rules.hpp"
+#include "record/model/event.hpp"
 #include "record/model/lock.hpp"
 #include "record/model/policy.hpp"
 
@@ -35,6 +36,7 @@ struct TypedOptions {
 struct MetricOptions {
   std::vector<MetricSpec> specs;
   std::vector<Direction> directions;
+  std::optional<SuiteKind> suite;
   /// A stored run is to be judged whole, whatever part its record names.
   bool whole_run = false;
 };
