@@ -16,7 +16,7 @@ Result<CommandResult> wait_for_gpus(const Invocation& invocation) {
 
   Supervisor supervisor{*options};
   const auto chosen = supervisor.open(gate_patience(*options)).and_then([&] {
-    return choose_gpus(supervisor.node(), *options);
+    return choose_gpus_of_benchmark(supervisor, *options);
   });
   Reservation reservation{*options, onlookers_ticket()};
   if (chosen) reservation.narrow_to(supervisor.node().hello(), chosen->instances);

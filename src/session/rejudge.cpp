@@ -147,6 +147,7 @@ Result<Summary> judge_input(const RunInput& input, const Flags& flags, ResultFil
   });
   if (!summary) return summary;
   if (!amended) return fail(amended.error());
+  if (layered.missing_server && flags.value_of("own")) return fail(*layered.missing_server);
   // The live run has already interpreted the metrics that have grounds, and it also knew the text around
   // them.
   for (Metric& metric : summary->metrics)

@@ -79,7 +79,7 @@ def node_with_programs(sim, scenario):
         ("docs/reference/run.md", "gputare run"),
         ("docs/reference/metrics.md", "gputare run --metric 'ms"),
         ("docs/reference/metrics.md", "gputare run --metric p99"),
-        ("docs/reference/metrics.md", "gputare run --metric json"),
+        ("docs/reference/metrics.md", "gputare run --metric file"),
         ("docs/reference/settings.md", "gputare run"),
     ],
 )

@@ -23,12 +23,6 @@ std::string_view first_token(std::string_view text) {
   return text.substr(0, at + 1);
 }
 
-bool is_not_finite(std::string_view word) {
-  if (word.size() < 3 || word.size() > 9) return false;
-  const auto name = lower_case(word.substr(word.starts_with('-') || word.starts_with('+') ? 1 : 0));
-  return name == "nan" || name == "inf" || name == "infinity";
-}
-
 /// The last of the top-level values, of which JSON Lines have many, with bare NaN and Infinity put in quotes.
 /// The earlier values leave their newlines behind, so that the parser counts lines as an editor does.
 Result<std::string> last_json_value(std::string_view text) {
@@ -113,7 +107,34 @@ std::string contents_of(const Document& value) {
                                     value.size() > keys.size() ? ", ..." : "");
 }
 
+/// Whether the text starts as an object or a list of objects does, and not as a log's "[0] ..." does.
+bool starts_as_objects(std::string_view text) {
+  const auto after_blanks = [](std::string_view rest) {
+    return rest.substr(std::min(rest.find_first_not_of(" \t\n"), rest.size()));
+  };
+  if (text.starts_with('[')) text = after_blanks(text.substr(1));
+  return text.starts_with('{') && after_blanks(text.substr(1)).substr(0, 1).find_first_not_of("\"}") != 0;
+}
+
+/// The length of the object or list that the text starts with, or of the whole text if that is never closed.
+std::size_t length_of_value(std::string_view text) {
+  std::size_t length = 0;
+  for (int depth = 0; length < text.size() && (length == 0 || depth > 0);) {
+    const auto token = first_token(text.substr(length));
+    length += token.size();
+    if (token == "{" || token == "[") ++depth;
+    if (token == "}" || token == "]") --depth;
+  }
+  return length;
+}
+
 }  // namespace
+
+bool is_not_finite(std::string_view word) {
+  if (word.size() < 3 || word.size() > 9) return false;
+  const auto name = lower_case(word.substr(word.starts_with('-') || word.starts_with('+') ? 1 : 0));
+  return name == "nan" || name == "inf" || name == "infinity";
+}
 
 Result<Document> parse_document(std::string_view bytes) {
   return decode_json_text(bytes)
@@ -125,6 +146,46 @@ Result<Document> parse_document(std::string_view bytes) {
         auto as_latin1 = to_utf8(text, "ISO-8859-1").and_then(parse_strictly);
         return as_latin1 ? std::move(as_latin1) : std::move(document);
       });
+}
+
+Result<std::string> decode_text(std::string_view bytes) {
+  auto text = decode_json_text(bytes).and_then([](const std::string& decoded) {
+    return to_utf8(decoded, "UTF-8").or_else([&](const Error& /*invalid*/) {
+      return to_utf8(decoded, "ISO-8859-1");
+    });
+  });
+  if (!text) return text;
+  // Some spreadsheets end a line with a carriage return alone.
+  if (text->find('\n') == std::string::npos) std::ranges::replace(*text, '\r', '\n');
+  std::erase(*text, '\r');
+  // Text from a web page has no-break spaces.
+  std::string plain;
+  plain.reserve(text->size());
+  for (const char byte : *text) {
+    plain += byte;
+    if (plain.ends_with("\u00a0")) plain.replace(plain.size() - 2, 2, " ");
+  }
+  return plain;
+}
+
+Result<std::vector<Document>> parse_objects(std::string_view text) {
+  std::vector<Document> values;
+  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string_view::npos;) {
+    if (!starts_as_objects(text.substr(at))) {
+      at = text.find('\n', at);
+      continue;
+    }
+    const auto piece = text.substr(at, length_of_value(text.substr(at)));
+    auto value = last_json_value(piece).and_then(parse_strictly);
+    if (!value) {
+      // With the earlier lines ahead of it, the parser counts lines as an editor does.
+      const std::string lines(static_cast<std::size_t>(std::ranges::count(text.substr(0, at), '\n')), '\n');
+      return fail(error_of(parse_document(lines + std::string{piece})).value_or(value.error()));
+    }
+    values.push_back(std::move(*value));
+    at += piece.size();
+  }
+  return values;
 }
 
 Result<double> number_of(const Document& value) {
@@ -162,6 +223,12 @@ const Document& member(const Document& object, std::string_view key) {
 
 std::string text_member(const Document& object, const std::string& key) {
   const Document& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+std::string setting_text(const Document& value) {
+  if (value.is_boolean()) return value == true ? "1" : "0";
+  if (value.is_number()) return fmt::format("{}", value.get<double>());
   return value.is_string() ? value.get<std::string>() : "";
 }
 

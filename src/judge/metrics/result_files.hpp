@@ -38,14 +38,28 @@ class ResultReader {
     bool operator==(const Stamp&) const = default;
   };
 
+  /// A file as it was before the run.
+  struct Earlier {
+    Stamp stamp;
+    std::size_t hash = 0;
+  };
+
+  struct Fresh {
+    std::string bytes;
+    Seconds written{0};
+    /// How many of the first bytes were there before the run, if the run has appended to them.
+    std::size_t inherited = 0;
+  };
+
   ResultReader(Seconds not_before, Seconds not_after) : not_before_(not_before), not_after_(not_after) {}
 
   static Result<Stamp> stamp_of(const Path& file);
-  [[nodiscard]] Result<std::string> read_fresh(const Path& file) const;
+  [[nodiscard]] Result<Fresh> read_fresh(const Path& file) const;
+  [[nodiscard]] Result<std::vector<Metric>> read_cases(const Path& file, bool as_json) const;
 
   Seconds not_before_;
   Seconds not_after_;
-  std::map<Path, Stamp> earlier_;
+  std::map<Path, Earlier> earlier_;
 };
 
 /// Whether the metric has no value because its file was written after the run had ended.

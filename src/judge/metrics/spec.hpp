@@ -27,20 +27,23 @@ struct MetricSpec {
   std::optional<std::filesystem::path> file;
   /// Without a pointer, the file's format must be known, and each of its cases is a metric.
   std::optional<std::string> pointer;
+  /// The file was named with json:, and not with file:.
+  bool as_json = false;
 
   [[nodiscard]] bool is_whole_file() const { return file && !pointer; }
 };
 
 struct WindowSpec {
   std::filesystem::path file;
+  /// Both pointers are empty for a serving result, whose format tells the times.
   std::string start_pointer;
   std::string end_pointer;
 };
 
-/// NAME=regex:RE, NAME=json:FILE:/POINTER, NAME=json:FILE or json:FILE.
+/// NAME=regex:RE, NAME=json:FILE:/POINTER, NAME=file:FILE or file:FILE. json: and file: take the same forms.
 Result<MetricSpec> parse_metric(std::string_view text);
 
-/// json:FILE:/START,/END.
+/// file:FILE or json:FILE:/START,/END.
 Result<WindowSpec> parse_window(std::string_view text);
 
 /// A finite number as programs print it: "12", "+1.5e3", "1,234.5".

@@ -70,6 +70,22 @@ struct MetricsRead {
   std::vector<Metric> metrics;
 };
 
+/// What a window's place in time rests on.
+enum class WindowBasis {
+  times,      // the result tells when it started and ended
+  date,       // its duration, back from the whole second in which it was saved
+  file_time,  // its duration, back from when its file was written
+};
+
+constexpr auto names(WindowBasis /*tag*/) {
+  return std::to_array<Named<WindowBasis>>(
+      {{WindowBasis::times, "times"}, {WindowBasis::date, "date"}, {WindowBasis::file_time, "file-time"}});
+}
+
+/// How far off such a window may lie, if the benchmark saved its result as soon as it had finished. Some file
+/// systems keep times in whole seconds too.
+constexpr Seconds uncertainty_of(WindowBasis basis) { return basis == WindowBasis::times ? 0s : 1s; }
+
 /// The Unix times that CMD wrote for --window, or why there are none. This event comes after CMD has ended.
 struct WindowRead {
   static constexpr std::string_view tag = "window";
@@ -77,6 +93,9 @@ struct WindowRead {
   std::optional<Seconds> from;
   std::optional<Seconds> to;
   std::optional<Error> error;
+  WindowBasis basis = WindowBasis::times;
+  /// The tokens that a serving benchmark received in that time, with what it says of failed requests.
+  std::optional<Metric> output_tokens;
 };
 
 /// The part of a run that the user wants judged. With no member set, it is all of it.

@@ -82,13 +82,16 @@ constexpr auto names(Effect /*tag*/) {
                                        {Effect::off, "off"}});
 }
 
-/// `pid:N`, `name:GLOB` or `container:NAME_OR_ID`: a process, with its descendants.
+/// `pid:N`, `port:N`, `name:GLOB` or `container:NAME_OR_ID`: a process, with its descendants.
 struct ProcessPattern {
   std::optional<int> pid;
   std::optional<std::string> name_glob;
   std::optional<std::string> container;
   /// A name matches only the processes of this user, who is given by uid or by a glob of the user name.
   std::optional<std::string> user;
+  /// A port matches nothing by itself. Each process that is found to listen on it gets a pattern with its
+  /// `pid`.
+  std::optional<int> port;
 };
 
 /// The most memory that no allowed process explains. With neither member set, the default applies.

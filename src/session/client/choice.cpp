@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/text.hpp"
+#include "judge/ownership/ownership.hpp"
 #include "output/console.hpp"
 #include "output/gpu_text.hpp"
 
@@ -31,6 +33,31 @@ Result<> keep_usable(const NodeState& node, Selection& selection, int needed) {
   if (std::ssize(indexes) - std::ranges::count_if(indexes, is_broken) >= needed)
     std::erase_if(indexes, is_broken);
   return {};
+}
+
+/// Lists the processes of every GPU once, and returns the UUIDs of the GPUs that the servers are on.
+Result<std::vector<std::string>> gpus_of_servers(Supervisor& supervisor, const Policy& servers,
+                                                 Seconds patience) {
+  const NodeState& node = supervisor.node();
+  Watch once{.interval = 1h, .list_interval = 1h};
+  for (const GpuInfo& gpu : node.hello().gpus)
+    if (!gpu.error && !gpu.forbidden) once.gpus.push_back(gpu.uuid);
+  // A GPU that does not answer may be one of the server's, and its energy would then be left out.
+  if (const auto listed = supervisor.ask(once, patience, Supervisor::Interruptible::yes); !listed)
+    return failed_to("find the server's GPUs, which --gpus can name", listed.error());
+
+  std::vector<std::string> used;
+  const auto is_a_server = [&](const GpuProcess& process) {
+    return owner_of(process, servers, nullptr, false) == Owner::ours;
+  };
+  for (const GpuState& gpu : node.gpus())
+    if (gpu.processes && std::ranges::any_of(*gpu.processes, is_a_server)) used.push_back(gpu.info.uuid);
+  if (!used.empty()) return used;
+  const ProcessPattern& first = servers.own.front();
+  return fail(fmt::format("neither pid {}, which listens on port {}, nor a descendant of it is seen on a GPU",
+                          first.pid.value_or(0), first.port.value_or(0)),
+              "name the GPUs with --gpus; if it is a proxy, as for a container's port, gputare who shows the "
+              "server to name with --own");
 }
 
 }  // namespace
@@ -68,6 +95,21 @@ Result<Selection> choose_gpus(const NodeState& node, const Options& options) {
   if (const auto usable = check_usable(node, selection->indexes); !usable) return fail(usable.error());
   for (const auto& warning : selection->warnings) warn({warning});
   return selection;
+}
+
+Result<Selection> choose_gpus_of_benchmark(Supervisor& supervisor, const Options& options) {
+  if (options.missing_server) return fail(*options.missing_server);
+  Policy servers;
+  std::ranges::copy_if(options.policy.own, std::back_inserter(servers.own),
+                       [](const ProcessPattern& pattern) { return pattern.port.has_value(); });
+  if (options.gpus || servers.own.empty()) return choose_gpus(supervisor.node(), options);
+  return check_has_gpus(supervisor.node().hello())
+      .and_then([&] { return gpus_of_servers(supervisor, servers, options.driver_timeout); })
+      .and_then([&](const std::vector<std::string>& uuids) {
+        Options narrowed = options;
+        narrowed.gpus = join(uuids, ",");
+        return choose_gpus(supervisor.node(), narrowed);
+      });
 }
 
 Result<> check_usable(const NodeState& node, const std::vector<int>& indexes) {

@@ -16,6 +16,7 @@ namespace {
 
 constexpr Seconds shortest_interval = 10ms;
 constexpr int largest_pid = 1 << 22;
+constexpr int largest_port = 65535;
 
 Result<> apply_clock(Options& options, Text text) {
   auto& settings = options.settings;
@@ -62,10 +63,13 @@ Result<ProcessPattern> parse_pattern(Text text) {
   const auto rest = colon == Text::npos ? Text{} : trim(text.substr(colon + 1));
   if (const auto pid = parse_integer<int>(rest); kind == "pid" && pid && *pid > 0)
     return ProcessPattern{.pid = pid};
+  if (const auto port = parse_integer<int>(rest);
+      kind == "port" && port && *port > 0 && *port <= largest_port)
+    return ProcessPattern{.port = port};
   if (kind == "name" && !rest.empty()) return parse_name_pattern(rest);
   if (kind == "container" && !rest.empty()) return ProcessPattern{.container = std::string{rest}};
   return fail(fmt::format("'{}' does not name a process", text),
-              "write it like pid:4100, 'name:vllm*', 'name:vllm*,user:ana' or container:server");
+              "write it like pid:4100, port:8000, 'name:vllm*', 'name:vllm*,user:ana' or container:server");
 }
 
 // On a shared node, a colleague's server has the same name as ours.
@@ -184,10 +188,10 @@ std::vector<Option> common_flags() {
     {"no-wait", "", "Waiting for empty GPUs (the gate)", "Skip the gate, but not the verdict",
      [](Options& o, Text t) { return store(o.no_wait, parse_toggle(t)); }, toggle},
 
-    {"own", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes",
-     "It is part of the benchmark, with its descendants. A name means your own processes, and name:GLOB,user:USER that user's; repeatable",
+    {"own", "pid:N|port:N|name:GLOB|container:NAME_OR_ID", "Other processes",
+     "It is part of the benchmark, with its descendants. A port means the server that listens on it, whose GPUs are then the default. A name means your own processes, and name:GLOB,user:USER that user's; repeatable",
      apply_own, repeated},
-    {"ignore", "pid:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
+    {"ignore", "pid:N|port:N|name:GLOB|container:NAME_OR_ID", "Other processes", "It is harmless, with its descendants; repeatable",
      [](Options& o, Text t) { return append(o.policy.ignore, parse_pattern(t)); }, repeated},
     {"container-names", "", "Other processes", "Ask docker, podman or nerdctl for the names that no file gives",
      [](Options& o, Text t) { return store(o.container_names, parse_toggle(t)); }, toggle},
@@ -253,7 +257,8 @@ std::vector<Option> metric_flags() {
   return {
     {"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked; repeatable",
      apply_phases, Option::Kind::several},
-    {"window", "json:FILE:/START,/END", part_group, "Judge only the time between two Unix times that COMMAND writes to FILE",
+    {"window", "file:FILE|json:FILE:/START,/END", part_group,
+     "Judge only the time that a result of vLLM, SGLang or AIPerf measured, and give joules_per_token; or that between two Unix times in FILE",
      apply_window},
     {"from", "TIME", part_group, "Judge only from this time: one from the start such as 30s, a date and time, or a Unix time",
      [](Options& o, Text t) { return apply_bound(o.policy.part.from, o.policy.part.from_elapsed, t); }},
@@ -262,9 +267,10 @@ std::vector<Option> metric_flags() {
     {"whole-run", "", part_group, "Judge all of a stored run, though it was run with --phase or --window",
      [](Options& o, Text t) { return store(o.metrics.whole_run, parse_toggle(t)); }, Option::Kind::toggle},
 
-    {"metric", "NAME=regex:RE|NAME=json:FILE:/POINTER", metric_group,
+    {"metric", "file:FILE|NAME=regex:RE|NAME=json:FILE:/POINTER", metric_group,
      R"(Group 1 of the last match in COMMAND's output, as in 'ms=regex:(\d[\d.,eE+-]*) ms', or a number in a file that it writes. )"
-     "json:FILE alone takes each case of Google Benchmark, nvbench, vLLM or SGLang; repeatable",
+     "file:FILE takes each case of Google Benchmark, nvbench, pytest-benchmark, hyperfine, llama-bench, vLLM, SGLang, AIPerf, "
+     "nccl-tests, Triton's perf_report or a flat JSON object; repeatable",
      apply_metric, Option::Kind::repeated, nullptr, subject_of_metric},
     {"higher-is-better", "NAME", metric_group, "More of that metric is better (default: where its name or unit says that it is a rate); repeatable",
      apply_direction<Better::higher>, Option::Kind::repeated, nullptr, subject_of_direction},

@@ -11,6 +11,7 @@
 #include "base/os/user.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "node/process/listeners.hpp"
 #include "output/console.hpp"
 #include "session/config/option.hpp"
 
@@ -227,6 +228,38 @@ Result<> apply(const Option& option, std::string_view origin, const std::string&
                  : fail(fmt::format("{}: {}", origin, applied.error().what), applied.error().next_step);
 }
 
+/// Gives each port's pattern the PIDs of its server, and returns why a server was not found. A record's
+/// policy has the PIDs of its own time already.
+std::optional<Error> resolve_ports(std::vector<ProcessPattern>& patterns, const Path& procfs) {
+  std::set<int> ports;
+  for (const ProcessPattern& pattern : patterns)
+    if (pattern.port) ports.insert(*pattern.port);
+  std::erase_if(patterns, [](const ProcessPattern& pattern) { return pattern.port && !pattern.pid; });
+  std::optional<Error> missing;
+  for (const int port : ports) {
+    if (std::ranges::count(patterns, port, &ProcessPattern::port) > 0) continue;
+    const auto pids = find_listeners(procfs, port);
+    if (!pids)
+      missing = failed_to(fmt::format("find the server of --own port:{}", port), pids.error()).value();
+    for (const int pid : pids.value_or(std::vector<int>{})) patterns.push_back({.pid = pid, .port = port});
+  }
+  return missing;
+}
+
+Result<> find_servers(Options& options) {
+  const auto is_a_port = [](const ProcessPattern& pattern) { return pattern.port && !pattern.pid; };
+  Policy& policy = options.policy;
+  if (options.slurm &&
+      (std::ranges::any_of(policy.own, is_a_port) || std::ranges::any_of(policy.ignore, is_a_port)))
+    return fail("port:N names a server of this node only, so it cannot go with --slurm",
+                "name the server with name:GLOB");
+  const Path procfs = options.procfs.value_or("/proc");
+  options.missing_server = resolve_ports(policy.own, procfs);
+  // A server that is not there need not be ignored.
+  resolve_ports(policy.ignore, procfs);
+  return {};
+}
+
 }  // namespace
 
 std::optional<std::string> Flags::value_of(std::string_view name) const {
@@ -257,7 +290,7 @@ Result<> apply_user_layers(const Flags& flags, Options& options) {
       outcome = apply(option, option.variable, *value, options);
   for (const auto& [option, value] : flags.uses)
     if (outcome) outcome = apply(*option, fmt::format("--{}", option->name), value, options);
-  return outcome;
+  return outcome.and_then([&] { return find_servers(options); });
 }
 
 Flags flags_for_a_node(OptionTable table, const TypedOptions& typed) {

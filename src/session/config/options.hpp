@@ -65,6 +65,8 @@ struct Options {
   bool container_names = false;
 
   Policy policy;
+  /// Why the server of an --own port:N was not found. That is an error only for the commands that need it.
+  std::optional<Error> missing_server;
   bool no_wait = false;
   GpuSettings settings;
   GpuSettings baseline;

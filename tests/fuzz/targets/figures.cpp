@@ -63,6 +63,7 @@ void check_window_file(WindowSpec spec, std::string_view text) {
   spec.file = scratch_file("result.json", text);
   const WindowRead window = ResultReader::after_run(0s).window(spec);
   require(window.error ? !window.from && !window.to : window.from && window.to, "a window has both ends");
+  if (window.output_tokens) check_read_metrics({*window.output_tokens}, text);
   require(decode_event(encode(Event{.body = window})).has_value(), "a window can be recorded");
 }
 
@@ -136,7 +137,39 @@ Texts metric_seeds() {
                   R"([{"tag":"nv/cold/time/gpu/mean","data":[{"name":"value","value":"0.002"}]}]}]}]})"),
       std::string(
           "json:f\f"
-          R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})")};
+          R"({"completed":9,"total_input_tokens":5,"request_throughput":2,"request_goodput:":null,"p99_ttft_ms":4})"),
+      std::string(
+          "file:f\f"
+          R"({"date":"20260810-185240","duration":4.5,"completed":2,"failed":1,"total_output_tokens":7})"),
+      std::string(
+          "file:f\f"
+          R"({"dataset_name":"random","request_rate":Infinity,"duration":3,"total_input_tokens":5,)"
+          R"("total_output_tokens_retokenized":4,"output_throughput":2})"
+          "\n"
+          R"({"request_rate":2,"total_input_tokens":5,"total_output_tokens_retokenized":4,"output_throughput":1})"),
+      std::string(
+          "file:f\f"
+          R"({"request_latency":{"unit":"ms","avg":3,"p99":4},"total_osl":{"avg":9},"benchmark_duration":)"
+          R"({"unit":"sec","avg":2},"start_time":"2025-11-07T13:38:54.7","end_time":"2025-11-07T13:38:59"})"),
+      std::string("file:f\f"
+                  R"({"benchmarks":[{"fullname":"a.py::t[1]","stats":{"median":0.5}}]})"),
+      std::string(
+          "file:f\f"
+          R"({"results":[{"command":"a 1","median":0.5,"exit_codes":[0,1],"parameters":{"n":"2"}}]})"),
+      std::string("file:f\f"
+                  R"([{"model_type":"m","n_prompt":512,"n_gen":0,"flash_attn":true,"avg_ts":190.5}])"),
+      "file:f\f| model | test | t/s |\n| --- | ---: | ---: |\n| m | tg128 | 38.21 \xC2\xB1 1.47 |\n",
+      std::string(
+          "file:f\f# Collective test starting: a\n#  size count  type redop root time algbw busbw #wrong\n"
+          "  65536     2 float   sum   -1h:1:1 [0] NCCL INFO x\n  3.5  1.0  2.0  0\n# Out of bounds values : "
+          "1 FAILED\n"),
+      std::string(
+          "file:f\f"
+          R"({"nccl_version":1,"args":["./a"],"results":[{"size":65536,"root":" 0","in_place":{"time":3,"bus_bw":2}}]})"),
+      "n=file:f\fN,mode,Triton (GB/s),Torch (Time (ms))\n1024.000000,\"a,\"\"b\",261.446801,\n",
+      "file:f\fM;N;Triton\r\n1,000000;2;0,5\r\n",
+      std::string("file:f\f"
+                  R"({"decode_ms":1.5,"tokens_per_s":"900","gpu":"H100","loss":NaN})")};
 }
 
 const Registration metrics{[] {
@@ -144,7 +177,7 @@ const Registration metrics{[] {
                 check_metrics,
                 metric_seeds,
                 {"error_occurred", "mean", "output_throughput", " #2", "\xE9", "\\ud800", "~0", "\\K",
-                 "(?<=", "|", "$"},
+                 "(?<=", "|", "$", " NCCL ", "busbw", " (", "file:"},
                 500};
 }};
 
