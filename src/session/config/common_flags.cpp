@@ -255,7 +255,7 @@ std::vector<Option> common_flags() {
 std::vector<Option> metric_flags() {
   // clang-format off
   return {
-    {"phase", "NAME", part_group, "Judge only the time that gputare mark NAME has marked; repeatable",
+    {"phase", "NAME", part_group, "Judge only the phases with this name, or whose names fit this pattern; repeatable",
      apply_phases, Option::Kind::several},
     {"window", "file:FILE|json:FILE:/START,/END", part_group,
      "Judge only the time that a result of vLLM, SGLang or AIPerf measured, and give joules_per_token; or that between two Unix times in FILE",
