@@ -79,7 +79,6 @@ def test_a_port_names_a_server_and_chooses_its_gpus(sim):
     assert (unnamed.code, again.code) == (90, 0), again.out
     server.communicate()
     assert node.gputare("report", "--json", *own, run.record).json == run.summary
-    assert "nothing listens on port" in node.gputare("report", *own, unnamed.record).err
 
 
 def test_a_visitor_beside_the_server_still_contaminates(sim):
@@ -106,6 +105,8 @@ def test_a_port_without_a_server_on_a_gpu_is_refused_before_the_command_starts(n
         ]:
             done = node.gputare("run", "--own", *flags, "--", "echo", "started")
             assert (done.code, done.out) == (125, "") and said in done.err
+        stored = Built(seconds=1).write(node.folder / "r.jsonl")
+        assert "nothing listens" in node.gputare("report", "--own", f"port:{closed_port}", stored).err
         (node.folder / "own.toml").write_text(f'own = "port:{closed_port}"')
         assert node.gputare("status", "--config", "own.toml").code == 0
 
@@ -150,6 +151,16 @@ def test_joules_per_token_says_what_is_wrong_with_it(host, result, flags, code, 
     done = host.gputare("report", "--json", *WINDOW, *flags, "r.jsonl")
     assert (done.code, done.json["metrics"]) == (code, {"joules_per_token": pytest.approx(value)})
     assert said in done.json["metric_details"][0]["error"]["message"]
+
+
+def test_joules_per_token_covers_the_gpus_of_all_the_tasks_of_a_step(host):
+    for rank, name in enumerate(("n1", "n2")):
+        task = {"run_id": name, "sibling_group": "7.0", "sibling_count": 2, "sibling_rank": rank}
+        Built(nodes=(name,), gpus=1 + rank, header=task).write(host.folder / f"{name}.jsonl")
+    save(host, dated(8), written=8.25)
+    summary = host.gputare("report", "--json", *WINDOW, "n1.jsonl", "n2.jsonl").json
+    assert len(summary["merged_records"]) == 2
+    assert summary["metrics"] == {"joules_per_token": pytest.approx(3 * 350 * 4 / 1400)}
 
 
 @pytest.mark.parametrize(

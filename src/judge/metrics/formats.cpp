@@ -8,6 +8,7 @@
 
 #include "base/date_text.hpp"
 #include "base/text.hpp"
+#include "judge/metrics/spec.hpp"
 
 namespace gputare {
 namespace {

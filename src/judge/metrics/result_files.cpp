@@ -190,7 +190,7 @@ WindowRead ResultReader::window(const WindowSpec& spec) const {
   if (window) {
     const double from = window->from.value_or(0s).count();
     const double to = window->to.value_or(0s).count();
-    if (!(std::abs(from) < 0x1p63 && std::abs(to) < 0x1p63))
+    if (std::isnan(from + to) || std::max(std::abs(from), std::abs(to)) >= 0x1p63)
       window = fail(fmt::format("{} and {} in {} are not Unix times", from, to, spec.file.native()));
   }
   if (!window)

@@ -31,8 +31,8 @@ Cells cells_of(std::string_view line, char separator) {
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   const auto filled = std::ranges::count_if(cells, is_filled);
   // A row whose figures are all missing still has its separators.
-  if (filled < 2 && !(filled == 1 && starts_as_a_number(cells.front()) && line.ends_with(separator)))
-    cells.clear();
+  const bool is_a_bare_row = filled == 1 && starts_as_a_number(cells.front()) && line.ends_with(separator);
+  if (filled < 2 && !is_a_bare_row) cells.clear();
   return cells;
 }
 

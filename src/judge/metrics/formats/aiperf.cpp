@@ -13,12 +13,12 @@ namespace {
 constexpr std::size_t longest_unit = 200;
 
 /// The first versions keep the metrics under "records".
-const Document& aiperf_records(const Document& result) {
-  return member(result, "records").is_object() ? member(result, "records") : result;
+const Document* aiperf_records(const Document& result) {
+  return member(result, "records").is_object() ? &member(result, "records") : &result;
 }
 
 Result<double> average_of(const Document& result, std::string_view key) {
-  return number_of(member(member(aiperf_records(result), key), "avg"));
+  return number_of(member(member(*aiperf_records(result), key), "avg"));
 }
 
 bool is_aiperf_result(const Document& result) {
@@ -46,7 +46,7 @@ std::vector<Metric> aiperf_cases(const ResultFile& file) {
   const Document& result = file.document();
   std::vector<Metric> metrics;
   if (!is_aiperf_result(result)) return metrics;
-  for (const auto& [key, statistics] : aiperf_records(result).items()) {
+  for (const auto& [key, statistics] : aiperf_records(result)->items()) {
     const std::string unit = text_member(statistics, "unit").substr(0, longest_unit);
     const Meaning meaning = meaning_in(unit);
     if (meaning == Meaning::unknown || is_bookkeeping(key)) continue;
@@ -65,7 +65,7 @@ std::vector<Metric> aiperf_cases(const ResultFile& file) {
 }
 
 std::optional<Seconds> aiperf_seconds(const Document& result, std::string_view key) {
-  const auto factor = conversion_factor(text_member(member(aiperf_records(result), key), "unit"), "s");
+  const auto factor = conversion_factor(text_member(member(*aiperf_records(result), key), "unit"), "s");
   const auto value = average_of(result, key);
   return value && factor ? std::optional{Seconds{*value * *factor}} : std::nullopt;
 }

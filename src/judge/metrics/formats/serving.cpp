@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "judge/metrics/formats.hpp"
+#include "judge/metrics/spec.hpp"
 
 namespace gputare::formats {
 namespace {
