@@ -71,7 +71,7 @@ Result<> NodeTarget::choose() {
   if (!node_session_.reservation)
     node_session_.reservation.emplace(run_.options, ticket_for(run_.header, run_.options));
   if (auto opened = run_.supervisor.open(gate_patience(run_.options)); !opened) return opened;
-  return choose_gpus(run_.supervisor.node(), run_.options).map([&](const Selection& chosen) {
+  return choose_gpus_of_benchmark(run_.supervisor, run_.options).map([&](const Selection& chosen) {
     node_session_.selection = chosen;
     node_session_.reservation->narrow_to(run_.supervisor.node().hello(), chosen.instances);
   });

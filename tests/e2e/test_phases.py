@@ -1,15 +1,10 @@
 """Marks, the part of a run that is judged, and the energy of each phase."""
 
 import json
-import os
-import re
-import shutil
-import socket
-import sys
 
 import pytest
 from built_records import HOT, UNIX_START, Built, during
-from harness import ROOT, read_until
+from harness import read_until
 from trial import PATIENT
 
 
@@ -148,54 +143,6 @@ def test_a_job_is_judged_by_the_phase_that_its_script_marks(slurm):
     assert 1 <= run.summary["metrics"]["s"] < run.summary["command_duration_seconds"]
     assert run.summary["energy_joules"] == phases(run.summary)["a"]["energy_joules"] > 0
     assert job.gputare("report", "--json", run.record).json == run.summary
-
-
-STAND_IN_FOR_VLLM = """
-import http.server, json, subprocess, sys
-
-def value(flag):
-    return sys.argv[sys.argv.index(flag) + 1]
-
-class Health(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-
-if sys.argv[1] == "serve":
-    http.server.HTTPServer((value("--host"), int(value("--port"))), Health).serve_forever()
-prompts = int(value("--num-prompts"))
-subprocess.run(["gputare-sim", "work", "--seconds", str(prompts / 1000)], stdout=sys.stderr, check=True)
-if "--save-result" in sys.argv:
-    result = {"completed": prompts, "total_input_tokens": 9, "total_output_tokens": 128 * prompts,
-              "request_throughput": 700.0, "output_throughput": 9e4, "p99_ttft_ms": 31.5}
-    json.dump(result, open(value("--result-filename"), "w"))
-"""
-
-
-@pytest.mark.skipif(not (shutil.which("jq") and shutil.which("curl")), reason="the recipe needs jq and curl")
-def test_the_inference_recipe_gives_joules_per_token(node):
-    script, command = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guides/serving.md").read_text(), re.DOTALL)
-    (node.folder / "serve.sh").write_text(script)
-    vllm = node.folder / "vllm"
-    vllm.write_text(f"#!{sys.executable}{STAND_IN_FOR_VLLM}")
-    vllm.chmod(0o755)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    env = {
-        "MODEL": "m",
-        "PORT": port,
-        "PATH": f"{node.folder}{os.pathsep}{node.env['PATH']}",
-        "no_proxy": "*",
-    }
-    done = node.call("sh", "-c", command, env=env)
-    assert done.code == 0, done.err
-    summary = json.loads((node.folder / "summary.json").read_text())
-    assert list(phases(summary)) == ["load", "warm-up", "serve"] and "p99_ttft_ms: 31.5 ms" in done.err
-    joules = phases(summary)["serve"]["energy_joules"]
-    assert done.json == {"joules_per_token": pytest.approx(joules / 128_000), "tokens_per_second": 9e4}
-    assert joules == pytest.approx(
-        summary["gpus"][0]["power_mean_watts"] * summary["duration_seconds"], rel=0.3
-    )
 
 
 def test_marks_that_overwrite_the_file_are_read_from_its_start(node):

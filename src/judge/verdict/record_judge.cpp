@@ -6,6 +6,9 @@
 #include <tuple>
 
 #include "base/os/scratch_file.hpp"
+#include "judge/metrics/per_token.hpp"
+#include "judge/metrics/spec.hpp"
+#include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/phases.hpp"
 #include "record/codec/codec.hpp"
 #include "record/codec/reader.hpp"
@@ -44,6 +47,8 @@ void RecordJudge::observe(const Event& event, bool is_in_the_record) {
   whole_.observe(event);
   if (!is_a_part(policy_.part)) return;
   finder_.observe(event);
+  if (const auto* const read = std::get_if<WindowRead>(&event.body); read != nullptr && !window_)
+    window_ = *read;
   if (source_) return;
   if (kept_record_ && is_in_the_record) {
     ++recorded_;
@@ -90,12 +95,19 @@ Summary RecordJudge::finish() {
   auto summary = finder_.find(policy_.part).and_then([&](std::vector<Span>&& part) {
     return judge_again(std::move(part));
   });
-  if (summary) {
-    if (!summary->phases.empty()) summary->phases = phases_beside_part(whole_.finish().phases, *summary);
-    return std::move(*summary);
+  if (!summary) {
+    whole_.give_up_on_part(summary.error());
+    summary = whole_.finish();
+  } else if (!summary->phases.empty()) {
+    summary->phases = phases_beside_part(whole_.finish().phases, *summary);
   }
-  whole_.give_up_on_part(summary.error());
-  return whole_.finish();
+  const auto wanted = parse_window(policy_.part.window.value_or(""));
+  if (wanted && wanted->start_pointer.empty() && window_ && summary->verdict) {
+    summary->window = window_;
+    set_joules_per_token(*summary);
+    if (warning_in(summary->metrics)) rejudge_unfinished_work(*summary, policy_);
+  }
+  return std::move(*summary);
 }
 
 }  // namespace gputare

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/node_list.hpp"
+#include "judge/metrics/per_token.hpp"
 #include "judge/verdict/conclusion.hpp"
 #include "judge/verdict/energy.hpp"
 #include "judge/verdict/findings.hpp"
@@ -173,6 +174,7 @@ void merge_phases(Summary& all, const Summary& task) {
 /// added yet.
 void merge_parts(Summary& all, const Summary& task) {
   if (task.duration > all.duration) all.judged_part = task.judged_part;
+  if (task.window && (!all.window || all.window->error)) all.window = task.window;
   all.duration = std::max(all.duration, task.duration);
   all.command_duration = std::max(all.command_duration, task.command_duration);
   merge_phases(all, task);
@@ -219,6 +221,7 @@ class Merger {
   Summary finish() && {
     settle_nodes(all_);
     if (some_task_ran_) judge();
+    set_joules_per_token(all_);
     all_.verdict_exit_code = exit_code_of(all_.verdict.value_or(Verdict::inconclusive), run_.policy.fail_on);
     if (all_.outcome == Outcome::judged) all_.exit_code = all_.verdict_exit_code;
     return std::move(all_);

@@ -97,6 +97,7 @@ KeyFigures key_figures(const Summary& summary) {
                                ? ""
                                : fmt::format("judged: {}, of {}", stretches_text(summary.judged_part),
                                              to_text(command_length(summary)))});
+  if (const auto remark = window_remark(summary)) figures.items.back().remark += "; " + *remark;
   figures.items.push_back({"Energy", summary.energy.amount ? to_text(*summary.energy.amount) : "unknown",
                            energy_remarks(summary.energy)});
   std::set<std::string> models;

@@ -2,6 +2,7 @@
 
 #include "output/json.hpp"
 #include "output/run/summary.hpp"
+#include "output/run/wording.hpp"
 
 namespace gputare {
 namespace {
@@ -78,6 +79,13 @@ Json phase_json(const Phase& phase) {
 Json metric_value_json(const Metric& metric) {
   if (!metric.value) return nullptr;
   return *metric.value == std::floor(*metric.value) ? number(*metric.value) : Json(*metric.value);
+}
+
+Json window_json(const Summary& summary) {
+  if (!summary.window || !summary.duration) return nullptr;
+  return {{"basis", name_of(summary.window->basis)},
+          {"uncertainty_seconds", uncertainty_of(summary.window->basis).count()},
+          {"remark", or_null(window_remark(summary))}};
 }
 
 Json metric_values_json(const std::vector<Metric>& metrics) {
@@ -186,7 +194,8 @@ std::string summary_json(const Summary& summary) {
       {"gate", gate_json(summary.gate)},
       {"duration_seconds", number_or_null(summary.duration)},
       {"command_duration_seconds", number_or_null(summary.command_duration)},
-      {"judged_part", summary.judged_part.empty() ? Json{} : array_of(summary.judged_part, stretch_json)}};
+      {"judged_part", summary.judged_part.empty() ? Json{} : array_of(summary.judged_part, stretch_json)},
+      {"window", window_json(summary)}};
   add_energy(json, summary.energy);
   json.add({{"driver_seconds", number_or_null(summary.driver_time)},
             {"metrics", metric_values_json(summary.metrics)},

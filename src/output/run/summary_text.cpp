@@ -209,6 +209,7 @@ std::vector<DetailLine> describe_part(const Summary& summary, const Style& style
   std::vector<DetailLine> lines;
   if (summary.duration) {
     lines.push_back({"time", judged_time_text(summary)});
+    if (const auto remark = window_remark(summary)) lines.push_back({"window", *remark});
     lines.push_back({"energy", joules_text(summary.energy, style)});
   }
   add_phase_lines(lines, summary, style);

@@ -191,6 +191,15 @@ std::string stretches_text(std::span<const Stretch> stretches) {
                      to_text(stretches.front().start), to_text(stretches.back().end));
 }
 
+std::optional<std::string> window_remark(const Summary& summary) {
+  if (!summary.window || !summary.duration || summary.window->basis == WindowBasis::times)
+    return std::nullopt;
+  return fmt::format(
+      "the result's duration, back from {}: good to {}, if the client saved it as soon as it had finished",
+      summary.window->basis == WindowBasis::date ? "its date" : "when its file was written",
+      to_text(uncertainty_of(summary.window->basis)));
+}
+
 std::string energy_remarks(const Energy& energy) {
   std::string remark = printable(energy.remark.value_or(""));
   if (!energy.amount) return remark;

@@ -59,6 +59,9 @@ std::string when_text(const FoldedFinding& line, const Summary& summary);
 /// "1.20 s to 3.40 s", or "3 stretches from 1.20 s to 9.00 s".
 std::string stretches_text(std::span<const Stretch> stretches);
 
+/// Says how exact the judged window is, unless its file told both of its times.
+std::optional<std::string> window_remark(const Summary& summary);
+
 /// Says how the energy was measured, what the other method gives, and any doubt; or why the energy is
 /// unknown.
 std::string energy_remarks(const Energy& energy);

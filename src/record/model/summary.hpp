@@ -185,6 +185,8 @@ struct Summary {
   std::optional<Seconds> system_time;
   /// This is empty unless only a part was judged.
   std::vector<Stretch> judged_part;
+  /// This is set where --window took the part from a serving result.
+  std::optional<WindowRead> window;
   /// The phases are in the order of their first marks.
   std::vector<Phase> phases;
   std::vector<Metric> metrics;

@@ -205,6 +205,8 @@ void fields(auto& f, WindowRead& x) {
   f("from_unix_seconds", x.from);
   f("to_unix_seconds", x.to);
   f("error", x.error);
+  f.defaulted("basis", x.basis);
+  f("output_tokens", x.output_tokens);
 }
 
 void fields(auto& f, GpuHealth& x) {

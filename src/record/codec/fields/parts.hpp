@@ -152,6 +152,7 @@ void fields(auto& f, ProcessPattern& x) {
   f("name", x.name_glob);
   f("container", x.container);
   f("user", x.user);
+  f("port", x.port);
 }
 
 void fields(auto& f, GatePolicy& x) {
