@@ -99,6 +99,12 @@ def test_a_failed_case_is_a_row_and_the_others_are_still_compared(node, ending, 
     assert again.out.startswith("failed (simulated): B's scan has no figure: r.json: the case failed: out of")
 
 
+def test_the_cases_after_a_crash_are_not_called_removed(node):
+    crash = writes({"gemm": 100, "scan": "it crashed"}) + "; exit 3"
+    done = compare(node, *FILE, writes({"gemm": 100, "scan": 5, "sort": 7}), crash)
+    assert (done.code, rows(done, "outcome")) == (3, {"gemm": "same", "scan": "failed", "sort": "failed"})
+
+
 def test_a_lost_result_file_or_named_metric_is_not_taken_for_removed_cases(node):
     whole = writes({"gemm": 100, "scan": 5})
     for flags, second, cause in [

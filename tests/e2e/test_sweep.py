@@ -194,3 +194,15 @@ def test_a_light_load_is_fitted_by_its_locks_and_no_interval_reaches_below_zero(
     assert column(done, "time_low_seconds") == [0, 0]
     unknown = node.gputare("report", "swept", "--json", "--phase", "nope")
     assert (unknown.code, [point["lock_mhz"] for point in unknown.json["points"]]) == (91, [900, 1500])
+
+
+def test_the_setting_with_the_fewest_joules_per_token_is_named_and_not_fitted(sim):
+    # The figure is 2 in the first and the last of four runs, which are at the same setting.
+    cmd = "gputare-sim work --seconds 0.3; echo >>runs\n"
+    cmd += "case $(wc -l <runs) in 1|4) echo j 2;; *) echo j 3;; esac"
+    named = ["--metric", r"joules_per_token=regex:j (\d)", "--metric", "energy_joules"]
+    done = sweep(sim("h100"), "--clocks 1200,1410 --runs 2", cmd, *named)
+    (metric,) = done.found["metrics"]
+    (least,) = [point for point in done.found["points"] if point["metrics"]["joules_per_token"]["mean"] == 2]
+    assert (metric["scaling"], metric["best_per_watt"]) == (None, least["lock_mhz"])
+    assert f"least joules_per_token at {least['lock_mhz']} MHz" in done.out

@@ -32,6 +32,11 @@ std::string cause_of_failure(const Metric& metric) {
   return metric.error ? metric.error->what : "some of its runs lack it";
 }
 
+// A suite that crashes leaves its last case as failed, and the cases after it have not been removed.
+bool may_have_crashed(const Summary& run) {
+  return run.outcome == Outcome::command_failed && !run.metrics.empty() && is_failed_case(run.metrics.back());
+}
+
 /// What the undisturbed runs have in place of a metric's value.
 struct Gaps {
   /// Why the metric has no value, in the first run in which it is void.
@@ -227,7 +232,11 @@ class Gatherer {
                            .values = std::vector<std::vector<double>>(sides)};
     Gaps gaps;
     for (std::size_t side = 0; side < sides; ++side) {
-      if (!names_of_side_[side].contains(name)) continue;
+      if (!names_of_side_[side].contains(name)) {
+        if (may_have_crashed(first_run_of(side)))
+          measure.failures.emplace(side, "the command failed, and may have ended before it");
+        continue;
+      }
       list_undisturbed(measure, side);
       look_for_gaps(measure, side, gaps);
       if (!measure.failures.contains(side)) measure.sides.insert(side);

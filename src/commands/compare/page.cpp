@@ -62,6 +62,7 @@ Plot order_plot(const Comparison& comparison, const ComparedMetric& measure) {
 
 std::string use_text(const ComparedRun& trial) {
   std::vector<std::string> dropped;
+  dropped.reserve(trial.left_out.size());
   for (const auto& [metric, reason] : trial.left_out) dropped.push_back(metric);
   return fmt::format("{}{}{}{}", name_of(trial.use), trial.is_partial ? ", a repeat of some cases" : "",
                      dropped.empty() ? "" : ", but for " + list_of(dropped),

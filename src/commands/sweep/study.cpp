@@ -46,6 +46,17 @@ auto least_of_metric(const Study& study, const std::string& name) {
   });
 }
 
+void study_metric(const Study& study, StudiedMetric& metric, const std::vector<Cost>& costs) {
+  // An energy has a least value somewhere in the range, which the curve of a time cannot follow.
+  if (metric.name == energy_of_a_token) {
+    if (!study.search) metric.best_per_watt = least_of_metric(study, metric.name);
+    return;
+  }
+  metric.scaling = fit_scaling(costs, study.confidence);
+  if (metric.better == Better::higher && !study.search)
+    metric.best_per_watt = best_per_watt(study, metric.name);
+}
+
 void study_metrics(Study& study) {
   std::map<std::string, std::vector<Cost>> costs;
   std::vector<Cost> times;
@@ -65,16 +76,7 @@ void study_metrics(Study& study) {
     }
   }
   study.time_scaling = fit_scaling(times, study.confidence);
-  for (StudiedMetric& metric : study.metrics) {
-    // An energy has a least value somewhere in the range, which the curve of a time cannot follow.
-    if (metric.name == energy_of_a_token) {
-      if (!study.search) metric.best_per_watt = least_of_metric(study, metric.name);
-      continue;
-    }
-    metric.scaling = fit_scaling(costs[metric.name], study.confidence);
-    if (metric.better == Better::higher && !study.search)
-      metric.best_per_watt = best_per_watt(study, metric.name);
-  }
+  for (StudiedMetric& metric : study.metrics) study_metric(study, metric, costs[metric.name]);
 }
 
 std::optional<std::size_t> find_highest_held(const Study& study) {
