@@ -173,7 +173,7 @@ def test_a_disturbed_case_is_dropped_from_its_round_and_made_up_for(node, retrie
 CASES = ("c0", "c1", "c2")
 
 
-def built_run(path, time, hot=(), cases=CASES):
+def built_run(path, time, hot=(), cases=CASES, **header):
     """Each case takes 3 s, with as much between two. A hot one is throttled, and takes twice the time."""
     starts = {name: 1 + 6 * place for place, name in enumerate(cases)}
     changes = {}
@@ -185,7 +185,7 @@ def built_run(path, time, hot=(), cases=CASES):
         top_clock=1410,
         changes=changes,
         marks={at: name for name, at in starts.items()} | {at + 3: None for at in starts.values()},
-        header={"run_id": path.stem},
+        header={"run_id": path.stem} | header,
         figures=[{"name": name, "value": time * (1 + (name in hot)), "better": "lower"} for name in cases],
     ).write(path)
 
@@ -251,6 +251,20 @@ def test_a_case_that_was_always_disturbed_is_undecided_and_named(host):
     records = [sorted(host.folder.glob(f"x/*-{side}.jsonl")) for side in "ab"]
     stored = host.gputare("compare", "--records", *records[0], "--against", *records[1])
     assert stored.code == 90 and "runs were undisturbed in c2" in stored.out
+
+
+def test_a_stored_retry_brings_the_cases_of_its_earlier_attempt(host):
+    for name in ("a1", "a2", "b1"):
+        built_run(host.folder / f"{name}.jsonl", 100)
+    built_run(host.folder / "first.jsonl", 100, hot=["c1"])
+    earlier = [{"run_id": "first", "record": "first.jsonl"}]
+    built_run(host.folder / "b2.jsonl", 100, cases=["c1"], earlier_attempts=earlier)
+    stored = ["compare", "--json", "--records", "a1.jsonl", "a2.jsonl", "--against", "b1.jsonl", "b2.jsonl"]
+    for done in (host.gputare(*stored), host.gputare(*stored, "first.jsonl")):
+        assert (done.code, rows(done, "outcome", "runs")) == (0, dict.fromkeys(CASES, ("same", 2)))
+    (host.folder / "first.jsonl").unlink()
+    lost = host.gputare(*stored)
+    assert lost.code == 125 and "its earlier attempt, first.jsonl, is missing" in lost.err
 
 
 def test_joules_per_token_is_compared_like_any_metric(host):

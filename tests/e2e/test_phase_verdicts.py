@@ -59,6 +59,16 @@ def test_a_cause_that_keeps_recurring_has_a_few_lines_for_all_gpus(host):
     assert sum(finding["rule"] == "throttled" for finding in findings) == 16
 
 
+def test_a_failed_case_is_an_error_of_its_own_test_and_spoils_no_other(host):
+    failed = {"name": "b", "better": "lower", "flaw": "unfinished-work", "error": {"what": "out of memory"}}
+    figures = [{"name": "a", "value": 1, "better": "lower"}, failed]
+    record = Built(gpus=1, marks={1: "a", 5: "b"}, figures=figures).write(host.folder / "r.jsonl")
+    done = host.gputare("report", "--json", "--junit", "j.xml", record)
+    assert (done.code, verdicts(done.json)) == (91, {"a": "clean", "b": "clean"})
+    cases = ET.parse(host.folder / "j.xml").findall(".//testcase[@classname='gputare.phases']")
+    assert [case.find("error") is not None for case in cases] == [False, True]
+
+
 def test_phase_takes_patterns_and_a_name_comes_first(host, suite):
     def report(*names):
         return host.gputare("report", "--json", *(f"--phase={name}" for name in names), suite).json

@@ -54,9 +54,9 @@ void pick_by_specs(CompareOptions& options) {
 }
 
 /// Refuses a bare name that no run could have, since it is more likely half of a --metric.
-Result<> check_picked_names(const Invocation& invocation, const CompareOptions& options) {
+Result<> check_picked_names(const CompareOptions& options) {
   const auto& specs = options.metrics.specs;
-  if (invocation.flag("suite") || std::ranges::any_of(specs, &MetricSpec::is_whole_file)) return {};
+  if (options.metrics.suite || std::ranges::any_of(specs, &MetricSpec::is_whole_file)) return {};
   for (const std::string& name : options.compared)
     if (!name.empty() && std::ranges::count(specs, name, &MetricSpec::name) == 0)
       if (auto known = check_own_figure(name, options); !known) return known;
@@ -89,7 +89,7 @@ Result<> check_compared_commands(const Invocation& invocation, const CompareOpti
   const int rounds = options.runs.value_or(comparing::default_runs) + options.warmup.value_or(0);
   if (lines.size() * static_cast<std::size_t>(rounds) > most_runs_of_an_experiment)
     return fail(fmt::format("that is over {} runs in all", most_runs_of_an_experiment), "give fewer --runs");
-  return check_picked_names(invocation, options).and_then([&] { return check_metric_options(options); });
+  return check_picked_names(options).and_then([&] { return check_metric_options(options); });
 }
 
 CommandResult result_of(const comparing::Comparison& comparison, const CompareOptions& options,

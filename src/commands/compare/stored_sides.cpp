@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
+#include <utility>
 
 #include "base/text.hpp"
 #include "commands/compare/analysis.hpp"
+#include "commands/compare/figures.hpp"
 #include "judge/metrics/spec.hpp"
 #include "record/codec/folders.hpp"
 #include "session/rejudge.hpp"
@@ -51,6 +54,13 @@ std::string part_text(const PartWanted& part) {
   return texts.empty() ? "the whole run" : join(texts, " within ");
 }
 
+/// A record of run --suite --retries that has only the cases which its earlier attempts had spoiled.
+struct Retry {
+  Path record;
+  std::vector<EarlierAttempt> earlier;
+  std::set<std::string> cases;
+};
+
 class SideReader {
  public:
   explicit SideReader(const Flags& flags) : flags_(flags) {}
@@ -63,15 +73,43 @@ class SideReader {
       for (const Path& record : *records)
         if (const auto added = add(record, side); !added) return fail(added.error());
     }
+    while (!retries_.empty()) {
+      const Retry retry = std::move(retries_.back());
+      retries_.pop_back();
+      if (const auto joined = join_earlier_attempts(retry, side); !joined) return fail(joined.error());
+    }
     return side;
   }
 
  private:
+  /// Adds the attempts that the user has not named. As in `run`, only a case's last attempt counts.
+  Result<> join_earlier_attempts(const Retry& retry, StoredSide& side) {
+    for (const auto& [run_id, name] : retry.earlier) {
+      const Path beside = retry.record.parent_path() / Path{name}.filename();
+      if (!record_of_run_.contains(run_id) && file_exists(beside))
+        if (auto added = add(beside, side); !added) return added;
+      if (!record_of_run_.contains(run_id))
+        return fail(fmt::format("{} repeats only some cases, and its earlier attempt, {}, is missing",
+                                retry.record.native(), beside.filename().native()),
+                    "name the records of all the attempts, or keep them in one folder");
+      const auto attempt = std::ranges::find(side.runs, run_id, &Summary::run_id);
+      if (attempt == side.runs.end()) continue;
+      std::erase_if(attempt->metrics,
+                    [&](const Metric& metric) { return retry.cases.contains(metric.name); });
+      if (!RunFigures{*attempt}.has_any_case() && side.runs.size() > 1) side.runs.erase(attempt);
+    }
+    return {};
+  }
+
   Result<> add(const Path& record, StoredSide& side) {
+    Retry retry{record};
     PartWanted recorded;
     std::vector<DriverInfo> drivers;
     auto run = judge_record(record, flags_, ResultFiles::leave, [&](const Event& event) {
-      if (const auto* const header = std::get_if<RunStarted>(&event.body)) recorded = header->policy.part;
+      if (const auto* const header = std::get_if<RunStarted>(&event.body)) {
+        recorded = header->policy.part;
+        if (header->earlier_attempts) retry.earlier = *header->earlier_attempts;
+      }
       if (const auto* const hello = std::get_if<Hello>(&event.body))
         drivers.insert(drivers.end(), hello->drivers.begin(), hello->drivers.end());
     });
@@ -83,6 +121,11 @@ class SideReader {
                   "name each run once");
     if (run->outcome == Outcome::judged && run->verdict != Verdict::contaminated)
       note_drivers(*run, drivers, side.drivers);
+    if (!retry.earlier.empty()) {
+      if (run->complete && run->outcome == Outcome::judged)
+        for (const Metric& metric : run->metrics) retry.cases.insert(metric.name);
+      retries_.push_back(std::move(retry));
+    }
     side.runs.push_back(std::move(*run));
     return {};
   }
@@ -99,6 +142,7 @@ class SideReader {
   const Flags& flags_;
   std::optional<std::pair<Path, std::string>> first_part_;
   std::map<std::string, Path> record_of_run_;
+  std::vector<Retry> retries_;
 };
 
 }  // namespace

@@ -255,7 +255,14 @@ tl::unexpected<Error> export_json_needs_a_comparison() {
               "for JSON of any result, add --json");
 }
 
-Result<CommandResult> report_experiment(const Invocation& invocation, const Path& folder) {
+tl::unexpected<Error> only_a_comparison_picks(const std::string& name) {
+  return fail(
+      fmt::format("--metric: '{}' does not give a name and where its figure is", name),
+      "a bare name picks a metric of a comparison; to read one, write it like ms=json:out.json:/mean_ms");
+}
+
+Result<CommandResult> report_experiment(const Invocation& invocation, const Path& folder,
+                                        std::vector<std::string> picked) {
   for (const char* const flag : {"gpus", "record"})
     if (invocation.flag(flag))
       return fail(fmt::format("--{} is not for a comparison or a sweep", flag), "leave it out");
@@ -269,7 +276,9 @@ Result<CommandResult> report_experiment(const Invocation& invocation, const Path
     return fail(fmt::format("{} is an experiment of an unknown kind, '{}'", folder.native(), kind),
                 "read it with the version of gputare that wrote it");
   if (kind != "compare" && invocation.flag("export-json")) return export_json_needs_a_comparison();
+  if (kind != "compare" && !picked.empty()) return only_a_comparison_picks(picked.front());
   CompareOptions options;
+  options.compared = std::move(picked);
   if (const auto applied = apply_stored_options(experiment->plan, invocation.flags, options); !applied)
     return fail(applied.error());
   auto files = output_files(invocation, options);
@@ -282,7 +291,9 @@ Result<CommandResult> report_experiment(const Invocation& invocation, const Path
   return result;
 }
 
-Result<CommandResult> report_stored(const Invocation& invocation) {
+Result<CommandResult> report_stored(const Invocation& typed) {
+  Invocation invocation = typed;
+  auto picked = take_metric_names(invocation.flags);
   const auto options = resolve_options<ReportOptions>(invocation.flags);
   if (!options) return fail(options.error());
   for (const char* const part : {"phase", "window", "from", "to"})
@@ -302,10 +313,12 @@ Result<CommandResult> report_stored(const Invocation& invocation) {
   if (means_newest && !newest) return fail(newest.error());
   if (means_newest) records.push_back(*newest);
   if (records.size() == 1 && is_experiment(records.front()))
-    return report_experiment(invocation, records.front());
+    return report_experiment(invocation, records.front(), std::move(picked));
+  if (!picked.empty()) return only_a_comparison_picks(picked.front());
   if (invocation.flag("export-json")) return export_json_needs_a_comparison();
 
-  const Detail detail = output::detail_for(files);
+  const bool draws = !options->json || files.html || files.markdown || files.csv || files.trace;
+  const Detail detail = draws ? output::detail_for(files) : no_detail;
   const auto judged = means_newest ? judge_newest(*newest, *inputs, invocation.flags, detail)
                                    : judge_records(records, *inputs, invocation.flags, detail);
   return judged.map([&](const Judged& all) { return report_runs(all, *options, files); });
@@ -319,8 +332,9 @@ Subcommand report_command() {
           .example = "gputare report --rule power-capped=contaminated",
           .operands = "[RECORD|LOG|-]...",
           .takes = Subcommand::Operands::words,
-          .shared_flags = {flag_set::verdict, flag_set::exports,
-                           "gpus interval record from to whole-run trace confidence threshold export-json"},
+          .shared_flags =
+              {flag_set::verdict, flag_set::exports,
+               "gpus interval record from to whole-run trace confidence threshold rename export-json"},
           .own_flags = report_flags(),
           .execute = report_stored};
 }

@@ -7,7 +7,7 @@
 
 #include "base/result.hpp"
 
-// Only this folder's .cpp files include this header, since the JSON library is slow to compile.
+// Only .cpp files include this header, since the JSON library is slow to compile.
 
 namespace gputare {
 

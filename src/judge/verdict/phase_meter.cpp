@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t most_recent_slices = 300;
 /// A job's samples come in windows, later than the marks, and its GPUs may be thousands.
-constexpr std::size_t most_recent_slices_of_a_job = 2;
+constexpr std::size_t most_recent_slices_of_a_job = 1;
 /// A mark that is meant to lie at the previous one may miss it by this much.
 constexpr Seconds leeway = 100ms;
 constexpr std::size_t most_tallies = 1'000'000;
@@ -25,22 +25,23 @@ std::optional<T> if_seen(double extreme) {
   return std::isfinite(extreme) ? std::optional{T{extreme}} : std::nullopt;
 }
 
-PhaseTally tally_of(const Tick& tick, const EnergyAccount& energy) {
+// This runs for each sample, so it writes in place.
+void fill(PhaseTally& tally, const Tick& tick, const EnergyAccount& energy) {
   const Sample& sample = tick.sample;
   const double seconds = tick.weight.count();
-  PhaseTally tally{.energy = energy, .capped = {tick.busy && tick.at_power_limit ? seconds : 0, seconds}};
-  if (sample.busy) tally.busy = {sample.busy->value * seconds, seconds};
-  if (sample.clock) {
-    tally.clock = {sample.clock->value * seconds, seconds};
-    tally.least_clock = sample.clock->value;
-  }
-  if (tick.busy) {
-    tally.busy_clock = tally.clock;
-    tally.least_busy_clock = tally.least_clock;
-  }
-  if (sample.temperature) tally.hottest = sample.temperature->value;
-  if (sample.memory_used) tally.fullest = sample.memory_used->value;
-  return tally;
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const auto sum_of = [&](const auto& reading, bool counts) {
+    return reading && counts ? PhaseTally::Sum{reading->value * seconds, seconds} : PhaseTally::Sum{};
+  };
+  tally.energy = energy;
+  tally.busy = sum_of(sample.busy, true);
+  tally.capped = {tick.busy && tick.at_power_limit ? seconds : 0, seconds};
+  tally.clock = sum_of(sample.clock, true);
+  tally.busy_clock = sum_of(sample.clock, tick.busy);
+  tally.least_clock = sample.clock ? sample.clock->value : infinity;
+  tally.least_busy_clock = tick.busy ? tally.least_clock : infinity;
+  tally.hottest = sample.temperature ? sample.temperature->value : -infinity;
+  tally.fullest = sample.memory_used ? sample.memory_used->value : -infinity;
 }
 
 }  // namespace
@@ -84,14 +85,21 @@ void PhaseMeter::add(const Tick& tick, const EnergyAccount& energy) {
                                                : recent_[oldest_].span.first;
   if (run.phases.settled_until() > waits_since) settle();
 
-  if (oldest_ == 0 && recent_.size() < (run.spans_nodes ? most_recent_slices_of_a_job : most_recent_slices))
-    return recent_.push_back({span, tally_of(tick, energy)});
+  Slice& slice = take_place();
+  slice.span = span;
+  fill(slice.tally, tick, energy);
+}
+
+PhaseMeter::Slice& PhaseMeter::take_place() {
+  if (oldest_ == 0 &&
+      recent_.size() < (gpu_.run.spans_nodes ? most_recent_slices_of_a_job : most_recent_slices))
+    return recent_.emplace_back();
   Slice& oldest = recent_[oldest_];
   if (!earlier_) earlier_ = Slice{oldest.span, {}};
   earlier_->span.last = oldest.span.last;
   earlier_->tally.add(oldest.tally);
-  oldest = {span, tally_of(tick, energy)};
   if (++oldest_ == recent_.size()) oldest_ = 0;
+  return oldest;
 }
 
 void PhaseMeter::credit(const Slice& slice, Span part) {

@@ -54,6 +54,8 @@ class PhaseMeter {
     PhaseTally tally;
   };
 
+  /// Returns the place for a new slice. If the ring is full, its oldest slice goes into the sum.
+  Slice& take_place();
   void settle();
   void credit(const Slice& slice, Span part);
 

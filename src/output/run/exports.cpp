@@ -68,12 +68,16 @@ void add_phase_cases(TestSuite& suite, const Summary& summary) {
   for (const Phase& phase : summary.phases) {
     TestCase& test = suite.cases.emplace_back(
         TestCase{.group = "gputare.phases", .name = phase.name, .time = phase.duration});
-    if (const auto metric = metrics.find(phase.name); metric != metrics.end())
-      test.output_lines.push_back(metric_value_text(*metric->second));
+    const auto metric = metrics.find(phase.name);
+    if (metric != metrics.end()) test.output_lines.push_back(metric_value_text(*metric->second));
     if (phase.attempts > 1) test.output_lines.push_back(fmt::format("attempts: {}", phase.attempts));
     for (const Finding& finding : phase.findings) add_finding(test, finding, summary);
     if (test.result != TestResult::passed && phase.verdict > summary.verdict)
       test.result = TestResult::skipped;
+    if (test.result == TestResult::passed && metric != metrics.end() && left_work_undone(*metric->second)) {
+      test.result = summary.verdict_exit_code == exit_code::ok ? TestResult::skipped : TestResult::error;
+      test.reason = *metric->second->error;
+    }
   }
 }
 

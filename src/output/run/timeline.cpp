@@ -105,6 +105,7 @@ Bucket& TimelineFold::Lane::reach(Seconds at, Seconds silence) {
 }
 
 [[gnu::flatten]] void TimelineFold::add_samples(const Event& event, const std::string& gpu) {
+  if (detail_.for_one_gpu == 0) return;
   Lane* lane = nullptr;
   for_each_sample(event, [&](Time time, const Sample& sample) {
     const Seconds at = time.time_since_epoch();

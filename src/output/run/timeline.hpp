@@ -100,6 +100,8 @@ struct Detail {
   }
 };
 
+/// With this detail a timeline leaves the samples out.
+constexpr Detail no_detail{0, 0};
 constexpr Detail sparkline_detail{65'536, 256};
 constexpr Detail page_detail{262'144, 16'384};
 

@@ -270,7 +270,7 @@ std::vector<Option> metric_flags() {
     {"metric", "file:FILE|NAME=regex:RE|NAME=json:FILE:/POINTER", metric_group,
      R"(Group 1 of the last match in COMMAND's output, as in 'ms=regex:(\d[\d.,eE+-]*) ms', or a number in a file that it writes. )"
      "file:FILE takes each case of Google Benchmark, nvbench, pytest-benchmark, hyperfine, llama-bench, vLLM, SGLang, AIPerf, "
-     "nccl-tests, Triton's perf_report or a flat JSON object; repeatable",
+     "nccl-tests, Triton's perf_report or a flat JSON object. In compare, a bare name such as energy_joules picks a figure; repeatable",
      apply_metric, Option::Kind::repeated, nullptr, subject_of_metric},
     {"suite", "google-benchmark|nvbench", metric_group,
      "Follow the cases of COMMAND, which is such a suite: each gets a figure and a verdict, and --retries repeats only those that are not clean",

@@ -131,7 +131,10 @@ void Readings::consult_neighbours(ClockReading& reading) const {
 
 void Readings::release() {
   const Thresholds& thresholds = gpu_.thresholds();
-  ClockReading reading = kept_[next_];
+  // The neighbours must see a reading's own cause and power, so those two are put back afterwards.
+  ClockReading& reading = kept_[next_];
+  const SagCause own_cause = reading.cause;
+  const Watts own_power = reading.power;
   const Seconds busy_around = follow<&ClockReading::busy>(busy_);
   reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge_ - 1ms;
   reading.long_busy = busy_around >= reach_ - 1ms;
@@ -142,6 +145,8 @@ void Readings::release() {
       next_ > oldest_ && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
   consult_neighbours(reading);
   sink_(reading);
+  reading.cause = own_cause;
+  reading.power = own_power;
 
   ++next_;
   while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach_)
