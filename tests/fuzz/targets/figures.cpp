@@ -77,7 +77,7 @@ Phases phases_in(std::string_view text, std::size_t cut, bool anew = false) {
   const auto write_and_look = [&](std::string_view piece, int mode) {
     const UniqueFd file{::open(marks.path().c_str(), O_WRONLY | O_CLOEXEC | mode)};
     require(write_all(file.get(), piece).has_value(), "the marks file can be written");
-    for (Marked& mark : marks.take()) phases.push_back(std::move(mark.phase));
+    for (const Event& mark : marks.take()) phases.push_back(std::get<Marked>(mark.body).phase);
   };
   write_and_look(text.substr(0, cut), O_APPEND);
   if (anew) phases.clear();
@@ -121,6 +121,7 @@ void check_metrics(std::string_view input) {
 Texts metric_seeds() {
   return {
       "\f\xEF\xBB\xBFwarm-up\r\n\n  timed part \n--end\nunfinished",
+      "\f--at 1798773198.5 gemm 2\n--at 1e300 --end\n--at -1 a\n--at noon\n",
       "\fa\n" + std::string(1020, 'n') + "\n--end\n",
       "ms=regex:time: ([-+\\d.,e]+)\fwarm-up\r\x1b[1mtime: 1,234.5\x1b[0m ms\n\x1b]0;t\atime: +2e3\n",
       "ms=json:f:/a/0/b~1c\f{\"a\":1}\n{\"a\":[{\"b/c\":\"1.5\"},NaN,-Infinity]}\n",
