@@ -100,11 +100,13 @@ def test_ranges_are_refused_before_they_are_spelled_out(sim):
 
 
 def test_phases_past_the_limit_keep_their_time_and_say_why_they_have_no_energy(host):
-    record = Built(seconds=30, gpus=1, marks={n / 10: f"p{n}" for n in range(258)}).write(host.folder / "r")
-    phases = host.gputare("report", "--json", record, under=CAPPED).json["phases"]
-    assert [phase["duration_seconds"] for phase in phases[:-1]] == [0.1] * 257
-    unmeasured = [phase["name"] for phase in phases if "first 256 phases" in (phase["energy_remark"] or "")]
-    assert unmeasured == ["p256", "p257"] and phases[-1]["energy_joules"] is None
+    nodes = tuple(f"n{node}" for node in range(32))
+    marks = {n / 5000: f"p{n}" for n in range(3908)}
+    record = Built(seconds=1, gpus=8, nodes=nodes, window=10, marks=marks).write(host.folder / "r")
+    phases = host.gputare("report", "--json", record).json["phases"]
+    assert [phase["duration_seconds"] for phase in phases[:-1]] == [0.0002] * 3907
+    unmeasured = [phase["name"] for phase in phases if "first 3906 phases" in phase["energy_remark"]]
+    assert unmeasured == ["p3906", "p3907"] and phases[-1]["verdict"] == "clean"
 
 
 def test_options_that_are_too_long_for_a_jobs_nodes_start_no_step(host):

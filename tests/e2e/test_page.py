@@ -73,7 +73,7 @@ def test_a_run_renders_and_its_charts_zoom_together(host, show):
         host.folder / "r.jsonl"
     )
     page = show(host, record, "--phase", "timed")
-    assert page.texts("h1, h2") == ["Contaminated", "Timelines", "Notes", "Phases", "Conditions"]
+    assert page.texts("h1, h2") == ["Contaminated", "Timelines", "Notes", "Clean phases", "Conditions"]
     assert page.texts(".simulated") and "throttled: GPU 1" in page.texts("main > .callout")[0]
     assert re.search(r"1234.5 tok/s.*18.0 s.*judged: 2.00 s to 20.0 s", page.texts(".figures")[0])
     assert page.texts(".panel summary b") == ["All 2 GPUs", "GPU 1", "GPU 0"]

@@ -60,7 +60,8 @@ def test_a_cause_that_keeps_recurring_has_a_few_lines_for_all_gpus(host):
 
 
 def test_a_failed_case_is_an_error_of_its_own_test_and_spoils_no_other(host):
-    failed = {"name": "b", "better": "lower", "flaw": "unfinished-work", "error": {"what": "out of memory"}}
+    error = {"what": "out of memory", "next_step": ""}
+    failed = {"name": "b", "better": "lower", "flaw": "unfinished-work", "error": error}
     figures = [{"name": "a", "value": 1, "better": "lower"}, failed]
     record = Built(gpus=1, marks={1: "a", 5: "b"}, figures=figures).write(host.folder / "r.jsonl")
     done = host.gputare("report", "--json", "--junit", "j.xml", record)

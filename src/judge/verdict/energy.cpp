@@ -13,6 +13,8 @@ namespace {
 
 /// How often NVIDIA's counter moves.
 constexpr Seconds counter_step = 100ms;
+/// The readings around a shorter phase than this tell more of its neighbours than of the phase itself.
+constexpr Seconds shortest_rough_stretch = 50ms;
 /// Readings must span this much of the window to speak for all of it.
 constexpr double least_coverage = 0.9;
 /// The least and the most plausible power, as shares of the power limit. An idle RTX PRO 6000 draws 1.6% of
@@ -183,7 +185,7 @@ Energy EnergyMeter::total() const {
 
 Energy EnergyMeter::of_phase(const Phase& phase, const EnergyAccount& account) const {
   const Extent extent{"phase", phase.duration, phase.stretches.size()};
-  if (!is_too_short(extent) || phase.duration <= 0s) return settle(account, extent);
+  if (!is_too_short(extent) || extent.mean_stretch() < shortest_rough_stretch) return settle(account, extent);
   // The counter may not have moved at all in so short a time, but the power has a reading on each side.
   Account by_power = account;
   by_power.counted = {};
