@@ -164,7 +164,7 @@ def cost_of_phases(env: Environment) -> bool:
                 != MANY_PHASES
             ):
                 sys.exit("not every phase has a verdict and its energy")
-            for flags in ([], ["--json"]):
+            for flags in ((), ("--json",)):
                 commands = [["gputare", "report", *flags, str(record)] for record in (plain, marked)]
                 none, many = (min(seconds) for seconds in time_in_turn(commands, env, 10))
                 ratios.append(many / none)

@@ -65,7 +65,9 @@ def test_a_failed_case_is_an_error_of_its_own_test_and_spoils_no_other(host):
     figures = [{"name": "a", "value": 1, "better": "lower"}, failed]
     record = Built(gpus=1, marks={1: "a", 5: "b"}, figures=figures).write(host.folder / "r.jsonl")
     done = host.gputare("report", "--json", "--junit", "j.xml", record)
-    assert (done.code, verdicts(done.json)) == (91, {"a": "clean", "b": "clean"})
+    assert (done.code, verdicts(done.json)) == (91, {"a": "clean", "b": "inconclusive"})
+    assert done.json["findings"][0]["message"] == "b: out of memory"
+    assert "1 of 2 phases failed: b" in host.gputare("report", record).out
     cases = ET.parse(host.folder / "j.xml").findall(".//testcase[@classname='gputare.phases']")
     assert [case.find("error") is not None for case in cases] == [False, True]
 
@@ -109,6 +111,16 @@ def test_each_mark_has_the_processes_listed_afresh_at_a_bounded_rate(node):
     assert all(any(end <= at <= start for at in lists) for end, start in zip(ends, next_starts, strict=True))
     assert len(lists) <= 3 + (lists[-1] - marks[0]) / 20_000 + (lists[-1] - marks[0]) / 400_000
     assert len(run.summary["phases"]) == 2008
+
+
+def test_every_process_that_comes_within_a_case_is_listed_as_soon_as_its_memory_shows(node):
+    case = "gputare-sim work --seconds 0.25"
+    run = node.run(
+        cmd="; ".join(f"gputare mark {name}; gputare mark --end --judge; {case}" for name in "abcdefgh")
+    )
+    lists = [event["processes"] for event in run.events if event["event"] == "processes"]
+    # Rationed lists would show four of the eight. A busy host may hold the samples up during one or two.
+    assert len({process["driver_pid"] for processes in lists for process in processes}) >= 6
 
 
 def test_judge_gives_the_verdict_of_the_stretch_that_has_just_ended(node):

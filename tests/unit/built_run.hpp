@@ -107,18 +107,17 @@ class Builder {
     watch(-0.005);
     events_.push_back({at(0), "", CommandStarted{command}});
     const int ticks_per_list = std::max(1, static_cast<int>(std::lround(0.5 / run_.interval)));
-    // The look after a mark starts the pace anew.
-    double origin = 0;
+    int tick = 1;
     const auto sample_until = [&](double end) {
-      for (int tick = 1; origin + tick * run_.interval < end - 1e-6; ++tick)
+      for (; tick * run_.interval < end - 1e-6; ++tick)
         for (int gpu = 0; gpu < run_.gpus; ++gpu)
-          look(gpu, origin + tick * run_.interval, tick % ticks_per_list == 0, false);
+          look(gpu, tick * run_.interval, tick % ticks_per_list == 0, false);
     };
     for (const auto& [time, phase, look_delay] : run_.marks) {
       sample_until(time);
       events_.push_back({at(time), "", Marked{phase.empty() ? std::nullopt : std::optional{phase}}});
-      origin = time + look_delay;
-      for (int gpu = 0; gpu < run_.gpus; ++gpu) look(gpu, origin, true, false);
+      sample_until(time + look_delay);
+      for (int gpu = 0; gpu < run_.gpus; ++gpu) look(gpu, time + look_delay, true, false);
     }
     sample_until(run_.seconds);
     events_.push_back({at(run_.seconds), "", CommandEnded{}});

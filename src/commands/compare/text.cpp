@@ -96,6 +96,11 @@ std::string typical_text(const ComparedMetric& measure, std::size_t side) {
          (typical.spread ? fmt::format(" ±{:.1f}%", *typical.spread * 100) : "");
 }
 
+/// Whether nothing but the default says which way the metric is better.
+bool is_a_guess(const ComparedMetric& measure) {
+  return measure.grounds == Grounds::none && measure.name != wall_time && measure.name != gpu_energy;
+}
+
 /// The metric as a table's row names it.
 std::string row_title(const Comparison& comparison, const ComparedMetric& measure, bool with_direction) {
   std::vector<std::string> remarks;
@@ -235,7 +240,12 @@ std::string describe(const Comparison& comparison, const Contrast& contrast) {
   } else {
     text =
         fmt::format("{} {} {}", subject, is_time && contrast.estimate.log_ratio < 0 ? "takes" : "is", change);
-    if (!is_time) text += fmt::format(", where {} is better", name_of(measure.better));
+    if (is_a_guess(measure) && is_a_change(contrast.change)) {
+      text += fmt::format(", where lower is taken to be better (if it is not, add --higher-is-better {})",
+                          shell_words(std::array{measure.name}));
+    } else if (!is_time) {
+      text += fmt::format(", where {} is better", name_of(measure.better));
+    }
   }
   for (const Difference& difference : side.differences)
     text += (is_a_change(contrast.change) ? ", and " : "; ") + difference.message;

@@ -11,6 +11,7 @@
 #include "base/quantity_text.hpp"
 #include "judge/verdict/energy.hpp"
 #include "judge/verdict/findings.hpp"
+#include "judge/verdict/phases.hpp"
 
 namespace gputare {
 namespace {
@@ -162,19 +163,28 @@ std::optional<Error> why_part_is_unknown(const Summary& summary) {
 }
 
 void add_unfinished_work(Summary& summary, const RunContext& run) {
+  std::map<std::string_view, Phase*> phases;
+  if (std::ranges::any_of(summary.metrics, left_work_undone))
+    for (Phase& phase : summary.phases) phases.emplace(phase.name, &phase);
   std::set<std::string> causes;
   for (const Metric& metric : summary.metrics) {
-    if (!left_work_undone(metric) || causes.size() == most_causes_of_unfinished_work) continue;
-    const auto& [what, next_step] = *metric.error;
-    if (causes.insert(what).second)
-      Findings{summary.findings, run}.add({RuleId::unfinished_work, what, std::nullopt, what, next_step});
+    if (!left_work_undone(metric)) continue;
+    const auto phase = phases.find(metric.name);
+    const bool is_a_case = phase != phases.end();
+    const std::string what = (is_a_case ? metric.name + ": " : "") + metric.error->what;
+    const Observation undone{RuleId::unfinished_work, what, std::nullopt, what, metric.error->next_step};
+    if (causes.size() < most_causes_of_unfinished_work && causes.insert(what).second)
+      Findings{summary.findings, run}.add(undone);
+    if (is_a_case) Findings{phase->second->findings, run}.add(undone);
   }
 }
 
 void rejudge_unfinished_work(Summary& summary, const Policy& policy) {
-  std::erase_if(summary.findings,
-                [](const Finding& finding) { return finding.rule == RuleId::unfinished_work; });
+  const auto is_undone = [](const Finding& finding) { return finding.rule == RuleId::unfinished_work; };
+  std::erase_if(summary.findings, is_undone);
+  for (Phase& phase : summary.phases) std::erase_if(phase.findings, is_undone);
   add_unfinished_work(summary, {.policy = policy, .window = {0s, summary.command_duration.value_or(0s)}});
+  for (Phase& phase : summary.phases) blame_phase(phase, {});
   give_verdict(summary);
   summary.verdict_exit_code = exit_code_of(summary.verdict.value_or(Verdict::inconclusive), policy.fail_on);
   if (summary.outcome == Outcome::judged) summary.exit_code = summary.verdict_exit_code;

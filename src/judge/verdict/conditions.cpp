@@ -42,6 +42,11 @@ void Conditions::add_counters(const Tick& tick) {
 
 void Conditions::add(const Tick& tick) {
   if (profile_) add_counters(tick);
+  if (tick.is_extra) {
+    if (tick.sample.driver_time && gpu_.run.window.period(tick.at) == Period::during)
+      driver_time_ = driver_time_.value_or(0s) + *tick.sample.driver_time;
+    return;
+  }
   phases_.add(tick, energy_.add(tick));
   const Window& window = gpu_.run.window;
   if (window.is_a_part() ? !speaks_for_part(tick, window) : tick.period != Period::during) {

@@ -122,8 +122,11 @@ struct Tick {
   bool at_power_limit = false;
   /// The GPU has some load, however light.
   bool shows_work = false;
-  /// The time of the previous sample.
+  /// The time of the previous regular sample.
   Moment since{0};
+  /// The sample was taken for a mark, between two regular ones. A benchmark tends to rest for an instant at a
+  /// mark, so this sample is evidence of a disturbance like any other, but stands for no time.
+  bool is_extra = false;
 
   [[nodiscard]] bool has_reason(std::uint64_t mask) const {
     return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);

@@ -93,7 +93,7 @@ void PartFilter::on_tick(const Tick& tick) {
   }
   if (inside || tick.period == Period::before || closes_the_part(tick.period)) {
     pass({tick.at, inside ? Period::during : tick.period, sample, tick.weight, tick.busy, tick.fully_busy,
-          tick.at_power_limit, tick.shows_work, tick.since});
+          tick.at_power_limit, tick.shows_work, tick.since, tick.is_extra});
   } else if (was_inside_ || tick.period == Period::after) {
     // Only this sample's counters say anything of the part. It is passed on as idle, so that a busy stretch
     // ends where the part does.

@@ -218,8 +218,7 @@ class Judge::Fold {
     if (unknown_part_ && run_.lifetime.start) {
       withdraw_for_unknown_part(summary_, *unknown_part_);
       judge_the_record();
-      add_unfinished_work(summary_, run_);
-      give_verdict(summary_);
+      rejudge_unfinished_work(summary_, run_.policy);
     }
     if (!summary_.delegated.empty() && summary_.gpus.empty())
       summary_.energy.remark = "other tasks watched its GPUs; gputare report sums the step's records";

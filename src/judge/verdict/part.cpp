@@ -106,14 +106,6 @@ std::span<const PhaseTable::Piece> PhaseTable::touching(Span span) const {
                                       [&](const Piece& each) { return each.span.first < span.last; })};
 }
 
-bool PhaseTable::has_mark_in(Span span) const {
-  // The latest mark may be the end of a phase that will be named only afterwards.
-  return (latest_ > span.first && latest_ <= span.last) ||
-         std::ranges::any_of(touching(span), [&](const Piece& each) {
-           return each.span.first > span.first || each.span.last < span.last;
-         });
-}
-
 std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& name) const {
   const auto known = places_.find(name);
   std::vector<bool> fits(names_.size());

@@ -61,8 +61,7 @@ class PhaseTable {
   /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
   [[nodiscard]] std::span<const Piece> touching(Span span) const;
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  /// Whether a phase starts or ends in this time.
-  [[nodiscard]] bool has_mark_in(Span span) const;
+  [[nodiscard]] bool has_marks() const { return latest_ > Moment::min(); }
   /// No later mark can lie before this time.
   [[nodiscard]] Moment settled_until() const { return is_closed_ ? Moment::max() : latest_; }
   /// This is known once the table is closed.

@@ -15,7 +15,7 @@ namespace {
 /// A finding of the whole run is in every phase, so a phase keeps only the gravest.
 constexpr std::size_t most_findings_of_a_phase = 16;
 
-/// The usual notes describe the run, and unfinished work is a metric's fault and no disturbance.
+/// The usual notes describe the run, and unfinished work is only the fault of the case that has it.
 bool bears_on_phases(const Finding& finding) {
   return finding.rule != RuleId::unfinished_work &&
          (finding.effect != Effect::note || default_effect(finding.rule) != Effect::note);
@@ -71,8 +71,7 @@ void judge_phases(Summary& summary) {
   }
   for (Phase& phase : summary.phases) {
     // A phase with no length can be placed nowhere, and so shares the run's verdict.
-    if (phase.stretches.empty()) blame_phase(phase, summary.findings);
-    phase.verdict = verdict_of(phase.findings);
+    blame_phase(phase, phase.stretches.empty() ? summary.findings : std::span<const Finding>{});
   }
 }
 
@@ -85,7 +84,7 @@ void share_findings_of_cases(std::span<Phase> cases) {
 
 void blame_phase(Phase& phase, std::span<const Finding> findings) {
   std::ranges::copy_if(findings, std::back_inserter(phase.findings), bears_on_phases);
-  phase.findings = gravest_first(std::move(phase.findings));
+  if (phase.findings.size() > 1) phase.findings = gravest_first(std::move(phase.findings));
   phase.findings.resize(std::min(phase.findings.size(), most_findings_of_a_phase));
   phase.verdict = verdict_of(phase.findings);
 }

@@ -10,6 +10,8 @@ namespace {
 
 /// A sample that took longer than this was stuck, which does not excuse a slower pace.
 constexpr Seconds longest_slow_tick = 500ms;
+/// A regular sample comes no sooner than this share of an interval after the last, unless that one was late.
+constexpr double earliest_regular_sample = 0.98;
 /// An H100 idles at 345 MHz, and a GeForce at 210 however high its top clock is.
 constexpr Megahertz highest_idle_clock{450};
 
@@ -24,8 +26,14 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   const Window& window = gpu_.run.window;
   Tick tick{
       .at = at, .period = gpu_.run.lifetime.period(at), .sample = sample, .since = last_at_.value_or(at)};
-  tick.weight = min_time(window.overlap({tick.since, at}), 2 * max_time(gpu_.node.interval, slowed_period_));
-  last_at_ = at;
+  tick.is_extra = gpu_.run.phases.has_marks() && tick.period == Period::during &&
+                  !sample.process_count.is(Missing::not_read) &&
+                  at - tick.since < min_time(gpu_.node.interval, list_interval) * earliest_regular_sample;
+  if (!tick.is_extra) {
+    tick.weight =
+        min_time(window.overlap({tick.since, at}), 2 * max_time(gpu_.node.interval, slowed_period_));
+    last_at_ = at;
+  }
   const Seconds took = sample.driver_time.value_or(0s);
   slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;
   if (!sample.process_count.is(Missing::not_read)) list_was_read_ = sample.process_count.has_value();

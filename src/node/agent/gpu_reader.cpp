@@ -24,6 +24,9 @@ constexpr Bytes most_drift_during_list = mebibytes(128);
 constexpr Seconds stale_after = 800ms;
 /// Marks that come faster than this share their readings.
 constexpr Seconds least_time_between_looks = 20ms;
+/// A suite's own allocations would use up the early lists, and a visitor within one case would go unseen. So
+/// for this long after a mark, only their cost limits them.
+constexpr Seconds unrationed_after_a_look = 5s;
 
 Reading<Bytes> unlisted_memory(const Reading<Bytes>& before, const std::vector<GpuProcess>& processes,
                                const Reading<Bytes>& after) {
@@ -105,6 +108,8 @@ Bytes ManagedMemoryEstimate::most_managed(const ProcessesListed& listed, Bytes u
 void GpuReader::restart(Cadence cadence) {
   full_snapshot_ = true;
   wanted_look_.reset();
+  looked_at_ = {};
+  early_lists_ = {};
   awaits_departures_ = cadence.awaits_departures;
   list_trigger_ = cadence.is_unwatched ? std::optional{ListTrigger{}} : std::nullopt;
   slack_ = std::min(cadence.interval, cadence.list_interval) / 2;
@@ -121,8 +126,8 @@ void GpuReader::look(LookNow wanted) {
 
 Time GpuReader::next_look() const {
   if (!wanted_look_) return Time::max();
-  return std::max(
-      {after(looked_at_, least_time_between_looks), sample_pace_.rested_at(), list_pace_.rested_at()});
+  return std::max({after(looked_at_, std::max(least_time_between_looks, sample_pace_.least_period())),
+                   list_pace_.rested_at()});
 }
 
 void GpuReader::profile(const Profile& wanted) {
@@ -154,7 +159,8 @@ void GpuReader::tick() {
   if (BootClock::now() - start > stale_after && driver_time_ <= stale_after) sample = gpu_.device->sample();
   counters_.add_to(sample, slack_, full_snapshot_);
   const Time time = BootClock::now();
-  sample_pace_.done(start, time);
+  // A mark tends to fall where the GPU rests for an instant, so the regular samples keep their own pace.
+  if (!look || start >= sample_pace_.due()) sample_pace_.done(start, time);
   driver_time_ = time - start;
 
   if (look || list_is_due(sample, time)) read_processes(sample, time);
@@ -175,9 +181,14 @@ bool GpuReader::list_is_due(const Sample& sample, Time now) {
     memory_fell_at_ = now;
   if (after(now, slack_) >= list_pace_.due()) return true;
   if (awaits_departures_ && someone_may_be_leaving(sample, now)) return list_pace_.rested(now);
-  const bool memory_grew = sample.memory_used && memory_at_last_list_ &&
-                           *sample.memory_used - *memory_at_last_list_ >= sign_of_a_new_process;
-  return memory_grew && list_pace_.rested(now) && early_lists_.take(now);
+  // One process may have gone, and another come in its place.
+  if (sample.memory_used)
+    least_since_last_list_ =
+        std::min(*sample.memory_used, least_since_last_list_.value_or(*sample.memory_used));
+  const bool memory_grew =
+      sample.memory_used && *sample.memory_used - *least_since_last_list_ >= sign_of_a_new_process;
+  return memory_grew && list_pace_.rested(now) &&
+         (now - looked_at_ < unrationed_after_a_look || early_lists_.take(now));
 }
 
 // The gate must open soon after a GPU drains. But while the gate waits for another benchmark that is in full
@@ -192,6 +203,7 @@ bool GpuReader::someone_may_be_leaving(const Sample& sample, Time now) const {
 void GpuReader::read_processes(Sample& sample, Time time) {
   auto processes = gpu_.device->processes();
   memory_at_last_list_ = gpu_.device->memory_used();
+  least_since_last_list_ = memory_at_last_list_;
   auto faults = gpu_.device->take_faults();
   const Time end = BootClock::now();
   list_pace_.done(time, end);

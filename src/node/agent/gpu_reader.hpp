@@ -127,6 +127,7 @@ class GpuReader {
   Seconds driver_time_{0};
 
   Reading<Bytes> memory_at_last_list_;
+  Reading<Bytes> least_since_last_list_;
   Time memory_fell_at_;
   Time settings_read_at_;
   std::optional<ProcessesListed> reported_processes_;

@@ -16,6 +16,8 @@ class Pace {
   void restart(Seconds interval, Time start = {});
 
   [[nodiscard]] Time due() const { return due_; }
+  /// The shortest period that the call's cost allows.
+  [[nodiscard]] Seconds least_period() const;
   /// Whether the call's cost would allow another call now, whatever the interval.
   [[nodiscard]] bool rested(Time now) const { return now >= rested_at(); }
   [[nodiscard]] Time rested_at() const { return after(last_start_, least_period()); }
@@ -23,8 +25,6 @@ class Pace {
   void done(Time start, Time end);
 
  private:
-  [[nodiscard]] Seconds least_period() const;
-
   Seconds interval_{0};
   Time due_;
   Time last_start_;

@@ -74,10 +74,6 @@ void add_phase_cases(TestSuite& suite, const Summary& summary) {
     for (const Finding& finding : phase.findings) add_finding(test, finding, summary);
     if (test.result != TestResult::passed && phase.verdict > summary.verdict)
       test.result = TestResult::skipped;
-    if (test.result == TestResult::passed && metric != metrics.end() && left_work_undone(*metric->second)) {
-      test.result = summary.verdict_exit_code == exit_code::ok ? TestResult::skipped : TestResult::error;
-      test.reason = *metric->second->error;
-    }
   }
 }
 

@@ -50,8 +50,10 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
   if (verdict == Verdict::inconclusive && !summary.findings.empty() &&
       summary.findings.front().rule == RuleId::unfinished_work)
     return "the benchmark left work undone";
+  const bool has_repeats =
+      std::ranges::any_of(summary.phases, [](const Phase& each) { return each.attempts > 1; });
   const auto clean_phases = std::ranges::count(summary.phases, Verdict::clean, &Phase::verdict);
-  if (verdict == Verdict::contaminated && summary.judged_part.empty() && clean_phases > 0 &&
+  if (verdict == Verdict::contaminated && (summary.judged_part.empty() || has_repeats) && clean_phases > 0 &&
       clean_phases < std::ssize(summary.phases))
     return "trust only the figures of its clean phases";
   const auto softened = std::ranges::find_if(summary.findings, [&](const Finding& finding) {
@@ -105,16 +107,23 @@ std::string phases_text(const Summary& summary) {
   const auto spoiled = spoiled_phases(summary);
   const std::string all = counted(summary.phases.size(), "phase");
   if (spoiled.empty()) return fmt::format("none of {} was disturbed", all);
-  const auto first_doubtful = std::ranges::find(spoiled, Verdict::inconclusive, &Phase::verdict);
-  const std::span disturbed{spoiled.begin(), first_doubtful};
-  const std::span doubtful{first_doubtful, spoiled.end()};
-  if (disturbed.empty())
-    return fmt::format("{} of {} may have been disturbed: {}", doubtful.size(), all, names_text(doubtful));
-  return fmt::format("{} of {} {} disturbed: {}{}", disturbed.size(), all,
-                     disturbed.size() == 1 ? "was" : "were", names_text(disturbed),
-                     doubtful.empty()
-                         ? ""
-                         : fmt::format("; {} more may have been: {}", doubtful.size(), names_text(doubtful)));
+  std::vector<const Phase*> disturbed;
+  std::vector<const Phase*> doubtful;
+  std::vector<const Phase*> failed;
+  for (const Phase* phase : spoiled) {
+    const bool has_failed = phase->findings.front().rule == RuleId::unfinished_work;
+    (has_failed ? failed : phase->verdict == Verdict::contaminated ? disturbed : doubtful).push_back(phase);
+  }
+  std::vector<std::string> clauses;
+  const auto add = [&](std::span<const Phase* const> phases, std::string_view what) {
+    if (phases.empty()) return;
+    const std::string whole = clauses.empty() ? "of " + all : "more";
+    clauses.push_back(fmt::format("{} {} {}: {}", phases.size(), whole, what, names_text(phases)));
+  };
+  add(disturbed, disturbed.size() == 1 ? "was disturbed" : "were disturbed");
+  add(doubtful, "may have been disturbed");
+  add(failed, "failed");
+  return join(clauses, "; ");
 }
 
 std::string reasons_text(const Phase& phase) {

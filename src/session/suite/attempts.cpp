@@ -52,6 +52,21 @@ void add_time(std::optional<Seconds>& total, const std::optional<Seconds>& more)
   if (more) total = total.value_or(0s) + *more;
 }
 
+/// A retry of one case may be too short to measure, and its energy is then taken from the mean power.
+Energy energy_of_retry(const Energy& measured, const std::optional<Watts>& power,
+                       const std::optional<Seconds>& duration) {
+  if (measured.amount || !power || !duration || *duration >= 1s) return measured;
+  return {Joules{power->value * duration->count()}, EnergyMethod::integrated_power,
+          "rough, since a retry was short"};
+}
+
+/// The figures in a remark are of one attempt, and would contradict the sum's.
+void add_attempts_energy(Energy& total, const Energy& more) {
+  add_energy_to(total, more);
+  if (total.amount && total.remark && total.remark->find("it gained") != std::string::npos)
+    total.remark = "the energy counter disagreed in some attempt";
+}
+
 class AttemptMerger {
  public:
   void add(Summary run, Seconds offset) {
@@ -83,7 +98,10 @@ class AttemptMerger {
     add_time(all_.cpu_time, run.cpu_time);
     add_time(all_.system_time, run.system_time);
     add_time(all_.driver_time, run.driver_time);
-    add_energy_to(all_.energy, run.energy);
+    std::optional<Watts> power = run.gpus.empty() ? std::nullopt : std::optional{Watts{0}};
+    for (const GpuSummary& gpu : run.gpus)
+      power = power && gpu.power_mean ? std::optional{*power + *gpu.power_mean} : std::nullopt;
+    add_attempts_energy(all_.energy, energy_of_retry(run.energy, power, run.duration));
     if (all_.gate && run.gate) all_.gate->waited += run.gate->waited;
     for (const GpuSummary& again : run.gpus) {
       const auto gpu = std::ranges::find(all_.gpus, again.info.uuid,
@@ -95,7 +113,7 @@ class AttemptMerger {
       gpu->samples += again.samples;
       gpu->busy_time += again.busy_time;
       add_time(gpu->driver_time, again.driver_time);
-      add_energy_to(gpu->energy, again.energy);
+      add_attempts_energy(gpu->energy, energy_of_retry(again.energy, again.power_mean, run.duration));
     }
   }
 

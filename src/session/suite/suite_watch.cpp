@@ -94,7 +94,7 @@ std::vector<Metric> SuiteWatch::end(std::vector<Error>& warnings) {
                                     counted(unasked, "other case"))});
   if (figures) return metrics;
   if (!only_.empty()) {
-    warnings.push_back(figures.error());
+    warnings.push_back({"the suite reported none of the cases that it was to run again", "see its output"});
     return {};
   }
   return {{.name = name_of_a_lost_suite, .error = figures.error(), .flaw = Flaw::unfinished_work}};

@@ -58,7 +58,7 @@ class VisitedSuite {
  private:
   void run(int side, int round, const std::vector<std::string>& only) {
     Summary summary{.outcome = Outcome::judged, .verdict = Verdict::clean, .complete = true};
-    const int visited = static_cast<int>(random_() % (2 * cases_of_a_suite));
+    const int visited = static_cast<int>(random_() % (2UL * cases_of_a_suite));
     for (int number = 0; number < cases_of_a_suite; ++number) {
       const auto name = fmt::format("case{}", number);
       if (!only.empty() && std::ranges::count(only, name) == 0) continue;

@@ -79,6 +79,20 @@ TEST(PhaseVerdicts, ShowEachPhasesOwnConditionsAndEnergy) {
   EXPECT_NEAR(summary.phases[5].conditions.power_mean.value().value, 400, 1e-6);
 }
 
+TEST(PhaseVerdicts, AreNotMisledByTheRestAtEachMark) {
+  const Change rests_at_marks = [](Look& look) {
+    if (std::abs(std::remainder(look.time - 1.002, 0.13)) > 1e-6) return;
+    look.sample.power = Watts{70};
+    look.sample.clock = Megahertz{345};
+  };
+  const Summary summary = judged(suite_of(40, 0.13, rests_at_marks));
+  EXPECT_EQ(gist(summary), "clean");
+  EXPECT_NEAR(summary.energy.integrated.value().value, 400 * 7.2, 1);
+  EXPECT_NEAR(summary.gpus.front().power_mean.value().value, 400, 0.1);
+  for (const Phase& phase : summary.phases)
+    EXPECT_NEAR(phase.energy.amount.value().value, 52, 0.1) << phase.name;
+}
+
 TEST(PhaseVerdicts, AreTheSameWhereAPhaseIsNamedOnlyAtItsEnd) {
   const built::Run run = suite_of(3, 40, between(50, 51, joins(stranger())));
   Events late;
@@ -116,6 +130,7 @@ struct DrawnSuite {
   Run run;
   double from = 0;
   double to = 0;
+  bool is_a_dip = false;
 };
 
 /// Twelve cases of 0.1 to 0.6 s, and one disturbance of 0.02 to 1 s.
@@ -136,6 +151,7 @@ DrawnSuite draw_suite(unsigned seed) {
   const std::array<Change, 5> kinds{
       joins(stranger()), flags(Reasons::thermal), flags(Reasons::power_brake), runs_at(1110),
       [](Look& l) { l.settings = {setting_of("power-limit", Watts{500}, Watts{700})}; }};
+  suite.is_a_dip = seed / 2 % kinds.size() == 3;
   suite.run.change = between(suite.from, suite.to, kinds.at(seed / 2 % kinds.size()));
   return suite;
 }
@@ -147,10 +163,11 @@ TEST(PhaseVerdicts, SpareNoTouchedCaseAndBlameAtMostOneNeighbourOnEachSide) {
     const auto& marks = suite.run.marks;
     const Summary summary = judged(suite.run);
     const std::string verdicts = verdicts_of(summary);
-    // A disturbance that outlasts some mark's look must be seen.
-    const bool must_show = std::ranges::any_of(marks, [&](const Mark& mark) {
-      return mark.time > suite.from && mark.time + mark.look_delay < suite.to;
-    });
+    // The clock is judged by the regular samples. Anything else must show if it outlasts some mark's look.
+    const bool must_show =
+        suite.is_a_dip ? suite.to - suite.from > 0.1 : std::ranges::any_of(marks, [&](const Mark& mark) {
+          return mark.time > suite.from && mark.time + mark.look_delay < suite.to;
+        });
     ASSERT_FALSE(must_show && summary.verdict == Verdict::clean) << "seed " << seed;
     if (summary.verdict == Verdict::clean) continue;
     ++visible;

@@ -47,9 +47,7 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
   const Seconds weight = !window.is_a_part() || speaks_for_part(tick, window) ? tick.weight : 0s;
   const Seconds length = max_time(tick.weight, min_time(tick.at - tick.since, 2 * gpu_.node.interval));
   const SagCause cause = cause_of(tick);
-  // The reading for a mark may come just after another, and shows on which side of the mark a change lies.
-  if (!kept_.empty() && tick.at - kept_.back().at < closest_readings &&
-      !gpu_.run.phases.has_mark_in({kept_.back().at, tick.at})) {
+  if (!kept_.empty() && tick.at - kept_.back().at < closest_readings) {
     kept_.back().length += length;
     kept_.back().weight += weight;
     if (cause != SagCause::none_given) kept_.back().cause = cause;

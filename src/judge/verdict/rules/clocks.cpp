@@ -19,7 +19,7 @@ class Clocks final : public Rule {
   explicit Clocks(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override {
-    if (tick.period != Period::during) return;
+    if (tick.period != Period::during || tick.is_extra) return;
     choose_rules();
     graphics_.add(tick, tick.sample.clock);
     if (locked_memory_) memory_.add(tick, tick.sample.memory_clock);
@@ -62,7 +62,7 @@ class SlowMemoryClock final : public Rule {
 
   void on_tick(const Tick& tick) override {
     const Reading<Megahertz>& clock = tick.sample.memory_clock;
-    if (!clock || *clock == Megahertz{0}) return;
+    if (!clock || *clock == Megahertz{0} || tick.is_extra) return;
     highest_ = std::max(highest_, *clock);
     if (!wants_fast_memory(tick)) return stretch_.reset();
     if (!stretch_ || is_slow(*clock) != is_slow(stretch_->clock)) stretch_ = {{tick.at, tick.at}, *clock};
