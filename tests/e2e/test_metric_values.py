@@ -71,7 +71,7 @@ def test_a_rate_is_better_when_higher_and_the_answer_says_which_way_it_took(node
     assert (done.code, outcomes(done)) == (92, {"throughput": "worse", "b": "worse", "c": "better"})
     text = node.gputare("report", "x").out
     assert re.search(r"B's throughput is 50.00% lower \(.*\), where higher is better", text)
-    assert re.search(r"B's c is 50.00% lower \(.*\), where lower is better", text)
+    assert re.search(r"B's c is 50.00% lower \(.*\), where lower is taken to be .*-better c", text)
 
     turned = ["--lower-is-better", "throughput", "--lower-is-better", "b"]
     assert node.gputare("report", "x", *turned).code == 0

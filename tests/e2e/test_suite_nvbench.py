@@ -61,7 +61,10 @@ def test_a_skipped_state_is_no_case_and_a_failed_one_is_unfinished_work(node):
     plan(node, {I32: ["visit skip"], FLAT: ["fail"]})
     run = node.run(*RETRY, cmd=BENCH)
     assert (run.code, milliseconds(run)) == (91, {F64: 1, FLAT: None, TALL: 1}), run.err
-    assert (of_cases(run, "name"), of_cases(run, "verdict")) == ([F64, FLAT, TALL], ["clean"] * 3)
+    assert (of_cases(run, "name"), of_cases(run, "verdict")) == (
+        [F64, FLAT, TALL],
+        ["clean", "inconclusive", "clean"],
+    )
     assert "Run:  [1/4] copy [Device=0" in run.out and "out of memory" in run.err
 
 

@@ -82,6 +82,7 @@ std::optional<std::string> Outline::damage() const {
 void PhaseTable::mark(Moment at, const Marked& mark) {
   // A mark that repeats the current phase, as each rank's does, changes nothing.
   if (is_closed_ || (is_open_ && mark.phase == names_[pieces_.back().phase])) return;
+  first_ = std::min(first_, at);
   latest_ = std::max(latest_, at);
   if (is_open_) pieces_.back().span.last = latest_;
   is_open_ = mark.phase.has_value();

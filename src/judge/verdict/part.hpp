@@ -61,7 +61,7 @@ class PhaseTable {
   /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
   [[nodiscard]] std::span<const Piece> touching(Span span) const;
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  [[nodiscard]] bool has_marks() const { return latest_ > Moment::min(); }
+  [[nodiscard]] bool has_a_mark_by(Moment at) const { return first_ <= at; }
   /// No later mark can lie before this time.
   [[nodiscard]] Moment settled_until() const { return is_closed_ ? Moment::max() : latest_; }
   /// This is known once the table is closed.
@@ -81,6 +81,7 @@ class PhaseTable {
   std::vector<Seconds> durations_;
   bool is_open_ = false;
   bool is_closed_ = false;
+  Moment first_ = Moment::max();
   Moment latest_ = Moment::min();
 };
 

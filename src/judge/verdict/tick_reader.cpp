@@ -26,7 +26,7 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   const Window& window = gpu_.run.window;
   Tick tick{
       .at = at, .period = gpu_.run.lifetime.period(at), .sample = sample, .since = last_at_.value_or(at)};
-  tick.is_extra = gpu_.run.phases.has_marks() && tick.period == Period::during &&
+  tick.is_extra = gpu_.run.phases.has_a_mark_by(at) && tick.period == Period::during &&
                   !sample.process_count.is(Missing::not_read) &&
                   at - tick.since < min_time(gpu_.node.interval, list_interval) * earliest_regular_sample;
   if (!tick.is_extra) {
