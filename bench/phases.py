@@ -131,7 +131,8 @@ def write_with_phases(plain: Path, marked: Path) -> None:
         for line, event in zip(lines, events, strict=True):
             while waiting and waiting[-1] < event["time_us"]:
                 name = f"gemm/{MANY_PHASES - len(waiting)}"
-                print(json.dumps({"event": "mark", "time_us": waiting.pop(), "phase": name}), file=file)
+                mark = {"event": "mark", "time_us": waiting.pop(), "phase": name}
+                print(json.dumps(mark, separators=(",", ":")), file=file)
             print(line, file=file)
 
 

@@ -17,6 +17,9 @@ std::size_t end_of_string(std::string_view text, std::size_t quote) {
 }  // namespace
 
 Json::Json(std::initializer_list<Member> members) : text_("{}") {
+  std::size_t size = text_.size();
+  for (const auto& [key, value] : members) size += key.size() + value.text_.size() + 4;
+  text_.reserve(size);
   for (const auto& [key, value] : members) add(key, value);
 }
 
@@ -47,7 +50,10 @@ void Json::insert(std::string_view element) {
 }
 
 Json& Json::add(std::string_view key, const Json& value) {
-  insert(Json(key).text_.append(":").append(value.text_));
+  text_.back() = ',';
+  if (text_.size() == 2) text_.pop_back();
+  json::append_text(text_, key);
+  ((text_ += ':') += value.text_) += '}';
   return *this;
 }
 
@@ -60,8 +66,10 @@ void Json::push_back(const Json& item) { insert(item.text_); }
 
 std::string Json::indented() const {
   std::string lines;
+  // Memory that is never touched costs nothing, and growing would copy a large summary again and again.
+  lines.reserve(2 * text_.size());
   std::size_t depth = 0;
-  const auto new_line = [&] { lines.append("\n").append(2 * depth, ' '); };
+  const auto new_line = [&] { (lines += '\n').append(2 * depth, ' '); };
   for (std::size_t at = 0; at < text_.size();) {
     const char c = text_[at];
     const bool opens = c == '{' || c == '[';
@@ -71,20 +79,26 @@ std::string Json::indented() const {
       --depth;
       new_line();
     }
-    if (c != ' ' && c != '\n') lines.append(text_, at, end - at);
+    if (end > at + 1) {
+      lines.append(text_, at, end - at);
+    } else if (c != ' ' && c != '\n') {
+      lines += c;
+    }
     if (c == ':') lines += ' ';
     if (opens && !is_empty) ++depth;
     if (c == ',' || (opens && !is_empty)) new_line();
     at = end;
   }
-  return lines + '\n';
+  lines += '\n';
+  return lines;
 }
 
 std::string document(const Json& members) { return Json{{"schema", 1}}.add(members).indented(); }
 
 Json number(double value, int decimals) {
   if (!(std::abs(value) < 0x1p53)) return value;
-  const double scale = std::pow(10, decimals);
+  double scale = 1;
+  for (int place = 0; place < decimals; ++place) scale *= 10;
   const double rounded = value == std::floor(value) ? value : std::round(value * scale) / scale;
   return rounded == std::floor(rounded) ? Json(std::llround(rounded)) : Json(rounded);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -178,8 +179,7 @@ RunResult supervise_suite(const Options& options, RunPlan plan) {
   plan.suite = suite->get();
 
   // One JSON document for each attempt would be no JSON, so the merged one is printed at the end.
-  std::optional<OutputHeldBack> held_back;
-  if (plan.suite->prints_its_result()) held_back.emplace();
+  auto held_back = plan.suite->prints_its_result() ? std::make_unique<OutputHeldBack>() : nullptr;
   RunResult result = retry_spoiled_cases(options, plan);
   held_back.reset();
   for (const Error& warning : plan.suite->deliver()) warn(warning);

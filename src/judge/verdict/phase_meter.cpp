@@ -7,7 +7,9 @@
 namespace gputare {
 namespace {
 
-constexpr std::size_t most_recent_slices = 300;
+constexpr std::size_t most_recent_slices = 600;
+/// Most runs have no marks, and should not pay for them.
+constexpr std::size_t most_recent_slices_before_a_mark = 50;
 /// A job's samples come in windows, later than the marks, and its GPUs may be thousands.
 constexpr std::size_t most_recent_slices_of_a_job = 1;
 /// A mark that is meant to lie at the previous one may miss it by this much.
@@ -91,9 +93,11 @@ void PhaseMeter::add(const Tick& tick, const EnergyAccount& energy) {
 }
 
 PhaseMeter::Slice& PhaseMeter::take_place() {
-  if (oldest_ == 0 &&
-      recent_.size() < (gpu_.run.spans_nodes ? most_recent_slices_of_a_job : most_recent_slices))
-    return recent_.emplace_back();
+  const RunContext& run = gpu_.run;
+  std::size_t most =
+      run.phases.settled_until() > Moment::min() ? most_recent_slices : most_recent_slices_before_a_mark;
+  if (run.spans_nodes) most = most_recent_slices_of_a_job;
+  if (oldest_ == 0 && recent_.size() < most) return recent_.emplace_back();
   Slice& oldest = recent_[oldest_];
   if (!earlier_) earlier_ = Slice{oldest.span, {}};
   earlier_->span.last = oldest.span.last;

@@ -199,9 +199,9 @@ std::string summary_json(const Summary& summary) {
   add_energy(json, summary.energy);
   json.add({{"driver_seconds", number_or_null(summary.driver_time)},
             {"metrics", metric_values_json(summary.metrics)},
-            {"metric_details", array_of(summary.metrics, metric_details_json)},
-            {"phases", array_of(summary.phases, phase_json)},
-            {"nodes", summary.nodes},
+            {"metric_details", array_of(summary.metrics, metric_details_json)}});
+  json.add("phases", array_of(summary.phases, phase_json));
+  json.add({{"nodes", summary.nodes},
             {"slowest_gpu", slowest_json(summary.slowest)},
             {"gpus", array_of(summary.gpus, gpu_json)},
             {"delegated_gpus", array_of(summary.delegated, delegation_json)},

@@ -86,6 +86,10 @@ bool take_members(LineCursor& cursor, SampleWindow& window) {
   return true;
 }
 
+bool take_members(LineCursor& cursor, Marked& mark) {
+  return !cursor.skip_key("phase") || cursor.take_text(mark.phase.emplace());
+}
+
 template <class Body>
 std::optional<Event> take_event(LineCursor& cursor) {
   std::int64_t microseconds = 0;
@@ -95,7 +99,8 @@ std::optional<Event> take_event(LineCursor& cursor) {
   Event event{.time = Time{BootClock::duration{microseconds}}, .body = Body{}};
   Body& body = std::get<Body>(event.body);
   if (cursor.skip_key("node") && !cursor.take_text(event.node)) return std::nullopt;
-  if (!cursor.skip_key("gpu") || !cursor.take_text(body.gpu)) return std::nullopt;
+  if constexpr (requires { body.gpu; })
+    if (!cursor.skip_key("gpu") || !cursor.take_text(body.gpu)) return std::nullopt;
   if (!take_members(cursor, body) || cursor.rest() != "}") return std::nullopt;
   return event;
 }
@@ -106,6 +111,7 @@ std::optional<Event> read_sample_line(std::string_view line) {
   LineCursor cursor{line};
   if (cursor.skip(R"({"event":"sample")")) return take_event<Sampled>(cursor);
   if (cursor.skip(R"({"event":"samples")")) return take_event<SampleWindow>(cursor);
+  if (cursor.skip(R"({"event":"mark")")) return take_event<Marked>(cursor);
   return std::nullopt;
 }
 
