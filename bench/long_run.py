@@ -19,13 +19,23 @@ MOST_GROWTH_MEBIBYTES = 1
 SAMPLES_AN_HOUR = 8 * 36_000
 
 
-def measure(env: Environment, short: Path, hours: float) -> bool:
-    record, output = short.with_name("long.jsonl"), short.with_name("output")
+def find_stretcher(env: Environment) -> str:
     stretcher = Path(env["PATH"].split(":")[0]).with_name("bench") / "stretch-record"
     if not stretcher.exists():
         sys.exit(f"{stretcher} is missing: build the target stretch-record")
+    return str(stretcher)
+
+
+def record_a_second(scenario: str, record: Path, env: Environment) -> None:
+    work = ["gputare-sim", "work", "--gpus=all", "--seconds=1"]
+    with simulated_node(scenario, env) as node:
+        call(["gputare", "run", f"--record={record}", "--", *work], node)
+
+
+def measure(env: Environment, short: Path, hours: float) -> bool:
+    record, output = short.with_name("long.jsonl"), short.with_name("output")
     record.unlink(missing_ok=True)
-    lines = call([str(stretcher), str(short), f"{hours}h", str(record)], env).splitlines()
+    lines = call([find_stretcher(env), str(short), f"{hours}h", str(record)], env).splitlines()
     first, *_, last = (int(line.split()[0]) / 1024 for line in lines)
 
     report = cost_of(["gputare", "report", "--json", str(record)], env, output)
@@ -52,20 +62,7 @@ def main() -> None:
     env, _, hours = command_line(__doc__, "--hours", 24, "of the longer run", needs_peers=False)
     with tempfile.TemporaryDirectory() as scratch:
         short = Path(scratch) / "short.jsonl"
-        with simulated_node("8xh100", env) as node:
-            call(
-                [
-                    "gputare",
-                    "run",
-                    f"--record={short}",
-                    "--",
-                    "gputare-sim",
-                    "work",
-                    "--gpus=all",
-                    "--seconds=1",
-                ],
-                node,
-            )
+        record_a_second("8xh100", short, env)
         print(
             "| Hours | Samples | Record, MB | MiB after a tenth, and at the end "
             "| `report`, CPU s | `report`, MiB | Python's `json`, CPU s |"

@@ -14,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from long_run import find_stretcher, record_a_second
 from speed import Environment, Row, call, command_line, simulated_node, time_in_turn
 
 CASES = 12
@@ -137,27 +138,14 @@ def write_with_phases(plain: Path, marked: Path) -> None:
 
 
 def cost_of_phases(env: Environment) -> bool:
-    stretcher = Path(env["PATH"].split(":")[0]).with_name("bench") / "stretch-record"
     print(f"\n| `report` of {MANY_PHASES:,} cases of 125 ms | No phases, ms | Phases, ms | Ratio |")
     print("|---|--:|--:|--:|")
     ratios = []
     for scenario in ("h100", "8xh100"):
-        with tempfile.TemporaryDirectory() as scratch, simulated_node(scenario, env) as node:
+        with tempfile.TemporaryDirectory() as scratch:
             short, plain, marked = (Path(scratch) / f"{name}.jsonl" for name in ("short", "plain", "marked"))
-            call(
-                [
-                    "gputare",
-                    "run",
-                    f"--record={short}",
-                    "--",
-                    "gputare-sim",
-                    "work",
-                    "--gpus=all",
-                    "--seconds=1",
-                ],
-                node,
-            )
-            call([str(stretcher), str(short), f"{MANY_PHASES * 0.125}s", str(plain)], env)
+            record_a_second(scenario, short, env)
+            call([find_stretcher(env), str(short), f"{MANY_PHASES * 0.125}s", str(plain)], env)
             write_with_phases(plain, marked)
             phases = json.loads(call(["gputare", "report", "--json", str(marked)], env))["phases"]
             if (
@@ -166,7 +154,9 @@ def cost_of_phases(env: Environment) -> bool:
             ):
                 sys.exit("not every phase has a verdict and its energy")
             for flags in ((), ("--json",)):
-                commands = [["gputare", "report", *flags, str(record)] for record in (plain, marked)]
+                # Reading megabytes of output into Python would take as long as writing them.
+                report = ["sh", "-c", 'exec gputare report "$@" >/dev/null', "sh", *flags]
+                commands = [[*report, str(record)] for record in (plain, marked)]
                 none, many = (min(seconds) for seconds in time_in_turn(commands, env, 10))
                 ratios.append(many / none)
                 what = f"{scenario}, {'JSON' if flags else 'text'}"
