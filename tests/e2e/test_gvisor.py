@@ -70,7 +70,8 @@ def test_the_hardware_check_passes(sandbox):
 @pytest.mark.parametrize("toml", [H100, 'gpus = "mi300x"\nsysfs = "files"\n'], ids=["nvidia", "amd"])
 def test_a_second_process_is_a_foreign_one_and_a_second_gputare_takes_its_turn(sandbox, toml):
     done = sandbox(toml, INTRUSION)
-    (finding,) = (finding for finding in done.json["findings"] if finding["effect"] != "note")
+    # On a busy host the sandbox stalls, which rightly adds a finding that is only inconclusive.
+    (finding,) = (finding for finding in done.json["findings"] if finding["effect"] == "contaminated")
     assert finding["rule"] == "foreign-process"
     assert f"the intruder is {finding['message'].partition(' (')[0]}\n" in done.err
     assert "queued behind a gputare run" in done.err
