@@ -1,6 +1,7 @@
-#include "base/quantity_text.hpp"
-#include "base/text.hpp"
+#include <fmt/format.h>
+
 #include "commands/subcommand.hpp"
+#include "judge/metrics/spec.hpp"
 #include "record/model/outcome.hpp"
 #include "session/workload/marks.hpp"
 #include "session/workload/verdict_desk.hpp"

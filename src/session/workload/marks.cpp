@@ -12,8 +12,8 @@
 
 #include "base/os/link.hpp"
 #include "base/os/scratch_file.hpp"
-#include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "judge/metrics/spec.hpp"
 #include "node/process/procfs.hpp"
 #include "session/workload/run_socket.hpp"
 
