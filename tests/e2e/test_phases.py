@@ -85,12 +85,13 @@ def test_a_window_is_judged_though_the_record_cannot_be_read_back(node, record, 
 
 def test_a_record_that_is_cut_short_is_judged_together_with_what_it_lost(node):
     script = f"gputare mark a; {work(0.8)}"
+    # The limit holds for the file that keeps the lost events too, so there must be few, even in a slow run.
     limit = ["prlimit", "--fsize=7500"]
     run = node.run(
         "--phase",
         "a",
         "--interval",
-        "150ms",
+        "400ms",
         "--summary",
         "/dev/stdout",
         cmd=f"{script} >/dev/null",
