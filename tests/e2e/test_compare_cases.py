@@ -121,6 +121,16 @@ def test_a_lost_result_file_or_named_metric_is_not_taken_for_removed_cases(node)
         assert len(done.json["runs"]) <= 2
 
 
+@pytest.mark.parametrize("spec", ["t=json:r.json:/benchmarks/0/real_time", r"t=regex:t (\d)"])
+def test_a_metric_that_was_named_for_stored_runs_must_be_on_both_sides(node, spec):
+    line = writes({"gemm": 100}) + "; echo t 1"
+    first, second = node.run(*FILE, "--metric", spec, cmd=line), node.run(*FILE, cmd=line)
+    stored = ["compare", "--records", first.record, "--against", second.record]
+    done = node.gputare(*stored)
+    assert done.code == 125 and "the metric t of" in done.err
+    assert node.gputare(*stored, "--metric", "gemm").code == 0
+
+
 def test_energy_is_compared_by_name_also_in_a_report(node):
     sides = [f"gputare-sim work --seconds {seconds}; echo t 1" for seconds in (0.6, 1.2)]
     done = compare(node, "--metric", "energy_joules", "--metric", r"t=regex:t (\d)", *sides)

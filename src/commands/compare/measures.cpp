@@ -110,12 +110,24 @@ class Gatherer {
     return names;
   }
 
+  /// The compared metrics that were named when A's runs were made.
+  [[nodiscard]] std::set<std::string> named_in_first_side() const {
+    std::set<std::string> named;
+    for (const std::size_t trial : comparison_.sides.front().counted)
+      for (const Metric& metric : comparison_.trials[trial].summary.metrics)
+        if (metric.is_named.value_or(false) && names_of_side_.front().contains(metric.name))
+          named.insert(metric.name);
+    return named;
+  }
+
   [[nodiscard]] Result<> check_wanted_names() const {
+    const auto named = named_in_first_side();
     for (std::size_t side = 0; side < comparison_.sides.size(); ++side) {
       const Summary& run = first_run_of(side);
       // A side with no metric at all has no result file from which cases could have been removed.
       auto wanted = options_.compared;
       if (wanted.empty() && run.metrics.empty() && !names_.empty()) wanted.push_back(names_.front());
+      wanted.insert(wanted.end(), named.begin(), named.end());
       for (const std::string& group : wanted) {
         if (std::ranges::any_of(names_of_side_[side],
                                 [&](const auto& name) { return is_under(group, name); }))

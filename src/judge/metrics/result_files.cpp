@@ -159,6 +159,7 @@ std::vector<Metric> ResultReader::metrics(std::span<const MetricSpec> specs,
       const auto found = std::ranges::find(matched, spec.name, &Metric::name);
       all.push_back(found != matched.end() ? *found
                                            : metric_of(spec.name, fail("the command's output was not read")));
+      all.back().is_named = true;
       continue;
     }
     if (!spec.pointer) {
@@ -171,6 +172,7 @@ std::vector<Metric> ResultReader::metrics(std::span<const MetricSpec> specs,
           read_fresh(*spec.file).and_then([](const Fresh& fresh) { return parse_document(fresh.bytes); });
     open_file = spec.file;
     all.push_back(metric_at(document, spec.name, *spec.file, *spec.pointer));
+    all.back().is_named = true;
   }
   for (Metric& metric : all)
     if (metric.grounds == Grounds::none) interpret(metric);

@@ -50,6 +50,9 @@ struct Metric {
   std::optional<Flaw> flaw;
   /// How many requests the metric covers, where a serving benchmark counts them.
   std::optional<double> completed_requests;
+  /// The user gave the metric its name in --metric, so it is no case that a suite may lose. Older records do
+  /// not say.
+  std::optional<bool> is_named;
 };
 
 inline bool left_work_undone(const Metric& metric) {

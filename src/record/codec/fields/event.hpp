@@ -197,6 +197,7 @@ void fields(auto& f, Metric& x) {
   f.defaulted("grounds", x.grounds);
   f("flaw", x.flaw);
   f("completed_requests", x.completed_requests);
+  f("named", x.is_named);
 }
 
 void fields(auto& f, MetricsRead& x) { f("metrics", x.metrics); }
