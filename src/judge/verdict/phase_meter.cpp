@@ -37,7 +37,8 @@ void fill(PhaseTally& tally, const Tick& tick, const EnergyAccount& energy) {
   };
   tally.energy = energy;
   tally.busy = sum_of(sample.busy, true);
-  tally.capped = {tick.busy && tick.at_power_limit ? seconds : 0, seconds};
+  const bool could_tell = tick.at_power_limit || sample.throttle_reasons || sample.power;
+  tally.capped = {tick.busy && tick.at_power_limit ? seconds : 0, could_tell ? seconds : 0};
   tally.clock = sum_of(sample.clock, true);
   tally.busy_clock = sum_of(sample.clock, tick.busy);
   tally.least_clock = sample.clock ? sample.clock->value : infinity;

@@ -79,6 +79,13 @@ TEST(PhaseVerdicts, ShowEachPhasesOwnConditionsAndEnergy) {
   EXPECT_NEAR(summary.phases[5].conditions.power_mean.value().value, 400, 1e-6);
 }
 
+TEST(PhaseVerdicts, HaveNoShareAtThePowerLimitWhereNoReadingTellsIt) {
+  const Change blind = both(reads(&Sample::power, Missing::not_supported),
+                            reads(&Sample::throttle_reasons, Missing::not_supported));
+  EXPECT_FALSE(judged(suite_of(1, 1, blind)).phases.at(0).conditions.power_capped);
+  EXPECT_EQ(judged(suite_of(1, 1)).phases.at(0).conditions.power_capped, Ratio{0});
+}
+
 TEST(PhaseVerdicts, AreNotMisledByTheRestAtEachMark) {
   const Change rests_at_marks = [](Look& look) {
     if (std::abs(std::remainder(look.time - 1.002, 0.13)) > 1e-6) return;
