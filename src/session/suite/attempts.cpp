@@ -155,7 +155,7 @@ class AttemptMerger {
 
   void add_findings(std::size_t attempt) {
     const Summary& run = runs_[attempt];
-    std::vector<Finding> of_cases = disturbances_that_count(attempt);
+    const std::vector<Finding> of_cases = disturbances_that_count(attempt);
     // Without cases there is only the run to judge, and a record that is cut short may lack some of them.
     const bool counts_whole = !has_cases_ || !run.complete;
     for (Finding finding : run.findings) {
@@ -173,13 +173,6 @@ class AttemptMerger {
       }
       all_.findings.push_back(std::move(finding));
     }
-    // A case can be graver than its run, in which a short disturbance is too small a share.
-    std::erase_if(of_cases, [&](const Finding& own) {
-      return std::ranges::any_of(all_.findings, [&](const Finding& known) {
-        return tells_of(known, own) && known.effect >= own.effect;
-      });
-    });
-    std::ranges::move(of_cases, std::back_inserter(all_.findings));
   }
 
   struct Source {

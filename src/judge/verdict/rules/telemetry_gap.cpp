@@ -115,8 +115,11 @@ class GpuGap final : public Rule {
     const Window& window = gpu_.run.window;
     const bool all_count = coverage.has_gap(gpu_.thresholds(), window) || stalled_too_much(coverage);
     Occurrences counted{0s};
-    if (coverage.blank()) counted.add(window.whole(), window.length());
-    for (const Occurrence& gap : coverage.blank() ? Occurrences{} : coverage.gaps())
+    if (coverage.blank()) {
+      counted.add(window.whole(), window.length());
+      return counted;
+    }
+    for (const Occurrence& gap : coverage.gaps())
       if (all_count || gpu_.run.weighs_on_a_phase(gap, gpu_.thresholds().gap_share)) counted.add(gap);
     return counted;
   }
