@@ -269,6 +269,25 @@ void NodeTarget::on_tick() {
   }
 }
 
+RunIdentity NodeTarget::identity_of(ProcessId command) const {
+  auto identity = identity_on(node_session_.node, run_.header);
+  note_command_start(identity, command, prepared_at_.time_since_epoch());
+  return identity;
+}
+
+GateEnded NodeTarget::check_gate(ProcessId command) const {
+  const NodeState& node = run_.supervisor.node();
+  Policy policy = run_.options.policy;
+  policy.gate.settle = 0s;
+  RunIdentity identity = identity_of(command);
+  identity.callers_work = true;
+  Gate gate{watched_, std::move(policy), node.hello().sees_host_pids, std::move(identity)};
+  for (const int index : watched_)
+    if (node.at(index).sampled_at) gate.observe(node.at(index));
+  auto blockers = gate.status(node, BootClock::now(), {}).blockers;
+  return {.ready = blockers.empty(), .blockers = std::move(blockers)};
+}
+
 void NodeTarget::take_last_snapshot(ProcessId command) {
   hold_.reset();
   node_session_.reservation->siblings().close();
@@ -281,9 +300,7 @@ void NodeTarget::take_last_snapshot(ProcessId command) {
   watching_ = false;
   for (auto& lingered : lingering_.find(run_.supervisor, run_.options.policy.thresholds))
     record(std::move(lingered));
-  auto identity = identity_on(node_session_.node, run_.header);
-  note_command_start(identity, command, prepared_at_.time_since_epoch());
-  settle_leftovers(run_, watched_, std::move(identity));
+  settle_leftovers(run_, watched_, identity_of(command));
 }
 
 void NodeTarget::check_adopted_locks() {

@@ -42,6 +42,7 @@ class NodeTarget final : public Target {
   [[nodiscard]] std::vector<VariableChange> environment() const override;
   void on_tick() override;
   void look(LookNow wanted) override { run_.supervisor.send(wanted); }
+  [[nodiscard]] GateEnded check_gate(ProcessId command) const override;
   bool is_needed_by_others() override { return node_session_.reservation->siblings().is_needed(); }
   void take_last_snapshot(ProcessId command) override;
   void release() override;
@@ -60,6 +61,7 @@ class NodeTarget final : public Target {
   [[nodiscard]] Watch plain_watch() const;
   /// The watch while CMD runs, which also covers CMD's threads and the node's other GPUs.
   [[nodiscard]] Watch run_watch() const;
+  [[nodiscard]] RunIdentity identity_of(ProcessId command) const;
   void check_adopted_locks();
   void give_way(const Error& cause);
   void poll_while(const std::function<bool()>& condition, Time deadline);

@@ -79,13 +79,18 @@ class Run {
     if (suite_) wanted.push_back(suite_->interest());
     supervisor_.poll(std::min({deadline, marks.deadline(), desk.deadline()}), std::move(wanted));
     desk.listen();
-    auto marked = marks.take();
-    // A suite's own marks would cut its cases short.
-    if (suite_) marked.clear();
-    for (const Event& mark : marked) record(mark);
-    desk.serve(judge_.so_far(), !marked.empty());
-    if (!marked.empty()) target_->look({.is_awaited = desk.has_callers()});
+    const bool has_marked = record_marks(marks);
+    if (desk.serve(judge_.so_far(), has_marked) || has_marked)
+      target_->look({.is_awaited = desk.has_callers()});
     target_->on_tick();
+  }
+
+  bool record_marks(MarksFile& marks) {
+    const auto marked = marks.take();
+    // A suite's own marks would cut its cases short.
+    if (suite_) return false;
+    for (const Event& mark : marked) record(mark);
+    return !marked.empty();
   }
 
   void mark_cases(Time start, Time end) {
@@ -97,7 +102,8 @@ class Run {
   void measure() {
     const ProcessId owner = options_.parent ? identify(*options_.parent) : header_.supervisor;
     MarksFile marks{header_.run_id, owner};
-    VerdictDesk desk{owner};
+    ProcessId command;
+    VerdictDesk desk{owner, [&] { return target_->check_gate(command); }};
     auto environment = target_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});
@@ -112,15 +118,18 @@ class Run {
       end_ = {id.error().error, id.error().exit_code};
       return;
     }
-    record({start, {}, CommandStarted{*id}});
+    command = *id;
+    record({start, {}, CommandStarted{command}});
     while (!workload->over()) {
       mark_cases(start, Time::max());
       follow(marks, desk, workload->deadline());
     }
+    // The last lines may have come between the loop's last read and the workload's end.
+    record_marks(marks);
     mark_cases(start, workload->end_time());
 
     const auto ending = workload->ending();
-    metrics_.note_end();
+    metrics_.note_end(marks.metrics());
     told_to_end_ = workload->was_told_to_end();
     Time end = workload->end_time();
     for (; ending.exit_code == 0 && !told_to_end_ && !supervisor_.interruption() &&

@@ -51,6 +51,10 @@ class Target {
   virtual void on_tick() = 0;
   /// Is called at a mark. The readings come later, as events.
   virtual void look(LookNow wanted) = 0;
+  /// Whether the latest readings would pass the gate, beside the processes of `command`.
+  [[nodiscard]] virtual GateEnded check_gate(ProcessId /*command*/) const {
+    return {.skipped = true, .ready = true};
+  }
   /// Is called after CMD has succeeded. Returns true while other runs are still at work and rely on this
   /// run's watch.
   virtual bool is_needed_by_others() { return false; }

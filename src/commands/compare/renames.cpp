@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "base/text.hpp"
@@ -72,10 +73,36 @@ void rename_in(Summary& run, const NewNames& pairs) {
   for (Phase& phase : run.phases) rename(phase.name);
 }
 
+/// The length of the shortest start of `name` that ends in a separator of pytest's, and that `other` lacks.
+std::optional<std::size_t> length_of_own_path(std::string_view name, std::string_view other) {
+  const auto shared = static_cast<std::size_t>(std::ranges::mismatch(name, other).in1 - name.begin());
+  const auto end_of_file = name.find("::");
+  if (end_of_file == std::string_view::npos || shared > end_of_file) return std::nullopt;
+  const auto end_of_folder = name.find('/', shared);
+  return end_of_folder < end_of_file ? end_of_folder + 1 : end_of_file + 2;
+}
+
+// pytest starts a test's name with its path, so `pytest base` and `pytest head` share no name until those
+// paths are left out.
+void leave_out_own_paths(Comparison& comparison, std::span<const NameSet> of_side) {
+  if (std::ranges::any_of(of_side, &NameSet::empty)) return;
+  std::vector<NewNames> short_names(of_side.size());
+  for (std::size_t side = 0; side < of_side.size(); ++side) {
+    const std::string& first = *of_side[side].begin();
+    const NameSet& others = of_side[side == 0 ? 1 : 0];
+    const auto length = length_of_own_path(first, *others.begin());
+    if (!length) return;
+    for (const std::string& name : of_side[side]) {
+      if (!name.starts_with(first.substr(0, *length)) || others.contains(name)) return;
+      short_names[side].emplace(name, name.substr(*length));
+    }
+  }
+  for (ComparedRun& trial : comparison.trials) rename_in(trial.summary, short_names[trial.side]);
+}
+
 }  // namespace
 
 Result<> rename_metrics(Comparison& comparison, std::span<const std::string> renames) {
-  if (renames.empty()) return {};
   std::vector<NameSet> of_side(comparison.sides.size());
   KnownNames known;
   for (const ComparedRun& trial : comparison.trials)
@@ -83,6 +110,10 @@ Result<> rename_metrics(Comparison& comparison, std::span<const std::string> ren
       of_side[trial.side].insert(metric.name);
       (trial.side == 0 ? known.first : known.later).insert(metric.name);
     }
+  if (renames.empty()) {
+    leave_out_own_paths(comparison, of_side);
+    return {};
+  }
   NewNames pairs;
   for (const std::string& text : renames)
     if (auto resolved = resolve(text, known, pairs, comparison.notes); !resolved) return resolved;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "commands/subcommand.hpp"
 #include "judge/metrics/spec.hpp"
 #include "record/model/outcome.hpp"
@@ -11,8 +12,12 @@ namespace {
 
 struct MarkOptions : Options {
   bool ends_phase = false;
+  bool is_again = false;
   bool judges = false;
   std::optional<Seconds> unix_time;
+  /// The times of --between, on the boot clock.
+  std::optional<Span> stretch;
+  ReportedValue value;
 };
 
 Result<> apply_time(MarkOptions& options, Text text) {
@@ -22,16 +27,65 @@ Result<> apply_time(MarkOptions& options, Text text) {
   return {};
 }
 
+Result<> apply_stretch(MarkOptions& options, Text text) {
+  const auto times = split(text, ',');
+  const auto from = parse_real(times.front());
+  const auto to = parse_real(times.back());
+  if (times.size() != 2 || !from || !to || *to < *from)
+    return fail("it is not two Unix times in seconds, the earlier one first",
+                "write it like --between 1798773198.125,1798773199.5");
+  const Seconds to_boot = moment_of(BootClock::now()) - unix_now();
+  options.stretch = Span{Seconds{*from} + to_boot, Seconds{*to} + to_boot};
+  return {};
+}
+
+Result<> apply_number(MarkOptions& options, Text text) {
+  return parse_real(text).map([&](double number) { options.value.number = fmt::to_string(number); });
+}
+
+Result<> apply_unit(MarkOptions& options, Text text) {
+  if (text.size() > longest_unit || text.find_first_of(" \t\r\n") != Text::npos)
+    return fail(fmt::format("a unit is one word of up to {} bytes", longest_unit), "write it like tok/s");
+  options.value.unit = text;
+  return {};
+}
+
 std::vector<Option> mark_flags() {
   // clang-format off
   return {
     {"end", "", "Options", "End the current phase, and start none",
      [](MarkOptions& o, Text t) { return store(o.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
-    {"judge", "", "Options", "With --end: print the verdict of the phase that has just ended, and exit by it",
-     [](MarkOptions& o, Text t) { return store(o.judges, parse_toggle(t)); }, Option::Kind::toggle},
+    {"again", "", "Options", "Start a new attempt at the phase, whose earlier time no longer counts",
+     [](MarkOptions& o, Text t) { return store(o.is_again, parse_toggle(t)); }, Option::Kind::toggle},
     {"at", "UNIX_TIME", "Options", "When the mark takes effect, no earlier than the previous mark (default: now)", apply_time},
+    {"judge", "", "Asking for a verdict", "With --end: print the verdict of the phase that has just ended, and exit by it",
+     [](MarkOptions& o, Text t) { return store(o.judges, parse_toggle(t)); }, Option::Kind::toggle},
+    {"between", "FROM,TO", "Asking for a verdict", "With --judge: judge the time between these Unix times, and mark nothing", apply_stretch},
+    {"value", "NUMBER", "Reporting a metric", "Mark nothing, and give the run the metric NAME with this value", apply_number},
+    {"unit", "WORD", "Reporting a metric", "Its unit, such as ms or tok/s", apply_unit},
+    {"better", "lower|higher", "Reporting a metric", "Its direction (default: by its unit or name, else lower)",
+     [](MarkOptions& o, Text t) { return store(o.value.better, parse_choice<Better>(t, "a direction")); }},
   };
   // clang-format on
+}
+
+Result<> check_mark_flags(const MarkOptions& options, std::span<const std::string> names) {
+  const bool has_value = !options.value.number.empty();
+  const bool is_of_a_mark = options.ends_phase || options.is_again || options.unix_time;
+  if (options.stretch && (!options.judges || is_of_a_mark || has_value || !names.empty()))
+    return fail("--between goes with --judge, and with no name or other flag",
+                "write it like gputare mark --judge --between 1798773198.125,1798773199.5");
+  if (options.stretch) return {};
+  if (has_value ? is_of_a_mark : !options.value.unit.empty() || options.value.better)
+    return fail("--unit and --better go with --value, and that goes with none of --end, --again and --at",
+                "write it like gputare mark --value 1.25 --unit ms gemm");
+  if (names.size() != (options.ends_phase ? 0U : 1U) || (options.ends_phase && options.is_again))
+    return fail("the mark command takes one name, or --end",
+                "write it like gputare mark decode, with quotes around a name that has blanks");
+  if (options.judges && !options.ends_phase)
+    return fail("--judge needs --end, since only a phase that has ended can be judged",
+                "write it like gputare mark --end --judge");
+  return options.ends_phase ? Result<>{} : check_phase_name(names.front());
 }
 
 // `mark` reads no config file: nothing in one bears on a mark, and the benchmark's clock is running.
@@ -40,28 +94,37 @@ Result<MarkOptions> options_of(const Invocation& invocation) {
   for (const auto& [option, value] : invocation.flags.uses)
     if (const auto applied = option->apply(options, value); !applied)
       return failed_to(fmt::format("use --{} {}", option->name, value), applied.error());
-  if (invocation.operands.size() != (options.ends_phase ? 0U : 1U))
-    return fail("the mark command takes one name, or --end",
-                "write it like gputare mark decode, with quotes around a name that has blanks");
-  if (options.judges && !options.ends_phase)
-    return fail("--judge needs --end, since only a phase that has ended can be judged",
-                "write it like gputare mark --end --judge");
-  if (options.ends_phase) return options;
-  return check_phase_name(invocation.operands.front()).map([&] { return options; });
+  return check_mark_flags(options, invocation.operands).map([&] { return options; });
+}
+
+MarkLine line_of(const MarkOptions& options, std::span<const std::string> names) {
+  if (options.ends_phase) return TimedMark{{}, options.unix_time};
+  if (options.value.number.empty()) return TimedMark{{names.front(), options.is_again}, options.unix_time};
+  ReportedValue value = options.value;
+  value.name = names.front();
+  return value;
+}
+
+Result<CommandResult> judge_phase(std::optional<Link> desk, std::optional<Span> stretch, bool as_json) {
+  if (!desk)
+    return fail(
+        stretch ? "no run can be asked for a verdict from here"
+                : "the phase has ended, but its verdict cannot be asked for from here",
+        "--judge needs the host and the namespaces in which gputare was started; else see the phase in "
+        "the run's summary");
+  return ask_for_verdict(std::move(*desk), stretch).map([&](const PhaseAnswer& answer) {
+    return CommandResult{answer.exit_code, as_json, answer.text, answer.json};
+  });
 }
 
 Result<CommandResult> mark_phase(const Invocation& invocation) {
   const auto options = options_of(invocation);
   if (!options) return fail(options.error());
-  auto desk = options->judges ? std::optional{call_verdict_desk()} : std::nullopt;
-  const auto sent =
-      send_mark({options->ends_phase ? Marked{} : Marked{invocation.operands.front()}, options->unix_time});
+  auto desk = options->judges ? call_verdict_desk() : std::nullopt;
+  if (options->stretch) return judge_phase(std::move(desk), options->stretch, invocation.wants_json());
+  const auto sent = send_mark(line_of(*options, invocation.operands));
   if (!sent) return fail(sent.error());
-  if (*sent && desk) {
-    return std::move(*desk).and_then(ask_for_verdict).map([&](const PhaseAnswer& answer) {
-      return CommandResult{answer.exit_code, invocation.wants_json(), answer.text, answer.json};
-    });
-  }
+  if (*sent && options->judges) return judge_phase(std::move(desk), std::nullopt, invocation.wants_json());
   CommandResult result{.as_json = invocation.wants_json(),
                        .json = fmt::format("{{\"schema\": 1, \"marked\": {}}}\n", *sent),
                        .needs_its_output = false};

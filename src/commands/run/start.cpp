@@ -1,7 +1,10 @@
 #include <fmt/format.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <functional>
 
 #include "base/os/child_process.hpp"
@@ -115,9 +118,15 @@ std::vector<std::string> gpus_in(const std::vector<VariableChange>& variables) {
   return {uuids.begin(), uuids.end()};
 }
 
-std::string start_json(const std::string& run_id, const std::vector<std::string>& gpus,
+std::string start_json(const std::string& run_id, const std::vector<VariableChange>& variables,
                        const std::string& record) {
-  return output::document({{"run_id", run_id}, {"gpus", gpus}, {"record", record}, {"error", nullptr}});
+  auto values = output::Json::object();
+  for (const auto& [name, value] : variables) values.add(name, output::or_null(value));
+  return output::document({{"run_id", run_id},
+                           {"gpus", gpus_in(variables)},
+                           {"record", record},
+                           {"variables", values},
+                           {"error", nullptr}});
 }
 
 /// Supervises the script's run, and moves to the background once the script may go on.
@@ -126,7 +135,7 @@ CommandResult supervise_script(const StartOptions& options, const output::Output
   const auto make_span = [&](Supervisor& supervisor, const RunStarted& header, const Path& record) {
     const auto let_go = [&, record](const std::vector<VariableChange>& variables) {
       return (options.env_file ? write_variables(*options.env_file, variables) : Result<>{}).map([&] {
-        options.json ? void(print(start_json(header.run_id, gpus_in(variables), record.native())))
+        options.json ? void(print(start_json(header.run_id, variables, record.native())))
                      : print_message(fmt::format("gputare: watching {} until gputare stop\n",
                                                  label_uuids(supervisor.node().hello(), gpus_in(variables))));
         background.detach();
@@ -165,6 +174,13 @@ CommandResult supervise_script(const StartOptions& options, const output::Output
   return {.exit_code = code, .signal = result.signal};
 }
 
+// Unlike `run`, `start` has no command that standard output would belong to.
+CommandResult failure_of_start(const Invocation& invocation, const Error& error) {
+  CommandResult result = failure_of_run(invocation, error);
+  result.json_stream = Stream::standard_output;
+  return result;
+}
+
 Result<CommandResult> start_run(const Invocation& invocation) {
   auto options = resolve_options<StartOptions>(invocation.flags);
   if (!options) return fail(options.error());
@@ -178,6 +194,8 @@ Result<CommandResult> start_run(const Invocation& invocation) {
   auto files = output_files(invocation, *options);
   files.others = {{"--env-file", options->env_file}};
   if (const auto ready = prepare_run_outputs(files); !ready) return fail(ready.error());
+  // A caller that is killed during the wait must leave nothing in the queue.
+  if (*options->parent == ::getppid()) ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   auto background = Background::fork();
   if (!background) return fail(background.error());
   return supervise_script(*options, files, *stop, *background);
@@ -247,7 +265,7 @@ Subcommand start_command() {
                            flag_set::exports, "parent trace"},
           .own_flags = start_flags(),
           .execute = start_run,
-          .failure = failure_of_run};
+          .failure = failure_of_start};
 }
 
 Subcommand stop_command() {

@@ -83,10 +83,14 @@ class Judge::Fold {
     return std::ranges::all_of(nodes_, [&](const auto& node) { return node.second.has_looked_since(at); });
   }
 
-  std::optional<Summary> finish_early(Moment asked, Moment now) {
-    auto last = run_.phases.only_last_ended(asked);
-    if (!last || !run_.lifetime.start) return std::nullopt;
-    run_.phases = std::move(*last);
+  std::optional<Summary> finish_early(Moment asked, Moment now, std::optional<Span> stretch) {
+    const auto last = run_.phases.last_ended(asked);
+    if (!run_.lifetime.start || (stretch ? !lies_in_the_run(*stretch, now) : !last)) return std::nullopt;
+    const Span span = stretch ? *stretch : last->span;
+    const std::string name = stretch ? "that time" : run_.phases.names()[last->phase];
+    run_.phases = {};
+    run_.phases.mark(span.first, {name});
+    run_.phases.mark(max_time(span.last, span.first + 1us), {});
     if (!run_.lifetime.end) end_lifetime(std::max(now, *latest_));
     run_.phases.close(run_.lifetime.whole());
     settle_nodes(summary_);
@@ -107,6 +111,11 @@ class Judge::Fold {
   }
 
  private:
+  [[nodiscard]] bool lies_in_the_run(Span span, Moment now) const {
+    constexpr Seconds error_of_clocks = 100ms;
+    return span.first >= *run_.lifetime.start - error_of_clocks && span.last <= now + error_of_clocks;
+  }
+
   void adopt(Policy policy) {
     run_.policy = std::move(policy);
     if (amend_) amend_(run_.policy);
@@ -209,6 +218,7 @@ class Judge::Fold {
       measure_times(summary_, run_);
       judge_the_nodes();
       add_siblings_findings(summary_, run_);
+      drop_replaced_attempts(summary_, run_);
     }
     judge_the_record();
     add_unfinished_work(summary_, run_);
@@ -302,8 +312,8 @@ void Judge::give_up_on_part(Error why) { fold_->give_up_on_part(std::move(why));
 
 bool Judge::has_looked_since(Time time) const { return fold_->has_looked_since(moment_of(time)); }
 
-std::optional<Summary> Judge::finish_early(Time asked, Time now) {
-  return fold_->finish_early(moment_of(asked), moment_of(now));
+std::optional<Summary> Judge::finish_early(Time asked, Time now, std::optional<Span> stretch) {
+  return fold_->finish_early(moment_of(asked), moment_of(now), stretch);
 }
 
 Summary Judge::finish() { return fold_->finish(); }

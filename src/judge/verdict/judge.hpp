@@ -31,9 +31,10 @@ class Judge {
 
   /// Whether every GPU's process list has been asked for since this time.
   [[nodiscard]] bool has_looked_since(Time time) const;
-  /// Takes the place of `finish` while CMD still runs. The summary has just one phase, with the last stretch
-  /// that had ended at `asked`, and that phase's exit code. There is no summary if no phase had ended.
-  std::optional<Summary> finish_early(Time asked, Time now);
+  /// Takes the place of `finish` while CMD still runs. The summary has just one phase, and that phase's exit
+  /// code. The phase is `stretch`, or else the last stretch that had ended at `asked`. There is no summary if
+  /// no phase had ended, or if `stretch` lies outside CMD's time.
+  std::optional<Summary> finish_early(Time asked, Time now, std::optional<Span> stretch = {});
 
  private:
   class Fold;

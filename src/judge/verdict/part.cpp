@@ -79,6 +79,16 @@ std::optional<std::string> Outline::damage() const {
   return std::nullopt;
 }
 
+std::vector<Span> joined(std::vector<Span> spans) {
+  std::ranges::sort(spans, {}, &Span::first);
+  std::vector<Span> all;
+  for (const Span& span : spans) {
+    if (all.empty() || span.first > all.back().last) all.push_back(span);
+    all.back().last = std::max(all.back().last, span.last);
+  }
+  return all;
+}
+
 void PhaseTable::mark(Moment at, const Marked& mark) {
   // A mark that repeats the current phase, as each rank's does, changes nothing.
   if (is_closed_ || (is_open_ && mark.phase == names_[pieces_.back().phase])) return;
@@ -88,7 +98,12 @@ void PhaseTable::mark(Moment at, const Marked& mark) {
   is_open_ = mark.phase.has_value();
   if (!mark.phase) return;
   const auto [known, is_new] = places_.try_emplace(*mark.phase, names_.size());
-  if (is_new) names_.push_back(*mark.phase);
+  if (is_new || mark.is_again.value_or(false)) {
+    if (!is_new) attempts_[known->second].replaced = latest_;
+    attempts_.push_back({is_new ? 1 : attempts_[known->second].number + 1, latest_});
+    known->second = names_.size();
+    names_.push_back(*mark.phase);
+  }
   pieces_.push_back({{latest_, Moment::max()}, known->second});
 }
 
@@ -111,8 +126,9 @@ std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& nam
   const auto known = places_.find(name);
   std::vector<bool> fits(names_.size());
   for (std::size_t place = 0; place < names_.size(); ++place)
-    fits[place] = known != places_.end() ? place == known->second
-                                         : ::fnmatch(name.c_str(), names_[place].c_str(), 0) == 0;
+    fits[place] = known != places_.end()
+                      ? place == known->second
+                      : !is_replaced(place) && ::fnmatch(name.c_str(), names_[place].c_str(), 0) == 0;
   if (std::ranges::count(fits, true) == 0) return std::nullopt;
   std::vector<Span> stretches;
   for (const Piece& piece : pieces_)
@@ -120,21 +136,24 @@ std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& nam
   return stretches;
 }
 
-std::optional<PhaseTable> PhaseTable::only_last_ended(Moment by) const {
+std::optional<PhaseTable::Piece> PhaseTable::last_ended(Moment by) const {
   const auto later =
       std::ranges::partition_point(pieces_, [&](const Piece& each) { return each.span.last <= by; });
-  if (later == pieces_.begin()) return std::nullopt;
-  const auto& [span, phase] = *std::prev(later);
-  PhaseTable table;
-  table.mark(span.first, {names_[phase]});
-  table.mark(span.last, {});
-  return table;
+  return later == pieces_.begin() ? std::nullopt : std::optional{*std::prev(later)};
+}
+
+std::vector<Span> PhaseTable::replaced_time(Seconds leeway) const {
+  std::vector<Span> all;
+  for (const Attempt& attempt : attempts_)
+    if (attempt.replaced) all.push_back({attempt.start - leeway, *attempt.replaced});
+  return joined(std::move(all));
 }
 
 std::vector<Phase> PhaseTable::phases(Moment origin) const {
   std::vector<Phase> all;
   all.reserve(names_.size());
-  for (const std::string& name : names_) all.push_back({.name = name});
+  for (std::size_t place = 0; place < names_.size(); ++place)
+    all.push_back({.name = names_[place], .attempts = attempts_[place].number});
   for (const auto& [span, place] : pieces_) {
     all[place].stretches.push_back({span.first - origin, span.last - origin});
     all[place].duration += span.length();
@@ -209,14 +228,7 @@ JudgedPart PartFinder::phases(const std::string& first, const std::vector<std::s
     if (!more) return more;
     all->insert(all->end(), more->begin(), more->end());
   }
-  std::ranges::sort(*all, {}, &Span::first);
-  // Where one phase follows another at once, there is no edge between them.
-  std::vector<Span> joined;
-  for (const Span& stretch : *all) {
-    if (joined.empty() || stretch.first > joined.back().last) joined.push_back(stretch);
-    joined.back().last = std::max(joined.back().last, stretch.last);
-  }
-  return joined;
+  return joined(std::move(*all));
 }
 
 Result<Span> PartFinder::between(std::optional<Seconds> from, std::optional<Seconds> to) const {

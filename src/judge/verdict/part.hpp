@@ -45,10 +45,14 @@ class Outline {
   bool is_of_a_log_ = false;
 };
 
+/// Sorts the spans, and joins those that overlap or meet.
+std::vector<Span> joined(std::vector<Span> spans);
+
 /// A run's marks, as stretches of time. A phase lasts until the next mark, or CMD's end.
 class PhaseTable {
  public:
-  /// One stretch of a phase. `phase` is the phase's place in the order of first marks.
+  /// One stretch of a phase. `phase` is the phase's place in the order of first marks. Each attempt at a
+  /// phase has a place of its own.
   struct Piece {
     Span span;
     std::size_t phase = 0;
@@ -69,13 +73,24 @@ class PhaseTable {
   /// The stretches of the phase with this name, or else of all whose names fit it as a shell's pattern. It is
   /// unset if there is no such phase.
   [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
-  /// A table of just the last stretch that had ended by this time, if any had.
-  [[nodiscard]] std::optional<PhaseTable> only_last_ended(Moment by) const;
+  /// The last stretch that had ended by this time, if any had.
+  [[nodiscard]] std::optional<Piece> last_ended(Moment by) const;
+  /// Whether a later attempt has taken this phase's place.
+  [[nodiscard]] bool is_replaced(std::size_t phase) const { return attempts_.at(phase).replaced.has_value(); }
+  /// The time from the start of each replaced attempt, less `leeway`, to the start of the next one.
+  [[nodiscard]] std::vector<Span> replaced_time(Seconds leeway) const;
   /// The phases, with times counted from `origin` and without their conditions or verdicts.
   [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
 
  private:
+  struct Attempt {
+    int number = 1;
+    Moment start{0};
+    std::optional<Moment> replaced;
+  };
+
   std::vector<std::string> names_;
+  std::vector<Attempt> attempts_;
   std::map<std::string, std::size_t> places_;
   std::vector<Piece> pieces_;
   std::vector<Seconds> durations_;

@@ -15,6 +15,9 @@ namespace {
 /// A finding of the whole run is in every phase, so a phase keeps only the gravest.
 constexpr std::size_t most_findings_of_a_phase = 16;
 
+/// A finding starts at the last reading before it, and a mark may share the reading of one just before it.
+constexpr Seconds lead_of_a_finding = 50ms;
+
 /// The usual notes describe the run, and unfinished work is only the fault of the case that has it.
 bool bears_on_phases(const Finding& finding) {
   return finding.rule != RuleId::unfinished_work &&
@@ -42,6 +45,33 @@ void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<co
     }
     phase.energy = total_energy(std::span<const EnergyShare>{shares});
     phase.conditions = all.conditions();
+  }
+}
+
+void drop_replaced_attempts(Summary& summary, const RunContext& run) {
+  auto replaced = run.phases.replaced_time(lead_of_a_finding);
+  if (replaced.empty()) return;
+  std::vector<Phase> standing;
+  for (std::size_t place = 0; place < summary.phases.size(); ++place)
+    if (!run.phases.is_replaced(place)) standing.push_back(std::move(summary.phases[place]));
+  summary.phases = std::move(standing);
+  // Whoever asks for a part wants to know of all that happened in it.
+  if (run.window.is_a_part()) return;
+
+  const Window spare = Window::of(std::move(replaced));
+  const auto is_replaced = [&](const PhaseTable::Piece& piece) {
+    return run.phases.is_replaced(piece.phase);
+  };
+  const Moment origin = run.lifetime.whole().first;
+  for (Finding& finding : summary.findings) {
+    const Span span{origin + finding.start, origin + finding.end};
+    const auto reached = run.phases.touching(span);
+    if (finding.effect == Effect::note || reached.empty() || !spare.holds(span) ||
+        !std::ranges::all_of(reached, is_replaced))
+      continue;
+    finding.effect = Effect::note;
+    finding.message += "; it touched no phase's last attempt";
+    finding.next_step.clear();
   }
 }
 

@@ -163,12 +163,15 @@ void UnwatchedGpus::conclude(Findings& findings, bool used_no_watched_gpu) {
     findings.about(uuid).add({RuleId::unwatched_gpu, gpu.sure ? "ours" : "may-be-ours", sighting->when,
                               fmt::format("{} {} part of the command, and ran on a GPU that was not watched",
                                           describe(sighting->process), gpu.sure ? "is" : "may be"),
-                              advice()});
+                              advice(sighting->process)});
   }
 }
 
-std::string UnwatchedGpus::advice() const {
+std::string UnwatchedGpus::advice(const GpuProcess& process) const {
   const RunContext& run = node_.run;
+  // CUDA and HIP read their variables once, so a Python process that has used a GPU keeps those that it had.
+  if (process.facts && process.facts->id == run.command && run.command < run.header.supervisor)
+    return "name this GPU in --gpus, or have the process start the run before its first use of a GPU";
   if (run.command < run.header.supervisor)
     return "load the variables that --env-file gives, or name this GPU in --gpus";
   if (!run.header.command.empty() && run.header.command.front().ends_with("srun"))

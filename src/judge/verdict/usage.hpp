@@ -68,7 +68,7 @@ class UnwatchedGpus {
   /// Books the time since the GPU's last list to the processes in that list.
   void account(Unwatched& gpu, Moment until);
   [[nodiscard]] Tie tie_of(const RosterEntry& entry) const;
-  [[nodiscard]] std::string advice() const;
+  [[nodiscard]] std::string advice(const GpuProcess& process) const;
 
   const NodeContext& node_;
   std::map<std::string, Unwatched> gpus_;

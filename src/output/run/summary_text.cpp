@@ -166,11 +166,11 @@ void add_phase_lines(std::vector<DetailLine>& lines, const Summary& summary, con
     const std::size_t count = phase.stretches.size();
     const std::string energy = summary.phases.size() > most_phases_in_full ? brief_energy_text(phase.energy)
                                                                            : joules_text(phase.energy, style);
-    lines.push_back(
-        {"phase", fmt::format("{}: {}{}, {}{}{}", printable(phase.name), to_text(phase.duration),
-                              count > 1 ? fmt::format(" in {} stretches", count) : "",
-                              phase.energy.amount ? "" : "energy ", energy,
-                              phase.verdict == Verdict::clean ? "" : "; " + verdict_text(phase, style))});
+    const bool is_plain = phase.verdict == Verdict::clean && phase.attempts == 1;
+    lines.push_back({"phase", fmt::format("{}: {}{}, {}{}{}", printable(phase.name), to_text(phase.duration),
+                                          count > 1 ? fmt::format(" in {} stretches", count) : "",
+                                          phase.energy.amount ? "" : "energy ", energy,
+                                          is_plain ? "" : "; " + verdict_text(phase, style))});
   }
   add_count_of_the_rest(lines, found, most_phase_lines);
 }

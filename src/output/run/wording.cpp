@@ -61,6 +61,7 @@ std::string meaning_of(Verdict verdict, const Summary& summary) {
   });
   if (verdict == Verdict::clean && !summary.log && softened != summary.findings.end())
     return "no disturbance was seen, other than what --rule lets pass";
+  if (verdict == Verdict::clean && has_repeats) return plain + " in the attempts that count";
   if (!summary.log || summary.gpus.empty()) return plain;
   const std::string seen = in_words(summary.log->seen);
   const std::string unseen = in_words(summary.log->unseen);

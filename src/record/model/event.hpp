@@ -322,6 +322,8 @@ struct Marked {
 
   /// The phase that starts. A mark without one ends the current phase.
   std::optional<std::string> phase;
+  /// The mark starts a new attempt at the phase, whose earlier stretches no longer count.
+  std::optional<bool> is_again;
 };
 
 struct CommandEnded {

@@ -80,7 +80,7 @@ struct Phase {
   Verdict verdict = Verdict::inconclusive;
   /// The findings that reach into the phase, gravest first. Notes about the whole run are left out.
   std::vector<Finding> findings;
-  /// How often --suite ran this case. All else is of the last attempt.
+  /// How often --suite ran this case, or `mark --again` began it. All else is of the last attempt.
   int attempts = 1;
 };
 

@@ -13,18 +13,15 @@
 #include "base/os/link.hpp"
 #include "base/os/scratch_file.hpp"
 #include "base/text.hpp"
-#include "judge/metrics/spec.hpp"
 #include "node/process/procfs.hpp"
 #include "session/workload/run_socket.hpp"
 
 namespace gputare {
 namespace {
 
-constexpr std::size_t longest_name = 1024;
-constexpr std::size_t longest_line = longest_name + 32;
+/// This leaves room for the flags ahead of a name.
+constexpr std::size_t longest_line = longest_phase_name + 128;
 constexpr std::size_t most_lines = 100'000;
-constexpr std::string_view end_of_phase = "--end";
-constexpr std::string_view own_time = "--at ";
 /// A time that is out of place by less than this is moved without a warning.
 constexpr Seconds harmless_error = 100ms;
 constexpr std::string_view marks_service = "gputare-marks";
@@ -37,20 +34,6 @@ constexpr Seconds time_for_the_path = 10s;
 /// This never creates the file, since a missing file belonged to a run that is over, or is on another node.
 UniqueFd open_marks(const std::string& path) {
   return UniqueFd{::open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
-}
-
-/// A line that only begins like one with a time is a plain name.
-TimedMark parse_mark(std::string_view line) {
-  std::optional<Seconds> time;
-  if (line.starts_with(own_time)) {
-    const auto rest = trim(line.substr(own_time.size()));
-    const auto blank = rest.find(' ');
-    if (const auto seconds = parse_real(rest.substr(0, blank)); seconds && blank != std::string_view::npos) {
-      time = Seconds{*seconds};
-      line = trim(rest.substr(blank));
-    }
-  }
-  return {{line == end_of_phase ? std::nullopt : std::optional<std::string>{line}}, time};
 }
 
 Result<UniqueFd> ask_for_marks(UniqueFd socket) {
@@ -101,7 +84,7 @@ void MarksFile::watch_when_due() {
 // A shell's > in place of >> starts the file anew. To notice that, each read also covers the end of the
 // previous read, in one call that no write can come between.
 bool MarksFile::read_more() {
-  std::array<char, 16 * longest_name> block{};
+  std::array<char, 16 * longest_phase_name> block{};
   const auto count =
       TEMP_FAILURE_RETRY(::pread(file_.get(), block.data(), block.size(), static_cast<off_t>(tail_offset_)));
   if (count < 0) return false;
@@ -115,7 +98,7 @@ bool MarksFile::read_more() {
   }
   const auto added = bytes.substr(tail_.size());
   unread_ += added;
-  const std::size_t passed = bytes.size() - std::min(bytes.size(), longest_name);
+  const std::size_t passed = bytes.size() - std::min(bytes.size(), longest_phase_name);
   tail_offset_ += passed;
   tail_ = bytes.substr(passed);
   return !added.empty();
@@ -130,20 +113,29 @@ Time MarksFile::time_of(const TimedMark& mark) {
   return latest_;
 }
 
+void MarksFile::take_value(const ReportedValue& value) {
+  const auto [known, is_new] = place_of_metric_.try_emplace(value.name, metrics_.size());
+  (is_new ? metrics_.emplace_back() : metrics_[known->second]) = metric_of(value);
+}
+
 void MarksFile::take_lines(std::vector<Event>& marks) {
   for (std::string_view rest = unread_;;) {
     const auto end = rest.find('\n');
     const auto line = rest.substr(0, end);
     const bool is_whole = end != std::string_view::npos;
-    overflow_ = line.size() > (line.starts_with(own_time) ? longest_line : longest_name) ||
+    overflow_ = line.size() > (line.starts_with("--") ? longest_line : longest_phase_name) ||
                 (is_whole && ++lines_taken_ > most_lines);
     if (overflow_ || !is_whole) {
       unread_.erase(0, unread_.size() - rest.size());
       return;
     }
     if (const auto text = trim(without_byte_order_mark(line)); !text.empty()) {
-      TimedMark mark = parse_mark(text);
-      marks.push_back({time_of(mark), {}, std::move(mark.mark)});
+      MarkLine parsed = parse_mark_line(text);
+      if (auto* const timed = std::get_if<TimedMark>(&parsed)) {
+        marks.push_back({time_of(*timed), {}, std::move(timed->mark)});
+      } else {
+        take_value(std::get<ReportedValue>(parsed));
+      }
     }
     rest.remove_prefix(end + 1);
   }
@@ -168,7 +160,7 @@ std::vector<Error> MarksFile::warnings() const {
   if (overflow_)
     warnings.push_back(
         {fmt::format("$GPUTARE_MARKS takes {} lines of up to {} bytes, so the rest is left out", most_lines,
-                     longest_name)});
+                     longest_phase_name)});
   if (was_overwritten_)
     warnings.push_back({"$GPUTARE_MARKS was overwritten, which loses a mark if the next follows at once",
                         "append to it: >> in place of >"});
@@ -180,16 +172,7 @@ std::vector<Error> MarksFile::warnings() const {
   return warnings;
 }
 
-Result<> check_phase_name(std::string_view name) {
-  if (!trim(name).empty() && parse_mark(trim(name)).mark.phase == trim(name) && name.size() < longest_name &&
-      name.find('\n') == std::string_view::npos)
-    return {};
-  return fail(fmt::format("a phase's name is one line of 1 to {} bytes, other than {}", longest_name - 1,
-                          end_of_phase),
-              "write it like gputare mark warm-up");
-}
-
-Result<bool> send_mark(const TimedMark& mark) {
+Result<bool> send_mark(const MarkLine& line) {
   UniqueFd file = open_marks(environment_variable("GPUTARE_MARKS").value_or(""));
   for (const ProcessId& owner : file ? std::vector<ProcessId>{} : own_lineage()) {
     UniqueFd socket = connect_to_run(marks_service, owner);
@@ -200,9 +183,7 @@ Result<bool> send_mark(const TimedMark& mark) {
     break;
   }
   if (!file) return false;
-  const std::string time = mark.unix_time ? fmt::format("{}{:.6f} ", own_time, mark.unix_time->count()) : "";
-  const auto written =
-      write_all(file.get(), time + mark.mark.phase.value_or(std::string{end_of_phase}) + '\n');
+  const auto written = write_all(file.get(), to_text(line) + '\n');
   if (!written)
     return fail("cannot write the mark: " + written.error().text(), "make room in $TMPDIR or /tmp");
   return true;

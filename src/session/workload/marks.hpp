@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,17 +11,11 @@
 #include "base/os/files.hpp"
 #include "base/os/unique_fd.hpp"
 #include "record/model/event.hpp"
+#include "session/workload/mark_line.hpp"
 
 namespace gputare {
 
-struct TimedMark {
-  Marked mark;
-  /// The mark's own time, as a Unix time. Without one, a mark takes effect when it is read.
-  std::optional<Seconds> unix_time;
-};
-
-/// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts (its name) or ends (--end). A line
-/// may begin with --at and a Unix time.
+/// $GPUTARE_MARKS: a file to which CMD appends a line where a phase starts or ends, or to report a metric.
 class MarksFile {
  public:
   /// `owner` and its descendants can ask for the file's path, should they lack the variable.
@@ -37,6 +32,8 @@ class MarksFile {
   [[nodiscard]] Time deadline() const;
   /// Returns the marks that have been appended since the last call, in order of time.
   std::vector<Event> take();
+  /// The last value that has been reported under each name, in the order of their first lines.
+  [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
   /// Says why marks may be missing.
   [[nodiscard]] std::vector<Error> warnings() const;
 
@@ -45,6 +42,7 @@ class MarksFile {
   /// Appends to `unread_`, and returns false if the file has nothing new.
   bool read_more();
   void take_lines(std::vector<Event>& marks);
+  void take_value(const ReportedValue& value);
   Time time_of(const TimedMark& mark);
 
   Path path_;
@@ -60,16 +58,15 @@ class MarksFile {
   bool had_a_wrong_time_ = false;
   UniqueFd changes_;
   UniqueFd socket_;
+  std::vector<Metric> metrics_;
+  std::map<std::string, std::size_t> place_of_metric_;
   std::size_t lines_taken_ = 0;
   /// The file has passed its limits, and is left alone.
   bool overflow_ = false;
 };
 
-/// Refuses a name that would not come out of the file as it went in.
-Result<> check_phase_name(std::string_view name);
-
 /// Adds a mark to the run of $GPUTARE_MARKS, or else to the run of this process or of its nearest ancestor.
 /// Returns false if there is no such run.
-Result<bool> send_mark(const TimedMark& mark);
+Result<bool> send_mark(const MarkLine& line);
 
 }  // namespace gputare

@@ -14,6 +14,13 @@ bool reads_output(const Options& options) {
   return std::ranges::any_of(options.metrics.specs, [](const MetricSpec& spec) { return !spec.file; });
 }
 
+void add_new_metrics(std::vector<Metric>& metrics, std::vector<Metric> more) {
+  std::set<std::string> names;
+  for (const Metric& metric : metrics) names.insert(metric.name);
+  for (Metric& metric : more)
+    if (!names.contains(metric.name)) metrics.push_back(std::move(metric));
+}
+
 }  // namespace
 
 Error names_no_metric(const Direction& direction) {
@@ -58,8 +65,9 @@ Result<> MetricWatch::attach(Workload& workload, std::vector<VariableChange>& en
   });
 }
 
-void MetricWatch::note_end() {
+void MetricWatch::note_end(std::vector<Metric> reported) {
   ended_ = true;
+  reported_ = std::move(reported);
   if (relay_) relay_->note_end();
 }
 
@@ -68,10 +76,7 @@ std::vector<Metric> MetricWatch::read_metrics(std::span<const Metric> matched) {
   // The suite's result files are whole only once it has ended. A --metric may name the same cases again.
   std::vector<Metric> metrics = suite_->end(warnings_);
   if (!suite_->leaves_fresh_files()) return metrics;
-  std::set<std::string> cases;
-  for (const Metric& metric : metrics) cases.insert(metric.name);
-  for (Metric& metric : files_->metrics(options_.metrics.specs, matched))
-    if (!cases.contains(metric.name)) metrics.push_back(std::move(metric));
+  add_new_metrics(metrics, files_->metrics(options_.metrics.specs, matched));
   return metrics;
 }
 
@@ -81,6 +86,7 @@ std::vector<Event::Body> MetricWatch::read() {
   Relay::Heard heard = relay_ ? relay_->collect() : Relay::Heard{};
   tail_ = std::move(heard.tail);
   auto metrics = read_metrics(heard.metrics);
+  add_new_metrics(metrics, std::move(reported_));
   if (!metrics.empty()) {
     for (const Direction& unused : apply_directions(metrics, options_.metrics.directions))
       if (suite_ == nullptr || suite_->has_all_cases()) warnings_.push_back(names_no_metric(unused));

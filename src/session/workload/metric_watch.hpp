@@ -27,8 +27,8 @@ class MetricWatch {
 
   /// Call this just before the workload starts. It may add to the workload's environment.
   Result<> attach(Workload& workload, std::vector<VariableChange>& environment);
-  /// Call this as soon as the workload has ended.
-  void note_end();
+  /// Call this as soon as the workload has ended, with the metrics that it has reported by its marks.
+  void note_end(std::vector<Metric> reported);
   /// Returns the events for the record. Call it after the restore, since a file may be large or slow.
   std::vector<Event::Body> read();
   /// Waits until the command's output is out, so that gputare's comes after it. Returns the warnings.
@@ -46,6 +46,7 @@ class MetricWatch {
   std::optional<ResultReader> files_;
   std::optional<Relay> relay_;
   bool ended_ = false;
+  std::vector<Metric> reported_;
   std::string tail_;
   std::vector<Error> warnings_;
 };

@@ -9,26 +9,41 @@
 
 #include "base/os/link.hpp"
 #include "base/text.hpp"
+#include "judge/metrics/spec.hpp"
 #include "node/process/procfs.hpp"
 #include "output/run/summary.hpp"
+#include "record/codec/codec.hpp"
 #include "session/workload/run_socket.hpp"
 
-// A caller sends an empty line once it has written its mark. The answer is lines: the exit code, the JSON,
-// and then the text. A run in which no phase has ended sends only an empty line.
+// A caller sends one line, once it has written its marks:
+//
+// - An empty line asks about the phase that ended last, and two times in seconds ask about the stretch
+// between
+//   them. The answer is lines: the exit code, the JSON, and then the text. If there is nothing to judge, it
+//   is an empty line.
+// - The word "gate" is answered with a record's line for the gate.
 
 namespace gputare {
 namespace {
 
 constexpr std::string_view verdict_service = "gputare-verdict";
+constexpr std::string_view gate_question = "gate";
 /// A slow driver is asked once a second at least, so by this time it hangs.
 constexpr Seconds time_for_a_look = 3s;
 constexpr Seconds time_for_an_answer = 30s;
 
+std::optional<Span> stretch_in(std::string_view question) {
+  const auto words = split(question, ' ');
+  const auto first = parse_real(words.front());
+  const auto last = parse_real(words.back());
+  return first && last ? std::optional{Span{Seconds{*first}, Seconds{*last}}} : std::nullopt;
+}
+
 // Concluding uses the judge up, so a copy of the supervisor does it. The supervisor has one thread, and its
 // copy needs no exec.
-void answer_in_a_copy(int caller, Judge& judge, Time asked) {
+void answer_in_a_copy(int caller, Judge& judge, Time asked, std::optional<Span> stretch) {
   if (::fork() != 0) return;
-  const auto summary = judge.finish_early(asked, BootClock::now());
+  const auto summary = judge.finish_early(asked, BootClock::now(), stretch);
   const std::string answer = summary ? fmt::format("{}\n{}\n{}", summary->exit_code,
                                                    early_verdict_json(*summary), early_verdict_text(*summary))
                                      : "\n";
@@ -36,56 +51,8 @@ void answer_in_a_copy(int caller, Judge& judge, Time asked) {
   ::_exit(0);
 }
 
-}  // namespace
-
-VerdictDesk::VerdictDesk(ProcessId owner) {
-  if (auto socket = listen_for_run(verdict_service, owner)) socket_ = std::move(*socket);
-}
-
-std::vector<pollfd> VerdictDesk::interests() const {
-  std::vector<pollfd> wanted{{.fd = socket_.get(), .events = POLLIN}};
-  for (const Caller& caller : callers_)
-    if (!caller.has_marked) wanted.push_back(caller.link.interest());
-  return wanted;
-}
-
-Time VerdictDesk::deadline() const {
-  Time first = Time::max();
-  for (const Caller& caller : callers_)
-    if (caller.asked) first = std::min(first, after(*caller.asked, time_for_a_look));
-  return first;
-}
-
-void VerdictDesk::listen() {
-  for (Caller& caller : callers_) caller.has_marked = caller.has_marked || caller.link.receive();
-  std::erase_if(callers_, [](const Caller& caller) { return !caller.has_marked && caller.link.closed(); });
-}
-
-void VerdictDesk::serve(Judge& judge, bool has_new_marks) {
-  const Time now = BootClock::now();
-  if (has_new_marks) marked_at_ = now;
-  while (UniqueFd socket = accept_own_user(socket_)) callers_.push_back({Link{std::move(socket)}});
-  for (Caller& caller : callers_)
-    if (caller.has_marked && !caller.asked) caller.asked = marked_at_;
-  std::erase_if(callers_, [&](const Caller& caller) {
-    if (!caller.asked ||
-        (!judge.has_looked_since(*caller.asked) && now < after(*caller.asked, time_for_a_look)))
-      return false;
-    answer_in_a_copy(caller.link.interest().fd, judge, *caller.asked);
-    return true;
-  });
-}
-
-Result<Link> call_verdict_desk() {
-  for (const ProcessId& owner : own_lineage())
-    if (UniqueFd socket = connect_to_run(verdict_service, owner)) return Link{std::move(socket)};
-  return fail("the phase has ended, but its verdict cannot be asked for from here",
-              "--judge needs the host and the namespaces in which gputare was started; else see the phase in "
-              "the run's summary");
-}
-
-Result<PhaseAnswer> ask_for_verdict(Link desk) {
-  desk.send("");
+Result<std::vector<std::string>> ask_the_desk(Link desk, std::string_view question) {
+  desk.send(question);
   std::vector<std::string> lines;
   for (const Time deadline = after(BootClock::now(), time_for_an_answer); !desk.closed();) {
     if (BootClock::now() >= deadline)
@@ -94,12 +61,100 @@ Result<PhaseAnswer> ask_for_verdict(Link desk) {
     wait_for_any(wanted, deadline);
     while (auto line = desk.receive()) lines.push_back(std::move(*line));
   }
-  if (lines.size() == 1)
+  return lines;
+}
+
+}  // namespace
+
+VerdictDesk::VerdictDesk(ProcessId owner, CheckGate check_gate) : check_gate_(std::move(check_gate)) {
+  if (auto socket = listen_for_run(verdict_service, owner)) socket_ = std::move(*socket);
+}
+
+std::vector<pollfd> VerdictDesk::interests() const {
+  std::vector<pollfd> wanted{{.fd = socket_.get(), .events = POLLIN}};
+  for (const Caller& caller : callers_)
+    if (!caller.question) wanted.push_back(caller.link.interest());
+  return wanted;
+}
+
+Time VerdictDesk::deadline() const {
+  Time first = Time::max();
+  for (const Caller& caller : callers_) first = std::min(first, caller.deadline);
+  return first;
+}
+
+void VerdictDesk::listen() {
+  for (Caller& caller : callers_)
+    if (!caller.question) caller.question = caller.link.receive();
+  std::erase_if(callers_, [](const Caller& caller) { return !caller.question && caller.link.closed(); });
+}
+
+bool VerdictDesk::take_question(Caller& caller) const {
+  const Time now = BootClock::now();
+  caller.deadline = after(now, time_for_a_look);
+  if (caller.question->empty()) {
+    caller.asked = marked_at_;
+    return false;
+  }
+  caller.stretch = stretch_in(*caller.question);
+  caller.asked = caller.stretch ? std::min(now, after(Time{}, caller.stretch->last)) : now;
+  return true;
+}
+
+void VerdictDesk::answer(Caller& caller, Judge& judge) const {
+  if (caller.question == gate_question) {
+    caller.link.send(encode(Event{BootClock::now(), {}, check_gate_()}));
+  } else {
+    answer_in_a_copy(caller.link.interest().fd, judge, *caller.asked, caller.stretch);
+  }
+}
+
+bool VerdictDesk::serve(Judge& judge, bool has_new_marks) {
+  const Time now = BootClock::now();
+  if (has_new_marks) marked_at_ = now;
+  while (UniqueFd socket = accept_own_user(socket_)) callers_.push_back({Link{std::move(socket)}});
+  bool needs_a_look = false;
+  for (auto caller = callers_.begin(); caller != callers_.end();) {
+    const bool has_own_need = caller->question && !caller->asked && take_question(*caller);
+    if (caller->asked && (judge.has_looked_since(*caller->asked) || now >= caller->deadline)) {
+      answer(*caller, judge);
+      caller = callers_.erase(caller);
+    } else {
+      needs_a_look = needs_a_look || has_own_need;
+      ++caller;
+    }
+  }
+  return needs_a_look;
+}
+
+std::optional<Link> call_verdict_desk() {
+  for (const ProcessId& owner : own_lineage())
+    if (UniqueFd socket = connect_to_run(verdict_service, owner)) return Link{std::move(socket)};
+  return std::nullopt;
+}
+
+Result<PhaseAnswer> ask_for_verdict(Link desk, std::optional<Span> stretch) {
+  const auto lines = ask_the_desk(
+      std::move(desk),
+      stretch ? fmt::format("{:.6f} {:.6f}", stretch->first.count(), stretch->last.count()) : "");
+  if (!lines) return fail(lines.error());
+  if (lines->size() == 1 && stretch)
+    return fail("the time that is to be judged lies outside the run",
+                "give --between two Unix times in seconds, by the clock of the host where gputare runs");
+  if (lines->size() == 1)
     return fail("there is no phase to judge, since none has ended",
                 "start one first, with gputare mark NAME");
-  const auto code = lines.size() > 2 ? parse_integer<int>(lines.front()) : std::nullopt;
+  const auto code = lines->size() > 2 ? parse_integer<int>(lines->front()) : std::nullopt;
   if (!code) return fail("the run ended before it had judged the phase", "see the run's summary");
-  return PhaseAnswer{*code, join(std::span{lines}.subspan(2), "\n") + '\n', lines[1] + '\n'};
+  return PhaseAnswer{*code, join(std::span{*lines}.subspan(2), "\n") + '\n', (*lines)[1] + '\n'};
+}
+
+Result<GateEnded> ask_for_gate(Link desk) {
+  const auto lines = ask_the_desk(std::move(desk), gate_question);
+  if (!lines) return fail(lines.error());
+  const auto event = decode_event(lines->empty() ? "" : lines->front()).value_or(std::nullopt);
+  if (const auto* const gate = event ? std::get_if<GateEnded>(&event->body) : nullptr) return *gate;
+  return fail("the run has ended", "see its summary");
 }
 
 }  // namespace gputare

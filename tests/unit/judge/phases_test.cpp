@@ -116,6 +116,36 @@ TEST(PhaseVerdicts, AreTheSameWhereAPhaseIsNamedOnlyAtItsEnd) {
     EXPECT_NEAR(phase.energy.amount.value().value, 16'000, 1) << phase.name;
 }
 
+TEST(Attempts, ExcuseOnlyADisturbanceThatReachedNothingButAReplacedOne) {
+  const struct {
+    const char* when;
+    double from, to;
+    Verdict run;
+    const char* phases;
+  } rows[] = {
+      {"it lies in the first attempt", 2.3, 2.7, Verdict::clean, ".."},
+      {"it lasts into the pause before the second", 2.7, 3.3, Verdict::clean, ".."},
+      {"it came before the first attempt", 1.4, 2.7, Verdict::contaminated, ".."},
+      {"it reached another phase", 0.7, 2.7, Verdict::contaminated, "X."},
+      {"it lies only in the pause", 3.3, 3.7, Verdict::contaminated, ".."},
+      {"it lasts into the second attempt", 2.7, 5.3, Verdict::contaminated, ".X"},
+  };
+  for (const auto& [when, from, to, verdict, phases] : rows) {
+    built::Run run{.seconds = 7, .change = between(from, to, joins(stranger()))};
+    run.marks = {{0.5, "other"}, {1, ""}, {2, "a"}, {3, ""}, {5, "a"}, {6, ""}};
+    run.edit = [](std::vector<Event>& events) {
+      for (Event& event : events)
+        if (auto* const mark = std::get_if<Marked>(&event.body)) mark->is_again = true;
+    };
+    const Summary summary = judged(run);
+    EXPECT_EQ(summary.verdict, verdict) << "when " << when;
+    EXPECT_EQ(verdicts_of(summary), phases) << "when " << when;
+    EXPECT_EQ(summary.phases.back().attempts, 2);
+    EXPECT_NEAR(summary.phases.back().energy.amount.value().value,
+                summary.phases.front().energy.amount.value().value * 2, 1);
+  }
+}
+
 TEST(PhaseVerdicts, AreGivenEarlyForTheStretchThatHasJustEnded) {
   built::Run run{.change = between(1.2, 1.7, joins(stranger()))};
   run.marks = {{1, "a"}, {2, ""}, {3, "a"}, {4, ""}};

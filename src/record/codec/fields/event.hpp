@@ -165,7 +165,10 @@ void fields(auto& f, Trouble& x) {
 
 void fields(auto& f, CommandStarted& x) { fields(f, x.process); }
 
-void fields(auto& f, Marked& x) { f("phase", x.phase); }
+void fields(auto& f, Marked& x) {
+  f("phase", x.phase);
+  f("again", x.is_again);
+}
 
 void fields(auto& f, CommandEnded& x) {
   f("exit_code", x.exit_code);
