@@ -8,7 +8,8 @@ build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev
   libtomlplusplus-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist python3-jsonschema strace
-  sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium)
+  sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium python3-pytest-benchmark
+  python3-pytest-rerunfailures)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
 install_packages() {
@@ -83,6 +84,15 @@ export_peers() {
     without_conda "the comparisons with nvml.h, gpustat and rocm-smi are skipped"
   fi
   export GPUTARE_PEERS
+}
+
+# Debian's pytest and its plugins are old, so the plugin is also tested with the newest, and in a notebook's kernel.
+export_newest_pytest() {
+  if ! GPUTARE_NEWEST_PYTEST=${GPUTARE_NEWEST_PYTEST:-$(install_from_conda pytest pytest pytest-benchmark \
+    pytest-rerunfailures pytest-xdist ipykernel)}; then
+    without_conda "the Python package is not tested with the newest pytest, nor in a notebook"
+  fi
+  export GPUTARE_NEWEST_PYTEST
 }
 
 # unpack_from_debian PACKAGE: prints a folder with its files. Installed, it would bring its libraries onto the host.

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import ROOT
+from pythons import newest_python, script, with_package, write
 from test_docs import blocks
 from trial import PATIENT
 
@@ -18,7 +19,7 @@ echo '{{"context": {{}}, "benchmarks": [{{"name": "b", "run_name": "b", "run_typ
 # Enough of PyTorch and Triton for the guide's script, whose kernels become work on the simulated GPU.
 TORCH = """import types
 bfloat16 = None
-cuda = types.SimpleNamespace(synchronize=lambda: None)
+cuda = types.SimpleNamespace(synchronize=lambda: None, is_initialized=lambda: True)
 def randn(*shape, device, dtype): return types.SimpleNamespace(T=None)
 def mm(left, right): return 1.0 if right is left else 0.5
 """
@@ -99,21 +100,55 @@ def test_the_script_between_start_and_stop_is_clean(sim):
     assert done.code == 0 and "clean" in done.err, done.err
 
 
-def test_the_pytorch_guide_judges_the_timed_phase_and_compares_the_printed_times(sim):
-    node = node_with_programs(sim, "h100")
+def node_with_pytorch(sim):
+    node = with_package(sim("h100"))
+    write(node, "triton/testing.py", TRITON_TESTING, prelude="")
+    write(node, "torch.py", TORCH, prelude="")
+    return node
+
+
+def test_the_pytorch_guide_measures_a_kernel_and_compares_two(sim):
+    node = node_with_pytorch(sim)
     guide = ROOT / "docs/guides/pytorch.md"
-    (node.folder / "triton").mkdir()
-    (node.folder / "triton/testing.py").write_text(TRITON_TESTING)
-    (node.folder / "torch.py").write_text(TORCH)
     (node.folder / "bench.py").write_text(blocks(guide, "python")[0])
     run, compare = blocks(guide, "sh")
 
     done = node.call("sh", "-ec", run)
-    assert done.code == 0, done.err
-    summary = json.loads((node.folder / "result.json").read_text())
-    warm_up, timed = summary["phases"]
-    assert (warm_up["name"], timed["name"], summary["metrics"]) == ("warm-up", "timed", {"kernel": 1})
-    assert summary["judged_part"] == timed["stretches"]
+    assert (done.code, done.out.splitlines()[-1]) == (0, "1.00000 ms, clean"), done.err
+    summary = node.gputare("report", "--json").json
+    (timed,) = summary["phases"]
+    assert (summary["metrics"], summary["judged_part"]) == ({"kernel": 1}, timed["stretches"])
 
     done = node.call("sh", "-ec", compare.replace("gputare compare", "gputare compare --runs 2"))
     assert done.code == 0 and done.out.startswith("better"), done.out + done.err
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
+def test_the_python_example_is_clean(sim, page):
+    node = node_with_pytorch(sim)
+    names = "from triton.testing import do_bench\nkernel = attention = lambda: 1.5\n"
+    done = node.call(*script(node, names + blocks(ROOT / page, "python")[0]))
+    assert done.code == 0 and "clean" in done.out.splitlines()[-1], done.out + done.err
+
+
+@pytest.mark.lengthy
+def test_the_pytest_guide_judges_each_test_and_compares_two_checkouts(sim):
+    node = node_with_pytorch(sim)
+    node.env["PYTEST_ADDOPTS"] = "--benchmark-max-time=0.001"
+    guide = ROOT / "docs/guides/pytest.md"
+    for folder in ("benchmarks", "base", "head"):
+        write(node, f"{folder}/test_gemm.py", blocks(guide, "python")[0], prelude="")
+    run, compare = (line.replace("pytest ", f"{newest_python()} -m pytest ") for line in blocks(guide, "sh"))
+
+    done = node.call("sh", "-ec", run)
+    assert done.code == 0 and "2 of 2 tests were clean" in done.out, done.out + done.err
+    cases = json.loads((node.folder / "cases.json").read_text())["benchmarks"]
+    assert [case["extra_info"]["gputare_verdict"] for case in cases] == ["clean", "clean"]
+
+    done = node.call(
+        "sh", "-ec", compare.replace("gputare compare", "gputare compare --json --runs 2 --warmup 0")
+    )
+    # The two checkouts are alike, and one comparison in twenty calls that a regression by chance.
+    assert done.code in (0, 92), done.out + done.err
+    compared = [(row["metric"], row["runs"]) for row in done.json["comparisons"]]
+    assert compared == [("test_gemm.py::test_gemm[4096]", 2), ("test_gemm.py::test_gemm[8192]", 2)]
