@@ -7,7 +7,7 @@ import json
 import os
 import selectors
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Union
@@ -56,14 +56,14 @@ def say(text: str) -> None:
         sys.stderr.flush()
 
 
-def _read_to_the_end(process: Popen[bytes]) -> bytes:
+def _read_to_the_end(process: Popen[bytes], tell: Callable[[str], object]) -> bytes:
     """Returns standard output, and passes the messages on as they come."""
     assert process.stdout and process.stderr
     output = bytearray()
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with selectors.PollSelector() as streams:
         streams.register(process.stdout, selectors.EVENT_READ, output.extend)
-        streams.register(process.stderr, selectors.EVENT_READ, lambda chunk: say(decoder.decode(chunk)))
+        streams.register(process.stderr, selectors.EVENT_READ, lambda chunk: tell(decoder.decode(chunk)))
         while streams.get_map():
             for key, _ in streams.select():
                 chunk = os.read(key.fd, 1 << 16)
@@ -71,7 +71,13 @@ def _read_to_the_end(process: Popen[bytes]) -> bytes:
     return bytes(output)
 
 
-def call(words: Sequence[str], env: Mapping[str, str] | None = None, must_finish: bool = False) -> Json:
+def call(
+    words: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    *,
+    must_finish: bool = False,
+    quiet: bool = False,
+) -> Json:
     """Runs a command of the program, and returns its JSON.
 
     An exception here, such as Ctrl-C, ends the command, unless it `must_finish`.
@@ -86,7 +92,7 @@ def call(words: Sequence[str], env: Mapping[str, str] | None = None, must_finish
         raise Error(f"cannot start gputare: {cause}") from cause
     with process:
         try:
-            output = _read_to_the_end(process)
+            output = _read_to_the_end(process, (lambda _: None) if quiet else say)
         except BaseException:
             if not must_finish:
                 process.terminate()

@@ -95,7 +95,7 @@ class Marks:
         between = ",".join(map(unix_time, stretch))
         try:
             judgement = Judgement.from_json(
-                check(call(["mark", "--judge", f"--between={between}"], self._env))
+                check(call(["mark", "--judge", f"--between={between}"], self._env, quiet=True))
             )
         except Error as why:
             return unanswered(why)
@@ -106,8 +106,8 @@ class Marks:
         """Gives a visitor time to leave. One that has stayed is not waited for again before each repeat."""
         if self._waited_in_vain or seconds <= 0:
             return
-        gate = call(["wait", "--in-run", "--wait-timeout=0"], self._env)
+        gate = call(["wait", "--in-run", "--wait-timeout=0"], self._env, quiet=True)
         if gate["blockers"]:
             say(f"gputare: waiting up to {seconds:g} s to try again: {gate['blockers'][0]['message']}\n")
-            gate = call(["wait", "--in-run", f"--wait-timeout={seconds:f}s"], self._env)
+            gate = call(["wait", "--in-run", f"--wait-timeout={seconds:f}s"], self._env, quiet=True)
             self._waited_in_vain = not gate["ready"]

@@ -63,6 +63,7 @@ class JudgedSession:
         self._late: list[str] = []
         self._phase: Phase | None = None
         self._metrics_before = 0
+        self._has_reported_a_failure = False
         self._is_repeating = False
         self._times_plain_tests = False
         self._properties_before: list[tuple[str, object]] = []
@@ -92,7 +93,12 @@ class JudgedSession:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self._properties_before = list(item.user_properties)
+        self._has_reported_a_failure = False
         yield
+
+    # A subtest's failure is reported at once, so no repeat could take it back.
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._has_reported_a_failure = self._has_reported_a_failure or report.failed
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
@@ -130,8 +136,11 @@ class JudgedSession:
     def _repeat_until_clean(self, item: pytest.Item, report: pytest.TestReport) -> Case:
         assert self._phase is not None
         case = Case(self._phase, self._phase._judged(), 1, report, 0)
-        while case.judgement.verdict != "clean" and case.attempts <= self._config.getoption(
-            "gputare_retries"
+        retries = self._config.getoption("gputare_retries")
+        while (
+            case.judgement.verdict != "clean"
+            and case.attempts <= retries
+            and not self._has_reported_a_failure
         ):
             case.phase._give_up(self._config.getoption("gputare_retry_wait"))
             failures = case.failures + case.report.failed

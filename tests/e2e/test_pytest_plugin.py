@@ -220,6 +220,17 @@ def test_it_works_beside_pytest_rerunfailures(either):
     assert (either.node.folder / "unloaded").read_text() == "x"
 
 
+def test_a_failed_subtest_is_reported_once(node):
+    text = """
+        def test_a(subtests):
+            visit()
+            with subtests.test():
+                assert False
+        """
+    done = Pytest(node, newest_python())(text, "--gputare")
+    assert done.code == 1 and done.out.count("SUBFAILED") == 1, done.out
+
+
 def test_under_xdist_it_refuses_clearly(either):
     done = either("def test_a(): pass", "--gputare", "-n2", plugins=["xdist"])
     assert done.code == 4 and "Add -n 0" in done.err

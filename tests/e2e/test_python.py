@@ -169,7 +169,7 @@ def test_measure_raises_if_no_attempt_was_clean_and_waits_in_vain_only_once(node
         message.startswith("gemm was contaminated after 3 attempts: foreign-process: ")
         and "next: " in message
     )
-    assert done.err.count("waiting up to") == 1
+    assert done.err.count("waiting up to") == 1 and "not ready" not in done.err
 
 
 def test_phases_nest_and_a_repeat_replaces_the_inner_ones_too(node):
