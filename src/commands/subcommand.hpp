@@ -70,7 +70,8 @@ constexpr std::string_view driver = "driver-timeout driver-start-timeout";
 constexpr std::string_view gate =
     "gpus any max-memory max-busy max-temperature settle wait-timeout own ignore lookup-timeout";
 constexpr std::string_view lock = "lock-clocks lock-memory-clocks power-limit vboost lock-optional force";
-constexpr std::string_view run = "profiling no-wait time-limit interval record summary kill-leftovers";
+constexpr std::string_view run =
+    "profiling no-wait time-limit interval record summary kill-leftovers commit label";
 constexpr std::string_view verdict =
     "own ignore expect-clocks rule fail-on phase window metric higher-is-better lower-is-better";
 constexpr std::string_view slurm_job = "slurm slurm-job slurm-timeout";
@@ -102,6 +103,7 @@ Subcommand status_command();
 Subcommand who_command();
 Subcommand report_command();
 Subcommand compare_command();
+Subcommand history_command();
 Subcommand sweep_command();
 Subcommand validate_command();
 Subcommand lock_command();

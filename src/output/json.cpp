@@ -120,6 +120,12 @@ Json driver_json(const DriverInfo& driver) {
           {"unbound_gpus", driver.unbound_gpus}};
 }
 
+Json labels_json(const Labels& labels) {
+  Json json = Json::object();
+  for (const auto& [key, value] : labels) json.add(key, value);
+  return json;
+}
+
 Json blocker_json(const Blocker& blocker) {
   Json json{
       {"gpu", or_null(blocker.gpu)}, {"message", blocker.message}, {"next_step", or_null(blocker.next_step)}};

@@ -106,6 +106,7 @@ Json array_of(const Items& items, Convert convert) {
 
 Json driver_json(const DriverInfo& driver);
 Json blocker_json(const Blocker& blocker);
+Json labels_json(const Labels& labels);
 
 /// Adds every profiling counter to a GPU's object, and where they came from. `missing` gets the reason for
 /// each counter that was asked for and not read.

@@ -12,6 +12,7 @@
 #include "output/console.hpp"
 #include "output/files/own_files.hpp"
 #include "record/codec/writer.hpp"
+#include "session/git_tree.hpp"
 #include "session/header.hpp"
 #include "session/queue/siblings.hpp"
 #include "session/workload/marks.hpp"
@@ -60,6 +61,8 @@ class Run {
     target_->release();
     for (auto& event : metrics_.read()) record(std::move(event));
     if (!options_.slurm) std::ranges::move(job_warnings(), std::back_inserter(warnings_));
+    if (asks_git())
+      end_.dirty = differs_from_commit(header_.directory, *header_.git_commit, options_.lookup_timeout);
     record(end_);
     return finish();
   }
@@ -71,6 +74,12 @@ class Run {
     if (plan_.on_event) plan_.on_event(event);
   }
   void record(Event::Body body) { record({BootClock::now(), {}, std::move(body)}); }
+
+  /// Git must not work between the runs of an experiment, nor once for each task of a large job.
+  [[nodiscard]] bool asks_git() const {
+    return has_measured_ && !told_to_end_ && header_.git_commit && !options_.commit && !plan_.hides_output &&
+           header_.sibling_rank.value_or(0) == 0;
+  }
 
   /// Takes one turn of the supervisor's loop. A mark ends the wait too, so that the mark is timed at once.
   void follow(MarksFile& marks, VerdictDesk& desk, Time deadline) {
@@ -120,6 +129,7 @@ class Run {
     }
     command = *id;
     record({start, {}, CommandStarted{command}});
+    has_measured_ = true;
     while (!workload->over()) {
       mark_cases(start, Time::max());
       follow(marks, desk, workload->deadline());
@@ -184,6 +194,7 @@ class Run {
   std::unique_ptr<Target> target_;
   RunEnded end_;
   std::optional<int> signal_;
+  bool has_measured_ = false;
   bool told_to_end_ = false;
 };
 
@@ -194,6 +205,8 @@ RunResult supervise_once(Supervisor& supervisor, const Options& options, const R
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // CMD's orphans then stay this process's descendants.
   auto header = make_header(plan.command, options.policy);
   header.job_id = plan.job_id;
+  if (options.commit) header.git_commit = options.commit;
+  if (!options.labels.empty()) header.labels = options.labels;
   if (plan.suite != nullptr) header.suite = name_of(*options.metrics.suite);
   if (!plan.earlier_attempts.empty()) header.earlier_attempts = plan.earlier_attempts;
   if (!plan.job_id) note_siblings(header, options);

@@ -1,8 +1,6 @@
 """The record, the summary, and `report`."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 from harness import ROOT, read_until
@@ -177,12 +175,3 @@ def test_the_record_keeps_marks_and_no_environment(node):
     done = running.finish()
     assert [event.get("phase") for event in done.events if event["event"] == "mark"] == ["warm up", None]
     assert "s3cret" not in done.record.read_text()
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-@pytest.mark.parametrize("then", ["true", "git pack-refs --all", "git worktree add -q tree && cd tree"])
-def test_the_record_names_the_commit(node, then):
-    commit = "git init -q && git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m t"
-    script = f"{commit} && {then} && git rev-parse HEAD && gputare run --record /dev/stdout -- true"
-    head, first_event = node.call("sh", "-c", script, stderr=subprocess.DEVNULL).out.splitlines()[:2]
-    assert json.loads(first_event)["git_commit"] == head

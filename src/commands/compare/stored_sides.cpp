@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
 
 #include "base/text.hpp"
@@ -30,14 +29,6 @@ Result<std::vector<Path>> records_at(const Path& path) {
   if (!records.empty()) return records;
   return fail(fmt::format("there is no record in {}", path.native()),
               "make some with gputare run --record FILE.jsonl");
-}
-
-void note_drivers(const Summary& run, std::span<const DriverInfo> loaded, std::set<std::string>& drivers) {
-  for (const DriverInfo& driver : loaded)
-    if (driver.version && std::ranges::any_of(run.gpus, [&](const GpuSummary& gpu) {
-          return gpu.info.vendor == driver.vendor;
-        }))
-      drivers.insert(*driver.version);
 }
 
 std::string part_text(const PartWanted& part) {
@@ -104,14 +95,11 @@ class SideReader {
   Result<> add(const Path& record, StoredSide& side) {
     Retry retry{record};
     PartWanted recorded;
-    std::vector<DriverInfo> drivers;
     auto run = judge_record(record, flags_, ResultFiles::leave, [&](const Event& event) {
       if (const auto* const header = std::get_if<RunStarted>(&event.body)) {
         recorded = header->policy.part;
         if (header->earlier_attempts) retry.earlier = *header->earlier_attempts;
       }
-      if (const auto* const hello = std::get_if<Hello>(&event.body))
-        drivers.insert(drivers.end(), hello->drivers.begin(), hello->drivers.end());
     });
     if (!run) return fail(run.error());
     if (auto alike = check_part(record, part_text(part_to_judge(recorded, flags_))); !alike) return alike;
@@ -120,7 +108,8 @@ class SideReader {
       return fail(fmt::format("{} and {} are the same run", earlier->second.native(), record.native()),
                   "name each run once");
     if (run->outcome == Outcome::judged && run->verdict != Verdict::contaminated)
-      note_drivers(*run, drivers, side.drivers);
+      for (const GpuSummary& gpu : run->gpus)
+        if (gpu.driver) side.drivers.insert(*gpu.driver);
     if (!retry.earlier.empty()) {
       if (run->complete && run->outcome == Outcome::judged)
         for (const Metric& metric : run->metrics) retry.cases.insert(metric.name);

@@ -82,6 +82,7 @@ GpuSummary Conditions::summary() const {
   const Histogram& clocks = busy_clocks_.empty() ? tally.clocks : busy_clocks_;
   return {.node = gpu_.node.name,
           .info = gpu_.info,
+          .power_limit = gpu_.power_limit,
           .lock = gpu_.lock(),
           .settings = gpu_.settings(),
           .settings_adopted = gpu_.own_lock && gpu_.own_lock->adopted,

@@ -67,6 +67,7 @@ class Judge::Fold {
     summary_.complete = run_.complete = end_.has_value();
     summary_.changed_rules = run_.policy.effects;
     if (end_) summary_.error = end_->error;
+    if (end_) summary_.provenance.dirty = end_->dirty;
     settle_nodes(summary_);
     const bool known_not_to_have_run =
         !run_.lifetime.start && !run_.ended && (summary_.error || gate_stayed_shut());
@@ -126,6 +127,9 @@ class Judge::Fold {
     run_.header = started;
     summary_.run_id = started.run_id;
     summary_.command = started.command;
+    summary_.provenance = {.commit = started.git_commit, .labels = started.labels.value_or(Labels{})};
+    // A log with no dates counts from 0.
+    if (started.unix_time > 24h * 365) summary_.provenance.start = started.unix_time;
     run_.has_siblings = started.sibling_group.has_value();
     if (started.sibling_group)
       summary_.kinship = {*started.sibling_group,

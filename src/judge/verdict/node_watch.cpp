@@ -170,7 +170,9 @@ void NodeWatch::conclude(Summary& summary, bool some_gpu_was_used, std::vector<c
     if (uses.emplace_back(gpu->use()) == Use::unused && only_the_used) continue;
     Findings about_gpu = findings.about(gpu->context().info.uuid);
     gpu->conclude(about_gpu);
-    summary.gpus.push_back(gpu->conditions().summary());
+    GpuSummary& added = summary.gpus.emplace_back(gpu->conditions().summary());
+    for (const DriverInfo& driver : hello_->drivers)
+      if (driver.vendor == added.info.vendor) added.driver = driver.version;
     judged.push_back(gpu);
   }
   unwatched_.conclude(findings, !uses.empty() && std::ranges::count(uses, Use::unused) == std::ssize(uses));

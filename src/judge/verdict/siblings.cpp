@@ -198,6 +198,7 @@ class Merger {
     all_ = {.outcome = Outcome::judged,
             .run_id = first.run_id,
             .command = first.command,
+            .provenance = first.provenance,
             .command_exit_code = first.command_exit_code,
             .complete = true,
             .record = first.record,
@@ -230,6 +231,7 @@ class Merger {
  private:
   void add_ending(const Summary& task) {
     some_task_ran_ = some_task_ran_ || task.verdict;
+    if (task.provenance.dirty.has_value()) all_.provenance.dirty = task.provenance.dirty;
     if (!task.verdict) never_ran_.push_back({task.nodes.empty() ? "" : task.nodes.front(), {}, task.run_id});
     std::ranges::copy(task.restore_errors, std::back_inserter(all_.restore_errors));
     if (!all_.error) all_.error = task.error;

@@ -104,8 +104,13 @@ struct TimelineCharts {
   std::vector<std::string> sparklines;
 };
 
+/// The series of `gputare history`, which page/history.js draws. Markdown leaves them out.
+struct HistoryCharts {
+  Json json;
+};
+
 /// Plots that follow each other stand side by side where there is room.
-using Block = std::variant<Heading, Paragraph, Code, KeyFigures, Table, Plot, TimelineCharts>;
+using Block = std::variant<Heading, Paragraph, Code, KeyFigures, Table, Plot, TimelineCharts, HistoryCharts>;
 
 struct Document {
   /// What was done: "gputare compare".

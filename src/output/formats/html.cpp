@@ -150,6 +150,10 @@ std::string html_of(const TimelineCharts& charts) {
   return fmt::format("<section class=\"timelines\">{}</section>\n", data_element(charts.json));
 }
 
+std::string html_of(const HistoryCharts& charts) {
+  return fmt::format("<section class=\"history\">{}</section>\n", data_element(charts.json));
+}
+
 std::string html_in_place_of_chart(const Block& block) {
   std::string html = html_of(Paragraph{
       "This page has no charts, since gputare was built without the chart library.", Tone::faint,
@@ -169,7 +173,9 @@ void add_blocks(std::string& html, std::span<const Block> blocks, bool has_chart
     const bool is_plot = std::holds_alternative<Plot>(block);
     const bool was_plot = std::exchange(among_plots, is_plot);
     if (was_plot != is_plot) html += is_plot ? R"(<div class="plots">)" : "</div>\n";
-    if (has_charts || (!is_plot && !std::holds_alternative<TimelineCharts>(block))) {
+    const bool is_chart = is_plot || std::holds_alternative<TimelineCharts>(block) ||
+                          std::holds_alternative<HistoryCharts>(block);
+    if (has_charts || !is_chart) {
       html += std::visit([](const auto& each) { return html_of(each); }, block);
     } else if (!was_plot) {
       html += html_in_place_of_chart(block);

@@ -76,6 +76,7 @@ std::string markdown_of(const KeyFigures& figures) {
 }
 
 std::string markdown_of(const Plot& /*plot*/) { return ""; }
+std::string markdown_of(const HistoryCharts& /*charts*/) { return ""; }
 
 std::string markdown_of(const TimelineCharts& charts) {
   return charts.sparklines.empty() ? "" : fmt::format("```text\n{}\n```\n", join(charts.sparklines, "\n"));

@@ -303,7 +303,9 @@ Table facts_table(const JudgedRun& run) {
   facts.add("Driver", listed(run.timeline.drivers));
   add_settings(facts, run);
   facts.add("Folder", source.header.directory);
-  facts.add("Git commit", source.header.git_commit.value_or(""));
+  facts.add("Git commit", summary.provenance.commit.value_or("") +
+                              (summary.provenance.dirty == true ? ", with uncommitted changes" : ""));
+  for (const auto& [key, value] : summary.provenance.labels) facts.add("Label " + key, value);
   facts.add("Run id", summary.run_id);
   const std::size_t records = summary.merged_records.size();
   facts.add("Record", summary.record +

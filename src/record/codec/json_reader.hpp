@@ -114,6 +114,9 @@ void read_compound(const Json& json, T& value) {
   } else if constexpr (is_a<T, std::vector>) {
     expect(json.is_array(), "a list");
     for (const auto& item : json) value.push_back(read_new<typename T::value_type>(item));
+  } else if constexpr (std::is_same_v<T, std::map<std::string, std::string>>) {
+    expect(json.is_object(), "an object");
+    for (const auto& item : json.items()) read(item.value(), value[item.key()]);
   } else if constexpr (is_a<T, std::map>) {
     expect(json.is_object(), "an object");
     for (const auto& item : json.items())

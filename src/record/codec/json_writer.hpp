@@ -88,6 +88,14 @@ void append_compound(std::string& line, const T& value) {
       append(line, item);
     }
     line += ']';
+  } else if constexpr (std::is_same_v<T, std::map<std::string, std::string>>) {
+    line += '{';
+    for (bool is_first = true; const auto& [key, item] : value) {
+      if (!std::exchange(is_first, false)) line += ',';
+      append(line, key);
+      append(line += ':', item);
+    }
+    line += '}';
   } else if constexpr (is_a<T, std::map>) {
     append_object(line, [&](Writer& writer) {
       for (const auto& [key, item] : value) writer(name_of(key), item);

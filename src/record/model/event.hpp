@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -60,6 +61,9 @@ struct EarlierAttempt {
   std::string record;
 };
 
+/// The user's own keys and values, from --label.
+using Labels = std::map<std::string, std::string>;
+
 struct RunStarted {
   static constexpr std::string_view tag = "run";
   static constexpr int current_format = 1;
@@ -70,6 +74,7 @@ struct RunStarted {
   /// CMD's words, with their secrets masked.
   std::vector<std::string> command;
   std::string directory;
+  /// The value of --commit, or else the commit that is checked out in `directory`.
   std::optional<std::string> git_commit;
   /// The wall clock at this event's time.
   Seconds unix_time{0};
@@ -99,6 +104,7 @@ struct RunStarted {
   std::optional<std::string> suite;
   /// If this run repeats some of a suite's cases, the runs that have the others, oldest first.
   std::optional<std::vector<EarlierAttempt>> earlier_attempts;
+  std::optional<Labels> labels;
 };
 
 struct DriverInfo {
@@ -364,6 +370,9 @@ struct RunEnded {
   std::optional<Error> error;
   /// With `error`: CMD could not be executed (126) or found (127), or signal N ended the wait (128 + N).
   std::optional<int> exit_code;
+  /// Whether tracked files differ from the header's commit. It is unset where git was not asked, or did not
+  /// answer.
+  std::optional<bool> dirty;
 };
 
 using EventVariant =

@@ -88,6 +88,10 @@ struct Phase {
 struct GpuSummary {
   std::string node;
   GpuInfo info;
+  /// The version of its driver.
+  std::optional<std::string> driver;
+  /// The power limit that was in force, whoever had set it.
+  std::optional<Watts> power_limit;
 
   /// The clock from --lock-clocks or --expect-clocks. On AMD it is only a ceiling.
   std::optional<Megahertz> lock;
@@ -156,6 +160,16 @@ struct LogSummary {
   std::vector<std::string> unseen;
 };
 
+/// Which code was measured and when, by which `history` gives a run its place.
+struct Provenance {
+  std::optional<std::string> commit;
+  /// Whether tracked files differed from the commit.
+  std::optional<bool> dirty;
+  /// When gputare began, as a Unix time. A log may have no dates.
+  std::optional<Seconds> start;
+  Labels labels;
+};
+
 /// All that is known of a run once it is over: a pure function of its record and a policy.
 struct Summary {
   Outcome outcome = Outcome::error;
@@ -175,6 +189,7 @@ struct Summary {
 
   std::string run_id;
   std::vector<std::string> command;
+  Provenance provenance;
   std::optional<int> command_exit_code;
   std::optional<int> command_signal;
   /// The length of the judged part, which the energy and the conditions also refer to.

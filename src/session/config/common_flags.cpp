@@ -90,6 +90,18 @@ Result<> apply_rule(Options& options, Text text) {
   return set_rule(options.policy, text.substr(0, equals), text.substr(equals + 1));
 }
 
+std::string subject_of_label(Text text) {
+  return fmt::format("label {}", trim(text.substr(0, text.find('='))));
+}
+
+Result<> apply_label(Options& options, Text text) {
+  const auto equals = text.find('=');
+  const Text key = trim(text.substr(0, equals));
+  if (equals == Text::npos || key.empty())
+    return fail(fmt::format("'{}' does not give a key and a value", text), "write it like dtype=fp8");
+  return store(options.labels[std::string{key}], parse_text(trim(text.substr(equals + 1))));
+}
+
 Result<> apply_slurm_job(Options& options, Text text) {
   const auto id = trim(text);
   const auto parts = split(id, id.find('_') == Text::npos ? '+' : '_');
@@ -217,6 +229,10 @@ std::vector<Option> common_flags() {
      [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},
     {"summary", "FILE", "The run", "Write the result here as JSON, however the run ends",
      [](Options& o, Text t) { return store(o.files.summary, parse_text(t)); }, path},
+    {"commit", "ID", "The run", "The commit or version of the code that is measured, for history (default: the commit of the working folder)",
+     [](Options& o, Text t) { return store(o.commit, parse_text(trim(t))); }},
+    {"label", "KEY=VALUE", "The run", "Store this with the run; history keeps runs with other labels apart; repeatable",
+     apply_label, repeated, nullptr, subject_of_label},
     {"retries", "N", "The run", "Run again while it is contaminated, up to N times; every record is kept (default: 0; in compare, as --runs; in sweep, 3)",
      [](Options& o, Text t) { return store(o.retries, parse_count(t, 0, 1000)); }},
     {"kill-leftovers", "", "The run", "End the run's processes that are still on a GPU when it is over",
@@ -290,7 +306,7 @@ std::vector<Option> host_flags() {
      [](Options& o, Text t) { return store(o.driver_timeout, parse_at_least(t, 100ms)); }},
     {"driver-start-timeout", "DURATION", "The host", "How long NVIDIA's driver may take to start, which is slow without persistence mode (default: 1m)",
      [](Options& o, Text t) { return store(o.driver_start_timeout, parse_at_least(t, 100ms)); }},
-    {"lookup-timeout", "DURATION", "The host", "How long squeue or a container client may take to give names; 0 asks none (default: 2s)",
+    {"lookup-timeout", "DURATION", "The host", "How long squeue, a container client or git may take to answer; 0 asks none (default: 2s)",
      [](Options& o, Text t) { return store(o.lookup_timeout, parse_duration(t)); }},
     {"sysfs", "DIR", "The host", "In place of /sys",
      [](Options& o, Text t) { return store(o.sysfs, parse_text(t)); }, path, "GPUTARE_SYSFS"},

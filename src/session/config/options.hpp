@@ -79,6 +79,8 @@ struct Options {
 
   std::optional<Path> record;
   Seconds interval = 100ms;
+  std::optional<std::string> commit;
+  Labels labels;
 
   bool profiling = false;
   std::optional<Seconds> time_limit;

@@ -59,6 +59,7 @@ void fields(auto& f, RunStarted& x) {
   f("log", x.log);
   f("suite", x.suite);
   f("earlier_attempts", x.earlier_attempts);
+  f("labels", x.labels);
 }
 
 void fields(auto& f, Hello& x) {
@@ -189,6 +190,7 @@ void fields(auto& f, Released& x) { f("error", x.error); }
 void fields(auto& f, RunEnded& x) {
   f("error", x.error);
   f("exit_code", x.exit_code);
+  f("dirty", x.dirty);
 }
 
 void fields(auto& f, Metric& x) {
