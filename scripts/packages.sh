@@ -5,10 +5,10 @@
 cache_folder=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gputare
 
 build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev nlohmann-json3-dev
-  libtomlplusplus-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libjs-dygraphs libfuse3-dev fuse3)
+  libtomlplusplus-dev libboost-math-dev libpcre2-dev libmicrohttpd-dev libncurses-dev libjs-dygraphs libfuse3-dev fuse3)
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist python3-jsonschema strace
-  sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium python3-pytest-benchmark
+  sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium python3-pyte python3-pytest-benchmark
   python3-pytest-rerunfailures)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
@@ -126,7 +126,7 @@ export_portable_toolchain() {
   local platform=linux-64
   [[ $(uname -m) != aarch64 ]] || platform=linux-aarch64
   GPUTARE_TOOLCHAIN=$(install_from_conda portable "gxx_$platform=14" "sysroot_$platform=2.28" fmt cpp-expected \
-    nlohmann_json tomlplusplus libboost-headers pcre2 libmicrohttpd) && export GPUTARE_TOOLCHAIN
+    nlohmann_json tomlplusplus libboost-headers ncurses pcre2 libmicrohttpd) && export GPUTARE_TOOLCHAIN
 }
 
 # build PRESET [CMAKE_ARGUMENT...]
