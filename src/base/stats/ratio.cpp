@@ -14,11 +14,13 @@ constexpr std::size_t fewest_rounds_for_order = 6;
 // This slack absorbs rounding, so that 102 against 100 is at a threshold of 2%, and not past it.
 constexpr double rounding_slack = 1e-12;
 
-Moments log_moments(std::span<const double> values) {
-  Moments logs;
-  for (const double value : values) logs.add(std::log(value));
+std::vector<double> logs_of(std::span<const double> values) {
+  std::vector<double> logs(values.size());
+  std::ranges::transform(values, logs.begin(), [](double value) { return std::log(value); });
   return logs;
 }
+
+Moments log_moments(std::span<const double> values) { return moments_of(logs_of(values)); }
 
 double log_ratio_of(const Pair& pair) { return std::log(pair.second) - std::log(pair.first); }
 
@@ -60,17 +62,30 @@ RatioEstimate paired_ratio(std::span<const Pair> pairs) {
           runs};
 }
 
+RatioEstimate welch_estimate(double log_ratio, const Uncertainty& first, const Uncertainty& second) {
+  const double variance = first.variance + second.variance;
+  const double share = variance > 0 ? first.variance / variance : 0.5;
+  return {log_ratio, std::sqrt(variance),
+          1 / (share * share / first.freedom + (1 - share) * (1 - share) / second.freedom),
+          static_cast<int>(std::min(first.freedom, second.freedom)) + 1};
+}
+
+RatioEstimate single_run_estimate(double log_ratio, double others, const Moments& noise) {
+  if (noise.count < fewest_runs_to_tell_the_noise) return {.log_ratio = log_ratio, .runs = 1};
+  return {log_ratio, std::sqrt(noise.variance() * (1 + 1 / others)), noise.count - 1, 1};
+}
+
 RatioEstimate unpaired_ratio(std::span<const double> first, std::span<const double> second) {
+  if (first.size() == 1 || second.size() == 1) {
+    const bool second_is_single = second.size() == 1;
+    const Moments others = moments_without_spikes(logs_of(second_is_single ? first : second));
+    const double away = std::log(second_is_single ? second.front() : first.front()) - others.mean;
+    return single_run_estimate(second_is_single ? away : -away, others.count, others);
+  }
   const Moments a = log_moments(first);
   const Moments b = log_moments(second);
-  RatioEstimate estimate{.log_ratio = b.mean - a.mean, .runs = static_cast<int>(std::min(a.count, b.count))};
-  if (estimate.runs < 2) return estimate;
-  const double of_a = a.variance() / a.count;
-  const double of_b = b.variance() / b.count;
-  const double share = of_a + of_b > 0 ? of_a / (of_a + of_b) : 0.5;
-  estimate.standard_error = std::sqrt(of_a + of_b);
-  estimate.freedom = 1 / (share * share / (a.count - 1) + (1 - share) * (1 - share) / (b.count - 1));
-  return estimate;
+  return welch_estimate(b.mean - a.mean, {a.variance() / a.count, a.count - 1},
+                        {b.variance() / b.count, b.count - 1});
 }
 
 std::optional<RatioInterval> interval_of(const RatioEstimate& estimate, double confidence) {
@@ -98,7 +113,8 @@ std::optional<int> runs_to_decide(const RatioEstimate& estimate, const Criterion
   const auto decides = [&](int runs) {
     return decide(with_runs(estimate, runs), criterion) != Change::undecided;
   };
-  if (estimate.freedom <= 0 || estimate.runs >= most || !decides(most)) return std::nullopt;
+  if (estimate.runs < 2 || estimate.freedom <= 0 || estimate.runs >= most || !decides(most))
+    return std::nullopt;
   int enough = most;
   for (int too_few = estimate.runs; enough - too_few > 1;) {
     const int middle = too_few + (enough - too_few) / 2;

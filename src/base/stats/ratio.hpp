@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/names.hpp"
+#include "base/stats/statistics.hpp"
 
 namespace gputare {
 
@@ -49,7 +50,23 @@ struct Pair {
 /// the order within a round is fitted and taken out, as in a crossover trial. `pairs` must not be empty.
 RatioEstimate paired_ratio(std::span<const Pair> pairs);
 
-/// Estimates second over first by Welch's method. Neither side may be empty.
+/// The variance of a mean, and the degrees of freedom behind it.
+struct Uncertainty {
+  double variance = 0;
+  double freedom = 0;
+};
+
+/// The estimate for a difference between two means of logarithms, by Welch's method.
+RatioEstimate welch_estimate(double log_ratio, const Uncertainty& first, const Uncertainty& second);
+
+constexpr std::size_t fewest_runs_to_tell_the_noise = 3;
+
+/// The estimate for the difference between one run and the mean of `others` runs. The single run is taken to
+/// be as noisy as the runs of `noise`, so its interval is a prediction interval.
+RatioEstimate single_run_estimate(double log_ratio, double others, const Moments& noise);
+
+/// Estimates second over first by Welch's method, or by `single_run_estimate` where a side has only one run.
+/// Neither side may be empty.
 RatioEstimate unpaired_ratio(std::span<const double> first, std::span<const double> second);
 
 struct RatioInterval {

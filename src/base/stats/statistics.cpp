@@ -45,6 +45,29 @@ std::optional<double> Histogram::quantile(double share) const {
   return bins_.back().value;
 }
 
+Moments moments_without_spikes(std::span<const double> values) {
+  constexpr std::size_t fewest_to_tell = 5;
+  // Rounded figures can show no noise at all.
+  constexpr double least_noise = 0.001;
+  if (values.size() < fewest_to_tell) return moments_of(values);
+  const double middle = median_of({values.begin(), values.end()});
+  std::vector<double> nearest_first{values.begin(), values.end()};
+  std::ranges::sort(nearest_first, {}, [&](double value) { return std::abs(value - middle); });
+  // The spikes of a sample would hide each other, so each is held against only the values that are nearer.
+  // A quarter of the values at most can be spikes.
+  const std::size_t sure = values.size() - values.size() / 4;
+  Moments kept = moments_of(std::span{nearest_first}.first(sure));
+  const double reach = t_quantile(1 - 5e-4 / static_cast<double>(values.size()), kept.count - 1);
+  for (const double value : std::span{nearest_first}.subspan(sure)) {
+    // The nearest three quarters of normal noise have little more than half of its deviation.
+    const double narrowed = 1 + 3 * (1 - kept.count / static_cast<double>(values.size()));
+    if (std::abs(value - kept.mean) > reach * narrowed * std::max(std::sqrt(kept.variance()), least_noise))
+      break;
+    kept.add(value);
+  }
+  return kept;
+}
+
 double t_quantile(double p, double freedom) {
   namespace policies = boost::math::policies;
   // The policy turns off exceptions, and also long double, which is slow where it is emulated.

@@ -52,9 +52,17 @@ inline Moments moments_of(std::span<const double> values) {
 
 /// `values` must not be empty.
 inline double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
+  const auto upper = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, upper);
+  return values.size() % 2 == 1 ? *upper : std::midpoint(*std::max_element(values.begin(), upper), *upper);
 }
+
+/// The standard deviation of normal noise, over the median of its distances from the mean.
+constexpr double deviations_per_median_distance = 1.4826;
+
+/// The moments of some logarithms, but for those that lie further from the others than normal noise would put
+/// one in a thousand samples of this size.
+Moments moments_without_spikes(std::span<const double> values);
 
 /// Weighted quantiles of whole numbers from 0 to `largest`, in 2 KiB. Other values are rounded, and clamped
 /// to that range. Past `most_values` different ones, the two closest count as one; the least and the greatest

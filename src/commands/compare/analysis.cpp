@@ -346,8 +346,13 @@ void add_stored_side(Comparison& comparison, StoredSide stored, const CompareOpt
                               .conditions = {.drivers = std::move(stored.drivers)}});
 }
 
-// One run on a side gives no interval. The result is then only undecided, unless the side's other runs were
-// left out as contaminated.
+/// One run is enough only where the other side's runs tell the noise.
+bool are_too_few(std::size_t runs, std::size_t of_the_other_side) {
+  return runs < (of_the_other_side >= fewest_runs_to_tell_the_noise ? 1U : 2U);
+}
+
+// Too few runs give no interval. The result is then only undecided, unless the side's other runs were left
+// out as contaminated.
 void check_stored_side(Comparison& comparison, std::size_t side) {
   const auto was_disturbed = [&](const std::string& metric) {
     return std::ranges::any_of(comparison.trials, [&](const ComparedRun& trial) {
@@ -356,19 +361,21 @@ void check_stored_side(Comparison& comparison, std::size_t side) {
   };
   std::vector<std::string> lacking;
   for (const ComparedMetric& measure : comparison.measures)
-    if (measure.is_paired_up && measure.sides.contains(side) && measure.values[side].size() < 2 &&
+    if (measure.is_paired_up && measure.sides.contains(side) &&
+        are_too_few(measure.values[side].size(), measure.values[1 - side].size()) &&
         was_disturbed(measure.name))
       lacking.push_back(measure.name);
   const std::size_t counted = comparison.sides[side].counted.size();
+  const bool lacks_runs = are_too_few(counted, comparison.sides[1 - side].counted.size());
   const auto is_spoilt = [&](const ComparedRun& trial) {
     return trial.side == side && trial.use == RunUse::left_out &&
            (trial.summary.verdict == Verdict::contaminated ||
             std::ranges::count(trial.summary.phases, Verdict::contaminated, &Phase::verdict) > 0);
   };
-  if (!lacking.empty() || (counted < 2 && std::ranges::any_of(comparison.trials, is_spoilt))) {
+  if (!lacking.empty() || (lacks_runs && std::ranges::any_of(comparison.trials, is_spoilt))) {
     comparison.verdict = Verdict::contaminated;
     comparison.doubt = {fmt::format("too few of {}'s runs were undisturbed{}", side_name(side),
-                                    counted < 2 ? "" : " in " + list_of(lacking)),
+                                    lacks_runs ? "" : " in " + list_of(lacking)),
                         "make more, with gputare run --retries N"};
   } else if (counted == 0) {
     comparison.failure = Halt{.error = {fmt::format("none of {}'s runs can be used", side_name(side)),

@@ -46,7 +46,8 @@ bool is_a_change(Change change) { return change == Change::worse || change == Ch
 
 std::string what_would_decide(const Comparison& comparison, const Contrast& contrast) {
   if (contrast.is_of_unequal_work) return "that decides nothing, as work was left undone";
-  if (!contrast.interval) return "an interval takes 2 runs of each at least";
+  if (!contrast.interval) return "an interval takes 2 runs of each at least, or 3 against a single one";
+  if (contrast.estimate.runs == 1) return "a single run cannot decide it: make more";
   if (!contrast.runs_to_decide)
     return fmt::format("it lies so near the threshold of {} that more runs will hardly decide it",
                        share_text(comparison.threshold));

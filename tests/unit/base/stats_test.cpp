@@ -124,6 +124,19 @@ TEST(Ratio, UnpairedIntervalCoversWithSidesOfUnequalSizeAndSpread) {
   EXPECT_NEAR(share, 0.95, 0.02);
 }
 
+TEST(Ratio, ASingleRunGetsAPredictionInterval) {
+  NoisyMachine machine{Noise::normal, 4};
+  int covered = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::vector<double> past(10);
+    std::ranges::generate(past, [&] { return machine.run(); });
+    const std::vector tonight{2 * machine.run()};
+    covered += covers(unpaired_ratio(past, tonight), 2) ? 1 : 0;
+    ASSERT_DOUBLE_EQ(unpaired_ratio(tonight, past).log_ratio, -unpaired_ratio(past, tonight).log_ratio);
+  }
+  EXPECT_NEAR(covered, 950, 20);
+}
+
 TEST(Ratio, ManyIntervalsHoldAtOnce) {
   NoisyMachine machine{Noise::normal, 3};
   const double share = share_of_trials([&] {
