@@ -124,6 +124,17 @@ std::optional<Seconds> DateReader::read_any(std::string_view text) {
   return chrono::sys_days{date}.time_since_epoch() + chrono::hours{hour} - *zone + in_hour;
 }
 
+std::string utc_text(Seconds unix_time) {
+  constexpr double year_9999 = 2.5e11;
+  const bool is_a_date = unix_time.count() > 0 && unix_time.count() < year_9999;
+  if (!is_a_date) return "";
+  const auto whole = static_cast<std::time_t>(unix_time.count());
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", ::gmtime_r(&whole, &parts))};
+}
+
 std::optional<Seconds> parse_time_of_day(std::string_view text) {
   DateCursor cursor{text};
   const std::chrono::hours hour{cursor.number(1, 2, 23)};

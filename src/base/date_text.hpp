@@ -31,6 +31,9 @@ class DateReader {
   std::optional<Seconds> minute_start_;
 };
 
+/// "2026-08-03 20:44:32 UTC". The text is empty for a time before 1970, or thousands of years ahead.
+std::string utc_text(Seconds unix_time);
+
 /// The time since midnight of 20:44:32.836 or 20:44.
 std::optional<Seconds> parse_time_of_day(std::string_view text);
 

@@ -148,8 +148,14 @@ std::vector<FlagDoc> flag_docs(const Subcommand& subcommand) {
         flags.rbegin(), flags.rend(), [&](const FlagDoc& other) { return other.group == flag.group; });
     flags.insert(last_of_its_group == flags.rend() ? flags.end() : last_of_its_group.base(), std::move(flag));
   };
-  for (const Option& option : option_table())
-    if (subcommand.takes_flag(option.name)) add(document(option, subcommand));
+  for (const FlagDoc& flag : subcommand.reworded_flags) add(flag);
+  for (const Option& option : option_table()) {
+    const auto rewords_it = [&](const FlagDoc& flag) {
+      return flag.spellings.back().substr(2) == option.name;
+    };
+    if (subcommand.takes_flag(option.name) && std::ranges::none_of(subcommand.reworded_flags, rewords_it))
+      add(document(option, subcommand));
+  }
   add({{"--config"},
        "FILE",
        "The host",

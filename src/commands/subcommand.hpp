@@ -48,6 +48,8 @@ struct Subcommand {
   /// commands take `flag_set::basic`.
   std::vector<std::string_view> shared_flags;
   std::vector<Option> own_flags;
+  /// Shared flags whose usual help would mislead here. Each has its long spelling alone.
+  std::vector<FlagDoc> reworded_flags;
   /// The flag that --timeout is short for.
   std::string_view timeout_flag;
   /// An error is given to `refuse`.

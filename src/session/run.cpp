@@ -216,6 +216,8 @@ RunResult supervise_once(Supervisor& supervisor, const Options& options, const R
   return Run{supervisor, options, plan, std::move(header), std::move(*writer)}.execute();
 }
 
-Summary summary_of_failure(const Error& error) { return {.error = error}; }
+Summary summary_of_failure(const Error& error) {
+  return {.error = error, .provenance = {.start = unix_now()}};
+}
 
 }  // namespace gputare

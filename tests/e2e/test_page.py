@@ -6,7 +6,8 @@ import re
 import pytest
 from browser import Browser
 from built_records import HOT, Built, during
-from harness import eventually, slow
+from harness import eventually, shared, slow
+from histories import history, noisy, spoil, summaries_of
 from validating import validate
 
 pytestmark = pytest.mark.heavy
@@ -212,3 +213,31 @@ def test_a_day_or_a_large_job_keeps_one_sample_in_a_page_of_bounded_size(host, s
     page.first('[title="Zoom in"]').click()
     page.first('[title="Earlier"]').click()
     assert label(page, OVERVIEW, "clock") == "1410 MHz"
+
+
+def test_a_history_shows_its_changes_its_left_out_runs_and_names_as_text(show, chromium, host):
+    runs = summaries_of(host, **{HOSTILE: noisy((10, 100), (10, 104)), "flat": noisy((20, 100))})
+    spoil(runs[4])
+    runs[10]["commit"] = HOSTILE
+    assert history(host, runs, "--html", "page.html").code == 0
+    show(host)
+    first = ".history .plot:first-child"
+    assert chromium.texts(".history figcaption") == [HOSTILE, "flat"]
+    assert eventually(lambda: chromium.painted(first, "doubtful"), "the run that is left out")
+    (note,) = chromium.texts(f"{first} .notes .bad")
+    assert f"between c9 and {HOSTILE}" in note
+    chromium.first(".history input[type=checkbox]").click()
+    assert chromium.texts(".history .plot:not([hidden]) figcaption") == [HOSTILE]
+
+
+def test_the_filter_finds_the_series_of_a_real_history(show, chromium, host):
+    host.gputare("history", "--html", "page.html", shared("data/histories/cuda-jl.data.js"))
+    show(host)
+    assert chromium.texts(".history output") == ["56 of 56 series"]
+    chromium.first(".history input[type=search]").send_keys("Reverse inplace")
+    shown = ".history .plot:not([hidden])"
+    assert sorted(chromium.texts(f"{shown} figcaption")) == [
+        "array/reverse/1d_inplace",
+        "array/reverse/2d_inplace",
+    ]
+    assert eventually(lambda: chromium.painted(shown, "series-0"), "the runs")

@@ -1,4 +1,4 @@
-"""What a run stores for `gputare history`: its commit, whether the tree was dirty, its start and its labels."""
+"""What a run stores for a history: its commit, whether the tree was dirty, its start and its labels."""
 
 import time
 
@@ -36,7 +36,9 @@ def fake_git(node, script):
     ],
 )
 def test_the_summary_names_the_commit_and_says_whether_the_tree_was_dirty(node, then, dirty):
-    script = f"{then} && git rev-parse HEAD >&2 && gputare run --lookup-timeout 1m --summary /dev/stdout -- true"
+    script = (
+        f"{then} && git rev-parse HEAD >&2 && gputare run --lookup-timeout 1m --summary /dev/stdout -- true"
+    )
     done = node.call("sh", "-c", script)
     assert (done.json["commit"], done.json["dirty"]) == (done.err.splitlines()[0], dirty)
 

@@ -32,7 +32,7 @@ Result<> append_rename(CompareOptions& options, Text text) {
 std::vector<Option> comparison_flags() {
   // clang-format off
   return {
-    {"threshold", "PERCENT", experiment_group, "The smallest difference that matters to a comparison (default: 2%)",
+    {"threshold", "PERCENT", experiment_group, "The smallest difference that matters (default: 2%)",
      [](CompareOptions& o, Text t) { return store(o.threshold, parse_share(t)); }},
     {"rename", "OLD=NEW", experiment_group, "Compare the first command's case OLD, or all cases under OLD/, with a later one's NEW; repeatable",
      append_rename, Option::Kind::repeated},

@@ -23,6 +23,8 @@ class RunFigures {
   /// Whether the run has both a metric and a phase of this name.
   [[nodiscard]] bool has_case(std::string_view name) const;
   [[nodiscard]] bool has_any_case() const;
+  /// Gives null unless the metric is a case.
+  [[nodiscard]] const Phase* phase_of(std::string_view name) const;
 
   /// A case has the verdict of its phase, and any other metric has that of the run.
   [[nodiscard]] Verdict verdict_of(std::string_view name) const;
@@ -32,8 +34,6 @@ class RunFigures {
   [[nodiscard]] Verdict best_verdict_of(std::span<const std::string> names) const;
 
  private:
-  [[nodiscard]] const Phase* phase_of(std::string_view name) const;
-
   const Summary& run_;
   Metric time_;
   Metric energy_;

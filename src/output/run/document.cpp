@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 #include <map>
 #include <set>
 
+#include "base/date_text.hpp"
 #include "base/node_list.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -173,17 +173,6 @@ void add_clean_phases(Document& document, const Summary& summary) {
     if (phase.verdict == Verdict::clean) clean.push_back(&phase);
   add_section(document, clean.size() == summary.phases.size() ? "Phases" : "Clean phases",
               phases_table(summary, clean));
-}
-
-std::string utc_text(Seconds unix_time) {
-  constexpr double year_9999 = 2.5e11;
-  const bool is_a_date = unix_time.count() > 0 && unix_time.count() < year_9999;
-  if (!is_a_date) return "";
-  const auto whole = static_cast<std::time_t>(unix_time.count());
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", ::gmtime_r(&whole, &parts))};
 }
 
 std::vector<Cell> gpu_row(const GpuSummary& gpu, const Places& places, Effect gravest) {

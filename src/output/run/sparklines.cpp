@@ -52,12 +52,10 @@ std::string draw_columns(const SparkColumns& columns, bool shows_lowest, const D
   if (all.is_empty()) return "";
 
   // The scale starts at zero, lest noise look like a collapse. Rounding down keeps a shallow dip.
-  const auto& levels = glyphs == Glyphs::blocks ? block_glyphs : ascii_glyphs;
   std::string text;
   for (const Extent extent : columns) {
     const double height = all.high > 0 && !extent.is_empty() ? shown(extent) / all.high : 0;
-    text +=
-        extent.is_empty() ? " " : levels.at(static_cast<std::size_t>(std::clamp(height * 7 + 0.1, 0.0, 7.0)));
+    text += extent.is_empty() ? " " : spark_glyph(height, glyphs);
   }
   const std::string low = fmt::format("{:.0f}", all.low);
   const std::string high = fmt::format("{:.0f}", all.high);
@@ -67,6 +65,11 @@ std::string draw_columns(const SparkColumns& columns, bool shows_lowest, const D
 }
 
 }  // namespace
+
+std::string_view spark_glyph(double height, Glyphs glyphs) {
+  const auto& levels = glyphs == Glyphs::blocks ? block_glyphs : ascii_glyphs;
+  return levels.at(static_cast<std::size_t>(std::clamp(height * 7 + 0.1, 0.0, 7.0)));
+}
 
 Glyphs glyphs_of_locale() {
   for (const char* const name : {"LC_ALL", "LC_CTYPE", "LANG"}) {

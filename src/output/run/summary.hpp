@@ -26,6 +26,9 @@ enum class Glyphs { blocks, ascii };
 /// Chooses blocks where the locale is UTF-8.
 Glyphs glyphs_of_locale();
 
+/// One column of a sparkline, for a height from 0 to 1.
+std::string_view spark_glyph(double height, Glyphs glyphs);
+
 struct Sparkline {
   std::string_view label;
   /// "▇▇▂▇  705 to 1410 MHz". A blank is a gap.

@@ -2,7 +2,8 @@
 
 /** What an axis shows: every point, interval, line and band, with a margin. */
 function axisRange(plot, name) {
-  const { categories, fromZero } = plot[name];
+  const { categories, fromZero, range } = plot[name];
+  if (range) return range;
   if (categories.length) return name === "x" ? [-0.5, categories.length - 0.5] : [categories.length - 0.5, -0.5];
   const values = [
     ...plot.series.flatMap((series) => series.points.flatMap((point) => [point[name], ...(point[`${name}Range`] ?? [])])),
@@ -24,7 +25,7 @@ function axisTicker(plot, name, pixelsApart) {
     return numberTicker(pixelsApart, areWhole && name === "x" ? 1 : 0);
   }
   return (from, to, pixels) => {
-    const step = Math.ceil((Math.abs(to - from) * (name === "x" ? 50 : 14)) / pixels);
+    const step = Math.ceil((Math.abs(to - from) * (name === "x" ? plot.x.labelWidth ?? 50 : 14)) / pixels);
     return ticksBy(step, Math.min(from, to), Math.max(from, to), (at) => asHtml(categories[at] ?? ""));
   };
 }
@@ -49,7 +50,7 @@ function drawReferences(context, chart, plot) {
     const [[left, top], [right, bottom]] = stripOf(chart, band.axis, ...band.range);
     context.fillStyle = colour(band.tone);
     context.globalAlpha = 0.14;
-    context.fillRect(left, top, right - left, bottom - top);
+    context.fillRect(left, top, Math.max(right - left, 3), bottom - top);
   }
   context.globalAlpha = 1;
   context.strokeStyle = context.fillStyle = colour("faint");
@@ -80,18 +81,19 @@ function drawPoint(context, chart, point, radius) {
 }
 
 function drawSeries(context, chart, series, index) {
-  const own = colour(seriesColourName(index));
+  const own = colour(series.tone ?? seriesColourName(index));
   context.lineWidth = 1.5;
   context.strokeStyle = own;
   if (series.line) strokeThrough(context, series.points.map((point) => chart.toDomCoords(point.x, point.y)));
   if (!series.dots) return;
   for (const point of series.points) {
     context.strokeStyle = context.fillStyle = point.tone ? colour(point.tone) : own;
-    drawPoint(context, chart, point, series.points.length > 40 ? 2.5 : 4);
+    drawPoint(context, chart, point, series.radius ?? (series.points.length > 40 ? 2.5 : 4));
   }
 }
 
 function pointText(plot, series, point) {
+  if (point.text) return point.text();
   const along = (name) => {
     const range = point[`${name}Range`];
     const value = plot[name].categories[Math.round(point[name])] ?? numberText(point[name], 5);
@@ -116,7 +118,7 @@ function pointedAt(plot, chart, [x, y]) {
 function plotKey(plot) {
   const entries = plot.series.map((series, index) => {
     const tones = new Set(series.points.map((point) => point.tone));
-    const name = (tones.size === 1 && [...tones][0]) || seriesColourName(index);
+    const name = series.tone || (tones.size === 1 && [...tones][0]) || seriesColourName(index);
     return series.name && plot.series.length > 1 ? keyEntry(series.dots ? "dot" : "strip", name, series.name) : "";
   });
   const bands = plot.bands.filter((band) => band.label).map((band) => keyEntry("shade", band.tone, band.label));
@@ -132,7 +134,7 @@ function makePlotChart(holder, plot, ranges) {
     ...structuredClone(ranges),
     labels: ["x", "y"],
     axes: {
-      x: { ticker: axisTicker(plot, "x", 70), axisLabelWidth: Math.max(60, xRoom * 0.8) },
+      x: { ticker: axisTicker(plot, "x", 70), axisLabelWidth: Math.max(plot.x.labelWidth ?? 60, xRoom * 0.8) },
       y: {
         ticker: axisTicker(plot, "y", 32),
         axisLabelWidth: clamp(longest(yLabels) * 7 + 6, 36, holder.clientWidth * 0.4),
@@ -145,8 +147,7 @@ function makePlotChart(holder, plot, ranges) {
   });
 }
 
-function showPlot(figure) {
-  const plot = dataOf(figure);
+function showPlot(figure, plot) {
   const ranges = { dateWindow: axisRange(plot, "x"), valueRange: axisRange(plot, "y") };
   const rows = plot.y.categories.length;
   const holder = element("div", "chart");
@@ -168,4 +169,4 @@ function showPlot(figure) {
   drawWhileNear(figure, () => (chart = makePlotChart(holder, plot, ranges)), erase);
 }
 
-addEventListener("DOMContentLoaded", () => document.querySelectorAll(".plot").forEach(showPlot));
+addEventListener("DOMContentLoaded", () => document.querySelectorAll(".plots > .plot").forEach((each) => showPlot(each, dataOf(each))));

@@ -1,0 +1,179 @@
+// A table with a row for each run: time, commit, perhaps verdict, and a column for each metric.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <iterator>
+#include <set>
+
+#include "base/date_text.hpp"
+#include "base/text.hpp"
+#include "commands/compare/figures.hpp"
+#include "commands/history/runs.hpp"
+#include "judge/metrics/document.hpp"
+#include "judge/metrics/meaning.hpp"
+#include "judge/metrics/spec.hpp"
+#include "judge/metrics/table.hpp"
+#include "output/formats/escape.hpp"
+#include "record/logs/cells.hpp"
+
+namespace gputare::history {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr const char* layout_advice =
+    "give a record, a summary, a data.js, or a CSV with the columns time, commit and one for each metric";
+
+std::string quoted_cell(std::string_view cell) { return fmt::format("'{}'", output::shortened(cell, 40)); }
+
+/// The first of these headings that the table has.
+std::optional<std::size_t> column_named(const Row& headings, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names)
+    for (std::size_t at = 0; at < headings.size(); ++at)
+      if (normal_name(headings[at]) == name) return at;
+  return std::nullopt;
+}
+
+Result<Seconds> time_in(std::string_view cell, DateReader& dates) {
+  if (const auto date = dates.read(cell)) return *date;
+  // No benchmark has run after the year 5000, so such a number counts milliseconds.
+  if (const auto number = parse_real(cell); number && *number >= 0)
+    return Seconds{*number > 1e11 ? *number / 1000 : *number};
+  return fail(quoted_cell(cell) + " is not a time",
+              "write the year first, as in 2026-08-03 or 2026-08-03T20:44:30Z, or give a Unix time");
+}
+
+Result<Use> use_in(std::string_view cell) {
+  const std::string word = normal_name(cell);
+  if (word == "clean" || is_no_figure(cell)) return Use::counted;
+  if (const auto use = from_name<Use>(word); use > Use::unusable) return *use;
+  if (const auto outcome = from_name<Outcome>(word); outcome && outcome != Outcome::judged)
+    return Use::failed;
+  return fail(quoted_cell(cell) + " is not a verdict", "write clean, contaminated, inconclusive or failed");
+}
+
+/// A number, which may have a unit of time, rate or size after it.
+Result<logs::Number> number_in(std::string_view cell) {
+  const auto plain = parse_real(cell);
+  if (plain) return logs::Number{*plain, ""};
+  const auto number = logs::leading_number(cell, false);
+  if (number && !number->unit.empty() && unit_at_start(number->unit) == number->unit) return *number;
+  return fail(plain.error());
+}
+
+/// A quoted cell, such as a commit's message, may have several lines.
+std::string with_a_line_for_each_row(std::string text) {
+  for (std::size_t open = text.find('"'); open != std::string::npos;) {
+    std::size_t close = open;
+    if (open > 0 && std::string_view{",;\t\n"}.find(text[open - 1]) != std::string_view::npos) {
+      close = text.find('"', open + 1);
+      while (close != std::string::npos && text[close + 1] == '"') close = text.find('"', close + 2);
+      if (close == std::string::npos) break;
+      std::ranges::replace(std::span{text}.subspan(open, close - open), '\n', ' ');
+    }
+    open = text.find('"', close + 1);
+  }
+  return text;
+}
+
+class TableReader {
+ public:
+  TableReader(const ResultTable& table, const std::string& file, Store& store)
+      : table_(table), file_(file), store_(store) {}
+
+  Result<> read() {
+    if (auto found = find_columns(); !found) return found;
+    std::vector<StoredRun> runs;
+    for (const Row& row : table_.rows) {
+      // A spreadsheet's row of totals has no commit, and a word or nothing for its time.
+      const bool has_no_commit = !commit_ || row[*commit_].empty();
+      if (has_no_commit && row[*time_].find_first_of("0123456789") == std::string::npos) {
+        trouble(fmt::format("a row without a time, {}, is passed over", quoted_cell(trim(join(row, " ")))));
+        continue;
+      }
+      auto run = run_in(row);
+      if (!run) return fail(run.error());
+      runs.push_back(std::move(*run));
+    }
+    if (runs.empty()) return fail("it has no runs");
+    std::ranges::move(runs, std::back_inserter(store_.runs));
+    return {};
+  }
+
+ private:
+  void trouble(std::string_view what) {
+    constexpr int most = 10;
+    if (++troubles_ <= most) store_.troubles.push_back({fmt::format("in {}, {}", file_, what)});
+  }
+
+  Result<> find_columns() {
+    const Row& headings = table_.headings;
+    // Beside a column of dates, one named time is a metric.
+    time_ = column_named(headings, {"timestamp", "date", "time"});
+    commit_ = column_named(headings, {"commit", "sha", "revision"});
+    verdict_ = column_named(headings, {"verdict"});
+    if (!time_) return fail("its table has no column named time", layout_advice);
+    std::set<std::string> seen;
+    std::vector<std::string> without_numbers;
+    for (std::size_t at = 0; at < headings.size(); ++at) {
+      if (!seen.insert(headings[at]).second)
+        return fail("two columns are named " + quoted_cell(headings[at]));
+      if (at == time_ || at == commit_ || at == verdict_) continue;
+      if (std::ranges::any_of(table_.rows, [&](const Row& row) { return number_in(row[at]).has_value(); })) {
+        metrics_.emplace_back(at, store_.kinds.find(headings[at], "", std::nullopt));
+      } else {
+        without_numbers.push_back(quoted_cell(headings[at]));
+      }
+    }
+    if (metrics_.empty()) return fail("none of its other columns has a number", layout_advice);
+    if (!without_numbers.empty())
+      trouble("a column without numbers is passed over: " + comparing::list_of(without_numbers));
+    return {};
+  }
+
+  Result<StoredRun> run_in(const Row& row) {
+    const auto time = time_in(row[*time_], dates_);
+    if (!time) return fail(time.error());
+    const auto use = verdict_ ? use_in(row[*verdict_]) : Use::counted;
+    if (!use) return fail(use.error());
+    StoredRun run{.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : "", .use = *use};
+    for (const auto& [column, kind] : metrics_) {
+      Figure figure{.kind = kind, .use = *use};
+      if (const auto value = number_in(row[column])) {
+        figure.value = value->value;
+        if (!value->unit.empty()) figure.kind = store_.kinds.find(kind->name, value->unit, std::nullopt);
+      } else if (!is_no_figure(row[column]) || is_not_finite(row[column])) {
+        trouble(fmt::format("{} at {} is left out: {}", kind->name, row[*time_], value.error().what));
+        figure.use = std::max(*use, Use::failed);
+        figure.reason = value.error().what;
+      } else if (*use == Use::counted) {
+        continue;
+      }
+      run.figures.push_back(std::move(figure));
+    }
+    return run;
+  }
+
+  const ResultTable& table_;
+  const std::string& file_;
+  Store& store_;
+  DateReader dates_;
+  std::optional<std::size_t> time_;
+  std::optional<std::size_t> commit_;
+  std::optional<std::size_t> verdict_;
+  std::vector<std::pair<std::size_t, const Metric*>> metrics_;
+  int troubles_ = 0;
+};
+
+}  // namespace
+
+Result<> read_csv(std::string_view text, const std::string& file, Store& store) {
+  const auto table = decode_text(text).map(with_a_line_for_each_row).and_then(find_table);
+  if (!table) return fail(table.error());
+  if (!*table) return fail("it holds no history", layout_advice);
+  return TableReader{**table, file, store}.read();
+}
+
+}  // namespace gputare::history

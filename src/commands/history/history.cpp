@@ -1,0 +1,125 @@
+// Finds the changes of each series, and holds the newest run against its past.
+
+#include "commands/history/history.hpp"
+
+#include <algorithm>
+
+#include "commands/history/causes.hpp"
+#include "judge/history/newest.hpp"
+#include "judge/verdict/conclusion.hpp"
+
+namespace gputare::history {
+namespace {
+
+Criterion criterion_for(const Series& series, const History& history, double confidence) {
+  return {confidence, history.threshold.value, series.metric.better == Better::higher};
+}
+
+/// `first` and `last` are places in `series.counted`.
+Difference difference_of(const Series& series, std::size_t first, std::size_t last,
+                         const RatioEstimate& estimate, const Criterion& criterion) {
+  return {.previous = series.counted[first - 1],
+          .first = series.counted[first],
+          .last = series.counted[last],
+          .ratio = estimate.ratio(),
+          .interval = interval_of(estimate, criterion.confidence),
+          .outcome = decide(estimate, criterion)};
+}
+
+void find_changes(Series& series, const History& history, Causes& causes) {
+  if (series.logs.empty()) return;
+  const Criterion criterion = criterion_for(series, history, history.confidence.value);
+  series.pieces = fit_pieces(series.logs, criterion.threshold);
+  for (const Shift& shift : find_shifts(series.logs, series.pieces, criterion)) {
+    Difference& change = series.changes.emplace_back(
+        difference_of(series, shift.first, shift.last, shift.estimate, criterion));
+    change.shape = shift.shape;
+    causes.explain(change, series, shift.earliest, shift.latest);
+  }
+}
+
+/// A nightly job often makes several runs of one commit, with other labels or on other GPUs.
+bool is_of_tonight(const StoredRun& run, const StoredRun& newest) {
+  return &run == &newest || (!run.commit.empty() && run.commit == newest.commit);
+}
+
+void judge_latest(History& history, Causes& causes) {
+  std::size_t gated = 0;
+  for (Series& series : history.series) {
+    series.latest.is_gated = is_of_tonight(*series.points.back().run, history.runs.back());
+    if (series.latest.is_gated) ++gated;
+  }
+  const double confidence = confidence_of_each(history.confidence.value, gated);
+
+  Precedents precedents;
+  std::vector<std::pair<Series*, double>> alarms;
+  for (Series& series : history.series) {
+    if (series.points.back().use != Use::counted || series.logs.size() < 2) continue;
+    const Criterion criterion = criterion_for(series, history, confidence);
+    const Newest newest = hold_against_past(series.logs, series.pieces, criterion);
+    const std::size_t last = series.logs.size() - 1;
+    Latest& latest = series.latest;
+    Difference& difference =
+        latest.difference.emplace(difference_of(series, last, last, newest.estimate, criterion));
+    latest.expected = newest.expected;
+    latest.past_runs = newest.runs;
+    if (latest.is(Change::worse) || latest.is(Change::better)) {
+      const std::size_t first = newest.past_end;
+      difference.previous = series.counted[first - 1];
+      difference.first = series.counted[first];
+      causes.explain(difference, series, first, first);
+    }
+    if (!latest.is_gated) continue;
+    for (std::size_t at = newest.past_end - newest.earlier_strays.size();
+         const double stray : newest.earlier_strays)
+      precedents.add(history.index_of(series.points[series.counted[at++]]), stray);
+    if (latest.is(Change::worse) && !newest.is_confirmed) alarms.emplace_back(&series, newest.stray);
+  }
+  for (const auto& [series, stray] : alarms) {
+    Latest& latest = series->latest;
+    latest.may_be_a_spike = precedents.are_common(stray, 1 - history.confidence.value);
+    if (latest.may_be_a_spike && latest.difference) latest.difference->outcome = Change::undecided;
+  }
+}
+
+void conclude(History& history, FailOn fail_on) {
+  const auto weigh = [&](Use use, std::string_view reason) {
+    if (use <= std::max(history.newest_use, Use::unusable)) return;
+    history.newest_use = use;
+    history.newest_reason = reason;
+  };
+  const StoredRun& newest = history.runs.back();
+  bool is_worse = false;
+  bool has_the_newest = false;
+  for (const Series& series : history.series) {
+    if (!series.latest.is_gated) continue;
+    const Point& last = series.points.back();
+    weigh(last.use, last.reason);
+    is_worse = is_worse || series.latest.is(Change::worse);
+    has_the_newest = has_the_newest || last.run == &newest;
+  }
+  if (!has_the_newest) weigh(newest.use, newest.reason);
+  const Verdict verdict = history.newest_use == Use::contaminated ? Verdict::contaminated
+                          : history.newest_use == Use::counted    ? Verdict::clean
+                                                                  : Verdict::inconclusive;
+  history.exit_code = is_worse ? exit_code::regression : exit_code_of(verdict, fail_on);
+}
+
+}  // namespace
+
+Result<History> analyse(std::span<const StoredRun> runs, const CompareOptions& options) {
+  return arrange(runs, options).map([&](std::vector<Series>&& all) {
+    History history{.runs = runs,
+                    .series = std::move(all),
+                    .threshold = options.threshold,
+                    .confidence = options.confidence,
+                    .simulated = std::ranges::any_of(runs, &StoredRun::simulated)};
+    Causes causes{history};
+    for (Series& series : history.series) find_changes(series, history, causes);
+    judge_latest(history, causes);
+    conclude(history, options.policy.fail_on);
+    return history;
+  });
+}
+
+}  // namespace gputare::history

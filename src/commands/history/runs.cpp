@@ -1,0 +1,223 @@
+// Finds the files of a history, tells their kinds apart, and puts their runs in order.
+
+#include "commands/history/runs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "commands/history/json_cursor.hpp"
+#include "commands/report/stored_runs.hpp"
+#include "judge/metrics/document.hpp"
+#include "judge/metrics/meaning.hpp"
+#include "record/codec/folders.hpp"
+#include "record/codec/reader.hpp"
+#include "record/logs/text_input.hpp"
+
+namespace gputare::history {
+namespace {
+
+/// A file other than a record is held in memory whole.
+constexpr std::size_t largest_file = std::size_t{2} << 30U;
+constexpr std::size_t telling_start = 4096;
+
+bool has_a_known_ending(const Path& file) {
+  constexpr auto endings =
+      std::to_array<std::string_view>({".json", ".jsonl", ".ndjson", ".js", ".csv", ".tsv"});
+  return std::ranges::count(endings, lower_case(file.extension().native())) > 0;
+}
+
+/// Whether the text starts with an object that has this key, ahead of any damage and within its first lines.
+bool has_key(std::string_view text, std::string_view wanted) {
+  bool has_it = false;
+  try {
+    JsonCursor{text.substr(0, telling_start)}.members([&](Text key) { has_it = has_it || key == wanted; });
+  } catch (const JsonCursor::Damage& /*cut_off*/) {
+    return has_it;
+  }
+  return has_it;
+}
+
+class StoreReader {
+ public:
+  StoreReader(const Flags& flags, std::span<const std::string> picked) : flags_(flags), picked_(picked) {}
+
+  void add_path(const Path& path) {
+    std::error_code unknown;
+    if (!std::filesystem::is_directory(path, unknown)) return add_file(path);
+    if (is_experiment(path))
+      return refuse(path, {"it is an experiment, with runs of more than one kind",
+                           "name one side's records, as in FOLDER/*-b.jsonl"});
+    add_folder(path);
+  }
+
+  /// Records come last, since one whose summary is there too need not be judged.
+  Store finish() && {
+    std::set<std::string> known;
+    for (const StoredRun& run : store_.runs) known.insert(run.id);
+    for (const auto& [file, header] : records_)
+      if (header.suite && header.earlier_attempts)
+        for (const EarlierAttempt& attempt : *header.earlier_attempts) known.insert(attempt.run_id);
+    for (const auto& [file, header] : records_)
+      if (header.sibling_group || known.insert(header.run_id).second) judge({file});
+    for (const output::JudgedRun& step : merge_sibling_runs(std::move(tasks_)))
+      store_.runs.push_back(run_of(step.summary, picked_, store_.kinds));
+    put_in_order(store_);
+    return std::move(store_);
+  }
+
+ private:
+  void refuse(const Path& path, const Error& why) {
+    store_.troubles.push_back(failed_to("read " + path.native(), why).value());
+  }
+
+  /// The experiments of `compare` and `sweep` lie among the records in ./gputare-runs, and are passed over.
+  void add_folder(const Path& folder) {
+    auto names = list_folder(folder);
+    if (!names) return refuse(folder, {names.error().text()});
+    std::ranges::sort(*names,
+                      [](const auto& a, const auto& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
+    for (const std::string& name : *names) {
+      const Path path = folder / name;
+      std::error_code unknown;
+      if (name.starts_with('.') || is_stream(path)) continue;
+      if (!std::filesystem::is_directory(path, unknown)) {
+        if (has_a_known_ending(path)) add_file(path);
+      } else if (!std::filesystem::is_symlink(path, unknown) && !is_experiment(path)) {
+        add_folder(path);
+      }
+    }
+  }
+
+  void add_file(const Path& file) {
+    const Path source = file == "-" ? "/dev/stdin" : file;
+    const bool is_read_once = file == "-" || is_stream(source);
+    // A record can be far larger than memory, so only its start is looked at.
+    if (!is_read_once && has_key(read_file(file, telling_start).value_or(""), "event"))
+      if (auto header = read_record_header(file)) return records_.push_back({file, std::move(*header)});
+    const Error too_large{"it is larger than 2 GiB", "split it"};
+    std::error_code has_no_size;
+    if (std::filesystem::file_size(source, has_no_size) >= largest_file && !has_no_size)
+      return refuse(file, too_large);
+    const auto text = read_file(source, largest_file);
+    if (!text) return refuse(file, {text.error().text()});
+    if (text->size() == largest_file) return refuse(file, too_large);
+    if (has_key(*text, "event"))
+      return judge({file, [&](const OnEvent& visit) { return replay(*text, visit); }, true});
+    if (const auto read = read_text(*text, file, picked_, store_); !read) refuse(file, read.error());
+  }
+
+  static Result<> replay(std::string_view text, const OnEvent& visit) {
+    RecordParser parser{visit};
+    while (!text.empty())
+      if (auto taken = parser.take(logs::take_line(text)); !taken) return taken;
+    return parser.finish();
+  }
+
+  void judge(const RunInput& input) {
+    auto run = judge_with_timeline(input, flags_, ResultFiles::leave, output::detail_for({}));
+    if (!run) {
+      const bool is_named = run.error().what.find(input.name.native()) != std::string::npos;
+      return is_named ? store_.troubles.push_back(run.error()) : refuse(input.name, run.error());
+    }
+    if (run->summary.kinship) return tasks_.push_back({std::move(run->summary)});
+    store_.runs.push_back(run_of(run->summary, picked_, store_.kinds));
+  }
+
+  const Flags& flags_;
+  std::span<const std::string> picked_;
+  Store store_;
+  std::vector<std::pair<Path, RunStarted>> records_;
+  std::vector<output::JudgedRun> tasks_;
+};
+
+/// Adds the figures of `again` to `run`, unless they show it to be another run. A later export of a table may
+/// have more columns.
+bool absorb(StoredRun& run, StoredRun& again) {
+  std::map<std::string_view, std::optional<double>> values;
+  for (const Figure& figure : run.figures) values.emplace(figure.kind->name, figure.value);
+  const auto is_known = [&](const Figure& figure) { return values.contains(figure.kind->name); };
+  if (std::ranges::any_of(again.figures, [&](const Figure& figure) {
+        return is_known(figure) && values[figure.kind->name] != figure.value;
+      }))
+    return false;
+  std::erase_if(again.figures, is_known);
+  std::ranges::move(again.figures, std::back_inserter(run.figures));
+  return true;
+}
+
+/// The runs of another tool have no ids, so their time, commit and figures must tell them apart.
+void drop_repeats(std::vector<StoredRun>& runs) {
+  constexpr std::size_t most_compared = 64;
+  std::set<std::string> ids;
+  std::vector<StoredRun> kept;
+  for (StoredRun& run : runs) {
+    bool is_a_repeat = !run.id.empty() && !ids.insert(run.id).second;
+    if (run.id.empty() && run.time)
+      for (std::size_t back = 1; !is_a_repeat && back <= std::min(kept.size(), most_compared); ++back) {
+        StoredRun& earlier = kept[kept.size() - back];
+        if (earlier.time != run.time) break;
+        is_a_repeat = earlier.id.empty() &&
+                      std::tie(earlier.commit, earlier.use, earlier.setup) ==
+                          std::tie(run.commit, run.use, run.setup) &&
+                      absorb(earlier, run);
+      }
+    if (!is_a_repeat) kept.push_back(std::move(run));
+  }
+  runs = std::move(kept);
+}
+
+}  // namespace
+
+const Metric* Kinds::find(std::string_view name, std::string_view unit, std::optional<Better> better) {
+  key_.assign(name).append(1, '\0').append(unit).append(1, '\0').append(better ? name_of(*better) : "");
+  const auto [known, is_new] = by_key_.try_emplace(key_);
+  if (is_new) {
+    Metric& kind = kinds_.emplace_back(Metric{.name = std::string{name}, .unit = std::string{unit}});
+    interpret(kind);
+    kind.better = better.value_or(kind.better);
+    known->second = &kind;
+  }
+  return known->second;
+}
+
+Result<> read_text(std::string_view text, const std::string& file, std::span<const std::string> picked,
+                   Store& store) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    return decode_text(text).and_then(
+        [&](const std::string& decoded) { return read_text(decoded, file, picked, store); });
+  text = without_byte_order_mark(text);
+  const std::string_view start = trim(text);
+  if (start.empty()) return fail("it is empty");
+  if (start.starts_with("window.") || has_key(start, "entries")) return read_action_data(text, file, store);
+  const bool is_json =
+      start.starts_with('{') || (start.starts_with('[') && trim(start.substr(1)).starts_with('{'));
+  return is_json ? read_summaries(text, file, picked, store) : read_csv(text, file, store);
+}
+
+void put_in_order(Store& store) {
+  // Summaries of earlier releases have no start, so they are older than all that have one.
+  std::ranges::stable_sort(store.runs, {}, &StoredRun::time);
+  drop_repeats(store.runs);
+  const auto is_undated = [](const StoredRun& run) { return !run.time && !run.figures.empty(); };
+  if (const auto undated = std::ranges::count_if(store.runs, is_undated); undated > 0)
+    store.troubles.push_back(
+        {fmt::format("{} no time, so {} first, in the order in which the files are named",
+                     counted(undated, "run") + (undated == 1 ? " has" : " have"),
+                     undated == 1 ? "it comes" : "they come"),
+         "in place of a summary of an earlier release, give its record"});
+}
+
+Store read_store(std::span<const std::string> paths, const Flags& flags,
+                 std::span<const std::string> picked) {
+  StoreReader reader{flags, picked};
+  for (const std::string& path : paths) reader.add_path(path);
+  return std::move(reader).finish();
+}
+
+}  // namespace gputare::history

@@ -1,0 +1,95 @@
+#include "judge/history/newest.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/stats/statistics.hpp"
+
+namespace gputare::history {
+namespace {
+
+/// The newest run is held against this many runs at most.
+constexpr std::size_t recent_runs = 30;
+/// A series' habit of straying is judged by this many.
+constexpr std::size_t remembered_runs = 100;
+
+double usual_reach(std::vector<double> distances, double threshold) {
+  for (double& distance : distances) distance = std::abs(distance);
+  const auto ninth_in_ten = distances.begin() + (std::ssize(distances) - 1) * 9 / 10;
+  std::ranges::nth_element(distances, ninth_in_ten);
+  return std::max({*ninth_in_ten, threshold / 4, 1e-6});
+}
+
+/// Holds the last of `logs` against the runs before `end`, which lies in the last of `pieces` or just after
+/// it.
+Newest hold_against(std::span<const double> logs, std::size_t end, std::span<const Piece> pieces,
+                    const Criterion& criterion) {
+  const Piece& present = pieces.back();
+  Newest newest{.past_end = end};
+  const std::size_t first = end - std::min(end, remembered_runs);
+  std::vector<double> distances;
+  for (const Piece& piece : pieces)
+    for (std::size_t run = std::max(piece.begin, first); run < std::min(piece.end, end); ++run)
+      distances.push_back(logs[run] - piece.at(run));
+  const auto recent = std::span{distances}.last(std::min(distances.size(), recent_runs));
+  const Moments own = moments_without_spikes(recent.last(std::min(recent.size(), end - present.begin)));
+
+  const double level = present.at(end - 1) + own.mean;
+  const double step = logs.back() - level;
+  newest.expected = std::exp(level);
+  newest.runs = static_cast<std::size_t>(own.count);
+  newest.estimate = single_run_estimate(step, own.count, moments_without_spikes(recent));
+
+  const double reach = usual_reach(distances, criterion.threshold) * (criterion.higher_is_better ? -1 : 1);
+  newest.stray = step / reach;
+  for (double& distance : distances) distance /= reach;
+  newest.earlier_strays = std::move(distances);
+  return newest;
+}
+
+}  // namespace
+
+Newest hold_against_past(std::span<const double> logs, std::span<const Piece> pieces,
+                         const Criterion& criterion) {
+  // A regression keeps failing until it has lasted, so that it is not missed over a weekend.
+  if (const Piece& last = pieces.back(); pieces.size() > 1 && last.size() < shortest_lasting_piece) {
+    const bool rose = last.level > pieces[pieces.size() - 2].at(last.begin);
+    if (rose != criterion.higher_is_better || last.size() == 1) {
+      Newest newest = hold_against(logs, last.begin, pieces.first(pieces.size() - 1), criterion);
+      newest.is_confirmed = last.size() >= shortest_piece;
+      return newest;
+    }
+  }
+  // Two runs are too few for a piece, but the first must not pass for noise and so hide the second.
+  if (const std::size_t before = logs.size() - 2; pieces.back().size() >= shortest_lasting_piece) {
+    constexpr double errors_of_a_clear_step = 4;
+    Newest newest = hold_against(logs, before, pieces, criterion);
+    const double step = newest.estimate.log_ratio;
+    if (std::abs(step) > errors_of_a_clear_step * newest.estimate.standard_error &&
+        std::abs(logs.back() - logs[before]) < std::abs(step) / 3)
+      return newest;
+  }
+  return hold_against(logs, logs.size() - 1, pieces, criterion);
+}
+
+void Precedents::add(std::size_t run, double stray) {
+  std::vector<double>& strays = strays_by_run_[run];
+  if (stray > 0) strays.push_back(stray);
+  is_sorted_ = false;
+}
+
+bool Precedents::are_common(double stray, double share) {
+  // Runs that something spoiled by half are no precedent for a change of a few percent.
+  constexpr double furthest_alike = 3;
+  constexpr double fewest = 3;
+  double runs = 0;
+  for (auto& [run, strays] : strays_by_run_) {
+    if (!is_sorted_) std::ranges::sort(strays);
+    const auto next = std::ranges::lower_bound(strays, stray);
+    if (next != strays.end() && *next <= stray * furthest_alike) ++runs;
+  }
+  is_sorted_ = true;
+  return runs >= fewest && runs > share * static_cast<double>(strays_by_run_.size());
+}
+
+}  // namespace gputare::history

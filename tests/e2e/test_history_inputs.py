@@ -1,0 +1,170 @@
+"""The files that gputare history reads, and those that it cannot."""
+
+import json
+
+import pytest
+from built_records import Built
+from harness import ROOT, shared
+from histories import START, changes, csv_of, history, noisy, summaries_of
+
+STEP = noisy((10, 100), (10, 104))
+
+
+def test_runs_are_ordered_by_time_and_count_once_in_any_container(host):
+    runs = summaries_of(host, gemm=STEP)
+    (host.folder / "runs/deeper").mkdir(parents=True)
+    for place, run in enumerate(runs[:8]):
+        (host.folder / f"runs/deeper/{9 - place}.json").write_text(json.dumps(run, indent=2))
+    (host.folder / "runs/list.json").write_text(json.dumps(runs[:4:-1]))
+    (host.folder / "runs/notes.txt").write_text("no history")
+    (host.folder / "runs/experiment").symlink_to(ROOT / "tests/samples/experiment-1")
+    (host.folder / "runs/utf16.jsonl").write_text("\r\n".join(map(json.dumps, runs)), encoding="utf-16")
+    done = host.call("sh", "-c", "gputare history --json runs - <runs/list.json")
+    assert (changes(done), done.json["run_count"], done.err) == ([[10]], 20, "")
+
+
+def test_what_cannot_be_read_is_named_and_the_rest_counts(host):
+    lines = [json.dumps(run) for run in summaries_of(host, gemm=STEP)]
+    lines[2] = lines[2][:300]
+    bad = {
+        "cut.json": '{"schema": 1, "outc',
+        "other.json": '{"a": 1}',
+        "empty.csv": "",
+        "deep.json": '{"a":' * 10**5,
+    }
+    for name, text in (bad | {"runs.jsonl": "\n".join(lines)}).items():
+        (host.folder / name).write_text(text)
+    done = host.gputare("history", "--json", ".", "absent.csv")
+    assert (done.code, changes(done), len(done.json["warnings"])) == (0, [[9]], 6)
+    for named in [*bad, "absent.csv", "line 3 of ./runs.jsonl"]:
+        assert named in done.err
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "cause"),
+    [
+        ("commit,gemm\nc1,1\n", [], "no column named time"),
+        ("time,commit,gemm\n01/02/2026,c1,1\n", [], "'01/02/2026' is not a time"),
+        ("time,commit,verdict,gemm\n1,c1,fine,1\n", [], "'fine' is not a verdict"),
+        ("time,commit,gemm,gemm\n1,c1,1,2\n", [], "two columns are named 'gemm'"),
+        (csv_of(gemm=STEP), ["--metric", "gem"], "--metric gem names no metric"),
+        (csv_of(gemm=STEP), ["--higher-is-better", "gem"], "gem names no metric"),
+        (csv_of(gemm=STEP), ["--metric", "file:r.json"], "only picks one by its name"),
+    ],
+    ids=range(7),
+)
+def test_bad_input_is_refused_with_its_cause(host, text, flags, cause):
+    done = history(host, text, "--json", "--junit", "h.xml", *flags)
+    assert done.code == done.json["exit_code"] == 125 and cause in done.json["error"]["message"]
+    assert "<error" in (host.folder / "h.xml").read_text()
+
+
+def test_a_csv_as_a_spreadsheet_saves_it_gives_the_same_answer(host):
+    rows = [
+        f"2026-08-{day:02} 03:00;c{day};Clean;{value:.3f}".replace(".", ",")
+        for day, value in enumerate(STEP, 1)
+    ]
+    text = "\r\n".join(["\ufeffNightly runs", "", "Time;Commit;Verdict;gemm", *reversed(rows), rows[0], ""])
+    done = history(host, text, "--json")
+    assert (changes(done), done.json["run_count"], done.err) == ([[10]], 20, "")
+    assert done.json["series"][0]["changes"][0]["ratio"] == pytest.approx(1.04, abs=0.004)
+
+
+def test_a_cell_may_have_a_unit_or_several_lines_and_time_may_be_a_metric(host):
+    cells = [f"{value} ms" if day % 2 else f"{value / 1000}s" for day, value in enumerate(STEP)]
+    rows = [f'2026-08-{day:02},"a ""fix""\n\nfor, it",{cell}' for day, cell in enumerate(cells, 1)]
+    done = history(host, "\n".join(["date,message,time", *rows]), "--json")
+    assert changes(done) == [[10]] and "passed over: 'message'" in done.err
+    assert done.json["series"][0]["latest"]["value"] == pytest.approx(STEP[-1])
+
+
+def test_cells_that_give_no_ratio_are_left_out(host):
+    done = history(host, csv_of(gemm=[*STEP[:3], "", "oops", 0, *STEP[6:]], errors=[0] * 20), "--json")
+    (series,) = done.json["series"]
+    assert [(point["commit"], point["use"]) for point in series["left_out"]] == [
+        ("c4", "failed"),
+        ("c5", "unusable"),
+    ]
+    assert series["changes"][0]["commit"] == "c10" and "'oops' is not a number" in done.err
+
+
+def test_a_data_js_gives_its_suites_directions_and_units(host):
+    def entries(tool, unit_of):
+        return [
+            {
+                "commit": {"id": f"c{run}", "timestamp": "2020-01-01T00:00:00Z"},
+                "date": (START + run) * 1000,
+                "tool": tool,
+                "benches": [
+                    {
+                        "name": 'a "é"',
+                        "unit": unit_of(run),
+                        "value": value / (1000 if unit_of(run) == "us" else 1),
+                    }
+                ],
+            }
+            for run, value in enumerate(STEP)
+        ]
+
+    suites = {
+        "time": entries("catch2", lambda run: "us" if run % 2 else "ns"),
+        "score": entries("customBiggerIsBetter", lambda run: "points"),
+    }
+    (host.folder / "data.js").write_text(
+        f"window.BENCHMARK_DATA = {json.dumps({'entries': suites}, indent=2)}"
+    )
+    found = host.gputare("history", "--json", "data.js", "data.js").json["series"]
+    assert [
+        (
+            each["metric"],
+            each["labels"],
+            each["run_count"],
+            [(c["index"], c["outcome"]) for c in each["changes"]],
+        )
+        for each in found
+    ] == [
+        ('a "é"', {"suite": "time"}, 20, [(10, "worse")]),
+        ('a "é"', {"suite": "score"}, 20, [(10, "better")]),
+    ]
+
+
+def test_summaries_of_an_earlier_release_go_by_their_names(host):
+    for place, run in enumerate(summaries_of(host, gemm=STEP)):
+        old = {
+            key: value
+            for key, value in run.items()
+            if key not in ("commit", "dirty", "start_unix_seconds", "labels")
+        }
+        (host.folder / f"night{place}.json").write_text(json.dumps(old))
+    done = host.gputare("history", ".")
+    assert "between ./night9.json and ./night10.json" in done.out and "20 runs have no time" in done.err
+
+
+def test_the_attempts_of_a_suite_and_the_tasks_of_a_step_are_one_run_each(host):
+    def write(name, figures, **header):
+        metrics = [{"name": case, "value": value, "better": "lower"} for case, value in figures.items()]
+        marks = {place: case for place, case in enumerate(figures)}
+        Built(seconds=2, gpus=1, marks=marks, figures=metrics, header={"run_id": name} | header).write(
+            host.folder / f"{name}.jsonl"
+        )
+
+    write("first", {"a": 9, "b": 2}, suite="nvbench")
+    write("retry", {"a": 1}, suite="nvbench", earlier_attempts=[{"run_id": "first", "record": "first.jsonl"}])
+    done = host.gputare("history", "--json", "first.jsonl", "retry.jsonl").json
+    assert (done["run_count"], [each["latest"]["value"] for each in done["series"]]) == (1, [1, 2])
+    for rank in range(2):
+        write(f"task{rank}", {"a": 1}, sibling_group="step", sibling_count=2, sibling_rank=rank)
+    assert host.gputare("history", "--json", "task0.jsonl", "task1.jsonl").json["run_count"] == 1
+
+
+def test_a_record_may_come_through_a_pipe_and_without_metrics_gives_its_wall_time(host):
+    done = host.call("sh", "-c", f"cat {ROOT}/tests/samples/record-1.jsonl | gputare history --json -")
+    assert [series["metric"] for series in done.json["series"]] == ["duration_seconds"]
+
+
+def test_a_real_history_is_read_whole_and_summed_up_briefly(host):
+    file = shared("data/histories/cuda-jl.data.js")
+    done = host.gputare("history", "--json", file).json
+    assert (done["run_count"], len(done["series"]), done["warnings"]) == (332, 56, [])
+    assert any(series["changes"] for series in done["series"])
+    assert len(host.gputare("history", file).out.splitlines()) <= 32
