@@ -13,8 +13,8 @@ add_library(gputare_sim_model STATIC ${model_sources})
 gputare_sim_unsanitized(gputare_sim_model)
 
 # The library lies at the same place beside the executable in a build tree as in an installation,
-# in a folder of its own that no loader searches.
-file(RELATIVE_PATH library_folder "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/gputare")
+# in a folder of its own that no loader searches. It is not under lib, which `pip install --target` drops from a wheel.
+file(RELATIVE_PATH library_folder "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBEXECDIR}/gputare")
 
 file(GLOB nvml_sources CONFIGURE_DEPENDS nvml/*.cpp)
 add_library(gputare_sim_nvml MODULE ${nvml_sources})
@@ -37,7 +37,7 @@ target_link_options(gputare_sim_runtime PRIVATE
 set_target_properties(gputare_sim_runtime PROPERTIES
   OUTPUT_NAME gputare-sim-runtime
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
-install(TARGETS gputare_sim_runtime LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
+install(TARGETS gputare_sim_runtime LIBRARY DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/gputare")
 
 add_library(gputare_sim_dcgm MODULE dcgm/dcgm.cpp)
 gputare_sim_unsanitized(gputare_sim_dcgm)
@@ -49,7 +49,7 @@ set_target_properties(gputare_sim_dcgm PROPERTIES
   OUTPUT_NAME dcgm
   SUFFIX .so.4
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${library_folder}")
-install(TARGETS gputare_sim_dcgm LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
+install(TARGETS gputare_sim_dcgm LIBRARY DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/gputare")
 
 file(GLOB sources CONFIGURE_DEPENDS amdgpu/*.cpp cli/*.cpp node/*.cpp scenario/*.cpp smi/*.cpp work/*.cpp)
 list(FILTER sources EXCLUDE REGEX "fuse\\.cpp$")
@@ -75,4 +75,4 @@ else()
 endif()
 
 install(TARGETS gputare-sim)
-install(TARGETS gputare_sim_nvml LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gputare")
+install(TARGETS gputare_sim_nvml LIBRARY DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/gputare")

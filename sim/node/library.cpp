@@ -97,7 +97,7 @@ Result<Library> Library::find() {
   library.runtime_exports_ = read_exports(library.file_.parent_path() / runtime_name);
   if (library.exports_.empty()) {
     return fail(fmt::format("the simulated NVML is missing or damaged: {}", library.file_.string()),
-                "install gputare again, and keep its bin and lib folders together");
+                "install gputare again, and keep its bin and libexec folders together");
   }
   return library;
 }

@@ -37,7 +37,7 @@ def public_folder():
 
 
 def publish_binaries(folder):
-    """Puts bin and lib in `folder`, since the checkout may be in somebody's home. Returns the new bin."""
+    """Puts bin and libexec in `folder`, since the checkout may be in somebody's home. Returns the new bin."""
 
     def link_or_copy(source, target):
         try:
