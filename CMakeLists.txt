@@ -15,11 +15,7 @@ endif()
 option(BUILD_TESTING "Build the unit tests" ON)
 include(GNUInstallDirs)
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(tl-expected REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(tomlplusplus REQUIRED)
+include(cmake/Libraries.cmake)
 include(cmake/Toolchain.cmake)
 include(cmake/Commit.cmake)
 

@@ -32,15 +32,11 @@ function(gputare_group name)
   endforeach()
 endfunction()
 
-# Only Boost.Math's headers are needed, and conda-forge's come without a CMake package.
-find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 gputare_group(base gputare_fmt tl::expected Threads::Threads)
 target_include_directories(gputare_base SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 
 gputare_group(record gputare_base nlohmann_json::nlohmann_json)
 
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 gputare_group(judge gputare_record "${PCRE2_LIBRARY}")
 target_include_directories(gputare_judge SYSTEM PRIVATE "${PCRE2_INCLUDE_DIR}")
 
