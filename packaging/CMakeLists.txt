@@ -1,13 +1,21 @@
 # What is installed beside the programs, and the packages that CPack makes of it all.
 
 file(GLOB units CONFIGURE_DEPENDS *.service.in)
+set(gputare ${CMAKE_CROSSCOMPILING_EMULATOR} "$<TARGET_FILE:gputare>")
 install(CODE "
   set(units \"${units}\")
   set(bindir \"${CMAKE_INSTALL_BINDIR}\")
-  set(gputare \"$<TARGET_FILE:gputare>\")
+  set(gputare \"${gputare}\")
   string(RANDOM name)
   set(generated \"${CMAKE_CURRENT_BINARY_DIR}/generated-\${name}\")
   include(\"${CMAKE_CURRENT_SOURCE_DIR}/Generate.cmake\")")
+
+if(SKBUILD)
+  # An installer puts a wheel's scripts in PREFIX/bin and its data in PREFIX, so gputare-sim finds its libraries as ever.
+  install(TARGETS gputare gputare-sim DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(TARGETS gputare_sim_dcgm gputare_sim_nvml gputare_sim_runtime
+    DESTINATION "${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/gputare" COMPONENT wheel EXCLUDE_FROM_ALL)
+endif()
 
 if(GPUTARE_PORTABLE)
   # conda-forge's compiler makes every program look for libraries in the folder of that compiler.
@@ -17,7 +25,7 @@ if(GPUTARE_PORTABLE)
       if(magic STREQUAL "7f454c46")
         file(RPATH_REMOVE FILE "$ENV{DESTDIR}${file}")
       endif()
-    endforeach()]])
+    endforeach()]] ALL_COMPONENTS)
 endif()
 
 install(FILES gputare.sysusers DESTINATION lib/sysusers.d RENAME gputare.conf)
@@ -42,6 +50,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${CMAKE_CURRENT_SOURCE_DIR}/deb/postinst" "${CMAKE_CURRENT_SOURCE_DIR}/deb/prerm")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 if(GPUTARE_PORTABLE)
+  string(REPLACE x86_64 amd64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE "${CMAKE_SYSTEM_PROCESSOR}")
+  string(REPLACE aarch64 arm64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE "${CPACK_DEBIAN_PACKAGE_ARCHITECTURE}")
   # dpkg-shlibdeps would name this host's versions, not those that it was built against.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.28)")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12 | libmicrohttpd12t64")

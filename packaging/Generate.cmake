@@ -1,5 +1,5 @@
 # Run by the install: writes the systemd units, the manual pages and the completions, and installs them.
-# It is given `units`, `bindir`, the built `gputare`, and `generated`, a folder to work in.
+# It is given `units`, `bindir`, `gputare`, the words that run the built program, and `generated`, a folder to work in.
 
 # A unit names the program under the prefix that is in force now, which `cmake --install --prefix` may have changed.
 set(prefix "${CMAKE_INSTALL_PREFIX}")
@@ -14,7 +14,7 @@ foreach(unit IN LISTS units)
 endforeach()
 
 function(gputare_generate file)
-  execute_process(COMMAND "${gputare}" --generate ${ARGN} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${gputare} --generate ${ARGN} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
   file(WRITE "${generated}/share/${file}" "${text}")
 endfunction()
 
@@ -27,7 +27,7 @@ else()
   gputare_generate(zsh/site-functions/_gputare zsh)
 endif()
 
-execute_process(COMMAND "${gputare}" --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${gputare} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "\n  [a-z]+" commands "${help}")
 list(TRANSFORM commands STRIP)
 foreach(command IN LISTS commands)

@@ -9,7 +9,7 @@ build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist python3-jsonschema strace
   sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium python3-pyte python3-pytest-benchmark
-  python3-pytest-rerunfailures)
+  python3-pytest-rerunfailures python3-yaml)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
 install_packages() {
@@ -122,11 +122,35 @@ export_kernel_tools() {
   export GPUTARE_CUDA GPUTARE_OLD_CUDA GPUTARE_HIP GPUTARE_HIP_HEADERS
 }
 
+# export_portable_toolchain MACHINE: a compiler for glibc 2.28 on x86_64 or aarch64, which need not be this host's.
 export_portable_toolchain() {
-  local platform=linux-64
-  [[ $(uname -m) != aarch64 ]] || platform=linux-aarch64
-  GPUTARE_TOOLCHAIN=$(install_from_conda portable "gxx_$platform=14" "sysroot_$platform=2.28" fmt cpp-expected \
-    nlohmann_json tomlplusplus libboost-headers ncurses pcre2 libmicrohttpd) && export GPUTARE_TOOLCHAIN
+  local platform=linux-${1/x86_64/64} name=portable-$1 libraries=()
+  [[ $1 != "$(uname -m)" ]] || name=portable libraries=(pcre2 libmicrohttpd)
+  GPUTARE_TOOLCHAIN=$(install_from_conda "$name" "gxx_$platform=14" "sysroot_$platform=2.28" fmt cpp-expected \
+    nlohmann_json tomlplusplus libboost-headers ncurses "${libraries[@]}") && export GPUTARE_TOOLCHAIN GPUTARE_MACHINE=$1
+}
+
+# unpack_foreign_libraries MACHINE: prints a folder with Debian's PCRE2 and libmicrohttpd for another processor. apt keeps
+# that architecture's lists in the folder, so the host's stay as they are.
+unpack_foreign_libraries() {
+  local folder=$cache_folder/libraries-$1 architecture=arm64 file
+  [[ $1 == aarch64 ]] || architecture=amd64
+  local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" -o "Dir::Cache=$folder"
+    -o "Dir::State::Lists=$folder/lists" -o Dir::State::status=/dev/null)
+  if [[ ! -e $folder/.unpacked ]]; then
+    mkdir -p "$folder/lists/partial"
+    "${apt[@]}" update >&2 || echo "Some package lists could not be updated; trying with the others." >&2
+    (cd "$folder" && "${apt[@]}" download libpcre2-dev libmicrohttpd-dev '?name(^libmicrohttpd12)') >&2 || return 1
+    for file in "$folder"/*.deb; do dpkg -x "$file" "$folder" || return 1; done
+    touch "$folder/.unpacked"
+  fi
+  echo "$folder"
+}
+
+# What makes a wheel, and checks it.
+export_wheel_tools() {
+  GPUTARE_WHEEL_TOOLS=$(install_from_conda wheel scikit-build-core python-build auditwheel) &&
+    export GPUTARE_WHEEL_TOOLS
 }
 
 # build PRESET [CMAKE_ARGUMENT...]
