@@ -48,6 +48,15 @@ def peer(relative):
     return Path(prefix) / relative
 
 
+def tool(variable, pattern):
+    """A file under the prefix that this variable names."""
+    prefix = os.environ.get(variable)
+    found = sorted(Path(prefix).glob(pattern)) if prefix else []
+    if not found:
+        pytest.skip(f"{pattern} is not under {variable}, which scripts/test or scripts/test-packages sets")
+    return found[0]
+
+
 def in_container():
     """The words that run a command in a PID namespace of its own."""
     words = [

@@ -6,10 +6,9 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT
+from harness import PATIENCE, ROOT, tool
 
 pytestmark = pytest.mark.heavy
 
@@ -18,14 +17,6 @@ KERNELS = LOAD / "kernels"
 PTX_FILES = sorted(path.name for path in KERNELS.glob("*.ptx") if path.name != "tally.ptx")
 # A driver compiles as the ptxas of its own time does.
 GPUS = {"GPUTARE_CUDA": [75, 80, 86, 89, 90, 100, 103, 120, 121], "GPUTARE_OLD_CUDA": [60, 70, 75, 80, 90]}
-
-
-def tool(variable, pattern):
-    prefix = os.environ.get(variable)
-    found = sorted(Path(prefix).glob(pattern)) if prefix else []
-    if not found:
-        pytest.skip(f"{pattern} is not under {variable}; scripts/test installs it, given micromamba and apt")
-    return found[0]
 
 
 def execute(*words):

@@ -8,36 +8,9 @@ from pathlib import Path
 
 import pytest
 from amd_tree import Tree
-from harness import BIN, ROOT
+from harness import ROOT
+from packaged import BARE, MAIN_JOB, assert_main_job, assert_only_glibc_2_28, flags_under_test, package
 from stand_ins import WALL_CLOCK_JUMPS, shared_library
-
-BARE = {"PATH": "/usr/bin:/bin", "LD_LIBRARY_PATH": ""}
-
-# Waits for a drain, locks, runs, restores, judges; then the report's page, and a monitor's metrics.
-MAIN_JOB = """set -e
-gputare-sim h100-draining -- gputare run --gpus 0 --lock-clocks 1410 -- gputare-sim work --seconds 0.5
-gputare-sim h100-intruder -- gputare run --gpus 0 -- gputare-sim work --seconds 1.5 || echo "exit $?"
-gputare report --html page.html || true
-gputare-sim 2xmi300x -- gputare check --expect-gpus 2
-gputare-sim 1xh100 -- gputare monitor --once | grep '^gputare_gpu_up.* 1$'
-gputare-sim 1xh100 -- gputare load fp32 -d 50ms
-command -v gputare
-"""
-
-
-def assert_main_job(host, done, program):
-    assert done.code == 0, done.out + done.err
-    assert done.err.index("gputare: clean") < done.err.index("gputare: contaminated")
-    assert "1410 MHz (locked)" in done.err and "exit 90" in done.out and f"\n{program}\n" in done.out
-    assert "Dygraph" in (host.folder / "page.html").read_text()
-
-
-def package(pattern):
-    folder = os.environ.get("GPUTARE_PACKAGES")
-    if not folder:
-        pytest.skip("GPUTARE_PACKAGES does not name the folder that scripts/package fills")
-    (found,) = Path(folder).resolve().glob(pattern)
-    return found
 
 
 def as_root_apart(host):
@@ -49,7 +22,7 @@ def as_root_apart(host):
 @pytest.fixture
 def unpacked(host):
     (host.folder / "prefix").mkdir()
-    assert host.call("tar", "-xf", package("*.tar.gz"), "-C", "prefix", "--strip-components=1").code == 0
+    assert host.call("tar", "-xf", package(".tar.gz"), "-C", "prefix", "--strip-components=1").code == 0
     return host.folder / "prefix"
 
 
@@ -71,7 +44,7 @@ def test_the_deb_installs_works_and_goes(host):
         ldd /usr/bin/gputare-monitor
         PATH=$PATH:/usr/sbin:/sbin dpkg --purge gputare; [ ! -e /usr/bin/gputare ]
     """
-    done = host.call(*as_root_apart(host), layers + MAIN_JOB + checks, package("*.deb"), env=BARE)
+    done = host.call(*as_root_apart(host), layers + MAIN_JOB + checks, package(".deb"), env=BARE)
     if done.code == 77:
         pytest.skip("this kernel cannot mount an overlay here")
     assert_main_job(host, done, "/usr/bin/gputare")
@@ -104,17 +77,7 @@ def test_the_tarballs_waits_do_not_count_on_the_wall_clock(host, unpacked):
 
 
 def test_the_tarballs_programs_ask_only_for_glibc_2_28(host, unpacked):
-    glibc = r"lib(c|m|dl|rt|util|pthread)\.so\.\d|ld-linux.*"
-    programs = [
-        file for file in unpacked.rglob("*") if file.is_file() and file.read_bytes().startswith(b"\x7fELF")
-    ]
-    assert unpacked / "bin/gputare" in programs
-    for program in programs:
-        headers = host.call("objdump", "--private-headers", program).out
-        others = [name for name in re.findall(r"NEEDED +(\S+)", headers) if not re.fullmatch(glibc, name)]
-        assert others == (["libmicrohttpd.so.12"] if program.name == "gputare-monitor" else []), program
-        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 28, program
-        assert not re.search("RPATH|RUNPATH", headers), program
+    assert_only_glibc_2_28(host, unpacked)
 
 
 def test_the_one_file_runs_in_an_image_that_has_nothing_but_glibc_2_28(host, unpacked):
@@ -147,15 +110,12 @@ def test_the_one_file_runs_in_an_image_that_has_nothing_but_glibc_2_28(host, unp
 def test_a_clone_builds_installs_and_names_its_commit(host):
     if not os.environ.get("GPUTARE_PACKAGES") or not (ROOT / ".git").exists():
         pytest.skip("it builds everything again from git, so it runs only with the packages' tests")
-    # With the flags of the build under test, so that ccache has most of it.
-    cache = (BIN.parent / "CMakeCache.txt").read_text()
-    kept = re.findall(r"^(?:CMAKE_BUILD_TYPE|CMAKE_CXX_FLAGS_DEBUG|GPUTARE_WERROR):.*", cache, re.MULTILINE)
     script = """git clone --quiet "file://$0" clone; cd clone
         export CCACHE_BASEDIR=$PWD
         cmake -S . -B build/install -G Ninja -DBUILD_TESTING=OFF "$@"
         cmake --build build/install -j"$(nproc)"
         cmake --install build/install --prefix ../prefix; cd ..; rm -rf clone"""
-    words = ["sh", "-ec", script, ROOT, *(f"-D{setting}" for setting in kept)]
+    words = ["sh", "-ec", script, ROOT, *flags_under_test()]
     # Not in the host's environment, whose locale would be part of ccache's key.
     subprocess.run(words, cwd=host.folder, check=True, timeout=1800)
     program = host.folder / "prefix/bin/gputare"
