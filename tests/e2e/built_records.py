@@ -47,6 +47,7 @@ class Built:
     changes: dict = field(default_factory=dict)
     marks: dict = field(default_factory=dict)
     header: dict = field(default_factory=dict)
+    vendor: str = "nvidia"
     model: str = "NVIDIA H100 80GB HBM3"
     top_clock: int = 1980
     # Samples in a window; with 1 they are single events.
@@ -80,7 +81,8 @@ class Built:
             uuids = [self.uuid(node, gpu) for gpu in range(self.gpus)]
             gpus = [
                 hello["gpus"][0]
-                | {"index": index, "uuid": uuid, "name": self.model, "top_clock_mhz": self.top_clock}
+                | {"index": index, "uuid": uuid, "vendor": self.vendor}
+                | {"name": self.model, "top_clock_mhz": self.top_clock}
                 for index, uuid in enumerate(uuids)
             ]
             yield hello | at(-0.5, "hello", node=node, gpus=gpus)

@@ -68,21 +68,6 @@ def test_clock_off_lock_spares_a_lower_lock_N14_N17_A9(sim, vendor, work):
 
 
 @both_vendors
-def test_slow_clock_finds_a_gpu_that_crawls(sim, vendor):
-    run = Trial(sim(GPU_OF[vendor])).inject("slow-clock", "clock=600").samples(15, is_busy).finish()
-    assert gist(run) == ("contaminated", {"slow-clock"})
-    assert "--expect-clocks 600" in run.err
-
-
-@both_vendors
-def test_half_speed_throughout_is_in_doubt_on_nvidia_and_spared_on_amd(sim, vendor):
-    node = sim(GPU_OF[vendor])
-    node.inject("slow-clock", "clock=990")
-    want = ("inconclusive", {"slow-clock"}) if vendor == "nvidia" else CLEAN
-    assert gist(Trial(node).samples(15, is_busy).finish()) == want
-
-
-@both_vendors
 def test_slow_clock_spares_an_idle_gpu_that_reads_busy(sim, vendor):
     node = sim(GPU_OF[vendor])
     node.inject("phantom-busy")

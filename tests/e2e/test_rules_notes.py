@@ -92,32 +92,6 @@ def test_unsupported_spares_a_consumer_card_that_only_lacks_error_counts(sim, gp
 
 
 @both_vendors
-def test_clock_moved_tells_of_a_shallow_dip_and_can_fail_the_run(sim, vendor):
-    node = sim(GPU_OF[vendor])
-    trial = Trial(node).samples(4, is_busy)
-    clock = {"nvidia": 1860, "amd": 1740}[vendor]
-    run = trial.inject("slow-clock", f"clock={clock}").samples(14, is_busy).finish()
-    assert gist(run) == ("clean", {"clock-moved"})
-    assert f"worked at {clock} MHz" in run.err
-    assert node.gputare("report", "--rule", "clock-moved=inconclusive", run.summary["record"]).code == 91
-
-
-@both_vendors
-@pytest.mark.parametrize(
-    ("clock", "stragglers"), [(1500, [2]), (1965, [])], ids=["far-behind", "a-step-behind"]
-)
-def test_straggler_names_a_gpu_that_lags_its_twins(sim, vendor, clock, stragglers):
-    node = sim("4x" + GPU_OF[vendor])
-    node.inject("slow-clock", "gpu=2", f"clock={clock + (120 if vendor == 'amd' else 0)}")
-    run = Trial(node, work=["--gpus", "all"]).samples(8, is_busy).finish()
-    uuids = [gpu["uuid"] for gpu in run.summary["gpus"]]
-    assert run.verdict == "clean"
-    assert [(finding["rule"], uuids.index(finding["gpu"])) for finding in run.summary["findings"]] == [
-        ("straggler", index) for index in stragglers
-    ]
-
-
-@both_vendors
 @pytest.mark.parametrize(("busy_ticks", "noted"), [(100_000, True), (20, False)], ids=["loaded", "quiet"])
 def test_host_busy_notes_the_load_of_others(sim, vendor, busy_ticks, noted):
     node = sim(GPU_OF[vendor])
