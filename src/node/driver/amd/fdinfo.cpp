@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "node/driver/amd/sysfs.hpp"
 #include "node/driver/driver_call.hpp"
+#include "node/process/procfs.hpp"
 
 namespace gputare::amd {
 namespace {
@@ -39,16 +40,14 @@ Reading<Bytes> resident(std::string_view text, std::string_view key, std::string
   return Bytes{0};
 }
 
-/// Lists the parent first. /proc/PID/stat has the parent's PID as the second field after the name's last
-/// bracket.
+/// Lists the parent first. Unlike `read_lineage`, it includes a last ancestor that /proc does not show.
 std::vector<int> ancestors_of(const Path& procfs, int pid) {
   constexpr std::size_t most_ancestors = 64;
   std::vector<int> ancestors;
   while (ancestors.size() < most_ancestors) {
-    const std::string stat = read_attribute(procfs / std::to_string(pid) / "stat").value_or("");
-    const auto fields = split(trim(std::string_view{stat}.substr(stat.rfind(')') + 1)), ' ');
-    pid = fields.size() > 1 ? parse_integer<int>(fields[1]).value_or(0) : 0;
-    if (pid <= 0) break;
+    const auto stat = read_stat(procfs, pid);
+    if (!stat || stat->parent <= 0) break;
+    pid = stat->parent;
     ancestors.push_back(pid);
   }
   return ancestors;
