@@ -1,6 +1,22 @@
 # These handle each sample of a GPU, a record or a log. The rest spends its time in system calls, or runs once.
 set(optimised_groups base record judge node)
 
+# Each unit compiles the templates that it uses anew, and related folders use the same ones. So an unoptimised build without the
+# tests, which is made only once, compiles each of these lists as one unit. CI makes such a build of the packages.
+set(joined_folders "")
+if(CMAKE_BUILD_TYPE STREQUAL Debug AND NOT BUILD_TESTING)
+  set(joined_folders
+    "record/(codec|logs|model)"
+    "judge/(gate|metrics|ownership)"
+    "node/(agent|lease|load|process|selection)"
+    "node/(driver|keeper)"
+    "output/(files|formats|output|run)"
+    "session/(client|config|lock|queue|session|suite)"
+    "commands/(compare|experiment|report|sweep)"
+    "commands/(commands|slurm_hooks|slurm_job)"
+    "commands/(health|load|monitor|status|validate)")
+endif()
+
 # One static library for each group, in the order of their layers. tests/e2e/test_layers.py checks who may include whom.
 function(gputare_group name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
@@ -28,6 +44,11 @@ function(gputare_group name)
     if(path MATCHES "^([a-z_]+)/")
       set(folder ${CMAKE_MATCH_1})
     endif()
+    foreach(folders IN LISTS joined_folders)
+      if("${name}/${folder}" MATCHES "^${folders}$")
+        string(MAKE_C_IDENTIFIER "${folders}" folder)
+      endif()
+    endforeach()
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
   endforeach()
 endfunction()
