@@ -26,7 +26,7 @@ void Conditions::Tally::add(const Sample& sample, double weight) {
 }
 
 // A profiling counter is a mean since its last reading, so the first reading after CMD's end covers CMD too.
-void Conditions::add_counters(const Tick& tick) {
+[[gnu::noinline]] void Conditions::add_counters(const Tick& tick) {
   counters_.resize(profiling_fields.size());
   for (std::size_t row = 0; row < counters_.size(); ++row) {
     auto& [mean, last_read] = counters_[row];

@@ -127,6 +127,8 @@ struct Tick {
   /// The sample was taken for a mark, between two regular ones. A benchmark tends to rest for an instant at a
   /// mark, so this sample is evidence of a disturbance like any other, but stands for no time.
   bool is_extra = false;
+  /// Where the process list was read with this sample and counts, this is the time of the list before it.
+  std::optional<Moment> previous_list;
 
   [[nodiscard]] bool has_reason(std::uint64_t mask) const {
     return sample.throttle_reasons && sample.throttle_reasons->any_of(mask);

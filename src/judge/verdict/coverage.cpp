@@ -18,7 +18,7 @@ bool Coverage::Pace::is_stall(Seconds apart) const {
   return is_outage(apart) && (apart > patience || patience <= 2 * period);
 }
 
-void Coverage::excuse_rest(Span rest, Pace pace, const Window& window) {
+[[gnu::noinline]] void Coverage::excuse_rest(Span rest, Pace pace, const Window& window) {
   const Seconds length = rest.length();
   const Seconds overdue = std::max(length - pace.period, Seconds{0});
   const Seconds inside = window.overlap(rest);

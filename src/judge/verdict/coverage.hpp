@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "base/reading.hpp"
 #include "judge/verdict/occurrences.hpp"
@@ -20,6 +21,8 @@ class Coverage {
     Seconds patience{0};
     /// How long the readings must stop to count as stalled.
     Seconds stall{0};
+    /// Two readings that are no further apart than this need no closer look.
+    Seconds on_time = min_time(period + stall / 2, patience);
 
     /// Whether two readings that are this far apart, with no failed one between them, show a stall.
     [[nodiscard]] bool is_stall(Seconds apart) const;
@@ -42,23 +45,29 @@ class Coverage {
   };
 
   /// Call this ahead of `add`, for the same sample.
-  void note(const Activity& activity, const Pace& pace, const Window& window) {
-    may_have_worked_ = may_have_worked_ || activity.may_have_worked;
-    if (activity.rest && last_answer_) excuse_rest(*activity.rest, pace, window);
+  static void note(std::span<Coverage> all, const Activity& activity, const Pace& pace,
+                   const Window& window) {
+    if (activity.may_have_worked) {
+#pragma GCC unroll 8
+      for (Coverage& each : all) each.may_have_worked_ = true;
+    }
+    if (!activity.rest) return;
+    for (Coverage& each : all)
+      if (each.last_answer_) each.excuse_rest(*activity.rest, pace, window);
   }
 
   template <class T>
   void add(Moment at, const Reading<T>& reading, const Pace& pace, const Window& window) {
-    had_value_ = had_value_ || reading.has_value();
+    if (reading) had_value_ = true;
     if (reading || (!reading.is(Missing::not_read) && is_an_answer(reading.error())))
       add_answer(at, pace, window);
   }
   /// Takes a sample that covers this moment. Call it directly where another reading tells the same as this
   /// one.
   void add_answer(Moment at, const Pace& pace, const Window& window) {
-    const bool is_on_time = failures_ == 0 && last_answer_ &&
-                            at - *last_answer_ <= min_time(pace.period + pace.stall / 2, pace.patience);
-    if (!is_on_time) count_stretch(at, pace, window);
+    const bool is_on_time = failures_ == 0 && last_answer_ && at - *last_answer_ <= pace.on_time;
+    if (!is_on_time) [[unlikely]]
+      count_stretch(at, pace, window);
     may_have_worked_ = false;
     last_answer_ = at;
     pace_ = pace;

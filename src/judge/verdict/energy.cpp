@@ -52,7 +52,7 @@ void EnergyMeter::count(Point<Joules> point, Period period, Account& account) {
   // The counter lags, so a step that reaches only just past CMD's time is all CMD's.
   const Seconds of_command = gpu_.run.lifetime.overlap(step);
   const Seconds length = step.length() - of_command <= counter_step ? of_command : step.length();
-  const Seconds inside = gpu_.run.window.overlap(step);
+  const Seconds inside = gpu_.run.window.is_a_part() ? gpu_.run.window.overlap(step) : of_command;
   const double share = length > 0s ? inside / length : gpu_.run.window.is_a_part() ? 0 : 1;
   if (growth < Joules{0}) {
     account.counter_was_reset = share > 0;
@@ -71,8 +71,12 @@ void EnergyMeter::integrate(Point<Watts> point, bool is_busy, Account& account) 
   const bool is_a_gap = step.length() > gpu_.thresholds().gap_time + 2 * gpu_.node.interval;
   if (is_a_gap && !gpu_.run.header.log) return;
   const Seconds inside = gpu_.run.window.overlap(step);
-  Tally& tally = is_a_gap ? account.bridged : account.integrated;
-  tally = {Joules{mean.value * inside.count()}, inside};
+  const Tally tally{Joules{mean.value * inside.count()}, inside};
+  if (is_a_gap) {
+    account.bridged = tally;
+  } else {
+    account.integrated = tally;
+  }
   if (is_busy) account.busy = inside;
 }
 

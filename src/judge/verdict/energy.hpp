@@ -13,6 +13,11 @@ struct EnergyAccount {
   struct Tally {
     Joules amount{0};
     Seconds covered{0};
+
+    void add(const Tally& more, double share) {
+      amount += more.amount * share;
+      covered += more.covered * share;
+    }
   };
 
   Tally counted;
@@ -23,10 +28,9 @@ struct EnergyAccount {
   bool counter_was_reset = false;
 
   void add(const EnergyAccount& more, double share = 1) {
-    for (const auto tally : {&EnergyAccount::counted, &EnergyAccount::integrated, &EnergyAccount::bridged}) {
-      (this->*tally).amount += (more.*tally).amount * share;
-      (this->*tally).covered += (more.*tally).covered * share;
-    }
+    counted.add(more.counted, share);
+    integrated.add(more.integrated, share);
+    bridged.add(more.bridged, share);
     busy += more.busy * share;
     counter_was_reset = counter_was_reset || more.counter_was_reset;
   }

@@ -21,12 +21,12 @@ constexpr Seconds usual_time_between_settings = 800ms;
 /// Stands in front of a GPU's rules where only a part of the run is judged. It shows them a run that consists
 /// of that part: the opening snapshot, what was seen inside, and the closing snapshot. So no rule need know
 /// of parts. The periods that it is given refer to CMD's whole lifetime.
-class PartFilter final : public Rule {
+class PartFilter final : public GpuRule<PartFilter> {
  public:
   PartFilter(const GpuContext& gpu, Rules inner) : gpu_(gpu), rules_(std::move(inner)) {}
 
   void on_tick(const Tick& tick) override;
-  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override;
+  void on_processes(Span step, Period period, std::span<const RosterEntry> processes) override;
   void on_settings(Moment at, Period period, std::span<const Setting> settings) override;
   void on_fault(Moment at, const Fault& fault) override;
   void on_trouble(Moment at, Period period, const Trouble& trouble) override;
@@ -77,7 +77,7 @@ bool PartFilter::closes_the_part(Period period) const {
 }
 
 void PartFilter::pass(const Tick& tick) {
-  for (const auto& rule : rules_) rule->on_tick(tick);
+  for (const auto& rule : rules_) rule->on_ticks({&tick, 1}, {});
 }
 
 void PartFilter::on_tick(const Tick& tick) {
@@ -107,10 +107,11 @@ void PartFilter::on_tick(const Tick& tick) {
   was_inside_ = inside;
 }
 
-void PartFilter::on_processes(Moment at, Period period, std::span<const RosterEntry> processes) {
+void PartFilter::on_processes(Span step, Period period, std::span<const RosterEntry> processes) {
+  const Moment at = step.last;
   const Moment previous = std::exchange(last_list_, at).value_or(at);
   const auto pass_list = [&](Moment when, Period where, std::span<const RosterEntry> list) {
-    for (const auto& rule : rules_) rule->on_processes(when, where, list);
+    for (const auto& rule : rules_) rule->on_processes({step.first, when}, where, list);
   };
   if (part().period(at) == Period::during) return pass_list(at, Period::during, processes);
   if (closes_the_part(period) || (period == Period::before && part().start <= gpu_.run.lifetime.start))
@@ -186,37 +187,42 @@ void GpuWatch::on_command_started() {
   show_processes(start - 1us);
 }
 
-// Each sample passes through dozens of small functions, and inlining them all saves a sixth of the time. The
-// rules that do much for each tick are flattened for the same reason.
-[[gnu::flatten]] void GpuWatch::add(Moment at, const Sample& sample) {
+// Each sample passes through dozens of small functions, and inlining them all saves a sixth of the time.
+[[gnu::flatten]] void GpuWatch::add(Moment at, const Sample& sample, std::vector<Tick>& waiting) {
   if (!accepts(at)) return;
-  const Tick tick = ticks_.read(at, sample);
+  Tick& tick = waiting.emplace_back(at, context_.run.lifetime.period(at), sample);
+  ticks_.read(tick);
   if (sample.process_count) {
     // The gate's last sample may come without its process list. Any other sample that counts more processes
     // than were listed shows that an event is missing.
     const bool has_its_list = listed_count_ || tick.period != Period::before;
     if (has_its_list && sample.process_count->value > static_cast<double>(listed_count_.value_or(0)))
       damaged_ = true;
-    if (tick.period != Period::before) show_processes(at);
+    if (tick.period != Period::before) tick.previous_list = count_list(at);
   }
   if (!sample.process_count.is(Missing::not_read)) looked_at_ = at;
   cover(tick);
   usage_.add(tick);
-  conditions_.add(tick);
-  for (const auto& rule : rules_) rule->on_tick(tick);
   if (tick.period == Period::after && is_full_snapshot(sample)) closing_snapshot_at_ = at;
+}
+
+[[gnu::flatten]] void GpuWatch::pass_on(std::vector<Tick>& waiting) {
+  for (const Tick& tick : waiting) conditions_.add(tick);
+  for (const auto& rule : rules_) rule->on_ticks(waiting, context_.roster.processes());
+  waiting.clear();
 }
 
 void GpuWatch::cover(const Tick& tick) {
   const Sample& sample = tick.sample;
   const Window& window = context_.run.window;
-  const Coverage::Pace pace = ticks_.pace(Needed::busy);
+  const Coverage::Pace& pace = ticks_.sample_pace();
   const auto activity = rests_.add(tick, pace);
-  for (Coverage& coverage : context_.coverages) coverage.note(activity, pace, window);
+  Coverage::note(context_.coverages, activity, pace, window);
 
   context_.coverage(Needed::memory).add(tick.at, sample.memory_used, pace, window);
-  context_.coverage(Needed::processes)
-      .add(tick.at, sample.process_count, ticks_.pace(Needed::processes), window);
+  if (!sample.process_count.is(Missing::not_read))
+    context_.coverage(Needed::processes)
+        .add(tick.at, sample.process_count, ticks_.pace(Needed::processes), window);
   context_.coverage(Needed::busy).add(tick.at, sample.busy, pace, window);
   context_.coverage(Needed::clock).add(tick.at, sample.clock, pace, window);
   // Where the throttle reasons are not read, the thermal counter stands in for them.
@@ -256,14 +262,21 @@ void GpuWatch::update_roster(Moment at, const ProcessesListed& listed, int new_p
                          context_.run.policy, context_.node.identity);
 }
 
-void GpuWatch::show_processes(Moment at) {
-  if (had_closing_list_) return;
+std::optional<Moment> GpuWatch::count_list(Moment at) {
+  if (had_closing_list_) return std::nullopt;
   const Period period = context_.run.lifetime.period(at);
   had_closing_list_ = period == Period::after;
   Span& step = context_.list_step;
   if (at > step.last) step = {period == Period::before ? at : step.last, at};
   usage_.add(context_.roster.processes());
-  for (const auto& rule : rules_) rule->on_processes(at, period, context_.roster.processes());
+  return step.first;
+}
+
+void GpuWatch::show_processes(Moment at) {
+  const auto previous = count_list(at);
+  if (!previous) return;
+  const Period period = context_.run.lifetime.period(at);
+  for (const auto& rule : rules_) rule->on_processes({*previous, at}, period, context_.roster.processes());
 }
 
 void GpuWatch::add(Moment at, const SettingsRead& read) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "judge/verdict/conditions.hpp"
 #include "judge/verdict/rule.hpp"
@@ -19,7 +20,12 @@ class GpuWatch {
   void set_lock(const AppliedLock& lock) { context_.own_lock = lock; }
   void on_command_started();
 
-  void add(Moment at, const Sample& sample);
+  /// Makes a tick of the sample, and leaves it in `waiting`. Call `pass_on` while the samples still exist,
+  /// and before any other function.
+  void add(Moment at, const Sample& sample, std::vector<Tick>& waiting);
+  /// Gives the ticks to one rule after the other, and empties `waiting`.
+  void pass_on(std::vector<Tick>& waiting);
+
   void add(Moment at, const ProcessesListed& listed, int new_processes_elsewhere);
   void reconsider_new_processes(int elsewhere) { context_.roster.presume_by_open_devices(elsewhere); }
   void add(Moment at, const SettingsRead& read);
@@ -44,6 +50,9 @@ class GpuWatch {
   /// time.
   bool accepts(Moment& at);
   void update_roster(Moment at, const ProcessesListed& listed, int new_processes_elsewhere);
+  /// Notes a read of the process list. Returns the time of the previous read, or nothing if this one does not
+  /// count.
+  std::optional<Moment> count_list(Moment at);
   void show_processes(Moment at);
   void cover(const Tick& tick);
 

@@ -4,6 +4,13 @@
 #include "record/model/sample_window.hpp"
 
 namespace gputare {
+namespace {
+
+/// So many ticks and their samples stay in the processor's fastest cache, while one rule after the other
+/// reads them.
+constexpr std::size_t most_waiting_ticks = 50;
+
+}  // namespace
 
 NodeWatch::NodeWatch(const RunContext& run, std::string name)
     : context_{.run = run, .name = std::move(name)}, rules_(rules_for(context_)) {}
@@ -76,9 +83,17 @@ void NodeWatch::start_watch(Moment at, const WatchStarted& watch) {
 
 void NodeWatch::take_samples(const Event& event, const std::string& uuid) {
   GpuWatch* const gpu = find(uuid);
+  // A job has thousands of GPUs, which take turns with this one buffer.
+  thread_local std::vector<Tick> buffer;
+  std::vector<Tick>& waiting = buffer;
   const bool is_sound = for_each_sample(event, [&](Time time, const Sample& sample) {
-    if (gpu != nullptr) take_sample(*gpu, moment_of(time) + lag_, sample);
+    if (gpu == nullptr) return;
+    const bool lacks_places = sample.process_count && gpu->context().roster.lacks_places();
+    if (lacks_places || waiting.size() == most_waiting_ticks) gpu->pass_on(waiting);
+    if (lacks_places) count_holders_again(*gpu);
+    gpu->add(moment_of(time) + lag_, sample, waiting);
   });
+  if (gpu != nullptr) gpu->pass_on(waiting);
   has_bad_window_ = has_bad_window_ || !is_sound;
 }
 
@@ -118,13 +133,10 @@ void NodeWatch::list_unwatched(Moment at, const ProcessesListed& listed) {
 // When this GPU's list last changed, another GPU's list may still have had a process that had gone, and that
 // took up one of our device holders. An unchanged list makes no event, so the holders are counted again at
 // each sample that read the list.
-void NodeWatch::take_sample(GpuWatch& gpu, Moment at, const Sample& sample) {
-  if (const Roster& roster = gpu.context().roster; sample.process_count && roster.lacks_places()) {
-    auto elsewhere = new_processes_beside(gpu);
-    for (const RosterEntry& entry : roster.processes()) elsewhere.erase(entry.process.driver_pid);
-    gpu.reconsider_new_processes(static_cast<int>(elsewhere.size()));
-  }
-  gpu.add(at, sample);
+void NodeWatch::count_holders_again(GpuWatch& gpu) const {
+  auto elsewhere = new_processes_beside(gpu);
+  for (const RosterEntry& entry : gpu.context().roster.processes()) elsewhere.erase(entry.process.driver_pid);
+  gpu.reconsider_new_processes(static_cast<int>(elsewhere.size()));
 }
 
 void NodeWatch::report_trouble(Moment at, const Trouble& trouble) {

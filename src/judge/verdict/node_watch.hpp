@@ -41,7 +41,7 @@ class NodeWatch {
   void select(const Selected& selected);
   void list(Moment at, const ProcessesListed& listed);
   void list_unwatched(Moment at, const ProcessesListed& listed);
-  void take_sample(GpuWatch& gpu, Moment at, const Sample& sample);
+  void count_holders_again(GpuWatch& gpu) const;
   /// The PIDs of the unresolved new processes on the node's other GPUs. Our device holders are counted over
   /// all of a vendor's devices, so they must account for these too.
   [[nodiscard]] std::set<int> new_processes_beside(const GpuWatch& gpu) const;

@@ -36,7 +36,7 @@ void join_visits(Visit& known, const Visit& more) {
 
 }  // namespace
 
-void Occurrences::insert(const Occurrence& more) {
+[[gnu::noinline]] void Occurrences::insert(const Occurrence& more) {
   const auto first = std::ranges::partition_point(
       all_, [&](const Occurrence& each) { return each.span.last + longest_pause_ < more.span.first; });
   Occurrence joined = more;

@@ -31,7 +31,8 @@ class Occurrences {
   explicit Occurrences(Seconds longest_pause) : longest_pause_(longest_pause) {}
 
   void add(const Occurrence& more) {
-    const bool goes_on = !all_.empty() && more.span.first >= all_.back().span.first &&
+    if (all_.empty()) return all_.push_back(more);
+    const bool goes_on = more.span.first >= all_.back().span.first &&
                          more.span.first <= all_.back().span.last + longest_pause_;
     goes_on ? join(all_.back(), more) : insert(more);
   }

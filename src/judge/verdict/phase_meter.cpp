@@ -17,6 +17,11 @@ constexpr Seconds leeway = 100ms;
 constexpr std::size_t most_tallies = 1'000'000;
 constexpr std::size_t fewest_phases = 100;
 
+std::size_t most_slices(const RunContext& run) {
+  if (run.spans_nodes) return most_recent_slices_of_a_job;
+  return run.phases.settled_until() > Moment::min() ? most_recent_slices : most_recent_slices_before_a_mark;
+}
+
 template <class T>
 std::optional<T> mean_of(const PhaseTally::Sum& sum) {
   return sum.seconds > 0 ? std::optional{T{sum.amount / sum.seconds}} : std::nullopt;
@@ -51,11 +56,10 @@ void fill(PhaseTally& tally, const Tick& tick, const EnergyAccount& energy) {
 
 void PhaseTally::add(const PhaseTally& more, double share) {
   energy.add(more.energy, share);
-  for (const auto sum :
-       {&PhaseTally::busy, &PhaseTally::capped, &PhaseTally::clock, &PhaseTally::busy_clock}) {
-    (this->*sum).amount += (more.*sum).amount * share;
-    (this->*sum).seconds += (more.*sum).seconds * share;
-  }
+  busy.add(more.busy, share);
+  capped.add(more.capped, share);
+  clock.add(more.clock, share);
+  busy_clock.add(more.busy_clock, share);
   least_clock = std::min(least_clock, more.least_clock);
   least_busy_clock = std::min(least_busy_clock, more.least_busy_clock);
   hottest = std::max(hottest, more.hottest);
@@ -94,11 +98,7 @@ void PhaseMeter::add(const Tick& tick, const EnergyAccount& energy) {
 }
 
 PhaseMeter::Slice& PhaseMeter::take_place() {
-  const RunContext& run = gpu_.run;
-  std::size_t most =
-      run.phases.settled_until() > Moment::min() ? most_recent_slices : most_recent_slices_before_a_mark;
-  if (run.spans_nodes) most = most_recent_slices_of_a_job;
-  if (oldest_ == 0 && recent_.size() < most) return recent_.emplace_back();
+  if (oldest_ == 0 && recent_.size() < most_slices(gpu_.run)) return recent_.emplace_back();
   Slice& oldest = recent_[oldest_];
   if (!earlier_) earlier_ = Slice{oldest.span, {}};
   earlier_->span.last = oldest.span.last;
@@ -115,7 +115,7 @@ void PhaseMeter::credit(const Slice& slice, Span part) {
   }
 }
 
-void PhaseMeter::settle() {
+[[gnu::noinline]] void PhaseMeter::settle() {
   const Moment until = gpu_.run.phases.settled_until();
   if (earlier_) {
     // A sum cannot be shared out, so where a mark lies within it, no phase gets any of it.

@@ -15,6 +15,11 @@ struct PhaseTally {
   struct Sum {
     double amount = 0;
     double seconds = 0;
+
+    void add(const Sum& more, double share) {
+      amount += more.amount * share;
+      seconds += more.seconds * share;
+    }
   };
 
   EnergyAccount energy;

@@ -23,11 +23,12 @@ class Rule {
  public:
   virtual ~Rule() = default;
 
-  // These are called for the rules of a GPU.
+  // These are called for the rules of a GPU. `GpuRule` makes the next two calls out of the first.
+  virtual void on_ticks(std::span<const Tick> /*ticks*/, std::span<const RosterEntry> /*processes*/) {}
   virtual void on_tick(const Tick& /*tick*/) {}
   /// This is called at CMD's start, at each read of the process list while CMD runs, and at the first read
-  /// after that.
-  virtual void on_processes(Moment /*at*/, Period /*period*/, std::span<const RosterEntry> /*processes*/) {}
+  /// after that. `step` leads from the previous list to this one.
+  virtual void on_processes(Span /*step*/, Period /*period*/, std::span<const RosterEntry> /*processes*/) {}
   virtual void on_settings(Moment /*at*/, Period /*period*/, std::span<const Setting> /*settings*/) {}
   virtual void on_fault(Moment /*at*/, const Fault& /*fault*/) {}
 
@@ -41,6 +42,30 @@ class Rule {
   virtual void on_host(Moment /*at*/, Period /*period*/, const HostSampled& /*host*/) {}
   virtual void on_trouble(Moment /*at*/, Period /*period*/, const Trouble& /*trouble*/) {}
   virtual void conclude(Findings& findings) = 0;
+};
+
+/// The base of a GPU's rule, which names itself as `Self`. It gives the rule a loop of its own over a
+/// window's ticks, with `on_tick` inlined. A processor runs many short loops much faster than one that holds
+/// all rules.
+template <class Self>
+class GpuRule : public Rule {
+ public:
+  [[gnu::flatten]] void on_ticks(std::span<const Tick> ticks, std::span<const RosterEntry> processes) final {
+    for (const Tick& tick : ticks) {
+      if (tick.previous_list) pass_list(tick, processes);
+      self().on_tick(tick);
+    }
+  }
+
+ private:
+  friend Self;
+  GpuRule() = default;
+
+  Self& self() { return static_cast<Self&>(*this); }
+
+  [[gnu::noinline]] void pass_list(const Tick& tick, std::span<const RosterEntry> processes) {
+    self().on_processes({*tick.previous_list, tick.at}, tick.period, processes);
+  }
 };
 
 using Rules = std::vector<std::unique_ptr<Rule>>;

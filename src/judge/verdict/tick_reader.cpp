@@ -22,10 +22,11 @@ constexpr Seconds energy_counter_step = 100ms;
 
 }  // namespace
 
-Tick TickReader::read(Moment at, const Sample& sample) {
+void TickReader::read(Tick& tick) {
   const Window& window = gpu_.run.window;
-  Tick tick{
-      .at = at, .period = gpu_.run.lifetime.period(at), .sample = sample, .since = last_at_.value_or(at)};
+  const Sample& sample = tick.sample;
+  const Moment at = tick.at;
+  tick.since = last_at_.value_or(at);
   tick.is_extra = gpu_.run.phases.has_a_mark_by(at) && tick.period == Period::during &&
                   !sample.process_count.is(Missing::not_read) &&
                   at - tick.since < min_time(gpu_.node.interval, list_interval) * earliest_regular_sample;
@@ -36,6 +37,8 @@ Tick TickReader::read(Moment at, const Sample& sample) {
   }
   const Seconds took = sample.driver_time.value_or(0s);
   slowed_period_ = took <= longest_slow_tick ? back_off(took) : 0s;
+  if (sample_pace_.period.count() != max_time(gpu_.node.interval, slowed_period_).count())
+    sample_pace_ = pace(Needed::busy);
   if (!sample.process_count.is(Missing::not_read)) list_was_read_ = sample.process_count.has_value();
 
   // Idle GPUs have been seen to read 100%, and utilization stays up for a while after the work.
@@ -49,7 +52,6 @@ Tick TickReader::read(Moment at, const Sample& sample) {
                          *sample.clock >= *gpu_.lock() - gpu_.tolerance(*gpu_.lock());
   tick.shows_work = (tick.busy || (may_work && has_light_load(sample))) && !may_idle_unsaid(sample);
   tick.at_power_limit = is_at_power_limit(tick);
-  return tick;
 }
 
 Coverage::Pace TickReader::pace(Needed reading) const {
@@ -121,15 +123,19 @@ Coverage::Activity Rests::add(const Tick& tick, const Coverage::Pace& pace) {
   if (last_ && tick.period != Period::before && gpu_.run.lifetime.period(last_->at) == Period::before)
     note_pids(/*only_opening=*/true);
   Coverage::Activity activity{.may_have_worked = !last_ || !last_->rests || !rests};
-  const bool is_late = last_ && (tick.at - last_->at > pace.patience || pace.is_stall(tick.at - last_->at));
-  if (is_late && !activity.may_have_worked) {
+  const auto is_late = [&] {
+    return last_ && (tick.at - last_->at > pace.patience || pace.is_stall(tick.at - last_->at));
+  };
+  if (!activity.may_have_worked && is_late()) {
     activity.may_have_worked = counters_moved(tick);
     if (!activity.may_have_worked && has_the_noted_pids()) activity.rest = Span{last_->at, tick.at};
   } else if (!activity.may_have_worked && sample.power_capped_time && last_->power_capped_time) {
     cap_counter_drifts_ = cap_counter_drifts_ || *sample.power_capped_time > *last_->power_capped_time;
   }
-  const bool hung = sample.driver_time.value_or(0s) > gpu_.thresholds().late_sample_time;
-  if (sample.process_count && (!hung || is_late)) note_pids(/*only_opening=*/false);
+  if (sample.process_count) {
+    const bool hung = sample.driver_time.value_or(0s) > gpu_.thresholds().late_sample_time;
+    if (!hung || is_late()) note_pids(/*only_opening=*/false);
+  }
 
   if (!last_) last_ = Earlier{};
   last_->at = tick.at;
@@ -166,7 +172,7 @@ void Rests::note_pids(bool only_opening) {
     if (entry.predates_command || !only_opening) pids_.push_back(entry.process.driver_pid);
 }
 
-bool Rests::has_the_noted_pids() const {
+[[gnu::noinline]] bool Rests::has_the_noted_pids() const {
   std::set<int> pids;
   for (const RosterEntry& entry : gpu_.roster.processes()) pids.insert(entry.process.driver_pid);
   return pids == std::set<int>{pids_.begin(), pids_.end()};

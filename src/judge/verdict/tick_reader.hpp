@@ -14,11 +14,14 @@ class TickReader {
  public:
   explicit TickReader(const GpuContext& gpu) : gpu_(gpu) {}
 
-  /// The tick's period refers to CMD's whole lifetime, also where only a part is judged.
-  Tick read(Moment at, const Sample& sample);
+  /// Fills in a tick that has its time, its period and its sample. The period refers to CMD's whole lifetime,
+  /// also where only a part is judged.
+  void read(Tick& tick);
 
   /// How far apart the last sample and the next should be, given how slow the driver has been.
   [[nodiscard]] Coverage::Pace pace(Needed reading) const;
+  /// The same for the readings that every sample has, as of the last `read`.
+  [[nodiscard]] const Coverage::Pace& sample_pace() const { return sample_pace_; }
 
  private:
   [[nodiscard]] bool is_vacant(const Sample& sample) const;
@@ -29,6 +32,7 @@ class TickReader {
   const GpuContext& gpu_;
   std::optional<Moment> last_at_;
   Seconds slowed_period_{0};
+  Coverage::Pace sample_pace_;
   bool list_was_read_ = false;
   bool shows_idleness_ = false;
   bool rests_on_its_lock_ = false;

@@ -39,6 +39,7 @@ class GpuUnused final : public Rule {
 std::unique_ptr<Rule> rules::gpu_unused(const NodeContext& /*node*/) { return std::make_unique<GpuUnused>(); }
 
 void Usage::add(const Tick& tick) {
+  if (ours_listed_) return;  // That settles the use.
   const Sample& sample = tick.sample;
   const bool busy = sample.busy && *sample.busy > least_busy;
   if (tick.period == Period::before) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/reading.hpp"
@@ -134,22 +135,24 @@ class Counter {
   /// The step that ends with this reading. There is none for the first value, outside the window, or where
   /// the counter fell. A counter that fell was reset, and what it had gained until then is unknown.
   std::optional<Step> step(Moment at, Period period, const Reading<T>& reading) {
-    if (!reading || passed_end_) return std::nullopt;
-    passed_end_ = period == Period::after;
-    const bool counts = has_last_ && period != Period::before;
-    const Step step{{last_at_, at}, *reading - last_};
-    has_last_ = true;
+    if (!reading) return std::nullopt;
+    const Step step{{std::exchange(last_at_, at), at}, *reading - last_};
     last_ = *reading;
-    last_at_ = at;
-    if (counts && step.growth >= T{0}) return step;
+    if (state_ != State::counting || period != Period::during) [[unlikely]] {
+      if (state_ == State::passed_end) return std::nullopt;
+      const State was = std::exchange(state_, period == Period::after ? State::passed_end : State::counting);
+      if (was == State::unread || period == Period::before) return std::nullopt;
+    }
+    if (step.growth >= T{0}) return step;
     return std::nullopt;
   }
 
  private:
+  enum class State { unread, counting, passed_end };
+
   T last_{0};
   Moment last_at_{0};
-  bool has_last_ = false;
-  bool passed_end_ = false;
+  State state_ = State::unread;
 };
 
 }  // namespace gputare

@@ -107,7 +107,8 @@ std::string write_column(const Column& column, Resolution resolution) {
   return error == std::errc{} && stop == end && std::isfinite(value) ? std::optional{value} : std::nullopt;
 }
 
-bool is_a_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
+/// It is above 9 for a letter that is no digit.
+std::uint64_t digit_of(char letter) { return static_cast<unsigned char>(letter) - std::uint64_t{'0'}; }
 
 /// Reads one column in a single pass. It relies on the NUL at the end of the text, and so needs no other
 /// bound.
@@ -121,6 +122,7 @@ class ColumnReader {
   bool read(std::int64_t count, const auto& store) {
     std::int64_t done = 0;
     for (bool has_more = at_ != end_; has_more; has_more = skip(' ')) {
+      take_lone_steps(done, count, store);
       std::int64_t steps = 0;
       Missing why = Missing::not_read;
       const bool is_a_number = take_integer(steps) || take_exact_value();
@@ -136,6 +138,19 @@ class ColumnReader {
   }
 
  private:
+  /// Takes integers for as long as a blank follows each. A noisy column has little else, so they have this
+  /// loop of their own.
+  void take_lone_steps(std::int64_t& place, std::int64_t count, const auto& store) {
+    for (const char* word = at_; place < count; word = at_) {
+      std::int64_t steps = 0;
+      if (!take_integer(steps) || !skip(' ')) [[unlikely]] {
+        at_ = word;
+        return;
+      }
+      store_numbers(steps, place, place + 1, store);
+    }
+  }
+
   /// Stores the values from `place` up to `end`, each of which lies `steps` from the one before it.
   void store_numbers(std::int64_t steps, std::int64_t& place, std::int64_t end, const auto& store) {
     while (place < end) {
@@ -160,10 +175,9 @@ class ColumnReader {
     // A sign is as likely as none, so arithmetic handles it better than a branch would.
     const std::int64_t minus_signs = *at_ == '-' ? 1 : 0;
     const char* const first = at_ + minus_signs;
-    if (!is_a_decimal_digit(*first)) return false;
-    auto size = static_cast<std::uint64_t>(*first - '0');
-    for (at_ = first + 1; is_a_decimal_digit(*at_); ++at_)
-      size = size * 10 + static_cast<std::uint64_t>(*at_ - '0');
+    std::uint64_t size = digit_of(*first);
+    if (size > 9) return false;
+    for (at_ = first + 1; digit_of(*at_) <= 9; ++at_) size = size * 10 + digit_of(*at_);
     if (at_ - first > most_digits) {
       at_ = first;
       return false;
@@ -200,25 +214,39 @@ class ColumnReader {
   Level level_;
 };
 
-/// The window that was unpacked last, with its samples. The next window uses their memory again.
+/// The window that was unpacked last, with its samples. The next window uses their memory again, and keeps
+/// the columns that are the same, as those of steady readings are.
 class Unpacker {
  public:
   std::optional<std::span<const TimedSample>> unpack(const SampleWindow& window, Time last) {
-    if (last != last_ || window != window_) {
-      is_sound_ = read(window, last);
-      window_ = window;
-      last_ = last;
-    }
-    if (!is_sound_) return std::nullopt;
+    if (window.count < 1 || window.count > most_samples_in_window) return std::nullopt;
+    samples_.resize(std::max(samples_.size(), static_cast<std::size_t>(window.count)));
+    if (!read(window, last)) return std::nullopt;
     return std::span{samples_}.first(static_cast<std::size_t>(window.count));
   }
 
  private:
+  /// The column whose values `samples_` holds. There is none while `count` is zero.
+  struct Held {
+    std::string text;
+    int count = 0;
+
+    /// Calls `read` unless the column is held already. Returns whether it is sound.
+    bool hold(const std::string& column, int values, const auto& read) {
+      if (count == values && text == column) return true;
+      text = column;
+      count = read() ? values : 0;
+      return count > 0;
+    }
+  };
+
   bool read(const SampleWindow& window, Time last) {
-    if (window.count < 1 || window.count > most_samples_in_window) return false;
-    samples_.resize(std::max(samples_.size(), static_cast<std::size_t>(window.count)));
-    return read_times(window, last) && all_rows<telemetry_fields.size()>([&](auto row) {
-             return read_field<row()>(window.columns[row()], window.count);
+    if (std::exchange(last_, last) != last) gaps_.count = 0;
+    return gaps_.hold(window.gaps, window.count, [&] { return read_times(window, last); }) &&
+           all_rows<telemetry_fields.size()>([&](auto row) {
+             const std::string& column = window.columns[row()];
+             return columns_[row()].hold(column, window.count,
+                                         [&] { return read_field<row()>(column, window.count); });
            });
   }
 
@@ -263,9 +291,9 @@ class Unpacker {
     return ColumnReader{column, field.resolution}.read(count, store) && !has_wrong_signs;
   }
 
-  SampleWindow window_;
   Time last_;
-  bool is_sound_ = false;
+  Held gaps_;
+  std::array<Held, telemetry_fields.size()> columns_;
   std::vector<TimedSample> samples_;
   /// For each field, whether an earlier window has left values of it in `samples_`.
   std::array<bool, telemetry_fields.size()> was_filled_{};

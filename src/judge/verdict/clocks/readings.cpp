@@ -40,7 +40,7 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
       steady_edge_(gpu.info.vendor == Vendor::nvidia ? std::min(gpu.thresholds().steady_edge, reach_)
                                                      : reach_) {}
 
-[[gnu::flatten]] void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
+void Readings::add(const Tick& tick, const Reading<Megahertz>& clock) {
   const Sample& sample = tick.sample;
   if (tick.period != Period::during || !clock || (!sample.busy && !tick.shows_work)) return;
   const Window& window = gpu_.run.window;
@@ -62,10 +62,7 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
                                 (!tick.at_power_limit || tick.has_reason(ThrottleReasons::power_cap));
   const Megahertz spoken_for =
       is_of_the_moment || kept_.empty() ? *clock : std::max(*clock, kept_.back().clock);
-  if (kept_.size() == kept_.capacity() && oldest_ >= kept_.size() / 8) {
-    kept_.erase(kept_.begin(), kept_.begin() + static_cast<std::ptrdiff_t>(oldest_));
-    next_ -= std::exchange(oldest_, 0);
-  }
+  if (kept_.size() == kept_.capacity()) make_room();
   ClockReading& reading = kept_.emplace_back(tick, *clock);
   reading.length = length;
   reading.weight = weight;
@@ -76,6 +73,18 @@ Readings::Readings(const GpuContext& gpu, Sink sink)
   while (tick.at - kept_[next_].at > reach_) release();
 }
 
+void Readings::forget_far_neighbours() {
+  while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach_)
+    ++oldest_;
+}
+
+[[gnu::noinline]] void Readings::make_room() {
+  forget_far_neighbours();
+  if (oldest_ < kept_.size() / 8) return;
+  kept_.erase(kept_.begin(), kept_.begin() + static_cast<std::ptrdiff_t>(oldest_));
+  next_ -= std::exchange(oldest_, 0);
+}
+
 void Readings::flush() {
   while (next_ < kept_.size()) release();
 }
@@ -83,22 +92,20 @@ void Readings::flush() {
 /// For how long the state lasts on both sides of the reading being released. It is `Seconds::min()` unless
 /// that reading and both of its neighbours are in that state.
 template <bool ClockReading::* State>
-Seconds Readings::follow(Streak& streak) const {
-  const ClockReading& reading = kept_[next_];
+Seconds Readings::follow(Streak& streak, const ClockReading& reading, const ClockReading* previous) const {
   if (!(reading.*State)) return Seconds::min();
-  const bool is_first = next_ == oldest_ || !(kept_[next_ - 1].*State);
+  const bool is_first = previous == nullptr || !(previous->*State);
   if (is_first) streak.first = reading.at;
-  std::size_t last = next_ + (streak.ahead > 0 ? streak.ahead - 1 : 0);
-  while (last + 1 < kept_.size() && kept_[last + 1].*State) ++last;
-  streak.ahead = last - next_;
-  if (is_first || last == next_) return Seconds::min();
-  return min_time(reading.at - streak.first, kept_[last].at - reading.at);
+  const ClockReading* last = &reading + (streak.ahead > 0 ? streak.ahead - 1 : 0);
+  while (last != &kept_.back() && last[1].*State) ++last;
+  streak.ahead = static_cast<std::size_t>(last - &reading);
+  if (is_first || last == &reading) return Seconds::min();
+  return min_time(reading.at - streak.first, last->at - reading.at);
 }
 
 /// Gives the reading the cause and the highest power of the readings nearby whose clock is as low as its own.
-void Readings::consult_neighbours(ClockReading& reading) const {
-  // The neighbours are asked only to explain a clock for which the driver gave no reason.
-  if (reading.cause != SagCause::none_given) return;
+[[gnu::noinline]] void Readings::consult_neighbours(ClockReading& reading) {
+  forget_far_neighbours();
   // In a slow log, the next reading on each side speaks for this one however far away it is.
   const Seconds before = next_ > oldest_ ? reading.at - kept_[next_ - 1].at : 0s;
   const Seconds after = next_ + 1 < kept_.size() ? kept_[next_ + 1].at - reading.at : 0s;
@@ -133,22 +140,22 @@ void Readings::release() {
   ClockReading& reading = kept_[next_];
   const SagCause own_cause = reading.cause;
   const Watts own_power = reading.power;
-  const Seconds busy_around = follow<&ClockReading::busy>(busy_);
-  reading.steady = follow<&ClockReading::fully_busy>(fully_busy_) >= steady_edge_ - 1ms;
+  const ClockReading* const previous = next_ > 0 ? &reading - 1 : nullptr;
+  const Seconds busy_around = follow<&ClockReading::busy>(busy_, reading, previous);
+  reading.steady = follow<&ClockReading::fully_busy>(fully_busy_, reading, previous) >= steady_edge_ - 1ms;
   reading.long_busy = busy_around >= reach_ - 1ms;
   reading.amid_work = busy_around >= 0s;
-  reading.around = {next_ > oldest_ ? kept_[next_ - 1].at : reading.at - reading.length,
-                    next_ + 1 < kept_.size() ? kept_[next_ + 1].at : reading.at + gpu_.node.interval};
+  reading.around = {previous != nullptr ? previous->at : reading.at - reading.length,
+                    &reading != &kept_.back() ? kept_[next_ + 1].at : reading.at + gpu_.node.interval};
   reading.power_rose =
-      next_ > oldest_ && kept_[next_ - 1].power < reading.power * thresholds.at_power_limit.value;
-  consult_neighbours(reading);
+      previous != nullptr && previous->power < reading.power * thresholds.at_power_limit.value;
+  // The neighbours are asked only to explain a clock for which the driver gave no reason.
+  if (reading.cause == SagCause::none_given) consult_neighbours(reading);
   sink_(reading);
   reading.cause = own_cause;
   reading.power = own_power;
 
   ++next_;
-  while (next_ > oldest_ + 1 && next_ < kept_.size() && kept_[next_].at - kept_[oldest_ + 1].at >= reach_)
-    ++oldest_;
 }
 
 }  // namespace gputare::clocks

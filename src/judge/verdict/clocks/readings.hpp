@@ -67,8 +67,11 @@ class Readings {
   };
 
   template <bool ClockReading::* State>
-  [[nodiscard]] Seconds follow(Streak& streak) const;
-  void consult_neighbours(ClockReading& reading) const;
+  [[nodiscard]] Seconds follow(Streak& streak, const ClockReading& reading,
+                               const ClockReading* previous) const;
+  void consult_neighbours(ClockReading& reading);
+  void forget_far_neighbours();
+  void make_room();
   void release();
 
   const GpuContext& gpu_;
@@ -77,7 +80,8 @@ class Readings {
   Seconds reach_;
   /// How long the GPU must be fully busy on each side of a reading, for that reading to be steady.
   Seconds steady_edge_;
-  /// The readings from `oldest_` up to `next_` have been released, and are kept as neighbours.
+  /// The readings from `oldest_` up to `next_` have been released, and are kept as neighbours. `oldest_` is
+  /// up to date only after `forget_far_neighbours`.
   std::vector<ClockReading> kept_;
   std::size_t oldest_ = 0;
   std::size_t next_ = 0;

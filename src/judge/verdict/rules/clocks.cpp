@@ -14,7 +14,7 @@ namespace {
 
 using namespace gputare::clocks;
 
-class Clocks final : public Rule {
+class Clocks final : public GpuRule<Clocks> {
  public:
   explicit Clocks(const GpuContext& gpu) : gpu_(gpu) {}
 
@@ -56,7 +56,7 @@ class Clocks final : public Rule {
   Readings memory_{gpu_, [this](const ClockReading& reading) { locked_memory_->add(reading); }};
 };
 
-class SlowMemoryClock final : public Rule {
+class SlowMemoryClock final : public GpuRule<SlowMemoryClock> {
  public:
   explicit SlowMemoryClock(const GpuContext& gpu) : gpu_(gpu) {}
 

@@ -23,11 +23,11 @@ bool lacks_the_device(const Sample& sample) {
   });
 }
 
-class DeviceError final : public Rule {
+class DeviceError final : public GpuRule<DeviceError> {
  public:
   explicit DeviceError(const GpuContext& gpu) : gpu_(gpu) {}
 
-  [[gnu::flatten]] void on_tick(const Tick& tick) override {
+  void on_tick(const Tick& tick) override {
     const auto step = errors_.step(tick.at, tick.period, tick.sample.uncorrected_errors);
     if (step && step->growth > Count{0}) {
       counted_.add(step->span);

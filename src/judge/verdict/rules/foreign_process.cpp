@@ -12,11 +12,12 @@ namespace {
 /// Beyond this many names, the remaining processes count as one kind.
 constexpr std::size_t most_names = 8;
 
-class ForeignProcess final : public Rule {
+class ForeignProcess final : public GpuRule<ForeignProcess> {
  public:
   explicit ForeignProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
+  void on_processes(Span step, Period period, std::span<const RosterEntry> processes) override {
+    const Moment at = step.last;
     for (const RosterEntry& entry : processes) {
       if (!entry.process.facts) continue;
       if (entry.owner == Owner::ours || entry.owner == Owner::ignored || entry.presumed_ours)
@@ -25,17 +26,17 @@ class ForeignProcess final : public Rule {
       if (first_seen_afterwards && born_after_the_end(*entry.process.facts)) continue;
       if (entry.owner == Owner::ours && !entry.predates_command &&
           is_ours_by_name_alone(entry.process, gpu_.run.policy, gpu_.node.identity))
-        note(namesakes_, entry, at);
+        note(namesakes_, entry, step);
       if (entry.owner != Owner::foreign || entry.presumed_ours) continue;
       // The list is read at once when CMD ends, so a new process in it almost surely came while CMD ran. That
       // no longer follows if the read was held up.
       if (first_seen_afterwards && at - gpu_.run.window.whole().last > gpu_.thresholds().late_sample_time) {
-        latecomer_ = Visit{entry.process, {gpu_.list_step.first, at}};
+        latecomer_ = Visit{entry.process, step};
       } else {
-        note(foreign_, entry, at);
+        note(foreign_, entry, step);
       }
     }
-    for (auto& [cause, visits] : foreign_) visits.end_absent({gpu_.list_step.first, at});
+    for (auto& [cause, visits] : foreign_) visits.end_absent(step);
   }
 
   void conclude(Findings& findings) override {
@@ -83,10 +84,11 @@ class ForeignProcess final : public Rule {
     if (found != foreign_.end()) found->second.forget(facts.id);
   }
 
-  void note(std::map<std::string, Visits>& seen, const RosterEntry& entry, Moment at) const {
+  static void note(std::map<std::string, Visits>& seen, const RosterEntry& entry, Span step) {
     std::string cause = cause_of(*entry.process.facts);
     if (seen.size() >= most_names && !seen.contains(cause)) cause = "others";
-    seen[cause].add({entry.process, {min_time(gpu_.list_step.first, at), at}, false, entry.predates_command});
+    seen[cause].add(
+        {entry.process, {min_time(step.first, step.last), step.last}, false, entry.predates_command});
   }
 
   [[nodiscard]] std::string advice(const Visit& visit) const {
@@ -105,20 +107,20 @@ class ForeignProcess final : public Rule {
   std::optional<Visit> latecomer_;
 };
 
-class DisplayActive final : public Rule {
+class DisplayActive final : public GpuRule<DisplayActive> {
  public:
   explicit DisplayActive(const GpuContext& gpu) : gpu_(gpu) {}
 
   void on_tick(const Tick& tick) override { gpu_is_busy_ = tick.busy; }
 
-  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
-    if (period == Period::during) watch_for_a_load(at, processes);
-    loads_.end_absent({gpu_.list_step.first, at});
+  void on_processes(Span step, Period period, std::span<const RosterEntry> processes) override {
+    if (period == Period::during) watch_for_a_load(step, processes);
+    loads_.end_absent(step);
     for (const RosterEntry& entry : processes) {
       if (entry.owner != Owner::desktop) continue;
       if (!first_) first_ = entry.process;
       several_ = several_ || entry.process.driver_pid != first_->driver_pid;
-      extend(when_, at);
+      extend(when_, step.last);
     }
   }
 
@@ -140,7 +142,7 @@ class DisplayActive final : public Rule {
  private:
   // A game that shares the GPU with the benchmark gets less than half of its time, and so is not foreign
   // outright. On an idle GPU the clock is low, and then a compositor's share is as large as such a game's.
-  void watch_for_a_load(Moment at, std::span<const RosterEntry> processes) {
+  void watch_for_a_load(Span step, std::span<const RosterEntry> processes) {
     const auto is_load = [&](const RosterEntry& entry) {
       const Reading<Ratio>& busy = entry.process.busy;
       return entry.owner == Owner::desktop && busy && *busy >= gpu_.thresholds().desktop_busy;
@@ -150,11 +152,11 @@ class DisplayActive final : public Rule {
     };
     const auto load = std::ranges::find_if(processes, is_load);
     if (load == processes.end()) return loaded_.reset();
-    if (!loaded_) unloaded_at_ = min_time(gpu_.list_step.first, at);
-    extend(loaded_, at);
+    if (!loaded_) unloaded_at_ = min_time(step.first, step.last);
+    extend(loaded_, step.last);
     const bool is_awake = gpu_is_busy_ || std::ranges::any_of(processes, is_ours);
     if (is_awake && loaded_->length() > gpu_.node.list_interval / 2)
-      loads_.add({load->process, {unloaded_at_, at}});
+      loads_.add({load->process, {unloaded_at_, step.last}});
   }
 
   const GpuContext& gpu_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -127,22 +126,25 @@ class Losses {
 /// at both ends of that time, which are left out.
 class WorkingLevel {
  public:
-  explicit WorkingLevel(Seconds edge) : edge_(edge) {}
+  explicit WorkingLevel(Seconds edge) : edge_(edge) { recent_.reserve(most_recent); }
 
   void add(Moment at, Seconds weight, Ratio busy, bool works) {
+    const Moment worked_before = span_ ? span_->last : at;
     if (works) extend(span_, at);
     if (!span_) return;
     if (at - span_->first > edge_) sum_ = {at, sum_.time + weight, sum_.busy_time + weight * busy.value};
     if (!works) return;
     peak_ = std::max(peak_, busy);
-    if (recent_.empty() || sum_.until - recent_.back().until >= edge_ / 16) recent_.push_back(sum_);
-    for (; !recent_.empty() && at - recent_.front().until >= edge_; recent_.pop_front())
-      core_ = recent_.front();
+    if (recent_.empty() || worked_before - recent_.back().until >= edge_ ||
+        sum_.until - recent_.back().until >= edge_ / 16)
+      recent_.push_back(sum_);
+    if (recent_.size() >= most_recent) drop_old_sums();
   }
 
   [[nodiscard]] const std::optional<Span>& span() const { return span_; }
   /// The mean utilization. Work that is too short to have a middle is measured by its peak.
-  [[nodiscard]] Ratio level() const {
+  [[nodiscard]] Ratio level() {
+    drop_old_sums();
     return core_.time > edge_ / 4 ? Ratio{core_.busy_time / core_.time} : peak_;
   }
 
@@ -153,26 +155,36 @@ class WorkingLevel {
     Seconds busy_time{0};
   };
 
+  /// At most 18 sums lie within `edge_`. The older ones are dropped many at a time, which is quicker.
+  static constexpr std::size_t most_recent = 24;
+
+  void drop_old_sums() {
+    const auto young =
+        std::ranges::find_if(recent_, [&](const Sum& sum) { return span_->last - sum.until < edge_; });
+    if (young != recent_.begin()) core_ = young[-1];
+    recent_.erase(recent_.begin(), young);
+  }
+
   Seconds edge_;
   std::optional<Span> span_;
   Ratio peak_{0};
   Sum sum_;
-  /// The values that `sum_` had during the last `edge_`, and the value just before those.
-  std::deque<Sum> recent_;
+  /// The latest values of `sum_`, and the value just before those.
+  std::vector<Sum> recent_;
   Sum core_;
 };
 
-class HostStarved final : public Rule {
+class HostStarved final : public GpuRule<HostStarved> {
  public:
   explicit HostStarved(const GpuContext& gpu) : gpu_(gpu), work_(gpu.thresholds().busy_edge) {}
 
-  void on_processes(Moment /*at*/, Period /*period*/, std::span<const RosterEntry> processes) override {
+  void on_processes(Span /*step*/, Period /*period*/, std::span<const RosterEntry> processes) override {
     we_are_on_it_ = std::ranges::any_of(processes, [](const RosterEntry& entry) {
       return entry.owner == Owner::ours || entry.presumed_ours;
     });
   }
 
-  [[gnu::flatten]] void on_tick(const Tick& tick) override {
+  void on_tick(const Tick& tick) override {
     if (!tick.sample.busy || tick.weight <= 0s) return;
     const Ratio busy = tick.has_reason(ThrottleReasons::idle) ? Ratio{0} : *tick.sample.busy;
     // Processes that are too short to be listed show by the load on an otherwise empty GPU.

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t most_settings = 64;
 
-class Settings final : public Rule {
+class Settings final : public GpuRule<Settings> {
  public:
   explicit Settings(const GpuContext& gpu) : gpu_(gpu) {}
 

@@ -24,7 +24,7 @@ std::string_view explain(Missing why) {
   }
 }
 
-class GpuGap final : public Rule {
+class GpuGap final : public GpuRule<GpuGap> {
  public:
   explicit GpuGap(const GpuContext& gpu) : gpu_(gpu) {}
 
@@ -221,7 +221,7 @@ class NodeGap final : public Rule {
   std::string trouble_;
 };
 
-class Unsupported final : public Rule {
+class Unsupported final : public GpuRule<Unsupported> {
  public:
   explicit Unsupported(const GpuContext& gpu) : gpu_(gpu) {}
 

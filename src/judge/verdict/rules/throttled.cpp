@@ -60,11 +60,11 @@ std::string for_how_long(Seconds time) {
   return time < 100ms ? fmt::format(" for {:.0f} ms", std::ceil(time / 1ms)) : " for " + to_text(time);
 }
 
-class Throttled final : public Rule {
+class Throttled final : public GpuRule<Throttled> {
  public:
   explicit Throttled(const GpuContext& gpu) : gpu_(gpu) {}
 
-  [[gnu::flatten]] void on_tick(const Tick& tick) override {
+  void on_tick(const Tick& tick) override {
     const bool counted = heat_.add(tick, ThrottleReasons::thermal, tick.sample.thermal_time);
     brake_.add(tick, ThrottleReasons::power_brake, tick.sample.power_brake_time);
     if (const auto& temperature = tick.sample.temperature;
@@ -160,11 +160,11 @@ class Throttled final : public Rule {
   Occurrences bare_;
 };
 
-class PowerCapped final : public Rule {
+class PowerCapped final : public GpuRule<PowerCapped> {
  public:
   explicit PowerCapped(const GpuContext& gpu) : gpu_(gpu) {}
 
-  [[gnu::flatten]] void on_tick(const Tick& tick) override {
+  void on_tick(const Tick& tick) override {
     if (tick.period != Period::during) return;
     const Reading<Megahertz>& clock = tick.sample.clock;
     // The clock can sink before utilization, which lags, has begun to read busy.

@@ -51,14 +51,14 @@ struct Sightings {
   }
 };
 
-class UnaccountedMemory final : public Rule {
+class UnaccountedMemory final : public GpuRule<UnaccountedMemory> {
  public:
   explicit UnaccountedMemory(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_processes(Moment at, Period period, std::span<const RosterEntry> processes) override {
+  void on_processes(Span step, Period period, std::span<const RosterEntry> processes) override {
     if (period == Period::before) opening_managed_ = gpu_.managed_memory;
     departures_.add(processes, gpu_.managed_memory);
-    has_arrival_ = std::ranges::count(processes, at, &RosterEntry::first_seen) > 0;
+    has_arrival_ = std::ranges::count(processes, step.last, &RosterEntry::first_seen) > 0;
     // Some NVIDIA drivers give 0 bytes for every process in a container, whatever it holds.
     sizes_are_false_ =
         gpu_.info.vendor == Vendor::nvidia && std::ranges::any_of(processes, [](const RosterEntry& entry) {

@@ -17,18 +17,19 @@ constexpr int fewest_turns = 3;
 /// What else came in the same list as a new process. A twin is listed with the same size, and may come later.
 enum class Company { none, others, twin };
 
-class UnknownProcess final : public Rule {
+class UnknownProcess final : public GpuRule<UnknownProcess> {
  public:
   explicit UnknownProcess(const GpuContext& gpu) : gpu_(gpu) {}
 
-  void on_processes(Moment at, Period /*period*/, std::span<const RosterEntry> processes) override {
+  void on_processes(Span step, Period /*period*/, std::span<const RosterEntry> processes) override {
     const auto is_settled = [](const RosterEntry& entry) {
       return entry.owner != Owner::unknown && !entry.presumed_ours;
     };
     if (suspects_.empty() && new_processes_.empty() && std::ranges::all_of(processes, is_settled))
       return crowded_.reset();
 
-    const Span step{min_time(gpu_.list_step.first, at), at};
+    const Moment at = step.last;
+    step.first = min_time(step.first, at);
     const auto youngest_to_leave = note_departures(processes);
     std::map<int, Suspect> still_there;
     for (const RosterEntry& entry : processes) {
