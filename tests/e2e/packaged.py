@@ -105,10 +105,11 @@ def pip_building_offline(folder):
                 wheel.write(file, file.relative_to(installed))
     return {
         "PIP_NO_INDEX": "1",
+        "PIP_NO_CACHE_DIR": "1",
         "PIP_FIND_LINKS": str(folder / "backend"),
         "TMPDIR": str(folder),
         "SKBUILD_CMAKE_ARGS": ";".join(flags_under_test()),
-        # These three keep ccache's keys those of the build under test.
+        # These three keep the temporary folder and the name of Python's compiler out of ccache's keys.
         "SKBUILD_BUILD_DIR": "build/wheel",
         "CCACHE_BASEDIR": str(folder),
         "CXX": "c++",
