@@ -1,7 +1,6 @@
 """The GitHub Action, whose steps run here with a runner's variables."""
 
 import json
-import os
 import re
 import shutil
 import signal
@@ -180,8 +179,8 @@ def test_it_builds_its_own_source_once(bare_job):
     bare_job.action_path, bare_job.patience = host.folder / "action", 3600
     bare_job.action_path.mkdir()
     assert host.call("sh", "-ec", 'git -C "$0" archive HEAD | tar -x -C action', ROOT).code == 0
-    # The locale is part of ccache's key.
-    host.env |= pip_building_offline(host.folder) | {"LC_ALL": os.environ.get("LC_ALL", "")}
+    del host.env["LC_ALL"]  # The locale is part of ccache's key.
+    host.env |= pip_building_offline(host.folder)
     for builds in (True, False):
         host.env["PATH"] = path
         step = bare_job.use(command=WORK)
