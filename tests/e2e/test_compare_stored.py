@@ -51,6 +51,15 @@ def test_the_machine_is_blamed_only_for_what_it_can_explain(host, figure, readin
     assert done.code == 92 and picked["message"].endswith(ending)
 
 
+def test_one_clean_run_is_enough_against_three_but_not_against_two(host):
+    for side in "abc":
+        store(host, side, 110 if side == "b" else 100)
+    store(host, "hot", 150, {"clock_mhz": 705, "throttle_reason_bits": 32})
+    tonight = ["--metric", "t", "--against", "b/0.jsonl", "hot/0.jsonl"]
+    assert host.gputare("compare", "--records", "a", *tonight).code == 90
+    assert host.gputare("compare", "--records", "a", "c/0.jsonl", *tonight).code == 92
+
+
 def test_runs_that_are_judged_by_different_parts_are_refused(host):
     store(host, "a", 100, policy={"phase": "timed"}, marks={1.5: "timed"})
     store(host, "b", 100, marks={1.5: "timed"})

@@ -79,6 +79,8 @@ struct LeftOut {
 /// The runs of which something is left out, newest first.
 std::vector<LeftOut> left_out_runs(const History& history);
 
+constexpr std::size_t spark_width = 20;
+
 /// The series around a difference, on a scale from its least value to its greatest. An x is a run that is
 /// left out.
 std::string sparkline_of(const Series& series, const Difference& difference, Glyphs glyphs);

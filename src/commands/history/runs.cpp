@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <map>
 #include <set>
 #include <tuple>
@@ -99,7 +100,10 @@ class StoreReader {
     const bool is_read_once = file == "-" || is_stream(source);
     // A record can be far larger than memory, so only its start is looked at.
     if (!is_read_once && has_key(read_file(file, telling_start).value_or(""), "event"))
-      if (auto header = read_record_header(file)) return records_.push_back({file, std::move(*header)});
+      if (auto header = read_record_header(file)) {
+        records_.emplace_back(file, std::move(*header));
+        return;
+      }
     const Error too_large{"it is larger than 2 GiB", "split it"};
     std::error_code has_no_size;
     if (std::filesystem::file_size(source, has_no_size) >= largest_file && !has_no_size)
@@ -152,11 +156,11 @@ bool absorb(StoredRun& run, StoredRun& again) {
 }
 
 /// The runs of another tool have no ids, so their time, commit and figures must tell them apart.
-void drop_repeats(std::vector<StoredRun>& runs) {
+std::vector<StoredRun> without_repeats(std::multimap<std::optional<Seconds>, StoredRun> runs) {
   constexpr std::size_t most_compared = 64;
   std::set<std::string> ids;
   std::vector<StoredRun> kept;
-  for (StoredRun& run : runs) {
+  for (auto& [time, run] : runs) {
     bool is_a_repeat = !run.id.empty() && !ids.insert(run.id).second;
     if (run.id.empty() && run.time)
       for (std::size_t back = 1; !is_a_repeat && back <= std::min(kept.size(), most_compared); ++back) {
@@ -169,7 +173,7 @@ void drop_repeats(std::vector<StoredRun>& runs) {
       }
     if (!is_a_repeat) kept.push_back(std::move(run));
   }
-  runs = std::move(kept);
+  return kept;
 }
 
 }  // namespace
@@ -202,8 +206,12 @@ Result<> read_text(std::string_view text, const std::string& file, std::span<con
 
 void put_in_order(Store& store) {
   // Summaries of earlier releases have no start, so they are older than all that have one.
-  std::ranges::stable_sort(store.runs, {}, &StoredRun::time);
-  drop_repeats(store.runs);
+  std::multimap<std::optional<Seconds>, StoredRun> by_time;
+  for (StoredRun& run : store.runs) {
+    const auto time = run.time;
+    by_time.emplace(time, std::move(run));
+  }
+  store.runs = without_repeats(std::move(by_time));
   const auto is_undated = [](const StoredRun& run) { return !run.time && !run.figures.empty(); };
   if (const auto undated = std::ranges::count_if(store.runs, is_undated); undated > 0)
     store.troubles.push_back(

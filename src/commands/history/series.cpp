@@ -32,7 +32,8 @@ const StoredRun* model_for(std::span<const StoredRun> runs, std::size_t place) {
   constexpr std::size_t furthest = 200;
   const StoredRun& run = runs[place];
   const StoredRun* found = nullptr;
-  for (std::size_t at = place; at-- > 0 && place - at <= furthest;) {
+  for (std::size_t back = 1; back <= std::min(place, furthest); ++back) {
+    const std::size_t at = place - back;
     if (!may_repeat(run, runs[at]) || !has_a_value(runs[at])) continue;
     if (runs[at].circumstances.command == run.circumstances.command) return &runs[at];
     if (found == nullptr) found = &runs[at];

@@ -108,10 +108,38 @@ void add_details(Summary& summary, std::vector<Metric> details) {
   }
 }
 
+// Each of these reads the value of `key`, if that is one of its own.
+
+void read_ending(Text key, JsonCursor& json, Summary& summary) {
+  if (key == "outcome") summary.outcome = from_name<Outcome>(json.text()).value_or(Outcome::error);
+  if (key == "exit_code") summary.exit_code = code_at(json).value_or(exit_code::error);
+  if (key == "command_signal") summary.command_signal = code_at(json);
+  if (key == "error" && json.peek() == '{') summary.error = error_at(json);
+  if (key == "restore_error") summary.restore_error = error_at(json);
+  if (key == "findings") summary.findings = findings_at(json);
+}
+
+void read_identity(Text key, JsonCursor& json, Summary& summary) {
+  Provenance& provenance = summary.provenance;
+  if (key == "simulated") summary.simulated = json.truth().value_or(false);
+  if (key == "run_id") summary.run_id = json.text();
+  if (key == "command" && json.peek() == '[') json.items([&] { summary.command.push_back(json.text()); });
+  if (key == "commit") provenance.commit = text_at(json);
+  if (key == "dirty") provenance.dirty = json.truth();
+  if (key == "start_unix_seconds") provenance.start = quantity_at<Seconds>(json);
+  if (key == "labels") json.members([&](Text name) { provenance.labels[std::string{name}] = json.text(); });
+}
+
+void read_conditions(Text key, JsonCursor& json, Summary& summary) {
+  if (key == wall_time) summary.duration = quantity_at<Seconds>(json);
+  if (key == gpu_energy) summary.energy.amount = quantity_at<Joules>(json);
+  if (key == "phases") json.items([&] { read_phase(json, summary.phases.emplace_back()); });
+  if (key == "gpus") json.items([&] { read_gpu(json, summary.gpus.emplace_back()); });
+}
+
 /// Gives nothing for an object that is no summary of a run.
 std::optional<Summary> summary_at(JsonCursor& json) {
   Summary summary{.outcome = Outcome::judged, .complete = true};
-  Provenance& provenance = summary.provenance;
   std::vector<Metric> details;
   bool has_verdict = false;
   bool has_metrics = false;
@@ -123,24 +151,10 @@ std::optional<Summary> summary_at(JsonCursor& json) {
       has_metrics = true;
       json.members([&](Text name) { summary.metrics.push_back({std::string{name}, json.number()}); });
     }
-    if (key == "outcome") summary.outcome = from_name<Outcome>(json.text()).value_or(Outcome::error);
-    if (key == "exit_code") summary.exit_code = code_at(json).value_or(exit_code::error);
-    if (key == "command_signal") summary.command_signal = code_at(json);
-    if (key == "simulated") summary.simulated = json.truth().value_or(false);
-    if (key == "run_id") summary.run_id = json.text();
-    if (key == "command" && json.peek() == '[') json.items([&] { summary.command.push_back(json.text()); });
-    if (key == "commit") provenance.commit = text_at(json);
-    if (key == "dirty") provenance.dirty = json.truth();
-    if (key == "start_unix_seconds") provenance.start = quantity_at<Seconds>(json);
-    if (key == "labels") json.members([&](Text name) { provenance.labels[std::string{name}] = json.text(); });
-    if (key == "error" && json.peek() == '{') summary.error = error_at(json);
-    if (key == "restore_error") summary.restore_error = error_at(json);
-    if (key == wall_time) summary.duration = quantity_at<Seconds>(json);
-    if (key == gpu_energy) summary.energy.amount = quantity_at<Joules>(json);
     if (key == "metric_details") json.items([&] { read_details(json, details.emplace_back()); });
-    if (key == "phases") json.items([&] { read_phase(json, summary.phases.emplace_back()); });
-    if (key == "gpus") json.items([&] { read_gpu(json, summary.gpus.emplace_back()); });
-    if (key == "findings") summary.findings = findings_at(json);
+    read_ending(key, json, summary);
+    read_identity(key, json, summary);
+    read_conditions(key, json, summary);
   });
   if (!has_verdict || !has_metrics) return std::nullopt;
   add_details(summary, std::move(details));

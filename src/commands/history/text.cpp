@@ -41,7 +41,10 @@ std::vector<Line> lines_for(std::span<const Ranked> changes, bool gathers) {
 
 class TextWriter {
  public:
-  TextWriter(const Style& style, bool in_full) : style_(style), in_full_(in_full) {}
+  TextWriter(const History& history, const Style& style, bool in_full) : style_(style), in_full_(in_full) {
+    for (const Series& series : history.series)
+      width_ = std::max(width_, std::min(series.points.size(), spark_width));
+  }
 
   void add_answer(const History& history) {
     const Answer answer = answer_of(history);
@@ -93,10 +96,11 @@ class TextWriter {
   void add_heading(const std::string& heading) { text_ += '\n' + style_.paint(Tone::strong, heading) + '\n'; }
 
   void add_line(const Ranked& each, const std::string& description) {
-    text_ += fmt::format("  {}  {}: {}\n",
-                         style_.paint(comparing::tone_of(each.difference->outcome),
-                                      sparkline_of(*each.series, *each.difference, glyphs_)),
-                         printable(each.series->title), printable(description));
+    text_ += fmt::format(
+        "  {}  {}: {}\n",
+        style_.paint(comparing::tone_of(each.difference->outcome),
+                     fmt::format("{:<{}}", sparkline_of(*each.series, *each.difference, glyphs_), width_)),
+        printable(each.series->title), printable(description));
   }
 
   void add_rest(std::size_t count) {
@@ -105,6 +109,8 @@ class TextWriter {
 
   const Style& style_;
   bool in_full_;
+  /// The width of the longest sparkline.
+  std::size_t width_ = 0;
   Glyphs glyphs_ = glyphs_of_locale();
   std::string text_;
 };
@@ -112,7 +118,7 @@ class TextWriter {
 }  // namespace
 
 std::string render_history(const History& history, const Style& style, bool in_full) {
-  TextWriter writer{style, in_full};
+  TextWriter writer{history, style, in_full};
   writer.add_answer(history);
   writer.add_changes(history);
   writer.add_left_out(history);

@@ -16,8 +16,6 @@
 namespace gputare::history {
 namespace {
 
-constexpr std::size_t spark_width = 20;
-
 bool tells_of_a_size(std::string_view name) {
   constexpr auto words =
       std::to_array<std::string_view>({"bytes", "memory", "size", "alloc", "joules", "watts"});
@@ -41,7 +39,7 @@ std::string_view advice_on(const Difference& difference) {
     return sign.condition != "together" && sign.condition != "command";
   };
   if (difference.cause == Cause::code)
-    return difference.signs.empty() ? "no condition changed with it: look at the code" : "";
+    return difference.signs.empty() ? "the conditions were the same: look at the code" : "";
   if (difference.cause == Cause::unknown) return "";
   return std::ranges::any_of(difference.signs, is_direct)
              ? "look at the machine"
@@ -63,10 +61,10 @@ std::string gap_in(const Series& series, const Difference& difference) {
 }
 
 void rank(std::vector<Ranked>& all) {
-  std::ranges::stable_sort(all, {}, [](const Ranked& each) {
+  std::ranges::sort(all, {}, [](const Ranked& each) {
     const Change outcome = each.difference->outcome;
     return std::tuple{outcome != Change::worse, outcome == Change::better,
-                      -std::abs(std::log(each.difference->ratio))};
+                      -std::abs(std::log(each.difference->ratio)), each.series, each.difference};
   });
 }
 
@@ -74,10 +72,11 @@ std::string with_remarks(const std::string& text, const std::string& remarks) {
   return remarks.empty() ? text : text + "; " + remarks;
 }
 
-/// "3 of 56 metrics", or "its metric".
+/// " in 3 of 56 metrics". It is empty where there is only one.
 std::string some_of(std::size_t some, std::size_t all) {
-  if (all == 1) return "its metric";
-  return some == all ? fmt::format("all {} metrics", all) : fmt::format("{} of {} metrics", some, all);
+  if (all == 1) return "";
+  return some == all ? fmt::format(" in all {} metrics", all)
+                     : fmt::format(" in {} of {} metrics", some, all);
 }
 
 }  // namespace
@@ -155,7 +154,7 @@ std::string describe_latest(const Series& series) {
   const Difference& difference = *latest.difference;
   const std::string size = size_of(series, difference);
   if (!difference.interval) return size + ", but it takes 3 earlier runs to tell the noise";
-  const std::string text = fmt::format("{} than the {} before", size, counted(latest.past_runs, "run"));
+  std::string text = fmt::format("{} than the {} before", size, counted(latest.past_runs, "run"));
   if (latest.may_be_a_spike)
     return text + "; this history often has such a spike, so the next runs must tell";
   if (!latest.is(Change::worse) && !latest.is(Change::better)) return text;
@@ -179,20 +178,18 @@ Answer answer_of(const History& history) {
   const std::string newest = fmt::format("the newest run, {},", name_of_run(history.runs.back()));
   if (worse > 0)
     return {"worse", Tone::bad,
-            fmt::format("{} is worse than its recent past in {}", newest, some_of(worse, all))};
+            fmt::format("{} is worse than its recent past{}", newest, some_of(worse, all))};
   if (history.newest_use != Use::counted)
     return {std::string{name_of(history.newest_use)},
             history.newest_use == Use::contaminated ? Tone::bad : Tone::doubtful,
-            fmt::format("{} is left out{}{}{}", newest, spoiled < all ? " in " + some_of(spoiled, all) : "",
+            fmt::format("{} is left out{}{}{}", newest, spoiled < all ? some_of(spoiled, all) : "",
                         history.newest_reason.empty() ? "" : ": ", history.newest_reason)};
   if (all == 0) return {"not judged", Tone::doubtful, newest + " has none of these metrics"};
   if (judged == 0)
     return {"not judged", Tone::doubtful, newest + " has too short a past, since it takes 3 runs that count"};
   return {"no worse", Tone::good,
-          fmt::format("{} is no worse than its recent past{}", newest,
-                      all == 1 ? ""
-                               : ", in " + some_of(judged, all) +
-                                     (judged < all ? "; the others have too short a past" : ""))};
+          fmt::format("{} is no worse than its recent past{}{}", newest, some_of(judged, all),
+                      judged < all ? "; the others have too short a past" : "")};
 }
 
 std::string scope_of(const History& history) {
@@ -280,7 +277,7 @@ std::string sparkline_of(const Series& series, const Difference& difference, Gly
   std::string text;
   for (const auto& column : columns)
     text += column ? spark_glyph(high > low ? (*column - low) / (high - low) + 0.05 : 0, glyphs) : "x";
-  return text + std::string(spark_width - width, ' ');
+  return text;
 }
 
 }  // namespace gputare::history

@@ -47,6 +47,18 @@ Newest hold_against(std::span<const double> logs, std::size_t end, std::span<con
   return newest;
 }
 
+/// Where the newest run lies at the level of the few runs before it, they all speak for that level.
+void confirm(Newest& newest, double value, const Piece& level) {
+  constexpr double errors_of_another_level = 3;
+  newest.is_confirmed = true;
+  RatioEstimate& estimate = newest.estimate;
+  if (std::abs(value - level.level) > errors_of_another_level * estimate.standard_error) return;
+  const double of_the_past = 1 / static_cast<double>(newest.runs);
+  estimate.log_ratio += level.level - value;
+  estimate.standard_error *=
+      std::sqrt((1 / static_cast<double>(level.size()) + of_the_past) / (1 + of_the_past));
+}
+
 }  // namespace
 
 Newest hold_against_past(std::span<const double> logs, std::span<const Piece> pieces,
@@ -56,7 +68,7 @@ Newest hold_against_past(std::span<const double> logs, std::span<const Piece> pi
     const bool rose = last.level > pieces[pieces.size() - 2].at(last.begin);
     if (rose != criterion.higher_is_better || last.size() == 1) {
       Newest newest = hold_against(logs, last.begin, pieces.first(pieces.size() - 1), criterion);
-      newest.is_confirmed = last.size() >= shortest_piece;
+      if (last.size() >= shortest_piece) confirm(newest, logs.back(), last);
       return newest;
     }
   }

@@ -103,7 +103,7 @@ class Fitter {
     std::vector<Path> best{{.saved = 0}};
     for (std::size_t run = 0; run < values_.size(); ++run) {
       const double after_a_cut = best.back().saved - (run > 0 ? penalty_ : 0);
-      Path& leader = best.emplace_back(Path{best.back()});
+      Path leader = best.back();
       const std::int64_t nearest = std::llround(values_[run] / spacing);
       for (std::int64_t cell = nearest - reach; cell <= nearest + reach; ++cell) {
         const auto [place, is_new] =
@@ -113,6 +113,7 @@ class Fitter {
         path.saved += outlier_loss - loss_at(values_[run] - path.level);
         if (path.saved > leader.saved) leader = path;
       }
+      best.push_back(leader);
     }
     for (std::size_t end = values_.size(); end > 0; end = best[end].begin)
       pieces_.push_back(refined({best[end].begin, end, best[end].level}));
@@ -206,12 +207,13 @@ class Fitter {
     Strays inside;
     for (std::size_t run = piece.begin; run < piece.end; ++run) count(inside, run, usual);
     Strays others{.runs = imagined_quiet_runs};
-    for (std::size_t place = own, run = piece.begin;
-         run-- > 0 && piece.begin - run <= witnesses_on_each_side;)
-      count(others, run, pieces_[run < pieces_[place].begin ? --place : place].level);
-    for (std::size_t place = own, run = piece.end;
-         run < std::min(values_.size(), piece.end + witnesses_on_each_side); ++run)
-      count(others, run, pieces_[run == pieces_[place].end ? ++place : place].level);
+    const std::size_t first = piece.begin - std::min(piece.begin, witnesses_on_each_side);
+    const std::size_t end = piece.end + witnesses_on_each_side;
+    for (auto other = std::ranges::upper_bound(pieces_, first, {}, &Piece::end);
+         other != pieces_.end() && other->begin < end; ++other)
+      if (other->begin != piece.begin)
+        for (std::size_t run = std::max(other->begin, first); run < std::min(other->end, end); ++run)
+          count(others, run, other->level);
     // A piece at an end has one place to be, and any other could have been anywhere among its witnesses.
     const bool is_at_an_end = own == 0 || own + 1 == pieces_.size();
     const double doubt = chance_of(inside, others) * (is_at_an_end ? 1 : others.runs / 2) / most_chance;
