@@ -15,12 +15,7 @@ namespace {
 Error why_not_ready(const Summary& run) {
   if (!run.gate || run.gate->blockers.empty()) return {"the GPUs were not ready in time"};
   const Blocker& first = run.gate->blockers.front();
-  std::string name = first.gpu;
-  for (const auto& [node, gpus] : run.known_gpus)
-    if (const auto gpu = std::ranges::find(gpus, first.gpu, &GpuInfo::uuid); gpu != gpus.end())
-      name = label(*gpu);
-  return {fmt::format("not ready after {}: {}: {}", to_text(run.gate->waited), name, first.message),
-          first.next_step};
+  return {fmt::format("not ready after {}: {}", to_text(run.gate->waited), first.message), first.next_step};
 }
 
 Error why_it_failed(const Summary& run) {
