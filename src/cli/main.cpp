@@ -12,6 +12,7 @@
 #include "node/keeper/keeper.hpp"
 #include "node/load/worker.hpp"
 #include "output/result.hpp"
+#include "output/termination_log.hpp"
 #include "record/model/outcome.hpp"
 
 namespace gputare {
@@ -30,8 +31,16 @@ void serve_if_helper(const std::string& role) {
 }
 
 int execute(const Invocation& invocation) {
-  const auto result = invocation.subcommand->execute(invocation);
-  return emit(result ? *result : refuse(invocation, result.error()));
+  auto outcome = invocation.subcommand->execute(invocation);
+  CommandResult result = outcome ? std::move(*outcome) : refuse(invocation, outcome.error());
+  // Without operands, the flag's value may have been forgotten, and the word that it took be the benchmark.
+  if (invocation.subcommand->takes_flag("termination-log") && !invocation.operands.empty()) {
+    const auto file = salvage_options(invocation.flags).termination_log;
+    const auto written =
+        file ? append_termination_message(*file, invocation.subcommand->name, result) : Result<>{};
+    if (!written) result.written.errors.push_back(written.error());
+  }
+  return emit(result);
 }
 
 int run_for_the_supervisor(std::string_view name, const Flags& flags) {

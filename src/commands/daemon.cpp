@@ -7,6 +7,7 @@
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "commands/subcommand.hpp"
+#include "node/keeper/probe.hpp"
 #include "session/client/supervisor.hpp"
 
 namespace gputare {
@@ -53,6 +54,9 @@ std::vector<Option> daemon_flags() {
      [](Options& o, Text t) { return store(o.daemon.connections_per_user, parse_count(t, 1, 1024)); }},
     {"idle-timeout", "DURATION", "The daemon", "How long a client may take to make its request (default: 10s)",
      [](Options& o, Text t) { return store(o.daemon.idle_timeout, parse_at_least(t, 100ms)); }},
+    // It counts only where it is typed, since in a config file it would keep the daemon from starting.
+    {"probe", "", "The daemon", "Do not serve, but exit 0 if a daemon answers, as a liveness probe",
+     [](Options& /*o*/, Text t) { return parse_toggle(t).map([](bool /*on*/) {}); }, Option::Kind::toggle},
   };
   // clang-format on
 }
@@ -66,7 +70,13 @@ Result<> check_order(const Bounds<T>& bounds, std::string_view name) {
 Result<CommandResult> run_daemon(const Invocation& invocation) {
   const auto options = resolve_options(invocation.flags);
   if (!options) return fail(options.error());
-  const DaemonRules& rules = options->daemon;
+  if (const auto probe = invocation.flag("probe"); probe && parse_toggle(*probe).value_or(false))
+    return probe_daemon(options->socket, options->driver_timeout)
+        .map([] { return CommandResult{}; })
+        .or_else(
+            [](const Error& cause) -> Result<CommandResult> { return failed_to("reach the daemon", cause); });
+  DaemonRules rules = options->daemon;
+  rules.harmless = options->policy.ignore;
   for (const auto& sound :
        {check_order(rules.clock, "clock"), check_order(rules.memory_clock, "memory-clock"),
         check_order(rules.power_limit, "power-limit")})
@@ -78,12 +88,14 @@ Result<CommandResult> run_daemon(const Invocation& invocation) {
 }  // namespace
 
 Subcommand daemon_command() {
-  return {.name = "daemon",
-          .purpose = "Let users who are not root change settings, within the administrator's limits",
-          .example = "sudo gputare daemon --group gpu-users --max-power-limit 600",
-          .shared_flags = {flag_set::driver},
-          .own_flags = daemon_flags(),
-          .execute = run_daemon};
+  return {
+      .name = "daemon",
+      .purpose =
+          "Let users change settings within the administrator's limits, and give containers the host's view",
+      .example = "sudo gputare daemon --group gpu-users --max-power-limit 600",
+      .shared_flags = {flag_set::driver, "ignore"},
+      .own_flags = daemon_flags(),
+      .execute = run_daemon};
 }
 
 }  // namespace gputare

@@ -69,6 +69,7 @@ Result<CommandResult> wait_for_gpus(const Invocation& invocation) {
     return choose_gpus_of_benchmark(supervisor, *options);
   });
   Reservation reservation{*options, onlookers_ticket()};
+  if (chosen) reservation.join_nodes_queue(supervisor.node().hello());
   if (chosen) reservation.narrow_to(supervisor.node().hello(), chosen->instances);
   const auto admission = chosen.and_then([&](const Selection& selection) {
     return wait_at_gate(supervisor, reservation, *options,

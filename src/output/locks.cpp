@@ -26,6 +26,7 @@ std::string local_time(Seconds unix_time) {
 
 std::string ending_of(const SeenLock& lock) {
   if (lock.abandoned) return "left behind: gputare restore, or the next run, puts it back";
+  if (lock.until == Until::run_ends && lock.pid == 0) return "until its run ends";
   if (lock.until == Until::run_ends) return fmt::format("until its run (pid {}) ends", lock.pid);
   const auto job = lock.job_id.value_or("?");
   const auto event = lock.until == Until::restore ? "gputare restore"
@@ -103,8 +104,8 @@ Json seen_lock_json(const SeenLock& lock) {
           {"memory_clock_mhz", number_or_null(lock.settings.memory_clock)},
           {"power_limit_watts", number_or_null(lock.settings.power_limit)},
           {"vboost", or_null(lock.settings.vboost)},
-          {"user", lock.user},
-          {"uid", lock.uid},
+          {"user", or_null(lock.user)},
+          {"uid", lock.uid == SeenLock::anonymous_uid ? Json() : Json(lock.uid)},
           {"pid", lock.until == Until::run_ends && lock.pid > 0 ? Json(lock.pid) : Json()},
           {"job_id", or_null(lock.job_id)},
           {"until", name_of(lock.until)},
@@ -137,8 +138,10 @@ std::string describe(const Hold& hold) {
 }
 
 std::string describe(const SeenLock& lock) {
-  return printable(fmt::format("locked at {} by user {}{}, {}", to_text(lock.settings), lock.user,
-                               lock.since ? " since " + local_time(*lock.since) : "", ending_of(lock)));
+  return printable(fmt::format(
+      "locked at {} by {}{}, {}", to_text(lock.settings),
+      lock.uid == SeenLock::anonymous_uid ? "somebody outside this container" : "user " + lock.user,
+      lock.since ? " since " + local_time(*lock.since) : "", ending_of(lock)));
 }
 
 int LockResult::exit_code() const { return exit_code_after(error, restore_error); }

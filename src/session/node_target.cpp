@@ -73,6 +73,7 @@ Result<> NodeTarget::choose() {
   if (auto opened = run_.supervisor.open(gate_patience(run_.options)); !opened) return opened;
   return choose_gpus_of_benchmark(run_.supervisor, run_.options).map([&](const Selection& chosen) {
     node_session_.selection = chosen;
+    node_session_.reservation->join_nodes_queue(run_.supervisor.node().hello());
     node_session_.reservation->narrow_to(run_.supervisor.node().hello(), chosen.instances);
   });
 }
@@ -139,8 +140,9 @@ Result<> NodeTarget::lock() {
   const auto& options = run_.options;
   auto journal = node_session_.reservation->locks();
   if (std::ranges::any_of(journal, &SeenLock::abandoned)) {
-    recover_leftovers(run_.supervisor, options, journal, gpus_);
-    journal = survey_locks(options.state_dir);
+    // What a container hears of through the daemon is for the daemon to undo.
+    recover_leftovers(run_.supervisor, options, survey_locks(options.state_dir), gpus_);
+    journal = node_session_.reservation->read_locks();
   }
   for (const auto& ended : take_ended_locks(options, run_.supervisor.node().hello())) {
     if (!options.json) warn(ended);
@@ -305,7 +307,7 @@ void NodeTarget::take_last_snapshot(ProcessId command) {
 
 void NodeTarget::check_adopted_locks() {
   if (adopted_.empty()) return;
-  const auto now = survey_locks(run_.options.state_dir);
+  const auto now = node_session_.reservation->read_locks();
   for (const auto& before : node_session_.reservation->locks()) {
     const auto is_the_same = [&](const SeenLock& lock) {
       return lock.gpu == before.gpu && lock.run_id == before.run_id;

@@ -23,7 +23,8 @@ def clean_env():
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("GPUTARE_", "SLURM_", "CUDA_")) and not name.endswith("_VISIBLE_DEVICES")
+        if not name.startswith(("GPUTARE_", "SLURM_", "CUDA_", "KUBERNETES_"))
+        and not name.endswith("_VISIBLE_DEVICES")
     }
     return kept | {"PATH": f"{BIN}:{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
 

@@ -25,7 +25,7 @@ link.connect({address!r})
 socket.send_fds(link, [json.dumps([sys.argv, dict(os.environ)]).encode()], [0, 1, 2])
 sys.exit(int(link.recv(16) or 1))
 """
-TAKE_A_VALUE = {"--name", "--gpus", "-e", "-v", "--format"}
+TAKE_A_VALUE = {"--name", "--gpus", "-e", "-v", "--format", "--group-add"}
 
 
 def make_cgroup():

@@ -168,7 +168,8 @@ def test_an_empty_container_pattern_is_refused(host):
 
 def recipes():
     page = (ROOT / "docs/guides/containers.md").read_text()
-    return re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    # The others would reach a real registry or cluster. test_kubelet.py takes their steps on one of its own.
+    return [block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "gputare run" in block]
 
 
 @pytest.mark.parametrize("recipe", recipes(), ids=lambda recipe: recipe[:50])

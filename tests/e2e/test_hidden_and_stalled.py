@@ -19,7 +19,8 @@ def test_a_brief_hidden_tenant_is_not_clean(sim, model, contained):
     trial.inject("tenant", "memory=300MiB", "hidden=true")
     trial.samples(2, lambda sample: unlisted(sample) == usual + (300 << 20))
     run = trial.inject("end").samples(1, lambda sample: unlisted(sample) == usual).finish()
-    assert gist(run) == ("inconclusive", {"unknown-process"}) and "300 MiB appeared" in run.err
+    rules = {"unknown-process", "unsupported"} if contained else {"unknown-process"}
+    assert gist(run) == ("inconclusive", rules) and "300 MiB appeared" in run.err
 
 
 def test_clean_says_so_where_processes_can_be_hidden(sim):

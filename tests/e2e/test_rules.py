@@ -145,14 +145,14 @@ def test_setting_changed_spares_a_change_before_the_run_which_unusual_setting_no
 def test_unknown_process_finds_memory_that_a_container_cannot_trace_N4(sim):
     trial = Trial(sim("h100"), under=in_container())
     run = trial.inject("tenant", "memory=7325MiB", "busy=0%").samples(8, has_list).finish()
-    assert gist(run) == ("inconclusive", {"unknown-process"})
+    assert gist(run) == ("inconclusive", {"unknown-process", "unsupported"})
     assert "7325 MiB" in run.err and "PID namespace" in run.err
 
 
 @pytest.mark.parametrize("scenario", ['gpus = "h100"\ndriver = "525.60.13"', 'gpus = "mi300x"'], ids=GPU_OF)
 def test_unknown_process_finds_a_host_pid_too_many(sim, scenario):
     run = Trial(sim(toml=scenario), under=in_container()).inject("tenant").samples(3, has_list).finish()
-    assert gist(run) == ("inconclusive", {"unknown-process", "presumed-ours"})
+    assert gist(run) == ("inconclusive", {"unknown-process", "presumed-ours", "unsupported"})
     assert "--pid=host" in run.err
 
 

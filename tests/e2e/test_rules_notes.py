@@ -67,7 +67,7 @@ def test_gpu_unused_lock_unverified_and_unusual_setting_spare_a_locked_run_on_on
 @pytest.mark.parametrize("scenario", ['gpus = "h100"\ndriver = "525.60.13"', 'gpus = "mi300x"'], ids=GPU_OF)
 def test_presumed_ours_notes_a_host_pid_only_in_a_container(sim, scenario):
     node = sim(toml=scenario)
-    assert gist(Trial(node, under=in_container()).finish()) == ("clean", {"presumed-ours"})
+    assert gist(Trial(node, under=in_container()).finish()) == ("clean", {"presumed-ours", "unsupported"})
     assert gist(Trial(node).finish()) == CLEAN
 
 

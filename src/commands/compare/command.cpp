@@ -94,10 +94,11 @@ Result<> check_compared_commands(const Invocation& invocation, const CompareOpti
 
 CommandResult result_of(const comparing::Comparison& comparison, const CompareOptions& options,
                         const output::OutputFiles& files) {
-  CommandResult result{.exit_code = comparison.exit_code,
-                       .as_json = options.json,
-                       .text = options.json ? "" : render_comparison(comparison, output_style()),
-                       .json = options.json || files.summary ? comparison_json(comparison) : ""};
+  CommandResult result{
+      .exit_code = comparison.exit_code,
+      .as_json = options.json,
+      .text = options.json && !options.termination_log ? "" : render_comparison(comparison, output_style()),
+      .json = options.json || files.summary ? comparison_json(comparison) : ""};
   output::Contents contents = export_contents(comparison);
   contents.summary = output::text_of([&] { return result.json; });
   result.written = output::write_outputs(files, contents);
@@ -160,7 +161,7 @@ Subcommand compare_command() {
           .operands = "'COMMAND A' 'COMMAND B'...",
           .takes = Subcommand::Operands::words,
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
-                           flag_set::exports, "retries suite whole-run"},
+                           flag_set::exports, "retries suite whole-run termination-log"},
           .own_flags = compare_flags(),
           .execute = compare_sides,
           .failure = failure_of_comparison};

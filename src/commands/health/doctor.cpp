@@ -44,10 +44,10 @@ void take_steps(const Flags& flags, const CheckOptions& options, const Style& st
     if (const auto value = option.variable != nullptr ? environment_variable(option.variable) : std::nullopt)
       diagnosis.variables.emplace_back(option.variable, *value);
   diagnosis.add(config_item(flags));
-  diagnose_pid_view(options, diagnosis);
   diagnose_slurm(diagnosis);
   begin("the drivers");
   diagnosis.snapshot = read_node(options, deadline);
+  diagnose_pid_view(options, diagnosis);
   diagnose_drivers(options, diagnosis);
   diagnose_gpus(diagnosis);
   begin("the state folder");

@@ -52,11 +52,11 @@ struct Diagnosis {
 };
 
 void describe_system(Diagnosis& diagnosis);
-void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_state_folder(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_slurm(Diagnosis& diagnosis);
 
 // These need `snapshot` to be filled in.
+void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_drivers(const CheckOptions& options, Diagnosis& diagnosis);
 void diagnose_gpus(Diagnosis& diagnosis);
 void diagnose_privilege(const CheckOptions& options, Diagnosis& diagnosis);

@@ -121,7 +121,7 @@ void diagnose_verdict(const GpuSnapshot& gpu, Diagnosis& diagnosis) {
   const GpuInfo& info = gpu.state.info;
   const Sample& sample = gpu.state.sample;
   const std::vector gpus{info.index};
-  const bool is_contained = !diagnosis.snapshot.hello.sees_host_pids;
+  const bool is_contained = !diagnosis.snapshot.hello.sees_host_pids && !info.listed_by_daemon;
   const bool hides_others = is_contained && !info.lists_host_pids;
   // Some readings exist only from the second sample on, or only while the GPU is awake.
   const auto works = [](const auto& reading) {

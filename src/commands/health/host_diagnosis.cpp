@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/container_engine.hpp"
 #include "base/os/child_process.hpp"
 #include "base/os/gvisor.hpp"
 #include "base/os/user.hpp"
@@ -104,6 +105,21 @@ Item route_item(const GpuInfo& gpu, const Result<>& daemon, const Path& sysfs) {
           next_step};
 }
 
+Item container_view_item(const Hello& hello) {
+  const std::string place = "a PID namespace, as in a container";
+  const auto refused =
+      std::ranges::find_if(hello.gpus, [](const GpuInfo& gpu) { return gpu.why_no_daemon.has_value(); });
+  if (refused != hello.gpus.end())
+    return {"PID view", Severity::lacking,
+            fmt::format("{}: processes outside it cannot be named; gputare daemon: {}", place,
+                        refused->why_no_daemon->what),
+            way_to_see_all_processes(*refused)};
+  if (std::ranges::any_of(hello.gpus, &GpuInfo::listed_by_daemon))
+    return {"PID view", Severity::fine, place + ", with the host's view of its GPUs from gputare daemon"};
+  return {"PID view", Severity::lacking, place + ": processes outside it cannot be named",
+          way_to_see_all_processes(false, own_container_engine())};
+}
+
 }  // namespace
 
 void Diagnosis::add(Item item) {
@@ -133,9 +149,7 @@ void diagnose_pid_view(const CheckOptions& options, Diagnosis& diagnosis) {
                           "a gVisor sandbox: processes outside it cannot be named",
                           "run gputare outside the sandbox"});
   if (!options.procfs && !in_host_pid_namespace())
-    return diagnosis.add({"PID view", Severity::lacking,
-                          "a PID namespace, as in a container: processes outside it cannot be named",
-                          "share the host's (docker run --pid=host), or mount its /proc and give --procfs"});
+    return diagnosis.add(container_view_item(diagnosis.snapshot.hello));
   if (!read_stat(procfs, 1))
     return diagnosis.add({"PID view", Severity::lacking,
                           procfs.native() + " does not show other users' processes, so they cannot be named",

@@ -52,7 +52,7 @@ const char* why_memory_may_have_an_owner(const GpuFacts& facts, const ProcessesO
   if (gpu.info.shares_host_memory) return "the host may keep pages in it";
   if (present.has_desktop || (gpu.info.vendor == Vendor::amd && !is_for_servers(facts.gpu.state.health)))
     return "a desktop may hold it";
-  if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
+  if (!facts.hello.sees_host_pids && !gpu.info.listed_by_daemon && !gpu.info.lists_host_pids)
     return "this PID namespace may hide its owner";
   return nullptr;
 }
@@ -181,7 +181,7 @@ void check_processes(const GpuFacts& facts, Notes& notes) {
     notes.add(HealthState::critical, "held by " + describe(*users[at]), end_it);
   if (users.size() > most_named)
     notes.add(HealthState::critical, fmt::format("held by {} more", users.size() - most_named), end_it);
-  if (!facts.hello.sees_host_pids && !gpu.info.lists_host_pids)
+  if (!facts.hello.sees_host_pids && !gpu.info.listed_by_daemon && !gpu.info.lists_host_pids)
     notes.add(HealthState::skipped, "those outside this PID namespace show only by their memory");
 }
 

@@ -149,7 +149,7 @@ Result<> prepare_run_outputs(const output::OutputFiles& files) {
 CommandResult result_of(const output::JudgedRun& run, bool as_json) {
   return {.exit_code = run.summary.exit_code,
           .as_json = as_json,
-          .text = as_json ? "" : render_summary(run.summary, message_style(), run.timeline),
+          .text = render_summary(run.summary, message_style(), run.timeline),
           .json = as_json ? summary_json(run.summary) : "",
           .text_stream = Stream::standard_error,
           .json_stream = Stream::standard_error};
@@ -170,7 +170,7 @@ Subcommand run_command() {
           .operands = "-- COMMAND...",
           .takes = Subcommand::Operands::command_line,
           .shared_flags = {flag_set::driver, flag_set::gate, flag_set::lock, flag_set::run, flag_set::verdict,
-                           flag_set::exports, flag_set::slurm_job, "retries suite trace"},
+                           flag_set::exports, flag_set::slurm_job, "retries suite trace termination-log"},
           .execute = run_benchmark,
           .failure = failure_of_run};
 }

@@ -38,10 +38,10 @@ Json status_of(const GpuState& gpu) {
   for (const auto& setting : gpu.settings) settings.add(setting.name, setting.value);
   json.add("settings", settings);
   json.add("lock", gpu.lock ? seen_lock_json(*gpu.lock) : Json());
-  json.add("lease",
-           gpu.lessee
-               ? Json{{"pid", gpu.lessee->pid}, {"user", gpu.lessee->user}, {"command", gpu.lessee->command}}
-               : Json());
+  json.add("lease", gpu.lessee ? Json{{"pid", gpu.lessee->pid == 0 ? Json() : Json(gpu.lessee->pid)},
+                                      {"user", or_null(gpu.lessee->user)},
+                                      {"command", gpu.lessee->pid == 0 ? Json() : Json(gpu.lessee->command)}}
+                               : Json());
   json.add("holds", array_of(gpu.holds, hold_json));
   json.add("queue_length", gpu.queue_length);
   json.add("remarks", gpu.info.remarks);
@@ -88,7 +88,7 @@ Json instance_json(const MigInstance& instance, const GpuInfo& gpu) {
 
 Json process_json(const GpuProcess& process, const GpuState& gpu) {
   const ProcessFacts facts = process.facts ? *process.facts : ProcessFacts{.id = {.pid = process.driver_pid}};
-  return {{"pid", facts.id.pid},
+  return {{"pid", process.anonymous ? Json{} : Json(facts.id.pid)},
           {"name", or_null(facts.name)},
           {"user", or_null(facts.user)},
           {"memory_bytes", number_or_null(process.memory)},

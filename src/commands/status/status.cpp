@@ -32,11 +32,13 @@ void add_profiles(NodeView& view, const std::map<std::string, Profiled>& profile
     if (const auto found = profiles.find(gpu.info.uuid); found != profiles.end()) gpu.profile = found->second;
 }
 
-void add_locks_and_leases(std::vector<GpuState>& gpus, const Path& state_dir) {
-  const auto locks = survey_locks(state_dir);
-  Lease onlooker{state_dir, onlookers_ticket(), {}};
+void add_locks_and_leases(std::vector<GpuState>& gpus, const Hello& hello, const Options& options) {
+  Lease onlooker{options.state_dir, onlookers_ticket(), {}};
+  join_nodes_queue(onlooker, hello, options);
   onlooker.refresh();
-  const auto holds = survey_holds(state_dir);
+  auto locks = survey_locks(options.state_dir);
+  locks.insert(locks.end(), onlooker.remote_locks().begin(), onlooker.remote_locks().end());
+  const auto holds = survey_holds(options.state_dir);
   for (auto& gpu : gpus) {
     for (const auto& hold : holds)
       if (hold.gpu == gpu.info.uuid) gpu.holds.push_back(hold);
@@ -74,7 +76,7 @@ NodeView take_snapshot(Supervisor& supervisor, const Options& options) {
   for (const auto& gpu : node.gpus())
     if (shown(gpu)) view.gpus.emplace_back(gpu).info.error = why_unread(supervisor, gpu, sampled);
   if (options.profiling && sampled) add_profiles(view, profile_once(supervisor, options, watch.gpus));
-  add_locks_and_leases(view.gpus, options.state_dir);
+  add_locks_and_leases(view.gpus, view.hello, options);
   if (std::ranges::all_of(view.gpus, [](const GpuState& gpu) { return gpu.info.error.has_value(); }))
     view.error = failed_to("read any GPU", *view.gpus.front().info.error).value();
   return view;

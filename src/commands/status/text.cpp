@@ -33,6 +33,7 @@ std::vector<ListedProcess> processes_in(std::span<const GpuState> gpus) {
 }
 
 std::string pid_cell(const ListedProcess& process) {
+  if (process.anonymous) return "?";
   return std::to_string(process.facts ? process.facts->id.pid : process.driver_pid);
 }
 
@@ -65,10 +66,13 @@ std::string container_cell(const ListedProcess& process) {
   return container.pod || container.id.empty() ? label(container) : short_name(container);
 }
 
-std::string name_cell(const ListedProcess& process) { return process.facts ? process.facts->name : "?"; }
+std::string name_cell(const ListedProcess& process) {
+  return process.facts && !process.anonymous ? process.facts->name : "?";
+}
 
 std::string command_cell(const ListedProcess& process) {
   if (!process.facts) return fmt::format("({})", why_untraced(process));
+  if (process.anonymous) return "(outside this container)";
   const std::string& command = process.facts->command.empty() ? process.facts->name : process.facts->command;
   return process.lookup == Lookup::exited ? "(exiting) " + command : command;
 }
@@ -209,7 +213,9 @@ std::vector<std::string> remarks_on(const GpuState& gpu) {
 
   if (gpu.info.forbidden) remarks.emplace_back("this job or container has not been given it");
   if (gpu.lock) remarks.push_back(describe(*gpu.lock));
-  if (const auto& lessee = gpu.lessee)
+  if (gpu.lessee && gpu.lessee->pid == 0)
+    remarks.emplace_back("leased by a gputare command outside this container");
+  if (const auto& lessee = gpu.lessee; lessee && lessee->pid != 0)
     remarks.push_back(
         fmt::format("leased by gputare (pid {}, user {}): {}", lessee->pid, lessee->user, lessee->command));
   for (const auto& hold : gpu.holds) remarks.push_back(describe(hold));
@@ -277,8 +283,10 @@ std::string render_who(const NodeView& node, const Style& style) {
   auto text = render_processes(node.gpus, style);
   if (std::ranges::any_of(node.hello.gpus, &GpuInfo::sandboxed)) {
     text += "This gVisor sandbox hides the host's processes. Run gputare outside it to see them all.\n";
-  } else if (!node.hello.sees_host_pids) {
-    text += "This PID namespace may hide processes. Share the host's to see them all.\n";
+  } else if (const auto unlisted = std::ranges::find(node.hello.gpus, false, &GpuInfo::listed_by_daemon);
+             !node.hello.sees_host_pids && unlisted != node.hello.gpus.end()) {
+    text += fmt::format("This PID namespace may hide processes. To see them all, {}.\n",
+                        printable(way_to_see_all_processes(*unlisted)));
   }
   return text + render_drivers(node, style);
 }

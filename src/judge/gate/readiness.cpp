@@ -31,7 +31,11 @@ class ReadinessCheck {
  public:
   ReadinessCheck(const GpuState& gpu, const MemoryTrend& trend, const Policy& policy, bool sees_host_pids,
                  const RunIdentity& identity)
-      : gpu_(gpu), trend_(trend), policy_(policy), sees_host_pids_(sees_host_pids), identity_(identity) {}
+      : gpu_(gpu),
+        trend_(trend),
+        policy_(policy),
+        sees_all_processes_(sees_host_pids || gpu.info.listed_by_daemon),
+        identity_(identity) {}
 
   Readiness run() && {
     check_processes();
@@ -121,8 +125,10 @@ class ReadinessCheck {
   // A pattern also covers a process's descendants, so the advice offers none where those may be unrelated.
   [[nodiscard]] std::string advice_on(const GpuProcess& process) const {
     const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
+    if (process.anonymous)
+      return "wait until it has gone, or pick another GPU; " + advice_on_anonymous(gpu_.info);
     if (process.lookup == Lookup::other_namespace)
-      return way_to_see_all_processes(gpu_.info.sandboxed) + " to see whose it is" +
+      return way_to_see_all_processes(gpu_.info) + " to see whose it is" +
              (is_init_process(process) ? "" : fmt::format(", or allow it with --ignore pid:{}", pid));
     if (is_init_process(process))
       return "have it release the GPU; allowing it would allow every process that descends from it";
@@ -160,7 +166,7 @@ class ReadinessCheck {
 
   [[nodiscard]] bool may_be_kept_pages() const {
     const MemoryLimit& chosen = policy_.gate.max_memory;
-    return keeps_pages(gpu_.info) && gpu_.processes && (sees_host_pids_ || gpu_.info.lists_host_pids) &&
+    return keeps_pages(gpu_.info) && gpu_.processes && (sees_all_processes_ || gpu_.info.lists_host_pids) &&
            !chosen.bytes && !chosen.share && trend_.course() != MemoryTrend::Course::falling;
   }
 
@@ -168,15 +174,15 @@ class ReadinessCheck {
     auto message = fmt::format("{} is in use that no visible process owns (the limit is {})",
                                to_text(unowned), to_text(limit));
     if (const auto trend = trend_.describe(unowned - limit); !trend.empty()) message += "; " + trend;
-    if (!sees_host_pids_) message += "; this PID namespace may hide processes";
+    if (!sees_all_processes_) message += "; this PID namespace may hide processes";
     if (keeps_pages(gpu_.info))
       message += "; the host may have kept these pages, which `sysctl vm.drop_caches=3` frees";
     const auto course = trend_.course();
-    const auto* const next_step =
+    const std::string next_step =
         course == MemoryTrend::Course::falling ? "wait longer with --wait-timeout"
         : gpu_.info.sandboxed                  ? "look from outside the gVisor sandbox with gputare who"
-        : !sees_host_pids_
-            ? "look from the host with gputare who, or share its PID namespace (docker run --pid=host)"
+        : !sees_all_processes_
+            ? "look from the host with gputare who, or " + way_to_see_all_processes(gpu_.info)
             : "another user's desktop may hold it, and then --max-memory raises the limit; if the driver has "
               "leaked it, the GPU needs a reset";
     block(fmt::format("memory {}", static_cast<int>(course)), std::move(message), next_step,
@@ -213,7 +219,7 @@ class ReadinessCheck {
   const GpuState& gpu_;
   const MemoryTrend& trend_;
   const Policy& policy_;
-  bool sees_host_pids_;
+  bool sees_all_processes_;
   const RunIdentity& identity_;
 
   Readiness result_;

@@ -1,5 +1,6 @@
 #include "judge/ownership/ownership.hpp"
 
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -38,6 +39,7 @@ bool may_belong_to(const std::string& user, const ProcessFacts& facts) {
 }
 
 bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
+  if (process.anonymous) return false;
   if (pattern.pid == process.driver_pid) return true;
   if (!process.facts) return false;
   const auto is = [&](int pid, const std::string& name) {
@@ -152,6 +154,12 @@ std::string pattern_for(const ProcessFacts& facts) {
   return shell_words(word);
 }
 
+std::string advice_on_anonymous(const GpuInfo& gpu) {
+  return fmt::format(
+      "gputare who on the host names it; if it is part of the benchmark, share its PID namespace ({})",
+      words_of(gpu.engine).shared_pids);
+}
+
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes) {
   return display_active || std::ranges::any_of(processes, [](const GpuProcess& process) {
            return process.graphics && !process.compute;
@@ -171,7 +179,8 @@ bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, cons
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop) {
   if (run != nullptr && process.facts && is_of_the_run(*process.facts, *run)) return Owner::ours;
   if (matches_any(policy.own, process)) return Owner::ours;
-  if (matches_any(policy.ignore, process) || is_bare_mps_server(process)) return Owner::ignored;
+  if (process.harmless || matches_any(policy.ignore, process) || is_bare_mps_server(process))
+    return Owner::ignored;
   if (is_part_of_a_desktop(process, policy, beside_desktop)) return Owner::desktop;
   if (run != nullptr && is_a_caller(process, *run)) return Owner::ours;
   return process.facts ? Owner::foreign : Owner::unknown;

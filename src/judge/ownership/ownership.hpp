@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "record/model/event.hpp"
+#include "record/model/gpu.hpp"
 #include "record/model/policy.hpp"
 #include "record/model/process.hpp"
 
@@ -62,6 +63,9 @@ bool is_init_process(const GpuProcess& process);
 
 /// A pattern for --own that matches this process and no unrelated one, as a shell word. It is never the name.
 std::string pattern_for(const ProcessFacts& facts);
+
+/// What to do about a process outside the container, which no pattern can name.
+std::string advice_on_anonymous(const GpuInfo& gpu);
 
 /// Whether the GPU drives a display, or has a process that only draws.
 bool has_desktop(bool display_active, std::span<const GpuProcess> processes);

@@ -47,6 +47,7 @@ struct NodeContext {
   /// Every process on the node's GPUs is listed.
   bool lists_are_complete = false;
   bool sandboxed = false;
+  std::optional<ContainerEngine> engine;
   /// This is set when CMD starts.
   RunIdentity identity;
   Seconds interval = 100ms;
@@ -81,6 +82,7 @@ struct GpuContext {
   Moment settings_held_until{0};
   std::array<Coverage, names(Needed{}).size()> coverages;
 
+  [[nodiscard]] bool lists_are_complete() const { return node.lists_are_complete || info.listed_by_daemon; }
   [[nodiscard]] const Thresholds& thresholds() const { return run.policy.thresholds; }
   [[nodiscard]] const Coverage& coverage(Needed reading) const {
     return coverages.at(static_cast<std::size_t>(reading));

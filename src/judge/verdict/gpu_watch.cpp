@@ -241,6 +241,7 @@ void GpuWatch::cover(const Tick& tick) {
 void GpuWatch::add(Moment at, const ProcessesListed& listed, int new_processes_elsewhere) {
   if (!accepts(at)) return;
   listed_count_ = listed.processes.size();
+  note_source_of(listed, context_.info);
   if (!context_.run.lifetime.start) {
     opening_list_ = listed;
     return;

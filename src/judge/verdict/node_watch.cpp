@@ -40,6 +40,7 @@ void NodeWatch::observe(const Event& event) {
                    hello_ = hello;
                    context_.lists_are_complete = hello.sees_host_pids;
                    context_.sandboxed = std::ranges::any_of(hello.gpus, &GpuInfo::sandboxed);
+                   if (!hello.gpus.empty()) context_.engine = hello.gpus.front().engine;
                  },
                  [&](const Selected& selected) { select(selected); },
                  [&](const Locked& locked) {

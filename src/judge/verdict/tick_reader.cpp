@@ -68,7 +68,7 @@ Coverage::Pace TickReader::pace(Needed reading) const {
 /// Whether no process is listed, and the memory is at its idle level.
 bool TickReader::is_vacant(const Sample& sample) const {
   if (!gpu_.roster.processes().empty()) return false;
-  if (!sample.memory_used) return list_was_read_ && gpu_.node.lists_are_complete;
+  if (!sample.memory_used) return list_was_read_ && gpu_.lists_are_complete();
   return list_was_read_ && *sample.memory_used < idle_memory(gpu_.info);
 }
 

@@ -14,8 +14,10 @@
 #include "base/os/child_process.hpp"
 #include "base/os/polled_attribute.hpp"
 #include "base/os/scratch_file.hpp"
+#include "base/os/user.hpp"
 #include "base/overloaded.hpp"
 #include "node/agent/gpu_reader.hpp"
+#include "node/agent/host_lister.hpp"
 #include "node/agent/keeper_link.hpp"
 #include "node/agent/starvation_meter.hpp"
 #include "node/driver/guarded.hpp"
@@ -72,7 +74,7 @@ bool hold_seems_over(const Open& setup) {
   const auto tickets = TicketReader{leases_folder(setup.state_dir), {}}.read();
   return std::ranges::any_of(tickets, [&](const SeenTicket& seen) {
     return seen.ticket.pid == setup.supervisor_pid &&
-           why_hold_ends(setup.state_dir, seen.ticket, seen.untouched_for);
+           why_hold_ends(setup.state_dir, seen.ticket, seen.untouched_for, invoking_uid());
   });
 }
 
@@ -151,6 +153,7 @@ class Agent {
     opening_ = std::async(std::launch::async, [this, id]() noexcept {
       OpenNode node = open_node(setup_);
       focus_on_instances(node, setup_);
+      if (!sees_host_pids()) host_view_ = ask_for_host_view(node, setup_);
       Hello hello{.drivers = node.drivers, .sees_host_pids = sees_host_pids(), .host_name = host_name()};
       for (const auto& gpu : node.gpus) hello.gpus.push_back(gpu.info);
       outbox_.post(BootClock::now(), std::move(hello));
@@ -169,8 +172,10 @@ class Agent {
       const std::string uuid = gpu.info.uuid;
       std::optional<DeviceHolders> holders;
       if (!sees_host_pids()) holders.emplace(own, gpu.info.vendor);
+      std::optional<HostLister> host;
+      if (auto lister = host_view_.listers.extract(uuid)) host = std::move(lister.mapped());
       samplers_.try_emplace(uuid, GpuReader{std::move(gpu), host_paths(setup_).procfs, std::move(holders),
-                                            *containers_, outbox_});
+                                            std::move(host), *containers_, outbox_});
     }
   }
 
@@ -271,6 +276,8 @@ class Agent {
   SupervisorWaker waker_;
   Open setup_;
   std::future<OpenNode> opening_;
+  /// The thread of `opening_` sets it.
+  HostView host_view_;
   std::optional<ContainerWatch> containers_;
   std::map<std::string, Sampler> samplers_;
   std::optional<StarvationMeter> meter_;

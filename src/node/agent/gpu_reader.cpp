@@ -201,7 +201,7 @@ bool GpuReader::someone_may_be_leaving(const Sample& sample, Time now) const {
 }
 
 void GpuReader::read_processes(Sample& sample, Time time) {
-  auto processes = gpu_.device->processes();
+  auto list = list_processes();
   memory_at_last_list_ = gpu_.device->memory_used();
   least_since_last_list_ = memory_at_last_list_;
   auto faults = gpu_.device->take_faults();
@@ -213,27 +213,42 @@ void GpuReader::read_processes(Sample& sample, Time time) {
     fault.gpu = gpu_.info.uuid;
     outbox_.post(time, std::move(fault));
   }
-  if (!processes) {
-    sample.process_count = processes.error();
+  if (!list) {
+    sample.process_count = list.error();
     return;
   }
-  sample.process_count = Count{static_cast<double>(processes->size())};
-  sample.unlisted_memory = unlisted_memory(sample.memory_used, *processes, memory_at_last_list_);
+  sample.process_count = Count{static_cast<double>(list->processes.size())};
+  sample.unlisted_memory = unlisted_memory(sample.memory_used, list->processes, memory_at_last_list_);
 
-  ProcessesListed listed = trace(std::move(*processes), sample.unlisted_memory, time);
+  ProcessesListed listed = trace(std::move(*list), sample.unlisted_memory, time);
   // No full snapshot is taken while CMD runs, so a full snapshot can afford to wait for the names.
   containers_.add_names(listed, full_snapshot_);
   if (listed != reported_processes_ && outbox_.post(time, listed)) reported_processes_ = std::move(listed);
 }
 
-ProcessesListed GpuReader::trace(std::vector<GpuProcess> processes, const Reading<Bytes>& unlisted,
-                                 Time time) {
+Reading<ProcessesListed> GpuReader::list_processes() {
+  if (host_) {
+    auto told = host_->list();
+    if (told && !told->count) return told->count.error();
+    if (told)
+      return ProcessesListed{.gpu = gpu_.info.uuid,
+                             .processes = std::move(told->processes),
+                             .managed_memory = told->managed_memory};
+    lost_daemon_ = told.error();
+    host_.reset();
+  }
+  auto processes = gpu_.device->processes();
+  if (!processes) return processes.error();
+  return ProcessesListed{
+      .gpu = gpu_.info.uuid, .processes = std::move(*processes), .lost_daemon = lost_daemon_};
+}
+
+ProcessesListed GpuReader::trace(ProcessesListed listed, const Reading<Bytes>& unlisted, Time time) {
   // A process that is stuck in the driver can hold the lock that its files in /proc need.
   const DriverCall call{"reading a GPU process in /proc"};
-  ProcessesListed listed{gpu_.info.uuid, std::move(processes)};
   resolver_.resolve(listed.processes);
   std::vector<int> holders;
-  if (holders_) {
+  if (holders_ && !host_) {
     const bool untraced =
         std::ranges::count(listed.processes, Lookup::other_namespace, &GpuProcess::lookup) > 0;
     // In this order, a process that is found to have a queue was alive during the search for processes with
@@ -254,10 +269,10 @@ void GpuReader::tick_unwatched() {
   sample_pace_.done(start, time);
   if (!list_pace_.rested(time) || !list_trigger_->list_is_due(used, time)) return;
 
-  auto processes = gpu_.device->processes();
+  auto list = list_processes();
   list_pace_.done(time, BootClock::now());
-  if (!processes) return;
-  ProcessesListed listed = trace(std::move(*processes), Missing::not_read, time);
+  if (!list) return;
+  ProcessesListed listed = trace(std::move(*list), Missing::not_read, time);
   containers_.add_names(listed, false);
   listed = only_identities(std::move(listed), gpu_.info.vendor);
   const bool is_news =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/os/doorbell.hpp"
+#include "node/agent/host_lister.hpp"
 #include "node/agent/outbox.hpp"
 #include "node/agent/pacing.hpp"
 #include "node/driver/driver.hpp"
@@ -76,12 +77,13 @@ struct Cadence {
 /// Turns one GPU's readings into events, reading the costly ones less often.
 class GpuReader {
  public:
-  /// `holders` is set only in a container. `procfs` is where the listed processes are looked up.
-  GpuReader(OpenGpu gpu, const Path& procfs, std::optional<DeviceHolders> holders, ContainerWatch& containers,
-            Outbox& outbox)
+  /// `holders` and `host` are set only in a container. `procfs` is where the listed processes are looked up.
+  GpuReader(OpenGpu gpu, const Path& procfs, std::optional<DeviceHolders> holders,
+            std::optional<HostLister> host, ContainerWatch& containers, Outbox& outbox)
       : gpu_(std::move(gpu)),
         resolver_(procfs, gpu_.info, !holders),
         holders_(std::move(holders)),
+        host_(std::move(host)),
         managed_(procfs, gpu_.info.vendor),
         containers_(containers),
         outbox_(outbox) {}
@@ -100,7 +102,8 @@ class GpuReader {
   bool list_is_due(const Sample& sample, Time now);
   [[nodiscard]] bool someone_may_be_leaving(const Sample& sample, Time now) const;
   void read_processes(Sample& sample, Time time);
-  ProcessesListed trace(std::vector<GpuProcess> processes, const Reading<Bytes>& unlisted, Time time);
+  Reading<ProcessesListed> list_processes();
+  ProcessesListed trace(ProcessesListed listed, const Reading<Bytes>& unlisted, Time time);
   void read_settings(Time time);
   void tick_unwatched();
 
@@ -108,6 +111,9 @@ class GpuReader {
   ProcessResolver resolver_;
   /// Set only in a container.
   std::optional<DeviceHolders> holders_;
+  /// Set for as long as the daemon lists the processes for us.
+  std::optional<HostLister> host_;
+  std::optional<Error> lost_daemon_;
   ManagedMemoryEstimate managed_;
   ContainerWatch& containers_;
   Outbox& outbox_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/container_engine.hpp"
 #include "base/os/gvisor.hpp"
 #include "base/os/pci_bus.hpp"
 #include "node/driver/guarded.hpp"
@@ -85,7 +86,9 @@ OpenNode open_node(const Open& request) {
     });
     for (DriverInfo& driver : node.drivers) note_unbound_gpus(*devices, driver);
   }
+  const auto engine = own_container_engine();
   for (auto& [place, gpu] : placed) {
+    gpu.info.engine = engine;
     gpu.info.sandboxed = in_gvisor();
     if (gpu.info.sandboxed)
       gpu.info.remarks.emplace_back(

@@ -19,7 +19,7 @@ bool is_same_owner(const JournalFile& file, const Lock& request) {
          (file.entry->until == Until::restore || file.entry->job_id == request.job_id);
 }
 
-Error already_locked(const JournalFile& file, const Lock& request) {
+Error already_locked(const JournalFile& file, const Lock& request, bool for_a_guest) {
   if (file.being_undone)
     return {"another process is changing or restoring it, and is stuck", "see gputare status"};
   if (is_abandoned(file)) return {"an earlier run left it locked", "put it back with gputare restore"};
@@ -28,7 +28,7 @@ Error already_locked(const JournalFile& file, const Lock& request) {
     return {fmt::format("you have locked it at {}, {}", settings,
                         file.entry->duration ? "for " + to_text(*file.entry->duration) : "with no end"),
             "end that lock first, with gputare restore"};
-  return {fmt::format("{} holds it at {}", describe_owner(file), settings),
+  return {fmt::format("{} holds it at {}", for_a_guest ? "somebody else" : describe_owner(file), settings),
           fmt::format("wait for {}, or choose another GPU with --gpus",
                       file.stands ? "its owner's gputare restore, or root's" : "that run to end")};
 }
@@ -188,7 +188,7 @@ ChangeResult<> Changes::try_to_lock(Attempt& attempt) {
       standing.emplace_back(*gpu, obstacle);
     } else if (obstacle != nullptr) {
       attempt.contended = is_about_to_settle(*obstacle);
-      return final_failure(already_locked(*obstacle, request));
+      return final_failure(already_locked(*obstacle, request, for_a_guest_));
     } else {
       free.push_back(*gpu);
     }

@@ -10,7 +10,8 @@ namespace gputare {
 /// entry, and then makes the change. Later it restores the values, and then removes the entry.
 class Changes {
  public:
-  explicit Changes(const KeptNode& node) : node_(node) {}
+  /// With `for_a_guest`, a refusal does not name the owner of a lock that is in the way.
+  explicit Changes(const KeptNode& node, bool for_a_guest = false) : node_(node), for_a_guest_(for_a_guest) {}
 
   /// Locks all of the GPUs or none. After a failure, `restore` reports what could not be undone. `route`
   /// decides how settings are made. A standing lock is handed over to the journal, and `restore` leaves it
@@ -37,6 +38,7 @@ class Changes {
   ChangeResult<> apply(Attempt& attempt, const OpenGpu& gpu, const SettingsPlan& plan);
 
   const KeptNode& node_;
+  bool for_a_guest_;
   std::string lock_id_;
   std::vector<ChangedGpu> changes_;
   Result<> restored_;

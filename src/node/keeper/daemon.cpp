@@ -13,9 +13,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <iterator>
 #include <map>
+#include <set>
 #include <string_view>
 #include <tuple>
 
@@ -31,8 +33,13 @@
 #include "node/keeper/journal.hpp"
 #include "node/keeper/keeper.hpp"
 #include "node/keeper/minder.hpp"
+#include "node/keeper/queue_service.hpp"
 #include "node/keeper/site_limits.hpp"
 #include "node/keeper/survey.hpp"
+#include "node/keeper/view_service.hpp"
+#include "node/lease/lease_files.hpp"
+#include "node/process/procfs.hpp"
+#include "node/process/slurm_job.hpp"
 #include "record/codec/codec.hpp"
 #include "record/model/outcome.hpp"
 
@@ -71,12 +78,16 @@ class ClientSession {
   void serve(const Open& setup) {
     reply({});
     const auto request = read_request();
+    if (!request && has_left_silently_) return;
     if (!request) return reply(final_failure(request.error()));
     id_ = request->id;
     if (const auto* const wanted = std::get_if<Lock>(&request->body)) return lock(KeptNode{setup}, *wanted);
     if (const auto* const wanted = std::get_if<Recover>(&request->body))
       return recover(KeptNode{setup}, *wanted);
-    reply(final_failure({"the daemon takes only the requests lock and recover"}));
+    if (const auto* const wanted = std::get_if<OpenView>(&request->body))
+      return view(KeptNode{setup}, *wanted);
+    if (const auto* const wanted = std::get_if<JoinQueue>(&request->body)) return queue(setup, *wanted);
+    reply(final_failure({"the daemon takes only the requests lock, recover, view and join-queue"}));
   }
 
  private:
@@ -117,6 +128,7 @@ class ClientSession {
     const Time deadline = after(BootClock::now(), rules_.idle_timeout);
     if (!await_input(deadline)) return fail("no request came in time, or the daemon is stopping");
     auto descriptors = receive_descriptors(link_.interest().fd);
+    has_left_silently_ = !descriptors && descriptors.error().code == ECONNRESET;
     if (!descriptors) return fail("no descriptors came first: " + descriptors.error().text());
     descriptors_ = std::move(*descriptors);
     return read_line(deadline).and_then([](const std::string& line) {
@@ -127,10 +139,13 @@ class ClientSession {
 
   /// This also closes the client's descriptors. Closing a descriptor of the client's choice may hang, so it
   /// is done before any change.
-  PermissionCheck make_permission_check(const KeptNode& node, const std::vector<std::string>& gpus,
+  std::vector<std::string> take_proof(const KeptNode& node, const std::vector<std::string>& gpus) {
+    const std::set<std::string> distinct{gpus.begin(), gpus.end()};
+    return proven_gpus(node, {distinct.begin(), distinct.end()}, std::exchange(descriptors_, {}));
+  }
+
+  PermissionCheck make_permission_check(const KeptNode& node, const std::vector<std::string>& proven,
                                         const std::optional<GpuSettings>& asked) {
-    const auto proven = proven_gpus(node, gpus, descriptors_);
-    descriptors_.clear();
     if (client_.is_root) return {};
     return [this, &node, proven, asked](const OpenGpu& gpu, const std::optional<GpuSettings>& settings,
                                         const SettingsUndo& now) {
@@ -144,19 +159,23 @@ class ClientSession {
           .and_then([&] {
             return check_sites_power_limit(settings.value_or(GpuSettings{}), now, rules_, baseline);
           })
-          .and_then([&] { return check_no_other_user(node, gpu, client_.peer.uid); });
+          .and_then([&] { return check_no_other_user(node, gpu, client_); });
     };
   }
 
   void lock(const KeptNode& node, const Lock& wanted) {
     const auto request = vet_lock(wanted, client_, rules_);
     if (!request) return reply(tl::make_unexpected(request.error()));
-    const PermissionCheck permits = make_permission_check(node, request->gpus, request->settings);
+    const auto proven = take_proof(node, request->gpus);
+    const auto is_proven = [&](const std::string& gpu) { return std::ranges::count(proven, gpu) > 0; };
+    if (client_.is_guest && !std::ranges::all_of(request->gpus, is_proven))
+      return reply(deny(unproven_gpu_error().what, unproven_gpu_error().next_step));
+    const PermissionCheck permits = make_permission_check(node, proven, request->settings);
     auto leftovers = find_due(node.setup().state_dir, {request->gpus}, {}).files;
     std::erase_if(leftovers, [](const JournalFile& file) { return file.uid != 0; });
     std::ignore = undo_and_log(node, leftovers, "abandoned");  // The lock names what is still in its way.
 
-    Changes changes{node};
+    Changes changes{node, client_.is_guest};
     const auto locked = changes.lock(*request, Route::daemon, permits);
     if (!locked) {
       if (locked.error().changed) post(Released{error_of(changes.restore())});
@@ -186,13 +205,50 @@ class ClientSession {
   }
 
   void recover(const KeptNode& node, const Recover& request) {
-    const auto due = find_due(node.setup().state_dir, request, client_.asker());
+    auto due = find_due(node.setup().state_dir, request, client_.asker());
     std::vector<std::string> gpus;
     std::ranges::transform(due.files, std::back_inserter(gpus), &JournalFile::gpu);
-    auto outcome = undo_and_log(node, due.files, who_, make_permission_check(node, gpus, std::nullopt),
+    const auto proven = take_proof(node, gpus);
+    // A guest hears only of what it may undo. One that has the state folder finds the rest there.
+    if (client_.is_guest) {
+      std::erase_if(due.files,
+                    [&](const JournalFile& file) { return std::ranges::count(proven, file.gpu) == 0; });
+      due.refusal = {};
+    }
+    auto outcome = undo_and_log(node, due.files, who_, make_permission_check(node, proven, std::nullopt),
                                 {.asker = client_.peer.uid});
     if (!due.refusal) add_failure(outcome, due.refusal.error());
     reply(outcome ? ChangeResult<>{} : final_failure(outcome.error()));
+  }
+
+  void view(const KeptNode& node, const OpenView& request) {
+    const std::set<std::string> distinct{request.gpus.begin(), request.gpus.end()};
+    if (distinct.size() != request.gpus.size() || distinct.size() > most_descriptors)
+      return reply(
+          final_failure({fmt::format("the request needs at most {} GPUs, each once", most_descriptors)}));
+    auto channels = open_view_channels(node, request.gpus, take_proof(node, request.gpus), client_, rules_);
+    if (!channels) return reply(final_failure(channels.error()));
+    reply({});
+    if (read_line(after(BootClock::now(), rules_.idle_timeout)) &&
+        send_descriptors(link_.interest().fd, *channels)) {
+      channels->clear();
+      std::ignore = read_line(Time::max());
+    }
+    ::_exit(0);  // The channels' threads may be inside the driver, so nothing is torn down.
+  }
+
+  void queue(const Open& setup, const JoinQueue& request) {
+    // This is no fault of the client's, so it is not logged.
+    if (request.leases_id == leases_id(setup.state_dir))
+      return link_.send(encode(Message{Reply{id_, Error{JoinQueue::needless}, true}}));
+    const auto step = slurm_step_of("/proc", client_.peer.pid);
+    const QueueGuest guest{.process = identify(client_.peer.pid),
+                           .uid = client_.peer.uid,
+                           .job_id = step ? std::optional{step->job} : std::nullopt,
+                           .gpus = take_proof(KeptNode{setup}, request.gpus)};
+    if (guest.gpus.empty()) return reply(final_failure(unproven_gpu_error()));
+    reply({});
+    stand_in_queue(link_, setup.state_dir, guest, signals_);
   }
 
   Link link_;
@@ -202,10 +258,12 @@ class ClientSession {
   std::string who_ = client_.describe();
   std::vector<UniqueFd> descriptors_;
   int id_ = 0;
+  /// The client wanted only the greeting, as a probe does.
+  bool has_left_silently_ = false;
 };
 
 /// Serves one admitted client, in a process of its own. It sends a greeting, and receives the client's
-/// descriptors and one `Lock` or `Recover`. A run's lock is then held until the client sends anything more or
+/// descriptors and one request. A run's lock, or a view, then lasts until the client sends anything more or
 /// leaves, or until a signal comes.
 void serve_client(UniqueFd socket, const DaemonClient& client, const Open& setup, const DaemonRules& rules,
                   const SignalQueue& signals) {
@@ -295,9 +353,13 @@ class Daemon {
     ::_exit(0);
   }
 
+  [[nodiscard]] bool is_member(const DaemonClient& client) const {
+    return group_.gid && std::ranges::count(client.peer.groups, *group_.gid) > 0;
+  }
+
   [[nodiscard]] std::optional<Error> objection_to(const DaemonClient& client) const {
     if (client.is_root) return std::nullopt;
-    if (!group_.gid || std::ranges::count(client.peer.groups, *group_.gid) == 0)
+    if (!is_member(client))
       return Error{
           "you are not in its group, " + group_.name,
           fmt::format("have an administrator add you to the group {}, and log in again", group_.name)};
@@ -315,7 +377,9 @@ class Daemon {
     const DaemonClient client = DaemonClient::identify(std::move(*peer));
     if (const auto objection = objection_to(client)) {
       log_line(fmt::format("uid {}, pid {}: refused: {}", client.peer.uid, client.peer.pid, objection->what));
-      Link{std::move(socket)}.send(encode(Message{Reply{0, objection, true}}));
+      const Reply refusal{
+          .error = objection, .denied = true, .missing_group = is_member(client) ? std::nullopt : group_.gid};
+      Link{std::move(socket)}.send(encode(Message{refusal}));
       return;
     }
     start_child(client.peer.uid, [&] { serve_client(std::move(socket), client, setup_, rules_, signals_); });
@@ -393,6 +457,8 @@ Error serve_as_daemon(const Open& setup, const DaemonRules& rules) {
   if (const auto journal = make_own_journal_folder(setup.state_dir); !journal)
     return {fmt::format("cannot write the journal in {}: {}", setup.state_dir, journal.error().text()),
             "mend that folder, or name another with --state-dir"};
+  // The kubelet makes a state folder that only root can write to, and users must still be able to queue.
+  make_shared_folder(leases_folder(setup.state_dir));
   Daemon{setup, rules, std::move(*group), std::move(*listener)}.serve();
 }
 

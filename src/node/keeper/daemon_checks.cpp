@@ -14,6 +14,7 @@
 #include "node/keeper/probe.hpp"
 #include "node/keeper/process_users.hpp"
 #include "node/keeper/site_limits.hpp"
+#include "node/process/pid_namespace.hpp"
 #include "node/process/slurm_job.hpp"
 
 namespace gputare {
@@ -66,7 +67,8 @@ ChangeResult<> check_bound(std::string_view what, const std::optional<T>& value,
 
 DaemonClient DaemonClient::identify(Credentials peer) {
   const bool is_root = peer.uid == 0 && has_admin_capability(std::to_string(peer.pid));
-  return {std::move(peer), is_root};
+  const bool is_guest = !is_root && is_contained(peer.pid);
+  return {std::move(peer), is_root, is_guest};
 }
 
 std::string DaemonClient::describe() const {
@@ -100,6 +102,11 @@ std::vector<std::string> proven_gpus(const KeptNode& node, const std::vector<std
       proven.push_back(gpu);
   }
   return proven;
+}
+
+Error unproven_gpu_error() {
+  return {"you have not shown that you can open the GPU's device",
+          "choose a GPU that this job or container was given"};
 }
 
 ChangeResult<> check_kinds(const std::optional<GpuSettings>& settings, const DaemonRules& rules) {
@@ -144,7 +151,7 @@ ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const Setting
               fmt::format("ask for {} or less, or have an administrator set max-power-limit", to_text(most)));
 }
 
-ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid) {
+ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client) {
   const auto listed = node.processes(gpu);
   if (!listed) return final_failure(listed.error());
   const auto& processes = *listed;
@@ -153,8 +160,9 @@ ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, uns
     return deny(fmt::format("it cannot tell who uses {} ({})", label(gpu.info), name_of(processes.error())),
                 "see gputare who");
   for (const auto& process : *processes)
-    if (is_another_users(process, uid))
-      return deny(fmt::format("another user's process holds {}: {}", label(gpu.info), describe(process)),
+    if (is_another_users(process, client.peer.uid))
+      return deny(fmt::format("another user's process holds {}{}", label(gpu.info),
+                              client.is_guest ? "" : ": " + describe(process)),
                   "wait for it with gputare wait, or choose another GPU with --gpus");
   return {};
 }

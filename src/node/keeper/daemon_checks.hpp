@@ -18,6 +18,8 @@ struct DaemonClient {
   /// The client is root with CAP_SYS_ADMIN, and could make any change by itself. A container's root counts as
   /// an ordinary user.
   bool is_root = false;
+  /// The client is in a container, and not root. It is told nothing of other GPUs, and no stranger's name.
+  bool is_guest = false;
 
   static DaemonClient identify(Credentials peer);
   [[nodiscard]] Asker asker() const { return {peer.uid, is_root}; }
@@ -32,6 +34,9 @@ ChangeResult<Lock> vet_lock(Lock request, const DaemonClient& client, const Daem
 /// Returns those of `gpus` whose device is among `descriptors`, open for reading and writing.
 std::vector<std::string> proven_gpus(const KeptNode& node, const std::vector<std::string>& gpus,
                                      const std::vector<UniqueFd>& descriptors);
+
+/// The refusal for a GPU that the client has not proved. It does not tell whether there is such a GPU.
+Error unproven_gpu_error();
 
 /// Checks that the site lets users change these kinds of setting at all. Without `settings`, every kind is
 /// checked.
@@ -50,6 +55,6 @@ ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned
 ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const SettingsUndo& now,
                                        const DaemonRules& rules, const GpuSettings& baseline);
 
-ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, unsigned uid);
+ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client);
 
 }  // namespace gputare

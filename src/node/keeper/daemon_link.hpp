@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/os/link.hpp"
@@ -8,12 +9,20 @@
 
 namespace gputare {
 
+/// Says where the daemon's log is, in the words of the place where this process runs.
+std::string see_daemons_log();
+
 /// A keeper's connection to `gputare daemon`. It is good for one `Lock` and its `Release`, or one `Recover`.
 class DaemonLink {
  public:
   /// Connects, and shows the daemon that this process can open these GPUs. Nothing has been asked yet, so
   /// every failure is a denial.
   static ChangeResult<DaemonLink> connect(const KeptNode& node, const std::vector<std::string>& gpus);
+
+  /// Connects for a container, shows the daemon these GPUs, and makes a `OpenView` or a `JoinQueue`. Returns
+  /// the connection once that has been granted.
+  static Result<Link> open_service(const Open& setup, const std::vector<GpuInfo>& gpus,
+                                   Request::Body request);
 
   /// Only connects, which shows that a daemon of root's listens and lets this user in.
   static ChangeResult<DaemonLink> knock(const std::string& path, Seconds limit);
@@ -33,10 +42,12 @@ class DaemonLink {
  private:
   explicit DaemonLink(UniqueFd socket) : link_(std::move(socket)) {}
 
+  ChangeResult<> show(std::vector<Path> device_files, Seconds limit);
   ChangeResult<> await_reply(Seconds limit);
 
   Link link_;
   std::optional<Reply> reply_;
+  std::optional<unsigned> missing_group_;
   std::optional<Locked> locked_;
   std::optional<Released> released_;
 };

@@ -32,6 +32,11 @@ Result<> undo_change(const ChangedGpu& change, Time deadline) {
 
 }  // namespace
 
+std::optional<Path> device_file_of(const GpuInfo& gpu, const Path& devfs) {
+  if (!gpu.minor) return std::nullopt;
+  return devfs / fmt::format("{}{}", gpu.vendor == Vendor::amd ? "dri/renderD" : "nvidia", *gpu.minor);
+}
+
 void add_failure(Result<>& outcome, const Error& error) {
   outcome = outcome ? fail(error) : fail(outcome.error().what + "; " + error.what, outcome.error().next_step);
 }
@@ -61,9 +66,7 @@ std::optional<std::string> KeptNode::twin_of(const GpuInfo& gpu) const {
 
 std::optional<Path> KeptNode::device_file(const std::string& uuid) const {
   const auto gpu = find(uuid);
-  if (!gpu || !gpu->info.minor) return std::nullopt;
-  return Path{setup_.devfs} /
-         fmt::format("{}{}", gpu->info.vendor == Vendor::amd ? "dri/renderD" : "nvidia", *gpu->info.minor);
+  return gpu ? device_file_of(gpu->info, setup_.devfs) : std::nullopt;
 }
 
 Result<Reading<std::vector<GpuProcess>>> KeptNode::processes(const OpenGpu& gpu) const {

@@ -36,7 +36,6 @@ class KeptNode {
   [[nodiscard]] std::string name(const std::string& uuid) const;
   /// Returns the other die that this GPU's power limit also applies to.
   [[nodiscard]] std::optional<std::string> twin_of(const GpuInfo& gpu) const;
-  /// Returns /dev/nvidiaN or /dev/dri/renderDN. Whoever can open that file may use the GPU.
   [[nodiscard]] std::optional<Path> device_file(const std::string& uuid) const;
   /// Lists the GPU's processes, with what /proc knows of them. It returns an error if the driver call hangs.
   [[nodiscard]] Result<Reading<std::vector<GpuProcess>>> processes(const OpenGpu& gpu) const;
@@ -50,6 +49,9 @@ class KeptNode {
   Open setup_;
   OpenNode node_;
 };
+
+/// Returns /dev/nvidiaN or /dev/dri/renderDN. Whoever can open that file may use the GPU.
+std::optional<Path> device_file_of(const GpuInfo& gpu, const Path& devfs);
 
 /// Adds a failure to those before it.
 void add_failure(Result<>& outcome, const Error& error);

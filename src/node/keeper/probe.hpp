@@ -12,7 +12,6 @@
 
 namespace gputare {
 
-/// The daemon's log shows this as a client that asked nothing.
 Result<> probe_daemon(const Path& socket, Seconds limit);
 Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs);
 /// Asks sudo what it would allow, and runs nothing under sudo.

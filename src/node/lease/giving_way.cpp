@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "base/os/user.hpp"
 #include "node/lease/lease_files.hpp"
 
 namespace gputare {
@@ -30,10 +30,10 @@ void touch_sign(const Path& path) {
     ::utimensat(folder.get(), name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
-bool is_ordered_to_end(const Path& state_dir, const std::string& run_id) {
+bool is_ordered_to_end(const Path& state_dir, const std::string& run_id, unsigned uid) {
   struct stat order{};
   return ::lstat(sign_path(state_dir, run_id, "end").c_str(), &order) == 0 &&
-         (order.st_uid == 0 || order.st_uid == invoking_uid());
+         (order.st_uid == 0 || order.st_uid == uid);
 }
 
 }  // namespace
@@ -73,9 +73,10 @@ EndOrder::EndOrder(const Path& state_dir, const std::string& run_id)
 
 EndOrder::~EndOrder() { ::unlink(path_.c_str()); }
 
-std::optional<HoldEnd> why_hold_ends(const Path& state_dir, const Ticket& ticket, Seconds idle) {
+std::optional<HoldEnd> why_hold_ends(const Path& state_dir, const Ticket& ticket, Seconds idle,
+                                     unsigned uid) {
   if (!ticket.holds() || ticket.gpus.empty()) return std::nullopt;
-  if (is_ordered_to_end(state_dir, ticket.run_id)) return HoldEnd::ordered;
+  if (is_ordered_to_end(state_dir, ticket.run_id, uid)) return HoldEnd::ordered;
   if (ticket.longest_hold && BootClock::now().time_since_epoch() - ticket.held_since >= *ticket.longest_hold)
     return HoldEnd::too_long;
   const auto is_wanted = [&](const std::string& gpu) { return has_waiter(state_dir, gpu); };

@@ -45,10 +45,8 @@ class EndOrder {
   Path path_;
 };
 
-enum class HoldEnd { ordered, too_long, idle };
-
-/// Returns why this user's run must give up its GPUs, if it must. `idle` is the time since the user last had
-/// a process on them.
-std::optional<HoldEnd> why_hold_ends(const Path& state_dir, const Ticket& ticket, Seconds idle);
+/// Returns why the run of the user `uid` must give up its GPUs, if it must. `idle` is the time since the user
+/// last had a process on them.
+std::optional<HoldEnd> why_hold_ends(const Path& state_dir, const Ticket& ticket, Seconds idle, unsigned uid);
 
 }  // namespace gputare

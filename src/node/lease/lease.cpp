@@ -75,6 +75,7 @@ bool Queue::is_yielded(const std::string& gpu) const {
 
 std::string describe(const SeenTicket& seen) {
   const auto& ticket = seen.ticket;
+  if (ticket.pid == 0) return "a gputare command outside this container";
   return printable(ticket.brief ? fmt::format("{} (pid {}, user {})", ticket.command, ticket.pid, seen.user)
                                 : fmt::format("a gputare run (pid {}, user {}): {}", ticket.pid, seen.user,
                                               ticket.command));
@@ -94,18 +95,55 @@ Lease::Lease(const Path& state_dir, Ticket ticket, Descent descent)
 
 void Lease::publish() {
   if (own_) own_->publish(ticket_);
+  if (node_) node_->tell({.step = QueueStep::publish, .ticket = ticket_for_node()});
+}
+
+// An onlooker's place is behind every time that can be written.
+Ticket Lease::ticket_for_node() const { return ticket_.run_id.empty() ? Ticket{} : ticket_; }
+
+void Lease::give_ticket_to(unsigned uid) const {
+  if (own_) own_->give_to(uid);
 }
 
 void Lease::refresh() {
-  publish();
-  queue_ = {reader_.read(), ticket_, descent_};
+  if (own_) own_->publish(ticket_);
+  auto tickets = reader_.read();
+  if (node_) add_nodes_tickets(tickets);
+  queue_ = {std::move(tickets), ticket_, descent_};
+}
+
+// The other commands in this container are in both queues, and their own tickets tell more.
+void Lease::add_nodes_tickets(std::vector<SeenTicket>& tickets) {
+  QueueCall call{.step = QueueStep::survey, .ticket = ticket_for_node()};
+  for (const SeenTicket& seen : tickets) call.known_runs.push_back(seen.ticket.run_id);
+  const auto local_runs = call.known_runs;
+  call.known_runs.push_back(ticket_.run_id);
+  if (descent_.run_id) call.known_runs.push_back(*descent_.run_id);
+  QueueNews news = node_->ask(call);
+  for (Ticket& ticket : news.tickets)
+    if (std::ranges::count(local_runs, ticket.run_id) == 0) tickets.push_back({std::move(ticket)});
+  remote_locks_ = std::move(news.locks);
+}
+
+void Lease::let_go() {
+  files_.clear();
+  if (node_) node_->tell({.step = QueueStep::let_go});
+}
+
+std::optional<Error> Lease::failure() const {
+  if (!node_) return failure_;
+  if (!node_->is_lost()) return std::nullopt;
+  return Error{
+      "gputare daemon has gone or does not answer, so runs outside this container do not queue behind this "
+      "one",
+      "run again once the daemon is back"};
 }
 
 tl::expected<void, std::string> Lease::take(std::vector<std::string> gpus) {
   let_go();
   std::ranges::sort(gpus);
+  std::erase_if(gpus, [&](const std::string& gpu) { return ticket_.run_id.empty() || queue_.is_lent(gpu); });
   for (const auto& gpu : gpus) {
-    if (ticket_.run_id.empty() || queue_.is_lent(gpu)) continue;
     bool whole = true;
     bool taken = true;
     for (const auto& slice : ticket_.slices) {
@@ -116,7 +154,11 @@ tl::expected<void, std::string> Lease::take(std::vector<std::string> gpus) {
     let_go();
     return tl::make_unexpected(gpu);
   }
-  return {};
+  auto refused =
+      node_ ? node_->ask({.step = QueueStep::take, .gpus = std::move(gpus)}).refused : std::nullopt;
+  if (!refused) return {};
+  let_go();
+  return tl::make_unexpected(std::move(*refused));
 }
 
 bool Lease::take_file(const std::string& uuid, int operation) {

@@ -8,6 +8,7 @@
 
 #include "base/result.hpp"
 #include "node/lease/lease_files.hpp"
+#include "node/lease/remote_queue.hpp"
 
 namespace gputare {
 
@@ -57,11 +58,17 @@ std::string describe(const SeenTicket& seen);
 
 /// Exclusive use of GPUs among the gputare commands of a node, whoever runs them. STATE/leases has a file for
 /// each GPU, whose flock alone says who has the GPU, and tickets, which say whose turn it is. No function
-/// here waits, and a lease ends when its process does.
+/// here waits for another command, and a lease ends when its process does.
 class Lease {
  public:
   /// Joins the queue. With a ticket that has no run id it only reads the queue, and writes nothing.
   Lease(const Path& state_dir, Ticket ticket, Descent descent);
+
+  /// For a container with a state folder of its own: from now on, the command is in the node's queue too.
+  void extend_to(RemoteQueue node) { node_.emplace(std::move(node)); }
+  [[nodiscard]] RemoteQueue* remote() { return node_ ? &*node_ : nullptr; }
+  /// For the daemon, which keeps the ticket for this user.
+  void give_ticket_to(unsigned uid) const;
 
   /// The ticket that other commands see after the next `publish` or `refresh`.
   [[nodiscard]] Ticket& ticket() { return ticket_; }
@@ -71,17 +78,21 @@ class Lease {
   /// Publishes this ticket, and then reads the other tickets.
   void refresh();
   [[nodiscard]] const Queue& queue() const { return queue_; }
+  /// The node's locks at the last `refresh`, if the daemon has had to tell them.
+  [[nodiscard]] const std::vector<SeenLock>& remote_locks() const { return remote_locks_; }
   [[nodiscard]] FollowedTicket follow(const std::string& run_id) const { return {folder_, run_id}; }
 
   /// Takes all of these GPUs or none, whatever the queue says. The error is the GPU that somebody holds.
   tl::expected<void, std::string> take(std::vector<std::string> gpus);
-  void let_go() { files_.clear(); }
+  void let_go();
 
   /// Why a ticket or a lease file could not be made. A GPU that cannot be leased counts as taken, since the
   /// gate and the verdict still protect the run.
-  [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
+  [[nodiscard]] std::optional<Error> failure() const;
 
  private:
+  [[nodiscard]] Ticket ticket_for_node() const;
+  void add_nodes_tickets(std::vector<SeenTicket>& tickets);
   bool take_file(const std::string& uuid, int operation);
   void note_failure(const Path& path, SystemError error);
 
@@ -91,6 +102,8 @@ class Lease {
   TicketReader reader_;
   Queue queue_;
   std::optional<Error> failure_;
+  std::optional<RemoteQueue> node_;
+  std::vector<SeenLock> remote_locks_;
   std::optional<OwnTicket> own_;
   /// The files come after `own_`, so that the GPUs are free by the time the ticket goes.
   std::vector<UniqueFd> files_;

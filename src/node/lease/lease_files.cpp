@@ -1,10 +1,13 @@
 #include "node/lease/lease_files.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <tuple>
 
 #include "base/os/range_lock.hpp"
 #include "base/os/user.hpp"
@@ -69,6 +72,10 @@ void OwnTicket::publish(const Ticket& ticket) {
   }
 }
 
+void OwnTicket::give_to(unsigned uid) const {
+  std::ignore = ::fchown(file_.get(), uid, static_cast<gid_t>(-1));
+}
+
 std::vector<SeenTicket> TicketReader::read() {
   std::vector<SeenTicket> tickets;
   auto earlier = std::exchange(known_, {});
@@ -102,6 +109,12 @@ bool FollowedTicket::alive() const { return is_range_locked(file_); }
 std::optional<Ticket> FollowedTicket::read() const {
   struct stat status{};
   return ::fstat(file_.get(), &status) == 0 ? last_state(file_, status.st_size) : std::nullopt;
+}
+
+std::string leases_id(const Path& state_dir) {
+  struct stat folder{};
+  if (::stat(leases_folder(state_dir).c_str(), &folder) != 0) return {};
+  return fmt::format("{}:{}", folder.st_dev, folder.st_ino);
 }
 
 // The file is opened read-only and without O_CREAT, which fs.protected_regular refuses on another user's

@@ -24,6 +24,8 @@ class OwnTicket {
 
   /// Publishing also shows that the process is awake, so call this at least once a second while waiting.
   void publish(const Ticket& ticket);
+  /// Readers take the file's owner for the ticket's user.
+  void give_to(unsigned uid) const;
 
  private:
   OwnTicket(Path path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {}
@@ -75,6 +77,10 @@ class FollowedTicket {
 };
 
 inline Path leases_folder(const Path& state_dir) { return state_dir / "leases"; }
+
+/// Returns a text that is the same for two state folders only if they share their leases, wherever they are
+/// mounted. It is empty if there is no folder of leases.
+std::string leases_id(const Path& state_dir);
 
 /// Opens a file that is there for its flock, and makes it for all users if it is missing.
 SystemResult<UniqueFd> open_lease_file(const Path& path);

@@ -37,6 +37,7 @@ void ProcessResolver::resolve(std::vector<GpuProcess>& processes) {
   if (sandbox_) sandbox_->tell_apart(processes);
   std::map<int, Shared<ProcessFacts>> still_listed;
   for (auto& process : processes) {
+    if (process.anonymous) continue;
     if (driver_pids_are_foreign_ && !process.pid_is_local) {
       process.lookup = Lookup::other_namespace;  // Here that number is nobody, or somebody else.
       continue;

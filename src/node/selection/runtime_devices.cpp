@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/container_engine.hpp"
 #include "base/text.hpp"
 
 namespace gputare::selection {
@@ -201,7 +202,9 @@ std::string uuid_list(const RuntimeDevices& devices) {
 Error no_usable_gpu(std::span<const GpuInfo> gpus) {
   if (gpus.empty()) return {"no GPU was found", "see `gputare status`"};
   return {"this job or container may use none of the host's GPUs",
-          "ask for one: --gpus in Slurm and Docker, or --device for /dev/kfd and /dev/dri"};
+          own_container_engine() == ContainerEngine::kubernetes
+              ? "ask for one: " + std::string{words_of(ContainerEngine::kubernetes).gpu}
+              : "ask for one: --gpus in Slurm and Docker, or --device for /dev/kfd and /dev/dri"};
 }
 
 }  // namespace gputare::selection

@@ -105,6 +105,18 @@ std::string encode(const Ticket& ticket) { return json::to_line(ticket); }
 
 Result<Ticket> decode_ticket(std::string_view line) { return decode(line, json::read_new<Ticket>); }
 
+std::string encode(const HostList& list) { return json::to_line(list); }
+
+Result<HostList> decode_host_list(std::string_view line) { return decode(line, json::read_new<HostList>); }
+
+std::string encode(const QueueCall& call) { return json::to_line(call); }
+
+Result<QueueCall> decode_queue_call(std::string_view line) { return decode(line, json::read_new<QueueCall>); }
+
+std::string encode(const QueueNews& news) { return json::to_line(news); }
+
+Result<QueueNews> decode_queue_news(std::string_view line) { return decode(line, json::read_new<QueueNews>); }
+
 Result<std::optional<Event>> decode_event(std::string_view line) {
   if (auto sample = read_sample_line(line)) return sample;
   return decode(line, read_event);

@@ -9,6 +9,7 @@
 #include "base/time.hpp"
 #include "base/units.hpp"
 #include "record/model/hold.hpp"
+#include "record/model/policy.hpp"
 
 namespace gputare {
 
@@ -39,6 +40,8 @@ struct DaemonRules {
   Bounds<Watts> power_limit;
   /// These limits bind every command, also on a node that has no daemon.
   HoldLimits holds{.longest_idle = 1h};
+  /// The processes that containers are told to ignore, since they get no names to go by.
+  std::vector<ProcessPattern> harmless;
   int connections_per_user = 32;
   Seconds idle_timeout = 10s;
 };

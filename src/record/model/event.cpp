@@ -17,4 +17,10 @@ bool is_simulated(const Hello& hello) {
   });
 }
 
+void note_source_of(const ProcessesListed& listed, GpuInfo& gpu) {
+  if (!listed.lost_daemon) return;
+  gpu.listed_by_daemon = false;
+  gpu.why_no_daemon = listed.lost_daemon;
+}
+
 }  // namespace gputare

@@ -262,9 +262,14 @@ struct ProcessesListed {
   std::optional<int> own_ended_holders;
   /// At most so much of the unlisted memory is the listed processes' managed memory.
   std::optional<Bytes> managed_memory;
+  /// Earlier lists were the daemon's, and for this reason this one is not.
+  std::optional<Error> lost_daemon;
 
   bool operator==(const ProcessesListed&) const = default;
 };
+
+/// Keeps `GpuInfo::listed_by_daemon` true only for as long as it is so.
+void note_source_of(const ProcessesListed& listed, GpuInfo& gpu);
 
 /// The processes on a GPU that the run does not watch, when they change.
 struct UnwatchedListed {

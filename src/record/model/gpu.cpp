@@ -57,9 +57,20 @@ bool is_bare_uuid(std::string_view text) {
 
 std::string prefixed_uuid(const std::string& uuid) { return is_bare_uuid(uuid) ? "GPU-" + uuid : uuid; }
 
-std::string way_to_see_all_processes(bool sandboxed) {
-  return sandboxed ? "run gputare outside the gVisor sandbox"
-                   : "share the host's PID namespace (docker run --pid=host)";
+std::string way_to_see_all_processes(bool sandboxed, std::optional<ContainerEngine> engine) {
+  if (sandboxed) return "run gputare outside the gVisor sandbox";
+  return fmt::format("mount the socket of gputare daemon ({}) or share the host's PID namespace ({})",
+                     words_of(engine).daemons_socket, words_of(engine).host_pids);
+}
+
+std::string way_to_see_all_processes(const GpuInfo& gpu) {
+  if (gpu.why_no_daemon && !gpu.why_no_daemon->next_step.empty())
+    return fmt::format("{}, or share the host's PID namespace ({})", gpu.why_no_daemon->next_step,
+                       words_of(gpu.engine).host_pids);
+  // The daemon has answered, and can do nothing for this GPU.
+  if (gpu.why_no_daemon)
+    return fmt::format("share the host's PID namespace ({})", words_of(gpu.engine).host_pids);
+  return way_to_see_all_processes(gpu.sandboxed, gpu.engine);
 }
 
 std::string label(const GpuInfo& gpu) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/container_engine.hpp"
 #include "base/reading.hpp"
 #include "base/result.hpp"
 #include "base/units.hpp"
@@ -84,6 +85,12 @@ struct GpuInfo {
   bool forbidden = false;
   /// We see the GPU from inside gVisor, whose processes and capabilities are not the host's.
   bool sandboxed = false;
+  /// What has started the container that we see the GPU from, where that shows.
+  std::optional<ContainerEngine> engine;
+  /// We are in a container, and the process lists are the daemon's, which has the host's view.
+  bool listed_by_daemon = false;
+  /// Why the daemon gives this container no such lists.
+  std::optional<Error> why_no_daemon;
 
   /// An AMD GPU's KFD nodes, or an NVIDIA GPU's MIG instances.
   std::vector<ComputeUnit> units;
@@ -104,12 +111,17 @@ Bytes idle_memory(const GpuInfo& gpu);
 /// Beside a Grace CPU, the host may keep a GPU's pages long after the process that used them has ended.
 bool keeps_pages(const GpuInfo& gpu);
 
+inline bool has_mig_instances(const GpuInfo& gpu) {
+  return gpu.vendor == Vendor::nvidia && !gpu.units.empty();
+}
+
 /// Whether the text is a UUID's 32 digits and 4 dashes with no prefix, as a Jetson's driver gives it.
 bool is_bare_uuid(std::string_view text);
 /// The UUID with the prefix that a visibility variable needs.
 std::string prefixed_uuid(const std::string& uuid);
-/// The advice for a user from whom a PID namespace hides processes. `sandboxed` is `GpuInfo`'s.
-std::string way_to_see_all_processes(bool sandboxed);
+/// The advice for a user from whom a PID namespace hides processes.
+std::string way_to_see_all_processes(bool sandboxed, std::optional<ContainerEngine> engine);
+std::string way_to_see_all_processes(const GpuInfo& gpu);
 
 /// "GPU 3 (0000:65:00.0)": each tool numbers GPUs its own way, so the address comes along.
 std::string label(const GpuInfo& gpu);

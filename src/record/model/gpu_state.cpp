@@ -40,7 +40,10 @@ const GpuState* NodeState::observe(const Event& event) {
                    take_sample(gpu, event.time, sampled.sample);
                    sampled_gpu = &gpu;
                  },
-                 [&](GpuState& gpu, const ProcessesListed& listed) { last_list(gpu) = listed.processes; },
+                 [&](GpuState& gpu, const ProcessesListed& listed) {
+                   last_list(gpu) = listed.processes;
+                   note_source_of(listed, gpu.info);
+                 },
                  [](GpuState& gpu, const SettingsRead& read) { gpu.settings = read.settings; },
                  [](GpuState& gpu, const HealthRead& read) { take_health(gpu, read.health); },
                  [](GpuState& gpu, const ProfilingOpened& opened) { gpu.profiling_error = opened.error; },

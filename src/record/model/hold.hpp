@@ -53,6 +53,13 @@ struct Hold {
   [[nodiscard]] bool is_forgotten() const { return idle && longest_idle && *idle >= *longest_idle; }
 };
 
+enum class HoldEnd { ordered, too_long, idle };
+
+constexpr auto names(HoldEnd /*tag*/) {
+  return std::to_array<Named<HoldEnd>>(
+      {{HoldEnd::ordered, "ordered"}, {HoldEnd::too_long, "too-long"}, {HoldEnd::idle, "idle"}});
+}
+
 enum class Stage {
   waiting,
   /// Something that the queue cannot mend is in the run's way, so later runs may pass it. It keeps its place.
@@ -84,6 +91,7 @@ struct Slice {
 /// What a gputare command tells the others on its node: its place in the queue, and what it holds.
 struct Ticket {
   std::string run_id;
+  /// It is 0 in a ticket that the daemon shows to a container.
   int pid = 0;
   /// For people: the name of CMD's program, or the subcommand. Every user reads it, so it has no arguments.
   std::string command;

@@ -115,6 +115,9 @@ struct AppliedLock {
 
 /// A journal entry, as anybody on the node may see it.
 struct SeenLock {
+  /// Stands for the owner where the daemon does not tell a container who that is. No user can have it.
+  static constexpr unsigned anonymous_uid = ~0U;
+
   std::string gpu;
   Until until = Until::run_ends;
   /// The lock is due to be undone, since its run has died, its job has ended, its time is up, or its entry is

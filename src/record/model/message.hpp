@@ -13,8 +13,8 @@
 //
 // A supervisor and its helpers are the same binary, so what only they exchange may change freely. The daemon
 // outlives an upgrade, so what crosses its socket must stay readable by an earlier release: the requests
-// `Lock`, `Release` and `Recover`, the events `Locked` and `Released`, and `Reply`. Keep their keys and
-// meanings, and add only keys that a reader may ignore and a writer may leave out.
+// `Lock`, `Release`, `Recover`, `OpenView` and `JoinQueue`, the events `Locked` and `Released`, and `Reply`.
+// Keep their keys and meanings, and add only keys that a reader may ignore and a writer may leave out.
 
 namespace gputare {
 
@@ -148,9 +148,29 @@ struct Mind {
   std::string lock_id;
 };
 
+/// A container's agent asks the daemon for the host's view of these GPUs. After the reply it sends an empty
+/// line, and gets the descriptors of a channel for each GPU.
+struct OpenView {
+  static constexpr std::string_view tag = "view";
+
+  std::vector<std::string> gpus;
+};
+
+/// A container's supervisor asks the daemon to stand in the node's queue for it. After the reply, the
+/// connection carries the messages of record/model/host_view.hpp.
+struct JoinQueue {
+  static constexpr std::string_view tag = "join-queue";
+  static constexpr const char* needless = "you share the node's leases already";
+
+  std::vector<std::string> gpus;
+  /// The device and inode of the client's own folder of leases. A client that shares the node's is refused as
+  /// `needless`, since it would wait for itself.
+  std::string leases_id;
+};
+
 struct Request {
   using Body = std::variant<Open, Watch, LookNow, Profile, QueryHealth, Lock, Release, Recover, Mind,
-                            OpenLoad, ApplyLoad, EndLoad>;
+                            OpenView, JoinQueue, OpenLoad, ApplyLoad, EndLoad>;
 
   /// Nobody waits for the reply to request 0.
   int id = 0;
@@ -167,6 +187,8 @@ struct Reply {
   std::optional<Locked> locked;
   /// A keeper's answer to `Release`. The daemon sends an event instead, since it may also release unasked.
   std::optional<Released> released;
+  /// The daemon refuses a client that is not in this group. A container knows the group only by its number.
+  std::optional<unsigned> missing_group;
 
   [[nodiscard]] Result<> result() const { return error ? fail(*error) : Result<>{}; }
 };

@@ -45,6 +45,8 @@ std::vector<std::string> ways_onto_gpu(const GpuProcess& process) {
 }
 
 std::string why_untraced(const GpuProcess& process) {
+  if (process.anonymous && process.lookup != Lookup::found)
+    return process.lookup == Lookup::exited ? "exiting" : "hidden from gputare daemon";
   switch (process.lookup) {
     case Lookup::found: break;
     case Lookup::exited: return process.facts ? "exiting" : "exiting, or outside our PID namespace";
@@ -65,6 +67,9 @@ std::string describe(const GpuProcess& process) {
   for (auto& way : ways_onto_gpu(process)) details.push_back(std::move(way));
   if (process.lookup != Lookup::found) details.push_back(why_untraced(process));
   details.push_back(process.memory ? to_text(*process.memory) : "size unknown");
+  if (process.anonymous)
+    return fmt::format("a process{} ({})", process.facts ? " outside this container" : "",
+                       join(details, ", "));
   const int pid = process.facts ? process.facts->id.pid : process.driver_pid;
   return printable(fmt::format("pid {} ({})", pid, join(details, ", ")));
 }

@@ -189,6 +189,13 @@ struct GpuProcess {
   /// The process was dead at first sight, and the kernel has given out its PID since gputare started.
   bool short_lived = false;
 
+  // These members come from the daemon, for a container.
+  /// The daemon has not found the process in our PID namespace, and withholds who it is. Its PID is made up,
+  /// and `facts`, if it was traced, has only its start time.
+  bool anonymous = false;
+  /// An anonymous process is an MPS server, or matches the daemon's --ignore.
+  bool harmless = false;
+
   bool operator==(const GpuProcess&) const = default;
 };
 

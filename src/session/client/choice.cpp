@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/container_engine.hpp"
 #include "base/text.hpp"
 #include "judge/ownership/ownership.hpp"
 #include "output/console.hpp"
@@ -71,8 +72,9 @@ Result<> check_has_gpus(const Hello& hello) {
     reasons.push_back(driver.error ? driver.error->what
                                    : fmt::format("the {} driver lists none", name_of(driver.vendor)));
   return fail("no GPU was found: " + join(reasons, "; "),
-              "install the GPU's driver or, in a container, pass the GPU in (docker run --gpus all). "
-              "To try gputare without a GPU: gputare-sim 8xh100 -- gputare status");
+              fmt::format("install the GPU's driver or, in a container, pass the GPU in ({}). "
+                          "To try gputare without a GPU: gputare-sim 8xh100 -- gputare status",
+                          words_of(own_container_engine()).gpu));
 }
 
 Result<Selection> choose_gpus(const NodeState& node, const Options& options) {

@@ -262,6 +262,8 @@ std::vector<Option> common_flags() {
      [](Options& o, Text t) { return store(o.files.junit, parse_text(t)); }, Option::Kind::path},
     {"csv", "FILE", "Exports", "A row for each sample of a run, or for each run or point of an experiment",
      [](Options& o, Text t) { return store(o.files.csv, parse_text(t)); }, Option::Kind::path},
+    {"termination-log", "FILE", "Exports", "Append the exit code and the result here, in at most 4 KiB, as a Kubernetes termination message",
+     [](Options& o, Text t) { return store(o.termination_log, parse_text(t)); }, Option::Kind::path},
     {"trace", "FILE", "Exports", "The samples, phases and findings as a trace for Perfetto",
      [](Options& o, Text t) { return store(o.files.trace, parse_text(t)); }, Option::Kind::path},
   };

@@ -65,6 +65,7 @@ struct Options {
   bool json = false;
   Seconds lookup_timeout = 2s;
   bool container_names = false;
+  std::optional<Path> termination_log;
 
   Policy policy;
   /// Why the server of an --own port:N was not found. That is an error only for the commands that need it.

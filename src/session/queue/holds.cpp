@@ -119,7 +119,7 @@ std::optional<Error> HoldWatch::check(const NodeState& node, const std::vector<i
     noted_at_ = now;
     reservation_.note_use();
   }
-  const auto end = why_hold_ends(options_.state_dir, ticket, now - used_at_);
+  const auto end = reservation_.why_hold_ends(now - used_at_);
   return end ? std::optional{explain_end(*end, ticket)} : std::nullopt;
 }
 

@@ -7,11 +7,14 @@
 
 #include "base/os/user.hpp"
 #include "base/text.hpp"
+#include "node/keeper/daemon_link.hpp"
 #include "node/keeper/site_limits.hpp"
 #include "node/keeper/survey.hpp"
 #include "node/process/procfs.hpp"
 #include "node/process/slurm_job.hpp"
+#include "output/console.hpp"
 #include "output/locks.hpp"
+#include "session/client/supervisor.hpp"
 #include "session/header.hpp"
 
 namespace gputare {
@@ -88,6 +91,25 @@ bool is_own_standing_lock(const SeenLock& lock) {
   return lock.job_id == own_job_id() && (lock.uid == invoking_uid() || lock.uid == 0);
 }
 
+void join_nodes_queue(Lease& lease, const Hello& hello, const Options& options) {
+  std::vector<GpuInfo> gpus = hello.gpus;
+  const bool has_view = std::ranges::any_of(gpus, &GpuInfo::listed_by_daemon);
+  std::erase_if(gpus, [&](const GpuInfo& gpu) {
+    // A container that has the host's PIDs needs no view, and may still lack the node's state folder.
+    const bool has_hosts_pids = gpu.engine && in_host_pid_namespace();
+    return !gpu.listed_by_daemon && (!has_hosts_pids || gpu.error || gpu.forbidden || has_mig_instances(gpu));
+  });
+  if (gpus.empty()) return;
+  JoinQueue request{.leases_id = leases_id(options.state_dir)};
+  for (const GpuInfo& gpu : gpus) request.gpus.push_back(gpu.uuid);
+  auto link = DaemonLink::open_service(host_setup(options), gpus, request);
+  if (link) return lease.extend_to({std::move(*link), options.driver_timeout});
+  if (has_view && link.error().what != JoinQueue::needless)
+    warn(
+        {"this command does not queue with those outside its container: gputare daemon: " + link.error().what,
+         link.error().next_step});
+}
+
 Reservation::Reservation(const Options& options, Ticket ticket)
     : options_(options), lease_(options.state_dir, std::move(ticket), own_descent()) {}
 
@@ -102,7 +124,7 @@ void Reservation::narrow_to(const Hello& hello, const std::vector<std::string>& 
 
 void Reservation::want(std::vector<std::string> gpus, bool stand_aside) {
   if (!keeps_) lease_.let_go();
-  locks_ = survey_locks(options_.state_dir);
+  locks_ = read_locks();
   if (keeps_) return lease_.refresh();
   // The run does not queue for a reserved GPU, since the lock's owner must get past those who wait for the
   // lock's end.
@@ -112,6 +134,19 @@ void Reservation::want(std::vector<std::string> gpus, bool stand_aside) {
   lease_.refresh();
   siblings_.join(lease_.ticket().gpus);
   if (BootClock::now() - refused_at_ >= pause_after_refusal) refused_gpus_.clear();
+}
+
+void Reservation::flag_as_wanted(const std::vector<std::string>& gpus) {
+  waiter_flag_.set(gpus);
+  if (RemoteQueue* const node = lease_.remote()) node->tell({.step = QueueStep::want, .gpus = gpus});
+}
+
+std::vector<SeenLock> Reservation::read_locks() {
+  auto locks = survey_locks(options_.state_dir);
+  if (lease_.remote() == nullptr) return locks;
+  lease_.refresh();
+  locks.insert(locks.end(), lease_.remote_locks().begin(), lease_.remote_locks().end());
+  return locks;
 }
 
 bool Reservation::can_adopt(const SeenLock& lock) const {
@@ -157,7 +192,7 @@ bool Reservation::take(const std::vector<std::string>& gpus) {
     return false;
   }
   // The journal is read again, since only under the lease can nobody else make a lock.
-  locks_ = survey_locks(options_.state_dir);
+  locks_ = read_locks();
   lease_.ticket().gpus = gpus;
   lease_.ticket().stage = Stage::preparing;
   const HoldLimits limits = limits_in_force(options_.socket, options_.daemon.holds);
@@ -173,6 +208,16 @@ void Reservation::note_use() {
   for (const auto& lock : locks_)
     if (is_own_standing_lock(lock) && std::ranges::count(lease_.ticket().gpus, lock.gpu) > 0)
       gputare::note_use(options_.state_dir, lock.gpu, lock.uid);
+}
+
+std::optional<HoldEnd> Reservation::why_hold_ends(Seconds idle) {
+  const Ticket& ticket = lease_.ticket();
+  const auto end = gputare::why_hold_ends(options_.state_dir, ticket, idle, invoking_uid());
+  if (end || lease_.remote() == nullptr || ticket.gpus.empty()) return end;
+  // The daemon hears of the GPUs' use only now and then, so it may take them for idle a little early.
+  const auto nodes_end = lease_.remote()->hold_end();
+  const bool is_idle = ticket.longest_idle && idle >= *ticket.longest_idle;
+  return nodes_end == HoldEnd::ordered || (nodes_end == HoldEnd::idle && is_idle) ? nodes_end : std::nullopt;
 }
 
 void Reservation::give_way() {

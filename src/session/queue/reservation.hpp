@@ -27,6 +27,10 @@ std::optional<std::string> own_job_id();
 /// this user.
 bool is_own_standing_lock(const SeenLock& lock);
 
+/// In a container with the daemon's socket, extends the lease to the node's queue, through the
+/// daemon. Elsewhere it does nothing.
+void join_nodes_queue(Lease& lease, const Hello& hello, const Options& options);
+
 /// One command's place in the queue and its lease. It also knows what other gputare commands put in the way,
 /// by their leases, their places in the queue and their locks.
 class Reservation {
@@ -34,6 +38,8 @@ class Reservation {
   Reservation(const Options& options, Ticket ticket);
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
+
+  void join_nodes_queue(const Hello& hello) { gputare::join_nodes_queue(lease_, hello, options_); }
 
   /// Where CMD gets only some MIG instances of a GPU, others may have the rest meanwhile.
   void narrow_to(const Hello& hello, const std::vector<std::string>& instances);
@@ -46,7 +52,7 @@ class Reservation {
   [[nodiscard]] bool is_reserved(const std::string& gpu) const;
 
   /// Tells the commands that hold these GPUs, and no others, that somebody waits for them.
-  void flag_as_wanted(const std::vector<std::string>& gpus) { waiter_flag_.set(gpus); }
+  void flag_as_wanted(const std::vector<std::string>& gpus);
 
   /// Leases all of these GPUs or none, without asking whose turn it is.
   bool take(const std::vector<std::string>& gpus);
@@ -54,11 +60,16 @@ class Reservation {
   void keep() { keeps_ = lease_.ticket().holds(); }
   /// Shows other commands that the held GPUs are in use.
   void note_use();
+  /// Returns why the held GPUs must be given up, if they must. `idle` is the time since they were last in
+  /// use.
+  std::optional<HoldEnd> why_hold_ends(Seconds idle);
   /// Lets go of the held GPUs for good, though the run goes on.
   void give_way();
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }
+  /// Reads the journal afresh, and leaves `locks` as it is.
+  std::vector<SeenLock> read_locks();
   /// Whether this run may measure under the lock without having made it.
   [[nodiscard]] bool can_adopt(const SeenLock& lock) const;
 

@@ -75,6 +75,8 @@ Texts daemon_request_seeds() {
       encode(Request{1, Lock{{"GPU-a", "GPU-b"}, several, "r2"}}),
       encode(Request{1, Lock{{"GPU-a"}, {.vboost = 1}, "r3", Until::restore}}),
       encode(Request{2, Recover{{"GPU-a"}, true, "7"}}),
+      encode(Request{1, OpenView{{"GPU-a", "GPU-b"}}}),
+      encode(Request{1, JoinQueue{{"GPU-a"}, "2049:17"}}),
       encode(Request{3, Open{}}),
       encode(Request{4, Watch{}}),
       encode(Request{5, ApplyLoad{}}),

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <optional>
@@ -176,7 +177,7 @@ TEST(GivingWay, AHoldEndsOnAnOrderAtItsLimitOrWhenIdleAndWanted) {
                         .held_since = BootClock::now().time_since_epoch() - row.age,
                         .longest_hold = 1h,
                         .longest_idle = 10min};
-    EXPECT_EQ(why_hold_ends(state.path(), ticket, row.idle), row.want) << "when " << row.when;
+    EXPECT_EQ(why_hold_ends(state.path(), ticket, row.idle, ::geteuid()), row.want) << "when " << row.when;
   }
 }
 

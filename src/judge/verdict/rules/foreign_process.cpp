@@ -95,6 +95,7 @@ class ForeignProcess final : public GpuRule<ForeignProcess> {
     const bool gate_would_have_helped = visit.predates_command && gpu_.run.gate_skipped;
     std::string advice = gate_would_have_helped ? "drop --no-wait, to wait until it has gone"
                                                 : "run again, or pick another GPU with --gpus";
+    if (visit.process.anonymous) return advice + "; " + advice_on_anonymous(gpu_.info);
     if (!is_init_process(visit.process))
       advice += "; if it is part of the benchmark, add --own " + pattern_for(*visit.process.facts);
     return advice;

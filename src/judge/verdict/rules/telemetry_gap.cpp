@@ -235,7 +235,7 @@ class Unsupported final : public GpuRule<Unsupported> {
     std::vector<std::string> absent;
     for (const auto& [reading, name] : names(Needed{}))
       if (gpu_.coverage(reading).never_offered()) absent.emplace_back(name);
-    if (lacks_sizes_ && !gpu_.node.lists_are_complete) absent.emplace_back("memory by process");
+    if (lacks_sizes_ && !gpu_.lists_are_complete()) absent.emplace_back("memory by process");
     if (!gpu_.info.top_clock && !gpu_.lock() && gpu_.coverage(Needed::clock).had_value())
       absent.emplace_back("top clock");
     if (!absent.empty()) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/quantity_text.hpp"
+#include "base/text.hpp"
 #include "judge/ownership/ledger.hpp"
 #include "judge/verdict/rule.hpp"
 
@@ -113,8 +114,12 @@ class UnaccountedMemory final : public GpuRule<UnaccountedMemory> {
       findings.add(
           {RuleId::unsupported, "hidden-processes", std::nullopt,
            std::string{"other processes are hidden in this PID namespace, "} +
-               (lacks_sizes_ ? "and a passing one may go unseen" : "so only their memory would show"),
-           way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"});
+               (lacks_sizes_ ? "and a passing one may go unseen" : "so only their memory would show") +
+               (gpu_.info.why_no_daemon ? "; " + without_daemon() : ""),
+           way_to_see_all_processes(gpu_.info) + " to be sure"});
+    } else if (gpu_.info.why_no_daemon) {
+      findings.add({RuleId::unsupported, "no-host-view", std::nullopt, without_daemon(),
+                    way_to_see_all_processes(gpu_.info)});
     }
   }
 
@@ -162,18 +167,22 @@ class UnaccountedMemory final : public GpuRule<UnaccountedMemory> {
 
   [[nodiscard]] bool is_headless() const { return !gpu_.info.display_active && !has_desktop_; }
   [[nodiscard]] bool hides_processes() const {
-    return !gpu_.node.lists_are_complete && !gpu_.info.lists_host_pids;
+    return !gpu_.lists_are_complete() && !gpu_.info.lists_host_pids;
+  }
+
+  [[nodiscard]] std::string without_daemon() const {
+    return "the run lacks the host's view from gputare daemon: " + printable(gpu_.info.why_no_daemon->what);
   }
 
   [[nodiscard]] std::string where() const {
-    if (!gpu_.node.lists_are_complete) return ", and this PID namespace may hide processes";
+    if (!gpu_.lists_are_complete()) return ", and this PID namespace may hide processes";
     return gpu_.info.shares_host_memory ? ", on a GPU whose memory the host also uses" : "";
   }
 
   [[nodiscard]] std::string advice() const {
     return fmt::format("{}; if it is the benchmark's own, add --rule unknown-process=note",
-                       gpu_.node.lists_are_complete ? "run again, and see gputare who meanwhile"
-                                                    : way_to_see_all_processes(gpu_.info.sandboxed));
+                       gpu_.lists_are_complete() ? "run again, and see gputare who meanwhile"
+                                                 : way_to_see_all_processes(gpu_.info));
   }
 
   /// The ledger starts from the opening level, so that level must be one that the gate would pass. The gate
@@ -190,7 +199,7 @@ class UnaccountedMemory final : public GpuRule<UnaccountedMemory> {
          gpu_.run.gate_skipped
              ? "drop --no-wait, to wait until it is free; if it is harmless, raise --max-memory"
              : "run again: it came just after the gate had opened",
-         gpu_.node.lists_are_complete && opening_drains_.value_or(false)});
+         gpu_.lists_are_complete() && opening_drains_.value_or(false)});
     return true;
   }
 
@@ -229,7 +238,7 @@ class MemoryThatStayed final : public Rule {
                                fmt::format("{} came during the run and was still in use {} after our "
                                            "processes had gone, and this PID namespace may hide processes",
                                            to_text(lingered.memory), to_text(lingered.lasted)),
-                               way_to_see_all_processes(node_.sandboxed)});
+                               way_to_see_all_processes(node_.sandboxed, node_.engine)});
     }
   }
 

@@ -110,7 +110,7 @@ class UnknownProcess final : public GpuRule<UnknownProcess> {
                 taken + ", since it started meanwhile in the same Slurm step"};
     }
     return {RuleId::presumed_ours, "device-holder", all.span, taken + ", which had the device open",
-            way_to_see_all_processes(gpu_.info.sandboxed) + " to be sure"};
+            way_to_see_all_processes(gpu_.info) + " to be sure"};
   }
 
   /// The snapshot at CMD's end can follow the last regular list at once, so "seen once" means seen for less
@@ -200,9 +200,10 @@ class UnknownProcess final : public GpuRule<UnknownProcess> {
   }
 
   [[nodiscard]] std::string advice(const GpuProcess& process) const {
+    if (process.anonymous) return "run again, and see gputare who on the host meanwhile";
     const auto own = fmt::format("if it is part of the benchmark, add --own pid:{}", process.driver_pid);
     switch (process.lookup) {
-      case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info.sandboxed);
+      case Lookup::other_namespace: return way_to_see_all_processes(gpu_.info);
       case Lookup::hidden:
         return "run as a user whom /proc shows every process" + (is_init_process(process) ? "" : "; " + own);
       default: return "run again";

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 
+#include "base/container_engine.hpp"
 #include "base/os/gvisor.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
@@ -52,7 +53,8 @@ Error missing_privilege(const std::string& evidence, bool as_root) {
         "changing settings needs CAP_SYS_ADMIN on the host, and gVisor's is only the sandbox's: " + evidence,
         "lock from the host, and give --expect-clocks here"};
   const std::string in_container =
-      "start the container with --cap-add SYS_ADMIN (a rootless one cannot have it), or lock from the host";
+      fmt::format("add the capability ({}), which a rootless container cannot have, or lock from the host",
+                  words_of(own_container_engine()).admin_capability);
   if (as_root) return {"root lacks CAP_SYS_ADMIN on the host here: " + evidence, in_container};
   if (capability_is_out_of_reach())
     return {"changing settings needs CAP_SYS_ADMIN on the host, which this container lacks: " + evidence,

@@ -133,6 +133,7 @@ void fields(auto& f, ProcessesListed& x) {
   f.defaulted("own_clients", x.own_clients);
   f("own_ended_holders", x.own_ended_holders);
   f("managed_memory_bytes", x.managed_memory);
+  f("lost_daemon", x.lost_daemon);
 }
 
 void fields(auto& f, UnwatchedListed& x) { fields(f, x.list); }

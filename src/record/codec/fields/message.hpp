@@ -1,5 +1,6 @@
 #pragma once
 
+#include "record/model/host_view.hpp"
 #include "record/model/message.hpp"
 
 // What supervisor, agent and keeper say to each other.
@@ -74,12 +75,56 @@ void fields(auto& f, Mind& x) {
   f("lock_id", x.lock_id);
 }
 
+void fields(auto& f, OpenView& x) { f("gpus", x.gpus); }
+
+void fields(auto& f, JoinQueue& x) {
+  f("gpus", x.gpus);
+  f("leases_id", x.leases_id);
+}
+
+void fields(auto& f, HostList& x) {
+  f("count", x.count);
+  f("processes", x.processes);
+  f("managed_memory_bytes", x.managed_memory);
+}
+
+void fields(auto& f, QueueCall& x) {
+  f("step", x.step);
+  f("ticket", x.ticket);
+  f.defaulted("gpus", x.gpus);
+  f.defaulted("known_runs", x.known_runs);
+}
+
+void fields(auto& f, SeenLock& x) {
+  f("gpu", x.gpu);
+  f("until", x.until);
+  f("abandoned", x.abandoned);
+  f("uid", x.uid);
+  f("user", x.user);
+  f("run_id", x.run_id);
+  f("job_id", x.job_id);
+  f("since_unix_seconds", x.since);
+  f("expires_unix_seconds", x.expires);
+  f("requested", x.requested);
+  f("settings", x.settings);
+  f("changed_settings", x.changed_settings);
+}
+
+void fields(auto& f, QueueNews& x) {
+  f("is_answer", x.is_answer);
+  f.defaulted("tickets", x.tickets);
+  f.defaulted("locks", x.locks);
+  f("refused", x.refused);
+  f("hold_end", x.hold_end);
+}
+
 void fields(auto& f, Reply& x) {
   f("reply", x.id);
   f.defaulted("denied", x.denied);
   f("error", x.error);
   f("locked", x.locked);
   f("released", x.released);
+  f("missing_group", x.missing_group);
 }
 
 void fields(auto& f, SlowCall& x) {

@@ -45,6 +45,9 @@ void fields(auto& f, GpuInfo& x) {
   f("power_covers_twin", x.power_covers_twin);
   f("forbidden", x.forbidden);
   f.defaulted("sandboxed", x.sandboxed);
+  f("container_engine", x.engine);
+  f.defaulted("listed_by_daemon", x.listed_by_daemon);
+  f("why_no_daemon", x.why_no_daemon);
   f("units", x.units);
   f.defaulted("watched_instances", x.watched_instances);
   f("speed_hint", x.speed_hint);
@@ -104,6 +107,8 @@ void fields(auto& f, GpuProcess& x) {
   f("lookup", x.lookup);
   f("facts", x.facts);
   f.defaulted("short_lived", x.short_lived);
+  f.defaulted("anonymous", x.anonymous);
+  f.defaulted("harmless", x.harmless);
 }
 
 void fields(auto& f, SlurmStep& x) {
