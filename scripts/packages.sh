@@ -9,7 +9,7 @@ build_packages=(g++ cmake make ninja-build pkg-config libfmt-dev libexpected-dev
 # shellcheck disable=SC2034  # used by the scripts that source this one
 test_packages=("${build_packages[@]}" ccache libgtest-dev libbenchmark-dev python3-pytest python3-pytest-xdist python3-jsonschema strace
   sudo util-linux git curl jq zsh groff-base chromium chromium-driver python3-selenium python3-pyte python3-pytest-benchmark
-  python3-pytest-rerunfailures python3-yaml)
+  python3-pytest-rerunfailures python3-yaml openssl iproute2)
 
 # install_packages NAME...: by Debian's names. Elsewhere it lists them, and the build shows what is lacking.
 install_packages() {
@@ -37,9 +37,13 @@ install_packages() {
 
 # The tests start a Slurm and a Prometheus of their own, as root. Debian's packages also start and enable the
 # system's, so they are installed unasked only where no init system runs, as in a container.
+may_install_services() {
+  [[ -n ${GPUTARE_INSTALL_SERVERS:-} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }
+}
+
 install_servers() {
   ((EUID == 0)) || return 0
-  if [[ -n ${GPUTARE_INSTALL_SERVERS:-} ]] || { [[ ! -d /run/systemd/system ]] && ! runlevel &>/dev/null; }; then
+  if may_install_services; then
     install_packages slurmctld slurmd slurm-client munge prometheus
   elif ! command -v slurmctld >/dev/null || ! command -v prometheus >/dev/null; then
     echo "Tests that need Slurm or Prometheus are skipped. GPUTARE_INSTALL_SERVERS=1 installs both, and starts their services." >&2
@@ -54,6 +58,14 @@ install_gvisor() {
     install_packages runsc
   else
     echo "There is no package runsc here, so the tests under gVisor are skipped." >&2
+  fi
+}
+
+# The tests start containers of their own, as root. Debian's podman also enables services, so it is installed unasked only
+# where the servers are.
+install_podman() {
+  if ((EUID == 0)) && may_install_services; then
+    install_packages podman crun
   fi
 }
 
@@ -95,14 +107,27 @@ export_newest_pytest() {
   export GPUTARE_NEWEST_PYTEST
 }
 
-# unpack_from_debian PACKAGE: prints a folder with its files. Installed, it would bring its libraries onto the host.
+# unpack_from_debian PACKAGE...: prints a folder with their files. Installed, they would bring libraries or services onto the host.
 unpack_from_debian() {
   local folder=$cache_folder/$1
   if [[ ! -e $folder/.unpacked ]]; then
     mkdir -p "$folder"
-    (cd "$folder" && apt-get download -qq "$1" && dpkg -x ./*.deb . && touch .unpacked) >&2 || return 1
+    (cd "$folder" && apt-get download -qq "$@" && printf '%s\n' ./*.deb | xargs -I {} dpkg -x {} . && touch .unpacked) >&2 || return 1
   fi
   echo "$folder"
+}
+
+# helm, etcd and Kubernetes itself. A kubelet's container runtime is needed only by the slow tests.
+export_kubernetes() {
+  if ! GPUTARE_KUBERNETES=${GPUTARE_KUBERNETES:-$(install_from_conda kubernetes kubernetes-helm kubernetes-server etcd)}; then
+    without_conda "the Helm chart is not tested"
+  fi
+  export GPUTARE_KUBERNETES
+  [[ -n ${GPUTARE_SLOW_TESTS:-} && -z ${GPUTARE_CONTAINERD:-} ]] || return 0
+  if ! GPUTARE_CONTAINERD=$(unpack_from_debian containerd runc containernetworking-plugins); then
+    echo "Without Debian's containerd, no kubelet is tried." >&2
+  fi
+  export GPUTARE_CONTAINERD
 }
 
 # The real compilers of the load's kernels, and the real headers of their runtimes. conda-forge has no HIP headers.
