@@ -1,6 +1,8 @@
 # The libraries that the build cannot do without. One message names all that are missing, because somebody who runs
 # `pip install` would otherwise meet them one by one.
 find_package(Threads REQUIRED)
+# glibc has iconv, but in a conda environment the header may be GNU libiconv's, which needs that library.
+find_package(Iconv REQUIRED)
 find_package(fmt QUIET)
 find_package(tl-expected QUIET)
 find_package(nlohmann_json QUIET)

@@ -56,7 +56,7 @@ endfunction()
 gputare_group(base gputare_fmt tl::expected Threads::Threads)
 target_include_directories(gputare_base SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 
-gputare_group(record gputare_base nlohmann_json::nlohmann_json)
+gputare_group(record gputare_base nlohmann_json::nlohmann_json ${Iconv_LIBRARIES})
 
 gputare_group(judge gputare_record "${PCRE2_LIBRARY}")
 target_include_directories(gputare_judge SYSTEM PRIVATE "${PCRE2_INCLUDE_DIR}")

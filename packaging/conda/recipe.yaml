@@ -40,6 +40,7 @@ requirements:
     - fmt
     - libboost-headers
     - libfuse3
+    - libiconv
     - libmicrohttpd
     - ncurses
     - nlohmann_json
