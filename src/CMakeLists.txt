@@ -70,7 +70,9 @@ include("${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake")
 gputare_embed_page(gputare_output "${CMAKE_CURRENT_SOURCE_DIR}/output/formats/page")
 
 gputare_group(session gputare_node gputare_output gputare_toml gputare_commit)
+# Only the header of ncurses is needed, since `gputare top` loads the host's library.
 gputare_group(commands gputare_session)
+target_include_directories(gputare_commands SYSTEM PRIVATE "${NCURSES_INCLUDE_DIR}")
 gputare_group(cli gputare_commands)
 
 add_executable(gputare cli/main.cpp)

@@ -8,6 +8,7 @@
 #include "cli/parser.hpp"
 #include "commands/load/worker_pool.hpp"
 #include "commands/slurm_job/node_runner.hpp"
+#include "commands/top/job.hpp"
 #include "node/agent/agent.hpp"
 #include "node/keeper/keeper.hpp"
 #include "node/load/worker.hpp"
@@ -63,7 +64,7 @@ int dispatch(const std::vector<std::string>& arguments) {
   fill_standard_streams();
   if (arguments.size() == 1) serve_if_helper(arguments.front());
   if (arguments.size() == 2 && arguments.front() == "node-runner")
-    return serve_as_node_runner(arguments.back(), option_table(), run_for_the_supervisor);
+    return serve_as_node_runner(arguments.back(), option_table(), run_for_the_supervisor, top::make_viewer);
   if (arguments == std::vector<std::string>{"load", "--serve"}) {
     if (auto link = Link::take_from_standard_input()) return serve_loads(std::move(*link));
   }

@@ -235,11 +235,12 @@ ParsedArguments generate(const Arguments& what) {
 }  // namespace
 
 std::span<const Subcommand> subcommands() {
-  static const std::vector table{run_command(),     start_command(),   stop_command(),   mark_command(),
-                                 wait_command(),    status_command(),  who_command(),    report_command(),
-                                 compare_command(), history_command(), sweep_command(),  validate_command(),
-                                 lock_command(),    restore_command(), load_command(),   check_command(),
-                                 doctor_command(),  monitor_command(), daemon_command(), slurm_command()};
+  static const std::vector table{run_command(),      start_command(),   stop_command(),    mark_command(),
+                                 wait_command(),     status_command(),  who_command(),     top_command(),
+                                 report_command(),   compare_command(), history_command(), sweep_command(),
+                                 validate_command(), lock_command(),    restore_command(), load_command(),
+                                 check_command(),    doctor_command(),  monitor_command(), daemon_command(),
+                                 slurm_command()};
   return table;
 }
 

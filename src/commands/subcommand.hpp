@@ -103,6 +103,7 @@ Subcommand mark_command();
 Subcommand wait_command();
 Subcommand status_command();
 Subcommand who_command();
+Subcommand top_command();
 Subcommand report_command();
 Subcommand compare_command();
 Subcommand history_command();

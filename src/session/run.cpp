@@ -15,9 +15,11 @@
 #include "session/git_tree.hpp"
 #include "session/header.hpp"
 #include "session/queue/siblings.hpp"
+#include "session/workload/interim_verdict.hpp"
 #include "session/workload/marks.hpp"
 #include "session/workload/metric_watch.hpp"
 #include "session/workload/verdict_desk.hpp"
+#include "session/workload/window_title.hpp"
 
 namespace gputare {
 namespace {
@@ -130,9 +132,12 @@ class Run {
     command = *id;
     record({start, {}, CommandStarted{command}});
     has_measured_ = true;
-    while (!workload->over()) {
+    for (InterimVerdict interim{supervisor_, *target_}; !workload->over();) {
       mark_cases(start, Time::max());
       follow(marks, desk, workload->deadline());
+      const Seconds elapsed = BootClock::now() - start;
+      interim.update(judge_.so_far(), title_.is_due(elapsed));
+      title_.show(elapsed, interim.latest());
     }
     // The last lines may have come between the loop's last read and the workload's end.
     record_marks(marks);
@@ -191,6 +196,7 @@ class Run {
                              : nullptr;
   MetricWatch metrics_{options_, plan_.hides_output, suite_.get()};
   std::vector<Error> warnings_;
+  WindowTitle title_{plan_.sets_title};
   std::unique_ptr<Target> target_;
   RunEnded end_;
   std::optional<int> signal_;

@@ -41,6 +41,8 @@ struct RunPlan {
   Suite* suite = nullptr;
   /// The runs whose cases this one repeats.
   std::vector<EarlierAttempt> earlier_attempts;
+  /// The terminal's title may show how the run is going.
+  bool sets_title = false;
 };
 
 /// Supervises a run: it takes the lease, waits at the gate, locks, runs CMD, restores and judges. With

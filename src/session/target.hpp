@@ -58,6 +58,10 @@ class Target {
   /// Is called after CMD has succeeded. Returns true while other runs are still at work and rely on this
   /// run's watch.
   virtual bool is_needed_by_others() { return false; }
+  /// Whether somebody, as with `gputare top`, wants the run's verdict so far.
+  [[nodiscard]] virtual bool has_onlookers() const = 0;
+  /// Shows them that verdict, or takes it back.
+  virtual void share(const std::optional<SoFar>& so_far) = 0;
   /// Takes the last snapshot, and deals with what CMD has left on the GPUs.
   virtual void take_last_snapshot(ProcessId command) = 0;
 

@@ -7,6 +7,7 @@ from capped import under_the_cap  # noqa: F401
 from cluster import Cluster
 from harness import BIN, Host, Node
 from schedule import pytest_collection_modifyitems  # noqa: F401
+from screens import screen  # noqa: F401
 from trial import patient
 from users import SharedNode, public_folder, publish_binaries, require_users
 

@@ -178,6 +178,15 @@ def test_runs_in_containers_and_on_the_host_take_turns(node):
     assert not first_gpu(node)["lock"]
 
 
+def test_top_in_a_container_shows_the_hosts_lease_and_process_and_no_name(node):
+    read_until(start(node.user2, "--gpus", "1", cmd="echo up; cat").process.stdout, "up")
+    strangers_work(node, "--memory", "1GiB")
+    shown = Guest(node).gputare("top").out
+    assert "No benchmark could start now" in shown and " in use\n" in shown and " leased outside\n" in shown
+    assert "1024 MiB (outside this container)" in shown and "may hide" not in shown
+    assert_discreet(shown)
+
+
 def test_a_bare_flock_on_the_host_keeps_a_container_off_the_gpu(node):
     lease = f"{node.env['GPUTARE_STATE_DIR']}/leases/{node.state()['gpus'][0]['uuid']}"
     read_until(node.spawn("flock", lease, "sh", "-c", "echo up; cat").stdout, "up")

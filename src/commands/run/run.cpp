@@ -107,8 +107,11 @@ Result<CommandResult> run_benchmark(const Invocation& invocation) {
     return std::make_unique<Command>(supervisor, invocation.operands, options->time_limit);
   };
   AttemptsTimeline fold{output::detail_for(files)};
-  const RunPlan plan{invocation.operands, make_node_target, make_command,
-                     [&](const Event& event) { fold.observe(event); }};
+  const RunPlan plan{.command = invocation.operands,
+                     .make_target = make_node_target,
+                     .make_workload = make_command,
+                     .on_event = [&](const Event& event) { fold.observe(event); },
+                     .sets_title = true};
   RunResult result = options->slurm ? supervise_job(*options, plan) : supervise(*options, plan);
   Timeline timeline = std::move(fold).finish(result.summary);
   const output::JudgedRun run{std::move(result.summary), std::move(timeline)};

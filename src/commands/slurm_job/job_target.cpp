@@ -196,6 +196,14 @@ void JobTarget::on_tick() {
   node_runners_->tell({Verb::look});
 }
 
+bool JobTarget::has_onlookers() const {
+  return std::ranges::any_of(node_runners_->runners(), &Runner::has_onlookers);
+}
+
+void JobTarget::share(const std::optional<SoFar>& so_far) {
+  node_runners_->tell({.verb = Verb::share, .so_far = so_far});
+}
+
 void JobTarget::take_last_snapshot(ProcessId command) {
   node_runners_->ask({.verb = Verb::take_last_snapshot, .command = command}, {.gives_up = false});
   watching_ = false;

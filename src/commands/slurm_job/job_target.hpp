@@ -56,6 +56,8 @@ class JobTarget final : public Target {
   [[nodiscard]] std::vector<VariableChange> environment() const override;
   void on_tick() override;
   void look(LookNow wanted) override;
+  [[nodiscard]] bool has_onlookers() const override;
+  void share(const std::optional<SoFar>& so_far) override;
   void take_last_snapshot(ProcessId command) override;
   void release() override;
 

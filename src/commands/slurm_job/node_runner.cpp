@@ -28,7 +28,7 @@ class NodeRunner {
     connection_.send(Greeting{::getpid()});
   }
 
-  void serve(OptionTable table, const RunSubcommand& run_subcommand) {
+  void serve(OptionTable table, const RunSubcommand& run_subcommand, MakeHandler make_viewer) {
     const Flags flags = flags_for_a_node(table, config_.typed);
     if (config_.mode == RunnerMode::command)
       connection_.send(Answer{.output = connection_.take_output(run_subcommand(config_.subcommand, flags))});
@@ -41,7 +41,9 @@ class NodeRunner {
       connection_.send(
           Answer{.error = options ? error_of(RunLock{supervisor, usable, config_.header.run_id}.release())
                                   : options.error()});
-    follow_orders(supervisor, *(options ? make_handler(supervisor, usable, config_, connection_)
+    if (config_.mode == RunnerMode::view && !options) connection_.send(Answer{.error = options.error()});
+    const MakeHandler make = config_.mode == RunnerMode::view ? make_viewer : make_handler;
+    follow_orders(supervisor, *(options ? make(supervisor, usable, config_, connection_)
                                         : make_refusal(options.error())));
     if (const auto signal = supervisor.interruption(); signal && !connection_.is_called_off())
       connection_.send(Farewell{"gputare was ended there by " + describe_signal(*signal)});
@@ -76,7 +78,7 @@ class NodeRunner {
       } else if (connection_.closed() || (supervisor.interruption() && !connection_.is_called_off())) {
         break;
       } else {
-        supervisor.poll(after(BootClock::now(), 1s));
+        supervisor.poll(handler.deadline());
         handler.on_tick();
       }
     }
@@ -95,7 +97,8 @@ class NodeRunner {
 
 }  // namespace
 
-int serve_as_node_runner(std::string_view build, OptionTable table, const RunSubcommand& run_subcommand) {
+int serve_as_node_runner(std::string_view build, OptionTable table, const RunSubcommand& run_subcommand,
+                         MakeHandler make_viewer) {
   auto config = build == build_name()
                     ? decode_runner_config(environment_variable(runner_config_variable).value_or(""))
                     : std::nullopt;
@@ -107,7 +110,7 @@ int serve_as_node_runner(std::string_view build, OptionTable table, const RunSub
   ::unsetenv(runner_config_variable);
   ::prctl(PR_SET_NAME, "gputare-runner");
   for (const int signal : {SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
-  NodeRunner{std::move(*config)}.serve(table, run_subcommand);
+  NodeRunner{std::move(*config)}.serve(table, run_subcommand, make_viewer);
   return exit_code::ok;
 }
 

@@ -262,6 +262,10 @@ void NodeRunners::take_report(Runner& runner, Report& report) {
                         [&](Notice& notice) {
                           if (listener_.on_notice) listener_.on_notice(runner, std::move(notice.text));
                         },
+                        [&](Onlookers& onlookers) { runner.has_onlookers = onlookers.are_there; },
+                        [&](View& view) {
+                          if (listener_.on_view) listener_.on_view(runner, view.encoded);
+                        },
                         [&](Farewell& farewell) {
                           lose(runner, State::gone,
                                {farewell.reason, "see whether the job was cancelled, or ran out of time"});

@@ -56,6 +56,7 @@ struct Runner {
   /// The answer to the last order. A runner that cannot answer gets an error here.
   std::optional<Answer> answer;
   Time answered_at;
+  bool has_onlookers = false;
 
   FrameReader frames;
   NodeClock clock;
@@ -73,6 +74,7 @@ class NodeRunners {
     std::function<void(const Runner&, std::string text)> on_notice;
     /// A node runner has gone or fallen silent, or some of its reports were lost.
     std::function<void(const Runner&, const Error&)> on_trouble;
+    std::function<void(const Runner&, const std::string& encoded)> on_view;
   };
 
   /// How `ask` waits.

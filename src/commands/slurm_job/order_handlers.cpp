@@ -16,6 +16,7 @@
 #include "session/lock/run_lock.hpp"
 #include "session/lock/standing_lock.hpp"
 #include "session/node_target.hpp"
+#include "session/workload/interim_verdict.hpp"
 
 namespace gputare {
 namespace {
@@ -68,6 +69,9 @@ class RunHandler final : public OrderHandler {
       case Verb::look_at_once:
         if (measuring_) target_.look({order.verb == Verb::look_at_once});
         return {};
+      case Verb::share:
+        if (measuring_) target_.share(order.so_far);
+        return {};
       case Verb::take_last_snapshot:
         if (std::exchange(measuring_, false)) target_.take_last_snapshot(order.command.value_or(ProcessId{}));
         return {};
@@ -76,7 +80,13 @@ class RunHandler final : public OrderHandler {
   }
 
   void on_tick() override {
-    if (measuring_) target_.on_tick();
+    if (!measuring_) return;
+    target_.on_tick();
+    if (const Time now = BootClock::now(); now >= next_check_for_onlookers_) {
+      next_check_for_onlookers_ = after(now, onlooker_check_interval);
+      const bool are_there = target_.has_onlookers();
+      if (are_there != std::exchange(had_onlookers_, are_there)) connection_.send(Onlookers{are_there});
+    }
   }
 
   void end() override {
@@ -115,6 +125,8 @@ class RunHandler final : public OrderHandler {
   NodeTarget target_;
   std::optional<Time> reported_at_;
   std::string reported_fingerprint_;
+  Time next_check_for_onlookers_;
+  bool had_onlookers_ = false;
   bool measuring_ = false;
   bool released_ = false;
 };

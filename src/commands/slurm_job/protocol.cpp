@@ -44,6 +44,7 @@ void fields(auto& f, Order& x) {
   f("id", x.id);
   f("waited_seconds", x.waited);
   f("command", x.command);
+  f("so_far", x.so_far);
 }
 
 void fields(auto& f, Greeting& x) { f("greeting", x.pid); }
@@ -72,6 +73,10 @@ void fields(auto& f, Obstacles& x) {
 }
 
 void fields(auto& f, Notice& x) { f("notice", x.text); }
+
+void fields(auto& f, Onlookers& x) { f("onlookers", x.are_there); }
+
+void fields(auto& f, View& x) { f("view", x.encoded); }
 
 void fields(auto& f, Farewell& x) { f("farewell", x.reason); }
 
@@ -115,6 +120,8 @@ std::optional<Report> decode_report(std::string_view text) {
   if (is("answer")) return from_line<Answer>(text);
   if (is("obstacles")) return from_line<Obstacles>(text);
   if (is("notice")) return from_line<Notice>(text);
+  if (is("view")) return from_line<View>(text);
+  if (is("onlookers")) return from_line<Onlookers>(text);
   if (is("greeting")) return from_line<Greeting>(text);
   if (is("farewell")) return from_line<Farewell>(text);
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "record/model/event.hpp"
+#include "record/model/hold.hpp"
 #include "session/config/options.hpp"
 
 // What the supervisor and its node runners say to each other, as JSON. Both ends are the same build.
@@ -24,6 +25,9 @@
 //   {"order":"wait","id":5,...}          progress*, {"answer":5,"gate":{...}}
 //   {"order":"prepare","id":6}           locked?, a snapshot, {"answer":6}, then samples unasked
 //   {"order":"look","id":0}              no answer; the samples after a mark come with the others
+//                                        {"onlookers":true}           once somebody there wants the verdict
+//                                        so far
+//   {"order":"share","id":0,...}         no answer; the verdict goes on the node's ticket
 //   {"order":"look-again","id":7,...}    a snapshot, {"answer":7}
 //   {"order":"release","id":8}           released?, {"answer":8}
 //   the end of input                     it restores what it still holds, and ends
@@ -37,13 +41,15 @@ enum class RunnerMode {
   lock,     // `prepare` locks; `keep` makes that final; `release`, or the end of input, undoes it
   command,  // runs `RunnerConfig::subcommand` at once, and answers order 0
   mend,     // undoes what the run's dead node runner left, at once, and answers order 0
+  view,     // sends what `gputare top` shows of the node, again and again
 };
 
 constexpr auto names(RunnerMode /*tag*/) {
   return std::to_array<Named<RunnerMode>>({{RunnerMode::run, "run"},
                                            {RunnerMode::lock, "lock"},
                                            {RunnerMode::command, "command"},
-                                           {RunnerMode::mend, "mend"}});
+                                           {RunnerMode::mend, "mend"},
+                                           {RunnerMode::view, "view"}});
 }
 
 struct RunnerConfig {
@@ -58,7 +64,7 @@ struct RunnerConfig {
   bool has_command = false;
 };
 
-enum class Verb { ping, open, wait, prepare, look, look_at_once, take_last_snapshot, keep, release };
+enum class Verb { ping, open, wait, prepare, look, look_at_once, share, take_last_snapshot, keep, release };
 
 constexpr auto names(Verb /*tag*/) {
   return std::to_array<Named<Verb>>({{Verb::ping, "ping"},
@@ -67,6 +73,7 @@ constexpr auto names(Verb /*tag*/) {
                                      {Verb::prepare, "prepare"},
                                      {Verb::look, "look"},
                                      {Verb::look_at_once, "look-at-once"},
+                                     {Verb::share, "share"},
                                      {Verb::take_last_snapshot, "look-again"},
                                      {Verb::keep, "keep"},
                                      {Verb::release, "release"}});
@@ -79,6 +86,8 @@ struct Order {
   std::optional<Seconds> waited;
   /// For `take_last_snapshot`: the command's process.
   std::optional<ProcessId> command;
+  /// For `share`.
+  std::optional<SoFar> so_far;
 };
 
 struct Greeting {
@@ -115,12 +124,22 @@ struct Notice {
   std::string text;
 };
 
+/// Somebody on the node has begun, or has ceased, to want the run's verdict so far.
+struct Onlookers {
+  bool are_there = false;
+};
+
+/// What `gputare top` shows of the node, in that command's own encoding.
+struct View {
+  std::string encoded;
+};
+
 /// The node runner was told to end, by someone other than the supervisor. It has restored what it could.
 struct Farewell {
   std::string reason;
 };
 
-using Report = std::variant<Event, Greeting, Pong, Answer, Obstacles, Notice, Farewell>;
+using Report = std::variant<Event, Greeting, Pong, Answer, Obstacles, Notice, Onlookers, View, Farewell>;
 
 std::string encode_runner_config(const RunnerConfig& config);
 std::string encode_order(const Order& order);

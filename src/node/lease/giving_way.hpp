@@ -28,6 +28,9 @@ class WaiterFlag {
 
 bool has_waiter(const Path& state_dir, const std::string& gpu);
 
+/// Flagged in place of a GPU, this asks the node's runs to put their verdicts so far on their tickets.
+inline constexpr const char* verdicts_so_far = "verdicts";
+
 /// Notes that one of this user's processes is on a GPU that they have locked.
 void note_use(const Path& state_dir, const std::string& gpu, unsigned uid);
 /// Returns the time since the last `note_use`, if there has been one.

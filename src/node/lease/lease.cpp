@@ -105,6 +105,11 @@ void Lease::give_ticket_to(unsigned uid) const {
   if (own_) own_->give_to(uid);
 }
 
+void Lease::share(std::optional<SoFar> so_far) {
+  ticket_.so_far = std::move(so_far);
+  if (own_) own_->amend(ticket_);
+}
+
 void Lease::refresh() {
   if (own_) own_->publish(ticket_);
   auto tickets = reader_.read();

@@ -74,6 +74,8 @@ class Lease {
   [[nodiscard]] Ticket& ticket() { return ticket_; }
   [[nodiscard]] const Ticket& ticket() const { return ticket_; }
   void publish();
+  /// Publishes the run's verdict so far, or takes it back.
+  void share(std::optional<SoFar> so_far);
 
   /// Publishes this ticket, and then reads the other tickets.
   void refresh();

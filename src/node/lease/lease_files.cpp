@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <tuple>
 
@@ -74,6 +75,13 @@ void OwnTicket::publish(const Ticket& ticket) {
 
 void OwnTicket::give_to(unsigned uid) const {
   std::ignore = ::fchown(file_.get(), uid, static_cast<gid_t>(-1));
+}
+
+void OwnTicket::amend(const Ticket& ticket) {
+  struct stat before{};
+  if (ticket == published_ || ::fstat(file_.get(), &before) != 0) return;
+  publish(ticket);
+  ::futimens(file_.get(), std::array{before.st_atim, before.st_mtim}.data());
 }
 
 std::vector<SeenTicket> TicketReader::read() {

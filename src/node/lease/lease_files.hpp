@@ -26,6 +26,8 @@ class OwnTicket {
   void publish(const Ticket& ticket);
   /// Readers take the file's owner for the ticket's user.
   void give_to(unsigned uid) const;
+  /// Publishes a change that is no sign of use, and so leaves the file's time as it was.
+  void amend(const Ticket& ticket);
 
  private:
   OwnTicket(Path path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {}

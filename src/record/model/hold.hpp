@@ -88,6 +88,18 @@ struct Slice {
   bool operator==(const Slice&) const = default;
 };
 
+/// A run's verdict, if it ended now. Every user of the node can read it, so it has no finding's message,
+/// which may name somebody's process.
+struct SoFar {
+  Verdict verdict = Verdict::clean;
+  /// The rules that give the run this verdict. They are text, since a later version may have more.
+  std::vector<std::string> rules;
+  /// The UUIDs of the first few GPUs that their findings are about.
+  std::vector<std::string> gpus;
+
+  bool operator==(const SoFar&) const = default;
+};
+
 /// What a gputare command tells the others on its node: its place in the queue, and what it holds.
 struct Ticket {
   std::string run_id;
@@ -119,6 +131,8 @@ struct Ticket {
   std::vector<std::string> relies_on;
   /// The run's verdict, for the siblings that rely on it.
   std::optional<Verdict> verdict;
+  /// This is set only while CMD runs and somebody wants to know.
+  std::optional<SoFar> so_far;
 
   bool operator==(const Ticket&) const = default;
   [[nodiscard]] bool holds() const { return stage >= Stage::preparing; }

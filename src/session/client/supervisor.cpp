@@ -1,7 +1,9 @@
 #include "session/client/supervisor.hpp"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -33,6 +35,10 @@ void check_folder(std::string_view source, const Path& folder) {
   std::error_code unreadable;
   if (!std::filesystem::is_directory(folder, unreadable))
     warn({fmt::format("{} is not a folder", folder.native()), fmt::format("check {}", source)});
+}
+
+Seconds span_of(timeval time) {
+  return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
 }
 
 }  // namespace
@@ -156,10 +162,28 @@ void Supervisor::handle_signals() {
 // As a subreaper, the supervisor inherits CMD's orphans, which would otherwise pile up as zombies.
 void Supervisor::reap_children() {
   int status = 0;
-  for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WCONTINUED)) > 0;) {
+  rusage usage{};
+  for (int pid = 0; (pid = ::wait4(-1, &status, WNOHANG | WCONTINUED, &usage)) > 0;) {
     if (!WIFCONTINUED(status)) agent_.note_exit(pid, status);
+    if (!WIFCONTINUED(status) && copies_.erase(pid) > 0) {
+      times_of_copies_.user += span_of(usage.ru_utime);
+      times_of_copies_.system += span_of(usage.ru_stime);
+      cost_of_last_copy_ = span_of(usage.ru_utime) + span_of(usage.ru_stime);
+    }
     child_subscribers_.notify(pid, status);
   }
+}
+
+int Supervisor::fork_copy() {
+  const int pid = ::fork();
+  if (pid > 0) copies_.insert(pid);
+  return pid;
+}
+
+CpuTimes Supervisor::cpu_times_of_children() const {
+  rusage usage{};
+  ::getrusage(RUSAGE_CHILDREN, &usage);
+  return {span_of(usage.ru_utime) - times_of_copies_.user, span_of(usage.ru_stime) - times_of_copies_.system};
 }
 
 Result<> Supervisor::can_go_on() const {

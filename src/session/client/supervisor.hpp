@@ -14,6 +14,11 @@ namespace gputare {
 /// The description of this host that an agent, a keeper and the daemon all start from.
 Open host_setup(const Options& options);
 
+struct CpuTimes {
+  Seconds user{0};
+  Seconds system{0};
+};
+
 /// The process that the user started, as an event loop over its signals, its children and its agent.
 /// It never loads a driver, and never waits without a deadline.
 class Supervisor {
@@ -47,6 +52,13 @@ class Supervisor {
   void handle_signals();
   /// Makes these signals, and no others, unable to interrupt the supervisor.
   void set_ignored_signals(std::set<int> numbers) { ignored_signals_ = std::move(numbers); }
+
+  /// Forks this process, which has one thread, and so needs no exec. It returns what `fork` does.
+  int fork_copy();
+  /// The CPU time of the children that have been reaped, without that of the copies.
+  [[nodiscard]] CpuTimes cpu_times_of_children() const;
+  /// The CPU time of the copy that was reaped last.
+  [[nodiscard]] Seconds cost_of_last_copy() const { return cost_of_last_copy_; }
 
   /// Subscribes to the agent's events.
   Subscription on_event(AgentClient::EventCallback callback) { return agent_.on_event(std::move(callback)); }
@@ -109,6 +121,9 @@ class Supervisor {
   StartNotice start_notice_;
   std::set<int> ignored_signals_;
   std::optional<int> interruption_;
+  std::set<int> copies_;
+  CpuTimes times_of_copies_;
+  Seconds cost_of_last_copy_{0};
   Subscribers<bool(const Signal&)> signal_subscribers_;
   Subscribers<void(int, int)> child_subscribers_;
   Subscribers<void(Seconds)> start_time_subscribers_;

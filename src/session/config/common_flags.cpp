@@ -223,7 +223,7 @@ std::vector<Option> common_flags() {
 
     {"time-limit", "DURATION", "The run", "End the run after this long, and exit 124 (default: 0, none)",
      [](Options& o, Text t) { return store(o.time_limit, parse_duration(t)); }},
-    {"interval", "DURATION", "The run", "Time between samples (default: 100ms; for a log that has no times, 1s)",
+    {"interval", "DURATION", "The run", "Time between samples (default: 100ms; in top, 500ms; for a log that has no times, 1s)",
      [](Options& o, Text t) { return store(o.interval, parse_at_least(t, shortest_interval)); }},
     {"record", "FILE", "The run", "Where to write the record; for compare and sweep, a folder (default: a new one in ./gputare-runs; report saves a log only if asked)",
      [](Options& o, Text t) { return store(o.record, parse_text(t)); }, path},

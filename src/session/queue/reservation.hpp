@@ -65,6 +65,7 @@ class Reservation {
   std::optional<HoldEnd> why_hold_ends(Seconds idle);
   /// Lets go of the held GPUs for good, though the run goes on.
   void give_way();
+  void share(std::optional<SoFar> so_far) { lease_.share(std::move(so_far)); }
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -52,22 +51,13 @@ tl::unexpected<Command::NotStarted> not_started(const std::string& program, Syst
 
 }  // namespace
 
-Command::CpuTimes Command::cpu_times_of_children() {
-  rusage usage{};
-  ::getrusage(RUSAGE_CHILDREN, &usage);
-  const auto span = [](timeval time) {
-    return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
-  };
-  return {span(usage.ru_utime), span(usage.ru_stime)};
-}
-
 Command::~Command() {
   // Slurm sends TERM twice. CMD has answered the first, so the second must not change how gputare ends.
   supervisor_.set_ignored_signals(signals_taken_);
 }
 
 tl::expected<ProcessId, Command::NotStarted> Command::start(const std::vector<VariableChange>& environment) {
-  earlier_ = cpu_times_of_children();
+  earlier_ = supervisor_.cpu_times_of_children();
   const auto streams = std::move(streams_);
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return not_started(words_.front(), {errno}, exit_code::error);
@@ -151,10 +141,11 @@ bool Command::was_told_to_end() const {
 }
 
 CommandEnded Command::ending() const {
-  const auto [user, system] = cpu_times_of_children();
+  // The kernel may share a copy's time out between the two a little otherwise than it does the total.
+  const auto [user, system] = supervisor_.cpu_times_of_children();
   CommandEnded ended{.passed_time_limit = stage_ != Stage::running,
                      .cpu_time = (user - earlier_.user) + (system - earlier_.system),
-                     .system_time = system - earlier_.system};
+                     .system_time = std::max(system - earlier_.system, Seconds{0})};
   if (wait_status_ && WIFEXITED(*wait_status_)) {
     ended.exit_code = WEXITSTATUS(*wait_status_);
   } else {

@@ -34,12 +34,6 @@ class Command final : public Workload {
  private:
   enum class Stage { running, asked_to_end, killed };
 
-  struct CpuTimes {
-    Seconds user{0};
-    Seconds system{0};
-  };
-
-  static CpuTimes cpu_times_of_children();
   bool forward(const Signal& signal);
   [[nodiscard]] std::vector<int> family() const;
 

@@ -250,6 +250,12 @@ void fields(auto& f, Slice& x) {
   f("instance", x.instance);
 }
 
+void fields(auto& f, SoFar& x) {
+  f("verdict", x.verdict);
+  f("rules", x.rules);
+  f("gpus", x.gpus);
+}
+
 void fields(auto& f, Ticket& x) {
   f("run_id", x.run_id);
   f("pid", x.pid);
@@ -267,6 +273,7 @@ void fields(auto& f, Ticket& x) {
   f("sibling_group", x.sibling_group);
   f("relies_on", x.relies_on);
   f("verdict", x.verdict);
+  f("so_far", x.so_far);
 }
 
 }  // namespace gputare
