@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import os
 import selectors
@@ -51,7 +52,7 @@ def to_flags(keywords: Mapping[str, Flag]) -> list[str]:
 
 def say(text: str) -> None:
     """Writes to sys.stderr, which in a notebook is the cell's output and not descriptor 2."""
-    if sys.stderr is not None:
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be missing, or closed.
         sys.stderr.write(text)
         sys.stderr.flush()
 

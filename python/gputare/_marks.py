@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from time import CLOCK_BOOTTIME, CLOCK_REALTIME, clock_gettime
 
 from gputare._client import call, check, say
 from gputare.errors import Error
-from gputare.results import Finding, Json, Judgement, gravity
+from gputare.results import Judgement
 
 # Times are those of the boot clock, which is never set, until they are handed to the program.
 Stretch = tuple[float, float]
@@ -51,14 +50,9 @@ def unanswered(why: Error) -> Judgement:
     """A verdict raises nothing, so one that cannot be had is inconclusive."""
     finding = {"rule": "telemetry-gap", "effect": "inconclusive", "message": why.message}
     findings = [finding | {"next_step": why.next_step}]
-    return Judgement.from_json({"verdict": "inconclusive", "findings": findings, "exit_code": 91})
-
-
-def together(judgements: Iterable[Judgement]) -> Judgement:
-    """The gravest verdict, with the findings of all."""
-    ordered = sorted(judgements, key=lambda each: gravity(each.verdict), reverse=True)
-    findings: dict[Finding, Json] = {finding: finding.raw for each in ordered for finding in each.findings}
-    return Judgement.from_json(ordered[0].raw | {"findings": list(findings.values())})
+    return Judgement.from_json(
+        {"verdict": "inconclusive", "findings": findings, "exit_code": 91, "unanswered": True}
+    )
 
 
 class Marks:
@@ -67,13 +61,14 @@ class Marks:
     def __init__(self, path: str) -> None:
         # The file is never created here, since a missing one belonged to a run that is over.
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
-        self._file = open(descriptor, "ab", buffering=0)
+        self._file = os.fdopen(descriptor, "ab", buffering=0)
         self.path = path
         # A test may empty os.environ, and the run's variables are in this copy.
         self._env = dict(os.environ)
         self._waited_in_vain = False
+        self.values_reported = 0
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._file.close()
 
     def _append(self, line: str) -> None:
@@ -81,13 +76,20 @@ class Marks:
         if not self._file.closed:
             self._file.write(f"{line}\n".encode(errors="replace"))
 
-    def mark(self, name: str | None, again: bool = False) -> float:
-        """Starts a phase, or without a name only ends the current one. Returns the time."""
+    def _mark(self, words: str) -> float:
         moment = now()
-        self._append(f"--at {unix_time(moment)} {'--again ' if again else ''}{name or '--end'}")
+        self._append(f"--at {unix_time(moment)} {words}")
         return moment
 
+    def open(self, name: str, again: bool) -> float:
+        """Starts a phase, and returns the time."""
+        return self._mark(f"--again --open {name}" if again else f"--open {name}")
+
+    def close(self, name: str) -> float:
+        return self._mark(f"--close {name}")
+
     def report(self, name: str, value: float, unit: str | None = None, better: str | None = None) -> None:
+        self.values_reported += 1
         flags = {"--value": repr(float(value)), "--unit": unit, "--better": better}
         self._append(" ".join([*(f"{flag} {word}" for flag, word in flags.items() if word), name]))
 
@@ -98,7 +100,7 @@ class Marks:
                 check(call(["mark", "--judge", f"--between={between}"], self._env, quiet=True))
             )
         except Error as why:
-            return unanswered(why)
+            return unanswered(Error(f"the run has ended, or cannot be asked from here ({why.message})"))
         self._waited_in_vain = self._waited_in_vain and judgement.verdict != "clean"
         return judgement
 
@@ -107,7 +109,7 @@ class Marks:
         if self._waited_in_vain or seconds <= 0:
             return
         gate = call(["wait", "--in-run", "--wait-timeout=0"], self._env, quiet=True)
-        if gate["blockers"]:
+        if gate["blockers"] and not gate["error"]:
             say(f"gputare: waiting up to {seconds:g} s to try again: {gate['blockers'][0]['message']}\n")
             gate = call(["wait", "--in-run", f"--wait-timeout={seconds:f}s"], self._env, quiet=True)
             self._waited_in_vain = not gate["ready"]

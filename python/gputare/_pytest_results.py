@@ -66,6 +66,19 @@ def relabel(config: pytest.Config, report: pytest.TestReport, judgement: Judgeme
         terminal._add_stats(config.hook.pytest_report_teststatus(report=report, config=config)[0], [report])
 
 
+def compare_only_clean(config: pytest.Config) -> None:
+    """Keeps --benchmark-compare-fail from blaming the code for a spoiled figure, whether new or saved."""
+
+    def is_spoiled(extra_info: Mapping[str, object]) -> bool:
+        return extra_info.get("gputare_verdict", "clean") != "clean"
+
+    spoiled = {each.fullname for each in _benchmarks(config) if is_spoiled(each.extra_info)}
+    for saved in getattr(getattr(config, "_benchmarksession", None), "compared_mapping", {}).values():
+        for name, benchmark in list(saved.items()):
+            if name in spoiled or is_spoiled(benchmark.get("extra_info", {})):
+                del saved[name]
+
+
 def amend_junit(config: pytest.Config, corrected: Mapping[str, Judgement]) -> None:
     """pytest fixes a test's XML when the test ends, so a correction goes into the finished file."""
     junit = config.stash.get(xml_key, None)

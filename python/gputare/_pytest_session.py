@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pytest
-from _pytest.runner import call_and_report
 
 from gputare import _pytest_results as results
+from gputare._pytest_repeat import Repeater
 from gputare._torch import synchronize
-from gputare.errors import Error
-from gputare.phases import Phase
+from gputare.errors import Error, NotCleanError
+from gputare.phases import PHASE_VARIABLE, Phase, Timeline
 from gputare.results import Judgement, gravity
 from gputare.run import Run, describe
 
@@ -62,11 +63,15 @@ class JudgedSession:
         self._cases: dict[str, Case] = {}
         self._late: list[str] = []
         self._phase: Phase | None = None
-        self._metrics_before = 0
-        self._has_reported_a_failure = False
-        self._is_repeating = False
+        self._values_before = 0
+        self._repeater: Repeater | None = None
+        # The test has an outcome that no repeat would change, or could take back.
+        self._is_settled = False
         self._times_plain_tests = False
-        self._properties_before: list[tuple[str, object]] = []
+
+    @property
+    def _timeline(self) -> Timeline:
+        return self._run._entered_block()._timeline
 
     # This comes before the collection, since a test module may start CUDA when it is imported.
     @pytest.hookimpl(tryfirst=True)
@@ -92,21 +97,22 @@ class JudgedSession:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        self._properties_before = list(item.user_properties)
-        self._has_reported_a_failure = False
+        self._repeater = Repeater(item)
+        self._is_settled = False
         yield
 
-    # A subtest's failure is reported at once, so no repeat could take it back.
+    # A subtest's failure is reported at once.
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._has_reported_a_failure = self._has_reported_a_failure or report.failed
+        self._is_settled = self._is_settled or report.failed
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
         results.forget_benchmark(item)
-        timeline = self._run._open_block()._timeline
-        self._metrics_before = timeline.metrics_reported
-        self._phase = Phase(timeline, phase_name(item.nodeid), is_attempt=True).__enter__()
+        self._values_before = self._timeline.marks.values_reported
+        self._phase = Phase(self._timeline, phase_name(item.nodeid), is_attempt=True).__enter__()
+        os.environ[PHASE_VARIABLE] = self._phase.name
         yield
+        os.environ.pop(PHASE_VARIABLE, None)
         self._phase._close()
 
     # A kernel's fault shows only when the GPU is waited for. Raised here, it is the test's failure.
@@ -118,63 +124,63 @@ class JudgedSession:
     # for each test, and the fixtures of its module and session stay as they are.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
-        outcome = yield
+        phase, repeater = self._phase, self._repeater
         # A subtest's report is of a call too, and is made while the test's phase is still open.
-        has_ended = self._phase is not None and self._phase.duration_seconds is not None
-        if call.when != "call" or self._is_repeating or not has_ended or outcome.excinfo:
+        if call.when != "call" or phase is None or phase.duration_seconds is None or repeater is None:
+            yield
             return
-        case = self._repeat_until_clean(item, outcome.get_result())
-        self._phase = None
-        self._cases[item.nodeid] = case
-        if case.attempts > 1 and not case.report.failed:
+        # A test's own `measure` has had its repeats, and its exception tells of the GPU and not of the code.
+        if call.excinfo and call.excinfo.errisinstance(NotCleanError) and phase.verdict != "clean":
             call.excinfo = None
+            self._is_settled = True
+        outcome = yield
+        if repeater.is_repeating or outcome.excinfo:
+            return
+        try:
+            case = self._repeat_until_clean(repeater, phase, outcome.get_result())
+        except (KeyboardInterrupt, pytest.exit.Exception) as interruption:
+            if not hasattr(outcome, "force_exception"):
+                raise
+            outcome.force_exception(interruption)
+            return
+        self._phase = None
+        outcome.force_result(case.report)
+        if not case.report.failed and case.attempts > 1:
+            call.excinfo = None
+        if case.report.skipped:
+            return
+        self._cases[item.nodeid] = case
         if case.report.passed:
             self._record_figure(item, case.phase)
         results.label(item, case.report, case.judgement, case.attempts)
-        outcome.force_result(case.report)
 
-    def _repeat_until_clean(self, item: pytest.Item, report: pytest.TestReport) -> Case:
-        assert self._phase is not None
-        case = Case(self._phase, self._phase._judged(), 1, report, 0)
-        retries = self._config.getoption("gputare_retries")
-        while (
-            case.judgement.verdict != "clean"
-            and case.attempts <= retries
-            and not self._has_reported_a_failure
-        ):
-            case.phase._give_up(self._config.getoption("gputare_retry_wait"))
+    def _repeat_until_clean(self, repeater: Repeater, phase: Phase, report: pytest.TestReport) -> Case:
+        case = Case(phase, phase._judged(), 1, report, 0)
+        while self._is_worth_a_repeat(case):
+            self._timeline.marks.wait_for_quiet(self._config.getoption("gputare_retry_wait"))
             failures = case.failures + case.report.failed
-            report = self._run_again(item)
+            report = repeater.call_again()
+            assert self._phase is not None
             case = Case(self._phase, self._phase._judged(), case.attempts + 1, report, failures)
             if report.when != "call":
                 report.when = "call"
                 break
         return case
 
-    def _run_again(self, item: pytest.Item) -> pytest.TestReport:
-        """Calls the test with fresh fixtures. Returns the call's report, or that of a fixture's failure."""
-        self._is_repeating = True
-        try:
-            # With its parent as the next item, only what belongs to the test itself is torn down.
-            teardown = call_and_report(item, "teardown", log=False, nextitem=item.parent)
-            item.user_properties[:] = self._properties_before
-            item._report_sections.clear()
-            if isinstance(item, pytest.Function):
-                item._initrequest()
-            setup = call_and_report(item, "setup", log=False)
-            if teardown.passed and setup.passed:
-                return call_and_report(item, "call", log=False)
-            return setup if teardown.passed else teardown
-        finally:
-            self._is_repeating = False
+    def _is_worth_a_repeat(self, case: Case) -> bool:
+        if self._is_settled or case.report.skipped or not case.judgement.is_answer:
+            return False
+        return case.judgement.verdict != "clean" and case.attempts <= int(
+            self._config.getoption("gputare_retries")
+        )
 
     def _record_figure(self, item: pytest.Item, phase: Phase) -> None:
+        marks = self._timeline.marks
         seconds = results.benchmark_median(item)
-        has_own_metrics = phase._timeline.metrics_reported > self._metrics_before
-        if seconds is None and self._times_plain_tests and not has_own_metrics:
+        if seconds is None and self._times_plain_tests and marks.values_reported == self._values_before:
             seconds = phase.duration_seconds
         if seconds is not None:
-            phase._timeline.report(phase.name, seconds, "s")
+            marks.report(phase.name, seconds, "s")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
@@ -192,8 +198,9 @@ class JudgedSession:
         except Error as error:
             self._error = error
         for node_id, case in self._cases.items():
-            if graver := case.phase._graver_in_summary():
-                case.judgement = graver
+            final = self._timeline.in_summary(case.phase.name)
+            if final and gravity(final.verdict) > gravity(case.judgement.verdict):
+                case.judgement = Judgement.from_json(final.raw)
                 self._late.append(node_id)
 
     # pytest-benchmark writes its files in this hook too, so the run ends first. JUnit's is amended last.
@@ -203,6 +210,7 @@ class JudgedSession:
         for node_id in self._late:
             case = self._cases[node_id]
             results.relabel(self._config, case.report, case.judgement)
+        results.compare_only_clean(self._config)
         if code := self._exit_code(session.exitstatus):
             session.exitstatus = code
         yield
@@ -217,7 +225,9 @@ class JudgedSession:
         # An outer run exits by these verdicts itself, and would take any other code for a failed benchmark.
         if status != pytest.ExitCode.OK or self._run.summary is None or not self._cases:
             return None
-        codes = {self._run.summary.exit_code, *(case.judgement.exit_code for case in self._cases.values())}
+        codes = {case.judgement.exit_code for case in self._cases.values()}
+        if self._late:
+            codes.add(self._run.summary.exit_code)
         return next((code for code in (90, 91) if code in codes), None)
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
@@ -241,8 +251,6 @@ class JudgedSession:
         simulated = any(case.judgement.raw.get("simulated") for case in self._cases.values())
         line = f"{clean} of {len(self._cases)} tests were clean{' (simulated)' * simulated}"
         write(f"{line}; the record is {summary.record}\n" if summary else f"{line}\n")
-        if summary and self._cases and summary.verdict != "clean" and clean == len(self._cases):
-            write(f"but the run is {summary.verdict}:\n{describe(summary.findings)}")
         if self._error:
             terminalreporter.line(f"gputare: {self._error}", red=True)
 

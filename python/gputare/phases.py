@@ -2,82 +2,88 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
+from contextvars import ContextVar
 from types import TracebackType
 
 from gputare._client import call
-from gputare._marks import Marks, Stretch, check_name, now, together, unanswered, unix_time
+from gputare._marks import Marks, Stretch, check_name, now, unanswered, unix_time
 from gputare._torch import synchronize
 from gputare.errors import Error
-from gputare.results import Finding, Judgement, PhaseSummary, Summary, Verdict, gravity
+from gputare.results import Finding, Judgement, PhaseSummary, Summary, Verdict
+
+# The phase that a thread or a task is in. Outside any, this variable may name one for a whole process and its
+# children, as pytest's plugin does for a test.
+_current: ContextVar[str | None] = ContextVar("gputare_phase", default=None)
+PHASE_VARIABLE = "GPUTARE_PHASE"
+
+
+def full_name(name: str) -> str:
+    outer = _current.get() or os.environ.get(PHASE_VARIABLE)
+    return check_name(f"{outer}/{check_name(name)}" if outer else name)
 
 
 class Timeline:
-    """This process's phases in one run. Every `watch` that joins that run shares it."""
+    """What this process knows of one run. Every `watch` that joins that run shares it."""
 
     def __init__(self, marks: Marks) -> None:
         self.marks = marks
-        # The `watch` blocks and the phases that are open, outermost first.
-        self.open: list[Judged] = []
-        self.marked: Counter[str] = Counter()
-        self.metrics_reported = 0
+        self.uses: Counter[str] = Counter()
         self._summary: Summary | None = None
         self._phases: dict[str, PhaseSummary] = {}
 
-    def current_phase(self) -> Phase | None:
-        return next((each for each in reversed(self.open) if isinstance(each, Phase)), None)
+    def free_name(self, name: str) -> str:
+        """A name that is taken gets a number, so that no figure replaces another."""
+        number, free = 1, name
+        while free in self.uses:
+            number += 1
+            free = f"{name} #{number}"
+        return free
 
-    def resume(self) -> float:
-        """Marks the innermost phase that is open, or the end of all. Returns the time."""
-        phase = self.current_phase()
-        return self.marks.mark(None if phase is None else phase.name)
-
-    def report(self, name: str, value: float, unit: str | None, better: str | None = None) -> None:
-        self.marks.report(name, value, unit, better)
-        self.metrics_reported += 1
+    def forget_inside(self, name: str) -> None:
+        """A new attempt frees the names that the last one used."""
+        for inner in [each for each in self.uses if each.startswith(f"{name}/")]:
+            del self.uses[inner]
 
     def conclude(self, summary: Summary) -> None:
         self._summary = summary
         self._phases = {phase.name: phase for phase in summary.phases}
 
-    def final_verdict(self, name: str) -> Judgement | None:
-        """What the summary says of a phase, once there is a summary."""
-        phase = self._phases.get(name)
-        return None if phase is None else Judgement.from_json(phase.raw)
+    def in_summary(self, name: str) -> PhaseSummary | None:
+        return self._phases.get(name)
 
     def judge(self, stretch: Stretch) -> Judgement:
         if self._summary is None:
             return self.marks.judge(stretch)
         first, last = map(unix_time, stretch)
-        document = call(["report", f"--from={first}", f"--to={last}", "--", str(self._summary.record)])
-        if document.get("verdict"):
-            findings = [each for each in document["findings"] if each["effect"] != "note"]
-            return Judgement.from_json(document | {"findings": findings})
-        return unanswered(Error(**document["error"]))
+        words = ["report", f"--from={first}", f"--to={last}", "--", str(self._summary.record)]
+        document = call(words, quiet=True)
+        if not document.get("verdict"):
+            return unanswered(Error(**document["error"]))
+        findings = [each for each in document["findings"] if each["effect"] != "note"]
+        return Judgement.from_json(document | {"findings": findings})
 
 
 class Judged:
-    """A stretch of a run whose verdict is worked out when it is first asked for."""
+    """A stretch of a run, whose verdict is worked out when it is first asked for."""
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._start: float | None = None
         self._end: float | None = None
-        self._left_out: list[Stretch] = []
         self._judgement: Judgement | None = None
 
-    def _judge(self, start: float, end: float) -> Judgement:
-        edges = [start, *(edge for stretch in self._left_out for edge in stretch), end]
-        stretches = zip(edges[::2], edges[1::2])
-        return together(self._timeline.judge(stretch) for stretch in stretches)
+    def _judge(self, stretch: Stretch) -> Judgement:
+        return self._timeline.judge(stretch)
 
     def _judged(self) -> Judgement:
         if self._start is None:
             raise Error("there is no verdict before the with block has begun")
         if self._end is None:
             synchronize()
-            return self._judge(self._start, now())
-        self._judgement = self._judgement or self._judge(self._start, self._end)
+            return self._judge((self._start, now()))
+        self._judgement = self._judgement or self._judge((self._start, self._end))
         return self._judgement
 
 
@@ -86,26 +92,22 @@ class Phase(Judged):
 
     def __init__(self, timeline: Timeline, name: str, is_attempt: bool = False) -> None:
         super().__init__(timeline)
-        outer = timeline.current_phase()
-        self.name: str = check_name(name if outer is None else f"{outer.name}/{check_name(name)}")
+        self.name = name
         self._is_attempt = is_attempt
-        # In an attempt, these are the inner phases that it has begun so far.
-        self._inner_names: set[str] = set()
+        self._pid = 0
+        self._outer: str | None = None
 
     def __enter__(self) -> Phase:
         if self._start is not None:
             raise Error(f"the phase {self.name!r} has been entered already", "call run.phase() for each use")
-        timeline = self._timeline
-        # What an earlier attempt marked inside it is replaced along with that attempt.
-        attempts = [each for each in timeline.open if isinstance(each, Phase) and each._is_attempt]
-        again = self._is_attempt or (bool(attempts) and self.name not in attempts[-1]._inner_names)
-        for each in timeline.open:
-            if isinstance(each, Phase):
-                each._inner_names.add(self.name)
+        if self._is_attempt and self.name in self._timeline.uses:
+            self._timeline.forget_inside(self.name)
+        self._timeline.uses[self.name] += 1
         synchronize()
-        self._start = timeline.marks.mark(self.name, again)
-        timeline.marked[self.name] += 1
-        timeline.open.append(self)
+        self._pid = os.getpid()
+        self._outer = _current.get()
+        _current.set(self.name)
+        self._start = self._timeline.marks.open(self.name, self._is_attempt)
         return self
 
     def __exit__(
@@ -119,27 +121,14 @@ class Phase(Judged):
             self._close()
 
     def _close(self) -> None:
-        self._timeline.open.remove(self)
-        # The time between two attempts belongs to no phase, since the visitor may still be there.
-        self._end = self._timeline.marks.mark(None) if self._is_attempt else self._timeline.resume()
+        _current.set(self._outer)
+        # A forked child leaves the block too, but the phase is its parent's.
+        self._end = self._timeline.marks.close(self.name) if os.getpid() == self._pid else now()
 
-    def _give_up(self, seconds: float) -> None:
-        """Waits for the GPUs before the next attempt, and takes this one out of the verdicts around it."""
-        assert self._start is not None
-        self._timeline.marks.wait_for_quiet(seconds)
-        for each in self._timeline.open:
-            each._left_out.append((self._start, now()))
-
-    def _judge(self, start: float, end: float) -> Judgement:
-        is_whole_phase = self._timeline.marked[self.name] == 1 and not self._inner_names
-        final = self._timeline.final_verdict(self.name) if is_whole_phase else None
-        return final or super()._judge(start, end)
-
-    def _graver_in_summary(self) -> Judgement | None:
-        """Some evidence takes time, so the summary can be graver than the verdict that was given at once."""
-        known = (self._timeline.final_verdict(name) for name in (self.name, *self._inner_names))
-        finals = [each for each in known if each and gravity(each.verdict) > gravity(self.verdict)]
-        return together(finals) if finals else None
+    def _judge(self, stretch: Stretch) -> Judgement:
+        whole = self._timeline.in_summary(self.name)
+        is_all_of_it = whole is not None and whole.attempts == 1 and self._timeline.uses[self.name] == 1
+        return Judgement.from_json(whole.raw) if whole and is_all_of_it else super()._judge(stretch)
 
     @property
     def verdict(self) -> Verdict:

@@ -110,6 +110,11 @@ class Judgement(_View):
     findings: list[Finding]
     exit_code: int
 
+    @property
+    def is_answer(self) -> bool:
+        """It is False where the run could not be asked, so that a repeat would be of no use."""
+        return "unanswered" not in self.raw
+
 
 @dataclass(frozen=True)
 class Ready(_View):

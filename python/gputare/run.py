@@ -10,15 +10,16 @@ from types import TracebackType
 from typing import Literal, TypeVar
 
 from gputare._client import Flag, call, check, say, to_flags
-from gputare._marks import Marks, check_metric, now
+from gputare._marks import Marks, check_metric, check_name, now, unanswered
 from gputare._torch import synchronize
 from gputare.errors import Error, NotCleanError
-from gputare.phases import Judged, Phase, Timeline
-from gputare.results import Finding, Summary, Verdict
+from gputare.phases import Judged, Phase, Timeline, full_name
+from gputare.results import Finding, Judgement, Summary, Verdict
 
 Value = TypeVar("Value", bound="float | None")
 
 DEFAULT_RETRY_WAIT = 15.0
+_MOST_PHASES_NAMED = 8
 
 # The runs that this process is in, by their marks files.
 _timelines: dict[str, Timeline] = {}
@@ -50,11 +51,17 @@ def describe(findings: Sequence[Finding], indent: str = "  ") -> str:
     return "".join(f"{indent}{line}\n" for line in lines)
 
 
+def _spoiled_phases(summary: Summary) -> str:
+    names = [phase.name for phase in summary.phases if phase.verdict != "clean"]
+    more = f" and {len(names) - _MOST_PHASES_NAMED} more" if len(names) > _MOST_PHASES_NAMED else ""
+    return f"; do not trust the figures of {', '.join(names[:_MOST_PHASES_NAMED])}{more}" if names else ""
+
+
 def _report_result(phase: Phase, value: object, unit: str | None, better: str | None) -> None:
     if isinstance(value, Real):
-        phase._timeline.report(phase.name, float(value), unit, better)
+        phase._timeline.marks.report(phase.name, float(value), unit, better)
     elif value is None and phase.duration_seconds is not None:
-        phase._timeline.report(phase.name, phase.duration_seconds, "s")
+        phase._timeline.marks.report(phase.name, phase.duration_seconds, "s")
     else:
         raise TypeError(
             f"the function of {phase.name!r} returned a {type(value).__name__}: "
@@ -87,7 +94,6 @@ class Run:
         timeline = self._join() or self._start()
         self._block = Judged(timeline)
         self._block._start = now()
-        timeline.open.append(self._block)
         self._is_open = True
         return self
 
@@ -102,7 +108,8 @@ class Run:
 
     def _start(self) -> Timeline:
         self._env = dict(os.environ)
-        self._folder = os.getcwd()
+        with contextlib.suppress(FileNotFoundError):
+            self._folder = os.getcwd()
         try:
             started = check(call(["start", f"--parent={self._pid}", *self._flags]))
             self._variables_before = _set_variables(started["variables"])
@@ -113,7 +120,7 @@ class Run:
             # Ctrl-C may have come just as the run began.
             _set_variables(self._variables_before)
             with contextlib.suppress(Error):
-                call(["stop", f"--parent={self._pid}"], self._env, must_finish=True)
+                call(["stop", f"--parent={self._pid}"], self._env, must_finish=True, quiet=True)
             raise
 
     def __exit__(
@@ -129,31 +136,34 @@ class Run:
         block = self._open_block()
         self._is_open = False
         block._end = now()
-        block._timeline.open.remove(block)
         # A forked child leaves the block too, but the run is its parent's.
         self.joined = self.joined or os.getpid() != self._pid
         if not self.joined:
-            self._stop(block._timeline)
+            self._stop(block)
 
-    def _stop(self, timeline: Timeline) -> None:
+    def _stop(self, block: Judged) -> None:
+        timeline = block._timeline
         try:
             document = call(["stop", f"--parent={self._pid}"], self._env, must_finish=True)
         finally:
             _set_variables(self._variables_before)
-            _timelines.pop(timeline.marks.path).marks.close()
+            _timelines.pop(timeline.marks.path).marks.disconnect()
         if document["record"]:
             document["record"] = os.path.join(self._folder, document["record"])
             self.summary = Summary.from_json(document)
             timeline.conclude(self.summary)
-        check(document)
-        if document["outcome"] == "time-limit":
-            raise Error(
-                "the run ended at its time limit, and the rest of the block was not watched", None, 124
-            )
+            check(document)
         if document["outcome"] != "judged":
-            raise Error("gputare was told to end, and the rest of the block was not watched")
-        if self.verdict != "clean" and not self._quiet:
-            say(f"gputare: {self.verdict}\n{describe(self.findings)}")
+            is_late = document["outcome"] == "time-limit"
+            cause = "the run reached its time limit" if is_late else "the run's gputare was ended"
+            error = Error(
+                f"{cause}, and the rest of the block was not watched", None, 124 if is_late else 125
+            )
+            block._judgement = unanswered(error)
+            raise error
+        block._judgement = Judgement.from_json(document)
+        if self.summary and self.verdict != "clean" and not self._quiet:
+            say(f"gputare: {self.verdict}{_spoiled_phases(self.summary)}\n{describe(self.findings)}")
 
     def _open_block(self) -> Judged:
         if self._block is None or not self._is_open:
@@ -166,14 +176,12 @@ class Run:
     @property
     def verdict(self) -> Verdict:
         """The block's verdict. Inside the block, that is the verdict so far."""
-        if self.summary and self.summary.verdict:
-            return self.summary.verdict
         return self._entered_block()._judged().verdict
 
     @property
     def findings(self) -> list[Finding]:
         """What the rules saw, gravest first."""
-        return self.summary.findings if self.summary else self._entered_block()._judged().findings
+        return self._entered_block()._judged().findings
 
     @property
     def energy_joules(self) -> float | None:
@@ -182,7 +190,7 @@ class Run:
 
     def phase(self, name: str) -> Phase:
         """A named part of the run, with its own verdict. Inside the phase "a", "b" is named "a/b"."""
-        return Phase(self._open_block()._timeline, name)
+        return Phase(self._open_block()._timeline, full_name(name))
 
     def metric(
         self,
@@ -194,7 +202,7 @@ class Run:
     ) -> None:
         """Gives the run a metric. One with the name of a phase has that phase's verdict."""
         check_metric(unit, better)
-        self._open_block()._timeline.report(self.phase(name).name, value, unit, better)
+        self._open_block()._timeline.marks.report(full_name(name), value, unit, better)
 
     def measure(
         self,
@@ -216,18 +224,16 @@ class Run:
         if retries < 0:
             raise ValueError(f"retries is a count, not {retries}")
         timeline = self._open_block()._timeline
-        try:
-            for attempts in range(1, retries + 2):
-                with Phase(timeline, name, is_attempt=True) as phase:
-                    value = function()
-                _report_result(phase, value, unit, better)
-                if phase.verdict == "clean":
-                    return value
-                if attempts <= retries:
-                    phase._give_up(retry_wait)
-        finally:
-            if timeline.current_phase():
-                timeline.resume()
+        name = check_name(timeline.free_name(full_name(name)))
+        for attempts in range(1, retries + 2):
+            with Phase(timeline, name, is_attempt=True) as phase:
+                value = function()
+            _report_result(phase, value, unit, better)
+            if phase.verdict == "clean":
+                return value
+            if attempts > retries or not phase._judged().is_answer:
+                break
+            timeline.marks.wait_for_quiet(retry_wait)
         gravest = phase.findings[0]
         error = NotCleanError(
             f"{phase.name} was {phase.verdict} after {attempts} attempt{'s' * (attempts > 1)}: {gravest}",

@@ -1,5 +1,8 @@
 """From inside a run: `mark --again`, `--value`, `--between` and `wait --in-run`."""
 
+import csv
+import itertools
+
 import pytest
 from harness import ROOT, read_until
 from test_docs import blocks
@@ -24,8 +27,22 @@ def test_the_references_loop_waits_for_the_visitor_and_ends_in_a_clean_run(node)
     assert (run.verdict, [each["attempts"] for each in run.summary["phases"]]) == ("clean", [2])
     assert "touched no phase's last attempt" in run.findings("foreign-process")[0]["message"]
     assert "clean after 2 attempts" in run.err and "was seen in the attempts that count" in run.err
-    # Whoever asks about that very time is told of the visitor.
-    assert node.gputare("report", "--from", "0s", "--to", "1h", run.record).code == 90
+    # Whoever asks about the first attempt's own time is told of the visitor.
+    before_the_repeat = f"{run.summary['phases'][0]['stretches'][0]['start_seconds'] - 0.001:.4f}s"
+    assert node.gputare("report", "--to", before_the_repeat, run.record).code == 90
+
+
+def test_opened_phases_overlap_and_the_csv_names_the_one_that_started_last(node):
+    steps = ["plain", "--open a", "--open a", "--open b", "--end", "--close a", "--close b", "--close a"]
+    script = "; ".join(f"gputare mark {step}; {LOOK}; {LOOK}" for step in steps)
+    run = judged(node, node.start("--csv", "samples.csv", cmd=f"{script}; true"))
+    ((plain,), (a,), (b,)) = (each["stretches"] for each in run.summary["phases"])
+    edges = [(plain, "start"), (a, "start"), (b, "start"), (plain, "end"), (b, "end"), (a, "end")]
+    times = [stretch[f"{edge}_seconds"] for stretch, edge in edges]
+    assert times == sorted(times)
+    with open(node.folder / "samples.csv") as file:
+        names = [name for name, _ in itertools.groupby(row["phase"] for row in csv.DictReader(file)) if name]
+    assert names == ["plain", "a", "b", "a"]
 
 
 def test_wait_in_run_passes_the_runs_own_processes_and_names_others(node):

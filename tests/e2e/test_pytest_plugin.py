@@ -94,18 +94,22 @@ def test_it_locks_once_and_repeats_a_spoiled_test_with_fresh_fixtures(either):
         class TestOld(unittest.TestCase):
             def test_case(self):
                 self.assertGreater(attempt("case", visits=1), 1)
+        class TestNew:
+            def test_method(self):
+                assert not vars(self)
+                self.number = attempt("method", visits=1)
         def test_last():
             assert events == ["load", "free", "free"]
         """
     done = either(text, "--gputare", "--gputare-lock-clocks", "1410", *FILES)
-    assert done.code == 0 and " 5 passed in " in done.out, done.out + done.err
+    assert done.code == 0 and " 6 passed in " in done.out, done.out + done.err
     assert "CLEAN test_b.py::test_spoiled after 2 attempts\n" in done.out
     assert "test_fails_only_when_disturbed after 2 attempts; it failed in 1 of the spoiled ones" in done.out
-    assert [attempts for _, attempts in either.junit().values()] == ["1", "2", "2", "2", "1"]
+    assert [attempts for _, attempts in either.junit().values()] == ["1", "2", "2", "2", "2", "1"]
     assert (either.node.folder / "junit.xml").read_text().count('name="own"') == 1
     summary = either.json("out.json")
     assert (summary["verdict"], summary["gpus"][0]["lock_mhz"]) == ("clean", 1410)
-    assert [each["attempts"] for each in summary["phases"]] == [1, 2, 2, 2, 1]
+    assert [each["attempts"] for each in summary["phases"]] == [1, 2, 2, 2, 2, 1]
     assert list(summary["metrics"]) == [each["name"] for each in summary["phases"]]
     assert locks(either.node) == [None]
 
@@ -131,6 +135,9 @@ def test_a_test_that_stays_spoiled_is_no_failure_and_gives_90(either):
         ("def test_a(): visit()", "--rule foreign-process=inconclusive", 91),
         ("def test_a(): visit()", "--fail-on never", 0),
         ("@pytest.mark.skip\ndef test_a(): pass", "", 0),
+        ("def test_a(): visit(); pytest.skip()\ndef test_b(): look()", "", 0),
+        ("def test_a():\n with gputare.watch() as run: run.measure('m', visit, retries=0)", "", 90),
+        ("def test_a():\n with gputare.watch() as run, run.phase('inner'): visit()", "", 90),
         ("", "", 5),
     ],
 )
@@ -218,6 +225,31 @@ def test_it_works_beside_pytest_rerunfailures(either):
     assert len(either.json("b.json")["benchmarks"]) == 1
     assert [each["attempts"] for each in either.json("out.json")["phases"]] == [3, 2]
     assert (either.node.folder / "unloaded").read_text() == "x"
+
+
+def test_a_doctest_keeps_its_globals_in_a_repeat(either):
+    done = either(
+        "def f():\n    '>>> _ = attempt(1, visits=1)'", "--gputare", "--doctest-modules", "test_b.py"
+    )
+    assert done.code == 0 and "after 2 attempts" in done.out, done.out
+
+
+def test_pytest_benchmark_blames_no_spoiled_figure_on_the_code(either):
+    text = """
+        def test_a(benchmark):
+            if "VISITED" in os.environ:
+                visit()
+            benchmark(sum, range(int(os.environ["SIZE"])))
+        """
+    flags = ["--gputare", "--gputare-retries=0", *QUICKLY]
+    either.node.env["SIZE"] = "1"
+    assert either(text, *flags, "--benchmark-save=base", plugins=["benchmark"]).code == 0
+    flags += ["--benchmark-compare", "--benchmark-compare-fail=median:10%"]
+    either.node.env |= {"SIZE": "100000"}
+    regressed = either(text, *flags, plugins=["benchmark"])
+    assert regressed.code not in (0, 90) and "Performance has regressed" in regressed.out + regressed.err
+    either.node.env |= {"VISITED": "1"}
+    assert either(text, *flags, plugins=["benchmark"]).code == 90
 
 
 def test_a_failed_subtest_is_reported_once(node):

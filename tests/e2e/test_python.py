@@ -100,9 +100,12 @@ def test_each_use_of_a_phase_has_its_own_verdict_whenever_it_is_asked_for(node, 
 
 
 def test_a_run_that_is_not_clean_says_so_and_raises_nothing(node):
-    done = node.call(*script(node, "with gputare.watch():\n    visit()"))
+    done = node.call(*script(node, "with gputare.watch() as run, run.phase('a'):\n    visit()"))
     assert done.code == 0
-    assert done.err.startswith("gputare: contaminated\n  foreign-process: ") and "next: " in done.err
+    assert (
+        done.err.startswith("gputare: contaminated; do not trust the figures of a\n  foreign-process: ")
+        and "next: " in done.err
+    )
 
 
 def test_measure_repeats_until_clean_and_only_the_last_attempt_counts(node):
@@ -172,17 +175,19 @@ def test_measure_raises_if_no_attempt_was_clean_and_waits_in_vain_only_once(node
     assert done.err.count("waiting up to") == 1 and "not ready" not in done.err
 
 
-def test_phases_nest_and_a_repeat_replaces_the_inner_ones_too(node):
+def test_phases_nest_and_a_repeat_replaces_all_that_was_inside_the_last_attempt(node):
     seen, summary = printed(
         node,
         """
         def step():
+            if not attempts:
+                with run.phase("compile"):
+                    run.metric("stale", 999)
             for _ in range(2):
                 with run.phase("layer"):
                     attempt("layer", visits=1)
-        with gputare.watch() as run:
+        with gputare.watch(phase="model") as run:
             with run.phase("model") as model:
-                look()
                 run.measure("step", step)
             with run.phase("outer") as outer, run.phase("inner"):
                 visit()
@@ -190,13 +195,53 @@ def test_phases_nest_and_a_repeat_replaces_the_inner_ones_too(node):
         print(json.dumps([seen, run.summary.raw]))
         """,
     )
-    assert seen == ["clean", "contaminated"]
-    assert phases_of(summary)[:3] == [
+    assert (seen, summary["verdict"], list(summary["metrics"])) == (
+        ["clean", "contaminated"],
+        "clean",
+        ["model/step"],
+    )
+    assert phases_of(summary) == [
         ("model", "clean", 1),
         ("model/step", "clean", 2),
         ("model/step/layer", "clean", 2),
+        ("outer", "contaminated", 1),
+        ("outer/inner", "contaminated", 1),
     ]
-    assert len(summary["phases"][2]["stretches"]) == 2
+    assert [len(each["stretches"]) for each in summary["phases"][:3]] == [1, 1, 2]
+
+
+OTHERS = {
+    "a forked child": "if os.fork() == 0: sys.exit()\n    os.wait()",
+    "a spawned child": "subprocess.run([sys.executable, 'child.py'], check=True)",
+    "a thread": "t = threading.Thread(target=run.measure, args=('other', look)); t.start(); t.join()",
+}
+
+
+@pytest.mark.parametrize("other", OTHERS)
+def test_nobody_else_ends_a_phase(node, other):
+    write(node, "child.py", "with gputare.watch() as run: run.measure('other', look)")
+    text = f"""import threading
+with gputare.watch(phase="k") as run, run.phase("k"):
+    {OTHERS[other]}
+    visit()
+print(json.dumps(run.summary.raw))"""
+    summary = printed(node, text)
+    assert summary["verdict"] == "contaminated"
+    assert phases_of(summary) == [("k", "contaminated", 1), *[("other", "clean", 1)] * ("fork" not in other)]
+
+
+def test_no_figure_replaces_another_and_none_outlives_its_spoiled_attempt(node):
+    text = """
+        with gputare.watch() as run:
+            for value in (1, 2):
+                run.measure("gemm", lambda: value)
+            try:
+                run.measure("fails", lambda: 1 / (2 - attempt("fails", visits=1)))
+            except ZeroDivisionError:
+                pass
+        print(json.dumps(run.summary.metrics))
+        """
+    assert printed(node, text) == {"gemm": 1, "gemm #2": 2}
 
 
 def test_inside_an_outer_run_it_joins_that_run(node):
@@ -254,12 +299,16 @@ def test_a_failed_restore_raises(node):
 
 def test_a_block_that_outlasts_the_time_limit_raises(node):
     text = """
-        with gputare.watch(time_limit=0.1):
-            while os.path.exists(os.environ["GPUTARE_MARKS"]):
-                work()
+        try:
+            with gputare.watch(time_limit=0.1) as run:
+                while os.path.exists(os.environ["GPUTARE_MARKS"]):
+                    work()
+                run.measure("gemm", lambda: attempt("gemm"))
+        except gputare.Error as error:
+            print(json.dumps([error.exit_code, error.message, run.verdict, attempts["gemm"]]))
         """
-    done = node.call(*script(node, text))
-    assert done.code == 1 and "the rest of the block was not watched" in done.err
+    message = "the run reached its time limit, and the rest of the block was not watched"
+    assert printed(node, text) == [124, message, "inconclusive", 1]
 
 
 @pytest.mark.parametrize("ending", ["1 / 0", "os._exit(0)", signal.SIGINT, signal.SIGKILL])

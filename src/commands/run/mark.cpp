@@ -13,6 +13,8 @@ namespace {
 struct MarkOptions : Options {
   bool ends_phase = false;
   bool is_again = false;
+  bool opens = false;
+  bool closes = false;
   bool judges = false;
   std::optional<Seconds> unix_time;
   /// The times of --between, on the boot clock.
@@ -55,6 +57,10 @@ std::vector<Option> mark_flags() {
   return {
     {"end", "", "Options", "End the current phase, and start none",
      [](MarkOptions& o, Text t) { return store(o.ends_phase, parse_toggle(t)); }, Option::Kind::toggle},
+    {"open", "", "Options", "Start the phase beside any others, until --close NAME",
+     [](MarkOptions& o, Text t) { return store(o.opens, parse_toggle(t)); }, Option::Kind::toggle},
+    {"close", "", "Options", "End the phase that --open NAME has started, and no other",
+     [](MarkOptions& o, Text t) { return store(o.closes, parse_toggle(t)); }, Option::Kind::toggle},
     {"again", "", "Options", "Start a new attempt at the phase, whose earlier time no longer counts",
      [](MarkOptions& o, Text t) { return store(o.is_again, parse_toggle(t)); }, Option::Kind::toggle},
     {"at", "UNIX_TIME", "Options", "When the mark takes effect, no earlier than the previous mark (default: now)", apply_time},
@@ -71,15 +77,19 @@ std::vector<Option> mark_flags() {
 
 Result<> check_mark_flags(const MarkOptions& options, std::span<const std::string> names) {
   const bool has_value = !options.value.number.empty();
-  const bool is_of_a_mark = options.ends_phase || options.is_again || options.unix_time;
+  const bool starts = options.is_again || options.opens;
+  const bool is_of_a_mark = starts || options.ends_phase || options.closes || options.unix_time;
+  if (options.closes && (starts || options.ends_phase))
+    return fail("--close goes with none of --open, --again and --end",
+                "write it like gputare mark --close gemm");
   if (options.stretch && (!options.judges || is_of_a_mark || has_value || !names.empty()))
     return fail("--between goes with --judge, and with no name or other flag",
                 "write it like gputare mark --judge --between 1798773198.125,1798773199.5");
   if (options.stretch) return {};
   if (has_value ? is_of_a_mark : !options.value.unit.empty() || options.value.better)
-    return fail("--unit and --better go with --value, and that goes with none of --end, --again and --at",
+    return fail("--unit and --better go with --value, and that goes with no flag of a mark",
                 "write it like gputare mark --value 1.25 --unit ms gemm");
-  if (names.size() != (options.ends_phase ? 0U : 1U) || (options.ends_phase && options.is_again))
+  if (names.size() != (options.ends_phase ? 0U : 1U) || (options.ends_phase && starts))
     return fail("the mark command takes one name, or --end",
                 "write it like gputare mark decode, with quotes around a name that has blanks");
   if (options.judges && !options.ends_phase)
@@ -99,7 +109,11 @@ Result<MarkOptions> options_of(const Invocation& invocation) {
 
 MarkLine line_of(const MarkOptions& options, std::span<const std::string> names) {
   if (options.ends_phase) return TimedMark{{}, options.unix_time};
-  if (options.value.number.empty()) return TimedMark{{names.front(), options.is_again}, options.unix_time};
+  if (options.value.number.empty()) {
+    Marked mark{names.front(), options.is_again};
+    if (options.opens || options.closes) mark.edge = options.opens ? PhaseEdge::open : PhaseEdge::close;
+    return TimedMark{std::move(mark), options.unix_time};
+  }
   ReportedValue value = options.value;
   value.name = names.front();
   return value;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/overloaded.hpp"
 #include "judge/verdict/conclusion.hpp"
@@ -89,7 +90,7 @@ class Judge::Fold {
     if (!run_.lifetime.start || (stretch ? !lies_in_the_run(*stretch, now) : !last)) return std::nullopt;
     const Span span = stretch ? *stretch : last->span;
     const std::string name = stretch ? "that time" : run_.phases.names()[last->phase];
-    run_.phases = {};
+    const PhaseTable marked = std::exchange(run_.phases, {});
     run_.phases.mark(span.first, {name});
     run_.phases.mark(max_time(span.last, span.first + 1us), {});
     if (!run_.lifetime.end) end_lifetime(std::max(now, *latest_));
@@ -101,6 +102,7 @@ class Judge::Fold {
                                              "the GPUs were not read at the phase's end", "run again"});
     judge_the_nodes();
     add_siblings_findings(summary_, run_);
+    excuse_replaced_attempts(summary_.findings, marked, *run_.lifetime.start, span.last);
     reach_verdict(summary_, run_);
     judge_phases(summary_);
     Phase& phase = summary_.phases.front();

@@ -1,7 +1,6 @@
 #include "judge/verdict/part.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -77,88 +76,6 @@ std::optional<std::string> Outline::damage() const {
   if (has<RunEnded>() && !has<CommandEnded>()) return lacks(CommandEnded::tag);
   if (has<Released>() && !has<Locked>()) return lacks(Locked::tag);
   return std::nullopt;
-}
-
-std::vector<Span> joined(std::vector<Span> spans) {
-  std::ranges::sort(spans, {}, &Span::first);
-  std::vector<Span> all;
-  for (const Span& span : spans) {
-    if (all.empty() || span.first > all.back().last) all.push_back(span);
-    all.back().last = std::max(all.back().last, span.last);
-  }
-  return all;
-}
-
-void PhaseTable::mark(Moment at, const Marked& mark) {
-  // A mark that repeats the current phase, as each rank's does, changes nothing.
-  if (is_closed_ || (is_open_ && mark.phase == names_[pieces_.back().phase])) return;
-  first_ = std::min(first_, at);
-  latest_ = std::max(latest_, at);
-  if (is_open_) pieces_.back().span.last = latest_;
-  is_open_ = mark.phase.has_value();
-  if (!mark.phase) return;
-  const auto [known, is_new] = places_.try_emplace(*mark.phase, names_.size());
-  if (is_new || mark.is_again.value_or(false)) {
-    if (!is_new) attempts_[known->second].replaced = latest_;
-    attempts_.push_back({is_new ? 1 : attempts_[known->second].number + 1, latest_});
-    known->second = names_.size();
-    names_.push_back(*mark.phase);
-  }
-  pieces_.push_back({{latest_, Moment::max()}, known->second});
-}
-
-void PhaseTable::close(Span command) {
-  is_closed_ = true;
-  for (Piece& piece : pieces_) piece.span = piece.span.within(command);
-  std::erase_if(pieces_, [](const Piece& piece) { return piece.span.length() <= 0s; });
-  durations_.assign(names_.size(), 0s);
-  for (const Piece& piece : pieces_) durations_[piece.phase] += piece.span.length();
-}
-
-std::span<const PhaseTable::Piece> PhaseTable::touching(Span span) const {
-  const auto first =
-      std::ranges::partition_point(pieces_, [&](const Piece& each) { return each.span.last <= span.first; });
-  return {first, std::partition_point(first, pieces_.end(),
-                                      [&](const Piece& each) { return each.span.first < span.last; })};
-}
-
-std::optional<std::vector<Span>> PhaseTable::stretches_of(const std::string& name) const {
-  const auto known = places_.find(name);
-  std::vector<bool> fits(names_.size());
-  for (std::size_t place = 0; place < names_.size(); ++place)
-    fits[place] = known != places_.end()
-                      ? place == known->second
-                      : !is_replaced(place) && ::fnmatch(name.c_str(), names_[place].c_str(), 0) == 0;
-  if (std::ranges::count(fits, true) == 0) return std::nullopt;
-  std::vector<Span> stretches;
-  for (const Piece& piece : pieces_)
-    if (fits[piece.phase]) stretches.push_back(piece.span);
-  return stretches;
-}
-
-std::optional<PhaseTable::Piece> PhaseTable::last_ended(Moment by) const {
-  const auto later =
-      std::ranges::partition_point(pieces_, [&](const Piece& each) { return each.span.last <= by; });
-  return later == pieces_.begin() ? std::nullopt : std::optional{*std::prev(later)};
-}
-
-std::vector<Span> PhaseTable::replaced_time(Seconds leeway) const {
-  std::vector<Span> all;
-  for (const Attempt& attempt : attempts_)
-    if (attempt.replaced) all.push_back({attempt.start - leeway, *attempt.replaced});
-  return joined(std::move(all));
-}
-
-std::vector<Phase> PhaseTable::phases(Moment origin) const {
-  std::vector<Phase> all;
-  all.reserve(names_.size());
-  for (std::size_t place = 0; place < names_.size(); ++place)
-    all.push_back({.name = names_[place], .attempts = attempts_[place].number});
-  for (const auto& [span, place] : pieces_) {
-    all[place].stretches.push_back({span.first - origin, span.last - origin});
-    all[place].duration += span.length();
-  }
-  return all;
 }
 
 void PartFinder::observe(const Event& event) {

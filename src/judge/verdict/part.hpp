@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "judge/verdict/phase_table.hpp"
 #include "judge/verdict/window.hpp"
 #include "record/model/event.hpp"
 #include "record/model/summary.hpp"
@@ -43,61 +43,6 @@ class Outline {
   std::optional<std::string> misplaced_;
   /// A log describes its GPUs anew when the first row of one more comes.
   bool is_of_a_log_ = false;
-};
-
-/// Sorts the spans, and joins those that overlap or meet.
-std::vector<Span> joined(std::vector<Span> spans);
-
-/// A run's marks, as stretches of time. A phase lasts until the next mark, or CMD's end.
-class PhaseTable {
- public:
-  /// One stretch of a phase. `phase` is the phase's place in the order of first marks. Each attempt at a
-  /// phase has a place of its own.
-  struct Piece {
-    Span span;
-    std::size_t phase = 0;
-  };
-
-  void mark(Moment at, const Marked& mark);
-  /// Cuts the stretches to CMD's time, and takes no more marks.
-  void close(Span command);
-
-  /// The pieces that `span` reaches. A piece that is still open ends at `Moment::max()`.
-  [[nodiscard]] std::span<const Piece> touching(Span span) const;
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  [[nodiscard]] bool has_a_mark_by(Moment at) const { return first_ <= at; }
-  /// No later mark can lie before this time.
-  [[nodiscard]] Moment settled_until() const { return is_closed_ ? Moment::max() : latest_; }
-  /// This is known once the table is closed.
-  [[nodiscard]] Seconds duration_of(std::size_t phase) const { return durations_.at(phase); }
-  /// The stretches of the phase with this name, or else of all whose names fit it as a shell's pattern. It is
-  /// unset if there is no such phase.
-  [[nodiscard]] std::optional<std::vector<Span>> stretches_of(const std::string& name) const;
-  /// The last stretch that had ended by this time, if any had.
-  [[nodiscard]] std::optional<Piece> last_ended(Moment by) const;
-  /// Whether a later attempt has taken this phase's place.
-  [[nodiscard]] bool is_replaced(std::size_t phase) const { return attempts_.at(phase).replaced.has_value(); }
-  /// The time from the start of each replaced attempt, less `leeway`, to the start of the next one.
-  [[nodiscard]] std::vector<Span> replaced_time(Seconds leeway) const;
-  /// The phases, with times counted from `origin` and without their conditions or verdicts.
-  [[nodiscard]] std::vector<Phase> phases(Moment origin) const;
-
- private:
-  struct Attempt {
-    int number = 1;
-    Moment start{0};
-    std::optional<Moment> replaced;
-  };
-
-  std::vector<std::string> names_;
-  std::vector<Attempt> attempts_;
-  std::map<std::string, std::size_t> places_;
-  std::vector<Piece> pieces_;
-  std::vector<Seconds> durations_;
-  bool is_open_ = false;
-  bool is_closed_ = false;
-  Moment first_ = Moment::max();
-  Moment latest_ = Moment::min();
 };
 
 inline bool is_a_part(const PartWanted& wanted) {

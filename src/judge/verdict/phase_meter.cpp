@@ -122,9 +122,11 @@ void PhaseMeter::credit(const Slice& slice, Span part) {
     const Span inner{earlier_->span.first + leeway, earlier_->span.last};
     if (until <= inner.first) return;
     const auto pieces = gpu_.run.phases.touching(inner);
-    const bool is_of_one_phase = pieces.size() == 1 && pieces.front().span.first <= inner.first &&
-                                 pieces.front().span.last >= inner.last;
-    if (until >= inner.last && (is_of_one_phase || inner.length() <= 0s)) credit(*earlier_, earlier_->span);
+    const bool has_no_mark =
+        !pieces.empty() && std::ranges::all_of(pieces, [&](const PhaseTable::Piece& piece) {
+          return piece.span.first <= inner.first && piece.span.last >= inner.last;
+        });
+    if (until >= inner.last && (has_no_mark || inner.length() <= 0s)) credit(*earlier_, earlier_->span);
     earlier_.reset();
   }
 

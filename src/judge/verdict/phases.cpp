@@ -48,26 +48,14 @@ void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<co
   }
 }
 
-void drop_replaced_attempts(Summary& summary, const RunContext& run) {
-  auto replaced = run.phases.replaced_time(lead_of_a_finding);
+void excuse_replaced_attempts(std::span<Finding> findings, const PhaseTable& phases, Moment origin,
+                              Moment by) {
+  auto replaced = phases.replaced_time(by, lead_of_a_finding);
   if (replaced.empty()) return;
-  std::vector<Phase> standing;
-  for (std::size_t place = 0; place < summary.phases.size(); ++place)
-    if (!run.phases.is_replaced(place)) standing.push_back(std::move(summary.phases[place]));
-  summary.phases = std::move(standing);
-  // Whoever asks for a part wants to know of all that happened in it.
-  if (run.window.is_a_part()) return;
-
   const Window spare = Window::of(std::move(replaced));
-  const auto is_replaced = [&](const PhaseTable::Piece& piece) {
-    return run.phases.is_replaced(piece.phase);
-  };
-  const Moment origin = run.lifetime.whole().first;
-  for (Finding& finding : summary.findings) {
+  for (Finding& finding : findings) {
     const Span span{origin + finding.start, origin + finding.end};
-    const auto reached = run.phases.touching(span);
-    if (finding.effect == Effect::note || reached.empty() || !spare.holds(span) ||
-        !std::ranges::all_of(reached, is_replaced))
+    if (finding.effect == Effect::note || !spare.holds(span) || !phases.reaches_only_replaced(span, by))
       continue;
     finding.effect = Effect::note;
     finding.message += "; it touched no phase's last attempt";
@@ -75,15 +63,25 @@ void drop_replaced_attempts(Summary& summary, const RunContext& run) {
   }
 }
 
+void drop_replaced_attempts(Summary& summary, const RunContext& run) {
+  std::size_t place = 0;
+  std::erase_if(summary.phases, [&](const Phase& /*phase*/) { return run.phases.is_replaced(place++); });
+  excuse_replaced_attempts(summary.findings, run.phases, run.lifetime.whole().first, run.window.whole().last);
+}
+
 void judge_phases(Summary& summary) {
   struct Piece {
     Stretch stretch;
     Phase* phase;
+    /// The latest end of this piece and of those that start before it.
+    Seconds furthest{0};
   };
   std::vector<Piece> pieces;
   for (Phase& phase : summary.phases)
     for (const Stretch& stretch : phase.stretches) pieces.push_back({stretch, &phase});
   std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.stretch.start; });
+  Seconds furthest = Seconds::min();
+  for (Piece& piece : pieces) piece.furthest = furthest = std::max(furthest, piece.stretch.end);
 
   std::vector<const Finding*> last_given(summary.phases.size());
   for (const Finding& finding : summary.findings) {
@@ -91,8 +89,9 @@ void judge_phases(Summary& summary) {
     // A finding that only borders on a phase does not reach into it, unless it has no length.
     const Seconds reach = finding.end > finding.start ? 0s : Seconds{1us};
     auto piece = std::ranges::partition_point(
-        pieces, [&](const Piece& each) { return each.stretch.end <= finding.start - reach; });
+        pieces, [&](const Piece& each) { return each.furthest <= finding.start - reach; });
     for (; piece != pieces.end() && piece->stretch.start < finding.end + reach; ++piece) {
+      if (piece->stretch.end <= finding.start - reach) continue;
       auto& last = last_given[static_cast<std::size_t>(piece->phase - summary.phases.data())];
       if (std::exchange(last, &finding) != &finding &&
           piece->phase->findings.size() < most_findings_of_a_phase)

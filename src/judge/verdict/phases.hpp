@@ -15,8 +15,13 @@ class GpuWatch;
 /// Gives each phase its energy and conditions on these GPUs, which are in order of node and index.
 void measure_phases(std::span<Phase> phases, const RunContext& run, std::span<const GpuWatch* const> gpus);
 
-/// Removes the attempts that later ones have replaced, and makes a note of each disturbance that reached
-/// nothing else. Call it after `measure_phases`.
+/// Makes a note of each disturbance that reached nothing but attempts which had been replaced by this time.
+/// The findings' times count from `origin`.
+void excuse_replaced_attempts(std::span<Finding> findings, const PhaseTable& phases, Moment origin,
+                              Moment by);
+
+/// Removes the attempts that later ones have replaced, and excuses their disturbances. Call it after
+/// `measure_phases`.
 void drop_replaced_attempts(Summary& summary, const RunContext& run);
 
 /// Gives each phase its findings and its verdict. The summary's findings must be in their final order.

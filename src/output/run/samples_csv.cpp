@@ -23,22 +23,30 @@ std::vector<const TelemetryField*> csv_fields(bool with_profiling) {
   return columns;
 }
 
+/// Where phases overlap, a sample gets the one that started last.
 class PhaseCells {
  public:
   explicit PhaseCells(const Summary& summary) {
+    std::vector<std::pair<Stretch, const Phase*>> stretches;
     for (const Phase& phase : summary.phases)
-      for (const Stretch& stretch : phase.stretches)
-        by_end_[stretch.end] = {stretch.start, csv_text(phase.name)};
+      for (const Stretch& stretch : phase.stretches) stretches.emplace_back(stretch, &phase);
+    std::ranges::stable_sort(stretches, {}, [](const auto& each) { return each.first.start; });
+    for (const auto& [stretch, phase] : stretches) {
+      std::string afterwards{at(stretch.end)};
+      from_.erase(from_.lower_bound(stretch.start), from_.upper_bound(stretch.end));
+      from_[stretch.start] = csv_text(phase->name);
+      from_[stretch.end] = std::move(afterwards);
+    }
   }
 
   [[nodiscard]] std::string_view at(Seconds time) const {
-    const auto found = by_end_.upper_bound(time);
-    if (found == by_end_.end() || found->second.first > time) return {};
-    return found->second.second;
+    const auto later = from_.upper_bound(time);
+    return later == from_.begin() ? std::string_view{} : std::prev(later)->second;
   }
 
  private:
-  std::map<Seconds, std::pair<Seconds, std::string>> by_end_;
+  /// The cell that holds from each time on.
+  std::map<Seconds, std::string> from_;
 };
 
 class SampleRows {

@@ -328,6 +328,12 @@ struct CommandStarted {
   ProcessId process;
 };
 
+enum class PhaseEdge { open, close };
+
+constexpr auto names(PhaseEdge /*tag*/) {
+  return std::to_array<Named<PhaseEdge>>({{PhaseEdge::open, "open"}, {PhaseEdge::close, "close"}});
+}
+
 struct Marked {
   static constexpr std::string_view tag = "mark";
 
@@ -335,6 +341,8 @@ struct Marked {
   std::optional<std::string> phase;
   /// The mark starts a new attempt at the phase, whose earlier stretches no longer count.
   std::optional<bool> is_again;
+  /// The mark opens or closes its phase, and leaves all others as they are.
+  std::optional<PhaseEdge> edge;
 };
 
 struct CommandEnded {

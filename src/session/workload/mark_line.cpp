@@ -32,6 +32,13 @@ auto take_flag(std::string_view& line, std::string_view flag, Parse parse) -> de
   return value;
 }
 
+bool take_toggle(std::string_view& line, std::string_view flag) {
+  std::string_view rest = line;
+  if (take_word(rest) != flag) return false;
+  line = rest;
+  return true;
+}
+
 std::optional<std::string> any_word(std::string_view word) { return std::string{word}; }
 
 std::optional<Seconds> unix_time_in(std::string_view word) {
@@ -48,9 +55,11 @@ MarkLine parse_mark_line(std::string_view line) {
     return ReportedValue{std::string{line}, std::move(*number), std::move(unit).value_or(""), better};
   }
   TimedMark timed{.unix_time = take_flag(line, "--at", unix_time_in)};
-  if (std::string_view rest = line; take_word(rest) == "--again") {
-    timed.mark.is_again = true;
-    line = rest;
+  if (take_toggle(line, "--again")) timed.mark.is_again = true;
+  if (take_toggle(line, "--open")) {
+    timed.mark.edge = PhaseEdge::open;
+  } else if (take_toggle(line, "--close")) {
+    timed.mark.edge = PhaseEdge::close;
   }
   if (line != end_of_phase) timed.mark.phase = line;
   return timed;
@@ -61,6 +70,7 @@ std::string to_text(const MarkLine& line) {
       Overloaded{[](const TimedMark& timed) {
                    return (timed.unix_time ? fmt::format("--at {:.6f} ", timed.unix_time->count()) : "") +
                           (timed.mark.is_again.value_or(false) ? "--again " : "") +
+                          (timed.mark.edge ? fmt::format("--{} ", name_of(*timed.mark.edge)) : "") +
                           timed.mark.phase.value_or(std::string{end_of_phase});
                  },
                  [](const ReportedValue& value) {

@@ -10,7 +10,8 @@
 
 // The lines of $GPUTARE_MARKS, which are the arguments of `gputare mark`:
 //
-//   [--at UNIX_TIME] [--again] NAME
+//   [--at UNIX_TIME] [--again] [--open] NAME
+//   [--at UNIX_TIME] --close NAME
 //   [--at UNIX_TIME] --end
 //   --value NUMBER [--unit WORD] [--better lower|higher] NAME
 

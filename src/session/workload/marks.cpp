@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <tuple>
 
 #include "base/os/link.hpp"
@@ -113,9 +114,24 @@ Time MarksFile::time_of(const TimedMark& mark) {
   return latest_;
 }
 
-void MarksFile::take_value(const ReportedValue& value) {
-  const auto [known, is_new] = place_of_metric_.try_emplace(value.name, metrics_.size());
-  (is_new ? metrics_.emplace_back() : metrics_[known->second]) = metric_of(value);
+// What the last attempt reported, under its own name or a longer one, goes with it.
+void MarksFile::begin_attempt(const std::string& phase) {
+  const auto [last, is_first] = attempts_.try_emplace(phase, lines_taken_);
+  if (is_first) return;
+  const std::size_t began = std::exchange(last->second, lines_taken_);
+  for (auto value = values_.lower_bound(phase); value != values_.end() && value->first.starts_with(phase);) {
+    const bool is_its_own = value->first == phase || value->first[phase.size()] == '/';
+    value = is_its_own && value->second.first > began ? values_.erase(value) : std::next(value);
+  }
+}
+
+std::vector<Metric> MarksFile::metrics() const {
+  std::map<std::size_t, const ReportedValue*> by_line;
+  for (const auto& [name, value] : values_) by_line.emplace(value.first, &value.second);
+  std::vector<Metric> metrics;
+  metrics.reserve(by_line.size());
+  for (const auto& [line, value] : by_line) metrics.push_back(metric_of(*value));
+  return metrics;
 }
 
 void MarksFile::take_lines(std::vector<Event>& marks) {
@@ -132,9 +148,11 @@ void MarksFile::take_lines(std::vector<Event>& marks) {
     if (const auto text = trim(without_byte_order_mark(line)); !text.empty()) {
       MarkLine parsed = parse_mark_line(text);
       if (auto* const timed = std::get_if<TimedMark>(&parsed)) {
+        if (timed->mark.is_again.value_or(false) && timed->mark.phase) begin_attempt(*timed->mark.phase);
         marks.push_back({time_of(*timed), {}, std::move(timed->mark)});
       } else {
-        take_value(std::get<ReportedValue>(parsed));
+        const auto& value = std::get<ReportedValue>(parsed);
+        values_[value.name] = {lines_taken_, value};
       }
     }
     rest.remove_prefix(end + 1);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/os/files.hpp"
@@ -32,8 +33,8 @@ class MarksFile {
   [[nodiscard]] Time deadline() const;
   /// Returns the marks that have been appended since the last call, in order of time.
   std::vector<Event> take();
-  /// The last value that has been reported under each name, in the order of their first lines.
-  [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
+  /// The last value of each name, in the order in which they came, without those of replaced attempts.
+  [[nodiscard]] std::vector<Metric> metrics() const;
   /// Says why marks may be missing.
   [[nodiscard]] std::vector<Error> warnings() const;
 
@@ -42,7 +43,7 @@ class MarksFile {
   /// Appends to `unread_`, and returns false if the file has nothing new.
   bool read_more();
   void take_lines(std::vector<Event>& marks);
-  void take_value(const ReportedValue& value);
+  void begin_attempt(const std::string& phase);
   Time time_of(const TimedMark& mark);
 
   Path path_;
@@ -58,8 +59,9 @@ class MarksFile {
   bool had_a_wrong_time_ = false;
   UniqueFd changes_;
   UniqueFd socket_;
-  std::vector<Metric> metrics_;
-  std::map<std::string, std::size_t> place_of_metric_;
+  /// Each value, and the start of each phase's last attempt, with the number of its line.
+  std::map<std::string, std::pair<std::size_t, ReportedValue>> values_;
+  std::map<std::string, std::size_t> attempts_;
   std::size_t lines_taken_ = 0;
   /// The file has passed its limits, and is left alone.
   bool overflow_ = false;

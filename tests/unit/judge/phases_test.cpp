@@ -146,6 +146,21 @@ TEST(Attempts, ExcuseOnlyADisturbanceThatReachedNothingButAReplacedOne) {
   }
 }
 
+TEST(Attempts, ExcuseADisturbanceForThePhaseThatTheyLieInButNotForOneBesideThem) {
+  for (const auto& [name, verdicts] : {std::pair{"outer/a", ".."}, std::pair{"beside", "X."}}) {
+    built::Run run{.seconds = 7, .change = between(2.3, 2.7, joins(stranger()))};
+    run.marks = {{1, "outer"}, {2, name}, {3, ""}, {5, name}, {6, ""}};
+    run.edit = [](std::vector<Event>& events) {
+      for (Event& event : events)
+        if (auto* const mark = std::get_if<Marked>(&event.body))
+          *mark = mark->phase == "outer" ? Marked{"outer", false, PhaseEdge::open} : Marked{mark->phase, true};
+    };
+    const Summary summary = judged(run);
+    EXPECT_EQ(verdicts_of(summary), verdicts) << name;
+    EXPECT_NEAR(summary.phases.front().energy.amount.value().value, summary.phases.back().energy.amount.value().value * 6, 5);
+  }
+}
+
 TEST(PhaseVerdicts, AreGivenEarlyForTheStretchThatHasJustEnded) {
   built::Run run{.change = between(1.2, 1.7, joins(stranger()))};
   run.marks = {{1, "a"}, {2, ""}, {3, "a"}, {4, ""}};

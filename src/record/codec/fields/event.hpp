@@ -170,6 +170,7 @@ void fields(auto& f, CommandStarted& x) { fields(f, x.process); }
 void fields(auto& f, Marked& x) {
   f("phase", x.phase);
   f("again", x.is_again);
+  f("edge", x.edge);
 }
 
 void fields(auto& f, CommandEnded& x) {
