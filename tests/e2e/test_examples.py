@@ -2,8 +2,10 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
+from actions_runner import Job, yaml
 from harness import ROOT
 from pythons import newest_python, script, with_package, write
 from test_docs import blocks
@@ -138,7 +140,10 @@ def test_the_pytest_guide_judges_each_test_and_compares_two_checkouts(sim):
     guide = ROOT / "docs/guides/pytest.md"
     for folder in ("benchmarks", "base", "head"):
         write(node, f"{folder}/test_gemm.py", blocks(guide, "python")[0], prelude="")
-    run, compare = (line.replace("pytest ", f"{newest_python()} -m pytest ") for line in blocks(guide, "sh"))
+    (node.folder / "bin").mkdir()
+    (node.folder / "bin/pytest").symlink_to(Path(newest_python()).with_name("pytest"))
+    node.env["PATH"] = f"{node.folder / 'bin'}:{node.env['PATH']}"
+    run, compare = blocks(guide, "sh")
 
     done = node.call("sh", "-ec", run)
     assert done.code == 0 and "2 of 2 tests were clean" in done.out, done.out + done.err
@@ -152,3 +157,8 @@ def test_the_pytest_guide_judges_each_test_and_compares_two_checkouts(sim):
     assert done.code in (0, 92), done.out + done.err
     compared = [(row["metric"], row["runs"]) for row in done.json["comparisons"]]
     assert compared == [("test_gemm.py::test_gemm[4096]", 2), ("test_gemm.py::test_gemm[8192]", 2)]
+
+    inputs = yaml.safe_load(blocks(guide, "yaml")[0])["jobs"]["bench"]["steps"][-1]["with"]
+    step = Job(node).use(**inputs | {"flags": f"{inputs['flags']} --runs 2 --warmup 0"})
+    assert step.outputs["result"] in ("passed", "regression"), step.log
+    assert list(json.loads(step.outputs["metrics"])) == [name for name, _ in compared]
