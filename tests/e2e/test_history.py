@@ -201,3 +201,50 @@ def test_real_runs_give_the_same_answer_as_records_as_summaries_and_in_compare(n
     assert compared.code == 92
     for key in ("ratio", "ratio_low", "ratio_high"):
         assert compared.json["comparisons"][0][key] == pytest.approx(latest[key], abs=1e-5)
+
+
+def later(run, hours, **changed):
+    return (
+        run
+        | {
+            "run_id": f"{run['run_id']}+{hours}",
+            "start_unix_seconds": run["start_unix_seconds"] + 3600 * hours,
+        }
+        | changed
+    )
+
+
+def test_a_rerun_of_a_spoiled_commit_narrows_the_change_and_is_not_the_newest_run(host):
+    runs = summaries_of(host, gemm=noisy((11, 100), (9, 90)))
+    reruns = [later(runs[10], 1000), later(runs[11], 1001)]
+    spoil(runs[10])
+    spoil(runs[11])
+    done = history(host, runs + reruns)
+    assert done.code == 0 and "the newest run, c19," in done.out
+    assert "between c10 and c11; no condition" in done.out
+
+
+def test_a_second_regression_is_named_beside_the_first(host):
+    done = history(host, csv_of(gemm=noisy((12, 100), (4, 105), (1, 120))))
+    assert done.code == 92 and "between c11 and c12 and another between c15 and c16" in done.out
+
+
+@pytest.mark.parametrize(("commit", "hours", "code"), [("c", 3, 92), (None, 3, 92), ("c", 100, 0)])
+def test_another_series_is_gated_only_if_it_ran_in_the_same_night(host, commit, hours, code):
+    runs = [run | {"commit": commit} for run in summaries_of(host, gemm=noisy((10, 100), (1, 110)))]
+    assert history(host, [*runs, later(runs[-1], hours, labels={"dtype": "fp8"})]).code == code
+
+
+def test_a_run_that_got_no_gpu_counts_for_the_model_that_its_commit_lacks(host):
+    first, second = (summaries_of(host, gemm=noisy((6, 100))) for _ in range(2))
+    for run in second:
+        run["gpus"][0]["name"] = "NVIDIA A100"
+    first[-1] |= {"outcome": "not-ready", "verdict": None, "gpus": [], "metrics": {}, "metric_details": []}
+    assert history(host, first + [later(run, 1) for run in second]).code == 91
+
+
+@pytest.mark.parametrize(("heading", "code"), [("tok/s", 91), ("gemm", 91), ("errors", 0)])
+def test_a_figure_that_falls_to_zero_does_not_pass_unless_it_is_a_count(host, heading, code):
+    values = [*noisy((10, 100)), 0]
+    values[3] *= heading != "errors"
+    assert history(host, csv_of(**{heading: values})).code == code

@@ -78,6 +78,50 @@ def test_a_cell_may_have_a_unit_or_several_lines_and_time_may_be_a_metric(host):
     assert done.json["series"][0]["latest"]["value"] == pytest.approx(STEP[-1])
 
 
+def test_a_table_from_the_newest_on_keeps_that_order_within_a_day(host):
+    rows = [
+        f"2026-08-{run // 2 + 1:02},c{run},{value}" for run, value in enumerate(noisy((19, 100), (1, 105)))
+    ]
+    done = history(host, "\n".join(["date,commit,gemm", *reversed(rows)]))
+    assert done.code == 92 and "the newest run, c19," in done.out
+
+
+def test_a_table_may_have_a_row_for_each_case(host):
+    rows = [
+        f"{run},c{run},{name},{value},{unit}"
+        for run, value in enumerate(STEP)
+        for name, unit in (("a", "ms"), ("b", "tok/s"))
+    ]
+    found = history(host, "\n".join(["time,commit,name,value,unit", *rows]), "--json").json
+    outcomes = [(each["metric"], each["changes"][0]["outcome"]) for each in found["series"]]
+    assert (found["run_count"], outcomes) == (20, [("a", "worse"), ("b", "better")])
+
+
+def test_columns_that_tell_of_the_run_are_no_metrics(host):
+    counts = dict.fromkeys(["Unnamed: 0", "run_id", "Build number"], range(100, 120))
+    table = csv_of(**counts, gpu=["H100"] * 20, driver=[535.54] * 10 + [580.65] * 10, gemm=STEP)
+    (series,) = history(host, table, "--json").json["series"]
+    assert (series["metric"], series["gpu"], series["changes"][0]["cause"]) == ("gemm", "H100", "machine")
+
+
+def test_a_bad_row_costs_only_itself(host):
+    done = history(host, csv_of(gemm=STEP) + "last night,c20,104\n", "--json")
+    assert changes(done) == [[10]] and "the row 'last night,c20,104'" in done.err
+
+
+def test_a_data_js_keeps_each_use_of_a_name_and_drops_the_spreads(host):
+    def entry(run, value):
+        benches = [("a", 1), ("a", value), ("a_cv", value)]
+        listed = [{"name": name, "value": each, "unit": "ns"} for name, each in benches]
+        return {"commit": {"id": f"c{run}"}, "date": run * 1000, "tool": "googlecpp", "benches": listed}
+
+    (host.folder / "data.js").write_text(
+        json.dumps({"entries": {"s": [entry(*each) for each in enumerate(STEP)]}})
+    )
+    done = host.gputare("history", "--json", "data.js")
+    assert ([each["metric"] for each in done.json["series"]], changes(done)) == (["a", "a #2"], [[], [10]])
+
+
 def test_cells_that_give_no_ratio_are_left_out(host):
     done = history(host, csv_of(gemm=[*STEP[:3], "", "oops", 0, *STEP[6:]], errors=[0] * 20), "--json")
     (series,) = done.json["series"]

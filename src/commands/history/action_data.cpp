@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <unordered_map>
 
 #include "base/date_text.hpp"
 #include "commands/history/json_cursor.hpp"
@@ -38,7 +39,7 @@ std::optional<Better> direction_of_tool(std::string_view tool) {
 StoredRun entry_at(JsonCursor& json, Kinds& kinds) {
   StoredRun run;
   std::optional<Seconds> committed;
-  std::optional<Better> better;
+  std::string tool;
   std::vector<Metric> benches;
   json.members([&](Text key) {
     if (key == "commit")
@@ -48,13 +49,20 @@ StoredRun entry_at(JsonCursor& json, Kinds& kinds) {
       });
     if (key == "date")
       if (const auto milliseconds = json.number()) run.time = Seconds{*milliseconds / 1000};
-    if (key == "tool") better = direction_of_tool(json.text());
+    if (key == "tool") tool = json.text();
     if (key == "benches") json.items([&] { benches.push_back(bench_at(json)); });
   });
   if (!run.time) run.time = committed;
-  for (const Metric& bench : benches)
-    run.figures.push_back({kinds.find(bench.name, bench.unit, better), bench.value,
+  std::unordered_map<std::string, int> uses;
+  for (const Metric& bench : benches) {
+    // Google Benchmark lists the spread of its repetitions as if it were a case.
+    if (tool == "googlecpp" && (bench.name.ends_with("_cv") || bench.name.ends_with("_stddev"))) continue;
+    // Go gives a name once for each repetition, and for each package that has it.
+    const int use = ++uses[bench.name];
+    const std::string name = use == 1 ? bench.name : fmt::format("{} #{}", bench.name, use);
+    run.figures.push_back({kinds.find(name, bench.unit, direction_of_tool(tool)), bench.value,
                            bench.value ? Use::counted : Use::failed, bench.value ? "" : "it has no value"});
+  }
   return run;
 }
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <iterator>
 #include <set>
+#include <tuple>
 
 #include "base/date_text.hpp"
 #include "base/text.hpp"
@@ -34,6 +36,18 @@ std::optional<std::size_t> column_named(const Row& headings, std::initializer_li
     for (std::size_t at = 0; at < headings.size(); ++at)
       if (normal_name(headings[at]) == name) return at;
   return std::nullopt;
+}
+
+/// Such a column has numbers, but they count runs or name things. pandas calls its index "Unnamed: 0".
+bool names_no_metric(const std::string& heading) {
+  constexpr auto words =
+      std::to_array<std::string_view>({"", "#", "attempt", "build", "cuda", "id", "index", "job", "number",
+                                       "pr", "rocm", "run", "seed", "version"});
+  const std::string name = normal_name(heading);
+  const std::size_t last_word = name.find_last_of("- ") + 1;
+  return name.starts_with("unnamed:") || std::ranges::count(words, name) > 0 ||
+         (last_word > 0 && (name.substr(last_word) == "id" || name.substr(last_word) == "number" ||
+                            name.substr(last_word) == "version"));
 }
 
 Result<Seconds> time_in(std::string_view cell, DateReader& dates) {
@@ -86,6 +100,7 @@ class TableReader {
   Result<> read() {
     if (auto found = find_columns(); !found) return found;
     std::vector<StoredRun> runs;
+    std::vector<Error> faults;
     for (const Row& row : table_.rows) {
       // A spreadsheet's row of totals has no commit, and a word or nothing for its time.
       const bool has_no_commit = !commit_ || row[*commit_].empty();
@@ -93,11 +108,18 @@ class TableReader {
         trouble(fmt::format("a row without a time, {}, is passed over", quoted_cell(trim(join(row, " ")))));
         continue;
       }
-      auto run = run_in(row);
-      if (!run) return fail(run.error());
-      runs.push_back(std::move(*run));
+      if (auto run = run_in(row)) {
+        add(std::move(*run), runs);
+      } else {
+        faults.push_back(failed_to("read the row " + quoted_cell(join(row, ",")), run.error()).value());
+      }
     }
+    // A fault in most rows is one of the layout.
+    if (faults.size() > runs.size()) return fail(faults.front());
     if (runs.empty()) return fail("it has no runs");
+    for (const Error& fault : faults) trouble(fault.what);
+    // Runs of the same date keep their order, which in such a table is from the newest on.
+    if (runs.front().time > runs.back().time) std::ranges::reverse(runs);
     std::ranges::move(runs, std::back_inserter(store_.runs));
     return {};
   }
@@ -108,29 +130,60 @@ class TableReader {
     if (++troubles_ <= most) store_.troubles.push_back({fmt::format("in {}, {}", file_, what)});
   }
 
+  /// In a table with a row for each case, the rows of one time and commit are one run.
+  void add(StoredRun run, std::vector<StoredRun>& runs) const {
+    const auto identity = [](const StoredRun& each) { return std::tie(each.time, each.commit, each.setup); };
+    if (!case_ || runs.empty() || identity(runs.back()) != identity(run))
+      return runs.push_back(std::move(run));
+    runs.back().use = std::max(runs.back().use, run.use);
+    std::ranges::move(run.figures, std::back_inserter(runs.back().figures));
+  }
+
+  [[nodiscard]] std::optional<std::size_t> column_of_words(
+      std::initializer_list<std::string_view> names) const {
+    const auto column = column_named(table_.headings, names);
+    return column && !has_numbers(*column) ? column : std::nullopt;
+  }
+
+  [[nodiscard]] bool has_numbers(std::size_t column) const {
+    return std::ranges::any_of(table_.rows,
+                               [&](const Row& row) { return number_in(row[column]).has_value(); });
+  }
+
   Result<> find_columns() {
     const Row& headings = table_.headings;
     // Beside a column of dates, one named time is a metric.
     time_ = column_named(headings, {"timestamp", "date", "time"});
     commit_ = column_named(headings, {"commit", "sha", "revision"});
     verdict_ = column_named(headings, {"verdict"});
+    driver_ = column_named(headings, {"driver", "driver-version"});
+    model_ = column_of_words({"gpu", "gpu-name", "device"});
+    case_ = column_of_words({"name", "benchmark", "case", "metric", "test"});
+    unit_ = column_of_words({"unit"});
+    const std::array known{time_, commit_, verdict_, driver_, model_, case_, unit_};
     if (!time_) return fail("its table has no column named time", layout_advice);
     std::set<std::string> seen;
-    std::vector<std::string> without_numbers;
+    std::vector<std::string> others;
     for (std::size_t at = 0; at < headings.size(); ++at) {
       if (!seen.insert(headings[at]).second)
         return fail("two columns are named " + quoted_cell(headings[at]));
-      if (at == time_ || at == commit_ || at == verdict_) continue;
-      if (std::ranges::any_of(table_.rows, [&](const Row& row) { return number_in(row[at]).has_value(); })) {
-        metrics_.emplace_back(at, store_.kinds.find(headings[at], "", std::nullopt));
+      if (std::ranges::count(known, std::optional{at}) > 0) continue;
+      if (has_numbers(at) && !names_no_metric(headings[at])) {
+        metrics_.push_back(at);
       } else {
-        without_numbers.push_back(quoted_cell(headings[at]));
+        others.push_back(quoted_cell(headings[at]));
       }
     }
     if (metrics_.empty()) return fail("none of its other columns has a number", layout_advice);
-    if (!without_numbers.empty())
-      trouble("a column without numbers is passed over: " + comparing::list_of(without_numbers));
+    if (!others.empty())
+      trouble("a column that holds no metric is passed over: " + comparing::list_of(others));
     return {};
+  }
+
+  [[nodiscard]] std::string metric_name(const Row& row, std::size_t column) const {
+    const std::string& heading = table_.headings[column];
+    if (!case_) return heading;
+    return normal_name(heading) == "value" ? row[*case_] : row[*case_] + '/' + heading;
   }
 
   Result<StoredRun> run_in(const Row& row) {
@@ -139,7 +192,11 @@ class TableReader {
     const auto use = verdict_ ? use_in(row[*verdict_]) : Use::counted;
     if (!use) return fail(use.error());
     StoredRun run{.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : "", .use = *use};
-    for (const auto& [column, kind] : metrics_) {
+    if (driver_) run.circumstances.driver = row[*driver_];
+    if (model_) run.setup.model = row[*model_];
+    for (const std::size_t column : metrics_) {
+      const Metric* const kind =
+          store_.kinds.find(metric_name(row, column), unit_ ? row[*unit_] : "", std::nullopt);
       Figure figure{.kind = kind, .use = *use};
       if (const auto value = number_in(row[column])) {
         figure.value = value->value;
@@ -163,7 +220,11 @@ class TableReader {
   std::optional<std::size_t> time_;
   std::optional<std::size_t> commit_;
   std::optional<std::size_t> verdict_;
-  std::vector<std::pair<std::size_t, const Metric*>> metrics_;
+  std::optional<std::size_t> driver_;
+  std::optional<std::size_t> model_;
+  std::optional<std::size_t> case_;
+  std::optional<std::size_t> unit_;
+  std::vector<std::size_t> metrics_;
   int troubles_ = 0;
 };
 

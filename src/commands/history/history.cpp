@@ -3,9 +3,12 @@
 #include "commands/history/history.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "commands/history/causes.hpp"
 #include "judge/history/newest.hpp"
+#include "judge/metrics/meaning.hpp"
 #include "judge/verdict/conclusion.hpp"
 
 namespace gputare::history {
@@ -38,15 +41,45 @@ void find_changes(Series& series, const History& history, Causes& causes) {
   }
 }
 
-/// A nightly job often makes several runs of one commit, with other labels or on other GPUs.
-bool is_of_tonight(const StoredRun& run, const StoredRun& newest) {
-  return &run == &newest || (!run.commit.empty() && run.commit == newest.commit);
+/// A nightly job often makes several runs of one commit, with other labels or on other GPUs. A run that a
+/// later one has repeated is no longer among them.
+std::set<const StoredRun*> runs_of_tonight(std::span<const StoredRun> runs) {
+  constexpr Seconds longest_night = 20h;
+  const StoredRun& newest = runs.back();
+  std::set<const StoredRun*> tonight{&newest};
+  std::set<std::pair<Setup, std::string>> repeated;
+  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
+    const bool is_recent =
+        newest.is_dated() ? run->time > *newest.time - longest_night : !run->commit.empty();
+    if (run->commit != newest.commit || !is_recent) continue;
+    // The rows of a table tell no command, and each may have other metrics.
+    if (run->id.empty() || repeated.emplace(run->setup, run->circumstances.command).second)
+      tonight.insert(&*run);
+  }
+  return tonight;
+}
+
+/// Where the runs since a change have gone on in the same direction, this is the largest of those further
+/// steps.
+std::optional<std::size_t> further_step(const Series& series, const Newest& newest, double threshold) {
+  constexpr double errors_of_a_clear_step = 6;
+  double largest = std::max(std::log1p(threshold), errors_of_a_clear_step * newest.estimate.standard_error);
+  std::optional<std::size_t> found;
+  for (std::size_t run = newest.past_end + 1; run < series.logs.size(); ++run) {
+    const double step =
+        (series.logs[run] - series.logs[run - 1]) * std::copysign(1.0, newest.estimate.log_ratio);
+    if (step <= largest) continue;
+    largest = step;
+    found = run;
+  }
+  return found;
 }
 
 void judge_latest(History& history, Causes& causes) {
+  const auto tonight = runs_of_tonight(history.runs);
   std::size_t gated = 0;
   for (Series& series : history.series) {
-    series.latest.is_gated = is_of_tonight(*series.points.back().run, history.runs.back());
+    series.latest.is_gated = tonight.contains(series.points.back().run);
     if (series.latest.is_gated) ++gated;
   }
   const double confidence = confidence_of_each(history.confidence.value, gated);
@@ -68,6 +101,8 @@ void judge_latest(History& history, Causes& causes) {
       difference.previous = series.counted[first - 1];
       difference.first = series.counted[first];
       causes.explain(difference, series, first, first);
+      if (const auto run = further_step(series, newest, criterion.threshold))
+        latest.further_step = Difference{.previous = series.counted[*run - 1], .first = series.counted[*run]};
     }
     if (!latest.is_gated) continue;
     for (std::size_t at = newest.past_end - newest.earlier_strays.size();
@@ -82,6 +117,16 @@ void judge_latest(History& history, Causes& causes) {
   }
 }
 
+/// A count may well fall to zero, but a time or a rate that does has not been measured.
+bool has_lost_its_figure(const Series& series) {
+  const Metric& metric = series.metric;
+  const bool is_a_count = metric.better == Better::lower &&
+                          meaning_in(metric.unit.empty() ? metric.name : metric.unit) != Meaning::time;
+  // A count that has never been zero before is more likely a time that is not named as one.
+  const auto zeros = std::ranges::count(series.points, Use::unusable, &Point::use);
+  return series.points.back().use == Use::unusable && (!is_a_count || (zeros == 1 && metric.unit.empty()));
+}
+
 void conclude(History& history, FailOn fail_on) {
   const auto weigh = [&](Use use, std::string_view reason) {
     if (use <= std::max(history.newest_use, Use::unusable)) return;
@@ -94,7 +139,7 @@ void conclude(History& history, FailOn fail_on) {
   for (const Series& series : history.series) {
     if (!series.latest.is_gated) continue;
     const Point& last = series.points.back();
-    weigh(last.use, last.reason);
+    weigh(has_lost_its_figure(series) ? Use::failed : last.use, last.reason);
     is_worse = is_worse || series.latest.is(Change::worse);
     has_the_newest = has_the_newest || last.run == &newest;
   }

@@ -56,10 +56,12 @@ struct Difference {
 
 /// What the last point of a series says.
 struct Latest {
-  /// Whether it decides the exit code: it is of the newest run, or of that run's commit.
+  /// Whether it decides the exit code: it is of the newest run, or of that run's commit and night.
   bool is_gated = false;
   /// It is unset if the point is left out, or is the first that counts.
   std::optional<Difference> difference;
+  /// The place of a second change, where one has followed that of `difference`.
+  std::optional<Difference> further_step;
   double expected = 0;
   std::size_t past_runs = 0;
   /// The interval says worse, but this history has often strayed as far and come back.

@@ -176,6 +176,35 @@ std::vector<StoredRun> without_repeats(std::multimap<std::optional<Seconds>, Sto
   return kept;
 }
 
+bool lacks_something(const StoredRun& run) {
+  return run.use != Use::counted ||
+         std::ranges::any_of(run.figures, [](const Figure& figure) { return figure.use != Use::counted; });
+}
+
+/// A run that makes up for one that is left out belongs beside it, however many commits have been run since.
+std::vector<StoredRun> with_reruns_in_place(std::vector<StoredRun> runs) {
+  std::map<std::string, std::size_t> last_gap_of_commit;
+  std::multimap<std::size_t, StoredRun> placed;
+  for (std::size_t at = 0, latest = 0; at < runs.size(); ++at) {
+    const StoredRun& run = runs[at];
+    const bool is_known_code = !run.commit.empty() && !run.dirty;
+    const auto gap = is_known_code ? last_gap_of_commit.find(run.commit) : last_gap_of_commit.end();
+    const bool goes_back =
+        gap != last_gap_of_commit.end() && placed.lower_bound(latest)->second.commit != run.commit;
+    if (!goes_back) latest = at;
+    const std::size_t place = goes_back ? gap->second : at;
+    if (goes_back && !lacks_something(run) && run.setup == placed.lower_bound(place)->second.setup) {
+      last_gap_of_commit.erase(gap);
+    } else if (is_known_code && lacks_something(run)) {
+      last_gap_of_commit[run.commit] = place;
+    }
+    placed.emplace(place, std::move(runs[at]));
+  }
+  runs.clear();
+  for (auto& [place, run] : placed) runs.push_back(std::move(run));
+  return runs;
+}
+
 }  // namespace
 
 const Metric* Kinds::find(std::string_view name, std::string_view unit, std::optional<Better> better) {
@@ -211,7 +240,7 @@ void put_in_order(Store& store) {
     const auto time = run.time;
     by_time.emplace(time, std::move(run));
   }
-  store.runs = without_repeats(std::move(by_time));
+  store.runs = with_reruns_in_place(without_repeats(std::move(by_time)));
   const auto is_undated = [](const StoredRun& run) { return !run.time && !run.figures.empty(); };
   if (const auto undated = std::ranges::count_if(store.runs, is_undated); undated > 0)
     store.troubles.push_back(

@@ -71,6 +71,14 @@ struct StoredRun {
   Use use = Use::counted;
   std::string reason;
   std::vector<Figure> figures;
+
+  /// Whether this run, which may have got no GPUs and so not know them, was perhaps meant as another of
+  /// `other`.
+  [[nodiscard]] bool may_repeat(const StoredRun& other) const {
+    return setup.model.empty() ? setup.labels == other.setup.labels : setup == other.setup;
+  }
+  /// A table may count its runs in place of dating them.
+  [[nodiscard]] bool is_dated() const { return time > 24h * 365; }
 };
 
 /// Keeps each metric's name, unit and direction once, for all the runs that have it.
@@ -112,7 +120,8 @@ Result<> read_csv(std::string_view text, const std::string& file, Store& store);
 Result<> read_text(std::string_view text, const std::string& file, std::span<const std::string> picked,
                    Store& store);
 
-/// Orders the runs by time, and drops those that are there twice.
+/// Orders the runs by time, and drops those that are there twice. A rerun of a commit that had something
+/// left out goes back to that commit's place.
 void put_in_order(Store& store);
 
 }  // namespace gputare::history

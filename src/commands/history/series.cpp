@@ -21,25 +21,39 @@ bool has_a_value(const StoredRun& run) {
   return std::ranges::any_of(run.figures, [](const Figure& figure) { return figure.value.has_value(); });
 }
 
-/// Whether a run that gave no figure may have been meant as another of `model`. One that never got its GPUs
-/// does not know them.
-bool may_repeat(const StoredRun& run, const StoredRun& model) {
-  return run.setup.model.empty() ? run.setup.labels == model.setup.labels : run.setup == model.setup;
+/// Where each commit is run on several models, a run that got no GPUs was meant for the model that the commit
+/// before has and this one lacks.
+const StoredRun* model_that_is_missing(std::span<const StoredRun> runs, std::size_t place) {
+  const StoredRun& run = runs[place];
+  const auto is_of_another_commit = [&](const StoredRun& each) { return each.commit != run.commit; };
+  const auto before =
+      std::find_if(runs.rend() - static_cast<std::ptrdiff_t>(place), runs.rend(), is_of_another_commit);
+  const std::span own{before.base(), std::ranges::find_if(runs.subspan(place), is_of_another_commit)};
+  for (auto each = before; each != runs.rend() && each->commit == before->commit; ++each) {
+    const auto stands_for_it = [&](const StoredRun& other) {
+      return other.setup == each->setup && has_a_value(other);
+    };
+    if (run.may_repeat(*each) && has_a_value(*each) &&
+        each->circumstances.command == run.circumstances.command && std::ranges::none_of(own, stands_for_it))
+      return &*each;
+  }
+  return nullptr;
 }
 
 /// The run whose figures a run without any should have had: the last one like it, or else the next.
 const StoredRun* model_for(std::span<const StoredRun> runs, std::size_t place) {
   constexpr std::size_t furthest = 200;
   const StoredRun& run = runs[place];
-  const StoredRun* found = nullptr;
+  const StoredRun* found = run.setup.model.empty() ? model_that_is_missing(runs, place) : nullptr;
+  if (found != nullptr) return found;
   for (std::size_t back = 1; back <= std::min(place, furthest); ++back) {
     const std::size_t at = place - back;
-    if (!may_repeat(run, runs[at]) || !has_a_value(runs[at])) continue;
+    if (!run.may_repeat(runs[at]) || !has_a_value(runs[at])) continue;
     if (runs[at].circumstances.command == run.circumstances.command) return &runs[at];
     if (found == nullptr) found = &runs[at];
   }
   for (std::size_t at = place + 1; found == nullptr && at < std::min(runs.size(), place + furthest); ++at)
-    if (may_repeat(run, runs[at]) && has_a_value(runs[at])) found = &runs[at];
+    if (run.may_repeat(runs[at]) && has_a_value(runs[at])) found = &runs[at];
   return found;
 }
 

@@ -47,9 +47,14 @@ std::string_view advice_on(const Difference& difference) {
 }
 
 std::string gap_in(const Series& series, const Difference& difference) {
+  const std::string& before = series.points[difference.previous].run->commit;
+  const std::string& after = series.points[difference.first].run->commit;
   std::set<Use> uses;
   std::size_t count = 0;
   for (std::size_t at = difference.previous + 1; at < difference.first; ++at) {
+    // A commit that has a run which counts need not be run again.
+    const std::string& commit = series.points[at].run->commit;
+    if (before != after && (commit == before || commit == after)) continue;
     uses.insert(series.points[at].use);
     ++count;
   }
@@ -72,18 +77,16 @@ std::string with_remarks(const std::string& text, const std::string& remarks) {
   return remarks.empty() ? text : text + "; " + remarks;
 }
 
-/// " in 3 of 56 metrics". It is empty where there is only one.
+/// " in 3 of 56 series". It is empty where there is only one.
 std::string some_of(std::size_t some, std::size_t all) {
   if (all == 1) return "";
-  return some == all ? fmt::format(" in all {} metrics", all)
-                     : fmt::format(" in {} of {} metrics", some, all);
+  return some == all ? fmt::format(" in all {} series", all) : fmt::format(" in {} of {} series", some, all);
 }
 
 }  // namespace
 
 std::string date_of(const StoredRun& run) {
-  // A table may count its runs in place of dating them.
-  return run.time > 24h * 365 ? utc_text(run.time.value_or(0s)).substr(0, 16) : "";
+  return run.is_dated() ? utc_text(run.time.value_or(0s)).substr(0, 16) : "";
 }
 
 std::string name_of_run(const StoredRun& run) {
@@ -160,8 +163,9 @@ std::string describe_latest(const Series& series) {
   if (!latest.is(Change::worse) && !latest.is(Change::better)) return text;
   const bool has_more_to_say =
       difference.first != difference.last || difference.previous + 1 != difference.first;
-  return with_remarks(has_more_to_say ? text + ", since a change " + place_of(series, difference) : text,
-                      remarks_on(series, difference));
+  if (has_more_to_say) text += ", since a change " + place_of(series, difference);
+  if (latest.further_step) text += " and another " + place_of(series, *latest.further_step);
+  return with_remarks(text, remarks_on(series, difference));
 }
 
 Answer answer_of(const History& history) {
@@ -172,7 +176,7 @@ Answer answer_of(const History& history) {
   const std::size_t all = count([](const Series& /*any*/) { return true; });
   const std::size_t worse = count([](const Series& series) { return series.latest.is(Change::worse); });
   const std::size_t spoiled =
-      count([](const Series& series) { return series.points.back().use > Use::unusable; });
+      count([](const Series& series) { return series.points.back().use != Use::counted; });
   const std::size_t judged = count(
       [](const Series& series) { return series.latest.difference && series.latest.difference->interval; });
   const std::string newest = fmt::format("the newest run, {},", name_of_run(history.runs.back()));
@@ -187,9 +191,13 @@ Answer answer_of(const History& history) {
   if (all == 0) return {"not judged", Tone::doubtful, newest + " has none of these metrics"};
   if (judged == 0)
     return {"not judged", Tone::doubtful, newest + " has too short a past, since it takes 3 runs that count"};
-  return {"no worse", Tone::good,
-          fmt::format("{} is no worse than its recent past{}{}", newest, some_of(judged, all),
-                      judged < all ? "; the others have too short a past" : "")};
+  const std::size_t open = count([](const Series& series) {
+    return series.latest.is(Change::undecided) && series.latest.difference->interval;
+  });
+  std::string sentence = newest + " is no worse than its recent past";
+  if (open > 0) sentence += ", but the noise could hide a small change" + some_of(open, all);
+  if (judged < all) sentence += "; its past is too short" + some_of(all - judged, all);
+  return {"no worse", Tone::good, sentence};
 }
 
 std::string scope_of(const History& history) {

@@ -33,7 +33,7 @@ constexpr std::string_view time_words =
     " time times latency duration elapsed runtime walltime took delay ttft tpot itl e2el ";
 constexpr std::string_view rate_words =
     " throughput tput thpt goodput bandwidth bw busbw algbw speed speedup mfu hfu efficiency ";
-constexpr std::string_view rate_units = " qps rps tps fps ips sps iops tops gops ";
+constexpr std::string_view rate_units = " qps rps tps fps ips sps iops pps kpps mpps tops gops ";
 constexpr std::string_view other_divisors = " min minute h hr hour j joule w watt ";
 constexpr std::string_view amounts_of_work =
     " t tok toks token tokens it iter iters step steps sample samples img imgs image images item items req"

@@ -104,7 +104,9 @@ std::string html_row(const Table& table, std::span<const Cell> cells) {
   for (std::size_t at = 0; at < cells.size(); ++at) {
     const Cell& cell = cells[at];
     const bool is_numeric = at < table.columns.size() && table.columns[at].is_numeric;
-    const std::string_view shape = cell.text.size() > short_cell ? "long" : "";
+    const auto characters =
+        cell.text.size() - static_cast<std::size_t>(std::ranges::count_if(cell.text, continues_a_character));
+    const std::string_view shape = characters > short_cell ? "long" : "";
     const std::string classes = fmt::format("{}{}{}", is_numeric ? "number" : shape, cell.tone ? " " : "",
                                             cell.tone ? tone_name(*cell.tone) : "");
     html += fmt::format("<td{}>{}</td>", classes.empty() ? "" : fmt::format(R"( class="{}")", classes),
