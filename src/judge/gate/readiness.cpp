@@ -112,14 +112,23 @@ class ReadinessCheck {
                              ? trend_.describe(*process.memory)
                              : "";
       block(fmt::format("exiting {}", process.driver_pid),
-            message + (trend.empty() ? "" : "; " + trend) + started,
-            "the driver is still tearing it down; wait longer with --wait-timeout", true);
+            message + (trend.empty() ? "" : "; " + trend) + started, advice_on_a_vanished(process), true);
     } else {
       if (process.facts && !process.facts->command.empty())
         message += ": " + printable(process.facts->command);
       block(fmt::format("process {}", process.driver_pid), message + started, advice_on(process));
     }
     result_.obstacles.back().age = age;
+  }
+
+  // Inside a container, a driver that lists the host's PIDs shows even gputare's caller like this.
+  [[nodiscard]] std::string advice_on_a_vanished(const GpuProcess& process) const {
+    if (sees_all_processes_ || !gpu_.info.lists_host_pids)
+      return "the driver is still tearing it down; wait longer with --wait-timeout";
+    return fmt::format(
+        "wait longer with --wait-timeout; or, if it is your own process under the host's PID, add --own "
+        "pid:{}",
+        process.driver_pid);
   }
 
   // A pattern also covers a process's descendants, so the advice offers none where those may be unrelated.
