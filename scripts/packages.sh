@@ -119,7 +119,8 @@ unpack_from_debian() {
 
 # helm, etcd and Kubernetes itself. A kubelet's container runtime is needed only by the slow tests.
 export_kubernetes() {
-  if ! GPUTARE_KUBERNETES=${GPUTARE_KUBERNETES:-$(install_from_conda kubernetes kubernetes-helm kubernetes-server etcd)}; then
+  if ! GPUTARE_KUBERNETES=${GPUTARE_KUBERNETES:-$(install_from_conda kubernetes kubernetes-helm kubernetes-server \
+    kubernetes-client etcd)}; then
     without_conda "the Helm chart is not tested"
   fi
   export GPUTARE_KUBERNETES

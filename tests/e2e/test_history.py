@@ -221,7 +221,7 @@ def test_a_rerun_of_a_spoiled_commit_narrows_the_change_and_is_not_the_newest_ru
     spoil(runs[11])
     done = history(host, runs + reruns)
     assert done.code == 0 and "the newest run, c19," in done.out
-    assert "between c10 and c11; no condition" in done.out
+    assert "between c10 and c11;" in done.out and "again" not in done.out
 
 
 def test_a_second_regression_is_named_beside_the_first(host):

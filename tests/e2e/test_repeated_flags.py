@@ -6,7 +6,7 @@ import pytest
 from built_records import HOT, Built, during
 from harness import read_events
 
-ADDING = re.compile(r"LIST(\|\w+)?|RECORD\.\.\.|pid:.*|NAME|NAME=.*|ID=EFFECT|OLD=NEW")
+ADDING = re.compile(r"LIST(\|\w+)?|RECORD\.\.\.|pid:.*|NAME|NAME=.*|ID=EFFECT|OLD=NEW|KEY=VALUE")
 
 
 def test_every_flag_of_every_command_adds_up_or_refuses_a_second_value(host):
@@ -31,6 +31,7 @@ def test_every_flag_of_every_command_adds_up_or_refuses_a_second_value(host):
         "run -lgc 1200 --lock-clocks 1410 -- true",
         "run --rule throttled=note --rule Throttled=off -- true",
         "run --metric a=regex:x --metric a=regex:y -- true",
+        "run --label a=1 --label a=2 -- true",
         "run --higher-is-better a --lower-is-better a -- true",
         "sweep --clocks auto --clocks 1200 -- true",
         "check --expect-vbios 96.00 --expect-vbios same",

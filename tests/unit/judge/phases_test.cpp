@@ -153,11 +153,13 @@ TEST(Attempts, ExcuseADisturbanceForThePhaseThatTheyLieInButNotForOneBesideThem)
     run.edit = [](std::vector<Event>& events) {
       for (Event& event : events)
         if (auto* const mark = std::get_if<Marked>(&event.body))
-          *mark = mark->phase == "outer" ? Marked{"outer", false, PhaseEdge::open} : Marked{mark->phase, true};
+          *mark =
+              mark->phase == "outer" ? Marked{"outer", false, PhaseEdge::open} : Marked{mark->phase, true};
     };
     const Summary summary = judged(run);
     EXPECT_EQ(verdicts_of(summary), verdicts) << name;
-    EXPECT_NEAR(summary.phases.front().energy.amount.value().value, summary.phases.back().energy.amount.value().value * 6, 5);
+    EXPECT_NEAR(summary.phases.front().energy.amount.value().value,
+                summary.phases.back().energy.amount.value().value * 6, 5);
   }
 }
 
