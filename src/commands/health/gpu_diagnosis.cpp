@@ -117,27 +117,29 @@ std::string next_step_for(const std::string& remark) {
   return "";
 }
 
+// Some readings exist only from the second sample on, or only while the GPU is awake.
+bool reading_works(const auto& reading) {
+  return reading || reading.is(Missing::not_read) || reading.is(Missing::stale) ||
+         reading.is(Missing::asleep);
+}
+
 void diagnose_verdict(const GpuSnapshot& gpu, Diagnosis& diagnosis) {
   const GpuInfo& info = gpu.state.info;
   const Sample& sample = gpu.state.sample;
   const std::vector gpus{info.index};
   const bool is_contained = !diagnosis.snapshot.hello.sees_host_pids && !info.listed_by_daemon;
   const bool hides_others = is_contained && !info.lists_host_pids;
-  // Some readings exist only from the second sample on, or only while the GPU is awake.
-  const auto works = [](const auto& reading) {
-    return reading || reading.is(Missing::not_read) || reading.is(Missing::stale) ||
-           reading.is(Missing::asleep);
-  };
   const std::array<std::pair<const char*, bool>, 8> signs{{
       {hides_others ? "other processes in this PID namespace" : "other processes",
-       works(gpu.state.processes)},
-      {"memory that no process owns", works(sample.memory_used) && works(sample.unlisted_memory)},
-      {"a clock that sags or leaves its lock", works(sample.clock) && works(sample.busy)},
-      {"throttling", works(sample.throttle_reasons)},
-      {"throttling between samples", works(sample.thermal_time)},
-      {"uncorrected errors", works(sample.uncorrected_errors)},
+       reading_works(gpu.state.processes)},
+      {"memory that no process owns",
+       reading_works(sample.memory_used) && reading_works(sample.unlisted_memory)},
+      {"a clock that sags or leaves its lock", reading_works(sample.clock) && reading_works(sample.busy)},
+      {"throttling", reading_works(sample.throttle_reasons)},
+      {"throttling between samples", reading_works(sample.thermal_time)},
+      {"uncorrected errors", reading_works(sample.uncorrected_errors)},
       {"changed settings", !gpu.state.settings.empty() || sample.clock.is(Missing::asleep)},
-      {"energy", works(sample.energy) || works(sample.power)},
+      {"energy", reading_works(sample.energy) || reading_works(sample.power)},
   }};
   std::vector<std::string> seen;
   std::vector<std::string> unseen;

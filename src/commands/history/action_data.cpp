@@ -36,6 +36,21 @@ std::optional<Better> direction_of_tool(std::string_view tool) {
   return tool == "customSmallerIsBetter" ? std::optional{Better::lower} : std::nullopt;
 }
 
+std::vector<Figure> figures_of(std::span<const Metric> benches, std::string_view tool, Kinds& kinds) {
+  std::vector<Figure> figures;
+  std::unordered_map<std::string, int> uses;
+  for (const Metric& bench : benches) {
+    // Google Benchmark lists the spread of its repetitions as if it were a case.
+    if (tool == "googlecpp" && (bench.name.ends_with("_cv") || bench.name.ends_with("_stddev"))) continue;
+    // Go gives a name once for each repetition, and for each package that has it.
+    const int use = ++uses[bench.name];
+    const std::string name = use == 1 ? bench.name : fmt::format("{} #{}", bench.name, use);
+    figures.push_back({kinds.find(name, bench.unit, direction_of_tool(tool)), bench.value,
+                       bench.value ? Use::counted : Use::failed, bench.value ? "" : "it has no value"});
+  }
+  return figures;
+}
+
 StoredRun entry_at(JsonCursor& json, Kinds& kinds) {
   StoredRun run;
   std::optional<Seconds> committed;
@@ -53,16 +68,7 @@ StoredRun entry_at(JsonCursor& json, Kinds& kinds) {
     if (key == "benches") json.items([&] { benches.push_back(bench_at(json)); });
   });
   if (!run.time) run.time = committed;
-  std::unordered_map<std::string, int> uses;
-  for (const Metric& bench : benches) {
-    // Google Benchmark lists the spread of its repetitions as if it were a case.
-    if (tool == "googlecpp" && (bench.name.ends_with("_cv") || bench.name.ends_with("_stddev"))) continue;
-    // Go gives a name once for each repetition, and for each package that has it.
-    const int use = ++uses[bench.name];
-    const std::string name = use == 1 ? bench.name : fmt::format("{} #{}", bench.name, use);
-    run.figures.push_back({kinds.find(name, bench.unit, direction_of_tool(tool)), bench.value,
-                           bench.value ? Use::counted : Use::failed, bench.value ? "" : "it has no value"});
-  }
+  run.figures = figures_of(benches, tool, kinds);
   return run;
 }
 

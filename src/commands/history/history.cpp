@@ -48,6 +48,7 @@ std::set<const StoredRun*> runs_of_tonight(std::span<const StoredRun> runs) {
   const StoredRun& newest = runs.back();
   std::set<const StoredRun*> tonight{&newest};
   std::set<std::pair<Setup, std::string>> repeated;
+  // NOLINTNEXTLINE(modernize-loop-convert): older clangs cannot read libstdc++ 12's reverse view
   for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
     const bool is_recent =
         newest.is_dated() ? run->time > *newest.time - longest_night : !run->commit.empty();

@@ -117,7 +117,7 @@ void SupervisorLink::finish() {
 
 std::optional<Order> SupervisorLink::take_order() {
   if (orders_.empty()) return std::nullopt;
-  const Order order = orders_.front();
+  Order order = std::move(orders_.front());
   orders_.pop_front();
   return order;
 }

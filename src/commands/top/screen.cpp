@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
 #include "base/text.hpp"
 
@@ -99,9 +100,13 @@ Line headline(const Scene& scene, const NodeView* node, const Canvas& canvas) {
 std::vector<Line> node_body(const Scene& scene, const NodeView& node, const Choices& choices,
                             const Canvas& canvas) {
   auto lines = gpu_table(node, scene.column, choices.first_history, canvas);
-  auto remarks = node.remarks;
-  if (node.trouble) remarks.push_back({Standing::unreadable, {}, *node.trouble});
-  std::ranges::stable_sort(remarks, std::greater{}, &Remark::standing);
+  std::multimap<Standing, Remark, std::greater<>> gravest_first;
+  for (const Remark& remark : node.remarks) gravest_first.emplace(remark.standing, remark);
+  if (node.trouble)
+    gravest_first.emplace(Standing::unreadable, Remark{Standing::unreadable, {}, *node.trouble});
+  std::vector<Remark> remarks;
+  remarks.reserve(gravest_first.size());
+  for (auto& [standing, remark] : gravest_first) remarks.push_back(std::move(remark));
   auto processes = process_table(node);
   // Where not all fits, the lesser remarks move below the processes, and one line says that there is more.
   const std::size_t room = less_by(canvas.height, fixed_lines + lines.size() + processes.size());

@@ -79,6 +79,7 @@ const char* fault_of(const GpuView& gpu) {
 bool is_power_capped(const GpuView& gpu) {
   constexpr Seconds lasts = 3s;
   if (ThrottleReasons{gpu.latest.reasons}.any_of(ThrottleReasons::idle)) return false;
+  // NOLINTNEXTLINE(modernize-loop-convert): older clangs cannot read libstdc++ 12's reverse view
   for (auto point = gpu.history.rbegin();
        point != gpu.history.rend() && gpu.latest.time - point->time <= lasts; ++point)
     if (ThrottleReasons{point->reasons}.any_of(ThrottleReasons::power_cap)) return true;

@@ -29,8 +29,10 @@ constexpr int escape_milliseconds = 50;
 constexpr int escape_key = 27;
 constexpr std::array fatal_signals{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member
 #define GPUTARE_CURSES(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(::dlsym(library, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Every release of the library with this soname has them all.
 struct Curses {

@@ -28,7 +28,7 @@ std::string way_to_get_a_daemon() {
     return fmt::format(
         "have an administrator install gputare's Helm chart, and mount the daemon's socket ({})",
         words_of(engine).daemons_socket);
-  const std::string start = "have an administrator start gputare daemon (systemctl enable --now gputare)";
+  std::string start = "have an administrator start gputare daemon (systemctl enable --now gputare)";
   if (!engine && in_host_pid_namespace()) return start;
   return fmt::format("{} and mount its socket ({})", start, words_of(engine).daemons_socket);
 }
@@ -103,7 +103,7 @@ Result<Link> DaemonLink::open_service(const Open& setup, const std::vector<GpuIn
   return fail(granted.error().error);
 }
 
-ChangeResult<> DaemonLink::show(std::vector<Path> device_files, Seconds limit) {
+ChangeResult<> DaemonLink::show(std::vector<Path> device_files, Seconds limit) const {
   const auto sent = send_descriptors(interest().fd, open_device_files(std::move(device_files), limit));
   if (!sent) return deny("cannot show it the GPUs' devices: " + sent.error().text(), see_daemons_log());
   return {};

@@ -42,7 +42,7 @@ class DaemonLink {
  private:
   explicit DaemonLink(UniqueFd socket) : link_(std::move(socket)) {}
 
-  ChangeResult<> show(std::vector<Path> device_files, Seconds limit);
+  [[nodiscard]] ChangeResult<> show(std::vector<Path> device_files, Seconds limit) const;
   ChangeResult<> await_reply(Seconds limit);
 
   Link link_;

@@ -21,6 +21,25 @@ GpuProcess readings_of(const GpuProcess& process, int pid) {
           .pid_is_local = true};
 }
 
+SeenLock as_told_to(const QueueGuest& guest, const SeenLock& lock, std::string run_id) {
+  const bool of_its_job = lock.job_id && lock.job_id == guest.job_id;
+  const bool stands_for_it = lock.until == Until::restore
+                                 ? lock.uid == guest.uid
+                                 : of_its_job && (lock.uid == guest.uid || lock.uid == 0);
+  return {.gpu = lock.gpu,
+          .until = lock.until == Until::job_ends && !stands_for_it ? Until::restore : lock.until,
+          .abandoned = lock.abandoned,
+          .uid = stands_for_it ? lock.uid : SeenLock::anonymous_uid,
+          .user = stands_for_it ? lock.user : "",
+          .run_id = std::move(run_id),
+          .job_id = stands_for_it && of_its_job ? lock.job_id : std::nullopt,
+          .since = lock.since,
+          .expires = lock.expires,
+          .requested = lock.requested,
+          .settings = lock.settings,
+          .changed_settings = lock.changed_settings};
+}
+
 }  // namespace
 
 int PidDisguise::operator()(int pid) const {
@@ -91,23 +110,7 @@ QueueNews QueueScreen::news(const std::vector<SeenTicket>& tickets, const std::v
   }
   for (const SeenLock& lock : locks) {
     if (std::ranges::count(guest_.gpus, lock.gpu) == 0) continue;
-    const bool of_its_job = lock.job_id && lock.job_id == guest_.job_id;
-    const bool stands_for_it = lock.until == Until::restore
-                                   ? lock.uid == guest_.uid
-                                   : of_its_job && (lock.uid == guest_.uid || lock.uid == 0);
-    news.locks.push_back(
-        {.gpu = lock.gpu,
-         .until = lock.until == Until::job_ends && !stands_for_it ? Until::restore : lock.until,
-         .abandoned = lock.abandoned,
-         .uid = stands_for_it ? lock.uid : SeenLock::anonymous_uid,
-         .user = stands_for_it ? lock.user : "",
-         .run_id = id_for(lock.run_id),
-         .job_id = stands_for_it && of_its_job ? lock.job_id : std::nullopt,
-         .since = lock.since,
-         .expires = lock.expires,
-         .requested = lock.requested,
-         .settings = lock.settings,
-         .changed_settings = lock.changed_settings});
+    news.locks.push_back(as_told_to(guest_, lock, id_for(lock.run_id)));
   }
   return news;
 }

@@ -27,11 +27,12 @@ std::vector<const TelemetryField*> csv_fields(bool with_profiling) {
 class PhaseCells {
  public:
   explicit PhaseCells(const Summary& summary) {
-    std::vector<std::pair<Stretch, const Phase*>> stretches;
+    std::multimap<Seconds, std::pair<Stretch, const Phase*>> by_start;
     for (const Phase& phase : summary.phases)
-      for (const Stretch& stretch : phase.stretches) stretches.emplace_back(stretch, &phase);
-    std::ranges::stable_sort(stretches, {}, [](const auto& each) { return each.first.start; });
-    for (const auto& [stretch, phase] : stretches) {
+      for (const Stretch& stretch : phase.stretches)
+        by_start.emplace(stretch.start, std::pair{stretch, &phase});
+    for (const auto& [start, placed] : by_start) {
+      const auto& [stretch, phase] = placed;
       std::string afterwards{at(stretch.end)};
       from_.erase(from_.lower_bound(stretch.start), from_.upper_bound(stretch.end));
       from_[stretch.start] = csv_text(phase->name);
