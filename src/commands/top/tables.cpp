@@ -105,6 +105,7 @@ Line history_cell(const Gauge& gauge, const GpuView& gpu, Time now, Seconds colu
   const double last = column_of(gpu.is_frozen ? now : gpu.latest.time);
   std::vector<std::optional<double>> columns(width);
   double top = gauge.limit(gpu).value_or(100);
+  // NOLINTNEXTLINE(modernize-loop-convert): older clangs cannot read libstdc++ 12's reverse view
   for (auto point = gpu.history.rbegin(); point != gpu.history.rend(); ++point) {
     const auto age = static_cast<std::size_t>(std::max(last - column_of(point->time), 0.0));
     if (age >= width) break;
