@@ -3,8 +3,9 @@ set(optimised_groups base record judge node)
 
 # Each unit compiles the templates that it uses anew, and related folders use the same ones. So an unoptimised build without the
 # tests, which is made only once, compiles each of these lists as one unit. CI makes such a build of the packages.
+option(GPUTARE_JOIN_FOLDERS "Compile related folders as one unit, in an unoptimised build without the tests" ON)
 set(joined_folders "")
-if(CMAKE_BUILD_TYPE STREQUAL Debug AND NOT BUILD_TESTING)
+if(GPUTARE_JOIN_FOLDERS AND CMAKE_BUILD_TYPE STREQUAL Debug AND NOT BUILD_TESTING)
   set(joined_folders
     "record/(codec|logs|model)"
     "judge/(gate|metrics|ownership)"

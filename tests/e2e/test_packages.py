@@ -115,7 +115,8 @@ def test_a_clone_builds_installs_and_names_its_commit(host):
         cmake -S . -B build/install -G Ninja -DBUILD_TESTING=OFF "$@"
         cmake --build build/install -j"$(nproc)"
         cmake --install build/install --prefix ../prefix; cd ..; rm -rf clone"""
-    words = ["sh", "-ec", script, ROOT, *flags_under_test()]
+    # With the units of the build under test, so that ccache has most of it.
+    words = ["sh", "-ec", script, ROOT, *flags_under_test(), "-DGPUTARE_JOIN_FOLDERS=OFF"]
     # Not in the host's environment, whose locale would be part of ccache's key.
     subprocess.run(words, cwd=host.folder, check=True, timeout=1800)
     program = host.folder / "prefix/bin/gputare"
