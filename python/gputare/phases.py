@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
 from contextvars import ContextVar
 from types import TracebackType
@@ -87,7 +88,24 @@ class Judged:
         return self._judgement
 
 
-class Phase(Judged):
+class Block(ABC):
+    """A `with` block that ends only once the GPU has done the work that it queued."""
+
+    @abstractmethod
+    def _close(self) -> None: ...
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            # After an exception the GPU may hang, and Ctrl-C must still get through.
+            if error is None:
+                synchronize()
+        finally:
+            self._close()
+
+
+class Phase(Judged, Block):
     """A named part of a run, which `Run.phase` makes. Use it in a `with` statement."""
 
     def __init__(self, timeline: Timeline, name: str, is_attempt: bool = False) -> None:
@@ -109,16 +127,6 @@ class Phase(Judged):
         _current.set(self.name)
         self._start = self._timeline.marks.open(self.name, self._is_attempt)
         return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        try:
-            # After an exception the GPU may hang, and Ctrl-C must still get through.
-            if error is None:
-                synchronize()
-        finally:
-            self._close()
 
     def _close(self) -> None:
         _current.set(self._outer)

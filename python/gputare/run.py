@@ -6,14 +6,13 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from types import TracebackType
 from typing import Literal, TypeVar
 
 from gputare._client import Flag, call, check, say, to_flags
 from gputare._marks import Marks, check_metric, check_name, now, unanswered
 from gputare._torch import synchronize
 from gputare.errors import Error, NotCleanError
-from gputare.phases import Judged, Phase, Timeline, full_name
+from gputare.phases import Block, Judged, Phase, Timeline, full_name
 from gputare.results import Finding, Judgement, Summary, Verdict
 
 Value = TypeVar("Value", bound="float | None")
@@ -42,13 +41,13 @@ def _timeline_of(path: str) -> Timeline:
     return _timelines[path]
 
 
-def describe(findings: Sequence[Finding], indent: str = "  ") -> str:
+def describe(findings: Sequence[Finding]) -> str:
     """The findings that decide a verdict, a line each, with their advice."""
     lines: list[str] = []
     for finding in findings:
         if finding.effect != "note":
             lines += [str(finding), *([f"  next: {finding.next_step}"] if finding.next_step else [])]
-    return "".join(f"{indent}{line}\n" for line in lines)
+    return "".join(f"  {line}\n" for line in lines)
 
 
 def _spoiled_phases(summary: Summary) -> str:
@@ -69,7 +68,7 @@ def _report_result(phase: Phase, value: object, unit: str | None, better: str | 
         )
 
 
-class Run:
+class Run(Block):
     """A watched block of code, which `watch` makes. Use it in a `with` statement."""
 
     def __init__(self, flags: Sequence[str], quiet: bool = False) -> None:
@@ -122,15 +121,6 @@ class Run:
             with contextlib.suppress(Error):
                 call(["stop", f"--parent={self._pid}"], self._env, must_finish=True, quiet=True)
             raise
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        try:
-            if error is None:
-                synchronize()
-        finally:
-            self._close()
 
     def _close(self) -> None:
         block = self._open_block()
