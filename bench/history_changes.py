@@ -173,15 +173,34 @@ def print_gate(program: Path, count: int, seed: int, residuals: Sequence[Series]
             answer["series"][0]["latest"]["outcome"] == "worse" if worse_runs else answer["exit_code"]
         )
 
-    print("\n| The gate fails | No change | One metric 10% worse in the newest run | in the newest three |")
-    print("|---|--:|--:|--:|")
+    print("\n| The gate fails | No change | One metric 10% worse in the newest run | two | three |")
+    print("|---|--:|--:|--:|--:|")
     for name, make in [("1% noise", normal), *([("real noise", real)] if residuals else [])]:
         for metrics in (1, 50):
             trials = [make(metrics) for _ in range(count)]
-            rates = [sum(fails(logs, runs) for logs in trials) / count for runs in (0, 1, 3)]
+            rates = [sum(fails(logs, runs) for logs in trials) / count for runs in range(4)]
             print(
                 f"| {name}, {metrics} metric{'s' * (metrics > 1)} | {' | '.join(f'{r:.1%}' for r in rates)} |"
             )
+
+
+def print_replay(program: Path, history: Sequence[Series]) -> None:
+    """Gates every third run of the real history against the 100 before it, in their real order."""
+    runs = max(map(len, history))
+    whole = [series for series in history if len(series) == runs]
+    nights = range(60, runs - 5, 3)
+    failed = came_back = 0
+    for end in nights:
+        answer = ask_gputare(program, [series[max(0, end - 101) : end] for series in whole])
+        stayed = [
+            statistics.median(series[end : end + 5]) > latest["expected"] * math.sqrt(latest["ratio"])
+            for series, latest in zip(whole, (each["latest"] for each in answer["series"]), strict=True)
+            if latest["outcome"] == "worse"
+        ]
+        failed += bool(stayed)
+        came_back += bool(stayed) and not any(stayed)
+    print(f"\nOf {len(nights)} real runs of {len(whole)} metrics, the gate fails {failed}.", end=" ")
+    print(f"After {came_back} of those, the next five runs are back.")
 
 
 def main() -> int:
@@ -191,9 +210,12 @@ def main() -> int:
     parser.add_argument("--series", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
-    residuals = [residuals_of(series) for series in read_history(args.history)] if args.history else []
+    history = read_history(args.history) if args.history else []
+    residuals = [residuals_of(series) for series in history]
     passed = print_changes(args.bin / "gputare", args.series, args.seed, residuals)
     print_gate(args.bin / "gputare", args.series, args.seed, residuals)
+    if history:
+        print_replay(args.bin / "gputare", history)
     return 0 if passed else 1
 
 

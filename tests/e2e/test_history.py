@@ -177,7 +177,7 @@ def test_a_spike_such_as_the_history_often_has_fails_only_once_it_stays(host):
     values[5:50:9] = [111] * 5
     done = history(host, csv_of(gemm=[*values, 110]))
     assert done.code == 0 and "often has such a spike" in done.out
-    assert history(host, csv_of(gemm=[*values, 110, 110, 110])).code == 92
+    assert history(host, csv_of(gemm=[*values, 110, 110])).code == 92
 
 
 def test_real_runs_give_the_same_answer_as_records_as_summaries_and_in_compare(node):
@@ -248,3 +248,16 @@ def test_a_figure_that_falls_to_zero_does_not_pass_unless_it_is_a_count(host, he
     values = [*noisy((10, 100)), 0]
     values[3] *= heading != "errors"
     assert history(host, csv_of(**{heading: values})).code == code
+
+
+def test_a_count_that_leaves_zero_is_worse_unless_it_often_does(host):
+    done = history(host, csv_of(errors=[0] * 8 + [5]), "--json", "--html", "h.html", "--markdown", "h.md")
+    latest = done.json["series"][0]["latest"]
+    assert (done.code, latest["ratio"], latest["message"]) == (92, None, "5, after 0 in the 8 runs before")
+    assert history(host, csv_of(errors=[0, 0, 4, 0, 0, 0, 0, 5])).code == 0
+
+
+def test_the_spikes_of_one_series_do_not_hide_a_regression_of_a_quiet_one(host):
+    spiky = noisy((61, 100), seed=2)
+    spiky[5:50:9] = [115] * 5
+    assert history(host, csv_of(spiky=spiky, quiet=noisy((60, 100), (1, 110)))).code == 92

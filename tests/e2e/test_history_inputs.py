@@ -212,3 +212,55 @@ def test_a_real_history_is_read_whole_and_summed_up_briefly(host):
     assert (done["run_count"], len(done["series"]), done["warnings"]) == (332, 56, [])
     assert any(series["changes"] for series in done["series"])
     assert len(host.gputare("history", file).out.splitlines()) <= 32
+
+
+@pytest.mark.parametrize(
+    ("separator", "before", "after"),
+    [
+        (";", "1.020", "968"),
+        (";", "1.020,0", "968,0"),
+        (";", "1.020.000", "968.000"),
+        (";", "1.020", "0.968"),
+        (";", "1\u202f020", "968"),
+        (";", "1'020.0", "968.0"),
+        (";", "1,020 Mtok/s", "0,968 Mtok/s"),
+        ("\t", "1,020", "0,968"),
+        ("\t", "1,020", "968"),
+        (",", '"1,020"', "968"),
+        (",", "1.02 TB/s", "968 GB/s"),
+        (",", "1020 GFLOPS", "0.968 TFLOPS"),
+        (",", "1020 KiB/s", "991232 B/s"),
+        (",", "17 it/s", "968 it/min"),
+    ],
+    ids=range(14),
+)
+def test_a_number_means_the_same_however_it_is_written(host, separator, before, after):
+    rows = [("time", "throughput"), *((str(run), before) for run in range(8)), ("8", after)]
+    done = history(host, "".join(separator.join(row) + "\n" for row in rows), "--json")
+    assert (done.code, done.json["series"][0]["latest"]["ratio"]) == (92, pytest.approx(968 / 1020))
+
+
+def test_a_change_of_unit_does_not_let_a_run_pass(host):
+    done = history(host, csv_of(train=["1.25 it/s"] * 5 + ["1.6 s/it"]))
+    assert done.code == 92 and "100.0% slower" in done.out and "unit changed from it/s to s/it" in done.out
+    values = ["900 tok/s"] * 5 + ["2 req/s"]
+    done = history(host, csv_of(serve=values))
+    assert done.code == 91 and "its unit cannot be converted" in done.out
+    assert "too short a past" in history(host, csv_of(serve=[*values, "2 req/s"])).out
+
+
+def test_the_run_before_a_damaged_newest_one_does_not_pass_in_its_place(host):
+    lines = [json.dumps(run) for run in summaries_of(host, gemm=STEP)]
+    (host.folder / "cut.json").write_text(lines[-1][:-20])
+    (host.folder / "old.jsonl").write_text("\n".join(lines[:-1]))
+    (host.folder / "whole.json").write_text(lines[-1])
+    done = host.gputare("history", "old.jsonl", "cut.json")
+    assert done.code == 91 and "the newest run, c19, is left out: it cannot be read" in done.out
+    assert host.gputare("history", "old.jsonl", "cut.json", "whole.json").code == 0
+    assert history(host, csv_of(verdict=["clean"] * 19 + ["cle"], gemm=STEP)).code == 91
+
+
+def test_the_json_of_a_report_on_several_records_is_a_history(host):
+    (host.folder / "r.json").write_text(json.dumps({"schema": 1, "runs": summaries_of(host, gemm=STEP)}))
+    done = host.gputare("history", "--json", "r.json")
+    assert (changes(done), done.err) == ([[10]], "")

@@ -89,6 +89,8 @@ Result<> read_action_data(std::string_view text, const std::string& file, Store&
       if (key == "entries") json.members(read_suite);
     });
   } catch (const JsonCursor::Damage& damage) {
+    for (const StoredRun& run : runs)
+      store.damaged.push_back({.file = file, .time = run.time, .commit = run.commit, .setup = run.setup});
     return fail(fmt::format("in line {}, {}", std::ranges::count(text.substr(0, json.place()), '\n') + 1,
                             damage.what()));
   }

@@ -7,6 +7,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/stats/statistics.hpp"
+#include "judge/metrics/meaning.hpp"
 #include "output/formats/escape.hpp"
 
 namespace gputare::history {
@@ -101,6 +102,13 @@ std::optional<double> loss_at(const Series& series, const StoredRun* run) {
   return series.metric.better == Better::higher ? -rise : rise;
 }
 
+/// A tool may mean 1,024 by a prefix, which then makes a step of 2.4%.
+std::optional<Sign> change_of_unit(const Point& before, const Point& after) {
+  if (before.own_unit.empty() || after.own_unit.empty() || conversion_factor(before.own_unit, after.own_unit))
+    return std::nullopt;
+  return Sign{"unit", fmt::format("the unit changed from {} to {}", before.own_unit, after.own_unit)};
+}
+
 bool is_the_same_code(const StoredRun& a, const StoredRun& b) {
   return !a.commit.empty() && a.commit == b.commit && !a.dirty && !b.dirty &&
          a.circumstances.command == b.circumstances.command;
@@ -157,6 +165,7 @@ void Causes::explain(Difference& difference, const Series& series, std::size_t e
              limit == after.circumstances.power_limit) {
     difference.cause = Cause::code;
   }
+  add(change_of_unit(series.points[difference.previous], series.points[difference.last]));
 }
 
 }  // namespace gputare::history

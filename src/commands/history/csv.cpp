@@ -112,6 +112,8 @@ class TableReader {
         add(std::move(*run), runs);
       } else {
         faults.push_back(failed_to("read the row " + quoted_cell(join(row, ",")), run.error()).value());
+        if (const auto time = time_in(row[*time_], dates_))
+          store_.damaged.push_back({.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : ""});
       }
     }
     // A fault in most rows is one of the layout.

@@ -139,8 +139,7 @@ output::Document page_of(const History& history, std::span<const Error> troubles
 output::TestCase case_of(const Series& series) {
   using enum output::TestResult;
   const Latest& latest = series.latest;
-  const bool is_judged =
-      latest.is_gated && latest.difference && latest.difference->interval && !latest.may_be_a_spike;
+  const bool is_judged = latest.is_gated && latest.is_judged() && !latest.may_be_a_spike;
   const std::string message = latest.is_gated ? describe_latest(series) : "the newest run does not have it";
   output::TestCase test{.group = "history",
                         .name = series.title,

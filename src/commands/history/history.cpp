@@ -76,6 +76,28 @@ std::optional<std::size_t> further_step(const Series& series, const Newest& newe
   return found;
 }
 
+bool is_a_count(const Metric& metric) {
+  return metric.better == Better::lower &&
+         meaning_in(metric.unit.empty() ? metric.name : metric.unit) != Meaning::time;
+}
+
+/// A count of errors or allocations that leaves zero has no ratio, but it is worse.
+bool judge_rise_from_zero(Series& series) {
+  const std::size_t last = series.points.size() - 1;
+  std::size_t zeros = 0;
+  std::size_t previous = last;
+  for (std::size_t at = last; at-- > 0 && zeros < recent_runs;) {
+    const Point& point = series.points[at];
+    if (point.use == Use::counted) return false;
+    if (point.use == Use::unusable && point.value == 0 && zeros++ == 0) previous = at;
+  }
+  if (zeros < shortest_piece || !is_a_count(series.metric)) return false;
+  series.latest.past_runs = zeros;
+  series.latest.difference = {
+      .previous = previous, .first = last, .last = last, .ratio = HUGE_VAL, .outcome = Change::worse};
+  return true;
+}
+
 void judge_latest(History& history, Causes& causes) {
   const auto tonight = runs_of_tonight(history.runs);
   std::size_t gated = 0;
@@ -85,10 +107,13 @@ void judge_latest(History& history, Causes& causes) {
   }
   const double confidence = confidence_of_each(history.confidence.value, gated);
 
+  // Only one end of an interval raises an alarm.
+  const double share_of_false_alarms = (1 - history.confidence.value) / 2;
   Precedents precedents;
-  std::vector<std::pair<Series*, double>> alarms;
+  std::vector<std::pair<Latest*, double>> alarms;
   for (Series& series : history.series) {
-    if (series.points.back().use != Use::counted || series.logs.size() < 2) continue;
+    if (series.points.back().use != Use::counted || judge_rise_from_zero(series) || series.logs.size() < 2)
+      continue;
     const Criterion criterion = criterion_for(series, history, confidence);
     const Newest newest = hold_against_past(series.logs, series.pieces, criterion);
     const std::size_t last = series.logs.size() - 1;
@@ -106,26 +131,25 @@ void judge_latest(History& history, Causes& causes) {
         latest.further_step = Difference{.previous = series.counted[*run - 1], .first = series.counted[*run]};
     }
     if (!latest.is_gated) continue;
-    for (std::size_t at = newest.past_end - newest.earlier_strays.size();
-         const double stray : newest.earlier_strays)
-      precedents.add(history.index_of(series.points[series.counted[at++]]), stray);
-    if (latest.is(Change::worse) && !newest.is_confirmed) alarms.emplace_back(&series, newest.stray);
+    const std::size_t oldest = series.logs.size() - newest.strays.size();
+    for (std::size_t at = oldest; at < newest.past_end; ++at)
+      precedents.add(history.index_of(series.points[series.counted[at]]), newest.strays[at - oldest]);
+    if (latest.is(Change::worse) && newest.chance * static_cast<double>(gated) > share_of_false_alarms)
+      alarms.emplace_back(&latest, newest.strays.back());
   }
-  for (const auto& [series, stray] : alarms) {
-    Latest& latest = series->latest;
-    latest.may_be_a_spike = precedents.are_common(stray, 1 - history.confidence.value);
-    if (latest.may_be_a_spike && latest.difference) latest.difference->outcome = Change::undecided;
+  for (const auto& [latest, stray] : alarms) {
+    latest->may_be_a_spike = precedents.are_common(stray, share_of_false_alarms);
+    if (latest->may_be_a_spike && latest->difference) latest->difference->outcome = Change::undecided;
   }
 }
 
 /// A count may well fall to zero, but a time or a rate that does has not been measured.
 bool has_lost_its_figure(const Series& series) {
   const Metric& metric = series.metric;
-  const bool is_a_count = metric.better == Better::lower &&
-                          meaning_in(metric.unit.empty() ? metric.name : metric.unit) != Meaning::time;
   // A count that has never been zero before is more likely a time that is not named as one.
   const auto zeros = std::ranges::count(series.points, Use::unusable, &Point::use);
-  return series.points.back().use == Use::unusable && (!is_a_count || (zeros == 1 && metric.unit.empty()));
+  return series.points.back().use == Use::unusable &&
+         (!is_a_count(metric) || (zeros == 1 && metric.unit.empty()));
 }
 
 void conclude(History& history, FailOn fail_on) {

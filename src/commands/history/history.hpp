@@ -21,6 +21,8 @@ struct Point {
   Use use = Use::counted;
   std::string_view reason;
   std::optional<Megahertz> clock;
+  /// The unit in which the run gave the value.
+  std::string_view own_unit;
 };
 
 /// What a change is put down to. It is `unknown` where the runs do not tell the state of the machine.
@@ -33,7 +35,7 @@ constexpr auto names(Cause /*tag*/) {
 
 /// Something that changed along with a metric.
 struct Sign {
-  /// "driver", "gpu", "power-limit", "clock", "together", "same-commit" or "command".
+  /// "driver", "gpu", "power-limit", "clock", "together", "same-commit", "command" or "unit".
   std::string condition;
   /// "the driver changed from 570.86 to 580.65".
   std::string message;
@@ -68,6 +70,7 @@ struct Latest {
   bool may_be_a_spike = false;
 
   [[nodiscard]] bool is(Change outcome) const { return difference && difference->outcome == outcome; }
+  [[nodiscard]] bool is_judged() const { return difference && (difference->interval || is(Change::worse)); }
   [[nodiscard]] bool is_news() const { return is(Change::worse) || is(Change::better) || may_be_a_spike; }
 };
 

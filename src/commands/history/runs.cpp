@@ -65,7 +65,11 @@ class StoreReader {
       if (header.suite && header.earlier_attempts)
         for (const EarlierAttempt& attempt : *header.earlier_attempts) known.insert(attempt.run_id);
     for (const auto& [file, header] : records_)
-      if (header.sibling_group || known.insert(header.run_id).second) judge({file});
+      if ((header.sibling_group || known.insert(header.run_id).second) && !judge({file}))
+        store_.damaged.push_back(damaged_run(file, header.run_id,
+                                             {.commit = header.git_commit,
+                                              .start = header.unix_time,
+                                              .labels = header.labels.value_or(Labels{})}));
     for (const output::JudgedRun& step : merge_sibling_runs(std::move(tasks_)))
       store_.runs.push_back(run_of(step.summary, picked_, store_.kinds));
     put_in_order(store_);
@@ -111,9 +115,11 @@ class StoreReader {
     const auto text = read_file(source, largest_file);
     if (!text) return refuse(file, {text.error().text()});
     if (text->size() == largest_file) return refuse(file, too_large);
-    if (has_key(*text, "event"))
-      return judge({file, [&](const OnEvent& visit) { return replay(*text, visit); }, true});
-    if (const auto read = read_text(*text, file, picked_, store_); !read) refuse(file, read.error());
+    if (has_key(*text, "event")) {
+      judge({file, [&](const OnEvent& visit) { return replay(*text, visit); }, true});
+    } else if (const auto read = read_text(*text, file, picked_, store_); !read) {
+      refuse(file, read.error());
+    }
   }
 
   static Result<> replay(std::string_view text, const OnEvent& visit) {
@@ -123,14 +129,18 @@ class StoreReader {
     return parser.finish();
   }
 
-  void judge(const RunInput& input) {
+  /// Returns whether the record could be read.
+  bool judge(const RunInput& input) {
     auto run = judge_with_timeline(input, flags_, ResultFiles::leave, output::detail_for({}));
     if (!run) {
       const bool is_named = run.error().what.find(input.name.native()) != std::string::npos;
-      return is_named ? store_.troubles.push_back(run.error()) : refuse(input.name, run.error());
+      is_named ? store_.troubles.push_back(run.error()) : refuse(input.name, run.error());
+    } else if (run->summary.kinship) {
+      tasks_.push_back({std::move(run->summary)});
+    } else {
+      store_.runs.push_back(run_of(run->summary, picked_, store_.kinds));
     }
-    if (run->summary.kinship) return tasks_.push_back({std::move(run->summary)});
-    store_.runs.push_back(run_of(run->summary, picked_, store_.kinds));
+    return run.has_value();
   }
 
   const Flags& flags_;
@@ -205,7 +215,30 @@ std::vector<StoredRun> with_reruns_in_place(std::vector<StoredRun> runs) {
   return runs;
 }
 
+void keep_damaged_runs_of_tonight(Store& store) {
+  if (store.runs.empty() || store.damaged.empty()) return;
+  std::set<std::string> ids;
+  for (const StoredRun& run : store.runs) ids.insert(run.id);
+  const StoredRun newest = *std::ranges::max_element(store.runs, {}, &StoredRun::time);
+  for (StoredRun& run : store.damaged) {
+    const bool is_of_tonight = run.time > newest.time || (!run.commit.empty() && run.commit == newest.commit);
+    if (!run.time || !is_of_tonight || (!run.id.empty() && ids.contains(run.id))) continue;
+    run.use = Use::failed;
+    run.reason = "it cannot be read";
+    store.runs.push_back(std::move(run));
+  }
+}
+
 }  // namespace
+
+StoredRun damaged_run(std::string file, std::string id, const Provenance& provenance) {
+  return {.file = std::move(file),
+          .id = std::move(id),
+          .time = provenance.start,
+          .commit = provenance.commit.value_or(""),
+          .dirty = provenance.dirty.value_or(false),
+          .setup = {.labels = provenance.labels}};
+}
 
 const Metric* Kinds::find(std::string_view name, std::string_view unit, std::optional<Better> better) {
   key_.assign(name).append(1, '\0').append(unit).append(1, '\0').append(better ? name_of(*better) : "");
@@ -234,6 +267,7 @@ Result<> read_text(std::string_view text, const std::string& file, std::span<con
 }
 
 void put_in_order(Store& store) {
+  keep_damaged_runs_of_tonight(store);
   // Summaries of earlier releases have no start, so they are older than all that have one.
   std::multimap<std::optional<Seconds>, StoredRun> by_time;
   for (StoredRun& run : store.runs) {

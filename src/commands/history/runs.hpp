@@ -99,6 +99,8 @@ struct Store {
   std::vector<StoredRun> runs;
   /// What could not be read. Each message names its file.
   std::vector<Error> troubles;
+  /// The runs that could not be read, with as much as tells them apart. See `put_in_order`.
+  std::vector<StoredRun> damaged;
 };
 
 /// Reads files and folders, and gives each run once, oldest first. Records are judged by `flags`. `picked`
@@ -107,6 +109,9 @@ Store read_store(std::span<const std::string> paths, const Flags& flags, std::sp
 
 /// Takes a summary's metrics, or its wall time if it has none.
 StoredRun run_of(const Summary& summary, std::span<const std::string> picked, Kinds& kinds);
+
+/// What can be said of a run from its start alone.
+StoredRun damaged_run(std::string file, std::string id, const Provenance& provenance);
 
 // These add a file's runs to the store. The text is the whole file, and an error does not name the file.
 
@@ -121,7 +126,8 @@ Result<> read_text(std::string_view text, const std::string& file, std::span<con
                    Store& store);
 
 /// Orders the runs by time, and drops those that are there twice. A rerun of a commit that had something
-/// left out goes back to that commit's place.
+/// left out goes back to that commit's place. A damaged run that is among the newest counts as failed, since
+/// the run before it must not pass in its place.
 void put_in_order(Store& store);
 
 }  // namespace gputare::history

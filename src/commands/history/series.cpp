@@ -108,19 +108,37 @@ class Arranger {
     kinds_[*place].push_back(&kind);
   }
 
-  /// The newest run that has a value decides the unit and the direction.
-  static void convert(Series& series, std::span<const Metric* const> kinds) {
-    for (std::size_t at = kinds.size(); at-- > 0;)
-      if (series.points[at].value) {
-        series.metric = *kinds[at];
-        break;
+  static std::optional<double> in_unit(double value, const std::string& own, const std::string& unit) {
+    return own == unit || own.empty() || unit.empty() ? value : rescaled(value, own, unit);
+  }
+
+  /// The newest run that has a value decides the unit and the direction. If its unit cannot be converted to
+  /// that of the run before, it would pass for lack of a past, so it is left out until a second run has that
+  /// unit too.
+  static void choose_kind(Series& series, std::span<const Metric* const> kinds) {
+    std::optional<std::size_t> newest;
+    for (std::size_t at = kinds.size(); at-- > 0;) {
+      if (!series.points[at].value) continue;
+      if (newest && in_unit(1, kinds[at]->unit, kinds[*newest]->unit)) return;
+      series.metric = *kinds[at];
+      if (!newest) {
+        newest = at;
+        continue;
       }
-    const std::string& unit = series.metric.unit;
+      if (Point& point = series.points[*newest]; point.use == Use::counted) {
+        point.use = Use::inconclusive;
+        point.reason = "its unit cannot be converted to that of the earlier runs";
+      }
+      return;
+    }
+  }
+
+  static void convert(Series& series, std::span<const Metric* const> kinds) {
+    choose_kind(series, kinds);
     for (std::size_t at = 0; at < kinds.size(); ++at) {
       Point& point = series.points[at];
-      const std::string& own = kinds[at]->unit;
-      const auto factor = own == unit || own.empty() || unit.empty() ? 1 : conversion_factor(own, unit);
-      point.value = point.value && factor ? std::optional{*point.value * *factor} : std::nullopt;
+      point.own_unit = kinds[at]->unit;
+      if (point.value) point.value = in_unit(*point.value, kinds[at]->unit, series.metric.unit);
       if (point.use != Use::counted) continue;
       if (point.value && *point.value > 0 && std::isfinite(*point.value)) {
         series.counted.push_back(at);
@@ -128,7 +146,7 @@ class Arranger {
       } else {
         point.use = Use::unusable;
         point.reason =
-            factor ? "a ratio needs a figure above zero" : "its unit is not that of the later runs";
+            point.value ? "a ratio needs a figure above zero" : "its unit is not that of the later runs";
       }
     }
   }

@@ -137,9 +137,9 @@ void read_conditions(Text key, JsonCursor& json, Summary& summary) {
   if (key == "gpus") json.items([&] { read_gpu(json, summary.gpus.emplace_back()); });
 }
 
-/// Gives nothing for an object that is no summary of a run.
-std::optional<Summary> summary_at(JsonCursor& json) {
-  Summary summary{.outcome = Outcome::judged, .complete = true};
+/// Returns false for an object that is no summary of a run. If it lists runs, as that of `gputare report` on
+/// several records does, `read_runs` is called at the list.
+bool read_summary(JsonCursor& json, Summary& summary, const auto& read_runs) {
   std::vector<Metric> details;
   bool has_verdict = false;
   bool has_metrics = false;
@@ -152,13 +152,13 @@ std::optional<Summary> summary_at(JsonCursor& json) {
       json.members([&](Text name) { summary.metrics.push_back({std::string{name}, json.number()}); });
     }
     if (key == "metric_details") json.items([&] { read_details(json, details.emplace_back()); });
+    if (key == "runs" && json.peek() == '[') read_runs();
     read_ending(key, json, summary);
     read_identity(key, json, summary);
     read_conditions(key, json, summary);
   });
-  if (!has_verdict || !has_metrics) return std::nullopt;
   add_details(summary, std::move(details));
-  return summary;
+  return has_verdict && has_metrics;
 }
 
 /// The different texts that `describe` gives of the run's GPUs.
@@ -262,19 +262,25 @@ Result<> read_summaries(std::string_view text, const std::string& file, std::spa
   std::vector<std::pair<std::size_t, std::string>> damaged;
   for (JsonCursor json{text}; json.peek() != '\0' && damaged.size() < most_damaged;) {
     const std::size_t start = json.place();
-    const auto read_one = [&] {
+    Summary summary;
+    const auto read = [&](const auto& read_runs) {
       const std::size_t place = json.place();
-      auto summary = json.peek() == '{' ? summary_at(json) : (json.skip(), std::nullopt);
-      if (summary) {
-        summary->record = file;
-        store.runs.push_back(run_of(*summary, picked, store.kinds));
-      } else if (damaged.size() < most_damaged) {
+      const std::size_t runs_before = store.runs.size();
+      summary = {.outcome = Outcome::judged, .complete = true};
+      const bool is_a_summary =
+          json.peek() == '{' ? read_summary(json, summary, read_runs) : json.skip().empty();
+      if (is_a_summary) {
+        summary.record = file;
+        store.runs.push_back(run_of(summary, picked, store.kinds));
+      } else if (store.runs.size() == runs_before && damaged.size() < most_damaged) {
         damaged.emplace_back(place, "it is not the summary of a run");
       }
     };
+    const auto read_list = [&] { json.items([&] { read([] {}); }); };
     try {
-      json.peek() == '[' ? json.items(read_one) : read_one();
+      json.peek() == '[' ? read_list() : read(read_list);
     } catch (const JsonCursor::Damage& damage) {
+      store.damaged.push_back(damaged_run(file, summary.run_id, summary.provenance));
       damaged.emplace_back(start, damage.what());
       json = JsonCursor{text, std::min(text.find("\n{", start), text.size())};
     }

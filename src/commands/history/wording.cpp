@@ -36,7 +36,7 @@ std::string_view adjective_for(const Metric& metric, bool rose) {
 
 std::string_view advice_on(const Difference& difference) {
   const auto is_direct = [](const Sign& sign) {
-    return sign.condition != "together" && sign.condition != "command";
+    return sign.condition != "together" && sign.condition != "command" && sign.condition != "unit";
   };
   if (difference.cause == Cause::code)
     return difference.signs.empty() ? "the conditions were the same: look at the code" : "";
@@ -155,6 +155,9 @@ std::string describe_latest(const Series& series) {
   if (point.use != Use::counted) return describe_left_out(point.use, point.reason);
   if (!latest.difference) return "no earlier run counts";
   const Difference& difference = *latest.difference;
+  if (std::isinf(difference.ratio))
+    return fmt::format("{:.6g}, after 0 in the {} before", point.value.value_or(0),
+                       counted(latest.past_runs, "run"));
   const std::string size = size_of(series, difference);
   if (!difference.interval) return size + ", but it takes 3 earlier runs to tell the noise";
   std::string text = fmt::format("{} than the {} before", size, counted(latest.past_runs, "run"));
@@ -177,8 +180,7 @@ Answer answer_of(const History& history) {
   const std::size_t worse = count([](const Series& series) { return series.latest.is(Change::worse); });
   const std::size_t spoiled =
       count([](const Series& series) { return series.points.back().use != Use::counted; });
-  const std::size_t judged = count(
-      [](const Series& series) { return series.latest.difference && series.latest.difference->interval; });
+  const std::size_t judged = count([](const Series& series) { return series.latest.is_judged(); });
   const std::string newest = fmt::format("the newest run, {},", name_of_run(history.runs.back()));
   if (worse > 0)
     return {"worse", Tone::bad,
@@ -278,7 +280,7 @@ std::string sparkline_of(const Series& series, const Difference& difference, Gly
   }
   // A spike would flatten the change that the line is there to show.
   const double reach = 1.5 * std::abs(std::log(difference.ratio));
-  if (const auto& before = series.points[difference.previous].value) {
+  if (const auto& before = series.points[difference.previous].value; before && *before > 0) {
     low = std::max(low, std::log(*before) - reach);
     high = std::min(high, std::log(*before) + reach);
   }

@@ -2,22 +2,42 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/stats/statistics.hpp"
 
 namespace gputare::history {
 namespace {
 
-/// The newest run is held against this many runs at most.
-constexpr std::size_t recent_runs = 30;
-/// A series' habit of straying is judged by this many.
+/// A series' habit of straying is judged by this many runs.
 constexpr std::size_t remembered_runs = 100;
 
-double usual_reach(std::vector<double> distances, double threshold) {
-  for (double& distance : distances) distance = std::abs(distance);
-  const auto ninth_in_ten = distances.begin() + (std::ssize(distances) - 1) * 9 / 10;
-  std::ranges::nth_element(distances, ninth_in_ten);
-  return std::max({*ninth_in_ten, threshold / 4, 1e-6});
+/// Divides each distance by the root mean square of all the others. Spikes count in that, so a series that
+/// often has them strays little, and does not hide a change of a quiet one. No run is treated differently
+/// from the others, which is what makes earlier strays a fair measure of the newest.
+std::vector<double> strays_of(std::vector<double> distances, const Criterion& criterion) {
+  const double squares = std::inner_product(distances.begin(), distances.end(), distances.begin(), 0.0);
+  const double others = static_cast<double>(distances.size()) - 1;
+  const double least = std::max(criterion.threshold / 8, 1e-6);
+  for (double& distance : distances) {
+    const double noise = std::sqrt(std::max(squares - distance * distance, 0.0) / others);
+    distance /= std::max(noise, least) * (criterion.higher_is_better ? -1 : 1);
+  }
+  return distances;
+}
+
+/// Fisher's exact test, as for a cut between pieces: a run strays if it is more than half of `step` out.
+double chance_of_strays(std::span<const double> earlier, std::span<const double> later, double step) {
+  const auto strays = [&](double distance) { return step != 0 && distance / step > 0.5; };
+  const auto strayed = static_cast<double>(std::ranges::count_if(earlier, strays));
+  const double runs = static_cast<double>(earlier.size()) + imagined_quiet_runs;
+  double chance = 1;
+  for (double nth = 1; const double distance : later)
+    if (strays(distance)) {
+      chance *= (strayed + nth) / (runs + nth);
+      ++nth;
+    }
+  return chance;
 }
 
 /// Holds the last of `logs` against the runs before `end`, which lies in the last of `pieces` or just after
@@ -40,17 +60,17 @@ Newest hold_against(std::span<const double> logs, std::size_t end, std::span<con
   newest.runs = static_cast<std::size_t>(own.count);
   newest.estimate = single_run_estimate(step, own.count, moments_without_spikes(recent));
 
-  const double reach = usual_reach(distances, criterion.threshold) * (criterion.higher_is_better ? -1 : 1);
-  newest.stray = step / reach;
-  for (double& distance : distances) distance /= reach;
-  newest.earlier_strays = std::move(distances);
+  std::vector<double> later;
+  for (const double value : logs.subspan(end)) later.push_back(value - level);
+  if (later.size() > 1) newest.chance = chance_of_strays(distances, later, median_of(later));
+  distances.insert(distances.end(), later.begin(), later.end());
+  newest.strays = strays_of(std::move(distances), criterion);
   return newest;
 }
 
 /// Where the newest run lies at the level of the few runs before it, they all speak for that level.
 void confirm(Newest& newest, double value, const Piece& level) {
   constexpr double errors_of_another_level = 3;
-  newest.is_confirmed = true;
   RatioEstimate& estimate = newest.estimate;
   if (std::abs(value - level.level) > errors_of_another_level * estimate.standard_error) return;
   const double of_the_past = 1 / static_cast<double>(newest.runs);
@@ -93,11 +113,14 @@ void Precedents::add(std::size_t run, double stray) {
 bool Precedents::are_common(double stray, double share) {
   // Runs that something spoiled by half are no precedent for a change of a few percent.
   constexpr double furthest_alike = 3;
-  constexpr double fewest = 3;
+  // A spike that is somewhat smaller is a precedent too, but the far end of normal noise is no spike.
+  constexpr double least_spike = 5;
+  const double least = std::max(stray / 1.5, std::min(stray, least_spike));
+  constexpr double fewest = 2;
   double runs = 0;
   for (auto& [run, strays] : strays_by_run_) {
     if (!is_sorted_) std::ranges::sort(strays);
-    const auto next = std::ranges::lower_bound(strays, stray);
+    const auto next = std::ranges::lower_bound(strays, least);
     if (next != strays.end() && *next <= stray * furthest_alike) ++runs;
   }
   is_sorted_ = true;

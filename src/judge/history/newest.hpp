@@ -10,19 +10,21 @@
 
 namespace gputare::history {
 
+/// The newest run is held against this many runs at most.
+constexpr std::size_t recent_runs = 30;
+
 /// The newest run of a series, held against the runs before it.
 struct Newest {
   /// The value that the earlier runs lead one to expect, and how many runs that rests on.
   double expected = 0;
   std::size_t runs = 0;
   RatioEstimate estimate;
-  /// How far the newest run is worse than expected, as a multiple of what nine in ten runs stay within.
-  double stray = 0;
-  /// The same for the last runs before `past_end`. The runs from there on share the newest's level.
-  std::vector<double> earlier_strays;
+  /// How far each of the last runs is worse than expected, the newest last, in units of the others' noise.
+  std::vector<double> strays;
+  /// The runs from this one on share the newest's level.
   std::size_t past_end = 0;
-  /// Whether those are enough to make a change of their own.
-  bool is_confirmed = false;
+  /// How often so many runs in a row would stray this way by chance, to judge by this series' earlier runs.
+  double chance = 1;
 };
 
 /// `pieces` are those of `logs`, which needs two values at least.
@@ -36,7 +38,7 @@ class Precedents {
  public:
   void add(std::size_t run, double stray);
 
-  /// Whether more than `share` of the runs, and three at least, had a stray like this one in some series.
+  /// Whether more than `share` of the runs, and two at least, had a stray like this one in some series.
   [[nodiscard]] bool are_common(double stray, double share);
 
  private:

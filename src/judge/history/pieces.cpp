@@ -25,8 +25,6 @@ constexpr double least_noise_share = 1.0 / 8;
 constexpr double least_noise = 1e-6;
 /// The runs on each side of a piece that tell how often a run strays by chance.
 constexpr std::size_t witnesses_on_each_side = 100;
-/// A short history is given the benefit of this many more runs that did not stray.
-constexpr double imagined_quiet_runs = 15;
 /// A cut stands if chance would make one like it less often than this, at one place.
 constexpr double most_chance = 1e-3;
 

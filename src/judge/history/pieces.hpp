@@ -13,6 +13,8 @@ namespace gputare::history {
 constexpr std::size_t shortest_piece = 3;
 /// A level that is left again, in the direction that it came from, counts only from this many runs on.
 constexpr std::size_t shortest_lasting_piece = 6;
+/// A short history is given the benefit of this many more runs that did not stray.
+constexpr double imagined_quiet_runs = 15;
 
 struct Piece {
   /// The piece has the values from `begin` up to `end`.

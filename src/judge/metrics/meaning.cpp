@@ -151,6 +151,38 @@ std::pair<std::string_view, std::string_view> split_at_divisor(std::string_view 
   return {head, unit.substr(head.size())};
 }
 
+/// The ways to read a word as a prefix and a unit, each with the prefix's factor. "GB" is also G and "B".
+std::vector<std::pair<std::string_view, double>> readings_of(std::string_view word) {
+  if (const auto seconds = seconds_in_unit(word)) return {{"s", *seconds}};
+  std::vector<std::pair<std::string_view, double>> readings{{word, 1}};
+  // A small m or p would be milli or pico.
+  const auto place =
+      word.empty() ? std::string_view::npos : std::string_view{"KMGTPk\0gt", 9}.find(word.front());
+  if (place != std::string_view::npos) {
+    const auto power = static_cast<double>(place % 5 + 1);
+    readings.emplace_back(word.substr(1), std::pow(1000, power));
+    if (word.substr(1).starts_with('i')) readings.emplace_back(word.substr(2), std::pow(1024, power));
+  }
+  for (auto& [unit, factor] : readings)
+    if (is_among(" byte bytes Byte Bytes ", unit)) unit = "B";
+  return readings;
+}
+
+std::optional<double> factor_between(std::string_view from, std::string_view to) {
+  for (const auto& [from_unit, from_factor] : readings_of(from))
+    for (const auto& [to_unit, to_factor] : readings_of(to))
+      if (from_unit == to_unit) return from_factor / to_factor;
+  return std::nullopt;
+}
+
+/// Splits "GB/s" and "GB per s" into "GB" and "s".
+std::pair<std::string_view, std::string_view> as_a_quotient(std::string_view unit) {
+  for (const std::string_view divider : {"/", " per "})
+    if (const auto at = unit.find(divider); at != std::string_view::npos)
+      return {trim(unit.substr(0, at)), trim(unit.substr(at + divider.size()))};
+  return {unit, ""};
+}
+
 struct Yardstick {
   std::string unit;
   double most_requests = 0;
@@ -240,6 +272,17 @@ std::optional<double> conversion_factor(std::string_view from, std::string_view 
   const auto to_seconds = seconds_in_unit(to_head);
   if (!from_seconds || !to_seconds || from_divisor != to_divisor) return std::nullopt;
   return *from_seconds / *to_seconds;
+}
+
+std::optional<double> rescaled(double value, std::string_view from, std::string_view to) {
+  const auto [from_above, from_below] = as_a_quotient(from);
+  const auto [to_above, to_below] = as_a_quotient(to);
+  if (const auto above = factor_between(from_above, to_above))
+    if (const auto below = factor_between(from_below, to_below)) return value * *above / *below;
+  // tqdm turns from it/s to s/it once a step takes more than a second.
+  if (const auto above = factor_between(from_below, to_above))
+    if (const auto below = factor_between(from_above, to_below)) return *above / (value * *below);
+  return std::nullopt;
 }
 
 void weigh_requests(const Requests& requests, Metric& metric) {

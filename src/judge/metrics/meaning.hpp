@@ -36,6 +36,10 @@ bool was_a_time_of_zero(const Metric& metric);
 /// What turns a number in the unit `from` into one in the unit `to`, if anything does.
 std::optional<double> conversion_factor(std::string_view from, std::string_view to);
 
+/// Also converts between prefixes, as from GB/s to TB/s, and between a rate and its inverse. That can be off
+/// by 2.4% for each prefix, since some tools mean 1,024 by one, so the reader must be told of it.
+std::optional<double> rescaled(double value, std::string_view from, std::string_view to);
+
 /// What a serving benchmark says of its requests.
 struct Requests {
   double completed = 0;

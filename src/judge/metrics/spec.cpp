@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "judge/metrics/numerals.hpp"
 #include "judge/metrics/pattern.hpp"
 
 namespace gputare {
@@ -55,13 +56,8 @@ Result<MetricSpec> parse_file_metric(std::string name, std::string_view source) 
 /// Removes thousands separators, but only where each comma has three digits after it, so "1,5" is never 15.
 std::string without_grouping(std::string_view text) {
   const auto whole = text.substr(0, text.find('.'));
-  const auto groups = split(whole.substr(whole.starts_with('-') ? 1 : 0), ',');
-  const bool is_grouped =
-      groups.size() > 1 && !groups.front().empty() && groups.front().size() <= 3 &&
-      !groups.front().starts_with('0') &&
-      std::all_of(groups.begin() + 1, groups.end(), [](std::string_view group) { return group.size() == 3; });
   std::string digits{whole};
-  if (is_grouped) std::erase(digits, ',');
+  if (is_grouped_by(',', whole)) std::erase(digits, ',');
   return digits.append(text.substr(whole.size()));
 }
 

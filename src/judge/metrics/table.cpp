@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "judge/metrics/numerals.hpp"
 #include "record/logs/cells.hpp"
 
 namespace gputare {
@@ -15,11 +16,6 @@ using Cells = std::vector<std::string_view>;
 
 constexpr std::size_t most_lines_above_a_header = 200;
 constexpr std::size_t most_table_cells = 1'000'000;
-
-bool starts_as_a_number(std::string_view cell) {
-  if (cell.starts_with('-')) cell.remove_prefix(1);
-  return !cell.empty() && cell.front() >= '0' && cell.front() <= '9';
-}
 
 bool is_filled(std::string_view cell) { return !cell.empty(); }
 
@@ -53,16 +49,10 @@ std::optional<std::size_t> find_header(std::span<const std::string_view> lines, 
   return std::nullopt;
 }
 
-std::string text_of_cell(std::string_view cell, char separator) {
+std::string text_of_cell(std::string_view cell) {
   std::string text{cell};
   for (auto at = text.find("\"\""); at != std::string::npos; at = text.find("\"\"", at + 1))
     text.erase(at, 1);
-  // A spreadsheet separates by semicolons where the comma is the decimal mark.
-  if (separator == ';' && text.find_first_not_of("0123456789,. eE+-") == std::string::npos &&
-      std::ranges::count(text, ',') == 1 && text.find('.', text.find(',')) == std::string::npos) {
-    std::erase_if(text, [](char letter) { return letter == '.' || letter == ' '; });
-    std::ranges::replace(text, ',', '.');
-  }
   return text;
 }
 
@@ -73,7 +63,7 @@ Result<std::optional<ResultTable>> read_table(std::span<const std::string_view> 
     cells.resize(header.size());
     std::vector<std::string> kept;
     for (std::size_t column = 0; column < header.size(); ++column)
-      if (is_filled(header[column])) kept.push_back(text_of_cell(cells[column], separator));
+      if (is_filled(header[column])) kept.push_back(text_of_cell(cells[column]));
     return kept;
   };
   ResultTable table{below_headings(header)};
@@ -89,6 +79,7 @@ Result<std::optional<ResultTable>> read_table(std::span<const std::string_view> 
                   "have the command write a summary without each sample");
     table.rows.push_back(below_headings(cells));
   }
+  use_decimal_points(table, separator);
   return table;
 }
 

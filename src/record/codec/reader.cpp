@@ -17,7 +17,7 @@ namespace gputare {
 namespace {
 
 constexpr const char* what_a_record_is =
-    "give a .jsonl file that gputare run wrote (--record), with this version of gputare or an older one";
+    "give the record that this or an older gputare run wrote (--record), and not its summary";
 
 Result<> parse(LineReader& lines, RecordParser& parser) {
   while (true) {

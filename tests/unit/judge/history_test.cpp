@@ -124,7 +124,7 @@ TEST(History, HoldsTheNewestRunAgainstTheLevelInForce) {
 
 TEST(History, OnlyFrequentStraysOfALikeSizeArePrecedents) {
   Precedents precedents;
-  for (std::size_t run = 0; run < 100; ++run) precedents.add(run, run < 10 ? 20 : run < 14 ? 100 : 0.5);
+  for (std::size_t run = 0; run < 100; ++run) precedents.add(run, run < 10 ? 20 : run < 12 ? 100 : 0.5);
   EXPECT_TRUE(precedents.are_common(15, 0.05));
   EXPECT_FALSE(precedents.are_common(4, 0.05));
   EXPECT_FALSE(precedents.are_common(90, 0.05));

@@ -37,7 +37,12 @@ function historyPlot(series, runs) {
       ...(leftOut.length ? [{ name: "left out", dots: true, radius: radius + 1, tone: "doubtful", points: leftOut }] : []),
     ],
     lines: [],
-    bands: series.changes.map((change) => ({ axis: "x", range: [change.from, change.to], tone: change.tone })),
+    bands: series.changes.map((change) => ({
+      axis: "x",
+      range: [change.from, change.to],
+      tone: change.tone,
+      label: change.tone === "good" ? "got better" : "got worse",
+    })),
   };
 }
 

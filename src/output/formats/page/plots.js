@@ -121,7 +121,8 @@ function plotKey(plot) {
     const name = series.tone || (tones.size === 1 && [...tones][0]) || seriesColourName(index);
     return series.name && plot.series.length > 1 ? keyEntry(series.dots ? "dot" : "strip", name, series.name) : "";
   });
-  const bands = plot.bands.filter((band) => band.label).map((band) => keyEntry("shade", band.tone, band.label));
+  const labelled = new Map(plot.bands.filter((band) => band.label).map((band) => [band.label, band.tone]));
+  const bands = [...labelled].map(([label, tone]) => keyEntry("shade", tone, label));
   return element("div", "key", ...entries, ...bands);
 }
 
