@@ -19,8 +19,9 @@ include(cmake/Libraries.cmake)
 include(cmake/Toolchain.cmake)
 include(cmake/Commit.cmake)
 
-add_subdirectory(src)
+# Ninja goes in this order, and the simulator can be compiled while src/ waits for its precompiled header.
 add_subdirectory(sim)
+add_subdirectory(src)
 add_custom_target(programs DEPENDS gputare gputare-sim)
 add_subdirectory(packaging)
 add_subdirectory(bench)

@@ -16,9 +16,9 @@ if(GPUTARE_SANITIZE)
   add_link_options(-fsanitize=${GPUTARE_SANITIZE})
 endif()
 
-# Most of the code runs once or waits in system calls, and -O1 compiles it in half the time. src/CMakeLists.txt asks for
-# more where each sample is handled.
-string(REPLACE -O3 -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# Most of the code runs once or waits in system calls, and its size is half of gputare's memory. src/CMakeLists.txt asks for
+# speed where each sample is handled.
+string(REPLACE -O3 -Os CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # The simulator's shared libraries link base/, and a precompiled header fits only files with the same flags. Without the
 # second flag, g++ would inline no function that a shared library could replace.
 add_compile_options(-fPIC -fno-semantic-interposition)
@@ -81,6 +81,11 @@ target_precompile_headers(gputare_common_headers PRIVATE
   <algorithm> <array> <charconv> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
   <ranges> <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <tl/expected.hpp>
   [["record/model/event.hpp"]] [["record/model/message.hpp"]] [["record/model/summary.hpp"]] [["base/os/files.hpp"]])
+if(CCACHE AND CMAKE_CXX_COMPILER_LAUNCHER MATCHES CCACHE_SLOPPINESS)
+  # After a change to a comment, ccache would serve the old precompiled header, in which #pragma once no longer knows that file.
+  set_target_properties(gputare_common_headers PROPERTIES
+    CXX_COMPILER_LAUNCHER "env;CCACHE_DEPEND=1;${CMAKE_CXX_COMPILER_LAUNCHER}")
+endif()
 
 function(gputare_use_common_headers target)
   target_precompile_headers(${target} REUSE_FROM gputare_common_headers)

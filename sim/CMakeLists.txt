@@ -2,6 +2,8 @@
 function(gputare_sim_unsanitized target)
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PRIVATE gputare_warnings)
+  # Their time is part of what the benchmarks measure.
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-O2>")
   if(GPUTARE_SANITIZE)
     target_compile_options(${target} PRIVATE -fno-sanitize=all)
     target_link_options(${target} PRIVATE -fno-sanitize=all)

@@ -8,14 +8,14 @@ set(joined_folders "")
 if(GPUTARE_JOIN_FOLDERS AND CMAKE_BUILD_TYPE STREQUAL Debug AND NOT BUILD_TESTING)
   set(joined_folders
     "record/(codec|logs|model)"
-    "judge/(gate|metrics|ownership)"
+    "judge/(gate|history|metrics|ownership)"
     "node/(agent|lease|load|process|selection)"
     "node/(driver|keeper)"
     "output/(files|formats|output|run)"
-    "session/(client|config|lock|queue|session|suite)"
-    "commands/(compare|experiment|report|sweep)"
-    "commands/(commands|slurm_hooks|slurm_job)"
-    "commands/(health|load|monitor|status|validate)")
+    "session/(client|config|lock|queue|session|suite|workload)"
+    "commands/(compare|experiment|history|report|sweep)"
+    "commands/(commands|run|slurm_hooks|slurm_job)"
+    "commands/(health|load|monitor|status|top|validate)")
 endif()
 
 # One static library for each group, in the order of their layers. tests/e2e/test_layers.py checks who may include whom.
@@ -29,7 +29,7 @@ function(gputare_group name)
     target_compile_options(gputare_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-fno-trapping-math;-fno-math-errno>")
   endif()
   # base/ lies below the data model, and need not be compiled again when that changes.
-  # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -O1.
+  # g++ 12 crashes if a file at -O2 uses the precompiled header, which a release makes at -Os.
   if(NOT name STREQUAL base AND NOT (is_a_release AND name IN_LIST optimised_groups))
     gputare_use_common_headers(gputare_${name})
   endif()
@@ -78,6 +78,7 @@ gputare_group(cli gputare_commands)
 
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
+gputare_use_common_headers(gputare)
 install(TARGETS gputare)
 install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-epilog TYPE BIN)
 
