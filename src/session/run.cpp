@@ -114,7 +114,7 @@ class Run {
     const ProcessId owner = options_.parent ? identify(*options_.parent) : header_.supervisor;
     MarksFile marks{header_.run_id, owner};
     ProcessId command;
-    VerdictDesk desk{owner, [&] { return target_->check_gate(command); }};
+    VerdictDesk desk{supervisor_, owner, [&] { return target_->check_gate(command); }};
     auto environment = target_->environment();
     environment.insert(environment.end(),
                        {{"GPUTARE_RUN_ID", header_.run_id}, {"GPUTARE_MARKS", marks.path()}});

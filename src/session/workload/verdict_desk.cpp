@@ -18,9 +18,8 @@
 // A caller sends one line, once it has written its marks:
 //
 // - An empty line asks about the phase that ended last, and two times in seconds ask about the stretch
-// between
-//   them. The answer is lines: the exit code, the JSON, and then the text. If there is nothing to judge, it
-//   is an empty line.
+//   between them. The answer is lines: the exit code, the JSON, and then the text. If there is nothing to
+//   judge, it is an empty line.
 // - The word "gate" is answered with a record's line for the gate.
 
 namespace gputare {
@@ -41,8 +40,9 @@ std::optional<Span> stretch_in(std::string_view question) {
 
 // Concluding uses the judge up, so a copy of the supervisor does it. The supervisor has one thread, and its
 // copy needs no exec.
-void answer_in_a_copy(int caller, Judge& judge, Time asked, std::optional<Span> stretch) {
-  if (::fork() != 0) return;
+void answer_in_a_copy(Supervisor& supervisor, int caller, Judge& judge, Time asked,
+                      std::optional<Span> stretch) {
+  if (supervisor.fork_copy() != 0) return;
   const auto summary = judge.finish_early(asked, BootClock::now(), stretch);
   const std::string answer = summary ? fmt::format("{}\n{}\n{}", summary->exit_code,
                                                    early_verdict_json(*summary), early_verdict_text(*summary))
@@ -66,7 +66,8 @@ Result<std::vector<std::string>> ask_the_desk(Link desk, std::string_view questi
 
 }  // namespace
 
-VerdictDesk::VerdictDesk(ProcessId owner, CheckGate check_gate) : check_gate_(std::move(check_gate)) {
+VerdictDesk::VerdictDesk(Supervisor& supervisor, ProcessId owner, CheckGate check_gate)
+    : supervisor_(supervisor), check_gate_(std::move(check_gate)) {
   if (auto socket = listen_for_run(verdict_service, owner)) socket_ = std::move(*socket);
 }
 
@@ -105,7 +106,7 @@ void VerdictDesk::answer(Caller& caller, Judge& judge) const {
   if (caller.question == gate_question) {
     caller.link.send(encode(Event{BootClock::now(), {}, check_gate_()}));
   } else {
-    answer_in_a_copy(caller.link.interest().fd, judge, *caller.asked, caller.stretch);
+    answer_in_a_copy(supervisor_, caller.link.interest().fd, judge, *caller.asked, caller.stretch);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "base/os/link.hpp"
 #include "base/os/unique_fd.hpp"
 #include "judge/verdict/judge.hpp"
+#include "session/client/supervisor.hpp"
 
 namespace gputare {
 
@@ -20,7 +21,7 @@ class VerdictDesk {
   using CheckGate = std::function<GateEnded()>;
 
   /// `owner` and its descendants can ask.
-  VerdictDesk(ProcessId owner, CheckGate check_gate);
+  VerdictDesk(Supervisor& supervisor, ProcessId owner, CheckGate check_gate);
 
   /// The desk has work when one of these descriptors is ready, or by the deadline.
   [[nodiscard]] std::vector<pollfd> interests() const;
@@ -49,6 +50,7 @@ class VerdictDesk {
   void answer(Caller& caller, Judge& judge) const;
 
   UniqueFd socket_;
+  Supervisor& supervisor_;
   CheckGate check_gate_;
   std::vector<Caller> callers_;
   Time marked_at_;
