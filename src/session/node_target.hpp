@@ -45,7 +45,7 @@ class NodeTarget final : public Target {
   [[nodiscard]] GateEnded check_gate(ProcessId command) const override;
   bool is_needed_by_others() override { return node_session_.reservation->siblings().is_needed(); }
   [[nodiscard]] bool has_onlookers() const override {
-    return has_waiter(run_.options.state_dir, verdicts_so_far);
+    return node_session_.reservation && node_session_.reservation->has_onlookers();
   }
   void share(const std::optional<SoFar>& so_far) override { node_session_.reservation->share(so_far); }
   void take_last_snapshot(ProcessId command) override;

@@ -1,6 +1,6 @@
 """What the daemon gives a container: the host's view of its GPUs, and the node's queue and locks.
 
-The container here is a PID namespace with a state folder of its own. test_podman.py has real ones.
+The container here is a PID namespace with a state folder of its own. test_engines.py has real ones.
 """
 
 import json
@@ -185,6 +185,14 @@ def test_top_in_a_container_shows_the_hosts_lease_and_process_and_no_name(node):
     assert "No benchmark could start now" in shown and " in use\n" in shown and " leased outside\n" in shown
     assert "1024 MiB (outside this container)" in shown and "may hide" not in shown
     assert_discreet(shown)
+
+
+def test_top_on_the_host_shows_the_verdict_so_far_of_a_run_in_a_container(node):
+    trial = Trial(Guest(node), "--gpus", "0")
+    assert "run: clean so far" in node.gputare("top").out
+    strangers_work(node)
+    eventually(lambda: "contaminated: foreign-process" in node.gputare("top").out, "the finding in top")
+    assert trial.finish().verdict == "contaminated"
 
 
 def test_a_bare_flock_on_the_host_keeps_a_container_off_the_gpu(node):

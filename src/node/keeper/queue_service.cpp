@@ -26,6 +26,7 @@ class StandIn {
 
   /// Returns false if the guest is not to be served any longer.
   bool obey(const QueueCall& call) {
+    if (call.step == QueueStep::share) return !call.ticket || share(vet_ticket(*call.ticket, guest_).so_far);
     if (call.ticket && !publish(vet_ticket(*call.ticket, guest_))) return false;
     if (call.step == QueueStep::want) waiter_flag_.set(guest_.own_among(call.gpus));
     if (call.step == QueueStep::let_go && lease_) lease_->let_go();
@@ -40,7 +41,11 @@ class StandIn {
     if (!lease_) return true;
     const auto end =
         why_hold_ends(state_dir_, lease_->ticket(), BootClock::now() - published_at_, guest_.uid);
-    return std::exchange(hold_end_, end) == end || tell({});
+    const bool has_onlookers = lease_->ticket().holds() && has_waiter(state_dir_, verdicts_so_far);
+    const bool is_news = end != hold_end_ || has_onlookers != has_onlookers_;
+    hold_end_ = end;
+    has_onlookers_ = has_onlookers;
+    return !is_news || tell({});
   }
 
  private:
@@ -54,6 +59,11 @@ class StandIn {
     published_at_ = BootClock::now();
     if (lease_->ticket().holds()) note_use_of_own_locks();
     return true;
+  }
+
+  bool share(std::optional<SoFar> so_far) {
+    if (lease_) lease_->share(std::move(so_far));
+    return ++ticket_changes_ <= most_ticket_changes;
   }
 
   void note_use_of_own_locks() const {
@@ -74,6 +84,7 @@ class StandIn {
   bool tell(QueueNews news) {
     if (link_.backlog() > 0) return false;  // The guest asks without reading the answers.
     news.hold_end = hold_end_;
+    news.has_onlookers = has_onlookers_;
     link_.send(encode(news));
     return true;
   }
@@ -88,6 +99,7 @@ class StandIn {
   Time published_at_;
   int ticket_changes_ = 0;
   std::optional<HoldEnd> hold_end_;
+  bool has_onlookers_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "record/model/policy.hpp"
 
 namespace gputare {
 namespace {
@@ -38,6 +39,13 @@ SeenLock as_told_to(const QueueGuest& guest, const SeenLock& lock, std::string r
           .requested = lock.requested,
           .settings = lock.settings,
           .changed_settings = lock.changed_settings};
+}
+
+SoFar vet_so_far(const SoFar& claimed, const QueueGuest& guest) {
+  SoFar so_far{.verdict = claimed.verdict, .gpus = guest.own_among(claimed.gpus)};
+  for (const std::string& rule : claimed.rules)
+    if (from_name<RuleId>(rule) && std::ranges::count(so_far.rules, rule) == 0) so_far.rules.push_back(rule);
+  return so_far;
 }
 
 }  // namespace
@@ -85,7 +93,8 @@ Ticket vet_ticket(const Ticket& claimed, const QueueGuest& guest) {
           .gpus = guest.own_among(claimed.gpus),
           .held_since = claimed.held_since,
           .longest_hold = claimed.longest_hold,
-          .longest_idle = claimed.longest_idle};
+          .longest_idle = claimed.longest_idle,
+          .so_far = claimed.so_far ? std::optional{vet_so_far(*claimed.so_far, guest)} : std::nullopt};
 }
 
 QueueNews QueueScreen::news(const std::vector<SeenTicket>& tickets, const std::vector<SeenLock>& locks,

@@ -108,6 +108,7 @@ void Lease::give_ticket_to(unsigned uid) const {
 void Lease::share(std::optional<SoFar> so_far) {
   ticket_.so_far = std::move(so_far);
   if (own_) own_->amend(ticket_);
+  if (node_) node_->tell({.step = QueueStep::share, .ticket = ticket_for_node()});
 }
 
 void Lease::refresh() {

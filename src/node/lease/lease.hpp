@@ -74,6 +74,8 @@ class Lease {
   [[nodiscard]] Ticket& ticket() { return ticket_; }
   [[nodiscard]] const Ticket& ticket() const { return ticket_; }
   void publish();
+  /// Whether somebody outside this container wants the verdict so far.
+  [[nodiscard]] bool has_remote_onlookers() const { return node_ && node_->has_onlookers(); }
   /// Publishes the run's verdict so far, or takes it back.
   void share(std::optional<SoFar> so_far);
 

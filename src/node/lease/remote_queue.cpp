@@ -35,6 +35,7 @@ std::optional<QueueNews> RemoteQueue::receive() {
     auto news = decode_queue_news(*line);
     if (!news) continue;
     hold_end_ = news->hold_end;
+    has_onlookers_ = news->has_onlookers;
     if (news->is_answer) return std::move(*news);
   }
   return std::nullopt;

@@ -18,6 +18,8 @@ class RemoteQueue {
   QueueNews ask(const QueueCall& call);
   /// Why the node wants the hold to end, if it does. It never waits.
   std::optional<HoldEnd> hold_end();
+  /// As of the last call of `ask` or `hold_end`.
+  [[nodiscard]] bool has_onlookers() const { return has_onlookers_ && !is_lost(); }
 
   [[nodiscard]] bool is_lost() const { return link_.closed(); }
 
@@ -28,6 +30,7 @@ class RemoteQueue {
   Link link_;
   Seconds patience_;
   std::optional<HoldEnd> hold_end_;
+  bool has_onlookers_ = false;
 };
 
 }  // namespace gputare

@@ -32,7 +32,8 @@ enum class QueueStep {
   survey,   // does that, and is answered with the node's tickets and locks
   take,     // leases all of `gpus` or none, and is answered
   let_go,
-  want,  // tells those who hold `gpus` that somebody waits
+  want,   // tells those who hold `gpus` that somebody waits
+  share,  // publishes the ticket's verdict so far, which is no use of the GPUs
 };
 
 constexpr auto names(QueueStep /*tag*/) {
@@ -40,7 +41,8 @@ constexpr auto names(QueueStep /*tag*/) {
                                           {QueueStep::survey, "survey"},
                                           {QueueStep::take, "take"},
                                           {QueueStep::let_go, "let-go"},
-                                          {QueueStep::want, "want"}});
+                                          {QueueStep::want, "want"},
+                                          {QueueStep::share, "share"}});
 }
 
 /// What a command in a container has the daemon do in the node's queue.
@@ -53,7 +55,7 @@ struct QueueCall {
   std::vector<std::string> known_runs;
 };
 
-/// The daemon's answer to a `QueueCall`. It also comes unasked, whenever `hold_end` changes.
+/// The daemon's answer to a `QueueCall`. It also comes unasked, whenever one of its last two members changes.
 struct QueueNews {
   bool is_answer = false;
   std::vector<Ticket> tickets;
@@ -61,6 +63,8 @@ struct QueueNews {
   /// After `take`, a GPU that somebody else has leased.
   std::optional<std::string> refused;
   std::optional<HoldEnd> hold_end;
+  /// Somebody on the node wants the run's verdict so far.
+  bool has_onlookers = false;
 };
 
 }  // namespace gputare

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -27,11 +28,14 @@ bool is_first_since_boot(const Path& state_dir, const std::string& gpu) {
   return true;
 }
 
-std::string remark_on(const Path& state_dir, const AppliedLock& lock) {
+std::string remark_on(const Path& state_dir, const Hello& hello, const AppliedLock& lock) {
   if (lock.earlier_clock)
     return fmt::format("the idle clock showed a lock at {} from outside gputare, which the restore puts back",
                        to_text(*lock.earlier_clock));
   if (lock.earlier_lock == EarlierLock::none) return {};
+  // Each new container would seem to be the first, and could do nothing about it. The daemon logs it instead.
+  if (lock.earlier_lock == EarlierLock::unseen && std::ranges::any_of(hello.gpus, &GpuInfo::listed_by_daemon))
+    return {};
   if (!is_first_since_boot(state_dir, lock.gpu) && lock.earlier_lock == EarlierLock::unseen) return {};
   return "a clock lock from outside gputare, if there was one, may have been erased";
 }
@@ -56,7 +60,7 @@ std::vector<Error> remarks_on_earlier_locks(const Path& state_dir, const Hello& 
   static std::set<std::string> made;
   GpusByRemark remarks;
   for (const auto& lock : locks)
-    if (const auto remark = remark_on(state_dir, lock);
+    if (const auto remark = remark_on(state_dir, hello, lock);
         !remark.empty() && made.insert(lock.gpu + remark).second)
       remarks[remark].push_back(lock.gpu);
   return label_remarks(hello, remarks,

@@ -220,6 +220,10 @@ std::optional<HoldEnd> Reservation::why_hold_ends(Seconds idle) {
   return nodes_end == HoldEnd::ordered || (nodes_end == HoldEnd::idle && is_idle) ? nodes_end : std::nullopt;
 }
 
+bool Reservation::has_onlookers() const {
+  return lease_.has_remote_onlookers() || has_waiter(options_.state_dir, verdicts_so_far);
+}
+
 void Reservation::give_way() {
   keeps_ = false;
   lease_.let_go();

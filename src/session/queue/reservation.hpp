@@ -66,6 +66,7 @@ class Reservation {
   /// Lets go of the held GPUs for good, though the run goes on.
   void give_way();
   void share(std::optional<SoFar> so_far) { lease_.share(std::move(so_far)); }
+  [[nodiscard]] bool has_onlookers() const;
 
   /// The journal, as of the last `want` or `take`.
   [[nodiscard]] const std::vector<SeenLock>& locks() const { return locks_; }

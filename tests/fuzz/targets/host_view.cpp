@@ -35,6 +35,9 @@ void check_queue_call(const QueueCall& call) {
   require(!ticket.sibling_group && !ticket.verdict, "it cannot pass for a task of a Slurm step");
   require(decode_ticket(encode(ticket)).has_value(), "the node can read the ticket");
   require_printable(ticket.command);
+  if (!ticket.so_far) return;
+  require(std::ranges::all_of(ticket.so_far->gpus, is_the_guests), "its verdict blames only its own GPUs");
+  for (const std::string& rule : ticket.so_far->rules) require_printable(rule);
 }
 
 // Any user can write a ticket or a journal entry, so here the news stands for what is in the state folder.

@@ -116,6 +116,7 @@ void fields(auto& f, QueueNews& x) {
   f.defaulted("locks", x.locks);
   f("refused", x.refused);
   f("hold_end", x.hold_end);
+  f.defaulted("has_onlookers", x.has_onlookers);
 }
 
 void fields(auto& f, Reply& x) {
