@@ -1,11 +1,12 @@
 """The files that gputare history reads, and those that it cannot."""
 
 import json
+import time
 
 import pytest
 from built_records import Built
 from harness import ROOT, shared
-from histories import START, changes, csv_of, history, noisy, summaries_of
+from histories import DAY, START, changes, csv_of, history, noisy, summaries_of
 
 STEP = noisy((10, 100), (10, 104))
 
@@ -68,6 +69,19 @@ def test_a_csv_as_a_spreadsheet_saves_it_gives_the_same_answer(host):
     done = history(host, text, "--json")
     assert (changes(done), done.json["run_count"], done.err) == ([[10]], 20, "")
     assert done.json["series"][0]["changes"][0]["ratio"] == pytest.approx(1.04, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    "layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M", "%d %b %Y %T"]
+)
+def test_a_spreadsheet_may_put_the_year_last(host, layout):
+    times = [START + (run - 20) * DAY for run in range(20)]
+    rows = [
+        f"{time.strftime(layout, time.localtime(at))},{value}\n"
+        for at, value in zip(times, STEP, strict=True)
+    ]
+    (change,) = history(host, "time,gemm\n" + "".join(sorted(rows)), "--json").json["series"][0]["changes"]
+    assert (change["index"], change["unix_seconds"]) == (10, times[10])
 
 
 def test_a_cell_may_have_a_unit_or_several_lines_and_time_may_be_a_metric(host):

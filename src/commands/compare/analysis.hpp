@@ -71,6 +71,13 @@ std::optional<Error> unfinished_work_in(const ComparedRun& trial);
 /// Fills in each side's conditions, except its drivers, and how they differ from the first side's.
 void compare_conditions(Comparison& comparison);
 
+/// These set the verdict if too few runs count: of one stored side, or of an experiment's rounds.
+void check_stored_side(Comparison& comparison, std::size_t side);
+void check_rounds(Comparison& comparison, bool has_ended, int wanted);
+
+/// Finishes a comparison whose rows are made, and whose `verdict` says whether its runs are enough.
+void conclude(Comparison& comparison, const CompareOptions& options);
+
 /// "a or b".
 std::string either_of(const std::set<std::string>& texts);
 

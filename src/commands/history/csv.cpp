@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <initializer_list>
 #include <iterator>
 #include <set>
@@ -50,12 +51,43 @@ bool names_no_metric(const std::string& heading) {
                             name.substr(last_word) == "version"));
 }
 
-Result<Seconds> time_in(std::string_view cell, DateReader& dates) {
+/// Reads a date in a layout of strptime's, with or without a time of day, as a spreadsheet rewrites it.
+std::optional<Seconds> date_in_layout(const std::string& cell, const char* layout) {
+  std::tm parts{};
+  const char* const rest = ::strptime(cell.c_str(), layout, &parts);
+  constexpr int year_1970 = 70;
+  if (rest == nullptr || parts.tm_year < year_1970) return std::nullopt;
+  for (const char* const time_of_day : {"", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"}) {
+    std::tm whole = parts;
+    const char* const end = ::strptime(rest, time_of_day, &whole);
+    whole.tm_isdst = -1;
+    if (end != nullptr && *end == '\0') return Seconds{static_cast<double>(std::mktime(&whole))};
+  }
+  return std::nullopt;
+}
+
+/// The layout with the year last that reads more of the column than any other. 01/02/2026 fits two of them,
+/// so another row must have a day beyond the twelfth.
+const char* layout_of_dates(std::span<const Row> rows, std::size_t column) {
+  const char* best = nullptr;
+  std::ptrdiff_t most = 0;
+  for (const char* const layout :
+       {"%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"}) {
+    const auto read = std::ranges::count_if(
+        rows, [&](const Row& row) { return date_in_layout(row[column], layout).has_value(); });
+    if (read >= most) best = read > most ? layout : nullptr;
+    most = std::max(most, read);
+  }
+  return best;
+}
+
+Result<Seconds> time_in(const std::string& cell, DateReader& dates, const char* layout) {
   if (const auto date = dates.read(cell)) return *date;
+  if (const auto date = layout != nullptr ? date_in_layout(cell, layout) : std::nullopt) return *date;
   // No benchmark has run after the year 5000, so such a number counts milliseconds.
   if (const auto number = parse_real(cell); number && *number >= 0)
     return Seconds{*number > 1e11 ? *number / 1000 : *number};
-  return fail(quoted_cell(cell) + " is not a time",
+  return fail(quoted_cell(cell) + " is not a time, or leaves open which is the month",
               "write the year first, as in 2026-08-03 or 2026-08-03T20:44:30Z, or give a Unix time");
 }
 
@@ -112,7 +144,7 @@ class TableReader {
         add(std::move(*run), runs);
       } else {
         faults.push_back(failed_to("read the row " + quoted_cell(join(row, ",")), run.error()).value());
-        if (const auto time = time_in(row[*time_], dates_))
+        if (const auto time = time_in(row[*time_], dates_, date_layout_))
           store_.damaged.push_back({.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : ""});
       }
     }
@@ -164,6 +196,7 @@ class TableReader {
     unit_ = column_of_words({"unit"});
     const std::array known{time_, commit_, verdict_, driver_, model_, case_, unit_};
     if (!time_) return fail("its table has no column named time", layout_advice);
+    date_layout_ = layout_of_dates(table_.rows, *time_);
     std::set<std::string> seen;
     std::vector<std::string> others;
     for (std::size_t at = 0; at < headings.size(); ++at) {
@@ -189,7 +222,7 @@ class TableReader {
   }
 
   Result<StoredRun> run_in(const Row& row) {
-    const auto time = time_in(row[*time_], dates_);
+    const auto time = time_in(row[*time_], dates_, date_layout_);
     if (!time) return fail(time.error());
     const auto use = verdict_ ? use_in(row[*verdict_]) : Use::counted;
     if (!use) return fail(use.error());
@@ -219,6 +252,7 @@ class TableReader {
   const std::string& file_;
   Store& store_;
   DateReader dates_;
+  const char* date_layout_ = nullptr;
   std::optional<std::size_t> time_;
   std::optional<std::size_t> commit_;
   std::optional<std::size_t> verdict_;
