@@ -245,8 +245,11 @@ def test_a_real_history_is_read_whole_and_summed_up_briefly(host):
         (",", "1020 GFLOPS", "0.968 TFLOPS"),
         (",", "1020 KiB/s", "991232 B/s"),
         (",", "17 it/s", "968 it/min"),
+        (",", "1020 GiB/s", "991232 MiB/s"),
+        (",", '"1,020"', '"0,968"'),
+        (",", "102%", "96.8%"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_number_means_the_same_however_it_is_written(host, separator, before, after):
     rows = [("time", "throughput"), *((str(run), before) for run in range(8)), ("8", after)]
@@ -278,3 +281,22 @@ def test_the_json_of_a_report_on_several_records_is_a_history(host):
     (host.folder / "r.json").write_text(json.dumps({"schema": 1, "runs": summaries_of(host, gemm=STEP)}))
     done = host.gputare("history", "--json", "r.json")
     assert (changes(done), done.err) == ([[10]], "")
+
+
+@pytest.mark.parametrize(
+    ("header", "earlier", "newest", "code"),
+    [
+        ("time,gemm (ms)", "2026-08-{:02},1.25", "2026-08-12,0.00137 s", 92),
+        ("time,gemm_ms", "2026-08-{:02},1.25", "2026-08-12,1250 us", 0),
+        ("time,gemm", "2026-08-{:02},1.25", "20260812,1.37", 92),
+        ("time,gemm", "2026-08-{:02},1.25", "46246,1.37", 91),
+        ("time,commit,gemm", "2026-08-{:02},abc,1.25", "2026-08-12,ab", 91),
+        ("date,time,gemm", "2026-08-01,{}:00 AM,1.25", "2026-08-01,1:30 PM,1.37", 92),
+        ("time,name,n,ms", "{0},gemm,1024,8\n{0},gemm,512,1.25", "12,gemm,1024,8\n12,gemm,512,1.37", 92),
+    ],
+    ids=range(7),
+)
+def test_the_newest_row_does_not_pass_for_being_written_otherwise(host, header, earlier, newest, code):
+    rows = [*map(earlier.format, range(1, 9)), newest]
+    for order in (rows, rows[::-1]):
+        assert history(host, "\n".join([header, *order, ""])).code == code

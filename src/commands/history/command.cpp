@@ -20,7 +20,7 @@ std::vector<FlagDoc> history_flag_docs() {
   // clang-format off
   return {
     {{"--threshold"}, "PERCENT", "Options", "The smallest change that matters (default: 2%)"},
-    {{"--confidence"}, "PERCENT", "Options", "Of the intervals, and of the gate for all metrics at once (default: 95%)"},
+    {{"--confidence"}, "PERCENT", "Options", "Of the intervals, and of the newest run's check for all metrics at once (default: 95%)"},
     {{"--metric"}, "NAME", "Options",
      "Take only this metric or the cases under NAME/, and list all their changes. duration_seconds and energy_joules are gputare's own; repeatable"},
   };

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 #include <initializer_list>
 #include <iterator>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -14,8 +14,10 @@
 #include "base/text.hpp"
 #include "commands/compare/figures.hpp"
 #include "commands/history/runs.hpp"
+#include "commands/history/time_column.hpp"
 #include "judge/metrics/document.hpp"
 #include "judge/metrics/meaning.hpp"
+#include "judge/metrics/numerals.hpp"
 #include "judge/metrics/spec.hpp"
 #include "judge/metrics/table.hpp"
 #include "output/formats/escape.hpp"
@@ -51,46 +53,6 @@ bool names_no_metric(const std::string& heading) {
                             name.substr(last_word) == "version"));
 }
 
-/// Reads a date in a layout of strptime's, with or without a time of day, as a spreadsheet rewrites it.
-std::optional<Seconds> date_in_layout(const std::string& cell, const char* layout) {
-  std::tm parts{};
-  const char* const rest = ::strptime(cell.c_str(), layout, &parts);
-  constexpr int year_1970 = 70;
-  if (rest == nullptr || parts.tm_year < year_1970) return std::nullopt;
-  for (const char* const time_of_day : {"", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"}) {
-    std::tm whole = parts;
-    const char* const end = ::strptime(rest, time_of_day, &whole);
-    whole.tm_isdst = -1;
-    if (end != nullptr && *end == '\0') return Seconds{static_cast<double>(std::mktime(&whole))};
-  }
-  return std::nullopt;
-}
-
-/// The layout with the year last that reads more of the column than any other. 01/02/2026 fits two of them,
-/// so another row must have a day beyond the twelfth.
-const char* layout_of_dates(std::span<const Row> rows, std::size_t column) {
-  const char* best = nullptr;
-  std::ptrdiff_t most = 0;
-  for (const char* const layout :
-       {"%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"}) {
-    const auto read = std::ranges::count_if(
-        rows, [&](const Row& row) { return date_in_layout(row[column], layout).has_value(); });
-    if (read >= most) best = read > most ? layout : nullptr;
-    most = std::max(most, read);
-  }
-  return best;
-}
-
-Result<Seconds> time_in(const std::string& cell, DateReader& dates, const char* layout) {
-  if (const auto date = dates.read(cell)) return *date;
-  if (const auto date = layout != nullptr ? date_in_layout(cell, layout) : std::nullopt) return *date;
-  // No benchmark has run after the year 5000, so such a number counts milliseconds.
-  if (const auto number = parse_real(cell); number && *number >= 0)
-    return Seconds{*number > 1e11 ? *number / 1000 : *number};
-  return fail(quoted_cell(cell) + " is not a time, or leaves open which is the month",
-              "write the year first, as in 2026-08-03 or 2026-08-03T20:44:30Z, or give a Unix time");
-}
-
 Result<Use> use_in(std::string_view cell) {
   const std::string word = normal_name(cell);
   if (word == "clean" || is_no_figure(cell)) return Use::counted;
@@ -105,8 +67,31 @@ Result<logs::Number> number_in(std::string_view cell) {
   const auto plain = parse_real(cell);
   if (plain) return logs::Number{*plain, ""};
   const auto number = logs::leading_number(cell, false);
-  if (number && !number->unit.empty() && unit_at_start(number->unit) == number->unit) return *number;
+  if (number && !number->unit.empty() && (number->unit == "%" || unit_at_start(number->unit) == number->unit))
+    return *number;
   return fail(plain.error());
+}
+
+/// The unit at the end of a heading such as "gemm (ms)", "gemm_ms" or "decode tok/s".
+std::string_view unit_in_heading(std::string_view heading) {
+  heading = heading.substr(0, heading.find_last_not_of(")] ") + 1);
+  return unit_at_start(heading.substr(heading.find_last_of("([ _") + 1));
+}
+
+/// Moves the times of day, if they have a column of their own, to their dates.
+void join_dates_and_times(ResultTable& table) {
+  const auto date = column_named(table.headings, {"date"});
+  const auto time = column_named(table.headings, {"time"});
+  if (!date || !time || std::ranges::none_of(table.rows, [&](const Row& row) {
+        return parse_time_of_day(row[*time].substr(0, row[*time].find(' '))).has_value();
+      }))
+    return;
+  const auto place = static_cast<std::ptrdiff_t>(*time);
+  table.headings.erase(table.headings.begin() + place);
+  for (Row& row : table.rows) {
+    if (!row[*time].empty()) row[*date] += ' ' + row[*time];
+    row.erase(row.begin() + place);
+  }
 }
 
 /// A quoted cell, such as a commit's message, may have several lines.
@@ -141,11 +126,11 @@ class TableReader {
         continue;
       }
       if (auto run = run_in(row)) {
-        add(std::move(*run), runs);
+        add(row, std::move(*run), runs);
       } else {
         faults.push_back(failed_to("read the row " + quoted_cell(join(row, ",")), run.error()).value());
-        if (const auto time = time_in(row[*time_], dates_, date_layout_))
-          store_.damaged.push_back({.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : ""});
+        const auto time = times_.read(row[*time_]);
+        if (time) note_damage(row, *time);
       }
     }
     // A fault in most rows is one of the layout.
@@ -153,7 +138,9 @@ class TableReader {
     if (runs.empty()) return fail("it has no runs");
     for (const Error& fault : faults) trouble(fault.what);
     // Runs of the same date keep their order, which in such a table is from the newest on.
-    if (runs.front().time > runs.back().time) std::ranges::reverse(runs);
+    const bool is_newest_first = runs.front().time > runs.back().time;
+    if (is_newest_first) std::ranges::reverse(runs);
+    check_newest(is_newest_first ? table_.rows.front() : table_.rows.back(), runs.back());
     std::ranges::move(runs, std::back_inserter(store_.runs));
     return {};
   }
@@ -164,11 +151,35 @@ class TableReader {
     if (++troubles_ <= most) store_.troubles.push_back({fmt::format("in {}, {}", file_, what)});
   }
 
-  /// In a table with a row for each case, the rows of one time and commit are one run.
-  void add(StoredRun run, std::vector<StoredRun>& runs) const {
+  void note_damage(const Row& row, Seconds time) {
+    store_.damaged.push_back({.file = file_, .time = time, .commit = commit_ ? row[*commit_] : ""});
+  }
+
+  /// The newest row may be cut short, or have a date that only its place tells.
+  void check_newest(const Row& row, StoredRun& last_read) {
+    if (starts_as_a_number(row[*time_]) && !times_.read(row[*time_]))
+      note_damage(row, last_read.time.value_or(0s) + 1s);
+    if (last_read.figures.empty() && last_read.use == Use::counted) {
+      last_read.use = Use::failed;
+      last_read.reason = "its row has no figure";
+    }
+  }
+
+  /// In a table with a row for each case, the rows of one time and commit are one run. A case that comes
+  /// again with other cells, as at another size, gets a number.
+  void add(const Row& row, StoredRun run, std::vector<StoredRun>& runs) {
     const auto identity = [](const StoredRun& each) { return std::tie(each.time, each.commit, each.setup); };
-    if (!case_ || runs.empty() || identity(runs.back()) != identity(run))
-      return runs.push_back(std::move(run));
+    const bool is_a_new_run = !case_ || runs.empty() || identity(runs.back()) != identity(run);
+    if (is_a_new_run) rows_by_case_.clear();
+    if (case_) {
+      std::set<Row>& rows = rows_by_case_[row[*case_]];
+      if (!rows.insert(row).second) return;
+      for (Figure& figure : run.figures)
+        if (rows.size() > 1)
+          figure.kind = store_.kinds.find(fmt::format("{} #{}", figure.kind->name, rows.size()),
+                                          figure.kind->unit, std::nullopt);
+    }
+    if (is_a_new_run) return runs.push_back(std::move(run));
     runs.back().use = std::max(runs.back().use, run.use);
     std::ranges::move(run.figures, std::back_inserter(runs.back().figures));
   }
@@ -184,6 +195,15 @@ class TableReader {
                                [&](const Row& row) { return number_in(row[column]).has_value(); });
   }
 
+  /// It matters only beside cells that have a unit of their own.
+  [[nodiscard]] std::string_view unit_of_bare_cells(std::size_t column) const {
+    const auto has_a_unit = [&](const Row& row) {
+      return !logs::leading_number(row[column], false).value_or(logs::Number{}).unit.empty() &&
+             !parse_real(row[column]);
+    };
+    return std::ranges::any_of(table_.rows, has_a_unit) ? unit_in_heading(table_.headings[column]) : "";
+  }
+
   Result<> find_columns() {
     const Row& headings = table_.headings;
     // Beside a column of dates, one named time is a metric.
@@ -196,7 +216,9 @@ class TableReader {
     unit_ = column_of_words({"unit"});
     const std::array known{time_, commit_, verdict_, driver_, model_, case_, unit_};
     if (!time_) return fail("its table has no column named time", layout_advice);
-    date_layout_ = layout_of_dates(table_.rows, *time_);
+    Row times;
+    for (const Row& row : table_.rows) times.push_back(row[*time_]);
+    times_ = TimeColumn{times};
     std::set<std::string> seen;
     std::vector<std::string> others;
     for (std::size_t at = 0; at < headings.size(); ++at) {
@@ -204,7 +226,7 @@ class TableReader {
         return fail("two columns are named " + quoted_cell(headings[at]));
       if (std::ranges::count(known, std::optional{at}) > 0) continue;
       if (has_numbers(at) && !names_no_metric(headings[at])) {
-        metrics_.push_back(at);
+        metrics_.push_back({at, unit_of_bare_cells(at)});
       } else {
         others.push_back(quoted_cell(headings[at]));
       }
@@ -222,16 +244,18 @@ class TableReader {
   }
 
   Result<StoredRun> run_in(const Row& row) {
-    const auto time = time_in(row[*time_], dates_, date_layout_);
-    if (!time) return fail(time.error());
+    const auto time = times_.read(row[*time_]);
+    if (!time)
+      return fail(quoted_cell(row[*time_]) + " is not a time, or leaves open which is the month",
+                  "write it as in 2026-08-03 or 2026-08-03T20:44:30Z, or give a Unix time");
     const auto use = verdict_ ? use_in(row[*verdict_]) : Use::counted;
     if (!use) return fail(use.error());
     StoredRun run{.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : "", .use = *use};
     if (driver_) run.circumstances.driver = row[*driver_];
     if (model_) run.setup.model = row[*model_];
-    for (const std::size_t column : metrics_) {
+    for (const auto& [column, unit] : metrics_) {
       const Metric* const kind =
-          store_.kinds.find(metric_name(row, column), unit_ ? row[*unit_] : "", std::nullopt);
+          store_.kinds.find(metric_name(row, column), unit_ ? row[*unit_] : unit, std::nullopt);
       Figure figure{.kind = kind, .use = *use};
       if (const auto value = number_in(row[column])) {
         figure.value = value->value;
@@ -251,8 +275,7 @@ class TableReader {
   const ResultTable& table_;
   const std::string& file_;
   Store& store_;
-  DateReader dates_;
-  const char* date_layout_ = nullptr;
+  TimeColumn times_;
   std::optional<std::size_t> time_;
   std::optional<std::size_t> commit_;
   std::optional<std::size_t> verdict_;
@@ -260,16 +283,19 @@ class TableReader {
   std::optional<std::size_t> model_;
   std::optional<std::size_t> case_;
   std::optional<std::size_t> unit_;
-  std::vector<std::size_t> metrics_;
+  /// The metrics' columns, each with the unit of its bare cells.
+  std::vector<std::pair<std::size_t, std::string_view>> metrics_;
+  std::map<std::string, std::set<Row>> rows_by_case_;
   int troubles_ = 0;
 };
 
 }  // namespace
 
 Result<> read_csv(std::string_view text, const std::string& file, Store& store) {
-  const auto table = decode_text(text).map(with_a_line_for_each_row).and_then(find_table);
+  auto table = decode_text(text).map(with_a_line_for_each_row).and_then(find_table);
   if (!table) return fail(table.error());
   if (!*table) return fail("it holds no history", layout_advice);
+  join_dates_and_times(**table);
   return TableReader{**table, file, store}.read();
 }
 

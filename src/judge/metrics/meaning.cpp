@@ -160,8 +160,8 @@ std::vector<std::pair<std::string_view, double>> readings_of(std::string_view wo
       word.empty() ? std::string_view::npos : std::string_view{"KMGTPk\0gt", 9}.find(word.front());
   if (place != std::string_view::npos) {
     const auto power = static_cast<double>(place % 5 + 1);
-    readings.emplace_back(word.substr(1), std::pow(1000, power));
-    if (word.substr(1).starts_with('i')) readings.emplace_back(word.substr(2), std::pow(1024, power));
+    const bool is_binary = word.substr(1).starts_with("iB");
+    readings.emplace_back(word.substr(is_binary ? 2 : 1), std::pow(is_binary ? 1024 : 1000, power));
   }
   for (auto& [unit, factor] : readings)
     if (is_among(" byte bytes Byte Bytes ", unit)) unit = "B";

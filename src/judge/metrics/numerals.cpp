@@ -92,7 +92,7 @@ bool is_grouped_by(char mark, std::string_view digits) {
 }
 
 void use_decimal_points(ResultTable& table, char separator) {
-  if (separator != ';' && separator != '\t') return;
+  if (separator == '|') return;
   std::vector<Marks> columns(table.headings.size());
   for (auto& row : table.rows)
     for (std::size_t column = 0; column < row.size(); ++column) {

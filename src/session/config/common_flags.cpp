@@ -244,7 +244,7 @@ std::vector<Option> common_flags() {
      [](Options& o, Text t) { return store(o.policy.expected_clock, parse_lock(t)); }},
     {"rule", "ID=EFFECT", "The verdict", "Make a rule's effect contaminated, inconclusive, note or off; repeatable",
      apply_rule, repeated, nullptr, subject_of_rule},
-    {"fail-on", "VERDICT", "The verdict", "Exit non-zero on: inconclusive (the default), contaminated, or never",
+    {"fail-on", "VERDICT", "The verdict", "The mildest verdict that fails: inconclusive (the default), contaminated, or never",
      [](Options& o, Text t) { return store(o.policy.fail_on, parse_choice<FailOn>(t, "a verdict to fail on")); }},
 
     {"slurm", "", "Slurm", "Cover every node of the Slurm job that this is run in",
