@@ -14,15 +14,20 @@ spec:
       - action: Ignore
         onPodConditions:
           - {type: DisruptionTarget, status: "True"}
-      # The GPU was not ready (75), or the result is contaminated (90) or inconclusive (91).
+      # The GPU was not ready (75), the result is contaminated (90) or inconclusive (91), or gputare could not do its
+      # part (125), as while the node's daemon restarts.
       - action: Count
-        onExitCodes: {containerName: bench, operator: In, values: [75, 90, 91]}
+        onExitCodes: {containerName: bench, operator: In, values: [75, 90, 91, 125]}
       # A regression (92), or a benchmark that fails, would only do so again.
       - action: FailJob
-        onExitCodes: {containerName: bench, operator: NotIn, values: [75, 90, 91]}
+        onExitCodes: {containerName: bench, operator: NotIn, values: [75, 90, 91, 125]}
   template:
     spec:
       restartPolicy: Never
+      # These two are as in the chart's values. Drop the first where NVIDIA's is the default runtime.
+      runtimeClassName: nvidia
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists}
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true

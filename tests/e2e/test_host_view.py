@@ -268,6 +268,38 @@ def test_a_run_goes_on_with_its_own_view_once_the_daemon_has_gone(node):
     assert run.verdict == "clean" and "gputare daemon: it has gone" in said(run, "unsupported"), run.err
 
 
+def test_a_waiter_that_loses_the_daemon_does_not_jump_the_queue(node):
+    read_until(start(node.user2, "--gpus", "0", cmd="echo up; cat").process.stdout, "up")
+    waiter = start(Guest(node), "--gpus", "0", cmd="echo ran")
+    eventually(lambda: node.gputare("status", "--json").json["gpus"][0]["queue_length"], "the guest queues")
+    assert node.daemon.stop() == 0
+    run = waiter.finish()
+    assert (run.code, run.out) == (75, "") and "gputare daemon has gone" in run.err
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 75), (["--no-wait"], 125)])
+def test_a_comparison_does_not_go_on_unlocked_once_the_daemon_has_gone(node, flags, code):
+    guest, stay = Guest(node), "touch began; until [ -e go ]; do sleep 0.05; done"
+    words = ["compare", "--gpus", "0", "--lock-clocks", "base", *flags, stay, stay + "; true"]
+    comparison = guest.spawn(GPUTARE, *words)
+    eventually((guest.folder / "began").exists, "the first run")
+    assert node.daemon.stop() == 0
+    (guest.folder / "go").touch()
+    assert comparison.wait(PATIENCE) == code, comparison.communicate()
+
+
+def test_a_comparison_says_that_it_lacks_the_hosts_view(shared_sim):
+    done = Guest(shared_sim(TWO_GPUS)).gputare("compare", "--gpus", "0", "--runs", "2", "true", "true; true")
+    assert "lacks the host's view from gputare daemon" in " ".join(done.out.split())
+
+
+def test_what_the_daemon_ignores_does_not_stand_in_the_way_of_a_lock(shared_sim):
+    node = shared_sim(TWO_GPUS)
+    Daemon(node, "--ignore", "name:nv-hostengine")
+    node.inject("tenant", "gpu=0", "name=nv-hostengine", "memory=64MiB", "busy=0%")
+    assert Trial(Guest(node), "--gpus", "0", "--lock-clocks", "1410").finish().verdict == "clean"
+
+
 def test_a_gpu_whose_list_hangs_in_the_daemon_holds_up_no_other(node):
     node.inject("tenant", "gpu=1", "memory=2GiB")
     node.inject("hang", "gpu=0", "call=nvmlDeviceGetComputeRunningProcesses*")

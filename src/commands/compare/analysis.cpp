@@ -182,6 +182,15 @@ void note_doubtful_energy(Comparison& comparison) {
   }
 }
 
+// The records of a container's runs often go with the container, so the answer itself must say this.
+void note_hidden_processes(Comparison& comparison) {
+  for (const ComparedRun& trial : comparison.trials)
+    for (const Finding& finding : trial.summary.findings)
+      if (trial.use == RunUse::counted &&
+          (finding.cause == "hidden-processes" || finding.cause == "no-host-view"))
+        return comparison.notes.push_back({finding.message, finding.next_step});
+}
+
 bool starts_cold(std::span<const double> values, Ratio threshold) {
   if (values.size() < fewest_runs_to_tell_a_cold_start) return false;
   const Typical rest = typical_of(values.subspan(1));
@@ -224,6 +233,7 @@ void compare_metrics(Comparison& comparison, const CompareOptions& options) {
   estimate_contrasts(comparison);
   note_unmatched_names(comparison);
   note_doubtful_energy(comparison);
+  note_hidden_processes(comparison);
   note_cold_start(comparison);
 }
 

@@ -180,7 +180,13 @@ bool LiveNode::tell_of_silence(const GpuState& gpu, GpuView& row, NodeView& node
 bool LiveNode::tell_of_claims(const GpuState& gpu, GpuView& row, NodeView& node) const {
   const std::string& uuid = gpu.info.uuid;
   const SeenTicket* const holder = onlooker_.queue().holder(uuid);
-  const bool is_claimed = onlooker_.obstacle(uuid).has_value();
+  const auto obstacle = onlooker_.obstacle(uuid);
+  if (obstacle && obstacle->permanent) {
+    stand(row, Standing::blocked, "cannot be checked");
+    node.add_remark(row.standing, {}, "gputare daemon has gone, and with it the queue. Start top again.");
+    return true;
+  }
+  const bool is_claimed = obstacle.has_value();
   if (is_claimed) stand(row, Standing::taken, "others are queued");
   for (const SeenLock& lock : onlooker_.locks()) {
     if (lock.gpu != uuid) continue;

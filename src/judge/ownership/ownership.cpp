@@ -52,10 +52,6 @@ bool matches(const ProcessPattern& pattern, const GpuProcess& process) {
          std::ranges::any_of(facts.ancestors, [&](const Ancestor& up) { return is(up.id.pid, up.name); });
 }
 
-bool matches_any(std::span<const ProcessPattern> patterns, const GpuProcess& process) {
-  return std::ranges::any_of(patterns, [&](const auto& pattern) { return matches(pattern, process); });
-}
-
 bool carries_run_id(const ProcessFacts& facts, const std::string& run_id) {
   if (run_id.empty()) return false;
   return facts.run_id == run_id ||
@@ -154,9 +150,14 @@ std::string pattern_for(const ProcessFacts& facts) {
   return shell_words(word);
 }
 
+bool matches_any(std::span<const ProcessPattern> patterns, const GpuProcess& process) {
+  return std::ranges::any_of(patterns, [&](const auto& pattern) { return matches(pattern, process); });
+}
+
 std::string advice_on_anonymous(const GpuInfo& gpu) {
   return fmt::format(
-      "gputare who on the host names it; if it is part of the benchmark, share its PID namespace ({})",
+      "gputare who {} names it; if it is part of the benchmark, share its PID namespace ({})",
+      gpu.engine == ContainerEngine::kubernetes ? "in this node's gputare pod (kubectl exec)" : "on the host",
       words_of(gpu.engine).shared_pids);
 }
 

@@ -77,4 +77,6 @@ bool is_ours_by_name_alone(const GpuProcess& process, const Policy& policy, cons
 /// process's GPU.
 Owner owner_of(const GpuProcess& process, const Policy& policy, const RunIdentity* run, bool beside_desktop);
 
+bool matches_any(std::span<const ProcessPattern> patterns, const GpuProcess& process);
+
 }  // namespace gputare

@@ -10,6 +10,7 @@
 #include "base/os/user.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "judge/ownership/ownership.hpp"
 #include "node/driver/changing.hpp"
 #include "node/keeper/probe.hpp"
 #include "node/keeper/process_users.hpp"
@@ -151,7 +152,8 @@ ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const Setting
               fmt::format("ask for {} or less, or have an administrator set max-power-limit", to_text(most)));
 }
 
-ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client) {
+ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client,
+                                   const DaemonRules& rules) {
   const auto listed = node.processes(gpu);
   if (!listed) return final_failure(listed.error());
   const auto& processes = *listed;
@@ -160,7 +162,7 @@ ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, con
     return deny(fmt::format("it cannot tell who uses {} ({})", label(gpu.info), name_of(processes.error())),
                 "see gputare who");
   for (const auto& process : *processes)
-    if (is_another_users(process, client.peer.uid))
+    if (is_another_users(process, client.peer.uid) && !matches_any(rules.harmless, process))
       return deny(fmt::format("another user's process holds {}{}", label(gpu.info),
                               client.is_guest ? "" : ": " + describe(process)),
                   "wait for it with gputare wait, or choose another GPU with --gpus");

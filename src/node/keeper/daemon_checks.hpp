@@ -55,6 +55,7 @@ ChangeResult<> check_bounds(const GpuSettings& asked, const GpuSettings& planned
 ChangeResult<> check_sites_power_limit(const GpuSettings& planned, const SettingsUndo& now,
                                        const DaemonRules& rules, const GpuSettings& baseline);
 
-ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client);
+ChangeResult<> check_no_other_user(const KeptNode& node, const OpenGpu& gpu, const DaemonClient& client,
+                                   const DaemonRules& rules);
 
 }  // namespace gputare

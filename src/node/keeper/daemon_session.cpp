@@ -124,7 +124,7 @@ class ClientSession {
           .and_then([&] {
             return check_sites_power_limit(settings.value_or(GpuSettings{}), now, rules_, baseline);
           })
-          .and_then([&] { return check_no_other_user(node, gpu, client_); });
+          .and_then([&] { return check_no_other_user(node, gpu, client_, rules_); });
     };
   }
 

@@ -9,6 +9,7 @@
 #include <thread>
 #include <tuple>
 
+#include "base/container_engine.hpp"
 #include "base/os/child_process.hpp"
 #include "base/os/signals.hpp"
 #include "base/os/user.hpp"
@@ -79,7 +80,9 @@ ChangeResult<Locked> Routes::lock(Lock request) {
     const auto& [error, changed, denied] = locked.error();
     if (!denied || changed) return final_failure(error);
     causes += fmt::format(" ({}) {}: {}.", ++tried, name, error.what);
-    if (!error.next_step.empty())
+    const bool is_no_way_for_a_pod =
+        route == Route::sudo && own_container_engine() == ContainerEngine::kubernetes;
+    if (!error.next_step.empty() && !is_no_way_for_a_pod)
       remedies += fmt::format("{}({}) {}", remedies.empty() ? "" : "; or ", tried, error.next_step);
   }
   const auto gpus = request.gpus.size() == 1 ? node_.name(request.gpus.front())
@@ -232,8 +235,7 @@ class Keeper {
       // The keeper watches the supervisor itself, since a stopped or stuck agent would never close the link.
       supervisor_died = wanted.back().revents != 0;
       link_.flush();
-      if (routes_ && routes_->notice_lost_daemon())
-        post(Trouble{.message = "gputare daemon, which held the settings, has gone"});
+      if (routes_ && routes_->notice_lost_daemon()) post(Trouble{.message = daemon_has_gone});
       while (const auto line = link_.receive())
         if (const auto request = decode_request(*line)) answer(*request);
     }

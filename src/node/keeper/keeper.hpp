@@ -7,6 +7,9 @@
 
 namespace gputare {
 
+/// The message of the keeper's `Trouble`, once a lock that it has made through the daemon is no longer held.
+inline constexpr const char* daemon_has_gone = "gputare daemon, which held the settings, has gone";
+
 /// These signals are blocked from the start, so that a second TERM cannot cut a restore short.
 inline constexpr std::array keepers_ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 

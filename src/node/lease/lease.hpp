@@ -74,6 +74,7 @@ class Lease {
   [[nodiscard]] Ticket& ticket() { return ticket_; }
   [[nodiscard]] const Ticket& ticket() const { return ticket_; }
   void publish();
+  [[nodiscard]] bool has_lost_the_daemon() const { return node_ && node_->is_lost(); }
   /// Whether somebody outside this container wants the verdict so far.
   [[nodiscard]] bool has_remote_onlookers() const { return node_ && node_->has_onlookers(); }
   /// Publishes the run's verdict so far, or takes it back.

@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "judge/ownership/ownership.hpp"
 #include "node/keeper/epilog.hpp"
+#include "node/keeper/keeper.hpp"
 #include "node/keeper/process_users.hpp"
 #include "node/keeper/site_limits.hpp"
 #include "node/keeper/survey.hpp"
@@ -107,6 +108,16 @@ Result<> check_nobody_else_works(Supervisor& supervisor, const Options& options,
   return checked;
 }
 
+RunLock::RunLock(Supervisor& supervisor, const Options& options, std::string run_id)
+    : supervisor_(supervisor),
+      options_(options),
+      run_id_(std::move(run_id)),
+      events_(supervisor.on_event([this](const Event& event, const GpuState* /*sampled*/) {
+        const auto* const trouble = std::get_if<Trouble>(&event.body);
+        has_lost_the_daemon_ =
+            has_lost_the_daemon_ || (trouble != nullptr && trouble->message == daemon_has_gone);
+      })) {}
+
 Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) {
   gpus_ = gpus;
   Lock request{.gpus = gpus,
@@ -153,7 +164,8 @@ Result<> renew_standing_lock(Supervisor& supervisor, const Options& options, con
 }
 
 Result<Locked> RunLock::still_held(const std::vector<std::string>& gpus) const {
-  if (gpus == gpus_ && (!seen_in_journal_ || journalled(true).size() >= gpus_.size())) return locked_;
+  const bool is_held = seen_in_journal_ ? journalled(true).size() >= gpus_.size() : !has_lost_the_daemon_;
+  if (gpus == gpus_ && is_held) return locked_;
   return fail(
       fmt::format("the lock on {} has ended between two runs", label_uuids(supervisor_.node().hello(), gpus)),
       "its keeper or the daemon was ended, or somebody ran gputare restore; start again");

@@ -29,8 +29,9 @@ Result<> check_nobody_else_works(Supervisor& supervisor, const Options& options,
 /// journal says what it left.
 class RunLock {
  public:
-  RunLock(Supervisor& supervisor, const Options& options, std::string run_id)
-      : supervisor_(supervisor), options_(options), run_id_(std::move(run_id)) {}
+  RunLock(Supervisor& supervisor, const Options& options, std::string run_id);
+  RunLock(const RunLock&) = delete;
+  RunLock& operator=(const RunLock&) = delete;
 
   Result<Locked> lock(const std::vector<std::string>& gpus, Until until = Until::run_ends);
   /// Returns the lock again for a later run under it, and fails if the lock has ended meanwhile.
@@ -55,7 +56,9 @@ class RunLock {
   bool refused_ = false;
   /// A daemon may keep its journal where this process cannot see it.
   bool seen_in_journal_ = false;
+  bool has_lost_the_daemon_ = false;
   std::optional<Result<>> released_;
+  Subscription events_;
 };
 
 /// Makes the settings of the user's own standing lock again, since a reset of the GPU may have ended them.

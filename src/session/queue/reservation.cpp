@@ -172,6 +172,12 @@ bool Reservation::is_reserved(const std::string& gpu) const {
 }
 
 std::optional<Obstacle> Reservation::obstacle(const std::string& gpu) const {
+  // The place in the queue, the lease and the host's view have gone with the daemon. To go on would be to
+  // jump the queue, or to make the rest of a series under other conditions than its start.
+  if (lease_.has_lost_the_daemon())
+    return Obstacle{"daemon",
+                    "gputare daemon has gone or does not answer, and this command's turn went with it",
+                    "run again once the daemon is back", /*permanent=*/true};
   if (is_kept(gpu)) return std::nullopt;
   const auto* const holder = queue().holder(gpu);
   if (const auto* const lock = others_lock(gpu); lock != nullptr && (holder == nullptr || is_reserved(gpu)))

@@ -165,7 +165,9 @@ class Waiting {
       const auto status = assess();
       auto picked = policy_.pick(status, now);
       if (!picked) reservation_.flag_as_wanted(policy_.wanted_from_others());
-      if (now >= deadline_ || (picked && policy_.may_pass(*picked, now))) return picked;
+      if (now >= deadline_ || (status.hopeless && policy_.needs_all()) ||
+          (picked && policy_.may_pass(*picked, now)))
+        return picked;
       if (!picked) show(status, now);
       supervisor_.poll(std::min(deadline_, next_survey));
     }

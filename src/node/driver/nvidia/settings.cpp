@@ -56,7 +56,7 @@ Error missing_privilege(const std::string& evidence, bool as_root) {
       fmt::format("add the capability ({}), which a rootless container cannot have, or lock from the host",
                   words_of(own_container_engine()).admin_capability);
   if (as_root) return {"root lacks CAP_SYS_ADMIN on the host here: " + evidence, in_container};
-  if (capability_is_out_of_reach())
+  if (capability_is_out_of_reach() || own_container_engine() == ContainerEngine::kubernetes)
     return {"changing settings needs CAP_SYS_ADMIN on the host, which this container lacks: " + evidence,
             in_container};
   return {"changing settings needs root: " + evidence, "run gputare with sudo"};
