@@ -83,9 +83,9 @@ def test_it_follows_a_resize_and_scrolls_what_does_not_fit(sim, screen):
     top.resize(3, 2)
     top.shows(r"\A.\.\.\n.\.\.\Z")
     top.resize(80, 8)
-    top.shows("^0 more above, 6 below", row(3, "ready$"))
+    top.shows("^6 more below", row(3, "ready$"))
     top.press(PAGE_DOWN * 2)
-    top.shows("^6 more above, 0 below", f" {pid} ", "^A benchmark")
+    top.shows("^6 more above:", f" {pid} ", "^A benchmark")
 
 
 @pytest.mark.parametrize("way", ["q", "Ctrl-C", "SIGTERM", "a crash", "the driver crashes"])
@@ -163,6 +163,35 @@ def test_a_gpu_that_hangs_or_is_lost_freezes_only_its_row(sim, screen):
     top.shows("^A benchmark could start now on GPUs 1-2$")
 
 
+def test_a_gpu_that_hangs_from_the_start_is_shown_once_it_answers(sim, screen):
+    node = sim("2xh100")
+    node.inject("hang", "gpu=1", "call=*")
+    top = screen(node, *TOP, "--driver-timeout", "10m")
+    top.shows(row(0, "ready$"), row(1, "cannot be read$"))
+    node.inject("end", "id=hang")
+    top.shows("^A benchmark could start now on GPUs 0-1$")
+
+
+def test_a_run_is_not_clean_so_far_while_one_of_its_gpus_hangs(sim, screen):
+    node = sim("2xh100")
+    Trial(node, "--gpus", "all", work=["--gpus", "all"])
+    top = screen(node, *TOP)
+    top.shows(row(1, "run: clean so far$"))
+    node.inject("hang", "gpu=0", "call=nvmlDeviceGetTemperatureV")
+    top.shows(row(1, "run: inconclusive$"), "telemetry-gap")
+    node.inject("end", "id=hang")
+
+
+def test_a_queue_does_not_hide_what_it_waits_for_and_a_slowed_gpu_is_pointed_out(sim):
+    node = sim("2xh100")
+    node.inject("tenant", "gpu=0")
+    node.inject("thermal", "gpu=1")
+    queue_up(node, "--gpus", "0")
+    has(
+        printed(node), row(0, "used by"), "^GPU 0: 1 in the queue", r"^GPU 1: the clock is held down \(heat\)"
+    )
+
+
 def test_another_user_sees_the_lock_the_lease_the_queue_and_the_verdict_so_far(shared_sim, screen):
     node = shared_sim('gpus = "4xh100"\n')
     assert node.gputare("lock", "--gpus", "2", "--lock-clocks", "1410").code == 0
@@ -174,7 +203,7 @@ def test_another_user_sees_the_lock_the_lease_the_queue_and_the_verdict_so_far(s
     top.shows(
         row(0, "run: clean so far$"),
         rf"^GPUs 0-1: {node.user1.name}'s gputare-sim \(pid {run.process.pid}, \d+s\) is clean so far$",
-        rf"^GPU 0: 1 in the queue: {node.user2.name}'s sh \(\d+s\)$",
+        rf"^GPU 0: 1 in the queue: {node.user2.name}'s sh \(pid \d+, \d+s\)$",
         row(2, "/1410 .* lock .* locked by root$"),
         "^GPU 2: locked at 1410 MHz by user root",
         "^A benchmark could start now on GPU 3$",

@@ -115,7 +115,7 @@ Result<CommandResult> show_top(const Invocation& invocation) {
     return show(supervisor, job, job.open());
   }
   LiveNode node{supervisor, *options, interval_of(options->typed)};
-  return show(supervisor, node, node.open(LiveNode::Scope::all_gpus));
+  return show(supervisor, node, node.open(LiveNode::Scope::all_gpus, has_a_screen()));
 }
 
 }  // namespace

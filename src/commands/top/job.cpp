@@ -75,7 +75,8 @@ class Viewer final : public OrderHandler {
         connection_(connection),
         interval_(interval),
         node_(supervisor, options, interval) {
-    if (const auto opened = node_.open(LiveNode::Scope::gpus_of_the_job); !opened) give_up(opened.error());
+    if (const auto opened = node_.open(LiveNode::Scope::gpus_of_the_job, /*is_in_a_hurry=*/false); !opened)
+      give_up(opened.error());
   }
 
   Answer obey(const Order& /*order*/) override { return {}; }

@@ -25,6 +25,9 @@ constexpr Seconds least_list_interval = 2s;
 constexpr Seconds time_to_gather = 30ms;
 constexpr Seconds longest_call = 1s;
 constexpr Seconds time_for_verdicts = 3s;
+constexpr Seconds time_for_the_first_screen = 2s;
+constexpr Seconds first_pause_before_reopening = 3s;
+constexpr Seconds longest_pause_before_reopening = 10min;
 constexpr std::size_t most_waiters_named = 3;
 
 void stand(GpuView& row, Standing standing, std::string status) {
@@ -38,7 +41,7 @@ std::string describe_queue(const Queue& queue, const std::string& gpu, Time now)
   for (const SeenTicket& seen : queue.others()) {
     if (seen.ticket.holds() || std::ranges::count(seen.ticket.gpus, gpu) == 0) continue;
     if (++count <= most_waiters_named && seen.ticket.pid != 0)
-      names.push_back(fmt::format("{}'s {} ({})", seen.user, seen.ticket.command,
+      names.push_back(fmt::format("{}'s {} (pid {}, {})", seen.user, seen.ticket.command, seen.ticket.pid,
                                   short_age(now.time_since_epoch() - seen.ticket.place)));
   }
   if (count == 0) return {};
@@ -88,20 +91,36 @@ LiveNode::LiveNode(Supervisor& supervisor, const Options& options, Seconds inter
       identity_{.supervisor_step = own_slurm_step(), .callers = own_lineage(), .callers_work = true},
       onlooker_(options, onlookers_ticket()),
       wish_for_verdicts_(options.state_dir),
-      events_(supervisor.on_event([this](const Event& /*event*/, const GpuState* sampled) {
+      pause_before_reopening_(first_pause_before_reopening),
+      events_(supervisor.on_event([this](const Event& event, const GpuState* sampled) {
         if (sampled != nullptr) take(*sampled);
+        if (std::holds_alternative<Hello>(event.body) && std::exchange(is_reopening_, false))
+          choice_error_ = error_of(watch_chosen_gpus());
       })) {}
 
-Result<> LiveNode::open(Scope scope) {
+Result<> LiveNode::open(Scope scope, bool is_in_a_hurry) {
+  scope_ = scope;
   supervisor_.show_all_gpus();
   supervisor_.set_shows_all_arguments(true);
+  const auto open_within = [&](Seconds patience) {
+    return supervisor_.open(patience).and_then([&] { return watch_chosen_gpus(); });
+  };
+  if (is_in_a_hurry && options_.driver_timeout > time_for_the_first_screen)
+    if (auto opened = open_within(time_for_the_first_screen); opened || supervisor_.interruption())
+      return opened;
+  return open_within(options_.driver_timeout);
+}
+
+Result<> LiveNode::watch_chosen_gpus() {
+  auto earlier = std::exchange(followed_, {});
+  opened_at_ = BootClock::now();
+  due_ = after(opened_at_, longest_call);
   const Hello& hello = supervisor_.node().hello();
-  const auto selection =
-      supervisor_.open(options_.driver_timeout).and_then([&] { return check_has_gpus(hello); }).and_then([&] {
-        return options_.gpus || scope == Scope::all_gpus
-                   ? select_listed(hello.gpus, options_.gpus.value_or("all"))
-                   : select_visible(hello.gpus, environment_variable);
-      });
+  const auto selection = check_has_gpus(hello).and_then([&] {
+    return options_.gpus || scope_ == Scope::all_gpus
+               ? select_listed(hello.gpus, options_.gpus.value_or("all"))
+               : select_visible(hello.gpus, environment_variable);
+  });
   if (!selection) return fail(selection.error());
   onlooker_.join_nodes_queue(hello);
 
@@ -109,14 +128,27 @@ Result<> LiveNode::open(Scope scope) {
               .list_interval = std::max(interval_, least_list_interval),
               .awaits_departures = true};
   for (const int index : selection->indexes) {
-    followed_[index];
+    followed_[index] = std::move(earlier[index]);
     if (const GpuInfo& gpu = supervisor_.node().at(index).info; !gpu.error) watch.gpus.push_back(gpu.uuid);
   }
   // Nobody waits for the reply, which one GPU that hangs would hold up.
   supervisor_.send(std::move(watch));
-  opened_at_ = BootClock::now();
-  due_ = after(opened_at_, longest_call);
   return {};
+}
+
+// Only a new agent can open a GPU, or get the daemon's view. While a call hangs, the old one may be unable to
+// end, and the new one would hang there too.
+void LiveNode::reopen_if_due() {
+  const bool lacks_something = choice_error_ || onlooker_.lease().has_lost_the_daemon() ||
+                               std::ranges::any_of(followed_, [&](const auto& followed) {
+                                 const GpuInfo& gpu = supervisor_.node().at(followed.first).info;
+                                 return gpu.error && !gpu.forbidden;
+                               });
+  if (!lacks_something || is_reopening_ || supervisor_.has_slow_calls() ||
+      BootClock::now() - opened_at_ < pause_before_reopening_)
+    return;
+  pause_before_reopening_ = std::min(2 * pause_before_reopening_, longest_pause_before_reopening);
+  is_reopening_ = supervisor_.replace_agent().has_value();
 }
 
 void LiveNode::take(const GpuState& gpu) {
@@ -133,6 +165,8 @@ Scene LiveNode::scene() {
   const NodeState& state = supervisor_.node();
   NodeView node{.name = node_name(), .hardware = describe_hardware(state.hello()), .now = BootClock::now()};
   onlooker_.want({});
+  reopen_if_due();
+  if (choice_error_) node.trouble = choice_error_->what;
   // A run works out its verdict so far only while somebody wants it.
   const bool has_runs = std::ranges::any_of(onlooker_.queue().others(), &Ticket::holds, &SeenTicket::ticket);
   wish_for_verdicts_.set(has_runs ? std::vector<std::string>{verdicts_so_far} : std::vector<std::string>{});
@@ -142,6 +176,11 @@ Scene LiveNode::scene() {
     GpuView& row = node.gpus.emplace_back(view_of(gpu.info, followed.history));
     if (!tell_of_claims(gpu, row, node) && gpu.sampled_at && !unusable(gpu))
       tell_of_readiness(gpu, row, node);
+    if (row.standing == Standing::ready && onlooker_.obstacle(gpu.info.uuid))
+      stand(row, Standing::taken, "others are queued");
+    if (const char* const fault = fault_of(row); fault != nullptr && row.standing == Standing::ready)
+      node.add_remark(Standing::doubtful, index,
+                      fmt::format("the clock is held down ({}), which would spoil a run", fault));
     row.is_frozen = tell_of_silence(gpu, row, node);
     node.add_processes(gpu);
   }
@@ -183,10 +222,11 @@ bool LiveNode::tell_of_claims(const GpuState& gpu, GpuView& row, NodeView& node)
   const auto obstacle = onlooker_.obstacle(uuid);
   if (obstacle && obstacle->permanent) {
     stand(row, Standing::blocked, "cannot be checked");
-    node.add_remark(row.standing, {}, "gputare daemon has gone, and with it the queue. Start top again.");
+    node.add_remark(row.standing, {}, "gputare daemon has gone, and with it the queue.");
     return true;
   }
-  const bool is_claimed = obstacle.has_value();
+  // Those who queue for a GPU that nobody holds are waiting for something else, which says more.
+  const bool is_claimed = obstacle && (holder != nullptr || !obstacle->kind.starts_with("queue"));
   if (is_claimed) stand(row, Standing::taken, "others are queued");
   for (const SeenLock& lock : onlooker_.locks()) {
     if (lock.gpu != uuid) continue;

@@ -24,8 +24,9 @@ class LiveNode final : public Feed {
 
   LiveNode(Supervisor& supervisor, const Options& options, Seconds interval);
 
-  /// Starts the agent and its sampling.
-  Result<> open(Scope scope);
+  /// Starts the agent and its sampling. With `is_in_a_hurry` it waits only briefly for a GPU, which it tries
+  /// again later.
+  Result<> open(Scope scope, bool is_in_a_hurry);
 
   [[nodiscard]] Time due() const override { return due_; }
   Scene scene() override;
@@ -36,6 +37,8 @@ class LiveNode final : public Feed {
     MemoryTrend trend;
   };
 
+  Result<> watch_chosen_gpus();
+  void reopen_if_due();
   void take(const GpuState& gpu);
   [[nodiscard]] bool tell_of_silence(const GpuState& gpu, GpuView& row, NodeView& node) const;
   [[nodiscard]] bool tell_of_claims(const GpuState& gpu, GpuView& row, NodeView& node) const;
@@ -50,7 +53,12 @@ class LiveNode final : public Feed {
   WaiterFlag wish_for_verdicts_;
   /// The GPUs that are shown, by index.
   std::map<int, Followed> followed_;
+  Scope scope_ = Scope::all_gpus;
   Time opened_at_;
+  Seconds pause_before_reopening_;
+  bool is_reopening_ = false;
+  /// Why no GPU could be chosen after the last reopening.
+  std::optional<Error> choice_error_;
   Time shown_at_;
   Time due_;
   Subscription events_;

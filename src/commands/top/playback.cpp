@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "base/quantity_text.hpp"
 #include "record/model/sample_window.hpp"
@@ -118,6 +120,7 @@ Result<> Recording::finish(Summary summary) {
 
 NodeView Recording::node_at(const std::string& name, const Node& node, Seconds position) const {
   NodeView view{.name = name, .hardware = node.hardware, .now = after(start_, position)};
+  std::multimap<Seconds, std::tuple<Standing, std::optional<int>, std::string>, std::greater<>> latest_first;
   const auto tell_of = [&](const std::vector<Finding>& findings, std::optional<int> gpu) {
     Remark gravest{Standing::undisturbed, {}, "undisturbed"};
     for (const Finding& finding : findings) {
@@ -128,7 +131,9 @@ NodeView Recording::node_at(const std::string& name, const Node& node, Seconds p
       const bool is_of_any_log = finding.rule == RuleId::not_logged;
       if (standing > gravest.standing) gravest = {standing, {}, is_of_any_log ? "nothing seen" : rule};
       const std::string when = fmt::format(" ({} to {})", to_text(finding.start), to_text(finding.end));
-      view.add_remark(standing, gpu, rule + ": " + finding.message + (is_of_any_log ? "" : when));
+      latest_first.emplace(
+          finding.start,
+          std::tuple{standing, gpu, rule + ": " + finding.message + (is_of_any_log ? "" : when)});
     }
     return gravest;
   };
@@ -145,6 +150,10 @@ NodeView Recording::node_at(const std::string& name, const Node& node, Seconds p
       view.add_processes({.info = track.info,
                           .sampled_at = after(view.now, -node.clock_offset),
                           .processes = lists.back().processes});
+  }
+  for (const auto& [start, remark] : latest_first) {
+    const auto& [standing, gpu, text] = remark;
+    view.add_remark(standing, gpu, text);
   }
   return view;
 }

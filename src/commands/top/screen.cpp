@@ -117,8 +117,14 @@ std::vector<Line> node_body(const Scene& scene, const NodeView& node, const Choi
     needed += paragraphs.emplace_back(wrapped(lead, text, canvas.width)).size();
   }
   std::size_t left = needed <= room ? needed : std::max(less_by(room, 1), fewest_lines_of_remarks);
+  // The lines on healthy runs and their queues stay together.
+  const auto last = needed <= room
+                        ? paragraphs.end()
+                        : paragraphs.begin() + std::ranges::count_if(remarks, [](const Remark& remark) {
+                            return remark.standing > Standing::undisturbed;
+                          });
   auto paragraph = paragraphs.begin();
-  for (; paragraph != paragraphs.end() && paragraph->size() <= left; ++paragraph) {
+  for (; paragraph != last && paragraph->size() <= left; ++paragraph) {
     left -= paragraph->size();
     append(lines, std::move(*paragraph));
   }
@@ -136,8 +142,10 @@ std::vector<Line> scrolled(std::vector<Line> lines, std::size_t first, std::size
   const std::size_t below = lines.size() - shown - first;
   lines.erase(lines.begin(), lines.begin() + static_cast<std::ptrdiff_t>(first));
   lines.resize(shown);
-  lines.emplace_back(fmt::format("{} more above, {} below: scroll with the arrow keys", first, below),
-                     Tone::faint);
+  const std::string more = first == 0   ? fmt::format("{} more below", below)
+                           : below == 0 ? fmt::format("{} more above", first)
+                                        : fmt::format("{} more above, {} below", first, below);
+  lines.emplace_back(more + ": scroll with the arrow keys", Tone::faint);
   return lines;
 }
 

@@ -67,14 +67,6 @@ Line reading_cell(const Gauge& gauge, const GpuView& gpu) {
   return cell;
 }
 
-/// Names what slows a GPU that is not healthy.
-const char* fault_of(const GpuView& gpu) {
-  const ThrottleReasons reasons{gpu.latest.reasons};
-  if (reasons.any_of(ThrottleReasons::thermal)) return "heat";
-  if (reasons.any_of(ThrottleReasons::power_brake)) return "brake";
-  return reasons.any_of(ThrottleReasons::hardware_slowdown) ? "hardware" : nullptr;
-}
-
 // A GPU at its power limit reports that in only some samples.
 bool is_power_capped(const GpuView& gpu) {
   constexpr Seconds lasts = 3s;

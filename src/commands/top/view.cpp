@@ -57,12 +57,20 @@ GpuView view_of(const GpuInfo& gpu, std::span<const Point> history) {
           .history = history};
 }
 
+const char* fault_of(const GpuView& gpu) {
+  const ThrottleReasons reasons{gpu.latest.reasons};
+  if (reasons.any_of(ThrottleReasons::thermal)) return "heat";
+  if (reasons.any_of(ThrottleReasons::power_brake)) return "brake";
+  return reasons.any_of(ThrottleReasons::hardware_slowdown) ? "hardware" : nullptr;
+}
+
 void NodeView::add_processes(const GpuState& gpu) {
   if (!gpu.processes) return;
   for (const GpuProcess& process : *gpu.processes) {
     const int pid = process.facts && !process.anonymous ? process.facts->id.pid : process.driver_pid;
     if (const auto known = std::ranges::find(processes, pid, &ProcessView::pid); known != processes.end()) {
       if (known->gpus.back() != gpu.info.index) known->gpus.push_back(gpu.info.index);
+      known->age = std::max(known->age, age_of(process, gpu));
       if (known->memory)
         known->memory = process.memory.map([&](Bytes more) { return *known->memory + more; });
       continue;

@@ -76,6 +76,9 @@ struct GpuView {
 
 GpuView view_of(const GpuInfo& gpu, std::span<const Point> history);
 
+/// Names what slows a GPU that is not healthy, and is null for any other.
+const char* fault_of(const GpuView& gpu);
+
 /// One process, on all of its GPUs.
 struct ProcessView {
   std::vector<int> gpus;

@@ -60,6 +60,8 @@ class Supervisor {
   /// The CPU time of the copy that was reaped last.
   [[nodiscard]] Seconds cost_of_last_copy() const { return cost_of_last_copy_; }
 
+  [[nodiscard]] bool has_slow_calls() const { return !agent_.slow_calls().empty(); }
+
   /// Subscribes to the agent's events.
   Subscription on_event(AgentClient::EventCallback callback) { return agent_.on_event(std::move(callback)); }
   /// Subscribes to signals. A signal for which any callback returns true is not an interruption.

@@ -19,7 +19,8 @@ constexpr std::size_t most_gpus_blamed = 32;
 /// The pause after a verdict is this many times its cost, so it takes at most 0.5% of a core.
 constexpr double rest_per_verdict_cost = 200;
 
-// Samples may be held back for a window, so a gap that reaches the present is not known to be one.
+// Samples may be held back for a window, so a gap that reaches the present is not known to be one,
+// unless a call has been seen to hang.
 bool is_premature(const Finding& finding, Seconds now) {
   if (finding.rule == RuleId::sibling || finding.rule == RuleId::gpu_unused) return true;
   return finding.rule == RuleId::telemetry_gap &&

@@ -144,7 +144,11 @@ class GpuGap final : public GpuRule<GpuGap> {
           gap.readings.size() == names(Needed{}).size() || (!why && gap.readings.size() > 2);
       for (const Occurrence& each : gap.when) {
         findings.add(
-            {RuleId::telemetry_gap, std::string{why ? name_of(*why) : "no-samples"}, each.span,
+            {RuleId::telemetry_gap,
+             std::string{why                ? name_of(*why)
+                         : trouble_.empty() ? "no-samples"
+                                            : "no-answer"},
+             each.span,
              fmt::format("no {} for {} of {}{}",
                          everything ? "readings" : "reading of " + in_words(gap.readings),
                          to_text(gap.when.size() == 1 ? gap.length : window.overlap(each.span)),
