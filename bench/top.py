@@ -86,9 +86,9 @@ def costs(node: Environment, nvitop: str, pids: Sequence[str], refresh: str, sec
         theirs.row(f"`nvitop --interval {refresh}`"),
         sep="\n",
     )
-    return (
-        ours.cores < MOST_CPU_SHARE * theirs.cores and ours.mebibytes < MOST_MEMORY_SHARE * theirs.mebibytes
-    )
+    # gputare's two processes map the same program, whose pages are in memory only once.
+    is_small = ours.distinct_mebibytes < MOST_MEMORY_SHARE * theirs.distinct_mebibytes
+    return is_small and ours.cores < MOST_CPU_SHARE * theirs.cores
 
 
 def delays(node: Environment) -> Iterator[float]:

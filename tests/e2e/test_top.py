@@ -186,7 +186,7 @@ def test_a_queue_does_not_hide_what_it_waits_for_and_a_slowed_gpu_is_pointed_out
     node = sim("2xh100")
     node.inject("tenant", "gpu=0")
     node.inject("thermal", "gpu=1")
-    queue_up(node, "--gpus", "0")
+    read_until(node.start("--gpus", "0", cmd="true").process.stderr, "held by pid")
     has(
         printed(node), row(0, "used by"), "^GPU 0: 1 in the queue", r"^GPU 1: the clock is held down \(heat\)"
     )

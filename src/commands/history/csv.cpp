@@ -226,7 +226,7 @@ class TableReader {
         return fail("two columns are named " + quoted_cell(headings[at]));
       if (std::ranges::count(known, std::optional{at}) > 0) continue;
       if (has_numbers(at) && !names_no_metric(headings[at])) {
-        metrics_.push_back({at, unit_of_bare_cells(at)});
+        metrics_.emplace_back(at, unit_of_bare_cells(at));
       } else {
         others.push_back(quoted_cell(headings[at]));
       }
@@ -250,7 +250,7 @@ class TableReader {
                   "write it as in 2026-08-03 or 2026-08-03T20:44:30Z, or give a Unix time");
     const auto use = verdict_ ? use_in(row[*verdict_]) : Use::counted;
     if (!use) return fail(use.error());
-    StoredRun run{.file = file_, .time = *time, .commit = commit_ ? row[*commit_] : "", .use = *use};
+    StoredRun run{.file = file_, .time = time, .commit = commit_ ? row[*commit_] : "", .use = *use};
     if (driver_) run.circumstances.driver = row[*driver_];
     if (model_) run.setup.model = row[*model_];
     for (const auto& [column, unit] : metrics_) {

@@ -144,11 +144,7 @@ class GpuGap final : public GpuRule<GpuGap> {
           gap.readings.size() == names(Needed{}).size() || (!why && gap.readings.size() > 2);
       for (const Occurrence& each : gap.when) {
         findings.add(
-            {RuleId::telemetry_gap,
-             std::string{why                ? name_of(*why)
-                         : trouble_.empty() ? "no-samples"
-                                            : "no-answer"},
-             each.span,
+            {RuleId::telemetry_gap, cause_of(why), each.span,
              fmt::format("no {} for {} of {}{}",
                          everything ? "readings" : "reading of " + in_words(gap.readings),
                          to_text(gap.when.size() == 1 ? gap.length : window.overlap(each.span)),
@@ -172,6 +168,11 @@ class GpuGap final : public GpuRule<GpuGap> {
                     std::string{driver_advice}});
     }
     return true;
+  }
+
+  [[nodiscard]] std::string cause_of(std::optional<Missing> why) const {
+    if (why) return std::string{name_of(*why)};
+    return trouble_.empty() ? "no-samples" : "no-answer";
   }
 
   [[nodiscard]] std::string advice(std::optional<Missing> why) const {
