@@ -12,6 +12,7 @@ from pathlib import Path
 from large_job import PLAIN_PARSER, cost_of
 from speed import Environment, call, command_line, simulated_node
 
+ROUNDS = 5
 MOST_MEGABYTES = 300
 MOST_TIMES_THE_PARSER = 3
 MOST_REPORT_MEBIBYTES = 100
@@ -38,12 +39,14 @@ def measure(env: Environment, short: Path, hours: float) -> bool:
     lines = call([find_stretcher(env), str(short), f"{hours}h", str(record)], env).splitlines()
     first, *_, last = (int(line.split()[0]) / 1024 for line in lines)
 
-    report = cost_of(["gputare", "report", "--json", str(record)], env, output)
+    # The two take turns, since the speed of a virtual machine drifts by more than the margin of the target.
+    commands = [sys.executable, "-c", PLAIN_PARSER], ["gputare", "report", "--json"]
+    rounds = [[cost_of([*words, str(record)], env, output) for words in commands] for _ in range(ROUNDS)]
+    parser, report = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*rounds, strict=True))
     summary = json.loads(output.read_text())
     samples = sum(gpu["sample_count"] for gpu in summary["gpus"])
     if summary["verdict"] != "clean" or samples < 0.999 * SAMPLES_AN_HOUR * hours:
         sys.exit(f"report judged {samples} samples, and found: {summary['findings']}")
-    parser = cost_of([sys.executable, "-c", PLAIN_PARSER, str(record)], env, output)
 
     megabytes = record.stat().st_size / 1e6
     print(

@@ -79,6 +79,12 @@ gputare_group(cli gputare_commands)
 add_executable(gputare cli/main.cpp)
 target_link_libraries(gputare PRIVATE gputare_cli gputare_warnings)
 gputare_use_common_headers(gputare)
+if(is_a_release)
+  # The linker keeps the first copy of an inline function, which should be one that is optimised for speed.
+  foreach(group IN LISTS optimised_groups)
+    target_sources(gputare PRIVATE $<TARGET_OBJECTS:gputare_${group}>)
+  endforeach()
+endif()
 install(TARGETS gputare)
 install(PROGRAMS ../packaging/slurm/gputare-prolog ../packaging/slurm/gputare-epilog TYPE BIN)
 

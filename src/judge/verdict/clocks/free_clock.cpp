@@ -58,7 +58,7 @@ void FreeClock::follow_crawl(Crawl& crawl, const ClockReading& reading, Ratio sh
 // their shape.
 void FreeClock::follow_steady_work(const ClockReading& reading) {
   const Seconds window = gpu_.thresholds().dwell_time - 10ms;
-  recent_.push_back({reading, std::nullopt});
+  recent_.emplace_back(reading);
   // Two kinds of reading need a second one to count. In a slow log, one reading may have caught a burst's
   // first moment. And a GPU that has met its power limit before may be at it again without saying so, if its
   // power has risen to nearly what it drew then.
