@@ -7,6 +7,7 @@ Prints Markdown, and exits 1 if a target is missed. docs/evidence/performance.md
 import json
 import sys
 import tempfile
+from operator import attrgetter
 from pathlib import Path
 
 from large_job import PLAIN_PARSER, cost_of
@@ -42,7 +43,7 @@ def measure(env: Environment, short: Path, hours: float) -> bool:
     # The two take turns, since the speed of a virtual machine drifts by more than the margin of the target.
     commands = [sys.executable, "-c", PLAIN_PARSER], ["gputare", "report", "--json"]
     rounds = [[cost_of([*words, str(record)], env, output) for words in commands] for _ in range(ROUNDS)]
-    parser, report = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*rounds, strict=True))
+    parser, report = (min(costs, key=attrgetter("cpu_seconds")) for costs in zip(*rounds, strict=True))
     summary = json.loads(output.read_text())
     samples = sum(gpu["sample_count"] for gpu in summary["gpus"])
     if summary["verdict"] != "clean" or samples < 0.999 * SAMPLES_AN_HOUR * hours:

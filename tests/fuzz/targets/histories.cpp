@@ -40,11 +40,12 @@ void check_history(std::string_view input) {
   require_printable(to_markdown(contents.document()));
   require_printable(to_junit(contents.junit()));
 
-  const std::size_t runs = store.runs.size();
   if (!std::ranges::all_of(store.runs, [](const history::StoredRun& run) { return !run.id.empty(); })) return;
-  require(history::read_text(input, "file", {}, store).has_value(), "a file reads the same again");
-  history::put_in_order(store);
-  require(store.runs.size() == runs, "a run that is given twice counts once");
+  history::Store twice;
+  for (const char* const file : {"file", "copy"})
+    require(history::read_text(input, file, {}, twice).has_value(), "a file reads the same again");
+  history::put_in_order(twice);
+  require(twice.runs.size() == store.runs.size(), "a run that is given twice counts once");
 }
 
 /// `run` takes the run's number and a value, which steps up after six runs.
