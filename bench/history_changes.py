@@ -173,7 +173,7 @@ def print_gate(program: Path, count: int, seed: int, residuals: Sequence[Series]
             answer["series"][0]["latest"]["outcome"] == "worse" if worse_runs else answer["exit_code"]
         )
 
-    print("\n| The gate fails | No change | One metric 10% worse in the newest run | two | three |")
+    print("\n| The check fails | No change | One metric 10% worse in the newest run | two | three |")
     print("|---|--:|--:|--:|--:|")
     for name, make in [("1% noise", normal), *([("real noise", real)] if residuals else [])]:
         for metrics in (1, 50):
@@ -199,7 +199,7 @@ def print_replay(program: Path, history: Sequence[Series]) -> None:
         ]
         failed += bool(stayed)
         came_back += bool(stayed) and not any(stayed)
-    print(f"\nOf {len(nights)} real runs of {len(whole)} metrics, the gate fails {failed}.", end=" ")
+    print(f"\nOf {len(nights)} real runs of {len(whole)} metrics, the check fails {failed}.", end=" ")
     print(f"After {came_back} of those, the next five runs are back.")
 
 

@@ -9,7 +9,7 @@
 namespace gputare::history {
 
 /// Walks over JSON once, and builds nothing of what is passed over. A thousand summaries of a large suite are
-/// half a gigabyte, of which a history needs a tenth, and the JSON library takes ten times as long for them.
+/// half a gigabyte, of which a history needs a tenth.
 class JsonCursor {
  public:
   /// Every function throws this where the text is not the JSON that it expects.
