@@ -56,7 +56,7 @@ TEST(TopScreen, KeepsEightProcessesAndTheGravestRemarkInSightBesideEightRuns) {
   const auto lines = draw({.nodes = {node}}, {}, {80, 24});
   EXPECT_EQ(std::ranges::count_if(lines, [](const Line& line) { return line.text().ends_with("bench"); }), 8);
   EXPECT_EQ(lines.at(11).text(), "GPU 7: run 7");
-  EXPECT_TRUE(lines.back().text().starts_with("7 more below"));
+  EXPECT_TRUE(lines.back().text().starts_with("5 more below"));
 }
 
 TEST(TopScreen, KeepsABriefDipOfTheClockAndShowsAGapAsABlank) {
