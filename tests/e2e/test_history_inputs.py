@@ -277,6 +277,38 @@ def test_the_run_before_a_damaged_newest_one_does_not_pass_in_its_place(host):
     assert history(host, csv_of(verdict=["clean"] * 19 + ["cle"], gemm=STEP)).code == 91
 
 
+@pytest.mark.parametrize("left", ["", "\0" * 4096, '{"schema": 1, "outc'], ids=["empty", "zeros", "cut"])
+@pytest.mark.parametrize(
+    ("names", "lost", "code"),
+    [
+        ("2026-08-{day:02}-{hash}.json", "2026-08-21-0a1b2c3.json", 91),
+        ("run-{day}.json", "run-100.json", 91),
+        ("run-{day}.json", "run-0.json", 0),
+        ("run-{day}.json", "totals.json", 0),
+        ("{hash}.json", "fff9fff.json", 0),
+    ],
+)
+def test_a_file_with_nothing_left_of_its_run_is_the_newest_only_if_its_name_says_so(
+    host, names, lost, code, left
+):
+    (host.folder / "runs").mkdir()
+    for day, run in enumerate(summaries_of(host, gemm=STEP), start=1):
+        (host.folder / "runs" / names.format(day=day, hash=f"{day * 7 % 10}e{day:05x}")).write_text(
+            json.dumps(run)
+        )
+    (host.folder / "runs" / lost).write_text(left)
+    done = host.gputare("history", "--json", "runs")
+    assert (done.code, changes(done), done.json["run_count"]) == (code, [[10]], 21 if code else 20)
+    assert lost in done.err
+
+
+def test_a_last_line_that_is_cut_off_before_its_time_is_the_newest_run(host):
+    lines = [json.dumps(run) for run in summaries_of(host, gemm=STEP)]
+    for order, code in ((lines, 91), (lines[::-1], 0)):
+        (host.folder / "runs.jsonl").write_text("\n".join([*order, lines[0][:20]]))
+        assert host.gputare("history", "runs.jsonl").code == code
+
+
 def test_the_json_of_a_report_on_several_records_is_a_history(host):
     (host.folder / "r.json").write_text(json.dumps({"schema": 1, "runs": summaries_of(host, gemm=STEP)}))
     done = host.gputare("history", "--json", "r.json")

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstring>
 #include <iterator>
 #include <map>
@@ -31,6 +32,10 @@ bool has_a_known_ending(const Path& file) {
   constexpr auto endings =
       std::to_array<std::string_view>({".json", ".jsonl", ".ndjson", ".js", ".csv", ".tsv"});
   return std::ranges::count(endings, lower_case(file.extension().native())) > 0;
+}
+
+bool is_named_before(const std::string& a, const std::string& b) {
+  return ::strverscmp(a.c_str(), b.c_str()) < 0;
 }
 
 /// Whether the text starts with an object that has this key, ahead of any damage and within its first lines.
@@ -79,14 +84,14 @@ class StoreReader {
  private:
   void refuse(const Path& path, const Error& why) {
     store_.troubles.push_back(failed_to("read " + path.native(), why).value());
+    store_.damaged.push_back({.file = path});
   }
 
   /// The experiments of `compare` and `sweep` lie among the records in ./gputare-runs, and are passed over.
   void add_folder(const Path& folder) {
     auto names = list_folder(folder);
     if (!names) return refuse(folder, {names.error().text()});
-    std::ranges::sort(*names,
-                      [](const auto& a, const auto& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
+    std::ranges::sort(*names, is_named_before);
     for (const std::string& name : *names) {
       const Path path = folder / name;
       std::error_code unknown;
@@ -215,18 +220,52 @@ std::vector<StoredRun> with_reruns_in_place(std::vector<StoredRun> runs) {
   return runs;
 }
 
+/// The name with a `0` for each word that has a digit, which is what the files of one nightly job share.
+std::string pattern_of(std::string_view file) {
+  std::string pattern;
+  while (!file.empty()) {
+    const auto end = std::ranges::find_if(file, [](unsigned char byte) { return std::isalnum(byte) == 0; });
+    const auto word = file.substr(0, std::max<std::size_t>(static_cast<std::size_t>(end - file.begin()), 1));
+    const auto digit = word.find_first_of("0123456789");
+    pattern += digit == std::string_view::npos ? word : "0";
+    file.remove_prefix(word.size());
+  }
+  return pattern;
+}
+
+/// Whether files are named in the order of their runs, and `file` is named as one that comes after them all.
+bool is_named_as_the_next(const std::string& file, const StoredRun& newest, std::span<const StoredRun> runs) {
+  const std::string pattern = pattern_of(file);
+  if (pattern != pattern_of(newest.file) || !is_named_before(newest.file, file)) return false;
+  std::multimap<std::optional<Seconds>, std::string> by_time;
+  for (const StoredRun& run : runs)
+    if (pattern_of(run.file) == pattern) by_time.emplace(run.time, run.file);
+  using Entry = decltype(by_time)::value_type;
+  return by_time.size() >= 3 && std::ranges::is_sorted(by_time, is_named_before, &Entry::second);
+}
+
 void keep_damaged_runs_of_tonight(Store& store) {
   if (store.runs.empty() || store.damaged.empty()) return;
   std::set<std::string> ids;
   for (const StoredRun& run : store.runs) ids.insert(run.id);
   const StoredRun newest = *std::ranges::max_element(store.runs, {}, &StoredRun::time);
+  std::set<std::string> dated_files;
+  for (const StoredRun& run : store.damaged)
+    if (run.time) dated_files.insert(run.file);
+  std::vector<StoredRun> of_tonight;
   for (StoredRun& run : store.damaged) {
+    if (newest.time && !dated_files.contains(run.file) &&
+        is_named_as_the_next(run.file, newest, store.runs)) {
+      run.time = *newest.time + 1ms;
+      dated_files.insert(run.file);
+    }
     const bool is_of_tonight = run.time > newest.time || (!run.commit.empty() && run.commit == newest.commit);
     if (!run.time || !is_of_tonight || (!run.id.empty() && ids.contains(run.id))) continue;
     run.use = Use::failed;
     run.reason = "it cannot be read";
-    store.runs.push_back(std::move(run));
+    of_tonight.push_back(std::move(run));
   }
+  std::ranges::move(of_tonight, std::back_inserter(store.runs));
 }
 
 }  // namespace

@@ -280,9 +280,12 @@ Result<> read_summaries(std::string_view text, const std::string& file, std::spa
     try {
       json.peek() == '[' ? read_list() : read(read_list);
     } catch (const JsonCursor::Damage& damage) {
-      store.damaged.push_back(damaged_run(file, summary.run_id, summary.provenance));
-      damaged.emplace_back(start, damage.what());
       json = JsonCursor{text, std::min(text.find("\n{", start), text.size())};
+      StoredRun& run = store.damaged.emplace_back(damaged_run(file, summary.run_id, summary.provenance));
+      // Summaries are appended, so a last one that is cut off before its time is later than the one above it.
+      const bool follows_a_run = store.runs.size() > earlier_runs && store.runs.back().time;
+      if (!run.time && follows_a_run && json.peek() == '\0') run.time = *store.runs.back().time + 1ms;
+      damaged.emplace_back(start, damage.what());
     }
   }
   if (store.runs.size() == earlier_runs)
