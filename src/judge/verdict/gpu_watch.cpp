@@ -317,7 +317,8 @@ void GpuWatch::close() {
 }
 
 void GpuWatch::conclude(Findings& findings) {
-  for (const auto& rule : rules_) rule->conclude(findings);
+  // The rules are freed at once, so that the summary of a large job can grow into their memory.
+  for (const auto& rule : std::exchange(rules_, {})) rule->conclude(findings);
 }
 
 }  // namespace gputare
