@@ -288,8 +288,12 @@ def test_a_comparison_does_not_go_on_unlocked_once_the_daemon_has_gone(node, fla
     assert comparison.wait(PATIENCE) == code, comparison.communicate()
 
 
-def test_a_comparison_says_that_it_lacks_the_hosts_view(shared_sim):
-    done = Guest(shared_sim(TWO_GPUS)).gputare("compare", "--gpus", "0", "--runs", "2", "true", "true; true")
+@pytest.mark.parametrize(
+    "words", ["compare --runs 2 true :", "sweep --clocks 1410 --runs 1 -- gputare-sim work --seconds 0.5"]
+)
+def test_a_command_of_many_runs_says_that_it_lacks_the_hosts_view(shared_sim, words):
+    command, *rest = words.split()
+    done = Guest(shared_sim('gpus = "2xh100"')).gputare(command, "--gpus", "0", *rest)
     assert "lacks the host's view from gputare daemon" in " ".join(done.out.split())
 
 
@@ -304,7 +308,8 @@ def test_a_gpu_whose_list_hangs_in_the_daemon_holds_up_no_other(node):
     node.inject("tenant", "gpu=1", "memory=2GiB")
     node.inject("hang", "gpu=0", "call=nvmlDeviceGetComputeRunningProcesses*")
     hung, other = Guest(node).gputare("who", "--json", "--driver-timeout", "4s").json["gpus"]
-    assert hung["error"] and [process["memory_bytes"] for process in other["processes"]] == [2 << 30]
+    assert [process["memory_bytes"] for process in other["processes"]] == [2 << 30]
+    assert "gputare daemon has not answered" in str(hung["error"]) and "reboot" not in str(hung["error"])
 
 
 def test_under_mig_the_daemon_gives_no_view(shared_sim):

@@ -182,13 +182,10 @@ void note_doubtful_energy(Comparison& comparison) {
   }
 }
 
-// The records of a container's runs often go with the container, so the answer itself must say this.
 void note_hidden_processes(Comparison& comparison) {
   for (const ComparedRun& trial : comparison.trials)
-    for (const Finding& finding : trial.summary.findings)
-      if (trial.use == RunUse::counted &&
-          (finding.cause == "hidden-processes" || finding.cause == "no-host-view"))
-        return comparison.notes.push_back({finding.message, finding.next_step});
+    if (const auto note = note_on_hidden_processes(trial.summary); note && trial.use == RunUse::counted)
+      return comparison.notes.push_back(*note);
 }
 
 bool starts_cold(std::span<const double> values, Ratio threshold) {

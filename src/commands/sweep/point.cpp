@@ -129,6 +129,7 @@ void settle_conditions(SweepPoint& point) {
 
 PointRun trial_of(const Summary& run, Axis axis, std::span<const AppliedLock> locks) {
   PointRun trial{.used_gpu = !has_rule(run, RuleId::gpu_unused),
+                 .hidden_processes = note_on_hidden_processes(run),
                  .time = run.duration,
                  .energy = run.energy.amount,
                  .power = power_of(run),

@@ -45,6 +45,7 @@ struct PointRun {
   Verdict verdict = Verdict::inconclusive;
   /// The finding behind that verdict, as "RULE: MESSAGE".
   std::string objection;
+  std::optional<Error> hidden_processes;
 
   std::optional<Seconds> time;
   std::optional<Joules> energy;

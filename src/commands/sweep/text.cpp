@@ -213,6 +213,13 @@ std::vector<Paragraph> answers(const Study& study) {
   return said;
 }
 
+std::optional<Error> note_on_hidden_processes(const Study& study) {
+  for (const SweepPoint& point : study.points)
+    for (const PointRun& trial : point.trials)
+      if (trial.hidden_processes) return trial.hidden_processes;
+  return std::nullopt;
+}
+
 std::vector<Paragraph> caveats(const Study& study) {
   std::vector<Paragraph> said;
   const std::size_t shown = std::min(study.objections.size(), most_objections_shown);
@@ -226,6 +233,8 @@ std::vector<Paragraph> caveats(const Study& study) {
     if (const auto warning = metric_warning_at(point))
       said.push_back({fmt::format("at {}, {}", setting_text(point.setting, study.axis), warning->what),
                       Tone::doubtful, warning->next_step});
+  if (const auto note = note_on_hidden_processes(study))
+    said.push_back({note->what, Tone::doubtful, note->next_step});
   if (disturbed > 0) said.push_back({"left out: " + counted(disturbed, "disturbed run")});
   if (study.metrics.size() > most_metrics_shown)
     said.push_back({fmt::format("--json and --csv have all {} metrics", study.metrics.size())});

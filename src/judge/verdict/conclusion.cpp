@@ -190,6 +190,13 @@ void rejudge_unfinished_work(Summary& summary, const Policy& policy) {
   if (summary.outcome == Outcome::judged) summary.exit_code = summary.verdict_exit_code;
 }
 
+std::optional<Error> note_on_hidden_processes(const Summary& summary) {
+  for (const Finding& finding : summary.findings)
+    if (finding.cause == "hidden-processes" || finding.cause == "no-host-view")
+      return Error{finding.message, finding.next_step};
+  return std::nullopt;
+}
+
 bool accepts_unfinished_work(const Summary& summary) {
   const auto chosen = summary.changed_rules.find(RuleId::unfinished_work);
   return chosen != summary.changed_rules.end() && chosen->second <= Effect::note;

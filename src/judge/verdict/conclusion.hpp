@@ -50,4 +50,8 @@ void rejudge_unfinished_work(Summary& summary, const Policy& policy);
 /// Whether the user has made `unfinished-work` a note, or has turned it off.
 bool accepts_unfinished_work(const Summary& summary);
 
+/// The note of a run in a container that could not see other processes. A command that makes many runs
+/// repeats it, since their records often go with the container.
+std::optional<Error> note_on_hidden_processes(const Summary& summary);
+
 }  // namespace gputare

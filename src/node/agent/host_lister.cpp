@@ -53,7 +53,7 @@ Result<std::vector<UniqueFd>> ask_for_channels(const std::vector<GpuInfo>& gpus,
 }  // namespace
 
 Result<HostList> HostLister::list() {
-  const DriverCall call{"asking gputare daemon for the processes"};
+  const DriverCall call{daemon_list_call};
   channel_.send(encode(Request{0, LookNow{}}));
   return await_line(channel_, patience_).and_then(decode_host_list);
 }

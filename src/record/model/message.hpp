@@ -219,8 +219,10 @@ using Message = std::variant<Event, Reply, Heartbeat, Crashed>;
 /// Returns "CALL has not returned after 10.0 s", and what to do about it.
 Error hung_call_error(std::string_view call, Seconds age);
 
-/// This is the only call that may rightly take long. Without persistence mode it wakes each GPU, for 3 to 4
-/// s.
+/// In a container this stands in for the driver's call that lists the processes.
+constexpr const char* daemon_list_call = "the request for the processes";
+
+/// Only this call may rightly take long. Without persistence mode, it wakes each GPU for 3 to 4 s.
 constexpr std::string_view driver_start_call = "nvmlInit_v2";
 constexpr const char* persistence_advice =
     "turn on persistence mode (sudo nvidia-smi -pm 1, or the nvidia-persistenced service)";
