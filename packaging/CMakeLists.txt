@@ -28,6 +28,16 @@ if(GPUTARE_PORTABLE)
     endforeach()]] ALL_COMPONENTS)
 endif()
 
+# These libraries are compiled into the programs, and their licences ask that a notice goes with them. Those of Boost.Math,
+# tl::expected and libstdc++ do not, and dygraphs has its own in every page. scripts/package installs these Debian packages.
+foreach(library IN ITEMS libfmt libpcre2 libtomlplusplus nlohmann-json3)
+  set(notice FILES "/usr/share/doc/${library}-dev/copyright" RENAME "${library}.txt" OPTIONAL)
+  install(${notice} DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses")
+  if(SKBUILD)
+    install(${notice} DESTINATION "${SKBUILD_METADATA_DIR}/licenses" COMPONENT wheel EXCLUDE_FROM_ALL)
+  endif()
+endforeach()
+
 install(FILES gputare.sysusers DESTINATION lib/sysusers.d RENAME gputare.conf)
 install(FILES gputare.tmpfiles DESTINATION lib/tmpfiles.d RENAME gputare.conf)
 install(FILES config.toml ../README.md ../LICENSE ../CONTRIBUTING.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,14 @@ def test_the_tarball_works_wherever_it_is_unpacked(host, unpacked):
         "ExecStart=/usr/local/bin/gputare daemon"
         in (unpacked / "lib/systemd/system/gputare.service").read_text()
     )
+
+
+def test_the_packages_have_the_notices_of_the_libraries_that_are_compiled_in(unpacked):
+    notices = {file.name: file.read_bytes() for file in (unpacked / "share/doc/gputare/licenses").iterdir()}
+    assert sorted(notices) == ["libfmt.txt", "libpcre2.txt", "libtomlplusplus.txt", "nlohmann-json3.txt"]
+    with zipfile.ZipFile(package(".whl")) as wheel:
+        in_wheel = {name.partition(".dist-info/licenses/")[2]: name for name in wheel.namelist()}
+        assert {name: wheel.read(in_wheel[name]) for name in notices} == notices
 
 
 def test_the_tarballs_waits_do_not_count_on_the_wall_clock(host, unpacked):
