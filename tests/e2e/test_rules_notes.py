@@ -116,9 +116,10 @@ def test_host_busy_notes_a_cpu_quota(sim, microseconds, noted):
     running = start(node, "--procfs", procfs, "--sysfs", sysfs, cmd="echo up; sleep 0.6; cat")
     read_until(running.process.stdout, "up")
     replace_file(sysfs / "fs/cgroup/bench/cpu.stat", f"throttled_usec {microseconds}\n")
-    assert ["quota" in finding["message"] for finding in judged(node, running).findings("host-busy")] == [
-        True
-    ] * noted
+    run = judged(node, running)
+    assert ["quota" in finding["message"] for finding in run.findings("host-busy")] == [True] * noted
+    # The counter is a sum over CPUs, and here far more than the run's length.
+    assert "30.0 s" not in run.err
 
 
 @both_vendors

@@ -36,9 +36,11 @@ class HostBusy final : public Rule {
   void conclude(Findings& findings) override {
     if (run_.window.length() < shortest_window) return;
     const Thresholds& thresholds = run_.policy.thresholds;
-    if (throttled_time_ > run_.window.length() * thresholds.host_throttled.value) {
+    // The kernel adds up the time of every CPU that it holds back, which can be many times the run's length.
+    const Seconds throttled = throttled_ ? std::min(throttled_time_, run_.lifetime.overlap(*throttled_)) : 0s;
+    if (throttled > run_.window.length() * thresholds.host_throttled.value) {
       findings.add({RuleId::host_busy, "cpu-quota", throttled_,
-                    "the cgroup's CPU quota throttled the command for " + to_text(throttled_time_),
+                    "the cgroup's CPU quota throttled the command for up to " + to_text(throttled),
                     "raise the CPU limit of the container or job"});
     }
     // The CPU time of remote or sibling tasks is not known, and would pass for that of others.
