@@ -28,6 +28,8 @@ SECRET_NAME, SECRET_USER = "secret-model", "user2"
 class Guest:
     """user1 in a PID namespace, with a state folder of its own, and the device files of only some GPUs."""
 
+    inside = ()
+
     def __init__(self, node, user=None, gpus=None, state=None):
         self.user = user = user or node.user1
         self.node, self.folder, self.uid = node, user.folder, user.uid
@@ -41,10 +43,31 @@ class Guest:
         self.run_numbers = user.run_numbers
 
     def spawn(self, *words, env=None, **options):
-        words = ["env", "-C", self.folder, *in_container(), *self.user.become, "--pdeathsig=keep", *words]
+        words = [
+            "env",
+            "-C",
+            self.folder,
+            *in_container(),
+            *self.user.become,
+            "--pdeathsig=keep",
+            *self.inside,
+            *words,
+        ]
         return self.node.spawn(*words, env=self.env | (env or {}), **options)
 
     call, gputare, start, run = Host.call, Host.gputare, Host.start, Host.run
+
+
+class RootlessGuest(Guest):
+    """Is root of a user namespace, in which the host's root has no uid, and has `folder` at /run/gputare."""
+
+    def __init__(self, node, folder):
+        super().__init__(node)
+        if node.user1.call("unshare", "--map-root-user", "true").code:
+            pytest.skip("ordinary users cannot make a user namespace here")
+        mount = 'mount -t tmpfs run /run && mkdir /run/gputare && mount --bind "$0" /run/gputare && exec "$@"'
+        self.inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, folder]
+        self.env["GPUTARE_SOCKET"] = "/run/gputare/daemon.sock"
 
 
 @pytest.fixture
@@ -220,6 +243,43 @@ def test_a_container_adopts_its_users_lock_and_waits_for_another_users(node):
     wait = guest.gputare("wait", "--gpus", "1", "--timeout", "0")
     assert wait.code == 75 and "1500 MHz by somebody outside this container" in wait.err
     assert_discreet(wait.err)
+
+
+@pytest.fixture
+def daemons_folder(shared_sim):
+    node = shared_sim(TWO_GPUS)
+    node.env["GPUTARE_SOCKET"] = node.user1.env["GPUTARE_SOCKET"] = f"{node.folder}/daemon/daemon.sock"
+    Daemon(node)
+    return node, node.folder / "daemon"
+
+
+def test_a_rootless_container_locks_sees_a_stranger_and_knows_its_users_lock(daemons_folder):
+    node, folder = daemons_folder
+    guest = RootlessGuest(node, folder)
+    trial = Trial(guest, "--gpus", "0", "--lock-clocks", "1410")
+    assert node.gputare("status", "--json").json["gpus"][0]["lock"]["uid"] == guest.uid
+    strangers_work(node, "--gpus", "0", "--memory", "16MiB", "--busy", "0%")
+    run = trial.samples(2, has_list).finish()
+    assert "a process outside this container (16 MiB)" in said(run, "foreign-process"), run.err
+    assert node.user1.gputare("lock", "--gpus", "1", "--lock-clocks", "1500").code == 0
+    run = Trial(guest, "--gpus", "1").finish()
+    (lock,) = next(event for event in run.events if event["event"] == "locked")["locks"]
+    assert run.verdict == "clean" and lock["adopted"], run.err
+
+
+def test_a_rootless_container_trusts_no_socket_that_another_user_could_have_made(daemons_folder):
+    node, folder = daemons_folder
+    guest = RootlessGuest(node, folder)
+    assert "admits this user" in guest.gputare("doctor").out
+    elsewhere = guest.gputare("doctor", "--socket", folder / "daemon.sock")
+    folder.chmod(0o1777)
+    for done in (elsewhere, guest.gputare("doctor")):
+        assert "is not root's" in " ".join(done.out.split())
+
+
+def test_with_no_place_for_a_journal_a_container_hears_why_the_daemon_refused(node):
+    run = Guest(node, user=node.outsider, state="/usr/state").run("--lock-clocks", "1410", cmd=["true"])
+    assert run.code == 125 and "not in its group" in run.err and "cannot write the journal" in run.err
 
 
 def test_a_containers_hold_gives_way_to_root_and_when_it_is_idle(shared_sim):

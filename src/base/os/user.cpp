@@ -50,6 +50,17 @@ std::string user_name(unsigned uid) {
   return account ? account->name : std::to_string(uid);
 }
 
+// Only the host's user namespace maps every uid.
+bool in_host_user_namespace() {
+  const auto uids = read_attribute("/proc/self/uid_map");
+  return !uids || trim(*uids).ends_with(" 4294967295");
+}
+
+bool is_unmapped(unsigned uid) {
+  const std::string overflow = read_attribute("/proc/sys/kernel/overflowuid").value_or("");
+  return !in_host_user_namespace() && parse_integer<unsigned>(trim(overflow)) == uid;
+}
+
 void open_files_as_sudo_user() {
   if (!was_started_by_sudo()) return;
   if (const auto group = join_groups(find_account(invoking_uid()))) ::setfsgid(*group);

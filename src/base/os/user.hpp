@@ -7,6 +7,12 @@ namespace gputare {
 /// The user's name, or the uid as text.
 std::string user_name(unsigned uid);
 
+/// It is false in a rootless container, whose root is an ordinary user of the host.
+bool in_host_user_namespace();
+
+/// Whether this is the uid that a user namespace shows for all users that it does not map.
+bool is_unmapped(unsigned uid);
+
 /// The user on whose behalf this process acts: under sudo the user who typed it, else its own user.
 unsigned invoking_uid();
 

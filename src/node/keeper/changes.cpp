@@ -280,6 +280,9 @@ ChangeResult<std::vector<SettingsPlan>> Changes::plan(Attempt& attempt, const st
 ChangeResult<> Changes::apply(Attempt& attempt, const OpenGpu& gpu, const SettingsPlan& plan) {
   const Open& setup = node_.setup();
   auto written = HeldEntry::write(setup.state_dir, attempt.entry(plan, lock_id_));
+  // In a container with no place for a journal, the user needs to hear why the daemon did not serve them.
+  if (!written && attempt.route != Route::daemon)
+    return deny(written.error().what, written.error().next_step);
   if (!written) return final_failure(written.error());
   // Each user writes in a separate folder, so each keeper checks for other users' entries after writing its
   // own.

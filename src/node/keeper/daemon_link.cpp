@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -9,11 +10,13 @@
 
 #include "base/container_engine.hpp"
 #include "base/os/link.hpp"
+#include "base/os/user.hpp"
 #include "base/quantity_text.hpp"
 #include "node/driver/changing.hpp"
 #include "node/driver/guarded.hpp"
 #include "node/process/procfs.hpp"
 #include "record/codec/codec.hpp"
+#include "record/model/daemon_rules.hpp"
 
 namespace gputare {
 namespace {
@@ -33,6 +36,14 @@ std::string way_to_get_a_daemon() {
   return fmt::format("{} and mount its socket ({})", start, words_of(engine).daemons_socket);
 }
 
+std::string way_to_join(unsigned group, ContainerEngine engine) {
+  // In a user namespace, that number would be another group's.
+  if (!in_host_user_namespace())
+    return "join the daemon's group on the host, and keep it in the container (podman run --group-add "
+           "keep-groups)";
+  return fmt::format("join the daemon's group ({} {})", words_of(engine).group, group);
+}
+
 /// Returns the device files that could be opened. The daemon names the other GPUs in its refusal, if it needs
 /// them.
 std::vector<UniqueFd> open_device_files(std::vector<Path> files, Seconds limit) {
@@ -49,6 +60,16 @@ std::vector<UniqueFd> open_device_files(std::vector<Path> files, Seconds limit) 
 
 }  // namespace
 
+// A rootless container cannot tell the host's root from the host's other users. But whoever made the
+// container has chosen the folder at the usual place, and only that folder's owner can have put a socket
+// there.
+bool speaks_as_root(unsigned uid, const Path& socket) {
+  struct stat folder{};
+  return uid == 0 ||
+         (is_unmapped(uid) && socket == usual_daemon_socket &&
+          ::stat(socket.parent_path().c_str(), &folder) == 0 && (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0);
+}
+
 std::string see_daemons_log() {
   return own_container_engine() == ContainerEngine::kubernetes
              ? "have an administrator look at the log of this node's gputare pod (kubectl logs -c daemon)"
@@ -64,16 +85,18 @@ ChangeResult<DaemonLink> DaemonLink::knock(const std::string& path, Seconds limi
                 way_to_get_a_daemon());
   }
   // Only root may get the GPUs' descriptors, and only root's word that the GPUs are locked is worth anything.
-  if (const auto peer = peer_credentials(socket->get()); !peer || peer->uid != 0)
-    return deny(fmt::format("what listens at {} is not root's", path), "check --socket");
+  if (const auto peer = peer_credentials(socket->get()); !peer || !speaks_as_root(peer->uid, path))
+    return deny(fmt::format("what listens at {} is not root's", path),
+                in_host_user_namespace()
+                    ? "check --socket"
+                    : "mount the daemon's folder, which only root may write, at /run/gputare");
 
   DaemonLink daemon{std::move(*socket)};
   const auto admitted = daemon.await_reply(limit);
   if (admitted) return daemon;
   Error refusal = admitted.error().error;
   if (const auto engine = own_container_engine(); engine && daemon.missing_group_)
-    refusal.next_step =
-        fmt::format("join the daemon's group ({} {})", words_of(engine).group, *daemon.missing_group_);
+    refusal.next_step = way_to_join(*daemon.missing_group_, *engine);
   return deny(refusal.what, refusal.next_step);
 }
 

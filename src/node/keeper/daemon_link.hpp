@@ -9,6 +9,9 @@
 
 namespace gputare {
 
+/// Whether a user who listens at `socket`, or owns a file beside it, can be taken for the host's root.
+bool speaks_as_root(unsigned uid, const Path& socket);
+
 /// Says where the daemon's log is, in the words of the place where this process runs.
 std::string see_daemons_log();
 

@@ -10,22 +10,13 @@
 #include <cstdint>
 
 #include "base/os/files.hpp"
+#include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "node/driver/amd/settings.hpp"
 #include "node/driver/nvidia/smi.hpp"
 #include "node/keeper/daemon_link.hpp"
 
 namespace gputare {
-namespace {
-
-/// NVIDIA's driver asks for CAP_SYS_ADMIN on the host, and not for uid 0. Only the host's user namespace maps
-/// every uid.
-bool has_hosts_admin_capability() {
-  const auto uids = read_attribute("/proc/self/uid_map");
-  return has_admin_capability("self") && (!uids || uids->find("4294967295") != std::string::npos);
-}
-
-}  // namespace
 
 Result<> probe_daemon(const Path& socket, Seconds limit) {
   const auto daemon = DaemonLink::knock(socket, limit);
@@ -36,9 +27,11 @@ Result<> probe_own_privilege(const GpuInfo& gpu, const Path& sysfs) {
   if (gpu.sandboxed)
     return fail("under gVisor, root's rights and capabilities are only the sandbox's", "lock from the host");
   const char* const mend = ::geteuid() == 0 ? "lock from the host" : "run gputare with sudo";
+  // NVIDIA's driver asks for CAP_SYS_ADMIN on the host, and not for uid 0.
   if (gpu.vendor == Vendor::nvidia)
-    return has_hosts_admin_capability() ? Result<>{}
-                                        : fail("this process lacks the host's CAP_SYS_ADMIN", mend);
+    return has_admin_capability("self") && in_host_user_namespace()
+               ? Result<>{}
+               : fail("this process lacks the host's CAP_SYS_ADMIN", mend);
   const Path level =
       sysfs / "bus/pci/devices" / to_text(gpu.pci_address.value_or(PciAddress{})) / amd::level_file;
   if (::faccessat(AT_FDCWD, level.c_str(), W_OK, AT_EACCESS) == 0) return {};

@@ -7,6 +7,7 @@
 
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
+#include "node/keeper/daemon_link.hpp"
 
 namespace gputare {
 namespace {
@@ -36,7 +37,8 @@ void withdraw_limits(const Path& socket) { ::unlink(limits_file(socket).c_str())
 HoldLimits limits_in_force(const Path& socket, const HoldLimits& configured) {
   const Path file = limits_file(socket);
   struct stat status{};
-  if (::lstat(file.c_str(), &status) != 0 || status.st_uid != 0 || !S_ISREG(status.st_mode))
+  if (::lstat(file.c_str(), &status) != 0 || !speaks_as_root(status.st_uid, socket) ||
+      !S_ISREG(status.st_mode))
     return configured;
   const auto text = read_attribute(file);
   if (!text) return configured;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/os/user.hpp"
 #include "record/codec/codec.hpp"
 
 namespace gputare {
@@ -34,6 +35,9 @@ std::optional<QueueNews> RemoteQueue::receive() {
   while (const auto line = link_.receive()) {
     auto news = decode_queue_news(*line);
     if (!news) continue;
+    // The daemon names only our own user and root, and a user namespace has another number for our own.
+    for (SeenLock& lock : news->locks)
+      if (lock.uid != SeenLock::anonymous_uid && lock.uid != 0) lock.uid = invoking_uid();
     hold_end_ = news->hold_end;
     has_onlookers_ = news->has_onlookers;
     if (news->is_answer) return std::move(*news);

@@ -13,6 +13,8 @@
 
 namespace gputare {
 
+constexpr const char* usual_daemon_socket = "/run/gputare/daemon.sock";
+
 enum class SettingKind { clock, memory_clock, power_limit, vboost };
 
 constexpr auto names(SettingKind /*tag*/) {

@@ -57,7 +57,7 @@ struct Options {
   Path devfs = "/dev";
   /// Writable by every user on every distribution, and unlike /tmp seldom private to a job.
   Path state_dir = "/var/tmp/gputare";
-  Path socket = "/run/gputare/daemon.sock";
+  Path socket = usual_daemon_socket;
   Seconds driver_timeout = 10s;
   Seconds driver_start_timeout = 1min;
   std::optional<std::string> gpus;

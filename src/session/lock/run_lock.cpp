@@ -128,8 +128,9 @@ Result<Locked> RunLock::lock(const std::vector<std::string>& gpus, Until until) 
                .duration = until == Until::run_ends ? std::nullopt : options_.lock_duration,
                .forced = options_.force};
   // Root's standing locks are the site's own, so the site's limits do not bind them.
-  const auto limits =
-      invoking_uid() == 0 ? HoldLimits{} : limits_in_force(options_.socket, options_.daemon.holds);
+  const auto limits = invoking_uid() == 0 && in_host_user_namespace()
+                          ? HoldLimits{}
+                          : limits_in_force(options_.socket, options_.daemon.holds);
   const auto limited = apply_limits(request, limits);
   Reply reply =
       limited ? exchange_with_keeper(supervisor_, options_, request) : Reply{.error = limited.error()};

@@ -6,6 +6,7 @@
 
 #include "base/container_engine.hpp"
 #include "base/os/gvisor.hpp"
+#include "base/os/user.hpp"
 #include "base/quantity_text.hpp"
 #include "base/text.hpp"
 #include "node/driver/nvidia/library.hpp"
@@ -41,9 +42,7 @@ Text clock_offset(Gpu& gpu, unsigned clock) {
 /// Whether not even sudo could gain CAP_SYS_ADMIN here, because it was dropped for good, or this is not the
 /// host's user namespace.
 bool capability_is_out_of_reach() {
-  constexpr std::string_view every_uid = " 4294967295";
-  const auto uids = read_attribute("/proc/self/uid_map");
-  return ::prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0 || (uids && !trim(*uids).ends_with(every_uid));
+  return ::prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0 || !in_host_user_namespace();
 }
 
 // The driver tests for the capability, in the host's user namespace, and never looks at the uid.
