@@ -139,7 +139,7 @@ Bytes Ledger::book_release(const Entry& entry) {
   if (size > spread_) releases_.push_back({entry.at, size, entry.departed > none});
   const Seconds oldest_needed = entry.at - 2 * reach_of_frees - longest_run_of_races;
   while (releases_.size() > most_kept || (!releases_.empty() && releases_.front().at < oldest_needed))
-    releases_.pop_front();
+    releases_.erase(releases_.begin());
   return size;
 }
 
@@ -226,7 +226,7 @@ void Ledger::settle(Seconds now) {
     undecided_.front().may_be_ours =
         is_like_a_child(undecided_.front()) || is_like_an_allocation(undecided_.front());
     report_(undecided_.front());
-    undecided_.pop_front();
+    undecided_.erase(undecided_.begin());
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <optional>
 
@@ -123,8 +122,10 @@ class Ledger {
 
   std::optional<Episode> episode_;
   /// These sightings wait until the next seconds have shown how the benchmark uses memory.
-  std::deque<Unaccounted> undecided_;
-  std::deque<Release> releases_;
+  // These queues are short and mostly empty, and an empty deque would take half a kilobyte for each GPU of a
+  // job.
+  std::vector<Unaccounted> undecided_;
+  std::vector<Release> releases_;
   Bytes ever_released_{0};
   /// A process's memory has been seen to outlast it.
   bool memory_lingers_ = false;

@@ -57,7 +57,7 @@ bool ContainerClaims::covers(const ProcessFacts& process, std::span<const Contai
     if (is_named_by(client, container) || (is_free && chosen == nullptr)) chosen = &client;
   }
   if (chosen == nullptr) return false;
-  if (claims_.size() == most_claims) claims_.pop_front();
+  if (claims_.size() == most_claims) claims_.erase(claims_.begin());
   claims_.push_back({*chosen, container.id});
   return true;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +22,7 @@ class ContainerClaims {
   };
 
   /// The oldest claim comes first. A claim outlasts its client, as a container can.
-  std::deque<Claim> claims_;
+  std::vector<Claim> claims_;
 };
 
 /// The reason for taking a process for ours, where that cannot be proved.

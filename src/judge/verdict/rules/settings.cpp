@@ -18,8 +18,9 @@ class Settings final : public GpuRule<Settings> {
     if (period == Period::before || !imposed_) imposed_ = imposed_power_limit(settings);
     for (const Setting& setting : settings) {
       if (histories_.size() >= most_settings && !histories_.contains(setting.name)) continue;
-      History& history = histories_.try_emplace(setting.name, History{setting}).first->second;
-      if (period == Period::before) history.opening = setting;
+      History& history =
+          histories_.try_emplace(setting.name, History{{setting.value, setting.default_value}}).first->second;
+      if (period == Period::before) history.opening = {setting.value, setting.default_value};
       const bool differs = setting.value != history.opening.value;
       if (differs && history.when.empty()) history.changed_to = setting.value;
       if (differs && !history.differs) history.differs_since = min_time(gpu_.settings_held_until, at);
@@ -37,7 +38,7 @@ class Settings final : public GpuRule<Settings> {
       findings.add({RuleId::unusual_setting, enforced_power_limit_setting, std::nullopt, imposed_->what,
                     imposed_->next_step});
     for (auto& [name, history] : histories_) {
-      const Setting& opening = history.opening;
+      const Opening& opening = history.opening;
       if (history.differs)
         history.when.add(
             Span{history.differs_since, max_time(history.differs_since, gpu_.run.window.whole().last)});
@@ -63,8 +64,12 @@ class Settings final : public GpuRule<Settings> {
   }
 
  private:
+  struct Opening {
+    std::string value;
+    std::optional<std::string> default_value;
+  };
   struct History {
-    Setting opening;
+    Opening opening;
     std::string changed_to;
     bool differs = false;
     Moment differs_since{0};
