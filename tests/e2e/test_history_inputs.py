@@ -285,6 +285,8 @@ def test_the_run_before_a_damaged_newest_one_does_not_pass_in_its_place(host):
         ("run-{day}.json", "run-100.json", 91),
         ("run-{day}.json", "run-0.json", 0),
         ("run-{day}.json", "totals.json", 0),
+        ("h100-{day}.json", "v100-1.json", 0),
+        ("{day}.json", "21-env.json", 0),
         ("{hash}.json", "fff9fff.json", 0),
     ],
 )
@@ -293,19 +295,45 @@ def test_a_file_with_nothing_left_of_its_run_is_the_newest_only_if_its_name_says
 ):
     (host.folder / "runs").mkdir()
     for day, run in enumerate(summaries_of(host, gemm=STEP), start=1):
-        (host.folder / "runs" / names.format(day=day, hash=f"{day * 7 % 10}e{day:05x}")).write_text(
+        (host.folder / "runs" / names.format(day=day, hash=f"{day * 7 % 10}e{day * 13 % 20:05x}")).write_text(
             json.dumps(run)
         )
     (host.folder / "runs" / lost).write_text(left)
     done = host.gputare("history", "--json", "runs")
     assert (done.code, changes(done), done.json["run_count"]) == (code, [[10]], 21 if code else 20)
     assert lost in done.err
+    assert (f"the newest run, runs/{lost}, is left out" in host.gputare("history", "runs").out) == bool(code)
 
 
-def test_a_last_line_that_is_cut_off_before_its_time_is_the_newest_run(host):
+@pytest.mark.parametrize(("nights", "code"), [(19, 91), (10, 0)], ids=["tonight", "retired"])
+def test_one_job_of_two_that_loses_its_file_fails_only_that_night(host, nights, code):
+    for night, run in enumerate(summaries_of(host, gemm=STEP)):
+        (host.folder / f"{night}-gemm.json").write_text(json.dumps(run))
+        other = run | {"run_id": f"{night:016x}", "labels": {"job": "attn"}}
+        if night <= nights:
+            (host.folder / f"{night}-attn.json").write_text(json.dumps(other) if night < nights else "")
+    assert host.gputare("history", *(file.name for file in host.folder.glob("*-[ga]*.json"))).code == code
+
+
+def test_an_intact_file_that_is_no_run_is_never_the_newest(host):
+    for night, run in enumerate([*summaries_of(host, gemm=STEP), {"driver": "580"}]):
+        (host.folder / f"run-{night}.json").write_text(json.dumps(run))
+    done = host.gputare("history", *(file.name for file in host.folder.glob("run-*.json")))
+    assert done.code == 0 and "run-20.json" in done.err
+
+
+def test_zeros_in_a_file_of_summaries_hide_no_later_run(host):
+    lines = [json.dumps(run) for run in summaries_of(host, gemm=STEP)]
+    (host.folder / "runs.jsonl").write_text("\n".join([*lines[:3], "\0" * 99, *lines[3:]]))
+    done = host.gputare("history", "--json", "runs.jsonl")
+    assert (done.code, done.json["run_count"]) == (0, 20) and "line 4 of runs.jsonl" in done.err
+
+
+@pytest.mark.parametrize("left", ['{"schema": 1, "outc', "\0" * 4096], ids=["cut", "zeros"])
+def test_a_last_line_that_is_cut_off_before_its_time_is_the_newest_run(host, left):
     lines = [json.dumps(run) for run in summaries_of(host, gemm=STEP)]
     for order, code in ((lines, 91), (lines[::-1], 0)):
-        (host.folder / "runs.jsonl").write_text("\n".join([*order, lines[0][:20]]))
+        (host.folder / "runs.jsonl").write_text("\n".join([*order, left]))
         assert host.gputare("history", "runs.jsonl").code == code
 
 

@@ -13,7 +13,9 @@ namespace {
 
 bool is_a_blank(char byte) { return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t'; }
 
-bool ends_a_word(char byte) { return is_a_blank(byte) || byte == ',' || byte == '}' || byte == ']'; }
+bool ends_a_word(char byte) {
+  return is_a_blank(byte) || byte == '\0' || byte == ',' || byte == '}' || byte == ']';
+}
 
 }  // namespace
 

@@ -21,6 +21,7 @@ class JsonCursor {
 
   /// The first character of the next value, or NUL at the end of the text.
   char peek();
+  bool is_at_end() { return peek() == '\0' && at_ == text_.size(); }
   [[nodiscard]] std::size_t place() const { return at_; }
 
   /// Calls `visit` with each key of an object. A value that it does not read is passed over. Null is empty.

@@ -84,7 +84,6 @@ class StoreReader {
  private:
   void refuse(const Path& path, const Error& why) {
     store_.troubles.push_back(failed_to("read " + path.native(), why).value());
-    store_.damaged.push_back({.file = path});
   }
 
   /// The experiments of `compare` and `sweep` lie among the records in ./gputare-runs, and are passed over.
@@ -118,7 +117,10 @@ class StoreReader {
     if (std::filesystem::file_size(source, has_no_size) >= largest_file && !has_no_size)
       return refuse(file, too_large);
     const auto text = read_file(source, largest_file);
-    if (!text) return refuse(file, {text.error().text()});
+    if (!text) {
+      store_.damaged.push_back({.file = file});
+      return refuse(file, {text.error().text()});
+    }
     if (text->size() == largest_file) return refuse(file, too_large);
     if (has_key(*text, "event")) {
       judge({file, [&](const OnEvent& visit) { return replay(*text, visit); }, true});
@@ -220,52 +222,57 @@ std::vector<StoredRun> with_reruns_in_place(std::vector<StoredRun> runs) {
   return runs;
 }
 
-/// The name with a `0` for each word that has a digit, which is what the files of one nightly job share.
+/// The name with a `0` for each number and each commit's hash, which is what the files of one nightly job
+/// share.
 std::string pattern_of(std::string_view file) {
+  constexpr std::size_t shortest_hash = 7;
   std::string pattern;
   while (!file.empty()) {
-    const auto end = std::ranges::find_if(file, [](unsigned char byte) { return std::isalnum(byte) == 0; });
+    const auto* const end =
+        std::ranges::find_if(file, [](unsigned char byte) { return std::isalnum(byte) == 0; });
     const auto word = file.substr(0, std::max<std::size_t>(static_cast<std::size_t>(end - file.begin()), 1));
-    const auto digit = word.find_first_of("0123456789");
-    pattern += digit == std::string_view::npos ? word : "0";
+    const bool is_a_hash =
+        word.size() >= shortest_hash && word.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+    pattern += is_a_hash || word.find_first_of("0123456789") == 0 ? "0" : word;
     file.remove_prefix(word.size());
   }
   return pattern;
 }
 
-/// Whether files are named in the order of their runs, and `file` is named as one that comes after them all.
-bool is_named_as_the_next(const std::string& file, const StoredRun& newest, std::span<const StoredRun> runs) {
+/// Whether a run that is lost from the end of `file` is one of the latest night's. It must come next after
+/// its job's last runs, whose names and places must follow their times, and the job must not have been
+/// retired since.
+bool is_lost_tonight(const std::string& file, std::span<const StoredRun> runs, Seconds newest) {
+  constexpr std::size_t runs_that_show_an_order = 4;
   const std::string pattern = pattern_of(file);
-  if (pattern != pattern_of(newest.file) || !is_named_before(newest.file, file)) return false;
-  std::multimap<std::optional<Seconds>, std::string> by_time;
-  for (const StoredRun& run : runs)
-    if (pattern_of(run.file) == pattern) by_time.emplace(run.time, run.file);
-  using Entry = decltype(by_time)::value_type;
-  return by_time.size() >= 3 && std::ranges::is_sorted(by_time, is_named_before, &Entry::second);
+  std::multimap<std::string, Seconds, decltype(&is_named_before)> last{is_named_before};
+  for (const StoredRun& run : runs) {
+    if (run.time && pattern_of(run.file) == pattern) last.emplace(run.file, *run.time);
+    if (last.size() > runs_that_show_an_order) last.erase(last.begin());
+  }
+  if (last.size() < runs_that_show_an_order || is_named_before(file, last.rbegin()->first) ||
+      !std::ranges::is_sorted(last, {}, &decltype(last)::value_type::second))
+    return false;
+  const Seconds pace = (last.rbegin()->second - last.begin()->second) / (runs_that_show_an_order - 1);
+  return newest <= last.rbegin()->second + 1.5 * pace;
 }
 
-void keep_damaged_runs_of_tonight(Store& store) {
-  if (store.runs.empty() || store.damaged.empty()) return;
+std::vector<StoredRun> damaged_runs_of_tonight(const Store& store) {
+  if (store.runs.empty() || store.damaged.empty()) return {};
   std::set<std::string> ids;
   for (const StoredRun& run : store.runs) ids.insert(run.id);
-  const StoredRun newest = *std::ranges::max_element(store.runs, {}, &StoredRun::time);
-  std::set<std::string> dated_files;
-  for (const StoredRun& run : store.damaged)
-    if (run.time) dated_files.insert(run.file);
+  const StoredRun& newest = *std::ranges::max_element(store.runs, {}, &StoredRun::time);
   std::vector<StoredRun> of_tonight;
-  for (StoredRun& run : store.damaged) {
-    if (newest.time && !dated_files.contains(run.file) &&
-        is_named_as_the_next(run.file, newest, store.runs)) {
-      run.time = *newest.time + 1ms;
-      dated_files.insert(run.file);
-    }
-    const bool is_of_tonight = run.time > newest.time || (!run.commit.empty() && run.commit == newest.commit);
-    if (!run.time || !is_of_tonight || (!run.id.empty() && ids.contains(run.id))) continue;
+  for (StoredRun run : store.damaged) {
+    const bool is_of_tonight =
+        run.time ? run.time > newest.time || (!run.commit.empty() && run.commit == newest.commit)
+                 : newest.time && is_lost_tonight(run.file, store.runs, *newest.time);
+    if (!is_of_tonight || (!run.id.empty() && ids.contains(run.id))) continue;
     run.use = Use::failed;
     run.reason = "it cannot be read";
     of_tonight.push_back(std::move(run));
   }
-  std::ranges::move(of_tonight, std::back_inserter(store.runs));
+  return of_tonight;
 }
 
 }  // namespace
@@ -298,7 +305,11 @@ Result<> read_text(std::string_view text, const std::string& file, std::span<con
         [&](const std::string& decoded) { return read_text(decoded, file, picked, store); });
   text = without_byte_order_mark(text);
   const std::string_view start = trim(text);
-  if (start.empty()) return fail("it is empty");
+  // A crash can leave a file that has its length, and only zeros.
+  if (start.find_first_not_of('\0') == std::string_view::npos) {
+    store.damaged.push_back({.file = file});
+    return fail("it is empty");
+  }
   if (start.starts_with("window.") || has_key(start, "entries")) return read_action_data(text, file, store);
   const bool is_json =
       start.starts_with('{') || (start.starts_with('[') && trim(start.substr(1)).starts_with('{'));
@@ -306,7 +317,9 @@ Result<> read_text(std::string_view text, const std::string& file, std::span<con
 }
 
 void put_in_order(Store& store) {
-  keep_damaged_runs_of_tonight(store);
+  std::vector<StoredRun> last;
+  for (StoredRun& run : damaged_runs_of_tonight(store))
+    (run.time ? store.runs : last).push_back(std::move(run));
   // Summaries of earlier releases have no start, so they are older than all that have one.
   std::multimap<std::optional<Seconds>, StoredRun> by_time;
   for (StoredRun& run : store.runs) {
@@ -314,6 +327,7 @@ void put_in_order(Store& store) {
     by_time.emplace(time, std::move(run));
   }
   store.runs = with_reruns_in_place(without_repeats(std::move(by_time)));
+  std::ranges::move(last, std::back_inserter(store.runs));
   const auto is_undated = [](const StoredRun& run) { return !run.time && !run.figures.empty(); };
   if (const auto undated = std::ranges::count_if(store.runs, is_undated); undated > 0)
     store.troubles.push_back(

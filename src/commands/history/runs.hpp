@@ -99,7 +99,8 @@ struct Store {
   std::vector<StoredRun> runs;
   /// What could not be read. Each message names its file.
   std::vector<Error> troubles;
-  /// The runs that could not be read, with as much as tells them apart. See `put_in_order`.
+  /// The runs that could not be read, with as much as tells them apart. One with no time is the last of its
+  /// file. See `put_in_order`.
   std::vector<StoredRun> damaged;
 };
 

@@ -260,7 +260,7 @@ Result<> read_summaries(std::string_view text, const std::string& file, std::spa
   constexpr std::size_t most_damaged = 20;
   const std::size_t earlier_runs = store.runs.size();
   std::vector<std::pair<std::size_t, std::string>> damaged;
-  for (JsonCursor json{text}; json.peek() != '\0' && damaged.size() < most_damaged;) {
+  for (JsonCursor json{text}; !json.is_at_end() && damaged.size() < most_damaged;) {
     const std::size_t start = json.place();
     Summary summary;
     const auto read = [&](const auto& read_runs) {
@@ -281,10 +281,8 @@ Result<> read_summaries(std::string_view text, const std::string& file, std::spa
       json.peek() == '[' ? read_list() : read(read_list);
     } catch (const JsonCursor::Damage& damage) {
       json = JsonCursor{text, std::min(text.find("\n{", start), text.size())};
-      StoredRun& run = store.damaged.emplace_back(damaged_run(file, summary.run_id, summary.provenance));
-      // Summaries are appended, so a last one that is cut off before its time is later than the one above it.
-      const bool follows_a_run = store.runs.size() > earlier_runs && store.runs.back().time;
-      if (!run.time && follows_a_run && json.peek() == '\0') run.time = *store.runs.back().time + 1ms;
+      if (summary.provenance.start || json.is_at_end())
+        store.damaged.push_back(damaged_run(file, summary.run_id, summary.provenance));
       damaged.emplace_back(start, damage.what());
     }
   }
