@@ -2,6 +2,7 @@
 
 #include "commands/slurm_job/commands.hpp"
 #include "commands/subcommand.hpp"
+#include "node/keeper/journal.hpp"
 #include "output/result.hpp"
 #include "record/model/outcome.hpp"
 #include "session/lock/standing_lock.hpp"
@@ -33,8 +34,11 @@ Result<CommandResult> restore_gpus(const Invocation& invocation) {
   if (options.slurm) return restore_job(options);
   Supervisor supervisor{options};
   RestoreResult result = restore_node(supervisor, options);
+  const bool found_nothing = result.restored.empty() && result.exit_code() == exit_code::ok;
+  if (found_nothing && holds_unmapped_journal(options.state_dir))
+    result.error = {"a rootless container cannot tell whose the node's locks are", "restore from the host"};
   // What was left out may be the state folder, and then the journal is elsewhere.
-  if (*config_is_wrong && result.restored.empty() && result.exit_code() == exit_code::ok)
+  if (found_nothing && *config_is_wrong)
     result.error = {fmt::format("there is nothing to restore in {}", options.state_dir.native()),
                     "mend the config file, in case it names another state folder"};
   return result_of(result, options.json);

@@ -61,8 +61,8 @@ class Guest:
 class RootlessGuest(Guest):
     """Is root of a user namespace, in which the host's root has no uid, and has `folder` at /run/gputare."""
 
-    def __init__(self, node, folder):
-        super().__init__(node)
+    def __init__(self, node, folder, state=None):
+        super().__init__(node, state=state)
         if node.user1.call("unshare", "--map-root-user", "true").code:
             pytest.skip("ordinary users cannot make a user namespace here")
         mount = 'mount -t tmpfs run /run && mkdir /run/gputare && mount --bind "$0" /run/gputare && exec "$@"'
@@ -265,6 +265,20 @@ def test_a_rootless_container_locks_sees_a_stranger_and_knows_its_users_lock(dae
     run = Trial(guest, "--gpus", "1").finish()
     (lock,) = next(event for event in run.events if event["event"] == "locked")["locks"]
     assert run.verdict == "clean" and lock["adopted"], run.err
+
+
+def test_a_rootless_container_that_shares_the_state_folder_still_sees_the_locks(daemons_folder):
+    node, folder = daemons_folder
+    guest = RootlessGuest(node, folder, state=node.env["GPUTARE_STATE_DIR"])
+    node.user2.env["GPUTARE_SOCKET"] = node.env["GPUTARE_SOCKET"]
+    assert node.user2.gputare("lock", "--gpus", "1", "--lock-clocks", "1500").code == 0
+    wait = guest.gputare("wait", "--gpus", "1", "--timeout", "0")
+    assert wait.code == 75 and "1500 MHz by somebody outside this container" in wait.err
+    restore = guest.gputare("restore")
+    assert restore.code == 125 and "restore from the host" in restore.err
+    trial = Trial(guest, "--gpus", "0", "--lock-clocks", "1410")
+    assert "queued behind a gputare run" in node.gputare("wait", "--gpus", "0", "--timeout", "0").err
+    assert trial.finish().verdict == "clean"
 
 
 def test_a_rootless_container_trusts_no_socket_that_another_user_could_have_made(daemons_folder):

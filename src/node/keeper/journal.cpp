@@ -13,6 +13,7 @@
 
 #include "base/os/files.hpp"
 #include "base/os/range_lock.hpp"
+#include "base/os/user.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
 #include "record/codec/codec.hpp"
@@ -181,6 +182,14 @@ std::vector<JournalFile> list_journal(const Path& state_dir) {
   });
   std::ranges::sort(files, {}, [](const JournalFile& file) { return std::tie(file.gpu, file.path); });
   return files;
+}
+
+bool holds_unmapped_journal(const Path& state_dir) {
+  const Path folder = state_dir / "journal-0";
+  struct stat status{};
+  const auto names = list_folder(folder).value_or(std::vector<std::string>{});
+  return ::lstat(folder.c_str(), &status) == 0 && is_unmapped(status.st_uid) &&
+         std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(extension); });
 }
 
 UniqueFd mind_entry(const JournalFile& file) {

@@ -45,6 +45,9 @@ bool is_plain_id(std::string_view text);
 
 /// Lists every user's entries of this boot, in the order of their GPUs' UUIDs.
 std::vector<JournalFile> list_journal(const Path& state_dir);
+/// Whether root's folder has entries that `list_journal` leaves out, since this user namespace cannot tell
+/// that it is root's.
+bool holds_unmapped_journal(const Path& state_dir);
 
 /// Marks this user's entry as having a minder, for as long as the descriptor is open.
 UniqueFd mind_entry(const JournalFile& file);

@@ -136,7 +136,8 @@ ChangeResult<Locked> Routes::lock_by_daemon(const Lock& request) {
       {fmt::format("the daemon's journal is not in {}, so a lock could not be ended from here; {}",
                    node_.setup().state_dir,
                    undone ? "it has been undone" : "it stays: " + undone.error().error.what),
-       "give the daemon's --state-dir, or mount that folder into this container"});
+       in_host_user_namespace() ? "give the daemon's --state-dir, or mount that folder into this container"
+                                : "give the settings to gputare run, or lock from the host"});
 }
 
 bool Routes::notice_lost_daemon() {

@@ -99,7 +99,9 @@ void Lease::publish() {
 }
 
 // An onlooker's place is behind every time that can be written.
-Ticket Lease::ticket_for_node() const { return ticket_.run_id.empty() ? Ticket{} : ticket_; }
+Ticket Lease::ticket_for_node() const {
+  return ticket_.run_id.empty() || shares_nodes_queue_ ? Ticket{} : ticket_;
+}
 
 void Lease::give_ticket_to(unsigned uid) const {
   if (own_) own_->give_to(uid);
@@ -127,7 +129,8 @@ void Lease::add_nodes_tickets(std::vector<SeenTicket>& tickets) {
   if (descent_.run_id) call.known_runs.push_back(*descent_.run_id);
   QueueNews news = node_->ask(call);
   for (Ticket& ticket : news.tickets)
-    if (std::ranges::count(local_runs, ticket.run_id) == 0) tickets.push_back({std::move(ticket)});
+    if (!shares_nodes_queue_ && std::ranges::count(local_runs, ticket.run_id) == 0)
+      tickets.push_back({std::move(ticket)});
   remote_locks_ = std::move(news.locks);
 }
 

@@ -66,6 +66,12 @@ class Lease {
 
   /// For a container with a state folder of its own: from now on, the command is in the node's queue too.
   void extend_to(RemoteQueue node) { node_.emplace(std::move(node)); }
+  /// For a rootless container that shares the node's state folder. It is in the queue already, but cannot
+  /// tell whose the locks there are.
+  void hear_of_locks_from(RemoteQueue node) {
+    extend_to(std::move(node));
+    shares_nodes_queue_ = true;
+  }
   [[nodiscard]] RemoteQueue* remote() { return node_ ? &*node_ : nullptr; }
   /// For the daemon, which keeps the ticket for this user.
   void give_ticket_to(unsigned uid) const;
@@ -108,6 +114,7 @@ class Lease {
   Queue queue_;
   std::optional<Error> failure_;
   std::optional<RemoteQueue> node_;
+  bool shares_nodes_queue_ = false;
   std::vector<SeenLock> remote_locks_;
   std::optional<OwnTicket> own_;
   /// The files come after `own_`, so that the GPUs are free by the time the ticket goes.

@@ -58,8 +58,11 @@ Result<> renew_own_locks(Supervisor& supervisor, const Options& options, const R
   std::map<std::string, Lock> requests_by_lock;
   for (const SeenLock& lock : reservation.locks()) {
     // An enclosing run is measuring under its lock, and root's lock for a job is not the user's to make.
-    if (!is_own_standing_lock(lock) || lock.uid != invoking_uid() ||
-        std::ranges::count(gpus, lock.gpu) == 0 || reservation.queue().is_lent(lock.gpu))
+    // A rootless container's root is not that root.
+    const bool is_users = lock.uid == invoking_uid() &&
+                          (lock.until == Until::restore || lock.uid != 0 || in_host_user_namespace());
+    if (!is_own_standing_lock(lock) || !is_users || std::ranges::count(gpus, lock.gpu) == 0 ||
+        reservation.queue().is_lent(lock.gpu))
       continue;
     Lock& request = requests_by_lock[lock.run_id];
     request.gpus.push_back(lock.gpu);

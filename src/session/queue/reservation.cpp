@@ -104,6 +104,10 @@ void join_nodes_queue(Lease& lease, const Hello& hello, const Options& options) 
   for (const GpuInfo& gpu : gpus) request.gpus.push_back(gpu.uuid);
   auto link = DaemonLink::open_service(host_setup(options), gpus, request);
   if (link) return lease.extend_to({std::move(*link), options.driver_timeout});
+  if (link.error().what == JoinQueue::needless && !in_host_user_namespace()) {
+    link = DaemonLink::open_service(host_setup(options), gpus, JoinQueue{request.gpus, "none"});
+    if (link) return lease.hear_of_locks_from({std::move(*link), options.driver_timeout});
+  }
   if (has_view && link.error().what != JoinQueue::needless)
     warn(
         {"this command does not queue with those outside its container: gputare daemon: " + link.error().what,
