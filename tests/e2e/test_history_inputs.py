@@ -299,7 +299,7 @@ def test_a_file_with_nothing_left_of_its_run_is_the_newest_only_if_its_name_says
             json.dumps(run)
         )
     (host.folder / "runs" / lost).write_text(left)
-    done = host.gputare("history", "--json", "runs")
+    done = host.gputare("history", "--json", "runs", "runs")
     assert (done.code, changes(done), done.json["run_count"]) == (code, [[10]], 21 if code else 20)
     assert lost in done.err
     assert (f"the newest run, runs/{lost}, is left out" in host.gputare("history", "runs").out) == bool(code)

@@ -262,12 +262,14 @@ std::vector<StoredRun> damaged_runs_of_tonight(const Store& store) {
   std::set<std::string> ids;
   for (const StoredRun& run : store.runs) ids.insert(run.id);
   const StoredRun& newest = *std::ranges::max_element(store.runs, {}, &StoredRun::time);
+  std::set<std::string> lost_files;
   std::vector<StoredRun> of_tonight;
   for (StoredRun run : store.damaged) {
     const bool is_of_tonight =
         run.time ? run.time > newest.time || (!run.commit.empty() && run.commit == newest.commit)
                  : newest.time && is_lost_tonight(run.file, store.runs, *newest.time);
-    if (!is_of_tonight || (!run.id.empty() && ids.contains(run.id))) continue;
+    if (!is_of_tonight || (!run.id.empty() && !ids.insert(run.id).second)) continue;
+    if (!run.time && !lost_files.insert(run.file).second) continue;
     run.use = Use::failed;
     run.reason = "it cannot be read";
     of_tonight.push_back(std::move(run));
