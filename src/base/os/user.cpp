@@ -57,8 +57,9 @@ bool in_host_user_namespace() {
 }
 
 bool is_unmapped(unsigned uid) {
+  if (in_host_user_namespace()) return false;
   const std::string overflow = read_attribute("/proc/sys/kernel/overflowuid").value_or("");
-  return !in_host_user_namespace() && parse_integer<unsigned>(trim(overflow)) == uid;
+  return parse_integer<unsigned>(trim(overflow)) == uid;
 }
 
 void open_files_as_sudo_user() {

@@ -187,9 +187,9 @@ std::vector<JournalFile> list_journal(const Path& state_dir) {
 bool holds_unmapped_journal(const Path& state_dir) {
   const Path folder = state_dir / "journal-0";
   struct stat status{};
+  if (::lstat(folder.c_str(), &status) != 0 || !is_unmapped(status.st_uid)) return false;
   const auto names = list_folder(folder).value_or(std::vector<std::string>{});
-  return ::lstat(folder.c_str(), &status) == 0 && is_unmapped(status.st_uid) &&
-         std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(extension); });
+  return std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(extension); });
 }
 
 UniqueFd mind_entry(const JournalFile& file) {

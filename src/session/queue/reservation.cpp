@@ -105,7 +105,9 @@ void join_nodes_queue(Lease& lease, const Hello& hello, const Options& options) 
   auto link = DaemonLink::open_service(host_setup(options), gpus, request);
   if (link) return lease.extend_to({std::move(*link), options.driver_timeout});
   if (link.error().what == JoinQueue::needless && !in_host_user_namespace()) {
-    link = DaemonLink::open_service(host_setup(options), gpus, JoinQueue{request.gpus, "none"});
+    // The daemon tells of the locks only to a client whose leases are not the node's.
+    request.leases_id = "none";
+    link = DaemonLink::open_service(host_setup(options), gpus, request);
     if (link) return lease.hear_of_locks_from({std::move(*link), options.driver_timeout});
   }
   if (has_view && link.error().what != JoinQueue::needless)
