@@ -5,6 +5,7 @@ The container here is a PID namespace with a state folder of its own. test_engin
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -28,7 +29,7 @@ SECRET_NAME, SECRET_USER = "secret-model", "user2"
 class Guest:
     """user1 in a PID namespace, with a state folder of its own, and the device files of only some GPUs."""
 
-    inside = ()
+    around, inside = (), ()
 
     def __init__(self, node, user=None, gpus=None, state=None):
         self.user = user = user or node.user1
@@ -43,16 +44,8 @@ class Guest:
         self.run_numbers = user.run_numbers
 
     def spawn(self, *words, env=None, **options):
-        words = [
-            "env",
-            "-C",
-            self.folder,
-            *in_container(),
-            *self.user.become,
-            "--pdeathsig=keep",
-            *self.inside,
-            *words,
-        ]
+        enter = ["env", "-C", self.folder, *in_container(), *self.user.become, "--pdeathsig=keep"]
+        words = [*self.around, *enter, *self.inside, *words]
         return self.node.spawn(*words, env=self.env | (env or {}), **options)
 
     call, gputare, start, run = Host.call, Host.gputare, Host.start, Host.run
@@ -245,6 +238,16 @@ def test_a_container_adopts_its_users_lock_and_waits_for_another_users(node):
     assert_discreet(wait.err)
 
 
+def test_restore_in_a_container_does_not_pass_over_its_users_lock_on_the_host(node):
+    assert node.user2.gputare("lock", "--gpus", "1", "--lock-clocks", "1500").code == 0
+    guest = Guest(node)
+    assert guest.gputare("restore").code == 0
+    assert node.user1.gputare("lock", "--gpus", "0", "--lock-clocks", "1410").code == 0
+    done = guest.gputare("restore")
+    assert done.code == 125 and "your lock on GPU 0" in done.err and "nothing to restore" not in done.err
+    assert guest.gputare("restore", "--gpus", "1").code == 0
+
+
 @pytest.fixture
 def daemons_folder(shared_sim):
     node = shared_sim(TWO_GPUS)
@@ -279,6 +282,23 @@ def test_a_rootless_container_that_shares_the_state_folder_still_sees_the_locks(
     trial = Trial(guest, "--gpus", "0", "--lock-clocks", "1410")
     assert "queued behind a gputare run" in node.gputare("wait", "--gpus", "0", "--timeout", "0").err
     assert trial.finish().verdict == "clean"
+
+
+def test_a_rootless_container_runs_under_roots_lock_for_its_job(daemons_folder):
+    node, folder = daemons_folder
+    guest = RootlessGuest(node, folder)
+    stepd = shutil.copy(shutil.which("bash"), node.folder / "slurmstepd")
+    job = 'gputare lock --gpus 0 --lock-clocks 1410 >&2 && "$@"; exit'
+    guest.around = ["bash", "-c", 'exec -a "slurmstepd: [77.0]" "$@"', "-", stepd, "-c", job, "-"]
+    guest.env["SLURM_JOB_ID"] = "77"
+    guest.inside += [
+        "env",
+        f"GPUTARE_SOCKET={guest.env.pop('GPUTARE_SOCKET')}",
+        f"GPUTARE_STATE_DIR={guest.env.pop('GPUTARE_STATE_DIR')}",
+    ]
+    run = Trial(guest, "--gpus", "0", "--lock-clocks", "1410").finish()
+    (lock,) = next(event for event in run.events if event["event"] == "locked")["locks"]
+    assert run.verdict == "clean" and lock["adopted"], run.err
 
 
 def test_a_rootless_container_trusts_no_socket_that_another_user_could_have_made(daemons_folder):

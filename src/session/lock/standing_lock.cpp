@@ -5,9 +5,12 @@
 
 #include <algorithm>
 
+#include "base/container_engine.hpp"
 #include "base/os/user.hpp"
 #include "node/keeper/survey.hpp"
+#include "node/process/procfs.hpp"
 #include "output/console.hpp"
+#include "output/locks.hpp"
 #include "session/client/choice.hpp"
 #include "session/lock/remarks.hpp"
 #include "session/lock/run_lock.hpp"
@@ -22,6 +25,20 @@ constexpr Seconds time_for_a_passing_lease = 1s;
 
 bool is_among(const std::vector<std::string>& gpus, const std::string& gpu) {
   return std::ranges::count(gpus, gpu) > 0;
+}
+
+/// The daemon tells a container of the locks that its state folder does not show.
+std::optional<Error> own_lock_outside(const Hello& hello, const Options& options,
+                                      const std::vector<std::string>& gpus) {
+  Lease onlooker{options.state_dir, onlookers_ticket(), {}};
+  join_nodes_queue(onlooker, hello, options);
+  onlooker.refresh();
+  for (const SeenLock& lock : onlooker.remote_locks())
+    if (is_own_standing_lock(lock) && is_among(gpus, lock.gpu))
+      return Error{
+          fmt::format("your lock on {} cannot be ended from this container", label_uuids(hello, {lock.gpu})),
+          "restore from the host"};
+  return std::nullopt;
 }
 
 // `lock` does not queue, so only the lease's holder is in its way. Another `lock` is waited for, since each
@@ -158,12 +175,16 @@ LockResult lock_node(Supervisor& supervisor, const Options& options) {
 }
 
 RestoreResult restore_node(Supervisor& supervisor, const Options& options) {
-  if (!options.gpus && survey_locks(options.state_dir).empty() && survey_holds(options.state_dir).empty())
-    return {};
+  const bool seems_free =
+      !options.gpus && survey_locks(options.state_dir).empty() && survey_holds(options.state_dir).empty();
+  const bool may_lack_the_journal =
+      (own_container_engine() || !in_host_pid_namespace()) && file_exists(options.socket);
+  if (seems_free && !may_lack_the_journal) return {};
   const auto in_view =
       supervisor.open(options.driver_timeout).and_then([&] { return gpus_in_view(supervisor, options); });
   RestoreResult result{.hello = supervisor.node().hello(), .error = error_of(in_view)};
-  if (!in_view) return result;
+  if (!in_view) return seems_free ? RestoreResult{} : result;
+  if (may_lack_the_journal) result.error = own_lock_outside(result.hello, options, *in_view);
 
   end_runs_holds(supervisor, options, *in_view, result);
   std::vector<std::string> due;
