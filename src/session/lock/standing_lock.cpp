@@ -158,6 +158,29 @@ void end_runs_holds(Supervisor& supervisor, const Options& options, const std::v
   result.ended_holds = std::move(due);
 }
 
+/// Adds the locks that are not this user's to end to `result.kept`.
+std::vector<std::string> gpus_to_restore(const Options& options, const std::vector<std::string>& in_view,
+                                         RestoreResult& result) {
+  std::vector<std::string> due;
+  for (const auto& lock : survey_locks(options.state_dir)) {
+    const bool meant =
+        is_among(in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
+    // A job that was given other GPUs cannot reach this one, so the lock is not that job's to restore.
+    const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
+                            std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
+    if (!meant || walled_off) continue;
+    const bool is_a_neighbours = own_job_id() && lock.job_id && lock.job_id != own_job_id() && !options.gpus;
+    const bool is_ours_to_end =
+        lock.until != Until::run_ends && !is_a_neighbours && (lock.uid == invoking_uid() || ::geteuid() == 0);
+    if (!lock.abandoned && !is_ours_to_end) {
+      result.kept.push_back(lock);
+    } else if (!is_among(due, lock.gpu)) {
+      due.push_back(lock.gpu);
+    }
+  }
+  return due;
+}
+
 }  // namespace
 
 LockResult lock_node(Supervisor& supervisor, const Options& options) {
@@ -187,23 +210,7 @@ RestoreResult restore_node(Supervisor& supervisor, const Options& options) {
   if (may_lack_the_journal) result.error = own_lock_outside(result.hello, options, *in_view);
 
   end_runs_holds(supervisor, options, *in_view, result);
-  std::vector<std::string> due;
-  for (const auto& lock : survey_locks(options.state_dir)) {
-    const bool meant =
-        is_among(*in_view, lock.gpu) || (!options.gpus && (lock.abandoned || is_own_standing_lock(lock)));
-    // A job that was given other GPUs cannot reach this one, so the lock is not that job's to restore.
-    const bool walled_off = own_job_id() && lock.job_id != own_job_id() &&
-                            std::ranges::count(result.hello.gpus, lock.gpu, &GpuInfo::uuid) == 0;
-    if (!meant || walled_off) continue;
-    const bool is_a_neighbours = own_job_id() && lock.job_id && lock.job_id != own_job_id() && !options.gpus;
-    const bool is_ours_to_end =
-        lock.until != Until::run_ends && !is_a_neighbours && (lock.uid == invoking_uid() || ::geteuid() == 0);
-    if (!lock.abandoned && !is_ours_to_end) {
-      result.kept.push_back(lock);
-    } else if (!is_among(due, lock.gpu)) {
-      due.push_back(lock.gpu);
-    }
-  }
+  const auto due = gpus_to_restore(options, *in_view, result);
   if (const auto undone =
           due.empty() ? Result<>{} : ask_keeper(supervisor, options, Recover{.gpus = due, .standing = true});
       !undone)
